@@ -1,0 +1,53 @@
+//! What a model's port is cabled to.
+
+use std::time::Duration;
+
+/// A frame at the port, without its frame check sequence.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival<'a> {
+    /// The bytes, padded to 60 as a wire pads them.
+    pub frame: &'a [u8],
+    /// Whether the frame waits for a receive buffer, as one from a capture does, instead of
+    /// being dropped when the port is full.
+    pub patient: bool,
+}
+
+/// One end of a cable. `now` is the model's clock. No method blocks.
+pub trait Wire: Send {
+    /// The next frame to arrive. The same frame is shown until [`Wire::consume`] is called.
+    fn peek(&mut self, now: Duration) -> Result<Option<Arrival<'_>>, WireError>;
+
+    /// Moves past the frame that [`Wire::peek`] showed.
+    fn consume(&mut self);
+
+    /// Whether a frame sent now would be taken. A full cable holds the sender back.
+    fn ready_to_send(&mut self, _now: Duration) -> bool {
+        true
+    }
+
+    /// Sends a frame, which the port has already padded.
+    fn send(&mut self, frame: &[u8], now: Duration) -> Result<(), WireError>;
+
+    /// Pushes out whatever sent frames are still buffered.
+    fn flush(&mut self) -> Result<(), WireError> {
+        Ok(())
+    }
+
+    /// Whether the input has an end (a capture, or a counted generator) and has reached it.
+    /// `None` if it has no end.
+    fn drained(&self) -> Option<bool> {
+        None
+    }
+}
+
+/// Why a wire could not be set up, or stopped working. The message names the file or device.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WireError {
+    /// The options, or the files that they name, cannot work.
+    #[error("{0}")]
+    Config(String),
+    /// The wire failed while in use.
+    #[error("{0}")]
+    Failed(String),
+}

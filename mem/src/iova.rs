@@ -1,0 +1,100 @@
+//! Hands out I/O addresses, or any other range of numbers.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crate::{Error, PageSize, Region};
+
+/// The free parts of an I/O address space.
+#[derive(Clone, Debug, Default)]
+pub struct IovaSpace {
+    /// First address to last address; neighbours are merged.
+    free: BTreeMap<u64, u64>,
+}
+
+impl IovaSpace {
+    /// A space in which these disjoint ranges are free.
+    pub fn new(ranges: impl IntoIterator<Item = RangeInclusive<u64>>) -> Self {
+        let ranges = ranges.into_iter().filter(|range| !range.is_empty());
+        Self { free: ranges.map(RangeInclusive::into_inner).collect() }
+    }
+
+    /// Takes addresses for `region`, aligned so that the IOMMU and the card can use large pages.
+    pub fn allocate_for(&mut self, region: &Region) -> Result<u64, Error> {
+        let align = region.page_size().bytes().max(PageSize::Huge2M.bytes());
+        self.allocate(region.len() as u64, align as u64)
+    }
+
+    /// Takes the lowest `len` addresses that start at a multiple of `align`. Address 0 is never
+    /// given, so that a zeroed descriptor faults.
+    pub fn allocate(&mut self, len: u64, align: u64) -> Result<u64, Error> {
+        let fit = self.free.iter().find_map(|(&first, &last)| {
+            let start = first.max(1).checked_next_multiple_of(align)?;
+            let end = start.checked_add(len.checked_sub(1)?)?;
+            (end <= last).then_some((first, start, end, last))
+        });
+        let (first, start, end, last) = fit.ok_or(Error::IovaExhausted { len })?;
+        self.free.remove(&first);
+        if first < start {
+            self.free.insert(first, start - 1);
+        }
+        if end < last {
+            self.free.insert(end + 1, last);
+        }
+        Ok(start)
+    }
+
+    /// Makes `len` addresses from `start` free.
+    pub fn release(&mut self, start: u64, len: u64) {
+        let Some(span) = len.checked_sub(1) else { return };
+        let (mut first, mut last) = (start, start.saturating_add(span));
+        if let Some((&before, &before_last)) = self.free.range(..start).next_back()
+            && before_last == start - 1
+        {
+            first = before;
+        }
+        if let Some(after_last) = last.checked_add(1).and_then(|next| self.free.remove(&next)) {
+            last = after_last;
+        }
+        self.free.insert(first, last);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A 39-bit IOMMU with the x86 MSI hole.
+    const RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
+
+    #[test]
+    fn an_allocation_never_spans_the_msi_hole_or_passes_the_top() {
+        let mut space = IovaSpace::new(RANGES);
+        assert_eq!(space.allocate(4096, 4096).unwrap(), 4096);
+        assert_eq!(space.allocate(4 << 30, 1 << 30).unwrap(), 4 << 30);
+        assert!(matches!(space.allocate(1 << 39, 4096), Err(Error::IovaExhausted { .. })));
+    }
+
+    proptest! {
+        #[test]
+        fn allocations_are_disjoint_and_releasing_them_restores_the_space(
+            requests in prop::collection::vec((1..1u64 << 32, 12..31u32), 1..40),
+        ) {
+            let mut space = IovaSpace::new(RANGES);
+            let mut taken: Vec<(u64, u64)> = Vec::new();
+            for (len, shift) in requests {
+                let start = space.allocate(len, 1 << shift).unwrap();
+                prop_assert_eq!(start % (1 << shift), 0);
+                prop_assert!(RANGES.iter().any(|r| r.contains(&start) && r.contains(&(start + len - 1))));
+                prop_assert!(taken.iter().all(|&(s, l)| start + len <= s || s + l <= start));
+                taken.push((start, len));
+            }
+            for (start, len) in taken {
+                space.release(start, len);
+            }
+            prop_assert_eq!(space.free, IovaSpace::new(RANGES).free);
+        }
+    }
+}

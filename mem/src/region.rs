@@ -1,0 +1,176 @@
+//! Mappings that a device may read and write.
+
+use std::alloc::Layout;
+use std::fs::File;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::Once;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::{Error, PagePolicy, PageSize, Placement};
+
+/// A mapping shared with a device: DMA memory or a BAR. Its bytes are never behind a reference;
+/// reach them through a [`Window`](crate::Window).
+#[derive(Debug)]
+pub struct Region {
+    start: NonNull<u8>,
+    len: usize,
+    page_size: PageSize,
+    owner: Owner,
+}
+
+#[derive(Debug)]
+enum Owner {
+    DefaultHugePages(Layout),
+    Mapping { _unmapped_on_drop: MmapRaw },
+}
+
+// SAFETY: a region only owns its mapping; it gives out nothing but the raw address.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// At least `len` zeroed bytes, faulted in, on the wanted node, and hidden from children so
+    /// that a fork cannot move the pages from under the device.
+    pub fn allocate(len: usize, placement: Placement) -> Result<Self, Error> {
+        let huge = || Self::on_pages(len, placement.huge_page_size(len)?, placement.node);
+        let ordinary = || Self::on_pages(len, PageSize::Ordinary, placement.node);
+        match placement.pages {
+            PagePolicy::RequireHuge => huge(),
+            PagePolicy::Ordinary => ordinary(),
+            PagePolicy::PreferHuge => huge().or_else(|_| {
+                static NOTICE: Once = Once::new();
+                NOTICE.call_once(|| tracing::warn!("too few free hugepages: using ordinary pages"));
+                ordinary()
+            }),
+        }
+    }
+
+    /// Zeroed ordinary pages that cost nothing until they are touched.
+    pub fn sparse(len: usize) -> Result<Self, Error> {
+        Self::anonymous(len, PageSize::Ordinary).map_err(|cause| Error::Map { len, cause })
+    }
+
+    /// Maps part of a file, shared: a BAR of a VFIO device, or a guest's memory.
+    pub fn map_file(file: &File, offset: u64, len: usize) -> Result<Self, Error> {
+        let mapping = MmapOptions::new().offset(offset).len(len).map_raw(file);
+        mapping
+            .and_then(|mapping| Self::from_mapping(mapping, PageSize::Ordinary))
+            .map_err(|cause| Error::Map { len, cause })
+    }
+
+    /// The first byte.
+    #[inline]
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    /// The size in bytes.
+    #[inline]
+    #[expect(clippy::len_without_is_empty, reason = "a region is never empty")]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The size of the pages behind it.
+    pub fn page_size(&self) -> PageSize {
+        self.page_size
+    }
+
+    fn on_pages(len: usize, page_size: PageSize, node: Option<u32>) -> Result<Self, Error> {
+        let prepared = Self::anonymous(len, page_size).and_then(|region| {
+            region.advise(libc::MADV_DONTFORK)?;
+            if let Some(node) = node {
+                region.prefer_node(node);
+            }
+            region.prefault()?;
+            Ok(region)
+        });
+        prepared.map_err(|cause| Error::Map { len, cause })
+    }
+
+    fn anonymous(len: usize, page_size: PageSize) -> io::Result<Self> {
+        let layout = Layout::from_size_align(len.max(1), page_size.bytes())
+            .map_err(|_| io::ErrorKind::OutOfMemory)?
+            .pad_to_align();
+        let mut options = MmapOptions::new();
+        if page_size != PageSize::Ordinary {
+            if page_size.is_system_default() {
+                // SAFETY: the layout's size is not zero.
+                let start = NonNull::new(unsafe { hugepage_rs::alloc(layout) });
+                let start = start.ok_or_else(io::Error::last_os_error)?;
+                let owner = Owner::DefaultHugePages(layout);
+                return Ok(Self { start, len: layout.size(), page_size, owner });
+            }
+            options.huge(Some(page_size.bytes().ilog2() as u8));
+        }
+        Self::from_mapping(options.len(layout.size()).map_anon()?.into(), page_size)
+    }
+
+    fn from_mapping(mapping: MmapRaw, page_size: PageSize) -> io::Result<Self> {
+        let start = NonNull::new(mapping.as_mut_ptr()).filter(|_| mapping.len() > 0);
+        let start = start.ok_or(io::ErrorKind::InvalidInput)?;
+        let len = mapping.len();
+        Ok(Self { start, len, page_size, owner: Owner::Mapping { _unmapped_on_drop: mapping } })
+    }
+
+    fn advise(&self, advice: libc::c_int) -> io::Result<()> {
+        // SAFETY: the range is this mapping, and no advice used here changes its contents.
+        match unsafe { libc::madvise(self.as_ptr().cast(), self.len, advice) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// A preference, not a binding: a bound hugepage fault on a node that has just run out is a
+    /// SIGBUS, while a distant page is only slower.
+    fn prefer_node(&self, node: u32) {
+        const WORD_BITS: usize = libc::c_ulong::BITS as usize;
+        let node = node as usize;
+        let mut mask: Vec<libc::c_ulong> = vec![0; node / WORD_BITS + 2];
+        mask[node / WORD_BITS] = 1 << (node % WORD_BITS);
+        let (mode, bits) = (libc::MPOL_PREFERRED, mask.len() * WORD_BITS);
+        // SAFETY: the range is this mapping, and `mask` holds `bits` bits.
+        let status = unsafe {
+            libc::syscall(libc::SYS_mbind, self.as_ptr(), self.len, mode, mask.as_ptr(), bits, 0)
+        };
+        if status != 0 {
+            let cause = io::Error::last_os_error();
+            tracing::warn!("cannot place memory on NUMA node {node}: {cause}");
+        }
+    }
+
+    fn prefault(&self) -> io::Result<()> {
+        if self.page_size == PageSize::Ordinary {
+            // Transparent hugepages are welcome, but the kernel may be built without them.
+            let _ = self.advise(libc::MADV_HUGEPAGE);
+        }
+        match self.advise(libc::MADV_POPULATE_WRITE) {
+            // Linux before 5.14 lacks the advice.
+            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => {
+                for offset in (0..self.len).step_by(self.page_size.bytes()) {
+                    // SAFETY: the offset is inside a new mapping that nobody else knows yet.
+                    unsafe { self.as_ptr().add(offset).write_volatile(0) };
+                }
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        if let Owner::DefaultHugePages(layout) = self.owner {
+            // SAFETY: `hugepage_rs::alloc` gave this address for this layout.
+            unsafe { hugepage_rs::dealloc(self.as_ptr(), layout) };
+        }
+    }
+}
+
+pub(crate) fn base_page_size() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096)
+}

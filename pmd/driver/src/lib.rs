@@ -1,0 +1,1 @@
+//! The ConnectX (mlx5) poll-mode driver behind cxpmd.

@@ -1,0 +1,1 @@
+//! Hardware layouts and codes of ConnectX (mlx5) NICs.

@@ -1,0 +1,1 @@
+//! A poll-mode driver for NVIDIA ConnectX (mlx5) NICs.
