@@ -1,6 +1,24 @@
 //! What a model's port is cabled to.
 
+mod memory;
+mod options;
+mod paths;
+
 use std::time::Duration;
+
+pub use memory::{Probe, memory, pair};
+pub use options::WireOptions;
+pub use paths::check_paths;
+
+/// The shortest frame on a wire, without its frame check sequence.
+const MIN_FRAME_LEN: usize = 60;
+
+/// Pads a short frame with zeros, as the sending station does.
+fn pad(frame: &mut Vec<u8>) {
+    if frame.len() < MIN_FRAME_LEN {
+        frame.resize(MIN_FRAME_LEN, 0);
+    }
+}
 
 /// A frame at the port, without its frame check sequence.
 #[derive(Clone, Copy, Debug)]
@@ -50,4 +68,19 @@ pub enum WireError {
     /// The wire failed while in use.
     #[error("{0}")]
     Failed(String),
+}
+
+/// No cable: takes every frame and gives none.
+struct Unplugged;
+
+impl Wire for Unplugged {
+    fn peek(&mut self, _now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
+        Ok(None)
+    }
+
+    fn consume(&mut self) {}
+
+    fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {
+        Ok(())
+    }
 }

@@ -1,0 +1,147 @@
+//! The wire's options in a device string, and the wire that they add up to.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use super::{MIN_FRAME_LEN, Unplugged, Wire, WireError, check_paths};
+
+/// Up to the largest frame that a 16-bit MTU can describe.
+const GENERATED_LEN: RangeInclusive<u64> = MIN_FRAME_LEN as u64..=u16::MAX as u64;
+/// Frames a second; an 800 Gbit/s wire carries 1.2 billion.
+const RATE: RangeInclusive<u64> = 1..=10_000_000_000;
+const ANY: RangeInclusive<u64> = 0..=u64::MAX;
+
+/// What a port is cabled to, as its device string says.
+#[derive(Clone, Debug, Default)]
+pub struct WireOptions {
+    generated_len: Option<u64>,
+    count: Option<u64>,
+    rate: Option<u64>,
+    rx_pcap: Option<PathBuf>,
+    tx_pcap: Option<PathBuf>,
+    tap: Option<String>,
+    link: Option<PathBuf>,
+    loss: Option<f64>,
+    reorder: Option<f64>,
+    dup: Option<f64>,
+    seed: Option<u64>,
+}
+
+impl WireOptions {
+    /// The keys that [`WireOptions::set`] takes.
+    pub const KEYS: &[&str] = &[
+        "gen", "count", "rate", "rx_pcap", "tx_pcap", "tap", "link", "loss", "reorder", "dup",
+        "seed",
+    ];
+
+    /// Takes one `key=value` of a device string; `Ok(false)` if the key is not a wire's.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<bool, WireError> {
+        match key {
+            "gen" => set_once(&mut self.generated_len, number(value, "bytes", GENERATED_LEN)),
+            "count" => set_once(&mut self.count, number(value, "frames", ANY)),
+            "rate" => set_once(&mut self.rate, number(value, "frames a second", RATE)),
+            "rx_pcap" => set_once(&mut self.rx_pcap, path(value)),
+            "tx_pcap" => set_once(&mut self.tx_pcap, path(value)),
+            "tap" => set_once(&mut self.tap, Ok(value.to_owned())),
+            "link" => set_once(&mut self.link, path(value)),
+            "loss" => set_once(&mut self.loss, fraction(value)),
+            "reorder" => set_once(&mut self.reorder, fraction(value)),
+            "dup" => set_once(&mut self.dup, fraction(value)),
+            "seed" => set_once(&mut self.seed, number(value, "up to 64 bits", ANY)),
+            _ => return Ok(false),
+        }
+        .map_err(|why| refuse(key, value, why))?;
+        Ok(true)
+    }
+
+    /// The value of `seed=`, or 0.
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
+    /// Opens files and devices. With no wire option the result is an unplugged cable, which
+    /// takes every frame and gives none.
+    pub fn connect(&self, _port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
+        self.check_combination()?;
+        check_paths(&[self])?;
+        if self.inputs().next().is_some() || self.tx_pcap.is_some() {
+            return Err(WireError::Config("only the unplugged wire exists so far".into()));
+        }
+        Ok(Box::new(Unplugged))
+    }
+
+    /// Each path that the options name, with its key.
+    pub(super) fn paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        [("rx_pcap", &self.rx_pcap), ("tx_pcap", &self.tx_pcap), ("link", &self.link)]
+            .into_iter()
+            .filter_map(|(key, path)| Some((key, path.as_deref()?)))
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &'static str> {
+        given([
+            ("gen", self.generated_len.is_some()),
+            ("rx_pcap", self.rx_pcap.is_some()),
+            ("tap", self.tap.is_some()),
+            ("link", self.link.is_some()),
+        ])
+    }
+
+    fn check_combination(&self) -> Result<(), WireError> {
+        let inputs: Vec<_> = self.inputs().collect();
+        let pacing = given([("count", self.count.is_some()), ("rate", self.rate.is_some())]).next();
+        let faults = [("loss", self.loss), ("reorder", self.reorder), ("dup", self.dup)];
+        let fault = given(faults.map(|(key, value)| (key, value.is_some()))).next();
+        let problem = match (inputs.as_slice(), pacing, fault) {
+            ([first, second, ..], _, _) => {
+                format!("{first}= and {second}= cannot be combined: a port has one cable")
+            }
+            (inputs, Some(key), _) if inputs != ["gen"] => format!("{key}= needs gen=SIZE"),
+            ([], _, Some(key)) => {
+                format!("{key}= acts on arriving frames, so it needs gen=, rx_pcap=, tap= or link=")
+            }
+            _ => return Ok(()),
+        };
+        Err(WireError::Config(problem))
+    }
+}
+
+/// A configuration error that starts with the option at fault.
+pub(super) fn refuse(key: &str, value: impl Display, why: impl Display) -> WireError {
+    WireError::Config(format!("{key}={value}: {why}"))
+}
+
+fn given<const N: usize>(keys: [(&'static str, bool); N]) -> impl Iterator<Item = &'static str> {
+    keys.into_iter().filter_map(|(key, is_given)| is_given.then_some(key))
+}
+
+fn set_once<T>(slot: &mut Option<T>, value: Result<T, String>) -> Result<(), String> {
+    if slot.is_some() {
+        return Err("the option is given twice".into());
+    }
+    *slot = Some(value?);
+    Ok(())
+}
+
+fn number(text: &str, unit: &str, range: RangeInclusive<u64>) -> Result<u64, String> {
+    let parsed = match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16),
+        None => text.parse(),
+    };
+    parsed.ok().filter(|number| range.contains(number)).ok_or_else(|| {
+        if range == ANY {
+            format!("expected a whole number of {unit}")
+        } else {
+            format!("expected a whole number of {unit} from {} to {}", range.start(), range.end())
+        }
+    })
+}
+
+fn fraction(text: &str) -> Result<f64, String> {
+    let parsed = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
+    parsed.ok_or_else(|| "expected a fraction from 0 to 1, such as 0.01 for 1%".into())
+}
+
+fn path(text: &str) -> Result<PathBuf, String> {
+    if text.is_empty() { Err("expected a path".into()) } else { Ok(text.into()) }
+}
