@@ -1,4 +1,6 @@
-use std::io;
+use std::{fmt, io};
+
+use crate::Fault;
 
 /// Why a function could not be opened or used.
 #[derive(Debug, thiserror::Error)]
@@ -17,4 +19,17 @@ pub enum Error {
     /// Memory or I/O addresses ran out.
     #[error(transparent)]
     Memory(#[from] cxpmd_mem::Error),
+    /// The host or the card is not set up for cxpmd.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+impl Error {
+    pub(crate) fn refused(
+        device: impl fmt::Display,
+        action: impl Into<String>,
+        cause: io::Error,
+    ) -> Self {
+        Self::Refused { device: device.to_string(), action: action.into(), cause }
+    }
 }

@@ -1,8 +1,21 @@
-//! A PCI function as cxpmd sees it: the device trait and kernel VFIO.
+//! A PCI function as cxpmd sees it: the device trait, kernel VFIO, binding and host diagnosis.
+//!
+//! A driver uses a [`Device`]; [`VfioDevice`] is the one for a card. [`Host`] finds cards, moves
+//! them to vfio-pci and back, and names each [`Fault`] that keeps one from opening.
 
+mod address;
 #[allow(unsafe_code)]
 mod device;
 mod error;
+mod fault;
+mod host;
+#[allow(unsafe_code)]
+mod kernel;
+mod wait;
 
+pub use address::{ParseAddressError, PciAddress};
 pub use device::{Device, DeviceInfo};
 pub use error::Error;
+pub use fault::{Fault, GroupMember, Process};
+pub use host::{BindOptions, Function, Host};
+pub use kernel::{VfioDevice, user_id};

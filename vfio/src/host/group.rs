@@ -1,0 +1,100 @@
+//! IOMMU groups: who else is in one, and who has it open.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::function::is_vfio_driver;
+use super::{Function, Host, attribute, entries, link_name};
+use crate::{Error, Fault, GroupMember, PciAddress, Process};
+
+pub(crate) const CONTAINER_NODE: &str = "/dev/vfio/vfio";
+
+/// Drivers that do no DMA through the kernel, which therefore allows them in a VFIO group.
+const HARMLESS_DRIVERS: [&str; 2] = ["pci-stub", "pcieport"];
+
+pub(super) fn group_node(group: u32) -> String {
+    format!("/dev/vfio/{group}")
+}
+
+impl Host {
+    pub(crate) fn shared_group_fault(&self, function: &Function) -> Option<Fault> {
+        let (address, group) = (function.address(), function.iommu_group()?);
+        let in_the_way = |(name, folder): (String, PathBuf)| {
+            let driver = link_name(folder.join("driver"))?;
+            let other = name.parse().ok();
+            let harmless = is_vfio_driver(&driver) || HARMLESS_DRIVERS.contains(&driver.as_str());
+            let is_connectx = other.is_some_and(|other| self.function(other).is_ok());
+            let member = GroupMember { name, driver, is_connectx };
+            (other != Some(address) && !harmless).then_some(member)
+        };
+        let others: Vec<_> = self.members(group).filter_map(in_the_way).collect();
+        (!others.is_empty()).then_some(Fault::SharedGroup { address, group, others })
+    }
+
+    /// Opens the group, which nobody else can then do until the file is closed.
+    pub(super) fn claim_group(&self, address: PciAddress, group: u32) -> Result<File, Error> {
+        // Looking first spares a running program's group the attempt, and names its holder even
+        // to a user who may not open it.
+        let holders = self.holders(group);
+        if !holders.is_empty() {
+            return Err(Fault::InUse { address, group, holders }.into());
+        }
+        open(self.path(&group_node(group))).map_err(|cause| self.group_error(address, group, cause))
+    }
+
+    pub(super) fn open_node(&self, address: PciAddress, node: &str) -> Result<File, Error> {
+        open(self.path(node)).map_err(|cause| Self::node_error(address, node, cause))
+    }
+
+    /// What it means that the group's node would not open.
+    pub(crate) fn group_error(&self, address: PciAddress, group: u32, cause: io::Error) -> Error {
+        match cause.kind() {
+            io::ErrorKind::ResourceBusy => {
+                Fault::InUse { address, group, holders: self.holders(group) }.into()
+            }
+            _ => Self::node_error(address, &group_node(group), cause),
+        }
+    }
+
+    /// What it means that a node would not open.
+    pub(crate) fn node_error(address: PciAddress, node: &str, cause: io::Error) -> Error {
+        let fault = match cause.raw_os_error() {
+            Some(libc::ENOENT | libc::ENODEV | libc::ENXIO) => {
+                Fault::NoDeviceNode { address, node: node.into() }
+            }
+            Some(libc::EACCES) if node == CONTAINER_NODE => Fault::NoContainerPermission,
+            Some(libc::EACCES) => Fault::NoPermission { address, node: node.into() },
+            _ => return Error::refused(address, format!("open {node}"), cause),
+        };
+        fault.into()
+    }
+
+    /// The name and sysfs folder of each device in the group.
+    fn members(&self, group: u32) -> impl Iterator<Item = (String, PathBuf)> {
+        let devices = self.path(&format!("/sys/kernel/iommu_groups/{group}/devices"));
+        entries(&devices).into_iter().map(move |name| (name.clone(), devices.join(name)))
+    }
+
+    /// The visible processes that have the group open, or one of its devices by its own node.
+    fn holders(&self, group: u32) -> Vec<Process> {
+        let nodes: Vec<PathBuf> = self
+            .members(group)
+            .flat_map(|(_, folder)| entries(folder.join("vfio-dev")))
+            .map(|name| Path::new("/dev/vfio/devices").join(name))
+            .chain([group_node(group).into()])
+            .collect();
+        let holder = |pid: u32| {
+            let process = self.path(&format!("/proc/{pid}"));
+            let mut files = fs::read_dir(process.join("fd")).ok()?.flatten();
+            files.find(|fd| fs::read_link(fd.path()).is_ok_and(|file| nodes.contains(&file)))?;
+            Some(Process { pid, name: attribute(process.join("comm"))? })
+        };
+        let pids = entries(self.path("/proc")).into_iter().filter_map(|name| name.parse().ok());
+        pids.filter_map(holder).collect()
+    }
+}
+
+fn open(node: PathBuf) -> io::Result<File> {
+    File::options().read(true).write(true).open(node)
+}

@@ -1,0 +1,64 @@
+//! Whether the host will give and pin enough memory.
+
+use cxpmd_mem::PageSize;
+
+use super::{Host, attribute};
+use crate::Fault;
+
+const CAP_IPC_LOCK: u32 = 14;
+/// The user id map of the initial user namespace, the only one whose capabilities VFIO honours.
+const IDENTITY_UID_MAP: [&str; 3] = ["0", "0", "4294967295"];
+
+impl Host {
+    /// Checks that this process may map `len` more bytes for DMA, so that a program can state its
+    /// whole need at once. Memory that is mapped for two functions counts twice.
+    pub fn check_memlock(&self, len: usize) -> Result<(), Fault> {
+        // The limit may be the word `unlimited`.
+        let limit = self.own_field("limits", "Max locked memory").and_then(|n| n.parse().ok());
+        let locked_kib = self.own_field("status", "VmLck:").and_then(|n| n.parse::<u64>().ok());
+        let needed = locked_kib.unwrap_or(0).saturating_mul(1024).saturating_add(len as u64);
+        match limit {
+            Some(allowed) if needed > allowed && !self.may_lock_any_amount() => {
+                Err(Fault::MemlockTooLow { needed, allowed })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that `len` bytes of one size of hugepage are free, on `node` or anywhere.
+    pub fn check_hugepages(&self, len: usize, node: Option<u32>) -> Result<(), Fault> {
+        let owner = node.map_or("kernel/mm".into(), |n| format!("devices/system/node/node{n}"));
+        let count = |size: PageSize, name: &str| {
+            let file = format!("/sys/{owner}/hugepages/hugepages-{}kB/{name}", size.bytes() >> 10);
+            attribute(self.path(&file)).and_then(|n| n.parse().ok()).unwrap_or(0)
+        };
+        let free = |size| count(size, "free_hugepages");
+        let needed = |size: PageSize| len.div_ceil(size.bytes());
+        if [PageSize::Huge2M, PageSize::Huge1G].into_iter().any(|size| free(size) >= needed(size)) {
+            return Ok(());
+        }
+        let size = PageSize::Huge2M;
+        Err(Fault::TooFewHugePages(cxpmd_mem::Error::TooFewHugePages {
+            size,
+            node,
+            needed: needed(size),
+            free: free(size),
+            reserved: count(size, "nr_hugepages"),
+        }))
+    }
+
+    fn may_lock_any_amount(&self) -> bool {
+        let capabilities = self.own_field("status", "CapEff:");
+        let capabilities = capabilities.and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+        let in_initial_namespace = attribute(self.path("/proc/self/uid_map"))
+            .is_none_or(|map| map.split_whitespace().eq(IDENTITY_UID_MAP));
+        in_initial_namespace && capabilities.is_some_and(|bits| bits & (1 << CAP_IPC_LOCK) != 0)
+    }
+
+    /// The first word after `label` in one of this process's procfs files.
+    fn own_field(&self, file: &str, label: &str) -> Option<String> {
+        let text = attribute(self.path("/proc/self").join(file))?;
+        let rest = text.lines().find_map(|line| line.strip_prefix(label))?;
+        rest.split_whitespace().next().map(str::to_owned)
+    }
+}

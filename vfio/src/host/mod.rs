@@ -1,0 +1,103 @@
+//! The host as sysfs, procfs and /dev show it: finding cards, diagnosis and binding.
+
+mod bind;
+#[cfg(test)]
+pub(crate) mod fake_tree;
+mod function;
+mod group;
+mod memory;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use bind::BindOptions;
+pub use function::Function;
+pub(crate) use group::CONTAINER_NODE;
+
+use crate::{Error, Fault, PciAddress};
+
+const KERNEL_DRIVER: &str = "mlx5_core";
+const VFIO_DRIVER: &str = "vfio-pci";
+
+/// A Linux host.
+#[derive(Clone, Debug)]
+pub struct Host {
+    root: PathBuf,
+}
+
+impl Host {
+    /// The host that this process runs on.
+    pub fn system() -> Self {
+        Self::at("/")
+    }
+
+    /// The host whose `sys`, `proc` and `dev` are under `root`. Kernel modules are loaded only
+    /// when that is `/`.
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// Everything that keeps this process from using the function at `address` with `memory`
+    /// bytes of hugepages, in the order in which to mend it. It does not touch the card.
+    pub fn diagnose(&self, address: PciAddress, memory: usize) -> Vec<Error> {
+        let function = match self.function(address) {
+            Ok(function) => function,
+            Err(error) => return vec![error],
+        };
+        let mut errors: Vec<_> = self.setup_faults(&function).map(Error::from).collect();
+        if function.is_bound_to_vfio()
+            && let Some(group) = function.iommu_group()
+        {
+            errors.extend(self.open_node(address, CONTAINER_NODE).err());
+            errors.extend(self.claim_group(address, group).err());
+        }
+        let memory_checks =
+            [self.check_hugepages(memory, function.numa_node()), self.check_memlock(memory)];
+        errors.extend(memory_checks.into_iter().filter_map(Result::err).map(Error::from));
+        errors
+    }
+
+    /// The faults that sysfs alone shows.
+    pub(crate) fn setup_faults(&self, function: &Function) -> impl Iterator<Item = Fault> {
+        let address = function.address();
+        let no_iommu = function.iommu_group().is_none().then_some(Fault::NoIommu { address });
+        let wrong_driver = match function.driver() {
+            _ if function.is_bound_to_vfio() => None,
+            Some(KERNEL_DRIVER) => Some(Fault::BoundToMlx5Core { address }),
+            driver => Some(Fault::NotBoundToVfio { address, driver: driver.map(str::to_owned) }),
+        };
+        let shared_group = self.shared_group_fault(function);
+        [no_iommu, function.link_type_fault(), wrong_driver, shared_group].into_iter().flatten()
+    }
+
+    /// Where the host's absolute `path` is for this process.
+    fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path.trim_start_matches('/'))
+    }
+}
+
+// Attributes come and go with drivers and kernel versions, so these take "unreadable" as "absent".
+
+fn attribute(path: impl AsRef<Path>) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())
+}
+
+fn hex_attribute(path: impl AsRef<Path>) -> Option<u32> {
+    u32::from_str_radix(attribute(path)?.trim_start_matches("0x"), 16).ok()
+}
+
+/// The last part of a symbolic link's target.
+fn link_name(path: impl AsRef<Path>) -> Option<String> {
+    Some(fs::read_link(path).ok()?.file_name()?.to_str()?.to_owned())
+}
+
+/// The names in a folder, sorted.
+fn entries(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.map(|e| e.file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,164 @@
+//! A card that the kernel's vfio-pci has handed to this process.
+
+mod bar;
+mod config;
+mod dma;
+mod group;
+mod syscalls;
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io, process};
+
+use cxpmd_mem::{Region, Window};
+use vfio_bindings::bindings::vfio::{VFIO_PCI_BAR0_REGION_INDEX, VFIO_PCI_CONFIG_REGION_INDEX};
+
+use self::bar::{Bar, BarLayout};
+use self::config::ConfigSpace;
+use self::dma::DmaMaps;
+use self::group::Membership;
+pub use self::syscalls::user_id;
+use crate::{Device, DeviceInfo, Error, Host, PciAddress, wait};
+
+/// How long to try again while something else in the kernel has the function locked.
+const RESET_LOCK_LIMIT: Duration = Duration::from_secs(5);
+
+/// A ConnectX function opened through kernel VFIO.
+///
+/// Dropping it stops its DMA and unmaps its memory. The kernel releases the function once every
+/// [`Window`] on its BAR is gone too.
+pub struct VfioDevice {
+    info: DeviceInfo,
+    config: ConfigSpace,
+    bar: Bar,
+    dma: DmaMaps,
+    file: Arc<File>,
+    opener_pid: u32,
+    /// Last, so that the group closes after everything that keeps it busy.
+    _membership: Membership,
+}
+
+impl VfioDevice {
+    /// Opens the function at `address`, with bus mastering off. The kernel resets it on the way.
+    ///
+    /// A host that is not set up for it gives an [`Error::Fault`] that names the cure.
+    pub fn open(address: PciAddress) -> Result<Self, Error> {
+        let host = Host::system();
+        let function = host.function(address)?;
+        if let Some(fault) = host.setup_faults(&function).next() {
+            return Err(fault.into());
+        }
+        let (membership, (file, (bar_layout, config_offset))) =
+            Membership::join(&host, &function, |device| {
+                let bar = BarLayout::of(device, VFIO_PCI_BAR0_REGION_INDEX);
+                (bar, device.get_region_offset(VFIO_PCI_CONFIG_REGION_INDEX))
+            })?;
+        let file = Arc::new(file);
+        let config = ConfigSpace::new(Arc::clone(&file), config_offset);
+        config
+            .check_identity(function.device_id())
+            .and_then(|()| config.set_bus_master(false))
+            .map_err(|cause| Error::refused(address, "enable its memory space", cause))?;
+        let bar = Bar::map(Arc::clone(&file), &bar_layout)
+            .map_err(|cause| Error::refused(address, "map BAR 0", cause))?;
+        let info = DeviceInfo {
+            name: address.to_string(),
+            device_id: function.device_id(),
+            numa_node: function.numa_node(),
+            bar_len: bar.len(),
+        };
+        let dma = DmaMaps::new(address, host, membership.domain());
+        Ok(Self {
+            info,
+            config,
+            bar,
+            dma,
+            file,
+            opener_pid: process::id(),
+            _membership: membership,
+        })
+    }
+
+    fn refused(&self, action: impl Into<String>, cause: io::Error) -> Error {
+        Error::refused(&self.info.name, action, cause)
+    }
+}
+
+// SAFETY: the function is a ConnectX, and the IOMMU confines it to what `DmaMaps` has mapped, which
+// stays alive until the kernel has confirmed the unmap.
+unsafe impl Device for VfioDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn read_register(&self, offset: usize) -> u32 {
+        self.bar.read(offset).unwrap_or(u32::MAX)
+    }
+
+    fn write_register(&self, offset: usize, value: u32) {
+        if let Err(cause) = self.bar.write(offset, value) {
+            tracing::warn!("{}", self.refused(format!("write register {offset:#x}"), cause));
+        }
+    }
+
+    fn map_bar(&self, offset: usize, len: usize) -> Result<Window, Error> {
+        self.bar.window(offset, len).map_err(|cause| {
+            self.refused(format!("map {len} bytes of BAR 0 at {offset:#x}"), cause)
+        })
+    }
+
+    fn set_bus_master(&self, enabled: bool) -> Result<(), Error> {
+        let action = if enabled { "enable bus mastering" } else { "disable bus mastering" };
+        self.config.set_bus_master(enabled).map_err(|cause| self.refused(action, cause))
+    }
+
+    fn reset(&self) -> Result<(), Error> {
+        // The kernel restores the command register after the reset, so mastering goes off before.
+        // A function too sick for that is one that needs the reset; the check after it decides.
+        let _ = self.config.set_bus_master(false);
+        let attempt = || match syscalls::reset_device(&self.file) {
+            Ok(()) => Ok(Some(())),
+            Err(cause) => match cause.raw_os_error() {
+                Some(libc::EAGAIN) => Ok(None),
+                Some(libc::EINVAL | libc::ENOTTY) => Err(io::Error::new(
+                    io::ErrorKind::Unsupported,
+                    "the kernel has no way to reset this function alone",
+                )),
+                _ => Err(cause),
+            },
+        };
+        wait::poll(RESET_LOCK_LIMIT, "the kernel still has the function locked", attempt)
+            .and_then(|()| self.config.set_bus_master(false))
+            .map_err(|cause| self.refused("reset the function", cause))
+    }
+
+    fn map_dma(&self, region: &Arc<Region>) -> Result<u64, Error> {
+        self.dma.map(region)
+    }
+
+    fn unmap_dma(&self, iova: u64) -> Result<(), Error> {
+        self.dma.unmap(iova)
+    }
+}
+
+impl Drop for VfioDevice {
+    fn drop(&mut self) {
+        // A forked child shares the function and its maps with the parent, which still uses them.
+        if process::id() != self.opener_pid {
+            return;
+        }
+        // Closing the file is not enough: a BAR window or another function may keep the group.
+        // The unmap alone makes the memory safe to free, so it goes ahead for a card that is gone.
+        let stopped = self.set_bus_master(false);
+        for error in stopped.err().into_iter().chain(self.dma.unmap_all()) {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+impl fmt::Debug for VfioDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VfioDevice").field("info", &self.info).finish_non_exhaustive()
+    }
+}
