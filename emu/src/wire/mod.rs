@@ -1,8 +1,17 @@
 //! What a model's port is cabled to.
 
+pub mod capture;
+mod faults;
+mod generator;
+mod link;
 mod memory;
 mod options;
 mod paths;
+mod polling;
+mod recorder;
+mod replay;
+#[allow(unsafe_code)]
+mod tap;
 
 use std::time::Duration;
 
@@ -30,9 +39,10 @@ pub struct Arrival<'a> {
     pub patient: bool,
 }
 
-/// One end of a cable. `now` is the model's clock. No method blocks.
+/// One end of a cable. `now` is the model's clock. Only [`Wire::flush`] may block.
 pub trait Wire: Send {
     /// The next frame to arrive. The same frame is shown until [`Wire::consume`] is called.
+    /// An error repeats on later calls, and does not stop the sending side.
     fn peek(&mut self, now: Duration) -> Result<Option<Arrival<'_>>, WireError>;
 
     /// Moves past the frame that [`Wire::peek`] showed.
@@ -46,7 +56,8 @@ pub trait Wire: Send {
     /// Sends a frame, which the port has already padded.
     fn send(&mut self, frame: &[u8], now: Duration) -> Result<(), WireError>;
 
-    /// Pushes out whatever sent frames are still buffered.
+    /// Pushes out whatever sent frames are still buffered. It waits, with a deadline, for the
+    /// reader of a capture that goes to a pipe.
     fn flush(&mut self) -> Result<(), WireError> {
         Ok(())
     }

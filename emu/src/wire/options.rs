@@ -4,7 +4,15 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::{MIN_FRAME_LEN, Unplugged, Wire, WireError, check_paths};
+use super::capture::{CaptureReader, CaptureWriter, is_stdout};
+use super::faults::{Chances, Faulty};
+use super::generator::Generator;
+use super::link::Link;
+use super::paths::check_overwrites;
+use super::recorder::Recorder;
+use super::replay::{Replay, is_stream};
+use super::tap::{Tap, interface_name};
+use super::{MIN_FRAME_LEN, Unplugged, Wire, WireError};
 
 /// Up to the largest frame that a 16-bit MTU can describe.
 const GENERATED_LEN: RangeInclusive<u64> = MIN_FRAME_LEN as u64..=u16::MAX as u64;
@@ -43,7 +51,7 @@ impl WireOptions {
             "rate" => set_once(&mut self.rate, number(value, "frames a second", RATE)),
             "rx_pcap" => set_once(&mut self.rx_pcap, path(value)),
             "tx_pcap" => set_once(&mut self.tx_pcap, path(value)),
-            "tap" => set_once(&mut self.tap, Ok(value.to_owned())),
+            "tap" => set_once(&mut self.tap, interface_name(value)),
             "link" => set_once(&mut self.link, path(value)),
             "loss" => set_once(&mut self.loss, fraction(value)),
             "reorder" => set_once(&mut self.reorder, fraction(value)),
@@ -62,13 +70,54 @@ impl WireOptions {
 
     /// Opens files and devices. With no wire option the result is an unplugged cable, which
     /// takes every frame and gives none.
-    pub fn connect(&self, _port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
+    pub fn connect(&self, port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
         self.check_combination()?;
-        check_paths(&[self])?;
-        if self.inputs().next().is_some() || self.tx_pcap.is_some() {
-            return Err(WireError::Config("only the unplugged wire exists so far".into()));
+        check_overwrites(&[self])?;
+        let cable = self.impair(self.open_cable(port_mac)?);
+        // Last, so that an existing output is left alone if anything else is wrong.
+        Ok(match &self.tx_pcap {
+            Some(path) => Box::new(Recorder::new(cable, CaptureWriter::create(path)?)),
+            None => cable,
+        })
+    }
+
+    /// Puts `loss=`, `reorder=` and `dup=` on the frames that arrive from a wire made elsewhere,
+    /// such as an end of a [`pair`](super::pair).
+    pub fn impair(&self, cable: Box<dyn Wire>) -> Box<dyn Wire> {
+        let [loss, reorder, dup] =
+            [self.loss, self.reorder, self.dup].map(Option::unwrap_or_default);
+        let chances = Chances { loss, reorder, dup };
+        if chances == Chances::default() {
+            return cable;
         }
-        Ok(Box::new(Unplugged))
+        Box::new(Faulty::new(cable, chances, self.seed()))
+    }
+
+    /// Whether `tx_pcap=` names standard output, where any text would spoil the capture.
+    pub fn writes_to_stdout(&self) -> bool {
+        self.tx_pcap.as_deref().is_some_and(is_stdout)
+    }
+
+    fn open_cable(&self, port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
+        Ok(if let Some(len) = self.generated_len {
+            Box::new(Generator::new(len as usize, self.count, self.rate, port_mac)?)
+        } else if let Some(path) = &self.rx_pcap {
+            Box::new(Replay::open(path)?)
+        } else if let Some(name) = &self.tap {
+            Box::new(Tap::open(name)?)
+        } else if let Some(path) = &self.link {
+            Box::new(Link::join(path)?)
+        } else {
+            Box::new(Unplugged)
+        })
+    }
+
+    /// Refuses an input that is no Ethernet capture, unless looking would use it up.
+    pub(super) fn check_input(&self) -> Result<(), WireError> {
+        match &self.rx_pcap {
+            Some(path) if !is_stream(path) => CaptureReader::open(path).map(drop),
+            _ => Ok(()),
+        }
     }
 
     /// Each path that the options name, with its key.

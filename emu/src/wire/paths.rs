@@ -45,8 +45,14 @@ pub(super) fn directory_of(path: &Path) -> &Path {
 }
 
 /// Refuses an output that is also an input or another output, across all ports of a program.
-/// Call it before any of them is connected.
+/// It also refuses an input that is no Ethernet capture, so that one port's bad input does not
+/// cost another port's existing output. Call it before any of them is connected.
 pub fn check_paths(ports: &[&WireOptions]) -> Result<(), WireError> {
+    check_overwrites(ports)?;
+    ports.iter().try_for_each(|port| port.check_input())
+}
+
+pub(super) fn check_overwrites(ports: &[&WireOptions]) -> Result<(), WireError> {
     let files: Vec<_> = ports
         .iter()
         .flat_map(|port| port.paths())

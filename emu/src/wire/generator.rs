@@ -1,0 +1,105 @@
+//! `gen=`: UDP frames over many flows, built once and shown in turn.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use etherparse::{Ethernet2Header, Ipv4Header, PacketBuilder, UdpHeader};
+
+use super::options::refuse;
+use super::{Arrival, Wire, WireError};
+
+const HEADERS_LEN: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN + UdpHeader::LEN;
+const SOURCE_MAC: [u8; 6] = [0x02, 0, 0, 0, 0xfe, 0x01];
+/// From the range that RFC 2544 sets aside for benchmarks.
+const FIRST_SOURCE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+const DESTINATION: Ipv4Addr = Ipv4Addr::new(198, 19, 0, 1);
+const FIRST_SOURCE_PORT: u16 = 49152;
+const DISCARD_PORT: u16 = 9;
+const TIME_TO_LIVE: u8 = 64;
+
+/// Large frames get fewer flows, so that all of them stay in the cache.
+const CACHE_BUDGET: usize = 1 << 20;
+const MIN_FLOWS: usize = 128;
+const MAX_FLOWS: usize = 1024;
+
+pub(super) struct Generator {
+    /// One frame of each flow, end to end.
+    frames: Vec<u8>,
+    frame_len: usize,
+    offset: usize,
+    consumed: u64,
+    count: Option<u64>,
+    /// How many frames are known to be due, which keeps the clock out of most peeks.
+    due: u64,
+    rate: Option<u64>,
+    first_peek: Option<Duration>,
+}
+
+impl Generator {
+    pub(super) fn new(
+        frame_len: usize,
+        count: Option<u64>,
+        rate: Option<u64>,
+        port_mac: [u8; 6],
+    ) -> Result<Self, WireError> {
+        let flows = (CACHE_BUDGET / frame_len).clamp(MIN_FLOWS, MAX_FLOWS);
+        let mut frames = Vec::with_capacity(flows * frame_len);
+        for flow in 0..flows {
+            let source = Ipv4Addr::from_bits(FIRST_SOURCE.to_bits() + flow as u32);
+            let payload: Vec<_> = (HEADERS_LEN..frame_len).map(|at| (at + flow) as u8).collect();
+            PacketBuilder::ethernet2(SOURCE_MAC, port_mac)
+                .ipv4(source.octets(), DESTINATION.octets(), TIME_TO_LIVE)
+                .udp(FIRST_SOURCE_PORT + flow as u16, DISCARD_PORT)
+                .write(&mut frames, &payload)
+                .map_err(|error| refuse("gen", frame_len, error))?;
+        }
+        Ok(Self {
+            frames,
+            frame_len,
+            offset: 0,
+            consumed: 0,
+            count,
+            due: 0,
+            rate,
+            first_peek: None,
+        })
+    }
+
+    fn due_by(&mut self, now: Duration) -> u64 {
+        let paced = self.rate.and_then(|rate| {
+            let elapsed = now.saturating_sub(*self.first_peek.get_or_insert(now));
+            let intervals =
+                elapsed.as_nanos().checked_mul(rate.into())? / Duration::from_secs(1).as_nanos();
+            u64::try_from(intervals + 1).ok()
+        });
+        paced.unwrap_or(u64::MAX).min(self.count.unwrap_or(u64::MAX))
+    }
+}
+
+impl Wire for Generator {
+    fn peek(&mut self, now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
+        if self.consumed >= self.due {
+            self.due = self.due_by(now);
+        }
+        Ok((self.consumed < self.due).then(|| Arrival {
+            frame: &self.frames[self.offset..][..self.frame_len],
+            patient: self.rate.is_none(),
+        }))
+    }
+
+    fn consume(&mut self) {
+        self.consumed += 1;
+        self.offset += self.frame_len;
+        if self.offset == self.frames.len() {
+            self.offset = 0;
+        }
+    }
+
+    fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {
+        Ok(())
+    }
+
+    fn drained(&self) -> Option<bool> {
+        self.count.map(|count| self.consumed >= count)
+    }
+}

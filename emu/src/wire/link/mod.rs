@@ -1,0 +1,235 @@
+//! `link=`: a learning switch shared by all ports that name one socket path, in any process.
+//!
+//! There is no central switch to lose. Every two members are connected, and each switches its own
+//! frames: to the member that the destination was last heard from, or else to all.
+
+mod membership;
+mod peer;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use self::membership::Membership;
+use self::peer::{Batch, MAX_FRAME_LEN, Malformed, PATIENCE, Peer, Received};
+use super::options::refuse;
+use super::polling::Pause;
+use super::{Arrival, Wire, WireError};
+
+type Mac = [u8; 6];
+type PeerId = u64;
+
+/// In an address's first byte.
+const MULTICAST: u8 = 1;
+/// The table starts afresh when it is so large or so old, as stations move and go.
+const MAX_STATIONS: usize = 8192;
+const STATION_LIFETIME: Duration = Duration::from_secs(30);
+
+pub(super) struct Link {
+    name: String,
+    membership: Membership,
+    peers: BTreeMap<PeerId, Peer>,
+    next_id: PeerId,
+    stations: BTreeMap<Mac, PeerId>,
+    stations_since: Duration,
+    /// Those with something to read. Each gives one batch in turn, so that none starves another.
+    readable: Vec<PeerId>,
+    batch: Batch,
+    batch_from: PeerId,
+    shown: Option<Range<usize>>,
+    idle: Pause,
+    /// When a flood last looked for new members; once is enough for a burst.
+    admitted_at: Option<Duration>,
+    told_of_stuck: bool,
+}
+
+impl Link {
+    pub(super) fn join(path: &Path) -> Result<Self, WireError> {
+        let name = path.display().to_string();
+        let (membership, connections) =
+            Membership::join(path).map_err(|error| refuse("link", &name, error))?;
+        Ok(Self {
+            name,
+            membership,
+            next_id: connections.len() as PeerId,
+            peers: (0..).zip(connections.into_iter().map(Peer::new)).collect(),
+            stations: BTreeMap::new(),
+            stations_since: Duration::ZERO,
+            readable: Vec::new(),
+            batch: Batch::new(),
+            batch_from: 0,
+            shown: None,
+            idle: Pause::default(),
+            admitted_at: None,
+            told_of_stuck: false,
+        })
+    }
+
+    fn failure(&self, error: &io::Error) -> WireError {
+        WireError::Failed(format!("link={}: {error}", self.name))
+    }
+
+    fn admit_newcomers(&mut self) -> io::Result<()> {
+        while let Some(connection) = self.membership.accept()? {
+            self.peers.insert(self.next_id, Peer::new(connection));
+            self.next_id += 1;
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, id: PeerId) {
+        self.peers.remove(&id);
+        self.stations.retain(|_, peer| *peer != id);
+    }
+
+    fn learn(&mut self, frame: Range<usize>) {
+        let source = self.batch.bytes[frame][size_of::<Mac>()..].first_chunk();
+        if let Some(source) = source.filter(|source: &&Mac| source[0] & MULTICAST == 0) {
+            if self.stations.len() >= MAX_STATIONS {
+                self.stations.clear();
+            }
+            self.stations.insert(*source, self.batch_from);
+        }
+    }
+
+    /// Asks the kernel, in one call, who has sent something and whether anyone has joined.
+    fn find_readable(&mut self) -> io::Result<()> {
+        loop {
+            let sockets = self.peers.values().map(|peer| &peer.socket);
+            let mut polled: Vec<_> = (sockets.chain([&self.membership.listener]))
+                .map(|socket| PollFd::new(socket, PollFlags::IN))
+                .collect();
+            match poll(&mut polled, Some(&Timespec::default())) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let has_news = |socket: &PollFd<'_>| !socket.revents().is_empty();
+            if !polled.last().is_some_and(has_news) {
+                let ready = self.peers.keys().zip(&polled).filter(|(_, socket)| has_news(socket));
+                self.readable.extend(ready.map(|(id, _)| id));
+                return Ok(());
+            }
+            self.admit_newcomers()?;
+        }
+    }
+
+    /// Reads one more batch; false if nobody has sent one.
+    fn next_batch(&mut self, now: Duration) -> io::Result<bool> {
+        self.admitted_at = None;
+        self.peers.values_mut().try_for_each(|peer| peer.push_when_due(now))?;
+        if self.readable.is_empty() && self.idle.is_over(now) {
+            self.find_readable()?;
+            if self.readable.is_empty() {
+                self.idle.start(now);
+            }
+        }
+        while let Some(id) = self.readable.pop() {
+            let Some(peer) = self.peers.get(&id) else { continue };
+            match peer.receive(&mut self.batch)? {
+                Received::Batch => {
+                    self.batch_from = id;
+                    return Ok(true);
+                }
+                Received::Nothing => {}
+                Received::Closed => self.forget(id),
+            }
+        }
+        Ok(false)
+    }
+
+    fn next_frame(&mut self, now: Duration) -> io::Result<Option<Range<usize>>> {
+        loop {
+            match self.batch.next_frame() {
+                Ok(Some(frame)) => {
+                    self.learn(frame.clone());
+                    return Ok(Some(frame));
+                }
+                Ok(None) if self.next_batch(now)? => {}
+                Ok(None) => return Ok(None),
+                Err(Malformed) => {
+                    tracing::warn!(
+                        "link={}: cut off a member that does not send frames",
+                        self.name
+                    );
+                    self.forget(self.batch_from);
+                }
+            }
+        }
+    }
+
+    fn switch(&mut self, frame: &[u8], now: Duration) -> io::Result<()> {
+        if frame.len() > MAX_FRAME_LEN {
+            let len = frame.len();
+            return Err(io::Error::other(format!(
+                "{len} bytes is over the limit of {MAX_FRAME_LEN}"
+            )));
+        }
+        if now.saturating_sub(self.stations_since) >= STATION_LIFETIME {
+            self.stations.clear();
+            self.stations_since = now;
+        }
+        let known =
+            frame.first_chunk().and_then(|destination: &Mac| self.stations.get(destination));
+        if let Some(peer) = known.and_then(|id| self.peers.get_mut(id)) {
+            return peer.send(frame, now);
+        }
+        if self.admitted_at.replace(now) != Some(now) {
+            self.admit_newcomers()?;
+        }
+        self.peers.values_mut().try_for_each(|peer| peer.send(frame, now))
+    }
+}
+
+impl Wire for Link {
+    fn peek(&mut self, now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
+        if self.shown.is_none() {
+            self.shown = self.next_frame(now).map_err(|error| self.failure(&error))?;
+        }
+        let frame = self.shown.clone().map(|frame| &self.batch.bytes[frame]);
+        Ok(frame.map(|frame| Arrival { frame, patient: false }))
+    }
+
+    fn consume(&mut self) {
+        self.shown = None;
+    }
+
+    fn ready_to_send(&mut self, now: Duration) -> bool {
+        let mut ready = true;
+        for peer in self.peers.values_mut() {
+            ready &= !peer.holds_sender_back(now);
+            if peer.is_stuck() && !mem::replace(&mut self.told_of_stuck, true) {
+                tracing::warn!(
+                    "link={}: a member has taken nothing for {PATIENCE:?}; \
+                     frames for it are dropped until it reads again",
+                    self.name
+                );
+            }
+        }
+        ready
+    }
+
+    fn send(&mut self, frame: &[u8], now: Duration) -> Result<(), WireError> {
+        self.switch(frame, now).map_err(|error| self.failure(&error))
+    }
+
+    fn flush(&mut self) -> Result<(), WireError> {
+        self.admitted_at = None;
+        self.peers.values_mut().try_for_each(Peer::push).map_err(|error| self.failure(&error))
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let deadline = Instant::now() + PATIENCE;
+        for peer in self.peers.values_mut() {
+            if !peer.drain(deadline) {
+                tracing::warn!("link={}: a member did not take the last frames in time", self.name);
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `rx_pcap=`: frames arrive from a capture, in order, waiting for buffers.
+
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TryRecvError};
+use std::time::Duration;
+use std::{fs, thread};
+
+use super::capture::CaptureReader;
+use super::{Arrival, Wire, WireError, pad};
+
+/// Frames that are read ahead from a pipe.
+const PIPE_DEPTH: usize = 64;
+/// How long connecting waits for a pipe's first frame. A fault that comes later is a failure.
+const PIPE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A frame, the end, or a fault.
+type Item = Result<Option<Vec<u8>>, WireError>;
+
+enum Feed {
+    File(Box<CaptureReader>),
+    /// Reading a pipe can block, so a thread does it.
+    Pipe(Receiver<Item>),
+}
+
+pub(super) struct Replay {
+    feed: Feed,
+    /// `None` while a pipe has nothing yet. Read ahead, so that the end is known at once.
+    next: Option<Item>,
+}
+
+/// Whether reading `path` can block, and takes the bytes away.
+pub(super) fn is_stream(path: &Path) -> bool {
+    let kind = fs::metadata(path).map(|file| file.file_type());
+    kind.is_ok_and(|kind| kind.is_fifo() || kind.is_char_device())
+}
+
+impl Replay {
+    pub(super) fn open(path: &Path) -> Result<Self, WireError> {
+        if !is_stream(path) {
+            let mut reader = Box::new(CaptureReader::open(path)?);
+            let next = Some(read(&mut reader, Vec::new()));
+            return Ok(Self { feed: Feed::File(reader), next });
+        }
+        let (sender, items) = mpsc::sync_channel(PIPE_DEPTH);
+        let pipe = path.to_owned();
+        thread::Builder::new()
+            .name("cx-rx-pcap".into())
+            .spawn(move || pump(&pipe, &sender))
+            .map_err(|error| {
+                WireError::Failed(format!("{}: cannot start reading: {error}", path.display()))
+            })?;
+        let next = match items.recv_timeout(PIPE_PATIENCE) {
+            Ok(Err(refusal @ WireError::Config(_))) => return Err(refusal),
+            Ok(item) => Some(item),
+            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => None,
+        };
+        Ok(Self { feed: Feed::Pipe(items), next })
+    }
+
+    fn fetch(&mut self, spare: Vec<u8>) {
+        self.next = match &mut self.feed {
+            Feed::File(reader) => Some(read(reader, spare)),
+            Feed::Pipe(items) => match items.try_recv() {
+                Ok(item) => Some(item),
+                Err(TryRecvError::Empty) => None,
+                Err(TryRecvError::Disconnected) => {
+                    Some(Err(WireError::Failed("the thread that reads rx_pcap= died".into())))
+                }
+            },
+        };
+    }
+}
+
+/// Reads the next frame into `spare`, which saves an allocation.
+fn read(reader: &mut CaptureReader, mut spare: Vec<u8>) -> Item {
+    Ok(reader.next_frame()?.map(|frame| {
+        frame.clone_into(&mut spare);
+        pad(&mut spare);
+        spare
+    }))
+}
+
+/// Runs until the capture ends or fails, or a frame finds the wire gone.
+fn pump(path: &Path, items: &SyncSender<Item>) {
+    let mut reader = CaptureReader::open(path);
+    loop {
+        let reader = reader.as_mut().map_err(|error| error.clone());
+        let item = reader.and_then(|reader| read(reader, Vec::new()));
+        let is_last = !matches!(item, Ok(Some(_)));
+        if items.send(item).is_err() || is_last {
+            return;
+        }
+    }
+}
+
+impl Wire for Replay {
+    fn peek(&mut self, _now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
+        if self.next.is_none() {
+            self.fetch(Vec::new());
+        }
+        match &self.next {
+            Some(Ok(Some(frame))) => Ok(Some(Arrival { frame, patient: true })),
+            Some(Err(error)) => Err(error.clone()),
+            Some(Ok(None)) | None => Ok(None),
+        }
+    }
+
+    fn consume(&mut self) {
+        if let Some(Ok(Some(frame))) = &mut self.next {
+            let spare = std::mem::take(frame);
+            self.fetch(spare);
+        }
+    }
+
+    fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {
+        Ok(())
+    }
+
+    /// A capture that failed never drains, so its error cannot be taken for the end.
+    fn drained(&self) -> Option<bool> {
+        Some(matches!(self.next, Some(Ok(None))))
+    }
+}
