@@ -6,6 +6,12 @@ mod error;
 mod hugepages;
 mod iova;
 #[allow(unsafe_code)]
+mod packet;
+#[allow(unsafe_code)]
+mod pool;
+#[allow(unsafe_code)]
+pub mod raw;
+#[allow(unsafe_code)]
 mod region;
 #[allow(unsafe_code)]
 mod window;
@@ -13,5 +19,7 @@ mod window;
 pub use error::Error;
 pub use hugepages::{HugePageCount, PagePolicy, PageSize, Placement};
 pub use iova::IovaSpace;
-pub use region::Region;
+pub use packet::{Burst, Checksum, NoRoom, Packet, Tso};
+pub use pool::{Pool, PoolConfig};
+pub use region::{Region, base_page_size};
 pub use window::Window;

@@ -95,18 +95,32 @@ impl Region {
         let layout = Layout::from_size_align(len.max(1), page_size.bytes())
             .map_err(|_| io::ErrorKind::OutOfMemory)?
             .pad_to_align();
-        let mut options = MmapOptions::new();
-        if page_size != PageSize::Ordinary {
-            if page_size.is_system_default() {
-                // SAFETY: the layout's size is not zero.
-                let start = NonNull::new(unsafe { hugepage_rs::alloc(layout) });
-                let start = start.ok_or_else(io::Error::last_os_error)?;
-                let owner = Owner::DefaultHugePages(layout);
-                return Ok(Self { start, len: layout.size(), page_size, owner });
-            }
-            options.huge(Some(page_size.bytes().ilog2() as u8));
+        let len = layout.size();
+        if page_size == PageSize::Ordinary {
+            return Self::aligned_ordinary(len);
         }
-        Self::from_mapping(options.len(layout.size()).map_anon()?.into(), page_size)
+        if page_size.is_system_default() {
+            // SAFETY: the layout's size is not zero.
+            let start = NonNull::new(unsafe { hugepage_rs::alloc(layout) });
+            let start = start.ok_or_else(io::Error::last_os_error)?;
+            return Ok(Self { start, len, page_size, owner: Owner::DefaultHugePages(layout) });
+        }
+        let shift = page_size.bytes().ilog2() as u8;
+        Self::from_mapping(
+            MmapOptions::new().huge(Some(shift)).len(len).map_anon()?.into(),
+            page_size,
+        )
+    }
+
+    /// Aligned like a hugepage, so that a memory key needs one translation for each 2 MiB.
+    fn aligned_ordinary(len: usize) -> io::Result<Self> {
+        let align = PageSize::Huge2M.bytes();
+        let mapping = MmapOptions::new().len(len + align).map_anon()?;
+        let mut region = Self::from_mapping(mapping.into(), PageSize::Ordinary)?;
+        // SAFETY: the mapping has `align` bytes to spare.
+        region.start = unsafe { region.start.add(region.start.align_offset(align)) };
+        region.len = len;
+        Ok(region)
     }
 
     fn from_mapping(mapping: MmapRaw, page_size: PageSize) -> io::Result<Self> {
@@ -170,7 +184,8 @@ impl Drop for Region {
     }
 }
 
-pub(crate) fn base_page_size() -> usize {
+/// The size of the system's ordinary pages.
+pub fn base_page_size() -> usize {
     // SAFETY: sysconf has no preconditions.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096)
 }

@@ -1,0 +1,137 @@
+//! The packets that one call receives or sends.
+
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+use std::{fmt, slice};
+
+use super::Packet;
+use crate::raw::{self, Handle};
+
+/// A list of packets with a fixed capacity, so that using it never allocates. It reads as a slice.
+pub struct Burst {
+    packets: Vec<Packet>,
+}
+
+impl Burst {
+    /// An empty burst with room for `capacity` packets.
+    pub fn new(capacity: usize) -> Self {
+        Self { packets: Vec::with_capacity(capacity) }
+    }
+
+    /// The most packets that it holds.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.packets.capacity()
+    }
+
+    /// How many more packets fit.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.capacity() - self.len()
+    }
+
+    /// Adds a packet at the end, or hands it back if the burst is full.
+    #[inline]
+    pub fn push(&mut self, packet: Packet) -> Result<(), Packet> {
+        if self.room() == 0 {
+            return Err(packet);
+        }
+        self.packets.push(packet);
+        Ok(())
+    }
+
+    /// Takes the last packet.
+    #[inline]
+    pub fn pop(&mut self) -> Option<Packet> {
+        self.packets.pop()
+    }
+
+    /// Takes all packets, in order.
+    #[inline]
+    pub fn drain(&mut self) -> impl ExactSizeIterator<Item = Packet> {
+        self.packets.drain(..)
+    }
+
+    /// Keeps, in order, the packets for which `keep` is true, and drops the others.
+    #[inline]
+    pub fn retain(&mut self, keep: impl FnMut(&mut Packet) -> bool) {
+        self.packets.retain_mut(keep);
+    }
+
+    /// Drops all packets, which is cheaper than dropping them one by one.
+    #[inline]
+    pub fn clear(&mut self) {
+        if !self.is_empty() {
+            // SAFETY: the burst owns the packets, and forgets them at once.
+            unsafe {
+                raw::free(self.handles());
+                self.packets.set_len(0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn handles(&self) -> &[Handle] {
+        // SAFETY: a packet is a transparent wrapper of a handle.
+        unsafe { slice::from_raw_parts(self.packets.as_ptr().cast(), self.len()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn spare(&mut self) -> &mut [MaybeUninit<Handle>] {
+        let spare = self.packets.spare_capacity_mut();
+        // SAFETY: a packet is a transparent wrapper of a handle.
+        unsafe { slice::from_raw_parts_mut(spare.as_mut_ptr().cast(), spare.len()) }
+    }
+
+    /// # Safety
+    ///
+    /// The first `count` places of [`Burst::spare`] hold handles that the caller gives up.
+    #[inline(always)]
+    pub(crate) unsafe fn grow(&mut self, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.packets.set_len(self.len() + count) };
+    }
+
+    /// Removes the first `count` packets without dropping them.
+    #[inline(always)]
+    pub(crate) fn forget_first(&mut self, count: usize) {
+        let left = self.len().saturating_sub(count);
+        let start = self.packets.as_mut_ptr();
+        // SAFETY: the packets that stay are moved to the front, and only they are kept.
+        unsafe {
+            if left > 0 {
+                start.copy_from(start.add(count), left);
+            }
+            self.packets.set_len(left);
+        }
+    }
+}
+
+/// Room for 32 packets.
+impl Default for Burst {
+    fn default() -> Self {
+        Self::new(32)
+    }
+}
+
+impl Deref for Burst {
+    type Target = [Packet];
+
+    #[inline]
+    fn deref(&self) -> &[Packet] {
+        &self.packets
+    }
+}
+
+impl DerefMut for Burst {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [Packet] {
+        &mut self.packets
+    }
+}
+
+impl fmt::Debug for Burst {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.packets.fmt(f)
+    }
+}

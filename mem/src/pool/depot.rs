@@ -1,0 +1,136 @@
+//! The free buffers that no thread has cached. Lock-free, so that a thread that is descheduled
+//! in here holds up no other.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicIsize, AtomicU32, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+
+use super::Geometry;
+
+/// Buffers move between threads this many at a time, as a few whole cache lines.
+pub(super) const MAGAZINE: usize = 32;
+
+pub(super) struct Depot {
+    magazines: Box<[CachePadded<[AtomicU64; MAGAZINE]>]>,
+    full: IndexStack,
+    empty: IndexStack,
+    /// Buffers, by index, that did not fill a magazine.
+    singles: IndexStack,
+    /// Lags the stacks, so it can dip below zero for a moment.
+    count: CachePadded<AtomicIsize>,
+}
+
+impl Depot {
+    pub(super) fn new(buffers: usize) -> Self {
+        let magazines = buffers / MAGAZINE;
+        let empty = IndexStack::new(magazines);
+        (0..magazines).for_each(|index| empty.push(index));
+        Self {
+            magazines: (0..magazines).map(|_| CachePadded::default()).collect(),
+            full: IndexStack::new(magazines),
+            empty,
+            singles: IndexStack::new(buffers),
+            count: CachePadded::default(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.count.load(Acquire).max(0).unsigned_abs()
+    }
+
+    /// Raising the count is the last access, because a full count lets the pool be freed.
+    pub(super) fn put(&self, geometry: &Geometry, buffers: &[u64]) {
+        self.stack(geometry, buffers);
+        self.count.fetch_add(buffers.len() as isize, Release);
+    }
+
+    /// Fills the start of `out`, and returns how much.
+    pub(super) fn take(&self, geometry: &Geometry, out: &mut [u64]) -> usize {
+        let mut taken = 0;
+        while taken < out.len() {
+            let rest = &mut out[taken..];
+            if let Some(whole) = rest.first_chunk_mut()
+                && self.unload(whole)
+            {
+                taken += MAGAZINE;
+            } else if let Some(index) = self.singles.pop() {
+                rest[0] = geometry.buffer(index);
+                taken += 1;
+            } else {
+                let mut opened = [0; MAGAZINE];
+                if !self.unload(&mut opened) {
+                    break;
+                }
+                self.push_singles(geometry, &opened);
+            }
+        }
+        self.count.fetch_sub(taken as isize, Relaxed);
+        taken
+    }
+
+    fn stack(&self, geometry: &Geometry, buffers: &[u64]) {
+        let (whole, rest) = buffers.as_chunks::<MAGAZINE>();
+        for load in whole {
+            let Some(index) = self.empty.pop() else {
+                self.push_singles(geometry, load);
+                continue;
+            };
+            for (slot, &buffer) in self.magazines[index].iter().zip(load) {
+                slot.store(buffer, Relaxed);
+            }
+            self.full.push(index);
+        }
+        self.push_singles(geometry, rest);
+    }
+
+    fn push_singles(&self, geometry: &Geometry, buffers: &[u64]) {
+        buffers.iter().for_each(|&buffer| self.singles.push(geometry.index_of(buffer)));
+    }
+
+    fn unload(&self, out: &mut [u64; MAGAZINE]) -> bool {
+        let Some(index) = self.full.pop() else { return false };
+        for (buffer, slot) in out.iter_mut().zip(self.magazines[index].iter()) {
+            *buffer = slot.load(Relaxed);
+        }
+        self.empty.push(index);
+        true
+    }
+}
+
+/// A Treiber stack of small numbers.
+struct IndexStack {
+    /// The top index in the low half; in the high half a count of changes, against ABA.
+    top: CachePadded<AtomicU64>,
+    below: Box<[AtomicU32]>,
+}
+
+impl IndexStack {
+    const BOTTOM: u32 = u32::MAX;
+
+    fn new(indices: usize) -> Self {
+        Self {
+            top: AtomicU64::new(Self::BOTTOM.into()).into(),
+            below: (0..indices).map(|_| AtomicU32::new(Self::BOTTOM)).collect(),
+        }
+    }
+
+    fn push(&self, index: usize) {
+        let _always_ok = self.top.fetch_update(AcqRel, Acquire, |top| {
+            self.below[index].store(top as u32, Relaxed);
+            Some(Self::changed(top, index as u32))
+        });
+    }
+
+    fn pop(&self) -> Option<usize> {
+        let popped = self.top.fetch_update(AcqRel, Acquire, |top| {
+            let below = self.below.get(top as u32 as usize)?;
+            Some(Self::changed(top, below.load(Relaxed)))
+        });
+        popped.ok().map(|top| top as u32 as usize)
+    }
+
+    fn changed(top: u64, index: u32) -> u64 {
+        ((top >> 32) + 1) << 32 | u64::from(index)
+    }
+}

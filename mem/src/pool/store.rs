@@ -1,0 +1,205 @@
+//! A pool's memory and free lists: a cache for each thread in front of the shared depot.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{ptr, slice};
+
+use super::depot::{Depot, MAGAZINE};
+use super::{Geometry, PoolConfig, registry, thread};
+use crate::Region;
+use crate::packet::Extra;
+
+#[repr(C, align(128))]
+struct Cache {
+    /// Written by the cache's thread alone, and read by whoever counts the pool.
+    len: AtomicUsize,
+    buffers: UnsafeCell<[u64; PoolConfig::MAX_CACHE]>,
+}
+
+impl Cache {
+    #[inline(always)]
+    fn at(&self, index: usize) -> *mut u64 {
+        self.buffers.get().cast::<u64>().wrapping_add(index)
+    }
+}
+
+pub(crate) struct Store {
+    pub(crate) geometry: Geometry,
+    pub(super) region: Arc<Region>,
+    /// The most that a cache holds. Zero once retired, which sends every free down the slow path.
+    cache_limit: AtomicUsize,
+    retired: AtomicBool,
+    caches: Box<[Cache; thread::SEATS]>,
+    depot: Depot,
+    extras: Box<[MaybeUninit<UnsafeCell<Extra>>]>,
+}
+
+// SAFETY: a cache is used only by the thread that holds its seat, and an extra only through the
+// packet that owns its buffer. The rest is atomic or constant.
+unsafe impl Sync for Store {}
+
+impl Store {
+    pub(super) fn new(geometry: Geometry, region: Region, cache_limit: usize) -> Self {
+        let depot = Depot::new(geometry.buffers);
+        let all: Vec<u64> = (0..geometry.buffers).rev().map(|i| geometry.buffer(i)).collect();
+        depot.put(&geometry, &all);
+        Self {
+            geometry,
+            region: Arc::new(region),
+            cache_limit: cache_limit.into(),
+            retired: false.into(),
+            // SAFETY: a cache of zeros is a valid, empty one.
+            caches: unsafe { Box::new_zeroed().assume_init() },
+            depot,
+            extras: Box::new_uninit_slice(geometry.buffers),
+        }
+    }
+
+    /// Where the rarely used fields of the packet in this buffer are kept.
+    #[inline]
+    pub(crate) fn extra(&self, address: u64) -> *mut Extra {
+        UnsafeCell::raw_get(self.extras[self.geometry.index_of(address)].as_ptr())
+    }
+
+    /// Free buffers. While buffers only come back, this order of reading never counts one twice.
+    pub(super) fn available(&self) -> usize {
+        let shared = self.depot.len();
+        shared + self.caches.iter().map(|cache| cache.len.load(Acquire)).sum::<usize>()
+    }
+
+    /// Marks that nothing will be taken again.
+    pub(super) fn retire(&self) {
+        self.retired.store(true, Release);
+        self.cache_limit.store(0, Relaxed);
+    }
+
+    /// Whether nothing refers to the pool any more.
+    pub(super) fn is_finished(&self) -> bool {
+        self.retired.load(Acquire) && self.available() == self.geometry.buffers
+    }
+
+    /// Fills the start of `out` with free buffers, and returns how much.
+    #[inline(always)]
+    pub(crate) fn take(&self, out: &mut [u64]) -> usize {
+        if let Some(cache) = self.caches.get(thread::seat())
+            && let Some(left) = cache.len.load(Relaxed).checked_sub(out.len())
+        {
+            // SAFETY: this thread's cache holds `out.len()` buffers from `left` on.
+            unsafe { ptr::copy_nonoverlapping(cache.at(left), out.as_mut_ptr(), out.len()) };
+            cache.len.store(left, Release);
+            return out.len();
+        }
+        self.take_through_depot(out)
+    }
+
+    #[cold]
+    fn take_through_depot(&self, out: &mut [u64]) -> usize {
+        let Some(cache) = self.caches.get(thread::claim_seat()) else {
+            return self.depot.take(&self.geometry, out);
+        };
+        let limit = self.cache_limit.load(Relaxed);
+        // SAFETY: this thread holds the cache's seat, and makes no other reference to it.
+        let cached = unsafe { &mut *cache.buffers.get() };
+        let mut len = cache.len.load(Relaxed);
+        let mut taken = 0;
+        while taken < out.len() {
+            if len == 0 {
+                let wanted = (out.len() - taken).next_multiple_of(MAGAZINE).min(limit);
+                len = self.depot.take(&self.geometry, &mut cached[..wanted]);
+            }
+            if len == 0 {
+                taken += self.depot.take(&self.geometry, &mut out[taken..]);
+                break;
+            }
+            let count = len.min(out.len() - taken);
+            len -= count;
+            out[taken..][..count].copy_from_slice(&cached[len..][..count]);
+            taken += count;
+        }
+        cache.len.store(len, Release);
+        taken
+    }
+
+    /// Lets `fill` write `count` buffers straight into this thread's cache, and keeps them if it
+    /// returns true. Returns whether they were kept.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Store::put`], if `fill` returns true. It does not use the pool.
+    #[inline(always)]
+    pub(crate) unsafe fn put_in_cache(
+        &self,
+        count: usize,
+        fill: impl FnOnce(&mut [u64]) -> bool,
+    ) -> bool {
+        let Some(cache) = self.caches.get(thread::seat()) else { return false };
+        let len = cache.len.load(Relaxed);
+        if len + count > self.cache_limit.load(Relaxed) {
+            return false;
+        }
+        // SAFETY: the range is inside the cache, whose seat this thread holds.
+        let kept = fill(unsafe { slice::from_raw_parts_mut(cache.at(len), count) });
+        if kept {
+            cache.len.store(len + count, Release);
+        }
+        kept
+    }
+
+    /// Takes buffers back. The store may be freed as soon as this has counted them.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns these buffers of this pool, by the addresses that `take` gave.
+    #[inline(always)]
+    pub(crate) unsafe fn put(&self, buffers: &[u64]) {
+        let copy = |cached: &mut [u64]| {
+            cached.copy_from_slice(buffers);
+            true
+        };
+        // SAFETY: the caller's promise.
+        if !unsafe { self.put_in_cache(buffers.len(), copy) } {
+            self.put_through_depot(buffers);
+        }
+    }
+
+    #[cold]
+    fn put_through_depot(&self, buffers: &[u64]) {
+        let limit = self.cache_limit.load(Relaxed);
+        let cache = self.caches.get(thread::claim_seat()).filter(|_| buffers.len() <= limit / 2);
+        let Some(cache) = cache else {
+            let retired = self.retired.load(Acquire);
+            self.depot.put(&self.geometry, buffers);
+            if retired {
+                registry::free_finished();
+            }
+            return;
+        };
+        let mut len = cache.len.load(Relaxed);
+        if len + buffers.len() > limit {
+            let surplus = (len - limit / 2).next_multiple_of(MAGAZINE).min(len);
+            len -= surplus;
+            self.spill(cache, len);
+        }
+        // SAFETY: this thread holds the cache's seat, and there is room now.
+        unsafe { ptr::copy_nonoverlapping(buffers.as_ptr(), cache.at(len), buffers.len()) };
+        cache.len.store(len + buffers.len(), Release);
+    }
+
+    /// Empties this thread's cache into the depot.
+    pub(super) fn flush_cache(&self) {
+        if let Some(cache) = self.caches.get(thread::seat()) {
+            self.spill(cache, 0);
+        }
+    }
+
+    /// Moves all but `keep` buffers of this thread's cache to the depot.
+    fn spill(&self, cache: &Cache, keep: usize) {
+        let len = cache.len.swap(keep, Release);
+        // SAFETY: the cache held `len` buffers, and this thread holds its seat.
+        let surplus = unsafe { slice::from_raw_parts(cache.at(keep), len - keep) };
+        self.depot.put(&self.geometry, surplus);
+    }
+}
