@@ -131,7 +131,10 @@ pub enum Fault {
         holders: Vec<Process>,
     },
     /// This process has the function open already.
-    #[error("{address}: already open in this process; name each function once")]
+    #[error(
+        "{address}: already open in this process; name each function once, and drop all that uses it before \
+         opening it again"
+    )]
     AlreadyOpen {
         /// The function.
         address: PciAddress,

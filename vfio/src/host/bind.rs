@@ -13,6 +13,7 @@ use crate::{Error, Fault, PciAddress, wait};
 
 /// Loading mlx5_core probes every free card, and firmware may take two minutes to start.
 const MODPROBE_LIMIT: Duration = Duration::from_secs(180);
+const IOMMU_MODULE: &str = "vfio_iommu_type1";
 /// What `driver_override` reads when it is not set.
 const NO_OVERRIDE: &str = "(null)";
 
@@ -95,6 +96,12 @@ impl Host {
                 mover.move_to(Some(VFIO_DRIVER), VFIO_DRIVER)?;
                 give_away()
             })?;
+        }
+        // Only a soft dependency of vfio-pci, which not every modprobe follows.
+        if self.check_container(address).is_err()
+            && let Err(cause) = kernel.load_module(IOMMU_MODULE)
+        {
+            tracing::warn!("cannot load {IOMMU_MODULE}: {cause}");
         }
         for fault in
             function.link_type_fault().into_iter().chain(self.shared_group_fault(&function))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::function::is_vfio_driver;
 use super::{Function, Host, attribute, entries, link_name};
+use crate::kernel::lacks_iommu_driver;
 use crate::{Error, Fault, GroupMember, PciAddress, Process};
 
 pub(crate) const CONTAINER_NODE: &str = "/dev/vfio/vfio";
@@ -43,8 +44,14 @@ impl Host {
         open(self.path(&group_node(group))).map_err(|cause| self.group_error(address, group, cause))
     }
 
-    pub(super) fn open_node(&self, address: PciAddress, node: &str) -> Result<File, Error> {
-        open(self.path(node)).map_err(|cause| Self::node_error(address, node, cause))
+    /// Checks that this user can make a container, and that it would have an IOMMU driver.
+    pub(super) fn check_container(&self, address: PciAddress) -> Result<(), Error> {
+        let container = open(self.path(CONTAINER_NODE))
+            .map_err(|cause| Self::node_error(address, CONTAINER_NODE, cause))?;
+        if lacks_iommu_driver(&container) {
+            return Err(Fault::NoDeviceNode { address, node: CONTAINER_NODE.into() }.into());
+        }
+        Ok(())
     }
 
     /// What it means that the group's node would not open.

@@ -48,7 +48,7 @@ impl Host {
         if function.is_bound_to_vfio()
             && let Some(group) = function.iommu_group()
         {
-            errors.extend(self.open_node(address, CONTAINER_NODE).err());
+            errors.extend(self.check_container(address).err());
             errors.extend(self.claim_group(address, group).err());
         }
         let memory_checks =

@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use cxpmd_mem::{Region, Window, barrier};
 use vfio_bindings::bindings::vfio::VFIO_REGION_INFO_FLAG_MMAP;
@@ -48,7 +48,7 @@ pub(super) struct Bar {
     file_offset: u64,
     len: usize,
     /// Each mapped part, after its offset in the BAR.
-    areas: Vec<(usize, Window)>,
+    areas: Vec<(usize, Arc<Region>)>,
 }
 
 impl Bar {
@@ -62,7 +62,7 @@ impl Bar {
         }
         let map = |area: &Area| {
             Region::map_file(&file, layout.file_offset + area.offset, area.size as usize)
-                .map(|region| (area.offset as usize, Window::from(region)))
+                .map(|region| (area.offset as usize, Arc::new(region)))
                 .map_err(io::Error::other)
         };
         let areas = layout.mappable_areas().iter().map(map).collect::<io::Result<Vec<_>>>()?;
@@ -77,6 +77,11 @@ impl Bar {
 
     pub(super) fn len(&self) -> usize {
         self.len
+    }
+
+    /// The mappings, which live as long as the BAR or any window on it.
+    pub(super) fn mappings(&self) -> Vec<Weak<Region>> {
+        self.areas.iter().map(|(_, area)| Arc::downgrade(area)).collect()
     }
 
     pub(super) fn read(&self, offset: usize) -> io::Result<u32> {
@@ -95,7 +100,9 @@ impl Bar {
         self.check_inside(offset, len)?;
         self.areas
             .iter()
-            .find_map(|(start, area)| area.slice(offset.checked_sub(*start)?, len))
+            .find_map(|(start, area)| {
+                Window::from(Arc::clone(area)).slice(offset.checked_sub(*start)?, len)
+            })
             .ok_or_else(|| io::Error::other("the kernel does not allow mmap of that part"))
     }
 

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::lock;
 use crate::wait;
 
 const DEVICE_ID: u64 = 0x02;
@@ -52,7 +53,7 @@ impl ConfigSpace {
     /// Also turns the memory space on. After turning mastering off, waits until no DMA is left.
     pub(super) fn set_bus_master(&self, enabled: bool) -> io::Result<()> {
         const MASK: u16 = COMMAND_MEMORY | COMMAND_MASTER;
-        let _guard = self.command_lock.lock().unwrap_or_else(PoisonError::into_inner);
+        let _guard = lock(&self.command_lock);
         let wanted = if enabled { MASK } else { COMMAND_MEMORY };
         let command = self.read(COMMAND)? & !MASK | wanted;
         self.file.write_all_at(&command.to_le_bytes(), self.offset + COMMAND)?;

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::mem::{self, ManuallyDrop};
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cxpmd_mem::{IovaSpace, Region};
 use vfio_ioctls::{VfioError, VfioOps};
 
+use super::lock;
 use crate::{Error, Host, PciAddress};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// An I/O address space, which the functions of one IOMMU group share.
 pub(super) struct Domain {

@@ -10,19 +10,24 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, Weak};
 
+use cxpmd_mem::Region;
 use vfio_ioctls::{VfioContainer, VfioError, VfioOps};
 
 use super::dma::Domain;
-use super::syscalls;
+use super::{lock, syscalls};
 use crate::host::CONTAINER_NODE;
 use crate::{Error, Fault, Function, Host, PciAddress};
 
 static OPEN_GROUPS: Mutex<BTreeMap<u32, OpenGroup>> = Mutex::new(BTreeMap::new());
 
-fn open_groups() -> MutexGuard<'static, BTreeMap<u32, OpenGroup>> {
-    OPEN_GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+/// The BAR mappings of each function's latest owner. While one lives, the kernel keeps the function
+/// open, and a store through it would ring the doorbells of the next owner.
+static BAR_MAPPINGS: Mutex<BTreeMap<PciAddress, Vec<Weak<Region>>>> = Mutex::new(BTreeMap::new());
+
+fn is_still_mapped(address: PciAddress) -> bool {
+    lock(&BAR_MAPPINGS).get(&address).into_iter().flatten().any(|area| area.strong_count() > 0)
 }
 
 struct OpenGroup {
@@ -48,7 +53,10 @@ impl Membership {
         let address = function.address();
         let group = function.iommu_group().ok_or(Fault::NoIommu { address })?;
         let explain = |error| explain(host, function, group, error);
-        let mut groups = open_groups();
+        let mut groups = lock(&OPEN_GROUPS);
+        if is_still_mapped(address) {
+            return Err(Fault::AlreadyOpen { address }.into());
+        }
         let container = match groups.get(&group) {
             Some(open) if open.functions.contains(&address) => {
                 return Err(Fault::AlreadyOpen { address }.into());
@@ -70,16 +78,21 @@ impl Membership {
         Ok((Self { address, group }, opened))
     }
 
+    /// Keeps the function from being opened again until these mappings of its BAR are gone.
+    pub(super) fn hold_while_mapped(&self, mappings: Vec<Weak<Region>>) {
+        lock(&BAR_MAPPINGS).insert(self.address, mappings);
+    }
+
     /// The group's I/O address space. Drop it before the membership.
     pub(super) fn domain(&self) -> Arc<Domain> {
-        Arc::clone(&open_groups()[&self.group].domain)
+        Arc::clone(&lock(&OPEN_GROUPS)[&self.group].domain)
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
         // The group closes under the lock, so that another thread never finds it half closed.
-        let mut groups = open_groups();
+        let mut groups = lock(&OPEN_GROUPS);
         if let Some(open) = groups.get_mut(&self.group) {
             open.functions.remove(&self.address);
             if open.functions.is_empty() {

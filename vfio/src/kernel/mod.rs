@@ -7,7 +7,7 @@ mod group;
 mod syscalls;
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io, process};
 
@@ -18,11 +18,17 @@ use self::bar::{Bar, BarLayout};
 use self::config::ConfigSpace;
 use self::dma::DmaMaps;
 use self::group::Membership;
+pub(crate) use self::syscalls::lacks_iommu_driver;
 pub use self::syscalls::user_id;
 use crate::{Device, DeviceInfo, Error, Host, PciAddress, wait};
 
 /// How long to try again while something else in the kernel has the function locked.
 const RESET_LOCK_LIMIT: Duration = Duration::from_secs(5);
+
+/// Nothing here is left half changed by a panic, and teardown must go on after one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// A ConnectX function opened through kernel VFIO.
 ///
@@ -62,6 +68,7 @@ impl VfioDevice {
             .map_err(|cause| Error::refused(address, "enable its memory space", cause))?;
         let bar = Bar::map(Arc::clone(&file), &bar_layout)
             .map_err(|cause| Error::refused(address, "map BAR 0", cause))?;
+        membership.hold_while_mapped(bar.mappings());
         let info = DeviceInfo {
             name: address.to_string(),
             device_id: function.device_id(),

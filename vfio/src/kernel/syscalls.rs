@@ -9,11 +9,12 @@ use std::{io, ptr};
 
 use vfio_bindings::bindings::vfio::{
     VFIO_BASE, VFIO_IOMMU_INFO_CAPS, VFIO_IOMMU_TYPE1_INFO_CAP_IOVA_RANGE, VFIO_TYPE,
-    vfio_info_cap_header as CapHeader, vfio_iommu_type1_info as IommuInfo,
+    VFIO_TYPE1v2_IOMMU, vfio_info_cap_header as CapHeader, vfio_iommu_type1_info as IommuInfo,
     vfio_iommu_type1_info_cap_iova_range as RangesCap, vfio_iova_range as IovaRange,
 };
 use vfio_ioctls::VfioContainer;
 
+const VFIO_CHECK_EXTENSION: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 1);
 const VFIO_DEVICE_RESET: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 11);
 const VFIO_IOMMU_GET_INFO: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 12);
 
@@ -25,6 +26,13 @@ const PASSWD_STRINGS_LEN: usize = 64 << 10;
 
 fn check(status: libc::c_int) -> io::Result<()> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Whether the kernel says that it has no type-1 IOMMU driver to put behind this container.
+pub(crate) fn lacks_iommu_driver(container: &File) -> bool {
+    let extension = libc::c_ulong::from(VFIO_TYPE1v2_IOMMU);
+    // SAFETY: the request takes a number, not a pointer.
+    unsafe { libc::ioctl(container.as_raw_fd(), VFIO_CHECK_EXTENSION, extension) == 0 }
 }
 
 pub(super) fn reset_device(device: &File) -> io::Result<()> {

@@ -121,6 +121,14 @@ fn a_free_card_is_taken_by_the_module_as_it_loads() {
 }
 
 #[test]
+fn the_iommu_driver_is_loaded_when_no_container_can_be_made() {
+    let kernel = FakeKernel::with_card("vfio-pci");
+    fs::remove_file(kernel.tree.root().join("dev/vfio/vfio")).unwrap();
+    kernel.bind(PLAIN).unwrap();
+    assert_eq!(kernel.requests.take(), ["modprobe vfio_iommu_type1"]);
+}
+
+#[test]
 fn an_interface_that_the_host_may_be_using_is_taken_only_by_force() {
     type Arrange = fn(&FakeTree);
     let cases: [(Arrange, &str); 4] = [
