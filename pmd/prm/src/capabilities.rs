@@ -237,6 +237,7 @@ layouts! {
         LOG_MAX_STRIDE_SZ_SQ: Bits(0x3b3, 5),
         LOG_MIN_STRIDE_SZ_SQ: Bits(0x3bb, 5),
         LOG_MAX_WQ_SZ: Bits(0x3db, 5),
+        NIC_VPORT_CHANGE_EVENT: Bits(0x3e0, 1),
         DISABLE_LOCAL_LB_UC: Bits(0x3e1, 1),
         DISABLE_LOCAL_LB_MC: Bits(0x3e2, 1),
         LOG_MIN_HAIRPIN_WQ_DATA_SZ: Bits(0x3e3, 5),

@@ -215,6 +215,22 @@ layouts! {
         IF_OUT_BROADCAST_PKTS_HIGH: Bits(0x300, 32),
         IF_OUT_BROADCAST_PKTS_LOW: Bits(0x320, 32),
     }
+
+    /// The port's counters of RFC 2819.
+    eth_2819_cntrs_grp_data_layout[0x7c0] {
+        ETHER_STATS_OCTETS_HIGH: Bits(0x40, 32),
+        ETHER_STATS_OCTETS_LOW: Bits(0x60, 32),
+        ETHER_STATS_PKTS_HIGH: Bits(0x80, 32),
+        ETHER_STATS_PKTS_LOW: Bits(0xa0, 32),
+        ETHER_STATS_BROADCAST_PKTS_HIGH: Bits(0xc0, 32),
+        ETHER_STATS_BROADCAST_PKTS_LOW: Bits(0xe0, 32),
+        ETHER_STATS_MULTICAST_PKTS_HIGH: Bits(0x100, 32),
+        ETHER_STATS_MULTICAST_PKTS_LOW: Bits(0x120, 32),
+        ETHER_STATS_CRC_ALIGN_ERRORS_HIGH: Bits(0x140, 32),
+        ETHER_STATS_CRC_ALIGN_ERRORS_LOW: Bits(0x160, 32),
+        ETHER_STATS_OVERSIZE_PKTS_HIGH: Bits(0x1c0, 32),
+        ETHER_STATS_OVERSIZE_PKTS_LOW: Bits(0x1e0, 32),
+    }
 }
 
 codes! {
@@ -226,5 +242,7 @@ codes! {
         RFC_3635_COUNTERS = 3,
         ETHERNET_EXTENDED_COUNTERS = 5,
         PER_PRIORITY_COUNTERS = 0x10,
+        PER_TRAFFIC_CLASS_COUNTERS = 0x11,
+        PHYSICAL_LAYER_COUNTERS = 0x12,
     }
 }

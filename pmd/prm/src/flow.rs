@@ -2,7 +2,7 @@
 
 layouts! {
     /// A flow table's context.
-    flow_table_context[0x180] {
+    flow_table_context[0x140] {
         REFORMAT_EN: Bits(0x0, 1),
         DECAP_EN: Bits(0x1, 1),
         SW_OWNER: Bits(0x2, 1),
@@ -14,13 +14,11 @@ layouts! {
         TABLE_MISS_ID: Bits(0x28, 24),
         LAG_MASTER_NEXT_TABLE_ID: Bits(0x48, 24),
         SW_OWNER_ICM_ROOT_1: Bits(0xc0, 64),
-        SW_OWNER_ICM_ROOT_0: Bits(0xc0, 64),
-        RTC_ID_0: Bits(0x100, 32),
-        RTC_ID_1: Bits(0x120, 32),
+        SW_OWNER_ICM_ROOT_0: Bits(0x100, 64),
     }
 
     /// The input of `CREATE_FLOW_TABLE`.
-    create_flow_table_in[0x240] {
+    create_flow_table_in[0x200] {
         OPCODE: Bits(0x0, 16),
         UID: Bits(0x10, 16),
         OP_MOD: Bits(0x30, 16),
@@ -41,7 +39,7 @@ layouts! {
     }
 
     /// The input of `MODIFY_FLOW_TABLE`.
-    modify_flow_table_in[0x240] {
+    modify_flow_table_in[0x200] {
         OPCODE: Bits(0x0, 16),
         OP_MOD: Bits(0x30, 16),
         OTHER_VPORT: Bits(0x40, 1),
@@ -113,7 +111,7 @@ layouts! {
     }
 
     /// The input of `SET_FTE`.
-    set_fte_in[0x1980] {
+    set_fte_in[0x1a00] {
         OPCODE: Bits(0x0, 16),
         OP_MOD: Bits(0x30, 16),
         OTHER_VPORT: Bits(0x40, 1),
@@ -138,7 +136,7 @@ layouts! {
     }
 
     /// What an entry matches and does.
-    flow_context[0x1780] {
+    flow_context[0x1800] {
         GROUP_ID: Bits(0x20, 32),
         FLOW_TAG: Bits(0x48, 24),
         ACTION: Bits(0x70, 16),
@@ -147,7 +145,7 @@ layouts! {
         DESTINATION_LIST_SIZE: Bits(0x88, 24),
         FLOW_COUNTER_LIST_SIZE: Bits(0xa8, 24),
         MATCH_VALUE: Nested(0x200, &fte_match_param::LAYOUT),
-        DESTINATION: Bytes(0x1780, OPEN),
+        DESTINATION: List(0x1800, &dest_format_struct::LAYOUT, OPEN),
     }
 
     /// One destination of an entry.

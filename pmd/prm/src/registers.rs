@@ -93,6 +93,24 @@ layouts! {
         TO_MULTIPLIER: Bits(0x0, 3),
         TO_VALUE: Bits(0xc, 20),
     }
+
+    /// Which optional port registers and features there are.
+    pcam_reg[0x280] {
+        FEATURE_GROUP: Bits(0x8, 8),
+        ACCESS_REG_GROUP: Bits(0x18, 8),
+        REGS_5000_TO_507F: Nested(0x40, &pcam_regs_5000_to_507f::LAYOUT),
+    }
+
+    /// A bit for each optional port register.
+    pcam_regs_5000_to_507f[0x80] {
+        PPCNT: Bits(0x77, 1),
+    }
+
+    /// Which optional management registers and features there are.
+    mcam_reg[0x240] {
+        FEATURE_GROUP: Bits(0x8, 8),
+        ACCESS_REG_GROUP: Bits(0x18, 8),
+    }
 }
 
 codes! {

@@ -189,6 +189,7 @@ layouts! {
         RQT_MAX_SIZE: Bits(0xb0, 16),
         RQ_VHCA_ID_FORMAT: Bits(0xc0, 1),
         RQT_ACTUAL_SIZE: Bits(0xd0, 16),
+        RQ_NUM: List(0x780, &rq_num::LAYOUT, OPEN),
     }
 
     /// One entry of a table of receive queues.
