@@ -1,6 +1,6 @@
 //! Packets and pools as a driver sees them: plain values that it moves in and out of rings.
 
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
@@ -62,16 +62,16 @@ impl Handle {
         Self { address: buffer, len, flags: 0, hash: 0 }
     }
 
+    /// The handle of a packet's first segment, which stands for the whole packet.
+    #[inline(always)]
+    pub fn of(packet: &Packet) -> Self {
+        packet.0
+    }
+
     /// The handle of each segment of `packet`.
     #[inline]
     pub fn of_segments(packet: &Packet) -> impl Iterator<Item = Self> {
         packet.links().map(|segment| segment.0)
-    }
-
-    /// Takes over a packet's buffers.
-    #[inline(always)]
-    pub fn disown(packet: Packet) -> Self {
-        ManuallyDrop::new(packet).0
     }
 
     /// The packet.

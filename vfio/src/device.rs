@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cxpmd_mem::{Region, Window};
 
-use crate::Error;
+use crate::{Error, products};
 
 /// What PCI says about a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,13 @@ pub struct DeviceInfo {
     pub numa_node: Option<u32>,
     /// The size of BAR 0 in bytes.
     pub bar_len: usize,
+}
+
+impl DeviceInfo {
+    /// Whether it is an SR-IOV virtual function.
+    pub fn is_virtual_function(&self) -> bool {
+        products::name(self.device_id).is_some_and(|name| name.ends_with("VF"))
+    }
 }
 
 /// One ConnectX PCI function, owned exclusively. Dropping it stops its DMA.

@@ -11,6 +11,7 @@ mod fault;
 mod host;
 #[allow(unsafe_code)]
 mod kernel;
+mod products;
 mod wait;
 
 pub use address::{ParseAddressError, PciAddress};

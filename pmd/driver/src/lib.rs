@@ -1,1 +1,22 @@
-//! The ConnectX (mlx5) poll-mode driver behind cxpmd.
+//! The ConnectX (mlx5) poll-mode driver behind cxpmd. Applications use it through the `cxpmd`
+//! crate, which adds device strings and the model.
+
+mod control;
+mod counters;
+mod dma;
+mod error;
+mod eth;
+mod firmware;
+mod nic;
+mod resources;
+#[allow(unsafe_code)]
+mod rings;
+mod worker;
+
+pub use control::Event;
+pub use counters::{PortStats, RxStats, TxStats};
+pub use error::{CommandError, Error, QueueError, Result};
+pub use eth::{Ethernet, Link, MacAddress, ParseMacError, Port, PortConfig, Rss, RxQueue, TxQueue};
+pub use firmware::{Failure, FirmwareVersion, HealthReport, Limits};
+pub use nic::{Nic, NicOptions};
+pub use worker::{Stop, Worker};

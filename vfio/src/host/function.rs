@@ -4,37 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Host, VFIO_DRIVER, attribute, entries, hex_attribute, link_name};
-use crate::{Error, Fault, PciAddress};
+use crate::{Error, Fault, PciAddress, products};
 
 const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 const MELLANOX: u16 = 0x15b3;
-
-/// The device ids that Linux's mlx5_core takes, less Connect-IB, which has no Ethernet.
-const MODELS: [(u16, &str); 23] = [
-    (0x1013, "ConnectX-4"),
-    (0x1014, "ConnectX-4 VF"),
-    (0x1015, "ConnectX-4 Lx"),
-    (0x1016, "ConnectX-4 Lx VF"),
-    (0x1017, "ConnectX-5"),
-    (0x1018, "ConnectX-5 VF"),
-    (0x1019, "ConnectX-5 Ex"),
-    (0x101a, "ConnectX-5 Ex VF"),
-    (0x101b, "ConnectX-6"),
-    (0x101c, "ConnectX-6 VF"),
-    (0x101d, "ConnectX-6 Dx"),
-    (0x101e, "ConnectX VF"),
-    (0x101f, "ConnectX-6 Lx"),
-    (0x1021, "ConnectX-7"),
-    (0x1023, "ConnectX-8"),
-    (0x1025, "ConnectX-9"),
-    (0x1027, "ConnectX-10"),
-    (0x2101, "ConnectX-10 C2C"),
-    (0xa2d2, "BlueField"),
-    (0xa2d3, "BlueField VF"),
-    (0xa2d6, "BlueField-2"),
-    (0xa2dc, "BlueField-3"),
-    (0xa2df, "BlueField-4"),
-];
 
 /// A ConnectX function, as it was when the [`Host`] looked.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -131,9 +104,8 @@ impl Host {
             )
         };
         let (vendor_id, device_id) = (id("vendor")?, id("device")?);
-        let &(_, model) = MODELS
-            .iter()
-            .find(|&&(id, _)| (vendor_id, device_id) == (MELLANOX, id))
+        let model = products::name(device_id)
+            .filter(|_| vendor_id == MELLANOX)
             .ok_or(Fault::NotConnectX { address, vendor_id, device_id })?;
         Ok(Function {
             address,

@@ -1,0 +1,142 @@
+//! The control thread, which owns the command queue and the event queue, and the handle by
+//! which other threads reach it.
+
+mod event;
+mod object;
+mod thread;
+
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::JoinHandle;
+
+use cxpmd_prm::{RegisterAccess, RegisterId};
+use cxpmd_vfio::Device;
+
+pub use self::event::Event;
+pub(crate) use self::object::{Object, Recipe};
+use crate::dma::{DmaHeap, lock};
+use crate::firmware::{Command, Held, Started, register_data};
+use crate::{Error, Failure, NicOptions, Result};
+
+const THREAD_NAME: &str = "cx-control";
+/// How many events a subscriber may leave unread before it misses some.
+const EVENT_BACKLOG: usize = 1024;
+
+/// Something that the control thread reads from the firmware every second, for as long as it lives.
+pub(crate) trait Sampled: Send + Sync {
+    fn query(&self) -> Command;
+    fn record(&self, reply: &[u8]);
+}
+
+enum Request {
+    Execute(Command, SyncSender<Result<Vec<u8>>>),
+    Sample(Weak<dyn Sampled>),
+    /// The firmware may still have an object that uses this memory.
+    Orphan(Vec<Held>, Option<Error>),
+    Stop,
+}
+
+/// What the control thread publishes.
+#[derive(Default)]
+struct Board {
+    failure: Mutex<Option<Failure>>,
+    subscribers: Mutex<Vec<SyncSender<Event>>>,
+}
+
+/// A handle to the control thread. Dropping the last one stops the function.
+#[derive(Clone)]
+pub(crate) struct Control(Arc<Line>);
+
+struct Line {
+    requests: Sender<Request>,
+    board: Arc<Board>,
+    thread: Option<JoinHandle<Result<()>>>,
+}
+
+impl Control {
+    /// Starts the thread, which starts the function.
+    pub fn start(
+        device: Arc<dyn Device>,
+        heap: Arc<DmaHeap>,
+        options: NicOptions,
+    ) -> Result<(Self, Started)> {
+        let (requests, inbox) = mpsc::channel();
+        let (report, started) = mpsc::sync_channel(1);
+        let board = Arc::new(Board::default());
+        let published = Arc::clone(&board);
+        let thread = std::thread::Builder::new()
+            .name(THREAD_NAME.into())
+            .spawn(move || thread::run(device, heap, &options, &report, inbox, published))
+            .map_err(Error::Spawn)?;
+        let mut line = Line { requests, board, thread: Some(thread) };
+        match started.recv() {
+            Ok(started) => Ok((Self(Arc::new(line)), started)),
+            Err(_) => Err(line.stop().err().unwrap_or_else(thread_gone)),
+        }
+    }
+
+    /// Runs a command and waits for its reply. Commands of other threads run beside it.
+    pub fn execute(&self, command: Command) -> Result<Vec<u8>> {
+        let (answer, reply) = mpsc::sync_channel(1);
+        self.send(Request::Execute(command, answer));
+        reply.recv().unwrap_or_else(|_| Err(thread_gone()))
+    }
+
+    /// Reads or writes a register, and returns its contents.
+    pub fn register(&self, access: RegisterAccess, id: RegisterId, data: &[u8]) -> Result<Vec<u8>> {
+        Ok(register_data(&self.execute(Command::register(access, id, data))?).to_vec())
+    }
+
+    pub fn sample(&self, sampled: Weak<dyn Sampled>) {
+        self.send(Request::Sample(sampled));
+    }
+
+    /// Keeps `memory` until the function has stopped, since the card may still be using it. The
+    /// `cause`, if nobody else is told of it, is reported when the device closes.
+    pub fn orphan(&self, memory: Vec<Held>, cause: Option<Error>) {
+        self.send(Request::Orphan(memory, cause));
+    }
+
+    pub fn failure(&self) -> Option<Failure> {
+        lock(&self.0.board.failure).clone()
+    }
+
+    pub fn subscribe(&self) -> Receiver<Event> {
+        let (subscriber, events) = mpsc::sync_channel(EVENT_BACKLOG);
+        lock(&self.0.board.subscribers).push(subscriber);
+        events
+    }
+
+    /// Stops the function now, if this is the last handle.
+    pub fn close(self) -> Result<()> {
+        Arc::into_inner(self.0).ok_or(Error::InUse)?.stop()
+    }
+
+    fn send(&self, request: Request) {
+        // With the thread gone, nothing says that the card has let go of an orphan's memory.
+        if let Err(mpsc::SendError(Request::Orphan(memory, _))) = self.0.requests.send(request) {
+            std::mem::forget(memory);
+        }
+    }
+}
+
+impl Line {
+    fn stop(&mut self) -> Result<()> {
+        let Some(thread) = self.thread.take() else { return Ok(()) };
+        // If the thread has ended already, joining it says why.
+        let _ = self.requests.send(Request::Stop);
+        thread.join().unwrap_or_else(|panic| Err(Error::panicked(THREAD_NAME, &*panic)))
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        if let Err(error) = self.stop() {
+            tracing::warn!("the device did not close cleanly: {error}");
+        }
+    }
+}
+
+fn thread_gone() -> Error {
+    Error::Panicked { thread: THREAD_NAME.into(), message: "it no longer answers".into() }
+}

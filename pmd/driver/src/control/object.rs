@@ -1,0 +1,97 @@
+//! Firmware objects that destroy themselves, children before parents.
+
+use std::mem;
+use std::sync::{Arc, Mutex};
+
+use cxpmd_prm::Bits;
+
+use super::Control;
+use crate::Result;
+use crate::dma::lock;
+use crate::firmware::{Command, Held};
+
+/// How to make a firmware object and how to destroy it.
+pub(crate) struct Recipe {
+    create: Command,
+    destroy: Command,
+    /// Where its number is in the reply to `create`, and where it goes in `destroy`.
+    number: Option<(Bits, Bits)>,
+    parents: Vec<Arc<Object>>,
+    memory: Vec<Held>,
+}
+
+impl Recipe {
+    pub fn new(create: Command, destroy: Command) -> Self {
+        Self { create, destroy, number: None, parents: Vec::new(), memory: Vec::new() }
+    }
+
+    pub fn numbered(mut self, in_reply: Bits, in_destroy: Bits) -> Self {
+        self.number = Some((in_reply, in_destroy));
+        self
+    }
+
+    /// Names an object that must outlive it.
+    pub fn needs(mut self, parent: &Arc<Object>) -> Self {
+        self.parents.push(Arc::clone(parent));
+        self
+    }
+
+    /// Gives it memory that the card uses for as long as the object exists.
+    pub fn owns(mut self, memory: impl Send + Sync + 'static) -> Self {
+        self.memory.push(Box::new(memory));
+        self
+    }
+
+    pub fn create(self, control: &Control) -> Result<Arc<Object>> {
+        let Self { create, mut destroy, number, parents, memory } = self;
+        let reply = match control.execute(create) {
+            Ok(reply) => reply,
+            Err(error) => {
+                if !error.is_refusal() {
+                    control.orphan(memory, None);
+                }
+                return Err(error);
+            }
+        };
+        let number = number.map_or(0, |(in_reply, in_destroy)| {
+            let number = in_reply.get32(&reply);
+            in_destroy.set(&mut destroy.input, number);
+            number
+        });
+        let control = control.clone();
+        Ok(Arc::new(Object { number, destroy, memory: memory.into(), _parents: parents, control }))
+    }
+}
+
+/// An object in the firmware, destroyed when this is dropped.
+pub(crate) struct Object {
+    number: u32,
+    destroy: Command,
+    memory: Mutex<Vec<Held>>,
+    _parents: Vec<Arc<Object>>,
+    control: Control,
+}
+
+impl Object {
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    /// Gives it more memory to keep until it is destroyed, or if that fails until the function
+    /// has stopped.
+    pub fn keep(&self, memory: impl Send + Sync + 'static) {
+        lock(&self.memory).push(Box::new(memory));
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        if let Err(error) = self.control.execute(self.destroy.clone()) {
+            self.control.orphan(mem::take(&mut lock(&self.memory)), Some(error));
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The control thread's loop. Nothing in it waits for the firmware, so a slow command holds up
+//! neither page requests nor other commands.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use cxpmd_vfio::Device;
+
+use super::event::{self, Decoded};
+use super::{Board, Event, Request, Sampled};
+use crate::dma::{DmaHeap, lock};
+use crate::error::Cause;
+use crate::firmware::health::{self, Heartbeat};
+use crate::firmware::{Command, Firmware, Lane, PageRequest, Started, Ticket, Transfer, backoff};
+use crate::{Error, NicOptions, Result};
+
+/// How long an event waits to be seen when nothing else goes on.
+const IDLE_POLL: Duration = Duration::from_millis(5);
+/// At 200 million frames a second, a 32-bit counter wraps in 21 seconds.
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+/// So that a flood of events cannot starve commands.
+const EVENTS_PER_TURN: usize = 256;
+
+/// Starts the function, serves it until told to stop, and stops it. A failed start is returned
+/// without a word on `report`.
+pub(super) fn run(
+    device: Arc<dyn Device>,
+    heap: Arc<DmaHeap>,
+    options: &NicOptions,
+    report: &SyncSender<Started>,
+    inbox: Receiver<Request>,
+    board: Arc<Board>,
+) -> Result<()> {
+    let mut firmware = Firmware::new(device, heap);
+    match firmware.start(options) {
+        Ok(started) => drop(report.send(started)),
+        Err(error) => {
+            if let Err(later) = firmware.shut_down() {
+                tracing::debug!("after a failed start: {later}");
+            }
+            return Err(error);
+        }
+    }
+    let mut server = Server {
+        firmware,
+        board,
+        waiting: VecDeque::new(),
+        posted: Vec::new(),
+        page_requests: VecDeque::new(),
+        sampled: Vec::new(),
+        heartbeat: Heartbeat::new(options.health_timeout),
+        health_checked: Instant::now(),
+        last_sample: Instant::now(),
+        unreported: None,
+    };
+    server.serve(&inbox);
+    let stopped = server.firmware.shut_down();
+    server.unreported.map_or(stopped, Err)
+}
+
+/// Who wants a command's outcome.
+enum Client {
+    Caller(SyncSender<Result<Vec<u8>>>),
+    Sampler(Weak<dyn Sampled>),
+    Pages(PageRequest, Transfer),
+}
+
+struct Server {
+    firmware: Firmware,
+    board: Arc<Board>,
+    waiting: VecDeque<(Instant, Command, Client)>,
+    posted: Vec<(Ticket, Client)>,
+    page_requests: VecDeque<PageRequest>,
+    sampled: Vec<Weak<dyn Sampled>>,
+    heartbeat: Heartbeat,
+    health_checked: Instant,
+    last_sample: Instant,
+    /// The first failure to destroy an object, which had no caller to go to.
+    unreported: Option<Error>,
+}
+
+impl Server {
+    fn serve(&mut self, inbox: &Receiver<Request>) {
+        let mut stopping = false;
+        while !stopping || !self.posted.is_empty() {
+            match self.next_request(inbox) {
+                Ok(Request::Execute(command, caller)) => {
+                    self.enqueue(command, Client::Caller(caller))
+                }
+                Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
+                Ok(Request::Orphan(memory, cause)) => {
+                    self.firmware.adopt_orphan(memory);
+                    self.unreported = self.unreported.take().or(cause);
+                }
+                Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => stopping = true,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            self.collect_replies();
+            self.read_events();
+            if !stopping || !self.posted.is_empty() {
+                self.post_page_command();
+            }
+            self.check_health();
+            if !stopping {
+                self.sample();
+                self.post_waiting();
+            }
+        }
+    }
+
+    fn next_request(&self, inbox: &Receiver<Request>) -> Result<Request, RecvTimeoutError> {
+        let youngest = self.posted.iter().map(|(ticket, _)| ticket.age()).min();
+        let wait = youngest.map_or(IDLE_POLL, backoff);
+        if wait.is_zero() {
+            std::thread::yield_now();
+        }
+        inbox.recv_timeout(wait)
+    }
+
+    fn enqueue(&mut self, command: Command, client: Client) {
+        self.waiting.push_back((Instant::now(), command, client));
+    }
+
+    fn post_waiting(&mut self) {
+        while let Some((since, command, client)) = self.waiting.pop_front() {
+            let dead = self.firmware.dead.clone();
+            let queue = self.firmware.queue();
+            let cause = match (dead, queue.free_slot(Lane::General)) {
+                (Some(failure), _) => Cause::Abandoned(failure),
+                (None, Some(slot)) => {
+                    self.post(slot, command, client);
+                    continue;
+                }
+                (None, None) if since.elapsed() > queue.timeout => Cause::Unanswered(queue.timeout),
+                (None, None) => return self.waiting.push_front((since, command, client)),
+            };
+            self.deliver(client, Err(command.failed(cause)));
+        }
+    }
+
+    fn post_page_command(&mut self) {
+        if self.firmware.dead.is_none()
+            && let Some(slot) = self.firmware.queue().free_slot(Lane::Pages)
+            && let Some(request) = self.page_requests.pop_front()
+        {
+            let (command, transfer) = self.firmware.pages.answer(request);
+            self.post(slot, command, Client::Pages(request, transfer));
+        }
+    }
+
+    fn post(&mut self, slot: usize, command: Command, client: Client) {
+        match self.firmware.queue().post(slot, command) {
+            Ok(ticket) => self.posted.push((ticket, client)),
+            Err(error) => self.deliver(client, Err(error)),
+        }
+    }
+
+    fn collect_replies(&mut self) {
+        for index in (0..self.posted.len()).rev() {
+            if let Some(outcome) = self.firmware.poll(&self.posted[index].0) {
+                let (_, client) = self.posted.swap_remove(index);
+                self.deliver(client, outcome);
+            }
+        }
+    }
+
+    fn deliver(&mut self, client: Client, outcome: Result<Vec<u8>>) {
+        match client {
+            Client::Caller(caller) => drop(caller.send(outcome)),
+            Client::Sampler(sampled) => {
+                if let (Some(sampled), Ok(reply)) = (sampled.upgrade(), outcome) {
+                    sampled.record(&reply);
+                }
+            }
+            Client::Pages(request, transfer) => match self.firmware.pages.finish(transfer, outcome)
+            {
+                // A large offer is taken back in several commands.
+                Ok(moved) if moved > 0 && request.count < -(moved as i32) => {
+                    let count = request.count + moved as i32;
+                    self.page_requests.push_front(PageRequest { count, ..request });
+                }
+                Ok(_) => {}
+                Err(error) => tracing::warn!("cannot serve the firmware's page request: {error}"),
+            },
+        }
+    }
+
+    fn read_events(&mut self) {
+        for _ in 0..EVENTS_PER_TURN {
+            let Some(entry) = self.firmware.next_event() else { return };
+            match event::decode(&entry) {
+                Some(Decoded::Pages(request)) if request.count != 0 => {
+                    self.page_requests.push_back(request);
+                }
+                Some(Decoded::Public(event)) => self.publish(&event),
+                _ => {}
+            }
+        }
+    }
+
+    fn check_health(&mut self) {
+        if self.health_checked.elapsed() < health::POLL_INTERVAL {
+            return;
+        }
+        self.health_checked = Instant::now();
+        let known = self.firmware.dead.clone();
+        let Some(failure) = known.or_else(|| self.heartbeat.check(&*self.firmware.device)) else {
+            return;
+        };
+        if failure.is_fatal() {
+            self.firmware.dead = Some(failure.clone());
+        }
+        if lock(&self.board.failure).replace(failure.clone()).as_ref() != Some(&failure) {
+            self.publish(&Event::Failed(failure));
+        }
+    }
+
+    fn sample(&mut self) {
+        if self.last_sample.elapsed() < SAMPLE_INTERVAL {
+            return;
+        }
+        self.last_sample = Instant::now();
+        self.sampled.retain(|sampled| sampled.strong_count() > 0);
+        for sampled in self.sampled.iter().filter_map(Weak::upgrade).collect::<Vec<_>>() {
+            self.enqueue(sampled.query(), Client::Sampler(Arc::downgrade(&sampled)));
+        }
+    }
+
+    fn publish(&self, event: &Event) {
+        lock(&self.board.subscribers).retain(|subscriber| {
+            !matches!(subscriber.try_send(event.clone()), Err(TrySendError::Disconnected(_)))
+        });
+    }
+}

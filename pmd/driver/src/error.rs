@@ -1,0 +1,214 @@
+//! What can go wrong, in words that say what to do.
+
+use std::time::Duration;
+use std::{fmt, io};
+
+use cxpmd_prm::{CqeOpcode, CqeSyndrome, Delivery, Opcode, Status, cqe64, err_cqe};
+
+use crate::Failure;
+
+/// A result whose error is the driver's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why the driver could not do something.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A setting cannot work, on any card or on this one.
+    #[error("{0}")]
+    Config(String),
+    /// The function lacks something that is needed.
+    #[error("{0}")]
+    Unsupported(String),
+    /// A firmware command failed.
+    #[error(transparent)]
+    Command(#[from] CommandError),
+    /// The firmware did not start, or gave an answer that makes no sense.
+    #[error("{0}; reset the card or power-cycle the host, and report it if it happens again")]
+    Firmware(String),
+    /// The card has stopped working.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    /// A queue has stopped.
+    #[error(transparent)]
+    Queue(#[from] QueueError),
+    /// A wait ran out.
+    #[error("{what} took more than {limit:?}")]
+    TimedOut {
+        /// What was waited for.
+        what: &'static str,
+        /// How long.
+        limit: Duration,
+    },
+    /// The PCI function could not be opened or used.
+    #[error(transparent)]
+    Device(#[from] cxpmd_vfio::Error),
+    /// Memory could not be had.
+    #[error(transparent)]
+    Memory(#[from] cxpmd_mem::Error),
+    /// A thread could not be started.
+    #[error("cannot start a thread: {0}")]
+    Spawn(io::Error),
+    /// A thread ended in a panic.
+    #[error("thread {thread} panicked: {message}")]
+    Panicked {
+        /// The thread's name.
+        thread: String,
+        /// The panic's message.
+        message: String,
+    },
+    /// The device cannot be closed yet.
+    #[error("ports, queues or other handles of the device are alive; it closes with the last")]
+    InUse,
+}
+
+impl Error {
+    /// Whether the firmware read a command and said no, so that it took no effect.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Command(CommandError { cause: Cause::Refused { .. }, .. }))
+    }
+
+    pub(crate) fn panicked(thread: &str, panic: &(dyn std::any::Any + Send)) -> Self {
+        let text = panic.downcast_ref::<&str>().copied();
+        let message = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        Self::Panicked { thread: thread.into(), message: message.unwrap_or("no message").into() }
+    }
+}
+
+/// A firmware command that failed. It prints as Linux logs one, with advice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CommandError {
+    pub(crate) opcode: Opcode,
+    pub(crate) op_mod: u16,
+    pub(crate) cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Refused { status: Status, syndrome: u32 },
+    Undelivered(Delivery),
+    Unanswered(Duration),
+    Abandoned(Failure),
+}
+
+impl CommandError {
+    /// The command's opcode.
+    pub fn opcode(&self) -> u16 {
+        self.opcode.0
+    }
+
+    /// The firmware's status, if it answered.
+    pub fn status(&self) -> Option<u8> {
+        self.refusal().map(|(status, _)| status.0)
+    }
+
+    /// The firmware's syndrome, if it answered. Only NVIDIA can look one up.
+    pub fn syndrome(&self) -> Option<u32> {
+        self.refusal().map(|(_, syndrome)| syndrome)
+    }
+
+    fn refusal(&self) -> Option<(Status, u32)> {
+        match self.cause {
+            Cause::Refused { status, syndrome } => Some((status, syndrome)),
+            _ => None,
+        }
+    }
+}
+
+impl std::error::Error for CommandError {}
+
+impl fmt::Display for CommandError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} op_mod({:#x}) failed, ", self.opcode, self.op_mod)?;
+        match &self.cause {
+            Cause::Refused { status, syndrome } => {
+                let (name, advice) = explain(*status);
+                write!(f, "status {name}({:#x}), syndrome ({syndrome:#x}): {advice}", status.0)
+            }
+            Cause::Undelivered(delivery) => {
+                write!(f, "delivery status {delivery}: the card could not read it; {REPORT}")
+            }
+            Cause::Unanswered(limit) => {
+                write!(f, "no answer in {limit:?}: the firmware may be stuck; {REOPEN}")
+            }
+            Cause::Abandoned(failure) => failure.fmt(f),
+        }
+    }
+}
+
+const REPORT: &str = "please report this with the card's model and firmware version";
+pub(crate) const REOPEN: &str = "close the device and open it again, which resets it";
+
+/// Linux's words for a status, and what to do about it.
+fn explain(status: Status) -> (&'static str, &'static str) {
+    const FEWER: &str = "the function has no more of these; use fewer, or free some";
+    const LACKING: &str = "this firmware or function may lack the feature; try newer firmware";
+    match status {
+        Status::INT_ERR => ("internal error", REOPEN),
+        Status::BAD_OP_ERR => ("bad operation", LACKING),
+        Status::BAD_PARAM_ERR => ("bad parameter", LACKING),
+        Status::BAD_SYS_STATE_ERR => ("bad system state", REOPEN),
+        Status::BAD_RES_ERR => ("bad resource", "the object does not exist, or none is left"),
+        Status::RES_BUSY => ("resource busy", "try again"),
+        Status::NOT_READY => ("FW not ready", "try again"),
+        Status::LIM_ERR => ("limits exceeded", FEWER),
+        Status::BAD_RES_STATE_ERR => ("bad resource state", "the object is in use, or has failed"),
+        Status::IX_ERR => ("bad index", REPORT),
+        Status::NO_RES_ERR => ("no resources", FEWER),
+        Status::BAD_QP_STATE_ERR => ("bad QP state", "the queue pair is in another state"),
+        Status::BAD_INP_LEN_ERR => ("bad input length", REPORT),
+        Status::BAD_OUTP_LEN_ERR => ("bad output length", REPORT),
+        _ => ("unknown status", REPORT),
+    }
+}
+
+/// The completion that stopped a queue. Every later call on that queue gives the same one, so the
+/// flushes that follow it never hide it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueError {
+    opcode: CqeOpcode,
+    syndrome: CqeSyndrome,
+    vendor_syndrome: u8,
+    wqe_counter: u16,
+}
+
+impl QueueError {
+    #[cold]
+    pub(crate) fn from_cqe(cqe: &[u8]) -> Self {
+        Self {
+            opcode: CqeOpcode::read(cqe64::OPCODE, cqe),
+            syndrome: CqeSyndrome::read(err_cqe::SYNDROME, cqe),
+            vendor_syndrome: err_cqe::VENDOR_ERR_SYND.get(cqe) as u8,
+            wqe_counter: cqe64::WQE_COUNTER.get(cqe) as u16,
+        }
+    }
+
+    /// The syndrome, or `None` if the completion was no error but made no sense where it came.
+    pub fn syndrome(&self) -> Option<u8> {
+        matches!(self.opcode, CqeOpcode::REQ_ERR | CqeOpcode::RESP_ERR).then_some(self.syndrome.0)
+    }
+
+    /// The vendor's finer syndrome.
+    pub fn vendor_syndrome(&self) -> Option<u8> {
+        self.syndrome().map(|_| self.vendor_syndrome)
+    }
+}
+
+impl std::error::Error for QueueError {}
+
+impl fmt::Display for QueueError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a queue stopped at WQE {}: ", self.wqe_counter)?;
+        if self.syndrome().is_none() {
+            return write!(f, "the card wrote an unexpected completion, {}; {REOPEN}", self.opcode);
+        }
+        let advice = match self.syndrome {
+            CqeSyndrome::LOCAL_PROT_ERR => {
+                "the card could not reach a buffer; look for IOMMU faults"
+            }
+            CqeSyndrome::WR_FLUSH_ERR => "the firmware has put the queue in its error state",
+            _ => REPORT,
+        };
+        write!(f, "{}, vendor syndrome {:#x}: {advice}", self.syndrome, self.vendor_syndrome)
+    }
+}

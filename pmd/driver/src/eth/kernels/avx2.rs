@@ -1,0 +1,240 @@
+//! The inner loops in AVX2, four packets a turn.
+
+use std::arch::x86_64::*;
+use std::mem::{MaybeUninit, offset_of};
+
+use cxpmd_mem::barrier;
+use cxpmd_mem::raw::{ADDRESS_BITS, Handle, flag};
+use cxpmd_prm::cqe64;
+
+use super::portable::FLAGS_OFFSET;
+use super::{Done, Kernels, Portable, SESSION_FLAGS, Session};
+use crate::rings::{Cqe, Segment};
+
+const GROUP: usize = 4;
+/// A shuffle index that gives a zero byte.
+const Z: i8 = -1;
+/// Orders four words as 0, 2, 1, 3, so that unpacking within lanes leaves them in order.
+const INTERLEAVE: i32 = 0b11_01_10_00;
+
+// The shuffles below rely on these places. All that a handle needs from a CQE is in the last
+// word of each quarter.
+const _: () = {
+    assert!(cqe64::RSS_HASH_RESULT.byte() == 12 && FLAGS_OFFSET == 28);
+    assert!(cqe64::BYTE_CNT.byte() == 44 && cqe64::OWNER.byte() == 63);
+    assert!(offset_of!(Handle, len) == 8 && offset_of!(Handle, flags) == 10);
+    assert!(offset_of!(Handle, hash) == 12 && ADDRESS_BITS == 48);
+};
+
+pub(in crate::eth) struct Avx2;
+
+impl Kernels for Avx2 {
+    #[inline(always)]
+    unsafe fn receive(
+        first: Cqe,
+        kind: u8,
+        buffers: &[u64],
+        max_len: u16,
+        out: &mut [MaybeUninit<Handle>],
+    ) -> Done {
+        // SAFETY: the caller's promises, for the groups and then for what follows them.
+        unsafe {
+            let groups = receive_groups(first, kind, buffers, max_len, out.as_mut_ptr().cast());
+            let next = groups.packets;
+            let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
+            sum(groups, Portable::receive(first.add(next), kind, buffers, max_len, out))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn post(buffers: &[u64], len: u16, key: u32, out: *mut Segment) {
+        let (groups, rest) = buffers.as_chunks();
+        // SAFETY: the caller's promises, for the groups and then for what follows them.
+        unsafe {
+            post_groups(groups, len, key, out.cast());
+            Portable::post(rest, len, key, out.add(groups.len() * GROUP));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn point_to(
+        packets: &[Handle],
+        session: &Session,
+        checksums: u16,
+        out: *mut Segment,
+        keep: &mut [Handle],
+    ) -> Done {
+        // SAFETY: the caller's promises, for the groups and then for what follows them.
+        unsafe {
+            let kept = keep.as_mut_ptr().cast();
+            let groups =
+                point_to_groups(packets.as_chunks().0, session, checksums, out.cast(), kept);
+            let next = groups.packets;
+            let (packets, keep) = (packets.get_unchecked(next..), keep.get_unchecked_mut(next..));
+            sum(groups, Portable::point_to(packets, session, checksums, out.add(next), keep))
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`Kernels::receive`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn receive_groups(
+    first: Cqe,
+    kind: u8,
+    buffers: &[u64],
+    max_len: u16,
+    out: *mut __m256i,
+) -> Done {
+    let mut done = Done::default();
+    let groups = buffers.as_chunks::<GROUP>().0;
+    if groups.is_empty() {
+        return done;
+    }
+    let last_byte = |byte: u8| _mm_set_epi64x(i64::from(byte) << 56, 0);
+    let (expected, kind_bits) = (last_byte(kind), last_byte(Cqe::KIND));
+    // From a big-endian hash and byte count to a handle's length, no flags, and hash.
+    let swap = both_lanes(_mm_setr_epi8(7, 6, Z, Z, 3, 2, 1, 0, 15, 14, Z, Z, 11, 10, 9, 8));
+    let card_flags = _mm256_set1_epi64x(i64::from(flag::FROM_CARD) << 16);
+    let len_limit = _mm256_set1_epi64x(!0xffff | i64::from(max_len));
+    let mut bytes = _mm256_setzero_si256();
+
+    for group in groups {
+        // SAFETY: the ring has an entry for each buffer.
+        let cqes = unsafe { first.add(done.packets) }.as_ptr();
+        // SAFETY: `cqe` is below four, and entries are aligned.
+        let tail = |cqe: usize| unsafe { cqes.cast::<__m128i>().add(4 * cqe + 3).read_volatile() };
+        let differs = |cqe| _mm_xor_si128(tail(cqe), expected);
+        let any = _mm_or_si128(
+            _mm_or_si128(differs(0), differs(1)),
+            _mm_or_si128(differs(2), differs(3)),
+        );
+        if _mm_testz_si128(any, kind_bits) == 0 {
+            break;
+        }
+        // Only now is the rest of each entry known to be whole.
+        barrier::from_device();
+        // SAFETY: `index` is below eight, and entries are aligned.
+        let half = |index: usize| unsafe { cqes.cast::<__m256i>().add(index).read_volatile() };
+        // The high words are the hash and count in the low lane, and the flags in the high one.
+        let gather = |cqe: usize| _mm256_unpackhi_epi32(half(2 * cqe), half(2 * cqe + 1));
+        let even = _mm256_unpackhi_epi64(gather(0), gather(2));
+        let odd = _mm256_unpackhi_epi64(gather(1), gather(3));
+        let counts = _mm256_shuffle_epi8(_mm256_permute2x128_si256::<0x20>(even, odd), swap);
+        let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(even, odd));
+        let fields = _mm256_or_si256(
+            _mm256_min_epu16(counts, len_limit),
+            _mm256_and_si256(flags, card_flags),
+        );
+        bytes = _mm256_add_epi64(bytes, _mm256_and_si256(fields, _mm256_set1_epi64x(0xffff)));
+
+        // SAFETY: a group is 32 bytes, and `out` has room for its four handles.
+        unsafe {
+            let addresses =
+                _mm256_permute4x64_epi64::<INTERLEAVE>(_mm256_loadu_si256(group.as_ptr().cast()));
+            let out = out.byte_add(done.packets * size_of::<Handle>());
+            _mm256_storeu_si256(out, _mm256_unpacklo_epi64(addresses, fields));
+            _mm256_storeu_si256(out.add(1), _mm256_unpackhi_epi64(addresses, fields));
+        }
+        done.packets += GROUP;
+    }
+    done.bytes = add_words(bytes);
+    done
+}
+
+/// # Safety
+///
+/// As for [`Kernels::post`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, key: u32, out: *mut __m256i) {
+    let front = _mm256_set1_epi64x(Segment::data(len.into(), key, 0).0[0].cast_signed());
+    // Big-endian, without the pool's number.
+    let swap = both_lanes(_mm_setr_epi8(Z, Z, 5, 4, 3, 2, 1, 0, Z, Z, 13, 12, 11, 10, 9, 8));
+    for (index, group) in groups.iter().enumerate() {
+        // SAFETY: a group is 32 bytes, and `out` has room for its four descriptors.
+        unsafe {
+            let buffers =
+                _mm256_permute4x64_epi64::<INTERLEAVE>(_mm256_loadu_si256(group.as_ptr().cast()));
+            let addresses = _mm256_shuffle_epi8(buffers, swap);
+            _mm256_storeu_si256(out.add(2 * index), _mm256_unpacklo_epi64(front, addresses));
+            _mm256_storeu_si256(out.add(2 * index + 1), _mm256_unpackhi_epi64(front, addresses));
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`Kernels::point_to`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn point_to_groups(
+    groups: &[[Handle; GROUP]],
+    session: &Session,
+    checksums: u16,
+    out: *mut __m256i,
+    keep: *mut __m256i,
+) -> Done {
+    let mut done = Done::default();
+    if groups.is_empty() {
+        return done;
+    }
+    let pattern = |pool: u16, len: u16, flags: u16| {
+        let tail = i64::from(flags) << 16 | i64::from(len);
+        both_lanes(_mm_set_epi64x(tail, i64::from(pool) << ADDRESS_BITS))
+    };
+    // A packet fits if, in 16-bit parts, what is checked less the least is within the slack.
+    let checked = pattern(!0, !0, SESSION_FLAGS);
+    let least = pattern(session.pool, session.min_len, checksums);
+    let slack = pattern(0, session.max_len - session.min_len, 0);
+    // From a handle to a big-endian length, no key, and the address without the pool's number.
+    let swap = both_lanes(_mm_setr_epi8(Z, Z, 9, 8, Z, Z, Z, Z, Z, Z, 5, 4, 3, 2, 1, 0));
+    let key = both_lanes(_mm_set_epi64x(0, Segment::data(0, session.key, 0).0[0].cast_signed()));
+    let mut extra_bytes = _mm256_setzero_si256();
+
+    for group in groups {
+        // SAFETY: a group is two vectors long.
+        let pairs = [0, 1]
+            .map(|pair| unsafe { _mm256_loadu_si256(group.as_ptr().cast::<__m256i>().add(pair)) });
+        let excess = pairs.map(|pair| _mm256_sub_epi16(_mm256_and_si256(pair, checked), least));
+        let misfit = _mm256_subs_epu16(_mm256_max_epu16(excess[0], excess[1]), slack);
+        if _mm256_testz_si256(misfit, misfit) == 0 {
+            break;
+        }
+        extra_bytes = _mm256_add_epi64(extra_bytes, _mm256_add_epi64(excess[0], excess[1]));
+        for (index, pair) in pairs.into_iter().enumerate() {
+            let at = done.packets * size_of::<Handle>() + index * size_of::<__m256i>();
+            // SAFETY: both have room for all packets, and a handle is as long as a segment.
+            unsafe {
+                _mm256_storeu_si256(
+                    out.byte_add(at),
+                    _mm256_or_si256(_mm256_shuffle_epi8(pair, swap), key),
+                );
+                _mm256_storeu_si256(keep.byte_add(at), pair);
+            }
+        }
+        done.packets += GROUP;
+    }
+    done.bytes = add_words(extra_bytes) + done.packets * usize::from(session.min_len);
+    done
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn both_lanes(lane: __m128i) -> __m256i {
+    _mm256_broadcastsi128_si256(lane)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_words(words: __m256i) -> usize {
+    let halves = _mm_add_epi64(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
+    _mm_cvtsi128_si64(_mm_add_epi64(halves, _mm_unpackhi_epi64(halves, halves))) as usize
+}
+
+#[inline(always)]
+fn sum(one: Done, other: Done) -> Done {
+    Done { packets: one.packets + other.packets, bytes: one.bytes + other.bytes }
+}

@@ -1,0 +1,103 @@
+//! The AVX2 loops against the portable ones, on inputs that no sane card would give too.
+
+use cxpmd_mem::{Region, Window};
+use cxpmd_prm::{CqeOpcode, cqe64};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::rings::CompletionRing;
+
+const MOST: usize = 64;
+const SESSION: Session = Session { pool: 7, key: 0x1234_5678, min_len: 14, max_len: 1518 };
+
+fn window(len: usize) -> Window {
+    Region::sparse(len).unwrap().into()
+}
+
+/// Nearly always `usual`, so that long runs occur as well as breaks at every place.
+fn mostly<T: std::fmt::Debug>(
+    usual: impl Strategy<Value = T> + 'static,
+    odd: impl Strategy<Value = T> + 'static,
+) -> impl Strategy<Value = T> {
+    prop_oneof![60 => usual, 1 => odd]
+}
+
+fn packet() -> impl Strategy<Value = Handle> {
+    let pool = mostly(Just(SESSION.pool), any::<u16>());
+    let edges = prop::sample::select(vec![0, 13, 14, 1518, 1519, u16::MAX]);
+    let len = mostly(SESSION.min_len..=SESSION.max_len, edges);
+    let flags =
+        mostly(any::<u16>().prop_map(|flags| flags & !SESSION_FLAGS | flag::FILL_L4), any::<u16>());
+    (pool, 0..1u64 << 48, len, flags, any::<u32>()).prop_map(|(pool, address, len, flags, hash)| {
+        Handle { address: u64::from(pool) << 48 | address, len, flags, hash }
+    })
+}
+
+fn received<K: Kernels>(
+    ring: &CompletionRing,
+    buffers: &[u64],
+    max_len: u16,
+) -> (Done, Vec<Handle>) {
+    let mut out = [MaybeUninit::new(Handle::default()); MOST];
+    let kind = ring.kind_of(CqeOpcode::RESP_SEND);
+    // SAFETY: the ring and `out` have `MOST` entries, and the caller checked the CPU.
+    let done = unsafe { K::receive(ring.front(), kind, buffers, max_len, &mut out) };
+    // SAFETY: all were initialised above.
+    (done, out.iter().map(|handle| unsafe { handle.assume_init() }).collect())
+}
+
+fn posted<K: Kernels>(buffers: &[u64], len: u16, key: u32) -> [Segment; MOST] {
+    let mut out = [Segment::default(); MOST];
+    // SAFETY: `out` has `MOST` entries, and the caller checked the CPU.
+    unsafe { K::post(buffers, len, key, out.as_mut_ptr()) };
+    out
+}
+
+fn pointed<K: Kernels>(packets: &[Handle]) -> (Done, [Segment; MOST], [Handle; MOST]) {
+    let (mut out, mut keep) = ([Segment::default(); MOST], [Handle::default(); MOST]);
+    // SAFETY: both have `MOST` entries, and the caller checked the CPU.
+    let done =
+        unsafe { K::point_to(packets, &SESSION, flag::FILL_L4, out.as_mut_ptr(), &mut keep) };
+    (done, out, keep)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+
+    #[test]
+    fn receiving_agrees(
+        entries in vec((any::<[u8; 64]>(), mostly(Just(false), Just(true)), any::<u64>()), 0..=MOST),
+        second_lap: bool,
+        max_len: u16,
+    ) {
+        assert!(has_vector_path(), "this CPU has no AVX2 to test");
+        let memory = window(MOST * cqe64::BYTES);
+        let mut ring = CompletionRing::new(memory.clone(), MOST, window(8));
+        ring.advance(usize::from(second_lap) * MOST);
+        for (index, (mut cqe, is_odd, _)) in entries.iter().copied().enumerate() {
+            if !is_odd {
+                cqe[63] = cqe[63] & !Cqe::KIND | ring.kind_of(CqeOpcode::RESP_SEND);
+            }
+            memory.write(index * cqe64::BYTES, &cqe);
+        }
+        let buffers: Vec<u64> = entries.iter().map(|entry| entry.2).collect();
+        let (done, handles) = received::<Portable>(&ring, &buffers, max_len);
+        prop_assert!(done.packets >= entries.iter().take_while(|entry| !entry.1).count());
+        prop_assert!(handles.iter().all(|h| h.len <= max_len && h.flags & !flag::FROM_CARD == 0));
+        prop_assert_eq!(received::<Avx2>(&ring, &buffers, max_len), (done, handles));
+    }
+
+    #[test]
+    fn posting_agrees(buffers in vec(any::<u64>(), 0..=MOST), len: u16, key: u32) {
+        assert!(has_vector_path(), "this CPU has no AVX2 to test");
+        prop_assert_eq!(posted::<Avx2>(&buffers, len, key), posted::<Portable>(&buffers, len, key));
+    }
+
+    #[test]
+    fn pointing_agrees(packets in vec(packet(), 0..=MOST)) {
+        assert!(has_vector_path(), "this CPU has no AVX2 to test");
+        prop_assert_eq!(pointed::<Avx2>(&packets), pointed::<Portable>(&packets));
+    }
+}

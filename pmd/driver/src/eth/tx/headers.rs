@@ -1,0 +1,84 @@
+//! How much of a frame a card wants inside the WQE.
+
+use cxpmd_prm::InlineMode;
+
+pub(super) const ETHERNET_LEN: usize = 14;
+pub(super) const ADDRESSES_LEN: usize = 12;
+pub(super) const VLAN_TAG_LEN: usize = 4;
+pub(super) const ETHERTYPE_VLAN: u16 = 0x8100;
+/// A card that wants any headers wants at least this much, tagged or not.
+pub(super) const MIN_INLINE: usize = ETHERNET_LEN + VLAN_TAG_LEN;
+
+const ETHERTYPE_QINQ: u16 = 0x88a8;
+const ETHERTYPE_MPLS: [u16; 2] = [0x8847, 0x8848];
+const ETHERTYPE_IPV4: u16 = 0x0800;
+const ETHERTYPE_IPV6: u16 = 0x86dd;
+const MPLS_LABEL_LEN: usize = 4;
+const IPV6_LEN: usize = 40;
+const UDP_LEN: usize = 8;
+const TCP: u8 = 6;
+const UDP: u8 = 17;
+
+/// The length of the headers that `mode` names. It may be more than a short `frame` has.
+pub(super) fn inline_len(mode: InlineMode, frame: &[u8]) -> usize {
+    if mode == InlineMode::NONE {
+        return 0;
+    }
+    let byte = |at: usize| frame.get(at).copied().unwrap_or(0);
+    let ethertype_before = |end: usize| u16::from_be_bytes([byte(end - 2), byte(end - 1)]);
+
+    let mut end = ETHERNET_LEN;
+    while matches!(ethertype_before(end), ETHERTYPE_VLAN | ETHERTYPE_QINQ) {
+        end += VLAN_TAG_LEN;
+    }
+    let ethertype = ethertype_before(end);
+    let mut more_labels = ETHERTYPE_MPLS.contains(&ethertype);
+    while more_labels && end < frame.len() {
+        more_labels = byte(end + 2) & 1 == 0;
+        end += MPLS_LABEL_LEN;
+    }
+    if mode != InlineMode::L2 {
+        let (len, protocol) = match ethertype {
+            ETHERTYPE_IPV4 => (usize::from(byte(end) & 0xf) * 4, byte(end + 9)),
+            ETHERTYPE_IPV6 => (IPV6_LEN, byte(end + 6)),
+            _ => (0, 0),
+        };
+        end += len;
+        end += match (mode, protocol) {
+            (InlineMode::TCP_UDP, TCP) => usize::from(byte(end + 12) >> 4) * 4,
+            (InlineMode::TCP_UDP, UDP) => UDP_LEN,
+            _ => 0,
+        };
+    }
+    end.max(MIN_INLINE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(after_addresses: &[&[u8]]) -> Vec<u8> {
+        [&[0; ADDRESSES_LEN][..], &after_addresses.concat(), &[0; 100]].concat()
+    }
+
+    #[test]
+    fn each_mode_covers_its_headers() {
+        let (tag, outer): (&[u8], &[u8]) = (&[0x81, 0, 0, 5], &[0x88, 0xa8, 0, 6]);
+        let ipv4_with_options = [&[8, 0, 0x46][..], &[0; 8], &[TCP], &[0; 14]].concat();
+        let tcp_with_options = [&[0; 12][..], &[0x80]].concat();
+        let plain = frame(&[&ipv4_with_options, &tcp_with_options]);
+        let modes = [InlineMode::NONE, InlineMode::L2, InlineMode::IP, InlineMode::TCP_UDP];
+        assert_eq!(modes.map(|mode| inline_len(mode, &plain)), [0, 18, 38, 70]);
+
+        let double = frame(&[outer, tag, &[0x86, 0xdd], &[0; 6], &[UDP]]);
+        assert_eq!(modes.map(|mode| inline_len(mode, &double)), [0, 22, 62, 70]);
+        let two_labels = frame(&[&[0x88, 0x47], &[0, 0, 0, 64], &[0, 0, 1, 64]]);
+        assert_eq!(inline_len(InlineMode::L2, &two_labels), 22);
+    }
+
+    #[test]
+    fn headers_that_never_end_stop_with_the_frame() {
+        assert_eq!(inline_len(InlineMode::TCP_UDP, &[0x81, 0].repeat(20)), 42);
+        assert_eq!(inline_len(InlineMode::L2, &frame(&[&[0x88, 0x47]])), 114);
+    }
+}

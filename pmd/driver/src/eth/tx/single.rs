@@ -1,0 +1,222 @@
+//! Sending a packet in a WQE of its own: on cards that want headers inlined, and for chains,
+//! VLAN insertion and TSO.
+
+use std::ptr;
+
+use cxpmd_mem::Packet;
+use cxpmd_mem::raw::{Handle, virtual_address};
+use cxpmd_prm::{
+    InlineMode, SEND_WQE_DS, WqeOpcode, cmd_hca_cap, per_protocol_networking_offload_caps,
+    wqe_eth_seg,
+};
+
+use super::TxQueue;
+use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE_VLAN, MIN_INLINE, VLAN_TAG_LEN};
+use crate::PortConfig;
+use crate::counters::{Counter, TxCounters};
+use crate::eth::kernels::FILL_CHECKSUMS;
+use crate::firmware::Capabilities;
+use crate::rings::Segment;
+
+/// The longest run of headers that is inlined.
+const MAX_INLINE: usize = 256;
+const INLINE_START: usize = wqe_eth_seg::INLINE_HDR_START.byte();
+/// The Ethernet segment with the most that can follow it.
+const HEAD_BYTES: usize = (INLINE_START + MAX_INLINE + VLAN_TAG_LEN).next_multiple_of(SEND_WQE_DS);
+/// Whole blocks that the six bits of a WQE's size can count.
+const MAX_SEGMENTS: usize = 60;
+/// Ethernet, IPv4 and TCP without options.
+const MIN_TSO_HEADERS: usize = 54;
+
+pub(super) enum Outcome {
+    /// It was posted, or dropped and counted.
+    Taken,
+    /// The queue or the packet has changed so that it can be posted.
+    TryAgain,
+    NoRoom,
+}
+
+/// What the card and the port allow.
+pub(super) struct Rules {
+    inline_mode: InlineMode,
+    max_frame_len: usize,
+    max_tso_len: usize,
+    can_checksum: bool,
+    pub max_segments: usize,
+}
+
+/// Picks the counter for a packet that cannot be sent.
+type Refusal = fn(&TxCounters) -> &Counter;
+
+/// The shape of one packet's WQE.
+struct Plan {
+    len: usize,
+    /// Bytes of the packet that go in the WQE.
+    inlined: usize,
+    /// Those, with the inserted tag and any padding.
+    header_len: usize,
+}
+
+impl Rules {
+    pub fn new(caps: &Capabilities, config: &PortConfig, inline_mode: InlineMode) -> Self {
+        let segments = caps.general.get(cmd_hca_cap::MAX_WQE_SZ_SQ) as usize / SEND_WQE_DS;
+        Self {
+            inline_mode,
+            max_frame_len: config.max_frame_len(),
+            max_tso_len: caps.limits().max_tso_len,
+            can_checksum: caps.ethernet.has(per_protocol_networking_offload_caps::CSUM_CAP),
+            max_segments: segments.min(MAX_SEGMENTS),
+        }
+    }
+
+    fn plan(&self, packet: &Packet, checksums: u16) -> Result<Plan, Refusal> {
+        let len = packet.len();
+        let tag = packet.requested_vlan().map_or(0, |_| VLAN_TAG_LEN);
+        if len < ETHERNET_LEN {
+            return Err(|counters| &counters.too_short);
+        }
+        let (headers, longest_frame) = match packet.requested_tso() {
+            None => {
+                (self.demanded_headers(packet).max(if tag > 0 { ETHERNET_LEN } else { 0 }), len)
+            }
+            Some(tso) => {
+                let (headers, mss) = (usize::from(tso.header_len), usize::from(tso.mss));
+                let headers_fit =
+                    (MIN_TSO_HEADERS..=MAX_INLINE).contains(&headers) && headers < len;
+                if !headers_fit || mss == 0 || len > self.max_tso_len {
+                    return Err(|counters| &counters.bad_offload);
+                }
+                (headers, len.min(headers + mss))
+            }
+        };
+        if longest_frame + tag > self.max_frame_len {
+            return Err(|counters| &counters.too_long);
+        }
+        if checksums != 0 && !self.can_checksum {
+            return Err(|counters| &counters.bad_offload);
+        }
+        let inlined = headers.min(len).min(MAX_INLINE);
+        // A frame shorter than the least inline header is padded, as the wire would pad it.
+        let header_len = if inlined == 0 { 0 } else { (inlined + tag).max(MIN_INLINE) };
+        Ok(Plan { len, inlined, header_len })
+    }
+
+    fn demanded_headers(&self, packet: &Packet) -> usize {
+        if self.inline_mode == InlineMode::NONE || packet.next().is_none() {
+            return headers::inline_len(self.inline_mode, packet.data());
+        }
+        let mut start = [0; MAX_INLINE];
+        let len = packet.copy_to(&mut start);
+        headers::inline_len(self.inline_mode, &start[..len])
+    }
+}
+
+impl Plan {
+    /// The control and Ethernet segments, and those that the inlined headers run into.
+    fn head_segments(&self) -> usize {
+        1 + (INLINE_START + self.header_len).div_ceil(SEND_WQE_DS)
+    }
+
+    /// The parts of the packet that are not inlined. An empty one would mean 2 GiB to the card.
+    fn pointed_to<'a>(&self, packet: &'a Packet) -> impl Iterator<Item = Handle> + use<'a> {
+        let mut skip = self.inlined;
+        Handle::of_segments(packet).filter_map(move |mut part| {
+            let skipped = skip.min(part.len.into());
+            skip -= skipped;
+            part.address += skipped as u64;
+            part.len -= skipped as u16;
+            (part.len > 0).then_some(part)
+        })
+    }
+}
+
+impl TxQueue {
+    /// # Safety
+    ///
+    /// If the packet is taken, the caller forgets it.
+    #[inline(never)]
+    pub(super) unsafe fn post_single(&mut self, packet: &mut Packet) -> Outcome {
+        if self.in_flight() == self.packets.len() {
+            return Outcome::NoRoom;
+        }
+        let first = Handle::of(packet);
+        if first.pool() != self.session.pool
+            && let Some(key) = self.key_of(first.pool())
+        {
+            (self.session.pool, self.session.key) = (first.pool(), key);
+            return Outcome::TryAgain;
+        }
+        let refusal: Refusal = match self.rules.plan(packet, first.flags & FILL_CHECKSUMS) {
+            Err(refusal) => refusal,
+            Ok(plan) => match self.segments_needed(packet, &plan) {
+                Some(segments) if segments > self.ring.room() => return Outcome::NoRoom,
+                Some(_) => {
+                    self.write_wqe(packet, &plan);
+                    let index = self.index(self.stored);
+                    self.packets[index] = first;
+                    self.count_posted(1, plan.len);
+                    return Outcome::Taken;
+                }
+                None if self.copy_would_fit(&plan) => return self.replace_with_copy(packet),
+                None => |counters| &counters.too_long,
+            },
+        };
+        refusal(&self.counters).add(1);
+        // SAFETY: the caller forgets it.
+        unsafe { ptr::drop_in_place(packet) };
+        Outcome::Taken
+    }
+
+    /// `None` if the packet has too many parts, or one that the card cannot reach.
+    fn segments_needed(&self, packet: &Packet, plan: &Plan) -> Option<usize> {
+        let count = |segments, part: Handle| self.key_of(part.pool()).map(|_| segments + 1);
+        let segments = plan.pointed_to(packet).try_fold(plan.head_segments(), count)?;
+        (segments <= self.rules.max_segments).then_some(segments)
+    }
+
+    fn copy_would_fit(&self, plan: &Plan) -> bool {
+        let (own, parts) =
+            (&self.pools[0].pool, plan.len.div_ceil(self.pools[0].pool.buffer_len()));
+        plan.head_segments() + parts <= self.rules.max_segments && parts <= own.capacity()
+    }
+
+    #[cold]
+    fn replace_with_copy(&mut self, packet: &mut Packet) -> Outcome {
+        let Some(copy) = self.pools[0].pool.copy(packet) else { return Outcome::NoRoom };
+        *packet = copy;
+        self.counters.copied.add(1);
+        Outcome::TryAgain
+    }
+
+    fn write_wqe(&mut self, packet: &Packet, plan: &Plan) {
+        let mut head = [0; HEAD_BYTES];
+        wqe_eth_seg::CS_FLAGS.set(&mut head, Handle::of(packet).flags & FILL_CHECKSUMS);
+        wqe_eth_seg::MSS.set(&mut head, packet.requested_tso().map_or(0, |tso| tso.mss));
+        wqe_eth_seg::INLINE_HDR_SZ.set(&mut head, plan.header_len as u64);
+        let headers = &mut head[INLINE_START..];
+        packet.copy_to(&mut headers[..plan.inlined]);
+        // The tag is spliced in here, since not every card can insert one, nor any with TSO.
+        if let Some(tci) = packet.requested_vlan() {
+            headers.copy_within(ADDRESSES_LEN..plan.inlined, ADDRESSES_LEN + VLAN_TAG_LEN);
+            let tag = u32::from(ETHERTYPE_VLAN) << 16 | u32::from(tci);
+            headers[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&tag.to_be_bytes());
+        }
+
+        let mut segments = 1;
+        for &bytes in &head.as_chunks().0[..plan.head_segments() - 1] {
+            self.ring.write(segments, Segment::from_bytes(bytes));
+            segments += 1;
+        }
+        for part in plan.pointed_to(packet) {
+            let key = self.key_of(part.pool()).expect("its segments were counted");
+            self.ring.write(
+                segments,
+                Segment::data(part.len.into(), key, virtual_address(part.address)),
+            );
+            segments += 1;
+        }
+        let opcode =
+            if packet.requested_tso().is_some() { WqeOpcode::LSO } else { WqeOpcode::SEND };
+        self.ring.commit(opcode, segments);
+    }
+}

@@ -1,0 +1,117 @@
+//! The function's virtual port: which frames the card's switch sends its way.
+
+use std::sync::Arc;
+
+use cxpmd_prm::{
+    AddressListType, Bits, InlineCapability, InlineMode, Opcode, cmd_hca_cap,
+    delete_l2_table_entry_in, mac_address_layout, modify_nic_vport_context_in as modify,
+    modify_nic_vport_field_select as select, nic_vport_context as context,
+    query_nic_vport_context_in, query_nic_vport_context_out, set_l2_table_entry_in,
+};
+
+use super::link::FCS_LEN;
+use crate::control::{Object, Recipe};
+use crate::firmware::Command;
+use crate::resources::Function;
+use crate::{Error, MacAddress, Result};
+
+/// Both halves of a `mac_address_layout` as one number.
+const ADDRESS: Bits = Bits::new(mac_address_layout::MAC_ADDR_47_32.offset, 48);
+
+fn query(function: &Function) -> Result<Vec<u8>> {
+    let query = Command::new(Opcode::QUERY_NIC_VPORT_CONTEXT, query_nic_vport_context_in::BYTES);
+    let reply = function.control.execute(query.reply(query_nic_vport_context_out::BYTES))?;
+    Ok(query_nic_vport_context_out::NIC_VPORT_CONTEXT.of(&reply).to_vec())
+}
+
+/// Changes the part that `selected` names, with room for `listed` addresses after the context.
+fn change(
+    function: &Function,
+    selected: Bits,
+    listed: usize,
+    fill: impl FnOnce(&mut [u8]),
+) -> Result<()> {
+    let len = modify::BYTES + listed * mac_address_layout::BYTES;
+    let mut command = Command::new(Opcode::MODIFY_NIC_VPORT_CONTEXT, len)
+        .with(modify::FIELD_SELECT.field(selected), true);
+    fill(modify::NIC_VPORT_CONTEXT.of_mut(&mut command.input));
+    function.control.execute(command).map(drop)
+}
+
+/// The address that the user asked for, or else the function's own.
+pub(crate) fn choose_mac(function: &Function, asked: Option<MacAddress>) -> Result<MacAddress> {
+    let own =
+        MacAddress::from_bits(context::PERMANENT_ADDRESS.field(ADDRESS).get(&query(function)?));
+    match asked {
+        Some(asked) if asked != own && own.is_unicast() && !function.capabilities().owns_port() => {
+            tracing::warn!("this VF was given {own}; it gets frames for {asked} only if trusted");
+            Ok(asked)
+        }
+        Some(asked) => Ok(asked),
+        None if own.is_unicast() => Ok(own),
+        // A VF to which the administrator gave none, as Linux treats it.
+        None => Ok(random_local_address()),
+    }
+}
+
+fn random_local_address() -> MacAddress {
+    use std::hash::{BuildHasher, RandomState};
+    const LOCALLY_ADMINISTERED: u8 = 0b10;
+    let mut address = MacAddress::from_bits(RandomState::new().hash_one(0));
+    address.0[0] = address.0[0] & !MacAddress::GROUP_BIT.0[0] | LOCALLY_ADMINISTERED;
+    address
+}
+
+/// The headers that the card must find in each send WQE.
+pub(super) fn inline_mode(function: &Function) -> Result<InlineMode> {
+    let mode = match function.capabilities().inline_capability() {
+        InlineCapability::NOT_REQUIRED => InlineMode::NONE,
+        InlineCapability::VPORT_CONTEXT => {
+            InlineMode::read(context::MIN_WQE_INLINE_MODE, &query(function)?)
+        }
+        _ => InlineMode::L2,
+    };
+    let unknown = || Error::Unsupported(format!("the card demands inline mode {}", mode.0));
+    mode.name().map(|_| mode).ok_or_else(unknown)
+}
+
+pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
+    change(function, select::MTU, 0, |new| context::MTU.set(new, (frame_len + FCS_LEN) as u64))
+}
+
+pub(super) fn set_promiscuous(function: &Function, all: bool, multicast: bool) -> Result<()> {
+    change(function, select::PROMISC, 0, |new| {
+        context::PROMISC_ALL.set(new, all);
+        context::PROMISC_MC.set(new, multicast);
+    })
+}
+
+/// Tells the switch which addresses of one kind the function wants.
+pub(super) fn subscribe(
+    function: &Function,
+    kind: AddressListType,
+    list: &[MacAddress],
+) -> Result<()> {
+    change(function, select::ADDRESSES_LIST, list.len(), |new| {
+        context::ALLOWED_LIST_TYPE.set(new, kind);
+        context::ALLOWED_LIST_SIZE.set(new, list.len() as u64);
+        for (index, address) in list.iter().enumerate() {
+            context::CURRENT_UC_MAC_ADDRESS.at(index).set(new, address.to_bits());
+        }
+    })
+}
+
+/// Where several PFs share a port, unicast frames reach one only through the L2 table.
+pub(super) fn claim_in_l2_table(
+    function: &Function,
+    mac: MacAddress,
+) -> Result<Option<Arc<Object>>> {
+    let caps = &function.capabilities().general;
+    if !caps.has(cmd_hca_cap::ESWITCH_MANAGER) || !caps.has(cmd_hca_cap::LOG_MAX_L2_TABLE) {
+        return Ok(None);
+    }
+    let set = Command::new(Opcode::SET_L2_TABLE_ENTRY, set_l2_table_entry_in::BYTES)
+        .with(set_l2_table_entry_in::MAC_ADDRESS.field(ADDRESS), mac.to_bits());
+    let delete = Command::new(Opcode::DELETE_L2_TABLE_ENTRY, delete_l2_table_entry_in::BYTES);
+    Recipe::new(set, delete).create(&function.control).map(Some)
+}

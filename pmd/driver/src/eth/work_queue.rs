@@ -1,0 +1,159 @@
+//! The commands that make, start and stop the card's send and receive queues.
+
+use std::sync::Arc;
+
+use cxpmd_mem::Window;
+use cxpmd_prm::{
+    InlineCapability, InlineMode, Nested, Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType,
+    create_rq_in, create_rq_out, create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in,
+    modify_rq_in, modify_sq_in, query_rq_in, query_rq_out, rqc, sqc, wq,
+};
+
+use crate::control::{Object, Recipe};
+use crate::dma::DmaBuf;
+use crate::firmware::Command;
+use crate::resources::Function;
+use crate::rings::{CompletionRing, SendRing};
+use crate::{PortConfig, Result};
+
+/// The card's side of a receive queue.
+pub(super) struct ReceiveParts {
+    pub object: Arc<Object>,
+    pub completions: CompletionRing,
+    pub descriptors: Window,
+    pub record: Window,
+}
+
+/// Creates a receive queue with `segments` buffers to a descriptor, and starts it.
+pub(super) fn create_receive_queue(
+    function: &Function,
+    config: &PortConfig,
+    segments: usize,
+    counter_set: &Arc<Object>,
+) -> Result<ReceiveParts> {
+    let (completion_queue, completions) =
+        function.create_completion_queue(config.rx_descriptors)?;
+    let ring = Ring::new(function, config.rx_descriptors, segments * SEND_WQE_DS)?;
+    let context = create_rq_in::CTX;
+    let create = ring
+        .command(function, Opcode::CREATE_RQ, context, rqc::WQ)
+        .with(context.field(rqc::VSD), !config.strip_vlan)
+        .with(context.field(rqc::FLUSH_IN_ERROR_EN), true)
+        .with(context.field(rqc::CQN), completion_queue.number())
+        .with(context.field(rqc::COUNTER_SET_ID), counter_set.number());
+    let (descriptors, record) = (ring.entries.clone(), ring.record.clone());
+    let object = Recipe::new(create, Command::new(Opcode::DESTROY_RQ, destroy_rq_in::BYTES))
+        .numbered(create_rq_out::RQN, destroy_rq_in::RQN)
+        .needs(&completion_queue)
+        .needs(counter_set)
+        .needs(&function.protection_domain)
+        .owns(ring)
+        .create(&function.control)?;
+    move_receive_queue(&object, QueueState::RST, QueueState::RDY)?;
+    Ok(ReceiveParts { object, completions, descriptors, record })
+}
+
+/// Stops a receive queue, which steering may still name. Then its buffers are software's again.
+pub(super) fn stop_receive_queue(queue: &Object) -> Result<()> {
+    let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES)
+        .with(query_rq_in::RQN, queue.number())
+        .reply(query_rq_out::BYTES);
+    let reply = queue.control().execute(query)?;
+    let state = QueueState::read(query_rq_out::RQ_CONTEXT.field(rqc::STATE), &reply);
+    move_receive_queue(queue, state, QueueState::RST)
+}
+
+fn move_receive_queue(queue: &Object, from: QueueState, to: QueueState) -> Result<()> {
+    let modify = Command::new(Opcode::MODIFY_RQ, modify_rq_in::BYTES)
+        .with(modify_rq_in::RQN, queue.number())
+        .with(modify_rq_in::RQ_STATE, from)
+        .with(modify_rq_in::CTX.field(rqc::STATE), to);
+    queue.control().execute(modify).map(drop)
+}
+
+/// The card's side of a send queue.
+pub(super) struct SendParts {
+    pub object: Arc<Object>,
+    pub completions: CompletionRing,
+    pub ring: SendRing,
+}
+
+/// Creates a send queue of `blocks` WQE blocks, and starts it.
+pub(super) fn create_send_queue(
+    function: &Function,
+    blocks: usize,
+    interface: &Arc<Object>,
+    inline_mode: InlineMode,
+) -> Result<SendParts> {
+    // After an error every WQE completes, signalled or not.
+    let (completion_queue, completions) = function.create_completion_queue(blocks)?;
+    let doorbell = function.doorbell_register()?;
+    let ring = Ring::new(function, blocks, SEND_WQE_BB)?;
+    let context = create_sq_in::CTX;
+    let mut create = ring
+        .command(function, Opcode::CREATE_SQ, context, sqc::WQ)
+        .with(context.field(sqc::FLUSH_IN_ERROR_EN), true)
+        .with(context.field(sqc::CQN), completion_queue.number())
+        .with(context.field(sqc::TIS_LST_SZ), 1u8)
+        .with(context.field(sqc::TIS_NUM_0), interface.number())
+        .with(context.field(sqc::WQ.field(wq::UAR_PAGE)), doorbell.uar.number());
+    if function.capabilities().inline_capability() == InlineCapability::VPORT_CONTEXT {
+        create = create.with(context.field(sqc::MIN_WQE_INLINE_MODE), inline_mode);
+    }
+    let (entries, record) = (ring.entries.clone(), ring.record.clone());
+    let object = Recipe::new(create, Command::new(Opcode::DESTROY_SQ, destroy_sq_in::BYTES))
+        .numbered(create_sq_out::SQN, destroy_sq_in::SQN)
+        .needs(&completion_queue)
+        .needs(interface)
+        .needs(&doorbell.uar)
+        .needs(&function.protection_domain)
+        .owns(ring)
+        .create(&function.control)?;
+    let start = Command::new(Opcode::MODIFY_SQ, modify_sq_in::BYTES)
+        .with(modify_sq_in::SQN, object.number())
+        .with(modify_sq_in::SQ_STATE, QueueState::RST)
+        .with(modify_sq_in::CTX.field(sqc::STATE), QueueState::RDY);
+    function.control.execute(start)?;
+    let ring = SendRing::new(entries, blocks, object.number(), &record, doorbell);
+    Ok(SendParts { object, completions, ring })
+}
+
+/// A cyclic ring and its doorbell record.
+struct Ring {
+    entries: DmaBuf,
+    record: DmaBuf,
+    size: usize,
+    stride: usize,
+}
+
+impl Ring {
+    fn new(function: &Function, size: usize, stride: usize) -> Result<Self> {
+        Ok(Self {
+            entries: function.heap.ring(size * stride)?,
+            record: function.heap.record()?,
+            size,
+            stride,
+        })
+    }
+
+    /// A create command whose `context` has this ring described at `place`.
+    fn command(
+        &self,
+        function: &Function,
+        opcode: Opcode,
+        context: Nested,
+        place: Nested,
+    ) -> Command {
+        let start = (context.offset + place.offset) / 8;
+        let mut command = Command::new(opcode, start + wq::PAS.end(self.entries.pages()));
+        let ring = &mut command.input[start..];
+        wq::WQ_TYPE.set(ring, WqType::CYCLIC);
+        wq::PD.set(ring, function.protection_domain.number());
+        wq::DBR_ADDR.set(ring, self.record.iova());
+        wq::LOG_WQ_STRIDE.set(ring, self.stride.ilog2());
+        wq::LOG_WQ_PG_SZ.set(ring, self.entries.log_page_size());
+        wq::LOG_WQ_SZ.set(ring, self.size.ilog2());
+        self.entries.list_pages(wq::PAS, ring);
+        command
+    }
+}

@@ -1,0 +1,183 @@
+//! Bring-up, in the order that Linux and rdma-core use.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cxpmd_mem::base_page_size;
+use cxpmd_prm::{
+    ADAPTER_PAGE_SHIFT, CapabilityType, EventType, Opcode, PageStage, PortType, RegisterAccess,
+    RegisterId, alloc_uar_in, alloc_uar_out, cmd_hca_cap as general, create_eq_out,
+    default_timeout, enable_hca_in, init_hca_in, init_seg, query_issi_in, query_issi_out,
+    query_pages_in, query_pages_out, set_issi_in,
+};
+use cxpmd_vfio::{Device, Fault};
+
+use super::capabilities::{Page, Which};
+use super::events::{self, EventQueue};
+use super::{
+    Capabilities, Command, CommandQueue, Failure, Firmware, PageRequest, Stage, health, pause,
+    read_field, uar_page,
+};
+use crate::{Error, NicOptions, Result};
+
+/// Linux's limits: firmware can take minutes after power-on, and a command can wait for pages.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+/// What Linux asked of the traced card. It costs about 50 MiB of firmware pages.
+const DEFAULT_LOG_MAX_QP: u32 = 17;
+/// The interface step without which the Ethernet capabilities read as zero.
+const ISSI: u32 = 1;
+
+/// What the rest of the driver needs to know of a started function.
+#[derive(Clone)]
+pub(crate) struct Started {
+    pub capabilities: Capabilities,
+    pub event_queue: u32,
+    /// A UAR for completion queues to name. They are never armed, so all can share it.
+    pub uar: u32,
+}
+
+impl Firmware {
+    /// On failure, [`Firmware::shut_down`] undoes as much as was done.
+    pub fn start(&mut self, options: &NicOptions) -> Result<Started> {
+        self.open_command_queue(options)?;
+        self.execute(Command::new(Opcode::ENABLE_HCA, enable_hca_in::BYTES))?;
+        self.stage = Stage::Enabled;
+        self.set_interface_step()?;
+        self.give_startup_pages(PageStage::BOOT_PAGES)?;
+        self.set_capabilities(options)?;
+        // The number depends on the capabilities, so it is asked only now.
+        self.give_startup_pages(PageStage::INIT_PAGES)?;
+        self.execute(Command::new(Opcode::INIT_HCA, init_hca_in::BYTES))?;
+        self.stage = Stage::Initialised;
+        let capabilities = Capabilities::query(|command| self.execute(command))?;
+        let (event_queue, uar) = self.create_event_queue(&capabilities)?;
+        Ok(Started { capabilities, event_queue, uar })
+    }
+
+    fn open_command_queue(&mut self, options: &NicOptions) -> Result<()> {
+        // Whoever had the function last may have died with it running.
+        self.device.reset()?;
+        wait_until_ready(&*self.device)?;
+        self.device.set_bus_master(true)?;
+        let timeout = options.command_timeout.unwrap_or_else(|| command_timeout(&*self.device));
+        let (device, heap) = (Arc::clone(&self.device), Arc::clone(&self.heap));
+        self.queue = Some(CommandQueue::new(device, heap, timeout)?);
+        wait_until_ready(&*self.device)
+    }
+
+    fn set_interface_step(&mut self) -> Result<()> {
+        let query = Command::new(Opcode::QUERY_ISSI, query_issi_in::BYTES);
+        let reply = self.execute(query.reply(query_issi_out::BYTES))?;
+        if query_issi_out::SUPPORTED_ISSI_DW0.get(&reply) & 1 << ISSI == 0 {
+            let lack = format!("the firmware lacks interface step (ISSI) {ISSI}; update it");
+            return Err(Error::Unsupported(lack));
+        }
+        let set = Command::new(Opcode::SET_ISSI, set_issi_in::BYTES);
+        self.execute(set.with(set_issi_in::CURRENT_ISSI, ISSI)).map(drop)
+    }
+
+    fn give_startup_pages(&mut self, stage: PageStage) -> Result<()> {
+        let query = Command::new(Opcode::QUERY_PAGES, query_pages_in::BYTES).op_mod(stage);
+        let reply = self.execute(query)?;
+        let request = PageRequest {
+            function: query_pages_out::FUNCTION_ID.get(&reply) as u16,
+            count: query_pages_out::NUM_PAGES.get32(&reply).cast_signed(),
+        };
+        if request.count != 0 {
+            self.transfer_pages(request)?;
+        }
+        Ok(())
+    }
+
+    fn set_capabilities(&mut self, options: &NicOptions) -> Result<()> {
+        if !self.device.info().is_virtual_function() {
+            let mut endianness = [0; 16];
+            endianness[0] = if cfg!(target_endian = "big") { 0x80 } else { 0 };
+            let id = RegisterId::HOST_ENDIANNESS;
+            self.execute(Command::register(RegisterAccess::WRITE, id, &endianness))?;
+        }
+        let mut page = |which| {
+            let reply = self.execute(Page::query(CapabilityType::GENERAL, which))?;
+            Ok::<_, Error>(Page::from_reply(&reply))
+        };
+        let (maximum, current) = (page(Which::Maximum)?, page(Which::Current)?);
+        if current.get(general::PORT_TYPE) != u32::from(PortType::ETH.0) {
+            let device = self.device.info().name.clone();
+            return Err(Error::Device(Fault::InfiniBandPort { device }.into()));
+        }
+        let chosen = choose_general(&maximum, current, options.max_qp, base_page_size());
+        self.execute(chosen.apply(CapabilityType::GENERAL)).map(drop)
+    }
+
+    fn create_event_queue(&mut self, capabilities: &Capabilities) -> Result<(u32, u32)> {
+        let reply = self.execute(Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES))?;
+        let uar = *self.uar.insert(alloc_uar_out::UAR.get32(&reply));
+        let page = uar_page(&*self.device, capabilities, uar)?;
+        let wanted = [
+            EventType::PAGE_REQUEST,
+            EventType::PORT_CHANGE,
+            EventType::CQ_ERROR,
+            EventType::WQ_CATAS_ERROR,
+            EventType::WQ_INVAL_REQ_ERROR,
+            EventType::WQ_ACCESS_ERROR,
+        ];
+        let ring = events::ring(&self.heap)?;
+        let (create, entries) = (events::create_command(&ring, uar, &wanted), ring.clone());
+        self.keep_until_stopped(Box::new(ring));
+        let number = create_eq_out::EQ_NUMBER.get32(&self.execute(create)?);
+        self.events = Some(EventQueue::new(number, entries, page));
+        Ok((number, uar))
+    }
+}
+
+/// The general capabilities to run with.
+pub(super) fn choose_general(
+    maximum: &Page,
+    mut current: Page,
+    max_qp: Option<usize>,
+    page_size: usize,
+) -> Page {
+    let offered = maximum.get(general::LOG_MAX_QP);
+    let asked = max_qp.map(|count| usize::BITS - count.saturating_sub(1).leading_zeros());
+    if asked.is_some_and(|asked| asked > offered) {
+        let most = maximum.count(general::LOG_MAX_QP);
+        tracing::warn!("the firmware offers {most} queue pairs, fewer than were asked for");
+    }
+    // Never below the firmware's own default, which leaves room for the queues that it uses itself.
+    let least = current.get(general::LOG_MAX_QP);
+    current.set(general::LOG_MAX_QP, asked.unwrap_or(DEFAULT_LOG_MAX_QP).max(least).min(offered));
+    current.set(general::CMDIF_CHECKSUM, 0u8);
+    // Code 0 is the smallest table, 128 keys; Ethernet uses one.
+    current.set(general::PKEY_TABLE_SIZE, 0u8);
+    current.set(general::LOG_UAR_PAGE_SZ, page_size.ilog2() - ADAPTER_PAGE_SHIFT);
+
+    current.set(general::DCT, maximum.get(general::DCT));
+    current
+}
+
+fn wait_until_ready(device: &dyn Device) -> Result<()> {
+    let start = Instant::now();
+    while read_field(device, init_seg::INITIALIZING) != 0 {
+        if health::inspect(device) == Some(Failure::Removed) {
+            return Err(Failure::Removed.into());
+        }
+        if start.elapsed() > START_TIMEOUT {
+            let fault = format!("the firmware is still initialising after {START_TIMEOUT:?}");
+            return Err(Error::Firmware(fault));
+        }
+        pause(start.elapsed());
+    }
+    Ok(())
+}
+
+/// The limit that the firmware states for its commands, where it states one.
+fn command_timeout(device: &dyn Device) -> Duration {
+    const UNIT_MILLIS: [u64; 4] = [1, 1000, 60 * 1000, 60 * 60 * 1000];
+    let part = |field| read_field(device, init_seg::CMD_EXEC_TO.field(field));
+    let unit = UNIT_MILLIS[part(default_timeout::TO_MULTIPLIER) as usize % UNIT_MILLIS.len()];
+    match u64::from(part(default_timeout::TO_VALUE)) {
+        0 => COMMAND_TIMEOUT,
+        value => Duration::from_millis(value * unit),
+    }
+}

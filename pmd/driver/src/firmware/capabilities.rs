@@ -1,0 +1,146 @@
+//! What the function says it can do.
+
+use cxpmd_prm::{
+    Bits, CapabilityType, InlineCapability, Opcode, cmd_hca_cap as general, flow_table_nic_cap,
+    per_protocol_networking_offload_caps as offloads, query_hca_cap_in, query_hca_cap_out,
+    set_hca_cap_in,
+};
+
+use super::Command;
+use crate::Result;
+
+/// One page of capabilities. A page that the function lacks is empty, and reads as zeros.
+#[derive(Clone, Default)]
+pub(crate) struct Page(Vec<u8>);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Which {
+    Maximum = 0,
+    Current = 1,
+}
+
+impl Page {
+    pub fn query(kind: CapabilityType, which: Which) -> Command {
+        Command::new(Opcode::QUERY_HCA_CAP, query_hca_cap_in::BYTES)
+            .op_mod(kind.0 << 1 | which as u16)
+            .reply(query_hca_cap_out::BYTES)
+    }
+
+    pub fn from_reply(reply: &[u8]) -> Self {
+        Self(query_hca_cap_out::CAPABILITY.of(reply).to_vec())
+    }
+
+    /// The command that makes these the current values.
+    pub fn apply(&self, kind: CapabilityType) -> Command {
+        let mut command =
+            Command::new(Opcode::SET_HCA_CAP, set_hca_cap_in::BYTES).op_mod(kind.0 << 1);
+        set_hca_cap_in::CAPABILITY.set(&mut command.input, &self.0);
+        command
+    }
+
+    pub fn get(&self, field: Bits) -> u32 {
+        field.get32(&self.0)
+    }
+
+    pub fn has(&self, field: Bits) -> bool {
+        field.is_set(&self.0)
+    }
+
+    /// Two to the power of a `log_` field.
+    pub fn count(&self, field: Bits) -> usize {
+        1usize.checked_shl(self.get(field)).unwrap_or(usize::MAX)
+    }
+
+    pub fn set(&mut self, field: Bits, value: impl Into<u64>) {
+        field.set(&mut self.0, value);
+    }
+}
+
+/// The current capabilities of a started function.
+#[derive(Clone, Default)]
+pub(crate) struct Capabilities {
+    pub general: Page,
+    pub ethernet: Page,
+    pub flow_table: Page,
+}
+
+impl Capabilities {
+    pub fn query(mut execute: impl FnMut(Command) -> Result<Vec<u8>>) -> Result<Self> {
+        let mut page = |kind, present: bool| -> Result<Page> {
+            let reply = present.then(|| execute(Page::query(kind, Which::Current))).transpose()?;
+            Ok(Page::from_reply(&reply.unwrap_or_default()))
+        };
+        let general = page(CapabilityType::GENERAL, true)?;
+        Ok(Self {
+            ethernet: page(
+                CapabilityType::ETHERNET_OFFLOADS,
+                general.has(general::ETH_NET_OFFLOADS),
+            )?,
+            flow_table: page(CapabilityType::FLOW_TABLE, general.has(general::NIC_FLOW_TABLE))?,
+            general,
+        })
+    }
+
+    /// A property of the NIC's receive flow tables.
+    pub fn receive_table(&self, field: Bits) -> u32 {
+        self.flow_table.get(flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.field(field))
+    }
+
+    pub fn inline_capability(&self) -> InlineCapability {
+        InlineCapability(self.ethernet.get(offloads::WQE_INLINE_MODE) as u8)
+    }
+
+    /// Whether the function owns the physical port, as a PF does and a VF does not.
+    pub fn owns_port(&self) -> bool {
+        self.general.has(general::VPORT_GROUP_MANAGER)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let Self { general: caps, ethernet, .. } = self;
+        let rss_table = ethernet.count(offloads::RSS_IND_TBL_CAP);
+        // Early firmware leaves `log_max_wq_sz` at zero.
+        let ring = [general::LOG_MAX_WQ_SZ, general::LOG_MAX_QP_SZ].into_iter();
+        let ring = ring.filter(|&field| caps.has(field)).map(|field| caps.count(field)).min();
+        Limits {
+            max_qp: caps.count(general::LOG_MAX_QP),
+            max_rx_queues: caps.count(general::LOG_MAX_RQ).min(rss_table),
+            max_tx_queues: caps.count(general::LOG_MAX_SQ),
+            max_descriptors: ring.unwrap_or(0).min(Limits::RING_COUNTER_RANGE / 2),
+            max_tso_len: if ethernet.has(offloads::MAX_LSO_CAP) {
+                ethernet.count(offloads::MAX_LSO_CAP)
+            } else {
+                0
+            },
+            multi_packet_send: ethernet.has(offloads::ENHANCED_MULTI_PKT_SEND_WQE),
+            dc: caps.has(general::DCT),
+        }
+    }
+}
+
+/// The limits of one function, as its firmware states them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Queue pairs.
+    pub max_qp: usize,
+    /// Receive queues of a port.
+    pub max_rx_queues: usize,
+    /// Send queues of a port.
+    pub max_tx_queues: usize,
+    /// Descriptors in a ring.
+    pub max_descriptors: usize,
+    /// The longest packet that TSO takes, or 0 without TSO.
+    pub max_tso_len: usize,
+    /// Whether one WQE can send many packets.
+    pub multi_packet_send: bool,
+    /// Whether it has the Dynamically Connected transport.
+    pub dc: bool,
+}
+
+impl Limits {
+    /// Ring counters have 16 bits, and a full ring must differ from an empty one.
+    const RING_COUNTER_RANGE: usize = 1 << 16;
+}
+
+#[cfg(test)]
+mod tests;

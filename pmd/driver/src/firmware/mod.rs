@@ -1,0 +1,192 @@
+//! Talking to the firmware. All of this runs on the control thread.
+
+mod boot;
+pub(crate) mod capabilities;
+mod command;
+mod events;
+pub(crate) mod health;
+mod pages;
+mod queue;
+mod teardown;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, mem, thread};
+
+use cxpmd_mem::{Window, base_page_size};
+use cxpmd_prm::{ADAPTER_PAGE_SIZE, Bits, cmd_hca_cap, init_seg};
+use cxpmd_vfio::Device;
+
+pub(crate) use self::boot::Started;
+pub(crate) use self::capabilities::Capabilities;
+pub use self::capabilities::Limits;
+pub(crate) use self::command::{Command, register_data};
+pub(crate) use self::events::Eqe;
+use self::events::EventQueue;
+pub use self::health::{Failure, HealthReport};
+use self::pages::Pages;
+pub(crate) use self::pages::{PageRequest, Transfer};
+pub(crate) use self::queue::{CommandQueue, Lane, Ticket};
+use crate::Result;
+use crate::dma::DmaHeap;
+use crate::error::Cause;
+
+/// Memory, or anything that owns some, which the card may be using.
+pub(crate) type Held = Box<dyn Send + Sync>;
+
+/// How far bring-up has come.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Reset,
+    Enabled,
+    Initialised,
+}
+
+/// One function's firmware, and the memory that it has been lent.
+pub(crate) struct Firmware {
+    pub device: Arc<dyn Device>,
+    heap: Arc<DmaHeap>,
+    stage: Stage,
+    queue: Option<CommandQueue>,
+    pub pages: Pages,
+    uar: Option<u32>,
+    events: Option<EventQueue>,
+    kept: Vec<Held>,
+    /// Some object could not be destroyed.
+    has_orphans: bool,
+    /// The failure after which no command is sent.
+    pub dead: Option<Failure>,
+}
+
+impl Firmware {
+    pub fn new(device: Arc<dyn Device>, heap: Arc<DmaHeap>) -> Self {
+        Self {
+            device,
+            pages: Pages::new(Arc::clone(&heap)),
+            heap,
+            stage: Stage::Reset,
+            queue: None,
+            uar: None,
+            events: None,
+            kept: Vec::new(),
+            has_orphans: false,
+            dead: None,
+        }
+    }
+
+    pub fn queue(&mut self) -> &mut CommandQueue {
+        self.queue.as_mut().expect("commands are sent only between bring-up and teardown")
+    }
+
+    pub fn next_event(&mut self) -> Option<Eqe> {
+        self.events.as_mut()?.poll()
+    }
+
+    /// The command's outcome, once it has one or the card has failed.
+    pub fn poll(&mut self, ticket: &Ticket) -> Option<Result<Vec<u8>>> {
+        self.queue().poll(ticket).or_else(|| {
+            let failure = self.check_alive().err()?;
+            Some(Err(ticket.command().failed(Cause::Abandoned(failure))))
+        })
+    }
+
+    /// Takes the memory of an object that the firmware may still have.
+    pub fn adopt_orphan(&mut self, memory: Vec<Held>) {
+        self.has_orphans = true;
+        self.kept.extend(memory);
+    }
+
+    fn keep_until_stopped(&mut self, memory: Held) {
+        self.kept.push(memory);
+    }
+
+    fn check_alive(&mut self) -> Result<(), Failure> {
+        if self.dead.is_none() {
+            self.dead = health::inspect(&*self.device).filter(Failure::is_fatal);
+        }
+        self.dead.clone().map_or(Ok(()), Err)
+    }
+
+    /// Runs one command to its end. For bring-up and teardown, when nothing else goes on.
+    fn execute(&mut self, command: Command) -> Result<Vec<u8>> {
+        self.execute_in(Lane::General, command)
+    }
+
+    fn execute_in(&mut self, lane: Lane, command: Command) -> Result<Vec<u8>> {
+        let queue = self.queue();
+        let slot = queue.free_slot(lane);
+        let slot = slot.ok_or_else(|| command.failed(Cause::Unanswered(queue.timeout)))?;
+        let ticket = queue.post(slot, command)?;
+        loop {
+            match self.poll(&ticket) {
+                Some(outcome) => return outcome,
+                None => pause(ticket.age()),
+            }
+        }
+    }
+
+    fn transfer_pages(&mut self, request: PageRequest) -> Result<usize> {
+        let (command, transfer) = self.pages.answer(request);
+        let outcome = self.execute_in(Lane::Pages, command);
+        self.pages.finish(transfer, outcome)
+    }
+
+    fn take_pages(&mut self) -> Pages {
+        mem::replace(&mut self.pages, Pages::new(Arc::clone(&self.heap)))
+    }
+}
+
+/// Reads a field of the init segment.
+fn read_field(device: &dyn Device, field: Bits) -> u32 {
+    field.from_word(device.read_register(field.word()))
+}
+
+/// How long to sleep in a wait that has lasted `waited`. Most commands take microseconds, so at
+/// first not at all.
+pub(crate) fn backoff(waited: Duration) -> Duration {
+    const EAGER: Duration = Duration::from_micros(100);
+    const LONGEST: Duration = Duration::from_millis(2);
+    if waited < EAGER { Duration::ZERO } else { (waited / 4).min(LONGEST) }
+}
+
+pub(crate) fn pause(waited: Duration) {
+    match backoff(waited) {
+        Duration::ZERO => thread::yield_now(),
+        sleep => thread::sleep(sleep),
+    }
+}
+
+/// The doorbell registers of the UAR with this index.
+pub(crate) fn uar_page(device: &dyn Device, caps: &Capabilities, uar: u32) -> Result<Window> {
+    let packed = caps.general.has(cmd_hca_cap::UAR_4K);
+    let stride = if packed { ADAPTER_PAGE_SIZE } else { base_page_size() };
+    Ok(device.map_bar(uar as usize * stride, ADAPTER_PAGE_SIZE)?)
+}
+
+/// A firmware release, such as 22.30.1004.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FirmwareVersion {
+    /// The card's generation.
+    pub major: u16,
+    /// The release.
+    pub minor: u16,
+    /// The build.
+    pub subminor: u16,
+}
+
+impl FirmwareVersion {
+    pub(crate) fn read(device: &dyn Device) -> Self {
+        let part = |field| read_field(device, field) as u16;
+        Self {
+            major: part(init_seg::FW_REV_MAJOR),
+            minor: part(init_seg::FW_REV_MINOR),
+            subminor: part(init_seg::FW_REV_SUBMINOR),
+        }
+    }
+}
+
+impl fmt::Display for FirmwareVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{:04}", self.major, self.minor, self.subminor)
+    }
+}

@@ -1,0 +1,148 @@
+//! A started ConnectX function.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use cxpmd_mem::{PagePolicy, Pool, PoolConfig};
+use cxpmd_vfio::Device;
+
+use crate::eth::{self, link, vport};
+use crate::resources::Function;
+use crate::{
+    Error, Ethernet, Event, FirmwareVersion, Limits, Link, MacAddress, PortConfig, Result,
+};
+
+/// How to start a function.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NicOptions {
+    /// The pages for rings, pools and the firmware.
+    pub pages: PagePolicy,
+    /// How many queue pairs the firmware is to prepare for, as far as it can. Each costs it some
+    /// host memory. The default is 131,072.
+    pub max_qp: Option<usize>,
+    /// The address to receive at, in place of the function's own.
+    pub mac: Option<MacAddress>,
+    /// How long a command may take. The default is what the firmware states, or a minute.
+    pub command_timeout: Option<Duration>,
+    /// How long the firmware's health counter may stand still. The default is 6 seconds.
+    pub health_timeout: Duration,
+}
+
+impl Default for NicOptions {
+    fn default() -> Self {
+        Self {
+            pages: PagePolicy::default(),
+            max_qp: None,
+            mac: None,
+            command_timeout: None,
+            health_timeout: Duration::from_secs(6),
+        }
+    }
+}
+
+/// A started ConnectX function. Clones share it, from any thread.
+///
+/// It stops when the last clone, port and queue is gone, in whatever order they go.
+#[derive(Clone)]
+pub struct Nic(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub function: Function,
+    pub mac: MacAddress,
+    firmware_version: FirmwareVersion,
+    pub has_port: AtomicBool,
+}
+
+impl Nic {
+    /// Resets the function, starts its firmware and brings its link up.
+    pub fn start(device: Box<dyn Device>, options: &NicOptions) -> Result<Self> {
+        if let Some(mac) = options.mac.filter(|mac| !mac.is_unicast()) {
+            return Err(Error::Config(format!(
+                "{mac} is no unicast address, so a port cannot have it"
+            )));
+        }
+        let function = Function::start(device.into(), options)?;
+        let firmware_version = FirmwareVersion::read(&*function.device);
+        let mac = vport::choose_mac(&function, options.mac)?;
+        link::bring_up(&function)?;
+        Ok(Self(Arc::new(Shared { function, mac, firmware_version, has_port: false.into() })))
+    }
+
+    /// What messages call it, such as its PCI address.
+    pub fn name(&self) -> &str {
+        &self.function().device.info().name
+    }
+
+    /// Whether it is an SR-IOV virtual function, which its PF may restrict.
+    pub fn is_virtual_function(&self) -> bool {
+        self.function().device.info().is_virtual_function()
+    }
+
+    /// Its NUMA node, where the host has several.
+    pub fn numa_node(&self) -> Option<u32> {
+        self.function().device.info().numa_node
+    }
+
+    /// The firmware that it runs.
+    pub fn firmware_version(&self) -> FirmwareVersion {
+        self.0.firmware_version
+    }
+
+    /// What the firmware allows it.
+    pub fn limits(&self) -> Limits {
+        self.function().capabilities().limits()
+    }
+
+    /// The address that it receives at.
+    pub fn mac(&self) -> MacAddress {
+        self.0.mac
+    }
+
+    /// The state of its link now.
+    pub fn link(&self) -> Result<Link> {
+        link::query(self.function())
+    }
+
+    /// An error if the card has failed. It asks nothing of the card, so it is cheap.
+    pub fn health(&self) -> Result<()> {
+        self.function().control.failure().map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// Events from now on. A receiver that leaves 1,024 unread misses later ones.
+    pub fn events(&self) -> Receiver<Event> {
+        self.function().control.subscribe()
+    }
+
+    /// A pool on this function's NUMA node and kind of pages. Any device can use it.
+    pub fn create_pool(&self, config: &PoolConfig) -> Result<Pool> {
+        Ok(Pool::new(config, self.function().heap.placement())?)
+    }
+
+    /// Opens the Ethernet port, which receives into `pool` from then on. A function has one port;
+    /// drop it to open it again with other settings.
+    pub fn open_port(&self, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
+        eth::open(self, config, pool)
+    }
+
+    /// Stops the function and reports what dropping it could only log: an object that the
+    /// firmware would not destroy, or pages that it kept.
+    pub fn close(self) -> Result<()> {
+        let control = self.function().control.clone();
+        drop(self);
+        control.close()
+    }
+
+    pub(crate) fn function(&self) -> &Function {
+        &self.0.function
+    }
+}
+
+impl fmt::Debug for Nic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nic").field("name", &self.name()).field("mac", &self.mac()).finish()
+    }
+}

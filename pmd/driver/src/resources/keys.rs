@@ -1,0 +1,100 @@
+//! Memory keys. A key covers one region under its virtual addresses, so a WQE holds plain
+//! pointers, and the card itself refuses any that lie outside.
+
+use std::sync::{Arc, Weak};
+
+use cxpmd_mem::{Pool, Region, raw};
+use cxpmd_prm::{
+    AccessMode, Array, Bits, OPEN, Opcode, cmd_hca_cap, create_mkey_in, create_mkey_out,
+    destroy_mkey_in, mkc,
+};
+
+use super::Function;
+use crate::Result;
+use crate::control::{Object, Recipe};
+use crate::dma::{DmaMap, lock};
+use crate::firmware::Command;
+
+const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
+/// The read and write bits of a translation, which a card that can page looks at.
+const TRANSLATION_PRESENT: u64 = 0b11;
+const MAX_PAGE_SHIFT: u32 = 30;
+const NO_QP: u32 = 0xff_ffff;
+
+pub(crate) struct MemoryKey {
+    _object: Arc<Object>,
+    /// What a WQE names it by.
+    pub key: u32,
+}
+
+/// A pool that the function can reach.
+pub(crate) struct PoolKey {
+    pub memory_key: MemoryKey,
+    /// Keeps the pool's number from passing to another pool.
+    pub pool: Pool,
+}
+
+pub(super) type PoolKeys = Vec<Weak<PoolKey>>;
+
+impl Function {
+    /// Maps `pool` for this function, unless it is mapped already.
+    pub fn pool_key(&self, pool: &Pool) -> Result<Arc<PoolKey>> {
+        let mut keys = lock(&self.pool_keys);
+        keys.retain(|key| key.strong_count() > 0);
+        let is_for_pool =
+            |key: &Arc<PoolKey>| raw::pool_number(&key.pool) == raw::pool_number(pool);
+        if let Some(key) = keys.iter().filter_map(Weak::upgrade).find(is_for_pool) {
+            return Ok(key);
+        }
+        // SAFETY: the key is local, so the card touches only buffers that a queue has posted.
+        let region = unsafe { raw::pool_region(pool) };
+        let memory_key = self.create_memory_key(region, &[mkc::LR, mkc::LW], 0)?;
+        let key = Arc::new(PoolKey { memory_key, pool: pool.clone() });
+        keys.push(Arc::downgrade(&key));
+        Ok(key)
+    }
+
+    /// A key to all of `region`, with the access bits in `rights`, and `variant` as its low byte.
+    pub fn create_memory_key(
+        &self,
+        region: &Arc<Region>,
+        rights: &[Bits],
+        variant: u8,
+    ) -> Result<MemoryKey> {
+        let map = DmaMap::new(&self.device, region)?;
+        let start = region.as_ptr().addr() as u64;
+        // I/O addresses are contiguous, so a page can be as large as both addresses are aligned.
+        let page_shift = (start | map.iova()).trailing_zeros().min(MAX_PAGE_SHIFT);
+        let pages = region.len().div_ceil(1 << page_shift);
+        let pairs = pages.div_ceil(2);
+        let can_page = self.capabilities().general.has(cmd_hca_cap::PG);
+
+        let context = create_mkey_in::MEMORY_KEY_MKEY_ENTRY;
+        let mut create = Command::new(Opcode::CREATE_MKEY, TRANSLATIONS.end(pairs * 2))
+            .with(create_mkey_in::PG_ACCESS, can_page)
+            .with(create_mkey_in::TRANSLATIONS_OCTWORD_ACTUAL_SIZE, pairs as u64)
+            .with(context.field(mkc::ACCESS_MODE_1_0), AccessMode::MTT)
+            .with(context.field(mkc::QPN), NO_QP)
+            .with(context.field(mkc::MKEY_7_0), variant)
+            .with(context.field(mkc::PD), self.protection_domain.number())
+            .with(context.field(mkc::START_ADDR), start)
+            .with(context.field(mkc::LEN), region.len() as u64)
+            .with(context.field(mkc::TRANSLATIONS_OCTWORD_SIZE), pairs as u64)
+            .with(context.field(mkc::LOG_PAGE_SIZE), page_shift);
+        for &right in rights {
+            context.field(right).set(&mut create.input, true);
+        }
+        let present = if can_page { TRANSLATION_PRESENT } else { 0 };
+        for page in 0..pages {
+            let address = map.iova() + ((page as u64) << page_shift);
+            TRANSLATIONS.at(page).set(&mut create.input, address | present);
+        }
+        let object =
+            Recipe::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
+                .numbered(create_mkey_out::MKEY_INDEX, destroy_mkey_in::MKEY_INDEX)
+                .needs(&self.protection_domain)
+                .owns(map)
+                .create(&self.control)?;
+        Ok(MemoryKey { key: object.number() << u8::BITS | u32::from(variant), _object: object })
+    }
+}

@@ -1,0 +1,75 @@
+//! Firmware objects that Ethernet and RDMA both build on.
+
+mod doorbells;
+#[allow(unsafe_code)]
+mod keys;
+
+use std::sync::{Arc, Mutex};
+
+use cxpmd_prm::{
+    Opcode, alloc_pd_in, alloc_pd_out, cqc, cqe64, create_cq_in, create_cq_out, dealloc_pd_in,
+    destroy_cq_in,
+};
+use cxpmd_vfio::Device;
+
+pub(crate) use self::doorbells::DoorbellRegister;
+use self::doorbells::Doorbells;
+pub(crate) use self::keys::PoolKey;
+use self::keys::PoolKeys;
+use crate::control::{Control, Object, Recipe};
+use crate::dma::DmaHeap;
+use crate::firmware::{Capabilities, Command, Started};
+use crate::rings::CompletionRing;
+use crate::{NicOptions, Result};
+
+/// A started function, and what all its queues share.
+pub(crate) struct Function {
+    pub device: Arc<dyn Device>,
+    pub heap: Arc<DmaHeap>,
+    started: Started,
+    pub protection_domain: Arc<Object>,
+    doorbells: Mutex<Doorbells>,
+    pool_keys: Mutex<PoolKeys>,
+    pub control: Control,
+}
+
+impl Function {
+    pub fn start(device: Arc<dyn Device>, options: &NicOptions) -> Result<Self> {
+        let placement =
+            cxpmd_mem::Placement { pages: options.pages, node: device.info().numa_node };
+        let heap = Arc::new(DmaHeap::new(Arc::clone(&device), placement));
+        let (control, started) =
+            Control::start(Arc::clone(&device), Arc::clone(&heap), options.clone())?;
+        let protection_domain = Recipe::new(
+            Command::new(Opcode::ALLOC_PD, alloc_pd_in::BYTES),
+            Command::new(Opcode::DEALLOC_PD, dealloc_pd_in::BYTES),
+        )
+        .numbered(alloc_pd_out::PD, dealloc_pd_in::PD)
+        .create(&control)?;
+        let (doorbells, pool_keys) = Default::default();
+        Ok(Self { device, heap, started, protection_domain, doorbells, pool_keys, control })
+    }
+
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.started.capabilities
+    }
+
+    /// A completion queue of `entries`, a power of two, and the ring to poll it through.
+    pub fn create_completion_queue(&self, entries: usize) -> Result<(Arc<Object>, CompletionRing)> {
+        let (memory, record) = (self.heap.ring(entries * cqe64::BYTES)?, self.heap.record()?);
+        let ring = CompletionRing::new(memory.clone(), entries, record.clone());
+        let context = create_cq_in::CQ_CONTEXT;
+        let mut create = Command::new(Opcode::CREATE_CQ, create_cq_in::PAS.end(memory.pages()))
+            .with(context.field(cqc::LOG_CQ_SIZE), entries.ilog2())
+            .with(context.field(cqc::UAR_PAGE), self.started.uar)
+            .with(context.field(cqc::C_EQN_OR_APU_ELEMENT), self.started.event_queue)
+            .with(context.field(cqc::LOG_PAGE_SIZE), memory.log_page_size())
+            .with(context.field(cqc::DBR_ADDR), record.iova());
+        memory.list_pages(create_cq_in::PAS, &mut create.input);
+        let queue = Recipe::new(create, Command::new(Opcode::DESTROY_CQ, destroy_cq_in::BYTES))
+            .numbered(create_cq_out::CQN, destroy_cq_in::CQN)
+            .owns((memory, record))
+            .create(&self.control)?;
+        Ok((queue, ring))
+    }
+}

@@ -1,0 +1,134 @@
+//! The consumer's side of a completion queue.
+
+use cxpmd_mem::{Window, barrier};
+use cxpmd_prm::{Bits, CqeOpcode, cq_doorbell_record, cqe64};
+
+use super::Record;
+use crate::QueueError;
+
+const OP_OWN: usize = cqe64::OWNER.byte();
+
+/// A field of the last byte, at its place in that byte.
+const fn in_op_own(field: Bits, value: u8) -> u8 {
+    field.in_word(value as u32) as u8
+}
+
+/// A pointer to a CQE.
+#[derive(Clone, Copy)]
+pub(crate) struct Cqe(*const u8);
+
+impl Cqe {
+    /// The bits of the last byte that say whose a CQE is, and of what kind and format.
+    pub const KIND: u8 = !in_op_own(cqe64::SOLICITED, 1);
+
+    #[inline(always)]
+    pub fn as_ptr(self) -> *const u8 {
+        self.0
+    }
+
+    /// The CQE `count` places on.
+    ///
+    /// # Safety
+    ///
+    /// It is inside the ring.
+    #[inline(always)]
+    pub unsafe fn add(self, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { self.0.add(count * cqe64::BYTES) })
+    }
+
+    /// The [`Cqe::KIND`] bits.
+    #[inline(always)]
+    pub fn kind(self) -> u8 {
+        self.load::<u8>(OP_OWN) & Self::KIND
+    }
+
+    /// A field that lies within one 32-bit word.
+    #[inline(always)]
+    pub fn get(self, field: Bits) -> u32 {
+        field.from_word(u32::from_be(self.load(field.word())))
+    }
+
+    /// The aligned integer at `offset`, as it lies in memory.
+    #[inline(always)]
+    pub fn load<T: Copy + Into<u64>>(self, offset: usize) -> T {
+        assert!(offset.is_multiple_of(size_of::<T>()) && offset < cqe64::BYTES);
+        // SAFETY: the offset is aligned and inside the CQE, whose ring its queue keeps mapped.
+        unsafe { self.0.add(offset).cast::<T>().read_volatile() }
+    }
+
+    pub fn opcode(self) -> CqeOpcode {
+        CqeOpcode(self.get(cqe64::OPCODE) as u8)
+    }
+
+    /// The error for a completion that is one, or that makes no sense.
+    #[cold]
+    pub fn to_error(self) -> QueueError {
+        QueueError::from_cqe(&std::array::from_fn::<u8, { cqe64::BYTES }, _>(|at| self.load(at)))
+    }
+}
+
+pub(crate) struct CompletionRing {
+    entries: Window,
+    size: u32,
+    consumed: u32,
+    record: Record,
+}
+
+impl CompletionRing {
+    /// Takes `size` entries, a power of two, and marks each as the card's: zeros would look valid.
+    pub fn new(entries: Window, size: usize, record: Window) -> Self {
+        assert!(size.is_power_of_two() && entries.as_ptr().addr().is_multiple_of(cqe64::BYTES));
+        let unused = in_op_own(cqe64::OPCODE, CqeOpcode::INVALID.0) | in_op_own(cqe64::OWNER, 1);
+        (0..size).for_each(|index| entries.store_u8(index * cqe64::BYTES + OP_OWN, unused));
+        let record = Record::new(&record, cq_doorbell_record::CONSUMER_INDEX.word());
+        Self { entries, size: size as u32, consumed: 0, record }
+    }
+
+    /// The place of the next completion, written or not.
+    #[inline(always)]
+    pub fn front(&self) -> Cqe {
+        let index = (self.consumed & (self.size - 1)) as usize;
+        // SAFETY: `new` wrote to each of `size` entries with its bounds checked.
+        unsafe { Cqe(self.entries.as_ptr()).add(index) }
+    }
+
+    /// How many entries lie between the front and the ring's end.
+    #[inline(always)]
+    pub fn contiguous(&self) -> usize {
+        (self.size - (self.consumed & (self.size - 1))) as usize
+    }
+
+    /// The [`Cqe::kind`] of a plain completion with this opcode, written in the current lap.
+    #[inline(always)]
+    pub fn kind_of(&self, opcode: CqeOpcode) -> u8 {
+        in_op_own(cqe64::OPCODE, opcode.0) | self.lap()
+    }
+
+    /// The next completion, if the card has written it.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Cqe> {
+        let cqe = self.front();
+        if cqe.kind() & in_op_own(cqe64::OWNER, 1) != self.lap() {
+            return None;
+        }
+        barrier::from_device();
+        Some(cqe)
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, count: usize) {
+        self.consumed = self.consumed.wrapping_add(count as u32);
+    }
+
+    /// Gives the entries that were advanced over back to the card.
+    #[inline(always)]
+    pub fn release(&self) {
+        self.record.publish(cq_doorbell_record::CONSUMER_INDEX.in_word(self.consumed));
+    }
+
+    #[inline(always)]
+    fn lap(&self) -> u8 {
+        u8::from(self.consumed & self.size != 0)
+    }
+}

@@ -1,0 +1,29 @@
+//! The rings that workers share with the card. Indices are kept here, privately, and masked
+//! before use, so nothing that the card writes can lead an access astray.
+
+mod completion;
+mod send;
+
+use cxpmd_mem::Window;
+
+pub(crate) use self::completion::{CompletionRing, Cqe};
+pub(crate) use self::send::{Segment, SendRing};
+
+/// One counter of a doorbell record.
+pub(crate) struct Record(Window);
+
+impl Record {
+    pub fn new(record: &Window, offset: usize) -> Self {
+        let word = record.slice(offset, size_of::<u32>()).expect("a record has two counters");
+        word.store_be32(0, 0);
+        Self(word)
+    }
+
+    /// Tells the card, after all earlier accesses to the ring.
+    #[inline(always)]
+    pub fn publish(&self, counter: u32) {
+        cxpmd_mem::barrier::to_device();
+        // SAFETY: `new` stored to this word with its bounds and alignment checked.
+        unsafe { self.0.as_ptr().cast::<u32>().write_volatile(counter.to_be()) };
+    }
+}

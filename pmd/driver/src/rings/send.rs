@@ -1,0 +1,168 @@
+//! The producer's side of a send queue.
+
+use std::sync::Arc;
+
+use cxpmd_mem::{Window, barrier};
+use cxpmd_prm::{
+    SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, wqe_ctrl_seg,
+    wqe_data_seg,
+};
+
+use super::Record;
+use crate::resources::DoorbellRegister;
+
+const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
+
+/// Sixteen bytes of a WQE, as two big-endian halves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(16))]
+pub(crate) struct Segment(pub [u64; 2]);
+
+impl Segment {
+    /// A pointer to `len` bytes. A length of 0 would mean 2 GiB.
+    #[inline(always)]
+    pub fn data(len: u32, key: u32, address: u64) -> Self {
+        const _: () = assert!(wqe_data_seg::LKEY.word() == 4 && wqe_data_seg::ADDR.word() == 8);
+        Self([(u64::from(len) << 32 | u64::from(key)).to_be(), address.to_be()])
+    }
+
+    #[inline(always)]
+    pub fn from_bytes(bytes: [u8; SEND_WQE_DS]) -> Self {
+        let halves = bytes.as_chunks().0;
+        Self([u64::from_ne_bytes(halves[0]), u64::from_ne_bytes(halves[1])])
+    }
+}
+
+pub(crate) struct SendRing {
+    blocks: Window,
+    size: u16,
+    /// Counters of blocks, which wrap as the card's do.
+    produced: u16,
+    completed: u16,
+    /// The start of the last WQE, and its first eight bytes, which are the doorbell's value.
+    last: u16,
+    last_words: u64,
+    /// The queue's number, at its place in a control segment.
+    number: u32,
+    record: Record,
+    register: Window,
+    /// Counts this ring among the register's users.
+    _doorbell: Arc<DoorbellRegister>,
+    /// Doorbells alternate between the register's halves.
+    half: usize,
+    other_half: usize,
+}
+
+impl SendRing {
+    /// Takes `size` blocks, a power of two below 65,536.
+    pub fn new(
+        blocks: Window,
+        size: usize,
+        number: u32,
+        record: &Window,
+        doorbell: Arc<DoorbellRegister>,
+    ) -> Self {
+        let register = doorbell.halves.clone();
+        assert!(size.is_power_of_two() && blocks.contains(0, size * SEND_WQE_BB));
+        assert!(blocks.as_ptr().cast::<Segment>().is_aligned());
+        assert!(register.len() >= size_of::<u64>() && register.as_ptr().cast::<u64>().is_aligned());
+        Self {
+            blocks,
+            size: size.try_into().expect("the ring's size was checked against the limits"),
+            produced: 0,
+            completed: 0,
+            last: 0,
+            last_words: 0,
+            number: wqe_ctrl_seg::QPN.in_word(number),
+            record: Record::new(record, SEND_DOORBELL_RECORD),
+            half: 0,
+            other_half: register.len() / 2 / size_of::<u64>() * size_of::<u64>(),
+            register,
+            _doorbell: doorbell,
+        }
+    }
+
+    #[inline(always)]
+    pub fn produced(&self) -> u16 {
+        self.produced
+    }
+
+    /// The counter that a completion of the last WQE will carry.
+    #[inline(always)]
+    pub fn last(&self) -> u16 {
+        self.last
+    }
+
+    /// Frees the blocks before `counter`, an earlier value of [`SendRing::produced`].
+    #[inline(always)]
+    pub fn complete(&mut self, counter: u16) {
+        self.completed = counter;
+    }
+
+    /// The most segments that the next WQE can have.
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        let used = self.produced.wrapping_sub(self.completed);
+        usize::from(self.size - used) * SEGMENTS_PER_BLOCK
+    }
+
+    /// Where the next WQE starts, and how many segments it can have without wrapping.
+    #[inline(always)]
+    pub fn front(&self) -> (*mut Segment, usize) {
+        let index = self.index(self.produced);
+        let to_end = (usize::from(self.size) - index) * SEGMENTS_PER_BLOCK;
+        (self.segment(index * SEGMENTS_PER_BLOCK), self.room().min(to_end))
+    }
+
+    /// Writes segment `position` of the next WQE, wrapping at the ring's end. The WQE must fit
+    /// in [`SendRing::room`].
+    #[inline(always)]
+    pub fn write(&mut self, position: usize, segment: Segment) {
+        let all = usize::from(self.size) * SEGMENTS_PER_BLOCK;
+        let index = (usize::from(self.produced) * SEGMENTS_PER_BLOCK + position) & (all - 1);
+        // SAFETY: the index is masked to the ring, whose bounds and alignment `new` checked.
+        unsafe { self.segment(index).write(segment) };
+    }
+
+    /// Ends the next WQE, of `segments` in all, by writing its control segment.
+    #[inline(always)]
+    pub fn commit(&mut self, opcode: WqeOpcode, segments: usize) {
+        let first = wqe_ctrl_seg::WQE_INDEX.in_word(self.produced.into())
+            | wqe_ctrl_seg::OPCODE.in_word(opcode.0.into());
+        let second = self.number | segments as u32;
+        self.last_words = (u64::from(first) << 32 | u64::from(second)).to_be();
+        self.write(0, Segment([self.last_words, 0]));
+        self.last = self.produced;
+        self.produced = self.produced.wrapping_add(segments.div_ceil(SEGMENTS_PER_BLOCK) as u16);
+    }
+
+    /// Asks for a completion of the last WQE, which must not have been rung yet.
+    #[inline(always)]
+    pub fn signal_last(&mut self) {
+        let control = self.segment(self.index(self.last) * SEGMENTS_PER_BLOCK).cast::<u8>();
+        // SAFETY: the byte is in a control segment inside the ring.
+        unsafe { control.add(wqe_ctrl_seg::FM_CE_SE.byte()).write(WqeControl::CQ_UPDATE.0) };
+    }
+
+    /// Hands all committed WQEs to the card.
+    #[inline(always)]
+    pub fn ring(&mut self) {
+        self.record.publish(self.produced.into());
+        barrier::before_doorbell();
+        // SAFETY: `half` is 0 or `other_half`, both aligned and inside the register.
+        unsafe {
+            self.register.as_ptr().add(self.half).cast::<u64>().write_volatile(self.last_words)
+        };
+        self.half ^= self.other_half;
+    }
+
+    #[inline(always)]
+    fn index(&self, counter: u16) -> usize {
+        usize::from(counter & (self.size - 1))
+    }
+
+    #[inline(always)]
+    fn segment(&self, index: usize) -> *mut Segment {
+        self.blocks.as_ptr().cast::<Segment>().wrapping_add(index)
+    }
+}
