@@ -1,3 +1,38 @@
 //! A strict software model of a ConnectX (mlx5) NIC.
+//!
+//! [`Nic`] is the card: it is reached through its BAR, reaches memory through a [`Host`], and
+//! takes time as an input. [`open`] puts one behind [`cxpmd_vfio::Device`], for a driver in the
+//! same process, and gives a [`Model`] to watch and disturb it with.
+//!
+//! ```
+//! let mut options = cxpmd_emu::Options::default();
+//! options.set("profile", "cx5")?;
+//! let (device, model) = cxpmd_emu::open(&options)?;
+//! assert_eq!(device.info().device_id, 0x1017);
+//! drop(device);
+//! assert!(model.leaks().is_empty());
+//! # Ok::<(), cxpmd_emu::Error>(())
+//! ```
 
+mod bar;
+mod card;
+mod error;
+mod eth;
+mod firmware;
+mod host;
+mod in_process;
+mod nic;
+mod options;
+mod profile;
+mod stats;
+mod timing;
 pub mod wire;
+
+pub use error::Error;
+pub use firmware::queue::{CommandRecord, Which};
+pub use host::{DmaFault, DmaMaps, Host};
+pub use in_process::{Model, Pace, open, open_with};
+pub use nic::Nic;
+pub use options::Options;
+pub use profile::PciIdentity;
+pub use stats::{Leaks, Stats};

@@ -206,6 +206,11 @@ impl Array {
         (self.offset + count * self.width).div_ceil(8)
     }
 
+    /// The same array, counted from the start of what holds its parent at `outer`.
+    pub const fn inside(self, outer: Nested) -> Self {
+        Self { offset: outer.offset + self.offset, ..self }
+    }
+
     /// All its bytes.
     pub const fn bytes(self) -> Bytes {
         Bytes::new(self.offset, self.len * self.width / 8)
@@ -231,6 +236,11 @@ impl Nested {
     #[inline(always)]
     pub const fn field(self, inner: Bits) -> Bits {
         Bits::new(self.offset + inner.offset, inner.width)
+    }
+
+    /// The same structure, counted from the start of what holds its parent at `outer`.
+    pub const fn inside(self, outer: Nested) -> Self {
+        Self { offset: outer.offset + self.offset, ..self }
     }
 
     /// Its bytes, without any open array at its end.

@@ -157,6 +157,5 @@ codes! {
         DESTROY_UCTX = 0xa06,
         CREATE_UMEM = 0xa08,
         DESTROY_UMEM = 0xa0a,
-        MOD_UPDATE_HEADER_MODIFY_ARGUMENT = 0x1,
     }
 }

@@ -404,7 +404,7 @@ codes! {
         UDP = 1,
     }
 
-    /// Which of its own domain's frames a receive interface ignores.
+    /// Despite the names, Linux sets these to let a domain's own frames back in; 0 blocks them.
     SelfLoopbackBlock(u8) {
         BLOCK_UNICAST = 1,
         BLOCK_MULTICAST = 2,

@@ -1,0 +1,157 @@
+//! BAR 0: the init segment in its first page, and the doorbells in the UAR pages.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use cxpmd_prm::{
+    COMMAND_INTERFACE_REVISION, UAR_BLUEFLAME, UAR_CQ_DOORBELL, UAR_EQ_ARM, UAR_EQ_UPDATE,
+    health_buffer, init_seg,
+};
+
+use crate::card::Card;
+use crate::eth::sq;
+use crate::firmware::queue::{self, CommandQueue};
+use crate::firmware::{cq, eq};
+
+/// ASSUMED: how long firmware takes to start. A card takes far longer.
+const START_UP: Duration = Duration::from_millis(2);
+/// ASSUMED: how often the health counter ticks.
+const HEALTH_TICK: Duration = Duration::from_millis(1);
+/// The severity that real health buffers show: an error.
+const SEVERITY_ERROR: u8 = 3;
+/// The `nic_interface` of a function that serves no commands.
+const INTERFACE_DISABLED: u32 = 1;
+/// A UAR has four BlueFlame registers of two halves each.
+const BLUEFLAME_HALVES: usize = 8;
+const BLUEFLAME_HALF_LEN: usize = 256;
+
+/// The offsets in a UAR of the registers that ring a send queue.
+pub(crate) fn send_doorbells() -> impl Iterator<Item = usize> {
+    (0..BLUEFLAME_HALVES).map(|half| UAR_BLUEFLAME + half * BLUEFLAME_HALF_LEN)
+}
+
+/// The registers' own state.
+#[derive(Default)]
+pub(crate) struct Bar {
+    reset_at: Duration,
+    /// The latest time at which the card was looked at.
+    seen_at: Duration,
+    /// Time that has passed for the firmware alone; see [`Bar::hurry`].
+    head_start: Duration,
+    stopped_health_counter: Option<u32>,
+    queue_address_high: u32,
+    interface_disabled: bool,
+    /// The first words of doorbells that are being written in two halves, by offset.
+    half_written: BTreeMap<u64, u32>,
+}
+
+impl Bar {
+    pub fn reset(&mut self, now: Duration) {
+        *self = Self { reset_at: now, seen_at: now, ..Self::default() };
+    }
+
+    /// Lets a little time pass for the firmware, for a driver that waits while the clock stands.
+    pub fn hurry(&mut self) {
+        self.head_start += HEALTH_TICK;
+    }
+
+    pub fn stop_health_counter(&mut self) {
+        self.stopped_health_counter = Some(self.health_counter());
+    }
+
+    fn uptime(&self) -> Duration {
+        self.seen_at.saturating_sub(self.reset_at) + self.head_start
+    }
+
+    fn is_initializing(&self) -> bool {
+        self.uptime() < START_UP
+    }
+
+    fn health_counter(&self) -> u32 {
+        let ticks = self.uptime().as_nanos() / HEALTH_TICK.as_nanos();
+        self.stopped_health_counter.unwrap_or(ticks as u32)
+    }
+
+    pub fn advance(&mut self, card: &Card, now: Duration) {
+        if card.syndrome.is_some() {
+            self.stop_health_counter();
+        }
+        self.seen_at = self.seen_at.max(now);
+    }
+
+    /// Reads any bytes. All but the init segment reads as zero.
+    pub fn read(&self, card: &Card, commands: &CommandQueue, offset: u64, out: &mut [u8]) {
+        let mut segment = [0; init_seg::BYTES];
+        let [major, minor, subminor] = card.profile.firmware;
+        let timer = card.timer(self.seen_at);
+        let address = commands.address().unwrap_or(0);
+        let interface = if self.interface_disabled { INTERFACE_DISABLED } else { 0 };
+        for (field, value) in [
+            (init_seg::FW_REV_MAJOR, major.into()),
+            (init_seg::FW_REV_MINOR, minor.into()),
+            (init_seg::FW_REV_SUBMINOR, subminor.into()),
+            (init_seg::CMD_INTERFACE_REV, COMMAND_INTERFACE_REVISION),
+            (init_seg::CMDQ_ADDR_H, self.queue_address_high),
+            (init_seg::CMDQ_ADDR_L, init_seg::CMDQ_ADDR_L.from_word(address as u32)),
+            (init_seg::NIC_INTERFACE, interface),
+            (init_seg::LOG_CMDQ_SIZE, queue::SLOTS.ilog2()),
+            (init_seg::LOG_CMDQ_STRIDE, queue::ENTRY_LEN.ilog2()),
+            (init_seg::INITIALIZING, self.is_initializing().into()),
+            (init_seg::INTERNAL_TIMER_H, (timer >> 32) as u32),
+            (init_seg::INTERNAL_TIMER_L, timer as u32),
+            (init_seg::HEALTH_COUNTER, self.health_counter()),
+        ] {
+            field.set(&mut segment, value);
+        }
+        if let Some(syndrome) = card.syndrome {
+            let health = init_seg::HEALTH.of_mut(&mut segment);
+            let version = u32::from(major) << 24 | u32::from(minor) << 16 | u32::from(subminor);
+            health_buffer::FW_VER.set(health, version);
+            health_buffer::HW_ID.set(health, card.profile.hardware_id);
+            health_buffer::SEVERITY.set(health, SEVERITY_ERROR);
+            health_buffer::SYND.set(health, syndrome);
+        }
+        let from = usize::try_from(offset).ok().and_then(|offset| segment.get(offset..));
+        let from = from.unwrap_or_default();
+        let len = from.len().min(out.len());
+        out.fill(0);
+        out[..len].copy_from_slice(&from[..len]);
+    }
+
+    /// Writes one aligned word.
+    pub fn write(&mut self, card: &mut Card, commands: &mut CommandQueue, offset: u64, word: u32) {
+        let shift = card.capabilities.uar_shift();
+        let (page, register) = (offset >> shift, (offset & ((1 << shift) - 1)) as usize);
+        let Ok(uar) = u32::try_from(page) else { return };
+        let is_wide = |start| start == UAR_CQ_DOORBELL || send_doorbells().any(|at| at == start);
+        match register {
+            _ if uar == 0 => self.write_init_segment(commands, register, word),
+            UAR_EQ_ARM | UAR_EQ_UPDATE => eq::ring(card, uar, word, register == UAR_EQ_ARM),
+            _ if is_wide(register) => drop(self.half_written.insert(offset, word)),
+            _ => {
+                // The rest of a BlueFlame copy is ignored: the WQE is read from its ring.
+                let Some(first) = self.half_written.remove(&(offset - 4)) else { return };
+                if register - 4 == UAR_CQ_DOORBELL {
+                    cq::arm(card, uar, first, word);
+                } else {
+                    sq::ring(card, uar, word);
+                }
+            }
+        }
+    }
+
+    fn write_init_segment(&mut self, commands: &mut CommandQueue, register: usize, word: u32) {
+        if self.is_initializing() {
+            tracing::debug!("register {register:#x} was written while firmware was starting");
+        } else if register == init_seg::CMDQ_ADDR_H.word() {
+            self.queue_address_high = word;
+        } else if register == init_seg::CMDQ_ADDR_L.word() {
+            // The low word latches both, so the high one must come first.
+            let low = word & init_seg::CMDQ_ADDR_L.in_word(u32::MAX);
+            commands.move_to(u64::from(self.queue_address_high) << 32 | u64::from(low));
+            self.interface_disabled = init_seg::NIC_INTERFACE.from_word(word) != 0;
+        } else if register == init_seg::CMD_DBELL.word() && !self.interface_disabled {
+            commands.ring(word);
+        }
+    }
+}

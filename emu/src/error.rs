@@ -1,0 +1,28 @@
+use std::io;
+
+use crate::wire::WireError;
+
+/// Why a model could not be made, or why its wire stopped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option is unknown or has a bad value.
+    #[error("{0}")]
+    Option(String),
+    /// The wire could not be set up, or failed.
+    #[error(transparent)]
+    Wire(#[from] WireError),
+    /// There is no memory for the BAR.
+    #[error(transparent)]
+    Memory(#[from] cxpmd_mem::Error),
+    /// The model's thread could not be started.
+    #[error("cannot start the model's thread: {0}")]
+    Thread(io::Error),
+}
+
+impl Error {
+    /// Whether the options are at fault, as opposed to something that failed while running.
+    pub fn is_config(&self) -> bool {
+        matches!(self, Self::Option(_) | Self::Wire(WireError::Config(_)))
+    }
+}

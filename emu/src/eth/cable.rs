@@ -1,0 +1,78 @@
+//! The wire as the port uses it: errors are kept, and sent frames are pushed out in a pause.
+
+use std::time::Duration;
+
+use crate::wire::{Arrival, Wire, WireError};
+
+/// How long nothing is sent before the wire is flushed.
+const QUIET: Duration = Duration::from_millis(1);
+
+pub(crate) struct Cable {
+    wire: Box<dyn Wire>,
+    input_error: Option<WireError>,
+    output_error: Option<WireError>,
+    /// When the last frame was sent that may still be buffered.
+    unflushed: Option<Duration>,
+}
+
+impl Cable {
+    pub fn new(wire: Box<dyn Wire>) -> Self {
+        Self { wire, input_error: None, output_error: None, unflushed: None }
+    }
+
+    #[inline]
+    pub fn peek(&mut self, now: Duration) -> Option<Arrival<'_>> {
+        if self.input_error.is_some() {
+            return None;
+        }
+        self.wire.peek(now).map_err(|error| self.input_error = Some(error)).ok()?
+    }
+
+    #[inline]
+    pub fn consume(&mut self) {
+        self.wire.consume();
+    }
+
+    pub fn drained(&self) -> Option<bool> {
+        self.wire.drained().map(|drained| drained || self.input_error.is_some())
+    }
+
+    #[inline]
+    pub fn is_full(&mut self, now: Duration) -> bool {
+        self.output_error.is_none() && !self.wire.ready_to_send(now)
+    }
+
+    /// Whether the wire took the frame.
+    #[inline]
+    pub fn send(&mut self, frame: &[u8], now: Duration) -> bool {
+        if self.output_error.is_none() {
+            self.unflushed = Some(now);
+            if let Err(error) = self.wire.send(frame, now) {
+                self.output_error = Some(error);
+            }
+        }
+        self.output_error.is_none()
+    }
+
+    pub fn flush(&mut self) -> Result<(), WireError> {
+        self.push_out();
+        self.output_error.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn flush_if_quiet(&mut self, now: Duration) {
+        if self.unflushed.is_some_and(|sent| now >= sent + QUIET) {
+            self.push_out();
+        }
+    }
+
+    pub fn error(&self) -> Option<&WireError> {
+        self.input_error.as_ref().or(self.output_error.as_ref())
+    }
+
+    fn push_out(&mut self) {
+        self.unflushed = None;
+        if self.output_error.is_none() {
+            self.output_error = self.wire.flush().err();
+        }
+    }
+}

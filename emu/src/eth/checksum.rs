@@ -1,0 +1,77 @@
+//! Internet checksums, checked on the way in and filled in on the way out.
+
+use super::headers::{Headers, Ip, Transport, be16};
+
+const IPV4_CHECKSUM_AT: usize = 10;
+const TCP_CHECKSUM_AT: usize = 16;
+const UDP_CHECKSUM_AT: usize = 6;
+/// What data that includes its right checksum adds up to.
+const VALID: u16 = 0xffff;
+
+/// What a receive completion says about a packet's checksums.
+pub(super) struct Verdict {
+    pub network_ok: bool,
+    pub transport_ok: bool,
+    /// The ones' complement sum from the IP header to the packet's end.
+    pub sum: u16,
+}
+
+/// Not yet folded to 16 bits. `bytes` starts at an even offset of what is summed.
+#[inline]
+fn sum(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let last = rest.iter().zip([24, 16, 8]).map(|(&byte, shift)| u64::from(byte) << shift);
+    words.iter().map(|&word| u64::from(u32::from_be_bytes(word))).sum::<u64>() + last.sum::<u64>()
+}
+
+#[inline]
+fn fold(mut sum: u64) -> u16 {
+    while sum > u64::from(u16::MAX) {
+        sum = (sum & u64::from(u16::MAX)) + (sum >> 16);
+    }
+    sum as u16
+}
+
+#[inline]
+fn pseudo_header(frame: &[u8], ip: &Ip) -> u64 {
+    sum(ip.addresses(frame)) + u64::from(ip.protocol.0) + (ip.end - ip.payload) as u64
+}
+
+#[inline]
+pub(super) fn check(frame: &[u8], ip: &Ip) -> Verdict {
+    let end = ip.end.min(frame.len());
+    let header = sum(&frame[ip.start..ip.payload.min(frame.len())]);
+    let payload = sum(frame.get(ip.payload..end).unwrap_or_default());
+    let is_whole = (ip.payload..=frame.len()).contains(&ip.end);
+    let transport_ok = match ip.transport {
+        None => false,
+        Some(Transport::Udp) if !ip.is_v6 && be16(frame, ip.payload + UDP_CHECKSUM_AT) == 0 => true,
+        Some(_) => fold(pseudo_header(frame, ip) + payload) == VALID,
+    };
+    Verdict {
+        network_ok: is_whole && (ip.is_v6 || fold(header) == VALID),
+        transport_ok: is_whole && transport_ok,
+        sum: fold(header + payload),
+    }
+}
+
+/// Fills in the checksums that are asked for and that the frame has. What they held is ignored.
+pub(super) fn fill(frame: &mut [u8], network: bool, transport: bool) {
+    let Some(ip) = Headers::parse(frame).ip else { return };
+    let put = |frame: &mut [u8], at: usize, value: u16| {
+        frame[at..at + 2].copy_from_slice(&value.to_be_bytes());
+    };
+    if network && !ip.is_v6 {
+        put(frame, ip.start + IPV4_CHECKSUM_AT, 0);
+        let checksum = !fold(sum(&frame[ip.start..ip.payload]));
+        put(frame, ip.start + IPV4_CHECKSUM_AT, checksum);
+    }
+    if let Some(kind) = ip.transport.filter(|_| transport && ip.end <= frame.len()) {
+        let is_udp = kind == Transport::Udp;
+        let at = ip.payload + if is_udp { UDP_CHECKSUM_AT } else { TCP_CHECKSUM_AT };
+        put(frame, at, 0);
+        let checksum = !fold(pseudo_header(frame, &ip) + sum(&frame[ip.payload..ip.end]));
+        // In UDP, zero means that there is none.
+        put(frame, at, if is_udp && checksum == 0 { u16::MAX } else { checksum });
+    }
+}

@@ -1,0 +1,135 @@
+//! The entries of flow tables.
+
+use cxpmd_prm::{
+    DestinationType, FlowAction, Opcode, Status, delete_fte_in, dest_format_struct, flow_context,
+    flow_table_prop_layout as properties, set_fte_in,
+};
+
+use super::flow_table::{FlowGroup, FlowTable, check_jump, group_in, property, table_of};
+use super::steering::{Destination, Pattern, Rule};
+use super::tir::Tir;
+use crate::card::Card;
+use crate::firmware::command::{Command, Outcome, Refusal, require};
+use crate::firmware::objects::Id;
+use crate::firmware::{Handler, Needs};
+
+const SYNDROME_VALUE_OUTSIDE_MASK: u32 = 0x3ad328;
+/// The `op_mod` that changes an entry instead of adding it.
+const OP_MOD_MODIFY: u16 = 1;
+/// The bits of `modify_enable_mask`.
+const MODIFY_ACTION: u8 = 1;
+const MODIFY_FLOW_TAG: u8 = 1 << 1;
+const MODIFY_DESTINATIONS: u8 = 1 << 2;
+const MODIFY_COUNTERS: u8 = 1 << 3;
+
+pub(crate) const COMMANDS: &[Handler] = &[
+    (Opcode::SET_FLOW_TABLE_ENTRY, Needs::Ethernet, set),
+    (Opcode::DELETE_FLOW_TABLE_ENTRY, Needs::Ethernet, delete),
+];
+
+/// Stands for a [`Rule`] among the objects, to keep its group and destinations alive.
+pub(crate) struct FlowEntry;
+
+fn no_such_entry() -> Refusal {
+    Refusal::new(Status::BAD_RES_ERR, "the table has no entry at this index")
+}
+
+fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<Vec<Destination>> {
+    let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
+    let action = FlowAction(command.get(at(flow_context::ACTION)) as u16);
+    let count = command.get(at(flow_context::DESTINATION_LIST_SIZE));
+    let sensible = match action {
+        FlowAction::FWD_DEST => count > 0,
+        // Past the receive tables there is nothing to be allowed into.
+        FlowAction::DROP | FlowAction::ALLOW => count == 0,
+        _ => return Err(Refusal::bad_parameter("the model lacks this action")),
+    };
+    require(sensible, "an entry has destinations exactly if it forwards")?;
+    let limit = 1 << property(card, properties::LOG_MAX_DESTINATION);
+    require(count <= limit, "the entry has too many destinations")?;
+    let destinations = (0..count as usize).map(|index| {
+        let place = flow_context::DESTINATION.at(index);
+        let number = command.get32(at(place.field(dest_format_struct::DESTINATION_ID)));
+        match DestinationType(command.get8(at(place.field(dest_format_struct::DESTINATION_TYPE)))) {
+            DestinationType::TIR => Ok(Destination::Tir(number)),
+            DestinationType::FLOW_TABLE => {
+                check_jump(card, level, number).map(|()| Destination::Table(number))
+            }
+            _ => Err(Refusal::bad_parameter("a receive table forwards to TIRs and tables only")),
+        }
+    });
+    let destinations = destinations.collect::<Outcome<Vec<_>>>()?;
+    // ASSUMED: this limit, which also bounds the copies of a frame.
+    let tables = destinations.iter().filter(|to| matches!(to, Destination::Table(_))).count();
+    require(tables <= 1, "an entry forwards to at most one table").map(|()| destinations)
+}
+
+fn uses(group: u32, destinations: &[Destination]) -> Vec<Id> {
+    let ids = destinations.iter().map(|&destination| match destination {
+        Destination::Tir(number) => Id::of::<Tir>(number),
+        Destination::Table(number) => Id::of::<FlowTable>(number),
+    });
+    ids.chain([Id::of::<FlowGroup>(group)]).collect()
+}
+
+fn set(card: &mut Card, command: &mut Command) -> Outcome {
+    let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
+    let op_mod = command.op_mod();
+    require(op_mod <= OP_MOD_MODIFY, "an entry is either added or changed")?;
+    let changes = command.get8(set_fte_in::MODIFY_ENABLE_MASK);
+    let known = MODIFY_ACTION | MODIFY_FLOW_TAG | MODIFY_DESTINATIONS | MODIFY_COUNTERS;
+    require(changes & !known == 0, "no such part of an entry")?;
+    let number = table_of(card, command, set_fte_in::TABLE_ID)?;
+    let table = card.objects.get::<FlowTable>(number)?;
+    let index = command.get32(set_fte_in::FLOW_INDEX);
+    let group_number = command.get32(at(flow_context::GROUP_ID));
+    let tag = command.get32(at(flow_context::FLOW_TAG));
+    let value = command.bytes(flow_context::MATCH_VALUE.inside(set_fte_in::FLOW_CONTEXT).bytes());
+    let destinations = read_destinations(card, command, table.level)?;
+    command.finish()?;
+
+    let group = group_in(card, number, group_number)?;
+    require(group.indices.contains(&index), "the index is outside the group")?;
+    let inside_mask = value.iter().zip(&group.mask).all(|(value, mask)| value & !mask == 0);
+    require(inside_mask, "the value has a bit that the group's mask lacks")
+        .map_err(|refusal| refusal.real(SYNDROME_VALUE_OUTSIDE_MASK))?;
+    let pattern = Pattern::new(&group.mask, &value);
+    let uses = uses(group_number, &destinations);
+    match (table.rules.binary_search_by_key(&index, |rule| rule.index), op_mod == OP_MOD_MODIFY) {
+        (Err(place), false) => {
+            let limit = 1 << property(card, properties::LOG_MAX_FLOW);
+            let entry = card.objects.create(FlowEntry, limit, uses)?;
+            let rule = Rule { index, entry, pattern, tag, destinations };
+            card.objects.get_mut::<FlowTable>(number)?.rules.insert(place, rule);
+        }
+        (Ok(place), true) => {
+            require(property(card, properties::FLOW_MODIFY_EN) != 0, "entries cannot be changed")?;
+            let redirects = changes & (MODIFY_ACTION | MODIFY_DESTINATIONS) != 0;
+            if redirects {
+                let entry = table.rules[place].entry;
+                card.objects.relink::<FlowEntry>(entry, uses)?;
+            }
+            let rule = &mut card.objects.get_mut::<FlowTable>(number)?.rules[place];
+            if redirects {
+                rule.destinations = destinations;
+            }
+            if changes & MODIFY_FLOW_TAG != 0 {
+                rule.tag = tag;
+            }
+        }
+        (Ok(_), false) => {
+            return Err(Refusal::new(Status::BAD_RES_STATE_ERR, "the index is in use"));
+        }
+        (Err(_), true) => return Err(no_such_entry()),
+    }
+    Ok(())
+}
+
+fn delete(card: &mut Card, command: &mut Command) -> Outcome {
+    let number = table_of(card, command, delete_fte_in::TABLE_ID)?;
+    let index = command.only(delete_fte_in::FLOW_INDEX)?;
+    let rules = &mut card.objects.get_mut::<FlowTable>(number)?.rules;
+    let place = rules.binary_search_by_key(&index, |rule| rule.index);
+    let rule = rules.remove(place.map_err(|_| no_such_entry())?);
+    card.objects.destroy::<FlowEntry>(rule.entry).map(drop)
+}

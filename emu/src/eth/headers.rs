@@ -1,0 +1,165 @@
+//! What the card's parser finds in a frame. It goes as far as the headers are whole and sane.
+
+use etherparse::{EtherType, IpNumber};
+
+pub(super) const ETHERNET_LEN: usize = 14;
+pub(super) const VLAN_LEN: usize = 4;
+/// Where the first type field is, after both addresses.
+pub(super) const TYPE_AT: usize = 12;
+const IPV4_LEN: usize = 20;
+const IPV6_LEN: usize = 40;
+const TCP_LEN: usize = 20;
+pub(super) const UDP_LEN: usize = 8;
+/// IPv6 extension headers are multiples of this long.
+const EXTENSION_UNIT: usize = 8;
+/// An IPv4 header's "more fragments" flag and fragment offset.
+const FRAGMENT_BITS: u16 = 0x3fff;
+
+#[derive(Clone, Copy)]
+pub(super) struct Headers {
+    /// The outermost VLAN tag.
+    pub tag: Option<Tag>,
+    /// The type after all tags.
+    pub ether_type: EtherType,
+    /// The length of the Ethernet header with its tags.
+    pub l2_len: usize,
+    pub ip: Option<Ip>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tag {
+    /// Whether it is a customer tag and not a service tag.
+    pub is_customer: bool,
+    pub control: u16,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Ip {
+    pub is_v6: bool,
+    /// Where its header starts, where its payload starts, and where it says that it ends. The last
+    /// two may be past the end of the frame.
+    pub start: usize,
+    pub payload: usize,
+    pub end: usize,
+    pub protocol: IpNumber,
+    pub is_fragment: bool,
+    pub transport: Option<Transport>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Transport {
+    Tcp,
+    Udp,
+}
+
+/// The big-endian 16 bits at `offset`, or zero past the end.
+#[inline]
+pub(super) fn be16(frame: &[u8], offset: usize) -> u16 {
+    frame.get(offset..offset + 2).map_or(0, |bytes| u16::from_be_bytes([bytes[0], bytes[1]]))
+}
+
+impl Headers {
+    #[inline]
+    pub fn parse(frame: &[u8]) -> Self {
+        let (mut tag, mut type_at) = (None, TYPE_AT);
+        let ether_type = loop {
+            let ether_type = EtherType(be16(frame, type_at));
+            let is_customer = ether_type == EtherType::VLAN_TAGGED_FRAME;
+            if !is_customer && ether_type != EtherType::PROVIDER_BRIDGING {
+                break ether_type;
+            }
+            tag.get_or_insert(Tag { is_customer, control: be16(frame, type_at + 2) });
+            type_at += VLAN_LEN;
+        };
+        let l2_len = type_at + size_of::<u16>();
+        let ip = match ether_type {
+            EtherType::IPV4 => Ip::parse_v4(frame, l2_len),
+            EtherType::IPV6 => Ip::parse_v6(frame, l2_len),
+            _ => None,
+        };
+        Self { tag, ether_type, l2_len, ip: ip.map(|ip| ip.with_transport(frame)) }
+    }
+}
+
+impl Ip {
+    #[inline]
+    fn parse_v4(frame: &[u8], start: usize) -> Option<Self> {
+        let header = frame.get(start..)?.first_chunk::<IPV4_LEN>()?;
+        let len = usize::from(header[0] & 0xf) * 4;
+        (header[0] >> 4 == 4 && len >= IPV4_LEN && start + len <= frame.len()).then(|| Self {
+            is_v6: false,
+            start,
+            payload: start + len,
+            end: start + usize::from(be16(header, 2)),
+            protocol: IpNumber(header[9]),
+            is_fragment: be16(header, 6) & FRAGMENT_BITS != 0,
+            transport: None,
+        })
+    }
+
+    fn parse_v6(frame: &[u8], start: usize) -> Option<Self> {
+        let header = frame.get(start..)?.first_chunk::<IPV6_LEN>().filter(|at| at[0] >> 4 == 6)?;
+        let (mut protocol, mut payload) = (IpNumber(header[6]), start + IPV6_LEN);
+        let end = payload + usize::from(be16(header, 4));
+        let mut is_fragment = false;
+        while !is_fragment && let Some(&[next, units]) = frame.get(payload..payload + 2) {
+            match protocol {
+                IpNumber::IPV6_HEADER_HOP_BY_HOP
+                | IpNumber::IPV6_ROUTE_HEADER
+                | IpNumber::IPV6_DESTINATION_OPTIONS => {}
+                IpNumber::IPV6_FRAGMENTATION_HEADER => is_fragment = true,
+                _ => break,
+            }
+            protocol = IpNumber(next);
+            payload += (usize::from(units) + 1) * EXTENSION_UNIT;
+        }
+        Some(Self { is_v6: true, start, payload, end, protocol, is_fragment, transport: None })
+    }
+
+    #[inline]
+    fn with_transport(self, frame: &[u8]) -> Self {
+        let room = self.end.min(frame.len()).saturating_sub(self.payload);
+        let transport = match self.protocol {
+            _ if self.is_fragment => None,
+            IpNumber::TCP if room >= TCP_LEN => Some(Transport::Tcp),
+            IpNumber::UDP if room >= UDP_LEN => Some(Transport::Udp),
+            _ => None,
+        };
+        Self { transport, ..self }
+    }
+
+    /// The source address and, right after it, the destination address.
+    #[inline]
+    pub fn addresses<'a>(&self, frame: &'a [u8]) -> &'a [u8] {
+        let header = &frame[self.start..];
+        if self.is_v6 { &header[8..IPV6_LEN] } else { &header[12..IPV4_LEN] }
+    }
+
+    /// The source and destination ports.
+    #[inline]
+    pub fn ports(&self, frame: &[u8]) -> [u16; 2] {
+        [be16(frame, self.payload), be16(frame, self.payload + 2)]
+    }
+
+    /// The DSCP above two bits of ECN.
+    #[inline]
+    pub fn traffic_class(&self, frame: &[u8]) -> u8 {
+        (be16(frame, self.start) >> if self.is_v6 { 4 } else { 0 }) as u8
+    }
+
+    #[inline]
+    pub fn hop_limit(&self, frame: &[u8]) -> u8 {
+        frame[self.start + if self.is_v6 { 7 } else { 8 }]
+    }
+
+    /// A TCP header's length in words, above its flags.
+    #[inline]
+    pub fn tcp_length_and_flags(&self, frame: &[u8]) -> u16 {
+        be16(frame, self.payload + 12)
+    }
+
+    #[inline]
+    pub fn tcp_header_len(&self, frame: &[u8]) -> usize {
+        usize::from(self.tcp_length_and_flags(frame) >> 12) * 4
+    }
+}

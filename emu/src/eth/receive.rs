@@ -1,0 +1,297 @@
+//! From the wire into receive buffers.
+
+use std::time::Duration;
+
+use cxpmd_prm::{
+    CqeOpcode, CqeSyndrome, L3HeaderType, L4HeaderType, QueueState, TERMINATE_SCATTER_LIST_LKEY,
+    cqe64, wqe_data_seg,
+};
+
+use super::cable::Cable;
+use super::headers::{Headers, Ip, TYPE_AT, Transport, VLAN_LEN};
+use super::port::{FCS_LEN, MAX_MTU};
+use super::tir::Choice;
+use super::work_queue::WorkQueue;
+use super::{checksum, rq};
+use crate::Host;
+use crate::card::Card;
+use crate::firmware::cq::{self, Cqe, Failure};
+use crate::firmware::mkey::{KeyError, Mkey, Pointer};
+use crate::firmware::objects::Table;
+use crate::wire::Arrival;
+
+/// The most frames that one step takes.
+const BATCH: usize = 64;
+/// The top bit of a buffer's length allows padding before the frame, which a card need not add.
+const START_PADDING: u32 = 1 << 31;
+const TCP_ACK: u16 = 0x10;
+
+/// How a frame fared at one queue, from best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Received,
+    BadBuffer,
+    OutOfBuffer,
+    QueueDown,
+}
+
+#[derive(Default)]
+pub(crate) struct Receiver {
+    /// Whether the wire is left alone.
+    pub held: bool,
+    /// Kept between frames, so that none allocates.
+    choices: Vec<Choice>,
+    untagged: Vec<u8>,
+    /// A time, and the card's timer at that time.
+    timestamp: (Duration, u64),
+    told_of_too_long: bool,
+}
+
+impl Receiver {
+    pub fn step(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
+        if self.held || !is_listening(card) {
+            // A wire with an end starts its clock at the first look; others need looks to move.
+            if cable.drained().is_some() {
+                return false;
+            } else if self.held {
+                cable.peek(card.now);
+                return false;
+            }
+        }
+        let mut taken = 0;
+        while taken < BATCH
+            && let Some(arrival) = cable.peek(card.now)
+            && self.take(card, host, arrival)
+        {
+            cable.consume();
+            taken += 1;
+        }
+        card.stats.frames_in += taken as u64;
+        taken > 0
+    }
+
+    /// Receives or drops a frame and counts it, or else leaves no trace and returns false.
+    #[inline]
+    fn take(&mut self, card: &mut Card, host: &mut dyn Host, arrival: Arrival) -> bool {
+        let Arrival { frame, patient } = arrival;
+        if patient && !is_listening(card) {
+            return false;
+        }
+        if !self.admit(card, frame) {
+            return true;
+        }
+        let headers = Headers::parse(frame);
+        self.choices.clear();
+        let matched = card.steering.steer(&card.objects, frame, &headers, &mut self.choices);
+        if patient && self.choices.iter().any(|to| is_worth_waiting_for(card, host, to.rq)) {
+            return false;
+        }
+        card.port.counters.received.count(frame);
+        card.vport.counters.received.count(frame);
+        let fates = (0..self.choices.len())
+            .map(|index| self.deliver(card, host, frame, &headers, self.choices[index]));
+        match fates.min() {
+            Some(Fate::Received) => card.stats.frames_received += 1,
+            Some(Fate::BadBuffer) => card.stats.dropped_bad_buffer += 1,
+            Some(Fate::OutOfBuffer) => card.stats.dropped_out_of_buffer += 1,
+            Some(Fate::QueueDown) => card.stats.dropped_queue_down += 1,
+            None if matched => card.stats.dropped_by_rule += 1,
+            None => {
+                card.stats.dropped_no_rule += 1;
+                card.diagnostics.steering_discards += 1;
+            }
+        }
+        true
+    }
+
+    /// Whether a frame gets as far as the flow tables. If not, it is counted where it stopped.
+    #[inline]
+    fn admit(&mut self, card: &mut Card, frame: &[u8]) -> bool {
+        let len = frame.len() + FCS_LEN;
+        if !card.port.is_up() {
+            card.stats.dropped_port_down += 1;
+            return false;
+        }
+        if len > card.port.mtu {
+            card.port.counters.too_long += 1;
+            self.drop_too_long(card, frame);
+            return false;
+        }
+        if !card.vport.is_addressed_by(frame) {
+            card.stats.dropped_not_addressed += 1;
+        } else if !card.is_alive() {
+            card.stats.dropped_port_down += 1;
+            card.diagnostics.received_while_down += 1;
+        } else if len > card.vport.mtu {
+            // ASSUMED: where a card counts these.
+            card.vport.counters.receive_errors.count(frame);
+            self.drop_too_long(card, frame);
+        } else {
+            return true;
+        }
+        card.port.counters.received.count(frame);
+        false
+    }
+
+    #[cold]
+    fn drop_too_long(&mut self, card: &mut Card, frame: &[u8]) {
+        card.stats.dropped_too_long += 1;
+        if std::mem::replace(&mut self.told_of_too_long, true) {
+            return;
+        }
+        let (len, limit) = (frame.len(), card.port.mtu.min(card.vport.mtu) - FCS_LEN);
+        let ceiling = if card.profile.pci.is_vf { card.port.mtu } else { MAX_MTU } - FCS_LEN;
+        let cure = if len > ceiling {
+            format!("no MTU or --max-pkt-len allows more than {ceiling}")
+        } else {
+            format!("raise the MTU, as with --max-pkt-len={}", len + FCS_LEN)
+        };
+        tracing::warn!(
+            "dropped a frame of {len} bytes, since the port takes at most {limit}: {cure}; \
+             further such frames are only counted"
+        );
+    }
+
+    #[inline]
+    fn deliver(
+        &mut self,
+        card: &mut Card,
+        host: &mut dyn Host,
+        frame: &[u8],
+        headers: &Headers,
+        choice: Choice,
+    ) -> Fate {
+        if self.timestamp.0 != card.now {
+            self.timestamp = (card.now, card.timer(card.now));
+        }
+        let objects = &mut card.objects;
+        let rq = objects.rqs.get_mut(choice.rq).filter(|rq| rq.queue.state == QueueState::RDY);
+        let Some(rq) = rq else { return Fate::QueueDown };
+        match rq.has_buffer(host) {
+            Ok(true) => {}
+            Ok(false) => {
+                if let Some(counters) = objects.queue_counters.get_mut(rq.counter_set) {
+                    counters.out_of_buffer = counters.out_of_buffer.wrapping_add(1);
+                }
+                return Fate::OutOfBuffer;
+            }
+            Err(fault) => {
+                card.note_fault(fault, "reading a receive queue's doorbell record");
+                rq::fail(card, choice.rq);
+                return Fate::QueueDown;
+            }
+        }
+
+        let stripped = headers.tag.filter(|tag| tag.is_customer && rq.strips_vlan);
+        let mut data = frame;
+        if stripped.is_some() {
+            self.untagged.clear();
+            self.untagged.extend(frame.iter().take(TYPE_AT));
+            self.untagged.extend(frame.get(TYPE_AT + VLAN_LEN..).unwrap_or_default());
+            data = &self.untagged;
+        }
+        let written = scatter(&rq.queue, &objects.mkeys, host, data);
+        let (mut cqe, completions) = (rq.queue.completion(choice.rq), rq.queue.cq);
+        rq.queue.served = rq.queue.served.wrapping_add(1);
+        if let Err(failure) = written {
+            failure.report(card, &mut cqe, CqeOpcode::RESP_ERR);
+            cq::complete(card, host, completions, &mut cqe);
+            // A buffer that is merely too short leaves the queue running.
+            if failure.syndrome != CqeSyndrome::LOCAL_LENGTH_ERR {
+                card.diagnostics.error_queues += 1;
+                rq::fail(card, choice.rq);
+            }
+            return Fate::BadBuffer;
+        }
+
+        cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
+        cqe64::BYTE_CNT.set(&mut cqe, data.len() as u32);
+        cqe64::TIMESTAMP.set(&mut cqe, self.timestamp.1);
+        cqe64::QPN.set(&mut cqe, choice.flow_tag);
+        cqe64::RSS_HASH_RESULT.set(&mut cqe, choice.hash);
+        cqe64::RSS_HASH_TYPE.set(&mut cqe, choice.hash_type);
+        cqe64::L2_OK.set(&mut cqe, true);
+        if let Some(tag) = stripped {
+            cqe64::VLAN_STRIPPED.set(&mut cqe, true);
+            cqe64::VLAN_INFO.set(&mut cqe, tag.control);
+        }
+        if let Some(ip) = &headers.ip {
+            describe_packet(&mut cqe, frame, ip);
+        }
+        cq::complete(card, host, completions, &mut cqe);
+        Fate::Received
+    }
+}
+
+/// Whether the driver has got far enough for a patient frame to come in.
+#[inline]
+fn is_listening(card: &Card) -> bool {
+    card.is_alive() && card.port.is_up() && card.steering.root.is_some()
+}
+
+/// Whether a queue has no buffer now, and may well have one later.
+#[inline]
+fn is_worth_waiting_for(card: &mut Card, host: &mut dyn Host, number: u32) -> bool {
+    card.objects.rqs.get_mut(number).is_some_and(|rq| match rq.queue.state {
+        QueueState::RDY => rq.has_buffer(host) == Ok(false),
+        state => state == QueueState::RST,
+    })
+}
+
+/// Writes a frame to the buffers of the next WQE.
+#[inline]
+fn scatter(
+    queue: &WorkQueue,
+    keys: &Table<Mkey>,
+    host: &mut dyn Host,
+    mut frame: &[u8],
+) -> Result<(), Failure> {
+    if queue.backlog() > 1 << queue.log_size {
+        return Err(Failure::bad_wqe("more WQEs are posted than the ring holds"));
+    }
+    let start = queue.next_offset();
+    for offset in (start..start + (1 << queue.log_stride)).step_by(wqe_data_seg::BYTES) {
+        let mut segment = [0; wqe_data_seg::BYTES];
+        queue.ring.read(host, offset, &mut segment).map_err(Failure::read_fault)?;
+        let key = wqe_data_seg::LKEY.get32(&segment);
+        if key == TERMINATE_SCATTER_LIST_LKEY {
+            break;
+        }
+        let room = match wqe_data_seg::BYTE_COUNT.get32(&segment) & !START_PADDING {
+            // Zero stands for 2 GiB.
+            0 => frame.len(),
+            room => room as usize,
+        };
+        let (part, rest) = frame.split_at(room.min(frame.len()));
+        let to = Pointer { key, pd: queue.pd, address: wqe_data_seg::ADDR.get(&segment) };
+        keys.write(host, to, part).map_err(KeyError::failure)?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        frame = rest;
+    }
+    Err(Failure::bad_length("the frame is longer than the WQE's buffers"))
+}
+
+#[inline]
+fn describe_packet(cqe: &mut Cqe, frame: &[u8], ip: &Ip) {
+    let transport = match ip.transport {
+        None => L4HeaderType::NONE,
+        Some(Transport::Udp) => L4HeaderType::UDP,
+        Some(Transport::Tcp) => {
+            let has_data = ip.payload + ip.tcp_header_len(frame) < ip.end;
+            match (ip.tcp_length_and_flags(frame) & TCP_ACK != 0, has_data) {
+                (false, _) => L4HeaderType::TCP_NO_ACK,
+                (true, false) => L4HeaderType::TCP_ACK_NO_DATA,
+                (true, true) => L4HeaderType::TCP_ACK_AND_DATA,
+            }
+        }
+    };
+    let verdict = checksum::check(frame, ip);
+    cqe64::L3_HDR_TYPE.set(cqe, if ip.is_v6 { L3HeaderType::IPV6 } else { L3HeaderType::IPV4 });
+    cqe64::L4_HDR_TYPE.set(cqe, transport);
+    cqe64::IP_FRAG.set(cqe, ip.is_fragment);
+    cqe64::L3_OK.set(cqe, verdict.network_ok);
+    cqe64::L4_OK.set(cqe, verdict.transport_ok);
+    cqe64::CHECK_SUM.set(cqe, verdict.sum);
+}

@@ -1,0 +1,109 @@
+//! The hash that spreads frames over receive queues.
+
+use cxpmd_prm::{HashField, RssHashType};
+
+use super::headers::{Headers, Transport};
+
+/// What a TIR hashes, and how.
+pub(super) struct Rss {
+    pub function: Function,
+    pub is_symmetric: bool,
+    pub is_v6: bool,
+    pub transport: Transport,
+    /// A bit for each [`HashField`].
+    pub fields: u32,
+}
+
+pub(super) enum Function {
+    /// For each byte of the input, what each of its values adds to the hash.
+    Toeplitz(Box<[[u32; 256]]>),
+    InvertedXor8,
+}
+
+impl Function {
+    /// `key` has 40 bytes, which is enough for two IPv6 addresses and two ports.
+    pub fn toeplitz(key: &[u8]) -> Self {
+        let tables = key.windows(5).map(|window| {
+            let bits = window.iter().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
+            let mut table = [0; 256];
+            for value in 1..table.len() {
+                let lowest = (bits >> (value.trailing_zeros() + 1)) as u32;
+                table[value] = table[value & (value - 1)] ^ lowest;
+            }
+            table
+        });
+        Self::Toeplitz(tables.collect())
+    }
+}
+
+/// A hash in the making.
+struct Hasher<'a> {
+    function: &'a Function,
+    position: usize,
+    hash: u32,
+}
+
+impl Hasher<'_> {
+    #[inline]
+    fn feed(&mut self, bytes: impl ExactSizeIterator<Item = u8>) {
+        let start = self.position;
+        self.position += bytes.len();
+        self.hash ^= match self.function {
+            Function::Toeplitz(tables) => (tables[start..].iter().zip(bytes))
+                .fold(0, |hash, (table, byte)| hash ^ table[usize::from(byte)]),
+            // ASSUMED: the bytes' XOR with its bits reversed, as Linux's table order suggests.
+            Function::InvertedXor8 => bytes.fold(0, |hash, byte| hash ^ byte).reverse_bits().into(),
+        };
+    }
+}
+
+impl Rss {
+    /// The hash and its `rss_hash_type`.
+    ///
+    /// ASSUMED: headers of another protocol than the TIR's count for nothing.
+    #[inline]
+    pub fn hash(&self, frame: &[u8], headers: &Headers) -> (u32, u8) {
+        let Some(ip) = headers.ip.filter(|ip| ip.is_v6 == self.is_v6) else { return (0, 0) };
+        let mut hasher = Hasher { function: &self.function, position: 0, hash: 0 };
+        let mut kind = 0;
+        let addresses = ip.addresses(frame);
+        let (source, destination) = addresses.split_at(addresses.len() / 2);
+        let fields = [HashField::SRC_IP, HashField::DST_IP];
+        if self.feed_pair(&mut hasher, fields, source, destination) {
+            kind |= if ip.is_v6 { RssHashType::IPV6.0 } else { RssHashType::IPV4.0 };
+        }
+        let [source, destination] = ip.ports(frame).map(u16::to_be_bytes);
+        let fields = [HashField::L4_SPORT, HashField::L4_DPORT];
+        if ip.transport == Some(self.transport)
+            && self.feed_pair(&mut hasher, fields, &source, &destination)
+        {
+            kind |= match self.transport {
+                Transport::Tcp => RssHashType::L4_TCP.0,
+                Transport::Udp => RssHashType::L4_UDP.0,
+            };
+        }
+        (hasher.hash, kind)
+    }
+
+    /// Hashes those of a source and a destination that are selected, and says whether any is.
+    #[inline]
+    fn feed_pair(
+        &self,
+        hasher: &mut Hasher,
+        fields: [HashField; 2],
+        source: &[u8],
+        destination: &[u8],
+    ) -> bool {
+        let selected = fields.map(|field| self.fields >> field.0 & 1 != 0);
+        if self.is_symmetric && selected == [true; 2] {
+            // ASSUMED: how a card makes its input symmetric.
+            hasher.feed(source.iter().zip(destination).map(|(a, b)| a | b));
+            hasher.feed(source.iter().zip(destination).map(|(a, b)| a ^ b));
+        } else {
+            for (bytes, _) in [source, destination].iter().zip(selected).filter(|part| part.1) {
+                hasher.feed(bytes.iter().copied());
+            }
+        }
+        selected != [false; 2]
+    }
+}

@@ -1,0 +1,354 @@
+//! From send WQEs onto the wire.
+
+use cxpmd_prm::{
+    CapabilityType, ChecksumFlags, CqeOpcode, InlineMode, QueueState, SEND_DOORBELL_RECORD,
+    SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64,
+    per_protocol_networking_offload_caps as offloads, wqe_ctrl_seg as control, wqe_data_seg,
+    wqe_eth_seg, wqe_inline_seg,
+};
+
+use super::cable::Cable;
+use super::checksum;
+use super::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
+use super::port::FCS_LEN;
+use super::work_queue::WorkQueue;
+use crate::Host;
+use crate::card::Card;
+use crate::firmware::cq::{self, Failure};
+use crate::firmware::mkey::{KeyError, Pointer};
+
+/// About the most frames and WQEs that one step takes from one queue.
+const BATCH: usize = 64;
+const MAX_WQE_LEN: usize = 1024;
+const MIN_FRAME_LEN: usize = 60;
+/// What a WQE may gather: a card's `max_lso_cap` allows no longer message.
+const MAX_MESSAGE_LEN: usize = 1 << 18;
+/// Where the segments start if no header is inlined.
+const SEGMENTS_AT: usize = control::BYTES + wqe_eth_seg::BYTES;
+const INLINE_HEADER_AT: usize = control::BYTES + wqe_eth_seg::INLINE_HDR_START.byte();
+/// The completion mode, in `fm_ce_se`, that asks for the first error and no flush.
+const ONLY_FIRST_ERROR: u8 = 0x04;
+
+/// Buffers that are kept between frames, so that none allocates.
+pub(crate) struct Sender {
+    wqe: Box<[u8; MAX_WQE_LEN]>,
+    frame: Box<[u8]>,
+}
+
+impl Default for Sender {
+    fn default() -> Self {
+        Self { wqe: Box::new([0; MAX_WQE_LEN]), frame: vec![0; MAX_MESSAGE_LEN].into() }
+    }
+}
+
+/// How far a WQE got.
+enum Progress {
+    Done,
+    /// The wire is full. A multi-packet WQE goes on from this offset.
+    HeldUp(Option<usize>),
+}
+
+/// One WQE being carried out.
+struct Work<'a> {
+    card: &'a mut Card,
+    host: &'a mut dyn Host,
+    cable: &'a mut Cable,
+    wqe: &'a [u8],
+    frame: &'a mut [u8],
+    pd: u32,
+    min_inline: InlineMode,
+    frames: usize,
+}
+
+impl Sender {
+    pub fn step(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
+        let (mut worked, mut index) = (false, 0);
+        while let Some(&number) = card.busy_sqs.get(index) {
+            worked |= self.serve(card, host, cable, number);
+            match card.objects.sqs.get_mut(number) {
+                Some(sq) if sq.rung || sq.queue.backlog() > 0 => index += 1,
+                resting => {
+                    if let Some(sq) = resting {
+                        (sq.busy, sq.due) = (false, None);
+                    }
+                    card.busy_sqs.remove(index);
+                }
+            }
+        }
+        worked
+    }
+
+    fn serve(
+        &mut self,
+        card: &mut Card,
+        host: &mut dyn Host,
+        cable: &mut Cable,
+        number: u32,
+    ) -> bool {
+        let Some(sq) = card.objects.sqs.get_mut(number) else { return false };
+        if card.now < *sq.due.get_or_insert_with(|| card.now + card.timing.delay()) {
+            return false;
+        }
+        sq.due = None;
+        let rung = std::mem::take(&mut sq.rung);
+        if rung {
+            match host.load_be32(sq.queue.record.wrapping_add(SEND_DOORBELL_RECORD as u64)) {
+                Ok(counter) => sq.queue.posted = counter as u16,
+                Err(fault) => {
+                    sq.queue.enter(QueueState::ERR);
+                    card.note_fault(fault, "reading a send queue's doorbell record");
+                }
+            }
+        }
+        let (batch, mut done) = (card.timing.batch(BATCH), 0);
+        while done < batch
+            && let Some(cost) = self.serve_wqe(card, host, cable, number)
+        {
+            done += cost;
+        }
+        rung || done > 0
+    }
+
+    /// Serves the next WQE, or a part of it, and says how much work that was, if any.
+    fn serve_wqe(
+        &mut self,
+        card: &mut Card,
+        host: &mut dyn Host,
+        cable: &mut Cable,
+        number: u32,
+    ) -> Option<usize> {
+        let sq = card.objects.sqs.get_mut(number).filter(|sq| sq.queue.backlog() > 0)?;
+        let failed_before = sq.queue.state == QueueState::ERR;
+        if failed_before && !sq.queue.flushes_in_error {
+            sq.queue.served = sq.queue.posted;
+            return None;
+        }
+        let fetched = fetch(&sq.queue, host, number, &mut self.wqe);
+        let (mut cqe, completions) = (sq.queue.completion(number), sq.queue.cq);
+        let (pd, min_inline, may_send) = (sq.queue.pd, sq.min_inline, sq.may_send);
+        let resume_at = sq.resume_at.take();
+        let (outcome, frames) = match fetched {
+            _ if failed_before => (Err(Failure::FLUSHED), 0),
+            Err(failure) => (Err(failure), 0),
+            Ok(len) => {
+                let (wqe, frame) = (&self.wqe[..len], &mut self.frame[..]);
+                let mut work = Work { card, host, cable, wqe, frame, pd, min_inline, frames: 0 };
+                (work.carry_out(may_send, resume_at), work.frames)
+            }
+        };
+
+        let sq = card.objects.sqs.get_mut(number)?;
+        if let Ok(Progress::HeldUp(resume_at)) = outcome {
+            sq.resume_at = resume_at;
+            return (frames > 0).then_some(frames);
+        }
+        let blocks = wqe_len(&self.wqe[..]).div_ceil(SEND_WQE_BB).clamp(1, sq.queue.backlog());
+        sq.queue.served = sq.queue.served.wrapping_add(blocks as u16);
+        let mode = control::FM_CE_SE.get(&self.wqe[..]) as u8 & WqeControl::CQ_UPDATE_AND_EQE.0;
+        cqe64::WQE_OPCODE.set(&mut cqe, control::OPCODE.get(&self.wqe[..]));
+        let completes = match outcome {
+            Ok(_) if mode & WqeControl::CQ_UPDATE.0 == 0 => false,
+            Ok(_) => {
+                cqe64::TIMESTAMP.set(&mut cqe, card.timer(card.now));
+                cqe64::SOLICITED.set(&mut cqe, mode == WqeControl::CQ_UPDATE_AND_EQE.0);
+                true
+            }
+            Err(_) if failed_before && mode == ONLY_FIRST_ERROR => false,
+            Err(failure) => {
+                sq.queue.enter(QueueState::ERR);
+                card.diagnostics.error_queues += u64::from(!failed_before);
+                failure.report(card, &mut cqe, CqeOpcode::REQ_ERR);
+                true
+            }
+        };
+        if completes {
+            cq::complete(card, host, completions, &mut cqe);
+        }
+        Some(frames.max(1))
+    }
+}
+
+fn wqe_len(wqe: &[u8]) -> usize {
+    control::DS.get(wqe) as usize * SEND_WQE_DS
+}
+
+/// Copies the next WQE out of its ring, around whose end it may wrap, and gives its length.
+fn fetch(
+    queue: &WorkQueue,
+    host: &mut dyn Host,
+    number: u32,
+    wqe: &mut [u8; MAX_WQE_LEN],
+) -> Result<usize, Failure> {
+    let (start, ring_len) = (queue.next_offset(), SEND_WQE_BB << queue.log_size);
+    wqe[..control::BYTES].fill(0);
+    queue.ring.read(host, start, &mut wqe[..SEND_WQE_BB]).map_err(Failure::read_fault)?;
+    let len = wqe_len(wqe);
+    let problem = if queue.backlog() > 1 << queue.log_size {
+        "more is posted than the ring holds"
+    } else if control::WQE_INDEX.get(wqe) != u64::from(queue.served) {
+        "the WQE's index is not the queue's counter"
+    } else if control::QPN.get32(wqe) != number {
+        "the WQE names another queue"
+    } else if len == 0 || len.div_ceil(SEND_WQE_BB) > queue.backlog() {
+        "the WQE is empty, or longer than what is posted"
+    } else {
+        let start = (start as usize + SEND_WQE_BB) % ring_len;
+        let rest = &mut wqe[SEND_WQE_BB..len.max(SEND_WQE_BB)];
+        let (to_end, wrapped) = rest.split_at_mut(rest.len().min(ring_len - start));
+        queue.ring.read(host, start as u64, to_end).map_err(Failure::read_fault)?;
+        queue.ring.read(host, 0, wrapped).map_err(Failure::read_fault)?;
+        return Ok(len);
+    };
+    Err(Failure::bad_wqe(problem))
+}
+
+impl Work<'_> {
+    fn carry_out(&mut self, may_send: bool, resume_at: Option<usize>) -> Result<Progress, Failure> {
+        let offers = |field| self.card.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, field);
+        match WqeOpcode::read(control::OPCODE, self.wqe) {
+            WqeOpcode::NOP => {
+                self.card.stats.wqes_nop += 1;
+                Ok(Progress::Done)
+            }
+            _ if control::OPMOD.is_set(self.wqe) => Err(Failure::bad_wqe("no such modifier")),
+            _ if !may_send => Err(Failure::bad_wqe("a queue with no TIS cannot send")),
+            WqeOpcode::SEND => self.send_one(),
+            WqeOpcode::ENHANCED_MPSW if offers(offloads::ENHANCED_MULTI_PKT_SEND_WQE) != 0 => {
+                self.send_many(resume_at)
+            }
+            _ => Err(Failure::bad_wqe("the function lacks this opcode on a send queue")),
+        }
+    }
+
+    /// Checks the Ethernet segment. Gives its checksum flags and the length of its inlined header.
+    fn ethernet_segment(&self) -> Result<(u8, usize), Failure> {
+        let segment = self.wqe.get(control::BYTES..SEGMENTS_AT);
+        let segment = segment.ok_or(Failure::bad_wqe("the WQE has no Ethernet segment"))?;
+        let flags = wqe_eth_seg::CS_FLAGS.get(segment) as u8;
+        if flags & !(ChecksumFlags::L3_CSUM.0 | ChecksumFlags::L4_CSUM.0) != 0 {
+            Err(Failure::bad_wqe("the model fills in only the outer checksums"))
+        } else if wqe_eth_seg::INSERT_VLAN.is_set(segment) {
+            Err(Failure::bad_wqe("the function does not insert VLAN tags"))
+        } else {
+            Ok((flags, wqe_eth_seg::INLINE_HDR_SZ.get(segment) as usize))
+        }
+    }
+
+    fn send_one(&mut self) -> Result<Progress, Failure> {
+        let (flags, inlined) = self.ethernet_segment()?;
+        if self.is_held_up() {
+            return Ok(Progress::HeldUp(None));
+        }
+        let header_end = INLINE_HEADER_AT + inlined;
+        let header = self.wqe.get(INLINE_HEADER_AT..header_end);
+        let header = header.ok_or(Failure::bad_length("the inlined header is not all there"))?;
+        self.frame[..inlined].copy_from_slice(header);
+        let (mut at, mut len) = (header_end.next_multiple_of(SEND_WQE_DS), inlined);
+        while at < self.wqe.len() {
+            (at, len) = self.gather(at, len)?;
+        }
+        self.transmit(len, inlined, flags)?;
+        self.card.stats.wqes_send += 1;
+        self.card.stats.wqes_inline_header += u64::from(inlined > 0);
+        Ok(Progress::Done)
+    }
+
+    /// Each segment of an enhanced multi-packet WQE is a frame.
+    fn send_many(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
+        let (flags, inlined) = self.ethernet_segment()?;
+        if inlined > 0 || self.wqe.len() == SEGMENTS_AT {
+            return Err(Failure::bad_wqe("a multi-packet WQE has frames, and no inlined header"));
+        }
+        let mut at = resume_at.unwrap_or(SEGMENTS_AT);
+        while at < self.wqe.len() {
+            if self.is_held_up() {
+                return Ok(Progress::HeldUp(Some(at)));
+            }
+            let is_inline = wqe_inline_seg::INLINE.is_set(&self.wqe[at..]);
+            let (next, len) = self.gather(at, 0)?;
+            self.transmit(len, if is_inline { len } else { 0 }, flags)?;
+            at = next;
+        }
+        self.card.stats.wqes_multi_packet += 1;
+        Ok(Progress::Done)
+    }
+
+    #[inline]
+    fn is_held_up(&mut self) -> bool {
+        self.card.port.is_up() && self.cable.is_full(self.card.now)
+    }
+
+    /// Appends the segment at `at` to a frame of `len` bytes. Gives the next values of both.
+    #[inline]
+    fn gather(&mut self, at: usize, len: usize) -> Result<(usize, usize), Failure> {
+        let segment = &self.wqe[at..];
+        let count = wqe_inline_seg::BYTE_COUNT.get(segment) as usize;
+        let place = self.frame.get_mut(len..len + count);
+        let place = place.ok_or(Failure::bad_length("the message is too long"))?;
+        if wqe_inline_seg::INLINE.is_set(segment) {
+            let data = wqe_inline_seg::DATA.of(segment).get(..count);
+            place.copy_from_slice(data.ok_or(Failure::bad_length("inlined data is cut short"))?);
+            self.card.stats.inline_segments += 1;
+            let padded = (wqe_inline_seg::BYTES + count).next_multiple_of(SEND_WQE_DS);
+            return Ok((at + padded, len + count));
+        }
+        if count == 0 {
+            return Err(Failure::bad_length("a length of zero stands for 2 GiB"));
+        }
+        let (key, address) = (wqe_data_seg::LKEY.get32(segment), wqe_data_seg::ADDR.get(segment));
+        let from = Pointer { key, pd: self.pd, address };
+        self.card.objects.mkeys.read(self.host, from, place).map_err(KeyError::failure)?;
+        self.card.stats.pointer_segments += 1;
+        Ok((at + wqe_data_seg::BYTES, len + count))
+    }
+
+    /// Sends the gathered frame, of which the first `inlined` bytes were in the WQE.
+    #[inline]
+    fn transmit(&mut self, len: usize, inlined: usize, flags: u8) -> Result<(), Failure> {
+        if self.min_inline != InlineMode::NONE
+            && inlined < must_inline(self.min_inline, &self.frame[..len])
+        {
+            return Err(Failure::HEADERS_NOT_INLINED);
+        }
+        if flags != 0 {
+            let asks = |flag: ChecksumFlags| flags & flag.0 != 0;
+            let (network, transport) = (asks(ChecksumFlags::L3_CSUM), asks(ChecksumFlags::L4_CSUM));
+            checksum::fill(&mut self.frame[..len], network, transport);
+        }
+        if len < MIN_FRAME_LEN {
+            self.frame[len..MIN_FRAME_LEN].fill(0);
+        }
+        let (card, frame) = (&mut *self.card, &self.frame[..len.max(MIN_FRAME_LEN)]);
+        self.frames += 1;
+        // ASSUMED: a frame of a bad length is dropped and counted, and its WQE succeeds.
+        if len < ETHERNET_LEN {
+            card.stats.unsent_too_short += 1;
+            card.diagnostics.wqes_too_small += 1;
+        } else if len + FCS_LEN > card.port.mtu.min(card.vport.mtu) {
+            card.stats.unsent_too_long += 1;
+            card.vport.counters.send_errors.count(frame);
+        } else if card.port.is_up() && self.cable.send(frame, card.now) {
+            card.stats.frames_out += 1;
+            card.vport.counters.sent.count(frame);
+            card.port.counters.sent.count(frame);
+        } else {
+            card.stats.unsent_port_down += 1;
+            card.diagnostics.sent_while_down += 1;
+        }
+        Ok(())
+    }
+}
+
+/// How much of a frame the WQE must hold: all headers up to the mode's, VLAN tags included.
+fn must_inline(mode: InlineMode, frame: &[u8]) -> usize {
+    let headers = Headers::parse(frame);
+    let needed = match headers.ip.filter(|_| mode > InlineMode::L2) {
+        None => headers.l2_len,
+        Some(ip) => match ip.transport.filter(|_| mode == InlineMode::TCP_UDP) {
+            None => ip.payload,
+            Some(Transport::Udp) => ip.payload + UDP_LEN,
+            Some(Transport::Tcp) => ip.payload + ip.tcp_header_len(frame),
+        },
+    };
+    needed.min(frame.len())
+}

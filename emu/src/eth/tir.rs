@@ -1,0 +1,123 @@
+//! Transport interface receive: where flow rules send frames, and which queue each then gets.
+
+use cxpmd_prm::{
+    Dispatch, HashFunction, HashL3, HashL4, Nested, Opcode, cmd_hca_cap, create_tir_in,
+    create_tir_out, destroy_tir_in, modify_tir_bitmask, modify_tir_in,
+    rx_hash_field_select as select, tirc,
+};
+
+use super::headers::{Headers, Transport};
+use super::rq::Rq;
+use super::rqt::Rqt;
+use super::rss::{Function, Rss};
+use crate::card::Card;
+use crate::firmware::command::{Command, Outcome, Refusal, require};
+use crate::firmware::domains::TransportDomain;
+use crate::firmware::objects::{Id, Objects};
+use crate::firmware::{Handler, Needs};
+
+/// Addresses, ports and the IPsec SPI. The parser knows no IPsec, so the last adds nothing.
+const HASH_FIELDS: u32 = 0b1_1111;
+
+pub(crate) const COMMANDS: &[Handler] = &[
+    (Opcode::CREATE_TIR, Needs::Ethernet, create),
+    (Opcode::MODIFY_TIR, Needs::Ethernet, modify),
+    (Opcode::DESTROY_TIR, Needs::Ethernet, |card, command| {
+        card.objects.destroy::<Tir>(command.only(destroy_tir_in::TIRN)?).map(drop)
+    }),
+];
+
+pub(crate) struct Tir {
+    target: Target,
+    rss: Option<Rss>,
+}
+
+#[derive(Clone, Copy)]
+enum Target {
+    Queue(u32),
+    Table(u32),
+}
+
+/// The queue that a frame goes to, and what its completion says about why.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    pub rq: u32,
+    pub hash: u32,
+    pub hash_type: u8,
+    pub flow_tag: u32,
+}
+
+impl Tir {
+    #[inline]
+    pub(super) fn choose(
+        &self,
+        objects: &Objects,
+        frame: &[u8],
+        headers: &Headers,
+        flow_tag: u32,
+    ) -> Option<Choice> {
+        let (hash, hash_type) = self.rss.as_ref().map_or((0, 0), |rss| rss.hash(frame, headers));
+        let rq = match self.target {
+            Target::Queue(number) => number,
+            Target::Table(number) => objects.rqts.get(number)?.choose(hash),
+        };
+        Some(Choice { rq, hash, hash_type, flow_tag })
+    }
+}
+
+fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
+    let at = |field| context.field(tirc::RX_HASH_FIELD_SELECTOR_OUTER.field(field));
+    let key = command.bytes(tirc::RX_HASH_TOEPLITZ_KEY.inside(context).bytes());
+    let is_symmetric = command.flag(context.field(tirc::RX_HASH_SYMMETRIC));
+    let is_v6 = HashL3(command.get8(at(select::L3_PROT_TYPE))) == HashL3::IPV6;
+    let is_udp = HashL4(command.get8(at(select::L4_PROT_TYPE))) == HashL4::UDP;
+    let transport = if is_udp { Transport::Udp } else { Transport::Tcp };
+    let fields = command.get32(at(select::SELECTED_FIELDS));
+    require(fields & !HASH_FIELDS == 0, "no such field to hash")?;
+    let function = match HashFunction(command.get8(context.field(tirc::RX_HASH_FN))) {
+        HashFunction::NONE => return Ok(None),
+        HashFunction::INVERTED_XOR8 => Function::InvertedXor8,
+        HashFunction::TOEPLITZ => Function::toeplitz(&key),
+        _ => return Err(Refusal::bad_parameter("no such hash function")),
+    };
+    Ok(Some(Rss { function, is_symmetric, is_v6, transport, fields }))
+}
+
+fn create(card: &mut Card, command: &mut Command) -> Outcome {
+    let at = |field| create_tir_in::CTX.field(field);
+    // The model loops no frame back, so there is none to block.
+    command.ignore([at(tirc::SELF_LB_BLOCK)]);
+    let (target, used) = match Dispatch(command.get8(at(tirc::DISP_TYPE))) {
+        Dispatch::DIRECT => {
+            let number = command.get32(at(tirc::INLINE_RQN));
+            (Target::Queue(number), Id::of::<Rq>(number))
+        }
+        Dispatch::INDIRECT => {
+            let number = command.get32(at(tirc::INDIRECT_TABLE));
+            (Target::Table(number), Id::of::<Rqt>(number))
+        }
+        _ => return Err(Refusal::bad_parameter("no such dispatch type")),
+    };
+    let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)? };
+    let uses = vec![used, Id::of::<TransportDomain>(command.only(at(tirc::TRANSPORT_DOMAIN))?)];
+    let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_TIR);
+    command.reply(create_tir_out::TIRN, card.objects.create(tir, limit, uses)?)
+}
+
+fn modify(card: &mut Card, command: &mut Command) -> Outcome {
+    let selected = |field| modify_tir_in::BITMASK.field(field);
+    command.ignore([selected(modify_tir_bitmask::SELF_LB_EN)]);
+    if command.flag(selected(modify_tir_bitmask::PACKET_MERGE)) {
+        let merges = command.flag(modify_tir_in::CTX.field(tirc::PACKET_MERGE_MASK));
+        require(!merges, "the model does not merge packets")?;
+    }
+    let changes_hash = command.flag(selected(modify_tir_bitmask::HASH));
+    let rss = changes_hash.then(|| read_rss(command, modify_tir_in::CTX)).transpose()?;
+    // Fields that are not selected may hold anything.
+    command.bytes(modify_tir_in::CTX.bytes());
+    let tir = card.objects.get_mut::<Tir>(command.only(modify_tir_in::TIRN)?)?;
+    if let Some(rss) = rss {
+        tir.rss = rss;
+    }
+    Ok(())
+}

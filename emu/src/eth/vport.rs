@@ -1,0 +1,202 @@
+//! The function's own side of the port: its addresses, its MTU, and which frames it gets.
+
+use std::collections::BTreeMap;
+
+use cxpmd_prm::{
+    AddressListType, Bits, InlineMode, Nested, Opcode, Status, VportState, cmd_hca_cap,
+    delete_l2_table_entry_in, mac_address_layout, modify_nic_vport_context_in as modify_in,
+    modify_nic_vport_field_select as select, nic_vport_context as context,
+    query_nic_vport_context_in, query_nic_vport_context_out, query_vport_state_out,
+    set_l2_table_entry_in,
+};
+
+use super::port::{DEFAULT_MTU, MAX_MTU, MIN_MTU};
+use super::{Cast, Mac, Tally, Traffic};
+use crate::card::Card;
+use crate::firmware::command::{Command, Outcome, Refusal, ensure, require};
+use crate::firmware::{Handler, Needs};
+use crate::profile::Profile;
+
+const MAC_BITS: usize = 48;
+/// What the vport context says about promiscuity.
+const PROMISCUOUS: [Bits; 3] = [context::PROMISC_UC, context::PROMISC_MC, context::PROMISC_ALL];
+
+pub(crate) const COMMANDS: &[Handler] = &[
+    (Opcode::QUERY_NIC_VPORT_CONTEXT, Needs::InitHca, query),
+    (Opcode::MODIFY_NIC_VPORT_CONTEXT, Needs::InitHca, modify),
+    (Opcode::QUERY_VPORT_STATE, Needs::InitHca, query_state),
+    (Opcode::SET_L2_TABLE_ENTRY, Needs::InitHca, set_l2_entry),
+    (Opcode::DELETE_L2_TABLE_ENTRY, Needs::InitHca, delete_l2_entry),
+];
+
+pub(crate) struct Vport {
+    mac: Mac,
+    pub mtu: usize,
+    /// An untrusted function's wishes for more frames are noted, and not granted.
+    trusted: bool,
+    /// The values of [`PROMISCUOUS`].
+    promiscuous: [bool; 3],
+    /// The allowed list of each [`AddressListType`].
+    lists: [Vec<u64>; 3],
+    /// The port's table of unicast addresses, by index.
+    l2_table: BTreeMap<u32, u64>,
+    pub counters: VportCounters,
+}
+
+/// ASSUMED: that a vport's octets leave out the frame check sequence.
+#[derive(Default)]
+pub(crate) struct VportCounters {
+    pub received: Traffic,
+    pub sent: Traffic,
+    pub receive_errors: Tally,
+    pub send_errors: Tally,
+}
+
+impl Vport {
+    pub fn new(profile: &Profile, mac: Mac) -> Self {
+        Self {
+            mac,
+            mtu: DEFAULT_MTU,
+            trusted: !profile.pci.is_vf,
+            promiscuous: [false; 3],
+            lists: Default::default(),
+            l2_table: BTreeMap::new(),
+            counters: VportCounters::default(),
+        }
+    }
+
+    /// Whether the port gives the function this frame.
+    ///
+    /// ASSUMED: a PF shares its port, so that a unicast address other than its permanent one must
+    /// be in the L2 table. A card that is alone on its port may be more generous.
+    #[inline]
+    pub fn is_addressed_by(&self, frame: &[u8]) -> bool {
+        let Some(&destination) = frame.first_chunk() else { return false };
+        let [unicast, _, all] = self.promiscuous;
+        match Cast::of(frame) {
+            Cast::Broadcast => true,
+            Cast::Multicast => {
+                let subscribed = &self.lists[usize::from(AddressListType::MC.0)];
+                self.trusted || subscribed.contains(&number_of(destination))
+            }
+            Cast::Unicast => {
+                destination == self.mac
+                    || (self.trusted && (unicast || all))
+                    || self.l2_table.values().any(|&known| known == number_of(destination))
+            }
+        }
+    }
+}
+
+fn number_of(mac: Mac) -> u64 {
+    Bits::new(0, MAC_BITS).get(&mac)
+}
+
+fn mac_field(place: Nested) -> Bits {
+    Bits::new(place.field(mac_address_layout::MAC_ADDR_47_32).offset, MAC_BITS)
+}
+
+fn list_index(kind: AddressListType) -> Outcome<usize> {
+    require(kind.name().is_some(), "no such type of list").map(|()| kind.0.into())
+}
+
+fn query(card: &mut Card, command: &mut Command) -> Outcome {
+    let kind = AddressListType(command.only(query_nic_vport_context_in::ALLOWED_LIST_TYPE)? as u8);
+    let vport = &card.vport;
+    let list = &vport.lists[list_index(kind)?];
+    let [a, b, c, d, e, f] = card.port.mac;
+    let guid = u64::from_be_bytes([a, b, c, 0x03, 0x00, d, e, f]);
+    let out = query_nic_vport_context_out::NIC_VPORT_CONTEXT.of_mut(command.output);
+    context::MIN_WQE_INLINE_MODE.set(out, card.profile.min_inline);
+    context::MTU.set(out, vport.mtu as u64);
+    for field in [context::SYSTEM_IMAGE_GUID, context::PORT_GUID, context::NODE_GUID] {
+        field.set(out, guid);
+    }
+    for (field, value) in PROMISCUOUS.into_iter().zip(vport.promiscuous) {
+        field.set(out, value);
+    }
+    mac_field(context::PERMANENT_ADDRESS).set(out, number_of(vport.mac));
+    context::ALLOWED_LIST_TYPE.set(out, kind);
+    context::ALLOWED_LIST_SIZE.set(out, list.len() as u64);
+    for (index, &entry) in list.iter().enumerate() {
+        context::CURRENT_UC_MAC_ADDRESS.at(index).set(out, entry);
+    }
+    Ok(())
+}
+
+fn modify(card: &mut Card, command: &mut Command) -> Outcome {
+    let at = |field| modify_in::NIC_VPORT_CONTEXT.field(field);
+    let [mtu, promiscuous, address, list, inline] = [
+        select::MTU,
+        select::PROMISC,
+        select::PERMANENT_ADDRESS,
+        select::ADDRESSES_LIST,
+        select::MIN_INLINE,
+    ]
+    .map(|field| command.flag(modify_in::FIELD_SELECT.field(field)));
+    let mtu = mtu.then(|| command.get(at(context::MTU)) as usize);
+    let promiscuous = promiscuous.then(|| PROMISCUOUS.map(|field| command.flag(at(field))));
+    let address = address.then(|| command.get(at(mac_field(context::PERMANENT_ADDRESS))));
+    let address = address.map(|number| std::array::from_fn(|at| number.to_be_bytes()[2 + at]));
+    let inline = inline.then(|| InlineMode(command.get8(at(context::MIN_WQE_INLINE_MODE))));
+    let list = list.then(|| read_list(card, command)).transpose()?;
+    // Fields that are not selected may hold anything.
+    command.bytes(modify_in::NIC_VPORT_CONTEXT.bytes());
+    command.finish()?;
+
+    let vport = &mut card.vport;
+    require(mtu.is_none_or(|mtu| (MIN_MTU..=MAX_MTU).contains(&mtu)), "the MTU is out of range")?;
+    require(address.is_none() || vport.trusted, "a VF's address is fixed")?;
+    let is_unicast = |mac: Mac| Cast::of(&mac) == Cast::Unicast;
+    require(address.is_none_or(is_unicast), "the address must be unicast")?;
+    require(inline.is_none_or(|mode| mode == card.profile.min_inline), "the inline mode is fixed")?;
+    vport.mtu = mtu.unwrap_or(vport.mtu);
+    vport.promiscuous = promiscuous.unwrap_or(vport.promiscuous);
+    vport.mac = address.unwrap_or(vport.mac);
+    if let Some((index, entries)) = list {
+        vport.lists[index] = entries;
+    }
+    Ok(())
+}
+
+fn read_list(card: &Card, command: &mut Command) -> Outcome<(usize, Vec<u64>)> {
+    let place = modify_in::NIC_VPORT_CONTEXT;
+    let kind = AddressListType(command.get8(place.field(context::ALLOWED_LIST_TYPE)));
+    let index = list_index(kind)?;
+    let limits = [
+        cmd_hca_cap::LOG_MAX_CURRENT_UC_LIST,
+        cmd_hca_cap::LOG_MAX_CURRENT_MC_LIST,
+        cmd_hca_cap::LOG_MAX_VLAN_LIST,
+    ];
+    let count = command.get(place.field(context::ALLOWED_LIST_SIZE));
+    require(count <= card.capabilities.limit(limits[index]), "the list is too long")?;
+    Ok((index, command.list(context::CURRENT_UC_MAC_ADDRESS.inside(place), count)?))
+}
+
+fn query_state(card: &mut Card, command: &mut Command) -> Outcome {
+    command.finish()?;
+    let state = if card.port.is_up() { VportState::UP } else { VportState::DOWN };
+    command.reply(query_vport_state_out::ADMIN_STATE, VportState::UP)?;
+    command.reply(query_vport_state_out::STATE, state)
+}
+
+fn l2_index(card: &Card, command: &mut Command, field: Bits) -> Outcome<u32> {
+    let owns_table = card.capabilities.has(cmd_hca_cap::ESWITCH_MANAGER);
+    ensure(owns_table, Status::BAD_OP_ERR, "only the e-switch owner reaches the L2 table")?;
+    let index = command.only(field)?;
+    let inside = u64::from(index) < card.capabilities.limit(cmd_hca_cap::LOG_MAX_L2_TABLE);
+    require(inside, "the index is outside the L2 table").map(|()| index)
+}
+
+fn set_l2_entry(card: &mut Card, command: &mut Command) -> Outcome {
+    let mac = command.get(mac_field(set_l2_table_entry_in::MAC_ADDRESS));
+    let index = l2_index(card, command, set_l2_table_entry_in::TABLE_INDEX)?;
+    card.vport.l2_table.insert(index, mac);
+    Ok(())
+}
+
+fn delete_l2_entry(card: &mut Card, command: &mut Command) -> Outcome {
+    let index = l2_index(card, command, delete_l2_table_entry_in::TABLE_INDEX)?;
+    let removed = card.vport.l2_table.remove(&index).map(drop);
+    removed.ok_or_else(|| Refusal::new(Status::BAD_RES_ERR, "the L2 table has no such entry"))
+}

@@ -1,0 +1,106 @@
+//! The function's counters: per set of queues, for the vport, and for diagnosis.
+
+use cxpmd_prm::{
+    Opcode, Status, alloc_q_counter_out, cmd_hca_cap, dealloc_q_counter_in, query_q_counter_in,
+    query_q_counter_out, query_vnic_env_out, query_vport_counter_in,
+    query_vport_counter_out as vport_out, traffic_counter, vnic_diagnostic_statistics as vnic,
+};
+
+use super::command::{Command, Outcome, ensure, require};
+use super::{Handler, Needs};
+use crate::card::Card;
+use crate::eth::Cast;
+use crate::eth::port::PORT_NUMBER;
+
+pub(super) const COMMANDS: &[Handler] = &[
+    (Opcode::ALLOC_Q_COUNTER, Needs::InitHca, alloc_set),
+    (Opcode::DEALLOC_Q_COUNTER, Needs::InitHca, |card, command| {
+        let number = command.only(dealloc_q_counter_in::COUNTER_SET_ID)?;
+        card.objects.destroy::<QueueCounters>(number).map(drop)
+    }),
+    (Opcode::QUERY_Q_COUNTER, Needs::InitHca, query_set),
+    (Opcode::QUERY_VPORT_COUNTER, Needs::InitHca, query_vport),
+    (Opcode::QUERY_VNIC_ENV, Needs::InitHca, query_diagnostics),
+];
+
+/// The counters that some queues share. They have 32 bits, and wrap.
+#[derive(Default)]
+pub(crate) struct QueueCounters {
+    pub out_of_buffer: u32,
+}
+
+/// What `QUERY_VNIC_ENV` reports.
+#[derive(Default)]
+pub(crate) struct Diagnostics {
+    pub steering_discards: u64,
+    pub received_while_down: u64,
+    pub sent_while_down: u64,
+    pub wqes_too_small: u64,
+    pub error_queues: u64,
+    pub cq_overruns: u64,
+    pub async_eq_overruns: u64,
+    pub completion_eq_overruns: u64,
+    pub invalid_commands: u64,
+}
+
+fn alloc_set(card: &mut Card, command: &mut Command) -> Outcome {
+    command.finish()?;
+    let limit = card.capabilities.general(cmd_hca_cap::MAX_QP_CNT);
+    let number = card.objects.create(QueueCounters::default(), limit, Vec::new())?;
+    command.reply(alloc_q_counter_out::COUNTER_SET_ID, number)
+}
+
+fn query_set(card: &mut Card, command: &mut Command) -> Outcome {
+    let clear = command.flag(query_q_counter_in::CLEAR);
+    let number = command.only(query_q_counter_in::COUNTER_SET_ID)?;
+    let counters = card.objects.get_mut::<QueueCounters>(number)?;
+    command.reply(query_q_counter_out::OUT_OF_BUFFER, counters.out_of_buffer)?;
+    if clear {
+        *counters = QueueCounters::default();
+    }
+    Ok(())
+}
+
+fn query_vport(card: &mut Card, command: &mut Command) -> Outcome {
+    let clear = command.flag(query_vport_counter_in::CLEAR);
+    let port = command.only(query_vport_counter_in::PORT_NUM)?;
+    require(port <= u32::from(PORT_NUMBER), "no such port")?;
+    let counters = &mut card.vport.counters;
+    for (place, tally) in [
+        (vport_out::RECEIVED_ERRORS, counters.receive_errors),
+        (vport_out::TRANSMIT_ERRORS, counters.send_errors),
+        (vport_out::RECEIVED_ETH_UNICAST, counters.received[Cast::Unicast]),
+        (vport_out::RECEIVED_ETH_MULTICAST, counters.received[Cast::Multicast]),
+        (vport_out::RECEIVED_ETH_BROADCAST, counters.received[Cast::Broadcast]),
+        (vport_out::TRANSMITTED_ETH_UNICAST, counters.sent[Cast::Unicast]),
+        (vport_out::TRANSMITTED_ETH_MULTICAST, counters.sent[Cast::Multicast]),
+        (vport_out::TRANSMITTED_ETH_BROADCAST, counters.sent[Cast::Broadcast]),
+    ] {
+        command.reply(place.field(traffic_counter::PACKETS), tally.frames)?;
+        command.reply(place.field(traffic_counter::OCTETS), tally.bytes)?;
+    }
+    if clear {
+        *counters = Default::default();
+    }
+    Ok(())
+}
+
+fn query_diagnostics(card: &mut Card, command: &mut Command) -> Outcome {
+    command.finish()?;
+    let offered = card.capabilities.has(cmd_hca_cap::NIC_RECEIVE_STEERING_DISCARD);
+    ensure(offered, Status::BAD_OP_ERR, "this firmware has no vNIC counters")?;
+    let counts = &card.diagnostics;
+    [
+        (vnic::NIC_RECEIVE_STEERING_DISCARD, counts.steering_discards),
+        (vnic::RECEIVE_DISCARD_VPORT_DOWN, counts.received_while_down),
+        (vnic::TRANSMIT_DISCARD_VPORT_DOWN, counts.sent_while_down),
+        (vnic::ETH_WQE_TOO_SMALL, counts.wqes_too_small),
+        (vnic::TOTAL_ERROR_QUEUES, counts.error_queues),
+        (vnic::CQ_OVERRUN, counts.cq_overruns),
+        (vnic::ASYNC_EQ_OVERRUN, counts.async_eq_overruns),
+        (vnic::COMP_EQ_OVERRUN, counts.completion_eq_overruns),
+        (vnic::INVALID_COMMAND, counts.invalid_commands),
+    ]
+    .into_iter()
+    .try_for_each(|(field, count)| command.reply(query_vnic_env_out::VPORT_ENV.field(field), count))
+}

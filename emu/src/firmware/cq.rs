@@ -1,0 +1,323 @@
+//! Completion queues, and the errors that completions report.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use cxpmd_prm::{
+    CqErrorSyndrome, CqStatus, CqeOpcode, CqeSyndrome, Opcode, cmd_hca_cap,
+    cq_doorbell_record as record, cqc, cqe64, create_cq_in, create_cq_out, destroy_cq_in, err_cqe,
+    query_cq_in, query_cq_out,
+};
+
+use super::command::{Command, Outcome, Refusal, require};
+use super::domains::Uar;
+use super::eq::{COUNTER_MASK, Eq, Event};
+use super::objects::Id;
+use super::ring::PageList;
+use super::{Handler, Needs};
+use crate::card::Card;
+use crate::host::hand_over;
+use crate::{DmaFault, Host};
+
+pub(super) const COMMANDS: &[Handler] = &[
+    (Opcode::CREATE_CQ, Needs::InitHca, create),
+    (Opcode::QUERY_CQ, Needs::InitHca, query),
+    (Opcode::DESTROY_CQ, Needs::InitHca, |card, command| {
+        let number = command.only(destroy_cq_in::CQN)?;
+        card.objects.destroy::<Cq>(number)?;
+        card.late_cqs.retain(|&late| late != number);
+        Ok(())
+    }),
+];
+
+pub(crate) type Cqe = [u8; cqe64::BYTES];
+
+/// Why a WQE failed. The codes are those of error CQEs from real cards.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Failure {
+    pub syndrome: CqeSyndrome,
+    vendor: u8,
+    /// The hardware syndrome and its type.
+    hardware: [u8; 2],
+    reason: &'static str,
+    fault: Option<DmaFault>,
+}
+
+impl Failure {
+    pub const FLUSHED: Self = Self::new(CqeSyndrome::WR_FLUSH_ERR, 0xf9, [0x01, 0], "flushed");
+    /// ASSUMED: that these codes, seen on an Ethernet queue, stand for a key's bounds.
+    pub const OUT_OF_BOUNDS: Self =
+        Self::new(CqeSyndrome::LOCAL_PROT_ERR, 0x53, [0x9d, 0], "the data lies outside its key");
+    pub const HEADERS_NOT_INLINED: Self =
+        Self::new(CqeSyndrome::LOCAL_LENGTH_ERR, 0x68, [0x60, 0x10], "too little is inlined");
+
+    pub const fn new(
+        syndrome: CqeSyndrome,
+        vendor: u8,
+        hardware: [u8; 2],
+        reason: &'static str,
+    ) -> Self {
+        Self { syndrome, vendor, hardware, reason, fault: None }
+    }
+
+    /// ASSUMED: the vendor syndrome, for all but the inlined headers.
+    pub const fn bad_length(reason: &'static str) -> Self {
+        Self::new(CqeSyndrome::LOCAL_LENGTH_ERR, 0x68, [0, 0], reason)
+    }
+
+    /// ASSUMED: that every malformed WQE gives what a malformed UMR was seen to.
+    pub const fn bad_wqe(reason: &'static str) -> Self {
+        Self::new(CqeSyndrome::LOCAL_QP_OP_ERR, 0x68, [0x86, 0], reason)
+    }
+
+    /// ASSUMED: that a wrong domain or permission gives what a free key was seen to.
+    pub const fn bad_key(reason: &'static str) -> Self {
+        Self::new(CqeSyndrome::LOCAL_PROT_ERR, 0x52, [0x93, 0], reason)
+    }
+
+    pub const fn read_fault(fault: DmaFault) -> Self {
+        let failure = Self::new(CqeSyndrome::LOCAL_PROT_ERR, 0x51, [0x02, 0], "a read faulted");
+        Self { fault: Some(fault), ..failure }
+    }
+
+    pub const fn write_fault(fault: DmaFault) -> Self {
+        let failure = Self::new(CqeSyndrome::LOCAL_PROT_ERR, 0x56, [0xa9, 0], "a write faulted");
+        Self { fault: Some(fault), ..failure }
+    }
+
+    /// Turns the completion of a WQE into its error completion, and counts it.
+    #[cold]
+    pub fn report(self, card: &mut Card, cqe: &mut Cqe, opcode: CqeOpcode) {
+        if self.syndrome != CqeSyndrome::WR_FLUSH_ERR {
+            let (queue, index) = (cqe64::QPN.get(cqe), cqe64::WQE_COUNTER.get(cqe));
+            tracing::debug!("WQE {index} of queue {queue:#x} fails: {}", self.reason);
+        }
+        if let Some(fault) = self.fault {
+            card.note_fault(fault, "serving a WQE");
+        }
+        card.stats.error_cqes += 1;
+        cqe64::TIMESTAMP.set(cqe, 0u8);
+        err_cqe::HW_ERR_SYND.set(cqe, self.hardware[0]);
+        err_cqe::HW_SYND_TYPE.set(cqe, self.hardware[1]);
+        err_cqe::VENDOR_ERR_SYND.set(cqe, self.vendor);
+        err_cqe::SYNDROME.set(cqe, self.syndrome);
+        cqe64::OPCODE.set(cqe, opcode);
+        cqe64::SOLICITED.set(cqe, true);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Arming {
+    Off,
+    Solicited,
+    Any,
+}
+
+pub(crate) struct Cq {
+    /// As it was created, for `QUERY_CQ`.
+    context: Vec<u8>,
+    ring: PageList,
+    log_size: u32,
+    entry_len: u64,
+    record: u64,
+    uar: u32,
+    eq: u32,
+    ignores_overrun: bool,
+    status: CqStatus,
+    produced: u32,
+    /// The consumer's index when the doorbell record was last read.
+    consumed: u32,
+    /// `produced` after the last solicited completion.
+    solicited: u32,
+    arming: Arming,
+    /// The value that last armed it.
+    last_armed_by: u32,
+    /// Completions that an irregular card has yet to write, and when it writes some.
+    late: VecDeque<Cqe>,
+    late_until: Duration,
+}
+
+impl Cq {
+    #[inline]
+    fn is_full(&self) -> bool {
+        (self.produced.wrapping_sub(self.consumed) & COUNTER_MASK) >> self.log_size != 0
+    }
+
+    /// `Ok(false)` if the queue overran.
+    #[inline]
+    fn write(&mut self, host: &mut dyn Host, cqe: &mut Cqe) -> Result<bool, DmaFault> {
+        if !self.ignores_overrun && self.is_full() {
+            self.consumed = record::CONSUMER_INDEX.from_word(host.load_be32(self.record)?);
+            if self.is_full() {
+                return Ok(false);
+            }
+        }
+        cqe64::OWNER.set(cqe, self.produced >> self.log_size);
+        let index = u64::from(self.produced & ((1 << self.log_size) - 1));
+        // A 128-byte entry has the completion in its second half.
+        let (address, _) = self.ring.locate((index + 1) * self.entry_len - cqe.len() as u64);
+        self.produced = self.produced.wrapping_add(1);
+        hand_over(host, address, cqe).map(|()| true)
+    }
+}
+
+/// Adds a completion to a queue, now or, on an irregular card, later.
+#[inline]
+pub(crate) fn complete(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe) {
+    if !card.timing.is_irregular() {
+        write(card, host, number, cqe);
+    } else if let Some(cq) = card.objects.cqs.get_mut(number) {
+        if cq.late.is_empty() {
+            cq.late_until = card.now + card.timing.delay();
+            card.late_cqs.push(number);
+        }
+        cq.late.push_back(*cqe);
+    }
+}
+
+#[inline]
+fn write(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe) {
+    let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.status == CqStatus::OK) else {
+        return;
+    };
+    let syndrome = match cq.write(host, cqe) {
+        Ok(true) => {
+            card.stats.cqes += 1;
+            let solicited = cqe64::SOLICITED.is_set(cqe);
+            if solicited {
+                cq.solicited = cq.produced;
+            }
+            if cq.arming == Arming::Any || (cq.arming == Arming::Solicited && solicited) {
+                cq.arming = Arming::Off;
+                card.events.push_back(Event::Completion { eq: cq.eq, cq: number });
+            }
+            return;
+        }
+        Ok(false) => {
+            tracing::debug!("CQ {number:#x} overran");
+            cq.status = CqStatus::CQ_OVERFLOW;
+            card.stats.cq_overruns += 1;
+            card.diagnostics.cq_overruns += 1;
+            CqErrorSyndrome::CQ_OVERRUN
+        }
+        Err(fault) => {
+            cq.status = CqStatus::CQ_WRITE_FAIL;
+            card.note_fault(fault, "writing a completion");
+            CqErrorSyndrome::CQ_ACCESS_VIOLATION_ERROR
+        }
+    };
+    card.events.push_back(Event::CqError { cq: number, syndrome });
+}
+
+/// Writes some of the late completions of each queue whose time has come.
+pub(crate) fn release_due(card: &mut Card, host: &mut dyn Host) -> bool {
+    let mut worked = false;
+    for index in (0..card.late_cqs.len()).rev() {
+        let number = card.late_cqs[index];
+        if let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.late_until <= card.now) {
+            cq.late_until = card.now + card.timing.delay();
+            let count = card.timing.batch(cq.late.len());
+            release(card, host, number, count);
+            worked = true;
+        }
+    }
+    worked
+}
+
+/// Writes all late completions, as a card has before it answers a command that stops a queue.
+pub(crate) fn settle(card: &mut Card, host: &mut dyn Host, number: u32) {
+    release(card, host, number, usize::MAX);
+}
+
+fn release(card: &mut Card, host: &mut dyn Host, number: u32, count: usize) {
+    for _ in 0..count {
+        let Some(cq) = card.objects.cqs.get_mut(number) else { return };
+        let Some(mut cqe) = cq.late.pop_front() else { return };
+        if cq.late.is_empty() {
+            card.late_cqs.retain(|&late| late != number);
+        }
+        write(card, host, number, &mut cqe);
+    }
+}
+
+/// A write to the CQ register of a UAR: the arming word of the doorbell record, and the CQ.
+pub(crate) fn arm(card: &mut Card, uar: u32, word: u32, number: u32) {
+    let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.uar == uar) else {
+        card.stats.stray_doorbells += 1;
+        return;
+    };
+    cq.last_armed_by = word;
+    let only_solicited = record::ARM_SOLICITED.from_word(word) != 0;
+    let seen = record::ARM_CONSUMER_INDEX.from_word(word);
+    let since = |count: u32| count.wrapping_sub(seen) & COUNTER_MASK;
+    let latest = if only_solicited { cq.solicited } else { cq.produced };
+    if (1..=since(cq.produced)).contains(&since(latest)) {
+        cq.arming = Arming::Off;
+        card.events.push_back(Event::Completion { eq: cq.eq, cq: number });
+    } else if cq.arming != Arming::Any {
+        cq.arming = if only_solicited { Arming::Solicited } else { Arming::Any };
+    }
+}
+
+/// Arms each CQ of a UAR whose doorbell record shows a store that another has overwritten.
+pub(crate) fn arm_overwritten(card: &mut Card, host: &mut dyn Host, uar: u32) {
+    for number in card.objects.cqs.span() {
+        if let Some(cq) = card.objects.cqs.get(number).filter(|cq| cq.uar == uar)
+            && let Ok(word) = host.load_be32(cq.record + record::ARM_SN.word() as u64)
+            && word != cq.last_armed_by
+        {
+            arm(card, uar, word, number);
+        }
+    }
+}
+
+fn create(card: &mut Card, command: &mut Command) -> Outcome {
+    let at = |field| create_cq_in::CQ_CONTEXT.field(field);
+    // Moderation only delays events, which it may do by nothing at all.
+    command.ignore([cqc::CQ_PERIOD, cqc::CQ_MAX_COUNT, cqc::CQ_PERIOD_MODE].map(at));
+    let log_size = command.get32(at(cqc::LOG_CQ_SIZE));
+    let fits = u64::from(log_size) <= card.capabilities.general(cmd_hca_cap::LOG_MAX_CQ_SZ);
+    require(fits, "the CQ is larger than log_max_cq_sz")?;
+    let entry_len = match command.get(at(cqc::CQE_SZ)) {
+        0 => 64,
+        1 => 128,
+        2 if card.capabilities.has(cmd_hca_cap::CQE_128_ALWAYS) => 128,
+        _ => return Err(Refusal::bad_parameter("no such size of CQE")),
+    };
+    let (page_size, page_offset) = (at(cqc::LOG_PAGE_SIZE), at(cqc::PAGE_OFFSET));
+    let len = entry_len << log_size;
+    let cq = Cq {
+        context: create_cq_in::CQ_CONTEXT.bytes().of(command.input()).to_vec(),
+        ring: PageList::of_queue(command, page_size, page_offset, create_cq_in::PAS, len)?,
+        log_size,
+        entry_len,
+        record: command.get(at(cqc::DBR_ADDR)),
+        uar: command.get32(at(cqc::UAR_PAGE)),
+        eq: command.get32(at(cqc::C_EQN_OR_APU_ELEMENT)),
+        ignores_overrun: command.flag(at(cqc::OI)),
+        status: CqStatus::OK,
+        produced: 0,
+        consumed: 0,
+        solicited: 0,
+        arming: Arming::Off,
+        last_armed_by: 0,
+        late: VecDeque::new(),
+        late_until: Duration::ZERO,
+    };
+    command.finish()?;
+    require(cq.record.is_multiple_of(record::BYTES as u64), "the doorbell record is misaligned")?;
+    let uses = vec![Id::of::<Uar>(cq.uar), Id::of::<Eq>(cq.eq)];
+    let number = card.objects.create(cq, card.capabilities.limit(cmd_hca_cap::LOG_MAX_CQ), uses)?;
+    card.pages.grow_for(card.objects.cqs.len());
+    command.reply(create_cq_out::CQN, number)
+}
+
+fn query(card: &mut Card, command: &mut Command) -> Outcome {
+    let cq = card.objects.get::<Cq>(command.only(query_cq_in::CQN)?)?;
+    query_cq_out::CQ_CONTEXT.bytes().set(command.output, &cq.context);
+    let context = query_cq_out::CQ_CONTEXT.of_mut(command.output);
+    cqc::STATUS.set(context, cq.status);
+    cqc::PRODUCER_COUNTER.set(context, cq.produced);
+    cqc::CONSUMER_COUNTER.set(context, cq.consumed);
+    Ok(())
+}

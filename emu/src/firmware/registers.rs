@@ -1,0 +1,231 @@
+//! `ACCESS_REG`: the port's settings and counters, and a few of the firmware's own.
+
+use cxpmd_prm::{
+    Bits, Bytes, CounterGroup, OPEN, Opcode, PortStatus, RegisterAccess, RegisterId,
+    access_register_in, access_register_out, cmd_hca_cap, default_timeout, dtor_reg,
+    eth_802_3_cntrs_grp_data_layout as ieee, eth_2819_cntrs_grp_data_layout as rfc2819,
+    eth_2863_cntrs_grp_data_layout as rfc2863, mcam_reg, paos_reg, pcam_reg,
+    pcam_regs_5000_to_507f, pmtu_reg, ppcnt_reg, ptys_reg,
+};
+
+use super::command::{Command, Outcome, Refusal, require};
+use super::{Handler, Needs};
+use crate::card::Card;
+use crate::eth::Cast;
+use crate::eth::port::{self, FCS_LEN, MAX_MTU, MIN_MTU, PORT_NUMBER, PortCounters};
+
+const DATA_OFFSET: usize = access_register_in::REGISTER_DATA.offset;
+/// The `proto_mask` that asks about Ethernet.
+const PROTOCOL_ETHERNET: u64 = 1 << 2;
+/// The multiplier of a timeout that is given in seconds.
+const SECONDS: u8 = 1;
+/// Counter groups in which nothing that the model does would count.
+const QUIET_GROUPS: [CounterGroup; 5] = [
+    CounterGroup::RFC_3635_COUNTERS,
+    CounterGroup::ETHERNET_EXTENDED_COUNTERS,
+    CounterGroup::PER_PRIORITY_COUNTERS,
+    CounterGroup::PER_TRAFFIC_CLASS_COUNTERS,
+    CounterGroup::PHYSICAL_LAYER_COUNTERS,
+];
+
+pub(super) const COMMANDS: &[Handler] = &[(Opcode::ACCESS_REG, Needs::BootPages, access)];
+
+/// Reads or writes one register.
+type Register = fn(&mut Card, &mut Access) -> Outcome;
+
+/// Each register, with the general capability that it needs.
+const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
+    (RegisterId::HOST_ENDIANNESS, None, host_endianness),
+    (RegisterId::PMTU, None, pmtu),
+    (RegisterId::PAOS, None, paos),
+    (RegisterId::PTYS, None, ptys),
+    (RegisterId::PPCNT, None, ppcnt),
+    (RegisterId::DTOR, Some(cmd_hca_cap::DTOR), dtor),
+    (RegisterId::PCAM, Some(cmd_hca_cap::PCAM_REG), pcam),
+    (RegisterId::MCAM, Some(cmd_hca_cap::MCAM_REG), mcam),
+];
+
+/// A command, addressed by the fields of its register.
+struct Access<'a, 'b> {
+    command: &'a mut Command<'b>,
+    writes: bool,
+}
+
+impl Access<'_, '_> {
+    fn get(&mut self, field: Bits) -> u64 {
+        self.command.get(Bits::new(DATA_OFFSET + field.offset, field.width))
+    }
+
+    /// Accepts the rest of the register: drivers write back what they have read.
+    fn finish(&mut self) -> Outcome {
+        self.command.bytes(Bytes::new(DATA_OFFSET, OPEN));
+        self.command.finish()
+    }
+
+    fn finish_read_only(&mut self) -> Outcome {
+        require(!self.writes, "the register cannot be written")?;
+        self.finish()
+    }
+
+    fn check_port(&mut self, local_port: Bits) -> Outcome {
+        require(self.get(local_port) == u64::from(PORT_NUMBER), "local_port must be 1")?;
+        local_port.set(self.data(), PORT_NUMBER);
+        Ok(())
+    }
+
+    fn data(&mut self) -> &mut [u8] {
+        access_register_out::REGISTER_DATA.bytes().of_mut(self.command.output)
+    }
+}
+
+fn access(card: &mut Card, command: &mut Command) -> Outcome {
+    let mode = RegisterAccess(command.op_mod());
+    require(mode.name().is_some(), "a register is either read or written")?;
+    let id = RegisterId(command.get(access_register_in::REGISTER_ID) as u16);
+    let offered = |needs: Option<Bits>| needs.is_none_or(|field| card.capabilities.has(field));
+    let register = REGISTERS.iter().find(|register| register.0 == id && offered(register.1));
+    let (_, _, run) =
+        register.ok_or_else(|| Refusal::bad_parameter("no such register").about(id))?;
+    run(card, &mut Access { command, writes: mode == RegisterAccess::WRITE })
+        .map_err(|refusal| refusal.about(id))
+}
+
+/// It concerns only the byte order of atomic operations.
+fn host_endianness(_: &mut Card, access: &mut Access) -> Outcome {
+    access.finish()
+}
+
+// Linux writes the port's MTU and state from a VF too, and gives up if that fails. So a VF's
+// writes succeed, and change nothing.
+
+fn pmtu(card: &mut Card, access: &mut Access) -> Outcome {
+    access.check_port(pmtu_reg::LOCAL_PORT)?;
+    let mtu = access.get(pmtu_reg::ADMIN_MTU) as usize;
+    access.finish()?;
+    require(!access.writes || (MIN_MTU..=MAX_MTU).contains(&mtu), "the MTU is out of range")?;
+    if access.writes && !card.profile.pci.is_vf {
+        card.port.mtu = mtu;
+    }
+    pmtu_reg::MAX_MTU.set(access.data(), MAX_MTU as u64);
+    pmtu_reg::ADMIN_MTU.set(access.data(), card.port.mtu as u64);
+    pmtu_reg::OPER_MTU.set(access.data(), card.port.mtu as u64);
+    Ok(())
+}
+
+fn paos(card: &mut Card, access: &mut Access) -> Outcome {
+    access.check_port(paos_reg::LOCAL_PORT)?;
+    let wanted = PortStatus(access.get(paos_reg::ADMIN_STATUS) as u8);
+    let changes = access.writes && access.get(paos_reg::ASE) != 0;
+    access.finish()?;
+    require(!changes || wanted.name().is_some(), "a port is set either up or down")?;
+    if changes && !card.profile.pci.is_vf {
+        port::change(card, |port| port.enabled = wanted == PortStatus::UP);
+    }
+    let status = |up| if up { PortStatus::UP } else { PortStatus::DOWN };
+    paos_reg::ADMIN_STATUS.set(access.data(), status(card.port.enabled));
+    paos_reg::OPER_STATUS.set(access.data(), status(card.port.is_up()));
+    Ok(())
+}
+
+fn ptys(card: &mut Card, access: &mut Access) -> Outcome {
+    access.check_port(ptys_reg::LOCAL_PORT)?;
+    require(access.get(ptys_reg::PROTO_MASK) == PROTOCOL_ETHERNET, "the port is Ethernet")?;
+    access.finish_read_only()?;
+    let mode = 1u32 << card.profile.link_mode;
+    let data = access.data();
+    ptys_reg::PROTO_MASK.set(data, PROTOCOL_ETHERNET);
+    ptys_reg::ETH_PROTO_CAPABILITY.set(data, mode);
+    ptys_reg::ETH_PROTO_ADMIN.set(data, mode);
+    ptys_reg::ETH_PROTO_OPER.set(data, if card.port.is_up() { mode } else { 0 });
+    Ok(())
+}
+
+fn ppcnt(card: &mut Card, access: &mut Access) -> Outcome {
+    require(!card.profile.pci.is_vf, "a VF cannot read the port's counters")?;
+    access.check_port(ppcnt_reg::LOCAL_PORT)?;
+    let group = CounterGroup(access.get(ppcnt_reg::GRP) as u8);
+    let clear = access.get(ppcnt_reg::CLR) != 0;
+    access.finish()?;
+    let counts = port_counts(&card.port.counters, group)?;
+    ppcnt_reg::GRP.set(access.data(), group);
+    for (high_word, count) in counts {
+        Bits::new(high_word.offset, 64).set(ppcnt_reg::COUNTER_SET.of_mut(access.data()), count);
+    }
+    if clear {
+        card.port.counters = PortCounters::default();
+    }
+    Ok(())
+}
+
+/// Each counter of a group, by its high word.
+fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Vec<(Bits, u64)>> {
+    let PortCounters { received, sent, too_long } = counters;
+    let (all_in, all_out) = (received.total(), sent.total());
+    let [octets_in, octets_out] =
+        [all_in, all_out].map(|tally| tally.bytes + tally.frames * FCS_LEN as u64);
+    Ok(match group {
+        CounterGroup::IEEE_802_3_COUNTERS => vec![
+            (ieee::A_FRAMES_TRANSMITTED_OK_HIGH, all_out.frames),
+            (ieee::A_FRAMES_RECEIVED_OK_HIGH, all_in.frames),
+            (ieee::A_OCTETS_TRANSMITTED_OK_HIGH, octets_out),
+            (ieee::A_OCTETS_RECEIVED_OK_HIGH, octets_in),
+            (ieee::A_MULTICAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Multicast].frames),
+            (ieee::A_BROADCAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Broadcast].frames),
+            (ieee::A_MULTICAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Multicast].frames),
+            (ieee::A_BROADCAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Broadcast].frames),
+            (ieee::A_FRAME_TOO_LONG_ERRORS_HIGH, *too_long),
+        ],
+        CounterGroup::RFC_2863_COUNTERS => vec![
+            (rfc2863::IF_IN_OCTETS_HIGH, octets_in),
+            (rfc2863::IF_IN_UCAST_PKTS_HIGH, received[Cast::Unicast].frames),
+            (rfc2863::IF_IN_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
+            (rfc2863::IF_IN_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
+            (rfc2863::IF_IN_ERRORS_HIGH, *too_long),
+            (rfc2863::IF_OUT_OCTETS_HIGH, octets_out),
+            (rfc2863::IF_OUT_UCAST_PKTS_HIGH, sent[Cast::Unicast].frames),
+            (rfc2863::IF_OUT_MULTICAST_PKTS_HIGH, sent[Cast::Multicast].frames),
+            (rfc2863::IF_OUT_BROADCAST_PKTS_HIGH, sent[Cast::Broadcast].frames),
+        ],
+        CounterGroup::RFC_2819_COUNTERS => vec![
+            (rfc2819::ETHER_STATS_OCTETS_HIGH, octets_in),
+            (rfc2819::ETHER_STATS_PKTS_HIGH, all_in.frames + too_long),
+            (rfc2819::ETHER_STATS_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
+            (rfc2819::ETHER_STATS_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
+            (rfc2819::ETHER_STATS_OVERSIZE_PKTS_HIGH, *too_long),
+        ],
+        _ if QUIET_GROUPS.contains(&group) => Vec::new(),
+        _ => return Err(Refusal::bad_parameter("no such group of counters")),
+    })
+}
+
+/// The values are a ConnectX-6 Dx's. ASSUMED: zero, which means the driver's default, for the rest.
+fn dtor(_: &mut Card, access: &mut Access) -> Outcome {
+    access.finish_read_only()?;
+    for (timeout, seconds) in [
+        (dtor_reg::PCIE_TOGGLE_TO, 2u32),
+        (dtor_reg::FW_RESET_TO, 60),
+        (dtor_reg::FLUSH_ON_ERR_TO, 2),
+        (dtor_reg::TEAR_DOWN_TO, 10),
+        (dtor_reg::RECLAIM_PAGES_TO, 5),
+        (dtor_reg::RECLAIM_VFS_PAGES_TO, 120),
+    ] {
+        timeout.field(default_timeout::TO_MULTIPLIER).set(access.data(), SECONDS);
+        timeout.field(default_timeout::TO_VALUE).set(access.data(), seconds);
+    }
+    Ok(())
+}
+
+/// Says which optional port registers there are: only the counters, and not for a VF.
+fn pcam(card: &mut Card, access: &mut Access) -> Outcome {
+    access.finish_read_only()?;
+    let counters = pcam_reg::REGS_5000_TO_507F.field(pcam_regs_5000_to_507f::PPCNT);
+    counters.set(access.data(), !card.profile.pci.is_vf);
+    Ok(())
+}
+
+/// Says which optional management registers there are: none.
+fn mcam(_: &mut Card, access: &mut Access) -> Outcome {
+    let group = access.get(mcam_reg::ACCESS_REG_GROUP);
+    mcam_reg::ACCESS_REG_GROUP.set(access.data(), group);
+    access.finish_read_only()
+}

@@ -1,0 +1,157 @@
+//! A card with the IOMMU, the doorbell pages and the clock that this process gives it.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use cxpmd_mem::{IovaSpace, Region, Window};
+use cxpmd_prm::{UAR_CQ_DOORBELL, UAR_EQ_ARM, UAR_EQ_UPDATE};
+
+use super::Pace;
+use crate::bar::send_doorbells;
+use crate::eth::sq;
+use crate::firmware::{cq, eq};
+use crate::{DmaMaps, Error, Leaks, Nic};
+
+/// What a 39-bit IOMMU allows on x86: all but the window that MSI writes go to.
+const IOVA_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
+
+/// A [`Machine`] behind a lock that the model thread lets others have first.
+pub(super) struct Shared {
+    machine: Mutex<Machine>,
+    waiting: AtomicUsize,
+}
+
+impl Shared {
+    pub fn new(nic: Nic, pace: Pace) -> Result<Self, Error> {
+        let machine = Machine {
+            bar: Region::sparse(nic.pci().bar_len as usize)?.into(),
+            nic,
+            maps: DmaMaps::default(),
+            addresses: IovaSpace::new(IOVA_RANGES),
+            map_lengths: BTreeMap::new(),
+            started: (pace == Pace::Threaded).then(Instant::now),
+            skipped: Duration::ZERO,
+            is_plugged_in: true,
+        };
+        Ok(Self { machine: Mutex::new(machine), waiting: AtomicUsize::new(0) })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Machine> {
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let machine = self.machine.lock().unwrap_or_else(PoisonError::into_inner);
+        self.waiting.fetch_sub(1, Ordering::Relaxed);
+        machine
+    }
+
+    /// A mutex is not fair, so a thread that takes it in a loop would starve the others.
+    pub fn lock_unless_wanted(&self) -> Option<MutexGuard<'_, Machine>> {
+        let is_free = self.waiting.load(Ordering::Relaxed) == 0;
+        is_free.then(|| self.machine.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+pub(super) struct Machine {
+    pub nic: Nic,
+    /// The UAR pages are plain memory, which the driver stores to.
+    pub bar: Window,
+    maps: DmaMaps,
+    addresses: IovaSpace,
+    map_lengths: BTreeMap<u64, u64>,
+    /// Absent if only steps move the clock.
+    started: Option<Instant>,
+    /// The time that steps have added.
+    pub skipped: Duration,
+    /// Whether the driver still has the device.
+    is_plugged_in: bool,
+}
+
+impl Machine {
+    pub fn now(&self) -> Duration {
+        self.skipped + self.started.map_or(Duration::ZERO, |started| started.elapsed())
+    }
+
+    pub fn step(&mut self) -> bool {
+        let now = self.now();
+        self.is_plugged_in && (self.take_doorbells() | self.nic.step(&mut self.maps, now))
+    }
+
+    /// Serves commands and events, and leaves the queues alone.
+    pub fn step_firmware(&mut self) {
+        let now = self.now();
+        self.take_doorbells();
+        self.nic.step_firmware(&mut self.maps, now, self.started.is_none());
+    }
+
+    /// Empties each doorbell register that has been stored to, so that an equal store shows too.
+    pub fn take_doorbells(&mut self) -> bool {
+        let card = self.nic.card_mut();
+        let (shift, mut found) = (card.capabilities.uar_shift(), false);
+        for uar in card.objects.uars.span() {
+            let take = |register: usize| {
+                let word = self.bar.atomic_u64(((uar as usize) << shift) + register);
+                // Looking first leaves the cache line with the driver.
+                let is_rung = word.load(Ordering::Relaxed) != 0;
+                let value = is_rung.then(|| u64::from_be(word.swap(0, Ordering::Acquire)));
+                value.map(|value| ((value >> 32) as u32, value as u32))
+            };
+            let mut rung = false;
+            for (_, second) in send_doorbells().filter_map(take) {
+                sq::ring(card, uar, second);
+                rung = true;
+            }
+            if rung {
+                sq::wake_all(card, uar);
+            }
+            if let Some((word, number)) = take(UAR_CQ_DOORBELL) {
+                cq::arm(card, uar, word, number);
+                cq::arm_overwritten(card, &mut self.maps, uar);
+                rung = true;
+            }
+            for register in [UAR_EQ_UPDATE, UAR_EQ_ARM] {
+                if let Some((word, _)) = take(register) {
+                    eq::ring(card, uar, word, register == UAR_EQ_ARM);
+                    rung = true;
+                }
+            }
+            found |= rung;
+        }
+        found
+    }
+
+    pub fn reset(&mut self) {
+        self.take_doorbells();
+        let now = self.now();
+        self.nic.reset(now);
+    }
+
+    pub fn map(&mut self, region: &Arc<Region>) -> Result<u64, cxpmd_mem::Error> {
+        let iova = self.addresses.allocate_for(region)?;
+        self.maps.insert(iova, Arc::clone(region).into(), true);
+        self.map_lengths.insert(iova, region.len() as u64);
+        Ok(iova)
+    }
+
+    /// False if no map starts there.
+    pub fn unmap(&mut self, iova: u64) -> bool {
+        let Some(len) = self.map_lengths.remove(&iova) else { return false };
+        self.maps.remove(iova, len);
+        self.addresses.release(iova, len);
+        true
+    }
+
+    /// Stops the card and lets go of the driver's memory. What was left is still counted.
+    pub fn unplug(&mut self) {
+        self.nic.set_bus_master(false);
+        self.maps.clear();
+        self.is_plugged_in = false;
+        // The error is kept for whoever asks.
+        let _ = self.nic.flush();
+    }
+
+    pub fn leaks(&self) -> Leaks {
+        Leaks { dma_maps: self.map_lengths.len(), ..self.nic.leaks() }
+    }
+}

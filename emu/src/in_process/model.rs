@@ -1,0 +1,137 @@
+//! The handle with which an application or a test watches and disturbs a model.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cxpmd_prm::{HealthSyndrome, Status};
+
+use super::machine::Shared;
+use super::thread;
+use crate::wire::WireError;
+use crate::{CommandRecord, Error, Leaks, Nic, Stats, Which};
+
+/// Bounds one [`Model::step`], since a wire may never run dry.
+const MAX_ROUNDS: usize = 1024;
+
+/// The other side of a model's device. It stays usable after the device is dropped.
+#[derive(Clone)]
+pub struct Model {
+    shared: Arc<Shared>,
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").finish_non_exhaustive()
+    }
+}
+
+impl Model {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
+    /// Moves the clock on, then does the work that is due, and says whether there was any.
+    pub fn step(&self, time: Duration) -> bool {
+        let mut machine = self.shared.lock();
+        machine.skipped += time;
+        (0..MAX_ROUNDS).take_while(|_| machine.step()).count() > 0
+    }
+
+    /// Whether no doorbell waits to be served, and no completion or event to be written.
+    pub fn is_idle(&self) -> bool {
+        let mut machine = self.shared.lock();
+        machine.take_doorbells();
+        machine.nic.is_idle()
+    }
+
+    /// Its permanent MAC address.
+    pub fn mac(&self) -> [u8; 6] {
+        self.shared.lock().nic.mac()
+    }
+
+    /// While held, nothing is taken from the wire.
+    pub fn hold_input(&self, held: bool) {
+        self.disturb(|nic| nic.hold_input(held));
+    }
+
+    /// Whether an input that has an end has reached it, or has failed: see [`Model::wire_error`].
+    /// `None` if it has no end.
+    pub fn input_drained(&self) -> Option<bool> {
+        self.shared.lock().nic.input_drained()
+    }
+
+    /// Pushes out the frames that the wire still buffers. Fails if any sent frame was lost.
+    pub fn flush(&self) -> Result<(), Error> {
+        self.shared.lock().nic.flush()
+    }
+
+    /// Why the wire's input, or else its output, has stopped.
+    pub fn wire_error(&self) -> Option<WireError> {
+        self.shared.lock().nic.wire_error()
+    }
+
+    /// Plugs the cable in or pulls it out.
+    pub fn set_link(&self, up: bool) {
+        self.disturb(|nic| nic.set_link(up));
+    }
+
+    /// Has firmware ask for more pages or, with a negative count, offer some back.
+    pub fn request_pages(&self, count: i32) {
+        self.disturb(|nic| nic.request_pages(count));
+    }
+
+    /// Freezes the health counter until the next reset.
+    pub fn stop_health_counter(&self) {
+        self.disturb(Nic::stop_health_counter);
+    }
+
+    /// Fills the health buffer and stops the firmware and the queues until the next reset.
+    pub fn raise_health_syndrome(&self, syndrome: HealthSyndrome) {
+        self.disturb(|nic| nic.raise_health_syndrome(syndrome));
+    }
+
+    /// Answers one command with `status`, without carrying it out.
+    pub fn fail_command(&self, which: impl Into<Which>, status: Status) {
+        self.shared.lock().nic.fail_command(which, status);
+    }
+
+    /// Never answers one command.
+    pub fn ignore_command(&self, which: impl Into<Which>) {
+        self.shared.lock().nic.ignore_command(which);
+    }
+
+    /// Carries out one command only `delay` after its doorbell.
+    pub fn delay_command(&self, which: impl Into<Which>, delay: Duration) {
+        self.shared.lock().nic.delay_command(which, delay);
+    }
+
+    /// Starts or stops keeping each answered command for [`Model::take_commands`].
+    pub fn record_commands(&self, on: bool) {
+        self.shared.lock().nic.record_commands(on);
+    }
+
+    /// The commands recorded since the last call, in the order of their answers.
+    pub fn take_commands(&self) -> Vec<CommandRecord> {
+        self.shared.lock().nic.take_commands()
+    }
+
+    /// The model's own counts.
+    pub fn stats(&self) -> Stats {
+        self.shared.lock().nic.stats()
+    }
+
+    /// What the driver has not given back.
+    pub fn leaks(&self) -> Leaks {
+        self.shared.lock().leaks()
+    }
+
+    /// Changes the card, and has it report the change at once.
+    fn disturb(&self, change: impl FnOnce(&mut Nic)) {
+        let mut machine = self.shared.lock();
+        change(&mut machine.nic);
+        machine.step_firmware();
+        drop(machine);
+        thread::wake();
+    }
+}

@@ -1,0 +1,213 @@
+//! The card as the bus and the cable see it.
+
+use std::time::Duration;
+
+use cxpmd_prm::{HealthSyndrome, Status};
+
+use crate::bar::Bar;
+use crate::card::Card;
+use crate::eth::cable::Cable;
+use crate::eth::port::{self, Port};
+use crate::eth::receive::Receiver;
+use crate::eth::send::Sender;
+use crate::eth::{Mac, rq};
+use crate::firmware::queue::{CommandQueue, Mishap};
+use crate::firmware::{cq, eq};
+use crate::wire::{Wire, WireError};
+use crate::{CommandRecord, Error, Host, Leaks, Options, PciIdentity, Stats, Which};
+
+/// One ConnectX function with its port and cable.
+///
+/// It has no thread and no clock: writes to the BAR are only noted, and [`Nic::step`] does the
+/// work. Every `now` counts from the same moment and never goes back.
+pub struct Nic {
+    card: Card,
+    bar: Bar,
+    commands: CommandQueue,
+    cable: Cable,
+    sender: Sender,
+    receiver: Receiver,
+}
+
+impl Nic {
+    /// A card on the wire that the options name.
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let mac = options.assign_mac();
+        Ok(Self::assemble(options, mac, options.wire().connect(mac)?))
+    }
+
+    /// A card on the given wire, whatever wire the options name.
+    pub fn with_wire(options: &Options, wire: Box<dyn Wire>) -> Self {
+        Self::assemble(options, options.assign_mac(), wire)
+    }
+
+    fn assemble(options: &Options, mac: Mac, wire: Box<dyn Wire>) -> Self {
+        let (profile, mut timing) = (options.profile(), options.timing());
+        Self {
+            commands: CommandQueue::new(timing.fork()),
+            card: Card::new(profile, Port::new(profile, mac), timing),
+            bar: Bar::default(),
+            cable: Cable::new(wire),
+            sender: Sender::default(),
+            receiver: Receiver::default(),
+        }
+    }
+
+    /// What its PCI configuration space says.
+    pub fn pci(&self) -> PciIdentity {
+        self.card.profile.pci
+    }
+
+    /// Its permanent MAC address.
+    pub fn mac(&self) -> [u8; 6] {
+        self.card.port.mac
+    }
+
+    /// Reads from BAR 0. Registers are big-endian.
+    pub fn bar_read(&mut self, offset: u64, out: &mut [u8], now: Duration) {
+        self.bar.advance(&self.card, now);
+        self.bar.read(&self.card, &self.commands, offset, out);
+    }
+
+    /// Writes whole, aligned 32-bit words to BAR 0. Any other write is lost.
+    pub fn bar_write(&mut self, offset: u64, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        if offset.is_multiple_of(4) && offset < self.pci().bar_len && rest.is_empty() {
+            for (at, word) in (offset..).step_by(4).zip(words) {
+                self.bar.write(&mut self.card, &mut self.commands, at, u32::from_be_bytes(*word));
+            }
+        }
+    }
+
+    /// Allows or forbids DMA and interrupts.
+    pub fn set_bus_master(&mut self, enabled: bool) {
+        self.card.bus_master = enabled;
+    }
+
+    /// A function-level reset: firmware forgets everything and starts again, with DMA forbidden.
+    pub fn reset(&mut self, now: Duration) {
+        self.card.reset();
+        self.bar.reset(now);
+        self.commands.reset();
+    }
+
+    /// Does a bounded amount of the work that is due, and says whether there was any.
+    pub fn step(&mut self, host: &mut dyn Host, now: Duration) -> bool {
+        let mut worked = self.step_firmware(host, now, false);
+        let card = &mut self.card;
+        if card.is_alive() {
+            worked |= self.sender.step(card, host, &mut self.cable);
+            worked |= rq::flush_failed(card, host);
+        }
+        worked |= self.receiver.step(card, host, &mut self.cable);
+        if card.is_alive() {
+            worked |= cq::release_due(card, host);
+            worked |= eq::deliver(card, host);
+        }
+        self.cable.flush_if_quiet(now);
+        worked
+    }
+
+    /// Serves commands and events, but no queue. In a `hurry`, no command is late.
+    pub(crate) fn step_firmware(
+        &mut self,
+        host: &mut dyn Host,
+        now: Duration,
+        hurry: bool,
+    ) -> bool {
+        self.card.now = now;
+        self.bar.advance(&self.card, now);
+        if hurry {
+            self.bar.hurry();
+        }
+        let served = self.commands.serve(&mut self.card, host, hurry);
+        served | (self.card.is_alive() && eq::deliver(&mut self.card, host))
+    }
+
+    /// Whether no doorbell waits to be served, and no completion or event to be written.
+    pub fn is_idle(&self) -> bool {
+        let card = &self.card;
+        let queues_rest = card.busy_sqs.is_empty() && card.late_cqs.is_empty();
+        !card.is_alive() || (self.commands.is_idle() && queues_rest && card.events.is_empty())
+    }
+
+    /// While held, nothing is taken from the wire.
+    pub fn hold_input(&mut self, held: bool) {
+        self.receiver.held = held;
+    }
+
+    /// Whether an input that has an end has reached it, or has failed. `None` if it has no end.
+    pub fn input_drained(&self) -> Option<bool> {
+        self.cable.drained()
+    }
+
+    /// Pushes out the frames that the wire still buffers. Fails if any sent frame was lost.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        Ok(self.cable.flush()?)
+    }
+
+    /// Why the wire's input, or else its output, has stopped.
+    pub fn wire_error(&self) -> Option<WireError> {
+        self.cable.error().cloned()
+    }
+
+    /// Plugs the cable in or pulls it out.
+    pub fn set_link(&mut self, up: bool) {
+        port::change(&mut self.card, |port| port.plugged = up);
+    }
+
+    /// Has firmware ask for more pages or, with a negative count, offer some back.
+    pub fn request_pages(&mut self, count: i32) {
+        self.card.pages.request(count);
+    }
+
+    /// Freezes the health counter until the next reset.
+    pub fn stop_health_counter(&mut self) {
+        self.bar.stop_health_counter();
+    }
+
+    /// Fills the health buffer and stops the firmware and the queues until the next reset.
+    pub fn raise_health_syndrome(&mut self, syndrome: HealthSyndrome) {
+        self.card.halt(syndrome);
+    }
+
+    /// Answers one command with `status`, without carrying it out.
+    pub fn fail_command(&mut self, which: impl Into<Which>, status: Status) {
+        self.commands.plan(which.into(), Mishap::Fail(status));
+    }
+
+    /// Never answers one command.
+    pub fn ignore_command(&mut self, which: impl Into<Which>) {
+        self.commands.plan(which.into(), Mishap::Ignore);
+    }
+
+    /// Carries out one command only `delay` after its doorbell.
+    pub fn delay_command(&mut self, which: impl Into<Which>, delay: Duration) {
+        self.commands.plan(which.into(), Mishap::Delay(delay));
+    }
+
+    /// Starts or stops keeping each answered command for [`Nic::take_commands`].
+    pub fn record_commands(&mut self, on: bool) {
+        self.commands.recording = on;
+    }
+
+    /// The commands recorded since the last call, in the order of their answers.
+    pub fn take_commands(&mut self) -> Vec<CommandRecord> {
+        std::mem::take(&mut self.commands.records)
+    }
+
+    /// The model's own counts.
+    pub fn stats(&self) -> Stats {
+        self.card.stats.clone()
+    }
+
+    /// The objects and pages that a driver has not given back.
+    pub fn leaks(&self) -> Leaks {
+        let card = &self.card;
+        Leaks { objects: card.objects.census(), pages: card.pages.held(), ..card.abandoned.clone() }
+    }
+
+    pub(crate) fn card_mut(&mut self) -> &mut Card {
+        &mut self.card
+    }
+}

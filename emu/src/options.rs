@@ -1,0 +1,111 @@
+//! The model's options in a device string.
+
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use crate::Error;
+use crate::eth::{Cast, Mac};
+use crate::profile::{PROFILES, Profile};
+use crate::timing::Timing;
+use crate::wire::WireOptions;
+
+const OWN_KEYS: [&str; 3] = ["profile", "mac", "timing"];
+/// The first byte of a made-up address: unicast and locally administered.
+const LOCAL_UNICAST: u8 = 0x02;
+
+/// Which card to model, and what it is cabled to.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    profile: Option<&'static Profile>,
+    mac: Option<Mac>,
+    irregular: Option<bool>,
+    /// Whether the wire reaches other processes, whose addresses ours must differ from.
+    shared_wire: bool,
+    wire: WireOptions,
+}
+
+impl Options {
+    /// The keys that [`Options::set`] takes.
+    pub const KEYS: &[&str] = &{
+        let mut keys = [""; OWN_KEYS.len() + WireOptions::KEYS.len()];
+        let (own, wire) = keys.split_at_mut(OWN_KEYS.len());
+        own.copy_from_slice(&OWN_KEYS);
+        wire.copy_from_slice(WireOptions::KEYS);
+        keys
+    };
+
+    /// Takes one `key=value` of a device string.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        let refuse = |why: &str| Error::Option(format!("{key}={value}: {why}"));
+        let repeated = match key {
+            "profile" => {
+                let profile = PROFILES.iter().find(|profile| profile.name == value);
+                let profile = profile.ok_or_else(|| {
+                    let names = PROFILES.map(|profile| profile.name).join(", ");
+                    refuse(&format!("expected one of {names}"))
+                })?;
+                self.profile.replace(profile).is_some()
+            }
+            "mac" => self.mac.replace(parse_mac(value).map_err(refuse)?).is_some(),
+            "timing" => match value {
+                "prompt" | "irregular" => self.irregular.replace(value == "irregular").is_some(),
+                _ => return Err(refuse("expected prompt or irregular")),
+            },
+            _ if self.wire.set(key, value)? => {
+                self.shared_wire |= matches!(key, "link" | "tap");
+                false
+            }
+            _ => {
+                let known = Self::KEYS.join(", ");
+                return Err(refuse(&format!("unknown option; the model takes {known}")));
+            }
+        };
+        if repeated { Err(refuse("the option is given twice")) } else { Ok(()) }
+    }
+
+    /// The options that concern the wire.
+    pub fn wire(&self) -> &WireOptions {
+        &self.wire
+    }
+
+    pub(crate) fn profile(&self) -> &'static Profile {
+        self.profile.unwrap_or(PROFILES[0])
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        if self.irregular == Some(true) {
+            Timing::irregular(self.wire.seed())
+        } else {
+            Timing::PROMPT
+        }
+    }
+
+    /// The address of a new NIC: the one asked for, or else the next of this process.
+    pub(crate) fn assign_mac(&self) -> Mac {
+        static NEXT: AtomicU16 = AtomicU16::new(1);
+        self.mac.unwrap_or_else(|| {
+            let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+            let mut mac = [LOCAL_UNICAST, 0xc5, 0, 0, high, low];
+            if self.shared_wire {
+                // Process ids repeat across containers, so chance does better.
+                fastrand::Rng::with_seed(fastrand::u64(..) ^ u64::from(std::process::id()))
+                    .fill(&mut mac[1..4]);
+            }
+            mac
+        })
+    }
+}
+
+fn parse_mac(text: &str) -> Result<Mac, &'static str> {
+    let byte = |part: &str| {
+        let is_hex = part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_hexdigit());
+        u8::from_str_radix(part, 16).ok().filter(|_| is_hex)
+    };
+    let bytes: Option<Vec<u8>> = text.split([':', '-']).map(byte).collect();
+    let mac = bytes.and_then(|bytes| Mac::try_from(bytes).ok());
+    let mac = mac.ok_or("expected six hexadecimal bytes, such as 02:00:00:00:00:01")?;
+    if Cast::of(&mac) == Cast::Unicast && mac != Mac::default() {
+        Ok(mac)
+    } else {
+        Err("a port's address must be unicast and not zero")
+    }
+}

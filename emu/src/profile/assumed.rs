@@ -1,0 +1,52 @@
+//! Capability values that no dump gives.
+
+use super::{MATCH_FIELDS, MATCH_MASKS, RECEIVE_TABLES, Section};
+
+/// ASSUMED: an e-switch that offers nothing, since its owner may ask.
+pub(super) const ESWITCH: &[Section] =
+    &[section! { ESWITCH, cmd_hca_cap: }, section! { ESWITCH_FLOW_TABLE, cmd_hca_cap: }];
+
+/// ASSUMED: all that the ConnectX-6 Dx's dump lacks. Most is as on the ConnectX-4 Lx, whose flow
+/// tables it also starts from. The dump's `log_max_qp` is taken to be one that a driver had raised.
+pub(super) const CX6DX: &[Section] = &[
+    section! { GENERAL, cmd_hca_cap:
+        LOG_MAX_QP = 14, LOG_MAX_RQT_SIZE = 11, LOG_MAX_STRIDE_SZ_RQ = 9, LOG_MIN_STRIDE_SZ_RQ = 4,
+        LOG_MAX_STRIDE_SZ_SQ = 6, LOG_MIN_STRIDE_SZ_SQ = 6, LOG_MAX_WQ_SZ = 15,
+        LOG_MAX_VLAN_LIST = 12, LOG_MAX_CURRENT_MC_LIST = 14, LOG_MAX_CURRENT_UC_LIST = 10,
+        LOG_MAX_L2_TABLE = 16, DEVICE_FREQUENCY_MHZ = 1000, DEVICE_FREQUENCY_KHZ = 1_000_000,
+        LOG_MAX_DCI_STREAM_CHANNELS = 8, LOG_MAX_DCI_ERRORED_STREAMS = 4,
+    },
+    section! { ATOMIC, atomic_caps:
+        ATOMIC_OPERATIONS = 15, ATOMIC_SIZE_QP = 60, ATOMIC_SIZE_DC = 60,
+    },
+    section! { FLOW_TABLE at RECEIVE_TABLES, flow_table_prop_layout:
+        FLOW_MODIFY_EN = 1, IDENTIFIED_MISS_TABLE_MODE = 1, FLOW_TABLE_MODIFY = 1,
+    },
+    section! { FLOW_TABLE at MATCH_FIELDS, flow_table_fields_supported:
+        OUTER_IP_VERSION = 1, OUTER_IPV4_TTL = 1,
+    },
+    section! { FLOW_TABLE at MATCH_MASKS, flow_table_fields_supported:
+        OUTER_IP_VERSION = 1, OUTER_IPV4_TTL = 1,
+    },
+];
+
+/// ASSUMED: the most QPs that ConnectX-5 and 6 cards are reported with, and the Lx's UAR pages.
+pub(super) const MAXIMA: &[Section] =
+    &[section! { GENERAL, cmd_hca_cap: LOG_MAX_QP = 18, LOG_UAR_PAGE_SZ = 8 }];
+
+/// ASSUMED: how a ConnectX-5 differs from a ConnectX-6 Dx.
+pub(super) const CX5: &[Section] = &[section! { GENERAL, cmd_hca_cap:
+    DTOR = 0, ECE_SUPPORT = 0, TS_CQE_TO_DEST_CQN = 0, DEVICE_FREQUENCY_MHZ = 156,
+    DEVICE_FREQUENCY_KHZ = 156_000, LOG_MAX_DCI_STREAM_CHANNELS = 0,
+    LOG_MAX_DCI_ERRORED_STREAMS = 0,
+}];
+
+/// ASSUMED: firmware that offers streams and tolerates none in error.
+pub(super) const NO_STREAM_ISOLATION: &[Section] =
+    &[section! { GENERAL, cmd_hca_cap: LOG_MAX_DCI_ERRORED_STREAMS = 0 }];
+
+/// ASSUMED: how a VF differs from its PF.
+pub(super) const VF: &[Section] = &[section! { GENERAL, cmd_hca_cap:
+    VHCA_ID = 2, LOG_MAX_QP = 10, LOG_MAX_EQ = 5, ESWITCH_MANAGER = 0, VPORT_GROUP_MANAGER = 0,
+    VHCA_GROUP_MANAGER = 0, LOG_MAX_L2_TABLE = 0, PORT_MODULE_EVENT = 0, TEMP_WARN_EVENT = 0,
+}];

@@ -1,0 +1,164 @@
+//! The cards that the model can be.
+
+use cxpmd_prm::{Bits, CapabilityType, InlineMode, flow_table_nic_cap, flow_table_prop_layout};
+
+/// Values for some fields of one type of capability, at an offset in it.
+macro_rules! section {
+    ($kind:ident $(at $offset:expr)?, $layout:ident: $($field:ident = $value:expr),* $(,)?) => {
+        $crate::profile::Section {
+            kind: cxpmd_prm::CapabilityType::$kind,
+            offset: 0 $(+ $offset)?,
+            fields: &[$((cxpmd_prm::$layout::$field, $value)),*],
+        }
+    };
+}
+
+mod assumed;
+mod cx4lx;
+mod cx6dx;
+mod withheld;
+
+pub(crate) use withheld::WITHHELD;
+
+const MELLANOX: u16 = 0x15b3;
+const RECEIVE_TABLES: usize = flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.offset;
+const MATCH_FIELDS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_SUPPORT.offset;
+const MATCH_MASKS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_BITMASK_SUPPORT.offset;
+/// Link modes, by their bits in the `PTYS` register.
+const LINK_100GBASE_CR4: u32 = 20;
+const LINK_25GBASE_CR: u32 = 27;
+
+/// What a function's PCI configuration space says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PciIdentity {
+    /// The vendor id.
+    pub vendor_id: u16,
+    /// The device id.
+    pub device_id: u16,
+    /// The subsystem id.
+    pub subsystem_id: u16,
+    /// The size of BAR 0 in bytes.
+    pub bar_len: u64,
+    /// The number of MSI-X vectors.
+    pub msix_vectors: u16,
+    /// Whether it is a virtual function.
+    pub is_vf: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Section {
+    pub kind: CapabilityType,
+    /// In bits.
+    pub offset: usize,
+    pub fields: &'static [(Bits, u64)],
+}
+
+#[derive(Debug)]
+pub(crate) struct Profile {
+    pub name: &'static str,
+    pub pci: PciIdentity,
+    /// Major, minor and subminor.
+    pub firmware: [u16; 3],
+    /// What its health buffer calls the chip.
+    pub hardware_id: u32,
+    pub board_id: &'static str,
+    pub link_mode: u32,
+    pub min_inline: InlineMode,
+    pub boot_pages: usize,
+    /// The pages that `INIT_HCA` needs with `log_max_qp` at 14 and at 17.
+    init_pages: [i64; 2],
+    /// The values at start. Later tables override earlier ones.
+    pub capabilities: &'static [&'static [Section]],
+    /// Where the maximum differs from the value at start.
+    pub maxima: &'static [Section],
+}
+
+impl Profile {
+    /// ASSUMED: a straight line through the two counts that are known.
+    pub fn init_pages(&self, qps: u64) -> usize {
+        let ([few, many], [few_qps, many_qps]) = (self.init_pages, [1 << 14, 1 << 17]);
+        (few + (many - few) * (qps as i64 - few_qps) / (many_qps - few_qps)) as usize
+    }
+}
+
+/// The first is the default.
+pub(crate) const PROFILES: [&Profile; 5] = [&CX6DX, &CX5, &CX4LX, &VF, &CX6DX_NO_STREAM_ISOLATION];
+
+/// ASSUMED: the subsystem id, the chip's and the board's ids, and page counts that are far below a
+/// card's, so that the model starts at once.
+const CX6DX: Profile = Profile {
+    name: "cx6dx",
+    pci: PciIdentity {
+        vendor_id: MELLANOX,
+        device_id: 0x101d,
+        subsystem_id: 0x0016,
+        bar_len: 32 << 20,
+        msix_vectors: 64,
+        is_vf: false,
+    },
+    firmware: [22, 30, 1004],
+    hardware_id: 0x212,
+    board_id: "CXPMD_MODEL",
+    link_mode: LINK_100GBASE_CR4,
+    min_inline: InlineMode::NONE,
+    boot_pages: 6,
+    init_pages: [264, 804],
+    capabilities: &[cx6dx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::CX6DX, assumed::ESWITCH],
+    maxima: assumed::MAXIMA,
+};
+
+const CX6DX_NO_STREAM_ISOLATION: Profile = Profile {
+    name: "cx6dx-no-stream-isolation",
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        cx4lx::FLOW_TABLES,
+        assumed::CX6DX,
+        assumed::ESWITCH,
+        assumed::NO_STREAM_ISOLATION,
+    ],
+    ..CX6DX
+};
+
+const CX5: Profile = Profile {
+    name: "cx5",
+    pci: PciIdentity { device_id: 0x1017, ..CX6DX.pci },
+    firmware: [16, 27, 1016],
+    hardware_id: 0x20d,
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        cx4lx::FLOW_TABLES,
+        assumed::CX6DX,
+        assumed::ESWITCH,
+        assumed::CX5,
+    ],
+    ..CX6DX
+};
+
+const CX4LX: Profile = Profile {
+    name: "cx4lx",
+    pci: PciIdentity { device_id: 0x1015, ..CX6DX.pci },
+    firmware: [14, 12, 1220],
+    hardware_id: 0x20b,
+    link_mode: LINK_25GBASE_CR,
+    min_inline: InlineMode::L2,
+    init_pages: [4232, 12868],
+    capabilities: &[cx4lx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::ESWITCH],
+    maxima: cx4lx::MAXIMA,
+    ..CX6DX
+};
+
+/// ASSUMED: the number of vectors.
+const VF: Profile = Profile {
+    name: "vf",
+    pci: PciIdentity {
+        device_id: 0x101e,
+        bar_len: 1 << 20,
+        msix_vectors: 12,
+        is_vf: true,
+        ..CX6DX.pci
+    },
+    capabilities: &[cx6dx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::CX6DX, assumed::VF],
+    maxima: &[],
+    ..CX6DX
+};

@@ -1,0 +1,40 @@
+//! What real cards offer and the model does not implement.
+
+use super::Section;
+
+/// These read as zero on every profile, so that no driver is promised what would then be refused.
+/// Take a field out when the model gains the feature.
+pub(crate) const WITHHELD: &[Section] = &[
+    section! { GENERAL, cmd_hca_cap:
+        // RDMA.
+        ROCE = 0, ROCE_ACCL = 0, RC = 0, DCT = 0, ATOMIC = 0, SCTR_DATA_CQE = 0,
+        UD = 0, UC = 0, XRC = 0, ECE_SUPPORT = 0, CC_QUERY_ALLOWED = 0, CC_MODIFY_ALLOWED = 0,
+        // Queue formats.
+        STRIDING_RQ = 0, MINI_CQE_RESP_STRIDE_INDEX = 0,
+        CQE_COMPRESSION = 0, CQE_COMPRESSION_128 = 0,
+        WQ_SIGNATURE = 0, CQ_RESIZE = 0, CQ_EQ_REMAP = 0, RQ_DELAY_DROP = 0,
+        TS_CQE_TO_DEST_CQN = 0, CD = 0, SHO = 0, VECTOR_CALC = 0,
+        // Memory.
+        PG = 0, DEVICE_MEMORY = 0, NULL_MKEY = 0, DUMP_FILL_MKEY = 0, UMEM_UID_0 = 0,
+        // Flow counters.
+        MAX_FLOW_COUNTER_31_16 = 0, MAX_FLOW_COUNTER_15_0 = 0,
+        // Quality of service, bonding and other functions.
+        QOS = 0, ETS = 0, QCAM_REG = 0, SBCAM_REG = 0,
+        LAG_MASTER = 0, NUM_LAG_PORTS = 0, LAG_TX_PORT_AFFINITY = 0, PORT_SELECTION_CAP = 0,
+        IB_VIRT = 0, VHCA_RESOURCE_MANAGER = 0, NIC_VPORT_CHANGE_EVENT = 0,
+        EVENT_ON_VHCA_STATE_ALLOCATED = 0, EVENT_ON_VHCA_STATE_ACTIVE = 0,
+        EVENT_ON_VHCA_STATE_IN_USE = 0, EVENT_ON_VHCA_STATE_TEARDOWN_REQUEST = 0,
+        // Management.
+        DEBUG = 0, EVENT_CAP = 0, FAST_TEARDOWN = 0, PCI_SYNC_FOR_FW_UPDATE_EVENT = 0,
+        PPS = 0, PPS_MODIFY = 0, BEACON_LED = 0, PORTS_CHECK = 0, CMDIF_CHECKSUM = 0,
+    },
+    section! { ETHERNET_OFFLOADS, per_protocol_networking_offload_caps:
+        MAX_LSO_CAP = 0,
+        REG_UMR_SQ = 0,
+        LRO_CAP = 0, SCATTER_FCS = 0, INSERT_TRAILER = 0, SWP = 0, SWP_CSUM = 0, SWP_LSO = 0,
+        TUNNEL_STATELESS_GRE = 0, TUNNEL_STATELESS_VXLAN = 0, TUNNEL_STATELESS_VXLAN_GPE = 0,
+        TUNNEL_STATELESS_IPV4_OVER_VXLAN = 0, TUNNEL_STATELESS_GENEVE_RX = 0,
+        TUNNEL_STATELESS_GENEVE_TX = 0, TUNNEL_STATELESS_IP_OVER_IP = 0,
+        TUNNEL_STATELESS_IP_OVER_IP_RX = 0, TUNNEL_STATELESS_IP_OVER_IP_TX = 0,
+    },
+];

@@ -1,0 +1,115 @@
+//! What the model knows about itself and a card would not tell.
+
+use std::collections::BTreeMap;
+
+macro_rules! stats {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// The model's own counts since it was made. A reset does not clear them.
+        ///
+        /// Each frame taken from the wire is either received or dropped for exactly one cause.
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Stats {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl Stats {
+            /// Every count with its name.
+            pub fn entries(&self) -> Vec<(&'static str, u64)> {
+                vec![$((stringify!($name), self.$name)),*]
+            }
+        }
+    };
+}
+
+stats! {
+    /// Frames taken from the wire.
+    frames_in,
+    /// Frames written to a receive buffer.
+    frames_received,
+    /// Frames that arrived while the port or the function was down.
+    dropped_port_down,
+    /// Frames longer than the MTU of the port or the vport.
+    dropped_too_long,
+    /// Frames for an address that the function does not have.
+    dropped_not_addressed,
+    /// Frames that matched no flow rule.
+    dropped_no_rule,
+    /// Frames that a flow rule dropped.
+    dropped_by_rule,
+    /// Frames that found no buffer posted.
+    dropped_out_of_buffer,
+    /// Frames steered to a receive queue that was not ready.
+    dropped_queue_down,
+    /// Frames whose buffer was too short or could not be written, which gave an error CQE.
+    dropped_bad_buffer,
+    /// Frames put on the wire.
+    frames_out,
+    /// Frames not sent because the port was down or the wire had failed.
+    unsent_port_down,
+    /// Frames not sent because they were longer than the MTU.
+    unsent_too_long,
+    /// Frames not sent because they were shorter than an Ethernet header.
+    unsent_too_short,
+    /// NOP WQEs.
+    wqes_nop,
+    /// SEND WQEs.
+    wqes_send,
+    /// Those SEND WQEs that had headers in their Ethernet segment.
+    wqes_inline_header,
+    /// Enhanced multi-packet WQEs.
+    wqes_multi_packet,
+    /// Segments of send WQEs that pointed to their data.
+    pointer_segments,
+    /// Segments of send WQEs that held their data.
+    inline_segments,
+    /// Send doorbells seen. In process, one may overwrite another before it is seen.
+    doorbells,
+    /// Doorbells for a queue that is not on that UAR, or not ready.
+    stray_doorbells,
+    /// Completions of any kind.
+    cqes,
+    /// Completions that report an error or a flush.
+    error_cqes,
+    /// Completion queues that overran.
+    cq_overruns,
+    /// Event queues that overran.
+    eq_overruns,
+    /// Commands answered.
+    commands,
+    /// Commands answered with a bad status or delivery status.
+    commands_refused,
+    /// Accesses that the IOMMU refused.
+    dma_faults,
+}
+
+impl Stats {
+    /// Frames taken from the wire and dropped, whatever the cause.
+    pub fn dropped(&self) -> u64 {
+        let causes = self.entries().into_iter().filter(|(name, _)| name.starts_with("dropped_"));
+        causes.map(|(_, count)| count).sum()
+    }
+}
+
+/// What a driver has not given back.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leaks {
+    /// Firmware objects that are alive, by kind.
+    pub objects: BTreeMap<&'static str, usize>,
+    /// Pages that the firmware holds.
+    pub pages: usize,
+    /// DMA maps that exist, or that did when the device was dropped.
+    pub dma_maps: usize,
+    /// Objects that were still alive at a teardown or a reset, by kind.
+    pub abandoned_objects: BTreeMap<&'static str, usize>,
+    /// Pages that the firmware still held at a reset.
+    pub abandoned_pages: usize,
+}
+
+impl Leaks {
+    /// Whether everything was given back, and in order.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
