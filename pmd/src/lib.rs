@@ -1,1 +1,37 @@
 //! A poll-mode driver for NVIDIA ConnectX (mlx5) NICs.
+//!
+//! [`open`] takes a device string: a PCI address for a card that is bound to vfio-pci, or `emu`
+//! for the software model. The same code drives both.
+//!
+//! ```
+//! use cxpmd::{Burst, PoolConfig, PortConfig};
+//!
+//! // For a card: cxpmd::open("0000:3b:00.0")
+//! let device = cxpmd::open("emu,gen=64,count=1000")?;
+//! let pool = device.create_pool(&PoolConfig::default())?;
+//! let mut ethernet = device.open_port(&PortConfig::default(), &pool)?;
+//! let (rx, tx) = (&mut ethernet.rx[0], &mut ethernet.tx[0]);
+//!
+//! let mut burst = Burst::new(32);
+//! while tx.stats().packets < 1000 {
+//!     rx.rx_burst(&mut burst)?;
+//!     tx.tx_burst(&mut burst)?;
+//! }
+//! # Ok::<(), cxpmd::Error>(())
+//! ```
+//!
+//! A queue is a value that one thread polls; move it to a [`Worker`]. Everything cleans up when it
+//! is dropped, in any order. Notices go out as warnings of the `tracing` crate.
+
+#![forbid(unsafe_code)]
+
+mod device;
+mod spec;
+
+pub use cxpmd_driver::*;
+#[cfg(feature = "emu")]
+pub use cxpmd_emu as emu;
+pub use cxpmd_mem::{Burst, Checksum, NoRoom, Packet, PagePolicy, Pool, PoolConfig, Tso};
+pub use cxpmd_vfio::PciAddress;
+pub use device::{Device, open};
+pub use spec::DeviceSpec;

@@ -1,0 +1,141 @@
+//! Device strings: a PCI address or `emu`, then `,key=value` options.
+
+use std::str::FromStr;
+
+use cxpmd_vfio::Host;
+
+use crate::{Error, NicOptions, PagePolicy, PciAddress, Result};
+
+const MODEL: &str = "emu";
+/// The options that any device takes.
+const KEYS: [&str; 2] = ["mac", "max_qp"];
+
+/// A device to open, parsed from a device string such as `0000:3b:00.0` or `emu,gen=64`.
+#[derive(Clone, Debug)]
+pub struct DeviceSpec {
+    pub(crate) target: Target,
+    /// How to start it.
+    pub options: NicOptions,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Target {
+    Card(PciAddress),
+    #[cfg(feature = "emu")]
+    Model(Box<cxpmd_emu::Options>),
+}
+
+impl DeviceSpec {
+    /// Every ConnectX function that is bound to vfio-pci, for a program that was given none. It
+    /// is an error if there is none: the model never stands in for a card unasked.
+    pub fn discover() -> Result<Vec<Self>> {
+        let functions = Host::system().vfio_functions();
+        if functions.is_empty() {
+            return Err(Error::Config(format!(
+                "no device was named, and no ConnectX function is bound to vfio-pci; run \
+                 `cx-tool doctor`, or name the device `{MODEL}` to use the software model"
+            )));
+        }
+        Ok(functions.iter().map(|function| function.address().into()).collect())
+    }
+
+    /// The card's address, or `None` for the model.
+    pub fn address(&self) -> Option<PciAddress> {
+        match self.target {
+            Target::Card(address) => Some(address),
+            #[cfg(feature = "emu")]
+            Target::Model(_) => None,
+        }
+    }
+
+    /// The model's options, or `None` for a card.
+    #[cfg(feature = "emu")]
+    pub fn model_options(&self) -> Option<&cxpmd_emu::Options> {
+        match &self.target {
+            Target::Card(_) => None,
+            Target::Model(options) => Some(options),
+        }
+    }
+
+    #[cfg(feature = "emu")]
+    fn model() -> Result<Self> {
+        let mut options = NicOptions::default();
+        options.pages = PagePolicy::PreferHuge;
+        Ok(Self { target: Target::Model(Box::default()), options })
+    }
+
+    #[cfg(not(feature = "emu"))]
+    fn model() -> Result<Self> {
+        Err(Error::Config("this program was built without the model (feature `emu`)".into()))
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        match key {
+            "mac" => {
+                let mac = value.parse().map_err(|error| format!("mac={value}: {error}"))?;
+                self.options.mac = Some(mac);
+                // The model is born with the address, so that its generator and its switch agree.
+                self.set_on_model(key, &mac.to_string()).unwrap_or(Ok(()))
+            }
+            "max_qp" => {
+                let count = value.parse().ok().filter(|&count| count > 0);
+                let count =
+                    count.ok_or_else(|| format!("{key}={value}: expected a number above 0"))?;
+                self.options.max_qp = Some(count);
+                Ok(())
+            }
+            _ => self.set_on_model(key, value).unwrap_or_else(|| {
+                Err(format!("{key}={value}: unknown option; a card takes {}", KEYS.join(", ")))
+            }),
+        }
+    }
+
+    /// `None` for a card.
+    #[cfg_attr(not(feature = "emu"), expect(unused_variables))]
+    fn set_on_model(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
+        match &mut self.target {
+            Target::Card(_) => None,
+            #[cfg(feature = "emu")]
+            Target::Model(options) => {
+                Some(options.set(key, value).map_err(|error| error.to_string()))
+            }
+        }
+    }
+}
+
+impl From<PciAddress> for DeviceSpec {
+    fn from(address: PciAddress) -> Self {
+        let mut options = NicOptions::default();
+        options.pages = PagePolicy::RequireHuge;
+        Self { target: Target::Card(address), options }
+    }
+}
+
+impl FromStr for DeviceSpec {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let refuse = |why: String| Error::Config(format!("device {text:?}: {why}"));
+        let mut parts = text.split(',').map(str::trim);
+        let name = parts.next().unwrap_or_default();
+        let mut spec = if name.eq_ignore_ascii_case(MODEL) {
+            Self::model()?
+        } else {
+            let expected =
+                |_| refuse(format!("expected a PCI address such as 0000:3b:00.0, or {MODEL}"));
+            name.parse::<PciAddress>().map_err(expected)?.into()
+        };
+        let mut seen = Vec::new();
+        for option in parts.filter(|option| !option.is_empty()) {
+            let pair = option.split_once('=').map(|(key, value)| (key.trim(), value.trim()));
+            let (key, value) =
+                pair.ok_or_else(|| refuse(format!("{option:?} is not key=value")))?;
+            if seen.contains(&key) {
+                return Err(refuse(format!("{key} is given twice")));
+            }
+            seen.push(key);
+            spec.set(key, value).map_err(refuse)?;
+        }
+        Ok(spec)
+    }
+}
