@@ -26,6 +26,7 @@ mod options;
 mod profile;
 mod stats;
 mod timing;
+pub mod vfio_user;
 pub mod wire;
 
 pub use error::Error;

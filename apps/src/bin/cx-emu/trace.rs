@@ -1,0 +1,55 @@
+//! The record of firmware commands, as lines of JSON.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use cxpmd_emu::CommandRecord;
+use cxpmd_prm::Opcode;
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+
+/// Each line goes straight to the file, so a trace is whole even after `kill -9`.
+pub struct Trace {
+    file: File,
+    path: PathBuf,
+}
+
+impl Trace {
+    pub fn create(path: &Path) -> Result<Self, Failure> {
+        match File::create(path) {
+            Ok(file) => Ok(Self { file, path: path.into() }),
+            Err(cause) => Err(Failure::CreateTrace { path: path.into(), cause }),
+        }
+    }
+
+    pub fn commands(&mut self, commands: &[CommandRecord]) -> Result<(), Failure> {
+        commands.iter().try_for_each(|command| {
+            self.write(&json!({
+                "name": Opcode(command.opcode()).name(),
+                "opcode": command.opcode(),
+                "op_mod": command.op_mod(),
+                "status": command.status(),
+                "syndrome": command.syndrome(),
+                "reason": command.refusal,
+                "input": hex(&command.input),
+                "output": hex(&command.output),
+            }))
+        })
+    }
+
+    pub fn mark(&mut self, label: &str) -> Result<(), Failure> {
+        self.write(&json!({ "mark": label }))
+    }
+
+    fn write(&mut self, record: &Value) -> Result<(), Failure> {
+        let written = self.file.write_all(format!("{record}\n").as_bytes());
+        written.map_err(|cause| Failure::WriteTrace { path: self.path.clone(), cause })
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
