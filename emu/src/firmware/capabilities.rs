@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cxpmd_prm::{
-    ADAPTER_PAGE_SHIFT, Bits, CapabilityType, Layout, Member, Opcode, atomic_caps, cmd_hca_cap,
-    query_hca_cap_out, roce_cap, set_hca_cap_in,
+    ADAPTER_PAGE_SHIFT, Bits, CapabilityType, Layout, Member, Nested, Opcode, atomic_caps,
+    cmd_hca_cap, query_hca_cap_out, roce_cap, set_hca_cap_in,
 };
 
 use super::boot::{Stage, ensure_stage};
@@ -147,6 +147,8 @@ fn set(card: &mut Card, command: &mut Command) -> Outcome {
                 .map_err(|refusal| refusal.about(name))?;
         }
     }
+    // Real cards report bits that no header names, and drivers send them back.
+    command.bytes(Nested::new(set_hca_cap_in::CAPABILITY.offset, layout).bytes());
     command.finish()?;
     let wanted = set_hca_cap_in::CAPABILITY.of(command.input());
     let checksums = kind == CapabilityType::GENERAL && cmd_hca_cap::CMDIF_CHECKSUM.is_set(wanted);

@@ -1,0 +1,196 @@
+//! The least that a host needs to boot the card and give it commands.
+
+use std::time::Duration;
+
+use cxpmd_emu::wire::{self, Probe};
+use cxpmd_emu::{DmaMaps, Nic, Options};
+use cxpmd_mem::{Region, Window};
+use cxpmd_prm::{cmd_queue_entry as entry, *};
+
+/// Where the host's memory is mapped. It is above 4 GiB, so that high words matter.
+pub const BASE: u64 = 1 << 32;
+pub const MEMORY_LEN: usize = 96 << 20;
+pub const PAGE: u64 = 4096;
+/// The command queue is in the first page, and the mailboxes lie behind it.
+pub const INPUT_BOXES: u64 = BASE + PAGE;
+pub const OUTPUT_BOXES: u64 = BASE + (1 << 20);
+const TOKEN: u8 = 0x5a;
+
+pub type Fields<'a> = &'a [(Bits, u64)];
+
+pub fn input(opcode: Opcode, len: usize, fields: Fields) -> Vec<u8> {
+    let mut input = command(opcode, len);
+    fields.iter().for_each(|&(field, value)| field.set(&mut input, value));
+    input
+}
+
+pub fn options(text: &str) -> Options {
+    let mut options = Options::default();
+    for (key, value) in text.split(',').filter_map(|option| option.split_once('=')) {
+        options.set(key, value).unwrap();
+    }
+    options
+}
+
+pub struct Host {
+    pub nic: Nic,
+    pub wire: Probe,
+    pub maps: DmaMaps,
+    memory: Window,
+    next: u64,
+    now: Duration,
+}
+
+impl Host {
+    /// A card that has started, and knows its command queue.
+    pub fn new(text: &str) -> Self {
+        let (cable, wire) = wire::memory();
+        let memory = Window::from(Region::sparse(MEMORY_LEN).unwrap());
+        let mut maps = DmaMaps::default();
+        maps.insert(BASE, memory.clone(), true);
+        let mut nic = Nic::with_wire(&options(text), cable);
+        nic.set_bus_master(true);
+        nic.record_commands(true);
+        let (next, now) = (BASE + (2 << 20), Duration::ZERO);
+        let mut host = Self { nic, wire, maps, memory, next, now };
+        assert_eq!(host.register(init_seg::INITIALIZING), 1);
+        host.run();
+        assert_eq!(host.register(init_seg::INITIALIZING), 0);
+        host.nic.bar_write(init_seg::CMDQ_ADDR_H.word() as u64, &BASE.to_be_bytes());
+        host
+    }
+
+    /// A card after `INIT_HCA`.
+    pub fn booted(text: &str) -> Self {
+        let mut host = Self::new(text);
+        host.ok(Opcode::ENABLE_HCA, &[]);
+        host.ok(Opcode::SET_ISSI, &[(set_issi_in::CURRENT_ISSI, 1)]);
+        host.satisfy(PageStage::BOOT_PAGES);
+        host.satisfy(PageStage::INIT_PAGES);
+        host.ok(Opcode::INIT_HCA, &[]);
+        host
+    }
+
+    pub fn register(&mut self, field: Bits) -> u32 {
+        let mut word = [0; 4];
+        self.nic.bar_read(field.word() as u64, &mut word, self.now);
+        field.from_word(u32::from_be_bytes(word))
+    }
+
+    /// Lets time pass, a little at once.
+    pub fn tick(&mut self) {
+        self.now += Duration::from_micros(500);
+        while self.nic.step(&mut self.maps, self.now) {}
+    }
+
+    /// Lets enough time pass for the card to finish what it can.
+    pub fn run(&mut self) {
+        (0..100).for_each(|_| self.tick());
+    }
+
+    pub fn allocate(&mut self, len: u64) -> u64 {
+        let start = self.next;
+        self.next += len.next_multiple_of(PAGE);
+        start
+    }
+
+    pub fn read(&self, iova: u64, len: usize) -> Vec<u8> {
+        let mut bytes = vec![0; len];
+        self.memory.read((iova - BASE) as usize, &mut bytes);
+        bytes
+    }
+
+    pub fn write(&self, iova: u64, bytes: &[u8]) {
+        self.memory.write((iova - BASE) as usize, bytes);
+    }
+
+    fn chain(&self, first: u64, message: &[u8]) {
+        for (number, data) in message[16..].chunks(mailbox::DATA.len).enumerate() {
+            let (mut block, at) = ([0; mailbox::BYTES], first + (number * MAILBOX_ALIGN) as u64);
+            mailbox::DATA.set(&mut block, data);
+            mailbox::NEXT.set(&mut block, at + MAILBOX_ALIGN as u64);
+            mailbox::BLOCK_NUM.set(&mut block, number as u64);
+            mailbox::TOKEN.set(&mut block, TOKEN);
+            self.write(at, &block);
+        }
+    }
+
+    /// Writes a command to a slot, without ringing.
+    pub fn post(&self, slot: u64, input: &[u8], output_len: usize) {
+        self.chain(INPUT_BOXES, input);
+        self.chain(OUTPUT_BOXES, &vec![0; output_len]);
+        let mut posted = [0; entry::BYTES];
+        entry::TYPE.set(&mut posted, COMMAND_TRANSPORT_PCIE);
+        entry::INPUT_LENGTH.set(&mut posted, input.len() as u64);
+        entry::INPUT_MAILBOX.set(&mut posted, INPUT_BOXES);
+        entry::INPUT_INLINE.set(&mut posted, input);
+        entry::OUTPUT_LENGTH.set(&mut posted, output_len as u64);
+        entry::OUTPUT_MAILBOX.set(&mut posted, OUTPUT_BOXES);
+        entry::TOKEN.set(&mut posted, TOKEN);
+        entry::OWNERSHIP.set(&mut posted, true);
+        self.write(BASE + slot * entry::BYTES as u64, &posted);
+    }
+
+    pub fn ring(&mut self, slots: u32) {
+        self.nic.bar_write(init_seg::CMD_DBELL.word() as u64, &slots.to_be_bytes());
+        self.run();
+    }
+
+    pub fn first_slot(&self, field: Bits) -> u64 {
+        field.get(&self.read(BASE, entry::BYTES))
+    }
+
+    pub fn execute(&mut self, input: &[u8], output_len: usize) -> Vec<u8> {
+        self.post(0, input, output_len);
+        self.ring(1);
+        assert_eq!([entry::OWNERSHIP, entry::STATUS].map(|field| self.first_slot(field)), [0, 0]);
+        let mut output = entry::OUTPUT_INLINE.of(&self.read(BASE, entry::BYTES)).to_vec();
+        for block in (OUTPUT_BOXES..).step_by(MAILBOX_ALIGN).take(output_len / 512 + 1) {
+            output.extend(self.read(block, mailbox::DATA.len));
+        }
+        output.truncate(output_len);
+        output
+    }
+
+    pub fn accept(&mut self, input: &[u8], output_len: usize) -> Vec<u8> {
+        let output = self.execute(input, output_len);
+        assert_eq!(self.nic.take_commands().pop().unwrap().refusal, None);
+        assert_eq!(mbox_out::STATUS.get(&output), 0);
+        output
+    }
+
+    /// Runs a command that must succeed. Lengths are generous: all behind the fields is zero.
+    pub fn ok(&mut self, opcode: Opcode, fields: Fields) -> Vec<u8> {
+        self.accept(&input(opcode, 0x400, fields), 0x1010)
+    }
+
+    /// The number of a new object, which every reply has in the same place.
+    pub fn create(&mut self, opcode: Opcode, fields: Fields) -> u64 {
+        create_cq_out::CQN.get(&self.ok(opcode, fields))
+    }
+
+    pub fn verdict(&mut self, opcode: Opcode, fields: Fields) -> (Status, u32) {
+        let output = self.execute(&input(opcode, 0x400, fields), 0x1010);
+        (Status::read(mbox_out::STATUS, &output), mbox_out::SYNDROME.get32(&output))
+    }
+
+    pub fn status(&mut self, opcode: Opcode, fields: Fields) -> Status {
+        self.verdict(opcode, fields).0
+    }
+
+    pub fn pages_wanted(&mut self, stage: PageStage) -> i32 {
+        let output = self.ok(Opcode::QUERY_PAGES, &[(mbox_in::OP_MOD, stage.into())]);
+        query_pages_out::NUM_PAGES.get32(&output).cast_signed()
+    }
+
+    /// Gives the pages that are wanted, and returns the first.
+    pub fn satisfy(&mut self, stage: PageStage) -> u64 {
+        let (count, first) = (self.pages_wanted(stage) as usize, self.next);
+        let mut fields =
+            vec![(mbox_in::OP_MOD, 1), (manage_pages_in::INPUT_NUM_ENTRIES, count as u64)];
+        fields
+            .extend((0..count).map(|index| (manage_pages_in::PAS.at(index), self.allocate(PAGE))));
+        self.accept(&input(Opcode::MANAGE_PAGES, manage_pages_in::PAS.end(count), &fields), 16);
+        first
+    }
+}

@@ -1,0 +1,9 @@
+//! The model, driven by raw commands and WQEs.
+
+mod firmware;
+mod host;
+mod in_process;
+mod port;
+mod receive;
+mod reference;
+mod send;

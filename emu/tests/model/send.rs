@@ -1,0 +1,213 @@
+//! Send WQEs, their completions, and their errors.
+
+use cxpmd_prm::{wqe_ctrl_seg as control, *};
+
+use crate::host::{BASE, MEMORY_LEN, PAGE};
+use crate::port::{Port, SIZE, pointer, syndromes, udp};
+
+const FLUSHED: [u64; 2] = [0x05, 0xf9];
+
+fn padded(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.resize(bytes.len().next_multiple_of(SEND_WQE_DS), 0);
+    bytes
+}
+
+fn ethernet(checksums: u8, header: &[u8]) -> Vec<u8> {
+    let mut segment = vec![0; wqe_eth_seg::INLINE_HDR_START.byte()];
+    wqe_eth_seg::CS_FLAGS.set(&mut segment, checksums);
+    wqe_eth_seg::INLINE_HDR_SZ.set(&mut segment, header.len() as u64);
+    padded([&segment, header].concat())
+}
+
+fn inline(data: &[u8]) -> Vec<u8> {
+    padded([&(1 << 31 | data.len() as u32).to_be_bytes(), data].concat())
+}
+
+impl Port {
+    fn buffer(&mut self, data: &[u8]) -> Vec<u8> {
+        let address = self.allocate(PAGE);
+        self.write(address, data);
+        pointer(self.key, address, data.len())
+    }
+
+    /// Writes a WQE and the doorbell record, but does not ring.
+    fn post_wqe(&mut self, opcode: WqeOpcode, signalled: bool, segments: &[Vec<u8>]) {
+        let mut wqe = [vec![0; control::BYTES], segments.concat()].concat();
+        let segments = (wqe.len() / SEND_WQE_DS) as u64;
+        control::WQE_INDEX.set(&mut wqe, self.sq.count);
+        control::OPCODE.set(&mut wqe, opcode);
+        control::QPN.set(&mut wqe, self.sq.number);
+        control::DS.set(&mut wqe, segments);
+        control::FM_CE_SE.set(&mut wqe, if signalled { WqeControl::CQ_UPDATE.0 } else { 0 });
+        for block in wqe.chunks(SEND_WQE_BB) {
+            self.write(self.sq.buffer + self.sq.count % SIZE * SEND_WQE_BB as u64, block);
+            self.sq.count += 1;
+        }
+        self.write(self.sq.record + 4, &(self.sq.count as u32).to_be_bytes());
+    }
+
+    fn write_uar(&mut self, register: usize, value: u64) {
+        let offset = self.uar * PAGE + register as u64;
+        self.nic.bar_write(offset, &value.to_be_bytes());
+    }
+
+    fn ring_sq(&mut self) -> Vec<Vec<u8>> {
+        self.write_uar(UAR_BLUEFLAME + 256, self.sq.number << 8);
+        self.completions()
+    }
+}
+
+#[test]
+fn a_send_gathers_pads_and_waits_for_its_doorbell() {
+    let mut port = Port::new("");
+    let frame = udp(9, 100);
+    let segments = [ethernet(0, &frame[..18]), inline(&frame[18..50]), port.buffer(&frame[50..])];
+    port.post_wqe(WqeOpcode::SEND, false, &segments);
+    port.post_wqe(WqeOpcode::SEND, true, &[ethernet(0, &frame[..20])]);
+    assert!(port.completions().is_empty() && port.wire.take_sent().is_empty());
+
+    let completions = port.ring_sq();
+    let short = [&frame[..20], &[0; 40]].concat();
+    assert_eq!(port.wire.take_sent(), [frame, short]);
+    assert_eq!(syndromes(&completions), [[0, 0]]);
+    assert_eq!(
+        [cqe64::WQE_COUNTER, cqe64::QPN].map(|at| at.get(&completions[0])),
+        [2, port.sq.number]
+    );
+    let counters = port.ok(Opcode::QUERY_VPORT_COUNTER, &[]);
+    let sent = query_vport_counter_out::TRANSMITTED_ETH_UNICAST.of(&counters);
+    assert_eq!(
+        [traffic_counter::PACKETS, traffic_counter::OCTETS].map(|at| at.get(sent)),
+        [2, 202]
+    );
+}
+
+#[test]
+fn multi_packet_wqes_wrap_the_ring_and_wait_for_a_full_wire() {
+    for options in ["", "timing=irregular"] {
+        let mut port = Port::new(options);
+        for round in 0..40 {
+            let frames = [udp(round, 30), udp(round, 150), udp(round, 18)];
+            let segments =
+                [ethernet(0, &[]), port.buffer(&frames[0]), inline(&frames[1]), inline(&frames[2])];
+            port.post_wqe(WqeOpcode::ENHANCED_MPSW, true, &segments);
+            port.wire.set_blocked(true);
+            assert!(port.ring_sq().is_empty() && !port.nic.is_idle());
+            port.wire.set_blocked(false);
+            assert_eq!(syndromes(&port.completions()), [[0, 0]]);
+            assert_eq!(port.wire.take_sent(), frames);
+        }
+        assert!(port.nic.is_idle());
+    }
+}
+
+#[test]
+fn checksums_are_filled_in() {
+    let mut port = Port::new("");
+    let frame = udp(9, 33);
+    let mut spoiled = frame.clone();
+    for at in [24, 25, 40, 41] {
+        spoiled[at] = 0x77;
+    }
+    port.post_wqe(WqeOpcode::SEND, true, &[ethernet(0xc0, &spoiled)]);
+    port.ring_sq();
+    assert_eq!(port.wire.take_sent(), [frame]);
+}
+
+#[test]
+fn a_cx4lx_wants_the_l2_header_inlined_and_has_no_multi_packet_wqe() {
+    let mut port = Port::new("profile=cx4lx");
+    let frame = udp(9, 30);
+    for inlined in [14, 0, 14] {
+        let segments = [ethernet(0, &frame[..inlined]), port.buffer(&frame[inlined..])];
+        port.post_wqe(WqeOpcode::SEND, false, &segments);
+    }
+    let completions = port.ring_sq();
+    assert_eq!(syndromes(&completions), [[0x01, 0x68], FLUSHED]);
+    // As a real ConnectX-4 Lx wrote them.
+    assert_eq!(completions[0][52..57], [0x60, 0x10, 0x68, 0x01, 0x0a]);
+    assert_eq!((completions[0][63], port.wire.take_sent().len()), (0xd2, 1));
+
+    let sq = port.sq.number;
+    for (from, to) in [(QueueState::ERR, QueueState::RST), (QueueState::RST, QueueState::RDY)] {
+        assert_eq!(port.change_state(Opcode::MODIFY_SQ, sq, from, to), Status::OK);
+    }
+    port.sq.count = 0;
+    port.post_wqe(WqeOpcode::ENHANCED_MPSW, true, &[ethernet(0, &[]), inline(&frame)]);
+    assert_eq!(syndromes(&port.ring_sq()), [[0x02, 0x68]]);
+}
+
+#[test]
+fn keys_guard_memory() {
+    type Segment = fn(&mut Port) -> Vec<u8>;
+    let cases: [(Segment, u64); 6] = [
+        (|port| pointer(port.key + 1, BASE, 60), 0x52),
+        (|port| pointer(port.physical_key(&[(mkc::LR, 0)]), BASE, 60), 0x52),
+        (|port| pointer(port.physical_key(&[(mkc::FREE, 1)]), BASE, 60), 0x52),
+        (
+            |port| {
+                let other = port.create(Opcode::ALLOC_PD, &[]);
+                pointer(port.physical_key(&[(mkc::PD, other)]), BASE, 60)
+            },
+            0x52,
+        ),
+        (|port| pointer(port.physical_key(&[(mkc::LEN, 59)]), BASE, 60), 0x53),
+        (|port| pointer(port.key, BASE + MEMORY_LEN as u64 - 1, 60), 0x51),
+    ];
+    for (segment, vendor) in cases {
+        let mut port = Port::new("");
+        let segments = [ethernet(0, &[]), segment(&mut port)];
+        port.post_wqe(WqeOpcode::SEND, false, &segments);
+        port.post_wqe(WqeOpcode::NOP, false, &[]);
+        assert_eq!(syndromes(&port.ring_sq()), [[0x04, vendor], FLUSHED]);
+        assert!(port.wire.take_sent().is_empty());
+    }
+}
+
+#[test]
+fn a_translating_key_follows_its_pages() {
+    let mut port = Port::new("");
+    let (second, first, frame) = (port.allocate(PAGE), port.allocate(PAGE), udp(9, 58));
+    port.write(first + PAGE - 16, &frame[..16]);
+    port.write(second, &frame[16..]);
+    let start = 0x7000_0ff0;
+    let context = |shift, len| {
+        [
+            (mkc::ACCESS_MODE_1_0, 1),
+            (mkc::LOG_PAGE_SIZE, shift),
+            (mkc::TRANSLATIONS_OCTWORD_SIZE, 1),
+            (mkc::START_ADDR, start),
+            (mkc::LEN, len),
+        ]
+    };
+    let pages = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
+    let list = vec![
+        (create_mkey_in::TRANSLATIONS_OCTWORD_ACTUAL_SIZE, 1),
+        (pages.at(0), first),
+        (pages.at(1), second),
+    ];
+    let [good, too_long, too_large] = [(12, 100), (12, 2 * PAGE), (32, 100)]
+        .map(|(shift, len)| [port.key_fields(&context(shift, len)), list.clone()].concat());
+    for fields in [too_long, too_large] {
+        assert_eq!(port.status(Opcode::CREATE_MKEY, &fields), Status::BAD_PARAM_ERR);
+    }
+    let key = port.create(Opcode::CREATE_MKEY, &good) << 8;
+    port.post_wqe(WqeOpcode::SEND, true, &[ethernet(0, &[]), pointer(key, start, 100)]);
+    port.ring_sq();
+    assert_eq!(port.wire.take_sent(), [frame]);
+}
+
+#[test]
+fn an_armed_cq_gives_one_event_and_a_full_one_overruns() {
+    let mut port = Port::new("");
+    port.write_uar(UAR_CQ_DOORBELL, port.cq.number);
+    assert_eq!(port.events(), []);
+    for _ in 0..SIZE {
+        port.post_wqe(WqeOpcode::NOP, true, &[]);
+    }
+    port.write_uar(UAR_BLUEFLAME, port.sq.number << 8);
+    assert_eq!(port.events(), [(EventType::COMP, 0)]);
+    port.post_wqe(WqeOpcode::NOP, true, &[]);
+    assert_eq!(port.ring_sq().len() as u64, SIZE);
+    assert_eq!(port.events(), [(EventType::CQ_ERROR, 0)]);
+}
