@@ -1,1 +1,28 @@
-//! The command-line programs of cxpmd.
+//! The command-line programs of cxpmd, and what they share: results go to standard output, notices
+//! to standard error, and the exit status says whose fault a failure was.
+
+mod failure;
+mod output;
+mod signals;
+pub mod testpmd;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub use self::failure::Failure;
+pub use self::output::Output;
+pub use self::signals::Interrupt;
+
+/// Runs the body of the program `name`, with notices and its failure on standard error.
+pub fn run_program(name: &str, body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
+    let notices = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    notices.without_time().with_target(false).init();
+    match body() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            // With standard error closed too, the status is all that is left to say it.
+            let _ = writeln!(io::stderr(), "{name}: {failure}");
+            failure.exit_code()
+        }
+    }
+}

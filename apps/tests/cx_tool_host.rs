@@ -57,7 +57,7 @@ fn a_host_without_a_card_is_pointed_to_the_model() {
 #[test]
 fn doctor_leaves_the_kernels_ports_alone_unless_one_is_named() {
     let tree = host();
-    assert_eq!(run(&tree, "doctor", 0).0, "ok: 0000:3b:00.0 is ready for 256 MiB of DMA memory\n");
+    assert_eq!(run(&tree, "doctor", 0).0, "ok: 0000:3b:00.0 is ready for 74 MiB of DMA memory\n");
     let (out, error) = run(&tree, "doctor 3B:00.1", 1);
     assert!(out.starts_with("fault: 0000:3b:00.1: still bound to mlx5_core"), "{out}");
     assert_eq!(error, "cx-tool: 1 fault found\n");
@@ -118,13 +118,17 @@ fn a_function_that_is_already_in_place_is_a_success() {
 }
 
 #[test]
-fn a_closed_pipe_is_an_error_and_no_panic() {
+fn a_closed_pipe_is_no_failure_but_a_full_disk_is() {
     let tree = host();
     for arguments in ["list", "doctor", "bind 3b:00.0", "unbind 3b:00.1"] {
         // Unlike a pipe, this stays broken while another test's fork holds the reading end.
         let (closed, _reader) = UnixStream::pair().unwrap();
         closed.shutdown(Shutdown::Write).unwrap();
         let output = command(&tree, arguments).stdout(OwnedFd::from(closed)).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{arguments}: {output:?}");
+
+        let full = fs::File::create("/dev/full").unwrap();
+        let output = command(&tree, arguments).stdout(full).output().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(1), "{arguments}: {error}");
         assert!(error.contains("cannot write to standard output"), "{arguments}: {error}");

@@ -1,10 +1,7 @@
 //! `cx-tool bind`
 
-use std::io::Write;
-
+use cxpmd_apps::{Failure, Output};
 use cxpmd_vfio::{BindOptions, Function, Host, PciAddress};
-
-use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,14 +15,15 @@ pub struct Arguments {
     user: Option<u32>,
 }
 
-pub fn run(host: &Host, arguments: &Arguments, out: &mut impl Write) -> Result<(), Failure> {
+pub fn run(host: &Host, arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let mut options = BindOptions::default();
     options.force = arguments.force;
     options.owner = arguments.user;
-    print_driver(&host.bind(arguments.address, options)?, out)
+    print_driver(&host.bind(arguments.address, options)?, out);
+    Ok(())
 }
 
-pub fn print_driver(function: &Function, out: &mut impl Write) -> Result<(), Failure> {
+pub fn print_driver(function: &Function, out: &mut Output) {
     let driver = function.driver().unwrap_or("no driver");
-    Ok(writeln!(out, "{} is bound to {driver}", function.address())?)
+    writeln!(out, "{} is bound to {driver}", function.address());
 }

@@ -1,10 +1,7 @@
 //! `cx-tool doctor`
 
-use std::io::Write;
-
+use cxpmd_apps::{Failure, Output, testpmd};
 use cxpmd_vfio::{Error, Fault, Function, Host, PciAddress};
-
-use crate::failure::Failure;
 
 const MIB: usize = 1 << 20;
 
@@ -13,13 +10,17 @@ pub struct Arguments {
     /// The function to check [default: those bound to vfio-pci or, if there is none, all]
     address: Option<PciAddress>,
     /// The DMA memory that the program will need, for the hugepage and memlock checks
-    #[arg(long, value_name = "MIB", default_value_t = 256)]
-    memory: u32,
+    /// [default: what cx-testpmd needs on the functions that are checked]
+    #[arg(long, value_name = "MIB")]
+    memory: Option<u32>,
 }
 
-pub fn run(host: &Host, arguments: &Arguments, out: &mut impl Write) -> Result<(), Failure> {
+pub fn run(host: &Host, arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let addresses = arguments.address.map_or_else(|| default_addresses(host), |one| vec![one]);
-    let memory = (arguments.memory as usize).saturating_mul(MIB);
+    let memory = arguments.memory.map_or_else(
+        || testpmd::default_memory_need(addresses.len()),
+        |mib| (mib as usize).saturating_mul(MIB),
+    );
     let mut faults = Vec::new();
     if addresses.is_empty() {
         faults.push(Fault::NoCard.to_string());
@@ -27,7 +28,7 @@ pub fn run(host: &Host, arguments: &Arguments, out: &mut impl Write) -> Result<(
     for address in addresses {
         let errors = examine(host, address, memory);
         if errors.is_empty() {
-            writeln!(out, "ok: {address} is ready for {} MiB of DMA memory", arguments.memory)?;
+            writeln!(out, "ok: {address} is ready for {} MiB of DMA memory", memory / MIB);
         }
         for fault in errors.iter().map(Error::to_string) {
             // A shortage of memory is the host's, and comes up with every function.
@@ -37,9 +38,13 @@ pub fn run(host: &Host, arguments: &Arguments, out: &mut impl Write) -> Result<(
         }
     }
     for fault in &faults {
-        writeln!(out, "fault: {fault}")?;
+        writeln!(out, "fault: {fault}");
     }
-    if faults.is_empty() { Ok(()) } else { Err(Failure::FaultsFound(faults.len())) }
+    match faults.len() {
+        0 => Ok(()),
+        1 => Err(Failure::Run("1 fault found".into())),
+        count => Err(Failure::Run(format!("{count} faults found"))),
+    }
 }
 
 /// Once a function is on vfio-pci, the others are taken to be with the kernel on purpose.

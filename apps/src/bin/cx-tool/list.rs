@@ -1,17 +1,15 @@
 //! `cx-tool list`
 
-use std::io::Write;
 use std::{array, iter};
 
+use cxpmd_apps::{Failure, Output};
 use cxpmd_vfio::{Fault, Function, Host};
-
-use crate::failure::Failure;
 
 const COLUMNS: usize = 7;
 const HEADINGS: [&str; COLUMNS] =
     ["ADDRESS", "ID", "MODEL", "DRIVER", "INTERFACE", "GROUP", "NUMA"];
 
-pub fn run(host: &Host, out: &mut impl Write) -> Result<(), Failure> {
+pub fn run(host: &Host, out: &mut Output) -> Result<(), Failure> {
     let functions = host.functions();
     if functions.is_empty() {
         tracing::warn!("{}", Fault::NoCard);
@@ -23,7 +21,7 @@ pub fn run(host: &Host, out: &mut impl Write) -> Result<(), Failure> {
         array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
     for row in &rows {
         let cells = iter::zip(row, widths).map(|(cell, width)| format!("{cell:width$}  "));
-        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
+        writeln!(out, "{}", cells.collect::<String>().trim_end());
     }
     Ok(())
 }

@@ -2,18 +2,15 @@
 
 mod bind;
 mod doctor;
-mod failure;
 mod list;
 mod unbind;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use cxpmd_apps::{Failure, Output};
 use cxpmd_vfio::Host;
-
-use crate::failure::Failure;
 
 /// Sets up and inspects ConnectX cards for cxpmd.
 #[derive(Parser)]
@@ -44,24 +41,16 @@ fn folder(text: &str) -> Result<PathBuf, &'static str> {
 
 fn run(arguments: Arguments) -> Result<(), Failure> {
     let host = Host::at(arguments.root);
-    let out = &mut io::stdout().lock();
-    match arguments.command {
-        Command::List => list::run(&host, out),
-        Command::Bind(arguments) => bind::run(&host, &arguments, out),
-        Command::Unbind(arguments) => unbind::run(&host, &arguments, out),
-        Command::Doctor(arguments) => doctor::run(&host, &arguments, out),
-    }
+    let mut out = Output::stdout();
+    let done = match arguments.command {
+        Command::List => list::run(&host, &mut out),
+        Command::Bind(arguments) => bind::run(&host, &arguments, &mut out),
+        Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
+        Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
+    };
+    Failure::first_of([done, out.finish()])
 }
 
 fn main() -> ExitCode {
-    let notices = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
-    notices.without_time().with_target(false).init();
-    match run(Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            // With standard error closed too, the status is all that is left to say it.
-            let _ = writeln!(io::stderr(), "cx-tool: {failure}");
-            failure.exit_code()
-        }
-    }
+    cxpmd_apps::run_program("cx-tool", || run(Arguments::parse()))
 }

@@ -1,11 +1,9 @@
 //! `cx-tool unbind`
 
-use std::io::Write;
-
+use cxpmd_apps::{Failure, Output};
 use cxpmd_vfio::{Host, PciAddress};
 
 use crate::bind::print_driver;
-use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,6 +11,7 @@ pub struct Arguments {
     address: PciAddress,
 }
 
-pub fn run(host: &Host, arguments: &Arguments, out: &mut impl Write) -> Result<(), Failure> {
-    print_driver(&host.unbind(arguments.address)?, out)
+pub fn run(host: &Host, arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
+    print_driver(&host.unbind(arguments.address)?, out);
+    Ok(())
 }

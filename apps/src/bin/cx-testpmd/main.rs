@@ -1,0 +1,9 @@
+//! cx-testpmd: forwards packets between ports and counts them, as DPDK's testpmd does.
+
+use std::process::ExitCode;
+
+use cxpmd_apps::testpmd;
+
+fn main() -> ExitCode {
+    cxpmd_apps::run_program("cx-testpmd", || testpmd::run(testpmd::parse(std::env::args_os())?))
+}

@@ -1,0 +1,22 @@
+use cxpmd::QueueError;
+
+use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream, stamp};
+
+/// Forwards frames from the sending port's address to its peer's.
+#[derive(Debug)]
+pub struct Mac {
+    addresses: [u8; ADDRESSES_LEN],
+}
+
+impl Forward for Mac {
+    fn new(_: &Settings, egress: &Egress) -> Self {
+        let mut addresses = [0; ADDRESSES_LEN];
+        addresses.copy_from_slice([egress.peer.0, egress.mac.0].as_flattened());
+        Self { addresses }
+    }
+
+    #[inline(always)]
+    fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
+        stream.relay(|burst| stamp(burst, self.addresses))
+    }
+}
