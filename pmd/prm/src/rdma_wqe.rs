@@ -1,0 +1,61 @@
+//! The segments that RDMA adds to WQEs.
+
+layouts! {
+    /// Where in the peer's memory a write, read or atomic operation acts.
+    wqe_raddr_seg[0x80] {
+        RADDR: Bits(0x0, 64),
+        RKEY: Bits(0x40, 32),
+    }
+
+    /// The operands of an atomic operation.
+    wqe_atomic_seg[0x80] {
+        SWAP_ADD: Bits(0x0, 64),
+        COMPARE: Bits(0x40, 64),
+    }
+
+    /// The target of a DC or UD request. Without `EXTENDED` only the first segment is there.
+    av[0x180] {
+        DC_KEY: Bits(0x0, 64),
+        EXTENDED: Bits(0x40, 1),
+        DQP_DCT: Bits(0x48, 24),
+        STAT_RATE: Bits(0x60, 4),
+        /// With RoCE, twice the Ethernet priority.
+        SL: Bits(0x64, 4),
+        FL_MLID: Bits(0x68, 8),
+        UDP_SPORT: Bits(0x70, 16),
+        RMAC: Bytes(0xa0, 6),
+        TCLASS: Bits(0xd0, 8),
+        HOP_LIMIT: Bits(0xd8, 8),
+        GRH: Bits(0xe1, 1),
+        SRC_ADDR_INDEX: Bits(0xe4, 8),
+        FLOW_LABEL: Bits(0xec, 20),
+        RGID: Bytes(0x100, 16),
+    }
+
+    /// The first segment of a WQE in a linked list.
+    wqe_srq_next_seg[0x80] {
+        NEXT_WQE_INDEX: Bits(0x10, 16),
+        SIGNATURE: Bits(0x20, 8),
+    }
+
+    /// What a DC initiator adds to [`wqe_ctrl_seg`](crate::wqe_ctrl_seg).
+    wqe_ctrl_seg_dci[0x80] {
+        DCI_STREAM_CHANNEL_ID: Bits(0x48, 16),
+    }
+
+    /// The data of an event about a DC target.
+    eqe_dct[0xe0] {
+        DCTN: Bits(0xc8, 24),
+    }
+}
+
+codes! {
+    /// The fence bits of a control segment's `fm_ce_se`.
+    FenceMode(u8) {
+        NONE = 0,
+        INITIATOR_SMALL = 1 << 5,
+        FENCE = 2 << 5,
+        STRONG_ORDERING = 3 << 5,
+        SMALL_AND_FENCE = 4 << 5,
+    }
+}
