@@ -14,7 +14,7 @@ use crate::dma::{DmaHeap, lock};
 use crate::error::Cause;
 use crate::firmware::health::{self, Heartbeat};
 use crate::firmware::{Command, Firmware, Lane, PageRequest, Started, Ticket, Transfer, backoff};
-use crate::{Error, NicOptions, Result};
+use crate::{Error, Failure, NicOptions, Result};
 
 /// How long an event waits to be seen when nothing else goes on.
 const IDLE_POLL: Duration = Duration::from_millis(5);
@@ -205,11 +205,12 @@ impl Server {
             return;
         }
         self.health_checked = Instant::now();
-        let known = self.firmware.dead.clone();
-        let Some(failure) = known.or_else(|| self.heartbeat.check(&*self.firmware.device)) else {
-            return;
-        };
-        if failure.is_fatal() {
+        let device = &*self.firmware.device;
+        let stalled = self.heartbeat.has_stalled(device);
+        // What the firmware says of itself explains a stall better than the stall does.
+        let found = self.firmware.dead.clone().or_else(|| health::inspect(device));
+        let Some(failure) = found.or(stalled.then_some(Failure::Stalled)) else { return };
+        if stalled || failure.is_fatal() {
             self.firmware.dead = Some(failure.clone());
         }
         if lock(&self.board.failure).replace(failure.clone()).as_ref() != Some(&failure) {

@@ -9,7 +9,7 @@ use cxpmd_vfio::Device;
 use super::read_field;
 use crate::error::REOPEN;
 
-/// How often [`Heartbeat::check`] is to be called.
+/// How often [`Heartbeat::has_stalled`] is to be called.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How a card has stopped working.
@@ -96,14 +96,11 @@ impl Heartbeat {
         Self { last: 0, misses: 0, allowed: timeout.as_nanos() / POLL_INTERVAL.as_nanos() }
     }
 
-    pub fn check(&mut self, device: &dyn Device) -> Option<Failure> {
+    /// Whether the counter has stood still for too long.
+    pub fn has_stalled(&mut self, device: &dyn Device) -> bool {
         let count = read_field(device, init_seg::HEALTH_COUNTER);
         self.misses = if count == self.last { self.misses + 1 } else { 0 };
         self.last = count;
-        let stalled = (self.misses > self.allowed).then_some(Failure::Stalled);
-        match inspect(device) {
-            Some(failure) if failure.is_fatal() => Some(failure),
-            survivable => stalled.or(survivable),
-        }
+        self.misses > self.allowed
     }
 }
