@@ -39,7 +39,7 @@ impl Filter {
 
 pub(super) struct Steering {
     filter: Filter,
-    table: FlowTable,
+    _table: FlowTable,
     classes: Vec<Class>,
     _l2_entry: Option<Arc<Object>>,
 }
@@ -59,8 +59,8 @@ impl Steering {
         vport::subscribe(function, AddressListType::MC, &[MacAddress::BROADCAST])?;
         let filter =
             Filter { mac, promiscuous: config.promiscuous, all_multicast: config.all_multicast };
-        let table = install(function, filter, &classes)?;
-        Ok(Self { filter, table, classes, _l2_entry })
+        let _table = install(function, filter, &classes)?;
+        Ok(Self { filter, _table, classes, _l2_entry })
     }
 
     pub fn filter(&self) -> Filter {
@@ -69,17 +69,10 @@ impl Steering {
 
     pub fn set_filter(&mut self, function: &Function, filter: Filter) -> Result<()> {
         if filter != self.filter {
-            self.table = install(function, filter, &self.classes)?;
+            self._table = install(function, filter, &self.classes)?;
             self.filter = filter;
         }
         Ok(())
-    }
-}
-
-impl Drop for Steering {
-    fn drop(&mut self) {
-        // If this fails, so does destroying the table, which is reported.
-        let _ = self.table.disconnect();
     }
 }
 

@@ -17,9 +17,6 @@ use crate::Result;
 use crate::control::{Control, Object, Recipe};
 use crate::firmware::Command;
 
-/// The `op_mod` of `SET_FLOW_TABLE_ROOT` that leaves no root.
-const DISCONNECT: u16 = 1;
-
 /// Which frames a rule takes, by their outer headers.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Match {
@@ -48,8 +45,8 @@ pub(super) struct Rule {
 }
 
 pub(super) struct FlowTable {
+    /// They keep their groups and the table alive.
     _entries: Vec<Arc<Object>>,
-    table: Arc<Object>,
 }
 
 impl FlowTable {
@@ -63,13 +60,9 @@ impl FlowTable {
                 entries.push(create_entry(&table, &group, entries.len(), rule)?);
             }
         }
-        control.execute(root_command().with(set_flow_table_root_in::TABLE_ID, table.number()))?;
-        Ok(Self { _entries: entries, table })
-    }
-
-    /// Stops all reception, so that the table can be destroyed.
-    pub fn disconnect(&self) -> Result<()> {
-        self.table.control().execute(root_command().op_mod(DISCONNECT)).map(drop)
+        let len = set_flow_table_root_in::BYTES;
+        control.execute(table_command(Opcode::SET_FLOW_TABLE_ROOT, len, Some(&table)))?;
+        Ok(Self { _entries: entries })
     }
 }
 
@@ -78,10 +71,6 @@ fn table_command(opcode: Opcode, len: usize, table: Option<&Object>) -> Command 
     Command::new(opcode, len)
         .with(destroy_flow_table_in::TABLE_TYPE, FlowTableType::NIC_RX)
         .with(destroy_flow_table_in::TABLE_ID, table.map_or(0, Object::number))
-}
-
-fn root_command() -> Command {
-    table_command(Opcode::SET_FLOW_TABLE_ROOT, set_flow_table_root_in::BYTES, None)
 }
 
 // ASSUMED: a second table of level 0 may exist while the first is the root.

@@ -1,0 +1,101 @@
+//! Long seeded runs: both paths agree, and every frame and buffer is accounted for.
+
+use std::collections::HashSet;
+
+use cxpmd::{Burst, PortStats};
+use fastrand::Rng;
+
+use crate::frames::udp;
+use crate::rig::{Rig, TICK};
+
+/// All that a run showed of itself.
+#[derive(PartialEq)]
+struct Story {
+    /// Each packet's length, hash and checksum verdicts, as the application saw them.
+    seen: Vec<String>,
+    sent: Vec<Vec<u8>>,
+    stats: PortStats,
+    wqes: u64,
+}
+
+/// Forwards `total` frames in bursts of random sizes, with the model stepped at random.
+fn forward(mut rig: Rig, seed: u64, total: u32) -> Story {
+    let mut random = Rng::with_seed(seed);
+    let (mut seen, mut offered, mut refused) = (Vec::new(), HashSet::new(), 0);
+    let mut held: Vec<Burst> = rig.rx.iter().map(|_| Burst::new(0)).collect();
+    let mut quiet_turns = 0;
+    while quiet_turns < 3 {
+        let most_arrivals = if random.u8(..50) == 0 { 400 } else { 6 };
+        for _ in 0..random.u32(..most_arrivals) {
+            if offered.len() < total as usize {
+                let len = if random.u8(..200) == 0 { 1600 } else { random.usize(60..200) };
+                let frame = udp(len, offered.len() as u32);
+                rig.probe.inject(&frame);
+                offered.insert(frame);
+            }
+        }
+        let finishing = offered.len() == total as usize;
+        if finishing {
+            rig.settle();
+        }
+        (0..random.u8(..4)).for_each(|_| _ = rig.model.step(TICK));
+        let mut busy = !finishing;
+        for ((rx, tx), burst) in rig.rx.iter_mut().zip(&mut rig.tx).zip(&mut held) {
+            if burst.is_empty() {
+                *burst = Burst::new(1 << random.usize(..7) | random.usize(..2));
+                rx.rx_burst(burst).unwrap();
+                for packet in burst.iter_mut() {
+                    let verdicts = (packet.ip_checksum(), packet.l4_checksum());
+                    seen.push(format!("{} {} {verdicts:?}", packet.len(), packet.rss_hash()));
+                    if random.u8(..100) == 0 {
+                        packet.truncate(5);
+                        refused += 1;
+                    }
+                }
+            }
+            busy |= !burst.is_empty();
+            tx.tx_burst(burst).unwrap();
+        }
+        quiet_turns = if busy { 0 } else { quiet_turns + 1 };
+    }
+    rig.finish_sending();
+
+    let (sent, stats, model) =
+        (rig.probe.take_sent(), rig.port.stats().unwrap(), rig.model.stats());
+    assert!(sent.iter().all(|frame| offered.remove(frame)), "a frame was changed or sent twice");
+    let named_drops = stats.out_of_buffer + stats.over_mtu.unwrap() + stats.no_rule.unwrap_or(0);
+    assert_eq!(u64::from(total), stats.rx().packets + named_drops, "seed {seed}");
+    assert_eq!(stats.rx().packets, stats.tx().packets + stats.tx().too_short);
+    assert_eq!((stats.tx().packets, stats.tx().too_short), (sent.len() as u64, refused));
+    assert_eq!(stats.tx().bytes, sent.iter().map(|frame| frame.len() as u64).sum::<u64>());
+    assert!(stats.out_of_buffer > 0 && stats.over_mtu > Some(0), "the run was too gentle");
+    rig.close();
+    Story { seen, sent, stats, wqes: model.wqes_multi_packet + model.wqes_send }
+}
+
+#[test]
+fn the_vector_and_portable_paths_agree_across_ring_and_counter_wrap() {
+    for (seed, profile) in [(1, "cx6dx"), (2, "cx4lx")] {
+        let options = format!("profile={profile}");
+        let run =
+            |vector| forward(Rig::new(&options, |config| config.vector = vector), seed, 500_000);
+        let (vector, portable) = (run(true), run(false));
+        assert!(vector.wqes > 1 << 16, "{} WQEs do not wrap the send counter", vector.wqes);
+        assert!(vector.seen.len() > 1 << 16);
+        assert!(vector == portable, "{profile}");
+    }
+}
+
+#[test]
+fn everything_is_accounted_for_when_the_card_is_late_and_irregular() {
+    for seed in 0..12 {
+        let profile = ["cx6dx", "cx4lx", "cx5"][seed as usize % 3];
+        let options = format!("profile={profile},timing=irregular,seed={seed}");
+        // So few buffers that one freed too early is used again at once.
+        let queues = 1 + seed as usize % 2;
+        let rig = Rig::with_buffers(&options, 200 * queues, 2048, |config| {
+            (config.rx_queues, config.tx_queues) = (queues, queues);
+        });
+        forward(rig, seed, 20_000);
+    }
+}

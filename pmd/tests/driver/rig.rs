@@ -1,0 +1,144 @@
+//! A port on a stepped model, with a probe at the other end of its cable.
+
+use std::time::{Duration, Instant};
+
+use cxpmd::emu::wire::{self, Probe};
+use cxpmd::emu::{Model, Pace};
+use cxpmd::{
+    Burst, Device, DeviceSpec, MacAddress, Nic, Packet, Pool, PoolConfig, Port, PortConfig,
+    RxQueue, TxQueue,
+};
+
+pub const MAC: MacAddress = MacAddress([2, 0, 0, 0, 0, 1]);
+pub const PROFILES: [&str; 5] = ["cx6dx", "cx5", "cx4lx", "vf", "cx6dx-no-stream-isolation"];
+pub const TICK: Duration = Duration::from_micros(10);
+
+pub fn spec(options: &str) -> DeviceSpec {
+    let mut spec: DeviceSpec = format!("emu,mac={MAC},{options}").parse().unwrap();
+    // The least, which spares each test the firmware's 50 MiB.
+    spec.options.max_qp = Some(1);
+    spec
+}
+
+pub fn open(spec: &DeviceSpec) -> (Device, Model, Probe) {
+    let (wire, probe) = wire::memory();
+    let device = Device::open_on_wire(spec, wire, Pace::Stepped).unwrap();
+    let model = device.model().unwrap().clone();
+    (device, model, probe)
+}
+
+pub fn pool(device: &Nic, buffers: usize, buffer_len: usize) -> Pool {
+    let mut config = PoolConfig::default();
+    (config.buffers, config.buffer_len) = (buffers, buffer_len);
+    device.create_pool(&config).unwrap()
+}
+
+/// Small rings, so that tests wrap them often.
+pub fn config(change: impl FnOnce(&mut PortConfig)) -> PortConfig {
+    let mut config = PortConfig::default();
+    (config.rx_descriptors, config.tx_descriptors) = (128, 128);
+    change(&mut config);
+    config
+}
+
+/// Polls until `done`, for what another thread does.
+pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+pub struct Rig {
+    pub rx: Vec<RxQueue>,
+    pub tx: Vec<TxQueue>,
+    pub port: Port,
+    pub pool: Pool,
+    pub device: Device,
+    pub model: Model,
+    pub probe: Probe,
+}
+
+impl Rig {
+    pub fn new(options: &str, change: impl FnOnce(&mut PortConfig)) -> Self {
+        Self::with_buffers(options, 2048, 2048, change)
+    }
+
+    pub fn with_buffers(
+        options: &str,
+        buffers: usize,
+        buffer_len: usize,
+        change: impl FnOnce(&mut PortConfig),
+    ) -> Self {
+        let (device, model, probe) = open(&spec(options));
+        let pool = pool(&device, buffers, buffer_len);
+        let ethernet = device.open_port(&config(change), &pool).unwrap();
+        Self { rx: ethernet.rx, tx: ethernet.tx, port: ethernet.port, pool, device, model, probe }
+    }
+
+    /// Steps the model until it has nothing left to do.
+    pub fn settle(&self) {
+        for _ in 0..1_000_000 {
+            self.model.step(TICK);
+            if self.model.is_idle() && self.probe.pending() == 0 {
+                return;
+            }
+        }
+        panic!("the model never came to rest");
+    }
+
+    /// Lets `frames` arrive, and gives what each queue receives.
+    pub fn receive(&mut self, frames: &[Vec<u8>]) -> Vec<Vec<Packet>> {
+        frames.iter().for_each(|frame| self.probe.inject(frame));
+        self.settle();
+        let drain = |queue: &mut RxQueue| {
+            let mut burst = Burst::new(frames.len() + 1);
+            queue.rx_burst(&mut burst).unwrap();
+            burst.drain().collect()
+        };
+        self.rx.iter_mut().map(drain).collect()
+    }
+
+    /// The bytes that the first queue receives of `frames`.
+    pub fn received_bytes(&mut self, frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
+        self.receive(frames)[0].iter().map(Packet::to_vec).collect()
+    }
+
+    /// Sends `packets` on the first queue, and gives what the wire carried.
+    pub fn send(&mut self, packets: Vec<Packet>) -> Vec<Vec<u8>> {
+        let mut burst = Burst::new(packets.len());
+        packets.into_iter().for_each(|packet| burst.push(packet).unwrap());
+        for _ in 0..10_000 {
+            self.tx[0].tx_burst(&mut burst).unwrap();
+            if burst.is_empty() {
+                self.finish_sending();
+                return self.probe.take_sent();
+            }
+            self.settle();
+        }
+        panic!("{} packets were never taken", burst.len());
+    }
+
+    pub fn finish_sending(&mut self) {
+        for _ in 0..10 {
+            if self.tx.iter_mut().map(|queue| queue.reclaim().unwrap()).sum::<usize>() == 0 {
+                return;
+            }
+            self.settle();
+        }
+        panic!("sent packets never completed");
+    }
+
+    /// Closes everything, and checks that nothing is left behind on either side.
+    pub fn close(mut self) {
+        self.finish_sending();
+        let Self { rx, tx, port, pool, device, model, .. } = self;
+        drop((rx, tx, port));
+        device.close().unwrap();
+        assert_eq!(pool.available(), pool.capacity());
+        assert_eq!(model.leaks(), Default::default());
+        let stats = model.stats();
+        assert_eq!((stats.commands_refused, stats.dma_faults, stats.cq_overruns), (0, 0, 0));
+    }
+}
