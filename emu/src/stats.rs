@@ -59,6 +59,12 @@ stats! {
     wqes_inline_header,
     /// Enhanced multi-packet WQEs.
     wqes_multi_packet,
+    /// LSO WQEs.
+    wqes_lso,
+    /// Frames that were cut from LSO WQEs.
+    lso_segments,
+    /// Frames whose WQE asked for their TCP or UDP checksum.
+    checksums_offloaded,
     /// Segments of send WQEs that pointed to their data.
     pointer_segments,
     /// Segments of send WQEs that held their data.

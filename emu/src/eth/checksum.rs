@@ -1,6 +1,6 @@
 //! Internet checksums, checked on the way in and filled in on the way out.
 
-use super::headers::{Headers, Ip, Transport, be16};
+use super::headers::{Headers, Ip, Transport, be16, set_be16};
 
 const IPV4_CHECKSUM_AT: usize = 10;
 const TCP_CHECKSUM_AT: usize = 16;
@@ -58,20 +58,17 @@ pub(super) fn check(frame: &[u8], ip: &Ip) -> Verdict {
 /// Fills in the checksums that are asked for and that the frame has. What they held is ignored.
 pub(super) fn fill(frame: &mut [u8], network: bool, transport: bool) {
     let Some(ip) = Headers::parse(frame).ip else { return };
-    let put = |frame: &mut [u8], at: usize, value: u16| {
-        frame[at..at + 2].copy_from_slice(&value.to_be_bytes());
-    };
     if network && !ip.is_v6 {
-        put(frame, ip.start + IPV4_CHECKSUM_AT, 0);
+        set_be16(frame, ip.start + IPV4_CHECKSUM_AT, 0);
         let checksum = !fold(sum(&frame[ip.start..ip.payload]));
-        put(frame, ip.start + IPV4_CHECKSUM_AT, checksum);
+        set_be16(frame, ip.start + IPV4_CHECKSUM_AT, checksum);
     }
     if let Some(kind) = ip.transport.filter(|_| transport && ip.end <= frame.len()) {
         let is_udp = kind == Transport::Udp;
         let at = ip.payload + if is_udp { UDP_CHECKSUM_AT } else { TCP_CHECKSUM_AT };
-        put(frame, at, 0);
+        set_be16(frame, at, 0);
         let checksum = !fold(pseudo_header(frame, &ip) + sum(&frame[ip.payload..ip.end]));
         // In UDP, zero means that there is none.
-        put(frame, at, if is_udp && checksum == 0 { u16::MAX } else { checksum });
+        set_be16(frame, at, if is_udp && checksum == 0 { u16::MAX } else { checksum });
     }
 }

@@ -7,8 +7,8 @@ pub(super) const VLAN_LEN: usize = 4;
 /// Where the first type field is, after both addresses.
 pub(super) const TYPE_AT: usize = 12;
 const IPV4_LEN: usize = 20;
-const IPV6_LEN: usize = 40;
-const TCP_LEN: usize = 20;
+pub(super) const IPV6_LEN: usize = 40;
+pub(super) const TCP_LEN: usize = 20;
 pub(super) const UDP_LEN: usize = 8;
 /// IPv6 extension headers are multiples of this long.
 const EXTENSION_UNIT: usize = 8;
@@ -56,6 +56,11 @@ pub(super) enum Transport {
 #[inline]
 pub(super) fn be16(frame: &[u8], offset: usize) -> u16 {
     frame.get(offset..offset + 2).map_or(0, |bytes| u16::from_be_bytes([bytes[0], bytes[1]]))
+}
+
+#[inline]
+pub(super) fn set_be16(frame: &mut [u8], offset: usize, value: u16) {
+    frame[offset..offset + 2].copy_from_slice(&value.to_be_bytes());
 }
 
 impl Headers {

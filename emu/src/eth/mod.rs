@@ -5,6 +5,7 @@ mod checksum;
 pub mod flow_entry;
 pub mod flow_table;
 mod headers;
+mod lso;
 pub mod port;
 pub mod receive;
 pub mod rq;

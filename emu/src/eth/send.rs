@@ -10,6 +10,7 @@ use cxpmd_prm::{
 use super::cable::Cable;
 use super::checksum;
 use super::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
+use super::lso::Cut;
 use super::port::FCS_LEN;
 use super::work_queue::WorkQueue;
 use crate::Host;
@@ -33,18 +34,21 @@ const ONLY_FIRST_ERROR: u8 = 0x04;
 pub(crate) struct Sender {
     wqe: Box<[u8; MAX_WQE_LEN]>,
     frame: Box<[u8]>,
+    /// What an LSO WQE has gathered.
+    message: Vec<u8>,
 }
 
 impl Default for Sender {
     fn default() -> Self {
-        Self { wqe: Box::new([0; MAX_WQE_LEN]), frame: vec![0; MAX_MESSAGE_LEN].into() }
+        let frame = vec![0; MAX_MESSAGE_LEN].into();
+        Self { wqe: Box::new([0; MAX_WQE_LEN]), frame, message: Vec::new() }
     }
 }
 
 /// How far a WQE got.
 enum Progress {
     Done,
-    /// The wire is full. A multi-packet WQE goes on from this offset.
+    /// The wire is full. A multi-packet WQE goes on from this offset, an LSO WQE from this frame.
     HeldUp(Option<usize>),
 }
 
@@ -55,6 +59,7 @@ struct Work<'a> {
     cable: &'a mut Cable,
     wqe: &'a [u8],
     frame: &'a mut [u8],
+    message: &'a mut Vec<u8>,
     pd: u32,
     min_inline: InlineMode,
     frames: usize,
@@ -131,8 +136,10 @@ impl Sender {
             _ if failed_before => (Err(Failure::FLUSHED), 0),
             Err(failure) => (Err(failure), 0),
             Ok(len) => {
-                let (wqe, frame) = (&self.wqe[..len], &mut self.frame[..]);
-                let mut work = Work { card, host, cable, wqe, frame, pd, min_inline, frames: 0 };
+                let (wqe, frame, message) =
+                    (&self.wqe[..len], &mut self.frame[..], &mut self.message);
+                let mut work =
+                    Work { card, host, cable, wqe, frame, message, pd, min_inline, frames: 0 };
                 (work.carry_out(may_send, resume_at), work.frames)
             }
         };
@@ -213,6 +220,7 @@ impl Work<'_> {
             _ if control::OPMOD.is_set(self.wqe) => Err(Failure::bad_wqe("no such modifier")),
             _ if !may_send => Err(Failure::bad_wqe("a queue with no TIS cannot send")),
             WqeOpcode::SEND => self.send_one(),
+            WqeOpcode::LSO => self.send_large(resume_at),
             WqeOpcode::ENHANCED_MPSW if offers(offloads::ENHANCED_MULTI_PKT_SEND_WQE) != 0 => {
                 self.send_many(resume_at)
             }
@@ -239,6 +247,43 @@ impl Work<'_> {
         if self.is_held_up() {
             return Ok(Progress::HeldUp(None));
         }
+        let len = self.gather_message(inlined)?;
+        self.transmit(len, inlined, flags)?;
+        self.card.stats.wqes_send += 1;
+        self.card.stats.wqes_inline_header += u64::from(inlined > 0);
+        Ok(Progress::Done)
+    }
+
+    fn send_large(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
+        let (flags, inlined) = self.ethernet_segment()?;
+        if self.is_held_up() {
+            return Ok(Progress::HeldUp(resume_at));
+        }
+        // A WQE that was held up is gathered again, and its segments count only once.
+        let counted = (self.card.stats.pointer_segments, self.card.stats.inline_segments);
+        let len = self.gather_message(inlined)?;
+        if resume_at.is_some() {
+            (self.card.stats.pointer_segments, self.card.stats.inline_segments) = counted;
+        }
+        let mss = wqe_eth_seg::MSS.get(&self.wqe[control::BYTES..]) as usize;
+        let cut = Cut::new(&self.frame[..inlined], mss)?;
+        self.message.clear();
+        self.message.extend_from_slice(&self.frame[..len]);
+        for index in resume_at.unwrap_or(0)..cut.count(len) {
+            if self.is_held_up() {
+                return Ok(Progress::HeldUp(Some(index)));
+            }
+            let len = cut.write(self.message, index, self.frame);
+            self.transmit(len, inlined, flags)?;
+            self.card.stats.lso_segments += 1;
+        }
+        self.card.stats.wqes_lso += 1;
+        Ok(Progress::Done)
+    }
+
+    /// Gathers the inlined header and all segments, and gives their length.
+    #[inline]
+    fn gather_message(&mut self, inlined: usize) -> Result<usize, Failure> {
         let header_end = INLINE_HEADER_AT + inlined;
         let header = self.wqe.get(INLINE_HEADER_AT..header_end);
         let header = header.ok_or(Failure::bad_length("the inlined header is not all there"))?;
@@ -247,10 +292,7 @@ impl Work<'_> {
         while at < self.wqe.len() {
             (at, len) = self.gather(at, len)?;
         }
-        self.transmit(len, inlined, flags)?;
-        self.card.stats.wqes_send += 1;
-        self.card.stats.wqes_inline_header += u64::from(inlined > 0);
-        Ok(Progress::Done)
+        Ok(len)
     }
 
     /// Each segment of an enhanced multi-packet WQE is a frame.
@@ -314,6 +356,7 @@ impl Work<'_> {
             let asks = |flag: ChecksumFlags| flags & flag.0 != 0;
             let (network, transport) = (asks(ChecksumFlags::L3_CSUM), asks(ChecksumFlags::L4_CSUM));
             checksum::fill(&mut self.frame[..len], network, transport);
+            self.card.stats.checksums_offloaded += u64::from(transport);
         }
         if len < MIN_FRAME_LEN {
             self.frame[len..MIN_FRAME_LEN].fill(0);

@@ -29,7 +29,6 @@ pub(crate) const WITHHELD: &[Section] = &[
         PPS = 0, PPS_MODIFY = 0, BEACON_LED = 0, PORTS_CHECK = 0, CMDIF_CHECKSUM = 0,
     },
     section! { ETHERNET_OFFLOADS, per_protocol_networking_offload_caps:
-        MAX_LSO_CAP = 0,
         REG_UMR_SQ = 0,
         LRO_CAP = 0, SCATTER_FCS = 0, INSERT_TRAILER = 0, SWP = 0, SWP_CSUM = 0, SWP_LSO = 0,
         TUNNEL_STATELESS_GRE = 0, TUNNEL_STATELESS_VXLAN = 0, TUNNEL_STATELESS_VXLAN_GPE = 0,
