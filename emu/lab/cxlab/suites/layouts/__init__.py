@@ -21,7 +21,7 @@ def run(lab: Lab) -> None:
     guest = image.ensure()
     references = headers.references(guest, sources.ensure(guest), lab.folder)
     items = ours.load(lab.folder)
-    entries = table.parse(table.PATH.read_text())
+    entries = table.load()
     verdicts = Comparison(references, entries).verdicts(items)
 
     for kind, plural in _KINDS.items():
@@ -32,9 +32,9 @@ def run(lab: Lab) -> None:
             expect(counts[Outcome.MATCHED], "nothing matched")
             _expect_none(of_kind, Outcome.DIFFERS, "Mend cxpmd-prm, or name the right counterpart")
     with lab.check("every item is matched or listed"):
-        _expect_none(verdicts, Outcome.UNKNOWN, f"Add a line for each to {table.PATH}")
+        _expect_none(verdicts, Outcome.UNKNOWN, f"Add a line for each to a table in {table.FOLDER}")
     with lab.check("no exception is stale"):
-        _expect_none(verdicts, Outcome.STALE, f"Remove these from {table.PATH}")
+        _expect_none(verdicts, Outcome.STALE, f"Remove these from {table.FOLDER}")
     _check_that_mistakes_show(lab, references, entries, items)
 
 

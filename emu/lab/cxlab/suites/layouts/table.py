@@ -1,4 +1,4 @@
-"""The table of exceptions, whose first lines give its grammar."""
+"""The tables of exceptions. The first lines of base.txt give their grammar."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...host import LabError
 
-PATH = Path(__file__).with_name("exceptions.txt")
+FOLDER = Path(__file__).with_name("exceptions")
 
 _LINE = re.compile(
     r"(?P<name>\S+)\s+(?:@(?P<reference>linux|rdma-core)\b\s*)?"
@@ -25,7 +25,18 @@ class Entry:
     """What vouches for all that the compiler cannot."""
 
 
-def parse(text: str) -> dict[str, Entry]:
+def load() -> dict[str, Entry]:
+    """The entries of every table in the folder."""
+    entries: dict[str, Entry] = {}
+    for path in sorted(FOLDER.glob("*.txt")):
+        more = parse(path.read_text(), path.name)
+        if twice := sorted(entries.keys() & more.keys()):
+            raise LabError(f"{path.name}: another table lists {', '.join(twice)} too")
+        entries |= more
+    return entries
+
+
+def parse(text: str, file: str = "a table") -> dict[str, Entry]:
     """The entries, by the name of our item."""
     entries = {}
     for number, line in enumerate(text.splitlines(), 1):
@@ -33,13 +44,13 @@ def parse(text: str) -> dict[str, Entry]:
             continue
         match = _LINE.fullmatch(line.strip())
         if not match:
-            raise LabError(f"{PATH.name}:{number}: this is not `NAME COUNTERPART`")
+            raise LabError(f"{file}:{number}: this is not `NAME COUNTERPART`")
         if match["name"] in entries:
-            raise LabError(f"{PATH.name}:{number}: {match['name']} is listed twice")
+            raise LabError(f"{file}:{number}: {match['name']} is listed twice")
         entry = Entry(match["reference"], match["counterpart"], match["source"])
         if bool(re.match(r"(none$|within )", entry.counterpart)) != bool(entry.source):
-            raise LabError(f"{PATH.name}:{number}: `none` and `within`, only, take `: SOURCE`")
+            raise LabError(f"{file}:{number}: `none` and `within`, only, take `: SOURCE`")
         if entry.counterpart and not re.search(r"\b[A-Za-z_]", entry.counterpart.split("&")[-1]):
-            raise LabError(f"{PATH.name}:{number}: a bare number proves nothing; use a C name")
+            raise LabError(f"{file}:{number}: a bare number proves nothing; use a C name")
         entries[match["name"]] = entry
     return entries
