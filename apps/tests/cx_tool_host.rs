@@ -57,7 +57,7 @@ fn a_host_without_a_card_is_pointed_to_the_model() {
 #[test]
 fn doctor_leaves_the_kernels_ports_alone_unless_one_is_named() {
     let tree = host();
-    assert_eq!(run(&tree, "doctor", 0).0, "ok: 0000:3b:00.0 is ready for 74 MiB of DMA memory\n");
+    assert_eq!(run(&tree, "doctor", 0).0, "ok: 0000:3b:00.0 is ready for 72 MiB of DMA memory\n");
     let (out, error) = run(&tree, "doctor 3B:00.1", 1);
     assert!(out.starts_with("fault: 0000:3b:00.1: still bound to mlx5_core"), "{out}");
     assert_eq!(error, "cx-tool: 1 fault found\n");

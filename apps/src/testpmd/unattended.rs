@@ -95,7 +95,8 @@ fn sum_up(session: &Session, out: &mut Output) -> Result<(), Failure> {
     let longest = session.settings().max_packet_len;
     for (number, port) in ports.iter().enumerate() {
         let count = port.rx().drops.of(Drops::TOO_LONG);
-        if count > 0 {
+        // The model has said so already.
+        if count > 0 && session.devices()[number].model().is_none() {
             tracing::warn!(
                 "port {number} dropped {count} frame(s) as too long for --max-pkt-len={longest}; \
                  raise it, as far as the port allows, to forward them"

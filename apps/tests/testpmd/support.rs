@@ -1,0 +1,224 @@
+//! Running the program, and making and reading captures without the model's help.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use etherparse::PacketBuilder;
+use pcap_file::DataLink;
+use pcap_file::pcap::PcapParser;
+use pcap_file::pcapng::{Block, PcapNgParser};
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_cx-testpmd");
+/// Where [`frames`] are addressed.
+pub const PORT_MAC: &str = "02:00:00:00:00:aa";
+const DEADLINE: Duration = Duration::from_secs(60);
+
+pub type Frames = Vec<Vec<u8>>;
+
+/// UDP frames that all differ, over many flows, of 60 to 1,514 bytes.
+pub fn frames(count: usize) -> Frames {
+    let frame = |index: usize| {
+        let payload: Vec<_> = (0..18 + index * 97 % 1455).map(|at| (at + index) as u8).collect();
+        let mut frame = Vec::new();
+        PacketBuilder::ethernet2([2, 0, 0, 0, 0, 0xbb], [2, 0, 0, 0, 0, 0xaa])
+            .ipv4([198, 18, 0, 1], [198, 18, 0, 2], 64)
+            .udp(index as u16, 9)
+            .write(&mut frame, &payload)
+            .unwrap();
+        frame
+    };
+    (0..count).map(frame).collect()
+}
+
+/// A classic little-endian capture.
+pub fn capture(frames: &[Vec<u8>]) -> Vec<u8> {
+    let mut file = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 0xffff, 1].map(u32::to_le_bytes).concat();
+    for frame in frames {
+        let len = frame.len() as u32;
+        file.extend([0, 0, len, len].map(u32::to_le_bytes).concat());
+        file.extend(frame);
+    }
+    file
+}
+
+/// The Ethernet frames of a whole capture.
+pub fn parse_capture(file: &[u8]) -> Frames {
+    let mut frames = Frames::new();
+    if let Ok((mut rest, parser)) = PcapParser::new(file) {
+        while !rest.is_empty() {
+            let (after, record) = parser.next_raw_packet(rest).unwrap();
+            frames.push(record.data.to_vec());
+            rest = after;
+        }
+        return frames;
+    }
+    let (mut rest, mut parser) = PcapNgParser::new(file).unwrap();
+    while !rest.is_empty() {
+        let (after, block) = parser.next_block(rest).unwrap();
+        let is_ethernet = |id: u32| parser.interfaces()[id as usize].linktype == DataLink::ETHERNET;
+        match block {
+            Block::EnhancedPacket(it) if is_ethernet(it.interface_id) => {
+                frames.push(it.data.into())
+            }
+            Block::SimplePacket(it) if is_ethernet(0) => frames.push(it.data.into()),
+            _ => {}
+        }
+        rest = after;
+    }
+    frames
+}
+
+/// Compares without printing megabytes.
+#[track_caller]
+pub fn assert_frames(got: &[Vec<u8>], expected: &[Vec<u8>], case: &str) {
+    let difference = got.iter().zip(expected).position(|(got, expected)| got != expected);
+    assert_eq!((got.len(), difference), (expected.len(), None), "{case}");
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// A scratch folder that the program runs in.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// One whose `in.pcap` holds `frames`.
+    pub fn with_input(frames: &[Vec<u8>]) -> Self {
+        let folder = Self::new();
+        folder.write("in.pcap", &capture(frames));
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.read(name)).into_owned()
+    }
+
+    pub fn frames(&self, name: &str) -> Frames {
+        parse_capture(&self.read(name))
+    }
+
+    /// Starts `command`, with its output in the files `stdout` and `stderr` unless given `stdout`.
+    pub fn spawn(&self, command: &mut Command, stdout: Option<Stdio>) -> Running<'_> {
+        let [out, error] = ["stdout", "stderr"].map(|name| File::create(self.path(name)).unwrap());
+        command.current_dir(&self.0).stdin(Stdio::null());
+        let child = command.stdout(stdout.unwrap_or(out.into())).stderr(error).spawn().unwrap();
+        Running { child, folder: self }
+    }
+
+    pub fn start(&self, line: &str) -> Running<'_> {
+        self.spawn(&mut command(line), None)
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str, status: i32) -> Report {
+        self.start(line).finish(status)
+    }
+
+    /// Forwards `in.pcap` to `out.pcap` through one port.
+    #[track_caller]
+    pub fn forward(&self, device: &str, options: &str, status: i32) -> Report {
+        self.run(&format!("-a emu,rx_pcap=in.pcap,tx_pcap=out.pcap,{device} -- {options}"), status)
+    }
+}
+
+pub fn command(line: &str) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command.args(line.split_whitespace());
+    command
+}
+
+/// A program that is killed if the test ends first.
+pub struct Running<'a> {
+    pub child: Child,
+    folder: &'a Folder,
+}
+
+impl Running<'_> {
+    #[track_caller]
+    pub fn wait_for_output(&mut self, words: &str) {
+        eventually(words, || {
+            assert!(!self.has_ended(), "{}", self.folder.text("stderr"));
+            self.folder.text("stdout").contains(words)
+        });
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the program to end", || self.has_ended());
+        self.child.wait().unwrap()
+    }
+
+    #[track_caller]
+    pub fn finish(mut self, status: i32) -> Report {
+        let ended = self.wait();
+        let [out, notices] = ["stdout", "stderr"].map(|name| self.folder.text(name));
+        assert_eq!(ended.code(), Some(status), "{out}{notices}");
+        Report { out, notices }
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+pub struct Report {
+    pub out: String,
+    pub notices: String,
+}
+
+impl Report {
+    /// The number after the last `label`, which for a forward statistic is that of all ports.
+    #[track_caller]
+    pub fn count(&self, label: &str) -> usize {
+        let (_, rest) = self.out.rsplit_once(&format!("{label}:")).expect(&self.out);
+        rest.trim_start().split([' ', ',', '\n']).next().unwrap().parse().unwrap()
+    }
+
+    /// Packets received and dropped, then sent and dropped.
+    #[track_caller]
+    pub fn totals(&self) -> [usize; 4] {
+        ["RX-packets", "RX-dropped", "TX-packets", "TX-dropped"].map(|label| self.count(label))
+    }
+
+    #[track_caller]
+    pub fn assert_says_once(&self, words: &str) {
+        assert_eq!(self.notices.matches(words).count(), 1, "{words}: {}", self.notices);
+    }
+}
