@@ -53,6 +53,8 @@ stats! {
     unsent_too_short,
     /// NOP WQEs.
     wqes_nop,
+    /// UMR WQEs, on any kind of queue.
+    wqes_umr,
     /// SEND WQEs.
     wqes_send,
     /// Those SEND WQEs that had headers in their Ethernet segment.

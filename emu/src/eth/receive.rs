@@ -15,6 +15,7 @@ use super::work_queue::WorkQueue;
 use super::{checksum, rq};
 use crate::Host;
 use crate::card::Card;
+use crate::firmware::counters;
 use crate::firmware::cq::{self, Cqe, Failure};
 use crate::firmware::mkey::{KeyError, Mkey, Pointer};
 use crate::firmware::objects::Table;
@@ -170,9 +171,8 @@ impl Receiver {
         match rq.has_buffer(host) {
             Ok(true) => {}
             Ok(false) => {
-                if let Some(counters) = objects.queue_counters.get_mut(rq.counter_set) {
-                    counters.out_of_buffer = counters.out_of_buffer.wrapping_add(1);
-                }
+                let set = rq.counter_set;
+                counters::count(card, set, cxpmd_prm::query_q_counter_out::OUT_OF_BUFFER);
                 return Fate::OutOfBuffer;
             }
             Err(fault) => {

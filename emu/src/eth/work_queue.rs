@@ -10,6 +10,7 @@ use crate::firmware::cq::{Cq, Cqe};
 use crate::firmware::domains::Pd;
 use crate::firmware::objects::Id;
 use crate::firmware::ring::PageList;
+use crate::firmware::umem::{QueueFields, QueueMemory};
 
 /// Where a command has the fields that both kinds of context have.
 pub(super) struct Context {
@@ -26,6 +27,7 @@ pub(super) struct Context {
 
 pub(super) struct WorkQueue {
     pub ring: PageList,
+    umems: Vec<Id>,
     pub log_size: u32,
     pub log_stride: u32,
     /// The address of the doorbell record.
@@ -59,13 +61,13 @@ impl WorkQueue {
         require((least..=most).contains(&log_stride.into()), "the stride is out of range")?;
         let fits = u64::from(log_size) <= card.capabilities.general(cmd_hca_cap::LOG_MAX_WQ_SZ);
         require(fits, "the queue is larger than log_max_wq_sz")?;
-        let record = command.get(place.field(wq::DBR_ADDR));
+        let (fields, len) = (QueueFields::of_wq(place), 1 << (log_size + log_stride));
+        let QueueMemory { ring, record, uses: umems } =
+            QueueMemory::read(&card.objects, command, &fields, len)?;
         require(record.is_multiple_of(4), "the doorbell record is misaligned")?;
-        let [page_size, page_offset] =
-            [wq::LOG_WQ_PG_SZ, wq::PAGE_OFFSET].map(|at| place.field(at));
-        let (pages, len) = (wq::PAS.inside(place), 1 << (log_size + log_stride));
         Ok(Self {
-            ring: PageList::of_queue(command, page_size, page_offset, pages, len)?,
+            ring,
+            umems,
             log_size,
             log_stride,
             record,
@@ -83,7 +85,7 @@ impl WorkQueue {
     /// Its CQ and its PD. Linux gives no PD to the receive queue that it drops frames with.
     pub fn uses(&self) -> Vec<Id> {
         let pd = (self.pd != 0).then(|| Id::of::<Pd>(self.pd));
-        pd.into_iter().chain([Id::of::<Cq>(self.cq)]).collect()
+        pd.into_iter().chain([Id::of::<Cq>(self.cq)]).chain(self.umems.clone()).collect()
     }
 
     /// Checks a command that says the queue is in state `from`, and would take it to `to`.

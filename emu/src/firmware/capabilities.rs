@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use cxpmd_prm::{
     ADAPTER_PAGE_SHIFT, Bits, CapabilityType, Layout, Member, Nested, Opcode, atomic_caps,
-    cmd_hca_cap, query_hca_cap_out, roce_cap, set_hca_cap_in,
+    cmd_hca_cap, flow_table_eswitch_cap, flow_table_prop_layout, query_hca_cap_in,
+    query_hca_cap_out, roce_cap, set_hca_cap_in,
 };
 
 use super::boot::{Stage, ensure_stage};
 use super::command::{Command, Outcome, Refusal, require};
+use super::eswitch::Subject;
 use super::{Handler, Needs};
 use crate::card::Card;
-use crate::profile::{Profile, Section, WITHHELD};
+use crate::profile::{Profile, Section, VF_DIFFERENCES, WITHHELD};
 
 const SYNDROME_NO_SUCH_CAPABILITY: u32 = 0x5add95;
 
@@ -78,6 +80,22 @@ impl Capabilities {
         Self { issi: 0, current, maximum, real_maximum }
     }
 
+    /// Those of a VF of the same card.
+    fn of_vf(&self, profile: &Profile) -> Self {
+        let mut vf = Self { issi: self.issi, ..Self::new(profile) };
+        overlay(&mut vf.current, VF_DIFFERENCES);
+        overlay(&mut vf.maximum, VF_DIFFERENCES);
+        vf
+    }
+
+    /// Whether the firmware says where the e-switch's steering entries are.
+    pub fn has_software_steering(&self) -> bool {
+        let tables = flow_table_eswitch_cap::FLOW_TABLE_PROPERTIES_NIC_ESW_FDB;
+        [flow_table_prop_layout::SW_OWNER, flow_table_prop_layout::SW_OWNER_V2]
+            .into_iter()
+            .any(|field| self.get(CapabilityType::ESWITCH_FLOW_TABLE, tables.field(field)) != 0)
+    }
+
     /// A current capability.
     pub fn get(&self, kind: CapabilityType, field: Bits) -> u64 {
         self.current.get(&kind).map_or(0, |page| field.get(page))
@@ -115,8 +133,13 @@ fn no_such(kind: CapabilityType) -> Refusal {
 
 fn query(card: &mut Card, command: &mut Command) -> Outcome {
     let (kind, current) = decode_op_mod(command);
+    let (other, function) = (query_hca_cap_in::OTHER_FUNCTION, query_hca_cap_in::FUNCTION_ID);
+    let subject = Subject::read(card, command, other, function)?;
     command.finish()?;
-    let capabilities = &card.capabilities;
+    let capabilities = match subject {
+        Subject::Own => &card.capabilities,
+        Subject::IdleVf => &card.capabilities.of_vf(card.profile),
+    };
     let pages = if current { &capabilities.current } else { &capabilities.maximum };
     let mut page = pages.get(&kind).ok_or_else(|| no_such(kind))?.clone();
     match kind {

@@ -1,12 +1,14 @@
 //! The function's counters: per set of queues, for the vport, and for diagnosis.
 
 use cxpmd_prm::{
-    Opcode, Status, alloc_q_counter_out, cmd_hca_cap, dealloc_q_counter_in, query_q_counter_in,
-    query_q_counter_out, query_vnic_env_out, query_vport_counter_in,
-    query_vport_counter_out as vport_out, traffic_counter, vnic_diagnostic_statistics as vnic,
+    Bits, Bytes, OPEN, Opcode, Status, alloc_q_counter_out, cmd_hca_cap, dealloc_q_counter_in,
+    query_cong_statistics_in, query_cong_statistics_out, query_q_counter_in, query_q_counter_out,
+    query_vnic_env_out, query_vport_counter_in, query_vport_counter_out as vport_out,
+    traffic_counter, vnic_diagnostic_statistics as vnic,
 };
 
 use super::command::{Command, Outcome, ensure, require};
+use super::eswitch::Subject;
 use super::{Handler, Needs};
 use crate::card::Card;
 use crate::eth::Cast;
@@ -20,16 +22,30 @@ pub(super) const COMMANDS: &[Handler] = &[
     }),
     (Opcode::QUERY_Q_COUNTER, Needs::InitHca, query_set),
     (Opcode::QUERY_VPORT_COUNTER, Needs::InitHca, query_vport),
+    (Opcode::QUERY_CONG_STATISTICS, Needs::InitHca, query_congestion),
     (Opcode::QUERY_VNIC_ENV, Needs::InitHca, query_diagnostics),
 ];
 
 /// The counters that some queues share. They have 32 bits, and wrap.
-#[derive(Default)]
-pub(crate) struct QueueCounters {
-    pub out_of_buffer: u32,
+#[derive(Clone)]
+pub(crate) struct QueueCounters([u8; query_q_counter_out::BYTES]);
+
+impl Default for QueueCounters {
+    fn default() -> Self {
+        Self([0; query_q_counter_out::BYTES])
+    }
 }
 
-/// What `QUERY_VNIC_ENV` reports.
+/// Adds one to a field of `query_q_counter_out`, for the vport and for a set. Set 0 is none.
+pub(crate) fn count(card: &mut Card, set: u32, counter: Bits) {
+    let set = card.objects.queue_counters.get_mut(set);
+    for QueueCounters(counts) in set.into_iter().chain([&mut card.diagnostics.all_queues]) {
+        let count = counter.get(counts) + 1;
+        counter.set(counts, count);
+    }
+}
+
+/// What is counted for the function as a whole.
 #[derive(Default)]
 pub(crate) struct Diagnostics {
     pub steering_discards: u64,
@@ -41,6 +57,10 @@ pub(crate) struct Diagnostics {
     pub async_eq_overruns: u64,
     pub completion_eq_overruns: u64,
     pub invalid_commands: u64,
+    /// The sum over all queues, with a set of counters or without.
+    all_queues: QueueCounters,
+    /// RoCE packets that arrived with the mark of congestion.
+    pub congestion_marks: u64,
 }
 
 fn alloc_set(card: &mut Card, command: &mut Command) -> Outcome {
@@ -51,20 +71,45 @@ fn alloc_set(card: &mut Card, command: &mut Command) -> Outcome {
 }
 
 fn query_set(card: &mut Card, command: &mut Command) -> Outcome {
-    let clear = command.flag(query_q_counter_in::CLEAR);
-    let number = command.only(query_q_counter_in::COUNTER_SET_ID)?;
-    let counters = card.objects.get_mut::<QueueCounters>(number)?;
-    command.reply(query_q_counter_out::OUT_OF_BUFFER, counters.out_of_buffer)?;
-    if clear {
-        *counters = QueueCounters::default();
-    }
+    use query_q_counter_in::{AGGREGATE, CLEAR, COUNTER_SET_ID, OTHER_VPORT, VPORT_NUMBER};
+    let counters =
+        if card.capabilities.has(cmd_hca_cap::Q_COUNTER_AGGREGATION) && command.flag(AGGREGATE) {
+            let subject = Subject::read(card, command, OTHER_VPORT, VPORT_NUMBER)?;
+            command.finish()?;
+            match subject {
+                Subject::Own => card.diagnostics.all_queues.clone(),
+                Subject::IdleVf => QueueCounters::default(),
+            }
+        } else if command.flag(CLEAR) {
+            std::mem::take(card.objects.get_mut::<QueueCounters>(command.only(COUNTER_SET_ID)?)?)
+        } else {
+            card.objects.get::<QueueCounters>(command.only(COUNTER_SET_ID)?)?.clone()
+        };
+    Bytes::new(0, OPEN).set(command.output, &counters.0);
     Ok(())
+}
+
+/// The model has no congestion control: it counts the marks, and neither sends nor heeds a CNP.
+fn query_congestion(card: &mut Card, command: &mut Command) -> Outcome {
+    let offered = card.capabilities.has(cmd_hca_cap::CC_QUERY_ALLOWED);
+    ensure(offered, Status::BAD_OP_ERR, "the function may not read the congestion counters")?;
+    let clear = command.only(query_cong_statistics_in::CLEAR)? != 0;
+    let marks = &mut card.diagnostics.congestion_marks;
+    let marks = if clear { std::mem::take(marks) } else { *marks };
+    command.reply(query_cong_statistics_out::NP_ECN_MARKED_ROCE_PACKETS_HIGH, marks >> 32)?;
+    command.reply(query_cong_statistics_out::NP_ECN_MARKED_ROCE_PACKETS_LOW, marks)
 }
 
 fn query_vport(card: &mut Card, command: &mut Command) -> Outcome {
     let clear = command.flag(query_vport_counter_in::CLEAR);
+    let (other, number) =
+        (query_vport_counter_in::OTHER_VPORT, query_vport_counter_in::VPORT_NUMBER);
+    let subject = Subject::read(card, command, other, number)?;
     let port = command.only(query_vport_counter_in::PORT_NUM)?;
     require(port <= u32::from(PORT_NUMBER), "no such port")?;
+    if subject == Subject::IdleVf {
+        return Ok(());
+    }
     let counters = &mut card.vport.counters;
     for (place, tally) in [
         (vport_out::RECEIVED_ERRORS, counters.receive_errors),

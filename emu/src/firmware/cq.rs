@@ -14,6 +14,7 @@ use super::domains::Uar;
 use super::eq::{COUNTER_MASK, Eq, Event};
 use super::objects::Id;
 use super::ring::PageList;
+use super::umem::{QueueFields, QueueMemory};
 use super::{Handler, Needs};
 use crate::card::Card;
 use crate::host::hand_over;
@@ -73,6 +74,11 @@ impl Failure {
     /// ASSUMED: that a wrong domain or permission gives what a free key was seen to.
     pub const fn bad_key(reason: &'static str) -> Self {
         Self::new(CqeSyndrome::LOCAL_PROT_ERR, 0x52, [0x93, 0], reason)
+    }
+
+    /// ASSUMED: that a UMR which its key does not allow fails as verbs say that a bind does.
+    pub const fn bad_binding(reason: &'static str) -> Self {
+        Self::new(CqeSyndrome::MW_BIND_ERR, 0x78, [0, 0], reason)
     }
 
     pub const fn read_fault(fault: DmaFault) -> Self {
@@ -284,14 +290,15 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         2 if card.capabilities.has(cmd_hca_cap::CQE_128_ALWAYS) => 128,
         _ => return Err(Refusal::bad_parameter("no such size of CQE")),
     };
-    let (page_size, page_offset) = (at(cqc::LOG_PAGE_SIZE), at(cqc::PAGE_OFFSET));
     let len = entry_len << log_size;
+    let QueueMemory { ring, record, mut uses } =
+        QueueMemory::read(&card.objects, command, &QueueFields::OF_CQ, len)?;
     let cq = Cq {
         context: create_cq_in::CQ_CONTEXT.bytes().of(command.input()).to_vec(),
-        ring: PageList::of_queue(command, page_size, page_offset, create_cq_in::PAS, len)?,
+        ring,
         log_size,
         entry_len,
-        record: command.get(at(cqc::DBR_ADDR)),
+        record,
         uar: command.get32(at(cqc::UAR_PAGE)),
         eq: command.get32(at(cqc::C_EQN_OR_APU_ELEMENT)),
         ignores_overrun: command.flag(at(cqc::OI)),
@@ -306,7 +313,7 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
     };
     command.finish()?;
     require(cq.record.is_multiple_of(record::BYTES as u64), "the doorbell record is misaligned")?;
-    let uses = vec![Id::of::<Uar>(cq.uar), Id::of::<Eq>(cq.eq)];
+    uses.extend([Id::of::<Uar>(cq.uar), Id::of::<Eq>(cq.eq)]);
     let number = card.objects.create(cq, card.capabilities.limit(cmd_hca_cap::LOG_MAX_CQ), uses)?;
     card.pages.grow_for(card.objects.cqs.len());
     command.reply(create_cq_out::CQN, number)

@@ -1,8 +1,8 @@
-//! Objects that are nothing but a number: UARs, protection domains and transport domains.
+//! Objects that are nothing but a number: UARs, and protection, transport and XRC domains.
 
 use cxpmd_prm::{
-    Opcode, alloc_pd_out, alloc_transport_domain_out, alloc_uar_out, cmd_hca_cap, dealloc_pd_in,
-    dealloc_transport_domain_in, dealloc_uar_in,
+    Opcode, alloc_pd_out, alloc_transport_domain_out, alloc_uar_out, alloc_xrcd_out, cmd_hca_cap,
+    dealloc_pd_in, dealloc_transport_domain_in, dealloc_uar_in, dealloc_xrcd_in,
 };
 
 use super::command::{Command, Outcome};
@@ -18,6 +18,8 @@ pub(crate) struct Uar;
 pub(crate) struct Pd;
 /// Groups the Ethernet senders and receivers that count as one for loopback.
 pub(crate) struct TransportDomain;
+/// The model has no XRC transport, but Linux names such a domain in every queue pair.
+pub(crate) struct Xrcd;
 
 pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::ALLOC_UAR, Needs::InitHca, alloc_uar),
@@ -26,6 +28,14 @@ pub(super) const COMMANDS: &[Handler] = &[
     }),
     (Opcode::ALLOC_PD, Needs::InitHca, alloc_pd),
     (Opcode::DEALLOC_PD, Needs::InitHca, dealloc_pd),
+    (Opcode::ALLOC_XRCD, Needs::InitHca, |card, command| {
+        command.finish()?;
+        let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_XRCD);
+        command.reply(alloc_xrcd_out::XRCD, card.objects.create(Xrcd, limit, Vec::new())?)
+    }),
+    (Opcode::DEALLOC_XRCD, Needs::InitHca, |card, command| {
+        card.objects.destroy::<Xrcd>(command.only(dealloc_xrcd_in::XRCD)?).map(drop)
+    }),
     (Opcode::ALLOC_TRANSPORT_DOMAIN, Needs::Ethernet, alloc_transport_domain),
     (Opcode::DEALLOC_TRANSPORT_DOMAIN, Needs::Ethernet, |card, command| {
         let number = command.only(dealloc_transport_domain_in::TRANSPORT_DOMAIN)?;
@@ -50,7 +60,7 @@ fn dealloc_pd(card: &mut Card, command: &mut Command) -> Outcome {
     let pd = command.only(dealloc_pd_in::PD)?;
     card.objects.get::<Pd>(pd)?;
     card.objects.destroy::<Pd>(pd).map(drop).map_err(|refusal| {
-        let has_keys = card.objects.mkeys.iter().any(|(_, key)| key.pd == pd);
+        let has_keys = card.objects.mkeys.iter().any(|(_, key)| key.pd() == pd);
         refusal.real(if has_keys { SYNDROME_PD_HAS_KEYS } else { SYNDROME_PD_HAS_OTHER_OBJECTS })
     })
 }

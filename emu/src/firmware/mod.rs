@@ -11,18 +11,26 @@ pub mod counters;
 pub mod cq;
 pub mod domains;
 pub mod eq;
+pub mod eswitch;
 mod inert;
+#[allow(dead_code, unused_imports, reason = "RDMA uses the rest")]
 pub mod mkey;
 pub mod objects;
 pub mod pages;
 pub mod queue;
 mod registers;
+#[allow(dead_code, reason = "RDMA uses the rest")]
 pub mod ring;
+pub mod umem;
+mod users;
 
 use cxpmd_prm::{Opcode, Status};
 
 use self::boot::Stage;
 use self::command::{Command, Outcome, Refusal, ensure};
+#[allow(unused_imports, reason = "RDMA uses it")]
+pub(crate) use self::mkey::umr;
+use self::users::Uid;
 use crate::card::Card;
 use crate::eth;
 
@@ -47,9 +55,12 @@ const HANDLERS: &[&[Handler]] = &[
     cq::COMMANDS,
     domains::COMMANDS,
     eq::COMMANDS,
+    eswitch::COMMANDS,
     mkey::COMMANDS,
     pages::COMMANDS,
     registers::COMMANDS,
+    umem::COMMANDS,
+    users::COMMANDS,
     eth::flow_entry::COMMANDS,
     eth::flow_table::COMMANDS,
     eth::rq::COMMANDS,
@@ -71,7 +82,10 @@ fn execute(card: &mut Card, command: &mut Command) -> Outcome {
         return Err(Refusal::new(Status::BAD_OP_ERR, "the model does not implement the command"));
     };
     check_stage(card, needs)?;
-    run(card, command)?;
+    card.objects.acting = Uid::of(card, command)?;
+    let outcome = run(card, command);
+    card.objects.acting = Uid::DRIVER;
+    outcome?;
     debug_assert!(command.is_finished(), "{opcode} did not check its reserved bits");
     Ok(())
 }

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use cxpmd_prm::Status;
+use cxpmd_prm::{SHARED_RESOURCE_UID, Status};
 
 use super::command::{Outcome, Refusal, ensure};
 use super::counters::QueueCounters;
 use super::cq::Cq;
-use super::domains::{Pd, TransportDomain, Uar};
+use super::domains::{Pd, TransportDomain, Uar, Xrcd};
 use super::eq::Eq;
 use super::mkey::Mkey;
+use super::umem::Umem;
+use super::users::{Uid, UserContext};
 use crate::eth::flow_entry::FlowEntry;
 use crate::eth::flow_table::{FlowGroup, FlowTable};
 use crate::eth::rq::Rq;
@@ -32,11 +34,13 @@ macro_rules! objects {
         pub(crate) struct Objects {
             $(pub $table: Table<$type>,)*
             links: BTreeMap<Id, Links>,
+            /// Whom the command that is being carried out acts for.
+            pub(super) acting: Uid,
         }
 
         impl Default for Objects {
             fn default() -> Self {
-                Self { $($table: Table::new($numbers),)* links: BTreeMap::new() }
+                Self { $($table: Table::new($numbers),)* links: BTreeMap::new(), acting: Uid::DRIVER }
             }
         }
 
@@ -62,6 +66,9 @@ objects! {
     pds: Pd = "PD" in 0x20..1 << 24,
     transport_domains: TransportDomain = "transport domain" in 0x40..1 << 24,
     queue_counters: QueueCounters = "queue counter set" in 1..1 << 8,
+    user_contexts: UserContext = "user context" in 1..SHARED_RESOURCE_UID as u32,
+    umems: Umem = "umem" in 0x500..1 << 24,
+    xrcds: Xrcd = "XRC domain" in 0x30..1 << 24,
     mkeys: Mkey = "memory key" in 0x1800..1 << 24,
     cqs: Cq = "CQ" in 0x400..1 << 24,
     tises: Tis = "TIS" in 0x60..1 << 24,
@@ -100,6 +107,7 @@ impl fmt::Display for Id {
 
 #[derive(Default)]
 struct Links {
+    owner: Uid,
     users: usize,
     uses: Vec<Id>,
 }
@@ -111,13 +119,14 @@ impl Objects {
         let number = T::table_mut(self).insert(object, limit).ok_or_else(|| {
             Refusal::new(Status::LIM_ERR, "the function may have no more").about(T::KIND)
         })?;
-        self.links.insert(Id::of::<T>(number), Links::default());
+        self.links.insert(Id::of::<T>(number), Links { owner: self.acting, ..Links::default() });
         self.relink::<T>(number, uses).map(|()| number)
     }
 
     /// Removes an object that no other uses.
     pub fn destroy<T: Object>(&mut self, number: u32) -> Outcome<T> {
         let id = Id::of::<T>(number);
+        self.check_reach(id, Uid::commands)?;
         let unused = self.links.get(&id).ok_or_else(|| id.missing())?.users == 0;
         ensure(unused, Status::BAD_RES_STATE_ERR, "other objects still use it")
             .map_err(|refusal| refusal.about(id))?;
@@ -141,10 +150,12 @@ impl Objects {
     }
 
     pub fn get<T: Object>(&self, number: u32) -> Outcome<&T> {
+        self.check_reach(Id::of::<T>(number), Uid::sees)?;
         T::table(self).get(number).ok_or_else(|| Id::of::<T>(number).missing())
     }
 
     pub fn get_mut<T: Object>(&mut self, number: u32) -> Outcome<&mut T> {
+        self.check_reach(Id::of::<T>(number), Uid::commands)?;
         T::table_mut(self).get_mut(number).ok_or_else(|| Id::of::<T>(number).missing())
     }
 
@@ -158,7 +169,21 @@ impl Objects {
     }
 
     fn check_exist(&self, ids: &[Id]) -> Outcome {
-        ids.iter().find(|id| !self.links.contains_key(id)).map_or(Ok(()), |id| Err(id.missing()))
+        ids.iter().try_for_each(|&id| self.check_reach(id, Uid::sees))
+    }
+
+    fn check_reach(&self, id: Id, may: fn(Uid, Uid) -> bool) -> Outcome {
+        let owner = self.owner(id).ok_or_else(|| id.missing())?;
+        ensure(may(self.acting, owner), Status::BAD_RES_ERR, "it is another user context's")
+            .map_err(|refusal| refusal.about(id))
+    }
+
+    pub(super) fn owner(&self, id: Id) -> Option<Uid> {
+        self.links.get(&id).map(|links| links.owner)
+    }
+
+    pub(super) fn any_owned_by(&self, owner: Uid) -> bool {
+        self.links.values().any(|links| links.owner == owner)
     }
 }
 

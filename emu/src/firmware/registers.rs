@@ -36,6 +36,7 @@ type Register = fn(&mut Card, &mut Access) -> Outcome;
 /// Each register, with the general capability that it needs.
 const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
     (RegisterId::HOST_ENDIANNESS, None, host_endianness),
+    (RegisterId::NODE_DESC, None, node_description),
     (RegisterId::PMTU, None, pmtu),
     (RegisterId::PAOS, None, paos),
     (RegisterId::PTYS, None, ptys),
@@ -93,6 +94,12 @@ fn access(card: &mut Card, command: &mut Command) -> Outcome {
 /// It concerns only the byte order of atomic operations.
 fn host_endianness(_: &mut Card, access: &mut Access) -> Outcome {
     access.finish()
+}
+
+fn node_description(card: &mut Card, access: &mut Access) -> Outcome {
+    access.finish_read_only()?;
+    Bytes::new(0, OPEN).set(access.data(), card.profile.board_id.as_bytes());
+    Ok(())
 }
 
 // Linux writes the port's MTU and state from a VF too, and gives up if that fails. So a VF's

@@ -9,6 +9,10 @@ const SYNDROME_MISALIGNED_QUEUE: u32 = 0x357275;
 /// A queue's `page_offset` counts 64ths of its page.
 const LOG_OFFSET_UNITS: u32 = 6;
 
+/// The low bits of a translation entry say whether the page may be read and written, which
+/// matters only to on-demand paging.
+pub(super) const PAGE_FLAGS: u64 = 0b11;
+
 /// Bytes that start somewhere in the first of a list of equal pages.
 pub(crate) struct PageList {
     pages: Box<[u64]>,
@@ -35,6 +39,16 @@ impl PageList {
         let start = command.get(page_offset) << (shift - LOG_OFFSET_UNITS);
         let pages = command.list(list, (start + len).div_ceil(1 << shift))?;
         Self::new(pages, shift, start).map_err(|refusal| refusal.real(SYNDROME_MISALIGNED_QUEUE))
+    }
+
+    /// The `len` bytes from `offset`, which must lie inside.
+    pub fn part(&self, offset: u64, len: u64) -> Outcome<Self> {
+        let start = self.start.saturating_add(offset);
+        let [first, end] =
+            [start >> self.shift, start.saturating_add(len).div_ceil(1 << self.shift)];
+        require(end <= self.pages.len() as u64, "it reaches beyond the end of the umem")?;
+        let pages = self.pages[first as usize..end as usize].into();
+        Ok(Self { pages, shift: self.shift, start: start & ((1 << self.shift) - 1) })
     }
 
     /// The I/O address of a byte, which must lie inside, and how many bytes its page has left.

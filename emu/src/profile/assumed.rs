@@ -1,6 +1,6 @@
 //! Capability values that no dump gives.
 
-use super::{MATCH_FIELDS, MATCH_MASKS, RECEIVE_TABLES, Section};
+use super::{ESWITCH_TABLES, MATCH_FIELDS, MATCH_MASKS, RECEIVE_TABLES, Section};
 
 /// ASSUMED: an e-switch that offers nothing, since its owner may ask.
 pub(super) const ESWITCH: &[Section] =
@@ -14,6 +14,8 @@ pub(super) const CX6DX: &[Section] = &[
         LOG_MAX_STRIDE_SZ_SQ = 6, LOG_MIN_STRIDE_SZ_SQ = 6, LOG_MAX_WQ_SZ = 15,
         LOG_MAX_VLAN_LIST = 12, LOG_MAX_CURRENT_MC_LIST = 14, LOG_MAX_CURRENT_UC_LIST = 10,
         LOG_MAX_L2_TABLE = 16, DEVICE_FREQUENCY_MHZ = 1000, DEVICE_FREQUENCY_KHZ = 1_000_000,
+        LOG_MAX_UCTX = 16, LOG_MAX_UMEM = 24, UCTX_CAP = 3,
+        Q_COUNTER_AGGREGATION = 1, Q_COUNTER_OTHER_VPORT = 1,
         LOG_MAX_DCI_STREAM_CHANNELS = 8, LOG_MAX_DCI_ERRORED_STREAMS = 4,
     },
     section! { ATOMIC, atomic_caps:
@@ -27,6 +29,15 @@ pub(super) const CX6DX: &[Section] = &[
     },
     section! { FLOW_TABLE at MATCH_MASKS, flow_table_fields_supported:
         OUTER_IP_VERSION = 1, OUTER_IPV4_TTL = 1,
+    },
+];
+
+/// ASSUMED: an e-switch that says where the steering entries of its uplink are.
+pub(super) const SOFTWARE_STEERING: &[Section] = &[
+    section! { ESWITCH_FLOW_TABLE at ESWITCH_TABLES, flow_table_prop_layout: SW_OWNER_V2 = 1 },
+    section! { ESWITCH_FLOW_TABLE, flow_table_eswitch_cap:
+        SW_STEERING_UPLINK_ICM_ADDRESS_RX = 0x8000_0000_0030_0000,
+        SW_STEERING_UPLINK_ICM_ADDRESS_TX = 0x8000_0000_0040_0000,
     },
 ];
 
@@ -46,7 +57,8 @@ pub(super) const NO_STREAM_ISOLATION: &[Section] =
     &[section! { GENERAL, cmd_hca_cap: LOG_MAX_DCI_ERRORED_STREAMS = 0 }];
 
 /// ASSUMED: how a VF differs from its PF.
-pub(super) const VF: &[Section] = &[section! { GENERAL, cmd_hca_cap:
+pub(crate) const VF: &[Section] = &[section! { GENERAL, cmd_hca_cap:
     VHCA_ID = 2, LOG_MAX_QP = 10, LOG_MAX_EQ = 5, ESWITCH_MANAGER = 0, VPORT_GROUP_MANAGER = 0,
     VHCA_GROUP_MANAGER = 0, LOG_MAX_L2_TABLE = 0, PORT_MODULE_EVENT = 0, TEMP_WARN_EVENT = 0,
+    Q_COUNTER_AGGREGATION = 0, Q_COUNTER_OTHER_VPORT = 0, QCAM_REG = 0,
 }];

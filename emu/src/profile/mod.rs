@@ -18,10 +18,13 @@ mod cx4lx;
 mod cx6dx;
 mod withheld;
 
+pub(crate) use assumed::VF as VF_DIFFERENCES;
 pub(crate) use withheld::WITHHELD;
 
 const MELLANOX: u16 = 0x15b3;
 const RECEIVE_TABLES: usize = flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.offset;
+const ESWITCH_TABLES: usize =
+    cxpmd_prm::flow_table_eswitch_cap::FLOW_TABLE_PROPERTIES_NIC_ESW_FDB.offset;
 const MATCH_FIELDS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_SUPPORT.offset;
 const MATCH_MASKS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_BITMASK_SUPPORT.offset;
 /// Link modes, by their bits in the `PTYS` register.
@@ -104,7 +107,13 @@ const CX6DX: Profile = Profile {
     min_inline: InlineMode::NONE,
     boot_pages: 6,
     init_pages: [264, 804],
-    capabilities: &[cx6dx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::CX6DX, assumed::ESWITCH],
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        cx4lx::FLOW_TABLES,
+        assumed::CX6DX,
+        assumed::ESWITCH,
+        assumed::SOFTWARE_STEERING,
+    ],
     maxima: assumed::MAXIMA,
 };
 
@@ -115,6 +124,7 @@ const CX6DX_NO_STREAM_ISOLATION: Profile = Profile {
         cx4lx::FLOW_TABLES,
         assumed::CX6DX,
         assumed::ESWITCH,
+        assumed::SOFTWARE_STEERING,
         assumed::NO_STREAM_ISOLATION,
     ],
     ..CX6DX

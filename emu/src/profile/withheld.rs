@@ -8,14 +8,14 @@ pub(crate) const WITHHELD: &[Section] = &[
     section! { GENERAL, cmd_hca_cap:
         // RDMA.
         ROCE = 0, ROCE_ACCL = 0, RC = 0, DCT = 0, ATOMIC = 0, SCTR_DATA_CQE = 0,
-        UD = 0, UC = 0, XRC = 0, ECE_SUPPORT = 0, CC_QUERY_ALLOWED = 0, CC_MODIFY_ALLOWED = 0,
+        UD = 0, UC = 0, XRC = 0, ECE_SUPPORT = 0, CC_MODIFY_ALLOWED = 0,
         // Queue formats.
         STRIDING_RQ = 0, MINI_CQE_RESP_STRIDE_INDEX = 0,
         CQE_COMPRESSION = 0, CQE_COMPRESSION_128 = 0,
         WQ_SIGNATURE = 0, CQ_RESIZE = 0, CQ_EQ_REMAP = 0, RQ_DELAY_DROP = 0,
         TS_CQE_TO_DEST_CQN = 0, CD = 0, SHO = 0, VECTOR_CALC = 0,
         // Memory.
-        PG = 0, DEVICE_MEMORY = 0, NULL_MKEY = 0, DUMP_FILL_MKEY = 0, UMEM_UID_0 = 0,
+        PG = 0, DEVICE_MEMORY = 0,
         // Flow counters.
         MAX_FLOW_COUNTER_31_16 = 0, MAX_FLOW_COUNTER_15_0 = 0,
         // Quality of service, bonding and other functions.

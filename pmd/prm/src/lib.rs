@@ -50,7 +50,9 @@ tables! {
     command_queue,
     completion,
     counters,
+    eswitch,
     flow,
+    qos,
     rdma_qp,
     rdma_targets,
     rdma_wqe,
@@ -58,5 +60,7 @@ tables! {
     resources,
     rings,
     transport,
+    umr,
+    users,
     vport,
 }

@@ -117,6 +117,7 @@ codes! {
     /// A register.
     RegisterId(u16) {
         QPTS = 0x4002,
+        QPDPM = 0x4013,
         QCAM = 0x4019,
         PMTU = 0x5003,
         PTYS = 0x5004,
