@@ -1,10 +1,11 @@
 //! The entries of flow tables.
 
 use cxpmd_prm::{
-    DestinationType, FlowAction, Opcode, Status, delete_fte_in, dest_format_struct, flow_context,
+    DestinationType, FlowAction, Opcode, Status, delete_fte_in, dest_format_struct, flow_context, flow_counter_list,
     flow_table_prop_layout as properties, set_fte_in,
 };
 
+use super::flow_counter;
 use super::flow_table::{FlowGroup, FlowTable, check_jump, group_in, property, table_of};
 use super::steering::{Destination, Pattern, Rule};
 use super::tir::Tir;
@@ -36,7 +37,7 @@ fn no_such_entry() -> Refusal {
 
 fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<Vec<Destination>> {
     let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
-    let action = FlowAction(command.get(at(flow_context::ACTION)) as u16);
+    let action = FlowAction(command.get(at(flow_context::ACTION)) as u16 & !FlowAction::COUNT.0);
     let count = command.get(at(flow_context::DESTINATION_LIST_SIZE));
     let sensible = match action {
         FlowAction::FWD_DEST => count > 0,
@@ -64,12 +65,26 @@ fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<V
     require(tables <= 1, "an entry forwards to at most one table").map(|()| destinations)
 }
 
-fn uses(group: u32, destinations: &[Destination]) -> Vec<Id> {
+/// The counters follow the destinations. The profiles allow an entry one.
+fn read_counter(card: &Card, command: &mut Command, destinations: usize) -> Outcome<Option<u32>> {
+    let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
+    let counts = command.get(at(flow_context::ACTION)) & u64::from(FlowAction::COUNT) != 0;
+    let listed = command.get(at(flow_context::FLOW_COUNTER_LIST_SIZE));
+    require(listed == u64::from(counts), "an entry has one counter if it counts, and else none")?;
+    if !counts {
+        return Ok(None);
+    }
+    let place = flow_context::DESTINATION.at(destinations);
+    let id = command.get32(at(place.field(flow_counter_list::FLOW_COUNTER_ID)));
+    flow_counter::check(&card.objects, id).map(|()| Some(id))
+}
+
+fn uses(group: u32, destinations: &[Destination], counter: Option<u32>) -> Vec<Id> {
     let ids = destinations.iter().map(|&destination| match destination {
         Destination::Tir(number) => Id::of::<Tir>(number),
         Destination::Table(number) => Id::of::<FlowTable>(number),
     });
-    ids.chain([Id::of::<FlowGroup>(group)]).collect()
+    ids.chain(counter.map(flow_counter::block_of)).chain([Id::of::<FlowGroup>(group)]).collect()
 }
 
 fn set(card: &mut Card, command: &mut Command) -> Outcome {
@@ -86,6 +101,7 @@ fn set(card: &mut Card, command: &mut Command) -> Outcome {
     let tag = command.get32(at(flow_context::FLOW_TAG));
     let value = command.bytes(flow_context::MATCH_VALUE.inside(set_fte_in::FLOW_CONTEXT).bytes());
     let destinations = read_destinations(card, command, table.level)?;
+    let counter = read_counter(card, command, destinations.len())?;
     command.finish()?;
 
     let group = group_in(card, number, group_number)?;
@@ -94,25 +110,24 @@ fn set(card: &mut Card, command: &mut Command) -> Outcome {
     require(inside_mask, "the value has a bit that the group's mask lacks")
         .map_err(|refusal| refusal.real(SYNDROME_VALUE_OUTSIDE_MASK))?;
     let pattern = Pattern::new(&group.mask, &value);
-    let uses = uses(group_number, &destinations);
     match (table.rules.binary_search_by_key(&index, |rule| rule.index), op_mod == OP_MOD_MODIFY) {
         (Err(place), false) => {
             let limit = 1 << property(card, properties::LOG_MAX_FLOW);
+            let uses = uses(group_number, &destinations, counter);
             let entry = card.objects.create(FlowEntry, limit, uses)?;
-            let rule = Rule { index, entry, pattern, tag, destinations };
+            let rule = Rule { index, entry, pattern, tag, destinations, counter };
             card.objects.get_mut::<FlowTable>(number)?.rules.insert(place, rule);
         }
         (Ok(place), true) => {
             require(property(card, properties::FLOW_MODIFY_EN) != 0, "entries cannot be changed")?;
+            let old = &table.rules[place];
             let redirects = changes & (MODIFY_ACTION | MODIFY_DESTINATIONS) != 0;
-            if redirects {
-                let entry = table.rules[place].entry;
-                card.objects.relink::<FlowEntry>(entry, uses)?;
-            }
+            let destinations = if redirects { destinations } else { old.destinations.clone() };
+            let recounts = changes & (MODIFY_ACTION | MODIFY_COUNTERS) != 0;
+            let (entry, counter) = (old.entry, if recounts { counter } else { old.counter });
+            card.objects.relink::<FlowEntry>(entry, uses(group_number, &destinations, counter))?;
             let rule = &mut card.objects.get_mut::<FlowTable>(number)?.rules[place];
-            if redirects {
-                rule.destinations = destinations;
-            }
+            (rule.destinations, rule.counter) = (destinations, counter);
             if changes & MODIFY_FLOW_TAG != 0 {
                 rule.tag = tag;
             }

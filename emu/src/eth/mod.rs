@@ -2,6 +2,7 @@
 
 pub mod cable;
 mod checksum;
+pub mod flow_counter;
 pub mod flow_entry;
 pub mod flow_table;
 mod headers;

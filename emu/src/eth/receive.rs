@@ -89,6 +89,7 @@ impl Receiver {
         }
         card.port.counters.received.count(frame);
         card.vport.counters.received.count(frame);
+        card.steering.count(&mut card.objects, frame);
         let fates = (0..self.choices.len())
             .map(|index| self.deliver(card, host, frame, &headers, self.choices[index]));
         match fates.min() {

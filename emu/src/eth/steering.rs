@@ -45,6 +45,8 @@ const FIELDS: [(Bits, Option<Bits>); 16] = [
 pub(crate) struct Steering {
     /// The table that every frame starts in.
     pub root: Option<u32>,
+    /// The counters of the rules that the last frame matched.
+    counters: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +63,7 @@ pub(super) struct Rule {
     pub pattern: Pattern,
     pub tag: u32,
     pub destinations: Vec<Destination>,
+    pub counter: Option<u32>,
 }
 
 /// The words of a [`Key`] that matter, each as its place, its mask and its value.
@@ -145,13 +148,14 @@ impl Steering {
     /// Adds each queue that gets the frame to `choices`. False if it ended by matching no rule.
     #[inline]
     pub(super) fn steer(
-        &self,
+        &mut self,
         objects: &Objects,
         frame: &[u8],
         headers: &Headers,
         choices: &mut Vec<Choice>,
     ) -> bool {
         let key = key_of(frame, headers);
+        self.counters.clear();
         let (mut next, mut tag, mut matched) = (self.root, 0, false);
         while let Some(table) = next.take().and_then(|number| objects.flow_tables.get(number)) {
             let rule = table.rules.iter().find(|rule| rule.pattern.matches(&key));
@@ -160,6 +164,7 @@ impl Steering {
                 next = table.miss;
                 continue;
             };
+            self.counters.extend(rule.counter);
             if rule.tag != 0 {
                 tag = rule.tag;
             }
@@ -175,5 +180,15 @@ impl Steering {
             }
         }
         matched
+    }
+
+    /// Counts the frame that was last steered. One that waits for a buffer is steered many times.
+    #[inline]
+    pub(super) fn count(&self, objects: &mut Objects, frame: &[u8]) {
+        for &id in &self.counters {
+            if let Some(tally) = objects.flow_counters.counter(id) {
+                tally.count(frame);
+            }
+        }
     }
 }

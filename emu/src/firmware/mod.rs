@@ -61,6 +61,7 @@ const HANDLERS: &[&[Handler]] = &[
     registers::COMMANDS,
     umem::COMMANDS,
     users::COMMANDS,
+    eth::flow_counter::COMMANDS,
     eth::flow_entry::COMMANDS,
     eth::flow_table::COMMANDS,
     eth::rq::COMMANDS,

@@ -13,6 +13,7 @@ use super::eq::Eq;
 use super::mkey::Mkey;
 use super::umem::Umem;
 use super::users::{Uid, UserContext};
+use crate::eth::flow_counter::FlowCounters;
 use crate::eth::flow_entry::FlowEntry;
 use crate::eth::flow_table::{FlowGroup, FlowTable};
 use crate::eth::rq::Rq;
@@ -80,6 +81,7 @@ objects! {
     flow_tables: FlowTable = "flow table" in 0x4_0000..1 << 24,
     flow_groups: FlowGroup = "flow group" in 0x300..1 << 24,
     flow_entries: FlowEntry = "flow entry" in 1..1 << 24,
+    flow_counters: FlowCounters = "block of flow counters" in 0x10..1 << 23,
 }
 
 /// Names an object of any kind.

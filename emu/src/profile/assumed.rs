@@ -22,7 +22,7 @@ pub(super) const CX6DX: &[Section] = &[
         ATOMIC_OPERATIONS = 15, ATOMIC_SIZE_QP = 60, ATOMIC_SIZE_DC = 60,
     },
     section! { FLOW_TABLE at RECEIVE_TABLES, flow_table_prop_layout:
-        FLOW_MODIFY_EN = 1, IDENTIFIED_MISS_TABLE_MODE = 1, FLOW_TABLE_MODIFY = 1,
+        FLOW_COUNTER = 1, FLOW_MODIFY_EN = 1, IDENTIFIED_MISS_TABLE_MODE = 1, FLOW_TABLE_MODIFY = 1,
     },
     section! { FLOW_TABLE at MATCH_FIELDS, flow_table_fields_supported:
         OUTER_IP_VERSION = 1, OUTER_IPV4_TTL = 1,

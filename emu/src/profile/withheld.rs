@@ -16,8 +16,6 @@ pub(crate) const WITHHELD: &[Section] = &[
         TS_CQE_TO_DEST_CQN = 0, CD = 0, SHO = 0, VECTOR_CALC = 0,
         // Memory.
         PG = 0, DEVICE_MEMORY = 0,
-        // Flow counters.
-        MAX_FLOW_COUNTER_31_16 = 0, MAX_FLOW_COUNTER_15_0 = 0,
         // Quality of service, bonding and other functions.
         QOS = 0, ETS = 0, QCAM_REG = 0, SBCAM_REG = 0,
         LAG_MASTER = 0, NUM_LAG_PORTS = 0, LAG_TX_PORT_AFFINITY = 0, PORT_SELECTION_CAP = 0,

@@ -1,5 +1,8 @@
 //! Flow tables, their groups and their entries.
 
+/// `flow_counter_bulk` counts counters in these units.
+pub const FLOW_COUNTER_BULK_UNIT: usize = 128;
+
 layouts! {
     /// A flow table's context.
     flow_table_context[0x140] {
@@ -161,6 +164,43 @@ layouts! {
     /// One counter of an entry.
     flow_counter_list[0x40] {
         FLOW_COUNTER_ID: Bits(0x0, 32),
+    }
+
+    /// The input of `ALLOC_FLOW_COUNTER`.
+    alloc_flow_counter_in[0x80] {
+        OPCODE: Bits(0x0, 16),
+        OP_MOD: Bits(0x30, 16),
+        FLOW_COUNTER_BULK: Bits(0x78, 8),
+    }
+
+    /// The output of `ALLOC_FLOW_COUNTER`.
+    alloc_flow_counter_out[0x80] {
+        STATUS: Bits(0x0, 8),
+        SYNDROME: Bits(0x20, 32),
+        FLOW_COUNTER_ID: Bits(0x40, 32),
+    }
+
+    /// The input of `DEALLOC_FLOW_COUNTER`.
+    dealloc_flow_counter_in[0x80] {
+        OPCODE: Bits(0x0, 16),
+        OP_MOD: Bits(0x30, 16),
+        FLOW_COUNTER_ID: Bits(0x40, 32),
+    }
+
+    /// The input of `QUERY_FLOW_COUNTER`.
+    query_flow_counter_in[0x100] {
+        OPCODE: Bits(0x0, 16),
+        OP_MOD: Bits(0x30, 16),
+        CLEAR: Bits(0xc0, 1),
+        NUM_OF_COUNTERS: Bits(0xd0, 16),
+        FLOW_COUNTER_ID: Bits(0xe0, 32),
+    }
+
+    /// The output of `QUERY_FLOW_COUNTER`.
+    query_flow_counter_out[0x80] {
+        STATUS: Bits(0x0, 8),
+        SYNDROME: Bits(0x20, 32),
+        FLOW_STATISTICS: List(0x80, &traffic_counter::LAYOUT, OPEN),
     }
 
     /// Everything that an entry can match.
