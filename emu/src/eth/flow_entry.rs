@@ -1,8 +1,8 @@
 //! The entries of flow tables.
 
 use cxpmd_prm::{
-    DestinationType, FlowAction, Opcode, Status, delete_fte_in, dest_format_struct, flow_context, flow_counter_list,
-    flow_table_prop_layout as properties, set_fte_in,
+    DestinationType, FlowAction, Opcode, Status, delete_fte_in, dest_format_struct, flow_context,
+    flow_counter_list, flow_table_prop_layout as properties, set_fte_in,
 };
 
 use super::flow_counter;

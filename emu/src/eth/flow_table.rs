@@ -79,10 +79,18 @@ pub(super) fn check_jump(card: &Card, from_level: u8, to: u32) -> Outcome {
     require(rises, "a table may forward only to one of a higher level")
 }
 
+/// Whether a table can name another for the frames that miss in it.
+pub(crate) fn has_miss_tables(card: &Card) -> bool {
+    property(card, properties::IDENTIFIED_MISS_TABLE_MODE) != 0
+}
+
 fn read_miss(card: &Card, command: &mut Command, place: Nested, level: u8) -> Outcome<Option<u32>> {
+    if !has_miss_tables(card) {
+        return Ok(None);
+    }
     match MissAction(command.get8(place.field(context::TABLE_MISS_ACTION))) {
         MissAction::DEF => Ok(None),
-        MissAction::FWD if property(card, properties::IDENTIFIED_MISS_TABLE_MODE) != 0 => {
+        MissAction::FWD => {
             let next = command.get32(place.field(context::TABLE_MISS_ID));
             check_jump(card, level, next).map(|()| Some(next))
         }

@@ -85,8 +85,6 @@ fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
 
 fn create(card: &mut Card, command: &mut Command) -> Outcome {
     let at = |field| create_tir_in::CTX.field(field);
-    // The model loops no frame back, so there is none to block.
-    command.ignore([at(tirc::SELF_LB_BLOCK)]);
     let (target, used) = match Dispatch(command.get8(at(tirc::DISP_TYPE))) {
         Dispatch::DIRECT => {
             let number = command.get32(at(tirc::INLINE_RQN));
@@ -106,7 +104,6 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
 
 fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let selected = |field| modify_tir_in::BITMASK.field(field);
-    command.ignore([selected(modify_tir_bitmask::SELF_LB_EN)]);
     if command.flag(selected(modify_tir_bitmask::PACKET_MERGE)) {
         let merges = command.flag(modify_tir_in::CTX.field(tirc::PACKET_MERGE_MASK));
         require(!merges, "the model does not merge packets")?;

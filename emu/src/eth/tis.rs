@@ -18,8 +18,6 @@ pub(crate) const COMMANDS: &[Handler] = &[
 pub(crate) struct Tis;
 
 fn create(card: &mut Card, command: &mut Command) -> Outcome {
-    // The port has no queues that priorities could choose between.
-    command.ignore([create_tis_in::CTX.field(tisc::PRIO)]);
     let domain = command.only(create_tis_in::CTX.field(tisc::TRANSPORT_DOMAIN))?;
     let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_TIS);
     let number = card.objects.create(Tis, limit, vec![Id::of::<TransportDomain>(domain)])?;

@@ -73,7 +73,7 @@ const HANDLERS: &[&[Handler]] = &[
 ];
 
 fn execute(card: &mut Card, command: &mut Command) -> Outcome {
-    if inert::accepts(command.input()) {
+    if inert::accepts(card, command) {
         return check_stage(card, Needs::BootPages);
     }
     let opcode = command.opcode();

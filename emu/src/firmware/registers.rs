@@ -102,15 +102,12 @@ fn node_description(card: &mut Card, access: &mut Access) -> Outcome {
     Ok(())
 }
 
-// Linux writes the port's MTU and state from a VF too, and gives up if that fails. So a VF's
-// writes succeed, and change nothing.
-
 fn pmtu(card: &mut Card, access: &mut Access) -> Outcome {
     access.check_port(pmtu_reg::LOCAL_PORT)?;
     let mtu = access.get(pmtu_reg::ADMIN_MTU) as usize;
     access.finish()?;
     require(!access.writes || (MIN_MTU..=MAX_MTU).contains(&mtu), "the MTU is out of range")?;
-    if access.writes && !card.profile.pci.is_vf {
+    if access.writes {
         card.port.mtu = mtu;
     }
     pmtu_reg::MAX_MTU.set(access.data(), MAX_MTU as u64);
@@ -125,7 +122,7 @@ fn paos(card: &mut Card, access: &mut Access) -> Outcome {
     let changes = access.writes && access.get(paos_reg::ASE) != 0;
     access.finish()?;
     require(!changes || wanted.name().is_some(), "a port is set either up or down")?;
-    if changes && !card.profile.pci.is_vf {
+    if changes {
         port::change(card, |port| port.enabled = wanted == PortStatus::UP);
     }
     let status = |up| if up { PortStatus::UP } else { PortStatus::DOWN };

@@ -7,3 +7,4 @@ mod port;
 mod receive;
 mod reference;
 mod send;
+mod steering;

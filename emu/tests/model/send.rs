@@ -1,6 +1,7 @@
 //! Send WQEs, their completions, and their errors.
 
 use cxpmd_prm::{wqe_ctrl_seg as control, *};
+use etherparse::{IpHeaders, Ipv4Header, PacketBuilder, TcpHeader};
 
 use crate::host::{BASE, MEMORY_LEN, PAGE};
 use crate::port::{Port, SIZE, pointer, syndromes, udp};
@@ -210,4 +211,59 @@ fn an_armed_cq_gives_one_event_and_a_full_one_overruns() {
     port.post_wqe(WqeOpcode::NOP, true, &[]);
     assert_eq!(port.ring_sq().len() as u64, SIZE);
     assert_eq!(port.events(), [(EventType::CQ_ERROR, 0)]);
+}
+
+/// A TCP segment with right checksums. `flags` are CWR, and PSH with FIN.
+fn tcp(is_v6: bool, id: u16, sequence: u32, flags: [bool; 2], payload: &[u8]) -> Vec<u8> {
+    let builder = PacketBuilder::ethernet2([2; 6], [4; 6]);
+    let builder = if is_v6 {
+        builder.ipv6([1; 16], [2; 16], 64)
+    } else {
+        let header = Ipv4Header { identification: id, ..Ipv4Header::default() };
+        builder.ip(IpHeaders::Ipv4(header, Default::default()))
+    };
+    let mut header = TcpHeader::new(7, 9, sequence, 100);
+    (header.ack, header.cwr, header.psh, header.fin) = (true, flags[0], flags[1], flags[1]);
+    let mut frame = Vec::new();
+    builder.tcp_header(header).write(&mut frame, payload).unwrap();
+    frame
+}
+
+impl Port {
+    fn post_lso(&mut self, message: &[u8], inlined: usize, mss: u16) {
+        let mut segment = ethernet(0xc0, &message[..inlined]);
+        wqe_eth_seg::MSS.set(&mut segment, mss);
+        let segments = [segment, self.buffer(&message[inlined..])];
+        self.post_wqe(WqeOpcode::LSO, true, &segments);
+    }
+}
+
+#[test]
+fn lso_gives_each_frame_its_own_length_id_sequence_flags_and_checksums() {
+    let payload: Vec<u8> = (0..=255).cycle().take(2500).collect();
+    for is_v6 in [false, true] {
+        let mut port = Port::new("");
+        let message = tcp(is_v6, u16::MAX, u32::MAX - 999, [true, true], &payload);
+        port.post_lso(&message, message.len() - payload.len(), 1000);
+        assert_eq!(syndromes(&port.ring_sq()), [[0, 0]]);
+        let expected = [
+            tcp(is_v6, u16::MAX, u32::MAX - 999, [true, false], &payload[..1000]),
+            tcp(is_v6, 0, 0, [false, false], &payload[1000..2000]),
+            tcp(is_v6, 1, 1000, [false, true], &payload[2000..]),
+        ];
+        assert_eq!(port.wire.take_sent(), expected);
+        let stats = port.nic.stats();
+        assert_eq!([stats.wqes_lso, stats.lso_segments, stats.checksums_offloaded], [1, 3, 3]);
+    }
+}
+
+#[test]
+fn lso_needs_exactly_its_headers_inlined_and_an_mss() {
+    let message = tcp(false, 0, 0, [false; 2], &[0; 500]);
+    for (inlined, mss, syndrome) in [(0, 100, 1), (53, 100, 1), (55, 100, 2), (54, 0, 2)] {
+        let mut port = Port::new("");
+        port.post_lso(&message, inlined, mss);
+        assert_eq!(syndromes(&port.ring_sq()), [[syndrome, 0x68]]);
+        assert!(port.wire.take_sent().is_empty());
+    }
 }
