@@ -1,0 +1,103 @@
+"""Debian's mlx5_core, with its network stack, on every profile of the model."""
+
+from ... import Guest, Lab, Machine, Nic, expect, expect_equal
+from . import receiving, traffic
+from .port import Port
+
+_MODULES = "mlx5_core"
+_LOAD_SECONDS = 300
+# The first two share one cable, and the others another. Each has its speed in Mb/s.
+_CARDS = [
+    ("cx6dx", 100_000),
+    ("cx6dx", 100_000),
+    ("cx5", 100_000),
+    ("cx4lx", 25_000),
+    ("vf", 100_000),
+]
+# Linux says this of a real ConnectX-4 Lx with the traced firmware too, whose capabilities lack
+# `device_frequency_khz` and `self_lb_en_modifiable`.
+_OF_OLD_FIRMWARE = ("invalid device_frequency_khz", "Self loop back prevention is not supported")
+_FAULTS = ("dma_faults", "error_cqes", "cq_overruns", "eq_overruns", "stray_doorbells")
+
+
+def run(lab: Lab) -> None:
+    links = [lab.link()] * 2 + [lab.link()] * (len(_CARDS) - 2)
+    nics = [
+        Nic(f"emu,profile={profile},link={link}", trace=True)
+        for (profile, _), link in zip(_CARDS, links, strict=True)
+    ]
+    with lab.guest(*nics, machine=Machine(hugepages=0, timeout=1200)) as guest:
+        with lab.check("every profile probes quietly"):
+            _load(guest, "probe")
+        ports = [Port(lab, guest, index) for index in range(len(nics))]
+        with lab.check("each netdev comes up with link and speed"):
+            for port, (profile, speed) in zip(ports, _CARDS, strict=True):
+                port.wait_for_link()
+                shown = int(port.run("cat /sys/class/net/cx/speed"))
+                expect_equal(shown, speed, f"the speed of {profile}")
+
+        near, far, cx5, cx4lx, vf = ports
+        traffic.check_pair(lab, near, far)
+        receiving.check(lab, near, far)
+        with lab.check("the link follows the cable, and carries traffic again"):
+            for plugged in (False, True):
+                far.model.set_link(plugged)
+                far.wait_for_link(plugged)
+            near.ping(far.ip)
+        traffic.check_ipv6(lab, near, far)
+        for name, port in {"cx4lx": cx4lx, "vf": vf}.items():
+            with lab.check(f"{name} and cx5 ping at both sizes, and {name} sends by TSO"):
+                traffic.ping_at_both_sizes(port, cx5)
+                traffic.transfer(port, cx5, cx5.ip, traffic.MEGABYTE)
+        with lab.check("none of that gave a warning or a refused command"):
+            _expect_quiet(guest, "traffic")
+
+        with lab.check("the driver unloads quietly, with its netdevs up"):
+            _mark(guest, "unload")
+            guest.run(f"modprobe --remove {_MODULES}; ip --all netns delete", _LOAD_SECONDS)
+            _expect_quiet(guest, "unload")
+        with lab.check("it probes quietly again, and ping works"):
+            _load(guest, "second-probe")
+            near, far = Port(lab, guest, 0), Port(lab, guest, 1)
+            for port in (near, far):
+                port.wait_for_link()
+            near.ping(far.ip)
+            _expect_quiet(guest, "traffic")
+
+
+def _mark(guest: Guest, section: str) -> None:
+    for nic in guest.nics:
+        nic.mark(section)
+
+
+def _load(guest: Guest, section: str) -> None:
+    _mark(guest, section)
+    guest.run(f"modprobe --all {_MODULES}", _LOAD_SECONDS)
+    _mark(guest, "traffic")
+    _expect_quiet(guest, section)
+    netdevs = guest.output("ls -d /sys/bus/pci/drivers/mlx5_core/*/net/*").split()
+    expect_equal(len(netdevs), len(guest.nics), "the number of netdevs")
+
+
+def _expect_quiet(guest: Guest, section: str) -> None:
+    """Fails on any new warning in the kernel's log, and on any fault that a model saw."""
+    old_cards = [
+        nic.address for nic, card in zip(guest.nics, _CARDS, strict=True) if card[0] == "cx4lx"
+    ]
+
+    def is_expected(text: str) -> bool:
+        return any(
+            card in text and words in text for card in old_cards for words in _OF_OLD_FIRMWARE
+        )
+
+    complaints = [message.text for message in guest.kernel_messages() if message.is_complaint]
+    unexpected = [text for text in complaints if not is_expected(text)]
+    expect_equal(unexpected, [], "what the kernel complained of")
+    for nic in guest.nics:
+        commands = nic.commands(section)
+        expect(commands, f"{nic.address} was sent no command")
+        refused = [f"{sent['name']}: {sent['reason']}" for sent in commands if sent["status"]]
+        expect_equal(refused, [], f"what {nic.address} refused")
+        stats = nic.stats()
+        faults = {name: stats[name] for name in _FAULTS if stats[name]}
+        expect_equal(faults, {}, f"what went wrong in {nic.address}")
