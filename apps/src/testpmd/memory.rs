@@ -48,10 +48,10 @@ fn port_bytes(settings: &Settings) -> usize {
     FIRMWARE_BYTES + (descriptors * BYTES_PER_DESCRIPTOR).next_multiple_of(HUGEPAGE)
 }
 
-/// The bytes of DMA memory that a run with default settings needs on so many ports.
-pub fn default_memory_need(ports: usize) -> usize {
+/// The lengths of the blocks of DMA memory that a run with default settings maps on so many ports.
+pub fn default_memory_need(ports: usize) -> Vec<usize> {
     let settings = Settings::default();
-    ports * (port_bytes(&settings) + pool_bytes(&settings, ports, ports))
+    [port_bytes(&settings), pool_bytes(&settings, ports, ports)].repeat(ports)
 }
 
 /// States the cards' whole need at once, so that the user does not raise a limit step by step.
@@ -64,7 +64,7 @@ pub(super) fn check_host(
     for (port, device) in devices.iter().enumerate() {
         let Some(address) = device.address() else { continue };
         // A card that cannot be opened at all is the thing to mend first.
-        if let Some(error) = host.diagnose(address, 0).into_iter().next() {
+        if let Some(error) = host.diagnose(address, &[]).into_iter().next() {
             return Err(error.into());
         }
         nodes.insert(port, host.function(address)?.numa_node());
@@ -73,9 +73,11 @@ pub(super) fn check_host(
     let pool = |node| pool_bytes(settings, sharers(node), devices.len());
     let mut locked = 0;
     for (port, node) in &nodes {
+        let mut page = HUGEPAGE;
         if devices[*port].options.pages == PagePolicy::RequireHuge {
-            let need = sharers(node) * port_bytes(settings) + pool(node);
-            host.check_hugepages(need, *node).map_err(Error::from)?;
+            let mut blocks = vec![port_bytes(settings); sharers(node)];
+            blocks.push(pool(node));
+            page = host.check_hugepages(&blocks, *node).map_err(Error::from)?.bytes();
         }
         // A pool is locked once for each card that maps it.
         let other_pool = match nodes.get(&partner(*port, devices.len())) {
@@ -83,7 +85,8 @@ pub(super) fn check_host(
             Some(other) => pool(other),
             None => pool_bytes(settings, devices.len() - nodes.len(), devices.len()),
         };
-        locked += port_bytes(settings) + pool(node) + other_pool;
+        let mapped = [port_bytes(settings), pool(node), other_pool];
+        locked += mapped.iter().map(|len| len.next_multiple_of(page)).sum::<usize>();
     }
     if locked > 0 {
         host.check_memlock(locked).map_err(Error::from)?;

@@ -86,7 +86,8 @@ impl Profile {
 }
 
 /// The first is the default.
-pub(crate) const PROFILES: [&Profile; 5] = [&CX6DX, &CX5, &CX4LX, &VF, &CX6DX_NO_STREAM_ISOLATION];
+pub(crate) const PROFILES: [&Profile; 6] =
+    [&CX6DX, &CX5, &CX4LX, &VF, &CX6DX_NO_STREAM_ISOLATION, &CX5_INFINIBAND];
 
 /// ASSUMED: the subsystem id, the chip's and the board's ids, and page counts that are far below a
 /// card's, so that the model starts at once.
@@ -143,6 +144,18 @@ const CX5: Profile = Profile {
         assumed::CX5,
     ],
     ..CX6DX
+};
+
+/// Enough of a card in InfiniBand mode for a driver to find that out. It speaks no InfiniBand.
+const CX5_INFINIBAND: Profile = Profile {
+    name: "cx5-infiniband",
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        assumed::CX6DX,
+        assumed::CX5,
+        &[section! { GENERAL, cmd_hca_cap: PORT_TYPE = cxpmd_prm::PortType::IB.0 as u64 }],
+    ],
+    ..CX5
 };
 
 const CX4LX: Profile = Profile {

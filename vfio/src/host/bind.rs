@@ -43,7 +43,7 @@ impl Kernel for Host {
 
     fn load_module(&self, name: &str) -> io::Result<()> {
         let failed = |why: String| io::Error::other(format!("{why}; run `sudo modprobe {name}`"));
-        if self.root != Path::new("/") {
+        if !self.is_system() {
             return Err(failed(format!("{} is not this host's root", self.root.display())));
         }
         let mut modprobe = Command::new("modprobe")

@@ -25,17 +25,19 @@ impl Host {
         }
     }
 
-    /// Checks that `len` bytes of one size of hugepage are free, on `node` or anywhere.
-    pub fn check_hugepages(&self, len: usize, node: Option<u32>) -> Result<(), Fault> {
+    /// The size of hugepage of which enough are free, on `node` or anywhere, for blocks of these
+    /// lengths. Each block takes whole pages of its own.
+    pub fn check_hugepages(&self, blocks: &[usize], node: Option<u32>) -> Result<PageSize, Fault> {
         let owner = node.map_or("kernel/mm".into(), |n| format!("devices/system/node/node{n}"));
         let count = |size: PageSize, name: &str| {
             let file = format!("/sys/{owner}/hugepages/hugepages-{}kB/{name}", size.bytes() >> 10);
             attribute(self.path(&file)).and_then(|n| n.parse().ok()).unwrap_or(0)
         };
         let free = |size| count(size, "free_hugepages");
-        let needed = |size: PageSize| len.div_ceil(size.bytes());
-        if [PageSize::Huge2M, PageSize::Huge1G].into_iter().any(|size| free(size) >= needed(size)) {
-            return Ok(());
+        let needed = |size: PageSize| blocks.iter().map(|len| len.div_ceil(size.bytes())).sum();
+        let mut sizes = [PageSize::Huge2M, PageSize::Huge1G].into_iter();
+        if let Some(size) = sizes.find(|&size| free(size) >= needed(size)) {
+            return Ok(size);
         }
         let size = PageSize::Huge2M;
         Err(Fault::TooFewHugePages(cxpmd_mem::Error::TooFewHugePages {

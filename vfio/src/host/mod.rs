@@ -37,9 +37,14 @@ impl Host {
         Self { root: root.into() }
     }
 
-    /// Everything that keeps this process from using the function at `address` with `memory`
-    /// bytes of hugepages, in the order in which to mend it. It does not touch the card.
-    pub fn diagnose(&self, address: PciAddress, memory: usize) -> Vec<Error> {
+    /// Whether this is the host that the process runs on, whose cards it can open.
+    pub fn is_system(&self) -> bool {
+        self.root == Path::new("/")
+    }
+
+    /// Everything that keeps this process from using the function at `address` with blocks of
+    /// hugepages of these lengths, in the order in which to mend it. It does not touch the card.
+    pub fn diagnose(&self, address: PciAddress, blocks: &[usize]) -> Vec<Error> {
         let function = match self.function(address) {
             Ok(function) => function,
             Err(error) => return vec![error],
@@ -51,9 +56,10 @@ impl Host {
             errors.extend(self.check_container(address).err());
             errors.extend(self.claim_group(address, group).err());
         }
-        let memory_checks =
-            [self.check_hugepages(memory, function.numa_node()), self.check_memlock(memory)];
-        errors.extend(memory_checks.into_iter().filter_map(Result::err).map(Error::from));
+        let pages = self.check_hugepages(blocks, function.numa_node());
+        let page = pages.as_ref().map_or(1, |size| size.bytes());
+        let memlock = self.check_memlock(blocks.iter().map(|len| len.next_multiple_of(page)).sum());
+        errors.extend([pages.err(), memlock.err()].into_iter().flatten().map(Error::from));
         errors
     }
 

@@ -1,5 +1,6 @@
 //! `cx-tool doctor`
 
+use cxpmd::{Device, DeviceSpec, PagePolicy};
 use cxpmd_apps::{Failure, Output, testpmd};
 use cxpmd_vfio::{Error, Fault, Function, Host, PciAddress};
 
@@ -19,18 +20,19 @@ pub fn run(host: &Host, arguments: &Arguments, out: &mut Output) -> Result<(), F
     let addresses = arguments.address.map_or_else(|| default_addresses(host), |one| vec![one]);
     let memory = arguments.memory.map_or_else(
         || testpmd::default_memory_need(addresses.len()),
-        |mib| (mib as usize).saturating_mul(MIB),
+        |mib| vec![(mib as usize).saturating_mul(MIB)],
     );
     let mut faults = Vec::new();
     if addresses.is_empty() {
         faults.push(Fault::NoCard.to_string());
     }
     for address in addresses {
-        let errors = examine(host, address, memory);
-        if errors.is_empty() {
-            writeln!(out, "ok: {address} is ready for {} MiB of DMA memory", memory / MIB);
+        let found = examine(host, address, &memory);
+        if found.is_empty() {
+            let mib = memory.iter().sum::<usize>() / MIB;
+            writeln!(out, "ok: {address} is ready for {mib} MiB of DMA memory");
         }
-        for fault in errors.iter().map(Error::to_string) {
+        for fault in found {
             // A shortage of memory is the host's, and comes up with every function.
             if !faults.contains(&fault) {
                 faults.push(fault);
@@ -55,6 +57,29 @@ fn default_addresses(host: &Host) -> Vec<PciAddress> {
 }
 
 /// All that is wrong with one function.
-fn examine(host: &Host, address: PciAddress, memory: usize) -> Vec<Error> {
-    host.diagnose(address, memory)
+fn examine(host: &Host, address: PciAddress, memory: &[usize]) -> Vec<String> {
+    let errors = host.diagnose(address, memory);
+    let mut faults: Vec<_> = errors.iter().map(Error::to_string).collect();
+    // The trial needs no hugepages, so it can tell of the next fault before they are reserved.
+    let can_open = errors.iter().all(|e| matches!(e, Error::Fault(Fault::TooFewHugePages(_))));
+    if can_open && host.is_system() {
+        faults.extend(start_and_stop(address).err().map(|error| describe(address, &error)));
+    }
+    faults
+}
+
+/// Only a start shows the port's link type, sick firmware or a lack of interrupt remapping. It
+/// disturbs nobody: the kernel gives a function to one process at a time.
+fn start_and_stop(address: PciAddress) -> cxpmd::Result<()> {
+    let mut spec = DeviceSpec::from(address);
+    spec.options.pages = PagePolicy::Ordinary;
+    Device::open(&spec)?.close()
+}
+
+fn describe(address: PciAddress, error: &cxpmd::Error) -> String {
+    match error {
+        // These name the function themselves, or are the host's.
+        cxpmd::Error::Device(error) => error.to_string(),
+        _ => format!("{address}: {error}"),
+    }
 }

@@ -9,14 +9,14 @@ const NEED: usize = 256 << 20;
 
 #[track_caller]
 fn only_fault(host: &Host, address: &str) -> String {
-    let faults = host.diagnose(address.parse().unwrap(), NEED);
+    let faults = host.diagnose(address.parse().unwrap(), &[NEED]);
     assert_eq!(faults.len(), 1, "{faults:?}");
     faults[0].to_string()
 }
 
 #[track_caller]
 fn assert_ready(host: &Host) {
-    let faults = host.diagnose(card(), NEED);
+    let faults = host.diagnose(card(), &[NEED]);
     assert!(faults.is_empty(), "{faults:?}");
 }
 
@@ -150,12 +150,24 @@ fn hugepages_of_either_size_must_be_on_the_cards_node() {
 }
 
 #[test]
+fn each_block_takes_and_locks_a_whole_gigabyte_page() {
+    let (tree, host) = host_with_card("vfio-pci");
+    let fault = || host.diagnose(card(), &[NEED, NEED])[0].to_string();
+    tree.set_hugepages("kernel/mm", 2048, 0);
+    tree.set_hugepages("kernel/mm", 1 << 20, 1);
+    assert_says(fault(), &["too few hugepages"]);
+    tree.set_hugepages("kernel/mm", 1 << 20, 2);
+    tree.set_memlock("1073741824");
+    assert_says(fault(), &["2147483648 bytes needed"]);
+}
+
+#[test]
 fn an_infiniband_port_is_reported_before_the_bind_that_would_hide_it() {
     let (tree, host) = host_with_card("mlx5_core");
     tree.write_attribute(CARD, "infiniband/mlx5_0/ports/1/link_layer", "Ethernet");
     assert_says(only_fault(&host, CARD), &["mlx5_core"]);
     tree.write_attribute(CARD, "infiniband/mlx5_0/ports/1/link_layer", "InfiniBand");
-    let faults = host.diagnose(card(), NEED);
+    let faults = host.diagnose(card(), &[NEED]);
     assert_eq!(faults.len(), 2);
     assert_says(&faults[0], &["InfiniBand mode", "mstconfig -d 0000:3b:00.0 set LINK_TYPE_P1"]);
 }
