@@ -130,7 +130,10 @@ impl Bar {
             _ if is_wide(register) => drop(self.half_written.insert(offset, word)),
             _ => {
                 // The rest of a BlueFlame copy is ignored: the WQE is read from its ring.
-                let Some(first) = self.half_written.remove(&(offset - 4)) else { return };
+                let Some(first) = self.half_written.remove(&(offset - 4)) else {
+                    card.stats.bus_doorbell_bytes += size_of_val(&word) as u64;
+                    return;
+                };
                 if register - 4 == UAR_CQ_DOORBELL {
                     cq::arm(card, uar, first, word);
                 } else {

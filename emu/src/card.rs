@@ -47,6 +47,8 @@ pub(crate) struct Card {
     pub failed_rqs: Vec<u32>,
     /// Completion queues that hold back completions.
     pub late_cqs: Vec<u32>,
+    /// Completion queues that may be in the middle of a compressed session.
+    pub compressing_cqs: Vec<u32>,
 }
 
 impl Card {
@@ -71,6 +73,7 @@ impl Card {
             busy_sqs: Vec::new(),
             failed_rqs: Vec::new(),
             late_cqs: Vec::new(),
+            compressing_cqs: Vec::new(),
         }
     }
 
@@ -96,6 +99,7 @@ impl Card {
         self.busy_sqs.clear();
         self.failed_rqs.clear();
         self.late_cqs.clear();
+        self.compressing_cqs.clear();
     }
 
     /// Whether the function may touch the host's memory.

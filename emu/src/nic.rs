@@ -127,7 +127,8 @@ impl Nic {
     /// Whether no doorbell waits to be served, and no completion or event to be written.
     pub fn is_idle(&self) -> bool {
         let card = &self.card;
-        let queues_rest = card.busy_sqs.is_empty() && card.late_cqs.is_empty();
+        let queues_rest =
+            card.busy_sqs.is_empty() && card.late_cqs.is_empty() && card.compressing_cqs.is_empty();
         !card.is_alive() || (self.commands.is_idle() && queues_rest && card.events.is_empty())
     }
 

@@ -67,6 +67,8 @@ stats! {
     lso_segments,
     /// Frames whose WQE asked for their TCP or UDP checksum.
     checksums_offloaded,
+    /// Legacy multi-packet WQEs, whose frames are all of one length.
+    wqes_legacy_multi_packet,
     /// Segments of send WQEs that pointed to their data.
     pointer_segments,
     /// Segments of send WQEs that held their data.
@@ -77,6 +79,22 @@ stats! {
     stray_doorbells,
     /// Completions of any kind.
     cqes,
+    /// Those completions that were written as mini CQEs.
+    compressed_cqes,
+    /// The titles that those shared.
+    compression_sessions,
+    /// Frames written to the strides of a multi-packet receive queue.
+    frames_in_strides,
+    /// Completions that gave up the last strides of a WQE.
+    filler_cqes,
+    /// Bytes of send WQEs read over the bus, in whole blocks, with the data that they hold.
+    bus_send_wqe_bytes,
+    /// Bytes of receive WQEs read over the bus.
+    bus_receive_wqe_bytes,
+    /// Bytes of completions, titles and mini-CQE arrays written over the bus.
+    bus_cqe_bytes,
+    /// Bytes written to the doorbells of send and completion queues, BlueFlame copies included.
+    bus_doorbell_bytes,
     /// Completions that report an error or a flush.
     error_cqes,
     /// Completion queues that overran.

@@ -15,6 +15,7 @@ mod rss;
 pub mod send;
 pub mod sq;
 pub mod steering;
+mod strides;
 pub mod tir;
 pub mod tis;
 pub mod vport;

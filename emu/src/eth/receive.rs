@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use cxpmd_prm::{
     CqeOpcode, CqeSyndrome, L3HeaderType, L4HeaderType, QueueState, TERMINATE_SCATTER_LIST_LKEY,
-    cqe64, wqe_data_seg,
+    cqe64, mpwrq_cqe_bc, wqe_data_seg,
 };
 
 use super::cable::Cable;
-use super::headers::{Headers, Ip, TYPE_AT, Transport, VLAN_LEN};
+use super::headers::{Headers, Ip, TYPE_AT, Tag, Transport, VLAN_LEN};
 use super::port::{FCS_LEN, MAX_MTU};
+use super::rq::Rq;
+use super::strides::Strides;
 use super::tir::Choice;
 use super::work_queue::WorkQueue;
 use super::{checksum, rq};
 use crate::Host;
 use crate::card::Card;
 use crate::firmware::counters;
-use crate::firmware::cq::{self, Cqe, Failure};
+use crate::firmware::cq::{self, Cqe, Failure, Pause};
 use crate::firmware::mkey::{KeyError, Mkey, Pointer};
 use crate::firmware::objects::Table;
 use crate::wire::Arrival;
@@ -50,28 +52,33 @@ pub(crate) struct Receiver {
 
 impl Receiver {
     pub fn step(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
+        let frames_before = card.stats.frames_in;
+        let pause = self.take_batch(card, host, cable);
+        (card.is_alive() && cq::pause(card, host, pause)) | (card.stats.frames_in > frames_before)
+    }
+
+    fn take_batch(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> Pause {
         if self.held || !is_listening(card) {
             // A wire with an end starts its clock at the first look; others need looks to move.
             if cable.drained().is_some() {
-                return false;
+                return Pause::Dry;
             } else if self.held {
                 cable.peek(card.now);
-                return false;
+                return Pause::Dry;
             }
         }
-        let mut taken = 0;
-        while taken < BATCH
-            && let Some(arrival) = cable.peek(card.now)
-            && self.take(card, host, arrival)
-        {
+        for _ in 0..BATCH {
+            let Some(arrival) = cable.peek(card.now) else { return Pause::Dry };
+            if !self.take(card, host, arrival) {
+                return Pause::Starved;
+            }
             cable.consume();
-            taken += 1;
+            card.stats.frames_in += 1;
         }
-        card.stats.frames_in += taken as u64;
-        taken > 0
+        Pause::Breath
     }
 
-    /// Receives or drops a frame and counts it, or else leaves no trace and returns false.
+    /// Receives or drops a frame and counts it, or else leaves it to wait and returns false.
     #[inline]
     fn take(&mut self, card: &mut Card, host: &mut dyn Host, arrival: Arrival) -> bool {
         let Arrival { frame, patient } = arrival;
@@ -84,8 +91,11 @@ impl Receiver {
         let headers = Headers::parse(frame);
         self.choices.clear();
         let matched = card.steering.steer(&card.objects, frame, &headers, &mut self.choices);
-        if patient && self.choices.iter().any(|to| is_worth_waiting_for(card, host, to.rq)) {
-            return false;
+        for to in &self.choices {
+            make_room(card, host, to.rq, frame, &headers);
+            if patient && is_worth_waiting_for(card, host, to.rq) {
+                return false;
+            }
         }
         card.port.counters.received.count(frame);
         card.vport.counters.received.count(frame);
@@ -183,7 +193,7 @@ impl Receiver {
             }
         }
 
-        let stripped = headers.tag.filter(|tag| tag.is_customer && rq.strips_vlan);
+        let stripped = tag_to_strip(rq, headers);
         let mut data = frame;
         if stripped.is_some() {
             self.untagged.clear();
@@ -191,9 +201,19 @@ impl Receiver {
             self.untagged.extend(frame.get(TYPE_AT + VLAN_LEN..).unwrap_or_default());
             data = &self.untagged;
         }
-        let written = scatter(&rq.queue, &objects.mkeys, host, data);
-        let (mut cqe, completions) = (rq.queue.completion(choice.rq), rq.queue.cq);
-        rq.queue.served = rq.queue.served.wrapping_add(1);
+        if rq.strides.as_ref().is_none_or(Strides::is_fresh) {
+            card.stats.bus_receive_wqe_bytes += 1 << rq.queue.log_stride;
+        }
+        let written = match &mut rq.strides {
+            _ if rq.queue.backlog() > 1 << rq.queue.log_size => {
+                Err(Failure::bad_wqe("more WQEs are posted than the ring holds"))
+            }
+            None => scatter(&rq.queue, &objects.mkeys, host, data),
+            Some(strides) => strides.store(&rq.queue, &objects.mkeys, host, data),
+        };
+        card.stats.frames_in_strides += u64::from(written.is_ok() && rq.strides.is_some());
+        let (mut cqe, advance) = rq.consume(choice.rq, written.is_ok().then_some(data.len()));
+        let completions = rq.queue.cq;
         if let Err(failure) = written {
             failure.report(card, &mut cqe, CqeOpcode::RESP_ERR);
             cq::complete(card, host, completions, &mut cqe);
@@ -206,7 +226,6 @@ impl Receiver {
         }
 
         cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
-        cqe64::BYTE_CNT.set(&mut cqe, data.len() as u32);
         cqe64::TIMESTAMP.set(&mut cqe, self.timestamp.1);
         cqe64::QPN.set(&mut cqe, choice.flow_tag);
         cqe64::RSS_HASH_RESULT.set(&mut cqe, choice.hash);
@@ -219,7 +238,7 @@ impl Receiver {
         if let Some(ip) = &headers.ip {
             describe_packet(&mut cqe, frame, ip);
         }
-        cq::complete(card, host, completions, &mut cqe);
+        cq::complete_frame(card, host, completions, &mut cqe, advance);
         Fate::Received
     }
 }
@@ -230,11 +249,41 @@ fn is_listening(card: &Card) -> bool {
     card.is_alive() && card.port.is_up() && card.steering.root.is_some()
 }
 
-/// Whether a queue has no buffer now, and may well have one later.
+#[inline]
+fn tag_to_strip(rq: &Rq, headers: &Headers) -> Option<Tag> {
+    headers.tag.filter(|tag| tag.is_customer && rq.strips_vlan)
+}
+
+/// Gives up, with a filler, what is left of a multi-packet WQE if that is too little for the frame.
+#[inline]
+fn make_room(card: &mut Card, host: &mut dyn Host, number: u32, frame: &[u8], headers: &Headers) {
+    if let Some(rq) = card.objects.rqs.get_mut(number)
+        && let Some(strides) = rq.strides.as_ref().filter(|strides| !strides.is_fresh())
+        && let len = frame.len() - tag_to_strip(rq, headers).map_or(0, |_| VLAN_LEN)
+        && strides.needed_for(len) > strides.left()
+        && rq.queue.state == QueueState::RDY
+    {
+        let ((mut cqe, advance), completions) = (rq.consume(number, None), rq.queue.cq);
+        mpwrq_cqe_bc::FILLER.set(&mut cqe[cqe64::BYTE_CNT.byte()..], true);
+        cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
+        cqe64::QPN.set(&mut cqe, 0u8);
+        card.stats.filler_cqes += 1;
+        cq::complete_frame(card, host, completions, &mut cqe, advance);
+    }
+}
+
+/// Whether a queue has no room for a frame now, and may well have some later.
 #[inline]
 fn is_worth_waiting_for(card: &mut Card, host: &mut dyn Host, number: u32) -> bool {
-    card.objects.rqs.get_mut(number).is_some_and(|rq| match rq.queue.state {
-        QueueState::RDY => rq.has_buffer(host) == Ok(false),
+    let objects = &mut card.objects;
+    objects.rqs.get_mut(number).is_some_and(|rq| match rq.queue.state {
+        QueueState::RDY => {
+            // DPDK posts a multi-packet WQE again just before it frees the CQ's slots for it. No
+            // real wire fills a WQE in that time, but one that waits would.
+            rq.has_buffer(host) == Ok(false)
+                || (rq.strides.is_some()
+                    && objects.cqs.get_mut(rq.queue.cq).is_some_and(|cq| cq.is_full(host)))
+        }
         state => state == QueueState::RST,
     })
 }
@@ -247,9 +296,6 @@ fn scatter(
     host: &mut dyn Host,
     mut frame: &[u8],
 ) -> Result<(), Failure> {
-    if queue.backlog() > 1 << queue.log_size {
-        return Err(Failure::bad_wqe("more WQEs are posted than the ring holds"));
-    }
     let start = queue.next_offset();
     for offset in (start..start + (1 << queue.log_stride)).step_by(wqe_data_seg::BYTES) {
         let mut segment = [0; wqe_data_seg::BYTES];

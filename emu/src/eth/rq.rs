@@ -1,15 +1,16 @@
 //! Receive queues, as commands see them, and their flushing.
 
 use cxpmd_prm::{
-    CqeOpcode, Opcode, QueueState, RECEIVE_DOORBELL_RECORD, cmd_hca_cap, create_rq_in,
-    create_rq_out, destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
+    CqeOpcode, Opcode, QueueState, RECEIVE_DOORBELL_RECORD, WqType, cmd_hca_cap, cqe64,
+    create_rq_in, create_rq_out, destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
 };
 
+use super::strides::Strides;
 use super::work_queue::{Context, WorkQueue};
 use crate::card::Card;
 use crate::firmware::command::{Command, Outcome, require};
 use crate::firmware::counters::QueueCounters;
-use crate::firmware::cq::{self, Failure};
+use crate::firmware::cq::{self, Cqe, Failure};
 use crate::firmware::objects::Id;
 use crate::firmware::{Handler, Needs};
 use crate::{DmaFault, Host};
@@ -27,6 +28,7 @@ const CONTEXT: Context = Context {
     user_index: rqc::USER_INDEX,
     cqn: rqc::CQN,
     log_strides: [cmd_hca_cap::LOG_MIN_STRIDE_SZ_RQ, cmd_hca_cap::LOG_MAX_STRIDE_SZ_RQ],
+    kinds: &[WqType::CYCLIC, WqType::CYCLIC_STRIDING_RQ, WqType::LINKED_LIST_STRIDING_RQ],
 };
 
 pub(crate) const COMMANDS: &[Handler] = &[
@@ -42,6 +44,8 @@ pub(crate) const COMMANDS: &[Handler] = &[
 
 pub(crate) struct Rq {
     pub(super) queue: WorkQueue,
+    /// Only a multi-packet queue has them.
+    pub(super) strides: Option<Strides>,
     pub(super) strips_vlan: bool,
     /// Zero if it has none.
     pub(super) counter_set: u32,
@@ -56,6 +60,22 @@ impl Rq {
             queue.posted = host.load_be32(queue.record + RECEIVE_DOORBELL_RECORD as u64)? as u16;
         }
         Ok(queue.backlog() > 0)
+    }
+
+    /// Takes the room for a frame or, given none, the rest of the WQE. Gives the start of the
+    /// completion, and how far that advances `wqe_counter`.
+    #[inline]
+    pub(super) fn consume(&mut self, number: u32, frame_len: Option<usize>) -> (Cqe, u16) {
+        let mut cqe = self.queue.completion(number);
+        cqe64::BYTE_CNT.set(&mut cqe, frame_len.unwrap_or(0) as u64);
+        let Some(strides) = &mut self.strides else {
+            self.queue.served = self.queue.served.wrapping_add(1);
+            return (cqe, 1);
+        };
+        // ASSUMED: that an error, like a filler, takes all that is left.
+        let count = frame_len.map_or(strides.left(), |len| strides.needed_for(len));
+        strides.consume(&mut self.queue, &mut cqe, count);
+        (cqe, count as u16)
     }
 }
 
@@ -81,8 +101,11 @@ pub(crate) fn flush_failed(card: &mut Card, host: &mut dyn Host) -> bool {
         let number = card.failed_rqs[index];
         let Some(rq) = card.objects.rqs.get_mut(number) else { continue };
         if rq.has_buffer(host) == Ok(true) {
-            let (mut cqe, completions) = (rq.queue.completion(number), rq.queue.cq);
-            rq.queue.served = rq.queue.served.wrapping_add(1);
+            if let Some(strides) = &mut rq.strides {
+                // Only the link matters, and a WQE that cannot be read is flushed all the same.
+                strides.fetch(&rq.queue, host).ok();
+            }
+            let ((mut cqe, _), completions) = (rq.consume(number, None), rq.queue.cq);
             Failure::FLUSHED.report(card, &mut cqe, CqeOpcode::RESP_ERR);
             cq::complete(card, host, completions, &mut cqe);
             worked = true;
@@ -96,11 +119,13 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
     // A card may pad its writes to a cache line, and need not.
     command.ignore([at(rqc::WQ.field(wq::END_PADDING_MODE))]);
     let queue = WorkQueue::read(card, command, &CONTEXT)?;
+    let strides = Strides::read(card, command, rqc::WQ.inside(create_rq_in::CTX), &queue)?;
     let strips_vlan = !command.flag(at(rqc::VSD));
     let counter_set = command.only(at(rqc::COUNTER_SET_ID))?;
     let uses = uses(&queue, counter_set);
     let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_RQ);
-    let number = card.objects.create(Rq { queue, strips_vlan, counter_set }, limit, uses)?;
+    let number =
+        card.objects.create(Rq { queue, strides, strips_vlan, counter_set }, limit, uses)?;
     command.reply(create_rq_out::RQN, number)
 }
 
@@ -127,6 +152,9 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let rq = card.objects.get_mut::<Rq>(number)?;
     (rq.strips_vlan, rq.counter_set) = (strips_vlan.unwrap_or(rq.strips_vlan), counter_set);
     rq.queue.enter(to);
+    if let Some(strides) = rq.strides.as_mut().filter(|_| to == QueueState::RST) {
+        strides.reset();
+    }
     let completions = rq.queue.cq;
     match to {
         QueueState::ERR => fail(card, number),

@@ -1,8 +1,8 @@
 //! From send WQEs onto the wire.
 
 use cxpmd_prm::{
-    CapabilityType, ChecksumFlags, CqeOpcode, InlineMode, QueueState, SEND_DOORBELL_RECORD,
-    SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64,
+    CapabilityType, ChecksumFlags, CqeOpcode, InlineMode, OPC_MOD_MPW, QueueState,
+    SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64,
     per_protocol_networking_offload_caps as offloads, wqe_ctrl_seg as control, wqe_data_seg,
     wqe_eth_seg, wqe_inline_seg,
 };
@@ -48,7 +48,7 @@ impl Default for Sender {
 /// How far a WQE got.
 enum Progress {
     Done,
-    /// The wire is full. A multi-packet WQE goes on from this offset, an LSO WQE from this frame.
+    /// The wire is full. An enhanced multi-packet WQE goes on from this offset, others from this frame.
     HeldUp(Option<usize>),
 }
 
@@ -131,7 +131,7 @@ impl Sender {
         let fetched = fetch(&sq.queue, host, number, &mut self.wqe);
         let (mut cqe, completions) = (sq.queue.completion(number), sq.queue.cq);
         let (pd, min_inline, may_send) = (sq.queue.pd, sq.min_inline, sq.may_send);
-        let resume_at = sq.resume_at.take();
+        let (resume_at, allows_legacy) = (sq.resume_at.take(), sq.allows_legacy_multi_packet);
         let (outcome, frames) = match fetched {
             _ if failed_before => (Err(Failure::FLUSHED), 0),
             Err(failure) => (Err(failure), 0),
@@ -140,7 +140,7 @@ impl Sender {
                     (&self.wqe[..len], &mut self.frame[..], &mut self.message);
                 let mut work =
                     Work { card, host, cable, wqe, frame, message, pd, min_inline, frames: 0 };
-                (work.carry_out(may_send, resume_at), work.frames)
+                (work.carry_out(may_send, allows_legacy, resume_at), work.frames)
             }
         };
 
@@ -151,6 +151,7 @@ impl Sender {
         }
         let blocks = wqe_len(&self.wqe[..]).div_ceil(SEND_WQE_BB).clamp(1, sq.queue.backlog());
         sq.queue.served = sq.queue.served.wrapping_add(blocks as u16);
+        card.stats.bus_send_wqe_bytes += (blocks * SEND_WQE_BB) as u64;
         let mode = control::FM_CE_SE.get(&self.wqe[..]) as u8 & WqeControl::CQ_UPDATE_AND_EQE.0;
         cqe64::WQE_OPCODE.set(&mut cqe, control::OPCODE.get(&self.wqe[..]));
         let completes = match outcome {
@@ -210,12 +211,24 @@ fn fetch(
 }
 
 impl Work<'_> {
-    fn carry_out(&mut self, may_send: bool, resume_at: Option<usize>) -> Result<Progress, Failure> {
+    fn carry_out(
+        &mut self,
+        may_send: bool,
+        allows_legacy: bool,
+        resume_at: Option<usize>,
+    ) -> Result<Progress, Failure> {
         let offers = |field| self.card.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, field);
         match WqeOpcode::read(control::OPCODE, self.wqe) {
             WqeOpcode::NOP => {
                 self.card.stats.wqes_nop += 1;
                 Ok(Progress::Done)
+            }
+            WqeOpcode::LSO
+                if may_send
+                    && allows_legacy
+                    && control::OPMOD.get(self.wqe) == u64::from(OPC_MOD_MPW) =>
+            {
+                self.send_equal_frames(resume_at)
             }
             _ if control::OPMOD.is_set(self.wqe) => Err(Failure::bad_wqe("no such modifier")),
             _ if !may_send => Err(Failure::bad_wqe("a queue with no TIS cannot send")),
@@ -259,16 +272,8 @@ impl Work<'_> {
         if self.is_held_up() {
             return Ok(Progress::HeldUp(resume_at));
         }
-        // A WQE that was held up is gathered again, and its segments count only once.
-        let counted = (self.card.stats.pointer_segments, self.card.stats.inline_segments);
-        let len = self.gather_message(inlined)?;
-        if resume_at.is_some() {
-            (self.card.stats.pointer_segments, self.card.stats.inline_segments) = counted;
-        }
-        let mss = wqe_eth_seg::MSS.get(&self.wqe[control::BYTES..]) as usize;
+        let (len, mss) = self.gather_for_cutting(inlined, resume_at.is_some())?;
         let cut = Cut::new(&self.frame[..inlined], mss)?;
-        self.message.clear();
-        self.message.extend_from_slice(&self.frame[..len]);
         for index in resume_at.unwrap_or(0)..cut.count(len) {
             if self.is_held_up() {
                 return Ok(Progress::HeldUp(Some(index)));
@@ -279,6 +284,42 @@ impl Work<'_> {
         }
         self.card.stats.wqes_lso += 1;
         Ok(Progress::Done)
+    }
+
+    /// A legacy multi-packet WQE gathers frames of `mss` bytes each, end to end.
+    fn send_equal_frames(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
+        let (flags, inlined) = self.ethernet_segment()?;
+        let (len, mss) = self.gather_for_cutting(inlined, resume_at.is_some())?;
+        if inlined > 0 || len == 0 || !len.is_multiple_of(mss) {
+            return Err(Failure::bad_wqe("a legacy multi-packet WQE has only frames of its mss"));
+        }
+        for index in resume_at.unwrap_or(0)..len / mss {
+            if self.is_held_up() {
+                return Ok(Progress::HeldUp(Some(index)));
+            }
+            self.frame[..mss].copy_from_slice(&self.message[index * mss..][..mss]);
+            // DPDK sends these by pointer on a ConnectX-4 Lx, so no header need be inlined.
+            self.transmit(mss, mss, flags)?;
+        }
+        self.card.stats.wqes_legacy_multi_packet += 1;
+        Ok(Progress::Done)
+    }
+
+    /// Gathers into `message`, and gives its length and the WQE's `mss`.
+    fn gather_for_cutting(
+        &mut self,
+        inlined: usize,
+        again: bool,
+    ) -> Result<(usize, usize), Failure> {
+        // A WQE that was held up is gathered again, and its segments count only once.
+        let counted = (self.card.stats.pointer_segments, self.card.stats.inline_segments);
+        let len = self.gather_message(inlined)?;
+        if again {
+            (self.card.stats.pointer_segments, self.card.stats.inline_segments) = counted;
+        }
+        self.message.clear();
+        self.message.extend_from_slice(&self.frame[..len]);
+        Ok((len, wqe_eth_seg::MSS.get(&self.wqe[control::BYTES..]) as usize))
     }
 
     /// Gathers the inlined header and all segments, and gives their length.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cxpmd_prm::{
-    InlineMode, Opcode, QueueState, cmd_hca_cap, create_sq_in, create_sq_out, destroy_sq_in,
-    modify_sq_in, query_sq_in, sqc, wq, wqe_ctrl_seg,
+    InlineMode, Opcode, QueueState, WqType, cmd_hca_cap, create_sq_in, create_sq_out,
+    destroy_sq_in, modify_sq_in, query_sq_in, sqc, wq, wqe_ctrl_seg,
 };
 
 use super::tis::Tis;
@@ -24,6 +24,7 @@ const CONTEXT: Context = Context {
     user_index: sqc::USER_INDEX,
     cqn: sqc::CQN,
     log_strides: [cmd_hca_cap::LOG_MIN_STRIDE_SZ_SQ, cmd_hca_cap::LOG_MAX_STRIDE_SZ_SQ],
+    kinds: &[WqType::CYCLIC],
 };
 
 pub(crate) const COMMANDS: &[Handler] = &[
@@ -43,6 +44,7 @@ pub(crate) struct Sq {
     /// A queue with no TIS does only the driver's own housekeeping.
     pub(super) may_send: bool,
     pub(super) min_inline: InlineMode,
+    pub(super) allows_legacy_multi_packet: bool,
     /// Whether a doorbell has come since the record was read.
     pub(super) rung: bool,
     /// Whether it is among the card's busy queues.
@@ -56,6 +58,7 @@ pub(crate) struct Sq {
 /// A doorbell, by the second word of its value.
 pub(crate) fn ring(card: &mut Card, uar: u32, word: u32) {
     card.stats.doorbells += 1;
+    card.stats.bus_doorbell_bytes += size_of::<u64>() as u64;
     let number = wqe_ctrl_seg::QPN.from_word(word);
     if !wake(card, uar, number) {
         tracing::debug!("UAR {uar:#x} was rung for SQ {number:#x}, which is not ready on it");
@@ -84,8 +87,9 @@ fn wake(card: &mut Card, uar: u32, number: u32) -> bool {
 
 fn create(card: &mut Card, command: &mut Command) -> Outcome {
     let at = |field| create_sq_in::CTX.field(field);
-    // The first allows a format that is refused when it is used; the second concerns only UMR.
-    command.ignore([sqc::ALLOW_MULTI_PKT_SEND_WQE, sqc::FRE].map(at));
+    // It concerns only UMR.
+    command.ignore([at(sqc::FRE)]);
+    let allows_legacy_multi_packet = command.flag(at(sqc::ALLOW_MULTI_PKT_SEND_WQE));
     let queue = WorkQueue::read(card, command, &CONTEXT)?;
     let uar = command.get32(at(sqc::WQ.field(wq::UAR_PAGE)));
     let min_inline = InlineMode(command.get8(at(sqc::MIN_WQE_INLINE_MODE)));
@@ -104,6 +108,7 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         uar,
         may_send,
         min_inline,
+        allows_legacy_multi_packet,
         rung: false,
         busy: false,
         due: None,

@@ -1,4 +1,4 @@
-//! What send and receive queues have in common: a cyclic ring, a doorbell record and a state.
+//! What send and receive queues have in common: a ring, a doorbell record and a state.
 
 use cxpmd_prm::{
     Bits, Nested, QueueState, Status, TimestampFormat, WqType, cmd_hca_cap, cqe64, wq,
@@ -23,9 +23,11 @@ pub(super) struct Context {
     pub cqn: Bits,
     /// The capabilities that bound the stride.
     pub log_strides: [Bits; 2],
+    pub kinds: &'static [WqType],
 }
 
 pub(super) struct WorkQueue {
+    pub kind: WqType,
     pub ring: PageList,
     umems: Vec<Id>,
     pub log_size: u32,
@@ -54,7 +56,7 @@ impl WorkQueue {
         let clock = TimestampFormat(command.get8(at(context.timestamp_format)));
         require(clock <= TimestampFormat::DEFAULT, "the model has no real-time clock")?;
         let kind = WqType(command.get8(place.field(wq::WQ_TYPE)));
-        require(kind == WqType::CYCLIC, "the model has only cyclic queues")?;
+        require(context.kinds.contains(&kind), "the model has no such type of queue")?;
         let log_size = command.get32(place.field(wq::LOG_WQ_SZ));
         let log_stride = command.get32(place.field(wq::LOG_WQ_STRIDE));
         let [least, most] = context.log_strides.map(|field| card.capabilities.general(field));
@@ -66,6 +68,7 @@ impl WorkQueue {
             QueueMemory::read(&card.objects, command, &fields, len)?;
         require(record.is_multiple_of(4), "the doorbell record is misaligned")?;
         Ok(Self {
+            kind,
             ring,
             umems,
             log_size,

@@ -1,14 +1,18 @@
 //! Completion queues, and the errors that completions report.
 
+mod compression;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use cxpmd_prm::{
-    CqErrorSyndrome, CqStatus, CqeOpcode, CqeSyndrome, Opcode, cmd_hca_cap,
+    CqErrorSyndrome, CqStatus, CqeOpcode, CqeSyndrome, MINI_CQE_ARRAY_SIZE, Opcode, cmd_hca_cap,
     cq_doorbell_record as record, cqc, cqe64, create_cq_in, create_cq_out, destroy_cq_in, err_cqe,
     query_cq_in, query_cq_out,
 };
 
+use self::compression::Session;
+pub(crate) use self::compression::{Pause, pause};
 use super::command::{Command, Outcome, Refusal, require};
 use super::domains::Uar;
 use super::eq::{COUNTER_MASK, Eq, Event};
@@ -27,6 +31,7 @@ pub(super) const COMMANDS: &[Handler] = &[
         let number = command.only(destroy_cq_in::CQN)?;
         card.objects.destroy::<Cq>(number)?;
         card.late_cqs.retain(|&late| late != number);
+        card.compressing_cqs.retain(|&compressing| compressing != number);
         Ok(())
     }),
 ];
@@ -139,30 +144,69 @@ pub(crate) struct Cq {
     /// The value that last armed it.
     last_armed_by: u32,
     /// Completions that an irregular card has yet to write, and when it writes some.
-    late: VecDeque<Cqe>,
+    late: VecDeque<(Cqe, Option<u16>)>,
     late_until: Duration,
+    /// Only a queue that compresses has one.
+    session: Option<Box<Session>>,
 }
 
 impl Cq {
+    /// How many slots the consumer had yet to take when its record was last read.
     #[inline]
-    fn is_full(&self) -> bool {
-        (self.produced.wrapping_sub(self.consumed) & COUNTER_MASK) >> self.log_size != 0
+    fn occupied(&self) -> usize {
+        (self.produced.wrapping_sub(self.consumed) & COUNTER_MASK) as usize
     }
 
-    /// `Ok(false)` if the queue overran.
+    fn read_record(&mut self, host: &mut dyn Host) -> Result<(), DmaFault> {
+        self.consumed = record::CONSUMER_INDEX.from_word(host.load_be32(self.record)?);
+        Ok(())
+    }
+
+    fn is_caught_up(&mut self, host: &mut dyn Host) -> bool {
+        self.read_record(host).is_err() || self.occupied() == 0
+    }
+
+    /// The record is read only when too little room is known of.
     #[inline]
-    fn write(&mut self, host: &mut dyn Host, cqe: &mut Cqe) -> Result<bool, DmaFault> {
-        if !self.ignores_overrun && self.is_full() {
-            self.consumed = record::CONSUMER_INDEX.from_word(host.load_be32(self.record)?);
-            if self.is_full() {
-                return Ok(false);
-            }
+    fn has_room(&mut self, host: &mut dyn Host, slots: usize) -> Result<bool, DmaFault> {
+        let fits = |cq: &Self| cq.ignores_overrun || cq.occupied() + slots <= 1 << cq.log_size;
+        if !fits(self) {
+            self.read_record(host)?;
+        }
+        Ok(fits(self))
+    }
+
+    /// Whether one more completion, after all that are held back, would overrun it.
+    #[inline]
+    pub fn is_full(&mut self, host: &mut dyn Host) -> bool {
+        let held_back = self.late.len() + self.session.as_ref().map_or(0, |session| session.len());
+        self.status == CqStatus::OK && self.has_room(host, held_back + 1) == Ok(false)
+    }
+
+    /// Where a completion goes. A 128-byte entry has it in its second half.
+    #[inline]
+    fn slot(&self, counter: u32) -> u64 {
+        let index = u64::from(counter & ((1 << self.log_size) - 1));
+        self.ring.locate((index + 1) * self.entry_len - cqe64::BYTES as u64).0
+    }
+
+    /// Writes a completion, or the session that it is the title of. `Ok(false)` if the queue overran.
+    #[inline]
+    fn write(
+        &mut self,
+        host: &mut dyn Host,
+        cqe: &mut Cqe,
+        count: usize,
+    ) -> Result<bool, DmaFault> {
+        if !self.has_room(host, count)? {
+            return Ok(false);
+        }
+        if count > 1 {
+            compression::write_arrays(self, host)?;
         }
         cqe64::OWNER.set(cqe, self.produced >> self.log_size);
-        let index = u64::from(self.produced & ((1 << self.log_size) - 1));
-        // A 128-byte entry has the completion in its second half.
-        let (address, _) = self.ring.locate((index + 1) * self.entry_len - cqe.len() as u64);
-        self.produced = self.produced.wrapping_add(1);
+        let address = self.slot(self.produced);
+        self.produced = self.produced.wrapping_add(count as u32);
         hand_over(host, address, cqe).map(|()| true)
     }
 }
@@ -170,25 +214,60 @@ impl Cq {
 /// Adds a completion to a queue, now or, on an irregular card, later.
 #[inline]
 pub(crate) fn complete(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe) {
+    add(card, host, number, cqe, None);
+}
+
+/// Adds the completion of a received frame, or a filler: these alone may be compressed. The
+/// `wqe_counter` of the next one from that WQE or cyclic queue is `advance` more than its own.
+#[inline]
+pub(crate) fn complete_frame(
+    card: &mut Card,
+    host: &mut dyn Host,
+    number: u32,
+    cqe: &mut Cqe,
+    advance: u16,
+) {
+    add(card, host, number, cqe, Some(advance));
+}
+
+#[inline]
+fn add(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe, advance: Option<u16>) {
     if !card.timing.is_irregular() {
-        write(card, host, number, cqe);
+        add_now(card, host, number, cqe, advance);
     } else if let Some(cq) = card.objects.cqs.get_mut(number) {
         if cq.late.is_empty() {
             cq.late_until = card.now + card.timing.delay();
             card.late_cqs.push(number);
         }
-        cq.late.push_back(*cqe);
+        cq.late.push_back((*cqe, advance));
     }
 }
 
 #[inline]
-fn write(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe) {
+fn add_now(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe, advance: Option<u16>) {
+    if let Some(advance) = advance {
+        compression::gather(card, host, number, cqe, advance);
+    } else {
+        compression::end(card, host, number);
+        write(card, host, number, cqe, 1);
+    }
+}
+
+#[inline]
+fn write(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe, count: usize) {
     let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.status == CqStatus::OK) else {
         return;
     };
-    let syndrome = match cq.write(host, cqe) {
+    let syndrome = match cq.write(host, cqe, count) {
         Ok(true) => {
-            card.stats.cqes += 1;
+            card.stats.cqes += count as u64;
+            card.stats.bus_cqe_bytes += cqe64::BYTES as u64;
+            if count > 1 {
+                card.stats.compressed_cqes += count as u64;
+                card.stats.compression_sessions += 1;
+                let arrays = count.div_ceil(MINI_CQE_ARRAY_SIZE);
+                card.stats.bus_cqe_bytes += (arrays * cqe64::BYTES) as u64;
+            }
             let solicited = cqe64::SOLICITED.is_set(cqe);
             if solicited {
                 cq.solicited = cq.produced;
@@ -238,16 +317,18 @@ pub(crate) fn settle(card: &mut Card, host: &mut dyn Host, number: u32) {
 fn release(card: &mut Card, host: &mut dyn Host, number: u32, count: usize) {
     for _ in 0..count {
         let Some(cq) = card.objects.cqs.get_mut(number) else { return };
-        let Some(mut cqe) = cq.late.pop_front() else { return };
+        let Some((mut cqe, advance)) = cq.late.pop_front() else { break };
         if cq.late.is_empty() {
             card.late_cqs.retain(|&late| late != number);
         }
-        write(card, host, number, &mut cqe);
+        add_now(card, host, number, &mut cqe, advance);
     }
+    compression::end(card, host, number);
 }
 
 /// A write to the CQ register of a UAR: the arming word of the doorbell record, and the CQ.
 pub(crate) fn arm(card: &mut Card, uar: u32, word: u32, number: u32) {
+    card.stats.bus_doorbell_bytes += size_of::<u64>() as u64;
     let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.uar == uar) else {
         card.stats.stray_doorbells += 1;
         return;
@@ -310,6 +391,7 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         last_armed_by: 0,
         late: VecDeque::new(),
         late_until: Duration::ZERO,
+        session: Session::read(card, command, entry_len)?,
     };
     command.finish()?;
     require(cq.record.is_multiple_of(record::BYTES as u64), "the doorbell record is misaligned")?;

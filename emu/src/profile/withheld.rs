@@ -10,8 +10,6 @@ pub(crate) const WITHHELD: &[Section] = &[
         ROCE = 0, ROCE_ACCL = 0, RC = 0, DCT = 0, ATOMIC = 0, SCTR_DATA_CQE = 0,
         UD = 0, UC = 0, XRC = 0, ECE_SUPPORT = 0, CC_MODIFY_ALLOWED = 0,
         // Queue formats.
-        STRIDING_RQ = 0, MINI_CQE_RESP_STRIDE_INDEX = 0,
-        CQE_COMPRESSION = 0, CQE_COMPRESSION_128 = 0,
         WQ_SIGNATURE = 0, CQ_RESIZE = 0, CQ_EQ_REMAP = 0, RQ_DELAY_DROP = 0,
         TS_CQE_TO_DEST_CQN = 0, CD = 0, SHO = 0, VECTOR_CALC = 0,
         // Memory.

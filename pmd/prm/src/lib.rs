@@ -52,6 +52,7 @@ tables! {
     counters,
     eswitch,
     flow,
+    formats,
     qos,
     rdma_qp,
     rdma_targets,
