@@ -1,6 +1,7 @@
 //! The model, driven by raw commands and WQEs.
 
 mod firmware;
+mod formats;
 mod host;
 mod in_process;
 mod port;

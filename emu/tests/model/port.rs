@@ -95,6 +95,7 @@ impl Port {
         );
         let own = [
             (sqc::TIS_LST_SZ, 1),
+            (sqc::ALLOW_MULTI_PKT_SEND_WQE, 1),
             (sqc::TIS_NUM_0, tis),
             (sqc::FLUSH_IN_ERROR_EN, 1),
             (sqc::WQ.field(wq::UAR_PAGE), uar),
@@ -106,7 +107,7 @@ impl Port {
     }
 
     /// Both kinds of queue have these fields in the same places.
-    fn start_queue(
+    pub fn start_queue(
         &mut self,
         opcodes: [Opcode; 2],
         ring: Ring,

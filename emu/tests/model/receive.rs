@@ -25,7 +25,7 @@ impl Port {
     }
 
     /// Makes a root table whose one rule tags frames with 7 and sends them to the queue.
-    fn listen(&mut self, tir: Fields, matching: Fields) {
+    pub fn listen(&mut self, tir: Fields, matching: Fields) {
         let base = [(tirc::INLINE_RQN, self.rq.number), (tirc::TRANSPORT_DOMAIN, self.domain)];
         let tir =
             self.create(Opcode::CREATE_TIR, &within(create_tir_in::CTX, &[&base, tir].concat()));

@@ -267,3 +267,29 @@ fn lso_needs_exactly_its_headers_inlined_and_an_mss() {
         assert!(port.wire.take_sent().is_empty());
     }
 }
+
+#[test]
+fn a_legacy_multi_packet_wqe_holds_frames_of_one_length() {
+    let mut port = Port::new("profile=cx4lx");
+    let frames = [udp(1, 28), udp(2, 28), udp(3, 28)];
+    let post = |port: &mut Port, data: Vec<u8>| {
+        let (mut segment, at) = (ethernet(0, &[]), port.sq.buffer + port.sq.count * 64);
+        wqe_eth_seg::MSS.set(&mut segment, 70u8);
+        port.post_wqe(WqeOpcode::LSO, true, &[segment, data]);
+        port.write(at, &[OPC_MOD_MPW]);
+    };
+    let pointers = frames.each_ref().map(|frame| port.buffer(frame)).concat();
+    post(&mut port, pointers);
+    post(&mut port, inline(&frames.concat()));
+    post(&mut port, inline(&frames.concat()[1..]));
+    assert_eq!(syndromes(&port.ring_sq()), [[0, 0], [0, 0], [0x02, 0x68]]);
+    assert_eq!(port.wire.take_sent(), [frames.clone(), frames].concat());
+    let stats = port.nic.stats();
+    assert_eq!(stats.wqes_legacy_multi_packet, 2);
+    assert_eq!([stats.bus_send_wqe_bytes, stats.bus_cqe_bytes], [(2 + 4 + 4) * 64, 3 * 64]);
+    assert_eq!(stats.bus_doorbell_bytes, 8);
+
+    let register = port.uar * PAGE + UAR_BLUEFLAME as u64;
+    port.nic.bar_write(register, &[0; SEND_WQE_BB]);
+    assert_eq!(port.nic.stats().bus_doorbell_bytes, 8 + 64);
+}
