@@ -31,6 +31,8 @@ stats! {
     dropped_port_down,
     /// Frames longer than the MTU of the port or the vport.
     dropped_too_long,
+    /// Pause frames and others of MAC control, which the port keeps to itself.
+    dropped_mac_control,
     /// Frames for an address that the function does not have.
     dropped_not_addressed,
     /// Frames that matched no flow rule.

@@ -8,6 +8,7 @@ pub mod flow_table;
 mod headers;
 mod lso;
 pub mod port;
+pub mod priority;
 pub mod receive;
 pub mod rq;
 pub mod rqt;

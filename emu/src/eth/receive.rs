@@ -9,12 +9,12 @@ use cxpmd_prm::{
 
 use super::cable::Cable;
 use super::headers::{Headers, Ip, TYPE_AT, Tag, Transport, VLAN_LEN};
-use super::port::{FCS_LEN, MAX_MTU};
+use super::port::{self, FCS_LEN, MAX_MTU};
 use super::rq::Rq;
 use super::strides::Strides;
 use super::tir::Choice;
 use super::work_queue::WorkQueue;
-use super::{checksum, rq};
+use super::{checksum, priority, rq};
 use crate::Host;
 use crate::card::Card;
 use crate::firmware::counters;
@@ -97,7 +97,7 @@ impl Receiver {
                 return false;
             }
         }
-        card.port.counters.received.count(frame);
+        card.port.count_received(frame);
         card.vport.counters.received.count(frame);
         card.steering.count(&mut card.objects, frame);
         let fates = (0..self.choices.len())
@@ -129,6 +129,10 @@ impl Receiver {
             self.drop_too_long(card, frame);
             return false;
         }
+        if priority::is_mac_control(frame) {
+            port::take_mac_control(card, frame);
+            return false;
+        }
         if !card.vport.is_addressed_by(frame) {
             card.stats.dropped_not_addressed += 1;
         } else if !card.is_alive() {
@@ -141,7 +145,7 @@ impl Receiver {
         } else {
             return true;
         }
-        card.port.counters.received.count(frame);
+        card.port.count_received(frame);
         false
     }
 

@@ -414,7 +414,7 @@ impl Work<'_> {
         } else if card.port.is_up() && self.cable.send(frame, card.now) {
             card.stats.frames_out += 1;
             card.vport.counters.sent.count(frame);
-            card.port.counters.sent.count(frame);
+            card.port.count_sent(frame);
         } else {
             card.stats.unsent_port_down += 1;
             card.diagnostics.sent_while_down += 1;

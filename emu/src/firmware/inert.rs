@@ -13,8 +13,6 @@ use crate::eth::flow_table;
 enum Inert {
     /// A command with one `op_mod`.
     Command(Opcode, u64),
-    /// A register, read or written. It reads as zero.
-    Register(RegisterId),
     /// A register that a VF writes.
     WriteByVf(RegisterId),
     /// A group of the port's counters that a VF reads. It reads as zero.
@@ -30,12 +28,10 @@ const ACCEPTED_WITHOUT_EFFECT: &[Inert] = &[
     Inert::Command(Opcode::SET_DRIVER_VERSION, 0),
     // Interrupt moderation.
     Inert::Command(Opcode::MODIFY_CQ, 0),
-    // Pause frames.
-    Inert::Register(RegisterId::PFCC),
     // The model loops no frame back, so there is none to block.
     Inert::Field(Opcode::CREATE_TIR, create_tir_in::CTX.field(tirc::SELF_LB_BLOCK)),
     Inert::Field(Opcode::MODIFY_TIR, modify_tir_in::BITMASK.field(modify_tir_bitmask::SELF_LB_EN)),
-    // The port has no queues that priorities could choose between.
+    // The port has one queue, and takes a frame's priority from its headers.
     Inert::Field(Opcode::CREATE_TIS, create_tis_in::CTX.field(tisc::PRIO)),
     // Linux sends these whatever the capabilities say. ASSUMED: that a card, too, ignores them.
     Inert::WriteByVf(RegisterId::PMTU),
@@ -58,7 +54,6 @@ pub(super) fn accepts(card: &Card, command: &mut Command) -> bool {
     let data = access_register_in::REGISTER_DATA.bytes().of(input);
     ACCEPTED_WITHOUT_EFFECT.iter().any(|inert| match *inert {
         Inert::Command(known, known_op_mod) => opcode == known && op_mod == known_op_mod,
-        Inert::Register(register) => accesses(register),
         Inert::WriteByVf(register) => accesses(register) && by_vf(RegisterAccess::WRITE),
         Inert::CountersForVf(group) => {
             accesses(RegisterId::PPCNT)

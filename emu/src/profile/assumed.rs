@@ -18,6 +18,8 @@ pub(super) const CX6DX: &[Section] = &[
         Q_COUNTER_AGGREGATION = 1, Q_COUNTER_OTHER_VPORT = 1,
         LOG_MAX_DCI_STREAM_CHANNELS = 8, LOG_MAX_DCI_ERRORED_STREAMS = 4, EXT_STRIDE_NUM_RANGE = 1,
     },
+    // No pacing and no scheduling.
+    section! { QOS, cmd_hca_cap: },
     section! { ATOMIC, atomic_caps:
         ATOMIC_OPERATIONS = 15, ATOMIC_SIZE_QP = 60, ATOMIC_SIZE_DC = 60,
     },
@@ -60,5 +62,5 @@ pub(super) const NO_STREAM_ISOLATION: &[Section] =
 pub(crate) const VF: &[Section] = &[section! { GENERAL, cmd_hca_cap:
     VHCA_ID = 2, LOG_MAX_QP = 10, LOG_MAX_EQ = 5, ESWITCH_MANAGER = 0, VPORT_GROUP_MANAGER = 0,
     VHCA_GROUP_MANAGER = 0, LOG_MAX_L2_TABLE = 0, PORT_MODULE_EVENT = 0, TEMP_WARN_EVENT = 0,
-    Q_COUNTER_AGGREGATION = 0, Q_COUNTER_OTHER_VPORT = 0, QCAM_REG = 0,
+    Q_COUNTER_AGGREGATION = 0, Q_COUNTER_OTHER_VPORT = 0, QCAM_REG = 0, CC_QUERY_ALLOWED = 0,
 }];

@@ -67,6 +67,8 @@ pub(crate) struct Profile {
     pub hardware_id: u32,
     pub board_id: &'static str,
     pub link_mode: u32,
+    /// That mode's speed, a second.
+    pub gigabits: u64,
     pub min_inline: InlineMode,
     pub boot_pages: usize,
     /// The pages that `INIT_HCA` needs with `log_max_qp` at 14 and at 17.
@@ -105,6 +107,7 @@ const CX6DX: Profile = Profile {
     hardware_id: 0x212,
     board_id: "CXPMD_MODEL",
     link_mode: LINK_100GBASE_CR4,
+    gigabits: 100,
     min_inline: InlineMode::NONE,
     boot_pages: 6,
     init_pages: [264, 804],
@@ -164,6 +167,7 @@ const CX4LX: Profile = Profile {
     firmware: [14, 12, 1220],
     hardware_id: 0x20b,
     link_mode: LINK_25GBASE_CR,
+    gigabits: 25,
     min_inline: InlineMode::L2,
     init_pages: [4232, 12868],
     capabilities: &[cx4lx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::ESWITCH],

@@ -15,7 +15,7 @@ pub(crate) const WITHHELD: &[Section] = &[
         // Memory.
         PG = 0, DEVICE_MEMORY = 0,
         // Quality of service, bonding and other functions.
-        QOS = 0, ETS = 0, QCAM_REG = 0, SBCAM_REG = 0,
+        ETS = 0, SBCAM_REG = 0,
         LAG_MASTER = 0, NUM_LAG_PORTS = 0, LAG_TX_PORT_AFFINITY = 0, PORT_SELECTION_CAP = 0,
         IB_VIRT = 0, VHCA_RESOURCE_MANAGER = 0, NIC_VPORT_CHANGE_EVENT = 0,
         EVENT_ON_VHCA_STATE_ALLOCATED = 0, EVENT_ON_VHCA_STATE_ACTIVE = 0,

@@ -1,32 +1,24 @@
 //! `ACCESS_REG`: the port's settings and counters, and a few of the firmware's own.
 
+mod port_counters;
+mod qos;
+
 use cxpmd_prm::{
-    Bits, Bytes, CounterGroup, OPEN, Opcode, PortStatus, RegisterAccess, RegisterId,
-    access_register_in, access_register_out, cmd_hca_cap, default_timeout, dtor_reg,
-    eth_802_3_cntrs_grp_data_layout as ieee, eth_2819_cntrs_grp_data_layout as rfc2819,
-    eth_2863_cntrs_grp_data_layout as rfc2863, mcam_reg, paos_reg, pcam_reg,
-    pcam_regs_5000_to_507f, pmtu_reg, ppcnt_reg, ptys_reg,
+    Bits, Bytes, OPEN, Opcode, PortStatus, RegisterAccess, RegisterId, access_register_in,
+    access_register_out, cmd_hca_cap, default_timeout, dtor_reg, mcam_reg, paos_reg, pcam_reg,
+    pcam_regs_5000_to_507f, pmtu_reg, ptys_reg,
 };
 
 use super::command::{Command, Outcome, Refusal, require};
 use super::{Handler, Needs};
 use crate::card::Card;
-use crate::eth::Cast;
-use crate::eth::port::{self, FCS_LEN, MAX_MTU, MIN_MTU, PORT_NUMBER, PortCounters};
+use crate::eth::port::{self, MAX_MTU, MIN_MTU, PORT_NUMBER};
 
 const DATA_OFFSET: usize = access_register_in::REGISTER_DATA.offset;
 /// The `proto_mask` that asks about Ethernet.
 const PROTOCOL_ETHERNET: u64 = 1 << 2;
 /// The multiplier of a timeout that is given in seconds.
 const SECONDS: u8 = 1;
-/// Counter groups in which nothing that the model does would count.
-const QUIET_GROUPS: [CounterGroup; 5] = [
-    CounterGroup::RFC_3635_COUNTERS,
-    CounterGroup::ETHERNET_EXTENDED_COUNTERS,
-    CounterGroup::PER_PRIORITY_COUNTERS,
-    CounterGroup::PER_TRAFFIC_CLASS_COUNTERS,
-    CounterGroup::PHYSICAL_LAYER_COUNTERS,
-];
 
 pub(super) const COMMANDS: &[Handler] = &[(Opcode::ACCESS_REG, Needs::BootPages, access)];
 
@@ -40,7 +32,11 @@ const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
     (RegisterId::PMTU, None, pmtu),
     (RegisterId::PAOS, None, paos),
     (RegisterId::PTYS, None, ptys),
-    (RegisterId::PPCNT, None, ppcnt),
+    (RegisterId::PPCNT, None, port_counters::ppcnt),
+    (RegisterId::PFCC, None, qos::pfcc),
+    (RegisterId::QCAM, Some(cmd_hca_cap::QCAM_REG), qos::qcam),
+    (RegisterId::QPTS, Some(cmd_hca_cap::QCAM_REG), qos::qpts),
+    (RegisterId::QPDPM, Some(cmd_hca_cap::QCAM_REG), qos::qpdpm),
     (RegisterId::DTOR, Some(cmd_hca_cap::DTOR), dtor),
     (RegisterId::PCAM, Some(cmd_hca_cap::PCAM_REG), pcam),
     (RegisterId::MCAM, Some(cmd_hca_cap::MCAM_REG), mcam),
@@ -142,64 +138,6 @@ fn ptys(card: &mut Card, access: &mut Access) -> Outcome {
     ptys_reg::ETH_PROTO_ADMIN.set(data, mode);
     ptys_reg::ETH_PROTO_OPER.set(data, if card.port.is_up() { mode } else { 0 });
     Ok(())
-}
-
-fn ppcnt(card: &mut Card, access: &mut Access) -> Outcome {
-    require(!card.profile.pci.is_vf, "a VF cannot read the port's counters")?;
-    access.check_port(ppcnt_reg::LOCAL_PORT)?;
-    let group = CounterGroup(access.get(ppcnt_reg::GRP) as u8);
-    let clear = access.get(ppcnt_reg::CLR) != 0;
-    access.finish()?;
-    let counts = port_counts(&card.port.counters, group)?;
-    ppcnt_reg::GRP.set(access.data(), group);
-    for (high_word, count) in counts {
-        Bits::new(high_word.offset, 64).set(ppcnt_reg::COUNTER_SET.of_mut(access.data()), count);
-    }
-    if clear {
-        card.port.counters = PortCounters::default();
-    }
-    Ok(())
-}
-
-/// Each counter of a group, by its high word.
-fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Vec<(Bits, u64)>> {
-    let PortCounters { received, sent, too_long } = counters;
-    let (all_in, all_out) = (received.total(), sent.total());
-    let [octets_in, octets_out] =
-        [all_in, all_out].map(|tally| tally.bytes + tally.frames * FCS_LEN as u64);
-    Ok(match group {
-        CounterGroup::IEEE_802_3_COUNTERS => vec![
-            (ieee::A_FRAMES_TRANSMITTED_OK_HIGH, all_out.frames),
-            (ieee::A_FRAMES_RECEIVED_OK_HIGH, all_in.frames),
-            (ieee::A_OCTETS_TRANSMITTED_OK_HIGH, octets_out),
-            (ieee::A_OCTETS_RECEIVED_OK_HIGH, octets_in),
-            (ieee::A_MULTICAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Multicast].frames),
-            (ieee::A_BROADCAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Broadcast].frames),
-            (ieee::A_MULTICAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Multicast].frames),
-            (ieee::A_BROADCAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Broadcast].frames),
-            (ieee::A_FRAME_TOO_LONG_ERRORS_HIGH, *too_long),
-        ],
-        CounterGroup::RFC_2863_COUNTERS => vec![
-            (rfc2863::IF_IN_OCTETS_HIGH, octets_in),
-            (rfc2863::IF_IN_UCAST_PKTS_HIGH, received[Cast::Unicast].frames),
-            (rfc2863::IF_IN_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
-            (rfc2863::IF_IN_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
-            (rfc2863::IF_IN_ERRORS_HIGH, *too_long),
-            (rfc2863::IF_OUT_OCTETS_HIGH, octets_out),
-            (rfc2863::IF_OUT_UCAST_PKTS_HIGH, sent[Cast::Unicast].frames),
-            (rfc2863::IF_OUT_MULTICAST_PKTS_HIGH, sent[Cast::Multicast].frames),
-            (rfc2863::IF_OUT_BROADCAST_PKTS_HIGH, sent[Cast::Broadcast].frames),
-        ],
-        CounterGroup::RFC_2819_COUNTERS => vec![
-            (rfc2819::ETHER_STATS_OCTETS_HIGH, octets_in),
-            (rfc2819::ETHER_STATS_PKTS_HIGH, all_in.frames + too_long),
-            (rfc2819::ETHER_STATS_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
-            (rfc2819::ETHER_STATS_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
-            (rfc2819::ETHER_STATS_OVERSIZE_PKTS_HIGH, *too_long),
-        ],
-        _ if QUIET_GROUPS.contains(&group) => Vec::new(),
-        _ => return Err(Refusal::bad_parameter("no such group of counters")),
-    })
 }
 
 /// The values are a ConnectX-6 Dx's. ASSUMED: zero, which means the driver's default, for the rest.
