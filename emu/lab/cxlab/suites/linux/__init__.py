@@ -1,7 +1,7 @@
 """Debian's mlx5_core, with its network stack, on every profile of the model."""
 
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
-from . import receiving, traffic
+from . import priorities, receiving, traffic
 from .port import Port
 
 _MODULES = "mlx5_core"
@@ -39,6 +39,7 @@ def run(lab: Lab) -> None:
         near, far, cx5, cx4lx, vf = ports
         traffic.check_pair(lab, near, far)
         receiving.check(lab, near, far)
+        priorities.check(lab, near, far)
         with lab.check("the link follows the cable, and carries traffic again"):
             for plugged in (False, True):
                 far.model.set_link(plugged)

@@ -1,6 +1,5 @@
 """Which frames a port takes, on which queue, and what it says about them."""
 
-import json
 from collections import Counter
 
 from ... import Lab, expect, expect_equal
@@ -19,7 +18,6 @@ def check(lab: Lab, near: Port, far: Port) -> None:
         "VLAN tags are inserted, stripped and filtered": _check_vlans,
         "RSS follows its indirection table and its key": _check_rss,
         "ntuple rules steer to a queue, and drop": _check_ntuple,
-        "a flow counter counts what its rule matches": _check_flow_counters,
         "address lists, all-multicast and promiscuous mode let frames in": _check_addresses,
         "receive timestamps agree with the guest's clock": _check_timestamps,
     }.items():
@@ -88,29 +86,6 @@ def _check_ntuple(near: Port, far: Port) -> None:
     far.run("ethtool -X cx default")
 
 
-def _check_flow_counters(near: Port, far: Port) -> None:
-    rule = "tc filter add dev cx ingress protocol ip prio 1 flower skip_sw ip_proto udp dst_port"
-    far.run(
-        "ethtool -K cx hw-tc-offload on\n"
-        "tc qdisc add dev cx ingress\n"
-        f"{rule} 80 action drop\n"
-        f"{rule} 81 action skbedit mark 7"
-    )
-
-    def counted() -> dict[int, tuple[int, int]]:
-        shown = json.loads(far.run("tc -json -statistics filter show dev cx ingress"))
-        rules = (entry["options"] for entry in shown if "options" in entry)
-        stats = {rule["keys"]["dst_port"]: rule["actions"][0]["stats"] for rule in rules}
-        return {port: (of["packets"], of["bytes"]) for port, of in stats.items()}
-
-    try:
-        mixture = [frames.udp(far.mac, destination=port, size=200) for port in (80, 80, 81, 82)]
-        expect_counts(near.send(mixture, to=far), rx_packets=2, model_dropped_by_rule=2)
-        expect_soon(counted, {80: (2, 400), 81: (1, 200)}, "what the rules counted")
-    finally:
-        far.run("tc qdisc delete dev cx ingress")
-
-
 def _check_addresses(near: Port, far: Port) -> None:
     group, other_group, second = "01:00:5e:01:02:03", "01:00:5e:01:02:04", "02:00:00:00:aa:01"
     stranger = "02:00:00:00:aa:02"
@@ -122,6 +97,8 @@ def _check_addresses(near: Port, far: Port) -> None:
         count = near.send(mixture, to=far)["rx_packets"]
         return [mac for mac, weight in weights.items() if count & weight]
 
+    # On any card, Linux warns of promiscuous mode while tags are stripped.
+    far.run("ethtool -K cx rxvlan off")
     for change, expected in {
         f"ip maddress add {group} dev cx; bridge fdb add {second} dev cx self": [group, second],
         "ip link set cx allmulticast on": [group, other_group, second],
