@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use cxpmd::emu::wire::WireError;
+use cxpmd_emu::vfio_user;
 use cxpmd_vfio::Fault;
 
 const BAD_USAGE: u8 = 2;
@@ -65,6 +66,25 @@ impl From<cxpmd_vfio::Error> for Failure {
             cxpmd_vfio::Error::Fault(Fault::NoSuchFunction { .. } | Fault::NotConnectX { .. }) => {
                 Self::Usage(error.to_string())
             }
+            _ => Self::Run(error.to_string()),
+        }
+    }
+}
+
+impl From<cxpmd_emu::Error> for Failure {
+    fn from(error: cxpmd_emu::Error) -> Self {
+        if error.is_config() {
+            Self::Usage(error.to_string())
+        } else {
+            Self::Run(error.to_string())
+        }
+    }
+}
+
+impl From<vfio_user::Error> for Failure {
+    fn from(error: vfio_user::Error) -> Self {
+        match error {
+            vfio_user::Error::Listen { .. } => Self::Usage(error.to_string()),
             _ => Self::Run(error.to_string()),
         }
     }

@@ -9,14 +9,25 @@ pub mod testpmd;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use tracing::Level;
+
 pub use self::failure::Failure;
 pub use self::output::Output;
 pub use self::signals::Interrupt;
 
 /// Runs the body of the program `name`, with notices and its failure on standard error.
 pub fn run_program(name: &str, body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
+    run_program_at(Level::INFO, name, body)
+}
+
+/// As [`run_program`], with the notices down to `level`.
+pub fn run_program_at(
+    level: Level,
+    name: &str,
+    body: impl FnOnce() -> Result<(), Failure>,
+) -> ExitCode {
     let notices = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
-    notices.without_time().with_target(false).init();
+    notices.with_max_level(level).without_time().with_target(false).init();
     match body() {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

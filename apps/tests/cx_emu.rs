@@ -72,6 +72,8 @@ fn bad_usage_exits_with_2_and_leaves_no_socket() {
     for (arguments, complaint) in [
         ("0000:3b:00.0", "only a model"),
         ("emu,profile", "not key=value"),
+        ("emu,profile=cx5,profile=vf", "given twice"),
+        ("emu,max_qp=64", "for the driver"),
         ("emu,profile=cx9", "cx6dx"),
         ("emu,rx_pcap=absent.pcap", "absent.pcap"),
         ("--trace absent/trace", "absent/trace"),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How to start a function.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NicOptions {
     /// The pages for rings, pools and the firmware.

@@ -1,24 +1,19 @@
 //! cx-emu: serves a model of a ConnectX NIC to QEMU, over vfio-user.
 
 mod control;
-mod device;
-mod failure;
 mod trace;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::Parser;
+use cxpmd::DeviceSpec;
+use cxpmd_apps::{Failure, Interrupt, run_program_at};
 use cxpmd_emu::vfio_user::{PrivateListener, Server};
 use cxpmd_emu::{Nic, Options};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tracing::Level;
 
 use crate::control::Control;
-use crate::failure::Failure;
 use crate::trace::Trace;
 
 /// Serves a model of a ConnectX NIC to one QEMU (10.1 or later), until that exits.
@@ -31,7 +26,7 @@ struct Arguments {
     #[arg(long, value_name = "SOCKET")]
     vfio_user: PathBuf,
     /// `emu`, then options such as `,profile=cx5` or `,link=PATH`
-    #[arg(default_value = "emu", value_parser = device::parse)]
+    #[arg(default_value = "emu", value_parser = parse_model)]
     device: Options,
     /// Record each firmware command here, as a line of JSON
     #[arg(long, value_name = "FILE")]
@@ -44,14 +39,21 @@ struct Arguments {
     hold: bool,
 }
 
-fn run(arguments: Arguments) -> Result<(), Failure> {
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        // A second signal ends a start or a flush that is stuck on a pipe.
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&stop))
-            .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&stop)))
-            .map_err(Failure::Signals)?;
+fn parse_model(text: &str) -> Result<Options, String> {
+    let parse = |text: &str| text.parse::<DeviceSpec>().map_err(|error| error.to_string());
+    let spec = parse(text)?;
+    let model = spec.model_options().ok_or("only a model can be served; start with `emu`")?;
+    // The model is born with `mac=`. The driver's other options would be lost without a word.
+    let mut expected = parse("emu")?.options;
+    expected.mac = spec.options.mac;
+    if spec.options != expected {
+        return Err("it has an option for the driver, which belongs in the guest".into());
     }
+    Ok(model.clone())
+}
+
+fn run(arguments: Arguments) -> Result<(), Failure> {
+    let interrupt = Interrupt::catch()?;
     // The sockets come first: if another cx-emu has them, its files must not be emptied.
     let listener = PrivateListener::bind(&arguments.vfio_user)?;
     let mut control = arguments.control.as_deref().map(Control::bind).transpose()?;
@@ -62,7 +64,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut server = Server::new(listener, nic);
 
     let mut serve = || {
-        while !stop.load(Ordering::Relaxed) && server.turn()?.is_continue() {
+        while !interrupt.requested() && server.turn()?.is_continue() {
             if let Some(trace) = &mut trace {
                 trace.commands(&server.nic().take_commands())?;
             }
@@ -70,25 +72,17 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
                 control.serve(server.nic(), trace.as_mut());
             }
             if let Some(error) = server.nic().wire_error() {
-                return Err(Failure::Wire(error));
+                return Err(error.into());
             }
         }
         trace.as_mut().map_or(Ok(()), |trace| trace.commands(&server.nic().take_commands()))
     };
     let served = serve();
     let flushed = server.nic().flush();
-    served.and(flushed.map_err(Failure::Model))
+    served.and(flushed.map_err(Failure::from))
 }
 
 fn main() -> ExitCode {
     // The model gives its reasons for refusing things at the debug level.
-    let notices = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
-    notices.with_max_level(Level::DEBUG).without_time().with_target(false).with_level(false).init();
-    match run(Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            let _ = writeln!(io::stderr(), "cx-emu: {failure}");
-            failure.exit_code()
-        }
-    }
+    run_program_at(Level::DEBUG, "cx-emu", || run(Arguments::parse()))
 }

@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use cxpmd_apps::Failure;
 use cxpmd_emu::CommandRecord;
 use cxpmd_prm::Opcode;
 use serde_json::{Value, json};
-
-use crate::failure::Failure;
 
 /// Each line goes straight to the file, so a trace is whole even after `kill -9`.
 pub struct Trace {
@@ -20,7 +19,7 @@ impl Trace {
     pub fn create(path: &Path) -> Result<Self, Failure> {
         match File::create(path) {
             Ok(file) => Ok(Self { file, path: path.into() }),
-            Err(cause) => Err(Failure::CreateTrace { path: path.into(), cause }),
+            Err(cause) => Err(Failure::Usage(format!("cannot create {}: {cause}", path.display()))),
         }
     }
 
@@ -45,7 +44,9 @@ impl Trace {
 
     fn write(&mut self, record: &Value) -> Result<(), Failure> {
         let written = self.file.write_all(format!("{record}\n").as_bytes());
-        written.map_err(|cause| Failure::WriteTrace { path: self.path.clone(), cause })
+        written.map_err(|cause| {
+            Failure::Run(format!("cannot write to {}: {cause}", self.path.display()))
+        })
     }
 }
 
