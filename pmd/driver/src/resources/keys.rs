@@ -48,7 +48,14 @@ impl Function {
         }
         // SAFETY: the key is local, so the card touches only buffers that a queue has posted.
         let region = unsafe { raw::pool_region(pool) };
-        let memory_key = self.create_memory_key(region, &[mkc::LR, mkc::LW], 0)?;
+        // As in Linux and DPDK, frames may pass each other on the bus; completions stay behind them.
+        let relaxed = [
+            (cmd_hca_cap::RELAXED_ORDERING_READ, mkc::RELAXED_ORDERING_READ),
+            (cmd_hca_cap::RELAXED_ORDERING_WRITE, mkc::RELAXED_ORDERING_WRITE),
+        ];
+        let offered = relaxed.into_iter().filter(|&(cap, _)| self.capabilities().general.has(cap));
+        let rights: Vec<_> = offered.map(|(_, bit)| bit).chain([mkc::LR, mkc::LW]).collect();
+        let memory_key = self.create_memory_key(region, &rights, 0)?;
         let key = Arc::new(PoolKey { memory_key, pool: pool.clone() });
         keys.push(Arc::downgrade(&key));
         Ok(key)
