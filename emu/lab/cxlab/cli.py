@@ -6,6 +6,7 @@ import pkgutil
 import shlex
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -57,12 +58,13 @@ def _run_suites(arguments: Sequence[str]) -> int:
 
     report = Report()
     for name in chosen:
-        total, failed = report.total, report.failed
+        total, failed, started = report.total, report.failed, time.monotonic()
         with open_lab(name, report) as lab:
             with report.check(f"{name}: the suite runs to its end", lab.folder, count_pass=False):
                 importlib.import_module(f"{suites.__name__}.{known[name]}").run(lab)
                 if report.total == total:
                     raise LabError("it made no check")
+            notice(f"{name} took {time.monotonic() - started:.0f} s")
             if report.failed > failed:
                 notice(f"the logs of {name} are in {lab.folder}")
     print(report.summary())

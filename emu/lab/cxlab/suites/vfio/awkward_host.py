@@ -42,7 +42,9 @@ def run(lab: Lab) -> None:
         with lab.check("the memlock limit must cover whole 1 GiB pages"):
             guest.run(f"cx-tool bind {first.address} --user lab")
             limited = f"prlimit --memlock={1 << 29} {AS_USER}"
-            expect_fault(guest, first.address, f"{2 << 30} bytes needed", prefix=limited, library=False)
+            expect_fault(
+                guest, first.address, f"{2 << 30} bytes needed", prefix=limited, library=False
+            )
         with lab.check("two cards of a group forward to each other: 39 bits, 1 GiB pages"):
             width = guest.output(f"cat {sysfs(first)}/iommu/intel-iommu/cap")
             expect_equal(_address_bits(int(width, 16)), 39, "the IOMMU's width")

@@ -11,6 +11,7 @@ from .steps import (
     expect_quiet_kernel,
     expect_refusal,
     stop,
+    sysfs,
     testpmd,
 )
 
@@ -59,6 +60,13 @@ def _check_bind_guards(lab: Lab, guest: Guest, card: Model, peer: Model, interfa
         expect(interface in guest.output(f"ip route get {_PEER_IP}"), "the route is gone")
     with lab.check("bind refuses an interface in another network namespace"):
         expect_refusal(guest, f"cx-tool bind {peer.address}", "another network namespace")
+    with lab.check("bind refuses a PF that sysfs shows with live VFs, even if forced"):
+        # The model has no SR-IOV, so this one attribute is laid over the function's own.
+        overlay = f"mount -t overlay -o lowerdir=/tmp/pf:. overlay $PWD; {bind} --force"
+        guest.run("modprobe overlay; mkdir /tmp/pf; echo 2 > /tmp/pf/sriov_numvfs")
+        staged = f"cd {sysfs(card)}; unshare --mount sh -ec '{overlay}'"
+        expect_refusal(guest, staged, "2 live VFs", "bind a VF instead")
+        expect_equal(driver(guest, card), "mlx5_core", "its driver")
     with lab.check("bind --force takes it"):
         guest.run(f"{bind} --force", SECONDS)
         expect_equal(driver(guest, card), "vfio-pci", "its driver")
