@@ -15,8 +15,13 @@ fn main() {
                 Member::Nested(nested) => (nested.offset, nested.layout.bits, 1),
                 Member::List(list) => (list.offset, list.layout.bits, list.len),
             };
-            let kind = if matches!(member, Member::Bytes(_)) { "bytes" } else { "field" };
-            println!("{kind} {}.{name} {offset} {element} {count}", layout.name);
+            let holds = match member {
+                Member::Bits(_) | Member::Array(_) => "numbers",
+                Member::Bytes(_) => "bytes",
+                Member::Nested(nested) => nested.layout.name,
+                Member::List(list) => list.layout.name,
+            };
+            println!("field {}.{name} {offset} {element} {count} {holds}", layout.name);
         }
     }
     for set in code_sets() {

@@ -31,6 +31,8 @@ class Field:
     count: int
     opaque: bool
     """Whether it is a run of bytes, which claims nothing about the size of its elements."""
+    layout: str | None = None
+    """The structure that each element is, if it is one."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,9 @@ def _parse(line: str) -> Item:
     match line.split():
         case ["layout", name, bits]:
             return Layout(name, int(bits))
-        case ["field" | "bytes" as kind, name, offset, element, count]:
-            return Field(name, int(offset), int(element), int(count), kind == "bytes")
+        case ["field", name, offset, element, count, holds]:
+            layout = None if holds in ("numbers", "bytes") else holds
+            return Field(name, int(offset), int(element), int(count), holds == "bytes", layout)
         case ["value", name, value]:
             return Value(name, int(value))
     raise LabError(f"dump.rs printed {line!r}")
