@@ -55,11 +55,15 @@ impl Function {
     }
 
     /// A completion queue of `entries`, a power of two, and the ring to poll it through.
-    pub fn create_completion_queue(&self, entries: usize) -> Result<(Arc<Object>, CompletionRing)> {
-        let (memory, record) = (self.heap.ring(entries * cqe64::BYTES)?, self.heap.record()?);
+    pub fn create_completion_queue<const ENTRY: usize>(
+        &self,
+        entries: usize,
+    ) -> Result<(Arc<Object>, CompletionRing<ENTRY>)> {
+        let (memory, record) = (self.heap.ring(entries * ENTRY)?, self.heap.record()?);
         let ring = CompletionRing::new(memory.clone(), entries, record.clone());
         let context = create_cq_in::CQ_CONTEXT;
         let mut create = Command::new(Opcode::CREATE_CQ, create_cq_in::PAS.end(memory.pages()))
+            .with(context.field(cqc::CQE_SZ), (ENTRY / cqe64::BYTES).ilog2())
             .with(context.field(cqc::LOG_CQ_SIZE), entries.ilog2())
             .with(context.field(cqc::UAR_PAGE), self.started.uar)
             .with(context.field(cqc::C_EQN_OR_APU_ELEMENT), self.started.event_queue)

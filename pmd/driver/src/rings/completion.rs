@@ -68,19 +68,23 @@ impl Cqe {
     }
 }
 
-pub(crate) struct CompletionRing {
+/// A ring of entries of `ENTRY` bytes, each of which ends in a CQE.
+pub(crate) struct CompletionRing<const ENTRY: usize = { cqe64::BYTES }> {
     entries: Window,
     size: u32,
     consumed: u32,
     record: Record,
 }
 
-impl CompletionRing {
+impl<const ENTRY: usize> CompletionRing<ENTRY> {
+    /// Where in an entry its CQE starts.
+    const LEAD: usize = ENTRY - cqe64::BYTES;
+
     /// Takes `size` entries, a power of two, and marks each as the card's: zeros would look valid.
     pub fn new(entries: Window, size: usize, record: Window) -> Self {
         assert!(size.is_power_of_two() && entries.as_ptr().addr().is_multiple_of(cqe64::BYTES));
         let unused = in_op_own(cqe64::OPCODE, CqeOpcode::INVALID.0) | in_op_own(cqe64::OWNER, 1);
-        (0..size).for_each(|index| entries.store_u8(index * cqe64::BYTES + OP_OWN, unused));
+        (0..size).for_each(|index| entries.store_u8(index * ENTRY + Self::LEAD + OP_OWN, unused));
         let record = Record::new(&record, cq_doorbell_record::CONSUMER_INDEX.word());
         Self { entries, size: size as u32, consumed: 0, record }
     }
@@ -90,7 +94,13 @@ impl CompletionRing {
     pub fn front(&self) -> Cqe {
         let index = (self.consumed & (self.size - 1)) as usize;
         // SAFETY: `new` wrote to each of `size` entries with its bounds checked.
-        unsafe { Cqe(self.entries.as_ptr()).add(index) }
+        Cqe(unsafe { self.entries.as_ptr().add(index * ENTRY + Self::LEAD) })
+    }
+
+    /// Copies bytes of the front entry, from `offset` on, which must lie inside it.
+    #[inline(always)]
+    pub fn read_front(&self, offset: usize, out: &mut [u8]) {
+        self.entries.read((self.consumed & (self.size - 1)) as usize * ENTRY + offset, out);
     }
 
     /// How many entries lie between the front and the ring's end.

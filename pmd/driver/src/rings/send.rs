@@ -99,6 +99,12 @@ impl SendRing {
         self.completed = counter;
     }
 
+    /// Starts again from the first block, as the card does once it has reset the queue.
+    pub fn restart(&mut self) {
+        (self.produced, self.completed, self.last) = (0, 0, 0);
+        self.record.publish(0);
+    }
+
     /// The most segments that the next WQE can have.
     #[inline(always)]
     pub fn room(&self) -> usize {
@@ -127,11 +133,17 @@ impl SendRing {
     /// Ends the next WQE, of `segments` in all, by writing its control segment.
     #[inline(always)]
     pub fn commit(&mut self, opcode: WqeOpcode, segments: usize) {
+        self.commit_with(opcode, segments, 0);
+    }
+
+    /// As [`SendRing::commit`], with `options` as the control segment's second half.
+    #[inline(always)]
+    pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) {
         let first = wqe_ctrl_seg::WQE_INDEX.in_word(self.produced.into())
             | wqe_ctrl_seg::OPCODE.in_word(opcode.0.into());
         let second = self.number | segments as u32;
         self.last_words = (u64::from(first) << 32 | u64::from(second)).to_be();
-        self.write(0, Segment([self.last_words, 0]));
+        self.write(0, Segment([self.last_words, options.to_be()]));
         self.last = self.produced;
         self.produced = self.produced.wrapping_add(segments.div_ceil(SEGMENTS_PER_BLOCK) as u16);
     }
