@@ -3,6 +3,8 @@
 use std::time::Duration;
 use std::{fmt, io};
 
+pub(crate) use cxpmd_prm::explain::REOPEN;
+use cxpmd_prm::explain::{FailedCommand, FailedCompletion, Outcome, Side};
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, Delivery, Opcode, Status, cqe64, err_cqe};
 
 use crate::Failure;
@@ -119,48 +121,32 @@ impl std::error::Error for CommandError {}
 
 impl fmt::Display for CommandError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} op_mod({:#x}) failed, ", self.opcode, self.op_mod)?;
+        let failed = |outcome| FailedCommand {
+            opcode: Some(self.opcode),
+            op_mod: Some(self.op_mod),
+            ..FailedCommand::unnamed(outcome)
+        };
         match &self.cause {
-            Cause::Refused { status, syndrome } => {
-                let (name, advice) = explain(*status);
-                write!(f, "status {name}({:#x}), syndrome ({syndrome:#x}): {advice}", status.0)
+            &Cause::Refused { status, syndrome } => {
+                let (status, syndrome) = (Some(status), Some(syndrome));
+                failed(Outcome::Refused { status, syndrome }).explain().fmt(f)
             }
-            Cause::Undelivered(delivery) => {
-                write!(f, "delivery status {delivery}: the card could not read it; {REPORT}")
+            &Cause::Undelivered(delivery) => {
+                write!(f, "{}; {REPORT}", failed(Outcome::Undelivered(delivery)).explain())
             }
             Cause::Unanswered(limit) => {
-                write!(f, "no answer in {limit:?}: the firmware may be stuck; {REOPEN}")
+                let mut explanation = failed(Outcome::Unanswered).explain();
+                explanation.summary += &format!(" in {limit:?}");
+                explanation.fmt(f)
             }
-            Cause::Abandoned(failure) => failure.fmt(f),
+            Cause::Abandoned(failure) => {
+                write!(f, "{} failed, {failure}", failed(Outcome::Unanswered).subject())
+            }
         }
     }
 }
 
 const REPORT: &str = "please report this with the card's model and firmware version";
-pub(crate) const REOPEN: &str = "close the device and open it again, which resets it";
-
-/// Linux's words for a status, and what to do about it.
-fn explain(status: Status) -> (&'static str, &'static str) {
-    const FEWER: &str = "the function has no more of these; use fewer, or free some";
-    const LACKING: &str = "this firmware or function may lack the feature; try newer firmware";
-    match status {
-        Status::INT_ERR => ("internal error", REOPEN),
-        Status::BAD_OP_ERR => ("bad operation", LACKING),
-        Status::BAD_PARAM_ERR => ("bad parameter", LACKING),
-        Status::BAD_SYS_STATE_ERR => ("bad system state", REOPEN),
-        Status::BAD_RES_ERR => ("bad resource", "the object does not exist, or none is left"),
-        Status::RES_BUSY => ("resource busy", "try again"),
-        Status::NOT_READY => ("FW not ready", "try again"),
-        Status::LIM_ERR => ("limits exceeded", FEWER),
-        Status::BAD_RES_STATE_ERR => ("bad resource state", "the object is in use, or has failed"),
-        Status::IX_ERR => ("bad index", REPORT),
-        Status::NO_RES_ERR => ("no resources", FEWER),
-        Status::BAD_QP_STATE_ERR => ("bad QP state", "the queue pair is in another state"),
-        Status::BAD_INP_LEN_ERR => ("bad input length", REPORT),
-        Status::BAD_OUTP_LEN_ERR => ("bad output length", REPORT),
-        _ => ("unknown status", REPORT),
-    }
-}
 
 /// The completion that stopped a queue. Every later call on that queue gives the same one, so the
 /// flushes that follow it never hide it.
@@ -185,7 +171,7 @@ impl QueueError {
 
     /// The syndrome, or `None` if the completion was no error but made no sense where it came.
     pub fn syndrome(&self) -> Option<u8> {
-        matches!(self.opcode, CqeOpcode::REQ_ERR | CqeOpcode::RESP_ERR).then_some(self.syndrome.0)
+        Side::of_error(self.opcode).map(|_| self.syndrome.0)
     }
 
     /// The vendor's finer syndrome.
@@ -199,16 +185,11 @@ impl std::error::Error for QueueError {}
 impl fmt::Display for QueueError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "a queue stopped at WQE {}: ", self.wqe_counter)?;
-        if self.syndrome().is_none() {
+        let side = Side::of_error(self.opcode);
+        if side.is_none() {
             return write!(f, "the card wrote an unexpected completion, {}; {REOPEN}", self.opcode);
         }
-        let advice = match self.syndrome {
-            CqeSyndrome::LOCAL_PROT_ERR => {
-                "the card could not reach a buffer; look for IOMMU faults"
-            }
-            CqeSyndrome::WR_FLUSH_ERR => "the firmware has put the queue in its error state",
-            _ => REPORT,
-        };
-        write!(f, "{}, vendor syndrome {:#x}: {advice}", self.syndrome, self.vendor_syndrome)
+        let (syndrome, vendor_syndrome) = (self.syndrome, Some(self.vendor_syndrome));
+        FailedCompletion { side, syndrome, vendor_syndrome, ..Default::default() }.fmt(f)
     }
 }

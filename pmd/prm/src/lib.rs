@@ -20,6 +20,7 @@ mod code;
 #[macro_use]
 mod field;
 
+pub mod explain;
 mod opcode;
 
 pub use code::CodeSet;

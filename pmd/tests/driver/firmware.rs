@@ -148,7 +148,7 @@ fn a_stuck_command_holds_up_neither_other_commands_nor_pages() {
 
         model.raise_health_syndrome(HealthSyndrome::DEAD_IRISC);
         let message = stuck.join().unwrap().unwrap_err().to_string();
-        assert!(message.contains("QUERY_VNIC_ENV") && message.contains("DEAD_IRISC"), "{message}");
+        assert!(message.contains("QUERY_VNIC_ENV") && message.contains("irisc not"), "{message}");
     });
 }
 

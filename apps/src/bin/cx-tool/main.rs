@@ -1,6 +1,7 @@
-//! cx-tool: finds ConnectX cards, moves them to vfio-pci and back, and checks the host.
+//! cx-tool: sets up ConnectX cards, looks into running applications, and explains logs.
 
 mod bind;
+mod decode;
 mod doctor;
 mod list;
 mod unbind;
@@ -33,6 +34,8 @@ enum Command {
     Unbind(unbind::Arguments),
     /// Check the host, and give the command that mends each fault
     Doctor(doctor::Arguments),
+    /// Explain the error CQEs, WQE dumps and failed commands in log text
+    Decode(decode::Arguments),
 }
 
 fn folder(text: &str) -> Result<PathBuf, &'static str> {
@@ -47,6 +50,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Bind(arguments) => bind::run(&host, &arguments, &mut out),
         Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
+        Command::Decode(arguments) => decode::run(&arguments, &mut out),
     };
     Failure::first_of([done, out.finish()])
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use cxpmd_prm::{HealthSyndrome, health_buffer, init_seg};
+use cxpmd_prm::{HealthSyndrome, explain, health_buffer, init_seg};
 use cxpmd_vfio::Device;
 
 use super::read_field;
@@ -20,7 +20,7 @@ pub enum Failure {
     #[error("the card no longer answers on the PCI bus; see the kernel log for PCIe errors")]
     Removed,
     /// Its health counter stands still.
-    #[error("the firmware's health counter has stopped; {REOPEN}")]
+    #[error("{}; {REOPEN}", explain::STALLED)]
     Stalled,
     /// Its firmware reports an error.
     #[error("the firmware reports {0}; {REOPEN}")]
@@ -50,14 +50,14 @@ impl HealthReport {
 
 impl fmt::Display for HealthReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} (ext_synd {:#06x}, assert_exit_ptr {:#010x}, assert_callra {:#010x})",
-            HealthSyndrome(self.syndrome()),
+        let mut explanation = explain::health(HealthSyndrome(self.syndrome()));
+        explanation.summary += &format!(
+            ", ext_synd {:#06x}, assert_exit_ptr {:#010x}, assert_callra {:#010x}",
             self.extended_syndrome(),
             health_buffer::ASSERT_EXIT_PTR.get(&self.0[..]),
             health_buffer::ASSERT_CALLRA.get(&self.0[..]),
-        )
+        );
+        explanation.fmt(f)
     }
 }
 

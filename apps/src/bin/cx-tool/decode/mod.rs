@@ -1,0 +1,69 @@
+//! `cx-tool decode`
+
+mod finding;
+mod lines;
+mod rows;
+mod scanner;
+mod statement;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use cxpmd_apps::{Failure, Output};
+
+use self::finding::Finding;
+use self::lines::Lines;
+use self::scanner::Scanner;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The log [default: standard input]
+    file: Option<PathBuf>,
+    /// Print a JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
+    let file = arguments.file.as_deref().filter(|path| *path != Path::new("-"));
+    let name = file.map_or("standard input".into(), |path| path.display().to_string());
+    let unreadable = |cause: io::Error| format!("cannot read {name}: {cause}");
+    let input: Box<dyn BufRead> = match file {
+        Some(path) if path.is_dir() => return Err(Failure::Usage(format!("{name} is a folder"))),
+        Some(path) => Box::new(BufReader::new(
+            File::open(path).map_err(|cause| Failure::Usage(unreadable(cause)))?,
+        )),
+        None => {
+            if io::stdin().is_terminal() {
+                tracing::info!("paste the log, then press Ctrl-D");
+            }
+            Box::new(io::stdin().lock())
+        }
+    };
+
+    let mut count = 0;
+    let mut print = |findings: Vec<Finding>, out: &mut Output| {
+        for finding in findings {
+            count += 1;
+            if arguments.json {
+                writeln!(out, "{}", finding.to_json());
+            } else {
+                writeln!(out, "{finding}");
+            }
+        }
+    };
+    let (mut lines, mut scanner) = (Lines::new(input), Scanner::default());
+    let read = loop {
+        match lines.next() {
+            Ok(Some((number, line))) if !out.is_closed() => print(scanner.read(number, &line), out),
+            end => break end.map(drop),
+        }
+    };
+    print(scanner.finish(), out);
+    read.map_err(|cause| Failure::Run(unreadable(cause)))?;
+    if count == 0 {
+        tracing::warn!("{name} holds no error CQE, WQE dump, failed command or health report");
+    }
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! `cx-tool`'s commands that need no host of their own.
+
+mod decode;
+mod decode_reference;
+mod support;

@@ -1,0 +1,187 @@
+//! Error CQEs.
+
+use std::fmt;
+
+use super::Explanation;
+use crate::{CqeOpcode, CqeSyndrome, WqeOpcode, cqe64, err_cqe};
+
+/// Which kind of queue a completion is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// A send queue.
+    Requester,
+    /// A receive queue.
+    Responder,
+}
+
+impl Side {
+    /// The side of a failed completion with this opcode, or `None` if it is no failure.
+    pub fn of_error(opcode: CqeOpcode) -> Option<Self> {
+        match opcode {
+            CqeOpcode::REQ_ERR => Some(Self::Requester),
+            CqeOpcode::RESP_ERR => Some(Self::Responder),
+            _ => None,
+        }
+    }
+
+    /// `requester` or `responder`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Requester => "requester",
+            Self::Responder => "responder",
+        }
+    }
+}
+
+/// What is known of a failed completion. A log line may give only part of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FailedCompletion {
+    /// The kind of queue.
+    pub side: Option<Side>,
+    /// Why it failed.
+    pub syndrome: CqeSyndrome,
+    /// The vendor's finer code.
+    pub vendor_syndrome: Option<u8>,
+    /// The hardware's code, and the type of that code.
+    pub hardware_syndrome: Option<(u8, u8)>,
+    /// The queue.
+    pub qpn: Option<u32>,
+    /// The WQE's place in the queue.
+    pub wqe_counter: Option<u16>,
+    /// What the WQE was to do. Only a requester has one.
+    pub wqe_opcode: Option<WqeOpcode>,
+}
+
+impl FailedCompletion {
+    /// Reads a 64-byte CQE, or gives `None` if it reports no error.
+    pub fn from_cqe(cqe: &[u8]) -> Option<Self> {
+        let side = Side::of_error(CqeOpcode::read(cqe64::OPCODE, cqe))?;
+        let byte = |field: crate::Bits| field.get(cqe) as u8;
+        Some(Self {
+            side: Some(side),
+            syndrome: CqeSyndrome::read(err_cqe::SYNDROME, cqe),
+            vendor_syndrome: Some(byte(err_cqe::VENDOR_ERR_SYND)),
+            hardware_syndrome: Some((byte(err_cqe::HW_ERR_SYND), byte(err_cqe::HW_SYND_TYPE))),
+            qpn: Some(cqe64::QPN.get32(cqe)),
+            wqe_counter: Some(cqe64::WQE_COUNTER.get(cqe) as u16),
+            wqe_opcode: (side == Side::Requester).then(|| WqeOpcode::read(cqe64::WQE_OPCODE, cqe)),
+        })
+    }
+
+    /// The failure in words, with its syndromes and likely causes.
+    pub fn explain(&self) -> Explanation {
+        let vendor = self.vendor_syndrome.map(|code| format!(", vendor syndrome {code:#x}"));
+        let summary = format!(
+            "{} (syndrome {:#x}{})",
+            syndrome_words(self.syndrome),
+            self.syndrome.0,
+            vendor.unwrap_or_default()
+        );
+        let causes = self.reported_cause().into_iter().chain(self.usual_causes().iter().copied());
+        Explanation { summary, causes: causes.collect() }
+    }
+
+    /// What the same codes turned out to mean on somebody's card.
+    fn reported_cause(&self) -> Option<&'static str> {
+        let may_be = |opcode| self.wqe_opcode.is_none_or(|known| known == opcode);
+        Some(match (self.syndrome, self.vendor_syndrome?) {
+            (CqeSyndrome::LOCAL_LENGTH_ERR, 0x68) if self.side != Some(Side::Responder) => {
+                "reported for an Ethernet send whose L2 header was not inlined in the WQE, which \
+                 ConnectX-4 Lx requires"
+            }
+            (CqeSyndrome::LOCAL_QP_OP_ERR, 0x68) if may_be(WqeOpcode::UMR) => {
+                "reported for a UMR whose translation list was not padded to the required alignment"
+            }
+            (CqeSyndrome::LOCAL_PROT_ERR, 0x51 | 0x56) => {
+                "reported with IOMMU faults, so look for DMAR or AMD-Vi lines in the kernel log"
+            }
+            (CqeSyndrome::LOCAL_PROT_ERR, 0x52) if self.hardware_syndrome == Some((0x93, 0)) => {
+                "reported for a memory key that was free: invalidated, or not yet registered"
+            }
+            _ => return None,
+        })
+    }
+
+    fn usual_causes(&self) -> &'static [&'static str] {
+        match self.syndrome {
+            CqeSyndrome::LOCAL_LENGTH_ERR if self.side == Some(Side::Responder) => {
+                &["the message was longer than the receive buffer"]
+            }
+            CqeSyndrome::LOCAL_LENGTH_ERR => {
+                &["the message is longer than the port or queue allows, or its segments' lengths \
+                 do not add up"]
+            }
+            CqeSyndrome::LOCAL_QP_OP_ERR => &[
+                "the WQE is malformed, or asks for what this kind of queue cannot do",
+                "it may have been overwritten before the card read it",
+            ],
+            CqeSyndrome::LOCAL_PROT_ERR => {
+                &["a local buffer lies outside its memory key, or the key is wrong, of another \
+                 protection domain or without the access needed"]
+            }
+            CqeSyndrome::WR_FLUSH_ERR => {
+                &["the queue was already in its error state, so look for an earlier error or a \
+                 shutdown"]
+            }
+            CqeSyndrome::MW_BIND_ERR => {
+                &["a UMR could not register, bind or invalidate a key: the key is in the wrong \
+                 state, or too small for the translation list"]
+            }
+            CqeSyndrome::BAD_RESP_ERR => {
+                &["the peer's reply does not fit the request, as when the two ends' MTUs differ"]
+            }
+            CqeSyndrome::LOCAL_ACCESS_ERR => {
+                &["an incoming write with immediate data named memory that it may not write"]
+            }
+            CqeSyndrome::REMOTE_INVAL_REQ_ERR => &[
+                "the peer's queue does not allow the operation, or its receive buffer is too short",
+                "an atomic's address is not a multiple of 8, or too many reads are outstanding",
+            ],
+            CqeSyndrome::REMOTE_ACCESS_ERR => &[
+                "the remote key is wrong or stale, the range lies outside its region, or the \
+                 region does not grant this access",
+                "with DC, the access key may differ from the target's",
+            ],
+            CqeSyndrome::REMOTE_OP_ERR => {
+                &["the peer could not carry it out, usually because its own receive WQE is bad"]
+            }
+            CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => &[
+                "the peer never acknowledged: it is gone or not ready, or its address, queue \
+                 number, DC key or sequence number is wrong",
+                "the path may be down, or drop frames of this MTU or VLAN",
+            ],
+            CqeSyndrome::RNR_RETRY_EXC_ERR => {
+                &["the peer had no receive buffer posted; its out_of_buffer counter rises"]
+            }
+            CqeSyndrome::REMOTE_ABORTED_ERR => &["the sender gave up in the middle of the message"],
+            _ => &["this syndrome is not documented, so the CQE may have been overwritten"],
+        }
+    }
+}
+
+/// The failure and its likely causes, on one line.
+impl fmt::Display for FailedCompletion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.explain().fmt(f)
+    }
+}
+
+/// What the verbs call a syndrome.
+pub fn syndrome_words(syndrome: CqeSyndrome) -> &'static str {
+    match syndrome {
+        CqeSyndrome::LOCAL_LENGTH_ERR => "local length error",
+        CqeSyndrome::LOCAL_QP_OP_ERR => "local QP operation error",
+        CqeSyndrome::LOCAL_PROT_ERR => "local protection error",
+        CqeSyndrome::WR_FLUSH_ERR => "work request flushed",
+        CqeSyndrome::MW_BIND_ERR => "memory management operation error",
+        CqeSyndrome::BAD_RESP_ERR => "bad response error",
+        CqeSyndrome::LOCAL_ACCESS_ERR => "local access error",
+        CqeSyndrome::REMOTE_INVAL_REQ_ERR => "remote invalid request error",
+        CqeSyndrome::REMOTE_ACCESS_ERR => "remote access error",
+        CqeSyndrome::REMOTE_OP_ERR => "remote operation error",
+        CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => "transport retry counter exceeded",
+        CqeSyndrome::RNR_RETRY_EXC_ERR => "RNR retry counter exceeded",
+        CqeSyndrome::REMOTE_ABORTED_ERR => "remote aborted error",
+        _ => "unknown error",
+    }
+}

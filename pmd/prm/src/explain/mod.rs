@@ -1,0 +1,42 @@
+//! Words and likely causes for what a card reports: failed completions, the WQEs behind them,
+//! failed commands and health syndromes. The driver's errors and `cx-tool decode` both use it.
+//!
+//! NVIDIA publishes no table of vendor or command syndromes. Causes that are tied to one come from
+//! public reports of real cards, and say so.
+
+mod command;
+mod completion;
+mod health;
+mod wqe;
+
+use std::fmt;
+
+pub use self::command::{FailedCommand, Outcome, command_name, delivery_words, status_words};
+pub use self::completion::{FailedCompletion, Side, syndrome_words};
+pub use self::health::{STALLED, health};
+pub use self::wqe::{Transport, Wqe};
+
+/// The advice for what only a reset mends.
+pub const REOPEN: &str = "close the device and open it again, which resets it";
+
+/// The likely cause when the firmware falls silent.
+pub const STUCK: &str = "the firmware may be stuck, or the card off the bus";
+
+/// What happened, and why it may have. It prints on one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    /// What happened.
+    pub summary: String,
+    /// The likely causes, the likeliest first.
+    pub causes: Vec<&'static str>,
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.summary)?;
+        match self.causes.as_slice() {
+            [] => Ok(()),
+            causes => write!(f, ": {}", causes.join("; ")),
+        }
+    }
+}
