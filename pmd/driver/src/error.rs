@@ -48,6 +48,14 @@ pub enum Error {
     /// Memory could not be had.
     #[error(transparent)]
     Memory(#[from] cxpmd_mem::Error),
+    /// A file or socket could not be used.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was to be done.
+        action: String,
+        /// Why it could not be.
+        cause: io::Error,
+    },
     /// A thread could not be started.
     #[error("cannot start a thread: {0}")]
     Spawn(io::Error),

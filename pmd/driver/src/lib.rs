@@ -13,7 +13,7 @@ mod resources;
 mod rings;
 mod worker;
 
-pub use control::Event;
+pub use control::{CommandTrace, Event};
 pub use counters::{PortStats, RxStats, TxStats};
 pub use error::{CommandError, Error, QueueError, Result};
 pub use eth::{Ethernet, Link, MacAddress, ParseMacError, Port, PortConfig, Rss, RxQueue, TxQueue};

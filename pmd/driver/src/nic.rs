@@ -12,7 +12,8 @@ use cxpmd_vfio::Device;
 use crate::eth::{self, link, vport};
 use crate::resources::Function;
 use crate::{
-    Error, Ethernet, Event, FirmwareVersion, Limits, Link, MacAddress, PortConfig, Result,
+    CommandTrace, Error, Ethernet, Event, FirmwareVersion, Limits, Link, MacAddress, PortConfig,
+    Result,
 };
 
 /// How to start a function.
@@ -30,6 +31,8 @@ pub struct NicOptions {
     pub command_timeout: Option<Duration>,
     /// How long the firmware's health counter may stand still. The default is 6 seconds.
     pub health_timeout: Duration,
+    /// A trace that is to have every command, from the first.
+    pub trace: Option<CommandTrace>,
 }
 
 impl Default for NicOptions {
@@ -40,6 +43,7 @@ impl Default for NicOptions {
             mac: None,
             command_timeout: None,
             health_timeout: Duration::from_secs(6),
+            trace: None,
         }
     }
 }
@@ -115,6 +119,11 @@ impl Nic {
     /// Events from now on. A receiver that leaves 1,024 unread misses later ones.
     pub fn events(&self) -> Receiver<Event> {
         self.function().control.subscribe()
+    }
+
+    /// Sends its firmware commands to `trace` from now on, for as long as that runs.
+    pub fn trace_commands(&self, trace: &CommandTrace) {
+        self.function().control.tracer().add(trace);
     }
 
     /// A pool on this function's NUMA node and kind of pages. Any device can use it.

@@ -10,4 +10,5 @@ mod lifetimes;
 mod receiving;
 mod rig;
 mod sending;
+mod trace;
 mod workers;

@@ -4,6 +4,7 @@
 mod event;
 mod object;
 mod thread;
+mod trace;
 
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
@@ -14,6 +15,8 @@ use cxpmd_vfio::Device;
 
 pub use self::event::Event;
 pub(crate) use self::object::{Object, Recipe};
+pub use self::trace::CommandTrace;
+pub(crate) use self::trace::{Step, Tracer};
 use crate::dma::{DmaHeap, lock};
 use crate::firmware::{Command, Held, Started, register_data};
 use crate::{Error, Failure, NicOptions, Result};
@@ -37,8 +40,8 @@ enum Request {
 }
 
 /// What the control thread publishes.
-#[derive(Default)]
 struct Board {
+    tracer: Tracer,
     failure: Mutex<Option<Failure>>,
     subscribers: Mutex<Vec<SyncSender<Event>>>,
 }
@@ -58,11 +61,15 @@ impl Control {
     pub fn start(
         device: Arc<dyn Device>,
         heap: Arc<DmaHeap>,
-        options: NicOptions,
+        mut options: NicOptions,
     ) -> Result<(Self, Started)> {
         let (requests, inbox) = mpsc::channel();
         let (report, started) = mpsc::sync_channel(1);
-        let board = Arc::new(Board::default());
+        let tracer = Tracer::new(&device.info().name);
+        // Taken, so that the thread's copy of the options does not keep the trace going.
+        options.trace.take().inspect(|trace| tracer.add(trace));
+        let (failure, subscribers) = Default::default();
+        let board = Arc::new(Board { tracer, failure, subscribers });
         let published = Arc::clone(&board);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())
@@ -95,6 +102,10 @@ impl Control {
     /// `cause`, if nobody else is told of it, is reported when the device closes.
     pub fn orphan(&self, memory: Vec<Held>, cause: Option<Error>) {
         self.send(Request::Orphan(memory, cause));
+    }
+
+    pub fn tracer(&self) -> &Tracer {
+        &self.0.board.tracer
     }
 
     pub fn failure(&self) -> Option<Failure> {

@@ -33,7 +33,7 @@ pub(super) fn run(
     inbox: Receiver<Request>,
     board: Arc<Board>,
 ) -> Result<()> {
-    let mut firmware = Firmware::new(device, heap);
+    let mut firmware = Firmware::new(device, heap, board.tracer.clone());
     match firmware.start(options) {
         Ok(started) => drop(report.send(started)),
         Err(error) => {

@@ -62,7 +62,7 @@ impl Firmware {
         self.device.set_bus_master(true)?;
         let timeout = options.command_timeout.unwrap_or_else(|| command_timeout(&*self.device));
         let (device, heap) = (Arc::clone(&self.device), Arc::clone(&self.heap));
-        self.queue = Some(CommandQueue::new(device, heap, timeout)?);
+        self.queue = Some(CommandQueue::new(device, heap, self.tracer.clone(), timeout)?);
         wait_until_ready(&*self.device)
     }
 

@@ -45,8 +45,12 @@ impl Command {
         self.with(mbox_in::OP_MOD, value)
     }
 
+    pub fn opcode(&self) -> Opcode {
+        Opcode::read(mbox_in::OPCODE, &self.input)
+    }
+
     pub fn failed(&self, cause: Cause) -> Error {
-        let opcode = Opcode::read(mbox_in::OPCODE, &self.input);
+        let opcode = self.opcode();
         CommandError { opcode, op_mod: mbox_in::OP_MOD.get(&self.input) as u16, cause }.into()
     }
 }

@@ -28,6 +28,7 @@ use self::pages::Pages;
 pub(crate) use self::pages::{PageRequest, Transfer};
 pub(crate) use self::queue::{CommandQueue, Lane, Ticket};
 use crate::Result;
+use crate::control::Tracer;
 use crate::dma::DmaHeap;
 use crate::error::Cause;
 
@@ -46,6 +47,7 @@ enum Stage {
 pub(crate) struct Firmware {
     pub device: Arc<dyn Device>,
     heap: Arc<DmaHeap>,
+    tracer: Tracer,
     stage: Stage,
     queue: Option<CommandQueue>,
     pub pages: Pages,
@@ -59,11 +61,12 @@ pub(crate) struct Firmware {
 }
 
 impl Firmware {
-    pub fn new(device: Arc<dyn Device>, heap: Arc<DmaHeap>) -> Self {
+    pub fn new(device: Arc<dyn Device>, heap: Arc<DmaHeap>, tracer: Tracer) -> Self {
         Self {
             device,
             pages: Pages::new(Arc::clone(&heap)),
             heap,
+            tracer,
             stage: Stage::Reset,
             queue: None,
             uar: None,

@@ -11,6 +11,7 @@ use cxpmd_prm::{
 use cxpmd_vfio::Device;
 
 use super::{Command, read_field};
+use crate::control::{Step, Tracer};
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::Cause;
 use crate::{Error, Result};
@@ -55,6 +56,7 @@ enum Slot {
 pub(crate) struct CommandQueue {
     device: Arc<dyn Device>,
     heap: Arc<DmaHeap>,
+    tracer: Tracer,
     entries: DmaBuf,
     stride: usize,
     slots: Vec<Slot>,
@@ -66,7 +68,12 @@ pub(crate) struct CommandQueue {
 
 impl CommandQueue {
     /// Makes the queue and tells the firmware where it is.
-    pub fn new(device: Arc<dyn Device>, heap: Arc<DmaHeap>, timeout: Duration) -> Result<Self> {
+    pub fn new(
+        device: Arc<dyn Device>,
+        heap: Arc<DmaHeap>,
+        tracer: Tracer,
+        timeout: Duration,
+    ) -> Result<Self> {
         let revision = read_field(&*device, init_seg::CMD_INTERFACE_REV);
         if revision != COMMAND_INTERFACE_REVISION {
             return Err(Error::Unsupported(format!(
@@ -90,7 +97,17 @@ impl CommandQueue {
         device.write_register(init_seg::CMDQ_ADDR_H.word(), (entries.iova() >> 32) as u32);
         device.write_register(init_seg::CMDQ_ADDR_L.word(), entries.iova() as u32);
         let slots = (0..slots).map(|_| Slot::Free).collect();
-        Ok(Self { device, heap, entries, stride, slots, token: 0, timeout, lost_track: false })
+        Ok(Self {
+            device,
+            heap,
+            tracer,
+            entries,
+            stride,
+            slots,
+            token: 0,
+            timeout,
+            lost_track: false,
+        })
     }
 
     pub fn free_slot(&self, lane: Lane) -> Option<usize> {
@@ -124,6 +141,7 @@ impl CommandQueue {
         let parity = bytes.iter().fold(0, |parity, byte| parity ^ byte);
         entry::SIGNATURE.set(&mut bytes, !parity);
 
+        self.tracer.record(slot, command.opcode(), || Step::Input(command.input.clone()));
         self.entries.write(slot * self.stride, &bytes);
         self.slots[slot] = Slot::Waiting(mailboxes);
         self.device.write_register(init_seg::CMD_DBELL.word(), 1 << slot);
@@ -145,9 +163,14 @@ impl CommandQueue {
         if !answered {
             self.slots[ticket.slot] = Slot::Abandoned { _mailboxes: mailboxes };
             self.lost_track = true;
+            self.trace(ticket, || Step::TimedOut);
             return Some(Err(ticket.command.failed(Cause::Unanswered(self.timeout))));
         }
         Some(self.read_reply(ticket, &mailboxes).map_err(|cause| ticket.command.failed(cause)))
+    }
+
+    fn trace(&self, ticket: &Ticket, step: impl Fn() -> Step) {
+        self.tracer.record(ticket.slot, ticket.command.opcode(), step);
     }
 
     fn is_answered(&self, slot: usize) -> bool {
@@ -162,15 +185,17 @@ impl CommandQueue {
         self.entries.read(ticket.slot * self.stride, &mut bytes);
         let delivery = Delivery::read(entry::STATUS, &bytes);
         if delivery != Delivery::OK {
+            self.trace(ticket, || Step::Undelivered(delivery));
             return Err(Cause::Undelivered(delivery));
         }
         let mut reply = entry::OUTPUT_INLINE.of(&bytes).to_vec();
+        reply.resize(ticket.command.output_len, 0);
+        mailboxes.output.read(&mut reply);
+        self.trace(ticket, || Step::Output(reply.clone()));
         let status = Status::read(mbox_out::STATUS, &reply);
         if status != Status::OK {
             return Err(Cause::Refused { status, syndrome: mbox_out::SYNDROME.get32(&reply) });
         }
-        reply.resize(ticket.command.output_len, 0);
-        mailboxes.output.read(&mut reply);
         Ok(reply)
     }
 }
