@@ -4,11 +4,14 @@ use std::str::FromStr;
 
 use cxpmd_vfio::Host;
 
+use crate::rdma::Network;
 use crate::{Error, NicOptions, PagePolicy, PciAddress, Result};
 
 const MODEL: &str = "emu";
 /// The options that any device takes.
-const KEYS: [&str; 2] = ["mac", "max_qp"];
+const KEYS: [&str; 7] = ["mac", "ip", "gateway", "vlan", "roce_mtu", "neighbours", "max_qp"];
+/// Those that may be given several times.
+const REPEATABLE: [&str; 2] = ["ip", "gateway"];
 
 /// A device to open, parsed from a device string such as `0000:3b:00.0` or `emu,gen=64`.
 #[derive(Clone, Debug)]
@@ -77,6 +80,10 @@ impl DeviceSpec {
                 // The model is born with the address, so that its generator and its switch agree.
                 self.set_on_model(key, &mac.to_string()).unwrap_or(Ok(()))
             }
+            "ip" | "gateway" | "vlan" | "roce_mtu" | "neighbours" => {
+                set_network(&mut self.options.network, key, value)
+                    .map_err(|why| format!("{key}={value}: {why}"))
+            }
             "max_qp" => {
                 let count = value.parse().ok().filter(|&count| count > 0);
                 let count =
@@ -101,6 +108,23 @@ impl DeviceSpec {
             }
         }
     }
+}
+
+fn set_network(network: &mut Network, key: &str, value: &str) -> Result<(), String> {
+    match key {
+        "ip" => network.addresses.push(value.parse().map_err(|error: Error| error.to_string())?),
+        "gateway" => network.gateways.push(value.parse().map_err(|_| "expected an IP address")?),
+        "vlan" => network.vlan = Some(value.parse().map_err(|_| "expected 0 to 4094")?),
+        "roce_mtu" => network.roce_mtu = value.parse().map_err(|_| "expected 256 to 4096")?,
+        _ => {
+            network.neighbour_discovery = match value.to_ascii_lowercase().as_str() {
+                "on" | "1" => true,
+                "off" | "0" => false,
+                _ => return Err("expected on or off".into()),
+            }
+        }
+    }
+    Ok(())
 }
 
 impl From<PciAddress> for DeviceSpec {
@@ -130,12 +154,13 @@ impl FromStr for DeviceSpec {
             let pair = option.split_once('=').map(|(key, value)| (key.trim(), value.trim()));
             let (key, value) =
                 pair.ok_or_else(|| refuse(format!("{option:?} is not key=value")))?;
-            if seen.contains(&key) {
+            if seen.contains(&key) && !REPEATABLE.contains(&key) {
                 return Err(refuse(format!("{key} is given twice")));
             }
             seen.push(key);
             spec.set(key, value).map_err(refuse)?;
         }
+        spec.options.network.check().map_err(|error| refuse(error.to_string()))?;
         Ok(spec)
     }
 }

@@ -34,6 +34,30 @@ pub enum Error {
     /// A queue has stopped.
     #[error(transparent)]
     Queue(#[from] QueueError),
+    /// An RDMA request or receive failed.
+    #[error(transparent)]
+    Work(#[from] crate::rdma::WorkError),
+    /// An RDMA queue did not take a request or a buffer.
+    #[error(transparent)]
+    Refused(#[from] crate::rdma::Refusal),
+    /// Bytes were named that an RDMA buffer or region does not have.
+    #[error(transparent)]
+    OutOfRange(#[from] crate::rdma::OutOfRange),
+    /// An object is not in the state that the call needs.
+    #[error("{0}")]
+    State(String),
+    /// The function has no more queue pairs, initiators or targets to give.
+    #[error(
+        "no queue pair is left of the function's {max_qp}, some of which the firmware uses; \
+         destroy some, use DC, or raise max_qp= if the firmware allows more ({refusal})"
+    )]
+    #[non_exhaustive]
+    OutOfQueuePairs {
+        /// How many it has.
+        max_qp: usize,
+        /// The firmware's answer.
+        refusal: CommandError,
+    },
     /// A wait ran out.
     #[error("{what} took more than {limit:?}")]
     TimedOut {
@@ -76,6 +100,14 @@ impl Error {
     /// Whether the firmware read a command and said no, so that it took no effect.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self, Self::Command(CommandError { cause: Cause::Refused { .. }, .. }))
+    }
+
+    /// Says what it means when the firmware refuses a command about another vport.
+    pub(crate) fn for_vport(self, vport: u16) -> Self {
+        if !self.is_refusal() {
+            return self;
+        }
+        Self::Config(format!("the e-switch has no vport {vport}, or it is not enabled ({self})"))
     }
 
     pub(crate) fn panicked(thread: &str, panic: &(dyn std::any::Any + Send)) -> Self {

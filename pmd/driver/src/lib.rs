@@ -8,6 +8,8 @@ mod error;
 mod eth;
 mod firmware;
 mod nic;
+mod port_query;
+pub mod rdma;
 mod resources;
 #[allow(unsafe_code)]
 mod rings;
@@ -19,4 +21,5 @@ pub use error::{CommandError, Error, QueueError, Result};
 pub use eth::{Ethernet, Link, MacAddress, ParseMacError, Port, PortConfig, Rss, RxQueue, TxQueue};
 pub use firmware::{Failure, FirmwareVersion, HealthReport, Limits};
 pub use nic::{Nic, NicOptions};
+pub use port_query::PortQuery;
 pub use worker::{Stop, Worker};

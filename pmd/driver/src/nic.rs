@@ -10,6 +10,7 @@ use cxpmd_mem::{PagePolicy, Pool, PoolConfig};
 use cxpmd_vfio::Device;
 
 use crate::eth::{self, link, vport};
+use crate::rdma::{self, Network};
 use crate::resources::Function;
 use crate::{
     CommandTrace, Error, Ethernet, Event, FirmwareVersion, Limits, Link, MacAddress, PortConfig,
@@ -27,6 +28,8 @@ pub struct NicOptions {
     pub max_qp: Option<usize>,
     /// The address to receive at, in place of the function's own.
     pub mac: Option<MacAddress>,
+    /// Its IP addresses, routers and VLAN.
+    pub network: Network,
     /// How long a command may take. The default is what the firmware states, or a minute.
     pub command_timeout: Option<Duration>,
     /// How long the firmware's health counter may stand still. The default is 6 seconds.
@@ -41,6 +44,7 @@ impl Default for NicOptions {
             pages: PagePolicy::default(),
             max_qp: None,
             mac: None,
+            network: Network::default(),
             command_timeout: None,
             health_timeout: Duration::from_secs(6),
             trace: None,
@@ -58,6 +62,8 @@ pub(crate) struct Shared {
     pub function: Function,
     pub mac: MacAddress,
     firmware_version: FirmwareVersion,
+    network: Network,
+    pub rdma: rdma::Current,
     pub has_port: AtomicBool,
 }
 
@@ -69,11 +75,20 @@ impl Nic {
                 "{mac} is no unicast address, so a port cannot have it"
             )));
         }
+        options.network.check()?;
         let function = Function::start(device.into(), options)?;
         let firmware_version = FirmwareVersion::read(&*function.device);
         let mac = vport::choose_mac(&function, options.mac)?;
         link::bring_up(&function)?;
-        Ok(Self(Arc::new(Shared { function, mac, firmware_version, has_port: false.into() })))
+        let (network, rdma) = (options.network.clone(), rdma::Current::default());
+        Ok(Self(Arc::new(Shared {
+            function,
+            network,
+            rdma,
+            mac,
+            firmware_version,
+            has_port: false.into(),
+        })))
     }
 
     /// What messages call it, such as its PCI address.
@@ -104,6 +119,11 @@ impl Nic {
     /// The address that it receives at.
     pub fn mac(&self) -> MacAddress {
         self.0.mac
+    }
+
+    /// The IP addresses, routers and VLAN that it was started with.
+    pub fn network(&self) -> &Network {
+        &self.0.network
     }
 
     /// The state of its link now.

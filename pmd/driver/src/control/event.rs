@@ -1,7 +1,10 @@
 //! What the card tells the driver unasked.
 
-use cxpmd_prm::{EventType, PortChange, eqe, eqe_cq_err, eqe_page_req, eqe_qp_srq};
+use cxpmd_prm::{
+    EventQueueType, EventType, PortChange, eqe, eqe_cq_err, eqe_dct, eqe_page_req, eqe_qp_srq,
+};
 
+use super::watch::Subject;
 use crate::Failure;
 use crate::firmware::{Eqe, PageRequest};
 
@@ -28,6 +31,25 @@ pub enum Event {
     WorkQueueError {
         /// The firmware's number for it.
         number: u32,
+    },
+    /// A shared receive queue has stopped working.
+    #[non_exhaustive]
+    ReceiveQueueError {
+        /// The firmware's number for it.
+        number: u32,
+    },
+    /// A request with a wrong key reached a DC target that had
+    /// [asked to be told](crate::rdma::Dct::report_next_key_violation).
+    #[non_exhaustive]
+    KeyViolation {
+        /// The target's [number](crate::rdma::Dct::number).
+        target: u32,
+    },
+    /// A DC target has no connection left, and takes no new one.
+    #[non_exhaustive]
+    TargetDrained {
+        /// The target's [number](crate::rdma::Dct::number).
+        target: u32,
     },
 }
 
@@ -57,7 +79,28 @@ pub(super) fn decode(entry: &Eqe) -> Option<Decoded> {
         EventType::WQ_CATAS_ERROR | EventType::WQ_INVAL_REQ_ERROR | EventType::WQ_ACCESS_ERROR => {
             Event::WorkQueueError { number: eqe_qp_srq::QP_SRQ_N.get32(data) }
         }
+        EventType::SRQ_CATAS_ERROR => {
+            Event::ReceiveQueueError { number: eqe_qp_srq::QP_SRQ_N.get32(data) }
+        }
+        EventType::DCT_KEY_VIOLATION => Event::KeyViolation { target: eqe_dct::DCTN.get32(data) },
+        EventType::DCT_DRAINED => Event::TargetDrained { target: eqe_dct::DCTN.get32(data) },
         _ => return None,
     };
     Some(Decoded::Public(event))
+}
+
+/// The queue or target that an event is about, and the event's type.
+pub(super) fn subject(entry: &Eqe) -> Option<(Subject, EventType)> {
+    let (kind, data) = (EventType::read(eqe::TYPE, entry), eqe::DATA.of(entry));
+    let subject = match kind {
+        EventType::DCT_DRAINED => (EventQueueType::DCT, eqe_dct::DCTN.get32(data)),
+        EventType::WQ_CATAS_ERROR
+        | EventType::WQ_INVAL_REQ_ERROR
+        | EventType::WQ_ACCESS_ERROR
+        | EventType::SRQ_LAST_WQE => {
+            (EventQueueType::read(eqe_qp_srq::TYPE, data), eqe_qp_srq::QP_SRQ_N.get32(data))
+        }
+        _ => return None,
+    };
+    Some((subject, kind))
 }

@@ -1,10 +1,12 @@
 //! The control thread, which owns the command queue and the event queue, and the handle by
 //! which other threads reach it.
 
+mod chore;
 mod event;
 mod object;
 mod thread;
 mod trace;
+mod watch;
 
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
@@ -13,10 +15,14 @@ use std::thread::JoinHandle;
 use cxpmd_prm::{RegisterAccess, RegisterId};
 use cxpmd_vfio::Device;
 
+use self::chore::Script;
+pub(crate) use self::chore::{Chore, ChoreStep, Progress};
 pub use self::event::Event;
 pub(crate) use self::object::{Object, Recipe};
 pub use self::trace::CommandTrace;
 pub(crate) use self::trace::{Step, Tracer};
+pub(crate) use self::watch::Watch;
+use self::watch::Watches;
 use crate::dma::{DmaHeap, lock};
 use crate::firmware::{Command, Held, Started, register_data};
 use crate::{Error, Failure, NicOptions, Result};
@@ -36,6 +42,9 @@ enum Request {
     Sample(Weak<dyn Sampled>),
     /// The firmware may still have an object that uses this memory.
     Orphan(Vec<Held>, Option<Error>),
+    Prepare(Weak<Script>),
+    /// Somebody waits for an event.
+    Look,
     Stop,
 }
 
@@ -44,6 +53,7 @@ struct Board {
     tracer: Tracer,
     failure: Mutex<Option<Failure>>,
     subscribers: Mutex<Vec<SyncSender<Event>>>,
+    watches: Watches,
 }
 
 /// A handle to the control thread. Dropping the last one stops the function.
@@ -69,7 +79,7 @@ impl Control {
         // Taken, so that the thread's copy of the options does not keep the trace going.
         options.trace.take().inspect(|trace| tracer.add(trace));
         let (failure, subscribers) = Default::default();
-        let board = Arc::new(Board { tracer, failure, subscribers });
+        let board = Arc::new(Board { tracer, failure, subscribers, watches: Watches::default() });
         let published = Arc::clone(&board);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())

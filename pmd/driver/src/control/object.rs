@@ -59,14 +59,21 @@ impl Recipe {
             number
         });
         let control = control.clone();
-        Ok(Arc::new(Object { number, destroy, memory: memory.into(), _parents: parents, control }))
+        Ok(Arc::new(Object {
+            number,
+            destroy: Some(destroy).into(),
+            memory: memory.into(),
+            _parents: parents,
+            control,
+        }))
     }
 }
 
 /// An object in the firmware, destroyed when this is dropped.
 pub(crate) struct Object {
     number: u32,
-    destroy: Command,
+    /// `None` once it has been sent with success.
+    destroy: Mutex<Option<Command>>,
     memory: Mutex<Vec<Held>>,
     _parents: Vec<Arc<Object>>,
     control: Control,
@@ -86,11 +93,21 @@ impl Object {
     pub fn keep(&self, memory: impl Send + Sync + 'static) {
         lock(&self.memory).push(Box::new(memory));
     }
+
+    /// Destroys it without waiting to be dropped, so that the caller learns of a failure.
+    pub fn destroy_now(&self) -> Result<()> {
+        let mut destroy = lock(&self.destroy);
+        if let Some(command) = &*destroy {
+            self.control.execute(command.clone())?;
+            *destroy = None;
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Object {
     fn drop(&mut self) {
-        if let Err(error) = self.control.execute(self.destroy.clone()) {
+        if let Err(error) = self.destroy_now() {
             self.control.orphan(mem::take(&mut lock(&self.memory)), Some(error));
         }
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use cxpmd_vfio::Device;
 
 use super::event::{self, Decoded};
-use super::{Board, Event, Request, Sampled};
+use super::{Board, Event, Request, Sampled, Script};
 use crate::dma::{DmaHeap, lock};
 use crate::error::Cause;
 use crate::firmware::health::{self, Heartbeat};
@@ -50,6 +50,7 @@ pub(super) fn run(
         posted: Vec::new(),
         page_requests: VecDeque::new(),
         sampled: Vec::new(),
+        scripts: Vec::new(),
         heartbeat: Heartbeat::new(options.health_timeout),
         health_checked: Instant::now(),
         last_sample: Instant::now(),
@@ -65,6 +66,8 @@ enum Client {
     Caller(SyncSender<Result<Vec<u8>>>),
     Sampler(Weak<dyn Sampled>),
     Pages(PageRequest, Transfer),
+    /// With the step that comes next.
+    Script(Arc<Script>, usize),
 }
 
 struct Server {
@@ -74,6 +77,7 @@ struct Server {
     posted: Vec<(Ticket, Client)>,
     page_requests: VecDeque<PageRequest>,
     sampled: Vec<Weak<dyn Sampled>>,
+    scripts: Vec<Weak<Script>>,
     heartbeat: Heartbeat,
     health_checked: Instant,
     last_sample: Instant,
@@ -90,12 +94,13 @@ impl Server {
                     self.enqueue(command, Client::Caller(caller))
                 }
                 Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
+                Ok(Request::Prepare(script)) => self.scripts.push(script),
                 Ok(Request::Orphan(memory, cause)) => {
                     self.firmware.adopt_orphan(memory);
                     self.unreported = self.unreported.take().or(cause);
                 }
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => stopping = true,
-                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Request::Look) | Err(RecvTimeoutError::Timeout) => {}
             }
             self.collect_replies();
             self.read_events();
@@ -105,6 +110,7 @@ impl Server {
             self.check_health();
             if !stopping {
                 self.sample();
+                self.start_scripts();
                 self.post_waiting();
             }
         }
@@ -174,6 +180,10 @@ impl Server {
                     sampled.record(&reply);
                 }
             }
+            Client::Script(script, next) => match outcome {
+                Ok(_) => self.run_script(script, next),
+                Err(error) => script.fail(error),
+            },
             Client::Pages(request, transfer) => match self.firmware.pages.finish(transfer, outcome)
             {
                 // A large offer is taken back in several commands.
@@ -187,9 +197,26 @@ impl Server {
         }
     }
 
+    fn start_scripts(&mut self) {
+        self.scripts.retain(|script| script.strong_count() > 0);
+        let asked = self.scripts.iter().filter_map(Weak::upgrade).filter(|script| script.claim());
+        for script in asked.collect::<Vec<_>>() {
+            self.run_script(script, 0);
+        }
+    }
+
+    fn run_script(&mut self, script: Arc<Script>, from: usize) {
+        if let Some((command, next)) = script.advance(from) {
+            self.enqueue(command, Client::Script(script, next));
+        }
+    }
+
     fn read_events(&mut self) {
         for _ in 0..EVENTS_PER_TURN {
             let Some(entry) = self.firmware.next_event() else { return };
+            if let Some((subject, kind)) = event::subject(&entry) {
+                self.board.watches.record(subject, kind);
+            }
             match event::decode(&entry) {
                 Some(Decoded::Pages(request)) if request.count != 0 => {
                     self.page_requests.push_back(request);

@@ -8,4 +8,4 @@ pub(crate) use self::port::PortCounters;
 pub use self::port::PortStats;
 pub(crate) use self::queue::{Counter, RxCounters, TxCounters};
 pub use self::queue::{RxStats, TxStats};
-pub(crate) use self::set::CounterSet;
+pub(crate) use self::set::{CounterSet, Totals};

@@ -29,29 +29,49 @@ impl CounterSet {
         )
         .numbered(alloc_q_counter_out::COUNTER_SET_ID, dealloc_q_counter_in::COUNTER_SET_ID)
         .create(control)?;
-        let totals = Arc::new(Totals { id: object.number(), words: Mutex::new([0; WORDS]) });
-        control.sample(Arc::downgrade(&totals) as _);
-        Ok(Self { totals, object })
+        let query = Command::new(Opcode::QUERY_Q_COUNTER, query_q_counter_in::BYTES)
+            .with(query_q_counter_in::COUNTER_SET_ID, object.number());
+        Ok(Self { totals: Totals::sampled(control, query, [0; WORDS]), object })
     }
 
     /// Asks the card now, and gives a way to look up any field of `query_q_counter_out`.
     pub fn read(&self) -> Result<impl Fn(Bits) -> u64 + use<>> {
-        self.totals.record(&self.object.control().execute(self.totals.query())?);
-        let words = *lock(&self.totals.words);
+        self.totals.read(self.object.control())
+    }
+}
+
+/// What one `QUERY_Q_COUNTER` reads, which the control thread samples often enough to see each wrap.
+pub(crate) struct Totals {
+    query: Command,
+    words: Mutex<[u64; WORDS]>,
+}
+
+impl Totals {
+    /// For counters that may have been running for some time.
+    pub fn resume(control: &Control, query: Command) -> Result<Arc<Self>> {
+        let reply = control.execute(query.clone().reply(query_q_counter_out::BYTES))?;
+        let word = |index| Bits::new(index * u32::BITS as usize, u32::BITS as usize).get(&reply);
+        Ok(Self::sampled(control, query, std::array::from_fn(word)))
+    }
+
+    fn sampled(control: &Control, query: Command, words: [u64; WORDS]) -> Arc<Self> {
+        let query = query.reply(query_q_counter_out::BYTES);
+        let totals = Arc::new(Self { query, words: words.into() });
+        control.sample(Arc::downgrade(&totals) as _);
+        totals
+    }
+
+    /// As [`CounterSet::read`].
+    pub fn read(&self, control: &Control) -> Result<impl Fn(Bits) -> u64 + use<>> {
+        self.record(&control.execute(self.query())?);
+        let words = *lock(&self.words);
         Ok(move |field: Bits| words[field.word() / size_of::<u32>()])
     }
 }
 
-struct Totals {
-    id: u32,
-    words: Mutex<[u64; WORDS]>,
-}
-
 impl Sampled for Totals {
     fn query(&self) -> Command {
-        Command::new(Opcode::QUERY_Q_COUNTER, query_q_counter_in::BYTES)
-            .with(query_q_counter_in::COUNTER_SET_ID, self.id)
-            .reply(query_q_counter_out::BYTES)
+        self.query.clone()
     }
 
     fn record(&self, reply: &[u8]) {

@@ -1,5 +1,7 @@
 //! The physical port: its state, speed and MTU.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use cxpmd_prm::{
     Opcode, PortStatus, RegisterAccess, RegisterId, VportState, paos_reg, pmtu_reg, ptys_reg,
     query_vport_state_in, query_vport_state_out,
@@ -80,6 +82,7 @@ pub(crate) fn bring_up(function: &Function) -> Result<()> {
 
 /// Lets frames of `frame_len` bytes through the physical port. A VF can only say that its PF must.
 pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
+    let frame_len = frame_len.max(function.least_frame_len.load(Relaxed));
     let mut setting = [0; pmtu_reg::BYTES];
     pmtu_reg::LOCAL_PORT.set(&mut setting, PORT);
     let state = function.control.register(RegisterAccess::READ, RegisterId::PMTU, &setting)?;

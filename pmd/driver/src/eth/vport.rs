@@ -1,6 +1,7 @@
 //! The function's virtual port: which frames the card's switch sends its way.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd_prm::{
     AddressListType, Bits, InlineCapability, InlineMode, Opcode, cmd_hca_cap,
@@ -75,7 +76,20 @@ pub(super) fn inline_mode(function: &Function) -> Result<InlineMode> {
     mode.name().map(|_| mode).ok_or_else(unknown)
 }
 
+pub(crate) fn enable_roce(function: &Function, on: bool) -> Result<()> {
+    change(function, select::ROCE_EN, 0, |new| context::ROCE_EN.set(new, on))
+}
+
+/// Lets frames of `frame_len` bytes through from now on, whatever less the Ethernet port asks for.
+pub(crate) fn keep_room_for_frames(function: &Function, frame_len: usize) -> Result<()> {
+    function.least_frame_len.store(frame_len, Relaxed);
+    let current = (context::MTU.get(&query(function)?) as usize).saturating_sub(FCS_LEN);
+    super::link::set_max_frame_len(function, current)?;
+    set_max_frame_len(function, current)
+}
+
 pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
+    let frame_len = frame_len.max(function.least_frame_len.load(Relaxed));
     change(function, select::MTU, 0, |new| context::MTU.set(new, (frame_len + FCS_LEN) as u64))
 }
 

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use cxpmd_mem::base_page_size;
 use cxpmd_prm::{
     ADAPTER_PAGE_SHIFT, CapabilityType, EventType, Opcode, PageStage, PortType, RegisterAccess,
-    RegisterId, alloc_uar_in, alloc_uar_out, cmd_hca_cap as general, create_eq_out,
+    RegisterId, alloc_uar_in, alloc_uar_out, atomic_caps, cmd_hca_cap as general, create_eq_out,
     default_timeout, enable_hca_in, init_hca_in, init_seg, query_issi_in, query_issi_out,
-    query_pages_in, query_pages_out, set_issi_in,
+    query_pages_in, query_pages_out, roce_cap, set_issi_in,
 };
 use cxpmd_vfio::{Device, Fault};
 
@@ -97,31 +97,67 @@ impl Firmware {
             let id = RegisterId::HOST_ENDIANNESS;
             self.execute(Command::register(RegisterAccess::WRITE, id, &endianness))?;
         }
-        let mut page = |which| {
-            let reply = self.execute(Page::query(CapabilityType::GENERAL, which))?;
-            Ok::<_, Error>(Page::from_reply(&reply))
-        };
-        let (maximum, current) = (page(Which::Maximum)?, page(Which::Current)?);
+        let (maximum, current) = self.capability_pages(CapabilityType::GENERAL)?;
         if current.get(general::PORT_TYPE) != u32::from(PortType::ETH.0) {
             let device = self.device.info().name.clone();
             return Err(Error::Device(Fault::InfiniBandPort { device }.into()));
         }
         let chosen = choose_general(&maximum, current, options.max_qp, base_page_size());
-        self.execute(chosen.apply(CapabilityType::GENERAL)).map(drop)
+        self.execute(chosen.apply(CapabilityType::GENERAL))?;
+        if chosen.has(general::ATOMIC) {
+            self.fetch_atomics_in_host_order()?;
+        }
+        if chosen.has(general::ROCE) {
+            self.choose_own_udp_ports()?;
+        }
+        Ok(())
+    }
+
+    fn fetch_atomics_in_host_order(&mut self) -> Result<()> {
+        let (_, current) = self.capability_pages(CapabilityType::ATOMIC)?;
+        if current.has(atomic_caps::SUPPORTED_ATOMIC_REQ_8B_ENDIANNESS_MODE_1) {
+            // As in Linux, the rest of this page is sent as zeros.
+            let mut chosen = Page::zeroed();
+            chosen.set(atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE, Capabilities::HOST_ORDER);
+            self.execute(chosen.apply(CapabilityType::ATOMIC))?;
+        }
+        Ok(())
+    }
+
+    fn choose_own_udp_ports(&mut self) -> Result<()> {
+        let (maximum, mut current) = self.capability_pages(CapabilityType::ROCE)?;
+        let field = roce_cap::SW_R_ROCE_SRC_UDP_PORT;
+        if maximum.has(field) && !current.has(field) {
+            current.set(field, true);
+            self.execute(current.apply(CapabilityType::ROCE))?;
+        }
+        Ok(())
+    }
+
+    /// The most that the firmware offers, and what it has now.
+    fn capability_pages(&mut self, kind: CapabilityType) -> Result<(Page, Page)> {
+        let mut page =
+            |which| Ok::<_, Error>(Page::from_reply(&self.execute(Page::query(kind, which))?));
+        Ok((page(Which::Maximum)?, page(Which::Current)?))
     }
 
     fn create_event_queue(&mut self, capabilities: &Capabilities) -> Result<(u32, u32)> {
         let reply = self.execute(Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES))?;
         let uar = *self.uar.insert(alloc_uar_out::UAR.get32(&reply));
         let page = uar_page(&*self.device, capabilities, uar)?;
-        let wanted = [
+        let mut wanted = vec![
             EventType::PAGE_REQUEST,
             EventType::PORT_CHANGE,
             EventType::CQ_ERROR,
             EventType::WQ_CATAS_ERROR,
             EventType::WQ_INVAL_REQ_ERROR,
             EventType::WQ_ACCESS_ERROR,
+            EventType::SRQ_CATAS_ERROR,
+            EventType::SRQ_LAST_WQE,
         ];
+        if capabilities.general.has(general::DCT) {
+            wanted.extend([EventType::DCT_DRAINED, EventType::DCT_KEY_VIOLATION]);
+        }
         let ring = events::ring(&self.heap)?;
         let (create, entries) = (events::create_command(&ring, uar, &wanted), ring.clone());
         self.keep_until_stopped(Box::new(ring));

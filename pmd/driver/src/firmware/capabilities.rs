@@ -1,9 +1,9 @@
 //! What the function says it can do.
 
 use cxpmd_prm::{
-    Bits, CapabilityType, InlineCapability, Opcode, cmd_hca_cap as general, flow_table_nic_cap,
-    per_protocol_networking_offload_caps as offloads, query_hca_cap_in, query_hca_cap_out,
-    set_hca_cap_in,
+    Bits, CapabilityType, InlineCapability, Opcode, atomic_caps, cmd_hca_cap as general,
+    flow_table_nic_cap, per_protocol_networking_offload_caps as offloads, query_hca_cap_in,
+    query_hca_cap_out, set_hca_cap_in,
 };
 
 use super::Command;
@@ -26,6 +26,10 @@ impl Page {
             .reply(query_hca_cap_out::BYTES)
     }
 
+    pub fn zeroed() -> Self {
+        Self(vec![0; set_hca_cap_in::CAPABILITY.len])
+    }
+
     pub fn from_reply(reply: &[u8]) -> Self {
         Self(query_hca_cap_out::CAPABILITY.of(reply).to_vec())
     }
@@ -40,6 +44,10 @@ impl Page {
 
     pub fn get(&self, field: Bits) -> u32 {
         field.get32(&self.0)
+    }
+
+    pub fn get64(&self, field: Bits) -> u64 {
+        field.get(&self.0)
     }
 
     pub fn has(&self, field: Bits) -> bool {
@@ -62,9 +70,14 @@ pub(crate) struct Capabilities {
     pub general: Page,
     pub ethernet: Page,
     pub flow_table: Page,
+    pub roce: Page,
+    pub atomic: Page,
 }
 
 impl Capabilities {
+    /// The endianness mode in which atomic operations fetch words in the host's byte order.
+    pub const HOST_ORDER: u32 = 1;
+
     pub fn query(mut execute: impl FnMut(Command) -> Result<Vec<u8>>) -> Result<Self> {
         let mut page = |kind, present: bool| -> Result<Page> {
             let reply = present.then(|| execute(Page::query(kind, Which::Current))).transpose()?;
@@ -77,8 +90,14 @@ impl Capabilities {
                 general.has(general::ETH_NET_OFFLOADS),
             )?,
             flow_table: page(CapabilityType::FLOW_TABLE, general.has(general::NIC_FLOW_TABLE))?,
+            roce: page(CapabilityType::ROCE, general.has(general::ROCE))?,
+            atomic: page(CapabilityType::ATOMIC, general.has(general::ATOMIC))?,
             general,
         })
+    }
+
+    pub fn has_host_order_atomics(&self) -> bool {
+        self.atomic.get(atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE) == Self::HOST_ORDER
     }
 
     /// A property of the NIC's receive flow tables.

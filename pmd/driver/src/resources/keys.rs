@@ -12,7 +12,7 @@ use cxpmd_prm::{
 use super::Function;
 use crate::Result;
 use crate::control::{Object, Recipe};
-use crate::dma::{DmaMap, lock};
+use crate::dma::{DmaBuf, DmaMap, lock};
 use crate::firmware::Command;
 
 const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
@@ -20,6 +20,13 @@ const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, O
 const TRANSLATION_PRESENT: u64 = 0b11;
 const MAX_PAGE_SHIFT: u32 = 30;
 const NO_QP: u32 = 0xff_ffff;
+
+/// Bytes by their virtual and their I/O address.
+struct Extent {
+    start: u64,
+    iova: u64,
+    len: usize,
+}
 
 pub(crate) struct MemoryKey {
     _object: Arc<Object>,
@@ -55,24 +62,50 @@ impl Function {
         ];
         let offered = relaxed.into_iter().filter(|&(cap, _)| self.capabilities().general.has(cap));
         let rights: Vec<_> = offered.map(|(_, bit)| bit).chain([mkc::LR, mkc::LW]).collect();
-        let memory_key = self.create_memory_key(region, &rights, 0)?;
+        let memory_key = self.create_memory_key(region, region.len(), &rights, 0)?;
         let key = Arc::new(PoolKey { memory_key, pool: pool.clone() });
         keys.push(Arc::downgrade(&key));
         Ok(key)
     }
 
-    /// A key to all of `region`, with the access bits in `rights`, and `variant` as its low byte.
+    /// A key to the first `len` bytes of `region`, with the access bits in `rights`, and `variant`
+    /// as its low byte.
     pub fn create_memory_key(
         &self,
         region: &Arc<Region>,
+        len: usize,
         rights: &[Bits],
         variant: u8,
     ) -> Result<MemoryKey> {
         let map = DmaMap::new(&self.device, region)?;
-        let start = region.as_ptr().addr() as u64;
-        // I/O addresses are contiguous, so a page can be as large as both addresses are aligned.
-        let page_shift = (start | map.iova()).trailing_zeros().min(MAX_PAGE_SHIFT);
-        let pages = region.len().div_ceil(1 << page_shift);
+        let extent = Extent { start: region.as_ptr().addr() as u64, iova: map.iova(), len };
+        self.create_key(extent, map, rights, variant)
+    }
+
+    /// The like for a piece of a heap, which the key then owns.
+    pub fn create_key_to_piece(
+        &self,
+        piece: DmaBuf,
+        len: usize,
+        rights: &[Bits],
+        variant: u8,
+    ) -> Result<MemoryKey> {
+        let extent = Extent { start: piece.as_ptr().addr() as u64, iova: piece.iova(), len };
+        self.create_key(extent, piece, rights, variant)
+    }
+
+    fn create_key(
+        &self,
+        Extent { start, iova, len }: Extent,
+        memory: impl Send + Sync + 'static,
+        rights: &[Bits],
+        variant: u8,
+    ) -> Result<MemoryKey> {
+        // I/O addresses are contiguous, so a page can be as large as the two addresses' low bits
+        // agree.
+        let page_shift = (start ^ iova).trailing_zeros().min(MAX_PAGE_SHIFT);
+        let first_page = iova >> page_shift << page_shift;
+        let pages = ((iova - first_page) as usize + len).div_ceil(1 << page_shift);
         let pairs = pages.div_ceil(2);
         let can_page = self.capabilities().general.has(cmd_hca_cap::PG);
 
@@ -85,7 +118,7 @@ impl Function {
             .with(context.field(mkc::MKEY_7_0), variant)
             .with(context.field(mkc::PD), self.protection_domain.number())
             .with(context.field(mkc::START_ADDR), start)
-            .with(context.field(mkc::LEN), region.len() as u64)
+            .with(context.field(mkc::LEN), len as u64)
             .with(context.field(mkc::TRANSLATIONS_OCTWORD_SIZE), pairs as u64)
             .with(context.field(mkc::LOG_PAGE_SIZE), page_shift);
         for &right in rights {
@@ -93,14 +126,14 @@ impl Function {
         }
         let present = if can_page { TRANSLATION_PRESENT } else { 0 };
         for page in 0..pages {
-            let address = map.iova() + ((page as u64) << page_shift);
+            let address = first_page + ((page as u64) << page_shift);
             TRANSLATIONS.at(page).set(&mut create.input, address | present);
         }
         let object =
             Recipe::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
                 .numbered(create_mkey_out::MKEY_INDEX, destroy_mkey_in::MKEY_INDEX)
                 .needs(&self.protection_domain)
-                .owns(map)
+                .owns(memory)
                 .create(&self.control)?;
         Ok(MemoryKey { key: object.number() << u8::BITS | u32::from(variant), _object: object })
     }

@@ -4,20 +4,21 @@ mod doorbells;
 #[allow(unsafe_code)]
 mod keys;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use cxpmd_prm::{
     Opcode, alloc_pd_in, alloc_pd_out, cqc, cqe64, create_cq_in, create_cq_out, dealloc_pd_in,
-    destroy_cq_in,
+    destroy_cq_in, wq,
 };
 use cxpmd_vfio::Device;
 
 pub(crate) use self::doorbells::DoorbellRegister;
 use self::doorbells::Doorbells;
-pub(crate) use self::keys::PoolKey;
 use self::keys::PoolKeys;
+pub(crate) use self::keys::{MemoryKey, PoolKey};
 use crate::control::{Control, Object, Recipe};
-use crate::dma::DmaHeap;
+use crate::dma::{DmaBuf, DmaHeap};
 use crate::firmware::{Capabilities, Command, Started};
 use crate::rings::CompletionRing;
 use crate::{NicOptions, Result};
@@ -30,6 +31,8 @@ pub(crate) struct Function {
     pub protection_domain: Arc<Object>,
     doorbells: Mutex<Doorbells>,
     pool_keys: Mutex<PoolKeys>,
+    /// The port passes frames of this length for RDMA, whatever Ethernet asks.
+    pub least_frame_len: AtomicUsize,
     pub control: Control,
 }
 
@@ -46,12 +49,38 @@ impl Function {
         )
         .numbered(alloc_pd_out::PD, dealloc_pd_in::PD)
         .create(&control)?;
-        let (doorbells, pool_keys) = Default::default();
-        Ok(Self { device, heap, started, protection_domain, doorbells, pool_keys, control })
+        let (doorbells, pool_keys, least_frame_len) = Default::default();
+        Ok(Self {
+            device,
+            heap,
+            started,
+            protection_domain,
+            doorbells,
+            pool_keys,
+            least_frame_len,
+            control,
+        })
     }
 
     pub fn capabilities(&self) -> &Capabilities {
         &self.started.capabilities
+    }
+
+    /// Fills in a work queue's `context` for `size` entries of `stride` bytes, but for its type.
+    pub fn describe_ring(
+        &self,
+        context: &mut [u8],
+        entries: &DmaBuf,
+        record: &DmaBuf,
+        size: usize,
+        stride: usize,
+    ) {
+        wq::PD.set(context, self.protection_domain.number());
+        wq::DBR_ADDR.set(context, record.iova());
+        wq::LOG_WQ_STRIDE.set(context, stride.ilog2());
+        wq::LOG_WQ_PG_SZ.set(context, entries.log_page_size());
+        wq::LOG_WQ_SZ.set(context, size.ilog2());
+        entries.list_pages(wq::PAS, context);
     }
 
     /// A completion queue of `entries`, a power of two, and the ring to poll it through.

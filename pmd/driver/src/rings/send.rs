@@ -130,6 +130,15 @@ impl SendRing {
         unsafe { self.segment(index).write(segment) };
     }
 
+    /// Writes the segments after the next WQE's control segment that share its block, and so
+    /// cannot wrap.
+    #[inline(always)]
+    pub fn write_first_block(&mut self, segments: &[Segment; SEGMENTS_PER_BLOCK - 1]) {
+        let after_control = self.segment(self.index(self.produced) * SEGMENTS_PER_BLOCK + 1);
+        // SAFETY: the block is inside the ring, whose bounds and alignment `new` checked.
+        unsafe { after_control.cast::<[Segment; SEGMENTS_PER_BLOCK - 1]>().write(*segments) };
+    }
+
     /// Ends the next WQE, of `segments` in all, by writing its control segment.
     #[inline(always)]
     pub fn commit(&mut self, opcode: WqeOpcode, segments: usize) {

@@ -1,0 +1,183 @@
+//! Registered memory with one owner: the application, or the card while it is posted.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{fmt, iter, slice};
+
+use super::OutOfRange;
+use super::registration::Registration;
+use crate::rings::Segment;
+
+/// Registered bytes that no peer can reach, so they can be used as a plain slice. Posting a buffer
+/// moves it to the card, and its completion gives it back.
+///
+/// The slice is the first [`len`](slice::len) bytes of the [capacity](Buffer::capacity): all of it
+/// in a new buffer, and the message in one that has received. Buffers that are
+/// [chained](Buffer::chain) are posted as the segments of one request.
+pub struct Buffer(Box<Piece>);
+
+struct Piece {
+    start: NonNull<u8>,
+    len: u32,
+    capacity: u32,
+    key: u32,
+    domain: u32,
+    next: Option<Buffer>,
+    _memory: Arc<Registration>,
+}
+
+// SAFETY: a piece owns its bytes as a `Box<[u8]>` does.
+unsafe impl Send for Piece {}
+// SAFETY: as above.
+unsafe impl Sync for Piece {}
+
+impl Buffer {
+    /// Cuts `count` buffers, `stride` bytes apart, out of memory that nothing else uses.
+    pub(super) fn cut(memory: Registration, count: usize, len: u32, stride: usize) -> Vec<Self> {
+        assert!(len as usize <= stride && memory.is_private());
+        let memory = Arc::new(memory);
+        let buffer = |index| {
+            let bytes = memory.bytes.slice(index * stride, len as usize);
+            let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
+            Self(Box::new(Piece {
+                start: start.expect("the memory was allocated for these buffers"),
+                len,
+                capacity: len,
+                key: memory.key,
+                domain: memory.domain,
+                next: None,
+                _memory: Arc::clone(&memory),
+            }))
+        };
+        (0..count).map(buffer).collect()
+    }
+
+    /// The most bytes that it can hold.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.0.capacity as usize
+    }
+
+    /// Sets how many bytes a request sends from it or reads into it. Added bytes hold old data.
+    #[inline]
+    pub fn set_len(&mut self, len: usize) -> Result<(), OutOfRange> {
+        OutOfRange::check(0, len, self.capacity())?;
+        self.0.len = len as u32;
+        Ok(())
+    }
+
+    /// Makes it hold just a copy of `bytes`.
+    #[inline]
+    pub fn assign(&mut self, bytes: &[u8]) -> Result<(), OutOfRange> {
+        self.set_len(bytes.len())?;
+        self.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Adds `tail`, and what is chained to it, after this chain's last buffer.
+    pub fn chain(&mut self, tail: Self) {
+        let mut end = &mut self.0.next;
+        while let Some(next) = end {
+            end = &mut next.0.next;
+        }
+        *end = Some(tail);
+    }
+
+    /// Splits off all buffers after this one.
+    #[inline]
+    pub fn unchain(&mut self) -> Option<Self> {
+        self.0.next.take()
+    }
+
+    /// This buffer and each that is chained to it.
+    #[inline]
+    pub fn segments(&self) -> impl Iterator<Item = &Self> + Clone {
+        iter::successors(Some(self), |buffer| buffer.0.next.as_ref())
+    }
+
+    /// The buffer that is chained after this one, to change.
+    #[inline]
+    pub fn next_mut(&mut self) -> Option<&mut Self> {
+        self.0.next.as_mut()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_chained(&self) -> bool {
+        self.0.next.is_some()
+    }
+
+    /// This one buffer's bytes, for a request that takes the buffer with it.
+    #[inline(always)]
+    pub(super) fn extent(&self) -> Extent {
+        let Piece { start, len, key, domain, .. } = *self.0;
+        Extent { address: start.addr().get() as u64, len, key, domain }
+    }
+
+    /// Spreads a message of `len` bytes over the chain, as the card has. What does not fit is cut.
+    #[inline(always)]
+    pub(super) fn set_received(&mut self, mut len: u32) {
+        let mut segment = Some(self);
+        while let Some(Self(piece)) = segment {
+            piece.len = len.min(piece.capacity);
+            len -= piece.len;
+            segment = piece.next.as_mut();
+        }
+    }
+}
+
+/// Registered bytes as a WQE names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Extent {
+    pub address: u64,
+    pub len: u32,
+    pub key: u32,
+    /// Says on which device the key is valid.
+    pub domain: u32,
+}
+
+impl Extent {
+    #[inline(always)]
+    pub fn segment(self) -> Segment {
+        Segment::data(self.len, self.key, self.address)
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are this buffer's alone, and were zeroed when they were allocated.
+        // The card touches them only while a queue holds the buffer, which then lends no slice.
+        unsafe { slice::from_raw_parts(self.0.start.as_ptr(), self.0.len as usize) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and `self` is borrowed exclusively.
+        unsafe { slice::from_raw_parts_mut(self.0.start.as_ptr(), self.0.len as usize) }
+    }
+}
+
+/// A loop, not recursion, so that a long chain cannot overflow the stack.
+impl Drop for Piece {
+    fn drop(&mut self) {
+        let mut next = self.next.take();
+        while let Some(mut buffer) = next {
+            next = buffer.unchain();
+        }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("len", &self.0.len)
+            .field("capacity", &self.0.capacity)
+            .field("segments", &self.segments().count())
+            .finish()
+    }
+}

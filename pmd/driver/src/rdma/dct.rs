@@ -1,0 +1,212 @@
+//! DC targets, which any number of initiators reach.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cxpmd_prm::{
+    AtomicMode, DctState, EventQueueType, EventType, Opcode, arm_dct_in, create_dct_in,
+    create_dct_out, dctc, destroy_dct_in, query_dct_in, query_dct_out,
+};
+
+use super::gids::Gid;
+use super::network::mtu_code;
+use super::rc::{DEFAULT_RNR_TIMER, check_rnr_timer};
+use super::{Access, CounterSet, DcEndpoint, Domain, Path, ReceiveQueue, ReceiverId, random};
+use crate::control::{Object, Recipe, Watch};
+use crate::eth::link::PORT;
+use crate::firmware::Command;
+use crate::{Error, Result};
+
+/// A target drains once its initiators have disconnected or timed out.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How to make a [`Dct`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DctConfig {
+    /// The key that initiators must present. The default is a random one.
+    pub key: Option<u64>,
+    /// What initiators may do, in regions that allow it too. The default is all that the card can.
+    pub access: Access,
+    /// Its address, and the headers of its answers. The `next_hop` is not used.
+    pub path: Path,
+    /// As [`ConnectOptions::min_rnr_timer`](super::ConnectOptions::min_rnr_timer). The card cannot
+    /// change it later.
+    pub min_rnr_timer: u8,
+    /// Where it counts. The default is the device's own set.
+    pub counters: Option<CounterSet>,
+}
+
+impl Default for DctConfig {
+    fn default() -> Self {
+        Self {
+            key: None,
+            access: Access::ALL,
+            path: Path::default(),
+            min_rnr_timer: DEFAULT_RNR_TIMER,
+            counters: None,
+        }
+    }
+}
+
+/// A DC target, as the card has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DctStatus {
+    /// Whether it takes new connections, which it does until it is drained.
+    pub active: bool,
+    /// How many requests came with a wrong key.
+    pub key_violations: u32,
+    /// See [`DctConfig::min_rnr_timer`].
+    pub min_rnr_timer: u8,
+}
+
+/// A DC target. The card serves writes, reads and atomic requests by itself, and messages arrive
+/// on the target's [`ReceiveQueue`]. Dropping it drains it first.
+pub struct Dct {
+    watch: Watch,
+    object: Arc<Object>,
+    source: Arc<Gid>,
+    key: u64,
+    id: ReceiverId,
+    is_draining: bool,
+    domain: Arc<Domain>,
+}
+
+impl Dct {
+    pub(super) fn new(
+        domain: &Arc<Domain>,
+        config: &DctConfig,
+        into: &ReceiveQueue,
+    ) -> Result<Self> {
+        domain.require_dc()?;
+        let (function, path) = (domain.function(), &config.path);
+        path.check()?;
+        check_rnr_timer(config.min_rnr_timer)?;
+        let (source, receive) = (domain.gids.source(path.source)?, into.attachment(domain)?);
+        let counter_set = domain.counter_set(config.counters.as_ref())?;
+        let (key, id) = (config.key.unwrap_or_else(random), domain.next_receiver());
+        let atomic = config.access.atomic && domain.limits.dc_atomics;
+
+        let field = |field| create_dct_in::DCT_CONTEXT_ENTRY.field(field);
+        let create = Command::new(Opcode::CREATE_DCT, create_dct_in::BYTES)
+            .with(field(dctc::USER_INDEX), id.0)
+            .with(field(dctc::CQN), receive.completion_queue.number())
+            .with(field(dctc::SRQN_XRQN), receive.queue.number())
+            .with(field(dctc::CS_RES), receive.cs_res)
+            .with(field(dctc::PD), function.protection_domain.number())
+            .with(field(dctc::COUNTER_SET_ID), counter_set.number())
+            .with(field(dctc::DC_ACCESS_KEY), key)
+            .with(field(dctc::RRE), config.access.read)
+            .with(field(dctc::RWE), config.access.write)
+            .with(field(dctc::RAE), atomic)
+            .with(field(dctc::ATOMIC_MODE), if atomic { AtomicMode::IB_SPEC.0 } else { 0 })
+            .with(field(dctc::MIN_RNR_NAK), config.min_rnr_timer)
+            .with(field(dctc::MTU), mtu_code(domain.mtu))
+            .with(field(dctc::PORT), PORT)
+            .with(field(dctc::MY_ADDR_INDEX), source.index)
+            .with(field(dctc::HOP_LIMIT), path.hop_limit)
+            .with(field(dctc::FLOW_LABEL), path.flow_label)
+            .with(field(dctc::ETH_PRIO), path.priority)
+            // Old firmware reads the traffic class, and newer the DSCP.
+            .with(field(dctc::TCLASS), path.traffic_class)
+            .with(field(dctc::DSCP), path.dscp());
+        let object = Recipe::new(create, Command::new(Opcode::DESTROY_DCT, destroy_dct_in::BYTES))
+            .numbered(create_dct_out::DCTN, destroy_dct_in::DCTN)
+            .needs(&receive.queue)
+            .needs(&receive.completion_queue)
+            .needs(counter_set)
+            .needs(&function.protection_domain)
+            .create(&function.control)
+            .map_err(|error| domain.explain_shortage(error))?;
+        let watch = function.control.watch(EventQueueType::DCT, object.number());
+        Ok(Self { watch, object, source, key, id, is_draining: false, domain: Arc::clone(domain) })
+    }
+
+    /// What initiators need in order to reach it. It holds the key.
+    pub fn endpoint(&self) -> DcEndpoint {
+        DcEndpoint {
+            ip: self.source.address.ip(),
+            mac: Some(self.source.mac),
+            number: self.number(),
+            key: self.key,
+            mtu: self.domain.mtu,
+        }
+    }
+
+    /// The card's number for it, which events carry.
+    pub fn number(&self) -> u32 {
+        self.object.number()
+    }
+
+    /// What its [`Arrival`](super::Arrival)s name it by.
+    pub fn id(&self) -> ReceiverId {
+        self.id
+    }
+
+    /// Asks the card about it.
+    pub fn query(&self) -> Result<DctStatus> {
+        let reply = self.execute(Opcode::QUERY_DCT, query_dct_out::BYTES)?;
+        let context = query_dct_out::DCT_CONTEXT_ENTRY.of(&reply);
+        Ok(DctStatus {
+            active: DctState::read(dctc::STATE, context) == DctState::ACTIVE,
+            key_violations: dctc::DC_ACCESS_KEY_VIOLATION_COUNT.get32(context),
+            min_rnr_timer: dctc::MIN_RNR_NAK.get(context) as u8,
+        })
+    }
+
+    /// Asks for one [`Event::KeyViolation`](crate::Event::KeyViolation), at the next request with a
+    /// wrong key. Since each event must be asked for, no peer can flood the host with them.
+    pub fn report_next_key_violation(&self) -> Result<()> {
+        // ASSUMED: ARM_DCT_FOR_KEY_VIOLATION gives one event for each arming. Linux has the
+        // command's layout and the event, and sends the command only on behalf of DevX.
+        self.execute(Opcode::ARM_DCT_FOR_KEY_VIOLATION, 0).map(drop)
+    }
+
+    /// Refuses new connections, and waits until those that it has are closed.
+    pub fn drain(&mut self) -> Result<()> {
+        if !self.is_draining {
+            self.execute(Opcode::DRAIN_DCT, 0)?;
+            self.is_draining = true;
+        }
+        if self.watch.wait(EventType::DCT_DRAINED, DRAIN_TIMEOUT) {
+            return Ok(());
+        }
+        self.domain.nic.health()?;
+        Err(Error::TimedOut { what: "draining a DC target", limit: DRAIN_TIMEOUT })
+    }
+
+    /// Drains and destroys it, and reports what dropping it could only log.
+    pub fn destroy(mut self) -> Result<()> {
+        self.drain()?;
+        let object = Arc::clone(&self.object);
+        drop(self);
+        object.destroy_now()
+    }
+
+    /// Runs one of the commands that hold nothing but the target's number.
+    fn execute(&self, opcode: Opcode, reply_len: usize) -> Result<Vec<u8>> {
+        const _: () = assert!(query_dct_in::DCTN.offset == arm_dct_in::DCT_NUMBER.offset);
+        let command =
+            Command::new(opcode, query_dct_in::BYTES).with(query_dct_in::DCTN, self.number());
+        let reply_len = reply_len.max(command.output_len);
+        self.object.control().execute(command.reply(reply_len))
+    }
+}
+
+impl Drop for Dct {
+    fn drop(&mut self) {
+        if !self.is_draining
+            && let Err(error) = self.drain()
+        {
+            tracing::warn!("destroying a DC target that is not drained: {error}");
+        }
+    }
+}
+
+impl fmt::Debug for Dct {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dct").field("number", &self.number()).finish_non_exhaustive()
+    }
+}

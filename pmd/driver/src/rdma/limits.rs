@@ -1,0 +1,100 @@
+//! What a function's firmware offers RDMA.
+
+use cxpmd_prm::{SEND_WQE_DS, atomic_caps, cmd_hca_cap as general, roce_cap, wqe_ctrl_seg_dci};
+
+use super::gids::GidTable;
+use super::queue_pair::MAX_BLOCKS;
+use crate::resources::Function;
+use crate::{Error, Result};
+
+/// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
+const BOTH_ATOMICS: u32 = 0b11;
+/// The bit of `atomic_size_qp` and `atomic_size_dc` for 8 bytes.
+const WORD_ATOMICS: u32 = 1 << 3;
+/// The bit of `roce_version` for RoCEv2.
+const ROCE_V2: u32 = 1 << 2;
+/// A data segment's length has 31 bits.
+const LOG_MAX_SEGMENT: u32 = 30;
+/// The counts of reads have three bits for their logarithm.
+const MAX_READS: usize = 128;
+
+/// The RDMA limits of one function, as its firmware states them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RdmaLimits {
+    /// Queue pairs, initiators and targets together. The firmware uses a few itself.
+    pub max_qp: usize,
+    /// The bytes of a message, and so of a buffer or a span.
+    pub max_message: usize,
+    /// Buffers in a receive queue.
+    pub max_receive_depth: usize,
+    /// Buffers in a chain that receives.
+    pub max_receive_segments: usize,
+    /// Addresses of the port, with the link-local one.
+    pub max_addresses: usize,
+    /// Whether it has the Dynamically Connected transport.
+    pub dc: bool,
+    /// Streams of an initiator; 1 if it has no streams.
+    pub max_streams: usize,
+    /// The most that [`DciConfig::errored_streams`](super::DciConfig::errored_streams) can be. If
+    /// that is 1, an error on any stream stops all.
+    pub max_errored_streams: usize,
+    /// Whether RC has atomic operations.
+    pub rc_atomics: bool,
+    /// Whether DC has atomic operations.
+    pub dc_atomics: bool,
+    pub(super) max_send_blocks: usize,
+    pub(super) max_reads_issued: usize,
+    pub(super) max_reads_served: usize,
+    pub(super) max_dc_reads_issued: usize,
+}
+
+impl RdmaLimits {
+    /// It is an error if the function has no RoCEv2.
+    pub(crate) fn of(function: &Function) -> Result<Self> {
+        let all = function.capabilities();
+        let (caps, name) = (&all.general, &function.device.info().name);
+        if !caps.has(general::ROCE) || GidTable::size(function) == 0 {
+            return Err(Error::Unsupported(format!(
+                "RoCE is turned off on {name}; the administrator of its PF can turn it on, with \
+                 `devlink port function set … roce enable` for a VF or ROCE_CONTROL in mlxconfig"
+            )));
+        }
+        if all.roce.get(roce_cap::ROCE_VERSION) & ROCE_V2 == 0 || !caps.has(general::CQE_VERSION) {
+            let lack = format!("the firmware of {name} lacks RoCEv2 or version 1 CQEs; update it");
+            return Err(Error::Unsupported(lack));
+        }
+        let dc = caps.has(general::DCT);
+        let has_atomics = |sizes| {
+            all.atomic.get(atomic_caps::ATOMIC_OPERATIONS) & BOTH_ATOMICS == BOTH_ATOMICS
+                && all.atomic.get(sizes) & WORD_ATOMICS != 0
+        };
+        let stream_ids = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.max() as usize + 1;
+        let streams = |field| if dc { caps.count(field).min(stream_ids) } else { 1 };
+        // A stream that has failed is of no use unless it can be reset.
+        let resets_streams = caps.has(general::QPC_EXTENSION);
+        let receive_ring =
+            caps.count(general::LOG_MAX_SRQ_SZ).min(caps.count(general::LOG_MAX_CQ_SZ));
+        let receive_wqe = caps.get(general::MAX_WQE_SZ_RQ) as usize / SEND_WQE_DS;
+        Ok(Self {
+            max_qp: caps.count(general::LOG_MAX_QP),
+            max_message: 1 << caps.get(general::LOG_MAX_MSG).min(LOG_MAX_SEGMENT),
+            max_receive_depth: receive_ring.min(MAX_BLOCKS) - 1,
+            max_receive_segments: receive_wqe.saturating_sub(1),
+            max_addresses: GidTable::size(function),
+            dc,
+            max_streams: streams(general::LOG_MAX_DCI_STREAM_CHANNELS),
+            max_errored_streams: if resets_streams {
+                streams(general::LOG_MAX_DCI_ERRORED_STREAMS)
+            } else {
+                1
+            },
+            rc_atomics: has_atomics(atomic_caps::ATOMIC_SIZE_QP),
+            dc_atomics: dc && has_atomics(atomic_caps::ATOMIC_SIZE_DC),
+            max_send_blocks: caps.count(general::LOG_MAX_QP_SZ).min(MAX_BLOCKS),
+            max_reads_issued: caps.count(general::LOG_MAX_RA_REQ_QP).min(MAX_READS),
+            max_reads_served: caps.count(general::LOG_MAX_RA_RES_QP).min(MAX_READS),
+            max_dc_reads_issued: caps.count(general::LOG_MAX_RA_REQ_DC).min(MAX_READS),
+        })
+    }
+}

@@ -1,0 +1,298 @@
+//! Shared receive queues.
+
+use std::sync::Arc;
+use std::{fmt, iter};
+
+use cxpmd_mem::Window;
+use cxpmd_prm::explain::Side;
+use cxpmd_prm::{
+    CqeFormat, CqeOpcode, Opcode, RECEIVE_DOORBELL_RECORD, RmpState, SEND_WQE_DS,
+    TERMINATE_SCATTER_LIST_LKEY, WqType, cmd_hca_cap, cqe64, create_rmp_in, create_rmp_out,
+    destroy_rmp_in, rmpc, wq, wqe_srq_next_seg,
+};
+
+use super::buffer::Extent;
+use super::{
+    Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError, in_range,
+};
+use crate::Result;
+use crate::control::{Object, Recipe};
+use crate::firmware::Command;
+use crate::rings::{CompletionRing, Cqe, Record, Segment};
+
+/// A DC target can put a message in a completion only if that has 64 bytes to spare.
+const ENTRY: usize = 2 * cqe64::BYTES;
+/// The `cs_res` that asks for that.
+const SCATTER_64_BYTES: u8 = 2;
+
+/// How to make a [`ReceiveQueue`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReceiveConfig {
+    /// How many buffers it holds, rounded up to one less than a power of two. The default is 511.
+    pub depth: usize,
+    /// The most buffers in a chain. The default is 1.
+    pub max_segments: usize,
+    /// Whether a message of up to 64 bytes comes inside its completion, which saves the card a
+    /// write and costs the CPU a copy. That is the default.
+    pub inline: bool,
+}
+
+impl Default for ReceiveConfig {
+    fn default() -> Self {
+        Self { depth: 511, max_segments: 1, inline: true }
+    }
+}
+
+/// What a queue pair or target needs of the queue that it receives into.
+#[derive(Clone)]
+pub(super) struct Attachment {
+    pub queue: Arc<Object>,
+    pub completion_queue: Arc<Object>,
+    pub cs_res: u8,
+    pub domain: u32,
+}
+
+#[derive(Default)]
+struct Slot {
+    buffer: Option<Buffer>,
+    /// The descriptor after it in the card's list, which is kept here since the card could change
+    /// the other copy.
+    next: u16,
+}
+
+/// A shared receive queue: buffers for the messages of any number of queue pairs and targets. One
+/// thread posts and polls.
+///
+/// Buffers may come back in any order. They stay posted when a queue pair fails or goes, but for
+/// the one that it was filling.
+pub struct ReceiveQueue {
+    completions: CompletionRing<ENTRY>,
+    descriptors: Window,
+    stride: usize,
+    record: Record,
+    /// The free descriptors form a list from `head` to `tail`. The card may have read ahead, so the
+    /// tail is never posted.
+    head: u16,
+    tail: u16,
+    counter: u16,
+    posted: usize,
+    max_segments: usize,
+    is_garbled: bool,
+    attachment: Attachment,
+    slots: Box<[Slot]>,
+    domain: Arc<Domain>,
+}
+
+impl ReceiveQueue {
+    pub(super) fn new(domain: &Arc<Domain>, config: &ReceiveConfig) -> Result<Self> {
+        let (function, limits) = (domain.function(), &domain.limits);
+        in_range("a receive queue's depth", config.depth, 1..=limits.max_receive_depth)?;
+        let max_segments = config.max_segments;
+        in_range("a receive queue's max_segments", max_segments, 1..=limits.max_receive_segments)?;
+        let size = (config.depth + 1).next_power_of_two();
+        let stride = ((1 + max_segments) * SEND_WQE_DS).next_power_of_two();
+        let (completion_queue, completions) = function.create_completion_queue(size)?;
+        let (memory, record) = (function.heap.ring(size * stride)?, function.heap.record()?);
+
+        let start = (create_rmp_in::CTX.offset + rmpc::WQ.offset) / 8;
+        let mut create = Command::new(Opcode::CREATE_RMP, start + wq::PAS.end(memory.pages()))
+            .with(create_rmp_in::CTX.field(rmpc::STATE), RmpState::RDY);
+        function.describe_ring(&mut create.input[start..], &memory, &record, size, stride);
+        wq::WQ_TYPE.set(&mut create.input[start..], WqType::LINKED_LIST);
+        let (descriptors, counter) =
+            (memory.clone(), Record::new(&record, RECEIVE_DOORBELL_RECORD));
+        let queue = Recipe::new(create, Command::new(Opcode::DESTROY_RMP, destroy_rmp_in::BYTES))
+            .numbered(create_rmp_out::RMPN, destroy_rmp_in::RMPN)
+            .needs(&function.protection_domain)
+            .owns((memory, record))
+            .create(&function.control)?;
+
+        let inlines =
+            config.inline && function.capabilities().general.has(cmd_hca_cap::SCTR_DATA_CQE);
+        let cs_res = if inlines { SCATTER_64_BYTES } else { 0 };
+        let mut receiver = Self {
+            completions,
+            descriptors,
+            stride,
+            record: counter,
+            head: 0,
+            tail: 0,
+            counter: 0,
+            posted: 0,
+            max_segments,
+            is_garbled: false,
+            attachment: Attachment { queue, completion_queue, cs_res, domain: domain.id },
+            slots: iter::repeat_with(Slot::default).take(size).collect(),
+            domain: Arc::clone(domain),
+        };
+        (1..size).for_each(|index| receiver.append_free(index as u16));
+        Ok(receiver)
+    }
+
+    pub(super) fn attachment(&self, domain: &Domain) -> Result<Attachment> {
+        if self.attachment.domain != domain.id {
+            return Err(crate::Error::Config("the receive queue is another device's".into()));
+        }
+        Ok(self.attachment.clone())
+    }
+
+    /// How many buffers the card holds.
+    #[inline]
+    pub fn posted(&self) -> usize {
+        self.posted
+    }
+
+    /// How many more it takes.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.slots.len() - 1 - self.posted
+    }
+
+    /// Gives the card a buffer, or a chain, to fill to its capacity. That takes no doorbell.
+    #[inline(always)]
+    pub fn post(&mut self, buffer: Buffer) -> Result<(), Refused<Buffer>> {
+        if self.head == self.tail {
+            return Refusal::Full.of(buffer);
+        }
+        let index = usize::from(self.head);
+        let first = index * self.stride + SEND_WQE_DS;
+        let written = if self.max_segments == 1 && !buffer.is_chained() {
+            self.write_pointer(first, &buffer)
+        } else {
+            self.write_list(first, &buffer)
+        };
+        if let Err(reason) = written {
+            return reason.of(buffer);
+        }
+        let slot = &mut self.slots[index];
+        (slot.buffer, self.head) = (Some(buffer), slot.next);
+        self.posted += 1;
+        self.counter = self.counter.wrapping_add(1);
+        self.record.publish(self.counter.into());
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write_pointer(&self, offset: usize, buffer: &Buffer) -> Result<(), Refusal> {
+        let extent = Extent { len: buffer.capacity() as u32, ..buffer.extent() };
+        if extent.domain != self.attachment.domain {
+            return Err(Refusal::ForeignMemory);
+        }
+        self.write_segment(offset, extent.segment());
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_list(&self, first: usize, chain: &Buffer) -> Result<(), Refusal> {
+        let mut count = 0;
+        for buffer in chain.segments() {
+            if count == self.max_segments {
+                return Err(Refusal::TooManySegments);
+            }
+            self.write_pointer(first + count * SEND_WQE_DS, buffer)?;
+            count += 1;
+        }
+        if (1 + count) * SEND_WQE_DS < self.stride {
+            let end = Segment::data(0, TERMINATE_SCATTER_LIST_LKEY, 0);
+            self.write_segment(first + count * SEND_WQE_DS, end);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn write_segment(&self, offset: usize, segment: Segment) {
+        self.descriptors.write(offset, segment.0.map(u64::to_ne_bytes).as_flattened());
+    }
+
+    /// The next buffer that the card has given back.
+    #[inline(always)]
+    pub fn poll(&mut self) -> Option<Arrival> {
+        let cqe = self.completions.peek()?;
+        let index = cqe.get(cqe64::WQE_COUNTER) as u16;
+        let len = cqe.get(cqe64::BYTE_CNT);
+        let immediate = Some(cqe.get(cqe64::IMMEDIATE));
+        let (result, operation, len, immediate) = match cqe.opcode() {
+            CqeOpcode::RESP_SEND => (Ok(()), Operation::Send, len, None),
+            CqeOpcode::RESP_SEND_IMM => (Ok(()), Operation::Send, len, immediate),
+            CqeOpcode::RESP_WR_IMM => (Ok(()), Operation::Write, len, immediate),
+            CqeOpcode::RESP_ERR => {
+                (Err(WorkError::from_cqe(cqe, Side::Responder)), Operation::Send, 0, None)
+            }
+            _ => return self.skip_garbled(),
+        };
+        let slot = self.slots.get_mut(usize::from(index));
+        let Some(mut buffer) = slot.and_then(|slot| slot.buffer.take()) else {
+            return self.skip_garbled();
+        };
+        buffer.set_received(if operation == Operation::Send { len } else { 0 });
+        self.copy_inlined(cqe, &mut buffer);
+        let receiver = ReceiverId(cqe.get(cqe64::SRQN));
+        self.consume_cqe();
+        self.append_free(index);
+        self.posted -= 1;
+        Some(Arrival { result, buffer, operation, len: len as usize, immediate, receiver })
+    }
+
+    /// Copies a message that came inside its completion.
+    #[inline(always)]
+    fn copy_inlined(&self, cqe: Cqe, buffer: &mut Buffer) {
+        let (mut offset, end) = match CqeFormat(cqe.get(cqe64::FORMAT) as u8) {
+            CqeFormat::INLINE_DATA64_SEG => (0, cqe64::BYTES),
+            CqeFormat::INLINE_DATA32_SEG => (cqe64::BYTES, cqe64::BYTES + cqe64::BYTES / 2),
+            _ => return,
+        };
+        // Bytes past the message do no harm, and a copy of a fixed size needs no call.
+        if offset == 0 && buffer.capacity() >= cqe64::BYTES && !buffer.is_chained() {
+            let len = buffer.len() as u32;
+            buffer.set_received(cqe64::BYTES as u32);
+            self.completions.read_front(0, &mut buffer[..cqe64::BYTES]);
+            return buffer.set_received(len);
+        }
+        let mut segment = Some(buffer);
+        while let Some(buffer) = segment {
+            let len = buffer.len().min(end - offset);
+            self.completions.read_front(offset, &mut buffer[..len]);
+            offset += len;
+            segment = buffer.next_mut();
+        }
+    }
+
+    #[cold]
+    fn skip_garbled(&mut self) -> Option<Arrival> {
+        self.is_garbled = true;
+        self.consume_cqe();
+        None
+    }
+
+    #[inline(always)]
+    fn consume_cqe(&mut self) {
+        self.completions.advance(1);
+        self.completions.release();
+    }
+
+    #[inline(always)]
+    fn append_free(&mut self, index: u16) {
+        let tail = usize::from(self.tail);
+        self.slots[tail].next = index;
+        let link = tail * self.stride + wqe_srq_next_seg::NEXT_WQE_INDEX.byte();
+        self.descriptors.write(link, &index.to_be_bytes());
+        self.tail = index;
+    }
+
+    /// An error if the card has failed, or has written a completion that made no sense. Call it
+    /// when nothing has arrived for a while.
+    pub fn check(&self) -> Result<()> {
+        self.domain.nic.health()?;
+        if self.is_garbled { Err(WorkError::GARBLED.into()) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for ReceiveQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReceiveQueue")
+            .field("posted", &self.posted())
+            .field("room", &self.room())
+            .finish_non_exhaustive()
+    }
+}

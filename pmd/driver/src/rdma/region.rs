@@ -1,0 +1,171 @@
+//! Memory that the card, and peers if they are allowed, may use at any moment.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use cxpmd_mem::barrier;
+
+use super::Remote;
+use super::buffer::Extent;
+use super::registration::Registration;
+
+/// What peers may do. Combine the constants with `|`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    pub(super) read: bool,
+    pub(super) write: bool,
+    pub(super) atomic: bool,
+}
+
+impl Access {
+    /// Nothing.
+    pub const NONE: Self = Self { read: false, write: false, atomic: false };
+    /// Read.
+    pub const READ: Self = Self { read: true, ..Self::NONE };
+    /// Write.
+    pub const WRITE: Self = Self { write: true, ..Self::NONE };
+    /// Compare-and-swap and fetch-and-add.
+    pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
+    /// All three.
+    pub const ALL: Self = Self { read: true, write: true, atomic: true };
+}
+
+impl std::ops::BitOr for Access {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self {
+            read: self.read || other.read,
+            write: self.write || other.write,
+            atomic: self.atomic || other.atomic,
+        }
+    }
+}
+
+/// Bytes were named that a buffer or region does not have. It was left as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OutOfRange {
+    /// They run past its end.
+    #[error("{len} bytes at offset {offset} do not fit in {size}")]
+    #[non_exhaustive]
+    PastEnd {
+        /// Where they start.
+        offset: usize,
+        /// How many they are.
+        len: usize,
+        /// How many there are.
+        size: usize,
+    },
+    /// A word does not start at a multiple of its size.
+    #[error("offset {0} is not a multiple of 8")]
+    Misaligned(usize),
+    /// A span is longer than a message can be.
+    #[error("a span of {0} bytes is longer than the longest message")]
+    TooLong(usize),
+}
+
+impl OutOfRange {
+    #[inline(always)]
+    pub(super) fn check(offset: usize, len: usize, size: usize) -> Result<(), Self> {
+        let fits = offset <= size && len <= size - offset;
+        if fits { Ok(()) } else { Err(Self::PastEnd { offset, len, size }) }
+    }
+}
+
+/// Registered memory that peers may reach, as far as its [`Access`] allows. Clones share it, from
+/// any thread, and access ends when the last is dropped.
+///
+/// Since it may change at any moment, it is never a slice: bytes are copied in and out. Requests
+/// use it in place, through a [`Span`].
+#[derive(Clone)]
+pub struct Region {
+    memory: Arc<Registration>,
+    max_span: usize,
+}
+
+/// A part of a [`Region`], for requests to send from or read into. It does not keep the region
+/// alive: a request whose region is gone fails with
+/// [`LocalProtection`](super::ErrorKind::LocalProtection).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span(pub(super) Extent);
+
+impl Region {
+    pub(super) fn new(memory: Registration, max_span: usize) -> Self {
+        Self { memory: Arc::new(memory), max_span }
+    }
+
+    /// Its size in bytes.
+    #[inline]
+    #[expect(clippy::len_without_is_empty, reason = "a region is never empty")]
+    pub fn len(&self) -> usize {
+        self.memory.bytes.len()
+    }
+
+    /// What a peer needs in order to reach it.
+    pub fn remote(&self) -> Remote {
+        Remote::new(self.memory.address(), self.len() as u64, self.memory.key)
+    }
+
+    /// The `len` bytes from `offset`.
+    #[inline]
+    pub fn span(&self, offset: usize, len: usize) -> Result<Span, OutOfRange> {
+        OutOfRange::check(offset, len, self.len())?;
+        if len > self.max_span {
+            return Err(OutOfRange::TooLong(len));
+        }
+        let Registration { key, domain, .. } = *self.memory;
+        let address = self.memory.address() + offset as u64;
+        Ok(Span(Extent { address, len: len as u32, key, domain }))
+    }
+
+    /// Copies bytes out. A write that arrives meanwhile may show in part.
+    #[inline]
+    pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), OutOfRange> {
+        OutOfRange::check(offset, out.len(), self.len())?;
+        self.memory.bytes.read(offset, out);
+        barrier::from_device();
+        Ok(())
+    }
+
+    /// Copies bytes in.
+    #[inline]
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
+        OutOfRange::check(offset, bytes.len(), self.len())?;
+        barrier::to_device();
+        self.memory.bytes.write(offset, bytes);
+        Ok(())
+    }
+
+    /// Reads a word in one access, in the host's byte order, as atomic requests treat it.
+    #[inline]
+    pub fn load(&self, offset: usize) -> Result<u64, OutOfRange> {
+        self.check_word(offset)?;
+        let word = self.memory.bytes.atomic_u64(offset).load(Acquire);
+        barrier::from_device();
+        Ok(word)
+    }
+
+    /// Writes a word in one access. That is not atomic with respect to peers' atomic requests.
+    #[inline]
+    pub fn store(&self, offset: usize, word: u64) -> Result<(), OutOfRange> {
+        self.check_word(offset)?;
+        barrier::to_device();
+        self.memory.bytes.atomic_u64(offset).store(word, Release);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn check_word(&self, offset: usize) -> Result<(), OutOfRange> {
+        OutOfRange::check(offset, size_of::<u64>(), self.len())?;
+        let aligned = offset.is_multiple_of(size_of::<u64>());
+        if aligned { Ok(()) } else { Err(OutOfRange::Misaligned(offset)) }
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Region").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,426 @@
+//! The requester's side of a queue pair: requests to WQEs, and CQEs to completions. RC and DC
+//! differ here only in the address vector that a DC request carries.
+
+use std::iter;
+
+use cxpmd_prm::explain::Side;
+use cxpmd_prm::{
+    CqeOpcode, SEND_WQE_BB, SEND_WQE_DS, WqeControl, cqe64, wqe_ctrl_seg, wqe_ctrl_seg_dci,
+    wqe_inline_seg,
+};
+
+use super::buffer::Extent;
+use super::path::AddressVector;
+use super::registration::Registration;
+use super::request::Data;
+use super::{Buffer, Completion, Operation, Refusal, Refused, Request, WorkError};
+use crate::rings::{CompletionRing, Segment, SendRing};
+
+const WORD: usize = size_of::<u64>();
+const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
+const SIGNALLED: u8 = WqeControl::CQ_UPDATE.0;
+
+/// The size of a send queue, and of the requests that it takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SendConfig {
+    /// How many requests may be outstanding, rounded up to a power of two. The default is 128.
+    pub depth: usize,
+    /// The most bytes that a request inlines. The default is 64.
+    pub max_inline: usize,
+    /// The most buffers or spans of one request. The default is 4.
+    pub max_segments: usize,
+}
+
+impl Default for SendConfig {
+    fn default() -> Self {
+        Self { depth: 128, max_inline: 64, max_segments: 4 }
+    }
+}
+
+impl SendConfig {
+    /// The segments that hold a request's data, at most.
+    pub(super) fn data_segments(&self) -> usize {
+        const ATOMIC_SEGMENTS: usize = 2;
+        let inlined = (INLINE_HEADER + self.max_inline).div_ceil(SEND_WQE_DS);
+        inlined.max(self.max_segments).max(ATOMIC_SEGMENTS)
+    }
+
+    /// The ring's blocks, enough for `depth` of the largest WQEs, so that only requests are counted.
+    pub(super) fn blocks(&self, header_segments: usize) -> usize {
+        let per_wqe =
+            ((header_segments + self.data_segments()) * SEND_WQE_DS).div_ceil(SEND_WQE_BB);
+        (self.depth.next_power_of_two() * per_wqe).next_power_of_two()
+    }
+}
+
+/// Where a DC request goes.
+#[derive(Clone, Copy)]
+pub(super) struct Destination<'a> {
+    pub vector: &'a AddressVector,
+    pub stream: u16,
+    /// A pool's index for the peer.
+    pub peer: u32,
+}
+
+/// Where atomic operations put the words that they fetch, one for each slot.
+pub(super) struct FetchedWords {
+    pub memory: Registration,
+    /// A card that cannot write them in the host's order writes them as the wire has them.
+    pub are_big_endian: bool,
+}
+
+/// An outstanding request.
+#[derive(Default)]
+struct Slot {
+    tag: u64,
+    buffer: Option<Buffer>,
+    peer: u32,
+    /// The counter of its WQE.
+    start: u16,
+    stream: u16,
+    operation: Operation,
+    /// Whether its success is of no interest to the application.
+    is_silent: bool,
+}
+
+pub(super) struct SendQueue {
+    ring: SendRing,
+    completions: CompletionRing,
+    slots: Box<[Slot]>,
+    posted: u32,
+    finished: u32,
+    /// The depth while the queue takes requests, and else 0, so that one comparison does for both.
+    limit: u32,
+    domain: u32,
+    is_unrung: bool,
+    max_inline: usize,
+    max_segments: usize,
+    max_message: u64,
+    fetched: Option<FetchedWords>,
+    /// What stopped it.
+    error: Option<WorkError>,
+}
+
+impl SendQueue {
+    /// A queue that takes no request until it is [opened](SendQueue::open).
+    pub fn new(
+        (ring, completions): (SendRing, CompletionRing),
+        config: &SendConfig,
+        domain: &super::Domain,
+        fetched: Option<FetchedWords>,
+    ) -> Self {
+        let depth = config.depth.next_power_of_two();
+        Self {
+            ring,
+            completions,
+            slots: iter::repeat_with(Slot::default).take(depth).collect(),
+            posted: 0,
+            finished: 0,
+            limit: 0,
+            domain: domain.id,
+            is_unrung: false,
+            max_inline: config.max_inline,
+            max_segments: config.max_segments,
+            max_message: domain.limits.max_message as u64,
+            fetched,
+            error: None,
+        }
+    }
+
+    pub fn open(&mut self) {
+        self.limit = self.slots.len() as u32;
+    }
+
+    /// Takes no more requests. The first error is the one that is kept.
+    #[cold]
+    pub fn stop(&mut self, error: WorkError) {
+        self.limit = 0;
+        self.error.get_or_insert(error);
+    }
+
+    pub fn error(&self) -> Option<WorkError> {
+        self.error
+    }
+
+    #[inline(always)]
+    pub fn outstanding(&self) -> usize {
+        self.posted.wrapping_sub(self.finished) as usize
+    }
+
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        (self.limit as usize).saturating_sub(self.outstanding())
+    }
+
+    pub fn outstanding_on(&self, stream: u16) -> usize {
+        let counters = (0..self.outstanding() as u32).map(|age| self.finished.wrapping_add(age));
+        counters.filter(|&counter| self.slots[self.index(counter)].stream == stream).count()
+    }
+
+    /// Writes a request's WQE, which the card sees at the next [`SendQueue::ring_doorbell`].
+    #[inline(always)]
+    pub fn enqueue<'a>(
+        &mut self,
+        request: Request<'a>,
+        to: Option<Destination<'_>>,
+    ) -> Result<(), Refused<Request<'a>>> {
+        if self.outstanding() >= self.limit as usize {
+            return self.why_closed().of(request);
+        }
+        let segments = match self.write_body(&request, to) {
+            Ok(segments) => segments,
+            Err(reason) => return reason.of(request),
+        };
+        let Request { operation, opcode, immediate, mut flags, tag, .. } = request;
+        let hands_over = matches!(request.data, Data::Buffer(_) | Data::Operands(..));
+        let is_silent = flags & SIGNALLED == 0 && !hands_over;
+        if !self.posted & (self.limit - 1) >> 1 == 0 {
+            flags |= SIGNALLED;
+        }
+        let (stream, peer) = to.map_or((0, 0), |to| (to.stream, to.peer));
+        let (start, buffer) = (self.ring.produced(), request.into_buffer());
+        let index = self.index(self.posted);
+        self.slots[index] = Slot { tag, buffer, peer, start, stream, operation, is_silent };
+
+        let options = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.in_word(stream.into())
+            | wqe_ctrl_seg::FM_CE_SE.in_word(flags.into());
+        self.ring.commit_with(opcode, segments, u64::from(options) << 32 | u64::from(immediate));
+        self.posted = self.posted.wrapping_add(1);
+        self.is_unrung = true;
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn ring_doorbell(&mut self) {
+        if self.is_unrung {
+            self.is_unrung = false;
+            self.ring.ring();
+        }
+    }
+
+    #[cold]
+    fn why_closed(&self) -> Refusal {
+        match (self.limit, self.error) {
+            (_, Some(_)) => Refusal::Failed,
+            (0, None) => Refusal::NotConnected,
+            _ => Refusal::Full,
+        }
+    }
+
+    /// Writes all segments but the first, and returns how many there are with it.
+    #[inline(always)]
+    fn write_body(
+        &mut self,
+        request: &Request<'_>,
+        to: Option<Destination<'_>>,
+    ) -> Result<usize, Refusal> {
+        let mut next = 1;
+        if let Some(to) = to {
+            self.ring.write_first_block(to.vector);
+            next += to.vector.len();
+        }
+        let remote = request.remote;
+        if request.operation != Operation::Send {
+            let key = u64::from(remote.key()) << 32;
+            self.ring.write(next, Segment([remote.address().to_be(), key.to_be()]));
+            next += 1;
+        }
+        let (end, len) = match &request.data {
+            Data::Inline(bytes) => self.write_inline(next, bytes)?,
+            Data::Span(span) => self.write_pointer(next, span.0)?,
+            Data::Spans(spans) => self.write_pointers(next, spans.iter().map(|span| span.0))?,
+            Data::Buffer(buffer) if buffer.is_chained() => {
+                self.write_pointers(next, buffer.segments().map(Buffer::extent))?
+            }
+            Data::Buffer(buffer) => self.write_pointer(next, buffer.extent())?,
+            Data::Operands(..) if !remote.address().is_multiple_of(WORD as u64) => {
+                return Err(Refusal::Misaligned);
+            }
+            &Data::Operands(swap_or_add, compare) => {
+                self.write_atomic(next, swap_or_add, compare)?
+            }
+        };
+        if len > remote.len() { Err(Refusal::PastRemoteEnd) } else { Ok(end) }
+    }
+
+    // Each of these writes from segment `at` on, and returns the next free segment and the bytes
+    // that the request moves.
+
+    #[inline(always)]
+    fn write_pointer(&mut self, at: usize, extent: Extent) -> Result<(usize, u64), Refusal> {
+        if extent.domain != self.domain {
+            return Err(Refusal::ForeignMemory);
+        }
+        // A length of 0 would mean 2 GiB.
+        if extent.len == 0 {
+            return Ok((at, 0));
+        }
+        self.ring.write(at, extent.segment());
+        Ok((at + 1, extent.len.into()))
+    }
+
+    #[inline(never)]
+    fn write_pointers(
+        &mut self,
+        mut at: usize,
+        extents: impl Iterator<Item = Extent>,
+    ) -> Result<(usize, u64), Refusal> {
+        let mut total = 0;
+        for (count, extent) in extents.enumerate() {
+            if count == self.max_segments {
+                return Err(Refusal::TooManySegments);
+            }
+            let (next, len) = self.write_pointer(at, extent)?;
+            (at, total) = (next, total + len);
+        }
+        if total > self.max_message { Err(Refusal::TooLong) } else { Ok((at, total)) }
+    }
+
+    #[inline(always)]
+    fn write_inline(&mut self, mut at: usize, bytes: &[u8]) -> Result<(usize, u64), Refusal> {
+        if bytes.len() > self.max_inline {
+            return Err(Refusal::InlineTooLong);
+        }
+        if bytes.is_empty() {
+            return Ok((at, 0));
+        }
+        let header = wqe_inline_seg::INLINE.in_word(1) | bytes.len() as u32;
+        let (head, rest) = bytes.split_at(bytes.len().min(SEND_WQE_DS - INLINE_HEADER));
+        let mut first = [0; SEND_WQE_DS];
+        first[..INLINE_HEADER].copy_from_slice(&header.to_be_bytes());
+        first[INLINE_HEADER..][..head.len()].copy_from_slice(head);
+        self.ring.write(at, Segment::from_bytes(first));
+        let (whole, tail) = rest.as_chunks();
+        for &chunk in whole {
+            at += 1;
+            self.ring.write(at, Segment::from_bytes(chunk));
+        }
+        if !tail.is_empty() {
+            let mut last = [0; SEND_WQE_DS];
+            last[..tail.len()].copy_from_slice(tail);
+            at += 1;
+            self.ring.write(at, Segment::from_bytes(last));
+        }
+        Ok((at + 1, bytes.len() as u64))
+    }
+
+    #[inline(always)]
+    fn write_atomic(
+        &mut self,
+        at: usize,
+        swap_or_add: u64,
+        compare: u64,
+    ) -> Result<(usize, u64), Refusal> {
+        let memory = &self.fetched.as_ref().ok_or(Refusal::NoAtomics)?.memory;
+        let address = memory.address() + (self.index(self.posted) * WORD) as u64;
+        let result = Segment::data(WORD as u32, memory.key, address);
+        self.ring.write(at, Segment([swap_or_add.to_be(), compare.to_be()]));
+        self.ring.write(at + 1, result);
+        Ok((at + 2, WORD as u64))
+    }
+
+    /// The next completion, and the index that a pool gave its peer.
+    #[inline(always)]
+    pub fn poll(&mut self) -> Option<(Completion, u32)> {
+        let cqe = self.completions.peek()?;
+        let oldest = &self.slots[self.index(self.finished)];
+        let is_plain = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ)
+            && cqe.get(cqe64::WQE_COUNTER) as u16 == oldest.start
+            && !oldest.is_silent
+            && self.outstanding() > 0;
+        let result = if is_plain {
+            self.consume_cqe();
+            Ok(())
+        } else {
+            self.settle_oldest()?
+        };
+        Some(self.finish_oldest(result))
+    }
+
+    /// Passes over silent successes, and gives the result of the request after them, if the card
+    /// has reported it. A CQE vouches for the success of every request before its own.
+    #[inline(never)]
+    fn settle_oldest(&mut self) -> Option<Result<(), WorkError>> {
+        loop {
+            let cqe = self.completions.peek()?;
+            let index = self.index(self.finished);
+            let Slot { start, is_silent, .. } = self.slots[index];
+            let ahead = (cqe.get(cqe64::WQE_COUNTER) as u16).wrapping_sub(start);
+            let is_known =
+                self.outstanding() > 0 && ahead < self.ring.produced().wrapping_sub(start);
+            let result = match cqe.opcode() {
+                CqeOpcode::REQ | CqeOpcode::REQ_ERR if is_known && ahead > 0 => Ok(()),
+                CqeOpcode::REQ if is_known => {
+                    self.consume_cqe();
+                    Ok(())
+                }
+                CqeOpcode::REQ_ERR if is_known => {
+                    let error = WorkError::from_cqe(cqe, Side::Requester);
+                    self.consume_cqe();
+                    Err(error)
+                }
+                _ => {
+                    self.consume_cqe();
+                    self.stop(WorkError::GARBLED);
+                    self.slots[index].buffer = None;
+                    return (self.outstanding() > 0).then_some(Err(WorkError::GARBLED));
+                }
+            };
+            if result.is_err() || !is_silent {
+                return Some(result);
+            }
+            self.finished = self.finished.wrapping_add(1);
+        }
+    }
+
+    #[inline(always)]
+    fn consume_cqe(&mut self) {
+        self.completions.advance(1);
+        self.completions.release();
+    }
+
+    #[inline(always)]
+    fn finish_oldest(&mut self, result: Result<(), WorkError>) -> (Completion, u32) {
+        let index = self.index(self.finished);
+        self.finished = self.finished.wrapping_add(1);
+        let Slot { tag, peer, stream, operation, .. } = self.slots[index];
+        let buffer = self.slots[index].buffer.take();
+        let is_atomic = matches!(operation, Operation::CompareAndSwap | Operation::FetchAndAdd);
+        let previous = if is_atomic && result.is_ok() { self.fetched_word(index) } else { None };
+        (Completion { result, tag, operation, buffer, previous, stream }, peer)
+    }
+
+    #[inline(always)]
+    fn fetched_word(&self, index: usize) -> Option<u64> {
+        let fetched = self.fetched.as_ref()?;
+        let mut word = [0; WORD];
+        fetched.memory.bytes.read(index * WORD, &mut word);
+        Some(if fetched.are_big_endian {
+            u64::from_be_bytes(word)
+        } else {
+            u64::from_ne_bytes(word)
+        })
+    }
+
+    /// Once the card has reset the queue pair: each request that is left, with the result that the
+    /// card gave before the reset or else as flushed. At `None` the queue is as new.
+    pub fn poll_after_reset(&mut self) -> Option<(Completion, u32)> {
+        while self.completions.peek().is_some() {
+            if let Some(reported) = self.poll() {
+                return Some(reported);
+            }
+        }
+        if self.outstanding() > 0 {
+            return Some(self.finish_oldest(Err(WorkError::ABANDONED)));
+        }
+        self.ring.restart();
+        (self.limit, self.error, self.is_unrung) = (0, None, false);
+        None
+    }
+
+    #[inline(always)]
+    fn index(&self, counter: u32) -> usize {
+        counter as usize & (self.slots.len() - 1)
+    }
+}
