@@ -75,6 +75,7 @@ layouts! {
         CS_RES: Bits(0x638, 8),
         DC_ACCESS_KEY: Bits(0x640, 64),
         DBR_UMEM_VALID: Bits(0x683, 1),
+        DBR_UMEM_ID: Bits(0x720, 32),
     }
 
     /// The path to a queue pair's peer.
@@ -282,6 +283,20 @@ codes! {
         IB_SPEC = 1,
         ONLY_8B = 2,
         UP_TO_8B = 3,
+    }
+
+    /// The longest answer to a read or atomic operation that goes into its CQE.
+    RequesterScatter(u8) {
+        DISABLE = 0,
+        UP_TO_32B = 0x11,
+        UP_TO_64B = 0x22,
+    }
+
+    /// The longest received message that goes into its CQE.
+    ResponderScatter(u8) {
+        DISABLE = 0,
+        UP_TO_32B = 1,
+        UP_TO_64B = 2,
     }
 
     /// The bits of `opt_param_mask`: optional fields that a transition sets.

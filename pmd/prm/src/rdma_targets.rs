@@ -118,6 +118,74 @@ layouts! {
         RMPN: Bits(0x48, 24),
     }
 
+    /// The input of `MODIFY_RMP`.
+    modify_rmp_in[0x880] {
+        OPCODE: Bits(0x0, 16),
+        UID: Bits(0x10, 16),
+        OP_MOD: Bits(0x30, 16),
+        RMP_STATE: Bits(0x40, 4),
+        RMPN: Bits(0x48, 24),
+        BITMASK: Nested(0x80, &rmp_bitmask::LAYOUT),
+        CTX: Nested(0x100, &rmpc::LAYOUT),
+    }
+
+    /// What `MODIFY_RMP` changes.
+    rmp_bitmask[0x40] {
+        LWM: Bits(0x3f, 1),
+    }
+
+    /// The input of `QUERY_RMP`.
+    query_rmp_in[0x80] {
+        OPCODE: Bits(0x0, 16),
+        OP_MOD: Bits(0x30, 16),
+        RMPN: Bits(0x48, 24),
+    }
+
+    /// The output of `QUERY_RMP`.
+    query_rmp_out[0x880] {
+        STATUS: Bits(0x0, 8),
+        SYNDROME: Bits(0x20, 32),
+        RMP_CONTEXT: Nested(0x100, &rmpc::LAYOUT),
+    }
+
+    /// The context of an XRC domain's shared receive queue.
+    xrc_srqc[0x200] {
+        LOG_XRC_SRQ_SIZE: Bits(0x4, 4),
+        LOG_RQ_STRIDE: Bits(0x25, 3),
+        XRCD: Bits(0x28, 24),
+        PAGE_OFFSET: Bits(0x40, 6),
+        CQN: Bits(0x48, 24),
+        LOG_PAGE_SIZE: Bits(0x82, 6),
+        USER_INDEX: Bits(0x88, 24),
+        PD: Bits(0xc8, 24),
+        DB_RECORD_ADDR_H: Bits(0x140, 32),
+        DB_RECORD_ADDR_L: Bits(0x160, 30),
+    }
+
+    /// The input of `CREATE_XRC_SRQ`.
+    create_xrc_srq_in[0x880] {
+        OPCODE: Bits(0x0, 16),
+        UID: Bits(0x10, 16),
+        OP_MOD: Bits(0x30, 16),
+        XRC_SRQ_CONTEXT_ENTRY: Nested(0x80, &xrc_srqc::LAYOUT),
+        PAS: Array(0x880, 64, OPEN),
+    }
+
+    /// The output of `CREATE_XRC_SRQ`.
+    create_xrc_srq_out[0x80] {
+        STATUS: Bits(0x0, 8),
+        SYNDROME: Bits(0x20, 32),
+        XRC_SRQN: Bits(0x48, 24),
+    }
+
+    /// The input of `DESTROY_XRC_SRQ`.
+    destroy_xrc_srq_in[0x80] {
+        OPCODE: Bits(0x0, 16),
+        UID: Bits(0x10, 16),
+        OP_MOD: Bits(0x30, 16),
+        XRC_SRQN: Bits(0x48, 24),
+    }
+
     /// One entry of the GID table.
     roce_addr_layout[0x100] {
         SOURCE_L3_ADDRESS: Array(0x0, 8, 16),

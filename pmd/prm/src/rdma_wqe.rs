@@ -16,6 +16,7 @@ layouts! {
     /// The target of a DC or UD request. Without `EXTENDED` only the first segment is there.
     av[0x180] {
         DC_KEY: Bits(0x0, 64),
+        QKEY: Bits(0x0, 32),
         EXTENDED: Bits(0x40, 1),
         DQP_DCT: Bits(0x48, 24),
         STAT_RATE: Bits(0x60, 4),
@@ -43,6 +44,13 @@ layouts! {
         DCI_STREAM_CHANNEL_ID: Bits(0x48, 16),
     }
 
+    /// What RDMA has in the `flags_rqpn` of a received message's [`cqe64`](crate::cqe64).
+    cqe64_rdma[0x200] {
+        GRH: Bits(0xc2, 2),
+        ROCE_L3_HEADER_TYPE: Bits(0xc6, 2),
+        SOURCE_QPN: Bits(0xc8, 24),
+    }
+
     /// The data of an event about a DC target.
     eqe_dct[0xe0] {
         DCTN: Bits(0xc8, 24),
@@ -50,6 +58,13 @@ layouts! {
 }
 
 codes! {
+    /// The network header of a received datagram.
+    CqeRoceL3HeaderType(u8) {
+        GRH = 0,
+        IPV6 = 1,
+        IPV4 = 2,
+    }
+
     /// The fence bits of a control segment's `fm_ce_se`.
     FenceMode(u8) {
         NONE = 0,
