@@ -45,7 +45,11 @@ impl Nic {
         let (profile, mut timing) = (options.profile(), options.timing());
         Self {
             commands: CommandQueue::new(timing.fork()),
-            card: Card::new(profile, Port::new(profile, mac), timing),
+            card: Card::new(
+                profile,
+                Port { corruption: options.corruption(), ..Port::new(profile, mac) },
+                timing,
+            ),
             bar: Bar::default(),
             cable: Cable::new(wire),
             sender: Sender::default(),
@@ -155,6 +159,11 @@ impl Nic {
     /// Plugs the cable in or pulls it out.
     pub fn set_link(&mut self, up: bool) {
         port::change(&mut self.card, |port| port.plugged = up);
+    }
+
+    /// Gives the next `count` frames that arrive a bad check sequence.
+    pub fn corrupt_frames(&mut self, count: u64) {
+        self.card.port.corruption.next = count;
     }
 
     /// Has firmware ask for more pages or, with a negative count, offer some back.

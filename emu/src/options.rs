@@ -3,12 +3,13 @@
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::Error;
+use crate::eth::port::Corruption;
 use crate::eth::{Cast, Mac};
 use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
-use crate::wire::WireOptions;
+use crate::wire::{WireOptions, fraction};
 
-const OWN_KEYS: [&str; 3] = ["profile", "mac", "timing"];
+const OWN_KEYS: [&str; 4] = ["profile", "mac", "timing", "bad_crc"];
 /// The first byte of a made-up address: unicast and locally administered.
 const LOCAL_UNICAST: u8 = 0x02;
 
@@ -18,6 +19,7 @@ pub struct Options {
     profile: Option<&'static Profile>,
     mac: Option<Mac>,
     irregular: Option<bool>,
+    bad_crc: Option<f64>,
     /// Whether the wire reaches other processes, whose addresses ours must differ from.
     shared_wire: bool,
     wire: WireOptions,
@@ -46,6 +48,9 @@ impl Options {
                 self.profile.replace(profile).is_some()
             }
             "mac" => self.mac.replace(parse_mac(value).map_err(refuse)?).is_some(),
+            "bad_crc" => {
+                self.bad_crc.replace(fraction(value).map_err(|why| refuse(&why))?).is_some()
+            }
             "timing" => match value {
                 "prompt" | "irregular" => self.irregular.replace(value == "irregular").is_some(),
                 _ => return Err(refuse("expected prompt or irregular")),
@@ -69,6 +74,10 @@ impl Options {
 
     pub(crate) fn profile(&self) -> &'static Profile {
         self.profile.unwrap_or(PROFILES[0])
+    }
+
+    pub(crate) fn corruption(&self) -> Corruption {
+        Corruption { next: 0, chance: self.bad_crc.unwrap_or(0.0), seed: self.wire.seed() }
     }
 
     pub(crate) fn timing(&self) -> Timing {

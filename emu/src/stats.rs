@@ -6,7 +6,8 @@ macro_rules! stats {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// The model's own counts since it was made. A reset does not clear them.
         ///
-        /// Each frame taken from the wire is either received or dropped for exactly one cause.
+        /// Each frame taken from the wire, or looped back, is either received or dropped for
+        /// exactly one cause.
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Stats {
@@ -25,6 +26,8 @@ macro_rules! stats {
 stats! {
     /// Frames taken from the wire.
     frames_in,
+    /// Frames that the function sent to itself.
+    frames_looped,
     /// Frames written to a receive buffer.
     frames_received,
     /// Frames that arrived while the port or the function was down.
@@ -33,7 +36,9 @@ stats! {
     dropped_too_long,
     /// Pause frames and others of MAC control, which the port keeps to itself.
     dropped_mac_control,
-    /// Frames for an address that the function does not have.
+    /// Frames with a bad check sequence.
+    dropped_bad_crc,
+    /// Frames for an address that a VF does not have. On a PF they match no rule.
     dropped_not_addressed,
     /// Frames that matched no flow rule.
     dropped_no_rule,

@@ -67,14 +67,13 @@ impl Counters {
     /// The model fills in what a VF cannot read of itself, so that no frame of a capture goes
     /// missing without a word.
     pub(super) fn new(port: PortStats, unsent: Vec<u64>, model: Option<emu::Stats>) -> Self {
-        let over_mtu = port.over_mtu.or(model.as_ref().map(|model| model.dropped_too_long));
-        let over_buffer = port.rx().too_long;
-        let too_long = over_mtu.map(|count| count + over_buffer);
+        let drops = port.drops;
+        let too_long = drops.too_long.or(model.as_ref().map(|model| model.dropped_too_long));
         let mut causes = vec![
-            (Drops::OUT_OF_BUFFER, Some(port.out_of_buffer)),
-            (Drops::TOO_LONG, too_long.or((over_buffer > 0).then_some(over_buffer))),
-            ("no rule", port.no_rule.or(model.as_ref().map(|model| model.dropped_no_rule))),
-            (Drops::BAD_CRC, port.bad_crc),
+            (Drops::OUT_OF_BUFFER, Some(drops.ring_full + drops.pool_empty)),
+            (Drops::TOO_LONG, too_long),
+            ("no rule", drops.no_rule.or(model.as_ref().map(|model| model.dropped_no_rule))),
+            (Drops::BAD_CRC, drops.bad_crc),
         ];
         causes.extend(model.map(|model| ("other address", Some(model.dropped_not_addressed))));
         let PortStats { rx_queues, tx_queues, .. } = port;

@@ -6,6 +6,7 @@ pub mod flow_counter;
 pub mod flow_entry;
 pub mod flow_table;
 mod headers;
+mod loopback;
 mod lso;
 pub mod port;
 pub mod priority;

@@ -17,6 +17,8 @@ pub(crate) const MIN_MTU: usize = 64;
 pub(crate) const MAX_MTU: usize = 10_000;
 /// What the administrator of a VF's PF is taken to have set.
 const MTU_UNDER_A_VF: usize = 9022;
+/// The longest frame, with its check sequence, of each class of size.
+const SIZE_LIMITS: [usize; 10] = [64, 127, 255, 511, 1023, 1518, 2047, 4095, 8191, 10_239];
 
 pub(crate) struct Port {
     pub mac: Mac,
@@ -27,6 +29,30 @@ pub(crate) struct Port {
     pub mtu: usize,
     pub priorities: Priorities,
     pub counters: PortCounters,
+    pub corruption: Corruption,
+}
+
+/// Which frames arrive with a bad check sequence.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Corruption {
+    /// So many of the next frames do.
+    pub next: u64,
+    /// After those, this fraction does.
+    pub chance: f64,
+    pub seed: u64,
+}
+
+impl Corruption {
+    /// By the frame's place on the wire, since one that waits for a buffer is asked about again.
+    #[inline]
+    pub(super) fn strikes(&mut self, place: u64) -> bool {
+        if self.next > 0 {
+            self.next -= 1;
+            return true;
+        }
+        let mixed = || fastrand::Rng::with_seed(self.seed).u64(..) ^ place;
+        self.chance > 0.0 && fastrand::Rng::with_seed(mixed()).fork().f64() < self.chance
+    }
 }
 
 #[derive(Default)]
@@ -38,25 +64,44 @@ pub(crate) struct PortCounters {
     pub sent_at: [Tally; PRIORITIES],
     pub mac_control: MacControl,
     pub too_long: u64,
+    pub bad_crc: u64,
+    /// Received frames by the first of [`SIZE_LIMITS`] that they are within.
+    pub by_size: [u64; SIZE_LIMITS.len()],
+}
+
+impl PortCounters {
+    #[inline]
+    fn count_received(&mut self, frame: &[u8]) {
+        self.received.count(frame);
+        if let Some(class) = SIZE_LIMITS.iter().position(|&limit| frame.len() + FCS_LEN <= limit) {
+            self.by_size[class] += 1;
+        }
+    }
 }
 
 impl Port {
     pub fn new(profile: &Profile, mac: Mac) -> Self {
         let mtu = if profile.pci.is_vf { MTU_UNDER_A_VF } else { DEFAULT_MTU };
-        let (priorities, counters) = Default::default();
-        Self { mac, plugged: true, enabled: true, mtu, priorities, counters }
+        let (priorities, counters, corruption) = Default::default();
+        Self { mac, plugged: true, enabled: true, mtu, priorities, counters, corruption }
     }
 
     /// The port belongs to the card, so resetting a function leaves its counters running.
     /// ASSUMED: that it keeps its flow control and trust too.
     pub fn after_reset(&mut self, profile: &Profile) -> Self {
         let (priorities, counters) = (self.priorities.clone(), std::mem::take(&mut self.counters));
-        Self { plugged: self.plugged, priorities, counters, ..Self::new(profile, self.mac) }
+        Self {
+            plugged: self.plugged,
+            corruption: self.corruption,
+            priorities,
+            counters,
+            ..Self::new(profile, self.mac)
+        }
     }
 
     #[inline]
     pub fn count_received(&mut self, frame: &[u8]) {
-        self.counters.received.count(frame);
+        self.counters.count_received(frame);
         self.counters.received_at[self.priorities.of(frame)].count(frame);
     }
 
@@ -86,7 +131,7 @@ pub(crate) fn change(card: &mut Card, edit: impl FnOnce(&mut Port)) {
 #[cold]
 pub(super) fn take_mac_control(card: &mut Card, frame: &[u8]) {
     let Port { counters, priorities, .. } = &mut card.port;
-    counters.received.count(frame);
+    counters.count_received(frame);
     counters.mac_control.take(frame, priorities.receiving, card.profile.gigabits, card.now);
     card.stats.dropped_mac_control += 1;
 }

@@ -14,7 +14,7 @@ use super::rq::Rq;
 use super::strides::Strides;
 use super::tir::Choice;
 use super::work_queue::WorkQueue;
-use super::{checksum, priority, rq};
+use super::{checksum, loopback, priority, rq};
 use crate::Host;
 use crate::card::Card;
 use crate::firmware::counters;
@@ -53,6 +53,9 @@ pub(crate) struct Receiver {
 impl Receiver {
     pub fn step(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
         let frames_before = card.stats.frames_in;
+        while let Some(frame) = card.steering.loopback.frames.pop_front() {
+            self.take_own(card, host, &frame);
+        }
         let pause = self.take_batch(card, host, cable);
         (card.is_alive() && cq::pause(card, host, pause)) | (card.stats.frames_in > frames_before)
     }
@@ -98,22 +101,43 @@ impl Receiver {
             }
         }
         card.port.count_received(frame);
+        self.hand_out(card, host, frame, &headers, matched);
+        true
+    }
+
+    /// Receives a frame that the function has sent to itself, on the TIRs that allow it.
+    #[cold]
+    fn take_own(&mut self, card: &mut Card, host: &mut dyn Host, frame: &[u8]) {
+        let headers = Headers::parse(frame);
+        self.choices.clear();
+        let matched = card.steering.steer(&card.objects, frame, &headers, &mut self.choices);
+        self.choices.retain(|to| to.own_frames & loopback::kind_of(frame) != 0);
+        self.choices.iter().for_each(|to| make_room(card, host, to.rq, frame, &headers));
+        self.hand_out(card, host, frame, &headers, matched);
+    }
+
+    /// Gives a steered frame to its queues, and counts how it fared.
+    #[inline(always)]
+    fn hand_out(
+        &mut self,
+        card: &mut Card,
+        host: &mut dyn Host,
+        frame: &[u8],
+        headers: &Headers,
+        matched: bool,
+    ) {
         card.vport.counters.received.count(frame);
         card.steering.count(&mut card.objects, frame);
         let fates = (0..self.choices.len())
-            .map(|index| self.deliver(card, host, frame, &headers, self.choices[index]));
+            .map(|index| self.deliver(card, host, frame, headers, self.choices[index]));
         match fates.min() {
             Some(Fate::Received) => card.stats.frames_received += 1,
             Some(Fate::BadBuffer) => card.stats.dropped_bad_buffer += 1,
             Some(Fate::OutOfBuffer) => card.stats.dropped_out_of_buffer += 1,
             Some(Fate::QueueDown) => card.stats.dropped_queue_down += 1,
             None if matched => card.stats.dropped_by_rule += 1,
-            None => {
-                card.stats.dropped_no_rule += 1;
-                card.diagnostics.steering_discards += 1;
-            }
+            None => count_miss(card),
         }
-        true
     }
 
     /// Whether a frame gets as far as the flow tables. If not, it is counted where it stopped.
@@ -122,6 +146,11 @@ impl Receiver {
         let len = frame.len() + FCS_LEN;
         if !card.port.is_up() {
             card.stats.dropped_port_down += 1;
+            return false;
+        }
+        if card.port.corruption.strikes(card.stats.frames_in) {
+            card.port.counters.bad_crc += 1;
+            card.stats.dropped_bad_crc += 1;
             return false;
         }
         if len > card.port.mtu {
@@ -134,7 +163,13 @@ impl Receiver {
             return false;
         }
         if !card.vport.is_addressed_by(frame) {
-            card.stats.dropped_not_addressed += 1;
+            if card.vport.trusted && card.is_alive() {
+                // ASSUMED: as on a PF that is alone on its port, whose flow tables see every frame.
+                card.vport.counters.received.count(frame);
+                count_miss(card);
+            } else {
+                card.stats.dropped_not_addressed += 1;
+            }
         } else if !card.is_alive() {
             card.stats.dropped_port_down += 1;
             card.diagnostics.received_while_down += 1;
@@ -222,7 +257,9 @@ impl Receiver {
             failure.report(card, &mut cqe, CqeOpcode::RESP_ERR);
             cq::complete(card, host, completions, &mut cqe);
             // A buffer that is merely too short leaves the queue running.
-            if failure.syndrome != CqeSyndrome::LOCAL_LENGTH_ERR {
+            if failure.syndrome == CqeSyndrome::LOCAL_LENGTH_ERR {
+                card.diagnostics.wqes_too_small += 1;
+            } else {
                 card.diagnostics.error_queues += 1;
                 rq::fail(card, choice.rq);
             }
@@ -245,6 +282,11 @@ impl Receiver {
         cq::complete_frame(card, host, completions, &mut cqe, advance);
         Fate::Received
     }
+}
+
+fn count_miss(card: &mut Card) {
+    card.stats.dropped_no_rule += 1;
+    card.diagnostics.steering_discards += 1;
 }
 
 /// Whether the driver has got far enough for a patient frame to come in.

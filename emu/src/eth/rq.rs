@@ -1,8 +1,8 @@
 //! Receive queues, as commands see them, and their flushing.
 
 use cxpmd_prm::{
-    CqeOpcode, Opcode, QueueState, RECEIVE_DOORBELL_RECORD, WqType, cmd_hca_cap, cqe64,
-    create_rq_in, create_rq_out, destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
+    CqeOpcode, MODIFY_RQ_VSD, Opcode, QueueState, RECEIVE_DOORBELL_RECORD, WqType, cmd_hca_cap,
+    cqe64, create_rq_in, create_rq_out, destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
 };
 
 use super::strides::Strides;
@@ -15,8 +15,7 @@ use crate::firmware::objects::Id;
 use crate::firmware::{Handler, Needs};
 use crate::{DmaFault, Host};
 
-/// The bits of `MODIFY_RQ`'s `modify_bitmask`.
-const MODIFY_VSD: u64 = 1 << 1;
+/// A bit of `MODIFY_RQ`'s `modify_bitmask`.
 const MODIFY_COUNTER_SET: u64 = 1 << 3;
 
 const CONTEXT: Context = Context {
@@ -135,9 +134,9 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let to = QueueState(command.get8(at(rqc::STATE)));
     let selected = command.get(modify_rq_in::MODIFY_BITMASK);
     let may_recount = card.capabilities.has(cmd_hca_cap::MODIFY_RQ_COUNTER_SET_ID);
-    let changeable = MODIFY_VSD | if may_recount { MODIFY_COUNTER_SET } else { 0 };
+    let changeable = MODIFY_RQ_VSD | if may_recount { MODIFY_COUNTER_SET } else { 0 };
     require(selected & !changeable == 0, "this field of a receive queue cannot be changed")?;
-    let strips_vlan = (selected & MODIFY_VSD != 0).then(|| !command.flag(at(rqc::VSD)));
+    let strips_vlan = (selected & MODIFY_RQ_VSD != 0).then(|| !command.flag(at(rqc::VSD)));
     let counter_set =
         (selected & MODIFY_COUNTER_SET != 0).then(|| command.get32(at(rqc::COUNTER_SET_ID)));
     // Fields that are not selected may hold anything.

@@ -8,11 +8,11 @@ use cxpmd_prm::{
 };
 
 use super::cable::Cable;
-use super::checksum;
 use super::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
 use super::lso::Cut;
 use super::port::FCS_LEN;
 use super::work_queue::WorkQueue;
+use super::{checksum, loopback};
 use crate::Host;
 use crate::card::Card;
 use crate::firmware::cq::{self, Failure};
@@ -407,10 +407,11 @@ impl Work<'_> {
         // ASSUMED: a frame of a bad length is dropped and counted, and its WQE succeeds.
         if len < ETHERNET_LEN {
             card.stats.unsent_too_short += 1;
-            card.diagnostics.wqes_too_small += 1;
         } else if len + FCS_LEN > card.port.mtu.min(card.vport.mtu) {
             card.stats.unsent_too_long += 1;
             card.vport.counters.send_errors.count(frame);
+        } else if loopback::turn_back(card, frame) {
+            return Ok(());
         } else if card.port.is_up() && self.cable.send(frame, card.now) {
             card.stats.frames_out += 1;
             card.vport.counters.sent.count(frame);

@@ -7,6 +7,7 @@ use cxpmd_prm::{
 
 use super::flow_table::property;
 use super::headers::{Headers, TYPE_AT, Transport};
+use super::loopback::Loopback;
 use super::tir::Choice;
 use crate::card::Card;
 use crate::firmware::command::{Outcome, require};
@@ -47,6 +48,7 @@ pub(crate) struct Steering {
     pub root: Option<u32>,
     /// The counters of the rules that the last frame matched.
     counters: Vec<u32>,
+    pub(super) loopback: Loopback,
 }
 
 #[derive(Clone, Copy)]

@@ -1,12 +1,13 @@
 //! Transport interface receive: where flow rules send frames, and which queue each then gets.
 
 use cxpmd_prm::{
-    Dispatch, HashFunction, HashL3, HashL4, Nested, Opcode, cmd_hca_cap, create_tir_in,
-    create_tir_out, destroy_tir_in, modify_tir_bitmask, modify_tir_in,
-    rx_hash_field_select as select, tirc,
+    CapabilityType, Dispatch, HashFunction, HashL3, HashL4, Nested, Opcode, cmd_hca_cap,
+    create_tir_in, create_tir_out, destroy_tir_in, modify_tir_bitmask, modify_tir_in,
+    per_protocol_networking_offload_caps as offloads, rx_hash_field_select as select, tirc,
 };
 
 use super::headers::{Headers, Transport};
+use super::loopback;
 use super::rq::Rq;
 use super::rqt::Rqt;
 use super::rss::{Function, Rss};
@@ -23,13 +24,17 @@ pub(crate) const COMMANDS: &[Handler] = &[
     (Opcode::CREATE_TIR, Needs::Ethernet, create),
     (Opcode::MODIFY_TIR, Needs::Ethernet, modify),
     (Opcode::DESTROY_TIR, Needs::Ethernet, |card, command| {
-        card.objects.destroy::<Tir>(command.only(destroy_tir_in::TIRN)?).map(drop)
+        card.objects.destroy::<Tir>(command.only(destroy_tir_in::TIRN)?)?;
+        loopback::recount(card);
+        Ok(())
     }),
 ];
 
 pub(crate) struct Tir {
     target: Target,
     rss: Option<Rss>,
+    /// Its `self_lb_block`: the kinds of the function's own frames that it takes.
+    pub(super) own_frames: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +50,7 @@ pub(super) struct Choice {
     pub hash: u32,
     pub hash_type: u8,
     pub flow_tag: u32,
+    pub own_frames: u8,
 }
 
 impl Tir {
@@ -61,7 +67,7 @@ impl Tir {
             Target::Queue(number) => number,
             Target::Table(number) => objects.rqts.get(number)?.choose(hash),
         };
-        Some(Choice { rq, hash, hash_type, flow_tag })
+        Some(Choice { rq, hash, hash_type, flow_tag, own_frames: self.own_frames })
     }
 }
 
@@ -96,10 +102,13 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         }
         _ => return Err(Refusal::bad_parameter("no such dispatch type")),
     };
-    let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)? };
+    let own_frames = command.get8(at(tirc::SELF_LB_BLOCK));
+    let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)?, own_frames };
     let uses = vec![used, Id::of::<TransportDomain>(command.only(at(tirc::TRANSPORT_DOMAIN))?)];
     let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_TIR);
-    command.reply(create_tir_out::TIRN, card.objects.create(tir, limit, uses)?)
+    let number = card.objects.create(tir, limit, uses)?;
+    loopback::recount(card);
+    command.reply(create_tir_out::TIRN, number)
 }
 
 fn modify(card: &mut Card, command: &mut Command) -> Outcome {
@@ -110,11 +119,19 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     }
     let changes_hash = command.flag(selected(modify_tir_bitmask::HASH));
     let rss = changes_hash.then(|| read_rss(command, modify_tir_in::CTX)).transpose()?;
+    let modifiable =
+        card.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, offloads::SELF_LB_EN_MODIFIABLE)
+            != 0;
+    let changes_loopback = modifiable && command.flag(selected(modify_tir_bitmask::SELF_LB_EN));
+    let own_frames =
+        changes_loopback.then(|| command.get8(modify_tir_in::CTX.field(tirc::SELF_LB_BLOCK)));
     // Fields that are not selected may hold anything.
     command.bytes(modify_tir_in::CTX.bytes());
     let tir = card.objects.get_mut::<Tir>(command.only(modify_tir_in::TIRN)?)?;
     if let Some(rss) = rss {
         tir.rss = rss;
     }
+    tir.own_frames = own_frames.unwrap_or(tir.own_frames);
+    loopback::recount(card);
     Ok(())
 }

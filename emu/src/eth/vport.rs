@@ -20,6 +20,12 @@ use crate::profile::Profile;
 const MAC_BITS: usize = 48;
 /// What the vport context says about promiscuity.
 const PROMISCUOUS: [Bits; 3] = [context::PROMISC_UC, context::PROMISC_MC, context::PROMISC_ALL];
+/// What keeps the function's unicast frames from coming back to it, and its multicast ones: each
+/// with the bit that selects it and the capability for that.
+const NO_LOOPBACK: [[Bits; 3]; 2] = [
+    [context::DISABLE_UC_LOCAL_LB, select::DISABLE_UC_LOCAL_LB, cmd_hca_cap::DISABLE_LOCAL_LB_UC],
+    [context::DISABLE_MC_LOCAL_LB, select::DISABLE_MC_LOCAL_LB, cmd_hca_cap::DISABLE_LOCAL_LB_MC],
+];
 
 pub(crate) const COMMANDS: &[Handler] = &[
     (Opcode::QUERY_NIC_VPORT_CONTEXT, Needs::InitHca, query),
@@ -33,7 +39,9 @@ pub(crate) struct Vport {
     mac: Mac,
     pub mtu: usize,
     /// An untrusted function's wishes for more frames are noted, and not granted.
-    trusted: bool,
+    pub(super) trusted: bool,
+    /// The values of [`NO_LOOPBACK`].
+    no_loopback: [bool; 2],
     /// The values of [`PROMISCUOUS`].
     promiscuous: [bool; 3],
     /// The allowed list of each [`AddressListType`].
@@ -58,6 +66,7 @@ impl Vport {
             mac,
             mtu: DEFAULT_MTU,
             trusted: !profile.pci.is_vf,
+            no_loopback: [false; 2],
             promiscuous: [false; 3],
             lists: Default::default(),
             l2_table: BTreeMap::new(),
@@ -79,12 +88,22 @@ impl Vport {
                 let subscribed = &self.lists[usize::from(AddressListType::MC.0)];
                 self.trusted || subscribed.contains(&number_of(destination))
             }
-            Cast::Unicast => {
-                destination == self.mac
-                    || (self.trusted && (unicast || all))
-                    || self.l2_table.values().any(|&known| known == number_of(destination))
-            }
+            Cast::Unicast => self.owns(destination) || (self.trusted && (unicast || all)),
         }
+    }
+
+    /// Whether the port turns back this frame of the function's own.
+    pub(super) fn loops(&self, frame: &[u8]) -> bool {
+        let [no_unicast, no_multicast] = self.no_loopback;
+        match Cast::of(frame) {
+            Cast::Unicast => !no_unicast && frame.first_chunk().is_some_and(|&to| self.owns(to)),
+            _ => !no_multicast && self.is_addressed_by(frame),
+        }
+    }
+
+    #[inline]
+    fn owns(&self, address: Mac) -> bool {
+        address == self.mac || self.l2_table.values().any(|&known| known == number_of(address))
     }
 }
 
@@ -115,6 +134,9 @@ fn query(card: &mut Card, command: &mut Command) -> Outcome {
     for (field, value) in PROMISCUOUS.into_iter().zip(vport.promiscuous) {
         field.set(out, value);
     }
+    for ([field, ..], value) in NO_LOOPBACK.into_iter().zip(vport.no_loopback) {
+        field.set(out, value);
+    }
     mac_field(context::PERMANENT_ADDRESS).set(out, number_of(vport.mac));
     context::ALLOWED_LIST_TYPE.set(out, kind);
     context::ALLOWED_LIST_SIZE.set(out, list.len() as u64);
@@ -140,6 +162,11 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let address = address.map(|number| std::array::from_fn(|at| number.to_be_bytes()[2 + at]));
     let inline = inline.then(|| InlineMode(command.get8(at(context::MIN_WQE_INLINE_MODE))));
     let list = list.then(|| read_list(card, command)).transpose()?;
+    let no_loopback = NO_LOOPBACK.map(|[field, selector, capability]| {
+        let selected = card.capabilities.has(capability)
+            && command.flag(modify_in::FIELD_SELECT.field(selector));
+        selected.then(|| command.flag(at(field)))
+    });
     // Fields that are not selected may hold anything.
     command.bytes(modify_in::NIC_VPORT_CONTEXT.bytes());
     command.finish()?;
@@ -152,6 +179,7 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     require(inline.is_none_or(|mode| mode == card.profile.min_inline), "the inline mode is fixed")?;
     vport.mtu = mtu.unwrap_or(vport.mtu);
     vport.promiscuous = promiscuous.unwrap_or(vport.promiscuous);
+    vport.no_loopback = [0, 1].map(|kind| no_loopback[kind].unwrap_or(vport.no_loopback[kind]));
     vport.mac = address.unwrap_or(vport.mac);
     if let Some((index, entries)) = list {
         vport.lists[index] = entries;

@@ -76,6 +76,11 @@ impl Model {
         self.disturb(|nic| nic.set_link(up));
     }
 
+    /// Gives the next `count` frames that arrive a bad check sequence.
+    pub fn corrupt_frames(&self, count: u64) {
+        self.disturb(|nic| nic.corrupt_frames(count));
+    }
+
     /// Has firmware ask for more pages or, with a negative count, offer some back.
     pub fn request_pages(&self, count: i32) {
         self.disturb(|nic| nic.request_pages(count));

@@ -186,7 +186,7 @@ fn number(text: &str, unit: &str, range: RangeInclusive<u64>) -> Result<u64, Str
     })
 }
 
-fn fraction(text: &str) -> Result<f64, String> {
+pub(crate) fn fraction(text: &str) -> Result<f64, String> {
     let parsed = text.parse().ok().filter(|fraction| (0.0..=1.0).contains(fraction));
     parsed.ok_or_else(|| "expected a fraction from 0 to 1, such as 0.01 for 1%".into())
 }

@@ -16,9 +16,11 @@ mod rings;
 mod worker;
 
 pub use control::{CommandTrace, Event};
-pub use counters::{PortStats, RxStats, TxStats};
+pub use counters::{Drops, PortStats, RxStats, Statistic, TxStats};
 pub use error::{CommandError, Error, QueueError, Result};
 pub use eth::{Ethernet, Link, MacAddress, ParseMacError, Port, PortConfig, Rss, RxQueue, TxQueue};
+pub use eth::{FlowControl, PortMonitor, QueueInfo, QueueState, Queues, RssFields, Trust};
+pub use eth::{FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, IpVersion, Masked};
 pub use firmware::{Failure, FirmwareVersion, HealthReport, Limits};
 pub use nic::{Nic, NicOptions};
 pub use port_query::PortQuery;

@@ -1,20 +1,21 @@
 //! A started ConnectX function.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use cxpmd_mem::{PagePolicy, Pool, PoolConfig};
 use cxpmd_vfio::Device;
 
+use crate::dma::lock;
+use crate::eth::steering::Steering;
 use crate::eth::{self, link, vport};
 use crate::rdma::{self, Network};
 use crate::resources::Function;
 use crate::{
-    CommandTrace, Error, Ethernet, Event, FirmwareVersion, Limits, Link, MacAddress, PortConfig,
-    Result,
+    CommandTrace, Ethernet, Event, FirmwareVersion, Limits, Link, MacAddress, PortConfig, Result,
 };
 
 /// How to start a function.
@@ -60,25 +61,22 @@ pub struct Nic(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub function: Function,
-    pub mac: MacAddress,
+    /// Changed only with `steering` locked.
+    pub mac: AtomicU64,
     firmware_version: FirmwareVersion,
     network: Network,
     pub rdma: rdma::Current,
-    pub has_port: AtomicBool,
+    steering: Mutex<Steering>,
 }
 
 impl Nic {
     /// Resets the function, starts its firmware and brings its link up.
     pub fn start(device: Box<dyn Device>, options: &NicOptions) -> Result<Self> {
-        if let Some(mac) = options.mac.filter(|mac| !mac.is_unicast()) {
-            return Err(Error::Config(format!(
-                "{mac} is no unicast address, so a port cannot have it"
-            )));
-        }
+        options.mac.into_iter().try_for_each(vport::check_mac)?;
         options.network.check()?;
         let function = Function::start(device.into(), options)?;
         let firmware_version = FirmwareVersion::read(&*function.device);
-        let mac = vport::choose_mac(&function, options.mac)?;
+        let mac = vport::choose_mac(&function, options.mac)?.to_bits().into();
         link::bring_up(&function)?;
         let (network, rdma) = (options.network.clone(), rdma::Current::default());
         Ok(Self(Arc::new(Shared {
@@ -87,7 +85,7 @@ impl Nic {
             rdma,
             mac,
             firmware_version,
-            has_port: false.into(),
+            steering: Mutex::default(),
         })))
     }
 
@@ -118,7 +116,7 @@ impl Nic {
 
     /// The address that it receives at.
     pub fn mac(&self) -> MacAddress {
-        self.0.mac
+        MacAddress::from_bits(self.0.mac.load(Relaxed))
     }
 
     /// The IP addresses, routers and VLAN that it was started with.
@@ -151,8 +149,7 @@ impl Nic {
         Ok(Pool::new(config, self.function().heap.placement())?)
     }
 
-    /// Opens the Ethernet port, which receives into `pool` from then on. A function has one port;
-    /// drop it to open it again with other settings.
+    /// Opens the Ethernet port, which receives into `pool` from then on. A function has one port.
     pub fn open_port(&self, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
         eth::open(self, config, pool)
     }
@@ -163,6 +160,10 @@ impl Nic {
         let control = self.function().control.clone();
         drop(self);
         control.close()
+    }
+
+    pub(crate) fn steering(&self) -> MutexGuard<'_, Steering> {
+        lock(&self.0.steering)
     }
 
     pub(crate) fn function(&self) -> &Function {

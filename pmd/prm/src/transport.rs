@@ -1,5 +1,8 @@
 //! Ethernet queues and the interfaces that feed them.
 
+/// The bit of `MODIFY_RQ`'s `modify_bitmask` that changes whether VLAN tags are stripped.
+pub const MODIFY_RQ_VSD: u64 = 1 << 1;
+
 layouts! {
     /// The ring of a send or receive queue.
     wq[0x600] {

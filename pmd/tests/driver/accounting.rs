@@ -63,12 +63,12 @@ fn forward(mut rig: Rig, seed: u64, total: u32) -> Story {
     let (sent, stats, model) =
         (rig.probe.take_sent(), rig.port.stats().unwrap(), rig.model.stats());
     assert!(sent.iter().all(|frame| offered.remove(frame)), "a frame was changed or sent twice");
-    let named_drops = stats.out_of_buffer + stats.over_mtu.unwrap() + stats.no_rule.unwrap_or(0);
-    assert_eq!(u64::from(total), stats.rx().packets + named_drops, "seed {seed}");
+    assert_eq!(u64::from(total), stats.rx().packets + stats.drops.total(), "seed {seed}");
     assert_eq!(stats.rx().packets, stats.tx().packets + stats.tx().too_short);
     assert_eq!((stats.tx().packets, stats.tx().too_short), (sent.len() as u64, refused));
     assert_eq!(stats.tx().bytes, sent.iter().map(|frame| frame.len() as u64).sum::<u64>());
-    assert!(stats.out_of_buffer > 0 && stats.over_mtu > Some(0), "the run was too gentle");
+    let no_buffer = stats.drops.ring_full + stats.drops.pool_empty;
+    assert!(no_buffer > 0 && stats.drops.too_long > Some(0), "the run was too gentle");
     rig.close();
     Story { seen, sent, stats, wqes: model.wqes_multi_packet + model.wqes_send }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 
-use cxpmd::{Checksum, MacAddress, Packet, Rss};
+use cxpmd::{Checksum, MacAddress, Packet, Rss, RssFields};
 
 use crate::frames::{self, IPV4_CHECKSUM_AT, Transport, UDP_CHECKSUM_AT, addressed, tagged, udp};
 use crate::rig::{MAC, PROFILES, Rig};
@@ -37,7 +37,7 @@ fn an_untrusted_vf_gets_only_its_own_frames_whatever_it_asks() {
     let frames = one_for_each_destination();
     let mut rig = Rig::new("profile=vf", |config| config.promiscuous = true);
     assert_eq!(rig.received_bytes(&frames), frames[..2]);
-    assert_eq!(rig.port.stats().unwrap().over_mtu, None);
+    assert_eq!(rig.port.stats().unwrap().drops.too_long, None);
     rig.close();
 }
 
@@ -48,7 +48,10 @@ fn each_lost_frame_is_counted_under_its_cause() {
     frames.extend((0..130).map(|serial| udp(64, serial)));
     assert_eq!(rig.received_bytes(&frames), frames[2..130]);
     let stats = rig.port.stats().unwrap();
-    assert_eq!((stats.over_mtu, stats.no_rule, stats.out_of_buffer), (Some(1), Some(1), 3));
+    assert_eq!(
+        (stats.drops.too_long, stats.drops.no_rule, stats.drops.ring_full),
+        (Some(1), Some(1), 3)
+    );
     assert_eq!((stats.rx().packets, stats.rx().bytes), (128, 1518 + 127 * 64));
     rig.close();
 }
@@ -73,7 +76,8 @@ fn rss_hashes_ports_only_for_the_protocols_asked() {
         assert_eq!(hashes(&mut rig, source, target), [with_ports, with_ports, without]);
         rig.close();
     }
-    let mut rig = Rig::new("", |config| config.rss.as_mut().unwrap().udp = false);
+    let mut rig =
+        Rig::new("", |config| config.rss.as_mut().unwrap().fields = RssFields::IP | RssFields::TCP);
     assert_eq!(hashes(&mut rig, source, target), [with_ports, without, without]);
     let mut rig = Rig::new("", |config| (config.rx_queues, config.rss) = (2, None));
     assert_eq!(hashes(&mut rig, source, target), [0; 3]);
@@ -175,7 +179,7 @@ fn a_pool_that_ran_dry_is_counted_and_the_queue_goes_on_when_buffers_return() {
     let frames: Vec<_> = (0..100).map(|serial| udp(64, serial)).collect();
     let held = [rig.receive(&frames), rig.receive(&frames)];
     assert_eq!([held[0][0].len(), held[1][0].len()], [100, 50]);
-    assert_eq!(rig.port.stats().unwrap().out_of_buffer, 50);
+    assert_eq!(rig.port.stats().unwrap().drops.pool_empty, 50);
     assert!(rig.rx[0].stats().pool_empty > 0);
     drop(held);
     rig.receive(&[]);

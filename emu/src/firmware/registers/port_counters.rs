@@ -21,6 +21,19 @@ const QUIET_GROUPS: [CounterGroup; 4] = [
     CounterGroup::PHYSICAL_LAYER_COUNTERS,
 ];
 
+const SIZE_CLASSES: [Bits; 10] = [
+    rfc2819::ETHER_STATS_PKTS64OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS65TO127OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS128TO255OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS256TO511OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS512TO1023OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS1024TO1518OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS1519TO2047OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS2048TO4095OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS4096TO8191OCTETS_HIGH,
+    rfc2819::ETHER_STATS_PKTS8192TO10239OCTETS_HIGH,
+];
+
 /// Each counter of a group, by its high word.
 type Counts = Vec<(Bits, u64)>;
 
@@ -67,7 +80,7 @@ fn priority_counts(card: &Card, priority: usize) -> Outcome<Counts> {
 }
 
 fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Counts> {
-    let PortCounters { received, sent, too_long, mac_control, .. } = counters;
+    let PortCounters { received, sent, too_long, bad_crc, by_size, mac_control, .. } = counters;
     let (all_in, all_out) = (received.total(), sent.total());
     let (octets_in, octets_out) = (octets(all_in), octets(all_out));
     Ok(match group {
@@ -80,6 +93,7 @@ fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Counts> 
             (ieee::A_BROADCAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Broadcast].frames),
             (ieee::A_MULTICAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Multicast].frames),
             (ieee::A_BROADCAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Broadcast].frames),
+            (ieee::A_FRAME_CHECK_SEQUENCE_ERRORS_HIGH, *bad_crc),
             (ieee::A_FRAME_TOO_LONG_ERRORS_HIGH, *too_long),
             (ieee::A_MAC_CONTROL_FRAMES_RECEIVED_HIGH, mac_control.frames),
             (ieee::A_PAUSE_MAC_CTRL_FRAMES_RECEIVED_HIGH, mac_control.pause_frames),
@@ -90,19 +104,23 @@ fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Counts> 
             (rfc2863::IF_IN_UCAST_PKTS_HIGH, received[Cast::Unicast].frames),
             (rfc2863::IF_IN_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
             (rfc2863::IF_IN_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
-            (rfc2863::IF_IN_ERRORS_HIGH, *too_long),
+            (rfc2863::IF_IN_ERRORS_HIGH, too_long + bad_crc),
             (rfc2863::IF_OUT_OCTETS_HIGH, octets_out),
             (rfc2863::IF_OUT_UCAST_PKTS_HIGH, sent[Cast::Unicast].frames),
             (rfc2863::IF_OUT_MULTICAST_PKTS_HIGH, sent[Cast::Multicast].frames),
             (rfc2863::IF_OUT_BROADCAST_PKTS_HIGH, sent[Cast::Broadcast].frames),
         ],
-        CounterGroup::RFC_2819_COUNTERS => vec![
+        CounterGroup::RFC_2819_COUNTERS => [
             (rfc2819::ETHER_STATS_OCTETS_HIGH, octets_in),
-            (rfc2819::ETHER_STATS_PKTS_HIGH, all_in.frames + too_long),
+            (rfc2819::ETHER_STATS_PKTS_HIGH, all_in.frames + too_long + bad_crc),
             (rfc2819::ETHER_STATS_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
             (rfc2819::ETHER_STATS_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
             (rfc2819::ETHER_STATS_OVERSIZE_PKTS_HIGH, *too_long),
-        ],
+            (rfc2819::ETHER_STATS_CRC_ALIGN_ERRORS_HIGH, *bad_crc),
+        ]
+        .into_iter()
+        .chain(SIZE_CLASSES.into_iter().zip(*by_size))
+        .collect(),
         _ if QUIET_GROUPS.contains(&group) => Vec::new(),
         _ => return Err(Refusal::bad_parameter("no such group of counters")),
     })

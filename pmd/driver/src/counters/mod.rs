@@ -1,11 +1,18 @@
 //! Counters: those that workers keep, and those that the card keeps.
 
+mod card;
+mod drops;
+mod flow;
+mod linux;
 mod port;
 mod queue;
 mod set;
 
-pub(crate) use self::port::PortCounters;
+pub use self::drops::Drops;
+pub(crate) use self::flow::{FlowCounter, FlowCounters};
+pub use self::linux::Statistic;
 pub use self::port::PortStats;
+pub(crate) use self::port::{Lent, PortCounters};
 pub(crate) use self::queue::{Counter, RxCounters, TxCounters};
 pub use self::queue::{RxStats, TxStats};
 pub(crate) use self::set::{CounterSet, Totals};

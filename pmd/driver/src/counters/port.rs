@@ -1,35 +1,33 @@
 //! A port's counters: its queues', and the card's count of frames that reached no queue.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use cxpmd_mem::Pool;
 use cxpmd_prm::{
-    Bits, CounterGroup, Opcode, RegisterAccess, RegisterId, cmd_hca_cap,
-    eth_802_3_cntrs_grp_data_layout as ieee, ppcnt_reg, query_q_counter_out, query_vnic_env_in,
-    query_vnic_env_out, vnic_diagnostic_statistics,
+    cmd_hca_cap, eth_802_3_cntrs_grp_data_layout as ieee,
+    eth_2863_cntrs_grp_data_layout as rfc2863, vnic_diagnostic_statistics as vnic,
 };
 
-use super::{CounterSet, RxCounters, RxStats, TxCounters, TxStats};
-use crate::Result;
-use crate::eth::link::PORT;
-use crate::firmware::Command;
+use super::card::{Reading, Source, wide};
+use super::linux;
+use super::{CounterSet, Drops, FlowCounters, RxCounters, RxStats, Statistic, TxCounters, TxStats};
+use crate::dma::lock;
 use crate::resources::Function;
+use crate::{Error, PortConfig, Result};
 
-/// What a port has counted since it was opened. A counter that the function cannot read is `None`.
+/// A pool with fewer free buffers cannot give a ring a whole refill.
+const NEARLY_EMPTY: usize = 32;
+
+/// What a port has counted since it was opened, through any stops and starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortStats {
-    /// Each receive queue's counters.
+    /// The counters of each receive queue that it has, or has had.
     pub rx_queues: Vec<RxStats>,
-    /// Each send queue's counters.
+    /// The counters of each send queue that it has, or has had.
     pub tx_queues: Vec<TxStats>,
-    /// Frames dropped because their queue had no buffer posted.
-    pub out_of_buffer: u64,
-    /// Frames dropped because no filter or rule took them.
-    pub no_rule: Option<u64>,
-    /// Frames that the physical port dropped as longer than its MTU.
-    pub over_mtu: Option<u64>,
-    /// Frames that the physical port dropped for a bad frame check sequence.
-    pub bad_crc: Option<u64>,
+    /// The frames that were lost on their way in.
+    pub drops: Drops,
 }
 
 impl PortStats {
@@ -45,71 +43,106 @@ impl PortStats {
 }
 
 pub(crate) struct PortCounters {
-    pub rx: Vec<Arc<RxCounters>>,
-    pub tx: Vec<Arc<TxCounters>>,
     pub set: CounterSet,
-    /// The card never clears these, and the port may have been used before.
-    at_open: CardDrops,
+    pub flows: FlowCounters,
+    queues: Arc<Mutex<Queues>>,
+    at_open: Reading,
+}
+
+/// What the control thread needs, too, to tell a full ring from an empty pool.
+#[derive(Default)]
+struct Queues {
+    rx: Vec<Arc<RxCounters>>,
+    tx: Vec<Arc<TxCounters>>,
+    /// While the port runs.
+    pool: Option<Pool>,
+    failed_refills: u64,
+    is_starved: bool,
+    ring_full: u64,
+    pool_empty: u64,
+}
+
+/// The counters for each receive queue and each send queue of one run.
+pub(crate) type Lent = (Vec<Arc<RxCounters>>, Vec<Arc<TxCounters>>);
+
+impl Queues {
+    /// Gives the frames that found no buffer since the last reading their cause.
+    fn blame(&mut self, out_of_buffer: u64) {
+        let failed_refills =
+            self.rx.iter().map(|queue| queue.snapshot()).sum::<RxStats>().pool_empty;
+        let was_starved = self.is_starved || failed_refills != self.failed_refills;
+        let lost = out_of_buffer.saturating_sub(self.ring_full + self.pool_empty);
+        *(if was_starved { &mut self.pool_empty } else { &mut self.ring_full }) += lost;
+        let is_low = |pool: &Pool| pool.available() < NEARLY_EMPTY;
+        self.is_starved = was_starved && self.pool.as_ref().is_some_and(is_low);
+        self.failed_refills = failed_refills;
+    }
 }
 
 impl PortCounters {
-    pub fn new(function: &Function, rx_queues: usize, tx_queues: usize) -> Result<Self> {
-        Ok(Self {
-            rx: (0..rx_queues).map(|_| Arc::default()).collect(),
-            tx: (0..tx_queues).map(|_| Arc::default()).collect(),
-            set: CounterSet::new(&function.control)?,
-            at_open: CardDrops::read(function)?,
+    pub fn new(function: &Function) -> Result<Self> {
+        let queues = Arc::new(Mutex::new(Queues::default()));
+        let watched = Arc::clone(&queues);
+        let set = CounterSet::watched(&function.control, move |total| lock(&watched).blame(total))?;
+        let at_open = Reading::first(function)?;
+        Ok(Self { set, flows: FlowCounters::new(function), queues, at_open })
+    }
+
+    /// Counters for new queues, which go on from where the last ones left off.
+    pub fn lend(&self, config: &PortConfig) -> Result<Lent> {
+        fn first<T: Default>(all: &mut Vec<Arc<T>>, count: usize) -> Option<Vec<Arc<T>>> {
+            all.resize_with(all.len().max(count), Arc::default);
+            // A counter has one writer.
+            let all_back = all.iter_mut().all(|counters| Arc::get_mut(counters).is_some());
+            all_back.then(|| all[..count].to_vec())
+        }
+        let queues = &mut *lock(&self.queues);
+        let lent =
+            first(&mut queues.rx, config.rx_queues).zip(first(&mut queues.tx, config.tx_queues));
+        lent.ok_or_else(|| {
+            Error::Config("drop the port's old queues before it starts again".into())
         })
+    }
+
+    /// Names the pool that refills the rings.
+    pub fn set_pool(&self, pool: Option<Pool>) {
+        lock(&self.queues).pool = pool;
     }
 
     pub fn read(&self, function: &Function) -> Result<PortStats> {
-        let now = CardDrops::read(function)?;
-        let since_open = |count: fn(&CardDrops) -> Option<u64>| {
-            Some(count(&now)?.saturating_sub(count(&self.at_open)?))
+        let sources = [Source::Diagnostics, Source::Ieee802_3, Source::Rfc2863];
+        let card = self.at_open.since(function, sources)?;
+        let mut stats = self.read_queues()?;
+        let counts_misses =
+            function.capabilities().general.has(cmd_hca_cap::NIC_RECEIVE_STEERING_DISCARD);
+        let over_mtu = card(Source::Ieee802_3, wide(ieee::A_FRAME_TOO_LONG_ERRORS_HIGH));
+        let over_buffer = Some(stats.rx().too_long).filter(|&count| count > 0);
+        stats.drops = Drops {
+            no_rule: card(Source::Diagnostics, vnic::NIC_RECEIVE_STEERING_DISCARD)
+                .filter(|_| counts_misses),
+            by_rule: self.flows.dropped()?,
+            too_long: over_mtu.into_iter().chain(over_buffer).reduce(u64::saturating_add),
+            bad_crc: card(Source::Ieee802_3, wide(ieee::A_FRAME_CHECK_SEQUENCE_ERRORS_HIGH)),
+            congestion: card(Source::Rfc2863, wide(rfc2863::IF_IN_DISCARDS_HIGH)),
+            ..stats.drops
         };
+        Ok(stats)
+    }
+
+    pub fn read_extended(&self, function: &Function) -> Result<Vec<Statistic>> {
+        let card = self.at_open.since(function, Source::all())?;
+        linux::statistics(function, &self.read_queues()?, card)
+    }
+
+    fn read_queues(&self) -> Result<PortStats> {
+        // The reading reaches `blame`.
+        drop(self.set.read()?);
+        let queues = lock(&self.queues);
+        let (ring_full, pool_empty) = (queues.ring_full, queues.pool_empty);
         Ok(PortStats {
-            out_of_buffer: self.set.read()?(query_q_counter_out::OUT_OF_BUFFER),
-            no_rule: since_open(|drops| drops.no_rule),
-            over_mtu: since_open(|drops| drops.over_mtu),
-            bad_crc: since_open(|drops| drops.bad_crc),
-            rx_queues: self.rx.iter().map(|queue| queue.snapshot()).collect(),
-            tx_queues: self.tx.iter().map(|queue| queue.snapshot()).collect(),
+            rx_queues: queues.rx.iter().map(|queue| queue.snapshot()).collect(),
+            tx_queues: queues.tx.iter().map(|queue| queue.snapshot()).collect(),
+            drops: Drops { ring_full, pool_empty, ..Drops::default() },
         })
     }
-}
-
-struct CardDrops {
-    no_rule: Option<u64>,
-    over_mtu: Option<u64>,
-    bad_crc: Option<u64>,
-}
-
-impl CardDrops {
-    fn read(function: &Function) -> Result<Self> {
-        let caps = function.capabilities();
-        let counts_discards = caps.general.has(cmd_hca_cap::NIC_RECEIVE_STEERING_DISCARD);
-        let no_rule = counts_discards.then(|| steering_discards(function)).transpose()?;
-        let port = caps.owns_port().then(|| ieee_counters(function)).transpose()?;
-        let wide = |high: Bits| port.as_ref().map(|group| Bits::new(high.offset, 64).get(group));
-        Ok(Self {
-            no_rule,
-            over_mtu: wide(ieee::A_FRAME_TOO_LONG_ERRORS_HIGH),
-            bad_crc: wide(ieee::A_FRAME_CHECK_SEQUENCE_ERRORS_HIGH),
-        })
-    }
-}
-
-fn steering_discards(function: &Function) -> Result<u64> {
-    let query = Command::new(Opcode::QUERY_VNIC_ENV, query_vnic_env_in::BYTES);
-    let reply = function.control.execute(query.reply(query_vnic_env_out::BYTES))?;
-    let statistics = query_vnic_env_out::VPORT_ENV.of(&reply);
-    Ok(vnic_diagnostic_statistics::NIC_RECEIVE_STEERING_DISCARD.get(statistics))
-}
-
-fn ieee_counters(function: &Function) -> Result<Vec<u8>> {
-    let mut query = [0; ppcnt_reg::BYTES];
-    ppcnt_reg::LOCAL_PORT.set(&mut query, PORT);
-    ppcnt_reg::GRP.set(&mut query, CounterGroup::IEEE_802_3_COUNTERS);
-    let register = function.control.register(RegisterAccess::READ, RegisterId::PPCNT, &query)?;
-    Ok(ppcnt_reg::COUNTER_SET.of(&register).to_vec())
 }

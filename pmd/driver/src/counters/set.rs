@@ -14,6 +14,8 @@ use crate::firmware::Command;
 
 const WORDS: usize = query_q_counter_out::BYTES / size_of::<u32>();
 
+type Watcher = Box<dyn Fn(u64) + Send + Sync>;
+
 /// A set of counters that queues can be told to count into.
 pub(crate) struct CounterSet {
     // Dropped first, so that sampling ends before the set is freed.
@@ -23,6 +25,14 @@ pub(crate) struct CounterSet {
 
 impl CounterSet {
     pub fn new(control: &Control) -> Result<Self> {
+        Self::watched(control, |_| {})
+    }
+
+    /// A set that tells `watcher` its `out_of_buffer` after each reading, from any thread.
+    pub fn watched(
+        control: &Control,
+        watcher: impl Fn(u64) + Send + Sync + 'static,
+    ) -> Result<Self> {
         let object = Recipe::new(
             Command::new(Opcode::ALLOC_Q_COUNTER, alloc_q_counter_in::BYTES),
             Command::new(Opcode::DEALLOC_Q_COUNTER, dealloc_q_counter_in::BYTES),
@@ -31,7 +41,7 @@ impl CounterSet {
         .create(control)?;
         let query = Command::new(Opcode::QUERY_Q_COUNTER, query_q_counter_in::BYTES)
             .with(query_q_counter_in::COUNTER_SET_ID, object.number());
-        Ok(Self { totals: Totals::sampled(control, query, [0; WORDS]), object })
+        Ok(Self { totals: Totals::sampled(control, query, [0; WORDS], Box::new(watcher)), object })
     }
 
     /// Asks the card now, and gives a way to look up any field of `query_q_counter_out`.
@@ -44,6 +54,7 @@ impl CounterSet {
 pub(crate) struct Totals {
     query: Command,
     words: Mutex<[u64; WORDS]>,
+    watcher: Watcher,
 }
 
 impl Totals {
@@ -51,12 +62,17 @@ impl Totals {
     pub fn resume(control: &Control, query: Command) -> Result<Arc<Self>> {
         let reply = control.execute(query.clone().reply(query_q_counter_out::BYTES))?;
         let word = |index| Bits::new(index * u32::BITS as usize, u32::BITS as usize).get(&reply);
-        Ok(Self::sampled(control, query, std::array::from_fn(word)))
+        Ok(Self::sampled(control, query, std::array::from_fn(word), Box::new(|_| {})))
     }
 
-    fn sampled(control: &Control, query: Command, words: [u64; WORDS]) -> Arc<Self> {
+    fn sampled(
+        control: &Control,
+        query: Command,
+        words: [u64; WORDS],
+        watcher: Watcher,
+    ) -> Arc<Self> {
         let query = query.reply(query_q_counter_out::BYTES);
-        let totals = Arc::new(Self { query, words: words.into() });
+        let totals = Arc::new(Self { query, words: words.into(), watcher });
         control.sample(Arc::downgrade(&totals) as _);
         totals
     }
@@ -75,9 +91,11 @@ impl Sampled for Totals {
     }
 
     fn record(&self, reply: &[u8]) {
-        for (total, word) in lock(&self.words).iter_mut().zip(reply.as_chunks().0) {
+        let mut words = lock(&self.words);
+        for (total, word) in words.iter_mut().zip(reply.as_chunks().0) {
             *total = widen(*total, u32::from_be_bytes(*word));
         }
+        (self.watcher)(words[query_q_counter_out::OUT_OF_BUFFER.word() / size_of::<u32>()]);
     }
 }
 

@@ -1,5 +1,6 @@
 //! A port's settings, and whether a function can meet them.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use cxpmd_prm::{
@@ -7,15 +8,17 @@ use cxpmd_prm::{
 };
 
 use crate::firmware::Capabilities;
-use crate::{Error, Result};
+use crate::{Error, MacAddress, Result, Rss};
 
 /// The Ethernet header and one VLAN tag.
 const FRAME_OVERHEAD: usize = 18;
+const MAX_VLAN: u16 = 4095;
 const MIN_MTU: usize = 68;
 /// Room for several of the largest send WQEs.
 const MIN_DESCRIPTORS: usize = 64;
 
-/// How to open a port.
+/// A port's settings. Those marked live can be changed while it runs, with
+/// [`Port::configure`](crate::Port::configure).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortConfig {
@@ -30,18 +33,27 @@ pub struct PortConfig {
     pub tx_descriptors: usize,
     /// The longest payload, without the Ethernet header and one VLAN tag. The default is 1,500.
     pub mtu: usize,
-    /// Whether to receive frames for any address. The default is its own and broadcast only.
+    /// Live. Whether to receive frames for any address, on any VLAN.
     pub promiscuous: bool,
-    /// Whether to receive all multicast frames.
+    /// Live. Whether to receive all multicast frames.
     pub all_multicast: bool,
-    /// How to spread frames over the receive queues. With `None`, all go to the first.
+    /// Live. The unicast and multicast addresses to receive at, beside its own and broadcast.
+    pub addresses: BTreeSet<MacAddress>,
+    /// Live. Whether to refuse tagged frames of other VLANs than `vlans`.
+    pub vlan_filter: bool,
+    /// Live. The ids that `vlan_filter` lets through. Id 0, which is no VLAN, always passes.
+    pub vlans: BTreeSet<u16>,
+    /// Live. How to spread frames over the receive queues. With `None`, all go to the first.
     pub rss: Option<Rss>,
     /// Whether a frame that is longer than one buffer may arrive as a chain.
     pub scatter: bool,
-    /// Whether the card strips the outer VLAN tag, for [`Packet::vlan`](cxpmd_mem::Packet::vlan).
+    /// Live. Whether the card strips the outer VLAN tag, for
+    /// [`Packet::vlan`](cxpmd_mem::Packet::vlan).
     pub strip_vlan: bool,
     /// Whether packets carry their [`timestamp`](cxpmd_mem::Packet::timestamp).
     pub timestamps: bool,
+    /// Whether frames that it sends to its own unicast addresses come back to it, inside the card.
+    pub loopback: bool,
     /// Whether to use AVX2 where the CPU has it, which is the default.
     pub vector: bool,
 }
@@ -56,36 +68,16 @@ impl Default for PortConfig {
             mtu: 1500,
             promiscuous: false,
             all_multicast: false,
+            addresses: BTreeSet::new(),
+            vlan_filter: false,
+            vlans: BTreeSet::new(),
             rss: Some(Rss::default()),
             scatter: false,
             strip_vlan: false,
             timestamps: false,
+            loopback: false,
             vector: true,
         }
-    }
-}
-
-/// Receive-side scaling: a Toeplitz hash of the IP addresses, and of the ports if asked, picks
-/// each frame's queue. Frames that are not IP go to the first queue.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Rss {
-    /// The key. The default is the one in Microsoft's RSS specification.
-    pub key: [u8; 40],
-    /// Whether TCP ports are hashed, which is the default.
-    pub tcp: bool,
-    /// Whether UDP ports are hashed, which is the default.
-    pub udp: bool,
-}
-
-impl Default for Rss {
-    fn default() -> Self {
-        const KEY: [u8; 40] = [
-            0x6d, 0x5a, 0x56, 0xda, 0x25, 0x5b, 0x0e, 0xc2, 0x41, 0x67, 0x25, 0x3d, 0x43, 0xa3,
-            0x8f, 0xb0, 0xd0, 0xca, 0x2b, 0xcb, 0xae, 0x7b, 0x30, 0xb4, 0x77, 0xcb, 0x2d, 0xa3,
-            0x80, 0x30, 0xf2, 0x0c, 0x6a, 0x42, 0xb7, 0x3b, 0xbe, 0xac, 0x01, 0xfa,
-        ];
-        Self { key: KEY, tcp: true, udp: true }
     }
 }
 
@@ -107,8 +99,25 @@ impl PortConfig {
         if self.scatter { needed.checked_next_power_of_two().unwrap_or(usize::MAX) } else { 1 }
     }
 
-    /// These settings with their ring sizes rounded, if the function and the pool can meet them.
-    pub(super) fn fit(&self, caps: &Capabilities, pool: &cxpmd_mem::Pool) -> Result<Self> {
+    /// Whether a running port can go from `old` to these.
+    pub(super) fn differs_only_live(&self, old: &Self) -> bool {
+        let Self {
+            promiscuous, all_multicast, addresses, vlan_filter, vlans, rss, strip_vlan, ..
+        } = old.clone();
+        *old == Self {
+            promiscuous,
+            all_multicast,
+            addresses,
+            vlan_filter,
+            vlans,
+            rss,
+            strip_vlan,
+            ..self.clone()
+        }
+    }
+
+    /// These settings with their ring sizes rounded, if the function can meet them.
+    pub(super) fn fit(&self, caps: &Capabilities) -> Result<Self> {
         let limits = caps.limits();
         if !caps.general.has(cmd_hca_cap::ETH_NET_OFFLOADS)
             || caps.receive_table(flow_table_prop_layout::FT_SUPPORT) == 0
@@ -123,7 +132,14 @@ impl PortConfig {
         check("receive descriptors", self.rx_descriptors, 1..=limits.max_descriptors)?;
         check("send descriptors", self.tx_descriptors, 1..=limits.max_descriptors)?;
         check("bytes of MTU", self.mtu, MIN_MTU..=MAX_MTU)?;
-        self.check_pool(caps, pool)?;
+        self.rss.iter().try_for_each(|rss| rss.check(self.rx_queues, &limits))?;
+        self.vlans.iter().copied().try_for_each(check_vlan)?;
+        if self.addresses.contains(&MacAddress::default()) {
+            return Err(Error::Config(format!(
+                "{} is no address to receive at",
+                MacAddress::default()
+            )));
+        }
         Ok(Self {
             rx_descriptors: rounded("receive", self.rx_descriptors),
             tx_descriptors: rounded("send", self.tx_descriptors),
@@ -131,7 +147,7 @@ impl PortConfig {
         })
     }
 
-    fn check_pool(&self, caps: &Capabilities, pool: &cxpmd_mem::Pool) -> Result<()> {
+    pub(super) fn check_pool(&self, caps: &Capabilities, pool: &cxpmd_mem::Pool) -> Result<()> {
         let (frame, buffer) = (self.max_frame_len(), pool.buffer_len());
         let max_segments = caps.general.get(cmd_hca_cap::MAX_WQE_SZ_RQ) as usize / SEND_WQE_DS;
         let (needed, free) = (self.rx_buffers(buffer), pool.available());
@@ -167,6 +183,13 @@ fn check(what: &str, asked: usize, allowed: RangeInclusive<usize>) -> Result<()>
     }
     let (least, most) = allowed.into_inner();
     Err(Error::Config(format!("{asked} {what} were asked for, and a port takes {least} to {most}")))
+}
+
+pub(super) fn check_vlan(id: u16) -> Result<()> {
+    if id <= MAX_VLAN {
+        return Ok(());
+    }
+    Err(Error::Config(format!("there is no VLAN {id}: ids go up to {MAX_VLAN}")))
 }
 
 fn ring_size(asked: usize) -> usize {

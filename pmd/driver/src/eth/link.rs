@@ -70,22 +70,22 @@ fn speed(function: &Function) -> Result<Option<u32>> {
 
 /// Sets the port administratively up, where that is this function's to do.
 pub(crate) fn bring_up(function: &Function) -> Result<()> {
-    if function.capabilities().owns_port() {
-        let mut state = [0; paos_reg::BYTES];
-        paos_reg::LOCAL_PORT.set(&mut state, PORT);
-        paos_reg::ADMIN_STATUS.set(&mut state, PortStatus::UP);
-        paos_reg::ASE.set(&mut state, true);
-        function.control.register(RegisterAccess::WRITE, RegisterId::PAOS, &state)?;
-    }
-    Ok(())
+    if function.capabilities().owns_port() { set_status(function, PortStatus::UP) } else { Ok(()) }
 }
 
-/// Lets frames of `frame_len` bytes through the physical port. A VF can only say that its PF must.
-pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
-    let frame_len = frame_len.max(function.least_frame_len.load(Relaxed));
-    let mut setting = [0; pmtu_reg::BYTES];
-    pmtu_reg::LOCAL_PORT.set(&mut setting, PORT);
-    let state = function.control.register(RegisterAccess::READ, RegisterId::PMTU, &setting)?;
+pub(super) fn set_status(function: &Function, status: PortStatus) -> Result<()> {
+    let mut state = [0; paos_reg::BYTES];
+    paos_reg::LOCAL_PORT.set(&mut state, PORT);
+    paos_reg::ADMIN_STATUS.set(&mut state, status);
+    paos_reg::ASE.set(&mut state, true);
+    function.control.register(RegisterAccess::WRITE, RegisterId::PAOS, &state).map(drop)
+}
+
+/// Refuses frames that the card cannot take, and gives the longest that the port passes now.
+pub(super) fn check_max_frame_len(function: &Function, frame_len: usize) -> Result<u64> {
+    let mut query = [0; pmtu_reg::BYTES];
+    pmtu_reg::LOCAL_PORT.set(&mut query, PORT);
+    let state = function.control.register(RegisterAccess::READ, RegisterId::PMTU, &query)?;
     let (wanted, most) = ((frame_len + FCS_LEN) as u64, pmtu_reg::MAX_MTU.get(&state));
     if wanted > most {
         return Err(Error::Config(format!(
@@ -93,8 +93,17 @@ pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result
              {most} that the card takes"
         )));
     }
-    let current = pmtu_reg::OPER_MTU.get(&state);
+    Ok(pmtu_reg::OPER_MTU.get(&state))
+}
+
+/// Lets frames of `frame_len` bytes through the physical port. A VF can only say that its PF must.
+pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
+    let frame_len = frame_len.max(function.least_frame_len.load(Relaxed));
+    let (wanted, current) =
+        ((frame_len + FCS_LEN) as u64, check_max_frame_len(function, frame_len)?);
     if function.capabilities().owns_port() {
+        let mut setting = [0; pmtu_reg::BYTES];
+        pmtu_reg::LOCAL_PORT.set(&mut setting, PORT);
         pmtu_reg::ADMIN_MTU.set(&mut setting, wanted);
         function.control.register(RegisterAccess::WRITE, RegisterId::PMTU, &setting)?;
     } else if wanted > current {

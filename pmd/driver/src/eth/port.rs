@@ -1,27 +1,26 @@
 //! Opening a port, and controlling it while its queues run.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd_mem::Pool;
-use cxpmd_prm::{
-    Opcode, alloc_transport_domain_in, alloc_transport_domain_out, create_tis_in, create_tis_out,
-    dealloc_transport_domain_in, destroy_tis_in, tisc,
-};
 
-use super::steering::{Filter, Steering};
-use super::{RxQueue, TxQueue, link, vport};
-use crate::control::{Control, Object, Recipe};
+use super::flow::Rules;
+use super::monitor::View;
+use super::steering::{Action, Client, Rank, Receivers, Request, Route, filter};
+use super::{Queues, RxQueue, TxQueue, link, queues, vport};
 use crate::counters::PortCounters;
-use crate::firmware::Command;
-use crate::{Error, Nic, PortConfig, PortStats, Result};
+use crate::{
+    Error, FlowCount, FlowId, FlowRule, MacAddress, Nic, PortConfig, PortMonitor, PortStats, Result,
+};
 
 /// An open port and its queues. Move each queue to the worker that is to poll it.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Ethernet {
-    /// The control side. Frames arrive for as long as it lives.
+    /// The control side. Frames arrive for as long as it lives and is not stopped.
     pub port: Port,
     /// The receive queues.
     pub rx: Vec<RxQueue>,
@@ -29,21 +28,25 @@ pub struct Ethernet {
     pub tx: Vec<TxQueue>,
 }
 
-/// The control side of an open port. Using it never stops a worker.
+/// The control side of an open port. Using it never stops a worker, and a change that fails leaves
+/// the port as it was.
 pub struct Port {
-    /// `None` without receive queues.
-    steering: Option<Steering>,
-    counters: PortCounters,
     config: PortConfig,
+    rules: Rules,
+    /// `None` while it is stopped.
+    receivers: Option<Receivers>,
+    /// How often its RSS has changed.
+    edition: u64,
+    monitor: PortMonitor,
     claim: Claim,
 }
 
-/// The right to the function's one root flow table.
+/// The right to be the function's one port.
 struct Claim(Nic);
 
 impl Claim {
     fn take(nic: &Nic) -> Result<Self> {
-        if nic.0.has_port.swap(true, AcqRel) {
+        if std::mem::replace(&mut nic.steering().has_port, true) {
             return Err(Error::Config(format!("the port of {} is open already", nic.name())));
         }
         Ok(Self(nic.clone()))
@@ -52,35 +55,19 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.0.has_port.store(false, Release);
+        self.0.steering().has_port = false;
     }
 }
 
 pub(crate) fn open(nic: &Nic, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
     let claim = Claim::take(nic)?;
-    let function = nic.function();
-    let config = config.fit(function.capabilities(), pool)?;
-    link::set_max_frame_len(function, config.max_frame_len())?;
-    vport::set_max_frame_len(function, config.max_frame_len())?;
-
-    let key = function.pool_key(pool)?;
-    let counters = PortCounters::new(function, config.rx_queues, config.tx_queues)?;
-    let domain = create_transport_domain(&function.control)?;
-    let interface = create_send_interface(&domain)?;
-    let inline_mode = vport::inline_mode(function)?;
-    let tx = counters
-        .tx
-        .iter()
-        .map(|own| TxQueue::new(nic, &config, &key, &interface, inline_mode, own));
-    let tx = tx.collect::<Result<Vec<_>>>()?;
-    let rx =
-        counters.rx.iter().map(|own| RxQueue::new(function, &config, &key, &counters.set, own));
-    let rx = rx.collect::<Result<Vec<_>>>()?;
-
-    let queues: Vec<_> = rx.iter().map(RxQueue::object).collect();
-    let steering =
-        (!queues.is_empty()).then(|| Steering::new(function, &config, nic.mac(), &domain, &queues));
-    let port = Port { steering: steering.transpose()?, counters, config, claim };
+    let config = config.fit(nic.function().capabilities())?;
+    let counters = PortCounters::new(nic.function())?;
+    let monitor =
+        PortMonitor::new(View { nic: nic.clone(), config: config.clone(), counters, queues: None });
+    let mut port =
+        Port { config, rules: Rules::default(), receivers: None, edition: 0, monitor, claim };
+    let Queues { rx, tx } = port.start(pool)?;
     Ok(Ethernet { port, rx, tx })
 }
 
@@ -95,30 +82,227 @@ impl Port {
         &self.config
     }
 
-    /// Reads all its counters.
+    /// Reads the counters of its queues, and its lost frames by cause.
     pub fn stats(&self) -> Result<PortStats> {
-        self.counters.read(self.nic().function())
+        self.monitor.stats()
+    }
+
+    /// A handle by which any thread can read its counters and state.
+    pub fn monitor(&self) -> PortMonitor {
+        self.monitor.clone()
+    }
+
+    /// Whether it is started, as it is when opened.
+    pub fn is_running(&self) -> bool {
+        self.receivers.is_some()
+    }
+
+    /// Stops frames from arriving, if they were. Its queues still give what they hold, and are to
+    /// be dropped then. Its settings, rules and counters stay.
+    ///
+    /// # Errors
+    ///
+    /// If the card has failed. The port is stopped all the same.
+    pub fn stop(&mut self) -> Result<()> {
+        if let Some(_receivers) = self.receivers.take() {
+            let clients = self.rules.iter().map(|(id, _)| Client::Rule(id)).chain([Client::Filter]);
+            self.nic().steering().withdraw(self.nic().function(), clients);
+            self.publish(None, None)?;
+        }
+        self.nic().health()
+    }
+
+    /// Starts a stopped port with new queues, which receive into `pool`. The old ones must be gone.
+    pub fn start(&mut self, pool: &Pool) -> Result<Queues> {
+        if self.is_running() {
+            return Err(Error::Config("the port is started already".into()));
+        }
+        let (nic, config) = (&self.claim.0, &self.config);
+        let function = nic.function();
+        let (queues, mut receivers) = self.monitor.with(|view| {
+            let counters = view.counters.lend(config)?;
+            config.check_pool(function.capabilities(), pool)?;
+            link::set_max_frame_len(function, config.max_frame_len())?;
+            vport::set_max_frame_len(function, config.max_frame_len())?;
+            queues::create(nic, config, pool, &view.counters.set, &counters)
+        })?;
+        if config.loopback {
+            vport::allow_loopback(function)?;
+        }
+        let mut requests = self.rules.requests(&mut receivers)?;
+        requests.extend(filter_request(nic, &mut receivers, config, nic.mac(), self.edition)?);
+        nic.steering().submit(function, requests)?;
+        self.receivers = Some(receivers);
+        self.publish(Some(&queues), Some(pool))?;
+        Ok(queues)
+    }
+
+    /// Changes its settings. Those that [`PortConfig`] calls live change while it runs, and no
+    /// frame is lost that both the old and the new ones accept. The others need it stopped.
+    pub fn configure(&mut self, change: impl FnOnce(&mut PortConfig)) -> Result<()> {
+        let function = self.claim.0.function();
+        let caps = function.capabilities();
+        let mut config = self.config.clone();
+        change(&mut config);
+        let config = config.fit(caps)?;
+        if self.is_running() && !config.differs_only_live(&self.config) {
+            let why =
+                "only filters, VLAN stripping and RSS change while the port runs; stop it first";
+            return Err(Error::Config(why.into()));
+        }
+        if config.rx_queues != self.config.rx_queues {
+            self.rules.check_queues(config.rx_queues, caps)?;
+        }
+        if config.mtu != self.config.mtu {
+            link::check_max_frame_len(function, config.max_frame_len())?;
+        }
+        filter::interest(&config, self.nic().mac()).lists(caps)?;
+        self.apply(&config)?;
+        self.config = config.clone();
+        self.monitor.with(|view| {
+            view.config = config;
+            Ok(())
+        })
     }
 
     /// Receives frames for any address, or stops doing so.
     pub fn set_promiscuous(&mut self, on: bool) -> Result<()> {
-        self.change_filter(|filter| filter.promiscuous = on)?;
-        self.config.promiscuous = on;
-        Ok(())
+        self.configure(|config| config.promiscuous = on)
     }
 
     /// Receives all multicast frames, or stops doing so.
     pub fn set_all_multicast(&mut self, on: bool) -> Result<()> {
-        self.change_filter(|filter| filter.all_multicast = on)?;
-        self.config.all_multicast = on;
+        self.configure(|config| config.all_multicast = on)
+    }
+
+    /// Changes the function's own address, [`Nic::mac`], until the device is closed. It is refused
+    /// while RDMA uses the address.
+    pub fn set_mac(&mut self, mac: MacAddress) -> Result<()> {
+        let nic = &self.claim.0;
+        vport::check_mac(mac)?;
+        vport::choose_mac(nic.function(), Some(mac))?;
+        let receivers = self.receivers.as_mut();
+        let request = receivers.map(|to| filter_request(nic, to, &self.config, mac, self.edition));
+        let request = request.transpose()?.unwrap_or_default();
+        let mut steering = nic.steering();
+        if steering.mac_holders > 0 && nic.mac() != mac {
+            return Err(Error::Config(format!("RDMA is using the address {}", nic.mac())));
+        }
+        steering.submit(nic.function(), request)?;
+        nic.0.mac.store(mac.to_bits(), Relaxed);
         Ok(())
     }
 
-    fn change_filter(&mut self, change: impl FnOnce(&mut Filter)) -> Result<()> {
-        let Some(steering) = &mut self.steering else { return Ok(()) };
-        let mut filter = steering.filter();
-        change(&mut filter);
-        steering.set_filter(self.claim.0.function(), filter)
+    /// The indirection table as the card has it: a frame goes to the queue at its hash modulo the
+    /// length. It is empty without RSS.
+    pub fn rss_table(&self) -> Vec<usize> {
+        let full = |rss: &crate::Rss| rss.full_table(self.config.rx_queues, &self.nic().limits());
+        self.config.rss.as_ref().map(full).unwrap_or_default()
+    }
+
+    /// Brings a running port to the live settings of `config`.
+    fn apply(&mut self, config: &PortConfig) -> Result<()> {
+        let (nic, old) = (&self.claim.0, &self.config);
+        let Some(receivers) = &mut self.receivers else { return Ok(()) };
+        let edition = self.edition + u64::from(config.rss != old.rss);
+        let request = filter_request(nic, receivers, config, nic.mac(), edition)?;
+        let strip = |on| match config.strip_vlan == old.strip_vlan {
+            true => Ok(()),
+            false => queues::set_vlan_stripping(&receivers.queues, on),
+        };
+        let outcome =
+            strip(config.strip_vlan).and_then(|()| nic.steering().submit(nic.function(), request));
+        if outcome.is_ok() {
+            self.edition = edition;
+        } else if let Err(error) = strip(old.strip_vlan) {
+            tracing::warn!("the queues may differ in whether they strip VLAN tags: {error}");
+        }
+        outcome
+    }
+
+    /// Tells the monitors of a start or a stop.
+    fn publish(&self, queues: Option<&Queues>, pool: Option<&Pool>) -> Result<()> {
+        self.monitor.with(|view| {
+            view.counters.set_pool(pool.cloned());
+            view.queues = queues.map(|Queues { rx, tx }| {
+                let rx = rx.iter().map(|queue| Arc::downgrade(&queue.object()));
+                [rx.collect(), tx.iter().map(|queue| Arc::downgrade(&queue.object())).collect()]
+            });
+            Ok(())
+        })
+    }
+}
+
+/// Flow rules. They can be made and destroyed while the port runs or is stopped, and no frame is
+/// lost by it.
+impl Port {
+    /// Says whether [`Port::create_flow`] would take a rule, and changes nothing.
+    pub fn validate_flow(&self, rule: &FlowRule) -> Result<()> {
+        let function = self.nic().function();
+        let rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
+        self.nic().steering().check_room(function, rule.most_entries())
+    }
+
+    /// Adds a rule. It is refused if another has the same pattern and priority.
+    pub fn create_flow(&mut self, rule: &FlowRule) -> Result<FlowId> {
+        let (nic, id) = (&self.claim.0, self.rules.next_id()?);
+        let function = nic.function();
+        let mut rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
+        self.monitor.with(|view| rule.take_counter(&mut view.counters.flows))?;
+        let installed = self.receivers.as_mut().map_or(Ok(()), |receivers| {
+            let request = rule.request(receivers)?;
+            nic.steering().submit(function, [(Client::Rule(id), request)].into())
+        });
+        self.rules.insert(id, rule);
+        if let Err(error) = installed {
+            self.forget_flow(id)?;
+            return Err(error);
+        }
+        Ok(id)
+    }
+
+    /// Its rules, in order of their numbers.
+    pub fn flows(&self) -> impl Iterator<Item = (FlowId, &FlowRule)> {
+        self.rules.iter()
+    }
+
+    /// What a rule with [`FlowRule::count`] has counted.
+    pub fn query_flow(&self, id: FlowId) -> Result<FlowCount> {
+        self.rules.query(id)
+    }
+
+    /// Removes a rule.
+    pub fn destroy_flow(&mut self, id: FlowId) -> Result<()> {
+        self.nic().steering().withdraw(self.nic().function(), [Client::Rule(id)]);
+        self.forget_flow(id)?;
+        self.nic().health()
+    }
+
+    /// Removes every rule.
+    pub fn flush_flows(&mut self) -> Result<()> {
+        let ids: Vec<_> = self.rules.iter().map(|(id, _)| id).collect();
+        self.nic()
+            .steering()
+            .withdraw(self.nic().function(), ids.iter().copied().map(Client::Rule));
+        ids.into_iter().try_for_each(|id| self.forget_flow(id))?;
+        self.nic().health()
+    }
+
+    fn forget_flow(&mut self, id: FlowId) -> Result<()> {
+        let rule = self.rules.remove(id)?;
+        self.monitor.with(|view| {
+            rule.return_counter(&mut view.counters.flows);
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        if let Err(error) = self.stop() {
+            tracing::debug!("closing a port: {error}");
+        }
+        self.monitor.close();
     }
 }
 
@@ -128,23 +312,20 @@ impl fmt::Debug for Port {
     }
 }
 
-fn create_transport_domain(control: &Control) -> Result<Arc<Object>> {
-    Recipe::new(
-        Command::new(Opcode::ALLOC_TRANSPORT_DOMAIN, alloc_transport_domain_in::BYTES),
-        Command::new(Opcode::DEALLOC_TRANSPORT_DOMAIN, dealloc_transport_domain_in::BYTES),
-    )
-    .numbered(
-        alloc_transport_domain_out::TRANSPORT_DOMAIN,
-        dealloc_transport_domain_in::TRANSPORT_DOMAIN,
-    )
-    .create(control)
-}
-
-fn create_send_interface(domain: &Arc<Object>) -> Result<Arc<Object>> {
-    let create = Command::new(Opcode::CREATE_TIS, create_tis_in::BYTES)
-        .with(create_tis_in::CTX.field(tisc::TRANSPORT_DOMAIN), domain.number());
-    Recipe::new(create, Command::new(Opcode::DESTROY_TIS, destroy_tis_in::BYTES))
-        .numbered(create_tis_out::TISN, destroy_tis_in::TISN)
-        .needs(domain)
-        .create(domain.control())
+/// What the port's filters and RSS ask of steering, which is nothing without receive queues.
+fn filter_request(
+    nic: &Nic,
+    receivers: &mut Receivers,
+    config: &PortConfig,
+    mac: MacAddress,
+    edition: u64,
+) -> Result<BTreeMap<Client, Request>> {
+    if config.rx_queues == 0 {
+        return Ok(BTreeMap::new());
+    }
+    let frames = filter::accepted(config, mac, nic.function().capabilities())?;
+    let route = config.rss.as_ref().map_or(Route::Queue(0), Route::Spread);
+    let entries =
+        receivers.entries(Rank::Filter { edition }, &frames, route, &Action::default())?;
+    Ok([(Client::Filter, Request { entries, interest: filter::interest(config, mac) })].into())
 }

@@ -39,6 +39,13 @@ fn change(
     function.control.execute(command).map(drop)
 }
 
+pub(crate) fn check_mac(mac: MacAddress) -> Result<()> {
+    if mac.is_unicast() {
+        return Ok(());
+    }
+    Err(Error::Config(format!("{mac} is no unicast address, so a port cannot have it")))
+}
+
 /// The address that the user asked for, or else the function's own.
 pub(crate) fn choose_mac(function: &Function, asked: Option<MacAddress>) -> Result<MacAddress> {
     let own =
@@ -100,6 +107,17 @@ pub(super) fn set_promiscuous(function: &Function, all: bool, multicast: bool) -
     })
 }
 
+/// Has the switch turn the function's own unicast frames back to it. Firmware that cannot be told
+/// to always does.
+pub(super) fn allow_loopback(function: &Function) -> Result<()> {
+    if !function.capabilities().general.has(cmd_hca_cap::DISABLE_LOCAL_LB_UC) {
+        return Ok(());
+    }
+    change(function, select::DISABLE_UC_LOCAL_LB, 0, |new| {
+        context::DISABLE_UC_LOCAL_LB.set(new, false)
+    })
+}
+
 /// Tells the switch which addresses of one kind the function wants.
 pub(super) fn subscribe(
     function: &Function,
@@ -119,13 +137,16 @@ pub(super) fn subscribe(
 pub(super) fn claim_in_l2_table(
     function: &Function,
     mac: MacAddress,
+    index: usize,
 ) -> Result<Option<Arc<Object>>> {
     let caps = &function.capabilities().general;
     if !caps.has(cmd_hca_cap::ESWITCH_MANAGER) || !caps.has(cmd_hca_cap::LOG_MAX_L2_TABLE) {
         return Ok(None);
     }
     let set = Command::new(Opcode::SET_L2_TABLE_ENTRY, set_l2_table_entry_in::BYTES)
-        .with(set_l2_table_entry_in::MAC_ADDRESS.field(ADDRESS), mac.to_bits());
-    let delete = Command::new(Opcode::DELETE_L2_TABLE_ENTRY, delete_l2_table_entry_in::BYTES);
+        .with(set_l2_table_entry_in::MAC_ADDRESS.field(ADDRESS), mac.to_bits())
+        .with(set_l2_table_entry_in::TABLE_INDEX, index as u64);
+    let delete = Command::new(Opcode::DELETE_L2_TABLE_ENTRY, delete_l2_table_entry_in::BYTES)
+        .with(delete_l2_table_entry_in::TABLE_INDEX, index as u64);
     Recipe::new(set, delete).create(&function.control).map(Some)
 }

@@ -53,7 +53,7 @@ impl RxQueue {
         let stripped = cqe.get(cqe64::VLAN_STRIPPED) != 0;
         let received = Received {
             vlan: stripped.then(|| cqe.get(cqe64::VLAN_INFO) as u16),
-            mark: Some(cqe.get(cqe64::QPN)).filter(|&tag| tag != 0),
+            mark: cqe.get(cqe64::QPN).checked_sub(1),
             timestamp: self.timestamps.then(|| u64::from_be(cqe.load(cqe64::TIMESTAMP.byte()))),
         };
         received.attach_to(&mut packet);

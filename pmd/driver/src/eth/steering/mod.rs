@@ -1,95 +1,162 @@
-//! Which frames a port receives, and on which queue.
+//! Which frames a function receives, and on which queue. The port's filter, its flow rules and the
+//! side channel each put in a [`Request`], and one flow table serves them all.
 
-mod rss;
+mod entry;
+pub(super) mod filter;
+pub(super) mod matching;
+mod receivers;
+mod subscription;
 mod table;
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
-use cxpmd_prm::{AddressListType, Bits, fte_match_set_lyr_2_4 as headers};
-
-use self::rss::Class;
-use self::table::{FlowTable, Rule};
-use super::vport;
+pub(super) use self::entry::{Action, Entry, Key, Rank};
+use self::matching::Match;
+pub(super) use self::receivers::{Receivers, Route};
+pub(super) use self::subscription::Interest;
+use self::subscription::Subscription;
+use self::table::FlowTable;
+use super::transport;
 use crate::control::Object;
 use crate::resources::Function;
-use crate::{MacAddress, PortConfig, Result};
+use crate::{FlowId, Result};
 
-/// Both halves of the destination address as one number.
-const DESTINATION: Bits = Bits::new(headers::DMAC_47_16.offset, 48);
-
-/// The destinations that a port accepts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Filter {
-    pub mac: MacAddress,
-    pub promiscuous: bool,
-    pub all_multicast: bool,
+/// Who makes a request.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Client {
+    /// Those who hold the function's address, without a queue.
+    Holders,
+    /// Its entries take nothing from the others: where they overlap, both get the frame.
+    Side,
+    Filter,
+    Rule(FlowId),
 }
 
-impl Filter {
-    /// Each as a value and a mask.
-    fn destinations(self) -> Vec<(MacAddress, MacAddress)> {
-        let (exact, group) = (MacAddress::BROADCAST, MacAddress::GROUP_BIT);
-        match (self.promiscuous, self.all_multicast) {
-            (true, _) => vec![Default::default()],
-            (false, true) => vec![(self.mac, exact), (group, group)],
-            (false, false) => vec![(self.mac, exact), (MacAddress::BROADCAST, exact)],
-        }
-    }
+/// What a client wants. An empty one withdraws it.
+#[derive(Default)]
+pub(super) struct Request {
+    pub entries: Vec<Entry>,
+    pub interest: Interest,
 }
 
-pub(super) struct Steering {
-    filter: Filter,
-    _table: FlowTable,
-    classes: Vec<Class>,
-    _l2_entry: Option<Arc<Object>>,
+/// The receiving side of a function.
+#[derive(Default)]
+pub(crate) struct Steering {
+    /// How many rely on its MAC address to stay.
+    pub(super) mac_holders: usize,
+    pub(super) has_port: bool,
+    pub(super) has_side_channel: bool,
+    requests: BTreeMap<Client, Request>,
+    table: FlowTable,
+    subscription: Subscription,
+    domain: Weak<Object>,
 }
 
 impl Steering {
-    /// Starts reception on `queues`, of which there is at least one.
-    pub fn new(
+    /// The one transport domain. The card would loop frames between two.
+    pub(super) fn domain(&mut self, function: &Function) -> Result<Arc<Object>> {
+        let domain = self.domain.upgrade().map(Ok);
+        let domain = domain.unwrap_or_else(|| transport::create_domain(&function.control))?;
+        self.domain = Arc::downgrade(&domain);
+        Ok(domain)
+    }
+
+    /// Whether any Ethernet queue exists.
+    pub(super) fn has_queues(&self) -> bool {
+        self.domain.strong_count() > 0
+    }
+
+    /// Refuses `more` entries if the table cannot hold them.
+    pub(super) fn check_room(&self, function: &Function, more: usize) -> Result<()> {
+        table::check_size(function.capabilities(), self.table.len() + more)
+    }
+
+    /// Replaces the requests of some clients, all or none. What is new is in place before what is
+    /// old goes, so a frame that both would take is never lost.
+    pub(super) fn submit(
+        &mut self,
         function: &Function,
-        config: &PortConfig,
-        mac: MacAddress,
-        domain: &Arc<Object>,
-        queues: &[Arc<Object>],
-    ) -> Result<Self> {
-        let classes = rss::create_classes(function, domain, queues, config.rss.as_ref())?;
-        let _l2_entry = vport::claim_in_l2_table(function, mac)?;
-        vport::subscribe(function, AddressListType::UC, &[mac])?;
-        vport::subscribe(function, AddressListType::MC, &[MacAddress::BROADCAST])?;
-        let filter =
-            Filter { mac, promiscuous: config.promiscuous, all_multicast: config.all_multicast };
-        let _table = install(function, filter, &classes)?;
-        Ok(Self { filter, _table, classes, _l2_entry })
+        new: BTreeMap<Client, Request>,
+    ) -> Result<()> {
+        let (before, after) = (self.interest(&BTreeMap::new()), self.interest(&new));
+        let widened = self.subscription.widen(function, &after);
+        let outcome = widened.and_then(|()| self.replace_entries(function, new));
+        self.narrow(function, if outcome.is_ok() { &after } else { &before });
+        outcome
     }
 
-    pub fn filter(&self) -> Filter {
-        self.filter
+    /// Forgets the requests of `clients`. It takes nothing new of the card, so it cannot fail.
+    pub(super) fn withdraw(
+        &mut self,
+        function: &Function,
+        clients: impl IntoIterator<Item = Client>,
+    ) {
+        let empty = clients.into_iter().map(|client| (client, Request::default()));
+        self.replace_entries(function, empty.collect()).expect("no entry is added");
+        self.narrow(function, &self.interest(&BTreeMap::new()));
     }
 
-    pub fn set_filter(&mut self, function: &Function, filter: Filter) -> Result<()> {
-        if filter != self.filter {
-            self._table = install(function, filter, &self.classes)?;
-            self.filter = filter;
+    /// The flow table does the filtering, so a switch that sends too much does little harm.
+    fn narrow(&mut self, function: &Function, interest: &Interest) {
+        if let Err(error) = self.subscription.narrow(function, interest)
+            && function.control.failure().is_none()
+        {
+            tracing::warn!("the card's switch still sends frames that are not wanted: {error}");
+        }
+    }
+
+    /// What all clients ask of the switch, once `new` is in force. Rules ask nothing.
+    fn interest(&self, new: &BTreeMap<Client, Request>) -> Interest {
+        let clients = [Client::Holders, Client::Side, Client::Filter].into_iter();
+        let requests = clients.filter_map(|client| new.get(&client).or(self.requests.get(&client)));
+        requests.fold(Interest::default(), |all, request| all.union(&request.interest))
+    }
+
+    fn replace_entries(
+        &mut self,
+        function: &Function,
+        new: BTreeMap<Client, Request>,
+    ) -> Result<()> {
+        let mut touched: Vec<_> = new.keys().copied().collect();
+        if new.contains_key(&Client::Side) {
+            touched.extend(self.requests.keys());
+        }
+        let old = expand(&touched, |client| self.requests.get(client));
+        let wanted = expand(&touched, |client| new.get(client).or(self.requests.get(client)));
+        let removed: Vec<_> = old.keys().filter(|key| !wanted.contains_key(key)).copied().collect();
+        let added: Vec<_> = wanted.into_iter().filter(|(key, _)| !old.contains_key(key)).collect();
+        self.table.change(function, &added, &removed)?;
+        for (client, request) in new {
+            if request.entries.is_empty() && request.interest.addresses.is_empty() {
+                self.requests.remove(&client);
+            } else {
+                self.requests.insert(client, request);
+            }
         }
         Ok(())
     }
 }
 
-fn install(function: &Function, filter: Filter, classes: &[Class]) -> Result<FlowTable> {
-    if filter.promiscuous && !function.capabilities().owns_port() {
-        tracing::warn!(
-            "{}: a VF may not be promiscuous unless its PF trusts it (ip link set PF vf N trust on)",
-            function.device.info().name
-        );
+/// The entries of `clients`. Before each stands one for its overlap with each of the side
+/// channel's, which does the same and sends a copy there too.
+fn expand<'a>(
+    clients: &[Client],
+    request_of: impl Fn(&Client) -> Option<&'a Request>,
+) -> BTreeMap<Key, Action> {
+    let entries_of =
+        |client: &Client| request_of(client).map_or(&[][..], |request| &request.entries);
+    let mut all = BTreeMap::new();
+    for (key, action) in clients.iter().flat_map(entries_of) {
+        all.insert(*key, action.clone());
+        let taps = entries_of(&Client::Side).iter().filter(|_| key.rank != Rank::Side);
+        for (tap, copy) in taps {
+            if let Some(frames) = Match::and(key.frames, &tap.frames) {
+                let receivers = [&action.receivers[..], &copy.receivers].concat();
+                let key = Key { is_whole: false, frames, ..*key };
+                all.insert(key, Action { receivers, ..action.clone() });
+            }
+        }
     }
-    vport::set_promiscuous(function, filter.promiscuous, filter.all_multicast)?;
-    let destinations = filter.destinations();
-    let rules = classes.iter().flat_map(|class| {
-        destinations.iter().map(|(address, mask)| Rule {
-            frames: class.frames.clone().masked(DESTINATION, address.to_bits(), mask.to_bits()),
-            target: Arc::clone(&class.interface),
-        })
-    });
-    FlowTable::install(&function.control, &rules.collect::<Vec<_>>())
+    all
 }

@@ -169,6 +169,10 @@ impl TxQueue {
         self.counters.snapshot()
     }
 
+    pub(super) fn object(&self) -> Arc<Object> {
+        Arc::clone(&self.object)
+    }
+
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn tx_burst_avx2(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {

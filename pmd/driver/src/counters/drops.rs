@@ -1,0 +1,66 @@
+//! Lost frames, each under one cause.
+
+use std::ops::Sub;
+
+/// The frames that came for a port and did not reach the application. Each is counted under
+/// exactly one cause. A count that the function cannot read is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Drops {
+    /// The queue's ring was full, because the application did not poll it fast enough.
+    pub ring_full: u64,
+    /// The queue had no buffer, because the pool had none to refill it with. The card counts this
+    /// and `ring_full` as one, and each reading of it, at least one a second, goes whole to
+    /// `pool_empty` if a refill has failed since the last, or the pool is still empty.
+    pub pool_empty: u64,
+    /// No filter or rule took them, or the port was stopped.
+    pub no_rule: Option<u64>,
+    /// A flow rule dropped them.
+    pub by_rule: Option<u64>,
+    /// They were longer than the MTU or than their buffers.
+    pub too_long: Option<u64>,
+    /// Their frame check sequence was wrong.
+    pub bad_crc: Option<u64>,
+    /// The physical port's own buffer was full, as when the PCIe link is too slow.
+    pub congestion: Option<u64>,
+}
+
+impl Drops {
+    /// Each cause in words, with its count.
+    pub fn causes(&self) -> Vec<(&'static str, Option<u64>)> {
+        vec![
+            ("ring full", Some(self.ring_full)),
+            ("pool empty", Some(self.pool_empty)),
+            ("no matching rule", self.no_rule),
+            ("dropped by rule", self.by_rule),
+            ("too long", self.too_long),
+            ("bad CRC", self.bad_crc),
+            ("port congestion", self.congestion),
+        ]
+    }
+
+    /// The sum of the counts that can be read.
+    pub fn total(&self) -> u64 {
+        self.causes().into_iter().filter_map(|(_, count)| count).fold(0, u64::saturating_add)
+    }
+}
+
+/// What was lost between two readings.
+impl Sub for Drops {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        let since = |count: fn(&Self) -> Option<u64>| {
+            count(&self).map(|now| now.saturating_sub(count(&earlier).unwrap_or(0)))
+        };
+        Self {
+            ring_full: self.ring_full.saturating_sub(earlier.ring_full),
+            pool_empty: self.pool_empty.saturating_sub(earlier.pool_empty),
+            no_rule: since(|drops| drops.no_rule),
+            by_rule: since(|drops| drops.by_rule),
+            too_long: since(|drops| drops.too_long),
+            bad_crc: since(|drops| drops.bad_crc),
+            congestion: since(|drops| drops.congestion),
+        }
+    }
+}

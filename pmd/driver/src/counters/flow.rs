@@ -1,0 +1,114 @@
+//! The card's counters for flow rules.
+
+use std::sync::Arc;
+
+use cxpmd_prm::{
+    FLOW_COUNTER_BULK_UNIT, Opcode, alloc_flow_counter_in, alloc_flow_counter_out, cmd_hca_cap,
+    dealloc_flow_counter_in, flow_table_prop_layout, query_flow_counter_in, query_flow_counter_out,
+    traffic_counter,
+};
+
+use crate::control::{Control, Object, Recipe};
+use crate::firmware::{Capabilities, Command};
+use crate::resources::Function;
+use crate::{FlowCount, Result};
+
+#[derive(Clone)]
+pub(crate) struct FlowCounter {
+    pub id: u32,
+    /// The counters that were allocated with it.
+    pub block: Arc<Object>,
+}
+
+impl FlowCounter {
+    pub fn read(&self) -> Result<FlowCount> {
+        read(self.block.control(), self.id, 1)
+    }
+}
+
+/// A port's flow counters. They are never cleared or freed while it is open, and those of rules
+/// that drop are kept apart, so their sum is all that rules have ever dropped.
+pub(crate) struct FlowCounters {
+    control: Control,
+    /// The units in a bulk, or 0 to allocate singly. `None` if the card has no counters.
+    bulk: Option<u32>,
+    /// For rules that pass, and for those that drop.
+    banks: [Bank; 2],
+}
+
+#[derive(Default)]
+struct Bank {
+    blocks: Vec<Arc<Object>>,
+    free: Vec<FlowCounter>,
+}
+
+impl FlowCounters {
+    pub fn exist(caps: &Capabilities) -> bool {
+        caps.receive_table(flow_table_prop_layout::FLOW_COUNTER) != 0
+    }
+
+    pub fn new(function: &Function) -> Self {
+        let caps = function.capabilities();
+        // Each bit offers a size, and the least will do.
+        let offered = caps.general.get(cmd_hca_cap::FLOW_COUNTER_BULK_ALLOC);
+        let bulk = Self::exist(caps).then_some(offered & offered.wrapping_neg());
+        Self { control: function.control.clone(), bulk, banks: Default::default() }
+    }
+
+    /// A counter and its count so far, if the card has any.
+    pub fn take(&mut self, for_drops: bool) -> Result<Option<(FlowCounter, FlowCount)>> {
+        let Some(bulk) = self.bulk else { return Ok(None) };
+        let bank = &mut self.banks[usize::from(for_drops)];
+        if bank.free.is_empty() {
+            let block = allocate(&self.control, bulk)?;
+            let ids = (0..block_len(bulk)).rev().map(|place| block.number().wrapping_add(place));
+            bank.free.extend(ids.map(|id| FlowCounter { id, block: Arc::clone(&block) }));
+            bank.blocks.push(block);
+        }
+        let count = bank.free.last().map(FlowCounter::read).transpose()?;
+        Ok(bank.free.pop().zip(count))
+    }
+
+    pub fn give_back(&mut self, counter: FlowCounter, for_drops: bool) {
+        self.banks[usize::from(for_drops)].free.push(counter);
+    }
+
+    /// The frames that rules have dropped.
+    pub fn dropped(&self) -> Result<Option<u64>> {
+        let Some(bulk) = self.bulk else { return Ok(None) };
+        let mut sum = 0u64;
+        for block in &self.banks[1].blocks {
+            sum = sum.wrapping_add(read(&self.control, block.number(), block_len(bulk))?.packets);
+        }
+        Ok(Some(sum))
+    }
+}
+
+fn block_len(bulk: u32) -> u32 {
+    (bulk * FLOW_COUNTER_BULK_UNIT as u32).max(1)
+}
+
+fn allocate(control: &Control, bulk: u32) -> Result<Arc<Object>> {
+    Recipe::new(
+        Command::new(Opcode::ALLOC_FLOW_COUNTER, alloc_flow_counter_in::BYTES)
+            .with(alloc_flow_counter_in::FLOW_COUNTER_BULK, bulk),
+        Command::new(Opcode::DEALLOC_FLOW_COUNTER, dealloc_flow_counter_in::BYTES),
+    )
+    .numbered(alloc_flow_counter_out::FLOW_COUNTER_ID, dealloc_flow_counter_in::FLOW_COUNTER_ID)
+    .create(control)
+}
+
+/// The sum of `count` counters.
+fn read(control: &Control, first: u32, count: u32) -> Result<FlowCount> {
+    let statistics = query_flow_counter_out::FLOW_STATISTICS;
+    let query = Command::new(Opcode::QUERY_FLOW_COUNTER, query_flow_counter_in::BYTES)
+        .with(query_flow_counter_in::FLOW_COUNTER_ID, first)
+        .with(query_flow_counter_in::NUM_OF_COUNTERS, if count > 1 { count } else { 0 })
+        .reply(statistics.end(count as usize));
+    let reply = control.execute(query)?;
+    let sum = |field| {
+        let counts = (0..count as usize).map(|place| statistics.at(place).field(field).get(&reply));
+        counts.fold(0, u64::wrapping_add)
+    };
+    Ok(FlowCount { packets: sum(traffic_counter::PACKETS), bytes: sum(traffic_counter::OCTETS) })
+}

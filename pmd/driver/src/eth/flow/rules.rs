@@ -1,0 +1,154 @@
+//! A port's rules, which outlast its queues.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use super::{FlowCount, FlowId, FlowRule, FlowTarget};
+use crate::counters::{FlowCounter, FlowCounters};
+use crate::eth::steering::matching::Match;
+use crate::eth::steering::{Action, Client, Rank, Receivers, Request, Route};
+use crate::firmware::Capabilities;
+use crate::{Error, Result};
+
+/// A rule that the function can carry out.
+pub(in crate::eth) struct Rule {
+    given: FlowRule,
+    rank: Rank,
+    frames: Match,
+    variants: Vec<Match>,
+    /// With what it had counted before it was this rule's.
+    counter: Option<(FlowCounter, FlowCount)>,
+}
+
+#[derive(Default)]
+pub(in crate::eth) struct Rules {
+    by_id: BTreeMap<FlowId, Rule>,
+    by_frames: HashMap<(Rank, Match), FlowId>,
+}
+
+impl Rules {
+    /// Checks a rule for a port of `queues` receive queues, and asks nothing of the card.
+    pub fn prepare(&self, given: &FlowRule, queues: usize, caps: &Capabilities) -> Result<Rule> {
+        let pattern = given.pattern.compile(caps)?;
+        check_target(&given.target, queues, caps)?;
+        if given.count && !FlowCounters::exist(caps) {
+            return Err(Error::Unsupported("this card has no flow counters".into()));
+        }
+        let mask = pattern.frames.mask;
+        let bits = mask.iter().map(|byte| byte.count_ones()).sum();
+        let rank =
+            Rank::Rule { priority: given.priority, detail: Reverse((pattern.layer, bits)), mask };
+        let fault = if let Some(mark) = given.mark.filter(|&mark| mark > FlowRule::MAX_MARK) {
+            format!("mark {mark} is above the highest, {}", FlowRule::MAX_MARK)
+        } else if given.mark.is_some() && given.target == FlowTarget::Drop {
+            "a rule that drops frames cannot mark them".into()
+        } else if let Some(twin) = self.by_frames.get(&(rank, pattern.frames)) {
+            format!("flow rule {twin} has the same pattern and priority")
+        } else {
+            let (frames, variants) = (pattern.frames, pattern.variants);
+            return Ok(Rule { given: given.clone(), rank, frames, variants, counter: None });
+        };
+        Err(Error::Config(fault))
+    }
+
+    /// Refuses a number of receive queues that would leave a rule without its own.
+    pub fn check_queues(&self, queues: usize, caps: &Capabilities) -> Result<()> {
+        self.iter().try_for_each(|(id, rule)| {
+            let checked = check_target(&rule.target, queues, caps);
+            checked.map_err(|error| Error::Config(format!("flow rule {id} is in the way: {error}")))
+        })
+    }
+
+    pub fn next_id(&self) -> Result<FlowId> {
+        let next = self.by_id.keys().next_back().map_or(Some(0), |id| id.0.checked_add(1));
+        next.map(FlowId)
+            .ok_or_else(|| Error::Config("rule numbers have run out; flush them".into()))
+    }
+
+    pub fn insert(&mut self, id: FlowId, rule: Rule) {
+        self.by_frames.insert((rule.rank, rule.frames), id);
+        self.by_id.insert(id, rule);
+    }
+
+    pub fn remove(&mut self, id: FlowId) -> Result<Rule> {
+        let rule = self.by_id.remove(&id).ok_or_else(|| no_such_rule(id))?;
+        self.by_frames.remove(&(rule.rank, rule.frames));
+        Ok(rule)
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (FlowId, &FlowRule)> {
+        self.by_id.iter().map(|(&id, rule)| (id, &rule.given))
+    }
+
+    pub fn requests(&self, receivers: &mut Receivers) -> Result<BTreeMap<Client, Request>> {
+        let request = |(&id, rule): (_, &Rule)| Ok((Client::Rule(id), rule.request(receivers)?));
+        self.by_id.iter().map(request).collect()
+    }
+
+    pub fn query(&self, id: FlowId) -> Result<FlowCount> {
+        let rule = self.by_id.get(&id).ok_or_else(|| no_such_rule(id))?;
+        let counter = rule.counter.as_ref().filter(|_| rule.given.count);
+        let (counter, before) =
+            counter.ok_or_else(|| Error::Config(format!("flow rule {id} does not count")))?;
+        let now = counter.read()?;
+        Ok(FlowCount {
+            packets: now.packets.wrapping_sub(before.packets),
+            bytes: now.bytes.wrapping_sub(before.bytes),
+        })
+    }
+}
+
+impl Rule {
+    fn drops(&self) -> bool {
+        self.given.target == FlowTarget::Drop
+    }
+
+    /// A rule that drops counts even unasked, so that the port can tell where its frames went.
+    pub fn take_counter(&mut self, counters: &mut FlowCounters) -> Result<()> {
+        if self.given.count || self.drops() {
+            self.counter = counters.take(self.drops())?;
+        }
+        Ok(())
+    }
+
+    pub fn return_counter(self, counters: &mut FlowCounters) {
+        let drops = self.drops();
+        self.counter.into_iter().for_each(|(counter, _)| counters.give_back(counter, drops));
+    }
+
+    pub fn request(&self, receivers: &mut Receivers) -> Result<Request> {
+        let route = match &self.given.target {
+            FlowTarget::Queue(queue) => Route::Queue(*queue),
+            FlowTarget::Rss(rss) => Route::Spread(rss),
+            FlowTarget::Drop => Route::Nowhere,
+        };
+        let action = Action {
+            // A tag of zero means none.
+            flow_tag: self.given.mark.map_or(0, |mark| mark + 1),
+            counter: self.counter.as_ref().map(|(counter, _)| counter.clone()),
+            ..Action::default()
+        };
+        let entries = receivers.entries(self.rank, &self.variants, route, &action)?;
+        Ok(Request { entries, ..Request::default() })
+    }
+
+    /// The most entries that it takes, the side channel's apart.
+    pub fn most_entries(&self) -> usize {
+        self.variants.len() * if let FlowTarget::Rss(_) = self.given.target { 7 } else { 1 }
+    }
+}
+
+fn check_target(target: &FlowTarget, queues: usize, caps: &Capabilities) -> Result<()> {
+    match target {
+        _ if queues == 0 => Err(Error::Config("the port has no receive queue".into())),
+        FlowTarget::Queue(queue) if *queue >= queues => Err(Error::Config(format!(
+            "the rule names queue {queue}, and the port has {queues} receive queues"
+        ))),
+        FlowTarget::Rss(rss) => rss.check(queues, &caps.limits()),
+        _ => Ok(()),
+    }
+}
+
+fn no_such_rule(id: FlowId) -> Error {
+    Error::Config(format!("there is no flow rule {id}"))
+}

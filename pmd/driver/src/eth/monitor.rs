@@ -1,0 +1,154 @@
+//! A read-only view of a port, for other threads.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+
+use cxpmd_prm::{
+    Opcode, QueueState as Code, query_rq_in, query_rq_out, query_sq_in, query_sq_out, rqc, sqc,
+};
+
+use crate::control::Object;
+use crate::counters::PortCounters;
+use crate::dma::lock;
+use crate::firmware::Command;
+use crate::{Error, Link, MacAddress, Nic, PortConfig, PortStats, Result, Statistic};
+
+/// Reads a port's counters and state from any thread, through its stops and starts, and never
+/// holds up a worker. It keeps nothing open: once the [`Port`](crate::Port) is dropped, it fails.
+#[derive(Clone)]
+pub struct PortMonitor {
+    name: Arc<str>,
+    view: Arc<Mutex<Option<View>>>,
+}
+
+/// What a port shares with its monitors.
+pub(super) struct View {
+    pub nic: Nic,
+    pub config: PortConfig,
+    pub counters: PortCounters,
+    /// The receive queues and the send queues, while the port runs.
+    pub queues: Option<[Vec<Weak<Object>>; 2]>,
+}
+
+/// What the card says of a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueInfo {
+    /// The firmware's number for it, as in events and logs. It is 0 while it does not exist.
+    pub number: u32,
+    /// The size of its ring.
+    pub descriptors: usize,
+    /// Whether it works.
+    pub state: QueueState,
+}
+
+/// Whether a queue works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QueueState {
+    /// It does.
+    Running,
+    /// The port is stopped, or the queue was dropped.
+    Stopped,
+    /// The card has stopped it after an error. Stopping and starting the port replaces it.
+    Failed,
+}
+
+impl PortMonitor {
+    pub(super) fn new(view: View) -> Self {
+        Self { name: view.nic.name().into(), view: Arc::new(Mutex::new(Some(view))) }
+    }
+
+    /// Waits for any reader, and lets go of the function.
+    pub(super) fn close(&self) {
+        lock(&self.view).take();
+    }
+
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        let closed = || Error::Config(format!("the port of {} is closed", self.name));
+        work(lock(&self.view).as_mut().ok_or_else(closed)?)
+    }
+
+    /// The name of its function.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether the port is open and started.
+    pub fn is_running(&self) -> bool {
+        self.with(|view| Ok(view.queues.is_some())).unwrap_or(false)
+    }
+
+    /// The counters of its queues, and its lost frames by cause.
+    pub fn stats(&self) -> Result<PortStats> {
+        self.with(|view| view.counters.read(view.nic.function()))
+    }
+
+    /// The counters of its queues, its function and the physical port, under Linux's names.
+    pub fn xstats(&self) -> Result<Vec<Statistic>> {
+        self.with(|view| view.counters.read_extended(view.nic.function()))
+    }
+
+    /// The state of its link.
+    pub fn link(&self) -> Result<Link> {
+        self.with(|view| view.nic.link())
+    }
+
+    /// Its address.
+    pub fn mac(&self) -> Result<MacAddress> {
+        self.with(|view| Ok(view.nic.mac()))
+    }
+
+    /// Its settings.
+    pub fn config(&self) -> Result<PortConfig> {
+        self.with(|view| Ok(view.config.clone()))
+    }
+
+    /// Asks the card about a receive queue.
+    pub fn rx_queue_info(&self, index: usize) -> Result<QueueInfo> {
+        self.queue_info(false, index)
+    }
+
+    /// Asks the card about a send queue.
+    pub fn tx_queue_info(&self, index: usize) -> Result<QueueInfo> {
+        self.queue_info(true, index)
+    }
+
+    fn queue_info(&self, sends: bool, index: usize) -> Result<QueueInfo> {
+        self.with(|View { config, queues, .. }| {
+            let (kind, count, descriptors) = match sends {
+                true => ("send", config.tx_queues, config.tx_descriptors),
+                false => ("receive", config.rx_queues, config.rx_descriptors),
+            };
+            if index >= count {
+                let fault = format!("there is no {kind} queue {index}; the port has {count}");
+                return Err(Error::Config(fault));
+            }
+            let queue =
+                queues.as_ref().and_then(|all| all[usize::from(sends)].get(index)?.upgrade());
+            let state = match queue.as_ref().map(|queue| query_state(queue, sends)).transpose()? {
+                Some(Code::RDY) => QueueState::Running,
+                Some(Code::RST) | None => QueueState::Stopped,
+                Some(_) => QueueState::Failed,
+            };
+            Ok(QueueInfo { number: queue.map_or(0, |queue| queue.number()), descriptors, state })
+        })
+    }
+}
+
+impl fmt::Debug for PortMonitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PortMonitor").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn query_state(queue: &Object, sends: bool) -> Result<Code> {
+    let (query, state) = if sends {
+        let query = Command::new(Opcode::QUERY_SQ, query_sq_in::BYTES).reply(query_sq_out::BYTES);
+        (query.with(query_sq_in::SQN, queue.number()), query_sq_out::SQ_CONTEXT.field(sqc::STATE))
+    } else {
+        let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES).reply(query_rq_out::BYTES);
+        (query.with(query_rq_in::RQN, queue.number()), query_rq_out::RQ_CONTEXT.field(rqc::STATE))
+    };
+    Ok(Code::read(state, &queue.control().execute(query)?))
+}

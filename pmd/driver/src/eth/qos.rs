@@ -1,0 +1,152 @@
+//! Pause, priority flow control and the trust mode, which belong to the physical port.
+
+use cxpmd_prm::{
+    InlineMode, PortStatus, RegisterAccess, RegisterId, TrustState, cmd_hca_cap, pfcc_reg,
+    qcam_reg, qpts_reg,
+};
+
+use super::link::{self, PORT};
+use super::vport;
+use crate::resources::Function;
+use crate::{Error, Nic, Result};
+
+/// How the ends of a link hold each other back. `rx` heeds the other's pauses and `tx` sends them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowControl {
+    /// Pause frames stop all traffic. With neither direction there is no flow control.
+    Pause {
+        /// Whether to stop sending when asked.
+        rx: bool,
+        /// Whether to ask when the port's buffer fills.
+        tx: bool,
+    },
+    /// Priority flow control (PFC). Bit N stands for priority N.
+    Priority {
+        /// The priorities that stop when asked.
+        rx: u8,
+        /// The priorities that ask.
+        tx: u8,
+    },
+}
+
+/// Which field of a frame gives its priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trust {
+    /// The priority of its VLAN tag.
+    Pcp,
+    /// Its IP header's DSCP, by the card's map. That starts as the DSCP divided by 8.
+    Dscp,
+}
+
+/// The settings of the physical port. A VF gets [`Error::Unsupported`] from each.
+impl Nic {
+    /// The port's flow control.
+    pub fn flow_control(&self) -> Result<FlowControl> {
+        flow_control(self.function())
+    }
+
+    /// Sets the port's flow control. As in Linux, a change of PFC takes the link down for a moment.
+    pub fn set_flow_control(&self, wanted: FlowControl) -> Result<()> {
+        let function = self.function();
+        let priorities = |setting| match setting {
+            FlowControl::Pause { .. } => (0, 0),
+            FlowControl::Priority { rx, tx } => (rx, tx),
+        };
+        let (rx, tx) = priorities(wanted);
+        let changes_pfc = priorities(flow_control(function)?) != (rx, tx);
+        let write = |fill: &dyn Fn(&mut [u8])| {
+            let mut setting = [0; pfcc_reg::BYTES];
+            pfcc_reg::LOCAL_PORT.set(&mut setting, PORT);
+            fill(&mut setting);
+            function.control.register(RegisterAccess::WRITE, RegisterId::PFCC, &setting).map(drop)
+        };
+        // The two exclude each other, and this write turns pause off.
+        if changes_pfc {
+            write(&|setting| {
+                pfcc_reg::PRIO_MASK_RX.set(setting, u8::MAX);
+                pfcc_reg::PRIO_MASK_TX.set(setting, u8::MAX);
+                pfcc_reg::PFCRX.set(setting, rx);
+                pfcc_reg::PFCTX.set(setting, tx);
+            })?;
+        }
+        if (rx, tx) == (0, 0) {
+            write(&|setting| {
+                pfcc_reg::PPRX.set(setting, matches!(wanted, FlowControl::Pause { rx: true, .. }));
+                pfcc_reg::PPTX.set(setting, matches!(wanted, FlowControl::Pause { tx: true, .. }));
+            })?;
+        }
+        if changes_pfc {
+            link::set_status(function, PortStatus::DOWN)?;
+            link::set_status(function, PortStatus::UP)?;
+        }
+        Ok(())
+    }
+
+    /// The port's trust mode.
+    pub fn trust(&self) -> Result<Trust> {
+        require_port(self.function(), "the trust mode")?;
+        trust(self.function()).map(|trust| trust.unwrap_or(Trust::Pcp))
+    }
+
+    /// Sets the port's trust mode. A card that needs headers inlined, as a ConnectX-4 Lx does,
+    /// needs more of them for [`Trust::Dscp`], so there it must be set before any queue exists.
+    pub fn set_trust(&self, wanted: Trust) -> Result<()> {
+        let function = self.function();
+        if self.trust()? == wanted {
+            return Ok(());
+        }
+        if trust(function)?.is_none() {
+            return Err(Error::Unsupported("this firmware trusts only the VLAN priority".into()));
+        }
+        let steering = self.steering();
+        if steering.has_queues() && vport::inline_mode(function)? == InlineMode::L2 {
+            let why =
+                "this card's send queues depend on the trust mode; stop the port and drop them";
+            return Err(Error::Config(why.into()));
+        }
+        let mut setting = [0; qpts_reg::BYTES];
+        qpts_reg::LOCAL_PORT.set(&mut setting, PORT);
+        let state = if wanted == Trust::Dscp { TrustState::DSCP } else { TrustState::PCP };
+        qpts_reg::TRUST_STATE.set(&mut setting, state);
+        function.control.register(RegisterAccess::WRITE, RegisterId::QPTS, &setting).map(drop)
+    }
+}
+
+fn require_port(function: &Function, setting: &str) -> Result<()> {
+    if function.capabilities().owns_port() {
+        return Ok(());
+    }
+    Err(Error::Unsupported(format!(
+        "{setting} belongs to the physical port, and {} is a VF; use its PF",
+        function.device.info().name
+    )))
+}
+
+pub(crate) fn flow_control(function: &Function) -> Result<FlowControl> {
+    require_port(function, "flow control")?;
+    let mut query = [0; pfcc_reg::BYTES];
+    pfcc_reg::LOCAL_PORT.set(&mut query, PORT);
+    let state = function.control.register(RegisterAccess::READ, RegisterId::PFCC, &query)?;
+    Ok(match [pfcc_reg::PFCRX, pfcc_reg::PFCTX].map(|field| field.get(&state) as u8) {
+        [0, 0] => FlowControl::Pause {
+            rx: pfcc_reg::PPRX.is_set(&state),
+            tx: pfcc_reg::PPTX.is_set(&state),
+        },
+        [rx, tx] => FlowControl::Priority { rx, tx },
+    })
+}
+
+/// `None` if the function has no such register.
+pub(super) fn trust(function: &Function) -> Result<Option<Trust>> {
+    let read = |id, query: &[u8]| function.control.register(RegisterAccess::READ, id, query);
+    if !function.capabilities().general.has(cmd_hca_cap::QCAM_REG)
+        || !qcam_reg::QPTS.is_set(&read(RegisterId::QCAM, &[0; qcam_reg::BYTES])?)
+    {
+        return Ok(None);
+    }
+    let mut query = [0; qpts_reg::BYTES];
+    qpts_reg::LOCAL_PORT.set(&mut query, PORT);
+    let state = TrustState::read(qpts_reg::TRUST_STATE, &read(RegisterId::QPTS, &query)?);
+    Ok(Some(if state == TrustState::DSCP { Trust::Dscp } else { Trust::Pcp }))
+}

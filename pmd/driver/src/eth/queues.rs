@@ -1,0 +1,64 @@
+//! Making a set of queues, and changing them while they run.
+
+use std::sync::Arc;
+
+use cxpmd_mem::Pool;
+use cxpmd_prm::{InlineMode, MODIFY_RQ_VSD, Opcode, QueueState, modify_rq_in, rqc};
+
+use super::steering::Receivers;
+use super::{RxQueue, TxQueue, monitor, qos, transport, vport};
+use crate::control::Object;
+use crate::counters::{CounterSet, Lent};
+use crate::firmware::Command;
+use crate::{Nic, PortConfig, Result, Trust};
+
+/// The queues of a started port. Move each to the worker that is to poll it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Queues {
+    /// The receive queues.
+    pub rx: Vec<RxQueue>,
+    /// The send queues.
+    pub tx: Vec<TxQueue>,
+}
+
+/// Makes a queue for each of the counters. No frame is steered to them yet.
+pub(super) fn create(
+    nic: &Nic,
+    config: &PortConfig,
+    pool: &Pool,
+    counter_set: &CounterSet,
+    (rx, tx): &Lent,
+) -> Result<(Queues, Receivers)> {
+    let function = nic.function();
+    let key = function.pool_key(pool)?;
+    let domain = nic.steering().domain(function)?;
+    let interface = transport::create_send_interface(&domain)?;
+    let inline_mode = match vport::inline_mode(function)? {
+        // The card must find the priority in the WQE.
+        InlineMode::L2 if qos::trust(function)? == Some(Trust::Dscp) => InlineMode::IP,
+        mode => mode,
+    };
+    let tx = tx.iter().map(|own| TxQueue::new(nic, config, &key, &interface, inline_mode, own));
+    let tx = tx.collect::<Result<Vec<_>>>()?;
+    let rx = rx.iter().map(|own| RxQueue::new(function, config, &key, counter_set, own));
+    let rx = rx.collect::<Result<Vec<_>>>()?;
+    let objects = rx.iter().map(RxQueue::object).collect();
+    Ok((Queues { rx, tx }, Receivers::new(objects, domain, nic.limits(), config.loopback)))
+}
+
+/// Turns VLAN stripping on or off in each receive queue that runs.
+pub(super) fn set_vlan_stripping(queues: &[Arc<Object>], on: bool) -> Result<()> {
+    for queue in queues {
+        if monitor::query_state(queue, false)? == QueueState::RDY {
+            let modify = Command::new(Opcode::MODIFY_RQ, modify_rq_in::BYTES)
+                .with(modify_rq_in::RQN, queue.number())
+                .with(modify_rq_in::RQ_STATE, QueueState::RDY)
+                .with(modify_rq_in::MODIFY_BITMASK, MODIFY_RQ_VSD)
+                .with(modify_rq_in::CTX.field(rqc::STATE), QueueState::RDY)
+                .with(modify_rq_in::CTX.field(rqc::VSD), !on);
+            queue.control().execute(modify)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+//! A small pair of queues for the driver's own ARP and neighbour discovery, which works whether or
+//! not the application has the port open.
+//!
+//! No card matches the fields of ARP, nor the target of a neighbour message. So the channel gets a
+//! copy of each frame that may be for it, and the port gets what it would have got without it.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+
+use cxpmd_mem::{Pool, PoolConfig};
+use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
+
+use super::steering::matching::Match;
+use super::steering::{Action, Client, Interest, Key, Rank, Request};
+use super::{RxQueue, TxQueue, config, queues};
+use crate::control::Object;
+use crate::counters::CounterSet;
+use crate::{Error, IpVersion, MacAddress, Masked, Nic, PortConfig, Result};
+
+const ETHERTYPE_ARP: u16 = 0x0806;
+const ICMPV6: u8 = 58;
+const DESCRIPTORS: usize = 64;
+/// The solicited-node groups are this, with the last 24 bits of an address.
+const SOLICITED_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0);
+
+/// One of the function's own addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Watch {
+    pub address: IpAddr,
+    /// `None` for untagged frames.
+    pub vlan: Option<u16>,
+}
+
+/// Keeps the function's MAC address as it is, and has the card's switch deliver frames for it.
+pub(crate) struct MacHold(Nic);
+
+impl MacHold {
+    pub fn take(nic: &Nic) -> Result<Self> {
+        let mut steering = nic.steering();
+        let interest = Interest { addresses: [nic.mac()].into(), ..Interest::default() };
+        let request = Request { interest, ..Request::default() };
+        steering.submit(nic.function(), [(Client::Holders, request)].into())?;
+        steering.mac_holders += 1;
+        Ok(Self(nic.clone()))
+    }
+}
+
+impl Drop for MacHold {
+    fn drop(&mut self) {
+        let mut steering = self.0.steering();
+        steering.mac_holders -= 1;
+        if steering.mac_holders == 0 {
+            steering.withdraw(self.0.function(), [Client::Holders]);
+        }
+    }
+}
+
+/// A function has at most one.
+pub(crate) struct SideChannel {
+    // Dropped first, so that frames stop coming before the queue does.
+    tap: Tap,
+    /// Tags are not stripped.
+    pub rx: RxQueue,
+    pub tx: TxQueue,
+    pub pool: Pool,
+}
+
+struct Tap {
+    receiver: Arc<Object>,
+    hold: MacHold,
+}
+
+impl SideChannel {
+    pub fn open(nic: &Nic, watches: &[Watch]) -> Result<Self> {
+        let function = nic.function();
+        let config = PortConfig {
+            rx_descriptors: DESCRIPTORS,
+            tx_descriptors: DESCRIPTORS,
+            ..Default::default()
+        };
+        let config = config.fit(function.capabilities())?;
+        let mut buffers = PoolConfig::default();
+        // Any thread may poll, so none may keep buffers to itself.
+        (buffers.buffers, buffers.cache) = (4 * DESCRIPTORS, 0);
+        let pool = nic.create_pool(&buffers)?;
+        let counters = (vec![Arc::default()], vec![Arc::default()]);
+        let counter_set = CounterSet::new(&function.control)?;
+        let (mut made, mut receivers) =
+            queues::create(nic, &config, &pool, &counter_set, &counters)?;
+        let (receiver, hold) = (receivers.direct(0)?, MacHold::take(nic)?);
+        if std::mem::replace(&mut nic.steering().has_side_channel, true) {
+            return Err(Error::Config(format!(
+                "{} already answers for its neighbours",
+                nic.name()
+            )));
+        }
+        let (rx, tx) = (made.rx.remove(0), made.tx.remove(0));
+        let mut channel = Self { tap: Tap { receiver, hold }, rx, tx, pool };
+        channel.set_watches(watches)?;
+        Ok(channel)
+    }
+
+    /// Replaces the addresses, and loses no frame for one that stays.
+    pub fn set_watches(&mut self, watches: &[Watch]) -> Result<()> {
+        let nic = &self.tap.hold.0;
+        let mut request = Request::default();
+        for watch in watches {
+            watch.vlan.into_iter().try_for_each(config::check_vlan)?;
+            let (group, kinds) = watch.frames(nic.mac());
+            request.interest.addresses.insert(group);
+            request.entries.extend(kinds.map(|frames| {
+                let key = Key { rank: Rank::Side, coarseness: 0, is_whole: true, frames };
+                (
+                    key,
+                    Action { receivers: vec![Arc::clone(&self.tap.receiver)], ..Action::default() },
+                )
+            }));
+        }
+        nic.steering().submit(nic.function(), [(Client::Side, request)].into())
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        let mut steering = self.hold.0.steering();
+        steering.withdraw(self.hold.0.function(), [Client::Side]);
+        steering.has_side_channel = false;
+    }
+}
+
+impl Watch {
+    /// The group that questions about the address go to; and those questions, and what is sent to
+    /// the function alone.
+    fn frames(self, mac: MacAddress) -> (MacAddress, [Match; 2]) {
+        let on_vlan = |id| Match::ANY.tagged().exactly(headers::FIRST_VID, id);
+        let link = self.vlan.map_or(Match::ANY.untagged(), on_vlan);
+        let IpAddr::V6(address) = self.address else {
+            let arp = link.exactly(headers::ETHERTYPE, ETHERTYPE_ARP);
+            return (MacAddress::BROADCAST, [MacAddress::BROADCAST, mac].map(|to| arp.sent_to(to)));
+        };
+        let solicited =
+            Ipv6Addr::from_bits(SOLICITED_NODES.to_bits() | address.to_bits() & 0xff_ffff);
+        let [.., a, b, c, d] = solicited.octets();
+        let icmp = link.over(IpVersion::V6).exactly(headers::IP_PROTOCOL, ICMPV6);
+        let frames = [solicited, address].map(|to| {
+            let to = Masked::from(IpAddr::V6(to));
+            icmp.address(headers::DST_IPV4_DST_IPV6, to.value, to.mask)
+        });
+        (MacAddress([0x33, 0x33, a, b, c, d]), frames)
+    }
+}

@@ -1,0 +1,204 @@
+//! Receive interfaces (TIRs). Each hashes one set of header fields, so every kind of traffic
+//! needs its own, and entries that lead there. None is ever changed: new settings get new ones.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Weak};
+
+use cxpmd_prm::{
+    Dispatch, HashField, HashFunction, HashL3, HashL4, Opcode, SelfLoopbackBlock, create_rqt_in,
+    create_rqt_out, create_tir_in, create_tir_out, destroy_rqt_in, destroy_tir_in,
+    fte_match_set_lyr_2_4 as headers, rq_num, rqtc, rx_hash_field_select as select, tirc,
+};
+
+use super::entry::{Action, Entry, Key, Rank};
+use super::matching::{Match, TCP, UDP};
+use crate::control::{Object, Recipe};
+use crate::firmware::Command;
+use crate::{IpVersion, Limits, Result, Rss, RssFields};
+
+/// A kind of traffic that is hashed in one way.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Class(RssFields, IpVersion, Option<u8>);
+
+/// The finest come first.
+const CLASSES: [Class; 6] = [
+    Class(RssFields::IPV4_UDP, IpVersion::V4, Some(UDP)),
+    Class(RssFields::IPV4_TCP, IpVersion::V4, Some(TCP)),
+    Class(RssFields::IPV6_UDP, IpVersion::V6, Some(UDP)),
+    Class(RssFields::IPV6_TCP, IpVersion::V6, Some(TCP)),
+    Class(RssFields::IPV4, IpVersion::V4, None),
+    Class(RssFields::IPV6, IpVersion::V6, None),
+];
+/// The coarseness of an entry that hashes nothing.
+const UNHASHED: u8 = 2;
+
+/// Where the frames of an entry go.
+#[derive(Clone, Copy)]
+pub(in crate::eth) enum Route<'a> {
+    Queue(usize),
+    Spread(&'a Rss),
+    Nowhere,
+}
+
+/// The ways into a set of receive queues. Each is made when first wanted, is shared by all entries
+/// that want the same, and goes with the last of them.
+pub(in crate::eth) struct Receivers {
+    pub queues: Vec<Arc<Object>>,
+    domain: Arc<Object>,
+    limits: Limits,
+    loopback: bool,
+    direct: Cache<usize>,
+    hashing: Cache<(Rss, Class)>,
+    tables: Cache<Vec<usize>>,
+}
+
+struct Cache<K>(HashMap<K, Weak<Object>>);
+
+impl<K: Eq + Hash> Cache<K> {
+    fn get(&mut self, key: K, make: impl FnOnce() -> Result<Arc<Object>>) -> Result<Arc<Object>> {
+        if let Some(object) = self.0.get(&key).and_then(Weak::upgrade) {
+            return Ok(object);
+        }
+        let object = make()?;
+        self.0.retain(|_, known| known.strong_count() > 0);
+        self.0.insert(key, Arc::downgrade(&object));
+        Ok(object)
+    }
+}
+
+impl Receivers {
+    pub fn new(
+        queues: Vec<Arc<Object>>,
+        domain: Arc<Object>,
+        limits: Limits,
+        loopback: bool,
+    ) -> Self {
+        let (direct, hashing, tables) =
+            (Cache(HashMap::new()), Cache(HashMap::new()), Cache(HashMap::new()));
+        Self { queues, domain, limits, loopback, direct, hashing, tables }
+    }
+
+    /// The entries that send `frames` along `route` and do the rest of `action`.
+    pub fn entries(
+        &mut self,
+        rank: Rank,
+        frames: &[Match],
+        route: Route,
+        action: &Action,
+    ) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let mut add = |coarseness, frames, receiver: Option<Arc<Object>>| {
+            let action = Action { receivers: receiver.into_iter().collect(), ..action.clone() };
+            entries.push((Key { rank, coarseness, is_whole: true, frames }, action));
+        };
+        'next: for &whole in frames {
+            let rest = match route {
+                Route::Nowhere => None,
+                Route::Queue(queue) => Some(queue),
+                Route::Spread(rss) => {
+                    for class in CLASSES.into_iter().filter(|class| rss.fields.contains(class.0)) {
+                        let Some(part) = whole.and(&class.frames()) else { continue };
+                        add(class.2.is_none().into(), part, Some(self.hashing(rss, class)?));
+                        if part == whole {
+                            continue 'next;
+                        }
+                    }
+                    Some(rss.table.first().copied().unwrap_or(0))
+                }
+            };
+            add(UNHASHED, whole, rest.map(|queue| self.direct(queue)).transpose()?);
+        }
+        Ok(entries)
+    }
+
+    pub fn direct(&mut self, queue: usize) -> Result<Arc<Object>> {
+        let target = &self.queues[queue];
+        self.direct.get(queue, || {
+            create_interface(&self.domain, target, self.loopback, |context| {
+                tirc::DISP_TYPE.set(context, Dispatch::DIRECT);
+                tirc::INLINE_RQN.set(context, target.number());
+            })
+        })
+    }
+
+    fn hashing(&mut self, rss: &Rss, class: Class) -> Result<Arc<Object>> {
+        self.hashing.get((rss.clone(), class), || {
+            let table = self.tables.get(rss.table.clone(), || {
+                create_table(&self.queues, &rss.full_table(self.queues.len(), &self.limits))
+            })?;
+            create_interface(&self.domain, &table, self.loopback, |context| {
+                tirc::DISP_TYPE.set(context, Dispatch::INDIRECT);
+                tirc::INDIRECT_TABLE.set(context, table.number());
+                class.describe_hash(context, rss);
+            })
+        })
+    }
+}
+
+impl Class {
+    fn frames(self) -> Match {
+        let frames = Match::ANY.over(self.1);
+        self.2.map_or(frames, |protocol| frames.exactly(headers::IP_PROTOCOL, protocol))
+    }
+
+    fn describe_hash(self, context: &mut [u8], rss: &Rss) {
+        let Self(_, version, protocol) = self;
+        // As in DPDK, asking for only the source and only the destination gives both.
+        let pair = |only: [RssFields; 2], fields: [HashField; 2]| {
+            let [source, destination] = only.map(|only| rss.fields.contains(only));
+            u32::from(source || !destination) << fields[0].0
+                | u32::from(destination || !source) << fields[1].0
+        };
+        let addresses = pair(
+            [RssFields::L3_SRC_ONLY, RssFields::L3_DST_ONLY],
+            [HashField::SRC_IP, HashField::DST_IP],
+        );
+        let ports = pair(
+            [RssFields::L4_SRC_ONLY, RssFields::L4_DST_ONLY],
+            [HashField::L4_SPORT, HashField::L4_DPORT],
+        );
+        tirc::RX_HASH_FN.set(context, HashFunction::TOEPLITZ);
+        tirc::RX_HASH_SYMMETRIC.set(context, rss.symmetric);
+        tirc::RX_HASH_TOEPLITZ_KEY.bytes().set(context, &rss.key);
+        let selector = tirc::RX_HASH_FIELD_SELECTOR_OUTER.of_mut(context);
+        let network = if version == IpVersion::V4 { HashL3::IPV4 } else { HashL3::IPV6 };
+        let transport = if protocol == Some(UDP) { HashL4::UDP } else { HashL4::TCP };
+        select::L3_PROT_TYPE.set(selector, network);
+        select::L4_PROT_TYPE.set(selector, transport);
+        select::SELECTED_FIELDS.set(selector, addresses | protocol.map_or(0, |_| ports));
+    }
+}
+
+fn create_interface(
+    domain: &Arc<Object>,
+    target: &Arc<Object>,
+    loopback: bool,
+    fill: impl FnOnce(&mut [u8]),
+) -> Result<Arc<Object>> {
+    let own_frames = if loopback { SelfLoopbackBlock::BLOCK_UNICAST.0 } else { 0 };
+    let mut create = Command::new(Opcode::CREATE_TIR, create_tir_in::BYTES)
+        .with(create_tir_in::CTX.field(tirc::TRANSPORT_DOMAIN), domain.number())
+        .with(create_tir_in::CTX.field(tirc::SELF_LB_BLOCK), own_frames);
+    fill(create_tir_in::CTX.of_mut(&mut create.input));
+    Recipe::new(create, Command::new(Opcode::DESTROY_TIR, destroy_tir_in::BYTES))
+        .numbered(create_tir_out::TIRN, destroy_tir_in::TIRN)
+        .needs(domain)
+        .needs(target)
+        .create(domain.control())
+}
+
+/// An indirection table, whose `entries` are places in `queues`.
+fn create_table(queues: &[Arc<Object>], entries: &[usize]) -> Result<Arc<Object>> {
+    let len = create_rqt_in::BYTES + entries.len() * rq_num::BYTES;
+    let mut create = Command::new(Opcode::CREATE_RQT, len);
+    let context = create_rqt_in::RQT_CONTEXT.of_mut(&mut create.input);
+    rqtc::RQT_MAX_SIZE.set(context, entries.len() as u64);
+    rqtc::RQT_ACTUAL_SIZE.set(context, entries.len() as u64);
+    for (index, &queue) in entries.iter().enumerate() {
+        rqtc::RQ_NUM.at(index).field(rq_num::RQ_NUM).set(context, queues[queue].number());
+    }
+    let recipe = Recipe::new(create, Command::new(Opcode::DESTROY_RQT, destroy_rqt_in::BYTES))
+        .numbered(create_rqt_out::RQTN, destroy_rqt_in::RQTN);
+    queues.iter().fold(recipe, Recipe::needs).create(queues[0].control())
+}
