@@ -4,11 +4,16 @@
 
 mod accounting;
 mod device_strings;
+mod filters;
 mod firmware;
+mod flows;
 mod frames;
 mod lifetimes;
+mod port_control;
 mod receiving;
 mod rig;
+mod segmentation;
 mod sending;
+mod statistics;
 mod trace;
 mod workers;

@@ -1,5 +1,6 @@
 //! A port on a stepped model, with a probe at the other end of its cable.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use cxpmd::emu::wire::{self, Probe};
@@ -47,6 +48,15 @@ pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
     while !done() {
         assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// The words with which a setting was refused.
+#[track_caller]
+pub fn refusal<T: std::fmt::Debug>(outcome: cxpmd::Result<T>) -> String {
+    match outcome {
+        Err(cxpmd::Error::Config(message)) => message,
+        other => panic!("expected a refusal, not {other:?}"),
     }
 }
 
@@ -98,6 +108,29 @@ impl Rig {
             burst.drain().collect()
         };
         self.rx.iter_mut().map(drain).collect()
+    }
+
+    /// Lets one frame arrive, and gives its queue and its packet unless it is dropped.
+    pub fn receive_one(&mut self, frame: Vec<u8>) -> Option<(usize, Packet)> {
+        let queues = self.receive(&[frame]).into_iter().enumerate();
+        let mut all = queues.flat_map(|(queue, got)| got.into_iter().map(move |it| (queue, it)));
+        let first = all.next();
+        assert!(all.next().is_none(), "a frame arrived twice");
+        first
+    }
+
+    /// Stops the port, does something to it, and starts it again.
+    pub fn restart(&mut self, meanwhile: impl FnOnce(&mut Port)) {
+        self.port.stop().unwrap();
+        (self.rx, self.tx) = Default::default();
+        meanwhile(&mut self.port);
+        let queues = self.port.start(&self.pool).unwrap();
+        (self.rx, self.tx) = (queues.rx, queues.tx);
+    }
+
+    pub fn xstats(&self) -> HashMap<String, Option<u64>> {
+        let all = self.port.monitor().xstats().unwrap();
+        all.into_iter().map(|statistic| (statistic.name, statistic.value)).collect()
     }
 
     /// The bytes that the first queue receives of `frames`.
