@@ -55,24 +55,23 @@ impl Cable {
     }
 
     pub fn flush(&mut self) -> Result<(), WireError> {
-        self.push_out();
+        self.unflushed = None;
+        if self.output_error.is_none() {
+            self.output_error = self.wire.flush().err();
+        }
         self.output_error.clone().map_or(Ok(()), Err)
     }
 
+    /// It runs in every step, so it never waits: a full pipe is tried again after another pause.
     pub fn flush_if_quiet(&mut self, now: Duration) {
         if self.unflushed.is_some_and(|sent| now >= sent + QUIET) {
-            self.push_out();
+            let flushed = self.wire.try_flush();
+            self.unflushed = matches!(flushed, Ok(false)).then_some(now);
+            self.output_error = self.output_error.take().or(flushed.err());
         }
     }
 
     pub fn error(&self) -> Option<&WireError> {
         self.input_error.as_ref().or(self.output_error.as_ref())
-    }
-
-    fn push_out(&mut self) {
-        self.unflushed = None;
-        if self.output_error.is_none() {
-            self.output_error = self.wire.flush().err();
-        }
     }
 }

@@ -112,6 +112,10 @@ impl Wire for Faulty {
         self.cable.flush()
     }
 
+    fn try_flush(&mut self) -> Result<bool, WireError> {
+        self.cable.try_flush()
+    }
+
     fn drained(&self) -> Option<bool> {
         Some(self.cable.drained()? && self.arrived.is_empty() && self.held.is_none())
     }

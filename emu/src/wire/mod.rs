@@ -63,6 +63,11 @@ pub trait Wire: Send {
         Ok(())
     }
 
+    /// As [`Wire::flush`], but returns false where that would wait.
+    fn try_flush(&mut self) -> Result<bool, WireError> {
+        self.flush().map(|()| true)
+    }
+
     /// Whether the input has an end (a capture, or a counted generator) and has reached it.
     /// `None` if it has no end.
     fn drained(&self) -> Option<bool> {

@@ -43,6 +43,11 @@ impl Wire for Recorder {
         self.cable.flush().and(self.capture.flush())
     }
 
+    fn try_flush(&mut self) -> Result<bool, WireError> {
+        let (cable, capture) = (self.cable.try_flush(), self.capture.try_flush());
+        Ok(cable? & capture?)
+    }
+
     fn drained(&self) -> Option<bool> {
         self.cable.drained()
     }

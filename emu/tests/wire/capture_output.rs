@@ -67,8 +67,10 @@ fn a_slow_pipe_holds_the_sender_back_and_loses_nothing() {
         sent.push(frame(sent.len() as u32, 1000));
         wire.send(sent.last().unwrap(), ZERO).unwrap();
     }
+    assert!(!wire.try_flush().unwrap(), "the model's steps must not wait for the reader");
     let reader = thread::spawn(move || read_frames(fifo).unwrap());
     wire.flush().unwrap();
+    assert!(wire.try_flush().unwrap());
     drop(wire);
     assert_eq!(reader.join().unwrap(), sent);
 }

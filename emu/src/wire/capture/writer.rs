@@ -94,7 +94,7 @@ impl CaptureWriter {
     }
 
     /// False if a pipe is full.
-    fn try_flush(&mut self) -> Result<bool, WireError> {
+    pub(in crate::wire) fn try_flush(&mut self) -> Result<bool, WireError> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
