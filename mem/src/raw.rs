@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::pool::{registry, thread};
-use crate::{Burst, Packet, Pool, Region};
+use crate::{Burst, Error, Packet, Placement, Pool, Region};
 
 /// A buffer's address fills this many bits. Its pool's number is above them.
 pub const ADDRESS_BITS: u32 = 48;
@@ -91,8 +91,9 @@ impl Handle {
         (self.address >> ADDRESS_BITS) as u16
     }
 
+    /// The first byte of data.
     #[inline(always)]
-    pub(crate) fn pointer(self) -> *mut u8 {
+    pub fn pointer(self) -> *mut u8 {
         ptr::with_exposed_provenance_mut(virtual_address(self.address) as usize)
     }
 }
@@ -122,6 +123,33 @@ impl Received {
             packet.extra_mut().received = self;
         }
     }
+}
+
+/// Gives `packet` the hash and the [`flag::FROM_CARD`] flags of a completion.
+#[inline]
+pub fn describe(packet: &mut Packet, flags: u16, hash: u32) {
+    packet.0.flags |= flags & flag::FROM_CARD;
+    packet.0.hash = hash;
+}
+
+/// The shape of a [`grouped_pool`].
+#[derive(Clone, Copy, Debug)]
+pub struct GroupShape {
+    /// How many groups it has.
+    pub groups: usize,
+    /// The buffers in each, at least one.
+    pub members: usize,
+    /// The bytes from one buffer to the next.
+    pub stride: usize,
+    /// How many of those are headroom.
+    pub headroom: usize,
+}
+
+/// A pool for a multi-packet receive queue. [`take`] gives only whole groups of buffers that lie
+/// end to end, and a device may write `members * stride` bytes from the first one's address. A
+/// group is free again once all its buffers have come back.
+pub fn grouped_pool(shape: &GroupShape, placement: Placement) -> Result<Pool, Error> {
+    Pool::grouped(shape, placement)
 }
 
 /// The number that the addresses of a pool's buffers carry. No other pool has it while this

@@ -91,8 +91,10 @@ impl DeviceSpec {
                 self.options.max_qp = Some(count);
                 Ok(())
             }
+            _ if self.options.tuning.set(key, value).map_err(|error| error.to_string())? => Ok(()),
             _ => self.set_on_model(key, value).unwrap_or_else(|| {
-                Err(format!("{key}={value}: unknown option; a card takes {}", KEYS.join(", ")))
+                let known = [&KEYS, crate::Tuning::KEYS].concat().join(", ");
+                Err(format!("{key}={value}: unknown option; a card takes {known}"))
             }),
         }
     }

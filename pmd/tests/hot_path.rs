@@ -73,7 +73,8 @@ fn the_watch_sees_a_syscall_and_an_allocation() {
 
 #[test]
 fn a_worker_forwards_a_million_packets_with_no_syscall_and_no_allocation() {
-    for (profile, vector) in [("cx6dx", true), ("cx6dx", false), ("cx4lx", true)] {
+    let tuned = "cx6dx,mprq_en=1,txq_inline_mpw=128";
+    for (profile, vector) in [("cx6dx", true), ("cx6dx", false), ("cx4lx", true), (tuned, true)] {
         let device = cxpmd::open(&format!("emu,profile={profile},gen=64,count={PACKETS}")).unwrap();
         let pool = device.create_pool(&PoolConfig::default()).unwrap();
         let mut config = PortConfig::default();

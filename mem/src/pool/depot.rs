@@ -35,6 +35,14 @@ impl Depot {
         }
     }
 
+    /// A depot that holds every buffer, and gives the first ones first.
+    pub(super) fn filled(geometry: &Geometry) -> Self {
+        let depot = Self::new(geometry.buffers);
+        let all: Vec<u64> = (0..geometry.buffers).rev().map(|i| geometry.buffer(i)).collect();
+        depot.put(geometry, &all);
+        depot
+    }
+
     pub(super) fn len(&self) -> usize {
         self.count.load(Acquire).max(0).unsigned_abs()
     }

@@ -2,6 +2,8 @@
 
 #[deny(unsafe_code)]
 mod depot;
+#[deny(unsafe_code)]
+mod groups;
 pub(crate) mod registry;
 pub(crate) mod store;
 #[deny(unsafe_code)]
@@ -10,8 +12,9 @@ pub(crate) mod thread;
 use std::fmt;
 use std::sync::Arc;
 
-use self::store::Store;
-use crate::raw::{ADDRESS_BITS, Handle};
+use self::groups::Groups;
+use self::store::{Sharing, Store};
+use crate::raw::{ADDRESS_BITS, GroupShape, Handle};
 use crate::{Burst, Error, Packet, Placement, Region};
 
 const CACHE_LINE: usize = 64;
@@ -127,7 +130,30 @@ impl Pool {
     /// Makes a pool.
     pub fn new(config: &PoolConfig, placement: Placement) -> Result<Self, Error> {
         config.check()?;
-        let region = Region::allocate(config.memory_len(), placement)?;
+        let sharing = Sharing::Cached(config.cache.min(config.buffers / 4));
+        Self::build(config, config.stride(), sharing, placement)
+    }
+
+    /// See [`raw::grouped_pool`](crate::raw::grouped_pool).
+    pub(crate) fn grouped(shape: &GroupShape, placement: Placement) -> Result<Self, Error> {
+        let config = PoolConfig {
+            buffers: shape.groups.saturating_mul(shape.members.saturating_add(Groups::GUARDS)),
+            // A byte short, for the reason that `PoolConfig::stride` gives.
+            buffer_len: shape.stride.saturating_sub(shape.headroom + 1),
+            headroom: shape.headroom,
+            cache: 0,
+        };
+        config.check()?;
+        Self::build(&config, shape.stride, Sharing::Grouped(shape.members), placement)
+    }
+
+    fn build(
+        config: &PoolConfig,
+        stride: usize,
+        sharing: Sharing,
+        placement: Placement,
+    ) -> Result<Self, Error> {
+        let region = Region::allocate(stride * config.buffers, placement)?;
         let start = region.as_ptr().expose_provenance() as u64;
         if (start + region.len() as u64) >> ADDRESS_BITS != 0 {
             return Err(Error::Pool(format!("its memory lies above {ADDRESS_BITS} address bits")));
@@ -135,12 +161,12 @@ impl Pool {
         let store = registry::add(|number| {
             let geometry = Geometry {
                 base: u64::from(number) << ADDRESS_BITS | start,
-                stride: config.stride() as u64,
+                stride: stride as u64,
                 buffers: config.buffers,
                 headroom: config.headroom,
                 buffer_len: config.buffer_len,
             };
-            Store::new(geometry, region, config.cache.min(config.buffers / 4))
+            Store::new(geometry, region, sharing)
         })?;
         Ok(Self(Arc::new(Owner(store))))
     }
@@ -217,6 +243,11 @@ impl Pool {
     #[inline]
     pub fn buffer_len(&self) -> usize {
         self.store().geometry.buffer_len
+    }
+
+    /// The bytes before a new packet's data.
+    pub fn headroom(&self) -> usize {
+        self.store().geometry.headroom
     }
 
     #[inline(always)]

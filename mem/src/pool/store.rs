@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{ptr, slice};
 
 use super::depot::{Depot, MAGAZINE};
+use super::groups::Groups;
 use super::{Geometry, PoolConfig, registry, thread};
 use crate::Region;
 use crate::packet::Extra;
@@ -26,6 +27,15 @@ impl Cache {
     }
 }
 
+/// How free buffers get from one user to the next.
+#[derive(Clone, Copy)]
+pub(super) enum Sharing {
+    /// Through a cache of up to so many for each thread.
+    Cached(usize),
+    /// In [`Groups`] of so many.
+    Grouped(usize),
+}
+
 pub(crate) struct Store {
     pub(crate) geometry: Geometry,
     pub(super) region: Arc<Region>,
@@ -34,6 +44,8 @@ pub(crate) struct Store {
     retired: AtomicBool,
     caches: Box<[Cache; thread::SEATS]>,
     depot: Depot,
+    /// Where buffers are taken in groups, these stand in for the caches and the depot.
+    groups: Option<Groups>,
     extras: Box<[MaybeUninit<UnsafeCell<Extra>>]>,
 }
 
@@ -42,10 +54,11 @@ pub(crate) struct Store {
 unsafe impl Sync for Store {}
 
 impl Store {
-    pub(super) fn new(geometry: Geometry, region: Region, cache_limit: usize) -> Self {
-        let depot = Depot::new(geometry.buffers);
-        let all: Vec<u64> = (0..geometry.buffers).rev().map(|i| geometry.buffer(i)).collect();
-        depot.put(&geometry, &all);
+    pub(super) fn new(geometry: Geometry, region: Region, sharing: Sharing) -> Self {
+        let (cache_limit, depot, groups) = match sharing {
+            Sharing::Cached(limit) => (limit, Depot::filled(&geometry), None),
+            Sharing::Grouped(members) => (0, Depot::new(0), Some(Groups::new(&geometry, members))),
+        };
         Self {
             geometry,
             region: Arc::new(region),
@@ -54,6 +67,7 @@ impl Store {
             // SAFETY: a cache of zeros is a valid, empty one.
             caches: unsafe { Box::new_zeroed().assume_init() },
             depot,
+            groups,
             extras: Box::new_uninit_slice(geometry.buffers),
         }
     }
@@ -66,7 +80,7 @@ impl Store {
 
     /// Free buffers. While buffers only come back, this order of reading never counts one twice.
     pub(super) fn available(&self) -> usize {
-        let shared = self.depot.len();
+        let shared = self.groups.as_ref().map_or_else(|| self.depot.len(), Groups::available);
         shared + self.caches.iter().map(|cache| cache.len.load(Acquire)).sum::<usize>()
     }
 
@@ -97,6 +111,9 @@ impl Store {
 
     #[cold]
     fn take_through_depot(&self, out: &mut [u64]) -> usize {
+        if let Some(groups) = &self.groups {
+            return groups.take(out);
+        }
         let Some(cache) = self.caches.get(thread::claim_seat()) else {
             return self.depot.take(&self.geometry, out);
         };
@@ -171,7 +188,10 @@ impl Store {
         let cache = self.caches.get(thread::claim_seat()).filter(|_| buffers.len() <= limit / 2);
         let Some(cache) = cache else {
             let retired = self.retired.load(Acquire);
-            self.depot.put(&self.geometry, buffers);
+            match &self.groups {
+                Some(groups) => groups.put(buffers),
+                None => self.depot.put(&self.geometry, buffers),
+            }
             if retired {
                 registry::free_finished();
             }

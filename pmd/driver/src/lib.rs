@@ -21,6 +21,7 @@ pub use error::{CommandError, Error, QueueError, Result};
 pub use eth::{Ethernet, Link, MacAddress, ParseMacError, Port, PortConfig, Rss, RxQueue, TxQueue};
 pub use eth::{FlowControl, PortMonitor, QueueInfo, QueueState, Queues, RssFields, Trust};
 pub use eth::{FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, IpVersion, Masked};
+pub use eth::{Formats, Tuning};
 pub use firmware::{Failure, FirmwareVersion, HealthReport, Limits};
 pub use nic::{Nic, NicOptions};
 pub use port_query::PortQuery;

@@ -37,6 +37,8 @@ pub struct NicOptions {
     pub health_timeout: Duration,
     /// A trace that is to have every command, from the first.
     pub trace: Option<CommandTrace>,
+    /// The formats of its queues, where [`PortConfig::tuning`] leaves them open.
+    pub tuning: crate::Tuning,
 }
 
 impl Default for NicOptions {
@@ -49,6 +51,7 @@ impl Default for NicOptions {
             command_timeout: None,
             health_timeout: Duration::from_secs(6),
             trace: None,
+            tuning: Default::default(),
         }
     }
 }

@@ -75,22 +75,25 @@ fn forward(mut rig: Rig, seed: u64, total: u32) -> Story {
 
 #[test]
 fn the_vector_and_portable_paths_agree_across_ring_and_counter_wrap() {
-    for (seed, profile) in [(1, "cx6dx"), (2, "cx4lx")] {
-        let options = format!("profile={profile}");
+    let tuned = "mprq_en=1,mprq_log_stride_size=8,txq_inline_mpw=128";
+    for (seed, options) in [(1, "profile=cx6dx"), (2, "profile=cx4lx"), (3, tuned)] {
         let run =
-            |vector| forward(Rig::new(&options, |config| config.vector = vector), seed, 500_000);
+            |vector| forward(Rig::new(options, |config| config.vector = vector), seed, 500_000);
         let (vector, portable) = (run(true), run(false));
         assert!(vector.wqes > 1 << 16, "{} WQEs do not wrap the send counter", vector.wqes);
         assert!(vector.seen.len() > 1 << 16);
-        assert!(vector == portable, "{profile}");
+        assert!(vector == portable, "{options}");
     }
 }
 
 #[test]
 fn everything_is_accounted_for_when_the_card_is_late_and_irregular() {
-    for seed in 0..12 {
+    // The ring of strides of a ConnectX-4 Lx is too large for these frames to fill.
+    for seed in (0..12).filter(|&seed| seed != 10) {
         let profile = ["cx6dx", "cx4lx", "cx5"][seed as usize % 3];
-        let options = format!("profile={profile},timing=irregular,seed={seed}");
+        let formats =
+            ["", "rxq_cqe_comp_en=0", "txq_inline_mpw=128", "mprq_en=1"][seed as usize / 3];
+        let options = format!("profile={profile},timing=irregular,seed={seed},{formats}");
         // So few buffers that one freed too early is used again at once.
         let queues = 1 + seed as usize % 2;
         let rig = Rig::with_buffers(&options, 200 * queues, 2048, |config| {

@@ -21,6 +21,9 @@ fn a_bad_string_is_refused_with_the_part_at_fault() {
         ("emu,gen", "\"gen\" is not key=value"),
         ("emu,gen=64,gen=128", "gen is given twice"),
         ("emu,profile=cx9", "profile=cx9: expected one of cx6dx"),
+        ("3b:00.0,mprq_en=yes", "mprq_en=yes: expected 0 or 1"),
+        ("emu,mprq_log_stride_num=64", "expected a base 2 logarithm"),
+        ("emu,txq_inline_mpw=-1", "txq_inline_mpw=-1: expected a whole number"),
         ("emu,max_qp=0", "max_qp=0"),
         ("emu,mac=02:00", "is not a MAC address"),
     ] {

@@ -84,7 +84,6 @@ fn the_vlan_filter_passes_listed_ids_and_frames_of_no_vlan_unless_promiscuous() 
 }
 
 #[test]
-#[ignore = "the fast receive path does not yet notice marks and stripped tags"]
 fn stripping_goes_on_and_off_under_a_running_queue() {
     let frames = vec![tagged(udp(100, 1), 0xa005); 9];
     for vector in [true, false] {

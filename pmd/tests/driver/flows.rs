@@ -134,7 +134,6 @@ fn priority_decides_first_and_then_the_deeper_header() {
 }
 
 #[test]
-#[ignore = "the fast receive path does not yet notice marks and stripped tags"]
 fn marks_reach_the_packet_on_a_queue_that_was_opened_without_any() {
     for vector in [true, false] {
         let mut rig = Rig::new("", |config| config.vector = vector);

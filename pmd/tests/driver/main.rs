@@ -7,6 +7,9 @@ mod device_strings;
 mod filters;
 mod firmware;
 mod flows;
+#[allow(unsafe_code)]
+mod forged;
+mod formats;
 mod frames;
 mod lifetimes;
 mod port_control;

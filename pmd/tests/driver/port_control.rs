@@ -9,7 +9,6 @@ use crate::frames::{addressed, tagged, udp};
 use crate::rig::{PROFILES, Rig, refusal};
 
 #[test]
-#[ignore = "the fast receive path does not yet notice marks and stripped tags"]
 fn rules_filters_and_counters_outlast_a_restart_with_other_queues() {
     let mut rig = Rig::new("", |config| {
         (config.rx_queues, config.rss) = (3, None);

@@ -70,6 +70,11 @@ counters! {
         too_long,
         /// Times that the pool had too few buffers to refill the ring.
         pool_empty,
+        /// Packets that a multi-packet queue copied: those too long for one stride, and all
+        /// while the application's packets kept every other group of strides in use.
+        copied,
+        /// Frames that had arrived and were never polled when the queue was dropped.
+        unread,
     }
 }
 

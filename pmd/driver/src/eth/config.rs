@@ -56,6 +56,8 @@ pub struct PortConfig {
     pub loopback: bool,
     /// Whether to use AVX2 where the CPU has it, which is the default.
     pub vector: bool,
+    /// The queues' formats. What it leaves open is taken from the device string, or chosen.
+    pub tuning: crate::Tuning,
 }
 
 impl Default for PortConfig {
@@ -77,6 +79,7 @@ impl Default for PortConfig {
             timestamps: false,
             loopback: false,
             vector: true,
+            tuning: Default::default(),
         }
     }
 }

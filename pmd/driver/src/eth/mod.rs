@@ -3,6 +3,7 @@
 mod clock;
 mod config;
 mod flow;
+mod formats;
 #[allow(unsafe_code)]
 mod kernels;
 pub(crate) mod link;
@@ -18,6 +19,7 @@ mod rx;
 pub(crate) mod side_channel;
 pub(crate) mod steering;
 mod transport;
+mod tuning;
 #[allow(unsafe_code)]
 mod tx;
 pub(crate) mod vport;
@@ -25,6 +27,7 @@ mod work_queue;
 
 pub use self::config::PortConfig;
 pub use self::flow::{FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, IpVersion, Masked};
+pub use self::formats::Formats;
 pub use self::link::Link;
 pub use self::mac::{MacAddress, ParseMacError};
 pub use self::monitor::{PortMonitor, QueueInfo, QueueState};
@@ -34,4 +37,5 @@ pub use self::qos::{FlowControl, Trust};
 pub use self::queues::Queues;
 pub use self::rss::{Rss, RssFields};
 pub use self::rx::RxQueue;
+pub use self::tuning::Tuning;
 pub use self::tx::TxQueue;

@@ -10,7 +10,7 @@ use cxpmd_mem::Pool;
 use super::flow::Rules;
 use super::monitor::View;
 use super::steering::{Action, Client, Rank, Receivers, Request, Route, filter};
-use super::{Queues, RxQueue, TxQueue, link, queues, vport};
+use super::{Formats, Queues, RxQueue, TxQueue, link, queues, vport};
 use crate::counters::PortCounters;
 use crate::{
     Error, FlowCount, FlowId, FlowRule, MacAddress, Nic, PortConfig, PortMonitor, PortStats, Result,
@@ -38,6 +38,7 @@ pub struct Port {
     /// How often its RSS has changed.
     edition: u64,
     monitor: PortMonitor,
+    formats: Formats,
     claim: Claim,
 }
 
@@ -65,8 +66,15 @@ pub(crate) fn open(nic: &Nic, config: &PortConfig, pool: &Pool) -> Result<Ethern
     let counters = PortCounters::new(nic.function())?;
     let monitor =
         PortMonitor::new(View { nic: nic.clone(), config: config.clone(), counters, queues: None });
-    let mut port =
-        Port { config, rules: Rules::default(), receivers: None, edition: 0, monitor, claim };
+    let mut port = Port {
+        config,
+        rules: Rules::default(),
+        receivers: None,
+        edition: 0,
+        monitor,
+        formats: Formats::default(),
+        claim,
+    };
     let Queues { rx, tx } = port.start(pool)?;
     Ok(Ethernet { port, rx, tx })
 }
@@ -80,6 +88,11 @@ impl Port {
     /// Its settings now, with the ring sizes as they were rounded.
     pub fn config(&self) -> &PortConfig {
         &self.config
+    }
+
+    /// The formats that were chosen for its queues when it was last started.
+    pub fn formats(&self) -> Formats {
+        self.formats
     }
 
     /// Reads the counters of its queues, and its lost frames by cause.
@@ -119,7 +132,7 @@ impl Port {
         }
         let (nic, config) = (&self.claim.0, &self.config);
         let function = nic.function();
-        let (queues, mut receivers) = self.monitor.with(|view| {
+        let (queues, mut receivers, formats) = self.monitor.with(|view| {
             let counters = view.counters.lend(config)?;
             config.check_pool(function.capabilities(), pool)?;
             link::set_max_frame_len(function, config.max_frame_len())?;
@@ -132,7 +145,7 @@ impl Port {
         let mut requests = self.rules.requests(&mut receivers)?;
         requests.extend(filter_request(nic, &mut receivers, config, nic.mac(), self.edition)?);
         nic.steering().submit(function, requests)?;
-        self.receivers = Some(receivers);
+        (self.receivers, self.formats) = (Some(receivers), formats);
         self.publish(Some(&queues), Some(pool))?;
         Ok(queues)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use cxpmd_mem::Pool;
 use cxpmd_prm::{InlineMode, MODIFY_RQ_VSD, Opcode, QueueState, modify_rq_in, rqc};
 
+use super::formats::{Formats, Plan};
 use super::steering::Receivers;
 use super::{RxQueue, TxQueue, monitor, qos, transport, vport};
 use crate::control::Object;
@@ -29,9 +30,8 @@ pub(super) fn create(
     pool: &Pool,
     counter_set: &CounterSet,
     (rx, tx): &Lent,
-) -> Result<(Queues, Receivers)> {
+) -> Result<(Queues, Receivers, Formats)> {
     let function = nic.function();
-    let key = function.pool_key(pool)?;
     let domain = nic.steering().domain(function)?;
     let interface = transport::create_send_interface(&domain)?;
     let inline_mode = match vport::inline_mode(function)? {
@@ -39,12 +39,14 @@ pub(super) fn create(
         InlineMode::L2 if qos::trust(function)? == Some(Trust::Dscp) => InlineMode::IP,
         mode => mode,
     };
-    let tx = tx.iter().map(|own| TxQueue::new(nic, config, &key, &interface, inline_mode, own));
+    let plan = Plan::new(function, config, pool, inline_mode)?;
+    let tx = tx.iter().map(|own| TxQueue::new(nic, config, &plan, &interface, own));
     let tx = tx.collect::<Result<Vec<_>>>()?;
-    let rx = rx.iter().map(|own| RxQueue::new(function, config, &key, counter_set, own));
+    let rx = rx.iter().map(|own| RxQueue::new(function, config, &plan, counter_set, own));
     let rx = rx.collect::<Result<Vec<_>>>()?;
     let objects = rx.iter().map(RxQueue::object).collect();
-    Ok((Queues { rx, tx }, Receivers::new(objects, domain, nic.limits(), config.loopback)))
+    let receivers = Receivers::new(objects, domain, nic.limits(), config.loopback);
+    Ok((Queues { rx, tx }, receivers, plan.formats))
 }
 
 /// Turns VLAN stripping on or off in each receive queue that runs.

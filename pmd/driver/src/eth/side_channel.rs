@@ -76,6 +76,7 @@ impl SideChannel {
         let config = PortConfig {
             rx_descriptors: DESCRIPTORS,
             tx_descriptors: DESCRIPTORS,
+            tuning: crate::Tuning::frugal(),
             ..Default::default()
         };
         let config = config.fit(function.capabilities())?;
@@ -85,7 +86,7 @@ impl SideChannel {
         let pool = nic.create_pool(&buffers)?;
         let counters = (vec![Arc::default()], vec![Arc::default()]);
         let counter_set = CounterSet::new(&function.control)?;
-        let (mut made, mut receivers) =
+        let (mut made, mut receivers, _) =
             queues::create(nic, &config, &pool, &counter_set, &counters)?;
         let (receiver, hold) = (receivers.direct(0)?, MacHold::take(nic)?);
         if std::mem::replace(&mut nic.steering().has_side_channel, true) {

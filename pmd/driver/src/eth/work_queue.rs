@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use cxpmd_mem::Window;
 use cxpmd_prm::{
-    InlineCapability, InlineMode, Nested, Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType,
-    create_rq_in, create_rq_out, create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in,
-    modify_rq_in, modify_sq_in, query_rq_in, query_rq_out, rqc, sqc, wq,
+    InlineCapability, InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_STRIDE_SZ_BASE, Nested,
+    Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType, cqc, create_rq_in, create_rq_out,
+    create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in, modify_rq_in, modify_sq_in,
+    query_rq_in, query_rq_out, rqc, sqc, wq, wqe_srq_next_seg,
 };
 
 use crate::control::{Object, Recipe};
@@ -14,7 +15,10 @@ use crate::dma::DmaBuf;
 use crate::firmware::Command;
 use crate::resources::Function;
 use crate::rings::{CompletionRing, SendRing};
-use crate::{PortConfig, Result};
+use crate::{Formats, PortConfig, Result};
+
+/// A multi-packet WQE starts with a link, which a cyclic queue ignores, and then has its buffer.
+pub(super) const STRIDED_WQE_LEN: usize = wqe_srq_next_seg::BYTES + SEND_WQE_DS;
 
 /// The card's side of a receive queue.
 pub(super) struct ReceiveParts {
@@ -24,23 +28,41 @@ pub(super) struct ReceiveParts {
     pub record: Window,
 }
 
-/// Creates a receive queue with `segments` buffers to a descriptor, and starts it.
+/// Creates a receive queue with `buffers` to a descriptor, and starts it.
 pub(super) fn create_receive_queue(
     function: &Function,
     config: &PortConfig,
-    segments: usize,
+    formats: &Formats,
+    buffers: usize,
     counter_set: &Arc<Object>,
 ) -> Result<ReceiveParts> {
-    let (completion_queue, completions) =
-        function.create_completion_queue(config.rx_descriptors)?;
-    let ring = Ring::new(function, config.rx_descriptors, segments * SEND_WQE_DS)?;
+    // The format of mini CQEs is left at zero, which is the one with the RSS hash.
+    let compression = formats.compressed_completions.then_some(cqc::CQE_COMP_EN);
+    let (completion_queue, completions) = function
+        .create_completion_queue_with(formats.receive_slots(config), compression.as_slice())?;
+    let ring = if formats.has_strides() {
+        Ring::new(function, formats.receive_slots(config) / buffers, STRIDED_WQE_LEN)?
+    } else {
+        Ring::new(function, config.rx_descriptors, buffers * SEND_WQE_DS)?
+    };
     let context = create_rq_in::CTX;
-    let create = ring
+    let in_ring = |field| context.field(rqc::WQ.field(field));
+    let mut create = ring
         .command(function, Opcode::CREATE_RQ, context, rqc::WQ)
+        .with(in_ring(wq::END_PADDING_MODE), formats.padded_frames)
         .with(context.field(rqc::VSD), !config.strip_vlan)
         .with(context.field(rqc::FLUSH_IN_ERROR_EN), true)
         .with(context.field(rqc::CQN), completion_queue.number())
         .with(context.field(rqc::COUNTER_SET_ID), counter_set.number());
+    if formats.has_strides() {
+        // Fewer strides than the base are a negative number in the field's four bits.
+        let count = buffers.ilog2().wrapping_sub(MPWQE_LOG_NUM_STRIDES_BASE) & 0xf;
+        let len = formats.stride_len.ilog2() - MPWQE_LOG_STRIDE_SZ_BASE;
+        create = create
+            .with(in_ring(wq::WQ_TYPE), WqType::CYCLIC_STRIDING_RQ)
+            .with(in_ring(wq::LOG_WQE_NUM_OF_STRIDES), count)
+            .with(in_ring(wq::LOG_WQE_STRIDE_SIZE), len);
+    }
     let (descriptors, record) = (ring.entries.clone(), ring.record.clone());
     let object = Recipe::new(create, Command::new(Opcode::DESTROY_RQ, destroy_rq_in::BYTES))
         .numbered(create_rq_out::RQN, destroy_rq_in::RQN)

@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use cxpmd_prm::{
-    Opcode, alloc_pd_in, alloc_pd_out, cqc, cqe64, create_cq_in, create_cq_out, dealloc_pd_in,
-    destroy_cq_in, wq,
+    Bits, Opcode, alloc_pd_in, alloc_pd_out, cqc, cqe64, create_cq_in, create_cq_out,
+    dealloc_pd_in, destroy_cq_in, wq,
 };
 use cxpmd_vfio::Device;
 
@@ -33,6 +33,7 @@ pub(crate) struct Function {
     pool_keys: Mutex<PoolKeys>,
     /// The port passes frames of this length for RDMA, whatever Ethernet asks.
     pub least_frame_len: AtomicUsize,
+    pub tuning: crate::Tuning,
     pub control: Control,
 }
 
@@ -58,6 +59,7 @@ impl Function {
             doorbells,
             pool_keys,
             least_frame_len,
+            tuning: options.tuning,
             control,
         })
     }
@@ -88,6 +90,15 @@ impl Function {
         &self,
         entries: usize,
     ) -> Result<(Arc<Object>, CompletionRing<ENTRY>)> {
+        self.create_completion_queue_with(entries, &[])
+    }
+
+    /// The same, with these bits of its context set.
+    pub fn create_completion_queue_with<const ENTRY: usize>(
+        &self,
+        entries: usize,
+        features: &[Bits],
+    ) -> Result<(Arc<Object>, CompletionRing<ENTRY>)> {
         let (memory, record) = (self.heap.ring(entries * ENTRY)?, self.heap.record()?);
         let ring = CompletionRing::new(memory.clone(), entries, record.clone());
         let context = create_cq_in::CQ_CONTEXT;
@@ -98,6 +109,7 @@ impl Function {
             .with(context.field(cqc::C_EQN_OR_APU_ELEMENT), self.started.event_queue)
             .with(context.field(cqc::LOG_PAGE_SIZE), memory.log_page_size())
             .with(context.field(cqc::DBR_ADDR), record.iova());
+        features.iter().for_each(|&bit| context.field(bit).set(&mut create.input, true));
         memory.list_pages(create_cq_in::PAS, &mut create.input);
         let queue = Recipe::new(create, Command::new(Opcode::DESTROY_CQ, destroy_cq_in::BYTES))
             .numbered(create_cq_out::CQN, destroy_cq_in::CQN)

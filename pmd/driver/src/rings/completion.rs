@@ -1,7 +1,7 @@
 //! The consumer's side of a completion queue.
 
 use cxpmd_mem::{Window, barrier};
-use cxpmd_prm::{Bits, CqeOpcode, cq_doorbell_record, cqe64};
+use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, cq_doorbell_record, cqe64};
 
 use super::Record;
 use crate::QueueError;
@@ -20,6 +20,8 @@ pub(crate) struct Cqe(*const u8);
 impl Cqe {
     /// The bits of the last byte that say whose a CQE is, and of what kind and format.
     pub const KIND: u8 = !in_op_own(cqe64::SOLICITED, 1);
+    /// What the title of a compressed session has in those bits, beside a plain one's.
+    pub const COMPRESSED: u8 = in_op_own(cqe64::FORMAT, CqeFormat::COMPRESSED.0);
 
     #[inline(always)]
     pub fn as_ptr(self) -> *const u8 {
@@ -68,6 +70,18 @@ impl Cqe {
     }
 }
 
+/// A CQE that has been copied out of its ring.
+#[repr(C, align(64))]
+pub(crate) struct SavedCqe(pub [u8; cqe64::BYTES]);
+
+impl SavedCqe {
+    /// The pointer is for use before `self` moves or changes.
+    #[inline(always)]
+    pub fn view(&self) -> Cqe {
+        Cqe(self.0.as_ptr())
+    }
+}
+
 /// A ring of entries of `ENTRY` bytes, each of which ends in a CQE.
 pub(crate) struct CompletionRing<const ENTRY: usize = { cqe64::BYTES }> {
     entries: Window,
@@ -92,7 +106,13 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// The place of the next completion, written or not.
     #[inline(always)]
     pub fn front(&self) -> Cqe {
-        let index = (self.consumed & (self.size - 1)) as usize;
+        self.ahead(0)
+    }
+
+    /// The place that is `count` after the front.
+    #[inline(always)]
+    pub fn ahead(&self, count: usize) -> Cqe {
+        let index = (self.consumed.wrapping_add(count as u32) & (self.size - 1)) as usize;
         // SAFETY: `new` wrote to each of `size` entries with its bounds checked.
         Cqe(unsafe { self.entries.as_ptr().add(index * ENTRY + Self::LEAD) })
     }
@@ -129,6 +149,22 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn advance(&mut self, count: usize) {
         self.consumed = self.consumed.wrapping_add(count as u32);
+    }
+
+    /// Advances over the slots of a compressed session. The card has left most of them alone or
+    /// filled them with other things, so each is marked as used, lest it look new in the next lap.
+    #[inline(always)]
+    pub fn discard(&mut self, mut count: usize) {
+        while count > 0 {
+            let (run, used) = (count.min(self.contiguous()), self.kind_of(CqeOpcode::INVALID));
+            let first = self.front().0.cast_mut();
+            for slot in 0..run {
+                // SAFETY: `run` entries lie between the front and the ring's end.
+                unsafe { first.add(slot * ENTRY + OP_OWN).write(used) };
+            }
+            self.advance(run);
+            count -= run;
+        }
     }
 
     /// Gives the entries that were advanced over back to the card.

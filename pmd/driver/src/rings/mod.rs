@@ -6,7 +6,7 @@ mod send;
 
 use cxpmd_mem::Window;
 
-pub(crate) use self::completion::{CompletionRing, Cqe};
+pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
 pub(crate) use self::send::{Segment, SendRing};
 
 /// One counter of a doorbell record.

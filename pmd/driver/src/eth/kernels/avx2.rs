@@ -5,10 +5,10 @@ use std::mem::{MaybeUninit, offset_of};
 
 use cxpmd_mem::barrier;
 use cxpmd_mem::raw::{ADDRESS_BITS, Handle, flag};
-use cxpmd_prm::cqe64;
+use cxpmd_prm::{cqe64, mini_cqe8};
 
-use super::portable::FLAGS_OFFSET;
-use super::{Done, Kernels, Portable, SESSION_FLAGS, Session};
+use super::portable::{FLAGS_OFFSET, STRIPPED, TAIL_BITS, tail_of};
+use super::{Done, Fit, Kernels, Mini, Portable, SESSION_FLAGS, Session};
 use crate::rings::{Cqe, Segment};
 
 const GROUP: usize = 4;
@@ -22,6 +22,7 @@ const INTERLEAVE: i32 = 0b11_01_10_00;
 const _: () = {
     assert!(cqe64::RSS_HASH_RESULT.byte() == 12 && FLAGS_OFFSET == 28);
     assert!(cqe64::BYTE_CNT.byte() == 44 && cqe64::OWNER.byte() == 63);
+    assert!(mini_cqe8::RX_HASH_RESULT.byte() == 0 && mini_cqe8::BYTE_CNT.byte() == 4);
     assert!(offset_of!(Handle, len) == 8 && offset_of!(Handle, flags) == 10);
     assert!(offset_of!(Handle, hash) == 12 && ADDRESS_BITS == 48);
 };
@@ -34,15 +35,39 @@ impl Kernels for Avx2 {
         first: Cqe,
         kind: u8,
         buffers: &[u64],
-        max_len: u16,
+        fit: Fit,
         out: &mut [MaybeUninit<Handle>],
     ) -> Done {
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
-            let groups = receive_groups(first, kind, buffers, max_len, out.as_mut_ptr().cast());
+            let groups = receive_groups(first, kind, buffers, fit, out.as_mut_ptr().cast());
             let next = groups.packets;
+            if next == buffers.len() {
+                return groups;
+            }
             let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
-            sum(groups, Portable::receive(first.add(next), kind, buffers, max_len, out))
+            sum(groups, Portable::receive(first.add(next), kind, buffers, fit, out))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn expand(
+        minis: &[Mini],
+        flags: u16,
+        buffers: &[u64],
+        fit: Fit,
+        out: &mut [MaybeUninit<Handle>],
+    ) -> Done {
+        // SAFETY: the caller's promises, for the groups and then for what follows them.
+        unsafe {
+            let groups =
+                expand_groups(minis.as_ptr(), flags, buffers, fit, out.as_mut_ptr().cast());
+            let next = groups.packets;
+            if next == buffers.len() {
+                return groups;
+            }
+            let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
+            sum(groups, Portable::expand(minis.get_unchecked(next..), flags, buffers, fit, out))
         }
     }
 
@@ -70,9 +95,77 @@ impl Kernels for Avx2 {
             let groups =
                 point_to_groups(packets.as_chunks().0, session, checksums, out.cast(), kept);
             let next = groups.packets;
+            if next == packets.len() {
+                return groups;
+            }
             let (packets, keep) = (packets.get_unchecked(next..), keep.get_unchecked_mut(next..));
             sum(groups, Portable::point_to(packets, session, checksums, out.add(next), keep))
         }
+    }
+}
+
+/// Makes handles from four hashes and byte counts, as mini CQEs have them, and sums the lengths.
+struct Handles {
+    above_len: __m256i,
+    limits: __m256i,
+    /// The low half of each word has a sum of lengths.
+    lengths: __m256i,
+}
+
+impl Handles {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn new(fit: Fit) -> Self {
+        Self {
+            above_len: _mm256_set1_epi64x(fit.above_len.into()),
+            limits: _mm256_set1_epi64x(!0 << 32 | i64::from(fit.max_len)),
+            lengths: _mm256_setzero_si256(),
+        }
+    }
+
+    /// Writes the handles to `buffers` and returns true, if all four fit and nothing in `faults`
+    /// is set. `flags` are at their place in a handle's second word.
+    ///
+    /// # Safety
+    ///
+    /// `out` has room for four handles.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn write(
+        &mut self,
+        minis: __m256i,
+        flags: __m256i,
+        faults: __m256i,
+        buffers: &[u64; GROUP],
+        out: *mut __m256i,
+    ) -> bool {
+        let reverse =
+            both_lanes(_mm_setr_epi8(7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8));
+        let counts = _mm256_xor_si256(_mm256_shuffle_epi8(minis, reverse), self.above_len);
+        let faults = _mm256_or_si256(_mm256_subs_epu16(counts, self.limits), faults);
+        if _mm256_testz_si256(faults, faults) == 0 {
+            return false;
+        }
+        self.lengths = _mm256_add_epi32(self.lengths, counts);
+        let fields = _mm256_or_si256(counts, flags);
+        // SAFETY: a group is 32 bytes, and `out` has room for its four handles.
+        unsafe {
+            let addresses = _mm256_loadu_si256(buffers.as_ptr().cast());
+            let (even, odd) = (
+                _mm256_unpacklo_epi64(addresses, fields),
+                _mm256_unpackhi_epi64(addresses, fields),
+            );
+            _mm256_storeu_si256(out, _mm256_permute2x128_si256::<0x20>(even, odd));
+            _mm256_storeu_si256(out.add(1), _mm256_permute2x128_si256::<0x31>(even, odd));
+        }
+        true
+    }
+
+    /// A ring's worth of the longest frames is less than 4 GiB.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn done(&self, packets: usize) -> Done {
+        Done { packets, bytes: add_words(self.lengths) as u32 as usize }
     }
 }
 
@@ -85,25 +178,18 @@ unsafe fn receive_groups(
     first: Cqe,
     kind: u8,
     buffers: &[u64],
-    max_len: u16,
+    fit: Fit,
     out: *mut __m256i,
 ) -> Done {
-    let mut done = Done::default();
-    let groups = buffers.as_chunks::<GROUP>().0;
-    if groups.is_empty() {
-        return done;
-    }
-    let last_byte = |byte: u8| _mm_set_epi64x(i64::from(byte) << 56, 0);
-    let (expected, kind_bits) = (last_byte(kind), last_byte(Cqe::KIND));
-    // From a big-endian hash and byte count to a handle's length, no flags, and hash.
-    let swap = both_lanes(_mm_setr_epi8(7, 6, Z, Z, 3, 2, 1, 0, 15, 14, Z, Z, 11, 10, 9, 8));
-    let card_flags = _mm256_set1_epi64x(i64::from(flag::FROM_CARD) << 16);
-    let len_limit = _mm256_set1_epi64x(!0xffff | i64::from(max_len));
-    let mut bytes = _mm256_setzero_si256();
+    let last_word = |word: u64| _mm_set_epi64x(word.cast_signed(), 0);
+    let (expected, tail_bits) = (last_word(tail_of(kind)), last_word(TAIL_BITS));
+    let [card_flags, stripped] =
+        [flag::FROM_CARD, STRIPPED].map(|bits| _mm256_set1_epi64x(i64::from(bits) << 16));
+    let (mut handles, mut packets) = (Handles::new(fit), 0);
 
-    for group in groups {
+    for group in buffers.as_chunks().0 {
         // SAFETY: the ring has an entry for each buffer.
-        let cqes = unsafe { first.add(done.packets) }.as_ptr();
+        let cqes = unsafe { first.add(packets) }.as_ptr();
         // SAFETY: `cqe` is below four, and entries are aligned.
         let tail = |cqe: usize| unsafe { cqes.cast::<__m128i>().add(4 * cqe + 3).read_volatile() };
         let differs = |cqe| _mm_xor_si128(tail(cqe), expected);
@@ -111,37 +197,57 @@ unsafe fn receive_groups(
             _mm_or_si128(differs(0), differs(1)),
             _mm_or_si128(differs(2), differs(3)),
         );
-        if _mm_testz_si128(any, kind_bits) == 0 {
+        if _mm_testz_si128(any, tail_bits) == 0 {
             break;
         }
         // Only now is the rest of each entry known to be whole.
         barrier::from_device();
-        // SAFETY: `index` is below eight, and entries are aligned.
-        let half = |index: usize| unsafe { cqes.cast::<__m256i>().add(index).read_volatile() };
+        // SAFETY: `index` is below eight, entries are aligned, and the card has finished with them.
+        let half = |index: usize| unsafe { cqes.cast::<__m256i>().add(index).read() };
         // The high words are the hash and count in the low lane, and the flags in the high one.
         let gather = |cqe: usize| _mm256_unpackhi_epi32(half(2 * cqe), half(2 * cqe + 1));
-        let even = _mm256_unpackhi_epi64(gather(0), gather(2));
-        let odd = _mm256_unpackhi_epi64(gather(1), gather(3));
-        let counts = _mm256_shuffle_epi8(_mm256_permute2x128_si256::<0x20>(even, odd), swap);
-        let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(even, odd));
-        let fields = _mm256_or_si256(
-            _mm256_min_epu16(counts, len_limit),
-            _mm256_and_si256(flags, card_flags),
-        );
-        bytes = _mm256_add_epi64(bytes, _mm256_and_si256(fields, _mm256_set1_epi64x(0xffff)));
-
-        // SAFETY: a group is 32 bytes, and `out` has room for its four handles.
-        unsafe {
-            let addresses =
-                _mm256_permute4x64_epi64::<INTERLEAVE>(_mm256_loadu_si256(group.as_ptr().cast()));
-            let out = out.byte_add(done.packets * size_of::<Handle>());
-            _mm256_storeu_si256(out, _mm256_unpacklo_epi64(addresses, fields));
-            _mm256_storeu_si256(out.add(1), _mm256_unpackhi_epi64(addresses, fields));
+        let front = _mm256_unpackhi_epi64(gather(0), gather(1));
+        let back = _mm256_unpackhi_epi64(gather(2), gather(3));
+        let minis = _mm256_permute2x128_si256::<0x20>(front, back);
+        let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(front, back));
+        let (flags, tags) =
+            (_mm256_and_si256(flags, card_flags), _mm256_and_si256(flags, stripped));
+        let out = out.wrapping_byte_add(packets * size_of::<Handle>());
+        // SAFETY: `out` has room for a handle for each buffer.
+        if !unsafe { handles.write(minis, flags, tags, group, out) } {
+            break;
         }
-        done.packets += GROUP;
+        packets += GROUP;
     }
-    done.bytes = add_words(bytes);
-    done
+    handles.done(packets)
+}
+
+/// # Safety
+///
+/// As for [`Kernels::expand`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn expand_groups(
+    minis: *const Mini,
+    flags: u16,
+    buffers: &[u64],
+    fit: Fit,
+    out: *mut __m256i,
+) -> Done {
+    let flags = _mm256_set1_epi64x(i64::from(flags) << 16);
+    let (mut handles, mut packets) = (Handles::new(fit), 0);
+    for group in buffers.as_chunks().0 {
+        // SAFETY: there is a mini CQE, and room for a handle, for each buffer.
+        if !unsafe {
+            let minis = _mm256_loadu_si256(minis.add(packets).cast());
+            let out = out.byte_add(packets * size_of::<Handle>());
+            handles.write(minis, flags, _mm256_setzero_si256(), group, out)
+        } {
+            break;
+        }
+        packets += GROUP;
+    }
+    handles.done(packets)
 }
 
 /// # Safety

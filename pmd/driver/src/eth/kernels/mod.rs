@@ -1,17 +1,20 @@
-//! The three inner loops of the data path, once portably and once in AVX2.
+//! The inner loops of the data path, once portably and once in AVX2.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod inline;
 mod portable;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
 use std::mem::MaybeUninit;
 
-use cxpmd_mem::raw::{Handle, flag};
+use cxpmd_mem::raw::{Handle, flag, virtual_address};
+use cxpmd_prm::mini_cqe8;
 
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::avx2::Avx2;
+pub(super) use self::inline::{MIN_INLINE_LEN, inline};
 pub(super) use self::portable::Portable;
 use crate::rings::{Cqe, Segment};
 
@@ -27,6 +30,40 @@ pub(super) struct Done {
     pub bytes: usize,
 }
 
+/// Which completions a handle can stand for with no more ado.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fit {
+    /// What the byte count has above the length: one stride, or on other queues nothing.
+    pub above_len: u32,
+    pub max_len: u16,
+}
+
+impl Fit {
+    /// The length in a byte count that fits.
+    #[inline(always)]
+    pub fn len(self, byte_count: u32) -> Option<u16> {
+        let len = byte_count ^ self.above_len;
+        (len <= self.max_len.into()).then_some(len as u16)
+    }
+}
+
+/// A mini CQE, as it lies in memory.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub(super) struct Mini([u32; 2]);
+
+impl Mini {
+    #[inline(always)]
+    pub fn hash(self) -> u32 {
+        u32::from_be(self.0[mini_cqe8::RX_HASH_RESULT.word() / size_of::<u32>()])
+    }
+
+    #[inline(always)]
+    pub fn byte_count(self) -> u32 {
+        u32::from_be(self.0[mini_cqe8::BYTE_CNT.word() / size_of::<u32>()])
+    }
+}
+
 /// Which packets can share one multi-packet WQE.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Session {
@@ -37,10 +74,25 @@ pub(super) struct Session {
     pub max_len: u16,
 }
 
+impl Session {
+    /// Whether `packet` fits, and asks for just the `checksums`.
+    #[inline(always)]
+    pub fn admits(&self, packet: Handle, checksums: u16) -> bool {
+        packet.pool() == self.pool
+            && packet.flags & SESSION_FLAGS == checksums
+            && packet.len.wrapping_sub(self.min_len) <= self.max_len - self.min_len
+    }
+
+    #[inline(always)]
+    pub fn pointer_to(&self, packet: Handle) -> Segment {
+        Segment::data(packet.len.into(), self.key, virtual_address(packet.address))
+    }
+}
+
 /// All methods are `unsafe` also because the CPU must have what the implementation uses.
 pub(super) trait Kernels {
     /// Turns completions from `first` on into handles to `buffers`, for as long as they are of
-    /// `kind`. Lengths are cut to `max_len`, whatever the card says.
+    /// `kind`, `fit`, and carry neither a mark nor a stripped tag.
     ///
     /// # Safety
     ///
@@ -49,7 +101,20 @@ pub(super) trait Kernels {
         first: Cqe,
         kind: u8,
         buffers: &[u64],
-        max_len: u16,
+        fit: Fit,
+        out: &mut [MaybeUninit<Handle>],
+    ) -> Done;
+
+    /// Turns mini CQEs into handles to `buffers` with these `flags`, for as long as they `fit`.
+    ///
+    /// # Safety
+    ///
+    /// Neither `minis` nor `out` is shorter than `buffers`.
+    unsafe fn expand(
+        minis: &[Mini],
+        flags: u16,
+        buffers: &[u64],
+        fit: Fit,
         out: &mut [MaybeUninit<Handle>],
     ) -> Done;
 

@@ -6,13 +6,25 @@ use cxpmd_mem::barrier;
 use cxpmd_mem::raw::{Handle, flag, virtual_address};
 use cxpmd_prm::{Bits, ChecksumFlags, L3HeaderType, cqe64};
 
-use super::{Done, Kernels, SESSION_FLAGS, Session};
+use super::{Done, Fit, Kernels, Mini, Session};
 use crate::rings::{Cqe, Segment};
 
 /// Where a CQE has its two bytes of header flags.
 pub(super) const FLAGS_OFFSET: usize = cqe64::L4_OK.byte();
 
-/// A field of those two bytes, at its place after a little-endian load of them.
+/// The bit of those that says that a tag was stripped.
+pub(super) const STRIPPED: u16 = as_flag(cqe64::VLAN_STRIPPED, 1);
+/// Where a CQE has its last eight bytes.
+const TAIL_OFFSET: usize = cqe64::QPN.word();
+/// The mark and the kind, after a little-endian load of those.
+pub(super) const TAIL_BITS: u64 = cqe64::QPN.in_word(!0).swap_bytes() as u64 | tail_of(Cqe::KIND);
+
+/// Those bits in a completion of `kind` with no mark.
+pub(super) const fn tail_of(kind: u8) -> u64 {
+    (kind as u64) << 56
+}
+
+/// A field of the flags' two bytes, at its place after a little-endian load of them.
 const fn as_flag(field: Bits, value: u32) -> u16 {
     ((field.in_word(value) >> 16) as u16).swap_bytes()
 }
@@ -30,12 +42,49 @@ const _: () = {
 pub(in crate::eth) struct Portable;
 
 impl Portable {
-    /// The packet that `cqe` announces, as `len` bytes in `buffer`.
+    /// The [`flag::FROM_CARD`] flags of a completion.
     #[inline(always)]
-    pub fn handle(cqe: Cqe, buffer: u64, len: u16) -> Handle {
-        let flags = u16::from_le(cqe.load(FLAGS_OFFSET)) & flag::FROM_CARD;
-        Handle { address: buffer, len, flags, hash: cqe.get(cqe64::RSS_HASH_RESULT) }
+    pub fn flags(cqe: Cqe) -> u16 {
+        u16::from_le(cqe.load(FLAGS_OFFSET)) & flag::FROM_CARD
     }
+
+    /// The same, if it is of `kind` and has neither a mark nor a stripped tag.
+    #[inline(always)]
+    pub fn plain_flags(cqe: Cqe, kind: u8) -> Option<u16> {
+        if u64::from_le(cqe.load(TAIL_OFFSET)) & TAIL_BITS != tail_of(kind) {
+            return None;
+        }
+        barrier::from_device();
+        let flags = u16::from_le(cqe.load(FLAGS_OFFSET));
+        (flags & STRIPPED == 0).then_some(flags & flag::FROM_CARD)
+    }
+
+    /// One turn of [`Kernels::receive`].
+    #[inline(always)]
+    pub fn receive_one(cqe: Cqe, kind: u8, address: u64, fit: Fit) -> Option<Handle> {
+        let flags = Self::plain_flags(cqe, kind)?;
+        let len = fit.len(cqe.get(cqe64::BYTE_CNT))?;
+        Some(Handle { address, len, flags, hash: cqe.get(cqe64::RSS_HASH_RESULT) })
+    }
+
+    /// One turn of [`Kernels::expand`].
+    #[inline(always)]
+    pub fn expand_one(mini: Mini, flags: u16, address: u64, fit: Fit) -> Option<Handle> {
+        Some(Handle { address, len: fit.len(mini.byte_count())?, flags, hash: mini.hash() })
+    }
+}
+
+/// Writes handles to `out` until one is `None`.
+#[inline(always)]
+fn collect(handles: impl Iterator<Item = Option<Handle>>, out: &mut [MaybeUninit<Handle>]) -> Done {
+    let mut done = Done::default();
+    for (handle, place) in handles.zip(out) {
+        let Some(handle) = handle else { break };
+        place.write(handle);
+        done.packets += 1;
+        done.bytes += usize::from(handle.len);
+    }
+    done
 }
 
 impl Kernels for Portable {
@@ -44,23 +93,25 @@ impl Kernels for Portable {
         first: Cqe,
         kind: u8,
         buffers: &[u64],
-        max_len: u16,
+        fit: Fit,
         out: &mut [MaybeUninit<Handle>],
     ) -> Done {
-        let mut done = Done::default();
-        for (&buffer, place) in buffers.iter().zip(out) {
-            // SAFETY: the ring has an entry for each buffer.
-            let cqe = unsafe { first.add(done.packets) };
-            if cqe.kind() != kind {
-                break;
-            }
-            barrier::from_device();
-            let len = (cqe.get(cqe64::BYTE_CNT) as u16).min(max_len);
-            place.write(Self::handle(cqe, buffer, len));
-            done.packets += 1;
-            done.bytes += usize::from(len);
-        }
-        done
+        // SAFETY: the ring has an entry for each buffer.
+        let cqe = |index| unsafe { first.add(index) };
+        let buffers = buffers.iter().enumerate();
+        collect(buffers.map(|(index, &to)| Self::receive_one(cqe(index), kind, to, fit)), out)
+    }
+
+    #[inline(always)]
+    unsafe fn expand(
+        minis: &[Mini],
+        flags: u16,
+        buffers: &[u64],
+        fit: Fit,
+        out: &mut [MaybeUninit<Handle>],
+    ) -> Done {
+        let pairs = minis.iter().zip(buffers);
+        collect(pairs.map(|(&mini, &to)| Self::expand_one(mini, flags, to, fit)), out)
     }
 
     #[inline(always)]
@@ -83,16 +134,11 @@ impl Kernels for Portable {
     ) -> Done {
         let mut done = Done::default();
         for (&packet, kept) in packets.iter().zip(keep) {
-            if packet.pool() != session.pool
-                || packet.flags & SESSION_FLAGS != checksums
-                || !(session.min_len..=session.max_len).contains(&packet.len)
-            {
+            if !session.admits(packet, checksums) {
                 break;
             }
-            let pointer =
-                Segment::data(packet.len.into(), session.key, virtual_address(packet.address));
             // SAFETY: `out` has room for each packet.
-            unsafe { out.add(done.packets).write(pointer) };
+            unsafe { out.add(done.packets).write(session.pointer_to(packet)) };
             *kept = packet;
             done.packets += 1;
             done.bytes += usize::from(packet.len);

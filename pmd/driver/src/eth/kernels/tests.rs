@@ -4,12 +4,14 @@ use cxpmd_mem::{Region, Window};
 use cxpmd_prm::{CqeOpcode, cqe64};
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::rings::CompletionRing;
 
 const MOST: usize = 64;
+const FIT: Fit = Fit { above_len: 1 << 16, max_len: 1919 };
 const SESSION: Session = Session { pool: 7, key: 0x1234_5678, min_len: 14, max_len: 1518 };
 
 fn window(len: usize) -> Window {
@@ -26,7 +28,7 @@ fn mostly<T: std::fmt::Debug>(
 
 fn packet() -> impl Strategy<Value = Handle> {
     let pool = mostly(Just(SESSION.pool), any::<u16>());
-    let edges = prop::sample::select(vec![0, 13, 14, 1518, 1519, u16::MAX]);
+    let edges = select(vec![0, 13, 14, 1518, 1519, u16::MAX]);
     let len = mostly(SESSION.min_len..=SESSION.max_len, edges);
     let flags =
         mostly(any::<u16>().prop_map(|flags| flags & !SESSION_FLAGS | flag::FILL_L4), any::<u16>());
@@ -35,17 +37,32 @@ fn packet() -> impl Strategy<Value = Handle> {
     })
 }
 
-fn received<K: Kernels>(
-    ring: &CompletionRing,
-    buffers: &[u64],
-    max_len: u16,
-) -> (Done, Vec<Handle>) {
+/// Nearly always one that fits, and otherwise one at the edge or any.
+fn byte_count() -> impl Strategy<Value = u32> {
+    let len = u32::from(FIT.max_len);
+    let edges = [len, FIT.above_len | (len + 1), 2 << 16 | len, 1 << 31 | FIT.above_len];
+    mostly(
+        (0..=len).prop_map(|len| FIT.above_len | len),
+        prop_oneof![select(edges.to_vec()), any::<u32>()],
+    )
+}
+
+fn collected(kernel: impl FnOnce(&mut [MaybeUninit<Handle>]) -> Done) -> (Done, Vec<Handle>) {
     let mut out = [MaybeUninit::new(Handle::default()); MOST];
-    let kind = ring.kind_of(CqeOpcode::RESP_SEND);
-    // SAFETY: the ring and `out` have `MOST` entries, and the caller checked the CPU.
-    let done = unsafe { K::receive(ring.front(), kind, buffers, max_len, &mut out) };
+    let done = kernel(&mut out);
     // SAFETY: all were initialised above.
     (done, out.iter().map(|handle| unsafe { handle.assume_init() }).collect())
+}
+
+fn received<K: Kernels>(ring: &CompletionRing, buffers: &[u64]) -> (Done, Vec<Handle>) {
+    let kind = ring.kind_of(CqeOpcode::RESP_SEND);
+    // SAFETY: the ring and `out` have `MOST` entries, and the caller checked the CPU.
+    collected(|out| unsafe { K::receive(ring.front(), kind, buffers, FIT, out) })
+}
+
+fn expanded<K: Kernels>(minis: &[Mini], buffers: &[u64]) -> (Done, Vec<Handle>) {
+    // SAFETY: there is a mini CQE for each buffer, and the caller checked the CPU.
+    collected(|out| unsafe { K::expand(minis, flag::IPV4, buffers, FIT, out) })
 }
 
 fn posted<K: Kernels>(buffers: &[u64], len: u16, key: u32) -> [Segment; MOST] {
@@ -68,25 +85,35 @@ proptest! {
 
     #[test]
     fn receiving_agrees(
-        entries in vec((any::<[u8; 64]>(), mostly(Just(false), Just(true)), any::<u64>()), 0..=MOST),
+        entries in vec((any::<[u8; 64]>(), mostly(Just(4), 0..4usize), byte_count(), any::<u64>()), 0..=MOST),
         second_lap: bool,
-        max_len: u16,
     ) {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
         let memory = window(MOST * cqe64::BYTES);
         let mut ring = CompletionRing::new(memory.clone(), MOST, window(8));
         ring.advance(usize::from(second_lap) * MOST);
-        for (index, (mut cqe, is_odd, _)) in entries.iter().copied().enumerate() {
-            if !is_odd {
-                cqe[63] = cqe[63] & !Cqe::KIND | ring.kind_of(CqeOpcode::RESP_SEND);
-            }
+        for (index, (mut cqe, oddity, byte_count, _)) in entries.iter().copied().enumerate() {
+            cqe[63] = cqe[63] & !Cqe::KIND | ring.kind_of(CqeOpcode::RESP_SEND);
+            cqe[63] ^= [1, Cqe::COMPRESSED, 0, 0, 0][oddity];
+            cqe64::QPN.set(&mut cqe, u32::from(oddity == 2) << (index % 24));
+            cqe64::VLAN_STRIPPED.set(&mut cqe, oddity == 3);
+            cqe64::BYTE_CNT.set(&mut cqe, byte_count);
             memory.write(index * cqe64::BYTES, &cqe);
         }
+        let buffers: Vec<u64> = entries.iter().map(|entry| entry.3).collect();
+        let (done, handles) = received::<Portable>(&ring, &buffers);
+        let plain = entries.iter().take_while(|entry| entry.1 == 4 && FIT.len(entry.2).is_some());
+        prop_assert_eq!(done.packets, plain.count());
+        prop_assert!(handles.iter().all(|h| h.len <= FIT.max_len && h.flags & !flag::FROM_CARD == 0));
+        prop_assert_eq!(received::<Avx2>(&ring, &buffers), (done, handles));
+    }
+
+    #[test]
+    fn expanding_agrees(entries in vec((any::<u32>(), byte_count(), any::<u64>()), 0..=MOST)) {
+        assert!(has_vector_path(), "this CPU has no AVX2 to test");
+        let minis: Vec<_> = entries.iter().map(|entry| Mini([entry.0, entry.1.to_be()])).collect();
         let buffers: Vec<u64> = entries.iter().map(|entry| entry.2).collect();
-        let (done, handles) = received::<Portable>(&ring, &buffers, max_len);
-        prop_assert!(done.packets >= entries.iter().take_while(|entry| !entry.1).count());
-        prop_assert!(handles.iter().all(|h| h.len <= max_len && h.flags & !flag::FROM_CARD == 0));
-        prop_assert_eq!(received::<Avx2>(&ring, &buffers, max_len), (done, handles));
+        prop_assert_eq!(expanded::<Avx2>(&minis, &buffers), expanded::<Portable>(&minis, &buffers));
     }
 
     #[test]

@@ -1,67 +1,179 @@
-//! Receiving one completion at a time: chains, stripped tags, timestamps and errors.
+//! Receiving one completion at a time: chains, marks, stripped tags, timestamps, frames that
+//! take several strides, and errors.
+
+use std::slice;
 
 use cxpmd_mem::raw::{self, Handle, Received};
 use cxpmd_mem::{Burst, Packet};
-use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe};
+use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe, mpwrq_cqe_bc};
 
 use super::RxQueue;
 use crate::QueueError;
 use crate::eth::kernels::Portable;
 use crate::rings::Cqe;
 
+/// A completion, whole or compressed.
+struct Completion {
+    /// For a compressed one, its session's title.
+    cqe: Cqe,
+    byte_count: u32,
+    hash: u32,
+    is_frame: bool,
+}
+
+/// What a completion did with the next buffers.
+struct Outcome {
+    packet: Option<Packet>,
+    /// How many of them the card has finished with.
+    buffers: usize,
+    /// How many of those, from the first, the packet has.
+    kept: usize,
+}
+
 impl RxQueue {
-    /// A completion that stops the queue is left in the ring, so every later call meets it again.
+    /// Deals with the next completion, or with all on a queue that has no other way. Returns
+    /// false if one has to wait for a buffer to be copied to.
+    ///
+    /// A completion that stops the queue is not consumed, so every later call meets it again.
     #[inline(never)]
-    pub(super) fn receive_general(&mut self, burst: &mut Burst) -> Result<(), QueueError> {
+    pub(super) fn receive_general(&mut self, burst: &mut Burst) -> Result<bool, QueueError> {
         while burst.room() > 0
-            && let Some(cqe) = self.completions.peek()
+            && let Some(completion) = self.next_completion()
         {
-            let is_frame = cqe.kind() == self.completions.kind_of(CqeOpcode::RESP_SEND);
-            if self.outstanding() == 0 || !(is_frame || is_length_error(cqe)) {
+            let cqe = completion.cqe;
+            if self.outstanding() == 0 || !(completion.is_frame || is_length_error(cqe)) {
                 return Err(cqe.to_error());
             }
-            let used = if is_frame {
-                let (packet, used) = self.assemble(cqe);
-                self.counters.packets.add(1);
-                self.counters.bytes.add(packet.len());
-                burst.push(packet).expect("the burst has room");
-                used
-            } else {
-                self.counters.too_long.add(1);
-                0
+            let outcome = match self.stride_len {
+                0 => Some(self.assemble(&completion)),
+                _ => self.cut_from_strides(&completion)?,
             };
-            // SAFETY: the card has given back the whole descriptor, and no packet has these.
-            unsafe { raw::give(&self.pool, &self.next_descriptor()[used..]) };
-            self.consumed = self.consumed.wrapping_add(1 << self.log_segments);
-            self.completions.advance(1);
+            let Some(Outcome { packet, buffers, kept }) = outcome else {
+                self.counters.pool_empty.add(1);
+                return Ok(false);
+            };
+            if let Some(mut packet) = packet {
+                self.describe(&mut packet, &completion);
+                self.count(1, packet.len());
+                burst.push(packet).expect("the burst has room");
+            }
+            self.counters.too_long.add(usize::from(!completion.is_frame));
+            if kept < buffers {
+                // SAFETY: the card has given these back, and no packet has them.
+                unsafe { raw::give(&self.source.pool, &self.next_buffers()[kept..buffers]) };
+            }
+            self.consumed = self.consumed.wrapping_add(buffers as u32);
+            self.pass_completion();
+            if self.plain_above < self.outstanding() {
+                break;
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
-    /// The frame in the next descriptor, and how many of its buffers it takes.
-    fn assemble(&self, cqe: Cqe) -> (Packet, usize) {
-        let (buffers, buffer_len) = (self.next_descriptor(), usize::from(self.buffer_len));
-        let len = (cqe.get(cqe64::BYTE_CNT) as usize).min(buffers.len() * buffer_len);
-        let len_of = |segment: usize| (len - segment * buffer_len).min(buffer_len) as u16;
-        let used = len.div_ceil(buffer_len).max(1);
-        // SAFETY: the card has given the buffer back, the length fits, and the caller moves on.
-        let mut packet = unsafe { Portable::handle(cqe, buffers[0], len_of(0)).own() };
-        for (segment, &buffer) in buffers.iter().enumerate().take(used).skip(1) {
-            // SAFETY: as above.
-            packet.chain(unsafe { Handle::new(buffer, len_of(segment)).own() });
+    /// Consumes the completions that a stopped queue has left, and returns how many had a frame.
+    pub(super) fn discard_unread(&mut self) -> usize {
+        let is_filler = |byte_count| mpwrq_cqe_bc::FILLER.from_word(byte_count) != 0;
+        let mut frames = 0;
+        for _ in 0..self.outstanding() {
+            let Some(completion) = self.next_completion() else { break };
+            frames += usize::from(completion.is_frame && !is_filler(completion.byte_count));
+            self.pass_completion();
         }
+        frames
+    }
+
+    fn pass_completion(&mut self) {
+        if self.session.is_open() {
+            // SAFETY: an open session has one or more.
+            unsafe { self.session.advance(1) };
+        } else {
+            self.completions.advance(1);
+        }
+    }
+
+    fn next_completion(&mut self) -> Option<Completion> {
+        if !self.session.is_open() {
+            let cqe = self.completions.peek()?;
+            let is_frame = cqe.kind() == self.completions.kind_of(CqeOpcode::RESP_SEND);
+            if is_frame || !self.session.open(&mut self.completions) {
+                let (byte_count, hash) =
+                    (cqe.get(cqe64::BYTE_CNT), cqe.get(cqe64::RSS_HASH_RESULT));
+                return Some(Completion { cqe, byte_count, hash, is_frame });
+            }
+        }
+        let (cqe, mini) = (self.session.title(), self.session.minis().first()?);
+        Some(Completion { cqe, byte_count: mini.byte_count(), hash: mini.hash(), is_frame: true })
+    }
+
+    /// The frame in the next descriptor, as a chain of its buffers.
+    fn assemble(&self, completion: &Completion) -> Outcome {
+        let (buffers, buffer_len) = (self.next_buffers(), usize::from(self.fit.max_len));
+        if !completion.is_frame {
+            return Outcome { packet: None, buffers: buffers.len(), kept: 0 };
+        }
+        let len = (completion.byte_count as usize).min(buffers.len() * buffer_len);
+        let segment = |index: usize| {
+            let len = (len - index * buffer_len).min(buffer_len) as u16;
+            // SAFETY: the card has given the buffer back, the length fits, and the caller moves on.
+            unsafe { Handle::new(buffers[index], len).own() }
+        };
+        let (mut packet, mut kept) = (segment(0), 1);
+        while kept * buffer_len < len {
+            packet.chain(segment(kept));
+            kept += 1;
+        }
+        Outcome { packet: Some(packet), buffers: buffers.len(), kept }
+    }
+
+    /// The frame in the next strides. `None` if it must be copied, and the pool is empty.
+    ///
+    /// Like DPDK's vector path, and Linux on older cards, it counts strides by itself, since a
+    /// mini CQE that has the hash has no room for the stride's index.
+    fn cut_from_strides(&self, completion: &Completion) -> Result<Option<Outcome>, QueueError> {
+        let field = |bits: cxpmd_prm::Bits| bits.from_word(completion.byte_count) as usize;
+        let (buffers, len) = (field(mpwrq_cqe_bc::CONSUMED_STRIDES), field(mpwrq_cqe_bc::BYTE_CNT));
+        let has_frame = completion.is_frame && field(mpwrq_cqe_bc::FILLER) == 0;
+        let left = self.next_buffers();
+        if buffers > left.len() || (has_frame && (buffers == 0 || len > buffers * self.stride_len))
+        {
+            return Err(completion.cqe.to_error());
+        }
+        if !has_frame {
+            return Ok(Some(Outcome { packet: None, buffers, kept: 0 }));
+        }
+        let handle = Handle::new(left[0], len as u16);
+        // Frames in the ring's last descriptor are copied, so that it can be posted again however
+        // long the application keeps its packets.
+        if handle.len <= self.fit.max_len && self.outstanding() > 1 << self.log_buffers {
+            // SAFETY: the card has given the stride back, the length fits, and the caller moves on.
+            return Ok(Some(Outcome { packet: Some(unsafe { handle.own() }), buffers, kept: 1 }));
+        }
+        // SAFETY: the bytes lie in strides that the card has given back, and in the headroom of
+        // the next, which no packet has yet and the card does not write again.
+        let frame = unsafe { slice::from_raw_parts(handle.pointer(), len) };
+        Ok(self.pool.packet_from(frame).map(|copy| {
+            self.counters.copied.add(1);
+            Outcome { packet: Some(copy), buffers, kept: 0 }
+        }))
+    }
+
+    fn describe(&self, packet: &mut Packet, &Completion { cqe, hash, .. }: &Completion) {
+        raw::describe(packet, Portable::flags(cqe), hash);
         let stripped = cqe.get(cqe64::VLAN_STRIPPED) != 0;
         let received = Received {
             vlan: stripped.then(|| cqe.get(cqe64::VLAN_INFO) as u16),
+            // As in DPDK, a rule's tag is one more than its mark, so that 0 is none.
             mark: cqe.get(cqe64::QPN).checked_sub(1),
             timestamp: self.timestamps.then(|| u64::from_be(cqe.load(cqe64::TIMESTAMP.byte()))),
         };
-        received.attach_to(&mut packet);
-        (packet, used)
+        received.attach_to(packet);
     }
 
-    fn next_descriptor(&self) -> &[u64] {
-        &self.buffers[self.index(self.consumed)..][..1 << self.log_segments]
+    /// What is left of the descriptor that the card is filling.
+    fn next_buffers(&self) -> &[u64] {
+        let index = self.index(self.consumed);
+        &self.buffers[index..=index | ((1 << self.log_buffers) - 1)]
     }
 }
 

@@ -1,15 +1,19 @@
 //! A receive queue: completions become packets, and the ring is refilled in batches.
 
 mod general;
+mod refill;
+mod session;
 
 use std::fmt;
 use std::sync::Arc;
 
 use cxpmd_mem::raw::{self, Handle};
 use cxpmd_mem::{Burst, Packet, Pool, Window};
-use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD};
+use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, mpwrq_cqe_bc};
 
-use super::kernels::{self, Kernels, Portable};
+use self::session::Session;
+use super::formats::Plan;
+use super::kernels::{Done, Fit, Kernels, Portable};
 use super::work_queue;
 use crate::control::Object;
 use crate::counters::{CounterSet, RxCounters};
@@ -17,71 +21,97 @@ use crate::resources::{Function, PoolKey};
 use crate::rings::{CompletionRing, Record, Segment};
 use crate::{Error, PortConfig, QueueError, Result, RxStats};
 
-/// The ring is refilled once it lacks this many descriptors.
+/// The ring is refilled once it lacks this many descriptors, or one that has strides.
 const REFILL_BATCH: usize = 32;
-/// The card reads 16 bits of a receive counter.
-const COUNTER_MASK: u32 = 0xffff;
+
+/// [`RxQueue::receive`] with the loops that suit this CPU.
+type Receive = unsafe fn(&mut RxQueue, &mut Burst) -> Result<usize, QueueError>;
 
 /// One receive queue, for one thread at a time to poll. It makes no syscall, takes no lock and
 /// allocates nothing. Dropping it stops the queue and frees its buffers.
 #[repr(align(128))]
 pub struct RxQueue {
     completions: CompletionRing,
-    /// One data segment for each of `buffers`.
+    session: Session,
+    /// One data segment for each of `buffers`, or one WQE for each group of strides.
     descriptors: Window,
     record: Record,
-    /// The buffer behind each data segment. Those from `consumed` to `posted` are the card's.
+    /// Each buffer or stride of the ring. Those from `consumed` to `posted` are the card's.
     buffers: Box<[u64]>,
     consumed: u32,
     posted: u32,
     /// The log of the buffers to a descriptor.
-    log_segments: u32,
+    log_buffers: u32,
+    /// 0 unless it is a multi-packet queue.
+    stride_len: usize,
     /// Refill once no more than this many buffers are posted.
-    low_water: u32,
-    buffer_len: u16,
+    low_water: usize,
+    /// The last so many posted buffers take the general path. All do if a handle has no room for
+    /// what is wanted of a completion.
+    plain_above: usize,
+    fit: Fit,
     key: u32,
-    /// Whether a handle has room for all that is wanted of a completion.
-    is_plain: bool,
     timestamps: bool,
-    vector: bool,
-    pool: Pool,
+    receive: Receive,
     counters: Arc<RxCounters>,
     object: Arc<Object>,
-    _pool_key: Arc<PoolKey>,
+    /// Where `buffers` come from: `pool`, or the port's pool of strides.
+    source: Arc<PoolKey>,
+    pool: Pool,
 }
 
 impl RxQueue {
     pub(super) fn new(
         function: &Function,
         config: &PortConfig,
-        pool_key: &Arc<PoolKey>,
+        plan: &Plan,
         counter_set: &CounterSet,
         counters: &Arc<RxCounters>,
     ) -> Result<Self> {
-        let pool = pool_key.pool.clone();
-        let segments = config.segments(pool.buffer_len());
-        let parts =
-            work_queue::create_receive_queue(function, config, segments, &counter_set.object)?;
-        let size = config.rx_descriptors * segments;
-        assert!(parts.descriptors.contains(0, size * size_of::<Segment>()));
+        let (formats, source) = (&plan.formats, plan.strides.as_ref().unwrap_or(&plan.pool));
+        let (slots, buffer_len) = (formats.receive_slots(config), source.pool.buffer_len());
+        let has_strides = formats.has_strides();
+        let buffers = if has_strides { formats.strides } else { config.segments(buffer_len) };
+        let parts = work_queue::create_receive_queue(
+            function,
+            config,
+            formats,
+            buffers,
+            &counter_set.object,
+        )?;
+        let (size, batch) = if has_strides {
+            (slots, buffers)
+        } else {
+            assert!(parts.descriptors.contains(0, slots * buffers * size_of::<Segment>()));
+            (slots * buffers, REFILL_BATCH.min(slots / 4) * buffers)
+        };
         let mut queue = Self {
             completions: parts.completions,
+            session: Session::new(if formats.compressed_completions { slots } else { 0 }),
             descriptors: parts.descriptors,
             record: Record::new(&parts.record, RECEIVE_DOORBELL_RECORD),
             buffers: vec![0; size].into(),
             consumed: 0,
             posted: 0,
-            log_segments: segments.ilog2(),
-            low_water: (size - REFILL_BATCH.min(config.rx_descriptors / 4) * segments) as u32,
-            buffer_len: pool.buffer_len() as u16,
-            key: pool_key.memory_key.key,
-            is_plain: segments == 1 && !config.strip_vlan && !config.timestamps,
+            log_buffers: buffers.ilog2(),
+            stride_len: formats.stride_len,
+            low_water: size - batch,
+            plain_above: if config.timestamps || size > slots { size } else { formats.strides },
+            fit: Fit {
+                above_len: mpwrq_cqe_bc::CONSUMED_STRIDES.in_word(has_strides.into()),
+                max_len: buffer_len as u16,
+            },
+            key: source.memory_key.key,
             timestamps: config.timestamps,
-            vector: config.vector && kernels::has_vector_path(),
-            pool,
+            receive: match formats.vector_receive {
+                #[cfg(target_arch = "x86_64")]
+                true => Self::receive_avx2,
+                _ => Self::receive::<Portable>,
+            },
             counters: Arc::clone(counters),
             object: parts.object,
-            _pool_key: Arc::clone(pool_key),
+            source: Arc::clone(source),
+            pool: plan.pool.pool.clone(),
         };
         // SAFETY: the portable loops run anywhere.
         unsafe { queue.refill::<Portable>() };
@@ -99,12 +129,11 @@ impl RxQueue {
     /// If the card has stopped the queue. Packets that arrived before are delivered first.
     #[inline]
     pub fn rx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        #[cfg(target_arch = "x86_64")]
-        if self.vector {
-            // SAFETY: `vector` is set only on a CPU that has these features.
-            return unsafe { self.rx_burst_avx2(burst) };
+        if burst.room() == 1 && self.receive_one(burst) {
+            return Ok(1);
         }
-        self.rx_burst_portable(burst)
+        // SAFETY: `new` chose loops that this CPU can run.
+        unsafe { (self.receive)(self, burst) }
     }
 
     /// What it has counted. [`Port::stats`](crate::Port::stats) reads the same from elsewhere.
@@ -112,7 +141,8 @@ impl RxQueue {
         self.counters.snapshot()
     }
 
-    /// The pool that it receives into.
+    /// The pool that its port was opened with. A multi-packet queue receives into strides of the
+    /// port's own, and uses this pool only for the frames that it copies.
     pub fn pool(&self) -> &Pool {
         &self.pool
     }
@@ -121,17 +151,47 @@ impl RxQueue {
         Arc::clone(&self.object)
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    fn rx_burst_avx2(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        // SAFETY: this function has the features.
-        unsafe { self.receive::<kernels::Avx2>(burst) }
+    /// The pool that the card writes to.
+    pub(super) fn source(&self) -> &Pool {
+        &self.source.pool
     }
 
-    #[inline(never)]
-    fn rx_burst_portable(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        // SAFETY: the portable loops run anywhere.
-        unsafe { self.receive::<Portable>(burst) }
+    /// Fills the one free place of `burst`, if that takes nothing but a handle.
+    #[inline(always)]
+    fn receive_one(&mut self, burst: &mut Burst) -> bool {
+        if self.outstanding() <= self.plain_above.max(self.low_water + 1) {
+            return false;
+        }
+        // SAFETY: the index is masked to the ring.
+        let buffer = unsafe { *self.buffers.get_unchecked(self.index(self.consumed)) };
+        let handle = if let Some(&mini) = self.session.minis().first() {
+            let expand = |flags| Portable::expand_one(mini, flags, buffer, self.fit);
+            let Some(handle) = self.session.plain_flags().and_then(expand) else { return false };
+            // SAFETY: it has that one.
+            unsafe { self.session.advance(1) };
+            handle
+        } else {
+            let (cqe, kind) = (self.completions.front(), self.frame_kind());
+            let Some(handle) = Portable::receive_one(cqe, kind, buffer, self.fit) else {
+                return false;
+            };
+            self.completions.advance(1);
+            self.completions.release();
+            handle
+        };
+        raw::spare(burst)[0].write(handle);
+        // SAFETY: the handle is to a posted buffer that the card has given back, and its length fits.
+        unsafe { raw::grow(burst, 1) };
+        self.consumed = self.consumed.wrapping_add(1);
+        self.count(1, handle.len.into());
+        true
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+    fn receive_avx2(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+        // SAFETY: this function has the features.
+        unsafe { self.receive::<super::kernels::Avx2>(burst) }
     }
 
     /// # Safety
@@ -140,89 +200,84 @@ impl RxQueue {
     #[inline(always)]
     unsafe fn receive<K: Kernels>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         let before = burst.len();
-        if self.completions.peek().is_some() {
-            // SAFETY: the caller's promise.
-            while self.is_plain && unsafe { self.receive_run::<K>(burst) } {}
-            if burst.room() > 0
-                && self.completions.peek().is_some()
-                && let Err(error) = self.receive_general(burst)
-                && burst.len() == before
-            {
-                return Err(error);
+        if self.has_completion() {
+            loop {
+                // SAFETY: the caller's promise.
+                if unsafe { self.receive_run::<K>(burst) } == 0 {
+                    match self.receive_general(burst) {
+                        Ok(true) => {}
+                        Err(error) if burst.len() == before => return Err(error),
+                        Ok(false) | Err(_) => break,
+                    }
+                }
+                if burst.room() == 0 || !self.has_completion() {
+                    break;
+                }
             }
             // Before more buffers are posted, or their completions could overrun the ring.
             self.completions.release();
         }
-        if self.outstanding() <= self.low_water as usize {
+        if self.outstanding() <= self.low_water {
             // SAFETY: the caller's promise.
             unsafe { self.refill::<K>() };
         }
         Ok(burst.len() - before)
     }
 
-    /// Takes plain completions up to the ring's end, and returns whether to go on from its start.
+    #[inline(always)]
+    fn has_completion(&self) -> bool {
+        self.session.is_open() || self.completions.peek().is_some()
+    }
+
+    /// Takes completions that need only a handle, up to the end of a ring or of a session, and
+    /// returns how many.
     ///
     /// # Safety
     ///
-    /// The CPU can run `K`, and the queue is plain, so both rings have one size and one index.
+    /// The CPU can run `K`, and [`RxQueue::has_completion`] was true.
     #[inline(always)]
-    unsafe fn receive_run<K: Kernels>(&mut self, burst: &mut Burst) -> bool {
-        let (index, to_end) = (self.index(self.consumed), self.completions.contiguous());
-        let out = raw::spare(burst);
-        let most = out.len().min(to_end).min(self.outstanding());
-        let kind = self.completions.kind_of(CqeOpcode::RESP_SEND);
-        // SAFETY: `most` entries lie before the end of both rings and fit in `out`. Each handle
-        // written is to a posted buffer that the card has given back, with a length that fits.
+    unsafe fn receive_run<K: Kernels>(&mut self, burst: &mut Burst) -> usize {
+        let is_whole =
+            !self.session.is_open() && self.completions.front().kind() == self.frame_kind();
+        if !is_whole && !self.session.is_open() && !self.session.open(&mut self.completions) {
+            return 0;
+        }
+        let (index, out) = (self.index(self.consumed), raw::spare(burst));
+        let plain = self.outstanding().saturating_sub(self.plain_above);
+        let most = out.len().min(self.buffers.len() - index).min(plain);
+        // SAFETY: as many entries as are passed on lie before the end of each ring, and fit in
+        // `out`. Each handle is to a posted buffer that the card has given back, and its length fits.
         let done = unsafe {
-            let buffers = self.buffers.get_unchecked(index..index + most);
-            let done = K::receive(self.completions.front(), kind, buffers, self.buffer_len, out);
+            let buffers = |len: usize| self.buffers.get_unchecked(index..index + most.min(len));
+            let mut done = Done::default();
+            if is_whole {
+                let (first, to_end) = (self.completions.front(), self.completions.contiguous());
+                done = K::receive(first, self.frame_kind(), buffers(to_end), self.fit, out);
+                self.completions.advance(done.packets);
+            } else if let Some(flags) = self.session.plain_flags() {
+                let minis = self.session.minis();
+                done = K::expand(minis, flags, buffers(minis.len()), self.fit, out);
+                self.session.advance(done.packets);
+            }
             raw::grow(burst, done.packets);
             done
         };
-        self.completions.advance(done.packets);
         self.consumed = self.consumed.wrapping_add(done.packets as u32);
-        self.counters.packets.add(done.packets);
-        self.counters.bytes.add(done.bytes);
-        done.packets == to_end && burst.room() > 0
+        self.count(done.packets, done.bytes);
+        done.packets
     }
 
-    /// # Safety
-    ///
-    /// The CPU can run `K`.
+    /// The kind of the whole completion of a frame, at the ring's front.
     #[inline(always)]
-    unsafe fn refill<K: Kernels>(&mut self) {
-        loop {
-            let (index, missing) =
-                (self.index(self.posted), self.buffers.len() - self.outstanding());
-            let wanted = missing.min(self.buffers.len() - index);
-            let places = &mut self.buffers[index..index + wanted];
-            let mut taken = raw::take(&self.pool, places);
-            if taken < wanted {
-                taken =
-                    Self::keep_whole_descriptors(&self.pool, &places[..taken], self.log_segments);
-                self.counters.pool_empty.add(1);
-            }
-            // SAFETY: the caller's promise; and `new` checked that there is a data segment for
-            // each place in `buffers`.
-            unsafe {
-                let out = self.descriptors.as_ptr().cast::<Segment>().add(index);
-                K::post(places.get_unchecked(..taken), self.buffer_len, self.key, out);
-            }
-            self.posted = self.posted.wrapping_add(taken as u32);
-            if taken == missing || taken < wanted {
-                break;
-            }
-        }
-        self.record.publish(self.posted >> self.log_segments & COUNTER_MASK);
+    fn frame_kind(&self) -> u8 {
+        self.completions.kind_of(CqeOpcode::RESP_SEND)
     }
 
-    /// Gives back the buffers that do not fill a descriptor, and returns how many are left.
-    #[cold]
-    fn keep_whole_descriptors(pool: &Pool, taken: &[u64], log_segments: u32) -> usize {
-        let (kept, rest) = taken.split_at(taken.len() >> log_segments << log_segments);
-        // SAFETY: they were just taken from this pool, and are not posted.
-        unsafe { raw::give(pool, rest) };
-        kept.len()
+    #[inline(always)]
+    fn count(&self, packets: usize, bytes: usize) {
+        let counters = &*self.counters;
+        counters.packets.add(packets);
+        counters.bytes.add(bytes);
     }
 
     /// How many buffers are the card's.
@@ -246,6 +301,8 @@ impl Drop for RxQueue {
         if work_queue::stop_receive_queue(&self.object).is_err() {
             self.object.keep(posted);
         }
+        let unread = self.discard_unread();
+        self.counters.unread.add(unread);
     }
 }
 

@@ -19,6 +19,19 @@ const UDP_LEN: usize = 8;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 
+/// Whether [`MIN_INLINE`] bytes, the `start` of a frame, hold all of its L2 header.
+#[inline(always)]
+pub(super) fn holds_l2(start: &[u8; MIN_INLINE]) -> bool {
+    let ethertype_before = |end: usize| u16::from_be_bytes([start[end - 2], start[end - 1]]);
+    let is_last = |ethertype| {
+        ethertype < ETHERTYPE_VLAN
+            || !(matches!(ethertype, ETHERTYPE_VLAN | ETHERTYPE_QINQ)
+                || ETHERTYPE_MPLS.contains(&ethertype))
+    };
+    let first = ethertype_before(ETHERNET_LEN);
+    is_last(first) || (first == ETHERTYPE_VLAN && is_last(ethertype_before(MIN_INLINE)))
+}
+
 /// The length of the headers that `mode` names. It may be more than a short `frame` has.
 pub(super) fn inline_len(mode: InlineMode, frame: &[u8]) -> usize {
     if mode == InlineMode::NONE {
@@ -74,6 +87,21 @@ mod tests {
         assert_eq!(modes.map(|mode| inline_len(mode, &double)), [0, 22, 62, 70]);
         let two_labels = frame(&[&[0x88, 0x47], &[0, 0, 0, 64], &[0, 0, 1, 64]]);
         assert_eq!(inline_len(InlineMode::L2, &two_labels), 22);
+    }
+
+    #[test]
+    fn the_quick_look_never_takes_a_longer_header_for_a_short_one() {
+        let types =
+            [ETHERTYPE_IPV4, ETHERTYPE_IPV6, ETHERTYPE_VLAN, ETHERTYPE_QINQ, 0x8847, 0x8848];
+        let mut short = 0;
+        for (outer, inner) in types.iter().flat_map(|outer| types.map(|inner| (outer, inner))) {
+            let frame = frame(&[&outer.to_be_bytes(), &[0, 0], &inner.to_be_bytes()]);
+            if holds_l2(frame.first_chunk().unwrap()) {
+                assert_eq!(inline_len(InlineMode::L2, &frame), MIN_INLINE);
+                short += 1;
+            }
+        }
+        assert_eq!(short, 2 * types.len() + 2);
     }
 
     #[test]

@@ -2,31 +2,35 @@
 
 #[deny(unsafe_code)]
 mod headers;
+mod sends;
 mod single;
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cxpmd_mem::raw::{self, Handle};
 use cxpmd_mem::{Burst, Packet, Pool};
-use cxpmd_prm::{CqeOpcode, InlineMode, WqeOpcode, cqe64, wqe_eth_seg};
+use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inline_seg};
 
 use self::single::{Outcome, Rules};
+use super::formats::Plan;
 use super::kernels::{self, FILL_CHECKSUMS, Kernels, Portable, Session};
 use super::work_queue;
 use crate::control::Object;
 use crate::counters::TxCounters;
-use crate::firmware::pause;
+use crate::firmware::{Capabilities, pause};
 use crate::resources::PoolKey;
 use crate::rings::{CompletionRing, Segment, SendRing};
-use crate::{Error, Nic, PortConfig, QueueError, Result, TxStats};
+use crate::{Error, Nic, PortConfig, QueueError, Result, RxQueue, TxStats};
 
 /// The most packets in one WQE, as in DPDK: a longer one only delays its first packet.
 const SESSION_PACKETS: usize = 32;
-/// A completion is asked for once this many packets, or blocks, have gone without.
+/// A completion is asked for once this many packets have gone without, or a quarter of the ring.
 const SIGNAL_INTERVAL: usize = 32;
+/// The same where the ring and the pool have [`PLENTY`] of places, so that few are held back.
+const LONG_SIGNAL_INTERVAL: usize = 64;
+const PLENTY: usize = 1024;
 /// The control and Ethernet segments.
 const HEAD_SEGMENTS: usize = 2;
 /// How long dropping a queue waits for its last packets to leave.
@@ -40,6 +44,15 @@ struct Mark {
     packets: u32,
 }
 
+/// [`TxQueue::send`] with the loops that suit this CPU and this queue.
+type Send = unsafe fn(&mut TxQueue, &mut Burst) -> Result<usize, QueueError>;
+
+/// The longest packet that fits in a multi-packet WQE.
+pub(super) fn longest_inlined(caps: &Capabilities) -> usize {
+    let room = single::max_segments(caps).saturating_sub(HEAD_SEGMENTS) * SEND_WQE_DS;
+    room.saturating_sub(wqe_inline_seg::BYTES)
+}
+
 /// One send queue, for one thread at a time to use. It makes no syscall, takes no lock and
 /// allocates nothing. Dropping it gives its last packets a moment to leave, then frees them.
 #[repr(align(128))]
@@ -50,15 +63,23 @@ pub struct TxQueue {
     packets: Box<[Handle]>,
     stored: u32,
     freed: u32,
-    /// Has room for every WQE, so it never grows.
-    marks: VecDeque<Mark>,
+    /// A ring with room for every WQE. Those from `marks_seen` to `marks_made` are yet to complete.
+    marks: Box<[Mark]>,
+    marks_made: usize,
+    marks_seen: usize,
     last_mark: Mark,
-    signal_interval: u16,
+    /// The packets, and the blocks, that may go without a completion.
+    signal_packets: u32,
+    signal_blocks: u16,
     /// For the pool that was last used.
     session: Session,
-    /// 0 where multi-packet WQEs cannot be used.
-    session_packets: usize,
-    vector: bool,
+    /// The segments that the packets of a multi-packet WQE may take, or 0 if it cannot be used.
+    session_segments: usize,
+    /// The longest packet that is inlined in one, or 0.
+    inline_len: usize,
+    /// A lone packet that is longer than this goes by pointer in one.
+    pointer_above: u16,
+    send: Send,
     counters: Arc<TxCounters>,
     rules: Rules,
     object: Arc<Object>,
@@ -71,37 +92,54 @@ impl TxQueue {
     pub(super) fn new(
         nic: &Nic,
         config: &PortConfig,
-        pool_key: &Arc<PoolKey>,
+        plan: &Plan,
         interface: &Arc<Object>,
-        inline_mode: InlineMode,
         counters: &Arc<TxCounters>,
     ) -> Result<Self> {
-        let size = config.tx_descriptors;
-        let parts = work_queue::create_send_queue(nic.function(), size, interface, inline_mode)?;
-        let rules = Rules::new(nic.function().capabilities(), config, inline_mode);
-        let has_sessions = nic.limits().multi_packet_send && inline_mode == InlineMode::NONE;
-        let most = SESSION_PACKETS.min(rules.max_segments.saturating_sub(HEAD_SEGMENTS));
+        let Plan { formats, inline_mode, pool: pool_key, strides } = plan;
+        let (size, max_len) = (config.tx_descriptors, config.max_frame_len());
+        let inline_len = formats.inline_len.min(max_len);
+        // The shortest frames take more than a block each when they are inlined.
+        let blocks = (size << usize::from(inline_len > 0)).min(nic.limits().max_descriptors);
+        let parts = work_queue::create_send_queue(nic.function(), blocks, interface, *inline_mode)?;
+        let rules = Rules::new(nic.function().capabilities(), config, *inline_mode);
+        let has_plenty = size.min(pool_key.pool.capacity()) >= PLENTY;
+        let interval =
+            if has_plenty { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };
+        let segments = if formats.multi_packet_send { rules.max_segments } else { 0 };
         Ok(Self {
             ring: parts.ring,
             completions: parts.completions,
             packets: vec![Handle::default(); size].into(),
             stored: 0,
             freed: 0,
-            marks: VecDeque::with_capacity(size),
+            marks: vec![Mark::default(); blocks].into(),
+            marks_made: 0,
+            marks_seen: 0,
             last_mark: Mark::default(),
-            signal_interval: SIGNAL_INTERVAL.min(size / 4) as u16,
+            signal_packets: interval as u32,
+            signal_blocks: (blocks / 4) as u16,
             session: Session {
                 pool: raw::pool_number(&pool_key.pool),
                 key: pool_key.memory_key.key,
                 min_len: headers::ETHERNET_LEN as u16,
-                max_len: config.max_frame_len() as u16,
+                max_len: max_len as u16,
             },
-            session_packets: if has_sessions { most } else { 0 },
-            vector: config.vector && kernels::has_vector_path(),
+            session_segments: segments.saturating_sub(HEAD_SEGMENTS),
+            inline_len,
+            pointer_above: if segments > HEAD_SEGMENTS { inline_len as u16 } else { u16::MAX },
+            send: match (formats.vector_send, inline_len > 0) {
+                #[cfg(target_arch = "x86_64")]
+                (true, true) => Self::send_avx2::<true>,
+                #[cfg(target_arch = "x86_64")]
+                (true, false) => Self::send_avx2::<false>,
+                (_, true) => Self::send::<Portable, true>,
+                (_, false) => Self::send::<Portable, false>,
+            },
             counters: Arc::clone(counters),
             rules,
             object: parts.object,
-            pools: vec![Arc::clone(pool_key)],
+            pools: [pool_key].into_iter().chain(strides).cloned().collect(),
             nic: nic.clone(),
         })
     }
@@ -118,20 +156,23 @@ impl TxQueue {
     /// If the card has stopped the queue. Then no packet is taken.
     #[inline]
     pub fn tx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        #[cfg(target_arch = "x86_64")]
-        if self.vector {
-            // SAFETY: `vector` is set only on a CPU that has these features.
-            return unsafe { self.tx_burst_avx2(burst) };
+        if let &[packet] = raw::handles(burst)
+            // SAFETY: if the packet is taken, it is forgotten.
+            && unsafe { self.send_one(packet) }
+        {
+            raw::forget_first(burst, 1);
+            return Ok(1);
         }
-        self.tx_burst_portable(burst)
+        // SAFETY: `new` chose loops that this CPU can run.
+        unsafe { (self.send)(self, burst) }
     }
 
     /// Frees the packets that have left, asks the card to report on the others, and returns how
-    /// many it still has. Sending frees packets as it goes, but holds up to 31 back until more
+    /// many it still has. Sending frees packets as it goes, but holds up to 63 back until more
     /// follow, so call this when none will.
     pub fn reclaim(&mut self) -> Result<usize, QueueError> {
         self.free_completed()?;
-        if self.stored != self.last_mark.packets && self.ring.room() > 0 {
+        if self.unsignalled() > 0 && self.ring.room() > 0 {
             self.ring.commit(WqeOpcode::NOP, 1);
             self.signal();
             self.ring.ring();
@@ -164,6 +205,13 @@ impl TxQueue {
         Ok(())
     }
 
+    /// Does [`TxQueue::add_pool`] for whatever `queue` receives into, which for a multi-packet
+    /// queue is more than its pool. A port's own queues know each other already.
+    pub fn add_source(&mut self, queue: &RxQueue) -> Result<()> {
+        self.add_pool(queue.pool())?;
+        self.add_pool(queue.source())
+    }
+
     /// What it has counted. [`Port::stats`](crate::Port::stats) reads the same from elsewhere.
     pub fn stats(&self) -> TxStats {
         self.counters.snapshot()
@@ -173,32 +221,59 @@ impl TxQueue {
         Arc::clone(&self.object)
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    fn tx_burst_avx2(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        // SAFETY: this function has the features.
-        unsafe { self.send::<kernels::Avx2>(burst) }
+    /// Sends a lone packet by pointer, if no completion is to be read or asked for.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns `packet`, and gives it up if this returns true.
+    #[inline(always)]
+    unsafe fn send_one(&mut self, packet: Handle) -> bool {
+        let checksums = packet.flags & FILL_CHECKSUMS;
+        if packet.len <= self.pointer_above
+            || !self.session.admits(packet, checksums)
+            || self.unsignalled() + 1 >= self.signal_packets
+            || self.in_flight() == self.packets.len()
+            || self.ring.room() == 0
+            || self.completions.peek().is_some()
+        {
+            return false;
+        }
+        let wqe = self.ring.front().0;
+        // SAFETY: a block is free, which has room for three segments, and the index is masked.
+        unsafe {
+            wqe.add(1).write(ethernet_segment(checksums));
+            wqe.add(HEAD_SEGMENTS).write(self.session.pointer_to(packet));
+            *self.packets.get_unchecked_mut(self.index(self.stored)) = packet;
+        }
+        self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + 1);
+        self.ring.ring();
+        self.count_posted(1, packet.len.into());
+        true
     }
 
-    #[inline(never)]
-    fn tx_burst_portable(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        // SAFETY: the portable loops run anywhere.
-        unsafe { self.send::<Portable>(burst) }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+    fn send_avx2<const INLINE: bool>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+        // SAFETY: this function has the features.
+        unsafe { self.send::<kernels::Avx2, INLINE>(burst) }
     }
 
     /// # Safety
     ///
-    /// The CPU can run `K`.
+    /// The CPU can run `K`, and `INLINE` says whether the queue inlines.
     #[inline(always)]
-    unsafe fn send<K: Kernels>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+    unsafe fn send<K: Kernels, const INLINE: bool>(
+        &mut self,
+        burst: &mut Burst,
+    ) -> Result<usize, QueueError> {
         self.free_completed()?;
         let (before, mut taken) = (self.stored, 0);
         while taken < burst.len() {
-            // SAFETY: the caller's promise; and what is taken is forgotten below.
-            match unsafe { self.post_session::<K>(&raw::handles(burst)[taken..]) } {
+            // SAFETY: the caller's promises; and what is taken is forgotten below.
+            match unsafe { self.post_session::<K, INLINE>(&raw::handles(burst)[taken..]) } {
                 // SAFETY: what is taken is forgotten below.
-                0 => match unsafe { self.post_single(&mut burst[taken]) } {
-                    Outcome::Taken => taken += 1,
+                0 => match unsafe { self.post_sends(&mut burst[taken..]) } {
+                    Outcome::Taken(count) => taken += count,
                     Outcome::TryAgain => {}
                     Outcome::NoRoom => break,
                 },
@@ -207,9 +282,8 @@ impl TxQueue {
         }
         raw::forget_first(burst, taken);
         if self.stored != before {
-            let packets = self.stored.wrapping_sub(self.last_mark.packets);
             let blocks = self.ring.produced().wrapping_sub(self.last_mark.blocks);
-            if packets.max(blocks.into()) >= self.signal_interval.into() {
+            if self.unsignalled() >= self.signal_packets || blocks >= self.signal_blocks {
                 self.signal();
             }
             self.ring.ring();
@@ -221,36 +295,61 @@ impl TxQueue {
     ///
     /// # Safety
     ///
-    /// The CPU can run `K`. The caller owns `packets`, and gives up those that are posted.
+    /// As for [`TxQueue::send`]. The caller owns `packets`, and gives up those that are posted.
     #[inline(always)]
-    unsafe fn post_session<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
-        let (wqe, segments) = self.ring.front();
-        let index = self.index(self.stored);
-        let places = (self.packets.len() - self.in_flight()).min(self.packets.len() - index);
-        let most = packets.len().min(self.session_packets).min(places);
-        let most = most.min(segments.saturating_sub(HEAD_SEGMENTS));
+    unsafe fn post_session<K: Kernels, const INLINE: bool>(&mut self, packets: &[Handle]) -> usize {
+        let (wqe, room) = self.ring.front();
+        let room = room.saturating_sub(HEAD_SEGMENTS).min(self.session_segments);
+        let (index, places) = self.free_places();
+        let most = packets.len().min(SESSION_PACKETS).min(places).min(room);
         let checksums = packets[0].flags & FILL_CHECKSUMS;
-        // SAFETY: the caller's promise; and both rings have `most` free places before their ends.
-        let done = unsafe {
+        // SAFETY: the caller's promises; and before their ends the ring has `room` free segments
+        // after a WQE's head, and `packets` has `most` free places.
+        let (done, segments) = unsafe {
+            let (packets, out) = (&packets[..most], wqe.add(HEAD_SEGMENTS));
             let keep = self.packets.get_unchecked_mut(index..index + most);
-            K::point_to(&packets[..most], &self.session, checksums, wqe.add(HEAD_SEGMENTS), keep)
+            if INLINE {
+                kernels::inline(
+                    packets,
+                    &self.session,
+                    checksums,
+                    self.inline_len,
+                    (out, room),
+                    keep,
+                )
+            } else {
+                let done = K::point_to(packets, &self.session, checksums, out, keep);
+                (done, done.packets)
+            }
         };
         if done.packets > 0 {
-            let mut ethernet = [0; wqe_eth_seg::BYTES];
-            wqe_eth_seg::CS_FLAGS.set(&mut ethernet, checksums);
             // SAFETY: it is the second segment of a WQE that has room.
-            unsafe { wqe.add(1).write(Segment::from_bytes(ethernet)) };
-            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + done.packets);
+            unsafe { wqe.add(1).write(ethernet_segment(checksums)) };
+            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + segments);
             self.count_posted(done.packets, done.bytes);
         }
         done.packets
     }
 
+    /// Where the next packet is kept, and how many places are free from there to the end.
+    #[inline(always)]
+    fn free_places(&self) -> (usize, usize) {
+        let index = self.index(self.stored);
+        (index, self.packets.len() - self.in_flight().max(index))
+    }
+
     #[inline(always)]
     fn count_posted(&mut self, packets: usize, bytes: usize) {
         self.stored = self.stored.wrapping_add(packets as u32);
-        self.counters.packets.add(packets);
-        self.counters.bytes.add(bytes);
+        let counters = &*self.counters;
+        counters.packets.add(packets);
+        counters.bytes.add(bytes);
+    }
+
+    /// The packets that have gone since a completion was asked for.
+    #[inline(always)]
+    fn unsignalled(&self) -> u32 {
+        self.stored.wrapping_sub(self.last_mark.packets)
     }
 
     #[inline(always)]
@@ -258,7 +357,8 @@ impl TxQueue {
         self.ring.signal_last();
         self.last_mark =
             Mark { wqe: self.ring.last(), blocks: self.ring.produced(), packets: self.stored };
-        self.marks.push_back(self.last_mark);
+        self.marks[self.marks_made & (self.marks.len() - 1)] = self.last_mark;
+        self.marks_made += 1;
     }
 
     /// A completion that stops the queue is left in the ring, so every later call meets it again.
@@ -267,9 +367,11 @@ impl TxQueue {
         while let Some(cqe) = self.completions.peek() {
             let is_success = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ);
             let wqe = cqe.get(cqe64::WQE_COUNTER) as u16;
-            let Some(mark) = self.marks.pop_front_if(|mark| is_success && mark.wqe == wqe) else {
+            let mark = self.marks[self.marks_seen & (self.marks.len() - 1)];
+            if !is_success || self.marks_seen == self.marks_made || mark.wqe != wqe {
                 return Err(cqe.to_error());
-            };
+            }
+            self.marks_seen += 1;
             self.completions.advance(1);
             self.completions.release();
             self.ring.complete(mark.blocks);
@@ -300,6 +402,14 @@ impl TxQueue {
     fn index(&self, counter: u32) -> usize {
         counter as usize & (self.packets.len() - 1)
     }
+}
+
+/// An Ethernet segment that has only checksum requests.
+#[inline(always)]
+fn ethernet_segment(checksums: u16) -> Segment {
+    let mut bytes = [0; wqe_eth_seg::BYTES];
+    bytes[wqe_eth_seg::CS_FLAGS.byte()] = checksums as u8;
+    Segment::from_bytes(bytes)
 }
 
 impl Drop for TxQueue {

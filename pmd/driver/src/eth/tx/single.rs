@@ -1,5 +1,4 @@
-//! Sending a packet in a WQE of its own: on cards that want headers inlined, and for chains,
-//! VLAN insertion and TSO.
+//! Sending any packet in a WQE of its own: chains, VLAN insertion, TSO and long inlined headers.
 
 use std::ptr;
 
@@ -20,7 +19,7 @@ use crate::rings::Segment;
 
 /// The longest run of headers that is inlined.
 const MAX_INLINE: usize = 256;
-const INLINE_START: usize = wqe_eth_seg::INLINE_HDR_START.byte();
+pub(super) const INLINE_START: usize = wqe_eth_seg::INLINE_HDR_START.byte();
 /// The Ethernet segment with the most that can follow it.
 const HEAD_BYTES: usize = (INLINE_START + MAX_INLINE + VLAN_TAG_LEN).next_multiple_of(SEND_WQE_DS);
 /// Whole blocks that the six bits of a WQE's size can count.
@@ -29,8 +28,8 @@ const MAX_SEGMENTS: usize = 60;
 const MIN_TSO_HEADERS: usize = 54;
 
 pub(super) enum Outcome {
-    /// It was posted, or dropped and counted.
-    Taken,
+    /// So many were posted, or dropped and counted.
+    Taken(usize),
     /// The queue or the packet has changed so that it can be posted.
     TryAgain,
     NoRoom,
@@ -38,10 +37,10 @@ pub(super) enum Outcome {
 
 /// What the card and the port allow.
 pub(super) struct Rules {
-    inline_mode: InlineMode,
+    pub inline_mode: InlineMode,
     max_frame_len: usize,
     max_tso_len: usize,
-    can_checksum: bool,
+    pub can_checksum: bool,
     pub max_segments: usize,
 }
 
@@ -57,15 +56,19 @@ struct Plan {
     header_len: usize,
 }
 
+/// The most segments in a send WQE.
+pub(super) fn max_segments(caps: &Capabilities) -> usize {
+    (caps.general.get(cmd_hca_cap::MAX_WQE_SZ_SQ) as usize / SEND_WQE_DS).min(MAX_SEGMENTS)
+}
+
 impl Rules {
     pub fn new(caps: &Capabilities, config: &PortConfig, inline_mode: InlineMode) -> Self {
-        let segments = caps.general.get(cmd_hca_cap::MAX_WQE_SZ_SQ) as usize / SEND_WQE_DS;
         Self {
             inline_mode,
             max_frame_len: config.max_frame_len(),
             max_tso_len: caps.limits().max_tso_len,
             can_checksum: caps.ethernet.has(per_protocol_networking_offload_caps::CSUM_CAP),
-            max_segments: segments.min(MAX_SEGMENTS),
+            max_segments: max_segments(caps),
         }
     }
 
@@ -155,7 +158,7 @@ impl TxQueue {
                     let index = self.index(self.stored);
                     self.packets[index] = first;
                     self.count_posted(1, plan.len);
-                    return Outcome::Taken;
+                    return Outcome::Taken(1);
                 }
                 None if self.copy_would_fit(&plan) => return self.replace_with_copy(packet),
                 None => |counters| &counters.too_long,
@@ -164,7 +167,7 @@ impl TxQueue {
         refusal(&self.counters).add(1);
         // SAFETY: the caller forgets it.
         unsafe { ptr::drop_in_place(packet) };
-        Outcome::Taken
+        Outcome::Taken(1)
     }
 
     /// `None` if the packet has too many parts, or one that the card cannot reach.

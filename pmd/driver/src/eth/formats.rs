@@ -1,0 +1,224 @@
+//! Choosing the formats of a port's queues from its settings and the card's capabilities.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use cxpmd_mem::Pool;
+use cxpmd_mem::raw::{self, GroupShape};
+use cxpmd_prm::{
+    InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_NUM_STRIDES_EXT_BASE, cmd_hca_cap,
+};
+
+use super::kernels::{self, MIN_INLINE_LEN};
+use super::tx;
+use crate::firmware::Capabilities;
+use crate::resources::{Function, PoolKey};
+use crate::{Error, PortConfig, Result, Tuning};
+
+// The defaults are DPDK's, which were tuned on cards.
+const STRIDES: usize = 64;
+const STRIDE_LEN: usize = 2048;
+const INLINE_LEN: usize = 268;
+const INLINE_FROM_QUEUES: usize = 8;
+
+const MAX_STRIDES: usize = 8192;
+const MAX_STRIDE_LEN: usize = 8192;
+/// A stride holds at least this much after its headroom.
+const MIN_STRIDE_DATA: usize = 65;
+/// The least that DPDK puts behind a multi-packet WQE, unless the firmware says less.
+const MIN_STRIDED_BUFFER: usize = 16 << 10;
+/// One is being filled, one is being emptied, and the last is kept for when memory runs out.
+const MIN_STRIDED_WQES: usize = 4;
+
+/// The formats that a port's queues use. It prints as one line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Formats {
+    /// Whether the card may compress completions.
+    pub compressed_completions: bool,
+    /// The strides of a multi-packet receive descriptor, or 0 for a frame to each descriptor.
+    pub strides: usize,
+    /// The bytes of a stride, or 0.
+    pub stride_len: usize,
+    /// Whether the card pads what it writes to whole cache lines.
+    pub padded_frames: bool,
+    /// Whether receiving uses AVX2.
+    pub vector_receive: bool,
+    /// Whether one send WQE takes many packets.
+    pub multi_packet_send: bool,
+    /// The longest packet that is copied into such a WQE, or 0.
+    pub inline_len: usize,
+    /// Whether sending uses AVX2.
+    pub vector_send: bool,
+}
+
+/// What all the queues of a port are made from.
+pub(super) struct Plan {
+    pub formats: Formats,
+    pub inline_mode: InlineMode,
+    /// The application's pool.
+    pub pool: Arc<PoolKey>,
+    /// The port's own pool of strides, if its receive queues are multi-packet ones.
+    pub strides: Option<Arc<PoolKey>>,
+}
+
+impl Plan {
+    pub fn new(
+        function: &Function,
+        config: &PortConfig,
+        pool: &Pool,
+        inline_mode: InlineMode,
+    ) -> Result<Self> {
+        let wishes = config.tuning.or(function.tuning);
+        let formats = Formats::choose(function.capabilities(), config, &wishes, pool, inline_mode)?;
+        let strides = formats.has_strides().then(|| {
+            // Packets wait in the same places whichever pool they are of, so it is as large.
+            let buffers = pool.capacity().max(2 * config.rx_queues * formats.receive_slots(config));
+            let shape = GroupShape {
+                groups: buffers.div_ceil(formats.strides),
+                members: formats.strides,
+                stride: formats.stride_len,
+                headroom: pool.headroom(),
+            };
+            function.pool_key(&raw::grouped_pool(&shape, function.heap.placement())?)
+        });
+        let strides = strides.transpose()?;
+        Ok(Self { formats, inline_mode, pool: function.pool_key(pool)?, strides })
+    }
+}
+
+impl Formats {
+    fn choose(
+        caps: &Capabilities,
+        config: &PortConfig,
+        wishes: &Tuning,
+        pool: &Pool,
+        inline_mode: InlineMode,
+    ) -> Result<Self> {
+        let lacking = |field| (!caps.general.has(field)).then_some("the function lacks them");
+        let vector = config.vector && kernels::has_vector_path();
+        let mut formats = Self {
+            compressed_completions: grant(
+                "compressed completions",
+                (wishes.compress_completions, true),
+                lacking(cmd_hca_cap::CQE_COMPRESSION)
+                    .or(config.timestamps.then_some("they would lose the timestamps")),
+            ),
+            padded_frames: grant(
+                "padded frames",
+                (wishes.pad_frames, false),
+                lacking(cmd_hca_cap::END_PAD),
+            ),
+            multi_packet_send: grant(
+                "multi-packet send WQEs",
+                (wishes.multi_packet_send, true),
+                (!caps.limits().multi_packet_send || inline_mode != InlineMode::NONE)
+                    .then_some("the function lacks the enhanced kind, or wants headers inlined"),
+            ),
+            vector_receive: vector && wishes.vector_receive != Some(false),
+            vector_send: vector,
+            ..Self::default()
+        };
+        if config.rx_queues >= wishes.multi_packet_receive_from.unwrap_or(1).max(1)
+            && grant(
+                "multi-packet receive queues",
+                (wishes.multi_packet_receive, false),
+                lacking(cmd_hca_cap::STRIDING_RQ),
+            )
+        {
+            formats.stride_len = stride_len(config, wishes, pool.headroom())?;
+            formats.strides = strides(caps, config, wishes, formats.stride_len)?;
+        }
+        let from = wishes.inline_len.map_or(INLINE_FROM_QUEUES, |_| 1);
+        let len = wishes.inline_len.unwrap_or(INLINE_LEN);
+        if config.tx_queues >= wishes.inline_from.unwrap_or(from)
+            && len >= MIN_INLINE_LEN
+            && grant(
+                "inlined packets",
+                (wishes.inline_len.map(|_| true), true),
+                (!formats.multi_packet_send).then_some("they need multi-packet send WQEs"),
+            )
+        {
+            let len = len.min(tx::longest_inlined(caps));
+            formats.inline_len = if len < MIN_INLINE_LEN { 0 } else { len };
+        }
+        Ok(formats)
+    }
+
+    pub(super) fn has_strides(&self) -> bool {
+        self.strides > 0
+    }
+
+    /// The most frames that a receive ring holds.
+    pub(super) fn receive_slots(&self, config: &PortConfig) -> usize {
+        config.rx_descriptors.max(MIN_STRIDED_WQES * self.strides)
+    }
+}
+
+/// Whether to use a format. Only the user's own wish gets a notice if there is an obstacle.
+fn grant(what: &str, (wish, default): (Option<bool>, bool), obstacle: Option<&str>) -> bool {
+    if let (Some(true), Some(obstacle)) = (wish, obstacle) {
+        tracing::warn!("{what} are not used: {obstacle}");
+    }
+    wish.unwrap_or(default) && obstacle.is_none()
+}
+
+fn stride_len(config: &PortConfig, wishes: &Tuning, headroom: usize) -> Result<usize> {
+    let least = (headroom + MIN_STRIDE_DATA).next_power_of_two();
+    if least > MAX_STRIDE_LEN {
+        return Err(Error::Config(format!(
+            "a stride has at most {MAX_STRIDE_LEN} bytes, too few for {headroom} of headroom; \
+             use less, or turn multi-packet receive queues off"
+        )));
+    }
+    let fitting = (headroom + config.max_frame_len() + 1).next_power_of_two();
+    let usual = if fitting <= MAX_STRIDE_LEN { fitting } else { STRIDE_LEN.max(least) };
+    power_of_two("bytes a stride", wishes.stride_len.unwrap_or(usual), least..=MAX_STRIDE_LEN)
+}
+
+fn strides(caps: &Capabilities, config: &PortConfig, wishes: &Tuning, len: usize) -> Result<usize> {
+    let by_card = if caps.general.has(cmd_hca_cap::EXT_STRIDE_NUM_RANGE) {
+        1 << MPWQE_LOG_NUM_STRIDES_EXT_BASE
+    } else {
+        1 << MPWQE_LOG_NUM_STRIDES_BASE
+    };
+    let buffer = MIN_STRIDED_BUFFER.max(config.max_frame_len().next_power_of_two());
+    let least = (buffer / len).max(by_card);
+    let usual = STRIDES.min(config.rx_descriptors / MIN_STRIDED_WQES).max(least);
+    power_of_two("strides a descriptor", wishes.strides.unwrap_or(usual), least..=MAX_STRIDES)
+}
+
+fn power_of_two(what: &str, asked: usize, allowed: RangeInclusive<usize>) -> Result<usize> {
+    if asked.is_power_of_two() && allowed.contains(&asked) {
+        return Ok(asked);
+    }
+    let (least, most) = allowed.into_inner();
+    Err(Error::Config(format!(
+        "{asked} {what} were asked for, and this port takes a power of two from {least} to {most}"
+    )))
+}
+
+impl fmt::Display for Formats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = |vector| if vector { "AVX2" } else { "portable" };
+        write!(f, "receive: {}", path(self.vector_receive))?;
+        if self.compressed_completions {
+            f.write_str(", compressed CQEs")?;
+        }
+        if self.has_strides() {
+            write!(f, ", {} strides of {} bytes a WQE", self.strides, self.stride_len)?;
+        }
+        if self.padded_frames {
+            f.write_str(", padded")?;
+        }
+        write!(f, "; send: {}", path(self.vector_send))?;
+        if self.multi_packet_send {
+            f.write_str(", multi-packet WQEs")?;
+        }
+        if self.inline_len > 0 {
+            write!(f, ", up to {} bytes inlined", self.inline_len)?;
+        }
+        Ok(())
+    }
+}

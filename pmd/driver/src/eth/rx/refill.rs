@@ -1,0 +1,74 @@
+//! Posting fresh buffers to the receive ring.
+
+use cxpmd_mem::raw::{self, virtual_address};
+
+use super::RxQueue;
+use crate::eth::kernels::Kernels;
+use crate::eth::work_queue::STRIDED_WQE_LEN;
+use crate::rings::Segment;
+
+/// The card reads 16 bits of a receive counter.
+const COUNTER_MASK: u32 = 0xffff;
+
+impl RxQueue {
+    /// Fills every descriptor that is wholly free, as far as the pool has buffers.
+    ///
+    /// # Safety
+    ///
+    /// The CPU can run `K`.
+    #[inline(always)]
+    pub(super) unsafe fn refill<K: Kernels>(&mut self) {
+        let size = self.buffers.len();
+        let mut missing = (size - self.outstanding()) >> self.log_buffers << self.log_buffers;
+        loop {
+            let index = self.index(self.posted);
+            let mut count = missing.min(size - index);
+            missing -= count;
+            // SAFETY: the range ends inside the ring.
+            let places = unsafe { self.buffers.get_unchecked_mut(index..index + count) };
+            let taken = raw::take(&self.source.pool, places);
+            if taken < count {
+                (count, missing) = (self.keep_whole_descriptors(index, taken), 0);
+            }
+            if self.stride_len == 0 {
+                // SAFETY: the caller's promise; and `new` checked that there is a data segment for
+                // each place in `buffers`.
+                unsafe {
+                    let out = self.descriptors.as_ptr().cast::<Segment>().add(index);
+                    let buffers = self.buffers.get_unchecked(index..index + count);
+                    K::post(buffers, self.fit.max_len, self.key, out);
+                }
+            } else {
+                self.post_strides(index, count);
+            }
+            self.posted = self.posted.wrapping_add(count as u32);
+            if missing == 0 {
+                break;
+            }
+        }
+        self.record.publish(self.posted >> self.log_buffers & COUNTER_MASK);
+    }
+
+    /// Gives back the buffers that do not fill a descriptor, and returns how many are left.
+    #[cold]
+    fn keep_whole_descriptors(&self, index: usize, taken: usize) -> usize {
+        let kept = taken >> self.log_buffers << self.log_buffers;
+        // SAFETY: they were just taken from this pool, and are not posted.
+        unsafe { raw::give(&self.source.pool, &self.buffers[index + kept..index + taken]) };
+        self.counters.pool_empty.add(1);
+        kept
+    }
+
+    /// The card's strides start at the first buffer's data. So the end of each, which a frame
+    /// that is not copied never reaches, is the headroom of the next buffer.
+    #[inline(never)]
+    fn post_strides(&mut self, index: usize, count: usize) {
+        let len = (self.stride_len << self.log_buffers) as u32;
+        for wqe in index >> self.log_buffers..(index + count) >> self.log_buffers {
+            let address = virtual_address(self.buffers[wqe << self.log_buffers]);
+            let Segment(words) = Segment::data(len, self.key, address);
+            let at = (wqe + 1) * STRIDED_WQE_LEN - size_of::<Segment>();
+            self.descriptors.write(at, words.map(u64::to_ne_bytes).as_flattened());
+        }
+    }
+}

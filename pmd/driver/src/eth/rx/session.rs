@@ -1,0 +1,90 @@
+//! Compressed completions: a title, and eight bytes for each frame.
+//!
+//! A session is copied out whole and its slots go back to the card at once. So it can span any
+//! number of bursts, and the ring never holds slots for buffers that have been posted again.
+
+use cxpmd_prm::{CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64};
+
+use crate::eth::kernels::{Mini, Portable};
+use crate::rings::{CompletionRing, Cqe, SavedCqe};
+
+type MiniArray = [Mini; MINI_CQE_ARRAY_SIZE];
+
+pub(super) struct Session {
+    /// The mini CQEs from `next` to `end` are yet to be delivered.
+    next: usize,
+    end: usize,
+    /// Room for a whole ring's.
+    arrays: Box<[MiniArray]>,
+    /// The flags of each packet, if the title has nothing that a handle has no room for.
+    plain_flags: Option<u16>,
+    title: SavedCqe,
+}
+
+impl Session {
+    /// For a ring of `slots`, which is 0 if it does not compress.
+    pub fn new(slots: usize) -> Self {
+        Self {
+            next: 0,
+            end: 0,
+            arrays: vec![MiniArray::default(); slots / MINI_CQE_ARRAY_SIZE].into(),
+            plain_flags: None,
+            title: SavedCqe([0; cqe64::BYTES]),
+        }
+    }
+
+    /// Takes the session whose title is at the front of `ring`, unless it makes no sense.
+    #[inline(always)]
+    pub fn open(&mut self, ring: &mut CompletionRing) -> bool {
+        let title = ring.front();
+        let kind = ring.kind_of(CqeOpcode::RESP_SEND) | Cqe::COMPRESSED;
+        let count = title.get(cqe64::BYTE_CNT) as usize;
+        let arrays = self.arrays.get_mut(..count.div_ceil(MINI_CQE_ARRAY_SIZE));
+        let Some([first, others @ ..]) = arrays.filter(|_| title.kind() == kind && count > 1)
+        else {
+            return false;
+        };
+        // SAFETY: each is a slot of the ring, which is as long as a title or an array. The card
+        // writes the title last, and the caller has seen it.
+        unsafe {
+            self.title.0 = title.as_ptr().cast::<[u8; cqe64::BYTES]>().read();
+            *first = ring.ahead(1).as_ptr().cast::<MiniArray>().read();
+            for (index, array) in (1..).zip(others) {
+                *array =
+                    ring.ahead(index * MINI_CQE_ARRAY_SIZE).as_ptr().cast::<MiniArray>().read();
+            }
+        }
+        (self.next, self.end, self.plain_flags) = (0, count, Portable::plain_flags(title, kind));
+        ring.discard(count);
+        true
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.next != self.end
+    }
+
+    /// The mini CQEs that are yet to be delivered.
+    #[inline(always)]
+    pub fn minis(&self) -> &[Mini] {
+        // SAFETY: `open` kept `end` inside the arrays, and `advance` keeps `next` from passing it.
+        unsafe { self.arrays.as_flattened().get_unchecked(self.next..self.end) }
+    }
+
+    #[inline(always)]
+    pub fn plain_flags(&self) -> Option<u16> {
+        self.plain_flags
+    }
+
+    pub fn title(&self) -> Cqe {
+        self.title.view()
+    }
+
+    /// # Safety
+    ///
+    /// [`Session::minis`] has `count` or more.
+    #[inline(always)]
+    pub unsafe fn advance(&mut self, count: usize) {
+        self.next += count;
+    }
+}

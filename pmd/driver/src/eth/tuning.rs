@@ -1,0 +1,130 @@
+//! What a user may say about the formats of a port's queues.
+
+use crate::{Error, Result};
+
+/// Arguments of DPDK's mlx5 driver that change nothing that a cxpmd application could see.
+const WITHOUT_EFFECT: [&str; 22] = [
+    "allow_duplicate_pattern",
+    "class",
+    "decap_en",
+    "dv_esw_en",
+    "dv_flow_en",
+    "dv_xmeta_en",
+    "l3_vxlan_en",
+    "max_dump_files_num",
+    "mprq_max_memcpy_len",
+    "mr_ext_memseg_en",
+    "mr_mempool_reg_en",
+    "reclaim_mem_mode",
+    "sq_db_nc",
+    "sys_mem_en",
+    "tx_db_nc",
+    "tx_vec_en",
+    "txq_inline",
+    "txq_inline_max",
+    "txq_inline_min",
+    "txq_max_inline_len",
+    "txq_mpw_hdr_dseg_en",
+    "txqs_max_vec",
+];
+
+/// Wishes about the formats of a port's queues, each with the name that DPDK's mlx5 driver and a
+/// device string have for it. `None` leaves the choice to the driver.
+///
+/// No format changes what is sent or received. One that the function lacks is left out with a
+/// notice, and [`Port::formats`](crate::Port::formats) says what was chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// `rxq_cqe_comp_en`: whether the card may compress completions under load. It may by
+    /// default, and never with timestamps, which compression loses.
+    pub compress_completions: Option<bool>,
+    /// `mprq_en`: whether one receive descriptor takes many frames, a stride each. It is off by
+    /// default, since the port then needs a second pool, as large as the first.
+    pub multi_packet_receive: Option<bool>,
+    /// `rxqs_min_mprq`: the fewest receive queues for which that holds. The default is 1.
+    pub multi_packet_receive_from: Option<usize>,
+    /// `mprq_log_stride_num`, as a power of two: the strides of a descriptor, up to 8,192. The
+    /// default is 64, or the nearest that suits the card and the ring.
+    pub strides: Option<usize>,
+    /// `mprq_log_stride_size`, as a power of two: the bytes of a stride, headroom included, up to
+    /// 8,192. A frame that needs more is copied. The default fits the MTU if it can.
+    pub stride_len: Option<usize>,
+    /// `rxq_pkt_pad_en`: whether the card writes whole cache lines. It does not by default.
+    pub pad_frames: Option<bool>,
+    /// `rx_vec_en`: `false` keeps receive queues, and only those, from using AVX2.
+    pub vector_receive: Option<bool>,
+    /// `txq_mpw_en`: whether one send WQE takes many packets. It does by default.
+    pub multi_packet_send: Option<bool>,
+    /// `txq_inline_mpw`: packets of 32 up to this many bytes are copied into such a WQE, which
+    /// costs the CPU more and the card less. The default is 268, and the most 924.
+    pub inline_len: Option<usize>,
+    /// `txqs_min_inline`: the fewest send queues for which that holds. The default is 8, or 1
+    /// where `inline_len` is given.
+    pub inline_from: Option<usize>,
+}
+
+impl Tuning {
+    /// The keys that have a field.
+    pub const KEYS: &[&str] = &[
+        "rxq_cqe_comp_en",
+        "mprq_en",
+        "rxqs_min_mprq",
+        "mprq_log_stride_num",
+        "mprq_log_stride_size",
+        "rxq_pkt_pad_en",
+        "rx_vec_en",
+        "txq_mpw_en",
+        "txq_inline_mpw",
+        "txqs_min_inline",
+    ];
+
+    /// For a queue with little traffic, which the device string's wishes are not meant for.
+    pub(super) fn frugal() -> Self {
+        Self { multi_packet_receive: Some(false), inline_len: Some(0), ..Self::default() }
+    }
+
+    /// Takes one `key=value` of a device string, and returns false if the key is not one of
+    /// DPDK's mlx5 driver. One of those that means nothing here is taken with a notice.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<bool> {
+        let refuse = |expected: &str| Error::Config(format!("{key}={value}: expected {expected}"));
+        let number = || {
+            let hexadecimal = value.strip_prefix("0x").or_else(|| value.strip_prefix("0X"));
+            let parsed = hexadecimal.map_or(value.parse(), |text| usize::from_str_radix(text, 16));
+            parsed.map_err(|_| refuse("a whole number"))
+        };
+        let switch = || number().map(|number| number != 0).map_err(|_| refuse("0 or 1"));
+        let power = || match number() {
+            Ok(log @ ..=16) => Ok(1 << log),
+            _ => Err(refuse("a base 2 logarithm, such as 6 for 64")),
+        };
+        match key {
+            "rxq_cqe_comp_en" => self.compress_completions = Some(switch()?),
+            "mprq_en" => self.multi_packet_receive = Some(switch()?),
+            "rxqs_min_mprq" => self.multi_packet_receive_from = Some(number()?),
+            "mprq_log_stride_num" => self.strides = Some(power()?),
+            "mprq_log_stride_size" => self.stride_len = Some(power()?),
+            "rxq_pkt_pad_en" => self.pad_frames = Some(switch()?),
+            "rx_vec_en" => self.vector_receive = Some(switch()?),
+            "txq_mpw_en" => self.multi_packet_send = Some(switch()?),
+            "txq_inline_mpw" => self.inline_len = Some(number()?),
+            "txqs_min_inline" => self.inline_from = Some(number()?),
+            _ if WITHOUT_EFFECT.contains(&key) => {
+                tracing::warn!("DPDK's device argument {key} has no effect here");
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// These wishes, and those of `other` where these say nothing.
+    pub(super) fn or(self, other: Self) -> Self {
+        macro_rules! merged {
+            ($($field:ident)*) => { Self { $($field: self.$field.or(other.$field),)* } };
+        }
+        merged! {
+            compress_completions multi_packet_receive multi_packet_receive_from strides stride_len
+            pad_frames vector_receive multi_packet_send inline_len inline_from
+        }
+    }
+}

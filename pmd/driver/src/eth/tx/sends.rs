@@ -1,0 +1,89 @@
+//! Plain packets in a WQE of one block each, for queues without multi-packet WQEs.
+
+use cxpmd_mem::Packet;
+use cxpmd_mem::raw::Handle;
+use cxpmd_prm::{InlineMode, SEND_WQE_BB, SEND_WQE_DS, WqeOpcode, wqe_eth_seg};
+
+use super::headers::{self, MIN_INLINE};
+use super::single::{INLINE_START, Outcome};
+use super::{HEAD_SEGMENTS, TxQueue, ethernet_segment};
+use crate::eth::kernels::FILL_CHECKSUMS;
+use crate::rings::Segment;
+
+const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
+const _: () = assert!(INLINE_START + MIN_INLINE == 2 * SEND_WQE_DS);
+
+impl TxQueue {
+    /// Posts leading packets that did not fit a multi-packet WQE, each in a WQE of its own.
+    ///
+    /// # Safety
+    ///
+    /// The caller forgets those that are taken.
+    #[inline(never)]
+    pub(super) unsafe fn post_sends(&mut self, packets: &mut [Packet]) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let count = match self.rules.inline_mode {
+                _ if self.session_segments > 0 || !self.rules.can_checksum => 0,
+                InlineMode::NONE => self.post_blocks::<false>(packets),
+                InlineMode::L2 => self.post_blocks::<true>(packets),
+                _ => 0,
+            };
+            if count > 0 { Outcome::Taken(count) } else { self.post_single(&mut packets[0]) }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The caller forgets as many packets as this returns.
+    #[inline(always)]
+    unsafe fn post_blocks<const WITH_HEADER: bool>(&mut self, packets: &[Packet]) -> usize {
+        let ((mut wqe, room), (index, places)) = (self.ring.front(), self.free_places());
+        let keep = &mut self.packets[index..][..places.min(room / SEGMENTS_PER_BLOCK)];
+        let (session, mut count, mut bytes) = (self.session, 0, 0);
+        for (packet, kept) in packets.iter().zip(keep) {
+            let handle = Handle::of(packet);
+            let checksums = handle.flags & FILL_CHECKSUMS;
+            if !session.admits(handle, checksums) {
+                break;
+            }
+            let (mut rest, mut segments) = (handle, HEAD_SEGMENTS);
+            // SAFETY: `wqe` is a free block, since `keep` is no longer than those before the end.
+            unsafe {
+                wqe.add(1).write(ethernet_segment(checksums));
+                if WITH_HEADER {
+                    // Something must be left to point to.
+                    let Some((header, [_, ..])) = packet.data().split_first_chunk() else { break };
+                    if !headers::holds_l2(header) {
+                        break;
+                    }
+                    write_header(wqe.add(1), header);
+                    rest.address += MIN_INLINE as u64;
+                    rest.len -= MIN_INLINE as u16;
+                    segments += 1;
+                }
+                wqe.add(segments).write(session.pointer_to(rest));
+                wqe = wqe.add(SEGMENTS_PER_BLOCK);
+            }
+            self.ring.commit(WqeOpcode::SEND, segments + 1);
+            *kept = handle;
+            count += 1;
+            bytes += usize::from(handle.len);
+        }
+        self.count_posted(count, bytes);
+        count
+    }
+}
+
+/// # Safety
+///
+/// `ethernet` is a WQE's Ethernet segment, and the segment after it is free.
+#[inline(always)]
+unsafe fn write_header(ethernet: *mut Segment, header: &[u8; MIN_INLINE]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let len = ethernet.byte_add(wqe_eth_seg::INLINE_HDR_SZ.byte()).cast::<u16>();
+        len.write((MIN_INLINE as u16).to_be());
+        ethernet.byte_add(INLINE_START).cast::<[u8; MIN_INLINE]>().write(*header);
+    }
+}
