@@ -4,3 +4,13 @@ pub mod callgrind;
 #[allow(unsafe_code)]
 mod clock;
 pub mod replay;
+
+/// A benchmark only prints its errors.
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// Prints the error, if `program` ended in one.
+pub fn exit_code(program: &str, outcome: Result<()>) -> std::process::ExitCode {
+    let Err(error) = outcome else { return std::process::ExitCode::SUCCESS };
+    eprintln!("{program}: {error}");
+    std::process::ExitCode::FAILURE
+}

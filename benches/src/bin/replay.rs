@@ -1,59 +1,93 @@
-//! Reports instructions and cycles a packet on replayed rings.
+//! Reports instructions, cycles and simulated cache misses on replayed rings.
 
-use std::error::Error;
+use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use cxpmd_benches::callgrind;
-use cxpmd_benches::replay::{CASES, Case, MEASURED, packets_in};
+use cxpmd_benches::replay::{CASES, Case, MEASURED};
+use cxpmd_benches::{Result, callgrind};
 
-const TIMED_ROUNDS: usize = 10_000;
-const COUNTED_ROUNDS: usize = 256;
+const TIMED: usize = 1 << 20;
+const COUNTED: usize = 1 << 13;
+/// How far a count may rise above the recorded one.
+const TOLERANCE: f64 = 1.05;
 
-/// Instructions and cycles a packet for `io` forwarding of 64-byte frames on replayed rings.
-/// Needs valgrind.
+/// The cost of a packet or an operation on replayed rings. Counting needs valgrind.
 #[derive(Parser)]
 struct Arguments {
     /// The cases to run; all if none is named
-    #[arg(value_parser = PossibleValuesParser::new(CASES.map(|case| case.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
-    /// Fail if a case takes more instructions a packet than this
-    #[arg(long, value_name = "COUNT")]
-    max_instructions: Option<f64>,
+    /// Time nothing, and fail if a case takes 5% more instructions than this page's table says
+    #[arg(long, value_name = "FILE")]
+    check: Option<PathBuf>,
+    /// Count nothing, and print only each case's TSC cycles
+    #[arg(long, conflicts_with = "check")]
+    cycles: bool,
     /// Just run the cases briefly, for Callgrind to count
     #[arg(long, hide = true)]
     counted: bool,
 }
 
 fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("replay: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    cxpmd_benches::exit_code("replay", run(&Arguments::parse()))
 }
 
-fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+fn run(arguments: &Arguments) -> Result<()> {
     let is_wanted = |case: &&Case| {
         arguments.cases.is_empty() || arguments.cases.iter().any(|name| name == case.name)
     };
-    let mut cases = CASES.iter().filter(is_wanted);
-    if arguments.counted {
-        return cases.try_for_each(|case| case.run(COUNTED_ROUNDS).map(drop));
+    let cases = CASES.iter().filter(is_wanted);
+    if let Some(path) = &arguments.check {
+        let page =
+            fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
+        return check(cases, &page);
     }
-    println!("{:<14}{:>22}{:>20}", "case", "instructions/packet", "TSC cycles/packet");
+    if !(arguments.counted || arguments.cycles) {
+        println!(
+            "| Case | Instructions | TSC cycles | L1 misses | L2 misses |\n|---|---|---|---|---|"
+        );
+    }
     for case in cases {
-        let counted = callgrind::instructions(MEASURED, &["--counted", case.name])?;
-        let instructions = counted as f64 / packets_in(COUNTED_ROUNDS) as f64;
-        println!("{:<14}{instructions:>22.1}{:>20.1}", case.name, case.run(TIMED_ROUNDS)?);
-        if let Some(limit) = arguments.max_instructions.filter(|&limit| instructions > limit) {
-            return Err(
-                format!("{} takes more than {limit} instructions a packet", case.name).into()
-            );
+        if arguments.counted {
+            println!("{}", case.run(COUNTED)?.count);
+        } else if arguments.cycles {
+            println!("{:.2}", case.run(TIMED)?.cycles);
+        } else {
+            let ([instructions, l1, l2], cycles) = (count(case)?, case.run(TIMED)?.cycles);
+            println!("| `{}` | {instructions:.1} | {cycles:.1} | {l1:.2} | {l2:.2} |", case.name);
         }
     }
     Ok(())
+}
+
+/// Instructions, L1 misses and L2 misses, for each packet or operation.
+fn count(case: &Case) -> Result<[f64; 3]> {
+    let counts = callgrind::count(MEASURED, &["--counted", case.name])?;
+    let each: f64 = counts.output.trim().parse()?;
+    Ok([counts.instructions, counts.l1_misses, counts.l2_misses].map(|total| total as f64 / each))
+}
+
+fn check<'a>(cases: impl Iterator<Item = &'a Case>, page: &str) -> Result<()> {
+    let mut risen = Vec::new();
+    for case in cases {
+        let recorded =
+            recorded(page, case.name).ok_or_else(|| format!("no row records {}", case.name))?;
+        let [now, ..] = count(case)?;
+        println!("{:<20}{now:>8.1} instructions, recorded {recorded:.1}", case.name);
+        risen.extend((now > recorded * TOLERANCE).then_some(case.name));
+    }
+    if risen.is_empty() {
+        return Ok(());
+    }
+    Err(format!("more than 5% above the recorded count: {}", risen.join(", ")).into())
+}
+
+/// The first number in the table row that starts with `name`.
+fn recorded(page: &str, name: &str) -> Option<f64> {
+    let start = format!("| `{name}` |");
+    let row = page.lines().find_map(|line| line.strip_prefix(&start))?;
+    row.split('|').find_map(|cell| cell.trim().parse().ok())
 }
