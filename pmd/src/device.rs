@@ -37,6 +37,25 @@ impl Device {
         }
     }
 
+    /// Whether its input has ended, as a model's `rx_pcap` or `count` does, and every frame is in
+    /// a receive queue or past it. A card's never ends, and asking costs nothing there.
+    ///
+    /// # Errors
+    ///
+    /// If the model's wire has failed, as on a damaged capture.
+    #[inline]
+    pub fn is_drained(&self) -> Result<bool> {
+        #[cfg(feature = "emu")]
+        if let Some(model) = &self.model {
+            let has_ended = model.input_drained() == Some(true);
+            return match model.wire_error() {
+                Some(error) => Err(model_error(error.into())),
+                None => Ok(has_ended && model.is_idle()),
+            };
+        }
+        Ok(false)
+    }
+
     /// Stops it, and reports what dropping it could only log. Its port and queues must be gone.
     pub fn close(self) -> Result<()> {
         let closed = self.nic.close();

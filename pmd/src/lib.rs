@@ -26,6 +26,8 @@
 #![forbid(unsafe_code)]
 
 mod device;
+#[cfg(feature = "smoltcp")]
+mod smoltcp_device;
 mod spec;
 
 pub use cxpmd_driver::*;
@@ -34,4 +36,8 @@ pub use cxpmd_emu as emu;
 pub use cxpmd_mem::{Burst, Checksum, NoRoom, Packet, PagePolicy, Pool, PoolConfig, Tso};
 pub use cxpmd_vfio::PciAddress;
 pub use device::{Device, open};
+#[cfg(feature = "smoltcp")]
+pub use smoltcp;
+#[cfg(feature = "smoltcp")]
+pub use smoltcp_device::SmoltcpDevice;
 pub use spec::DeviceSpec;

@@ -13,7 +13,7 @@ use crate::Failure;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why the driver could not do something.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A setting cannot work, on any card or on this one.
@@ -94,6 +94,13 @@ pub enum Error {
     /// The device cannot be closed yet.
     #[error("ports, queues or other handles of the device are alive; it closes with the last")]
     InUse,
+}
+
+/// The words, since this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

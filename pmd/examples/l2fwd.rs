@@ -1,0 +1,48 @@
+//! An L2 forwarder: sends each frame out again, from the port's own address to a next hop.
+//!
+//! ```text
+//! cargo run --example l2fwd -- emu,rx_pcap=in.pcap,tx_pcap=out.pcap 02:00:00:00:00:02
+//! ```
+
+use std::env;
+use std::error::Error;
+use std::time::Duration;
+
+use cxpmd::{Burst, MacAddress, PoolConfig, PortConfig};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = env::args().skip(1);
+    let device = cxpmd::open(&arguments.next().ok_or("usage: l2fwd DEVICE [NEXT-HOP]")?)?;
+    let next_hop: MacAddress =
+        arguments.next().as_deref().unwrap_or("02:00:00:00:00:02").parse()?;
+
+    let pool = device.create_pool(&PoolConfig::default())?;
+    let mut config = PortConfig::default();
+    config.promiscuous = true;
+    let mut ethernet = device.open_port(&config, &pool)?;
+    let (rx, tx) = (&mut ethernet.rx[0], &mut ethernet.tx[0]);
+
+    let addresses = [next_hop.0, device.mac().0].concat();
+    let (mut burst, mut drained) = (Burst::new(32), false);
+    loop {
+        // What the send ring had no room for is still at the front of the burst.
+        let waiting = burst.len();
+        rx.rx_burst(&mut burst)?;
+        for packet in &mut burst[waiting..] {
+            packet.data_mut()[..12].copy_from_slice(&addresses);
+        }
+        if !burst.is_empty() {
+            tx.tx_burst(&mut burst)?;
+        } else if drained {
+            break;
+        } else {
+            // A capture ends, and one more poll then takes its last frames. A cable never does.
+            drained = device.is_drained()?;
+        }
+    }
+
+    tx.flush(Duration::from_secs(10))?;
+    println!("received {}, sent {}", rx.stats().packets, tx.stats().packets);
+    drop(ethernet);
+    Ok(device.close()?)
+}

@@ -1,0 +1,105 @@
+//! Each example, on the model.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use etherparse::{Ipv4Header, UdpHeader};
+
+use crate::frames::{self, IPV4_CHECKSUM_AT, SENDER, Transport, UDP_CHECKSUM_AT};
+use crate::rig::MAC;
+use crate::support::{Cable, PACKAGE, example};
+
+/// More than the rings hold.
+fn traffic() -> Vec<Vec<u8>> {
+    (0..3000).map(|serial| frames::udp(60 + serial as usize * 7 % 1455, serial % 500 + 1)).collect()
+}
+
+fn damaged(at: usize) -> Vec<u8> {
+    let mut frame = frames::udp(100, 1);
+    frame[at] ^= 1;
+    frame
+}
+
+fn tcp(source: &str, target: &str) -> Vec<u8> {
+    frames::between(source.parse().unwrap(), target.parse().unwrap(), Transport::Tcp, &[0; 20])
+}
+
+#[test]
+fn every_example_is_short_and_safe() {
+    let files = fs::read_dir(Path::new(PACKAGE).join("examples")).unwrap();
+    for path in files.map(|file| file.unwrap().path()) {
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(text.lines().count() < 100 && !text.contains("unsafe"), "{path:?}");
+    }
+}
+
+#[test]
+fn the_forwarder_changes_the_addresses_and_nothing_else() {
+    let mut frames = traffic();
+    let cable = Cable::with(&frames);
+    assert_eq!(cable.run(&example("l2fwd"), &["02:00:00:00:00:77"]), "received 3000, sent 3000\n");
+    frames
+        .iter_mut()
+        .for_each(|frame| frame[..12].copy_from_slice(&[[2, 0, 0, 0, 0, 0x77], MAC.0].concat()));
+    assert!(cable.sent() == frames);
+}
+
+#[test]
+fn a_capture_that_is_cut_short_is_an_error() {
+    let cable = Cable::with(&traffic()[..10]);
+    let path = cable.folder().join("in.pcap");
+    let whole = fs::read(&path).unwrap();
+    fs::write(&path, &whole[..whole.len() - 5]).unwrap();
+    let device = format!("emu,rx_pcap={}", path.display());
+    let output = Command::new(example("l2fwd")).arg(device).output().unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("in.pcap"), "{output:?}");
+}
+
+#[test]
+fn the_pipeline_counts_down_the_time_to_live_of_sound_ipv4() {
+    let with_time_to_live = |mut frame: Vec<u8>, time_to_live| {
+        let (mut header, _) = Ipv4Header::from_slice(&frame[14..]).unwrap();
+        header.time_to_live = time_to_live;
+        header.header_checksum = header.calc_header_checksum();
+        frame[14..34].copy_from_slice(&header.to_bytes());
+        frame
+    };
+    let expired = with_time_to_live(frames::udp(100, 1), 1);
+    let unwanted = vec![damaged(IPV4_CHECKSUM_AT), tcp("[fd00::1]:1", "[fd00::2]:2"), expired];
+    let cable = Cable::with(&[unwanted, traffic()].concat());
+    let cores = core_affinity::get_core_ids().unwrap();
+    let [first, last] = [cores[0], cores[cores.len() - 1]].map(|core| core.id.to_string());
+    assert_eq!(cable.run(&example("pipeline"), &[&first, &last]), "received 3003, sent 3000\n");
+    let expected: Vec<_> =
+        traffic().into_iter().map(|frame| with_time_to_live(frame, 63)).collect();
+    assert!(cable.sent() == expected);
+}
+
+#[test]
+fn the_balancer_keeps_each_flow_on_one_backend_with_right_checksums() {
+    let datagrams = [traffic(), vec![frames::udp(43, 1)]].concat();
+    let unwanted = vec![damaged(UDP_CHECKSUM_AT), tcp("198.18.0.1:1", "198.18.0.2:2")];
+    let cable = Cable::with(&[unwanted, datagrams.clone()].concat());
+    let backends = ["198.18.1.1", "198.18.1.2", "198.18.1.3"];
+    assert_eq!(cable.run(&example("udp_balancer"), &backends), "received 3003, sent 3001\n");
+
+    let (sent, mut backend_of_flow) = (cable.sent(), HashMap::new());
+    assert_eq!(sent.len(), datagrams.len());
+    for (frame, datagram) in sent.iter().zip(&datagrams) {
+        let (ip, rest) = Ipv4Header::from_slice(&frame[14..]).unwrap();
+        let (udp, inner) = UdpHeader::from_slice(rest).unwrap();
+        assert_eq!((&frame[..6], inner), (&SENDER[..], &datagram[14..]));
+        assert_eq!([ip.total_len, udp.length].map(usize::from), [28, 8].map(|n| n + inner.len()));
+        assert_eq!(ip.header_checksum, ip.calc_header_checksum());
+        assert_eq!(udp.checksum, udp.calc_checksum_ipv4(&ip, inner).unwrap());
+        assert_eq!(
+            *backend_of_flow.entry(&datagram[34..36]).or_insert(ip.destination),
+            ip.destination
+        );
+    }
+    let used: HashSet<_> = backend_of_flow.into_values().collect();
+    assert_eq!(used, HashSet::from([1, 2, 3].map(|host| [198, 18, 1, host])));
+}

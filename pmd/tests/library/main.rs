@@ -1,0 +1,15 @@
+//! The examples and the manual's first program, built and run as a user would.
+
+#![cfg(feature = "emu")]
+
+mod examples;
+#[allow(dead_code)]
+#[path = "../driver/frames.rs"]
+mod frames;
+mod outside_crate;
+#[allow(dead_code)]
+#[path = "../driver/rig.rs"]
+mod rig;
+#[cfg(feature = "smoltcp")]
+mod stack;
+mod support;

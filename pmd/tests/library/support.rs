@@ -1,0 +1,78 @@
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use pcap_file::pcap::{PcapPacket, PcapReader, PcapWriter};
+use tempfile::TempDir;
+
+use crate::rig::MAC;
+
+pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Where an example is. Cargo tells a test of no example, so they are built here, which after
+/// `cargo test --workspace` leaves nothing to do.
+pub fn example(name: &str) -> PathBuf {
+    static BUILT: LazyLock<String> = LazyLock::new(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(PACKAGE).args([
+            "build",
+            "--workspace",
+            "--examples",
+            "--message-format=json",
+        ]);
+        cargo.args(cfg!(feature = "smoltcp").then_some("--all-features"));
+        output_of(&mut cargo)
+    });
+    let messages =
+        BUILT.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let mut programs =
+        messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from));
+    programs.find(|program| program.ends_with(name)).unwrap()
+}
+
+/// A capture for a model to receive, and the one that it sends.
+pub struct Cable(TempDir);
+
+impl Cable {
+    pub fn with(frames: &[Vec<u8>]) -> Self {
+        let cable = Self(TempDir::new().unwrap());
+        let mut writer =
+            PcapWriter::new(File::create(cable.folder().join("in.pcap")).unwrap()).unwrap();
+        for frame in frames {
+            writer
+                .write_packet(&PcapPacket::new(Duration::ZERO, frame.len() as u32, frame).unwrap())
+                .unwrap();
+        }
+        cable
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Runs `program` with the model as its first argument, and gives its output.
+    #[track_caller]
+    pub fn run(&self, program: &Path, arguments: &[&str]) -> String {
+        let device = format!("emu,mac={MAC},max_qp=1,rx_pcap=in.pcap,tx_pcap=out.pcap");
+        let mut command = Command::new("timeout");
+        output_of(
+            command.current_dir(self.folder()).arg("120").arg(program).arg(device).args(arguments),
+        )
+    }
+
+    pub fn sent(&self) -> Vec<Vec<u8>> {
+        let mut reader =
+            PcapReader::new(File::open(self.folder().join("out.pcap")).unwrap()).unwrap();
+        std::iter::from_fn(|| Some(reader.next_packet()?.unwrap().data().to_vec())).collect()
+    }
+}
