@@ -2,4 +2,5 @@
 
 mod decode;
 mod decode_reference;
+mod info;
 mod support;

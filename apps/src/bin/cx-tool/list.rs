@@ -1,9 +1,11 @@
 //! `cx-tool list`
 
-use std::{array, iter};
+use std::iter;
 
 use cxpmd_apps::{Failure, Output};
 use cxpmd_vfio::{Fault, Function, Host};
+
+use crate::table;
 
 const COLUMNS: usize = 7;
 const HEADINGS: [&str; COLUMNS] =
@@ -17,12 +19,7 @@ pub fn run(host: &Host, out: &mut Output) -> Result<(), Failure> {
     }
     let rows: Vec<_> =
         iter::once(HEADINGS.map(str::to_owned)).chain(functions.iter().map(row)).collect();
-    let widths: [usize; COLUMNS] =
-        array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    for row in &rows {
-        let cells = iter::zip(row, widths).map(|(cell, width)| format!("{cell:width$}  "));
-        writeln!(out, "{}", cells.collect::<String>().trim_end());
-    }
+    table::print(out, &rows);
     Ok(())
 }
 

@@ -3,7 +3,9 @@
 mod bind;
 mod decode;
 mod doctor;
+mod info;
 mod list;
+mod table;
 mod unbind;
 
 use std::path::PathBuf;
@@ -34,6 +36,8 @@ enum Command {
     Unbind(unbind::Arguments),
     /// Check the host, and give the command that mends each fault
     Doctor(doctor::Arguments),
+    /// Show what a device is and what it can do
+    Info(info::Arguments),
     /// Explain the error CQEs, WQE dumps and failed commands in log text
     Decode(decode::Arguments),
 }
@@ -50,6 +54,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Bind(arguments) => bind::run(&host, &arguments, &mut out),
         Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
+        Command::Info(arguments) => info::run(&arguments, &mut out),
         Command::Decode(arguments) => decode::run(&arguments, &mut out),
     };
     Failure::first_of([done, out.finish()])

@@ -1,0 +1,53 @@
+//! `cx-tool info` on each of the model's profiles.
+
+use serde_json::{Value, json};
+
+use crate::support::run;
+
+fn info(device: &str) -> Value {
+    let run = run(&["info", "-d", device, "--json"], b"");
+    assert_eq!(run.status, Some(0), "{}", run.notices);
+    serde_json::from_str(&run.out).unwrap()
+}
+
+#[test]
+fn json_says_what_the_library_does_and_null_for_what_a_device_lacks() {
+    for profile in ["cx6dx", "cx5", "cx4lx", "vf"] {
+        let name = format!("emu,profile={profile},max_qp=20000");
+        let (info, device) = (info(&name), cxpmd::open(&name).unwrap());
+        assert_eq!(info["firmware"], device.firmware_version().to_string());
+        assert_eq!(info["limits"]["max_qp"], device.limits().max_qp);
+        assert_eq!(info["dc"]["supported"], device.limits().dc);
+        assert_eq!(info["dc"]["max_streams"].is_null(), !device.limits().dc);
+        let port = device.query_port().unwrap();
+        let expected = json!({
+            "vport": port.vport, "vport_vhca_id": port.vport_vhca_id, "reg_c0": null,
+            "esw_owner_vhca_id": port.esw_owner_vhca_id,
+            "vport_steering_icm_rx": port.vport_steering_icm_rx,
+            "vport_steering_icm_tx": port.vport_steering_icm_tx,
+        });
+        assert_eq!(info["port"], expected);
+        assert_eq!(info["port"]["esw_owner_vhca_id"].is_null(), profile == "vf");
+        assert_eq!(info["port"]["vport_steering_icm_rx"].is_null(), profile != "cx6dx");
+    }
+}
+
+#[test]
+fn text_has_a_line_for_each_key() {
+    let out = run(&["info", "-d", "emu,profile=cx4lx,max_qp=1"], b"").out;
+    let lines: Vec<_> =
+        out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).collect();
+    for expected in [["firmware", "14.12.1220"], ["dc.supported", "no"], ["port.reg_c0", "-"]] {
+        assert!(lines.iter().any(|line| *line == expected), "{out}");
+    }
+}
+
+#[test]
+fn a_bad_device_string_is_bad_usage() {
+    let run = run(&["info", "-d", "emu,profile=cx9"], b"");
+    assert!(
+        run.status == Some(2) && run.out.is_empty() && run.notices.contains("cx9"),
+        "{}",
+        run.notices
+    );
+}
