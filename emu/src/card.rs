@@ -15,8 +15,9 @@ use crate::firmware::eq::Event;
 use crate::firmware::objects::Objects;
 use crate::firmware::pages::Pages;
 use crate::profile::Profile;
+use crate::roce::Roce;
 use crate::timing::Timing;
-use crate::{DmaFault, Leaks, Stats};
+use crate::{DmaFault, Leaks, Stats, WqeRecord};
 
 /// One PCI function and its port.
 pub(crate) struct Card {
@@ -27,6 +28,8 @@ pub(crate) struct Card {
     /// What teardowns and resets found still alive.
     pub abandoned: Leaks,
     pub port: Port,
+    /// The send WQEs of queue pairs, while they are being recorded.
+    pub wqe_records: Option<Vec<WqeRecord>>,
 
     // A reset forgets the rest.
     pub stage: Stage,
@@ -38,6 +41,7 @@ pub(crate) struct Card {
     pub objects: Objects,
     pub vport: Vport,
     pub steering: Steering,
+    pub roce: Roce,
     pub diagnostics: Diagnostics,
     /// Events that wait to be written to their queues.
     pub events: VecDeque<Event>,
@@ -68,6 +72,8 @@ impl Card {
             vport: Vport::new(profile, port.mac),
             port,
             steering: Steering::default(),
+            roce: Roce::default(),
+            wqe_records: None,
             diagnostics: Diagnostics::default(),
             events: VecDeque::new(),
             busy_sqs: Vec::new(),
@@ -85,6 +91,7 @@ impl Card {
             now: self.now,
             stats: std::mem::take(&mut self.stats),
             abandoned: std::mem::take(&mut self.abandoned),
+            wqe_records: self.wqe_records.take(),
             ..Self::new(self.profile, self.port.after_reset(self.profile), self.timing.clone())
         };
     }
@@ -95,6 +102,7 @@ impl Card {
             *self.abandoned.abandoned_objects.entry(kind).or_default() += count;
         }
         self.steering = Steering::default();
+        self.roce = Roce::default();
         self.events.clear();
         self.busy_sqs.clear();
         self.failed_rqs.clear();

@@ -14,7 +14,9 @@ use crate::eth::{Mac, rq};
 use crate::firmware::queue::{CommandQueue, Mishap};
 use crate::firmware::{cq, eq};
 use crate::wire::{Wire, WireError};
-use crate::{CommandRecord, Error, Host, Leaks, Options, PciIdentity, Stats, Which};
+use crate::{
+    CommandRecord, Error, Host, Leaks, Options, PciIdentity, Stats, Which, WqeRecord, roce,
+};
 
 /// One ConnectX function with its port and cable.
 ///
@@ -105,6 +107,7 @@ impl Nic {
         }
         worked |= self.receiver.step(card, host, &mut self.cable);
         if card.is_alive() {
+            worked |= roce::step(card, host, &mut self.cable);
             worked |= cq::release_due(card, host);
             worked |= eq::deliver(card, host);
         }
@@ -125,7 +128,11 @@ impl Nic {
             self.bar.hurry();
         }
         let served = self.commands.serve(&mut self.card, host, hurry);
-        served | (self.card.is_alive() && eq::deliver(&mut self.card, host))
+        if !self.card.is_alive() {
+            return served;
+        }
+        roce::dct::finish_draining(&mut self.card, host, hurry);
+        served | eq::deliver(&mut self.card, host)
     }
 
     /// Whether no doorbell waits to be served, and no completion or event to be written.
@@ -133,6 +140,7 @@ impl Nic {
         let card = &self.card;
         let queues_rest =
             card.busy_sqs.is_empty() && card.late_cqs.is_empty() && card.compressing_cqs.is_empty();
+        let queues_rest = queues_rest && card.roce.is_idle();
         !card.is_alive() || (self.commands.is_idle() && queues_rest && card.events.is_empty())
     }
 
@@ -204,6 +212,16 @@ impl Nic {
     /// The commands recorded since the last call, in the order of their answers.
     pub fn take_commands(&mut self) -> Vec<CommandRecord> {
         std::mem::take(&mut self.commands.records)
+    }
+
+    /// Starts or stops keeping each send WQE of a queue pair for [`Nic::take_wqes`].
+    pub fn record_wqes(&mut self, on: bool) {
+        self.card.wqe_records = on.then(|| self.take_wqes());
+    }
+
+    /// The WQEs recorded since the last call, in the order in which they were fetched.
+    pub fn take_wqes(&mut self) -> Vec<WqeRecord> {
+        self.card.wqe_records.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// The model's own counts.

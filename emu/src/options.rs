@@ -9,7 +9,7 @@ use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{WireOptions, fraction};
 
-const OWN_KEYS: [&str; 4] = ["profile", "mac", "timing", "bad_crc"];
+const OWN_KEYS: [&str; 5] = ["profile", "mac", "timing", "bad_crc", "roce"];
 /// The first byte of a made-up address: unicast and locally administered.
 const LOCAL_UNICAST: u8 = 0x02;
 
@@ -20,6 +20,7 @@ pub struct Options {
     mac: Option<Mac>,
     irregular: Option<bool>,
     bad_crc: Option<f64>,
+    roce: Option<bool>,
     /// Whether the wire reaches other processes, whose addresses ours must differ from.
     shared_wire: bool,
     wire: WireOptions,
@@ -55,6 +56,10 @@ impl Options {
                 "prompt" | "irregular" => self.irregular.replace(value == "irregular").is_some(),
                 _ => return Err(refuse("expected prompt or irregular")),
             },
+            "roce" => match value {
+                "on" | "off" => self.roce.replace(value == "on").is_some(),
+                _ => return Err(refuse("expected on or off")),
+            },
             _ if self.wire.set(key, value)? => {
                 self.shared_wire |= matches!(key, "link" | "tap");
                 false
@@ -73,7 +78,8 @@ impl Options {
     }
 
     pub(crate) fn profile(&self) -> &'static Profile {
-        self.profile.unwrap_or(PROFILES[0])
+        let profile = self.profile.unwrap_or(PROFILES[0]);
+        if self.roce == Some(false) { profile.without_roce() } else { profile }
     }
 
     pub(crate) fn corruption(&self) -> Corruption {

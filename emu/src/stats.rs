@@ -6,8 +6,8 @@ macro_rules! stats {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// The model's own counts since it was made. A reset does not clear them.
         ///
-        /// Each frame taken from the wire, or looped back, is either received or dropped for
-        /// exactly one cause.
+        /// Each frame taken from the wire, or looped back by Ethernet, is received, goes to RDMA,
+        /// or is dropped for exactly one cause.
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Stats {
@@ -30,6 +30,8 @@ stats! {
     frames_looped,
     /// Frames written to a receive buffer.
     frames_received,
+    /// RoCE frames for the port's own addresses.
+    frames_to_rdma,
     /// Frames that arrived while the port or the function was down.
     dropped_port_down,
     /// Frames longer than the MTU of the port or the vport.
@@ -102,6 +104,26 @@ stats! {
     bus_cqe_bytes,
     /// Bytes written to the doorbells of send and completion queues, BlueFlame copies included.
     bus_doorbell_bytes,
+    /// Send WQEs of queue pairs.
+    rdma_wqes,
+    /// Reads of those over the bus: one for each WQE that did not come with its doorbell.
+    rdma_wqe_reads,
+    /// Reads of RDMA's receive WQEs over the bus.
+    rdma_receive_wqe_reads,
+    /// Reads of RDMA's payload over the bus: one for each packet and segment.
+    rdma_payload_reads,
+    /// RoCE frames put on the wire.
+    rdma_frames_out,
+    /// RoCE frames that the function sent to itself.
+    rdma_frames_looped,
+    /// Packets of requests that had been sent before.
+    rdma_retransmissions,
+    /// RoCE frames that were cut short or had a wrong invariant CRC.
+    rdma_bad_icrc,
+    /// Sound RoCE frames of an unknown kind, or for no queue pair or connection that takes them.
+    rdma_strays,
+    /// Completions that held their message.
+    cqes_with_data,
     /// Completions that report an error or a flush.
     error_cqes,
     /// Completion queues that overran.

@@ -88,7 +88,7 @@ impl Receiver {
         if patient && !is_listening(card) {
             return false;
         }
-        if !self.admit(card, frame) {
+        if !self.admit(card, frame) || crate::roce::take(card, host, frame) {
             return true;
         }
         let headers = Headers::parse(frame);

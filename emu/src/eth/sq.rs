@@ -60,7 +60,7 @@ pub(crate) fn ring(card: &mut Card, uar: u32, word: u32) {
     card.stats.doorbells += 1;
     card.stats.bus_doorbell_bytes += size_of::<u64>() as u64;
     let number = wqe_ctrl_seg::QPN.from_word(word);
-    if !wake(card, uar, number) {
+    if !wake(card, uar, number) && !crate::roce::ring(card, uar, number) {
         tracing::debug!("UAR {uar:#x} was rung for SQ {number:#x}, which is not ready on it");
         card.stats.stray_doorbells += 1;
     }
@@ -68,6 +68,7 @@ pub(crate) fn ring(card: &mut Card, uar: u32, word: u32) {
 
 /// Wakes every queue of a UAR, since a doorbell for any of them may have been overwritten.
 pub(crate) fn wake_all(card: &mut Card, uar: u32) {
+    crate::roce::wake_all(card, uar);
     for number in card.objects.sqs.span() {
         wake(card, uar, number);
     }

@@ -58,6 +58,10 @@ pub(crate) struct VportCounters {
     pub sent: Traffic,
     pub receive_errors: Tally,
     pub send_errors: Tally,
+    /// RoCE frames are counted apart, with those that the function sends to itself.
+    pub rdma_received: Tally,
+    pub rdma_sent: Tally,
+    pub looped: Tally,
 }
 
 impl Vport {
@@ -128,6 +132,7 @@ fn query(card: &mut Card, command: &mut Command) -> Outcome {
     let out = query_nic_vport_context_out::NIC_VPORT_CONTEXT.of_mut(command.output);
     context::MIN_WQE_INLINE_MODE.set(out, card.profile.min_inline);
     context::MTU.set(out, vport.mtu as u64);
+    context::ROCE_EN.set(out, card.roce.enabled);
     for field in [context::SYSTEM_IMAGE_GUID, context::PORT_GUID, context::NODE_GUID] {
         field.set(out, guid);
     }
@@ -161,6 +166,8 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let address = address.then(|| command.get(at(mac_field(context::PERMANENT_ADDRESS))));
     let address = address.map(|number| std::array::from_fn(|at| number.to_be_bytes()[2 + at]));
     let inline = inline.then(|| InlineMode(command.get8(at(context::MIN_WQE_INLINE_MODE))));
+    let sets_roce = command.flag(modify_in::FIELD_SELECT.field(select::ROCE_EN));
+    let roce = sets_roce.then(|| command.flag(at(context::ROCE_EN)));
     let list = list.then(|| read_list(card, command)).transpose()?;
     let no_loopback = NO_LOOPBACK.map(|[field, selector, capability]| {
         let selected = card.capabilities.has(capability)
@@ -177,6 +184,9 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let is_unicast = |mac: Mac| Cast::of(&mac) == Cast::Unicast;
     require(address.is_none_or(is_unicast), "the address must be unicast")?;
     require(inline.is_none_or(|mode| mode == card.profile.min_inline), "the inline mode is fixed")?;
+    let has_roce = card.capabilities.has(cmd_hca_cap::ROCE);
+    require(has_roce || roce != Some(true), "RoCE is turned off for the function")?;
+    card.roce.enabled = roce.unwrap_or(card.roce.enabled);
     vport.mtu = mtu.unwrap_or(vport.mtu);
     vport.promiscuous = promiscuous.unwrap_or(vport.promiscuous);
     vport.no_loopback = [0, 1].map(|kind| no_loopback[kind].unwrap_or(vport.no_loopback[kind]));

@@ -13,7 +13,7 @@ use super::command::{Command, Outcome, Refusal, require};
 use super::eswitch::Subject;
 use super::{Handler, Needs};
 use crate::card::Card;
-use crate::profile::{Profile, Section, VF_DIFFERENCES, WITHHELD};
+use crate::profile::{Profile, Section, VF_DIFFERENCES, WITHHELD, WITHOUT_ROCE};
 
 const SYNDROME_NO_SUCH_CAPABILITY: u32 = 0x5add95;
 
@@ -72,6 +72,7 @@ impl Capabilities {
     pub fn new(profile: &Profile) -> Self {
         let mut current = Pages::new();
         overlay(&mut current, profile.capabilities.iter().copied().flatten());
+        overlay(&mut current, WITHOUT_ROCE.iter().filter(|_| !profile.has_roce));
         let mut real_maximum = current.clone();
         overlay(&mut real_maximum, profile.maxima);
         let mut maximum = real_maximum.clone();

@@ -120,6 +120,9 @@ fn query_vport(card: &mut Card, command: &mut Command) -> Outcome {
         (vport_out::TRANSMITTED_ETH_UNICAST, counters.sent[Cast::Unicast]),
         (vport_out::TRANSMITTED_ETH_MULTICAST, counters.sent[Cast::Multicast]),
         (vport_out::TRANSMITTED_ETH_BROADCAST, counters.sent[Cast::Broadcast]),
+        (vport_out::RECEIVED_IB_UNICAST, counters.rdma_received),
+        (vport_out::TRANSMITTED_IB_UNICAST, counters.rdma_sent),
+        (vport_out::LOCAL_LOOPBACK, counters.looped),
     ] {
         command.reply(place.field(traffic_counter::PACKETS), tally.frames)?;
         command.reply(place.field(traffic_counter::OCTETS), tally.bytes)?;

@@ -6,9 +6,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use cxpmd_prm::{
-    CqErrorSyndrome, CqStatus, CqeOpcode, CqeSyndrome, MINI_CQE_ARRAY_SIZE, Opcode, cmd_hca_cap,
-    cq_doorbell_record as record, cqc, cqe64, create_cq_in, create_cq_out, destroy_cq_in, err_cqe,
-    query_cq_in, query_cq_out,
+    CqErrorSyndrome, CqStatus, CqeFormat, CqeOpcode, CqeSyndrome, MINI_CQE_ARRAY_SIZE, Opcode,
+    cmd_hca_cap, cq_doorbell_record as record, cqc, cqe64, create_cq_in, create_cq_out,
+    destroy_cq_in, err_cqe, query_cq_in, query_cq_out,
 };
 
 use self::compression::Session;
@@ -146,11 +146,17 @@ pub(crate) struct Cq {
     /// Completions that an irregular card has yet to write, and when it writes some.
     late: VecDeque<(Cqe, Option<u16>)>,
     late_until: Duration,
+    /// The first halves of the completions with data that are yet to be written.
+    data: VecDeque<Cqe>,
     /// Only a queue that compresses has one.
     session: Option<Box<Session>>,
 }
 
 impl Cq {
+    pub fn has_long_entries(&self) -> bool {
+        self.entry_len > cqe64::BYTES as u64
+    }
+
     /// How many slots the consumer had yet to take when its record was last read.
     #[inline]
     fn occupied(&self) -> usize {
@@ -206,6 +212,11 @@ impl Cq {
         }
         cqe64::OWNER.set(cqe, self.produced >> self.log_size);
         let address = self.slot(self.produced);
+        if CqeFormat::read(cqe64::FORMAT, cqe) == CqeFormat::INLINE_DATA64_SEG
+            && let Some(data) = self.data.pop_front()
+        {
+            host.write(address - data.len() as u64, &data)?;
+        }
         self.produced = self.produced.wrapping_add(count as u32);
         hand_over(host, address, cqe).map(|()| true)
     }
@@ -215,6 +226,22 @@ impl Cq {
 #[inline]
 pub(crate) fn complete(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe) {
     add(card, host, number, cqe, None);
+}
+
+/// Adds a completion whose 128-byte entry starts with up to 64 bytes of `data`.
+pub(crate) fn complete_with_data(
+    card: &mut Card,
+    host: &mut dyn Host,
+    number: u32,
+    cqe: &mut Cqe,
+    data: &[u8],
+) {
+    if let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.status == CqStatus::OK) {
+        cq.data.push_back(std::array::from_fn(|at| data.get(at).copied().unwrap_or(0)));
+        card.stats.bus_cqe_bytes += cqe64::BYTES as u64;
+        cqe64::FORMAT.set(cqe, CqeFormat::INLINE_DATA64_SEG);
+        add(card, host, number, cqe, None);
+    }
 }
 
 /// Adds the completion of a received frame, or a filler: these alone may be compressed. The
@@ -391,6 +418,7 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         last_armed_by: 0,
         late: VecDeque::new(),
         late_until: Duration::ZERO,
+        data: VecDeque::new(),
         session: Session::read(card, command, entry_len)?,
     };
     command.finish()?;

@@ -1,9 +1,9 @@
 //! Event queues, and the interrupts that they raise.
 
 use cxpmd_prm::{
-    CqErrorSyndrome, EventType, HealthSyndrome, Opcode, PortChange, cmd_hca_cap, create_eq_in,
-    create_eq_out, destroy_eq_in, eq_doorbell, eqc, eqe, eqe_cmd, eqe_comp, eqe_cq_err,
-    eqe_page_req, eqe_port_state,
+    CqErrorSyndrome, EventQueueType, EventType, HealthSyndrome, Opcode, PortChange, cmd_hca_cap,
+    create_eq_in, create_eq_out, destroy_eq_in, eq_doorbell, eqc, eqe, eqe_cmd, eqe_comp,
+    eqe_cq_err, eqe_dct, eqe_page_req, eqe_port_state, eqe_qp_srq,
 };
 
 use super::command::{Command, Outcome, require};
@@ -44,6 +44,9 @@ pub(crate) enum Event {
     CommandDone(usize),
     PageRequest(i32),
     Port(PortChange),
+    /// About a queue pair or a shared receive queue.
+    Queue(EventType, u32),
+    Dct(EventType, u32),
     /// An event queue was armed, and interrupts if it still has entries.
     Armed {
         eq: u32,
@@ -76,6 +79,15 @@ impl Event {
                 eqe_port_state::PORT.set(data, PORT_NUMBER);
                 eqe::SUB_TYPE.set(&mut entry, change);
                 EventType::PORT_CHANGE
+            }
+            Self::Queue(kind, number) => {
+                eqe_qp_srq::QP_SRQ_N.set(data, number);
+                kind
+            }
+            Self::Dct(kind, number) => {
+                eqe_qp_srq::TYPE.set(data, EventQueueType::DCT);
+                eqe_dct::DCTN.set(data, number);
+                kind
             }
             Self::Armed { .. } => return entry,
         };

@@ -13,13 +13,11 @@ pub mod domains;
 pub mod eq;
 pub mod eswitch;
 mod inert;
-#[allow(dead_code, unused_imports, reason = "RDMA uses the rest")]
 pub mod mkey;
 pub mod objects;
 pub mod pages;
 pub mod queue;
 mod registers;
-#[allow(dead_code, reason = "RDMA uses the rest")]
 pub mod ring;
 pub mod umem;
 mod users;
@@ -28,11 +26,10 @@ use cxpmd_prm::{Opcode, Status};
 
 use self::boot::Stage;
 use self::command::{Command, Outcome, Refusal, ensure};
-#[allow(unused_imports, reason = "RDMA uses it")]
 pub(crate) use self::mkey::umr;
 use self::users::Uid;
 use crate::card::Card;
-use crate::eth;
+use crate::{eth, roce};
 
 /// A command, how far the function must have booted for it, and what carries it out.
 pub(crate) type Handler = (Opcode, Needs, fn(&mut Card, &mut Command) -> Outcome);
@@ -70,6 +67,10 @@ const HANDLERS: &[&[Handler]] = &[
     eth::tir::COMMANDS,
     eth::tis::COMMANDS,
     eth::vport::COMMANDS,
+    roce::dct::COMMANDS,
+    roce::gid::COMMANDS,
+    roce::qp::COMMANDS,
+    roce::srq::COMMANDS,
 ];
 
 fn execute(card: &mut Card, command: &mut Command) -> Outcome {

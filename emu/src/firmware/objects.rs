@@ -21,6 +21,9 @@ use crate::eth::rqt::Rqt;
 use crate::eth::sq::Sq;
 use crate::eth::tir::Tir;
 use crate::eth::tis::Tis;
+use crate::roce::dct::Dct;
+use crate::roce::qp::Qp;
+use crate::roce::srq::{Srq, XrcSrq};
 
 /// A kind of object.
 pub(crate) trait Object: Sized {
@@ -75,6 +78,11 @@ objects! {
     tises: Tis = "TIS" in 0x60..1 << 24,
     // Send queues share their numbers with QPs, which have all from 0x20000 on.
     sqs: Sq = "SQ" in 0x1000..0x2_0000,
+    // As on a card, their numbers are above the count that there may be.
+    qps: Qp = "QP" in 0x4_0100..0x80_0000,
+    dcts: Dct = "DCT" in 0x80_0000..0xc0_0000,
+    srqs: Srq = "RMP" in 0x700..0x80_0000,
+    xrc_srqs: XrcSrq = "XRC SRQ" in 0x80_0700..1 << 24,
     rqs: Rq = "RQ" in 0xc0_0040..1 << 24,
     rqts: Rqt = "RQT" in 0x80..1 << 24,
     tirs: Tir = "TIR" in 0x200..1 << 24,

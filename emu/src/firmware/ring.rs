@@ -66,11 +66,6 @@ impl PageList {
     }
 
     #[inline]
-    pub fn write(&self, host: &mut dyn Host, offset: u64, bytes: &[u8]) -> Result<(), DmaFault> {
-        self.each_part(offset, bytes.len(), |iova, part| host.write(iova, &bytes[part]))
-    }
-
-    #[inline]
     fn each_part(
         &self,
         offset: u64,

@@ -9,7 +9,7 @@ use cxpmd_prm::{HealthSyndrome, Status};
 use super::machine::Shared;
 use super::thread;
 use crate::wire::WireError;
-use crate::{CommandRecord, Error, Leaks, Nic, Stats, Which};
+use crate::{CommandRecord, Error, Leaks, Nic, Stats, Which, WqeRecord};
 
 /// Bounds one [`Model::step`], since a wire may never run dry.
 const MAX_ROUNDS: usize = 1024;
@@ -119,6 +119,16 @@ impl Model {
     /// The commands recorded since the last call, in the order of their answers.
     pub fn take_commands(&self) -> Vec<CommandRecord> {
         self.shared.lock().nic.take_commands()
+    }
+
+    /// Starts or stops keeping each send WQE of a queue pair for [`Model::take_wqes`].
+    pub fn record_wqes(&self, on: bool) {
+        self.shared.lock().nic.record_wqes(on);
+    }
+
+    /// The WQEs recorded since the last call, in the order in which they were fetched.
+    pub fn take_wqes(&self) -> Vec<WqeRecord> {
+        self.shared.lock().nic.take_wqes()
     }
 
     /// The model's own counts.

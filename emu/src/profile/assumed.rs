@@ -18,11 +18,13 @@ pub(super) const CX6DX: &[Section] = &[
         LOG_MAX_UCTX = 16, LOG_MAX_UMEM = 24, UCTX_CAP = 3,
         Q_COUNTER_AGGREGATION = 1, Q_COUNTER_OTHER_VPORT = 1,
         LOG_MAX_DCI_STREAM_CHANNELS = 8, LOG_MAX_DCI_ERRORED_STREAMS = 4, EXT_STRIDE_NUM_RANGE = 1,
+        QPC_EXTENSION = 1,
     },
     // No pacing and no scheduling.
     section! { QOS, cmd_hca_cap: },
     section! { ATOMIC, atomic_caps:
         ATOMIC_OPERATIONS = 15, ATOMIC_SIZE_QP = 60, ATOMIC_SIZE_DC = 60,
+        SUPPORTED_ATOMIC_REQ_8B_ENDIANNESS_MODE_1 = 1,
     },
     section! { FLOW_TABLE at RECEIVE_TABLES, flow_table_prop_layout:
         FLOW_COUNTER = 1, FLOW_MODIFY_EN = 1, IDENTIFIED_MISS_TABLE_MODE = 1, FLOW_TABLE_MODIFY = 1,
@@ -46,7 +48,17 @@ pub(super) const SOFTWARE_STEERING: &[Section] = &[
 
 /// ASSUMED: the most QPs that ConnectX-5 and 6 cards are reported with, and the Lx's UAR pages.
 pub(super) const MAXIMA: &[Section] =
-    &[section! { GENERAL, cmd_hca_cap: LOG_MAX_QP = 18, LOG_UAR_PAGE_SZ = 8 }];
+    &[section! { GENERAL, cmd_hca_cap: LOG_MAX_QP = 18, LOG_UAR_PAGE_SZ = 8 }, ATOMIC_MAXIMA];
+
+/// Answers in the host's byte order must be asked for.
+pub(super) const ATOMIC_MAXIMA: Section =
+    section! { ATOMIC, atomic_caps: ATOMIC_REQ_8B_ENDIANNESS_MODE = 1 };
+
+/// ASSUMED: how a function differs whose RoCE has been turned off.
+pub(crate) const WITHOUT_ROCE: &[Section] = &[
+    section! { GENERAL, cmd_hca_cap: ROCE = 0 },
+    section! { ROCE, roce_cap: ROCE_ADDRESS_TABLE_SIZE = 0 },
+];
 
 /// ASSUMED: how a ConnectX-5 differs from a ConnectX-6 Dx.
 pub(super) const CX5: &[Section] = &[section! { GENERAL, cmd_hca_cap:

@@ -1,5 +1,7 @@
 //! The cards that the model can be.
 
+use std::sync::LazyLock;
+
 use cxpmd_prm::{Bits, CapabilityType, InlineMode, flow_table_nic_cap, flow_table_prop_layout};
 
 /// Values for some fields of one type of capability, at an offset in it.
@@ -18,7 +20,7 @@ mod cx4lx;
 mod cx6dx;
 mod withheld;
 
-pub(crate) use assumed::VF as VF_DIFFERENCES;
+pub(crate) use assumed::{VF as VF_DIFFERENCES, WITHOUT_ROCE};
 pub(crate) use withheld::WITHHELD;
 
 const MELLANOX: u16 = 0x15b3;
@@ -57,7 +59,7 @@ pub(crate) struct Section {
     pub fields: &'static [(Bits, u64)],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Profile {
     pub name: &'static str,
     pub pci: PciIdentity,
@@ -70,6 +72,8 @@ pub(crate) struct Profile {
     /// That mode's speed, a second.
     pub gigabits: u64,
     pub min_inline: InlineMode,
+    /// An administrator may turn it off.
+    pub has_roce: bool,
     pub boot_pages: usize,
     /// The pages that `INIT_HCA` needs with `log_max_qp` at 14 and at 17.
     init_pages: [i64; 2],
@@ -80,6 +84,13 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
+    /// The same card with RoCE turned off.
+    pub fn without_roce(&'static self) -> &'static Self {
+        static ALL: LazyLock<[Profile; PROFILES.len()]> =
+            LazyLock::new(|| PROFILES.map(|&profile| Profile { has_roce: false, ..profile }));
+        ALL.iter().find(|profile| profile.name == self.name).unwrap_or(self)
+    }
+
     /// ASSUMED: a straight line through the two counts that are known.
     pub fn init_pages(&self, qps: u64) -> usize {
         let ([few, many], [few_qps, many_qps]) = (self.init_pages, [1 << 14, 1 << 17]);
@@ -109,6 +120,7 @@ const CX6DX: Profile = Profile {
     link_mode: LINK_100GBASE_CR4,
     gigabits: 100,
     min_inline: InlineMode::NONE,
+    has_roce: true,
     boot_pages: 6,
     init_pages: [264, 804],
     capabilities: &[
@@ -186,6 +198,6 @@ const VF: Profile = Profile {
         ..CX6DX.pci
     },
     capabilities: &[cx6dx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::CX6DX, assumed::VF],
-    maxima: &[],
+    maxima: &[assumed::ATOMIC_MAXIMA],
     ..CX6DX
 };

@@ -7,8 +7,7 @@ use super::Section;
 pub(crate) const WITHHELD: &[Section] = &[
     section! { GENERAL, cmd_hca_cap:
         // RDMA.
-        ROCE = 0, ROCE_ACCL = 0, RC = 0, DCT = 0, ATOMIC = 0, SCTR_DATA_CQE = 0,
-        UD = 0, UC = 0, XRC = 0, ECE_SUPPORT = 0, CC_MODIFY_ALLOWED = 0,
+        ROCE_ACCL = 0, UC = 0, APM = 0, ECE_SUPPORT = 0, CC_MODIFY_ALLOWED = 0,
         // Queue formats.
         WQ_SIGNATURE = 0, CQ_RESIZE = 0, CQ_EQ_REMAP = 0, RQ_DELAY_DROP = 0,
         TS_CQE_TO_DEST_CQN = 0, CD = 0, SHO = 0, VECTOR_CALC = 0,
@@ -24,6 +23,8 @@ pub(crate) const WITHHELD: &[Section] = &[
         DEBUG = 0, EVENT_CAP = 0, FAST_TEARDOWN = 0, PCI_SYNC_FOR_FW_UPDATE_EVENT = 0,
         PPS = 0, PPS_MODIFY = 0, BEACON_LED = 0, PORTS_CHECK = 0, CMDIF_CHECKSUM = 0,
     },
+    // Only the two standard operations, on 8 bytes.
+    section! { ATOMIC, atomic_caps: ATOMIC_OPERATIONS = 3, ATOMIC_SIZE_QP = 8, ATOMIC_SIZE_DC = 8 },
     section! { ETHERNET_OFFLOADS, per_protocol_networking_offload_caps:
         REG_UMR_SQ = 0,
         LRO_CAP = 0, SCATTER_FCS = 0, INSERT_TRAILER = 0, SWP = 0, SWP_CSUM = 0, SWP_LSO = 0,

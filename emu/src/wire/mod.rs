@@ -21,7 +21,7 @@ pub(crate) use options::fraction;
 pub use paths::check_paths;
 
 /// The shortest frame on a wire, without its frame check sequence.
-const MIN_FRAME_LEN: usize = 60;
+pub(crate) const MIN_FRAME_LEN: usize = 60;
 
 /// Pads a short frame with zeros, as the sending station does.
 fn pad(frame: &mut Vec<u8>) {

@@ -6,6 +6,7 @@ mod host;
 mod in_process;
 mod port;
 mod priorities;
+mod rdma;
 mod receive;
 mod reference;
 mod send;

@@ -7,18 +7,21 @@ use serde_json::Value;
 use crate::host::Host;
 use crate::receive::{KEY, hash};
 
-/// What the traced card offered and the model may report as zero.
+/// What the traced card offered and the model may offer less of.
 const WITHHELD: &str = "CC_QUERY_ALLOWED CC_MODIFY_ALLOWED ETS CMDIF_CHECKSUM \
-    WQ_SIGNATURE SCTR_DATA_CQE ROCE ATOMIC CQ_RESIZE CQ_EQ_REMAP CD XRC UD UC RC \
+    WQ_SIGNATURE CQ_RESIZE CQ_EQ_REMAP CD UC APM ATOMIC_OPERATIONS ATOMIC_SIZE_QP ATOMIC_SIZE_DC \
     NIC_VPORT_CHANGE_EVENT LRO_CAP MAX_LSO_CAP TUNNEL_STATELESS_GRE TUNNEL_STATELESS_VXLAN";
 
-fn load(name: &str) -> Value {
+pub fn load(name: &str) -> Value {
     let folder = std::env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA is not set");
     serde_json::from_slice(&std::fs::read(format!("{folder}/silicon/{name}")).unwrap()).unwrap()
 }
 
 fn bytes(hex: &Value) -> Vec<u8> {
-    let hex = hex.as_str().unwrap();
+    unhex(hex.as_str().unwrap())
+}
+
+pub fn unhex(hex: &str) -> Vec<u8> {
     (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
 }
 
@@ -37,7 +40,7 @@ fn compare_capabilities(op_mod: u64, ours: &[u8], real: &[u8]) {
     for &(name, member) in layout.members {
         let Member::Bits(field) = member else { continue };
         let [ours, real] = [ours, real].map(|reply| page.field(field).get(reply));
-        let withheld = ours == 0 && WITHHELD.split(' ').any(|known| known == name);
+        let withheld = ours & !real == 0 && WITHHELD.split(' ').any(|known| known == name);
         assert!(ours == real || withheld, "{name} is {ours}, and was {real}");
     }
 }

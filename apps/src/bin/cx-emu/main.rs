@@ -31,6 +31,9 @@ struct Arguments {
     /// Record each firmware command here, as a line of JSON
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Record each send WQE of a queue pair in the trace too
+    #[arg(long, requires = "trace")]
+    trace_wqes: bool,
     /// Listen here for lines: stats, hold, release, drained, flush, link up|down, mark LABEL
     #[arg(long, value_name = "SOCKET")]
     control: Option<PathBuf>,
@@ -61,12 +64,13 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut trace = arguments.trace.as_deref().map(Trace::create).transpose()?;
     nic.hold_input(arguments.hold);
     nic.record_commands(trace.is_some());
+    nic.record_wqes(arguments.trace_wqes);
     let mut server = Server::new(listener, nic);
 
     let mut serve = || {
         while !interrupt.requested() && server.turn()?.is_continue() {
             if let Some(trace) = &mut trace {
-                trace.commands(&server.nic().take_commands())?;
+                trace.record(server.nic())?;
             }
             if let Some(control) = &mut control {
                 control.serve(server.nic(), trace.as_mut());
@@ -75,7 +79,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
                 return Err(error.into());
             }
         }
-        trace.as_mut().map_or(Ok(()), |trace| trace.commands(&server.nic().take_commands()))
+        trace.as_mut().map_or(Ok(()), |trace| trace.record(server.nic()))
     };
     let served = serve();
     let flushed = server.nic().flush();

@@ -1,11 +1,11 @@
-//! The record of firmware commands, as lines of JSON.
+//! The record of firmware commands and send WQEs, as lines of JSON.
 
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use cxpmd_apps::Failure;
-use cxpmd_emu::CommandRecord;
+use cxpmd_emu::{CommandRecord, Nic};
 use cxpmd_prm::Opcode;
 use serde_json::{Value, json};
 
@@ -23,7 +23,16 @@ impl Trace {
         }
     }
 
-    pub fn commands(&mut self, commands: &[CommandRecord]) -> Result<(), Failure> {
+    /// Writes what the NIC has recorded since the last call.
+    pub fn record(&mut self, nic: &mut Nic) -> Result<(), Failure> {
+        self.commands(&nic.take_commands())?;
+        nic.take_wqes().iter().try_for_each(|wqe| {
+            let service = wqe.service.name();
+            self.write(&json!({ "wqe": hex(&wqe.bytes), "qp": wqe.qp, "service": service }))
+        })
+    }
+
+    fn commands(&mut self, commands: &[CommandRecord]) -> Result<(), Failure> {
         commands.iter().try_for_each(|command| {
             self.write(&json!({
                 "name": Opcode(command.opcode()).name(),

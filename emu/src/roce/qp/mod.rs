@@ -1,0 +1,324 @@
+//! Queue pairs, and the commands that make, show and destroy them.
+
+pub(super) mod fields;
+mod traffic;
+mod transition;
+
+use std::time::Duration;
+
+use cxpmd_prm::{
+    Bits, CapabilityType, Opcode, QpService, QpState, RqType, SEND_WQE_BB, SEND_WQE_DS,
+    TimestampFormat, cmd_hca_cap, create_qp_in, create_qp_out, destroy_qp_in, qpc, query_qp_in,
+    query_qp_out, roce_cap,
+};
+
+use self::fields::inline_limit;
+pub(super) use self::fields::read_context;
+use self::traffic::Work;
+pub(super) use self::traffic::{answer, request, ring, sound_alarm, take};
+use super::Bus;
+use super::completion::{Reporter, SHORT_DATA};
+use super::datagram::DatagramSender;
+use super::dci::Dci;
+use super::receive_queue::{LONGEST_WQE, Order, ReceiveQueue, Receives};
+use super::requester::{Requester, Settings};
+use super::responder::{Responder, Terms};
+use super::send_queue::SendQueue;
+use super::srq::Srq;
+use super::wqe::Rules;
+use crate::card::Card;
+use crate::firmware::command::{Command, Outcome, Refusal, require};
+use crate::firmware::counters::QueueCounters;
+use crate::firmware::cq::Cq;
+use crate::firmware::domains::{Pd, Uar, Xrcd};
+use crate::firmware::objects::Id;
+use crate::firmware::umem::{QueueFields, QueueMemory};
+use crate::firmware::{Handler, Needs};
+
+pub(crate) const COMMANDS: &[Handler] = &[
+    (Opcode::CREATE_QP, Needs::InitHca, create),
+    (Opcode::QUERY_QP, Needs::InitHca, query),
+    (Opcode::DESTROY_QP, Needs::InitHca, destroy),
+    (Opcode::RST2INIT_QP, Needs::InitHca, transition::advance),
+    (Opcode::INIT2INIT_QP, Needs::InitHca, transition::advance),
+    (Opcode::INIT2RTR_QP, Needs::InitHca, transition::advance),
+    (Opcode::RTR2RTS_QP, Needs::InitHca, transition::advance),
+    (Opcode::RTS2RTS_QP, Needs::InitHca, transition::advance),
+    (Opcode::SQERR2RTS_QP, Needs::InitHca, transition::advance),
+    (Opcode::TO_ERR_QP, Needs::InitHca, transition::to_error),
+    (Opcode::TO_RST_QP, Needs::InitHca, transition::to_reset),
+];
+
+const MEMORY: QueueFields = QueueFields {
+    log_page_size: create_qp_in::QPC.field(qpc::LOG_PAGE_SIZE),
+    page_offset: create_qp_in::QPC.field(qpc::PAGE_OFFSET),
+    pages: create_qp_in::PAS,
+    record: create_qp_in::QPC.field(qpc::DBR_ADDR),
+    umem_valid: create_qp_in::WQ_UMEM_VALID,
+    umem_id: create_qp_in::WQ_UMEM_ID,
+    umem_offset: create_qp_in::WQ_UMEM_OFFSET,
+    record_umem_valid: create_qp_in::QPC.field(qpc::DBR_UMEM_VALID),
+    record_umem_id: create_qp_in::QPC.field(qpc::DBR_UMEM_ID),
+};
+
+/// Features that the model lacks.
+const UNSUPPORTED: [Bits; 11] = [
+    qpc::STATE,
+    qpc::LAG_TX_PORT_AFFINITY,
+    qpc::REQ_E2E_CREDIT_MODE,
+    qpc::OFFLOAD_TYPE,
+    qpc::WQ_SIGNATURE,
+    qpc::ATOMIC_LIKE_WRITE_EN,
+    qpc::RETRY_MODE,
+    qpc::ULP_STATELESS_OFFLOAD_MODE,
+    qpc::CD_MASTER,
+    qpc::CD_SLAVE_SEND,
+    qpc::CD_SLAVE_RECEIVE,
+];
+
+/// A queue pair's slot among the objects. It is empty while the queue pair is worked on, so that
+/// the work can reach the rest of the card.
+pub(crate) struct Qp(Option<Box<QueuePair>>);
+
+/// What carries a queue pair's requests.
+enum Transport {
+    /// It is not ready to send, or sends nothing but NOPs and UMRs.
+    None,
+    Reliable(Requester),
+    Dynamic(Dci),
+    Datagram(DatagramSender),
+}
+
+struct QueuePair {
+    number: u32,
+    service: QpService,
+    state: QpState,
+    /// As it was created, which a reset brings back, and as transitions have made it since.
+    created: Vec<u8>,
+    context: Vec<u8>,
+    umems: Vec<Id>,
+
+    // What the context says, in the form that the data path wants.
+    reporter: Reporter,
+    rules: Rules,
+    settings: Settings,
+    terms: Terms,
+
+    sends: Option<SendQueue>,
+    /// A WQE that has been fetched, and must wait for those before it or for room.
+    held: Option<Work>,
+    transport: Transport,
+    receives: Receives,
+    responder: Option<Responder>,
+
+    /// Whether its requester is on the agenda.
+    in_line: bool,
+    /// When the doorbell that has come is served.
+    doorbell: Option<Duration>,
+    alarm: Option<Duration>,
+    /// When it went into error.
+    failed_at: Duration,
+    has_heard_peer: bool,
+}
+
+/// Works on a queue pair, if there is one of that number.
+#[inline]
+fn with<R>(
+    bus: &mut Bus,
+    number: u32,
+    work: impl FnOnce(&mut Bus, &mut QueuePair) -> R,
+) -> Option<R> {
+    let mut qp = bus.card.objects.qps.get_mut(number)?.0.take()?;
+    let result = work(bus, &mut qp);
+    bus.card.objects.qps.get_mut(number)?.0 = Some(qp);
+    Some(result)
+}
+
+/// Carries out a command on a queue pair that its user may change.
+fn command_on(
+    card: &mut Card,
+    command: &mut Command,
+    number: u32,
+    work: impl FnOnce(&mut Bus, &mut QueuePair) -> Outcome,
+) -> Outcome {
+    card.objects.get_mut::<Qp>(number)?;
+    with(&mut Bus { card, host: command.host }, number, work).unwrap_or(Ok(()))
+}
+
+/// The objects that a context names.
+fn uses(context: &[u8], umems: &[Id]) -> Vec<Id> {
+    let get = |field: Bits| field.get32(context);
+    let (service, receives) = (QpService(get(qpc::ST) as u8), RqType(get(qpc::RQ_TYPE) as u8));
+    let does_receive = receives != RqType::ZERO_LEN_RQ && service != QpService::DCI;
+    let named = |field, is_needed: bool, id: fn(u32) -> Id| {
+        (is_needed || get(field) != 0).then(|| id(get(field)))
+    };
+    let has_sends = get(qpc::NO_SQ) == 0;
+    [
+        // Linux names the domain of its UMR queue pair only in the first transition.
+        named(qpc::PD, service != QpService::REG_UMR, Id::of::<Pd>),
+        named(qpc::UAR_PAGE, has_sends, Id::of::<Uar>),
+        named(qpc::CQN_SND, has_sends, Id::of::<Cq>),
+        named(qpc::CQN_RCV, does_receive, Id::of::<Cq>),
+        named(qpc::XRCD, false, Id::of::<Xrcd>),
+        named(qpc::COUNTER_SET_ID, false, Id::of::<QueueCounters>),
+        (receives == RqType::SRQ_RQ).then(|| Id::of::<Srq>(get(qpc::SRQN_RMPN_XRQN))),
+    ]
+    .into_iter()
+    .flatten()
+    .chain(umems.iter().copied())
+    .collect()
+}
+
+fn check_service(card: &Card, service: QpService, context: &[u8]) -> Outcome {
+    let needs = match service {
+        QpService::RC | QpService::REG_UMR => cmd_hca_cap::RC,
+        QpService::UD | QpService::QP1 => cmd_hca_cap::UD,
+        QpService::DCI => cmd_hca_cap::DCT,
+        _ => return Err(Refusal::bad_parameter("the model lacks this transport").about(service)),
+    };
+    require(card.capabilities.has(needs), "the function lacks this transport")?;
+    let may_loop =
+        card.capabilities.get(CapabilityType::ROCE, roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED);
+    if service != QpService::REG_UMR && (service != QpService::RC || may_loop == 0) {
+        super::require_enabled(card)?;
+    }
+    let is_second = service == QpService::QP1 && card.roce.management_qp.is_some();
+    require(!is_second, "the port has a queue pair 1 already")?;
+    for (field, most) in [
+        (qpc::LOG_NUM_DCI_STREAM_CHANNELS, cmd_hca_cap::LOG_MAX_DCI_STREAM_CHANNELS),
+        (qpc::LOG_NUM_DCI_ERRORED_STREAMS, cmd_hca_cap::LOG_MAX_DCI_ERRORED_STREAMS),
+    ] {
+        let most = if service == QpService::DCI { card.capabilities.general(most) } else { 0 };
+        require(field.get(context) <= most, "it asks for more streams than it may have")?;
+    }
+    Ok(())
+}
+
+/// The length of its own receive ring, which comes before the send ring in its buffer.
+fn receive_ring_len(service: QpService, context: &[u8]) -> Outcome<u64> {
+    match RqType::read(qpc::RQ_TYPE, context) {
+        RqType::SRQ_RQ | RqType::ZERO_LEN_RQ => Ok(0),
+        RqType::NON_ZERO_RQ if service != QpService::DCI => {
+            let stride = SEND_WQE_DS << qpc::LOG_RQ_STRIDE.get(context);
+            require(stride <= LONGEST_WQE, "the stride is larger than max_wqe_sz_rq")?;
+            Ok((stride as u64) << qpc::LOG_RQ_SIZE.get(context))
+        }
+        _ => Err(Refusal::bad_parameter("the queue pair cannot have this rq_type")),
+    }
+}
+
+fn create(card: &mut Card, command: &mut Command) -> Outcome {
+    let context = read_context(command, create_qp_in::QPC);
+    let get = |field: Bits| field.get32(&context);
+    let service = QpService::read(qpc::ST, &context);
+    check_service(card, service, &context)?;
+    require(UNSUPPORTED.map(get) == [0; _], "a reserved or unsupported field is set")?;
+    let clock = TimestampFormat::read(qpc::TS_FORMAT, &context);
+    require(clock <= TimestampFormat::DEFAULT, "the model has no real-time clock")?;
+    let (log_sends, log_receives) = (get(qpc::LOG_SQ_SIZE), get(qpc::LOG_RQ_SIZE));
+    let most = card.capabilities.general(cmd_hca_cap::LOG_MAX_QP_SZ);
+    require(u64::from(log_sends.max(log_receives)) <= most, "it is larger than log_max_qp_sz")?;
+    let receives_len = receive_ring_len(service, &context)?;
+    let sends_len = if get(qpc::NO_SQ) == 0 { (SEND_WQE_BB as u64) << log_sends } else { 0 };
+    let QueueMemory { ring, record, uses: umems } =
+        QueueMemory::read(&card.objects, command, &MEMORY, receives_len + sends_len)?;
+    command.finish()?;
+    require(record.is_multiple_of(4), "the doorbell record is misaligned")?;
+
+    let is_dci = service == QpService::DCI;
+    let answers_limit = inline_limit(card, get(qpc::CS_REQ), true, get(qpc::CQN_SND))?;
+    let offered = !is_dci || card.capabilities.has(cmd_hca_cap::DC_REQ_SCAT_DATA_CQE);
+    require(offered || answers_limit != SHORT_DATA, "this DCI scatters only to 128-byte CQEs")?;
+    let messages_limit = inline_limit(card, get(qpc::CS_RES), false, get(qpc::CQN_RCV))?;
+    let longest = if is_dci { cmd_hca_cap::MAX_WQE_SZ_SQ_DC } else { cmd_hca_cap::MAX_WQE_SZ_SQ };
+    let longest = card.capabilities.general(longest) as usize;
+    let sends = SendQueue::new(ring.part(receives_len, sends_len)?, log_sends, longest, record);
+    let receives = match RqType::read(qpc::RQ_TYPE, &context) {
+        RqType::NON_ZERO_RQ => {
+            let shape = [log_receives, get(qpc::LOG_RQ_STRIDE) + SEND_WQE_DS.ilog2()];
+            Receives::Own(ReceiveQueue::new(ring, shape, Order::Cyclic, record, get(qpc::PD)))
+        }
+        RqType::SRQ_RQ if !is_dci => Receives::Shared(get(qpc::SRQN_RMPN_XRQN)),
+        _ => Receives::None,
+    };
+
+    super::check_qp_allowance(card)?;
+    let number = card.objects.create(Qp(None), u64::MAX, uses(&context, &umems))?;
+    let reporter = |cq, inline_limit| Reporter {
+        number,
+        user_index: get(qpc::USER_INDEX),
+        cq: get(cq),
+        inline_limit,
+        ..Reporter::default()
+    };
+    card.objects.get_mut::<Qp>(number)?.0 = Some(Box::new(QueuePair {
+        number,
+        service,
+        state: QpState::RST,
+        created: context.clone(),
+        umems,
+        reporter: reporter(qpc::CQN_SND, answers_limit),
+        rules: Rules::default(),
+        settings: Settings::default(),
+        terms: Terms { reporter: reporter(qpc::CQN_RCV, messages_limit), ..Terms::default() },
+        context,
+        sends: (sends_len > 0).then_some(sends),
+        held: None,
+        transport: Transport::None,
+        receives,
+        responder: None,
+        in_line: false,
+        doorbell: None,
+        alarm: None,
+        failed_at: Duration::ZERO,
+        has_heard_peer: false,
+    }));
+    if service == QpService::QP1 {
+        card.roce.management_qp = Some(number);
+    }
+    command.reply(create_qp_out::QPN, number)
+}
+
+fn query(card: &mut Card, command: &mut Command) -> Outcome {
+    if card.capabilities.has(cmd_hca_cap::QPC_EXTENSION) {
+        command.ignore([query_qp_in::QPC_EXT]);
+    }
+    let Qp(qp) = card.objects.get::<Qp>(command.only(query_qp_in::QPN)?)?;
+    let Some(qp) = qp else { return Ok(()) };
+    query_qp_out::QPC.bytes().set(command.output, &qp.context);
+    let context = query_qp_out::QPC.of_mut(command.output);
+    qpc::STATE.set(context, qp.state);
+    match &qp.transport {
+        Transport::None => {}
+        Transport::Reliable(requester) => {
+            qpc::NEXT_SEND_PSN.set(context, requester.in_flight().end);
+            qpc::LAST_ACKED_PSN.set(context, requester.in_flight().start - 1);
+        }
+        Transport::Dynamic(dci) => qpc::NEXT_SEND_PSN.set(context, dci.next_psn),
+        Transport::Datagram(sender) => qpc::NEXT_SEND_PSN.set(context, sender.next_psn),
+    }
+    if let Some(responder) = &qp.responder {
+        qpc::NEXT_RCV_PSN.set(context, responder.expected);
+        qpc::RMSN.set(context, responder.messages);
+    }
+    if let Some(sends) = &qp.sends {
+        qpc::HW_SQ_WQEBB_COUNTER.set(context, sends.fetched);
+        qpc::SW_SQ_WQEBB_COUNTER.set(context, sends.posted);
+    }
+    if let Receives::Own(queue) = &qp.receives {
+        qpc::HW_RQ_COUNTER.set(context, queue.taken);
+        qpc::SW_RQ_COUNTER.set(context, queue.posted);
+    }
+    Ok(())
+}
+
+fn destroy(card: &mut Card, command: &mut Command) -> Outcome {
+    let number = command.only(destroy_qp_in::QPN)?;
+    command_on(card, command, number, |bus, qp| {
+        qp.reset(bus);
+        Ok(())
+    })?;
+    card.roce.management_qp.take_if(|&mut management| management == number);
+    card.objects.destroy::<Qp>(number).map(drop)
+}

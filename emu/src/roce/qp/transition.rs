@@ -1,0 +1,364 @@
+//! A queue pair's state machine, and which fields of the context each transition takes.
+
+use cxpmd_prm::{
+    Bits, Bytes, Opcode, PathMigration, QpOptional, QpOptionalHigh, QpService, QpState, Status,
+    ads, cmd_hca_cap, qp_2err_in, qp_2rst_in, qpc, qpc_ext, rts2rts_qp_in as input,
+};
+
+use super::fields::{allows_atomics, check_port, mtu_of, read_context};
+use super::{Qp, QueuePair, Transport, command_on, uses};
+use crate::card::Card;
+use crate::firmware::command::{Command, Outcome, Refusal, ensure, require};
+use crate::firmware::cq;
+use crate::roce::Bus;
+use crate::roce::datagram::DatagramSender;
+use crate::roce::dci::Dci;
+use crate::roce::packet::{Peer, Service, Tags, first_psn};
+use crate::roce::path::Path;
+use crate::roce::receive_queue::Receives;
+use crate::roce::requester::{Requester, Settings};
+use crate::roce::responder::{Responder, Terms};
+use crate::roce::wqe::Rules;
+
+/// The queue pair that management datagrams are to and from.
+pub(super) const MANAGEMENT_QP: u32 = 1;
+
+const fn path(field: Bits) -> Bits {
+    qpc::PRIMARY_ADDRESS_PATH.field(field)
+}
+
+const PEER_GID: Bytes = ads::RGID_RIP.inside(qpc::PRIMARY_ADDRESS_PATH).bytes();
+
+/// The fields that each bit of `opt_param_mask` stands for.
+const OPTIONAL: [(QpOptional, &[Bits]); 9] = [
+    (QpOptional::RRE, &[qpc::RRE]),
+    (QpOptional::RWE, &[qpc::RWE]),
+    (QpOptional::RAE, &[qpc::RAE, qpc::ATOMIC_MODE]),
+    (QpOptional::PKEY_INDEX, &[path(ads::PKEY_INDEX)]),
+    (QpOptional::PRI_PORT, &[path(ads::VHCA_PORT_NUM)]),
+    (QpOptional::Q_KEY, &[qpc::Q_KEY]),
+    (QpOptional::RNR_TIMEOUT, &[qpc::MIN_RNR_NAK]),
+    (QpOptional::PM_STATE, &[qpc::PM_STATE]),
+    (QpOptional::COUNTER_SET_ID, &[qpc::COUNTER_SET_ID]),
+];
+const RIGHTS: u32 = QpOptional::RRE.0 | QpOptional::RWE.0 | QpOptional::RAE.0;
+const WHILE_READY: u32 = RIGHTS | QpOptional::RNR_TIMEOUT.0 | QpOptional::PM_STATE.0;
+
+struct Transition {
+    opcode: Opcode,
+    from: QpState,
+    to: QpState,
+    /// The fields that it always takes. It ignores those that it neither takes nor is asked to.
+    takes: &'static [Bits],
+    /// The bits of `opt_param_mask` that it allows of a reliable and of a datagram queue pair.
+    optional: [u32; 2],
+}
+
+/// ASSUMED: that firmware takes no field, and allows no optional one, beyond those that Linux,
+/// rdma-core and UCX count on.
+const TRANSITIONS: [Transition; 6] = [
+    Transition {
+        opcode: Opcode::RST2INIT_QP,
+        from: QpState::RST,
+        to: QpState::INIT,
+        takes: &[
+            path(ads::VHCA_PORT_NUM),
+            path(ads::PKEY_INDEX),
+            qpc::RRE,
+            qpc::RWE,
+            qpc::RAE,
+            qpc::ATOMIC_MODE,
+            qpc::Q_KEY,
+            qpc::COUNTER_SET_ID,
+        ],
+        optional: [0, 0],
+    },
+    Transition {
+        opcode: Opcode::INIT2INIT_QP,
+        from: QpState::INIT,
+        to: QpState::INIT,
+        takes: &[],
+        optional: [
+            RIGHTS | QpOptional::PKEY_INDEX.0 | QpOptional::PRI_PORT.0,
+            QpOptional::Q_KEY.0 | QpOptional::PKEY_INDEX.0 | QpOptional::PRI_PORT.0,
+        ],
+    },
+    Transition {
+        opcode: Opcode::INIT2RTR_QP,
+        from: QpState::INIT,
+        to: QpState::RTR,
+        takes: &[
+            qpc::MTU,
+            qpc::LOG_MSG_MAX,
+            qpc::REMOTE_QPN,
+            qpc::NEXT_RCV_PSN,
+            qpc::LOG_RRA_MAX,
+            qpc::MIN_RNR_NAK,
+            path(ads::FL),
+            path(ads::SRC_ADDR_INDEX),
+            path(ads::STAT_RATE),
+            path(ads::HOP_LIMIT),
+            path(ads::TCLASS),
+            path(ads::FLOW_LABEL),
+            path(ads::DSCP),
+            path(ads::UDP_SPORT),
+            path(ads::ETH_PRIO),
+            path(ads::RMAC_47_32),
+            path(ads::RMAC_31_0),
+        ],
+        optional: [
+            RIGHTS | QpOptional::PKEY_INDEX.0,
+            QpOptional::Q_KEY.0 | QpOptional::PKEY_INDEX.0,
+        ],
+    },
+    Transition {
+        opcode: Opcode::RTR2RTS_QP,
+        from: QpState::RTR,
+        to: QpState::RTS,
+        takes: &[
+            qpc::NEXT_SEND_PSN,
+            qpc::LOG_SRA_MAX,
+            qpc::RETRY_COUNT,
+            qpc::RNR_RETRY,
+            qpc::LOG_ACK_REQ_FREQ,
+            path(ads::ACK_TIMEOUT),
+        ],
+        optional: [WHILE_READY, QpOptional::Q_KEY.0],
+    },
+    Transition {
+        opcode: Opcode::RTS2RTS_QP,
+        from: QpState::RTS,
+        to: QpState::RTS,
+        takes: &[],
+        optional: [
+            WHILE_READY | QpOptional::COUNTER_SET_ID.0,
+            QpOptional::Q_KEY.0 | QpOptional::COUNTER_SET_ID.0,
+        ],
+    },
+    Transition {
+        opcode: Opcode::SQERR2RTS_QP,
+        from: QpState::SQER,
+        to: QpState::RTS,
+        takes: &[],
+        optional: [0, QpOptional::Q_KEY.0],
+    },
+];
+
+/// Any transition that has a context. They all have it, and the mask, where `RTS2RTS_QP` has.
+pub(super) fn advance(card: &mut Card, command: &mut Command) -> Outcome {
+    let transition = TRANSITIONS.iter().find(|known| known.opcode == command.opcode());
+    let transition = transition.ok_or_else(|| Refusal::bad_parameter("no such transition"))?;
+    let (given, mask) = (read_context(command, input::QPC), command.get32(input::OPT_PARAM_MASK));
+    let stream = match transition.opcode {
+        Opcode::RTS2RTS_QP => read_stream(card, command),
+        _ => None,
+    };
+    let number = command.only(input::QPN)?;
+    let may_move = card.capabilities.has(cmd_hca_cap::RTS2RTS_QP_COUNTERS_SET_ID);
+    require(may_move || mask & QpOptional::COUNTER_SET_ID.0 == 0, "the counter set is fixed")?;
+    command_on(card, command, number, |bus, qp| {
+        let is_next = qp.state == transition.from;
+        ensure(is_next, Status::BAD_QP_STATE_ERR, "the queue pair is not in the state before")
+            .map_err(|refusal| refusal.about(qp.state))?;
+        let context = qp.merge(transition, &given, mask)?;
+        let peer = qp.check(bus.card, &context, transition)?;
+        if let Some(stream) = stream {
+            require(mask == 0, "a stream's reset changes nothing else")?;
+            let is_reset =
+                matches!(&qp.transport, Transport::Dynamic(dci) if dci.is_resettable(stream));
+            require(is_reset, "the queue pair has no such stream in error")?;
+        }
+        bus.card.objects.relink::<Qp>(number, uses(&context, &qp.umems))?;
+        (qp.context, qp.state) = (context, transition.to);
+        qp.take_up_context();
+        qp.start(bus.card, transition.opcode, peer, stream);
+        Ok(())
+    })
+}
+
+/// The stream of a DCI that the command resets, if it does.
+fn read_stream(card: &Card, command: &mut Command) -> Option<u16> {
+    let bit = QpOptionalHigh::DCI_STREAM_CHANNEL_ID.0;
+    let selects = input::OPT_PARAM_MASK_95_32.get(command.input()) == bit;
+    (card.capabilities.has(cmd_hca_cap::QPC_EXTENSION) && command.flag(input::QPC_EXT) && selects)
+        .then(|| {
+            command.ignore([input::OPT_PARAM_MASK_95_32]);
+            command.get(input::QPC_DATA_EXT.field(qpc_ext::DCI_STREAM_CHANNEL_ID)) as u16
+        })
+}
+
+pub(super) fn to_error(card: &mut Card, command: &mut Command) -> Outcome {
+    let number = command.only(qp_2err_in::QPN)?;
+    command_on(card, command, number, |bus, qp| {
+        if let Some(responder) = &mut qp.responder {
+            responder.close(bus, &qp.terms, cq::Failure::FLUSHED);
+        }
+        qp.fail(bus);
+        Ok(())
+    })
+}
+
+pub(super) fn to_reset(card: &mut Card, command: &mut Command) -> Outcome {
+    let number = command.only(qp_2rst_in::QPN)?;
+    command_on(card, command, number, |bus, qp| {
+        qp.reset(bus);
+        bus.card.objects.relink::<Qp>(number, uses(&qp.context, &qp.umems))
+    })
+}
+
+impl QueuePair {
+    fn wire_service(&self) -> Service {
+        match self.service {
+            QpService::DCI => Service::Dynamic,
+            QpService::UD | QpService::QP1 => Service::Datagram,
+            _ => Service::Reliable,
+        }
+    }
+
+    /// The context that a transition would give it.
+    fn merge(&self, transition: &Transition, given: &[u8], mask: u32) -> Outcome<Vec<u8>> {
+        let allowed = transition.optional[usize::from(self.wire_service() == Service::Datagram)];
+        require(mask & !allowed == 0, "the transition lacks this optional parameter")?;
+        let mut context = self.context.clone();
+        let selected = OPTIONAL.iter().filter(|(bit, _)| mask & bit.0 != 0);
+        let names_domain = self.service == QpService::REG_UMR && transition.from == QpState::RST;
+        let fields = selected.flat_map(|(_, fields)| *fields).chain(transition.takes);
+        for field in fields.chain(names_domain.then_some(&qpc::PD)) {
+            field.set(&mut context, field.get(given));
+        }
+        if transition.to == QpState::RTR {
+            PEER_GID.set(&mut context, PEER_GID.of(given));
+        }
+        let migration = PathMigration::read(qpc::PM_STATE, given);
+        let migrates = mask & QpOptional::PM_STATE.0 != 0 && migration != PathMigration::MIGRATED;
+        require(!migrates, "the model has no path migration").map(|()| context)
+    }
+
+    /// Checks that context. Gives the peer, if the transition connects the queue pair to one.
+    fn check(&self, card: &Card, context: &[u8], transition: &Transition) -> Outcome<Option<Peer>> {
+        let get = |field: Bits| field.get32(context);
+        check_port(get(path(ads::VHCA_PORT_NUM)), get(path(ads::PKEY_INDEX)))?;
+        allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE))?;
+        if transition.to == QpState::INIT {
+            return Ok(None);
+        }
+        mtu_of(get(qpc::MTU))?;
+        let most_fetches = match self.service {
+            QpService::DCI => cmd_hca_cap::LOG_MAX_RA_REQ_DC,
+            _ => cmd_hca_cap::LOG_MAX_RA_REQ_QP,
+        };
+        for (field, most, reason) in [
+            (qpc::LOG_MSG_MAX, cmd_hca_cap::LOG_MAX_MSG, "log_msg_max is above its maximum"),
+            (qpc::LOG_RRA_MAX, cmd_hca_cap::LOG_MAX_RA_RES_QP, "log_rra_max is above its maximum"),
+            (qpc::LOG_SRA_MAX, most_fetches, "log_sra_max is above its maximum"),
+        ] {
+            require(field.get(context) <= card.capabilities.general(most), reason)?;
+        }
+        if self.service != QpService::RC || transition.to != QpState::RTR {
+            return Ok(None);
+        }
+        let path = Path::of_connection(card, qpc::PRIMARY_ADDRESS_PATH.of(context))?;
+        let (service, qp) = (Service::Reliable, get(qpc::REMOTE_QPN));
+        Ok(Some(Peer { path, service, qp, tags: Tags::default() }))
+    }
+
+    fn take_up_context(&mut self) {
+        let get = |field: Bits| field.get32(&self.context);
+        let (pd, counter_set) = (get(qpc::PD), get(qpc::COUNTER_SET_ID));
+        let (service, mtu) = (self.wire_service(), mtu_of(get(qpc::MTU)).unwrap_or_default());
+        let longest_message = match (service, 1 << get(qpc::LOG_MSG_MAX)) {
+            (Service::Datagram, longest) => mtu.min(longest),
+            (_, longest) => longest,
+        };
+        self.reporter.counter_set = counter_set;
+        self.terms.reporter.counter_set = counter_set;
+        self.rules =
+            Rules { service, pd, longest_message, inline_limit: self.reporter.inline_limit };
+        self.settings = Settings {
+            mtu,
+            timeout: get(path(ads::ACK_TIMEOUT)) as u8,
+            retries: get(qpc::RETRY_COUNT) as u8,
+            rnr_retries: get(qpc::RNR_RETRY) as u8,
+            fetches: 1 << get(qpc::LOG_SRA_MAX),
+            counter_set,
+        };
+        self.terms = Terms {
+            reporter: self.terms.reporter,
+            pd,
+            mtu,
+            allows_read: get(qpc::RRE) != 0,
+            allows_write: get(qpc::RWE) != 0,
+            allows_atomic: allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE)).unwrap_or(false),
+            rnr_timer: get(qpc::MIN_RNR_NAK) as u8,
+            fetches: 1 << get(qpc::LOG_RRA_MAX),
+        };
+    }
+
+    /// Starts whatever the transition that has just been made is there to start.
+    fn start(&mut self, card: &mut Card, opcode: Opcode, peer: Option<Peer>, stream: Option<u16>) {
+        let get = |field: Bits| field.get32(&self.context);
+        if let Some(peer) = peer {
+            self.responder = Some(Responder::new(peer, first_psn(get(qpc::NEXT_RCV_PSN))));
+        }
+        if let (Transport::Dynamic(dci), Some(stream)) = (&mut self.transport, stream) {
+            dci.reset_stream(stream);
+        }
+        if opcode != Opcode::RTR2RTS_QP {
+            return;
+        }
+        let next_psn = first_psn(get(qpc::NEXT_SEND_PSN));
+        self.transport = match (self.wire_service(), &self.responder) {
+            (Service::Reliable, None) => Transport::None,
+            (Service::Reliable, Some(responder)) => {
+                Transport::Reliable(Requester::new(responder.peer, next_psn))
+            }
+            (Service::Dynamic, _) => Transport::Dynamic(Dci::new(
+                self.number,
+                get(qpc::LOG_NUM_DCI_STREAM_CHANNELS),
+                get(qpc::LOG_NUM_DCI_ERRORED_STREAMS),
+                next_psn,
+            )),
+            (Service::Datagram, _) => {
+                let source_qp = match get(qpc::DETH_SQPN) {
+                    _ if self.service == QpService::QP1 => MANAGEMENT_QP,
+                    0 => self.number,
+                    other => other,
+                };
+                Transport::Datagram(DatagramSender { source_qp, next_psn })
+            }
+        };
+        self.heed_doorbells(card);
+    }
+
+    pub(super) fn heed_doorbells(&self, card: &mut Card) {
+        if let Some(sends) = &self.sends {
+            card.roce.agenda.watch(qpc::UAR_PAGE.get32(&self.context), self.number, sends.record);
+        }
+    }
+
+    pub(super) fn stop_transport(&mut self, card: &mut Card) {
+        if let Transport::Dynamic(dci) = &mut self.transport {
+            dci.close(card);
+        }
+        (self.transport, self.held) = (Transport::None, None);
+    }
+
+    /// Forgets all WQEs, with no completion. Those that were on their way are written first.
+    pub(super) fn reset(&mut self, bus: &mut Bus) {
+        self.stop_transport(bus.card);
+        bus.card.roce.agenda.forget(qpc::UAR_PAGE.get32(&self.context), self.number);
+        self.context.clone_from(&self.created);
+        self.take_up_context();
+        (self.state, self.responder, self.doorbell) = (QpState::RST, None, None);
+        self.has_heard_peer = false;
+        if let Some(sends) = &mut self.sends {
+            sends.reset();
+        }
+        if let Receives::Own(queue) = &mut self.receives {
+            queue.reset();
+        }
+        for completions in [self.reporter.cq, self.terms.reporter.cq] {
+            cq::settle(bus.card, bus.host, completions);
+        }
+    }
+}

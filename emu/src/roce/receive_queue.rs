@@ -1,0 +1,141 @@
+//! Where a message finds its buffer: a queue pair's own ring, or one that is shared.
+
+use cxpmd_prm::{CqeOpcode, EventType, RECEIVE_DOORBELL_RECORD, wqe_srq_next_seg as link};
+
+use super::Bus;
+use super::completion::Reporter;
+use super::message::Message;
+use crate::Host;
+use crate::firmware::cq::{Cqe, Failure};
+use crate::firmware::eq::Event;
+use crate::firmware::ring::PageList;
+
+/// The `max_wqe_sz_rq` of every profile.
+pub(super) const LONGEST_WQE: usize = 512;
+
+/// How the WQEs of a ring follow each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    Cyclic,
+    /// In turn too, and each starts with a link that is not followed.
+    CyclicWithLinks,
+    Linked,
+}
+
+pub(super) struct ReceiveQueue {
+    ring: PageList,
+    log_size: u32,
+    log_stride: u32,
+    order: Order,
+    record: u64,
+    pd: u32,
+    /// The counter in the doorbell record when that was last read.
+    pub posted: u16,
+    pub taken: u16,
+    /// What the next completion calls its WQE.
+    next: u16,
+}
+
+/// A receive WQE that has been taken from its queue.
+pub(super) struct Buffer {
+    index: u16,
+    srq: u32,
+    pub message: Result<Message, Failure>,
+}
+
+impl Buffer {
+    pub fn completion(&self, reporter: &Reporter) -> Cqe {
+        reporter.begin(self.index, self.srq)
+    }
+
+    pub fn fail(&self, bus: &mut Bus, reporter: &Reporter, failure: Failure) {
+        reporter.fail(bus, &mut self.completion(reporter), CqeOpcode::RESP_ERR, failure);
+    }
+}
+
+impl ReceiveQueue {
+    pub fn new(
+        ring: PageList,
+        [log_size, log_stride]: [u32; 2],
+        order: Order,
+        record: u64,
+        pd: u32,
+    ) -> Self {
+        Self { ring, log_size, log_stride, order, record, pd, posted: 0, taken: 0, next: 0 }
+    }
+
+    pub fn reset(&mut self) {
+        (self.posted, self.taken, self.next) = (0, 0, 0);
+    }
+
+    /// How many WQEs are left. The record is read only if fewer than `enough` are known of.
+    pub fn left(&mut self, host: &mut dyn Host, enough: u16) -> Result<u16, Failure> {
+        if self.posted.wrapping_sub(self.taken) < enough {
+            let counter = host.load_be32(self.record + RECEIVE_DOORBELL_RECORD as u64);
+            self.posted = counter.map_err(Failure::read_fault)? as u16;
+        }
+        let left = self.posted.wrapping_sub(self.taken);
+        let fits = u32::from(left) <= 1 << self.log_size;
+        if fits { Ok(left) } else { Err(Failure::bad_wqe("more is posted than the ring holds")) }
+    }
+
+    /// Takes the next WQE, if one is posted. Fails if the queue itself is unsound.
+    fn take(&mut self, host: &mut dyn Host, srq: u32) -> Result<Option<Buffer>, Failure> {
+        if self.left(host, 1)? == 0 {
+            return Ok(None);
+        }
+        let (index, size) = (self.next, 1 << self.log_size);
+        if self.order == Order::Linked && u64::from(index) >= size {
+            return Err(Failure::bad_wqe("a link leads outside the ring"));
+        }
+        let wqe = &mut [0; LONGEST_WQE][..1 << self.log_stride];
+        let read = self.ring.read(host, (u64::from(index) % size) << self.log_stride, wqe);
+        self.taken = self.taken.wrapping_add(1);
+        self.next = match self.order {
+            Order::Linked => link::NEXT_WQE_INDEX.get(wqe) as u16,
+            _ => self.taken,
+        };
+        let segments = &wqe[if self.order == Order::Cyclic { 0 } else { link::BYTES }..];
+        let message = read.map(|()| Message::of_receive(segments, self.pd));
+        Ok(Some(Buffer { index, srq, message: message.map_err(Failure::read_fault) }))
+    }
+}
+
+/// The receive side of a queue pair or DC target.
+pub(super) enum Receives {
+    None,
+    Own(ReceiveQueue),
+    Shared(u32),
+}
+
+impl Receives {
+    /// Takes the next WQE, if one is posted. Fails if the queue itself is unsound.
+    pub fn take(&mut self, bus: &mut Bus) -> Result<Option<Buffer>, Failure> {
+        let (taken, log_stride) = match *self {
+            Self::None => return Ok(None),
+            Self::Own(ref mut queue) => (queue.take(bus.host, 0)?, queue.log_stride),
+            Self::Shared(number) => take_shared(bus, number)?,
+        };
+        if taken.is_some() {
+            bus.card.stats.rdma_receive_wqe_reads += 1;
+            bus.card.stats.bus_receive_wqe_bytes += 1 << log_stride;
+        }
+        Ok(taken)
+    }
+}
+
+fn take_shared(bus: &mut Bus, number: u32) -> Result<(Option<Buffer>, u32), Failure> {
+    let srq = bus.card.objects.srqs.get_mut(number).filter(|srq| !srq.failed);
+    let srq = srq.ok_or(Failure::bad_wqe("the shared receive queue is in error"))?;
+    let taken = srq.queue.take(bus.host, number);
+    let is_low = matches!(taken, Ok(Some(_)))
+        && srq.queue.left(bus.host, srq.limit).is_ok_and(|left| left < srq.limit);
+    if taken.is_err() {
+        srq.failed = true;
+        bus.card.events.push_back(Event::Queue(EventType::SRQ_CATAS_ERROR, number));
+    } else if is_low {
+        srq.limit = 0;
+        bus.card.events.push_back(Event::Queue(EventType::SRQ_RQ_LIMIT, number));
+    }
+    Ok((taken?, srq.queue.log_stride))
+}

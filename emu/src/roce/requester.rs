@@ -1,0 +1,377 @@
+//! The sending end of one reliable connection. It goes back to the first packet that is missing.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use cxpmd_prm::{CapabilityType, atomic_caps, query_q_counter_out as counter};
+
+use super::Bus;
+use super::completion::{
+    BAD_RESPONSE, REMOTE_ACCESS, REMOTE_INVALID_REQUEST, REMOTE_OPERATION, RETRIES_EXCEEDED,
+    RNR_RETRIES_EXCEEDED,
+};
+use super::packet::{Extra, Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near};
+use super::port::{Arrival, Outlet};
+use super::send_queue::{Ledger, Success};
+use super::wqe::{Fence, Request, Verb};
+use crate::firmware::cq::Failure;
+
+/// ASSUMED: how many packets a requester sends ahead of their acknowledgement.
+const WINDOW: u64 = 64;
+/// A long message asks for an acknowledgement this often, which keeps the window open.
+const ACK_INTERVAL: u64 = 16;
+/// The RNR retry count that has no end.
+const ENDLESS_RNR_RETRIES: u8 = 7;
+const TIMEOUT_UNIT: Duration = Duration::from_nanos(4096);
+const RNR_TIMER_UNIT: Duration = Duration::from_micros(10);
+
+/// The wait for an acknowledgement that a code stands for. Zero is for ever.
+pub(super) fn ack_timeout(code: u8) -> Option<Duration> {
+    (code != 0).then(|| TIMEOUT_UNIT * (1 << code.min(31)))
+}
+
+/// From 10 µs for code 1, each second code doubles it. Code 0 is the longest, as if it were 32.
+fn rnr_delay(code: u8) -> Duration {
+    RNR_TIMER_UNIT
+        * match if code == 0 { 32 } else { u32::from(code) } {
+            1 => 1,
+            code => (2 + code % 2) << (code / 2 - 1),
+        }
+}
+
+/// What a queue pair's context says about its connections.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Settings {
+    pub mtu: usize,
+    /// A code for [`ack_timeout`].
+    pub timeout: u8,
+    pub retries: u8,
+    pub rnr_retries: u8,
+    /// How many reads and atomic operations may be unanswered.
+    pub fetches: usize,
+    pub counter_set: u32,
+}
+
+/// All that a requester works with. A method that fails does so for its oldest request.
+pub(super) struct Scope<'a, 'b> {
+    pub bus: &'a mut Bus<'b>,
+    pub settings: &'a Settings,
+    pub ledger: &'a mut Ledger,
+}
+
+impl Scope<'_, '_> {
+    pub fn count(&mut self, counter: cxpmd_prm::Bits) {
+        self.bus.count(self.settings.counter_set, counter);
+    }
+
+    /// When an acknowledgement that is awaited from now on is overdue.
+    pub fn deadline(&self) -> Option<Duration> {
+        ack_timeout(self.settings.timeout).map(|timeout| self.bus.card.now + timeout)
+    }
+}
+
+struct InFlight {
+    request: Request,
+    /// The numbers of its packets or, if it fetches, of the answer's.
+    psns: std::ops::Range<Psn>,
+    inline: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Timer {
+    Off,
+    Ack(Duration),
+    /// Nothing is sent until then.
+    Rnr(Duration),
+}
+
+pub(super) struct Requester {
+    pub peer: Peer,
+    requests: VecDeque<InFlight>,
+    /// The first packet that is not acknowledged.
+    unacked: Psn,
+    /// The next to send, and the request that it is of.
+    next: Psn,
+    cursor: usize,
+    /// The first that has never been sent.
+    unsent: Psn,
+    /// The first that no request has.
+    end: Psn,
+    timer: Timer,
+    /// The retries used since the last progress.
+    retries: u8,
+    rnr_retries: u8,
+    went_back: bool,
+    /// Why the request at the cursor could not be read. It fails once it is the oldest.
+    unreadable: Option<Failure>,
+}
+
+impl Requester {
+    pub fn new(peer: Peer, first: Psn) -> Self {
+        Self {
+            peer,
+            requests: VecDeque::new(),
+            unacked: first,
+            next: first,
+            cursor: 0,
+            unsent: first,
+            end: first,
+            timer: Timer::Off,
+            retries: 0,
+            rnr_retries: 0,
+            went_back: false,
+            unreadable: None,
+        }
+    }
+
+    pub fn push(&mut self, request: Request, mtu: usize) {
+        let start = self.end;
+        self.end += packets_for(request.message.len(), mtu);
+        self.requests.push_back(InFlight { request, psns: start..self.end, inline: Vec::new() });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty()
+    }
+
+    /// The first packet that is not acknowledged, and the first that has never been sent.
+    pub fn in_flight(&self) -> std::ops::Range<Psn> {
+        self.unacked..self.unsent
+    }
+
+    pub fn alarm(&self) -> Option<Duration> {
+        match self.timer {
+            Timer::Off => None,
+            Timer::Ack(time) | Timer::Rnr(time) => Some(time),
+        }
+    }
+
+    /// Fails the oldest request, and flushes the others.
+    pub fn abort(&mut self, ledger: &mut Ledger, mut failure: Failure) {
+        for flight in self.requests.drain(..) {
+            ledger.settle(flight.request.serial, Err(failure));
+            failure = Failure::FLUSHED;
+        }
+        *self = Self::new(self.peer, self.unsent);
+    }
+
+    /// Heeds the timer, and sends what may be sent.
+    pub fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> Result<(), Failure> {
+        let now = scope.bus.card.now;
+        match self.timer {
+            Timer::Rnr(until) if now < until => return Ok(()),
+            Timer::Rnr(_) => self.restart_timer(scope),
+            Timer::Ack(deadline) if deadline <= now => {
+                scope.count(counter::LOCAL_ACK_TIMEOUT_ERR);
+                self.retry(scope)?;
+            }
+            _ => {}
+        }
+        while self.unreadable.is_none()
+            && self.may_send(scope.settings)
+            && outlet.has_room(scope.bus.card, &self.peer.path)
+        {
+            self.unreadable = self.send_next(scope, outlet).err();
+        }
+        self.unreadable.filter(|_| self.cursor == 0).map_or(Ok(()), Err)
+    }
+
+    fn may_send(&self, settings: &Settings) -> bool {
+        let Some(InFlight { request, .. }) = self.requests.get(self.cursor) else { return false };
+        let earlier = self.requests.iter().take(self.cursor);
+        let fetches = || earlier.clone().filter(|flight| flight.request.verb.fetches()).count();
+        self.next - self.unacked < WINDOW
+            && (!request.verb.fetches() || fetches() < settings.fetches)
+            && match request.fence {
+                Fence::Nothing => true,
+                Fence::Fetches => fetches() == 0,
+                Fence::Everything => self.cursor == 0,
+            }
+    }
+
+    fn send_next(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> Result<(), Failure> {
+        let InFlight { request, psns, .. } = &self.requests[self.cursor];
+        let offset = (self.next - psns.start) as usize * scope.settings.mtu;
+        let left = request.message.len() - offset;
+        // A read that is sent again asks for the rest.
+        let (len, next) = match request.verb.fetches() {
+            true => (0, psns.end),
+            false => (left.min(scope.settings.mtu), self.next + 1),
+        };
+        let ends = next == psns.end;
+        let consumes_receive =
+            matches!(request.verb, Verb::Send(_) | Verb::Write(Extra::Immediate));
+        let packet = Packet {
+            solicited: request.solicited && ends && consumes_receive,
+            wants_ack: ends || next.is_multiple_of(ACK_INTERVAL),
+            address: request.address.wrapping_add(offset as u64),
+            rkey: request.rkey,
+            len: left as u32,
+            operand: request.operand,
+            compare: request.compare,
+            extra: request.extra,
+            ..self.peer.packet(request.verb.operation(Part::of(offset == 0, ends)), self.next)
+        };
+        let gather = |bus: &mut Bus, out: &mut [u8]| request.message.read(bus, offset, out);
+        outlet.send_with(scope.bus, &self.peer.path, packet, len, gather)?;
+        scope.bus.card.stats.rdma_retransmissions += u64::from(self.next < self.unsent);
+        (self.next, self.unsent) = (next, self.unsent.max(next));
+        self.cursor += usize::from(ends);
+        if self.timer == Timer::Off {
+            self.restart_timer(scope);
+        }
+        Ok(())
+    }
+
+    fn restart_timer(&mut self, scope: &Scope) {
+        let deadline = scope.deadline().filter(|_| self.unacked < self.unsent);
+        self.timer = deadline.map_or(Timer::Off, Timer::Ack);
+    }
+
+    fn go_back(&mut self) {
+        (self.next, self.cursor, self.went_back, self.unreadable) = (self.unacked, 0, true, None);
+    }
+
+    fn retry(&mut self, scope: &Scope) -> Result<(), Failure> {
+        if self.retries == scope.settings.retries {
+            return Err(RETRIES_EXCEEDED);
+        }
+        self.retries += 1;
+        self.go_back();
+        self.restart_timer(scope);
+        Ok(())
+    }
+
+    /// Takes an acknowledgement or an answer.
+    pub fn receive(&mut self, scope: &mut Scope, arrival: &Arrival) -> Result<(), Failure> {
+        let Packet { operation, syndrome, .. } = arrival.packet;
+        let psn = psn_near(self.unacked, arrival.packet.psn);
+        let is_nak = operation == Operation::Ack && !syndrome.is_ack();
+        // Whatever it is, it says that all before it have been carried out.
+        let done = if operation == Operation::Ack && !is_nak { psn + 1 } else { psn };
+        if psn < self.unacked || done > self.unsent {
+            return Ok(());
+        }
+        self.acknowledge_messages(scope, done);
+        if self.unacked < done {
+            // A read may fail at any of its packets, whether or not those before it have come.
+            let is_for_oldest = self.requests.front().is_some_and(|oldest| psn < oldest.psns.end);
+            return match fatal(syndrome) {
+                Some(failure) if is_nak && is_for_oldest => Err(failure),
+                _ if self.went_back => Ok(()),
+                _ => {
+                    scope.count(counter::IMPLIED_NAK_SEQ_ERR);
+                    self.retry(scope)
+                }
+            };
+        }
+        match operation {
+            _ if psn >= self.unsent => Ok(()),
+            Operation::Ack if is_nak => self.take_nak(scope, syndrome),
+            Operation::Ack => Ok(()),
+            _ => self.take_answer(scope, arrival),
+        }
+    }
+
+    /// Advances towards `done`, as far as the first request that awaits data.
+    fn acknowledge_messages(&mut self, scope: &mut Scope, done: Psn) {
+        while self.unacked < done
+            && let Some(oldest) = self.requests.front().filter(|old| !old.request.verb.fetches())
+        {
+            self.advance(scope, done.min(oldest.psns.end));
+        }
+    }
+
+    /// Notes that the oldest request has got as far as `to`.
+    fn advance(&mut self, scope: &mut Scope, to: Psn) {
+        self.unacked = to;
+        self.next = self.next.max(to);
+        (self.retries, self.rnr_retries, self.went_back) = (0, 0, false);
+        self.restart_timer(scope);
+        if let Some(done) = self.requests.pop_front_if(|oldest| oldest.psns.end == to) {
+            if self.cursor == 0 {
+                self.unreadable = None;
+            }
+            self.cursor = self.cursor.saturating_sub(1);
+            let success = Success { len: done.request.message.len(), inline: done.inline };
+            scope.ledger.settle(done.request.serial, Ok(success));
+        }
+    }
+
+    fn take_nak(&mut self, scope: &mut Scope, syndrome: Syndrome) -> Result<(), Failure> {
+        if matches!(self.timer, Timer::Rnr(_)) {
+            return fatal(syndrome).map_or(Ok(()), Err);
+        }
+        if let Some(code) = syndrome.rnr_timer() {
+            scope.count(counter::RNR_NAK_RETRY_ERR);
+            if scope.settings.rnr_retries != ENDLESS_RNR_RETRIES {
+                if self.rnr_retries == scope.settings.rnr_retries {
+                    return Err(RNR_RETRIES_EXCEEDED);
+                }
+                self.rnr_retries += 1;
+            }
+            // The peer is alive, however many packets were lost before this one.
+            self.retries = 0;
+            self.go_back();
+            self.timer = Timer::Rnr(scope.bus.card.now + rnr_delay(code));
+            Ok(())
+        } else if syndrome == Syndrome::SEQUENCE_ERROR {
+            scope.count(counter::PACKET_SEQ_ERR);
+            self.retry(scope)
+        } else {
+            Err(fatal(syndrome).unwrap_or(BAD_RESPONSE))
+        }
+    }
+
+    fn take_answer(&mut self, scope: &mut Scope, arrival: &Arrival) -> Result<(), Failure> {
+        let Some(InFlight { request, psns, inline }) = self.requests.front_mut() else {
+            return Ok(());
+        };
+        let offset = (self.unacked - psns.start) as usize * scope.settings.mtu;
+        let mode = atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE;
+        let original;
+        let data = match arrival.packet.operation {
+            Operation::ReadResponse(_) if request.verb == Verb::Read => arrival.payload,
+            Operation::AtomicAck if request.verb.is_atomic() => {
+                original = match scope.bus.card.capabilities.get(CapabilityType::ATOMIC, mode) {
+                    0 => arrival.packet.operand.to_be_bytes(),
+                    _ => arrival.packet.operand.to_le_bytes(),
+                };
+                &original
+            }
+            _ => return Err(BAD_RESPONSE),
+        };
+        if data.len() != scope.settings.mtu.min(request.message.len() - offset) {
+            return Err(BAD_RESPONSE);
+        } else if request.answers_inline {
+            *inline = data.to_vec();
+        } else {
+            request.message.write(scope.bus, offset, data)?;
+        }
+        self.advance(scope, self.unacked + 1);
+        Ok(())
+    }
+}
+
+/// The error that a negative acknowledgement stands for, unless the request may be tried again.
+pub(super) fn fatal(syndrome: Syndrome) -> Option<Failure> {
+    match syndrome {
+        Syndrome::INVALID_REQUEST => Some(REMOTE_INVALID_REQUEST),
+        Syndrome::ACCESS_ERROR => Some(REMOTE_ACCESS),
+        Syndrome::OPERATION_ERROR => Some(REMOTE_OPERATION),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn timers_have_the_specifications_values() {
+        let micros = [1, 2, 3, 4, 5, 12, 13, 31, 0].map(|code| rnr_delay(code).as_micros());
+        assert_eq!(micros, [10, 20, 30, 40, 60, 640, 960, 491_520, 655_360]);
+        assert_eq!(ack_timeout(14), Some(Duration::from_nanos(67_108_864)));
+        assert_eq!(ack_timeout(0), None);
+    }
+}

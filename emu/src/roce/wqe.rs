@@ -1,0 +1,175 @@
+//! What a send WQE asks for.
+
+use cxpmd_prm::{
+    FenceMode, WqeControl, WqeOpcode, av, wqe_atomic_seg, wqe_ctrl_seg as control, wqe_raddr_seg,
+};
+
+use super::Bus;
+use super::message::Message;
+use super::packet::{Extra, Operation, Part, Service};
+use super::path::Path;
+use crate::firmware::cq::Failure;
+use crate::firmware::mkey::Access;
+
+pub(super) const ATOMIC_LEN: usize = size_of::<u64>();
+/// Where `fm_ce_se` has the fence.
+const FENCE_BITS: u8 = 7 << 5;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verb {
+    Send(Extra),
+    Write(Extra),
+    Read,
+    CompareSwap,
+    FetchAdd,
+}
+
+impl Verb {
+    fn of(opcode: WqeOpcode) -> Option<Self> {
+        Some(match opcode {
+            WqeOpcode::SEND => Self::Send(Extra::None),
+            WqeOpcode::SEND_IMM => Self::Send(Extra::Immediate),
+            WqeOpcode::SEND_INVAL => Self::Send(Extra::Invalidate),
+            WqeOpcode::RDMA_WRITE => Self::Write(Extra::None),
+            WqeOpcode::RDMA_WRITE_IMM => Self::Write(Extra::Immediate),
+            WqeOpcode::RDMA_READ => Self::Read,
+            WqeOpcode::ATOMIC_CS => Self::CompareSwap,
+            WqeOpcode::ATOMIC_FA => Self::FetchAdd,
+            _ => return None,
+        })
+    }
+
+    /// Whether the peer answers with data.
+    pub fn fetches(self) -> bool {
+        !matches!(self, Self::Send(_) | Self::Write(_))
+    }
+
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::CompareSwap | Self::FetchAdd)
+    }
+
+    pub fn operation(self, part: Part) -> Operation {
+        let at_end = |extra| if part.ends() { extra } else { Extra::None };
+        match self {
+            Self::Send(extra) => Operation::Send(part, at_end(extra)),
+            Self::Write(extra) => Operation::Write(part, at_end(extra)),
+            Self::Read => Operation::Read,
+            Self::CompareSwap => Operation::CompareSwap,
+            Self::FetchAdd => Operation::FetchAdd,
+        }
+    }
+}
+
+/// What must have been answered before a request starts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fence {
+    Nothing,
+    Fetches,
+    Everything,
+}
+
+/// Whom a DC or UD request is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Target {
+    pub path: Path,
+    pub qp: u32,
+    pub access_key: u64,
+}
+
+impl Target {
+    fn read(bus: &Bus, vector: &[u8], service: Service) -> Result<Self, Failure> {
+        let key = if service == Service::Dynamic { av::DC_KEY } else { av::QKEY };
+        let path = Path::of_request(&bus.card.roce.gids, vector)?;
+        Ok(Self { path, qp: av::DQP_DCT.get32(vector), access_key: key.get(vector) })
+    }
+}
+
+/// What a queue pair's context allows of its requests.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rules {
+    pub service: Service,
+    pub pd: u32,
+    pub longest_message: usize,
+    /// The longest answer that goes into its completion.
+    pub inline_limit: usize,
+}
+
+pub(super) struct Request {
+    /// Its place among all WQEs that its queue has had.
+    pub serial: u64,
+    pub verb: Verb,
+    pub fence: Fence,
+    pub solicited: bool,
+    /// Immediate data, or the key to invalidate.
+    pub extra: u32,
+    pub address: u64,
+    pub rkey: u32,
+    pub operand: u64,
+    pub compare: u64,
+    pub message: Message,
+    /// Whether the answer goes into the completion, and not through the message's keys.
+    pub answers_inline: bool,
+}
+
+impl Request {
+    /// Reads a WQE that is for a peer, and names that peer unless the queue pair is connected.
+    pub fn read(
+        bus: &mut Bus,
+        wqe: &[u8],
+        rules: &Rules,
+        serial: u64,
+    ) -> Result<(Self, Option<Target>), Failure> {
+        let verb = Verb::of(WqeOpcode::read(control::OPCODE, wqe))
+            .filter(|_| !control::OPMOD.is_set(wqe))
+            .filter(|verb| {
+                rules.service != Service::Datagram
+                    || matches!(verb, Verb::Send(Extra::None | Extra::Immediate))
+            })
+            .ok_or(Failure::bad_wqe("the queue pair lacks this opcode"))?;
+        let mut rest = &wqe[control::BYTES..];
+        let mut take = |is_there: bool, len: usize| {
+            let segment = rest.split_off(..if is_there { len } else { 0 });
+            segment.ok_or(Failure::bad_wqe("the WQE is shorter than its segments"))
+        };
+        let vector = take(rules.service != Service::Reliable, av::BYTES)?;
+        let remote = take(!matches!(verb, Verb::Send(_)), wqe_raddr_seg::BYTES)?;
+        let operands = take(verb.is_atomic(), wqe_atomic_seg::BYTES)?;
+        let target = (!vector.is_empty()).then(|| Target::read(bus, vector, rules.service));
+        let (target, message) = (target.transpose()?, Message::of_send(bus, rest, rules.pd)?);
+
+        if verb.fetches() && message.has_inline_data() {
+            return Err(Failure::bad_wqe("a read or an atomic operation has inlined data"));
+        } else if verb.is_atomic() && message.len() != ATOMIC_LEN {
+            return Err(Failure::bad_length("an atomic operation has 8 bytes"));
+        } else if message.len() > rules.longest_message {
+            return Err(Failure::bad_length("the message is longer than the queue pair allows"));
+        }
+        let flags = control::FM_CE_SE.get(wqe) as u8;
+        let answers_inline = verb.fetches()
+            && flags & WqeControl::CQ_UPDATE.0 != 0
+            && (1..=rules.inline_limit).contains(&message.len());
+        if !answers_inline {
+            message
+                .check(bus, if verb.fetches() { Access::LocalWrite } else { Access::LocalRead })?;
+        }
+        let request = Self {
+            serial,
+            verb,
+            fence: match FenceMode(flags & FENCE_BITS) {
+                FenceMode::NONE | FenceMode::INITIATOR_SMALL => Fence::Nothing,
+                FenceMode::FENCE | FenceMode::SMALL_AND_FENCE => Fence::Fetches,
+                FenceMode::STRONG_ORDERING => Fence::Everything,
+                _ => return Err(Failure::bad_wqe("no such fence")),
+            },
+            solicited: flags & WqeControl::SOLICITED.0 != 0,
+            extra: control::IMM.get32(wqe),
+            address: wqe_raddr_seg::RADDR.get(remote),
+            rkey: wqe_raddr_seg::RKEY.get32(remote),
+            operand: wqe_atomic_seg::SWAP_ADD.get(operands),
+            compare: wqe_atomic_seg::COMPARE.get(operands),
+            message,
+            answers_inline,
+        };
+        Ok((request, target))
+    }
+}
