@@ -41,3 +41,7 @@ pub use smoltcp;
 #[cfg(feature = "smoltcp")]
 pub use smoltcp_device::SmoltcpDevice;
 pub use spec::DeviceSpec;
+
+#[cfg(all(doctest, feature = "emu"))]
+#[doc = include_str!("../../docs/rdma.md")]
+struct RdmaManual;

@@ -6,9 +6,14 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use cxpmd::{Burst, PoolConfig, PortConfig, Worker};
+use cxpmd::emu::{Pace, wire};
+use cxpmd::rdma::{Access, DciConfig, Path, Request};
+use cxpmd::{Burst, Device, PoolConfig, PortConfig, Worker};
 
 const PR_SET_SYSCALL_USER_DISPATCH: libc::c_int = 59;
 const PACKETS: u64 = 1_000_000;
@@ -18,6 +23,7 @@ thread_local! {
     static WATCHING: Cell<bool> = const { Cell::new(false) };
     static SYSCALLS: Cell<u32> = const { Cell::new(0) };
     static HEAP_CALLS: Cell<u32> = const { Cell::new(0) };
+    static HEAP_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 struct CountingAllocator;
@@ -26,12 +32,14 @@ struct CountingAllocator;
 unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         HEAP_CALLS.set(HEAP_CALLS.get().wrapping_add(1));
+        HEAP_BYTES.set(HEAP_BYTES.get().wrapping_add(layout.size()));
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         HEAP_CALLS.set(HEAP_CALLS.get().wrapping_add(1));
+        HEAP_BYTES.set(HEAP_BYTES.get().wrapping_sub(layout.size()));
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(memory, layout) }
     }
@@ -106,4 +114,83 @@ fn a_worker_forwards_a_million_packets_with_no_syscall_and_no_allocation() {
         assert_eq!(worker.stop().unwrap(), (false, 0), "{profile}");
         assert_eq!(device.model().unwrap().stats().frames_out, PACKETS);
     }
+}
+
+fn cabled_devices() -> [Device; 2] {
+    let open = |wire| Device::open_on_wire(&"emu".parse().unwrap(), wire, Pace::Threaded).unwrap();
+    <[_; 2]>::from(wire::pair()).map(open)
+}
+
+#[test]
+fn a_worker_posts_polls_and_recovers_rdma_with_no_syscall_and_no_allocation() {
+    const ROUNDS: u64 = 200;
+    const BATCH: u64 = 16;
+    let [near, far] = cabled_devices().map(|device| device.rdma().unwrap());
+    let mut inbox = far.create_receive_queue(&Default::default()).unwrap();
+    far.create_buffers(64, 64).unwrap().into_iter().for_each(|buffer| inbox.post(buffer).unwrap());
+    let target = far.create_dct(&Default::default(), &inbox).unwrap();
+    let region = far.create_region(8, Access::ATOMIC).unwrap();
+    let mut config = DciConfig::default();
+    // However long the model waits for a core.
+    config.retries.timeout = 0;
+    let mut pool = near.create_dci_pool(1, &config).unwrap();
+    let peer = pool.add_peer(&near.address_handle(&target.endpoint(), &Path::default()).unwrap());
+    let [mut rc, mut served] =
+        [&near, &far].map(|end| end.create_rc(&Default::default(), None).unwrap());
+    let mut options = cxpmd::rdma::ConnectOptions::default();
+    options.retries = config.retries;
+    rc.connect(&served.endpoint(), &options).unwrap();
+    served.connect(&rc.endpoint(), &options).unwrap();
+
+    let (at, mut failed, mut arrived) = (region.remote(), 0, 0);
+    let deadline = Arc::new(AtomicBool::new(false));
+    let alarm = Arc::clone(&deadline);
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(300));
+        alarm.store(true, Relaxed);
+    });
+    let seen = watch(|| {
+        for round in 0..ROUNDS {
+            for _ in 0..BATCH {
+                pool.enqueue(peer, Request::send(b"hello")).unwrap();
+                rc.enqueue(Request::fetch_and_add(at, 1)).unwrap();
+            }
+            if round % 50 == 49 {
+                pool.enqueue(peer, Request::write(b"denied", at)).unwrap();
+            }
+            pool.ring_doorbell();
+            rc.ring_doorbell();
+            while pool.outstanding() + rc.outstanding() > 0
+                || pool.working() == 0
+                || arrived < (round + 1) * BATCH
+            {
+                assert!(!deadline.load(Relaxed));
+                failed += pool.poll().is_some_and(|done| done.completion.result.is_err()) as u64;
+                failed += rc.poll().is_some_and(|done| done.result.is_err()) as u64;
+                if let Some(arrival) = inbox.poll() {
+                    arrived += 1;
+                    inbox.post(arrival.buffer).unwrap();
+                }
+            }
+        }
+    });
+    assert_eq!(seen, (false, 0));
+    assert_eq!((failed, region.load(0)), (ROUNDS / 50, Ok(ROUNDS * BATCH)));
+}
+
+#[test]
+fn a_pool_needs_at_most_128_bytes_a_peer_and_nothing_of_the_card() {
+    let device = cxpmd::open("emu").unwrap();
+    let rdma = device.rdma().unwrap();
+    let target = rdma
+        .create_dct(&Default::default(), &rdma.create_receive_queue(&Default::default()).unwrap())
+        .unwrap();
+    let mut pool = rdma.create_dci_pool(8, &DciConfig::default()).unwrap();
+    let (held, before) = (device.model().unwrap().leaks(), HEAP_BYTES.get());
+    for peers in 1..=10_000 {
+        pool.add_peer(&rdma.address_handle(&target.endpoint(), &Path::default()).unwrap());
+        let bytes = HEAP_BYTES.get().wrapping_sub(before);
+        assert!((64 * peers..=128 * peers.max(2)).contains(&bytes), "{bytes} for {peers} peers");
+    }
+    assert_eq!(device.model().unwrap().leaks(), held);
 }

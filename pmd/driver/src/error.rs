@@ -43,6 +43,12 @@ pub enum Error {
     /// Bytes were named that an RDMA buffer or region does not have.
     #[error(transparent)]
     OutOfRange(#[from] crate::rdma::OutOfRange),
+    /// A host did not say which MAC address it has.
+    #[error(
+        "{0} does not answer ARP or neighbour discovery; check the cable, the VLAN and its \
+         address, or give its MAC address"
+    )]
+    Unresolved(std::net::IpAddr),
     /// An object is not in the state that the call needs.
     #[error("{0}")]
     State(String),

@@ -15,7 +15,6 @@ mod queues;
 mod rss;
 #[allow(unsafe_code)]
 mod rx;
-#[allow(dead_code, reason = "RDMA is its user")]
 pub(crate) mod side_channel;
 pub(crate) mod steering;
 mod transport;

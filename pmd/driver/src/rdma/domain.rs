@@ -10,9 +10,12 @@ use cxpmd_prm::{Status, qpc};
 
 use super::counters::VportTotals;
 use super::gids::GidTable;
+use super::neighbours::Neighbours;
+use super::network::check_unicast;
 use super::{CounterSet, IpPrefix, RdmaLimits, ReceiverId, random};
 use crate::control::Object;
 use crate::dma::{DmaHeap, lock};
+use crate::eth::side_channel::MacHold;
 use crate::eth::vport;
 use crate::firmware::pause;
 use crate::resources::Function;
@@ -37,7 +40,10 @@ pub(super) struct Domain {
     next_receiver: AtomicU32,
     pub counters: CounterSet,
     pub vport_totals: VportTotals,
+    /// Started by the first address or question, so that a port with neither has no thread for it.
+    neighbours: Mutex<Option<Neighbours>>,
     pub gids: GidTable,
+    _mac: MacHold,
     _enabled: Enabled,
     pub nic: Nic,
 }
@@ -97,7 +103,9 @@ impl Domain {
             next_receiver: 0.into(),
             counters: CounterSet::new(nic)?,
             vport_totals: VportTotals::default(),
+            neighbours: Mutex::default(),
             gids: GidTable::default(),
+            _mac: MacHold::take(nic)?,
             _enabled: enabled,
             nic: nic.clone(),
         };
@@ -114,15 +122,44 @@ impl Domain {
     }
 
     pub fn add_address(&self, address: IpPrefix) -> Result<()> {
-        self.gids.add(self.function(), address, self.nic.mac(), self.nic.network().vlan)
+        self.gids.add(self.function(), address, self.nic.mac(), self.nic.network().vlan)?;
+        self.announce().inspect_err(|_| drop(self.gids.remove(address.ip())))
     }
 
     pub fn remove_address(&self, ip: IpAddr) -> Result<()> {
-        self.gids.remove(ip.to_canonical())
+        self.gids.remove(ip.to_canonical())?;
+        self.announce()
+    }
+
+    /// Has the port answer for the addresses that it has now.
+    fn announce(&self) -> Result<()> {
+        let mut neighbours = lock(&self.neighbours);
+        match &*neighbours {
+            Some(running) => return running.adopt(self.ips()),
+            None if !self.nic.network().neighbour_discovery => {}
+            None => *neighbours = Some(Neighbours::start(&self.nic, self.ips())?),
+        }
+        Ok(())
     }
 
     pub fn resolve(&self, ip: IpAddr) -> Result<MacAddress> {
-        Err(Error::Config(format!("the MAC address of {ip} is not known; give it")))
+        check_unicast(ip)?;
+        if self.ips().contains(&ip) {
+            return Ok(self.nic.mac());
+        }
+        let from = self.gids.source_towards(ip)?.address.ip();
+        if lock(&self.neighbours).is_none() {
+            self.announce()?;
+        }
+        let resolver = lock(&self.neighbours).as_ref().map(Neighbours::resolver);
+        let off = || {
+            Error::Config(format!("neighbour discovery is off, so give the MAC address of {ip}"))
+        };
+        resolver.ok_or_else(off)?.resolve(ip, from)
+    }
+
+    fn ips(&self) -> Vec<IpAddr> {
+        self.gids.addresses().iter().map(|address| address.ip()).collect()
     }
 
     /// The largest `user_index` would ask for another format of CQE.

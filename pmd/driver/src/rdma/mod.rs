@@ -23,6 +23,7 @@ mod domain;
 mod endpoint;
 mod gids;
 mod limits;
+mod neighbours;
 mod network;
 mod path;
 mod pool;

@@ -88,7 +88,8 @@ pub struct Network {
     /// to fit. The default is 1,024, which suits a network with an MTU of 1,500.
     pub roce_mtu: usize,
     /// Whether the port answers ARP and neighbour solicitations for its addresses, which is the
-    /// default. If not, those frames go to the application, and peers' MACs must be given.
+    /// default. If not, peers' MAC addresses must be given. The Ethernet queues see those frames
+    /// either way.
     pub neighbour_discovery: bool,
 }
 

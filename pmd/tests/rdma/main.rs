@@ -1,0 +1,16 @@
+//! The driver's RDMA, through its public API, between two models.
+
+#![cfg(feature = "emu")]
+
+mod addresses;
+mod connections;
+mod counters;
+mod descriptions;
+mod lossy;
+mod operations;
+mod pool;
+mod protection;
+mod refusals;
+mod rig;
+mod streams;
+mod targets;
