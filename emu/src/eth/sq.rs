@@ -126,7 +126,10 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     command.bytes(modify_sq_in::CTX.bytes());
     let number = command.only(modify_sq_in::SQN)?;
     let sq = card.objects.get_mut::<Sq>(number)?;
-    sq.queue.check_transition(from, to)?;
+    // Linux's raw packet queue pairs go from RST to RST on their way to INIT.
+    if [from, to, sq.queue.state] != [QueueState::RST; 3] {
+        sq.queue.check_transition(from, to)?;
+    }
     sq.queue.enter(to);
     let (uar, completions) = (sq.uar, sq.queue.cq);
     if to == QueueState::RST {

@@ -104,7 +104,10 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
     };
     let own_frames = command.get8(at(tirc::SELF_LB_BLOCK));
     let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)?, own_frames };
-    let uses = vec![used, Id::of::<TransportDomain>(command.only(at(tirc::TRANSPORT_DOMAIN))?)];
+    // DPDK makes the TIR that drops frames before it has a domain, and so names none.
+    let domain = command.only(at(tirc::TRANSPORT_DOMAIN))?;
+    let mut uses = vec![used];
+    uses.extend((domain != 0).then(|| Id::of::<TransportDomain>(domain)));
     let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_TIR);
     let number = card.objects.create(tir, limit, uses)?;
     loopback::recount(card);

@@ -17,7 +17,14 @@ const STEERING_RX: u64 = 0x8000_0000_0010_0000;
 const STEERING_TX: u64 = 0x8000_0000_0020_0000;
 const STEERING_ENTRY_LEN: u64 = 64;
 
-pub(super) const COMMANDS: &[Handler] = &[(Opcode::QUERY_ESW_VPORT_CONTEXT, Needs::InitHca, query)];
+pub(super) const COMMANDS: &[Handler] = &[
+    (Opcode::QUERY_ESW_VPORT_CONTEXT, Needs::InitHca, query),
+    // The answer is all zeros: no other host's PF stands behind this one, as on a BlueField.
+    (Opcode::QUERY_ESW_FUNCTIONS, Needs::InitHca, |card, command| {
+        check_owner(card)?;
+        command.finish()
+    }),
+];
 
 /// The vport that a command is about.
 #[derive(Clone, Copy, PartialEq, Eq)]

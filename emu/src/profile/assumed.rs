@@ -22,6 +22,8 @@ pub(super) const CX6DX: &[Section] = &[
     },
     // No pacing and no scheduling.
     section! { QOS, cmd_hca_cap: },
+    // libmlx5 asks for this page whatever `device_memory` says.
+    section! { DEV_MEM, cmd_hca_cap: },
     section! { ATOMIC, atomic_caps:
         ATOMIC_OPERATIONS = 15, ATOMIC_SIZE_QP = 60, ATOMIC_SIZE_DC = 60,
         SUPPORTED_ATOMIC_REQ_8B_ENDIANNESS_MODE_1 = 1,
