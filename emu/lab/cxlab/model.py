@@ -30,6 +30,7 @@ class Model:
     def __init__(self, cx_emu: Path, nic: Nic, address: str, logs: Path, sockets: Path) -> None:
         """`logs` and `sockets` are paths that lack only a suffix."""
         self.address = address
+        self.device = nic.device
         self.socket = sockets.with_suffix(".vfio")
         self.trace_file = logs.with_suffix(".trace")
         self._control = sockets.with_suffix(".control")
