@@ -17,6 +17,7 @@ _VERSION = (2, 4)
 _SNAP_LENGTH = 1 << 18
 _ETHERNET = 1
 _SHORTEST, _LONGEST = 60, 1514
+HEADER = struct.pack(f"<{_FILE_HEADER}", _MAGICS[0], *_VERSION, 0, 0, _SNAP_LENGTH, _ETHERNET)
 
 
 def read(path: Path) -> list[bytes]:
@@ -36,10 +37,13 @@ def read(path: Path) -> list[bytes]:
 
 def write(path: Path, frames: Iterable[bytes]) -> Path:
     """Makes a capture, and returns its path."""
-    header = struct.pack(f"<{_FILE_HEADER}", _MAGICS[0], *_VERSION, 0, 0, _SNAP_LENGTH, _ETHERNET)
-    records = (struct.pack(f"<{_RECORD_HEADER}", 0, 0, len(f), len(f)) + f for f in frames)
-    path.write_bytes(header + b"".join(records))
+    path.write_bytes(HEADER + records(frames))
     return path
+
+
+def records(frames: Iterable[bytes]) -> bytes:
+    """What follows `HEADER` in a capture of these frames."""
+    return b"".join(struct.pack(f"<{_RECORD_HEADER}", 0, 0, len(f), len(f)) + f for f in frames)
 
 
 def random_frames(count: int, destination: str, source: str, seed: int = 0) -> list[bytes]:

@@ -1,11 +1,11 @@
 """Hosts that are less kind: a narrow IOMMU, a shared group, only 1 GiB pages, or no IOMMU."""
 
 from ... import AS_USER, Lab, Machine, Nic, expect, expect_equal
+from .._health import expect_quiet_kernel
 from .steps import (
     SECONDS,
     apply_cure,
     expect_fault,
-    expect_quiet_kernel,
     expect_ready,
     expect_refusal,
     forward,

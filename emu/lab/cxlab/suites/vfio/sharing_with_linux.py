@@ -2,13 +2,13 @@
 
 from ... import Guest, Lab, Model, expect, expect_equal
 from .. import _pcap
+from .._health import expect_quiet_kernel
 from .steps import (
     OTHER_MAC,
     OUR_MAC,
     SECONDS,
     driver,
     expect_fault,
-    expect_quiet_kernel,
     expect_refusal,
     stop,
     sysfs,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ... import Guest, Job, Lab, Model, Nic, expect, expect_equal, wait_until
 from .. import _pcap
+from .._health import expect_no_trouble
 
 SECONDS = 120
 """How long a start, a probe or a transfer may take on a busy host."""
@@ -18,7 +19,6 @@ BAD_USAGE = 2
 
 # Enough to go round the default rings twice.
 _FRAMES = 2500
-_TROUBLE = ["commands_refused", "dma_faults", "error_cqes", "stray_doorbells"]
 
 
 @dataclass(frozen=True)
@@ -92,19 +92,6 @@ def forward(job: Job, ports: Sequence[tuple[Model, Replay]], notice: str = "") -
 
 def wait_for_count(nic: Model, name: str, count: int) -> None:
     wait_until(lambda: nic.stats()[name] >= count, SECONDS, f"{name} to reach {count}")
-
-
-def expect_no_trouble(nic: Model) -> None:
-    """The model reaches only what the IOMMU maps, so its `dma_faults` are the IOMMU's faults."""
-    stats = nic.stats()
-    expect_equal({name: stats[name] for name in _TROUBLE if stats[name]}, {}, "the model's trouble")
-
-
-def expect_quiet_kernel(guest: Guest) -> None:
-    # A busy host makes the guest's timers late.
-    messages = [m for m in guest.kernel_messages() if "hrtimer" not in m.text]
-    complaints = [m.text for m in messages if m.is_complaint or "DMAR" in m.text]
-    expect_equal(complaints, [], "what the kernel complained of")
 
 
 def hugepages_in_use(guest: Guest, size_kib: int = 2048) -> int:

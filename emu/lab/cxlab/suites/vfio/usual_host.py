@@ -3,6 +3,7 @@
 from ... import AS_USER, Guest, Lab, Machine, Model, Nic, Skip, expect, expect_equal
 from ...host import reference_data
 from .. import _pcap
+from .._health import expect_no_trouble, expect_quiet_kernel
 from . import sharing_with_linux
 from .steps import (
     BAD_USAGE,
@@ -11,8 +12,6 @@ from .steps import (
     Replay,
     apply_cure,
     expect_fault,
-    expect_no_trouble,
-    expect_quiet_kernel,
     expect_ready,
     expect_refusal,
     forward,

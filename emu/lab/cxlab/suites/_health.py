@@ -1,0 +1,19 @@
+"""Checks that nothing went wrong on the side."""
+
+from .. import Guest, Model, expect_equal
+
+_TROUBLE = ["commands_refused", "cq_overruns", "dma_faults", "error_cqes", "stray_doorbells"]
+
+
+def expect_no_trouble(nic: Model) -> None:
+    """The model reaches only what the IOMMU maps, so its `dma_faults` are the IOMMU's faults."""
+    stats = nic.stats()
+    expect_equal({name: stats[name] for name in _TROUBLE if stats[name]}, {}, "the model's trouble")
+
+
+def expect_quiet_kernel(guest: Guest) -> None:
+    """Fails on any warning since the kernel's log was last read."""
+    # A busy host makes the guest's timers late.
+    messages = [m for m in guest.kernel_messages() if "hrtimer" not in m.text]
+    complaints = [m.text for m in messages if m.is_complaint or "DMAR" in m.text]
+    expect_equal(complaints, [], "what the kernel complained of")
