@@ -12,6 +12,7 @@ use crate::card::Card;
 use crate::eth::sq;
 use crate::firmware::queue::{self, CommandQueue};
 use crate::firmware::{cq, eq};
+use crate::roce;
 
 /// ASSUMED: how long firmware takes to start. A card takes far longer.
 const START_UP: Duration = Duration::from_millis(2);
@@ -43,6 +44,8 @@ pub(crate) struct Bar {
     interface_disabled: bool,
     /// The first words of doorbells that are being written in two halves, by offset.
     half_written: BTreeMap<u64, u32>,
+    /// The latest send doorbell, and the offset at which a BlueFlame copy of its WQE would go on.
+    last_send: Option<([u32; 2], u64)>,
 }
 
 impl Bar {
@@ -129,15 +132,19 @@ impl Bar {
             UAR_EQ_ARM | UAR_EQ_UPDATE => eq::ring(card, uar, word, register == UAR_EQ_ARM),
             _ if is_wide(register) => drop(self.half_written.insert(offset, word)),
             _ => {
-                // The rest of a BlueFlame copy is ignored: the WQE is read from its ring.
+                // The rest of a BlueFlame copy is only counted: the WQE is read from its ring.
                 let Some(first) = self.half_written.remove(&(offset - 4)) else {
                     card.stats.bus_doorbell_bytes += size_of_val(&word) as u64;
+                    if let Some((doorbell, _)) = self.last_send.take_if(|last| last.1 == offset) {
+                        roce::note_blueflame(card, doorbell);
+                    }
                     return;
                 };
                 if register - 4 == UAR_CQ_DOORBELL {
                     cq::arm(card, uar, first, word);
                 } else {
                     sq::ring(card, uar, word);
+                    self.last_send = Some(([first, word], offset + 4));
                 }
             }
         }

@@ -13,7 +13,7 @@ use super::Pace;
 use crate::bar::send_doorbells;
 use crate::eth::sq;
 use crate::firmware::{cq, eq};
-use crate::{DmaMaps, Error, Leaks, Nic};
+use crate::{DmaMaps, Error, Leaks, Nic, roce};
 
 /// What a 39-bit IOMMU allows on x86: all but the window that MSI writes go to.
 const IOVA_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
@@ -98,8 +98,13 @@ impl Machine {
                 value.map(|value| ((value >> 32) as u32, value as u32))
             };
             let mut rung = false;
-            for (_, second) in send_doorbells().filter_map(take) {
+            for register in send_doorbells() {
+                let Some((first, second)) = take(register) else { continue };
                 sq::ring(card, uar, second);
+                // No RDMA request has a second segment of zeros, so a BlueFlame copy shows there.
+                if [2, 3].map(|word| take(register + word * size_of::<u64>())) != [None; 2] {
+                    roce::note_blueflame(card, [first, second]);
+                }
                 rung = true;
             }
             if rung {

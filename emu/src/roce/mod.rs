@@ -33,6 +33,7 @@ use self::agenda::Agenda;
 pub(crate) use self::agenda::{ring, step, wake_all};
 use self::gid::GidTable;
 pub(crate) use self::port::take;
+pub(crate) use self::qp::note_blueflame;
 pub use self::send_queue::WqeRecord;
 use self::session::Sessions;
 use crate::Host;

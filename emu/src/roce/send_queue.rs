@@ -9,9 +9,9 @@ use cxpmd_prm::{
 
 use super::Bus;
 use super::completion::Reporter;
-use crate::DmaFault;
 use crate::firmware::cq::Failure;
 use crate::firmware::ring::PageList;
+use crate::{DmaFault, Stats};
 
 /// A send WQE of a queue pair, as the model fetched it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,16 +105,42 @@ pub(super) struct SendQueue {
     /// The count of blocks that have been fetched.
     pub fetched: u16,
     pub ledger: Ledger,
+    /// Whether the next WQE has come with its doorbell.
+    has_copy: bool,
+    /// The index and the length of the last WQE, if it was counted as read.
+    last_read: Option<(u16, u64)>,
 }
 
 impl SendQueue {
     pub fn new(ring: PageList, log_size: u32, longest_wqe: usize, record: u64) -> Self {
         let ledger = Ledger::default();
-        Self { ring, log_size, longest_wqe, record, posted: 0, fetched: 0, ledger }
+        Self {
+            ring,
+            log_size,
+            longest_wqe,
+            record,
+            posted: 0,
+            fetched: 0,
+            ledger,
+            has_copy: false,
+            last_read: None,
+        }
     }
 
     pub fn reset(&mut self) {
         (self.posted, self.fetched, self.ledger) = (0, 0, Ledger::default());
+        (self.has_copy, self.last_read) = (false, None);
+    }
+
+    /// Counts a WQE as one that came by BlueFlame, unless others wait before it. A trapped copy
+    /// comes a word at a time, so the WQE may have been fetched, and counted as read, meanwhile.
+    pub fn spare_read(&mut self, stats: &mut Stats, index: u16) {
+        if index == self.fetched {
+            self.has_copy = true;
+        } else if let Some((_, len)) = self.last_read.take_if(|last| last.0 == index) {
+            stats.rdma_wqe_reads -= 1;
+            stats.bus_send_wqe_bytes -= len;
+        }
     }
 
     pub fn read_record(&mut self, bus: &mut Bus) -> Result<(), DmaFault> {
@@ -148,10 +174,12 @@ impl SendQueue {
             stream,
             outcome: None,
         });
+        let is_read = !std::mem::take(&mut self.has_copy);
+        self.last_read = is_read.then_some((self.fetched, (blocks * SEND_WQE_BB) as u64));
         self.fetched = self.fetched.wrapping_add(blocks as u16);
         bus.card.stats.rdma_wqes += 1;
-        bus.card.stats.rdma_wqe_reads += 1;
-        bus.card.stats.bus_send_wqe_bytes += (blocks * SEND_WQE_BB) as u64;
+        bus.card.stats.rdma_wqe_reads += u64::from(is_read);
+        bus.card.stats.bus_send_wqe_bytes += self.last_read.map_or(0, |(_, len)| len);
         wqe.truncate(len);
         Some(Fetched { serial, stream, bytes: read.map(|()| wqe) })
     }

@@ -64,7 +64,8 @@ fn commands_come_in_the_order_of_real_drivers() {
     let mut names: Vec<_> = model.take_commands().iter().map(name).collect();
     names.dedup();
     let bring_up = "ENABLE_HCA QUERY_ISSI SET_ISSI QUERY_PAGES MANAGE_PAGES ACCESS_REG \
-                    QUERY_HCA_CAP SET_HCA_CAP QUERY_PAGES MANAGE_PAGES INIT_HCA";
+                    QUERY_HCA_CAP SET_HCA_CAP QUERY_HCA_CAP SET_HCA_CAP QUERY_HCA_CAP \
+                    QUERY_PAGES MANAGE_PAGES INIT_HCA";
     let teardown = "DESTROY_EQ DEALLOC_UAR TEARDOWN_HCA MANAGE_PAGES DISABLE_HCA";
     let names = names.join(" ");
     assert!(names.starts_with(bring_up) && names.ends_with(teardown), "{names}");

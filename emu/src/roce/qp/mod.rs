@@ -15,6 +15,7 @@ use cxpmd_prm::{
 use self::fields::inline_limit;
 pub(super) use self::fields::read_context;
 use self::traffic::Work;
+pub(crate) use self::traffic::note_blueflame;
 pub(super) use self::traffic::{answer, request, ring, sound_alarm, take};
 use super::Bus;
 use super::completion::{Reporter, SHORT_DATA};

@@ -49,6 +49,15 @@ pub(in crate::roce) fn ring(card: &mut Card, number: u32) {
     }
 }
 
+/// The doorbell with these two words has been followed by the rest of its WQE.
+pub(crate) fn note_blueflame(card: &mut Card, [first, second]: [u32; 2]) {
+    if let Some(Qp(Some(qp))) = card.objects.qps.get_mut(wqe_ctrl_seg::QPN.from_word(second))
+        && let Some(sends) = &mut qp.sends
+    {
+        sends.spare_read(&mut card.stats, wqe_ctrl_seg::WQE_INDEX.from_word(first) as u16);
+    }
+}
+
 pub(in crate::roce) fn sound_alarm(card: &mut Card, number: u32, time: Duration) {
     if let Some(Qp(Some(qp))) = card.objects.qps.get_mut(number)
         && qp.alarm.take_if(|&mut alarm| alarm == time).is_some()

@@ -272,3 +272,32 @@ fn wqes_are_recorded_as_they_were_posted_and_none_moves_without_a_doorbell() {
         records.iter().map(|wqe| (u64::from(wqe.qp), wqe.service, &wqe.bytes)).collect();
     assert_eq!(seen, [(near.number, QpService::RC, &write.bytes(near.number, 0))]);
 }
+
+#[test]
+fn inlining_and_blueflame_each_save_a_read_over_the_bus() {
+    let mut link = Link::new("");
+    let (mut near, _) = link.connect(&[]);
+    let (from, there) = (link.a.allocate(8), link.b.allocate(8));
+    let write = Wqe::on(WqeOpcode::RDMA_WRITE, link.b.key, there);
+    let (by_pointer, inline) =
+        (write.clone().then(&link.a.segment(from, 8)), write.inline(&[1; 8]));
+    // How much is copied to the doorbell before the card first looks, and how much in all.
+    for (wqe, early, copied, reads) in [
+        (&by_pointer, 8, 8, [1, 1]),
+        (&inline, 8, 8, [1, 0]),
+        (&by_pointer, 64, 64, [0, 1]),
+        (&inline, 8, 64, [0, 0]),
+    ] {
+        let (before, (bytes, doorbell)) = (link.a.nic.stats(), link.a.stage(&mut near, wqe));
+        link.a.nic.bar_write(doorbell, &bytes[..early]);
+        link.a.tick();
+        link.a.nic.bar_write(doorbell + early as u64, &bytes[early..copied]);
+        link.run();
+        let after = link.a.nic.stats();
+        let wqe_reads = after.rdma_wqe_reads - before.rdma_wqe_reads;
+        assert_eq!([wqe_reads, after.rdma_payload_reads - before.rdma_payload_reads], reads);
+        assert_eq!(after.bus_send_wqe_bytes - before.bus_send_wqe_bytes, 64 * wqe_reads);
+        assert_eq!(after.bus_doorbell_bytes - before.bus_doorbell_bytes, copied as u64);
+        assert_eq!(link.a.errors(), [OK]);
+    }
+}
