@@ -76,6 +76,8 @@ fn traffic_shows_under_linuxs_names_from_the_time_that_the_port_opened() {
     let (device, model, probe) = rig::open(&rig::spec(""));
     probe.inject(&udp(64, 0));
     model.step(rig::TICK);
+    let earlier = device.xstats().unwrap().into_iter().find(|it| it.name == "rx_packets_phy");
+    assert_eq!(earlier.unwrap().value, Some(1));
     let pool = rig::pool(&device, 1024, 2048);
     let config = rig::config(|config| (config.rx_queues, config.rss) = (2, None));
     let cxpmd::Ethernet { port, rx, tx, .. } = device.open_port(&config, &pool).unwrap();

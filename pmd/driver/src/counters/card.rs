@@ -78,6 +78,10 @@ impl Reading {
         Ok(Self(sources))
     }
 
+    pub fn get(&self, source: Source, field: Bits) -> Option<u64> {
+        self.0.get(&source).map(|counters| field.get(counters))
+    }
+
     /// Reads `sources` again, and gives a way to look up how far any of their counters has come.
     pub fn since<S: IntoIterator<Item = Source>>(
         &self,
@@ -89,7 +93,7 @@ impl Reading {
             now.extend(source.read(function)?.map(|counters| (source, counters)));
         }
         Ok(move |source, field: Bits| {
-            let (first, now) = (field.get(self.0.get(&source)?), field.get(now.get(&source)?));
+            let (first, now) = (self.get(source, field)?, field.get(now.get(&source)?));
             // 64 bits never wrap: someone has cleared the counter.
             let was_cleared = field.width == 64 && now < first;
             Some(if was_cleared { now } else { now.wrapping_sub(first) & field.max() })

@@ -7,13 +7,13 @@ use cxpmd_prm::{
     vnic_diagnostic_statistics as vnic,
 };
 
-use super::card::{PRIORITIES, Source, wide};
+use super::card::{PRIORITIES, Reading, Source, wide};
 use super::{PortStats, RxStats, TxStats};
 use crate::eth::qos;
 use crate::resources::Function;
-use crate::{FlowControl, Result};
+use crate::{FlowControl, Nic, Result};
 
-/// One counter of a port, since the port was opened.
+/// One counter, by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistic {
@@ -140,6 +140,13 @@ impl List {
         self.add(format!("{prefix}_{dropped}"), Some(queue.dropped()));
     }
 
+    fn add_card(&mut self, function: &Function, card: impl Fn(Source, Bits) -> Option<u64>) -> Result<()> {
+        let has_pfc = function.capabilities().owns_port() && matches!(qos::flow_control(function)?, FlowControl::Priority { .. });
+        self.add_vport(function, &card);
+        self.add_physical(has_pfc, &card);
+        Ok(())
+    }
+
     fn add_vport(&mut self, function: &Function, card: impl Fn(Source, Bits) -> Option<u64>) {
         let has = |capability| function.capabilities().general.has(capability);
         for (name, field, capability) in DIAGNOSTICS {
@@ -174,20 +181,28 @@ impl List {
     }
 }
 
+impl Nic {
+    /// The part of [`PortMonitor::xstats`](crate::PortMonitor::xstats) that needs no open port: the
+    /// counters of the function and the physical port, as the card has them, from before the
+    /// device was opened too.
+    pub fn xstats(&self) -> Result<Vec<Statistic>> {
+        let (reading, mut list) = (Reading::first(self.function())?, List::default());
+        list.add_card(self.function(), |source, field| reading.get(source, field))?;
+        Ok(list.0)
+    }
+}
+
 /// The names and their order are the same on every card; only the queues' vary in number.
 pub(super) fn statistics(
     function: &Function,
     stats: &PortStats,
     card: impl Fn(Source, Bits) -> Option<u64>,
 ) -> Result<Vec<Statistic>> {
-    let owns_port = function.capabilities().owns_port();
-    let has_pfc = owns_port && matches!(qos::flow_control(function)?, FlowControl::Priority { .. });
     let mut list = List::default();
     list.add_rx("rx", &stats.rx());
     list.add_tx("tx", "queue_dropped", &stats.tx());
     list.add("rx_out_of_buffer", Some(stats.drops.ring_full + stats.drops.pool_empty));
-    list.add_vport(function, &card);
-    list.add_physical(has_pfc, &card);
+    list.add_card(function, card)?;
     for (number, queue) in stats.rx_queues.iter().enumerate() {
         list.add_rx(&format!("rx{number}"), queue);
     }

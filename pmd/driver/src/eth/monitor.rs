@@ -84,7 +84,8 @@ impl PortMonitor {
         self.with(|view| view.counters.read(view.nic.function()))
     }
 
-    /// The counters of its queues, its function and the physical port, under Linux's names.
+    /// The counters of its queues, its function and the physical port since it was opened, under
+    /// Linux's names.
     pub fn xstats(&self) -> Result<Vec<Statistic>> {
         self.with(|view| view.counters.read_extended(view.nic.function()))
     }
