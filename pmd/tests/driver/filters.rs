@@ -169,7 +169,8 @@ fn settings_that_cannot_work_are_refused_and_change_nothing() {
     fn stations(count: u16) -> impl Iterator<Item = MacAddress> {
         (0..count).map(u16::to_be_bytes).map(|[high, low]| MacAddress([2, 9, 0, 0, high, low]))
     }
-    let cases: [(fn(&mut PortConfig), &str); 8] = [
+    type Change = fn(&mut PortConfig);
+    let cases: [(Change, &str); 8] = [
         (|c| c.vlans = [4096].into(), "no VLAN 4096"),
         (|c| c.addresses = [MacAddress::default()].into(), "no address to receive at"),
         (|c| c.addresses = stations(1024).collect(), "1025 unicast addresses"),

@@ -62,7 +62,6 @@ fn a_chain_is_cut_at_the_mss_with_or_without_a_tag() {
 }
 
 #[test]
-#[ignore = "the send path does not yet check a TSO request against its headers"]
 fn a_request_that_cannot_be_met_is_counted_and_the_queue_goes_on() {
     let mut rig = Rig::new("", |_| {});
     let (source, target, header_len) = ENDS[0];

@@ -54,6 +54,13 @@ fn each_way_to_lose_a_frame_counts_under_its_own_cause_alone() {
     assert_eq!(lost(&mut rig, arrive(vec![])), []);
     assert_eq!(lost(&mut rig, arrive(many(129))), [("ring full", 1)]);
 
+    let abandoned = |rig: &mut Rig| {
+        many(7).iter().for_each(|frame| rig.probe.inject(frame));
+        rig.settle();
+        rig.restart(|_| {});
+    };
+    assert_eq!(lost(&mut rig, abandoned), [("unread at stop", 7)]);
+
     let stats = rig.port.stats().unwrap();
     assert_eq!(stats.rx().packets + stats.drops.total(), rig.model.stats().frames_in);
     rig.close();

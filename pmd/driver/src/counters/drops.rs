@@ -23,6 +23,8 @@ pub struct Drops {
     pub bad_crc: Option<u64>,
     /// The physical port's own buffer was full, as when the PCIe link is too slow.
     pub congestion: Option<u64>,
+    /// They were still in their queue when it was dropped.
+    pub unread: u64,
 }
 
 impl Drops {
@@ -36,6 +38,7 @@ impl Drops {
             ("too long", self.too_long),
             ("bad CRC", self.bad_crc),
             ("port congestion", self.congestion),
+            ("unread at stop", Some(self.unread)),
         ]
     }
 
@@ -61,6 +64,7 @@ impl Sub for Drops {
             too_long: since(|drops| drops.too_long),
             bad_crc: since(|drops| drops.bad_crc),
             congestion: since(|drops| drops.congestion),
+            unread: self.unread.saturating_sub(earlier.unread),
         }
     }
 }

@@ -140,8 +140,13 @@ impl List {
         self.add(format!("{prefix}_{dropped}"), Some(queue.dropped()));
     }
 
-    fn add_card(&mut self, function: &Function, card: impl Fn(Source, Bits) -> Option<u64>) -> Result<()> {
-        let has_pfc = function.capabilities().owns_port() && matches!(qos::flow_control(function)?, FlowControl::Priority { .. });
+    fn add_card(
+        &mut self,
+        function: &Function,
+        card: impl Fn(Source, Bits) -> Option<u64>,
+    ) -> Result<()> {
+        let has_pfc = function.capabilities().owns_port()
+            && matches!(qos::flow_control(function)?, FlowControl::Priority { .. });
         self.add_vport(function, &card);
         self.add_physical(has_pfc, &card);
         Ok(())

@@ -124,6 +124,7 @@ impl PortCounters {
             too_long: over_mtu.into_iter().chain(over_buffer).reduce(u64::saturating_add),
             bad_crc: card(Source::Ieee802_3, wide(ieee::A_FRAME_CHECK_SEQUENCE_ERRORS_HIGH)),
             congestion: card(Source::Rfc2863, wide(rfc2863::IF_IN_DISCARDS_HIGH)),
+            unread: stats.rx().unread,
             ..stats.drops
         };
         Ok(stats)

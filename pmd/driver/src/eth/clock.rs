@@ -1,8 +1,20 @@
 //! The card's free-running clock, by which it stamps packets.
 
-use cxpmd_prm::{cmd_hca_cap, init_seg};
+use cxpmd_prm::{Bits, TimestampFormat, cmd_hca_cap, init_seg};
 
+use crate::firmware::Capabilities;
 use crate::{Error, Failure, Nic, Result};
+
+/// The value of a `ts_format` capability when queues cannot use the free-running clock.
+pub(super) const REAL_TIME_ONLY: u32 = 1;
+
+/// The clock for a queue whose capability is `offered`: the free-running one, if it may.
+pub(super) fn format_for(caps: &Capabilities, offered: Bits) -> TimestampFormat {
+    match caps.general.get(offered) {
+        REAL_TIME_ONLY => TimestampFormat::DEFAULT,
+        _ => TimestampFormat::FREE_RUNNING,
+    }
+}
 
 impl Nic {
     /// The card's clock now, in the ticks of [`Packet::timestamp`](cxpmd_mem::Packet::timestamp).

@@ -130,6 +130,12 @@ impl PortConfig {
         if self.strip_vlan && !caps.ethernet.has(per_protocol_networking_offload_caps::VLAN_CAP) {
             return Err(Error::Unsupported("the function cannot strip VLAN tags".into()));
         }
+        if self.timestamps
+            && caps.general.get(cmd_hca_cap::RQ_TS_FORMAT) == super::clock::REAL_TIME_ONLY
+        {
+            let why = "this firmware stamps only by its real-time clock, which cxpmd does not read";
+            return Err(Error::Unsupported(why.into()));
+        }
         check("receive queues", self.rx_queues, 0..=limits.max_rx_queues)?;
         check("send queues", self.tx_queues, 0..=limits.max_tx_queues.min(MAX_TX_QUEUES))?;
         check("receive descriptors", self.rx_descriptors, 1..=limits.max_descriptors)?;

@@ -139,9 +139,7 @@ impl Port {
             vport::set_max_frame_len(function, config.max_frame_len())?;
             queues::create(nic, config, pool, &view.counters.set, &counters)
         })?;
-        if config.loopback {
-            vport::allow_loopback(function)?;
-        }
+        vport::set_loopback(function, config.loopback)?;
         let mut requests = self.rules.requests(&mut receivers)?;
         requests.extend(filter_request(nic, &mut receivers, config, nic.mac(), self.edition)?);
         nic.steering().submit(function, requests)?;

@@ -107,15 +107,33 @@ pub(super) fn set_promiscuous(function: &Function, all: bool, multicast: bool) -
     })
 }
 
-/// Has the switch turn the function's own unicast frames back to it. Firmware that cannot be told
-/// to always does.
-pub(super) fn allow_loopback(function: &Function) -> Result<()> {
-    if !function.capabilities().general.has(cmd_hca_cap::DISABLE_LOCAL_LB_UC) {
-        return Ok(());
+/// Has the switch turn the function's own unicast frames back to it, or else none, which is what
+/// Linux starts with. Firmware that cannot be told always does.
+pub(super) fn set_loopback(function: &Function, on: bool) -> Result<()> {
+    let mut command = Command::new(Opcode::MODIFY_NIC_VPORT_CONTEXT, modify::BYTES);
+    let mut can_be_told = false;
+    for (capability, selected, field, disabled) in [
+        (
+            cmd_hca_cap::DISABLE_LOCAL_LB_UC,
+            select::DISABLE_UC_LOCAL_LB,
+            context::DISABLE_UC_LOCAL_LB,
+            !on,
+        ),
+        (
+            cmd_hca_cap::DISABLE_LOCAL_LB_MC,
+            select::DISABLE_MC_LOCAL_LB,
+            context::DISABLE_MC_LOCAL_LB,
+            true,
+        ),
+    ] {
+        if function.capabilities().general.has(capability) {
+            command = command
+                .with(modify::FIELD_SELECT.field(selected), true)
+                .with(modify::NIC_VPORT_CONTEXT.field(field), disabled);
+            can_be_told = true;
+        }
     }
-    change(function, select::DISABLE_UC_LOCAL_LB, 0, |new| {
-        context::DISABLE_UC_LOCAL_LB.set(new, false)
-    })
+    if can_be_told { function.control.execute(command).map(drop) } else { Ok(()) }
 }
 
 /// Tells the switch which addresses of one kind the function wants.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use cxpmd_mem::Window;
 use cxpmd_prm::{
     InlineCapability, InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_STRIDE_SZ_BASE, Nested,
-    Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType, cqc, create_rq_in, create_rq_out,
-    create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in, modify_rq_in, modify_sq_in,
-    query_rq_in, query_rq_out, rqc, sqc, wq, wqe_srq_next_seg,
+    Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType, cmd_hca_cap, cqc, create_rq_in,
+    create_rq_out, create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in, modify_rq_in,
+    modify_sq_in, query_rq_in, query_rq_out, rqc, sqc, wq, wqe_srq_next_seg,
 };
 
+use super::clock;
 use crate::control::{Object, Recipe};
 use crate::dma::DmaBuf;
 use crate::firmware::Command;
@@ -51,6 +52,10 @@ pub(super) fn create_receive_queue(
         .command(function, Opcode::CREATE_RQ, context, rqc::WQ)
         .with(in_ring(wq::END_PADDING_MODE), formats.padded_frames)
         .with(context.field(rqc::VSD), !config.strip_vlan)
+        .with(
+            context.field(rqc::TS_FORMAT),
+            clock::format_for(function.capabilities(), cmd_hca_cap::RQ_TS_FORMAT),
+        )
         .with(context.field(rqc::FLUSH_IN_ERROR_EN), true)
         .with(context.field(rqc::CQN), completion_queue.number())
         .with(context.field(rqc::COUNTER_SET_ID), counter_set.number());
@@ -114,6 +119,10 @@ pub(super) fn create_send_queue(
     let context = create_sq_in::CTX;
     let mut create = ring
         .command(function, Opcode::CREATE_SQ, context, sqc::WQ)
+        .with(
+            context.field(sqc::TS_FORMAT),
+            clock::format_for(function.capabilities(), cmd_hca_cap::SQ_TS_FORMAT),
+        )
         .with(context.field(sqc::FLUSH_IN_ERROR_EN), true)
         .with(context.field(sqc::CQN), completion_queue.number())
         .with(context.field(sqc::TIS_LST_SZ), 1u8)

@@ -15,6 +15,8 @@ const ETHERTYPE_IPV4: u16 = 0x0800;
 const ETHERTYPE_IPV6: u16 = 0x86dd;
 const MPLS_LABEL_LEN: usize = 4;
 const IPV6_LEN: usize = 40;
+/// Hop-by-hop options, routing and destination options.
+const IPV6_EXTENSIONS: [u8; 3] = [0, 43, 60];
 const UDP_LEN: usize = 8;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
@@ -37,7 +39,33 @@ pub(super) fn inline_len(mode: InlineMode, frame: &[u8]) -> usize {
     if mode == InlineMode::NONE {
         return 0;
     }
-    let byte = |at: usize| frame.get(at).copied().unwrap_or(0);
+    let (end, ethertype) = link_layer(frame);
+    if mode == InlineMode::L2 {
+        return end.max(MIN_INLINE);
+    }
+    let (ip_end, protocol) = network_layer(frame, end, ethertype);
+    let end = match (mode, protocol) {
+        (InlineMode::TCP_UDP, TCP) => tcp_end(frame, ip_end),
+        (InlineMode::TCP_UDP, UDP) => ip_end + UDP_LEN,
+        _ => ip_end,
+    };
+    end.max(MIN_INLINE)
+}
+
+/// The length of all headers up to the end of TCP's, if the frame is TCP.
+pub(super) fn tcp_headers_len(frame: &[u8]) -> Option<usize> {
+    let (end, ethertype) = link_layer(frame);
+    let (end, protocol) = network_layer(frame, end, ethertype);
+    (protocol == TCP).then(|| tcp_end(frame, end))
+}
+
+fn byte_of(frame: &[u8], at: usize) -> u8 {
+    frame.get(at).copied().unwrap_or(0)
+}
+
+/// Where the Ethernet header ends, with its tags and labels, and its last type.
+fn link_layer(frame: &[u8]) -> (usize, u16) {
+    let byte = |at| byte_of(frame, at);
     let ethertype_before = |end: usize| u16::from_be_bytes([byte(end - 2), byte(end - 1)]);
 
     let mut end = ETHERNET_LEN;
@@ -50,20 +78,27 @@ pub(super) fn inline_len(mode: InlineMode, frame: &[u8]) -> usize {
         more_labels = byte(end + 2) & 1 == 0;
         end += MPLS_LABEL_LEN;
     }
-    if mode != InlineMode::L2 {
-        let (len, protocol) = match ethertype {
-            ETHERTYPE_IPV4 => (usize::from(byte(end) & 0xf) * 4, byte(end + 9)),
-            ETHERTYPE_IPV6 => (IPV6_LEN, byte(end + 6)),
-            _ => (0, 0),
-        };
-        end += len;
-        end += match (mode, protocol) {
-            (InlineMode::TCP_UDP, TCP) => usize::from(byte(end + 12) >> 4) * 4,
-            (InlineMode::TCP_UDP, UDP) => UDP_LEN,
-            _ => 0,
-        };
+    (end, ethertype)
+}
+
+/// Where the IP header at `start` ends, with any extensions, and the protocol after it.
+fn network_layer(frame: &[u8], start: usize, ethertype: u16) -> (usize, u8) {
+    let byte = |at| byte_of(frame, at);
+    match ethertype {
+        ETHERTYPE_IPV4 => (start + usize::from(byte(start) & 0xf) * 4, byte(start + 9)),
+        ETHERTYPE_IPV6 => {
+            let (mut end, mut protocol) = (start + IPV6_LEN, byte(start + 6));
+            while IPV6_EXTENSIONS.contains(&protocol) && end < frame.len() {
+                (end, protocol) = (end + (usize::from(byte(end + 1)) + 1) * 8, byte(end));
+            }
+            (end, protocol)
+        }
+        _ => (start, 0),
     }
-    end.max(MIN_INLINE)
+}
+
+fn tcp_end(frame: &[u8], start: usize) -> usize {
+    start + usize::from(byte_of(frame, start + 12) >> 4) * 4
 }
 
 #[cfg(test)]
@@ -102,6 +137,15 @@ mod tests {
             }
         }
         assert_eq!(short, 2 * types.len() + 2);
+    }
+
+    #[test]
+    fn tcp_is_found_behind_ipv6_extensions() {
+        let ipv6 = [&[0x86, 0xdd][..], &[0; 6], &[60], &[0; 33]].concat();
+        let options = |next| [&[next, 1][..], &[0; 14]].concat();
+        let tcp = [&[0; 12][..], &[0x50]].concat();
+        assert_eq!(tcp_headers_len(&frame(&[&ipv6, &options(TCP), &tcp])), Some(90));
+        assert_eq!(tcp_headers_len(&frame(&[&ipv6, &options(UDP), &tcp])), None);
     }
 
     #[test]

@@ -84,8 +84,9 @@ impl Rules {
             }
             Some(tso) => {
                 let (headers, mss) = (usize::from(tso.header_len), usize::from(tso.mss));
-                let headers_fit =
-                    (MIN_TSO_HEADERS..=MAX_INLINE).contains(&headers) && headers < len;
+                let headers_fit = (MIN_TSO_HEADERS..=MAX_INLINE).contains(&headers)
+                    && headers < len
+                    && with_start(packet, headers::tcp_headers_len) == Some(headers);
                 if !headers_fit || mss == 0 || len > self.max_tso_len {
                     return Err(|counters| &counters.bad_offload);
                 }
@@ -108,10 +109,15 @@ impl Rules {
         if self.inline_mode == InlineMode::NONE || packet.next().is_none() {
             return headers::inline_len(self.inline_mode, packet.data());
         }
-        let mut start = [0; MAX_INLINE];
-        let len = packet.copy_to(&mut start);
-        headers::inline_len(self.inline_mode, &start[..len])
+        with_start(packet, |start| headers::inline_len(self.inline_mode, start))
     }
+}
+
+/// Looks at as much of a chain as can be inlined, in one piece.
+fn with_start<T>(packet: &Packet, look: impl FnOnce(&[u8]) -> T) -> T {
+    let mut start = [0; MAX_INLINE];
+    let len = packet.copy_to(&mut start);
+    look(&start[..len])
 }
 
 impl Plan {
