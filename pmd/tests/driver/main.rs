@@ -17,6 +17,7 @@ mod receiving;
 mod rig;
 mod segmentation;
 mod sending;
+mod side_channel;
 mod statistics;
 mod trace;
 mod workers;
