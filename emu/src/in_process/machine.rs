@@ -156,6 +156,15 @@ impl Machine {
         let _ = self.nic.flush();
     }
 
+    /// False if a driver has the device already.
+    pub fn plug_in(&mut self) -> bool {
+        !std::mem::replace(&mut self.is_plugged_in, true)
+    }
+
+    pub fn pace(&self) -> Pace {
+        if self.started.is_some() { Pace::Threaded } else { Pace::Stepped }
+    }
+
     pub fn leaks(&self) -> Leaks {
         Leaks { dma_maps: self.map_lengths.len(), ..self.nic.leaks() }
     }

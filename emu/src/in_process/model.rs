@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cxpmd_prm::{HealthSyndrome, Status};
+use cxpmd_vfio::Device;
 
+use super::device::Function;
 use super::machine::Shared;
-use super::thread;
+use super::{Pace, thread};
 use crate::wire::WireError;
 use crate::{CommandRecord, Error, Leaks, Nic, Stats, Which, WqeRecord};
 
@@ -43,6 +45,22 @@ impl Model {
         let mut machine = self.shared.lock();
         machine.take_doorbells();
         machine.nic.is_idle()
+    }
+
+    /// The same card for another driver, in whatever state the last one left it, as when a program
+    /// starts again. `None` while a driver still has it.
+    pub fn reopen(&self) -> Result<Option<Box<dyn Device>>, Error> {
+        let mut machine = self.shared.lock();
+        let (is_free, pci, pace) = (machine.plug_in(), machine.nic.pci(), machine.pace());
+        drop(machine);
+        if !is_free {
+            return Ok(None);
+        }
+        let function = Box::new(Function::new(Arc::clone(&self.shared), pci));
+        if pace == Pace::Threaded {
+            thread::serve(&self.shared).map_err(Error::Thread)?;
+        }
+        Ok(Some(function))
     }
 
     /// Its permanent MAC address.

@@ -115,6 +115,13 @@ impl Error {
         matches!(self, Self::Command(CommandError { cause: Cause::Refused { .. }, .. }))
     }
 
+    /// Whether the firmware said that it has no more of what a command would make.
+    pub(crate) fn is_shortage(&self) -> bool {
+        let statuses =
+            [Status::NO_RES_ERR, Status::LIM_ERR, Status::BAD_RES_ERR].map(|s| Some(s.0));
+        matches!(self, Self::Command(error) if statuses.contains(&error.status()))
+    }
+
     /// Says what it means when the firmware refuses a command about another vport.
     pub(crate) fn for_vport(self, vport: u16) -> Self {
         if !self.is_refusal() {

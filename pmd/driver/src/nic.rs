@@ -102,6 +102,11 @@ impl Nic {
         self.function().device.info().is_virtual_function()
     }
 
+    /// Its PCI device id, which says what kind of ConnectX it is.
+    pub fn pci_device_id(&self) -> u16 {
+        self.function().device.info().device_id
+    }
+
     /// Its NUMA node, where the host has several.
     pub fn numa_node(&self) -> Option<u32> {
         self.function().device.info().numa_node

@@ -42,6 +42,7 @@ enum Request {
     Sample(Weak<dyn Sampled>),
     /// The firmware may still have an object that uses this memory.
     Orphan(Vec<Held>, Option<Error>),
+    Unreported(Error),
     Prepare(Weak<Script>),
     /// Somebody waits for an event.
     Look,
@@ -116,6 +117,13 @@ impl Control {
 
     pub fn tracer(&self) -> &Tracer {
         &self.0.board.tracer
+    }
+
+    /// Keeps an error that has no caller to go to, for when the device closes.
+    pub fn report_at_close<T>(&self, outcome: Result<T>) {
+        if let Err(error) = outcome {
+            self.send(Request::Unreported(error));
+        }
     }
 
     pub fn failure(&self) -> Option<Failure> {

@@ -81,7 +81,7 @@ struct Server {
     heartbeat: Heartbeat,
     health_checked: Instant,
     last_sample: Instant,
-    /// The first failure to destroy an object, which had no caller to go to.
+    /// The first failure that had no caller to go to.
     unreported: Option<Error>,
 }
 
@@ -94,6 +94,7 @@ impl Server {
                     self.enqueue(command, Client::Caller(caller))
                 }
                 Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
+                Ok(Request::Unreported(error)) => _ = self.unreported.get_or_insert(error),
                 Ok(Request::Prepare(script)) => self.scripts.push(script),
                 Ok(Request::Orphan(memory, cause)) => {
                     self.firmware.adopt_orphan(memory);
@@ -192,7 +193,10 @@ impl Server {
                     self.page_requests.push_front(PageRequest { count, ..request });
                 }
                 Ok(_) => {}
-                Err(error) => tracing::warn!("cannot serve the firmware's page request: {error}"),
+                Err(error) => {
+                    tracing::warn!("cannot serve the firmware's page request: {error}");
+                    self.unreported.get_or_insert(error);
+                }
             },
         }
     }

@@ -310,9 +310,8 @@ impl Port {
 
 impl Drop for Port {
     fn drop(&mut self) {
-        if let Err(error) = self.stop() {
-            tracing::debug!("closing a port: {error}");
-        }
+        let stopped = self.stop();
+        self.nic().function().control.report_at_close(stopped);
         self.monitor.close();
     }
 }

@@ -197,10 +197,9 @@ impl Dct {
 
 impl Drop for Dct {
     fn drop(&mut self) {
-        if !self.is_draining
-            && let Err(error) = self.drain()
-        {
-            tracing::warn!("destroying a DC target that is not drained: {error}");
+        if !self.is_draining {
+            let drained = self.drain();
+            self.object.control().report_at_close(drained);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use cxpmd_prm::{Status, qpc};
+use cxpmd_prm::qpc;
 
 use super::counters::VportTotals;
 use super::gids::GidTable;
@@ -56,10 +56,9 @@ struct Enabled {
 
 impl Drop for Enabled {
     fn drop(&mut self) {
-        self.nic.function().least_frame_len.store(0, Relaxed);
-        if let Err(error) = vport::enable_roce(self.nic.function(), false) {
-            tracing::debug!("cannot turn RoCE off: {error}");
-        }
+        let function = self.nic.function();
+        function.least_frame_len.store(0, Relaxed);
+        function.control.report_at_close(vport::enable_roce(function, false));
     }
 }
 
@@ -180,12 +179,11 @@ impl Domain {
 
     /// Says what it means when the firmware has no more queue pairs to give.
     pub fn explain_shortage(&self, error: Error) -> Error {
-        let statuses = [Status::NO_RES_ERR, Status::LIM_ERR, Status::BAD_RES_ERR];
-        match error {
-            Error::Command(refusal) if statuses.iter().any(|s| refusal.status() == Some(s.0)) => {
+        match (error.is_shortage(), error) {
+            (true, Error::Command(refusal)) => {
                 Error::OutOfQueuePairs { max_qp: self.limits.max_qp, refusal }
             }
-            other => other,
+            (_, other) => other,
         }
     }
 }

@@ -294,9 +294,7 @@ pub(super) fn check_rnr_timer(code: u8) -> Result<()> {
 
 impl Drop for RcQueue {
     fn drop(&mut self) {
-        if let Err(error) = self.give_back_receive() {
-            tracing::debug!("before destroying a queue pair: {error}");
-        }
+        self.pair.domain.function().control.report_at_close(self.give_back_receive());
     }
 }
 

@@ -39,7 +39,7 @@ impl Function {
         if all_used && registers.len() < MAX_UARS * REGISTERS_PER_UAR {
             match self.allocate_uar() {
                 Ok(more) => registers.extend(more),
-                Err(error) if error.is_refusal() && !registers.is_empty() => {}
+                Err(error) if error.is_shortage() && !registers.is_empty() => {}
                 Err(error) => return Err(error),
             }
         }

@@ -298,9 +298,11 @@ impl Drop for RxQueue {
         let buffers = counters.map(|counter| Handle::new(self.buffers[self.index(counter)], 0));
         // SAFETY: the queue gives them up. They are only ever dropped, once the card has stopped.
         let posted: Vec<Packet> = buffers.map(|buffer| unsafe { buffer.own() }).collect();
-        if work_queue::stop_receive_queue(&self.object).is_err() {
+        let stopped = work_queue::stop_receive_queue(&self.object);
+        if stopped.is_err() {
             self.object.keep(posted);
         }
+        self.object.control().report_at_close(stopped);
         let unread = self.discard_unread();
         self.counters.unread.add(unread);
     }

@@ -103,6 +103,7 @@ impl Steering {
             && function.control.failure().is_none()
         {
             tracing::warn!("the card's switch still sends frames that are not wanted: {error}");
+            function.control.report_at_close::<()>(Err(error));
         }
     }
 
