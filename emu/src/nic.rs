@@ -45,8 +45,12 @@ impl Nic {
 
     fn assemble(options: &Options, mac: Mac, wire: Box<dyn Wire>) -> Self {
         let (profile, mut timing) = (options.profile(), options.timing());
+        let mut commands = CommandQueue::new(timing.fork());
+        if let Some(opcode) = options.failing() {
+            commands.plan(opcode.into(), Mishap::Fail(Status::INT_ERR));
+        }
         Self {
-            commands: CommandQueue::new(timing.fork()),
+            commands,
             card: Card::new(
                 profile,
                 Port { corruption: options.corruption(), ..Port::new(profile, mac) },

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU16, Ordering};
 
+use cxpmd_prm::Opcode;
+
 use crate::Error;
 use crate::eth::port::Corruption;
 use crate::eth::{Cast, Mac};
@@ -9,7 +11,7 @@ use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{WireOptions, fraction};
 
-const OWN_KEYS: [&str; 5] = ["profile", "mac", "timing", "bad_crc", "roce"];
+const OWN_KEYS: [&str; 6] = ["profile", "mac", "timing", "bad_crc", "roce", "fail"];
 /// The first byte of a made-up address: unicast and locally administered.
 const LOCAL_UNICAST: u8 = 0x02;
 
@@ -21,6 +23,7 @@ pub struct Options {
     irregular: Option<bool>,
     bad_crc: Option<f64>,
     roce: Option<bool>,
+    failing: Option<Opcode>,
     /// Whether the wire reaches other processes, whose addresses ours must differ from.
     shared_wire: bool,
     wire: WireOptions,
@@ -56,6 +59,15 @@ impl Options {
                 "prompt" | "irregular" => self.irregular.replace(value == "irregular").is_some(),
                 _ => return Err(refuse("expected prompt or irregular")),
             },
+            "fail" => {
+                let named = |opcode: &Opcode| {
+                    opcode.name().is_some_and(|name| name.eq_ignore_ascii_case(value))
+                };
+                let opcode = (0..0x1000).map(Opcode).find(named);
+                let opcode =
+                    opcode.ok_or_else(|| refuse("expected a command, such as CREATE_CQ"))?;
+                self.failing.replace(opcode).is_some()
+            }
             "roce" => match value {
                 "on" | "off" => self.roce.replace(value == "on").is_some(),
                 _ => return Err(refuse("expected on or off")),
@@ -80,6 +92,11 @@ impl Options {
     pub(crate) fn profile(&self) -> &'static Profile {
         let profile = self.profile.unwrap_or(PROFILES[0]);
         if self.roce == Some(false) { profile.without_roce() } else { profile }
+    }
+
+    /// The command whose first use is to fail.
+    pub(crate) fn failing(&self) -> Option<Opcode> {
+        self.failing
     }
 
     pub(crate) fn corruption(&self) -> Corruption {

@@ -3,4 +3,5 @@
 mod decode;
 mod decode_reference;
 mod info;
+mod selftest;
 mod support;

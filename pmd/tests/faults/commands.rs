@@ -105,7 +105,9 @@ fn a_bad_status_at_any_command_is_reported_by_its_name_and_leaves_nothing_behind
         let commands = model.take_commands();
         let failed = commands.iter().find(|record| record.status() == Status::INT_ERR.0).unwrap();
         let (name, op_mod) = (Opcode(failed.opcode()), failed.op_mod());
+        // Linux spells two of the names with a digit in front.
         let expected = format!("{name} op_mod({op_mod:#x}) failed, status internal error(0x1)");
+        let expected = expected.replace("TO_", "2");
         match error {
             Some(error) => assert!(error.contains(&expected), "{error}, and not {expected}"),
             None => assert_eq!(name, Opcode::QUERY_Q_COUNTER, "only a sample may be lost"),

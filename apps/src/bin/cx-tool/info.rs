@@ -28,7 +28,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     Ok(device.close()?)
 }
 
-fn choose(named: Option<&str>) -> Result<DeviceSpec, Failure> {
+pub fn choose(named: Option<&str>) -> Result<DeviceSpec, Failure> {
     if let Some(name) = named {
         return Ok(name.parse()?);
     }

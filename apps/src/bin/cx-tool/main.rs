@@ -5,6 +5,7 @@ mod decode;
 mod doctor;
 mod info;
 mod list;
+mod selftest;
 mod table;
 mod unbind;
 
@@ -38,6 +39,8 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Show what a device is and what it can do
     Info(info::Arguments),
+    /// Exercise every feature of one card by loopback, and write a report
+    Selftest(selftest::Arguments),
     /// Explain the error CQEs, WQE dumps and failed commands in log text
     Decode(decode::Arguments),
 }
@@ -55,6 +58,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
         Command::Info(arguments) => info::run(&arguments, &mut out),
+        Command::Selftest(arguments) => selftest::run(&arguments, &mut out),
         Command::Decode(arguments) => decode::run(&arguments, &mut out),
     };
     Failure::first_of([done, out.finish()])

@@ -1,0 +1,304 @@
+//! The checks of Ethernet.
+
+use std::collections::BTreeSet;
+
+use cxpmd::{
+    Checksum, Device, FlowControl, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, Packet,
+    PortConfig, Rss, Trust, Tso, Tuning,
+};
+use etherparse::{NetSlice, SlicedPacket, TransportSlice};
+
+use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
+use super::looped_port::{HOSTS, LoopedPort};
+
+pub const CHECKS: &[Check] = &[
+    Check::feature("Ethernet: plain descriptors", |device| format(device, |_| {}, |_| true)),
+    Check::feature("Ethernet: without AVX2", |device| {
+        frames_of_all_sizes(&mut LoopedPort::open(device, |config| config.vector = false)?)
+    }),
+    Check::feature("Ethernet: compressed completions", |device| {
+        format(device, |to| to.compress_completions = Some(true), |has| has.compressed_completions)
+    }),
+    Check::feature("Ethernet: multi-packet receive", |device| {
+        format(device, |to| to.multi_packet_receive = Some(true), |has| has.strides > 0)
+    }),
+    Check::feature("Ethernet: multi-packet send", |device| {
+        format(device, |to| to.multi_packet_send = Some(true), |has| has.multi_packet_send)
+    }),
+    Check::feature("Ethernet: inlined frames", |device| {
+        let inline =
+            |to: &mut Tuning| (to.multi_packet_send, to.inline_len) = (Some(true), Some(256));
+        format(device, inline, |has| has.inline_len > 0)
+    }),
+    Check::feature("Ethernet: jumbo and chained frames", jumbo_frames),
+    Check::feature("Ethernet: checksum offload and status", checksums),
+    Check::feature("Ethernet: VLAN insert and strip", vlan_tags),
+    Check::feature("Ethernet: TSO", |device| segmented(device).map(drop)),
+    Check::feature("Ethernet: RSS", rss),
+    Check::feature("Ethernet: flow rules that steer and mark", steering_rules),
+    Check::feature("Ethernet: flow rules that drop and count", dropping_rules),
+    Check::feature("Ethernet: timestamps", timestamps),
+    Check::feature("Ethernet: stop and restart", restart),
+    Check::feature("Ethernet: a full ring is counted", full_ring),
+    Check::feature(
+        "assumed by cxpmd: a second root table may be built beside the first",
+        many_rules,
+    ),
+    Check::guess("assumed by the model: TSO counts the IPv4 id up", tso_ids),
+    Check::guess("assumed by the model: symmetric RSS hashes the OR and the XOR", symmetric_hash),
+    Check::guess("assumed by the model: flow counters leave out the check sequence", counted_bytes),
+    Check::guess("assumed by the model: vport counters leave out the check sequence", vport_bytes),
+    Check::guess("assumed by the model: the port has global pause and trusts PCP", port_defaults),
+];
+
+/// Frames pass in plain descriptors but for the format that `choose` turns on.
+fn format(device: &Device, choose: fn(&mut Tuning), is_used: fn(Formats) -> bool) -> Outcome {
+    let mut port = LoopedPort::open(device, |PortConfig { tuning, .. }| {
+        (tuning.compress_completions, tuning.multi_packet_receive) = (Some(false), Some(false));
+        (tuning.multi_packet_send, tuning.inline_len) = (Some(false), Some(0));
+        choose(tuning);
+    })?;
+    require(is_used(port.ethernet.port.formats()), "the function lacks this format")?;
+    frames_of_all_sizes(&mut port)
+}
+
+/// Enough to wrap the rings, in bursts that give a card cause to compress.
+fn frames_of_all_sizes(port: &mut LoopedPort) -> Outcome {
+    let lens: Vec<usize> =
+        [60; 128].into_iter().chain(61..=300).chain((301..=1514).rev().step_by(3)).collect();
+    for lens in lens.chunks(128) {
+        let frames: Vec<_> = (1..).zip(lens).map(|(flow, &len)| port.udp([flow, 9], len)).collect();
+        port.echo(&frames)?;
+    }
+    Ok(())
+}
+
+fn jumbo_frames(device: &Device) -> Outcome {
+    require(!device.is_virtual_function(), "a VF's PF decides the port's MTU")?;
+    let mut port = LoopedPort::open(device, |config| (config.mtu, config.scatter) = (9000, true))?;
+    let came = port.echo(&[port.udp([1, 9], 9014)])?;
+    ensure(came[0].1.segments().count() > 1, || "the frame did not come as a chain".into())
+}
+
+fn checksums(device: &Device) -> Outcome {
+    const IP_SUM: usize = 24;
+    const UDP_SUM: usize = 40;
+    let mut port = LoopedPort::open(device, |_| {})?;
+    let right = port.udp([1, 9], 200);
+    let mut wrong = right.clone();
+    wrong[UDP_SUM] ^= 0x55;
+    let status = |packet: &Packet| [packet.ip_checksum(), packet.l4_checksum()];
+    expect(
+        "the status of a wrong sum",
+        status(&port.bounce(port.packet(&wrong)?)?),
+        [Checksum::Good, Checksum::Bad],
+    )?;
+
+    wrong[IP_SUM..][..2].fill(0);
+    let mut packet = port.packet(&wrong)?;
+    packet.request_ip_checksum();
+    packet.request_l4_checksum();
+    let mended = port.bounce(packet)?;
+    ensure(mended.to_vec() == right, || "the card filled in other sums than ours".into())?;
+    expect("the status of right sums", status(&mended), [Checksum::Good; 2])
+}
+
+fn vlan_tags(device: &Device) -> Outcome {
+    const TAG: u16 = 0x6005;
+    let mut port = LoopedPort::open(device, |_| {})?;
+    let frame = port.udp([1, 9], 100);
+    let tagged = [&frame[..12], &[0x81, 0], &TAG.to_be_bytes(), &frame[12..]].concat();
+    for (strips, expected) in [(false, &tagged), (true, &frame)] {
+        port.ethernet.port.configure(|config| config.strip_vlan = strips)?;
+        let mut packet = port.packet(&frame)?;
+        packet.request_vlan(TAG);
+        let came = port.bounce(packet)?;
+        expect("the stripped tag", came.vlan(), strips.then_some(TAG))?;
+        ensure(came.to_vec() == *expected, || {
+            format!("the frame is wrong with stripping {strips}")
+        })?;
+    }
+    Ok(())
+}
+
+/// Has a TCP message cut in five, and gives the IPv4 id of each part.
+fn segmented(device: &Device) -> Outcome<Vec<u16>> {
+    const MSS: usize = 1000;
+    require(device.limits().max_tso_len > 0, "the function has no TSO")?;
+    let mut port = LoopedPort::open(device, |_| {})?;
+    let (payload, mut message) = (pattern(4 * MSS + 500), Vec::new());
+    let builder = port.header().ipv4(HOSTS[0], HOSTS[1], 1).tcp(1, 9, 0, 100);
+    builder.write(&mut message, &payload).expect("the message is short enough");
+    let mut packet = port.packet(&message)?;
+    packet.request_tso(Tso { header_len: (message.len() - payload.len()) as u16, mss: MSS as u16 });
+
+    let check = |(index, (_, part)): (usize, (usize, Packet))| {
+        let frame = part.to_vec();
+        let parsed = SlicedPacket::from_ethernet(&frame)
+            .ok()
+            .and_then(|frame| frame.net.zip(frame.transport));
+        let Some((NetSlice::Ipv4(ip), TransportSlice::Tcp(tcp))) = parsed else {
+            return Err(Stop::Unexpected(format!("part {index} is no TCP segment")));
+        };
+        expect("a part's sequence number", tcp.sequence_number() as usize, index * MSS)?;
+        expect("a part's sums", [part.ip_checksum(), part.l4_checksum()], [Checksum::Good; 2])?;
+        let is_right = payload.chunks(MSS).nth(index) == Some(tcp.payload());
+        ensure(is_right, || format!("part {index} has the wrong payload"))?;
+        Ok(ip.header().identification())
+    };
+    port.exchange(vec![packet], 5)?.into_iter().enumerate().map(check).collect()
+}
+
+fn tso_ids(device: &Device) -> Outcome {
+    expect("the ids", segmented(device)?, vec![0, 1, 2, 3, 4])
+}
+
+/// The Toeplitz hash under the default key.
+fn toeplitz(input: &[u8]) -> u32 {
+    let key = Rss::default().key;
+    let window = |bit: usize| {
+        let word = key[bit / 8..][..5].iter().fold(0u64, |word, &byte| word << 8 | u64::from(byte));
+        (word >> (8 - bit % 8)) as u32
+    };
+    let set_bits = (0..input.len() * 8).filter(|bit| input[bit / 8] & 0x80 >> (bit % 8) != 0);
+    set_bits.map(window).fold(0, |hash, part| hash ^ part)
+}
+
+fn rss(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |config| config.rx_queues = 4)?;
+    let frames: Vec<_> = (1..=64).map(|flow| port.udp([flow, 9], 64)).collect();
+    let (table, mut queues) = (port.ethernet.port.rss_table(), BTreeSet::new());
+    for ((queue, packet), frame) in port.echo(&frames)?.into_iter().zip(&frames) {
+        // The addresses and the ports lie side by side.
+        let hash = toeplitz(&frame[26..38]);
+        expect(
+            "a hash and its queue",
+            (packet.rss_hash(), queue),
+            (hash, table[hash as usize % table.len()]),
+        )?;
+        queues.insert(queue);
+    }
+    expect("the queues in use", queues.len(), 4)
+}
+
+fn symmetric_hash(device: &Device) -> Outcome {
+    let symmetric = with(|rss: &mut Rss| rss.symmetric = true);
+    let mut port = LoopedPort::open(device, |config| config.rss = Some(symmetric))?;
+    let frames = [port.udp([1234, 9], 64), port.udp_between([HOSTS[1], HOSTS[0]], [9, 1234], 64)];
+    let hashes: Vec<_> = port.echo(&frames)?.iter().map(|came| came.1.rss_hash()).collect();
+    if hashes[0] != hashes[1] {
+        return Err(Stop::Broken(format!("the two directions have the hashes {hashes:x?}")));
+    }
+    let fold = |both: &[u8]| {
+        let (source, destination) = both.split_at(both.len() / 2);
+        let pairs = || source.iter().zip(destination);
+        pairs().map(|(a, b)| a | b).chain(pairs().map(|(a, b)| a ^ b)).collect::<Vec<u8>>()
+    };
+    let input = [fold(&frames[0][26..34]), fold(&frames[0][34..38])].concat();
+    expect("the hash", hashes[0], toeplitz(&input))
+}
+
+fn to_udp_port(port: u16, target: FlowTarget) -> FlowRule {
+    const UDP: u8 = 17;
+    let pattern = with(|udp: &mut FlowPattern| {
+        (udp.ip_protocol, udp.dst_port) = (Some(UDP.into()), Some(port.into()))
+    });
+    FlowRule::new(pattern, target)
+}
+
+fn counting(port: &mut LoopedPort, mut rule: FlowRule) -> Outcome<FlowId> {
+    rule.count = true;
+    Ok(port.ethernet.port.create_flow(&rule)?)
+}
+
+/// The bytes that a rule has counted, once it has counted `packets`.
+fn bytes_of(port: &LoopedPort, rule: FlowId, packets: u64) -> Outcome<u64> {
+    wait_for("a rule's count", || {
+        let count = port.ethernet.port.query_flow(rule)?;
+        Ok((count.packets == packets).then_some(count.bytes))
+    })
+}
+
+fn steering_rules(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
+    let mut steer = to_udp_port(1, FlowTarget::Queue(1));
+    steer.mark = Some(77);
+    port.ethernet.port.create_flow(&steer)?;
+    let came = port.echo(&[port.udp([9, 1], 64), port.udp([9, 3], 64)])?;
+    let seen: Vec<_> = came.iter().map(|(queue, packet)| (*queue, packet.mark())).collect();
+    expect("the queues and marks", seen, vec![(1, Some(77)), (0, None)])
+}
+
+fn dropping_rules(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |_| {})?;
+    let dropping = counting(&mut port, to_udp_port(2, FlowTarget::Drop))?;
+    let packets = [2, 2, 3].map(|to| port.packet(&port.udp([9, to], 64)));
+    port.exchange(packets.into_iter().collect::<Outcome<_>>()?, 1)?;
+    bytes_of(&port, dropping, 2).map(drop)
+}
+
+/// Enough rules that the table is built anew several times.
+fn many_rules(device: &Device) -> Outcome {
+    const RULES: u16 = 300;
+    let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
+    for to in 1..=RULES {
+        port.ethernet.port.create_flow(&to_udp_port(to, FlowTarget::Queue(1)))?;
+    }
+    let came = port.echo(&[1, RULES, RULES + 1].map(|to| port.udp([9, to], 64)))?;
+    expect("the queues", came.iter().map(|came| came.0).collect(), vec![1, 1, 0])
+}
+
+fn counted_bytes(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |_| {})?;
+    let rule = counting(&mut port, to_udp_port(1, FlowTarget::Queue(0)))?;
+    port.echo(&[port.udp([9, 1], 100)])?;
+    expect("the bytes of a frame of 100", bytes_of(&port, rule, 1)?, 100)
+}
+
+fn vport_bytes(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |_| {})?;
+    port.echo(&[port.udp([9, 1], 100)])?;
+    let counted = || Ok(Some(port.statistic("tx_vport_unicast_bytes")?).filter(|&bytes| bytes > 0));
+    expect("the bytes of a frame of 100", wait_for("the vport's count", counted)?, 100)
+}
+
+fn timestamps(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |config| config.timestamps = true)?;
+    let before = device.clock_ticks()?;
+    let stamp = port.bounce(port.packet(&port.udp([1, 9], 64))?)?.timestamp();
+    let span = before..=device.clock_ticks()?;
+    ensure(stamp.is_some_and(|stamp| span.contains(&stamp)), || {
+        format!("{stamp:?} is not in {span:?}")
+    })
+}
+
+fn restart(device: &Device) -> Outcome {
+    let mut port = LoopedPort::open(device, |_| {})?;
+    port.echo(&[port.udp([1, 9], 64)])?;
+    port.ethernet.port.stop()?;
+    port.ethernet.rx.clear();
+    port.ethernet.tx.clear();
+    port.ethernet.port.configure(|config| config.rx_queues = 2)?;
+    let queues = port.ethernet.port.start(&port.pool)?;
+    (port.ethernet.rx, port.ethernet.tx) = (queues.rx, queues.tx);
+    frames_of_all_sizes(&mut port)
+}
+
+fn full_ring(device: &Device) -> Outcome {
+    const RING: usize = 64;
+    const TOO_MANY: u64 = 10;
+    let mut port = LoopedPort::open(device, |config| {
+        (config.rx_descriptors, config.tuning.multi_packet_receive) = (RING, Some(false));
+    })?;
+    let unread = std::mem::take(&mut port.ethernet.rx);
+    let packets = (0..RING + TOO_MANY as usize).map(|_| port.packet(&port.udp([1, 9], 64)));
+    port.exchange(packets.collect::<Outcome<_>>()?, 0)?;
+    // The network's own frames may add to the count.
+    let counted = || Ok((port.ethernet.port.stats()?.drops.ring_full >= TOO_MANY).then_some(()));
+    wait_for("the count of frames that found no buffer", counted).map(|()| drop(unread))
+}
+
+fn port_defaults(device: &Device) -> Outcome {
+    expect("the flow control", device.flow_control()?, FlowControl::Pause { rx: true, tx: true })?;
+    expect("the trust mode", device.trust()?, Trust::Pcp)
+}

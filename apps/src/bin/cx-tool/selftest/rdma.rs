@@ -1,0 +1,285 @@
+//! The checks of RDMA, between queue pairs and targets of the one function.
+
+use cxpmd::rdma::{
+    Access, AddressHandle, Arrival, Buffer, Completion, Dci, DciConfig, Dct, DctConfig, ErrorKind,
+    Path, RcQueue, Rdma, ReceiveQueue, Region, Request, WorkError,
+};
+use cxpmd::{Device, Event};
+
+use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
+
+const LEN: usize = 10_000;
+
+pub const CHECKS: &[Check] = &[
+    Check::feature("RC: sends", |device| sends(Link::rc(device)?)),
+    Check::feature("RC: writes and reads", |device| writes_and_reads(Link::rc(device)?)),
+    Check::feature("RC: atomic operations", |device| atomics(Link::rc(device)?)),
+    Check::feature("RC: protection", |device| protection(Link::rc(device)?)),
+    Check::feature("RC: RNR timer of a live queue pair", rnr_timer),
+    Check::feature("DC: sends", |device| sends(Link::dc(device)?)),
+    Check::feature("DC: writes and reads", |device| writes_and_reads(Link::dc(device)?)),
+    Check::feature("DC: atomic operations", |device| atomics(Link::dc(device)?)),
+    Check::feature("DC: protection", |device| protection(Link::dc(device)?)),
+    Check::feature("DC: a wrong key is refused and counted", |device| {
+        wrong_key(device, false).map(drop)
+    }),
+    Check::feature("DC: streams", |device| streams(device, 1)),
+    Check::feature("DC: a failed stream is isolated and reset", |device| streams(device, 2)),
+    Check::feature("DC: a pool outlives a drained target", pool),
+    Check::feature("DC: counters", counters),
+    Check::feature("assumed by cxpmd: arming a target gives a key violation event", |device| {
+        wrong_key(device, true).map(drop)
+    }),
+    Check::guess("assumed by the model: a wrong DC key is a remote access error", |device| {
+        expect("the error", wrong_key(device, false)?.kind(), ErrorKind::RemoteAccess)
+    }),
+    Check::guess("assumed by the model: a receive length error is 01/68", length_error),
+];
+
+enum Ends {
+    Rc(RcQueue, Box<RcQueue>),
+    Dc(Dci, AddressHandle, Dct),
+}
+
+/// An initiator, its target, and memory at the target's end.
+struct Link {
+    ends: Ends,
+    inbox: ReceiveQueue,
+    region: Region,
+    rdma: Rdma,
+}
+
+impl Link {
+    fn new(
+        device: &Device,
+        connect: impl FnOnce(&Rdma, &ReceiveQueue) -> Outcome<Ends>,
+    ) -> Outcome<Self> {
+        let rdma = device.rdma()?;
+        let inbox = rdma.create_receive_queue(&Default::default())?;
+        let region = rdma.create_region(LEN, Access::READ | Access::WRITE)?;
+        Ok(Self { ends: connect(&rdma, &inbox)?, inbox, region, rdma })
+    }
+
+    fn rc(device: &Device) -> Outcome<Self> {
+        Self::new(device, |rdma, inbox| {
+            let mut near = rdma.create_rc(&Default::default(), None)?;
+            let mut far = rdma.create_rc(&Default::default(), Some(inbox))?;
+            near.connect(&far.endpoint(), &Default::default())?;
+            far.connect(&near.endpoint(), &Default::default())?;
+            Ok(Ends::Rc(near, Box::new(far)))
+        })
+    }
+
+    fn dc(device: &Device) -> Outcome<Self> {
+        Self::dc_with(device, &DciConfig::default())
+    }
+
+    fn dc_with(device: &Device, config: &DciConfig) -> Outcome<Self> {
+        Self::new(device, |rdma, inbox| {
+            let target = rdma.create_dct(&DctConfig::default(), inbox)?;
+            let to = rdma.address_handle(&target.endpoint(), &Path::default())?;
+            Ok(Ends::Dc(rdma.create_dci(config)?, to, target))
+        })
+    }
+
+    fn buffer(&self, bytes: &[u8]) -> Outcome<Buffer> {
+        let mut buffer = self.rdma.create_buffers(1, bytes.len().max(1))?.remove(0);
+        buffer.assign(bytes)?;
+        Ok(buffer)
+    }
+
+    fn attempt_on(&mut self, stream: u16, request: Request<'_>) -> Outcome<Completion> {
+        match &mut self.ends {
+            Ends::Rc(near, _) => {
+                near.post(request)?;
+                wait_for("a completion", || Ok(near.poll()))
+            }
+            Ends::Dc(initiator, to, _) => {
+                initiator.enqueue_on(stream, to, request)?;
+                initiator.ring_doorbell();
+                wait_for("a completion", || Ok(initiator.poll()))
+            }
+        }
+    }
+
+    fn run(&mut self, request: Request<'_>) -> Outcome<Completion> {
+        let completion = self.attempt_on(0, request)?;
+        completion.result?;
+        Ok(completion)
+    }
+
+    fn refused_on(&mut self, stream: u16, request: Request<'_>) -> Outcome<WorkError> {
+        let error = self.attempt_on(stream, request)?.result.err();
+        error.ok_or_else(|| Stop::Broken("a request that must fail succeeded".into()))
+    }
+
+    fn arrival(&mut self) -> Outcome<Arrival> {
+        wait_for("a message", || Ok(self.inbox.poll()))
+    }
+
+    fn initiator(&mut self) -> &mut Dci {
+        let Ends::Dc(initiator, ..) = &mut self.ends else { unreachable!("only DC checks ask") };
+        initiator
+    }
+}
+
+fn contents(region: &Region) -> Outcome<Vec<u8>> {
+    let mut bytes = vec![0; region.len()];
+    region.read(0, &mut bytes)?;
+    Ok(bytes)
+}
+
+/// Around the limits of what a completion and a packet hold.
+fn sends(mut link: Link) -> Outcome {
+    for len in [0, 1, 32, 33, 64, 65, 1024, 1025, LEN] {
+        let bytes = pattern(len);
+        link.inbox.post(link.buffer(&[0; LEN])?)?;
+        if len <= 64 {
+            link.run(Request::send_with_immediate(&bytes[..], 0x0102_0304))?;
+        } else {
+            link.run(Request::send(link.buffer(&bytes)?))?;
+        }
+        let arrival = link.arrival()?;
+        arrival.result?;
+        expect("the immediate", arrival.immediate, (len <= 64).then_some(0x0102_0304))?;
+        ensure(*arrival.buffer == bytes, || format!("a message of {len} bytes arrived changed"))?;
+    }
+    Ok(())
+}
+
+fn writes_and_reads(mut link: Link) -> Outcome {
+    let (bytes, at) = (pattern(LEN), link.region.remote());
+    let mut chain = link.buffer(&bytes[..3000])?;
+    chain.chain(link.buffer(&bytes[3000..])?);
+    link.inbox.post(link.buffer(&[0])?)?;
+    link.run(Request::write_with_immediate(chain, at, 7))?;
+    let arrival = link.arrival()?;
+    expect("the immediate and length", (arrival.immediate, arrival.len), (Some(7), LEN))?;
+    ensure(contents(&link.region)? == bytes, || "the written bytes differ".into())?;
+    let read = link.run(Request::read(link.buffer(&[0; LEN])?, at).fence())?.buffer;
+    ensure(read.as_deref() == Some(&bytes), || "the read bytes differ".into())
+}
+
+/// No two bytes of the words are alike, so that a wrong byte order shows at either end.
+fn atomics(mut link: Link) -> Outcome {
+    const START: u64 = 0x0102_0304_0506_07ff;
+    const SWAPPED: u64 = 0x1112_1314_1516_1718;
+    let limits = link.rdma.limits();
+    let is_offered =
+        if matches!(link.ends, Ends::Rc(..)) { limits.rc_atomics } else { limits.dc_atomics };
+    require(is_offered, "the function has no atomic operations on this transport")?;
+    let word = link.rdma.create_region(8, Access::ATOMIC)?;
+    word.store(0, START)?;
+    for (request, before, after) in [
+        (Request::fetch_and_add(word.remote(), 1), START, START + 1),
+        (Request::compare_and_swap(word.remote(), START, SWAPPED), START + 1, START + 1),
+        (Request::compare_and_swap(word.remote(), START + 1, SWAPPED), START + 1, SWAPPED),
+    ] {
+        let previous = link.run(request)?.previous;
+        expect("the word before and after", (previous, word.load(0)?), (Some(before), after))?;
+    }
+    Ok(())
+}
+
+fn protection(mut link: Link) -> Outcome {
+    let closed = link.rdma.create_region(8, Access::READ)?;
+    let error = link.refused_on(0, Request::write(&[1; 8], closed.remote()))?;
+    expect("the error and the word", (error.kind(), closed.load(0)?), (ErrorKind::RemoteAccess, 0))
+}
+
+fn rnr_timer(device: &Device) -> Outcome {
+    let mut link = Link::rc(device)?;
+    let late = link.buffer(&[0; 8])?;
+    let Ends::Rc(near, far) = &mut link.ends else { unreachable!("it was made as RC") };
+    far.set_min_rnr_timer(14)?;
+    expect("the timer", far.min_rnr_timer()?, 14)?;
+    let lacking = || Ok::<_, Stop>(link.rdma.counters()?.get("out_of_buffer"));
+    let before = lacking()?;
+    near.post(Request::send(b"late"))?;
+    wait_for("a count of out_of_buffer", || Ok((lacking()? > before).then_some(())))?;
+    link.inbox.post(late)?;
+    Ok(wait_for("a completion", || Ok(near.poll()))?.result?)
+}
+
+fn length_error(device: &Device) -> Outcome {
+    let mut link = Link::rc(device)?;
+    link.inbox.post(link.buffer(&[0; 100])?)?;
+    link.refused_on(0, Request::send(link.buffer(&[1; 200])?))?;
+    let error = link.arrival()?.result.err();
+    expect(
+        "the syndromes",
+        error.map(|error| [error.syndrome(), error.vendor_syndrome()]),
+        Some([1, 0x68]),
+    )
+}
+
+fn wrong_key(device: &Device, wants_event: bool) -> Outcome<WorkError> {
+    let (mut link, events) = (Link::dc(device)?, device.events());
+    let Ends::Dc(_, to, target) = &mut link.ends else { unreachable!("it was made as DC") };
+    let mut wrong = target.endpoint();
+    wrong.key ^= 1;
+    *to = link.rdma.address_handle(&wrong, &Path::default())?;
+    if wants_event {
+        target.report_next_key_violation()?;
+    }
+    let error = link.refused_on(0, Request::write(&[1; 8], link.region.remote()))?;
+    let Ends::Dc(.., target) = &link.ends else { unreachable!("it was made as DC") };
+    if link.region.load(0)? != 0 {
+        return Err(Stop::Broken("a write with a wrong key took effect".into()));
+    }
+    wait_for("the violation's count", || Ok((target.query()?.key_violations > 0).then_some(())))?;
+    if wants_event {
+        let is_violation = |event: &Event| matches!(event, Event::KeyViolation { .. });
+        wait_for("the event", || Ok(events.try_iter().find(is_violation)))?;
+    }
+    Ok(error)
+}
+
+fn streams(device: &Device, errored: usize) -> Outcome {
+    let config = with(|dci: &mut DciConfig| (dci.streams, dci.errored_streams) = (2, errored));
+    let mut link = Link::dc_with(device, &config)?;
+    let (at, closed) = (link.region.remote(), link.rdma.create_region(8, Access::NONE)?);
+    if errored > 1 {
+        link.refused_on(1, Request::write(&[1], closed.remote()))?;
+    }
+    link.run(Request::write(&[1], at))?;
+    if errored > 1 {
+        link.initiator().reset_stream(1)?;
+    }
+    link.attempt_on(1, Request::write(&[2], at.at(1)))?.result?;
+    expect("the bytes", &contents(&link.region)?[..2], &[1, 2])
+}
+
+fn pool(device: &Device) -> Outcome {
+    let Link { inbox, region, rdma, .. } = &Link::dc(device)?;
+    let mut pool = rdma.create_dci_pool(1, &with(|dci: &mut DciConfig| dci.retries.count = 2))?;
+    let mut add = || -> Outcome<_> {
+        let target = rdma.create_dct(&DctConfig::default(), inbox)?;
+        Ok((pool.add_peer(&rdma.address_handle(&target.endpoint(), &Path::default())?), target))
+    };
+    let [(live, _target), (dead, drained)] = [add()?, add()?];
+    drained.destroy()?;
+    for (peer, succeeds) in [(live, true), (dead, false), (live, true)] {
+        wait_for("a working initiator", || {
+            pool.poll();
+            pool.check()?;
+            Ok((pool.working() > 0).then_some(()))
+        })?;
+        pool.post(peer, Request::write(&[1], region.remote()))?;
+        let done = wait_for("a completion", || Ok(pool.poll()))?;
+        expect("whether a write succeeded", done.completion.result.is_ok(), succeeds)?;
+    }
+    Ok(())
+}
+
+fn counters(device: &Device) -> Outcome {
+    let mut link = Link::dc(device)?;
+    let (before, at) = (link.rdma.counters()?, link.region.remote());
+    link.run(Request::write(&[1], at))?;
+    link.run(Request::read(link.buffer(&[0])?, at))?;
+    wait_for("the counts of a connection, a write and a read", || {
+        let since = &link.rdma.counters()? - &before;
+        let names = ["rx_dct_connect", "rx_write_requests", "rx_read_requests"];
+        Ok(names.iter().all(|name| since.get(name) > Some(0)).then_some(()))
+    })
+}
