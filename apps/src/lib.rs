@@ -1,6 +1,7 @@
 //! The command-line programs of cxpmd, and what they share: results go to standard output, notices
 //! to standard error, and the exit status says whose fault a failure was.
 
+pub mod facts;
 mod failure;
 mod output;
 mod signals;

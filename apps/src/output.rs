@@ -5,18 +5,20 @@ use std::io::{self, ErrorKind, Write};
 
 use crate::Failure;
 
+const STDOUT: &str = "standard output";
+
 /// A stream of results that cannot interrupt the work: `write!` to it returns nothing. A reader
 /// that goes away, as `head` does, is no failure; any other is kept for [`Output::finish`].
 pub struct Output {
     name: &'static str,
-    stream: Box<dyn Write>,
+    stream: Box<dyn Write + Send>,
     error: Option<io::Error>,
 }
 
 impl Output {
     /// Standard output.
     pub fn stdout() -> Self {
-        Self { name: "standard output", stream: Box::new(io::stdout()), error: None }
+        Self { name: STDOUT, stream: Box::new(io::stdout()), error: None }
     }
 
     /// Standard error, for when standard output carries data.
@@ -30,6 +32,11 @@ impl Output {
             let written = self.stream.write_all(text.to_string().as_bytes());
             self.error = written.and_then(|()| self.stream.flush()).err();
         }
+    }
+
+    /// Whether it is standard output.
+    pub fn is_stdout(&self) -> bool {
+        self.name == STDOUT
     }
 
     /// Whether nothing more will be seen.

@@ -1,6 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,18 +15,18 @@ const ECHO: Duration = Duration::from_millis(100);
 
 /// Whether the user has asked the program to stop. A second request ends it at once.
 #[derive(Clone, Debug)]
-pub struct Interrupt(Arc<OnceLock<Instant>>);
+pub struct Interrupt(Arc<Mutex<Option<(Instant, i32)>>>);
 
 impl Interrupt {
     /// Catches SIGINT and SIGTERM from now on.
     pub fn catch() -> Result<Self, Failure> {
         let failure = |error| Failure::Run(format!("cannot catch signals: {error}"));
         let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
-        let first = Arc::new(OnceLock::new());
-        let interrupt = Self(Arc::clone(&first));
+        let interrupt = Self(Arc::default());
+        let theirs = interrupt.clone();
         let watch = move || {
             for signal in &mut signals {
-                if first.get_or_init(Instant::now).elapsed() > ECHO {
+                if theirs.first().get_or_insert((Instant::now(), signal)).0.elapsed() > ECHO {
                     // It fails only for a signal that it does not know.
                     let _ = emulate_default_handler(signal);
                 }
@@ -38,6 +38,15 @@ impl Interrupt {
 
     /// Whether a signal has come.
     pub fn requested(&self) -> bool {
-        self.0.get().is_some()
+        self.first().is_some()
+    }
+
+    /// Forgets a Ctrl-C that has done its work by ending one command. SIGTERM stands.
+    pub fn dismiss_ctrl_c(&self) {
+        self.first().take_if(|(_, signal)| *signal == SIGINT);
+    }
+
+    fn first(&self) -> MutexGuard<'_, Option<(Instant, i32)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,5 +1,6 @@
 //! A port's counts, in the terms in which they are shown.
 
+use std::iter;
 use std::ops::Sub;
 use std::time::Instant;
 
@@ -10,8 +11,8 @@ use cxpmd::{PortStats, RxStats, TxStats, emu};
 pub struct Drops(Vec<(&'static str, Option<u64>)>);
 
 impl Drops {
-    /// No receive buffer was posted.
-    pub const OUT_OF_BUFFER: &str = "out of buffer";
+    /// The causes for which a frame found no room, which testpmd calls missed.
+    pub const NO_ROOM: [&str; 3] = ["ring full", "pool empty", "port congestion"];
     /// Longer than the port's MTU.
     pub const TOO_LONG: &str = "too long";
     /// A wrong frame check sequence.
@@ -55,43 +56,64 @@ pub struct Flow {
 /// What a port has counted.
 #[derive(Clone, Debug)]
 pub struct Counters {
-    pub(super) rx_queues: Vec<RxStats>,
-    pub(super) tx_queues: Vec<TxStats>,
+    rx_queues: Vec<RxStats>,
+    tx_queues: Vec<TxStats>,
     /// For each send queue, the packets that were still waiting for it at a stop.
-    pub(super) unsent: Vec<u64>,
+    unsent: Vec<u64>,
+    /// The bad IP, and TCP or UDP, checksums that `csum` mode saw.
+    pub(super) bad_checksums: [u64; 2],
     rx_drops: Drops,
     pub(super) taken: Instant,
+}
+
+/// Nothing counted.
+impl Default for Counters {
+    fn default() -> Self {
+        Self::new(PortStats::default(), Vec::new(), None)
+    }
 }
 
 impl Counters {
     /// The model fills in what a VF cannot read of itself, so that no frame of a capture goes
     /// missing without a word.
     pub(super) fn new(port: PortStats, unsent: Vec<u64>, model: Option<emu::Stats>) -> Self {
-        let drops = port.drops;
-        let too_long = drops.too_long.or(model.as_ref().map(|model| model.dropped_too_long));
-        let mut causes = vec![
-            (Drops::OUT_OF_BUFFER, Some(drops.ring_full + drops.pool_empty)),
-            (Drops::TOO_LONG, too_long),
-            ("no rule", drops.no_rule.or(model.as_ref().map(|model| model.dropped_no_rule))),
-            (Drops::BAD_CRC, drops.bad_crc),
-        ];
+        let PortStats { rx_queues, tx_queues, mut drops, .. } = port;
+        if let Some(model) = &model {
+            drops.too_long.get_or_insert(model.dropped_too_long);
+            drops.no_rule.get_or_insert(model.dropped_no_rule);
+        }
+        let mut causes = drops.causes();
         causes.extend(model.map(|model| ("other address", Some(model.dropped_not_addressed))));
-        let PortStats { rx_queues, tx_queues, .. } = port;
-        Self { rx_queues, tx_queues, unsent, rx_drops: Drops(causes), taken: Instant::now() }
+        let (rx_drops, taken) = (Drops(causes), Instant::now());
+        Self { rx_queues, tx_queues, unsent, bad_checksums: [0; 2], rx_drops, taken }
     }
 
     /// What was counted after `earlier`, on the same open port.
     pub fn since(&self, earlier: &Self) -> Self {
-        fn each<T: Copy + Sub<Output = T>>(now: &[T], earlier: &[T]) -> Vec<T> {
-            now.iter().zip(earlier).map(|(&now, &earlier)| now - earlier).collect()
+        /// A restart may have added queues.
+        fn each<T: Copy + Default + Sub<Output = T>>(now: &[T], earlier: &[T]) -> Vec<T> {
+            let earlier = earlier.iter().copied().chain(iter::repeat(T::default()));
+            now.iter().zip(earlier).map(|(&now, earlier)| now - earlier).collect()
         }
         Self {
             rx_queues: each(&self.rx_queues, &earlier.rx_queues),
             tx_queues: each(&self.tx_queues, &earlier.tx_queues),
             unsent: each(&self.unsent, &earlier.unsent),
+            bad_checksums: [0, 1].map(|at| self.bad_checksums[at] - earlier.bad_checksums[at]),
             rx_drops: self.rx_drops.since(&earlier.rx_drops),
             taken: self.taken,
         }
+    }
+
+    pub(super) fn received_by(&self, queues: &[usize]) -> RxStats {
+        queues.iter().filter_map(|&queue| self.rx_queues.get(queue)).copied().sum()
+    }
+
+    /// What a send queue has counted, and all the packets that were dropped on their way to it.
+    pub(super) fn sent_by(&self, queue: Option<usize>) -> (TxStats, u64) {
+        let stats = queue.and_then(|queue| self.tx_queues.get(queue)).copied().unwrap_or_default();
+        let unsent = queue.and_then(|queue| self.unsent.get(queue)).unwrap_or(&0);
+        (stats, stats.dropped() + unsent)
     }
 
     /// What arrived.

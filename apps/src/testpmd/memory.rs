@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use cxpmd::{DeviceSpec, PagePolicy, PoolConfig};
+use cxpmd::{DeviceSpec, PagePolicy, PoolConfig, PortConfig};
 use cxpmd_vfio::{Error, Host};
 
 use super::Settings;
-use super::routes::partner;
+use super::checks::{MAX_BURST, ring_size};
+use super::routes;
 use crate::Failure;
 
 /// About what a function's firmware asks for. The true figure is known only once it runs.
@@ -15,30 +16,74 @@ const FIRMWARE_BYTES: usize = 64 << 20;
 const HUGEPAGE: usize = 2 << 20;
 /// A descriptor and its completion, at their largest.
 const BYTES_PER_DESCRIPTOR: usize = 128;
-/// The driver rounds smaller rings up to this.
-const SMALLEST_RING: usize = 64;
 
-/// The pool that `sharers` of all the `ports` receive into. It cannot run dry: it fills every
-/// ring, burst and cache that its buffers can reach.
-pub(super) fn pool_config(settings: &Settings, sharers: usize, ports: usize) -> PoolConfig {
-    let port = settings.port_config();
+/// The pool that ports with the configurations of `sharers`, among all the `ports`, receive into.
+/// Unless the user sizes it, it cannot run dry: it fills every ring, burst and cache that its
+/// buffers can reach.
+pub(super) fn pool_config(settings: &Settings, sharers: &[PortConfig], ports: usize) -> PoolConfig {
     let mut pool = PoolConfig::default();
-    pool.buffer_len = pool.buffer_len.max(port.max_frame_len());
-    let receiving = port.rx_buffers(pool.buffer_len) + port.rx_queues * settings.burst;
-    let sending = port.tx_queues * (ring_size(port.tx_descriptors) + settings.burst);
+    let whole_frames = sharers.iter().filter(|port| !port.scatter).map(PortConfig::max_frame_len);
+    let fitting = whole_frames.fold(pool.buffer_len, usize::max);
+    pool.buffer_len = settings.buffer_size.map_or(fitting, |size| size - pool.headroom);
+    pool.cache = settings.buffer_cache.unwrap_or(pool.cache);
+    // The shell can raise both while the pool is in use.
+    let (burst, workers) = match settings.has_shell() {
+        true => (
+            MAX_BURST,
+            settings.lcores().len().min(ports * settings.rx_queues.max(settings.tx_queues)),
+        ),
+        false => (settings.burst, settings.forwarding_cores),
+    };
+    let segments = sharers.iter().map(|port| port.max_frame_len().div_ceil(pool.buffer_len));
+    let sending = settings.tx_queues * (ring_size(settings.tx_descriptors) + burst);
     // The sharers' own send rings, and their partners'.
-    let senders = ports.min(2 * sharers);
-    let threads = settings.forwarding_cores + 1;
-    pool.buffers = sharers * receiving + senders * sending + threads * pool.cache;
+    let senders = ports.min(2 * sharers.len());
+    let moving = sharers.len() * settings.rx_queues * burst + senders * sending;
+    let ample = in_receive_rings(sharers, &pool)
+        + moving * segments.max().unwrap_or(1)
+        + (workers + 1) * pool.cache;
+    pool.buffers = settings.buffers.unwrap_or(ample);
     pool
 }
 
-fn ring_size(descriptors: usize) -> usize {
-    descriptors.max(SMALLEST_RING).next_power_of_two()
+fn in_receive_rings(sharers: &[PortConfig], pool: &PoolConfig) -> usize {
+    sharers.iter().map(|port| port.rx_buffers(pool.buffer_len)).sum()
+}
+
+/// Refuses a pool that the user has sized too small for its `sharers`.
+pub(super) fn check_pool(
+    settings: &Settings,
+    sharers: &[PortConfig],
+    pool: &PoolConfig,
+) -> Result<(), Failure> {
+    let receiving = sharers.iter().filter(|port| port.rx_queues > 0 && !port.scatter);
+    let longest = receiving.map(PortConfig::max_frame_len).max().unwrap_or(0);
+    let PoolConfig { buffers, buffer_len, headroom, .. } = *pool;
+    if longest > buffer_len {
+        let why = format_args!(
+            "is {}, which leaves {buffer_len} bytes after the headroom, and frames are up to \
+             {longest} bytes long; raise it to {}, or add --enable-scatter",
+            buffer_len + headroom,
+            longest + headroom
+        );
+        return Err(settings.refusal("mbuf-size", why));
+    }
+    let in_rings = in_receive_rings(sharers, pool);
+    let needed = in_rings + sharers.len() * settings.tx_queues.max(1) * settings.burst;
+    if needed > buffers {
+        let why = format_args!(
+            "is {buffers}, and must be at least {needed}: {in_rings} to fill the receive rings of \
+             {} port(s), and a burst for each send queue",
+            sharers.len()
+        );
+        return Err(settings.refusal("total-num-mbufs", why));
+    }
+    Ok(())
 }
 
 fn pool_bytes(settings: &Settings, sharers: usize, ports: usize) -> usize {
-    pool_config(settings, sharers, ports).memory_len().next_multiple_of(HUGEPAGE)
+    let sharers = vec![settings.port_config(); sharers];
+    pool_config(settings, &sharers, ports).memory_len().next_multiple_of(HUGEPAGE)
 }
 
 /// What one port takes beside its pool.
@@ -71,6 +116,8 @@ pub(super) fn check_host(
     }
     let sharers = |node| nodes.values().filter(|&other| other == node).count();
     let pool = |node| pool_bytes(settings, sharers(node), devices.len());
+    let routes = routes::plan(settings, &Vec::from_iter(0..devices.len()));
+    let source = |port| routes.iter().find(|it| it.tx_port == port).map_or(port, |it| it.rx_port);
     let mut locked = 0;
     for (port, node) in &nodes {
         let mut page = HUGEPAGE;
@@ -80,7 +127,7 @@ pub(super) fn check_host(
             page = host.check_hugepages(&blocks, *node).map_err(Error::from)?.bytes();
         }
         // A pool is locked once for each card that maps it.
-        let other_pool = match nodes.get(&partner(*port, devices.len())) {
+        let other_pool = match nodes.get(&source(*port)) {
             Some(other) if other == node => 0,
             Some(other) => pool(other),
             None => pool_bytes(settings, devices.len() - nodes.len(), devices.len()),

@@ -4,24 +4,38 @@
 //! forwarding, as often as asked. A benchmark that brings its own queues puts them in a [`Stream`]
 //! and calls [`modes::Forward::step`], which is all that a worker does.
 
-mod arguments;
+mod checks;
+#[allow(unsafe_code)]
+mod clock;
+mod cores;
 mod counters;
 mod engine;
+mod forwarding;
 mod memory;
 pub mod modes;
+mod options;
 mod ports;
+mod rates;
 mod report;
 mod routes;
+mod rss;
+mod run;
+mod script;
 mod session;
 mod settings;
+mod shell;
 mod stream;
-mod unattended;
+mod text;
+mod values;
+mod verbose;
 
-pub use self::arguments::parse;
+pub use self::cores::Lcore;
 pub use self::counters::{Counters, Drops, Flow};
 pub use self::memory::default_memory_need;
-pub use self::routes::Route;
+pub use self::options::parse;
+pub use self::routes::{Route, Topology};
+pub use self::run::run;
+pub use self::script::ScriptLine;
 pub use self::session::Session;
 pub use self::settings::Settings;
 pub use self::stream::{Progress, Stream};
-pub use self::unattended::run;

@@ -1,6 +1,7 @@
 //! Which queues feed which.
 
 use super::Settings;
+use super::modes::Mode;
 
 /// The queues of one stream. No queue is in two routes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,13 +17,38 @@ pub struct Route {
     pub tx_queue: Option<usize>,
 }
 
-/// Ports are paired, 0 with 1 and 2 with 3. One that is left over forwards to itself.
-pub(super) fn partner(port: usize, ports: usize) -> usize {
-    (port ^ 1).min(ports - 1)
+/// Which of the forwarding ports feeds which.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Topology {
+    /// The first and second feed each other, and so on. One that is left over feeds itself.
+    Paired,
+    /// Each feeds the next, and the last the first.
+    Chained,
+    /// Each feeds itself.
+    Loop,
 }
 
-/// The streams in testpmd's order: the first queue of every port, then the second.
-pub(super) fn plan(settings: &Settings, ports: usize) -> Vec<Route> {
+impl Topology {
+    pub(super) const NAMES: [(&str, Self); 3] =
+        [("paired", Self::Paired), ("chained", Self::Chained), ("loop", Self::Loop)];
+
+    /// The place, among `count`, of the port that the one at `place` feeds.
+    fn partner(self, place: usize, count: usize) -> usize {
+        match self {
+            Self::Paired => (place ^ 1).min(count - 1),
+            Self::Chained => (place + 1) % count,
+            Self::Loop => place,
+        }
+    }
+}
+
+/// The streams of the `open` ports in testpmd's order: the first queue of every port, then the
+/// second.
+pub(super) fn plan(settings: &Settings, open: &[usize]) -> Vec<Route> {
+    let ports = &settings.chosen_ports(open);
+    // An answer goes back the way that its question came.
+    let topology = if settings.mode == Mode::IcmpEcho { Topology::Loop } else { settings.topology };
     let (receives, sends) = (settings.mode.receives(), settings.mode.sends());
     let rx_queues = if receives { settings.rx_queues } else { 0 };
     let per_port = match (receives, sends) {
@@ -30,23 +56,20 @@ pub(super) fn plan(settings: &Settings, ports: usize) -> Vec<Route> {
         (true, false) => rx_queues,
         (false, _) => settings.tx_queues,
     };
-    let route = move |queue, rx_port| Route {
-        rx_port,
+    let route = move |queue, place| Route {
+        rx_port: ports[place],
         rx_queues: (queue..rx_queues).step_by(per_port).collect(),
-        tx_port: partner(rx_port, ports),
+        tx_port: ports[topology.partner(place, ports.len())],
         tx_queue: sends.then_some(queue),
     };
-    (0..per_port).flat_map(|queue| (0..ports).map(move |port| route(queue, port))).collect()
+    (0..per_port).flat_map(|queue| (0..ports.len()).map(move |at| route(queue, at))).collect()
 }
 
 /// Gives each core consecutive streams. The last cores take the remainder, and a core with no
 /// stream is left out.
-pub(super) fn spread<'a, T>(
-    mut streams: &'a [T],
-    cores: &[usize],
-) -> impl Iterator<Item = (usize, &'a [T])> {
+pub(super) fn spread<T, C>(mut streams: &[T], cores: Vec<C>) -> impl Iterator<Item = (C, &[T])> {
     let (count, busy) = (streams.len(), cores.len().min(streams.len()));
-    cores[..busy].iter().enumerate().map(move |(index, &core)| {
+    cores.into_iter().take(busy).enumerate().map(move |(index, core)| {
         let (share, rest) = streams.split_at((count + index) / busy);
         streams = rest;
         (core, share)
@@ -56,10 +79,9 @@ pub(super) fn spread<'a, T>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testpmd::modes::Mode;
 
     fn queues(mode: Mode, rx_queues: usize, tx_queues: usize) -> Vec<(Vec<usize>, Option<usize>)> {
-        let routes = plan(&Settings { mode, rx_queues, tx_queues, ..Settings::default() }, 1);
+        let routes = plan(&Settings { mode, rx_queues, tx_queues, ..Settings::default() }, &[0]);
         routes.into_iter().map(|route| (route.rx_queues, route.tx_queue)).collect()
     }
 
@@ -73,8 +95,8 @@ mod tests {
 
     #[test]
     fn ports_pair_up_and_cores_share_the_streams() {
-        assert_eq!([0, 1, 2].map(|port| partner(port, 3)), [1, 0, 2]);
-        let shares = |streams| spread(streams, &[4, 5, 6]).collect::<Vec<(_, &[u8])>>();
+        assert_eq!([0, 1, 2].map(|port| Topology::Paired.partner(port, 3)), [1, 0, 2]);
+        let shares = |streams| spread(streams, vec![4, 5, 6]).collect::<Vec<(_, &[u8])>>();
         assert_eq!(shares(b"abcde"), [(4, &b"a"[..]), (5, b"bc"), (6, b"de")]);
         assert_eq!(shares(b"ab"), [(4, &b"a"[..]), (5, b"b")]);
     }

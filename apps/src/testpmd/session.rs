@@ -1,60 +1,84 @@
-//! Open devices, whose ports open and close, and forward and stop, as often as asked.
+//! Open devices, whose ports stop and start, and forward and stop, as often as asked.
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use cxpmd::emu::{Model, wire};
-use cxpmd::{Device, DeviceSpec, PagePolicy};
+use cxpmd::rdma::Rdma;
+use cxpmd::{CommandTrace, Device, DeviceSpec, PagePolicy, PortConfig};
 use cxpmd_vfio::Host;
 
-use super::engine::{Assignment, Engine, WhenIdle};
+use super::forwarding::Forwarding;
 use super::ports::{Ports, on_port};
-use super::settings::usable_cores;
 use super::{Counters, Route, Settings, memory, routes};
 use crate::Failure;
 
-/// How long a stop waits for packets under way to be forwarded, and again for them to leave.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
-const SETTLE_POLL: Duration = Duration::from_micros(200);
-/// One thread serves all the models of a process.
-const MODEL_THREADS: usize = 1;
-
-/// The devices of a run. The model's input is held whenever forwarding is stopped.
+/// The devices of a run. A model's capture or generator is held whenever nothing polls its port.
 pub struct Session {
     // In the order in which they must be dropped.
-    engine: Option<Engine>,
-    ports: Option<Ports>,
+    pub(super) forwarding: Option<Forwarding>,
+    pub(super) ports: Ports,
+    /// For the ports that have used RDMA, so that their counters last.
+    rdma: BTreeMap<usize, Rdma>,
     devices: Vec<Device>,
-    settings: Settings,
-    routes: Vec<Route>,
-    at_start: Vec<Counters>,
-    /// The workers' mark from when the models had delivered the last frame of a held input.
-    delivered: Option<Vec<u64>>,
+    pub(super) trace: Option<CommandTrace>,
+    pub(super) settings: Settings,
+    pub(super) busy_cycles: u64,
+    notices: BTreeSet<String>,
 }
 
 impl Session {
-    /// Checks all that can be checked beforehand, then starts the devices.
-    pub fn open(settings: Settings) -> Result<Self, Failure> {
+    /// Checks all that can be checked beforehand, then starts the devices and their ports.
+    pub fn open(mut settings: Settings) -> Result<Self, Failure> {
+        settings.check_cpus()?;
         settings.check()?;
-        let specs = device_specs(&settings)?;
-        settings.check_peers(specs.len())?;
-        let models = specs.iter().filter_map(DeviceSpec::model_options);
+        settings.devices = device_specs(&settings)?;
+        settings.check_ports(settings.devices.len())?;
+        settings.round_rings();
+        let models = settings.devices.iter().filter_map(DeviceSpec::model_options);
         wire::check_paths(&models.map(|model| model.wire()).collect::<Vec<_>>())?;
-        memory::check_host(&Host::system(), &settings, &specs)?;
-        let open = |(number, spec)| {
-            let device = Device::open(spec).map_err(on_port(number))?;
+        let own = [settings.port_config()];
+        memory::check_pool(&settings, &own, &memory::pool_config(&settings, &own, 1))?;
+        memory::check_host(&Host::system(), &settings, &settings.devices)?;
+
+        let trace = settings.command_trace.as_ref().map(|path| {
+            Ok::<_, Failure>(CommandTrace::new(create_file(path, wire_files(&settings))?)?)
+        });
+        let trace = trace.transpose()?;
+        let open = |(number, mut spec): (usize, DeviceSpec)| {
+            spec.options.trace = trace.clone();
+            let device = Device::open(&spec).map_err(on_port(number))?;
             device.model().inspect(|model| model.hold_input(true));
-            Ok(device)
+            Ok::<_, Failure>(device)
         };
-        Ok(Self {
-            engine: None,
-            ports: None,
-            devices: specs.iter().enumerate().map(open).collect::<Result<_, Failure>>()?,
+        let devices = settings.devices.iter().cloned().enumerate().map(open);
+        let devices = devices.collect::<Result<Vec<_>, _>>()?;
+        let mut ports = Ports::open(&settings, &devices)?;
+        if !settings.start_ports {
+            ports.iter_mut().try_for_each(|port| port.stop())?;
+        }
+        let mut session = Self {
+            forwarding: None,
+            ports,
+            rdma: BTreeMap::new(),
+            devices,
+            trace,
             settings,
-            routes: Vec::new(),
-            at_start: Vec::new(),
-            delivered: None,
-        })
+            busy_cycles: 0,
+            notices: BTreeSet::new(),
+        };
+        // A port answers ARP for its addresses only while RoCE is on.
+        for port in session.ports.numbers() {
+            if !session.devices[port].network().addresses.is_empty()
+                && let Err(failure) = session.rdma(port)
+            {
+                tracing::warn!("{failure}");
+            }
+        }
+        session.pace_inputs();
+        Ok(session)
     }
 
     /// The settings in force.
@@ -67,74 +91,100 @@ impl Session {
         &self.devices
     }
 
-    /// Changes the settings while forwarding is stopped. The ports are closed if the change
-    /// concerns them or their pools. The devices stay those that were opened.
-    pub fn configure(&mut self, settings: Settings) -> Result<(), Failure> {
-        self.require_stopped()?;
-        settings.check()?;
-        settings.check_peers(self.devices.len())?;
-        let shape =
-            |settings: &Settings| (settings.port_config(), memory::pool_config(settings, 1, 1));
-        if shape(&settings) != shape(&self.settings) {
-            self.close_ports()?;
+    /// Changes the settings, or leaves them all as they were. The queues can change only while all
+    /// ports are stopped, and the cores and ports that forward only while nothing does. The rest
+    /// applies at once, but for what only says how devices and ports are opened.
+    pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<(), Failure> {
+        let mut next = self.settings.clone();
+        change(&mut next);
+        next.origins.in_shell = true;
+        next.check()?;
+        next.check_ports(self.devices.len())?;
+        let open = self.ports.numbers();
+        let workforce = |it: &Settings| (it.worker_cores(), it.chosen_ports(&open), it.topology);
+        if workforce(&next) != workforce(&self.settings) {
+            self.require_not_forwarding()?;
         }
-        self.settings = settings;
-        Ok(())
+        let queues =
+            |it: &Settings| [it.rx_queues, it.tx_queues, it.rx_descriptors, it.tx_descriptors];
+        if queues(&next) != queues(&self.settings) {
+            self.reshape_ports(&mut next)?;
+        }
+        let before = std::mem::replace(&mut self.settings, next);
+        self.refresh().inspect_err(|_| self.settings = before)
     }
 
-    /// Closes the ports, with their queues, pools and counters.
-    pub fn close_ports(&mut self) -> Result<(), Failure> {
-        self.require_stopped()?;
-        self.ports = None;
-        self.at_start.clear();
-        self.routes.clear();
-        Ok(())
+    fn reshape_ports(&mut self, next: &mut Settings) -> Result<(), Failure> {
+        if self.ports.iter().any(|port| port.is_started()) {
+            return Err(Failure::Usage("Please stop all ports first: `port stop all`".into()));
+        }
+        for port in self.ports.iter() {
+            next.check_limits(&port.device.limits()).map_err(on_port(port.number))?;
+        }
+        next.round_rings();
+        let before: Vec<_> = self.ports.iter().map(|open| open.port.config().clone()).collect();
+        let shaped =
+            self.ports.iter_mut().try_for_each(|it| it.configure(|it| next.shape_queues(it)));
+        if shaped.is_err() {
+            let mut ports = self.ports.iter_mut().zip(before);
+            ports.try_for_each(|(port, before)| port.configure(|config| *config = before))?;
+        }
+        shaped
     }
 
-    /// Starts forwarding, after opening the ports if they are closed.
-    pub fn start(&mut self) -> Result<(), Failure> {
-        self.require_stopped()?;
-        let cores = self.settings.worker_cores()?;
-        // Out of `self` until the workers run, so that ports that lose their queues are closed.
-        let mut ports = match self.ports.take() {
-            Some(ports) => ports,
-            None => Ports::open(&self.settings, &self.devices)?,
-        };
-        self.at_start = ports.counters(&self.devices)?;
-        self.routes = routes::plan(&self.settings, self.devices.len());
-        let assign = |(core, routes): (usize, &[Route])| Assignment {
-            core,
-            streams: routes.iter().map(|route| ports.lend(route, &self.settings)).collect(),
-        };
-        let assignments: Vec<_> = routes::spread(&self.routes, &cores).map(assign).collect();
-        let idle = self.choose_idling(assignments.len());
-        self.engine = Some(Engine::start(&self.settings, assignments, idle)?);
-        self.ports = Some(ports);
-        self.hold_input(false);
-        Ok(())
+    /// Starts a port that is stopped.
+    pub fn start_port(&mut self, port: usize) -> Result<(), Failure> {
+        self.ports.start(port, &self.settings)
     }
 
-    /// The streams of the latest start.
-    pub fn routes(&self) -> &[Route] {
-        &self.routes
+    /// Stops a port that is not forwarding. Its filters and counters last.
+    pub fn stop_port(&mut self, port: usize) -> Result<(), Failure> {
+        self.require_unused(port)?;
+        self.ports.get_mut(port)?.stop()
     }
 
-    /// Whether there is an input with an end, which the mode will reach.
-    pub fn input_ends(&self) -> bool {
-        self.settings.mode.receives() && self.models().any(|model| model.input_drained().is_some())
+    /// Makes a change that needs new queues. Forwarding pauses for it.
+    pub(super) fn rebuild_port(
+        &mut self,
+        port: usize,
+        change: impl FnOnce(&mut PortConfig),
+    ) -> Result<(), Failure> {
+        let was_forwarding = self.require_unused(port).is_err();
+        if was_forwarding {
+            let mut config = self.ports.get(port)?.port.config().clone();
+            change(&mut config);
+            self.settings.check_frames(&config, usize::MAX)?;
+            self.stop()?;
+            let rebuilt = self.ports.rebuild(port, &self.settings, |it| *it = config);
+            return Failure::first_of([rebuilt, self.launch()]);
+        }
+        self.ports.rebuild(port, &self.settings, change)
     }
 
-    /// Whether every input that has an end has reached it, and all its frames have been dealt
-    /// with. From the first of these on, endless inputs are held, so that the rest can come about.
-    pub fn is_drained(&mut self) -> bool {
-        self.input_ends()
-            && self.models().all(|model| model.input_drained() != Some(false))
-            && self.settle()
+    /// The streams that are forwarding, or that a start would have.
+    pub fn routes(&self) -> Vec<Route> {
+        routes::plan(&self.settings, &self.ports.numbers())
     }
 
-    /// Whether a worker has ended by itself. [`Session::stop`] says why.
-    pub fn worker_failed(&self) -> bool {
-        self.engine.as_ref().is_some_and(Engine::has_failed)
+    /// The ports that do, or would.
+    pub(super) fn forwarding_ports(&self) -> Vec<usize> {
+        self.settings.chosen_ports(&self.ports.numbers())
+    }
+
+    /// Turns a port's RoCE on, for the rest of the session.
+    pub(super) fn rdma(&mut self, port: usize) -> Result<Rdma, Failure> {
+        let rdma = self.devices[port].rdma().map_err(on_port(port))?;
+        self.rdma.insert(port, rdma.clone());
+        Ok(rdma)
+    }
+
+    /// Creates an output, unless it is a file of a model's or one of the `others`.
+    pub(super) fn create_file<'a>(
+        &'a self,
+        path: &Path,
+        others: impl Iterator<Item = &'a Path>,
+    ) -> Result<File, Failure> {
+        create_file(path, wire_files(&self.settings).chain(others))
     }
 
     /// Fails if a card or a wire has.
@@ -146,110 +196,92 @@ impl Session {
         })
     }
 
-    /// Stops forwarding, if it runs. What the models have taken from their wires is forwarded
-    /// first, and what is in the send rings leaves.
-    pub fn stop(&mut self) -> Result<(), Failure> {
-        if self.engine.is_none() {
-            return Ok(());
-        }
-        self.hold_input(true);
-        // A card's input cannot be held, so its rings need never be empty.
-        if self.settings.mode.receives() && self.models().next().is_some() {
-            let deadline = Instant::now() + STOP_PATIENCE;
-            while !self.settle() && !self.worker_failed() && Instant::now() < deadline {
-                thread::sleep(SETTLE_POLL);
-            }
-        }
-        let (Some(engine), Some(ports)) = (self.engine.take(), &mut self.ports) else {
-            return Ok(());
-        };
-        let (streams, outcome) = engine.stop();
-        if streams.len() != self.routes.len() {
-            return Failure::first_of([outcome, self.close_ports()]);
-        }
-        let deadline = Instant::now() + STOP_PATIENCE;
-        let streams = self.routes.iter().zip(streams);
-        let returned: Vec<_> =
-            streams.map(|(route, stream)| ports.take_back(route, stream, deadline)).collect();
-        let flush = |model: &Model| model.flush().map_err(|error| Failure::Run(error.to_string()));
-        // A queue that has failed a worker fails again when it is flushed.
-        let queues = outcome.and_then(|()| Failure::first_of(returned));
-        Failure::first_of([queues].into_iter().chain(self.models().map(flush)))
-    }
-
-    /// What each port has counted since it was opened. Nothing if the ports are closed.
-    pub fn counters(&self) -> Result<Vec<Counters>, Failure> {
-        self.ports.as_ref().map_or(Ok(Vec::new()), |ports| ports.counters(&self.devices))
-    }
-
-    /// What each port has counted since the latest start.
+    /// What each port has counted since the latest start, by port number. A closed one has
+    /// counted nothing.
     pub fn forwarded(&self) -> Result<Vec<Counters>, Failure> {
-        Ok(self.counters()?.iter().zip(&self.at_start).map(|(now, then)| now.since(then)).collect())
+        let mut all = vec![Counters::default(); self.devices.len()];
+        for port in self.ports.iter() {
+            all[port.number] = port.counters()?.since(&port.baselines.forwarding);
+        }
+        Ok(all)
     }
 
     /// Stops and closes everything, and reports what dropping could only log.
     pub fn close(mut self) -> Result<(), Failure> {
         let stopped = self.stop();
-        self.ports = None;
+        drop((self.ports, self.rdma));
         let close = |(number, device): (usize, Device)| {
             // Closing a model reports its wire's fault again, in other words.
             let wire_error = device.model().and_then(Model::wire_error);
             let closed = device.close().map_err(on_port(number));
             wire_error.map_or(closed, |error| Err(Failure::Run(error.to_string())))
         };
-        let closed = self.devices.into_iter().enumerate().map(close);
-        Failure::first_of([stopped].into_iter().chain(closed))
+        let closed: Vec<_> = self.devices.into_iter().enumerate().map(close).collect();
+        let traced = self.trace.map(|trace| Ok(trace.stop()?));
+        Failure::first_of([stopped].into_iter().chain(closed).chain(traced))
     }
 
-    fn models(&self) -> impl Iterator<Item = &Model> {
-        self.devices.iter().filter_map(Device::model)
-    }
-
-    fn hold_input(&mut self, held: bool) {
-        self.models().for_each(|model| model.hold_input(held));
-        if !held {
-            self.delivered = None;
+    /// Gives a notice, unless it has been given before.
+    pub(super) fn notice_once(&mut self, notice: String) {
+        if !self.notices.contains(&notice) {
+            tracing::warn!("{notice}");
+            self.notices.insert(notice);
         }
     }
 
-    /// Holds the models' input, and says whether all that they took before has gone through.
-    /// The order matters: the models write their last completions, then every worker finds its
-    /// rings empty, then the models send what the workers gave them.
-    fn settle(&mut self) -> bool {
-        self.hold_input(true);
-        let Some(engine) = &self.engine else { return true };
-        if self.delivered.is_none() && self.models().all(Model::is_idle) {
-            self.delivered = Some(engine.mark());
-        }
-        self.delivered.as_ref().is_some_and(|mark| engine.was_quiet_since(mark))
-            && self.models().all(Model::is_idle)
-    }
-
-    fn choose_idling(&self, workers: usize) -> WhenIdle {
-        let cores = usable_cores().len();
-        if self.models().next().is_none() || workers + MODEL_THREADS <= cores {
-            return WhenIdle::Spin;
-        }
-        tracing::warn!(
-            "the model and the workers are {} busy threads on {cores} core(s), so workers yield \
-             when idle; on a card they never do",
-            workers + MODEL_THREADS
-        );
-        WhenIdle::Yield
-    }
-
-    fn require_stopped(&self) -> Result<(), Failure> {
-        match self.engine {
-            Some(_) => Err(Failure::Usage("forwarding is running; stop it first".into())),
+    pub(super) fn require_not_forwarding(&self) -> Result<(), Failure> {
+        match self.forwarding {
+            Some(_) => Err(Failure::Usage("Please stop forwarding first".into())),
             None => Ok(()),
         }
     }
+
+    pub(super) fn require_unused(&self, port: usize) -> Result<(), Failure> {
+        let is_chosen = self.forwarding_ports().contains(&port);
+        if is_chosen { self.require_not_forwarding().map_err(on_port(port)) } else { Ok(()) }
+    }
+}
+
+fn wire_files(settings: &Settings) -> impl Iterator<Item = &Path> {
+    let models = settings.devices.iter().filter_map(DeviceSpec::model_options);
+    models.flat_map(|model| model.wire().paths()).map(|(_, path)| path)
+}
+
+fn create_file<'a>(
+    path: &Path,
+    mut in_use: impl Iterator<Item = &'a Path>,
+) -> Result<File, Failure> {
+    let refusal = |why: &dyn std::fmt::Display| {
+        Failure::Usage(format!("cannot create {}: {why}", path.display()))
+    };
+    let file = File::options().write(true).create(true).truncate(false).open(path);
+    let file = file.map_err(|error| refusal(&error))?;
+    let own = file.metadata().map_err(|error| refusal(&error))?;
+    if own.is_file() {
+        let is_same = |other: fs::Metadata| (other.dev(), other.ino()) == (own.dev(), own.ino());
+        if in_use.any(|other| fs::metadata(other).is_ok_and(is_same)) {
+            return Err(refusal(&"this run already reads or writes that file"));
+        }
+        file.set_len(0).map_err(|error| refusal(&error))?;
+    }
+    Ok(file)
 }
 
 fn device_specs(settings: &Settings) -> Result<Vec<DeviceSpec>, Failure> {
+    let is_barred = |spec: &DeviceSpec| {
+        spec.address().is_some_and(|card| settings.no_pci || settings.blocked.contains(&card))
+    };
     let mut specs = settings.devices.clone();
+    if let Some(card) = specs.iter().find(|spec| is_barred(spec)).and_then(DeviceSpec::address) {
+        return Err(Failure::Usage(format!("{card} is named, but -b or --no-pci rules it out")));
+    }
     if specs.is_empty() {
         specs = DeviceSpec::discover()?;
+        specs.retain(|spec| !is_barred(spec));
+    }
+    if specs.is_empty() {
+        let why = "-b or --no-pci rules out every card; name the device `emu` to use the model";
+        return Err(Failure::Usage(why.into()));
     }
     let cards: Vec<_> = specs.iter().filter_map(DeviceSpec::address).collect();
     if let Some(index) = (0..cards.len()).find(|&index| cards[..index].contains(&cards[index])) {

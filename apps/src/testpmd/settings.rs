@@ -1,34 +1,62 @@
-//! What a run is to do, wherever that was said, and whether it can work.
+//! What a run is to do, wherever that was said.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use cxpmd::{DeviceSpec, MacAddress, PoolConfig, PortConfig};
+use cxpmd::{DeviceSpec, MacAddress, PciAddress, PortConfig, RssFields};
 
-use super::modes::{Mode, TxOnly};
-use crate::Failure;
+use super::checks::Origins;
+use super::cores::usable_cpus;
+use super::modes::{Mode, Offloads};
+use super::{Lcore, ScriptLine, Topology, rss};
+use crate::Output;
 
 /// The Ethernet header and the check sequence, which `--max-pkt-len` counts and an MTU does not.
-const HEADER_AND_CRC: usize = 18;
-const MIN_MTU: usize = 68;
-/// As in testpmd.
-const MAX_BURST: usize = 512;
-/// Above what any card offers. The card's own limits are checked once it is open.
-const MAX_COUNT: usize = 1 << 16;
+pub(super) const HEADER_AND_CRC: usize = 18;
+/// The discard service.
+const DISCARD: u16 = 9;
 
 /// The settings of a run. Ports are numbered by their place in `devices`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The main core, then those that may forward. If empty, all that the process may use.
-    pub cores: Vec<usize>,
+    /// The logical cores. If empty, every CPU that the process may use.
+    pub cores: Vec<Lcore>,
+    /// The one among them that is the last to be given work. The default is the first.
+    pub main_core: Option<usize>,
+    /// Those that may forward, in the order in which they are taken. The default is all.
+    pub core_list: Option<Vec<usize>>,
     /// How many cores forward.
     pub forwarding_cores: usize,
+
     /// The devices. If empty, every ConnectX function that is bound to vfio-pci.
     pub devices: Vec<DeviceSpec>,
+    /// Functions that are not to be opened.
+    pub blocked: Vec<PciAddress>,
+    /// Whether no card is to be opened.
+    pub no_pci: bool,
+    /// Whether the ports start with the program.
+    pub start_ports: bool,
+    /// Whether `port stop` destroys a port's flow rules.
+    pub flush_flows: bool,
+    /// The ports that may forward, in the order in which they are joined. The default is all.
+    pub port_list: Option<Vec<usize>>,
+    /// How many of those forward. The default is all.
+    pub forwarding_ports: Option<usize>,
+    /// Which port feeds which.
+    pub topology: Topology,
+
     /// Whether to use ordinary pages even on a card.
     pub no_huge: bool,
+    /// The bytes of a buffer with its headroom. The default holds the longest frame.
+    pub buffer_size: Option<usize>,
+    /// The buffers of a pool. The default fills every ring, burst and cache.
+    pub buffers: Option<usize>,
+    /// The free buffers that a thread keeps to itself.
+    pub buffer_cache: Option<usize>,
+
     /// Receive queues on each port.
     pub rx_queues: usize,
     /// Send queues on each port.
@@ -37,22 +65,65 @@ pub struct Settings {
     pub rx_descriptors: usize,
     /// The size of a send ring.
     pub tx_descriptors: usize,
-    /// The longest frame, with its header and check sequence.
-    pub max_packet_len: usize,
     /// Whether to use vector instructions where the CPU has them.
     pub vector: bool,
-    /// The most packets taken or sent at once.
-    pub burst: usize,
+    /// The longest frame at first, with its header and check sequence. This and the next six can
+    /// then be changed port by port.
+    pub max_packet_len: usize,
+    /// Whether a long frame may arrive as a chain.
+    pub scatter: bool,
+    /// What the RSS hash covers.
+    pub rss: RssFields,
+    /// Whether packets carry the time of their arrival.
+    pub timestamps: bool,
+    /// Whether the card strips VLAN tags.
+    pub strip_vlan: bool,
+    /// Whether only listed VLANs are received.
+    pub filter_vlan: bool,
+    /// What the card is to do to the frames that it sends.
+    pub offloads: Offloads,
+
     /// What is done with packets.
     pub mode: Mode,
+    /// The most packets taken or sent at once.
+    pub burst: usize,
     /// The destination of frames that leave a port; see [`Settings::peer`].
     pub peers: BTreeMap<usize, MacAddress>,
-    /// The length of the frames that `txonly` builds, without the check sequence.
-    pub tx_packet_len: usize,
+    /// The lengths of the segments that `txonly` builds a frame of, without the check sequence.
+    pub tx_segments: Vec<usize>,
+    /// The source and destination of `txonly`'s frames.
+    pub tx_addresses: (Ipv4Addr, Ipv4Addr),
+    /// Their source and destination ports.
+    pub tx_udp_ports: (u16, u16),
+    /// Whether their source port varies.
+    pub multi_flow: bool,
+    /// How many flows `flowgen` makes.
+    pub flows: usize,
+    /// Which packets are printed: bit 0 for those received, bit 1 for those sent.
+    pub verbose: u16,
+    /// Whether workers time the rounds in which packets move.
+    pub record_cycles: bool,
+
+    /// Whether commands are read from standard input.
+    pub interactive: bool,
+    /// Whether the shell starts forwarding before its first prompt.
+    pub auto_start: bool,
+    /// Whether a start that no command asked for begins with a burst on each send queue.
+    pub tx_first: bool,
+    /// Commands to run once the ports are up.
+    pub script: Vec<ScriptLine>,
     /// How often to print each port's statistics.
     pub stats_period: Option<Duration>,
-    /// How long to forward at most.
+    /// How long to run at most.
     pub duration: Option<Duration>,
+    /// Where to serve Prometheus metrics.
+    pub metrics: Option<String>,
+    /// Where to open a control socket for `cx-tool attach`.
+    pub control: Option<PathBuf>,
+    /// The file for a trace of firmware commands, from bring-up on.
+    pub command_trace: Option<PathBuf>,
+
+    pub(super) origins: Origins,
 }
 
 impl Default for Settings {
@@ -60,111 +131,140 @@ impl Default for Settings {
         let port = PortConfig::default();
         Self {
             cores: Vec::new(),
+            main_core: None,
+            core_list: None,
             forwarding_cores: 1,
             devices: Vec::new(),
+            blocked: Vec::new(),
+            no_pci: false,
+            start_ports: true,
+            flush_flows: true,
+            port_list: None,
+            forwarding_ports: None,
+            topology: Topology::Paired,
             no_huge: false,
+            buffer_size: None,
+            buffers: None,
+            buffer_cache: None,
             rx_queues: port.rx_queues,
             tx_queues: port.tx_queues,
             rx_descriptors: port.rx_descriptors,
             tx_descriptors: port.tx_descriptors,
-            max_packet_len: port.mtu + HEADER_AND_CRC,
             vector: port.vector,
-            burst: 32,
+            max_packet_len: port.mtu + HEADER_AND_CRC,
+            scatter: false,
+            rss: RssFields::ALL,
+            timestamps: false,
+            strip_vlan: false,
+            filter_vlan: false,
+            offloads: Offloads::default(),
             mode: Mode::Io,
+            burst: 32,
             peers: BTreeMap::new(),
-            tx_packet_len: 64,
+            tx_segments: vec![64],
+            // As in testpmd, from the range for benchmarks.
+            tx_addresses: (Ipv4Addr::new(198, 18, 0, 1), Ipv4Addr::new(198, 18, 0, 2)),
+            tx_udp_ports: (DISCARD, DISCARD),
+            multi_flow: false,
+            flows: 1024,
+            verbose: 0,
+            record_cycles: false,
+            interactive: false,
+            auto_start: false,
+            tx_first: false,
+            script: Vec::new(),
             stats_period: None,
             duration: None,
+            metrics: None,
+            control: None,
+            command_trace: None,
+            origins: Origins::default(),
         }
     }
 }
 
 impl Settings {
-    /// Where `mac` and `txonly` address what leaves `port`: by default `02:00:00:00:00:<port>`.
+    /// Where what leaves `port` is addressed: by default `02:00:00:00:00:<port>`.
     pub fn peer(&self, port: usize) -> MacAddress {
         self.peers.get(&port).copied().unwrap_or(MacAddress([2, 0, 0, 0, 0, port as u8]))
     }
 
-    /// How each port is opened.
+    /// The length of the frames that `txonly` builds.
+    pub fn tx_packet_len(&self) -> usize {
+        self.tx_segments.iter().fold(0, |sum, &len| sum.saturating_add(len))
+    }
+
+    /// Has exactly these logical cores forward.
+    pub fn set_core_list(&mut self, cores: Vec<usize>) {
+        self.forwarding_cores = cores.len();
+        self.core_list = Some(cores);
+    }
+
+    /// Whether commands may change these settings later.
+    pub(super) fn has_shell(&self) -> bool {
+        self.interactive || !self.script.is_empty()
+    }
+
+    /// Where results go: to standard output, unless a capture does.
+    pub(super) fn output(&self) -> Output {
+        let mut models = self.devices.iter().filter_map(DeviceSpec::model_options);
+        let is_taken = models.any(|model| model.wire().writes_to_stdout());
+        if is_taken { Output::stderr() } else { Output::stdout() }
+    }
+
+    /// How a port is opened.
     pub(super) fn port_config(&self) -> PortConfig {
         let mut config = PortConfig::default();
+        self.shape_queues(&mut config);
+        config.mtu = self.max_packet_len.saturating_sub(HEADER_AND_CRC);
+        config.promiscuous = true;
+        config.vector = self.vector;
+        config.scatter = self.scatter;
+        config.timestamps = self.timestamps;
+        config.strip_vlan = self.strip_vlan;
+        config.vlan_filter = self.filter_vlan;
+        rss::of(&mut config).fields = self.rss;
+        config
+    }
+
+    /// Gives `config` the queues that all ports have.
+    pub(super) fn shape_queues(&self, config: &mut PortConfig) {
+        if config.rx_queues != self.rx_queues {
+            rss::of(config).table.clear();
+        }
         config.rx_queues = self.rx_queues;
         config.tx_queues = self.tx_queues;
         config.rx_descriptors = self.rx_descriptors;
         config.tx_descriptors = self.tx_descriptors;
-        config.mtu = self.max_packet_len.saturating_sub(HEADER_AND_CRC);
-        config.promiscuous = true;
-        config.vector = self.vector;
-        config
     }
 
-    /// The cores that forward. The main core does so only if it is the only one.
-    pub(super) fn worker_cores(&self) -> Result<Vec<usize>, Failure> {
-        let cores = if self.cores.is_empty() { usable_cores() } else { self.cores.clone() };
-        let offered = &cores[usize::from(cores.len() > 1)..];
-        let why = format!(", since of the cores {cores:?} only {offered:?} can forward");
-        check_range("--nb-cores", self.forwarding_cores, 1..=offered.len(), &why)?;
-        Ok(offered[..self.forwarding_cores].to_vec())
-    }
-
-    /// Refuses what cannot work on any device.
-    pub fn check(&self) -> Result<(), Failure> {
-        let in_mode = format!(" in {} mode", self.mode);
-        let (receives, sends) = (self.mode.receives().into(), self.mode.sends().into());
-        check_range("--rxq", self.rx_queues, receives..=MAX_COUNT, &in_mode)?;
-        check_range("--txq", self.tx_queues, sends..=MAX_COUNT, &in_mode)?;
-        check_range("--rxd", self.rx_descriptors, 1..=MAX_COUNT, "")?;
-        check_range("--txd", self.tx_descriptors, 1..=MAX_COUNT, "")?;
-        check_range("--burst", self.burst, 1..=MAX_BURST, "")?;
-        let longest = PoolConfig::MAX_BUFFER_BYTES - PoolConfig::default().headroom;
-        check_range("--max-pkt-len", self.max_packet_len, MIN_MTU + HEADER_AND_CRC..=longest, "")?;
-        let lengths = TxOnly::HEADERS_LEN..=self.max_packet_len;
-        check_range("--txpkts", self.tx_packet_len, lengths, ", which is --max-pkt-len")?;
-        for (index, &core) in self.cores.iter().enumerate() {
-            if self.cores[..index].contains(&core) {
-                return Err(Failure::Usage(format!("-l names core {core} twice")));
-            }
-            // Only pinning tells: an isolated core is usable, though the process is not on it.
-            cxpmd::Worker::spawn(core, |_| ())?.join()?;
+    /// Every logical core, with the main one last: its thread only sleeps, so it can be spared.
+    pub(super) fn lcores(&self) -> Vec<Lcore> {
+        let mut cores = self.cores.clone();
+        if cores.is_empty() {
+            cores.extend(usable_cpus().into_iter().map(Lcore::from));
         }
-        self.worker_cores().map(drop)
+        let main = self.main_core.or(cores.first().map(|core| core.id));
+        cores.sort_by_key(|core| Some(core.id) == main);
+        cores
     }
 
-    /// Refuses a peer for a port that is not among `ports`.
-    pub(super) fn check_peers(&self, ports: usize) -> Result<(), Failure> {
-        match self.peers.range(ports..).next() {
-            Some((port, _)) => Err(Failure::Usage(format!(
-                "--eth-peer names port {port}, and the last port is {}",
-                ports - 1
-            ))),
-            None => Ok(()),
-        }
+    /// The cores that may forward, in the order in which they are taken.
+    pub(super) fn offered_cores(&self) -> Vec<Lcore> {
+        let all = self.lcores();
+        let Some(list) = &self.core_list else { return all };
+        list.iter().filter_map(|&id| all.iter().find(|core| core.id == id)).cloned().collect()
     }
 
-    /// Refuses what a device cannot do, before memory is set aside for it.
-    pub(super) fn check_limits(&self, limits: &cxpmd::Limits) -> Result<(), Failure> {
-        let why = " on this device";
-        check_range("--rxq", self.rx_queues, 0..=limits.max_rx_queues, why)?;
-        check_range("--txq", self.tx_queues, 0..=limits.max_tx_queues, why)?;
-        check_range("--rxd", self.rx_descriptors, 1..=limits.max_descriptors, why)?;
-        check_range("--txd", self.tx_descriptors, 1..=limits.max_descriptors, why)
+    /// The cores that forward.
+    pub(super) fn worker_cores(&self) -> Vec<Lcore> {
+        self.offered_cores().into_iter().take(self.forwarding_cores).collect()
     }
-}
 
-/// The cores that this thread may run on.
-pub(super) fn usable_cores() -> Vec<usize> {
-    core_affinity::get_core_ids().unwrap_or_default().iter().map(|core| core.id).collect()
-}
-
-fn check_range(
-    option: &str,
-    value: usize,
-    allowed: RangeInclusive<usize>,
-    why: &str,
-) -> Result<(), Failure> {
-    if allowed.contains(&value) {
-        return Ok(());
+    /// Which of the `open` ports forward.
+    pub(super) fn chosen_ports(&self, open: &[usize]) -> Vec<usize> {
+        let listed = self.port_list.as_deref().unwrap_or(open).iter().copied();
+        let count = self.forwarding_ports.unwrap_or(usize::MAX);
+        listed.filter(|port| open.contains(port)).take(count).collect()
     }
-    let (least, most) = allowed.into_inner();
-    Err(Failure::Usage(format!("{option} is {value}, and must be {least} to {most}{why}")))
 }

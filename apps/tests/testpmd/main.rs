@@ -1,9 +1,20 @@
 //! cx-testpmd as its users run it, on the model.
 
+mod command_lines;
+mod config_files;
+mod dc;
+mod examples;
 mod faults;
 mod forwarding;
+mod modes;
+mod observing;
+mod ports;
 mod reference;
 mod session;
+mod shell;
+mod steering;
 mod stopping;
 mod support;
 mod tap;
+mod terminal;
+mod workers;

@@ -11,15 +11,16 @@ fn no_frame_is_lost_across_stops_and_reopened_ports() {
     let mut settings = Settings::default();
     let device = format!("emu,gen=64,tx_pcap={}", folder.path("out.pcap").display());
     settings.devices = vec![device.parse().unwrap()];
-    let mut session = Session::open(settings.clone()).unwrap();
+    let mut session = Session::open(settings).unwrap();
     let model = session.devices()[0].model().unwrap().clone();
 
     let mut total = 0;
     for (mode, queues) in [(Mode::Io, 1), (Mode::MacSwap, 1), (Mode::Mac, 3), (Mode::Io, 3)] {
-        (settings.mode, settings.rx_queues) = (mode, queues);
-        session.configure(settings.clone()).unwrap();
+        session.stop_port(0).unwrap();
+        session.configure(|it| (it.mode, it.rx_queues) = (mode, queues)).unwrap();
+        session.start_port(0).unwrap();
         session.start().unwrap();
-        assert!(session.start().is_err() && session.close_ports().is_err());
+        assert!(session.start().is_err() && session.stop_port(0).is_err());
         eventually("traffic", || session.forwarded().unwrap()[0].tx().packets > 2000);
         session.stop().unwrap();
         let port = &session.forwarded().unwrap()[0];

@@ -31,6 +31,18 @@ fn ip(line: &str) -> String {
 
 #[test]
 #[ignore = "needs root, to make network namespaces"]
+fn the_example_bridge_carries_pings() {
+    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../configs/tap-bridge.sh"));
+    let report = Folder::new().spawn(script.env("CX_TESTPMD", PROGRAM), None).finish(0);
+    assert!(
+        report.out.contains(" 3 received") && report.count("TX-packets") >= 6,
+        "{}",
+        report.out
+    );
+}
+
+#[test]
+#[ignore = "needs root, to make network namespaces"]
 fn linux_pings_through_two_bridged_ports() {
     let namespaces = ["bridge", "left", "right"].map(Namespace::new);
     let [bridge, left, right] = namespaces.each_ref().map(|namespace| &namespace.0);

@@ -98,6 +98,11 @@ impl WireOptions {
         self.tx_pcap.as_deref().is_some_and(is_stdout)
     }
 
+    /// Whether others send on the wire, in their own time: it is a TAP or a link.
+    pub fn is_live(&self) -> bool {
+        self.tap.is_some() || self.link.is_some()
+    }
+
     fn open_cable(&self, port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
         Ok(if let Some(len) = self.generated_len {
             Box::new(Generator::new(len as usize, self.count, self.rate, port_mac)?)
@@ -121,7 +126,7 @@ impl WireOptions {
     }
 
     /// Each path that the options name, with its key.
-    pub(super) fn paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+    pub fn paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         [("rx_pcap", &self.rx_pcap), ("tx_pcap", &self.tx_pcap), ("link", &self.link)]
             .into_iter()
             .filter_map(|(key, path)| Some((key, path.as_deref()?)))

@@ -1,11 +1,7 @@
 //! `cx-tool info`
 
-use cxpmd::{Device, DeviceSpec, Error};
-use cxpmd_apps::{Failure, Output};
-use serde_json::{Value, json};
-
-/// The keys whose numbers are addresses or masks.
-const IN_HEX: [&str; 2] = ["port.vport_steering_icm", "port.reg_c0"];
+use cxpmd::{Device, DeviceSpec};
+use cxpmd_apps::{Failure, Output, facts};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,11 +15,11 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let device = Device::open(&choose(arguments.device.as_deref())?)?;
-    let facts = gather(&device)?;
+    let facts = facts::gather(&device)?;
     if arguments.json {
         writeln!(out, "{facts}");
     } else {
-        print(out, "", &facts);
+        facts::print(out, "", &facts);
     }
     Ok(device.close()?)
 }
@@ -36,78 +32,4 @@ pub fn choose(named: Option<&str>) -> Result<DeviceSpec, Failure> {
         Failure::Usage(format!("{} functions are bound to vfio-pci; name one with -d", all.len()))
     })?;
     Ok(only)
-}
-
-fn gather(device: &Device) -> Result<Value, Error> {
-    let (limits, link, port) = (device.limits(), device.link()?, device.query_port()?);
-    let (rdma, why_not) = match device.rdma_limits() {
-        Ok(limits) => (Some(limits), None),
-        Err(Error::Unsupported(why)) => (None, Some(why)),
-        Err(error) => return Err(error),
-    };
-    let dc = rdma.filter(|rdma| rdma.dc);
-    Ok(json!({
-        "device": device.name(),
-        "is_model": device.model().is_some(),
-        "is_virtual_function": device.is_virtual_function(),
-        "firmware": device.firmware_version().to_string(),
-        "mac": device.mac().to_string(),
-        "numa_node": device.numa_node(),
-        "link": { "up": link.up, "speed_mbps": link.speed_mbps },
-        "limits": {
-            "max_qp": limits.max_qp,
-            "max_rx_queues": limits.max_rx_queues,
-            "max_tx_queues": limits.max_tx_queues,
-            "max_descriptors": limits.max_descriptors,
-            "max_tso_len": limits.max_tso_len,
-            "multi_packet_send": limits.multi_packet_send,
-        },
-        "rdma": {
-            "supported": rdma.is_some(),
-            "unsupported_because": why_not,
-            "atomics": rdma.map(|rdma| rdma.rc_atomics),
-            "max_addresses": rdma.map(|rdma| rdma.max_addresses),
-            "max_message": rdma.map(|rdma| rdma.max_message),
-            "max_receive_depth": rdma.map(|rdma| rdma.max_receive_depth),
-            "max_receive_segments": rdma.map(|rdma| rdma.max_receive_segments),
-        },
-        "dc": {
-            "supported": dc.is_some(),
-            "atomics": dc.map(|dc| dc.dc_atomics),
-            "max_streams": dc.map(|dc| dc.max_streams),
-            "max_errored_streams": dc.map(|dc| dc.max_errored_streams),
-        },
-        "port": {
-            "vport": port.vport,
-            "vport_vhca_id": port.vport_vhca_id,
-            "esw_owner_vhca_id": port.esw_owner_vhca_id,
-            "vport_steering_icm_rx": port.vport_steering_icm_rx,
-            "vport_steering_icm_tx": port.vport_steering_icm_tx,
-            "reg_c0": port.reg_c0.map(|(value, mask)| json!({ "value": value, "mask": mask })),
-        },
-    }))
-}
-
-/// A line for each value, under its path in the JSON, with those that belong to no group first.
-fn print(out: &mut Output, path: &str, value: &Value) {
-    let text = match value {
-        Value::Object(members) => {
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_by_key(|(_, member)| member.is_object());
-            for (key, member) in members {
-                print(out, format!("{path}.{key}").trim_start_matches('.'), member);
-            }
-            return;
-        }
-        Value::Null => "-".into(),
-        Value::Bool(is_so) => if *is_so { "yes" } else { "no" }.into(),
-        Value::String(text) => text.clone(),
-        number => match number.as_u64() {
-            Some(number) if IN_HEX.iter().any(|key| path.starts_with(key)) => {
-                format!("{number:#x}")
-            }
-            _ => number.to_string(),
-        },
-    };
-    writeln!(out, "{path:28}{text}");
 }

@@ -10,9 +10,7 @@ pub struct Mac {
 
 impl Forward for Mac {
     fn new(_: &Settings, egress: &Egress) -> Self {
-        let mut addresses = [0; ADDRESSES_LEN];
-        addresses.copy_from_slice([egress.peer.0, egress.mac.0].as_flattened());
-        Self { addresses }
+        Self { addresses: egress.addresses() }
     }
 
     #[inline(always)]

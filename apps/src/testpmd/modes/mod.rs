@@ -1,42 +1,73 @@
 //! The forwarding modes, one to a file.
 
+mod csum;
+mod flowgen;
+mod icmpecho;
 mod io;
+pub(super) mod layers;
 mod mac;
 #[allow(unsafe_code)]
 mod macswap;
 mod rxonly;
+mod tuple_swap;
 mod txonly;
 
 use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use clap::ValueEnum;
 use cxpmd::{MacAddress, Packet, Pool, QueueError};
 
+pub use self::csum::Csum;
+pub use self::flowgen::FlowGen;
+pub use self::icmpecho::IcmpEcho;
 pub use self::io::Io;
 pub use self::mac::Mac;
 pub use self::macswap::MacSwap;
 pub use self::rxonly::RxOnly;
+pub use self::tuple_swap::TupleSwap;
 pub use self::txonly::TxOnly;
+use super::values::choice;
 use super::{Progress, Settings, Stream};
 
 /// A forwarding mode by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-#[value(rename_all = "lower")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// Forward frames untouched
+    /// See [`Io`].
     Io,
-    /// Forward frames from the sending port's address to its peer's
+    /// See [`Mac`].
     Mac,
-    /// Forward frames with their two addresses swapped
+    /// See [`MacSwap`].
     MacSwap,
-    /// Receive and drop
+    /// See [`RxOnly`].
     RxOnly,
-    /// Build and send UDP frames
+    /// See [`TxOnly`].
     TxOnly,
+    /// See [`FlowGen`].
+    FlowGen,
+    /// See [`Csum`].
+    Csum,
+    /// See [`IcmpEcho`].
+    IcmpEcho,
+    /// See [`TupleSwap`].
+    TupleSwap,
 }
 
 impl Mode {
+    const NAMES: [(&str, Self); 9] = [
+        ("io", Self::Io),
+        ("mac", Self::Mac),
+        ("macswap", Self::MacSwap),
+        ("rxonly", Self::RxOnly),
+        ("txonly", Self::TxOnly),
+        ("flowgen", Self::FlowGen),
+        ("csum", Self::Csum),
+        ("icmpecho", Self::IcmpEcho),
+        ("5tswap", Self::TupleSwap),
+    ];
+
     /// Whether it polls receive queues.
     pub fn receives(self) -> bool {
         self != Self::TxOnly
@@ -48,10 +79,45 @@ impl Mode {
     }
 }
 
+impl FromStr for Mode {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        choice(name, &Self::NAMES)
+    }
+}
+
 impl fmt::Display for Mode {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| out.pad(value.get_name()))
+        Self::NAMES.iter().find(|(_, mode)| mode == self).map_or(Ok(()), |(name, _)| out.pad(name))
     }
+}
+
+/// What is done to the frames that leave a port. All but `vlan` concern only `csum` mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Offloads {
+    /// Whether the card, and not software, makes IPv4 header checksums.
+    pub ip_checksum: bool,
+    /// The same for TCP.
+    pub tcp_checksum: bool,
+    /// The same for UDP.
+    pub udp_checksum: bool,
+    /// The payload of each segment that the card cuts a longer TCP packet into; 0 for no cutting.
+    pub tso_size: u16,
+    /// Whether frames keep their Ethernet addresses.
+    pub keep_addresses: bool,
+    /// The VLAN tag that each frame gets.
+    pub vlan: Option<u16>,
+}
+
+/// What the streams that receive on one port share with the main thread.
+#[derive(Debug, Default)]
+pub(super) struct Board {
+    pub bad_ip_checksums: AtomicU64,
+    pub bad_l4_checksums: AtomicU64,
+    /// Asks a mode that both makes and receives frames to make none, so that it can fall quiet.
+    pub is_settling: AtomicBool,
 }
 
 /// The port that a stream sends on.
@@ -63,6 +129,25 @@ pub struct Egress {
     pub peer: MacAddress,
     /// Its pool.
     pub pool: Pool,
+    /// What is done to its frames.
+    pub offloads: Offloads,
+    /// The logical core that sends.
+    pub core: usize,
+    pub(super) board: Arc<Board>,
+}
+
+impl Egress {
+    /// A port with no offloads.
+    pub fn new(mac: MacAddress, peer: MacAddress, pool: Pool) -> Self {
+        Self { mac, peer, pool, offloads: Offloads::default(), core: 0, board: Arc::default() }
+    }
+
+    /// The start of a frame from the port to its peer.
+    fn addresses(&self) -> [u8; ADDRESSES_LEN] {
+        let mut addresses = [0; ADDRESSES_LEN];
+        addresses.copy_from_slice([self.peer.0, self.mac.0].as_flattened());
+        addresses
+    }
 }
 
 /// What a mode does, with its state for one stream. The worker's loop is compiled for each.

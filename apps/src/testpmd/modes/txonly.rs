@@ -1,15 +1,14 @@
-use std::net::Ipv4Addr;
+use std::net::SocketAddrV4;
 
-use cxpmd::{Pool, QueueError};
+use cxpmd::{Burst, Packet, Pool, QueueError};
 use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, UdpHeader};
 
-use super::{Egress, Forward, Progress, Settings, Stream, stamp};
+use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream, stamp};
 
-// As in testpmd: the range for benchmarks, and the discard service.
-const SOURCE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
-const DESTINATION: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
-const UDP_PORT: u16 = 9;
 const TIME_TO_LIVE: u8 = 64;
+const SOURCE_PORT: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN;
+/// With these bits set in its high byte, a port is in the dynamic range.
+const DYNAMIC_PORTS: u8 = 0xc0;
 
 /// Sends UDP frames, writing the headers of each. The payload is what the buffer last held.
 #[derive(Debug)]
@@ -17,50 +16,118 @@ pub struct TxOnly {
     headers: [u8; Self::HEADERS_LEN],
     len: usize,
     pool: Pool,
+    /// `None` for frames that are all alike and in one segment.
+    variety: Option<Variety>,
+}
+
+#[derive(Debug)]
+struct Variety {
+    segments: Vec<usize>,
+    /// If the source port varies, its high byte. The low one is the logical core, as in testpmd.
+    flow: Option<u8>,
 }
 
 impl TxOnly {
     /// The shortest frame that it can build.
-    pub const HEADERS_LEN: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN + UdpHeader::LEN;
+    pub const HEADERS_LEN: usize = SOURCE_PORT + UdpHeader::LEN;
+}
+
+/// The headers of a frame of `len` bytes, with no UDP checksum.
+pub(super) fn udp_headers(
+    addresses: [u8; ADDRESSES_LEN],
+    source: SocketAddrV4,
+    destination: SocketAddrV4,
+    len: usize,
+) -> [u8; TxOnly::HEADERS_LEN] {
+    let mut ip = Ipv4Header {
+        total_len: (len.clamp(TxOnly::HEADERS_LEN, u16::MAX.into()) - Ethernet2Header::LEN) as u16,
+        dont_fragment: false,
+        time_to_live: TIME_TO_LIVE,
+        protocol: IpNumber::UDP,
+        source: source.ip().octets(),
+        destination: destination.ip().octets(),
+        ..Ipv4Header::default()
+    };
+    ip.header_checksum = ip.calc_header_checksum();
+    let udp = UdpHeader {
+        source_port: source.port(),
+        destination_port: destination.port(),
+        length: ip.total_len - Ipv4Header::MIN_LEN as u16,
+        checksum: 0,
+    };
+    let ether_type = EtherType::IPV4.0.to_be_bytes();
+    let mut headers = [0; TxOnly::HEADERS_LEN];
+    headers
+        .copy_from_slice(&[&addresses[..], &ether_type, &ip.to_bytes(), &udp.to_bytes()].concat());
+    headers
 }
 
 impl Forward for TxOnly {
     fn new(settings: &Settings, egress: &Egress) -> Self {
-        let len = settings.tx_packet_len.clamp(Self::HEADERS_LEN, u16::MAX.into());
-        let ethernet = Ethernet2Header {
-            destination: egress.peer.0,
-            source: egress.mac.0,
-            ether_type: EtherType::IPV4,
-        };
-        let mut ip = Ipv4Header {
-            total_len: (len - Ethernet2Header::LEN) as u16,
-            dont_fragment: false,
-            time_to_live: TIME_TO_LIVE,
-            protocol: IpNumber::UDP,
-            source: SOURCE.octets(),
-            destination: DESTINATION.octets(),
-            ..Ipv4Header::default()
-        };
-        ip.header_checksum = ip.calc_header_checksum();
-        let udp = UdpHeader {
-            source_port: UDP_PORT,
-            destination_port: UDP_PORT,
-            length: ip.total_len - Ipv4Header::MIN_LEN as u16,
-            checksum: 0,
-        };
-        let mut headers = [0; Self::HEADERS_LEN];
-        headers
-            .copy_from_slice(&[&ethernet.to_bytes()[..], &ip.to_bytes(), &udp.to_bytes()].concat());
-        Self { headers, len, pool: egress.pool.clone() }
+        let Settings { tx_addresses: addresses, tx_udp_ports: ports, multi_flow, .. } = *settings;
+        let source_port = if multi_flow { (egress.core as u8).into() } else { ports.0 };
+        let source = SocketAddrV4::new(addresses.0, source_port);
+        let destination = SocketAddrV4::new(addresses.1, ports.1);
+        let len = settings.tx_packet_len();
+        let variety = (multi_flow || settings.tx_segments.len() > 1).then(|| Variety {
+            segments: settings.tx_segments.clone(),
+            flow: multi_flow.then_some(0),
+        });
+        let headers = udp_headers(egress.addresses(), source, destination, len);
+        Self { headers, len, pool: egress.pool.clone(), variety }
     }
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
         if stream.burst.is_empty() {
-            self.pool.alloc_burst(&mut stream.burst, self.len);
-            stamp(&mut stream.burst, self.headers);
+            if let Some(variety) = &mut self.variety {
+                variety.build(&mut stream.burst, &self.pool, self.headers);
+            } else {
+                self.pool.alloc_burst(&mut stream.burst, self.len);
+                stamp(&mut stream.burst, self.headers);
+            }
+            if stream.burst.is_empty() {
+                return stream.reclaim();
+            }
         }
-        // Even with nothing to send, since sending is what frees buffers.
         stream.send()
     }
+}
+
+impl Variety {
+    #[inline(never)]
+    fn build(&mut self, burst: &mut Burst, pool: &Pool, mut headers: [u8; TxOnly::HEADERS_LEN]) {
+        let mut next_headers = || {
+            if let Some(flow) = &mut self.flow {
+                headers[SOURCE_PORT] = *flow | DYNAMIC_PORTS;
+                *flow = flow.wrapping_add(1);
+            }
+            headers
+        };
+        if let [len] = self.segments[..] {
+            pool.alloc_burst(burst, len);
+            burst.chunks_mut(1).for_each(|packet| stamp(packet, next_headers()));
+            return;
+        }
+        while burst.room() > 0
+            && let Some(packet) = chain(pool, &self.segments, &next_headers())
+        {
+            let _ = burst.push(packet);
+        }
+    }
+}
+
+/// A frame in segments of these lengths, over which `headers` are spread.
+fn chain(pool: &Pool, lengths: &[usize], mut headers: &[u8]) -> Option<Packet> {
+    let mut segments = lengths.iter().map(|&len| {
+        let (mut segment, (now, later)) = (pool.alloc()?, headers.split_at(len.min(headers.len())));
+        segment.append(len).ok()?[..now.len()].copy_from_slice(now);
+        headers = later;
+        Some(segment)
+    });
+    let mut packet = segments.next()??;
+    for segment in segments {
+        packet.chain(segment?);
+    }
+    Some(packet)
 }

@@ -1,0 +1,84 @@
+//! What a device says of itself, as `cx-tool info` and cx-testpmd's shell show it.
+
+use cxpmd::{Device, Error};
+use serde_json::{Value, json};
+
+use crate::Output;
+
+/// The keys whose numbers are addresses or masks.
+const IN_HEX: [&str; 2] = ["port.vport_steering_icm", "port.reg_c0"];
+
+/// Its firmware, link, limits and place in the e-switch, as one JSON object.
+pub fn gather(device: &Device) -> Result<Value, Error> {
+    let (limits, link, port) = (device.limits(), device.link()?, device.query_port()?);
+    let (rdma, why_not) = match device.rdma_limits() {
+        Ok(limits) => (Some(limits), None),
+        Err(Error::Unsupported(why)) => (None, Some(why)),
+        Err(error) => return Err(error),
+    };
+    let dc = rdma.filter(|rdma| rdma.dc);
+    Ok(json!({
+        "device": device.name(),
+        "is_model": device.model().is_some(),
+        "is_virtual_function": device.is_virtual_function(),
+        "firmware": device.firmware_version().to_string(),
+        "mac": device.mac().to_string(),
+        "numa_node": device.numa_node(),
+        "link": { "up": link.up, "speed_mbps": link.speed_mbps },
+        "limits": {
+            "max_qp": limits.max_qp,
+            "max_rx_queues": limits.max_rx_queues,
+            "max_tx_queues": limits.max_tx_queues,
+            "max_descriptors": limits.max_descriptors,
+            "max_tso_len": limits.max_tso_len,
+            "multi_packet_send": limits.multi_packet_send,
+        },
+        "rdma": {
+            "supported": rdma.is_some(),
+            "unsupported_because": why_not,
+            "atomics": rdma.map(|rdma| rdma.rc_atomics),
+            "max_addresses": rdma.map(|rdma| rdma.max_addresses),
+            "max_message": rdma.map(|rdma| rdma.max_message),
+            "max_receive_depth": rdma.map(|rdma| rdma.max_receive_depth),
+            "max_receive_segments": rdma.map(|rdma| rdma.max_receive_segments),
+        },
+        "dc": {
+            "supported": dc.is_some(),
+            "atomics": dc.map(|dc| dc.dc_atomics),
+            "max_streams": dc.map(|dc| dc.max_streams),
+            "max_errored_streams": dc.map(|dc| dc.max_errored_streams),
+        },
+        "port": {
+            "vport": port.vport,
+            "vport_vhca_id": port.vport_vhca_id,
+            "esw_owner_vhca_id": port.esw_owner_vhca_id,
+            "vport_steering_icm_rx": port.vport_steering_icm_rx,
+            "vport_steering_icm_tx": port.vport_steering_icm_tx,
+            "reg_c0": port.reg_c0.map(|(value, mask)| json!({ "value": value, "mask": mask })),
+        },
+    }))
+}
+
+/// A line for each value, under its path in the JSON, with those that belong to no group first.
+pub fn print(out: &mut Output, path: &str, value: &Value) {
+    let text = match value {
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_key(|(_, member)| member.is_object());
+            for (key, member) in members {
+                print(out, format!("{path}.{key}").trim_start_matches('.'), member);
+            }
+            return;
+        }
+        Value::Null => "-".into(),
+        Value::Bool(is_so) => if *is_so { "yes" } else { "no" }.into(),
+        Value::String(text) => text.clone(),
+        number => match number.as_u64() {
+            Some(number) if IN_HEX.iter().any(|key| path.starts_with(key)) => {
+                format!("{number:#x}")
+            }
+            _ => number.to_string(),
+        },
+    };
+    writeln!(out, "{path:28}{text}");
+}

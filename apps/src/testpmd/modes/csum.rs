@@ -1,0 +1,92 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use cxpmd::{Checksum, Packet, QueueError, Tso};
+
+use super::layers::{self, Ip, Layers, add, set_word, word};
+use super::{ADDRESSES_LEN, Board, Egress, Forward, Offloads, Progress, Settings, Stream, stamp};
+
+const TCP_CHECKSUM: usize = 16;
+const UDP_CHECKSUM: usize = 6;
+
+/// Counts the bad checksums that the card found, and forwards frames with all of them made anew,
+/// by the card or in software. It has long TCP packets segmented if the port has a size for that.
+#[derive(Debug)]
+pub struct Csum {
+    addresses: [u8; ADDRESSES_LEN],
+    offloads: Offloads,
+    board: Arc<Board>,
+}
+
+impl Forward for Csum {
+    fn new(_: &Settings, egress: &Egress) -> Self {
+        let board = Arc::clone(&egress.board);
+        Self { addresses: egress.addresses(), offloads: egress.offloads, board }
+    }
+
+    #[inline(always)]
+    fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
+        stream.relay(|burst| {
+            count_bad(burst, Packet::ip_checksum, &self.board.bad_ip_checksums);
+            count_bad(burst, Packet::l4_checksum, &self.board.bad_l4_checksums);
+            if !self.offloads.keep_addresses {
+                stamp(burst, self.addresses);
+            }
+            burst.iter_mut().for_each(|packet| self.renew(packet));
+        })
+    }
+}
+
+#[inline]
+fn count_bad(packets: &[Packet], verdict: impl Fn(&Packet) -> Checksum, total: &AtomicU64) {
+    let bad = packets.iter().filter(|packet| verdict(packet) == Checksum::Bad).count();
+    if bad > 0 {
+        total.fetch_add(bad as u64, Relaxed);
+    }
+}
+
+impl Csum {
+    fn renew(&self, packet: &mut Packet) {
+        let Some(Layers { l3, ip: Some(ip), .. }) = Layers::of(packet.data()) else { return };
+        let headers_len = ip.transport_len(packet.data()).map(|len| ip.l4 + len);
+        // A transport checksum needs the whole datagram.
+        let headers_len = headers_len.filter(|&len| len <= ip.end && ip.end <= packet.len());
+        let mss = self.offloads.tso_size;
+        if let Some(len) = headers_len
+            && ip.protocol == layers::TCP
+            && mss > 0
+            && ip.end > len + usize::from(mss)
+        {
+            packet.truncate(ip.end);
+            return packet.request_tso(Tso { header_len: len as u16, mss });
+        }
+        if ip.is_v4 && self.offloads.ip_checksum {
+            packet.request_ip_checksum();
+        } else if ip.is_v4 {
+            layers::seal_ipv4(&mut packet.data_mut()[l3..ip.l4]);
+        }
+        if headers_len.is_some() {
+            self.renew_transport(packet, &ip);
+        }
+    }
+
+    fn renew_transport(&self, packet: &mut Packet, ip: &Ip) {
+        let is_udp = ip.protocol == layers::UDP;
+        let (field, by_card) = match is_udp {
+            true => (ip.l4 + UDP_CHECKSUM, self.offloads.udp_checksum),
+            false => (ip.l4 + TCP_CHECKSUM, self.offloads.tcp_checksum),
+        };
+        // In UDP, zero says that there is no checksum.
+        if is_udp && word(packet.data(), field) == 0 {
+            return;
+        }
+        if by_card {
+            return packet.request_l4_checksum();
+        }
+        set_word(packet.data_mut(), field, 0);
+        let addresses = layers::sum(&packet.data()[ip.addresses.clone()]);
+        let pseudo_header = add(add(addresses, ip.protocol.into()), (ip.end - ip.l4) as u16);
+        let checksum = !add(pseudo_header, layers::sum_of(packet, ip.l4..ip.end));
+        set_word(packet.data_mut(), field, if is_udp && checksum == 0 { !0 } else { checksum });
+    }
+}

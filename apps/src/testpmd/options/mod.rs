@@ -1,0 +1,218 @@
+//! The command line: `cx-testpmd [EAL options] -- [application options]`.
+//!
+//! One table of options serves it, its help and the configuration file.
+
+mod file;
+mod foreign;
+mod table;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, Command};
+
+use self::table::{Effect, Opt, Side};
+use super::Settings;
+use super::values::{did_you_mean, joined};
+use crate::Failure;
+
+const SEPARATOR: &str = "--";
+const CONFIG: &str = "config";
+const DEVICE: &str = "allow";
+const SCRIPT: &str = "cmdline-file";
+/// The ways to name cores, of which a command line may use one.
+const CORE_OPTIONS: [&str; 3] = ["cores", "core-mask", "lcores"];
+/// Options that set the same thing.
+const RIVALS: [&[&str]; 3] =
+    [&CORE_OPTIONS, &["portmask", "portlist"], &["disable-rss", "rss-ip", "rss-udp"]];
+
+/// An option as it was given, with its value; a flag's is empty.
+type Given = (&'static Opt, String);
+
+/// Reads a command line, which starts with the program's name, and the file that its `--config`
+/// names. For `--help` and `--version`, it prints and exits.
+pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
+    let words: Vec<_> = line.into_iter().skip(1).map(tidy).collect::<Result<_, _>>()?;
+    let mut parts = words.splitn(2, |word| word == SEPARATOR);
+    let mut given = read_side(Side::Eal, parts.next().unwrap_or_default())?;
+    given.extend(read_side(Side::Application, parts.next().unwrap_or_default())?);
+    let has = |name: &str| given.iter().any(|(option, _)| option.name == name);
+    if CORE_OPTIONS.into_iter().filter(|name| has(name)).count() > 1 {
+        return Err(Failure::Usage("give only one of -l, -c and --lcores".into()));
+    }
+
+    let (mut settings, mut ignored) = (Settings::default(), Vec::new());
+    let mut files = given.iter().filter(|(option, _)| option.name == CONFIG);
+    if let Some((_, path)) = files.next() {
+        file::read(Path::new(path), &mut settings, &mut ignored).map_err(Failure::Usage)?;
+    }
+    if files.next().is_some() {
+        return Err(Failure::Usage("--config is given twice, and a run takes one file".into()));
+    }
+    // Lists on the command line replace the file's.
+    if has(DEVICE) {
+        let ports = given.iter().filter(|(option, _)| option.name == DEVICE).count();
+        settings.devices.clear();
+        settings.peers.retain(|&port, _| port < ports);
+    }
+    if has(SCRIPT) {
+        settings.script.clear();
+    }
+    if has("portmask") || has("portlist") {
+        settings.forwarding_ports = None;
+    }
+    let is_overridden = |key: &str| {
+        let mut rivals = RIVALS.iter().filter(|rivals| rivals.contains(&key)).copied().flatten();
+        has(key) || rivals.any(|rival| has(rival))
+    };
+    settings.origins.in_file.retain(|key, _| !is_overridden(key));
+    for (option, value) in &given {
+        let refuse = |why| Failure::Usage(format!("{}: {why}", option.spelling()));
+        option.apply(&mut settings, value, &mut ignored).map_err(refuse)?;
+    }
+    if !ignored.is_empty() {
+        tracing::warn!("ignored, as they mean nothing to cxpmd: {}", ignored.join(", "));
+    }
+    Ok(settings)
+}
+
+/// Undoes what web pages do to dashes, and what scripts saved on Windows do to a line's last word.
+fn tidy(word: OsString) -> Result<String, Failure> {
+    let not_text = |word| Failure::Usage(format!("the argument {word:?} is not UTF-8"));
+    let word = word.into_string().map_err(not_text)?;
+    let word = word.trim_end_matches('\r');
+    let rest = word.trim_start_matches(['-', '\u{2010}', '\u{2011}', '–', '—', '\u{2212}']);
+    if word[..word.len() - rest.len()].is_ascii() {
+        return Ok(word.into());
+    }
+    Ok(format!("{}{rest}", if rest.len() == 1 { "-" } else { SEPARATOR }))
+}
+
+fn options() -> impl Iterator<Item = &'static Opt> + Clone {
+    table::OPTIONS.iter().chain(foreign::OPTIONS)
+}
+
+fn options_of(side: Side) -> impl Iterator<Item = &'static Opt> + Clone {
+    options().filter(move |option| option.side == side || option.side == Side::Either)
+}
+
+fn command() -> Command {
+    Command::new("cx-testpmd")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Forwards packets between ConnectX ports, as DPDK's testpmd does")
+        .no_binary_name(true)
+        .infer_long_args(true)
+        .override_usage("cx-testpmd [EAL options] -- [application options]")
+        .after_help("Without a card: cx-testpmd -a emu,gen=64 -- -i")
+}
+
+fn argument(option: &'static Opt) -> Arg {
+    let argument = Arg::new(option.name).action(ArgAction::Append).help(option.help);
+    let argument = argument.long(option.has_long.then_some(option.name));
+    let argument = argument.short(option.short).aliases(option.aliases);
+    let argument = argument.visible_short_aliases(option.old_short);
+    match option.value {
+        None => argument.num_args(0).default_missing_value(""),
+        Some(table::OPTIONAL) => {
+            argument.num_args(0..=1).require_equals(true).default_missing_value("")
+        }
+        Some(name) => argument.value_name(name).allow_negative_numbers(true),
+    }
+}
+
+/// Both sides' options, which no one parser can hold, since each side has its own `-a`.
+fn help() -> clap::Error {
+    let documented = |option: &'static Opt| {
+        let heading = match option.side {
+            Side::Eal => "EAL options, before --",
+            Side::Application => "Application options, after --",
+            Side::Either => "On either side",
+        };
+        let argument = argument(option).help_heading(heading);
+        if option.name == "auto-start" { argument.short(None) } else { argument }
+    };
+    let command = command().args(table::OPTIONS.iter().map(documented));
+    command.try_get_matches_from(["--help"]).expect_err("asking for help ends the parse")
+}
+
+/// The options on one side of `--`, in the order in which they were given.
+fn read_side(side: Side, words: &[String]) -> Result<Vec<Given>, Failure> {
+    let command = command().args(options_of(side).map(argument));
+    let matches = command.try_get_matches_from(words).map_err(|error| explain(side, &error))?;
+    let mut given = Vec::new();
+    for option in options_of(side) {
+        let places = matches.indices_of(option.name).into_iter().flatten();
+        let values = matches.get_many::<String>(option.name).into_iter().flatten();
+        given.extend(places.zip(values).map(|(place, value)| (place, (option, value.clone()))));
+    }
+    given.sort_by_key(|(place, _)| *place);
+    Ok(given.into_iter().map(|(_, given)| given).collect())
+}
+
+fn explain(side: Side, error: &clap::Error) -> Failure {
+    let culprit = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    Failure::Usage(match error.kind() {
+        ErrorKind::DisplayHelp => help().exit(),
+        ErrorKind::DisplayVersion => error.exit(),
+        ErrorKind::UnknownArgument => explain_unknown(side, &culprit),
+        _ => {
+            let message = error.to_string();
+            message.lines().next().unwrap_or_default().trim_start_matches("error: ").into()
+        }
+    })
+}
+
+fn explain_unknown(side: Side, word: &str) -> String {
+    let (other, place) = match side {
+        Side::Eal => (Side::Application, "after"),
+        _ => (Side::Eal, "before"),
+    };
+    let long_names = |side| options_of(side).filter(|it| it.has_long).map(|option| option.name);
+    let Some(name) = word.strip_prefix(SEPARATOR) else {
+        let Some(letter) = word.strip_prefix('-').and_then(|rest| rest.chars().next()) else {
+            return format!("{word:?} is no option, nor the value of one; see --help");
+        };
+        return match options_of(other).any(|it| [it.short, it.old_short].contains(&Some(letter))) {
+            true => format!("-{letter} belongs {place} `{SEPARATOR}`"),
+            false => format!("unknown option {word}; long options start with two dashes"),
+        };
+    };
+    let starting = |side| long_names(side).filter(|it| it.starts_with(name)).collect::<Vec<_>>();
+    let (here, there) = (starting(side), starting(other));
+    if there.contains(&name) || here.is_empty() && !there.is_empty() {
+        format!("{word} belongs {place} `{SEPARATOR}`")
+    } else if here.len() > 1 {
+        format!("{word} is ambiguous: it starts --{}", joined(here, ", --"))
+    } else {
+        let hint = did_you_mean(SEPARATOR, name, long_names(side).chain(long_names(other)));
+        format!("unknown option {word}{hint}")
+    }
+}
+
+impl Opt {
+    fn spelling(&self) -> String {
+        match self.short {
+            Some(letter) if !self.has_long || self.side == Side::Eal => format!("-{letter}"),
+            _ => format!("--{}", self.name),
+        }
+    }
+
+    fn apply(
+        &self,
+        settings: &mut Settings,
+        value: &str,
+        ignored: &mut Vec<String>,
+    ) -> Result<(), String> {
+        match self.effect {
+            Effect::Set(set) => return set(settings, value),
+            Effect::Refused(why) => return Err(format!("not supported, since {why}")),
+            Effect::IgnoredIf(check) => check(value)?,
+            Effect::Ignored => {}
+        }
+        if !ignored.contains(&self.spelling()) {
+            ignored.push(self.spelling());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,277 @@
+//! The options that cx-testpmd acts on. Their names are also the keys of a configuration file, so
+//! none is ever removed or given another meaning.
+
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use cxpmd::RssFields;
+
+use super::super::values::{
+    Parsed, choice, id_list, id_mask, mask_bits, number, numbers, pair, parsed, seconds,
+};
+use super::super::{Lcore, Settings, Topology, cores, script, text};
+use super::{CONFIG, DEVICE, SCRIPT};
+
+/// The value's name for an option that takes one only after `=`, and needs none.
+pub const OPTIONAL: &str = "OPTIONAL";
+const AVX2_BITS: usize = 256;
+
+/// Where an option stands, relative to `--`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Eal,
+    Application,
+    Either,
+}
+
+#[derive(Clone, Copy)]
+pub enum Effect {
+    Set(fn(&mut Settings, &str) -> Parsed<()>),
+    /// It has no meaning here.
+    Ignored,
+    /// Likewise, for the values that pass.
+    IgnoredIf(fn(&str) -> Parsed<()>),
+    /// It would change the traffic, and is lacking for this reason.
+    Refused(&'static str),
+}
+
+pub struct Opt {
+    pub name: &'static str,
+    /// Whether `name` is also a long option, and not only a key.
+    pub has_long: bool,
+    pub short: Option<char>,
+    /// What older releases of DPDK called it.
+    pub old_short: Option<char>,
+    pub aliases: &'static [&'static str],
+    pub side: Side,
+    /// What its value is called, if it takes one.
+    pub value: Option<&'static str>,
+    pub help: &'static str,
+    pub effect: Effect,
+}
+
+impl Opt {
+    pub const fn new(side: Side, name: &'static str, value: &'static str, effect: Effect) -> Self {
+        let value = if value.is_empty() { None } else { Some(value) };
+        let (short, old_short) = (None, None);
+        Self { name, has_long: true, short, old_short, aliases: &[], side, value, help: "", effect }
+    }
+
+    pub const fn short(self, letter: char) -> Self {
+        Self { short: Some(letter), ..self }
+    }
+
+    pub const fn only_short(self, letter: char) -> Self {
+        Self { has_long: false, ..self.short(letter) }
+    }
+
+    const fn old_short(self, letter: char) -> Self {
+        Self { old_short: Some(letter), ..self }
+    }
+
+    pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+}
+
+/// An option whose effect is a statement on `settings`, which may use `?` on `text`.
+macro_rules! option {
+    ($side:ident $name:tt $($value:literal)?, $help:literal,
+     |$settings:pat_param, $text:pat_param| $effect:expr) => {
+        Opt {
+            help: $help,
+            ..Opt::new(Side::$side, $name, concat!($($value)?), Effect::Set(|$settings, $text| {
+                $effect;
+                Ok(())
+            }))
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub static OPTIONS: &[Opt] = &[
+    option!(Eal DEVICE "DEVICE",
+        "A port: a PCI address or emu, then ,key=value options; repeat it for more \
+         [default: every ConnectX on vfio-pci]",
+        |it, text| it.devices.push(parsed(text)?))
+        .short('a').old_short('w').aliases(&["pci-whitelist"]),
+    option!(Eal "block" "ADDRESS", "Leave this function alone when no port is named",
+        |it, text| it.blocked.push(parsed(text)?)).short('b').aliases(&["pci-blacklist"]),
+    option!(Eal "no-pci", "Open no card", |it, _| it.no_pci = true),
+    option!(Eal "cores" "CORES", "The main core, then those that may forward, as in 0,2-5 [default: all]",
+        |it, text| it.cores = lcores(id_list(text)?)).only_short('l'),
+    option!(Eal "core-mask" "MASK", "The same as a hexadecimal mask",
+        |it, text| it.cores = lcores(id_mask(text)?)).only_short('c'),
+    option!(Eal "lcores" "MAP", "The same with the CPU of each, as in 0@0,(1-4)@(2,3)",
+        |it, text| it.cores = cores::mapping(text)?),
+    option!(Eal "main-lcore" "CORE", "The main core [default: the first]",
+        |it, text| it.main_core = Some(number(text)?)).aliases(&["master-lcore"]),
+    option!(Eal "no-huge", "Use ordinary pages, not hugepages", |it, _| it.no_huge = true),
+    option!(Eal "force-max-simd-bitwidth" "BITS", "From 1 to 255, the same as --no-vector",
+        |it, text| it.vector = !(1..AVX2_BITS).contains(&number(text)?)),
+
+    option!(Application "interactive", "Read commands from the terminal or a pipe",
+        |it, _| it.interactive = true).short('i'),
+    option!(Application "auto-start", "With -i, start forwarding at once; also -a",
+        |it, _| it.auto_start = true).short('a'),
+    option!(Application "tx-first", "Send a burst on each queue before forwarding",
+        |it, _| it.tx_first = true),
+    option!(Application SCRIPT "FILE", "Run these shell commands first",
+        |it, text| it.script.extend(script::read(Path::new(text))?)),
+    option!(Application "disable-device-start", "Leave the ports stopped until `port start`",
+        |it, _| it.start_ports = false),
+    option!(Application "disable-flow-flush", "Keep a port's flow rules through `port stop`",
+        |it, _| it.flush_flows = false),
+    option!(Application "duration" "SECONDS", "Stop after this long",
+        |it, text| it.duration = Some(seconds(text)?)),
+    option!(Application "stats-period" "SECONDS", "Without -i, print each port's statistics this often",
+        |it, text| it.stats_period = Some(seconds(text)?).filter(|period| !period.is_zero())),
+    option!(Application "record-core-cycles", "Report the clock cycles that a packet took",
+        |it, _| it.record_cycles = true),
+
+    option!(Application "forward-mode" "MODE",
+        "io, mac, macswap, rxonly, txonly, flowgen, csum, icmpecho or 5tswap [default: io]",
+        |it, text| it.mode = text.parse()?),
+    option!(Application "nb-cores" "N", "Cores that forward [default: 1]",
+        |it, text| it.forwarding_cores = number(text)?),
+    option!(Application "coremask" "MASK", "The cores that forward",
+        |it, text| it.set_core_list(id_mask(text)?)),
+    option!(Application "nb-ports" "N", "Ports that forward [default: all]",
+        |it, text| it.forwarding_ports = Some(number(text)?)),
+    option!(Application "portmask" "MASK", "The ports that forward",
+        |it, text| it.port_list = Some(id_mask(text)?)),
+    option!(Application "portlist" "PORTS", "The same as a list, in the order of pairing",
+        |it, text| it.port_list = Some(id_list(text)?)),
+    option!(Application "port-topology" "KIND", "paired, chained or loop [default: paired]",
+        |it, text| it.topology = choice(text, &Topology::NAMES)?),
+    option!(Application "eth-peer" "PORT,MAC",
+        "Where what leaves a port is addressed [default: 02:00:00:00:00:PORT]",
+        |it, text| set_peer(it, text)?),
+    option!(Application "eth-peers-configfile" "FILE", "The same for each port in turn, one to a line",
+        |it, text| read_peers(it, Path::new(text))?),
+    option!(Application "burst" "N", "The most packets taken or sent at once [default: 32]",
+        |it, text| it.burst = number(text)?),
+
+    option!(Application "rxq" "N", "Receive queues on each port [default: 1]",
+        |it, text| it.rx_queues = number(text)?),
+    option!(Application "txq" "N", "Send queues on each port [default: 1]",
+        |it, text| it.tx_queues = number(text)?),
+    option!(Application "rxd" "N", "Descriptors in a receive ring [default: 1024]",
+        |it, text| it.rx_descriptors = number(text)?),
+    option!(Application "txd" "N", "Descriptors in a send ring [default: 1024]",
+        |it, text| it.tx_descriptors = number(text)?),
+    option!(Application "max-pkt-len" "BYTES",
+        "The longest frame, with header and CRC: the MTU plus 18 [default: 1518]",
+        |it, text| it.max_packet_len = number(text)?),
+    option!(Application "mbuf-size" "BYTES",
+        "A buffer with its 128 bytes of headroom [default: what the longest frame needs]",
+        |it, text| it.buffer_size = Some(number(text)?)),
+    option!(Application "total-num-mbufs" "N", "Buffers in a pool [default: what the rings need]",
+        |it, text| it.buffers = Some(number(text)?)),
+    option!(Application "mbcache" "N", "Free buffers that a core keeps to itself [default: 256]",
+        |it, text| it.buffer_cache = Some(number(text)?)),
+    option!(Application "enable-scatter", "Receive a frame that is longer than a buffer as a chain",
+        |it, _| it.scatter = true),
+    option!(Application "no-vector", "Use the portable receive and send loops, not AVX2",
+        |it, _| it.vector = false),
+
+    option!(Application "disable-rss", "Receive everything on the first queue",
+        |it, _| it.rss = RssFields::NONE),
+    option!(Application "rss-ip", "Hash IP addresses only [default: also TCP and UDP ports]",
+        |it, _| it.rss = RssFields::IP),
+    option!(Application "rss-udp", "Hash IP addresses and UDP ports", |it, _| it.rss = RssFields::IP | RssFields::UDP),
+    option!(Application "enable-rx-cksum", "Have the card check checksums, as it always does",
+        |_, _| {}),
+    option!(Application "enable-rx-timestamp", "Have the card stamp each packet with its arrival",
+        |it, _| it.timestamps = true),
+    option!(Application "enable-hw-vlan-strip", "Strip VLAN tags", |it, _| it.strip_vlan = true),
+    option!(Application "enable-hw-vlan-filter", "Receive only the VLANs that `rx_vlan add` names",
+        |it, _| it.filter_vlan = true),
+    option!(Application "enable-hw-vlan", "Strip and filter",
+        |it, _| (it.strip_vlan, it.filter_vlan) = (true, true)),
+    option!(Application "rx-offloads" "MASK", "Receive offloads, by DPDK's bits",
+        |it, text| set_rx_offloads(it, text)?),
+    option!(Application "tx-offloads" "MASK", "Send offloads, by DPDK's bits",
+        |it, text| set_tx_offloads(it, text)?),
+
+    option!(Application "txpkts" "BYTES,...",
+        "The segments of the frames that txonly builds, without CRC [default: 64]",
+        |it, text| it.tx_segments = numbers(text)?),
+    option!(Application "tx-ip" "SRC,DST", "Their addresses [default: 198.18.0.1,198.18.0.2]",
+        |it, text| it.tx_addresses = addresses(text)?),
+    option!(Application "tx-udp" "SRC[,DST]", "Their UDP ports [default: 9]",
+        |it, text| it.tx_udp_ports = udp_ports(text)?),
+    option!(Application "txonly-multi-flow", "Vary their source port", |it, _| it.multi_flow = true),
+    option!(Application "flowgen-flows" "N", "The flows that flowgen makes [default: 1024]",
+        |it, text| it.flows = number(text)?),
+
+    option!(Either "command-trace" "FILE", "Write every firmware command there, in Linux's format",
+        |it, text| it.command_trace = Some(text.into())),
+    option!(Either CONFIG "FILE", "Read settings from TOML; options given here win", |_, _| {}),
+];
+
+fn lcores(cpus: Vec<usize>) -> Vec<Lcore> {
+    cpus.into_iter().map(Lcore::from).collect()
+}
+
+fn set_peer(settings: &mut Settings, text: &str) -> Parsed<()> {
+    let (port, mac) = pair(text, "0,02:00:00:00:00:01")?;
+    settings.peers.insert(number(port)?, parsed(mac)?);
+    Ok(())
+}
+
+fn read_peers(settings: &mut Settings, path: &Path) -> Parsed<()> {
+    let lines = text::read_lines(path)?;
+    let filled = lines.iter().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    for (port, (line, number)) in filled.enumerate() {
+        let mac = parsed(line).map_err(|why| format!("{}:{number}: {why}", path.display()))?;
+        settings.peers.insert(port, mac);
+    }
+    Ok(())
+}
+
+fn addresses(text: &str) -> Parsed<(Ipv4Addr, Ipv4Addr)> {
+    let address = |text| parsed(text).map_err(|_| format!("{text:?} is not an IPv4 address"));
+    let (source, destination) = pair(text, "198.18.0.1,198.18.0.2")?;
+    Ok((address(source)?, address(destination)?))
+}
+
+fn udp_ports(text: &str) -> Parsed<(u16, u16)> {
+    let (source, destination) = text.split_once(',').unwrap_or((text, text));
+    Ok((number(source)?, number(destination)?))
+}
+
+/// The bits are those of DPDK's `RTE_ETH_RX_OFFLOAD_*`.
+fn set_rx_offloads(settings: &mut Settings, text: &str) -> Parsed<()> {
+    for bit in mask_bits(text)? {
+        match bit {
+            0 => settings.strip_vlan = true,
+            9 => settings.filter_vlan = true,
+            13 => settings.scatter = true,
+            14 => settings.timestamps = true,
+            // The three checksums, jumbo frames in older releases, and the RSS hash: always on.
+            1..=3 | 11 | 19 => {}
+            _ => return Err(lacking_offload(bit)),
+        }
+    }
+    Ok(())
+}
+
+/// The bits are those of DPDK's `RTE_ETH_TX_OFFLOAD_*`.
+fn set_tx_offloads(settings: &mut Settings, text: &str) -> Parsed<()> {
+    for bit in mask_bits(text)? {
+        match bit {
+            1 => settings.offloads.ip_checksum = true,
+            2 => settings.offloads.udp_checksum = true,
+            3 => settings.offloads.tcp_checksum = true,
+            // VLAN insertion, TSO, chains and fast freeing need no permission here.
+            0 | 5 | 15 | 16 => {}
+            _ => return Err(lacking_offload(bit)),
+        }
+    }
+    Ok(())
+}
+
+fn lacking_offload(bit: usize) -> String {
+    format!("the offload of bit {bit} is not supported")
+}

@@ -1,0 +1,77 @@
+//! A run from start to end: the script, then the prompt or else forwarding until it is over.
+
+use std::time::{Duration, Instant};
+
+use super::ports::on_port;
+use super::shell::Shell;
+use super::{Session, Settings, report};
+use crate::{Failure, Interrupt};
+
+/// Opens the devices and runs the script. With [`Settings::interactive`] it then reads commands.
+/// Without, it forwards until the inputs are drained, the duration is up, a signal comes or
+/// something fails. At the end it prints the statistics and closes the devices.
+pub fn run(settings: Settings) -> Result<(), Failure> {
+    let interrupt = Interrupt::catch()?;
+    let mut shell = Shell::new(Session::open(settings)?, interrupt);
+    let ran = introduce(&mut shell).and_then(|()| proceed(&mut shell));
+    Failure::first_of([ran, shell.close()])
+}
+
+fn introduce(Shell { session, out, .. }: &mut Shell) -> Result<(), Failure> {
+    for (number, device) in session.devices().iter().enumerate() {
+        report::port(out, number, device, device.link().map_err(on_port(number))?);
+    }
+    if session.models().next().is_some() {
+        writeln!(
+            out,
+            "This run is on the software model: its rates are the model's, not a card's."
+        );
+    }
+    Ok(())
+}
+
+fn proceed(shell: &mut Shell) -> Result<(), Failure> {
+    let Settings { interactive, auto_start, tx_first, .. } = *shell.session.settings();
+    shell.run_script(&shell.session.settings().script.clone());
+    if shell.is_over() {
+        return Ok(());
+    }
+    let mut inputs = shell.session.models().filter_map(|model| model.input_drained()).peekable();
+    let is_spent = shell.has_forwarded && inputs.peek().is_some() && inputs.all(|drained| drained);
+    drop(inputs);
+    if !shell.session.is_forwarding() && (auto_start || !interactive && !is_spent) {
+        shell.start(tx_first.into())?;
+    }
+    if interactive {
+        shell.interact()
+    } else if shell.session.is_forwarding() {
+        watch(shell)
+    } else {
+        Ok(())
+    }
+}
+
+fn watch(shell: &mut Shell) -> Result<(), Failure> {
+    let Settings { duration, stats_period, mode, .. } = *shell.session.settings();
+    let is_endless = duration.is_none() && !shell.session.input_ends();
+    if !mode.receives() && shell.session.models().any(|model| model.input_drained().is_some()) {
+        tracing::warn!("{mode} mode receives nothing, so no input will end the run");
+    }
+    if is_endless {
+        writeln!(shell.out, "Press Ctrl-C to stop");
+    }
+    let (start, period) = (Instant::now(), stats_period.unwrap_or(Duration::MAX));
+    let mut next_show = period;
+    loop {
+        // Like any other command, `cx-testpmd ... | head` comes to an end.
+        let is_done = |it: &mut Shell| it.session.is_drained() || is_endless && it.out.is_closed();
+        if shell.wait_until(next_show.saturating_sub(start.elapsed()), is_done)? {
+            return Ok(());
+        }
+        writeln!(shell.out, "\nPort statistics ====================================");
+        for port in shell.session.ports.iter_mut() {
+            report::nic_statistics(&mut shell.out, port)?;
+        }
+        next_show = next_show.saturating_add(period).max(start.elapsed());
+    }
+}

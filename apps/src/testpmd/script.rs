@@ -1,0 +1,22 @@
+//! Shell commands that were written down beforehand.
+
+use std::path::Path;
+
+use super::text;
+use super::values::Parsed;
+
+/// A shell command, and where it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScriptLine {
+    /// The file and line, for messages.
+    pub origin: String,
+    /// The command.
+    pub text: String,
+}
+
+/// The lines of the script at `path`.
+pub(super) fn read(path: &Path) -> Parsed<Vec<ScriptLine>> {
+    let line = |(text, number)| ScriptLine { origin: format!("{}:{number}", path.display()), text };
+    Ok(text::read_lines(path)?.into_iter().zip(1_usize..).map(line).collect())
+}

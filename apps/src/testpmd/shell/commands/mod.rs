@@ -1,0 +1,124 @@
+//! Every command, by the section of the help that lists it.
+
+mod control;
+mod dci;
+mod dct;
+mod display;
+mod filters;
+mod flow;
+mod flow_rule;
+mod forwarding;
+mod observe;
+mod offloads;
+mod ports;
+mod statistics;
+
+use std::collections::BTreeMap;
+
+use super::grammar::{ALL, Arguments, Command};
+use super::{Outcome, Shell};
+use crate::testpmd::ports::OpenPort;
+use crate::testpmd::values;
+use crate::{Failure, Output};
+
+struct Section {
+    name: &'static str,
+    about: &'static str,
+    tables: &'static [&'static [Command]],
+}
+
+impl Section {
+    fn commands(&self) -> impl Iterator<Item = &'static Command> + use<> {
+        self.tables.iter().copied().flatten()
+    }
+}
+
+static SECTIONS: &[Section] = &[
+    Section { name: "control", about: "Starting and stopping", tables: &[control::COMMANDS] },
+    Section {
+        name: "display",
+        about: "Statistics and settings",
+        tables: &[statistics::COMMANDS, display::COMMANDS],
+    },
+    Section {
+        name: "config",
+        about: "What is forwarded, and how",
+        tables: &[forwarding::COMMANDS],
+    },
+    Section { name: "ports", about: "Queues, MTU and RSS", tables: &[ports::COMMANDS] },
+    Section { name: "offloads", about: "Checksums, TSO and tags", tables: &[offloads::COMMANDS] },
+    Section {
+        name: "filters",
+        about: "Addresses, VLANs and flow rules",
+        tables: &[filters::COMMANDS, flow::COMMANDS],
+    },
+    Section {
+        name: "rdma",
+        about: "DC targets and initiators",
+        tables: &[dct::COMMANDS, dci::COMMANDS],
+    },
+    Section {
+        name: "observe",
+        about: "Live rates, captures and traces",
+        tables: &[observe::COMMANDS],
+    },
+];
+
+pub fn all() -> impl Iterator<Item = &'static Command> {
+    SECTIONS.iter().flat_map(Section::commands)
+}
+
+/// What commands keep from one to the next.
+#[derive(Default)]
+pub struct State {
+    /// How many `load` commands are under way.
+    script_depth: usize,
+    hide_zero_xstats: bool,
+    /// The items and actions of each port's flow rules, in the order in which they were typed.
+    flow_outlines: BTreeMap<(usize, u32), String>,
+    initiators: BTreeMap<usize, dci::Initiator>,
+    targets: dct::Targets,
+}
+
+impl State {
+    /// Does what must go on between commands.
+    pub fn serve(&mut self) {
+        self.targets.serve();
+    }
+
+    /// Ends all that uses a device.
+    pub fn close(self, _: &mut Output) -> Outcome {
+        Ok(())
+    }
+}
+
+impl Shell {
+    /// The port that the next argument names.
+    fn port(&mut self, arguments: &mut Arguments) -> Result<&mut OpenPort, Failure> {
+        self.session.ports.get_mut(arguments.number()?)
+    }
+
+    /// The open ports that the next argument names, by a number or as `all`.
+    fn port_numbers(&self, arguments: &mut Arguments) -> Result<Vec<usize>, Failure> {
+        match arguments.value(|word| (word != ALL).then(|| values::number(word)).transpose())? {
+            None => Ok(self.session.ports.numbers()),
+            Some(number) => Ok(vec![self.session.ports.get(number)?.number]),
+        }
+    }
+
+    /// Does something to each of those ports, even if it fails on one.
+    fn each_port(
+        &mut self,
+        numbers: Vec<usize>,
+        mut act: impl FnMut(&mut OpenPort, &mut Output) -> Outcome,
+    ) -> Outcome {
+        let Self { session, out, .. } = self;
+        Failure::first_of(
+            numbers.into_iter().map(|number| act(session.ports.get_mut(number)?, out)),
+        )
+    }
+}
+
+fn on_or_off(is_on: bool) -> &'static str {
+    if is_on { "on" } else { "off" }
+}

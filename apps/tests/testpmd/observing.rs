@@ -1,0 +1,53 @@
+//! Verbose lines, live rates, captures, the trace and the monitor.
+
+use std::io::Read;
+
+use crate::support::*;
+
+#[test]
+fn verbose_has_a_line_for_each_packet_or_counts_it_as_missed() {
+    let input = frames(300);
+    let report = Folder::with_input(&input).forward_after("", "set verbose 1", "");
+    assert!(report.numbers("length=").into_iter().eq(input.iter().map(|it| it.len() as u64)));
+    report.assert_shows(&[
+        "src=02:00:00:00:00:BB - dst=02:00:00:00:00:AA - type=0x0800",
+        "L4_CKSUM_GOOD",
+    ]);
+
+    // Nobody reads the output until all has been forwarded, so the ring must overflow.
+    let (folder, count) = (Folder::new(), 30_000);
+    folder.write("script", b"set verbose 1");
+    let line = format!("-a emu,gen=64,count={count},tx_pcap=out.pcap -- --cmdline-file script");
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let running = folder.spawn(&mut command(&line), Some(writer.into()));
+    eventually("the frames", || {
+        folder.path("out.pcap").metadata().is_ok_and(|it| it.len() > 80 * 28_000)
+    });
+    let mut out = String::new();
+    reader.read_to_string(&mut out).unwrap();
+    let missed = count - out.matches("Receive queue=").count();
+    running.finish(0).assert_says_once(&format!("fell behind: {missed} packets"));
+}
+
+#[test]
+fn the_live_view_has_a_row_for_each_queue_and_core() {
+    let folder = Folder::new();
+    let mut shell = folder.open_shell("-a emu,gen=64", "--rxq 2 --txq 2 --record-core-cycles -a");
+    eventually("rates", || {
+        let view = shell.ask("watch 0.05");
+        ["Port 0", "queue 0", "queue 1"].iter().all(|row| view.numbers(row)[0] > 0)
+            && view.numbers("Core ").len() == 1
+    });
+    assert!(shell.ask("stop").numbers("busy cycles=")[0] > 0);
+}
+
+#[test]
+fn firmware_commands_are_traced_from_bring_up_or_on_demand() {
+    let folder = Folder::new();
+    let mut shell = folder.open_shell("-a emu", "--command-trace boot.txt");
+    shell.ask("trace on");
+    assert!(folder.text("boot.txt").contains("dump command data ENABLE_HCA(0x104) INPUT"));
+    shell.ask("port stop 0").assert_shows(&["DESTROY_RQ("]);
+    shell.ask("trace off");
+    assert!(!shell.ask("port start 0").out.contains("dump command"));
+}
