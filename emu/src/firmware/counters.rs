@@ -61,6 +61,8 @@ pub(crate) struct Diagnostics {
     all_queues: QueueCounters,
     /// RoCE packets that arrived with the mark of congestion.
     pub congestion_marks: u64,
+    /// Congestion notification packets that arrived.
+    pub congestion_notices: u64,
 }
 
 fn alloc_set(card: &mut Card, command: &mut Command) -> Outcome {
@@ -89,15 +91,21 @@ fn query_set(card: &mut Card, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-/// The model has no congestion control: it counts the marks, and neither sends nor heeds a CNP.
+/// The model has no congestion control: it counts marks and CNPs, and sends or heeds no CNP.
 fn query_congestion(card: &mut Card, command: &mut Command) -> Outcome {
     let offered = card.capabilities.has(cmd_hca_cap::CC_QUERY_ALLOWED);
     ensure(offered, Status::BAD_OP_ERR, "the function may not read the congestion counters")?;
     let clear = command.only(query_cong_statistics_in::CLEAR)? != 0;
-    let marks = &mut card.diagnostics.congestion_marks;
-    let marks = if clear { std::mem::take(marks) } else { *marks };
-    command.reply(query_cong_statistics_out::NP_ECN_MARKED_ROCE_PACKETS_HIGH, marks >> 32)?;
-    command.reply(query_cong_statistics_out::NP_ECN_MARKED_ROCE_PACKETS_LOW, marks)
+    let Diagnostics { congestion_marks, congestion_notices, .. } = &mut card.diagnostics;
+    [
+        (query_cong_statistics_out::NP_ECN_MARKED_ROCE_PACKETS_HIGH, congestion_marks),
+        (query_cong_statistics_out::RP_CNP_IGNORED_HIGH, congestion_notices),
+    ]
+    .into_iter()
+    .try_for_each(|(high_word, count)| {
+        let count = if clear { std::mem::take(count) } else { *count };
+        command.reply(Bits::new(high_word.offset, 64), count)
+    })
 }
 
 fn query_vport(card: &mut Card, command: &mut Command) -> Outcome {

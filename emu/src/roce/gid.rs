@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
 
 use cxpmd_prm::{
-    Bits, CapabilityType, Opcode, RoceL3Type, RoceVersion, Status, cmd_hca_cap,
-    query_roce_address_in, query_roce_address_out, roce_addr_layout as layout, roce_cap,
-    set_roce_address_in,
+    Bits, CapabilityType, Opcode, RoceL3Type, RoceVersion, Status, cmd_hca_cap, pkey,
+    query_hca_vport_pkey_in, query_hca_vport_pkey_out, query_roce_address_in,
+    query_roce_address_out, roce_addr_layout as layout, roce_cap, set_roce_address_in,
 };
 
+use super::packet::DEFAULT_PARTITION;
 use super::path::{Network, Path, mac_at};
 use crate::card::Card;
 use crate::eth::port::PORT_NUMBER;
@@ -23,6 +24,7 @@ const VLAN_ID_MASK: u16 = 0xfff;
 pub(crate) const COMMANDS: &[Handler] = &[
     (Opcode::SET_ROCE_ADDRESS, Needs::InitHca, set),
     (Opcode::QUERY_ROCE_ADDRESS, Needs::InitHca, query),
+    (Opcode::QUERY_HCA_VPORT_PKEY, Needs::InitHca, query_partition),
 ];
 
 pub(super) struct Entry {
@@ -115,4 +117,10 @@ fn query(card: &mut Card, command: &mut Command) -> Outcome {
         query_roce_address_out::ROCE_ADDRESS.bytes().set(command.output, &entry.bytes);
     }
     Ok(())
+}
+
+fn query_partition(_: &mut Card, command: &mut Command) -> Outcome {
+    let index = command.only(query_hca_vport_pkey_in::PKEY_INDEX)?;
+    require(index == 0, "RoCE has only the default partition")?;
+    command.reply(query_hca_vport_pkey_out::PKEY.at(0).field(pkey::PKEY), DEFAULT_PARTITION)
 }

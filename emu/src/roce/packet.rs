@@ -6,6 +6,8 @@
 use super::path::Path;
 
 pub(super) const BASE_HEADER_LEN: usize = 12;
+/// The opcode of a congestion notification packet.
+pub(super) const CONGESTION_NOTICE: u8 = 0x81;
 /// The byte of the base header that switches mark congestion in.
 pub(super) const CONGESTION_BYTE: usize = 4;
 /// Sequence numbers, like the numbers of queue pairs, have 24 bits.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 
 use super::frame::{self, Envelope};
-use super::packet::{Packet, Service};
+use super::packet::{CONGESTION_NOTICE, Packet, Service};
 use super::path::Path;
 use super::{Bus, qp, session};
 use crate::Host;
@@ -67,6 +67,10 @@ fn deliver(bus: &mut Bus, envelope: &Envelope) {
         bus.card.stats.rdma_bad_icrc += 1;
         return;
     };
+    if bytes.first() == Some(&CONGESTION_NOTICE) {
+        bus.card.diagnostics.congestion_notices += 1;
+        return;
+    }
     let is_taken = Packet::read(bytes).is_some_and(|(packet, payload)| {
         let network_header = envelope.network_header();
         let arrival = Arrival { path: &envelope.path, network_header, packet, payload };

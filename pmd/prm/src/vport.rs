@@ -104,6 +104,25 @@ layouts! {
         ADMIN_STATE: Bits(0x78, 4),
     }
 
+    /// The input of `QUERY_HCA_VPORT_PKEY`.
+    query_hca_vport_pkey_in[0x80] {
+        OPCODE: Bits(0x0, 16),
+        OP_MOD: Bits(0x30, 16),
+        PKEY_INDEX: Bits(0x70, 16),
+    }
+
+    /// The output of `QUERY_HCA_VPORT_PKEY`.
+    query_hca_vport_pkey_out[0x80] {
+        STATUS: Bits(0x0, 8),
+        SYNDROME: Bits(0x20, 32),
+        PKEY: List(0x80, &pkey::LAYOUT, OPEN),
+    }
+
+    /// A partition key.
+    pkey[0x20] {
+        PKEY: Bits(0x10, 16),
+    }
+
     /// The input of `SET_L2_TABLE_ENTRY`.
     set_l2_table_entry_in[0x200] {
         OPCODE: Bits(0x0, 16),
