@@ -138,7 +138,8 @@ class Job:
         """Waits until a regular expression matches in either of its outputs."""
 
         def search() -> re.Match[str] | None:
-            return re.search(pattern, f"{self.stdout}\n{self.stderr}", re.MULTILINE)
+            outputs = (self.stdout, self.stderr)
+            return next(filter(None, (re.search(pattern, o, re.MULTILINE) for o in outputs)), None)
 
         self._agent.wait(lambda: self._ended() or search(), timeout)
         if match := search():

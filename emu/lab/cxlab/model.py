@@ -20,6 +20,8 @@ class Nic:
     """Its device string. Paths in it are the host's."""
     trace: bool = False
     """Whether its firmware commands are recorded, for `Model.commands`."""
+    trace_wqes: bool = False
+    """Whether, with `trace`, the send WQEs of its queue pairs are recorded, for `Model.wqes`."""
     hold: bool = False
     """Whether its input waits for `Model.release`."""
 
@@ -37,6 +39,7 @@ class Model:
         argv: list[str | Path] = [cx_emu, "--vfio-user", self.socket, nic.device]
         argv += ["--control", self._control]
         argv += ["--trace", self.trace_file] if nic.trace else []
+        argv += ["--trace-wqes"] if nic.trace_wqes else []
         argv += ["--hold"] if nic.hold else []
         self.process = Process(argv, logs.with_suffix(".log"))
 
@@ -113,7 +116,15 @@ class Model:
 
     def commands(self, section: str | None = None) -> list[dict[str, Any]]:
         """The traced commands: all, or those from the mark `section` to the next mark."""
-        commands = []
+        return [record for record in self._records(section) if "wqe" not in record]
+
+    def wqes(self, service: str, section: str | None = None) -> list[bytes]:
+        """The traced WQEs of the queue pairs of one service, such as `RC` or `DCI`."""
+        records = self._records(section)
+        return [bytes.fromhex(each["wqe"]) for each in records if each.get("service") == service]
+
+    def _records(self, section: str | None) -> list[dict[str, Any]]:
+        records = []
         current = None
         # What follows the last newline is a record that is still being written.
         for line in self.trace_file.read_text().split("\n")[:-1]:
@@ -121,5 +132,5 @@ class Model:
             if "mark" in record:
                 current = record["mark"]
             elif section in (None, current):
-                commands.append(record)
-        return commands
+                records.append(record)
+        return records

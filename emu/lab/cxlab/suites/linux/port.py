@@ -37,9 +37,13 @@ class Port:
             "cat /sys/class/net/cx/address"
         )
 
+    def in_namespace(self, command: str) -> str:
+        """What runs a program in the namespace, in place of the shell."""
+        return f"exec ip netns exec {self._namespace} {command}"
+
     def start(self, script: str) -> Job:
         """Starts a script in the namespace."""
-        shell = f"exec ip netns exec {self._namespace} bash -e -o pipefail"
+        shell = self.in_namespace("bash -e -o pipefail")
         return self.guest.start(f"{shell} <<'SCRIPT'\n{script}\nSCRIPT")
 
     def run(self, script: str) -> str:
