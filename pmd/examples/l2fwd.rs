@@ -8,13 +8,15 @@ use std::env;
 use std::error::Error;
 use std::time::Duration;
 
-use cxpmd::{Burst, MacAddress, PoolConfig, PortConfig};
+use cxpmd::{Burst, MacAddress, Monitor, MonitorOptions, PoolConfig, PortConfig};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
     let device = cxpmd::open(&arguments.next().ok_or("usage: l2fwd DEVICE [NEXT-HOP]")?)?;
     let next_hop: MacAddress =
         arguments.next().as_deref().unwrap_or("02:00:00:00:00:02").parse()?;
+    // With CXPMD_METRICS or CXPMD_CONTROL set, Prometheus or `cx-tool attach` can look in.
+    let _monitor = Monitor::start(&MonitorOptions::from_env(), [&device])?;
 
     let pool = device.create_pool(&PoolConfig::default())?;
     let mut config = PortConfig::default();

@@ -108,6 +108,12 @@ impl Deref for Device {
     }
 }
 
+impl AsRef<Nic> for Device {
+    fn as_ref(&self) -> &Nic {
+        self
+    }
+}
+
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.nic.fmt(f)

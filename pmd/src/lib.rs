@@ -26,6 +26,8 @@
 #![forbid(unsafe_code)]
 
 mod device;
+#[cfg(feature = "monitor")]
+mod monitor;
 #[cfg(feature = "smoltcp")]
 mod smoltcp_device;
 mod spec;
@@ -36,12 +38,20 @@ pub use cxpmd_emu as emu;
 pub use cxpmd_mem::{Burst, Checksum, NoRoom, Packet, PagePolicy, Pool, PoolConfig, Tso};
 pub use cxpmd_vfio::PciAddress;
 pub use device::{Device, open};
+#[cfg(feature = "monitor")]
+#[doc(hidden)]
+pub use monitor::protocol as monitor_protocol;
+#[cfg(feature = "monitor")]
+pub use monitor::{Monitor, MonitorOptions};
 #[cfg(feature = "smoltcp")]
 pub use smoltcp;
 #[cfg(feature = "smoltcp")]
 pub use smoltcp_device::SmoltcpDevice;
 pub use spec::DeviceSpec;
 
-#[cfg(all(doctest, feature = "emu"))]
+/// Has the manual's programs compiled with the other documentation tests.
+#[cfg(all(doctest, feature = "emu", feature = "monitor"))]
+#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/rdma.md")]
-struct RdmaManual;
+struct Manual;

@@ -194,3 +194,20 @@ fn a_pool_needs_at_most_128_bytes_a_peer_and_nothing_of_the_card() {
     }
     assert_eq!(device.model().unwrap().leaks(), held);
 }
+
+/// Whether reading the clock is a syscall depends on the host, so only the heap is held to zero.
+#[test]
+fn a_worker_that_is_captured_allocates_nothing() {
+    let device = cxpmd::open("emu,gen=64,count=10000,max_qp=1").unwrap();
+    let pool = device.create_pool(&PoolConfig::default()).unwrap();
+    let capture = device.capture(&Default::default(), std::io::sink()).unwrap();
+    let mut ethernet = device.open_port(&PortConfig::default(), &pool).unwrap();
+    let (rx, tx, mut burst) = (&mut ethernet.rx[0], &mut ethernet.tx[0], Burst::new(32));
+    let (_, heap_calls) = watch(|| {
+        while tx.stats().packets < 10_000 {
+            rx.rx_burst(&mut burst).unwrap();
+            tx.tx_burst(&mut burst).unwrap();
+        }
+    });
+    assert_eq!((heap_calls, capture.stop().unwrap().frames), (0, 20_000));
+}

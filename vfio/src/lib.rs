@@ -11,6 +11,8 @@ mod fault;
 mod host;
 #[allow(unsafe_code)]
 mod kernel;
+#[cfg(feature = "listener")]
+mod listener;
 mod products;
 mod wait;
 
@@ -20,3 +22,5 @@ pub use error::Error;
 pub use fault::{Fault, GroupMember, Process};
 pub use host::{BindOptions, Function, Host};
 pub use kernel::{VfioDevice, user_id};
+#[cfg(feature = "listener")]
+pub use listener::{ListenError, PrivateListener};

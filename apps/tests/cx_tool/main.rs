@@ -1,5 +1,6 @@
 //! `cx-tool`'s commands that need no host of their own.
 
+mod attach;
 mod decode;
 mod decode_reference;
 mod info;

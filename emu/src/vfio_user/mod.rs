@@ -9,7 +9,6 @@
 mod config;
 mod function;
 mod interrupts;
-mod listener;
 mod memory;
 mod message;
 mod request;
@@ -18,9 +17,8 @@ mod server;
 mod tests;
 
 use std::io;
-use std::path::PathBuf;
 
-pub use listener::PrivateListener;
+pub use cxpmd_vfio::{ListenError, PrivateListener};
 pub use server::Server;
 
 /// Why a server could not start, or go on.
@@ -28,13 +26,8 @@ pub use server::Server;
 #[non_exhaustive]
 pub enum Error {
     /// The socket could not be made.
-    #[error("cannot listen on {}: {cause}", path.display())]
-    Listen {
-        /// Where it was to be.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
+    #[error(transparent)]
+    Listen(#[from] ListenError),
     /// The client sent something after which no message can be found, or the socket failed.
     #[error("the vfio-user connection failed: {0}")]
     Connection(#[from] io::Error),

@@ -1,6 +1,7 @@
 //! The ConnectX (mlx5) poll-mode driver behind cxpmd. Applications use it through the `cxpmd`
 //! crate, which adds device strings and the model.
 
+mod capture;
 mod control;
 mod counters;
 mod dma;
@@ -8,6 +9,7 @@ mod error;
 mod eth;
 mod firmware;
 mod nic;
+mod observer;
 mod port_query;
 pub mod rdma;
 mod resources;
@@ -15,6 +17,7 @@ mod resources;
 mod rings;
 mod worker;
 
+pub use capture::{Capture, CaptureOptions, CaptureStats};
 pub use control::{CommandTrace, Event};
 pub use counters::{Drops, PortStats, RxStats, Statistic, TxStats};
 pub use error::{CommandError, Error, QueueError, Result};
@@ -24,5 +27,7 @@ pub use eth::{FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, IpVersion, M
 pub use eth::{Formats, Tuning};
 pub use firmware::{Failure, FirmwareVersion, HealthReport, Limits};
 pub use nic::{Nic, NicOptions};
+#[doc(hidden)]
+pub use observer::Observer;
 pub use port_query::PortQuery;
 pub use worker::{Stop, Worker};

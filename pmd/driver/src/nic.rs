@@ -12,6 +12,7 @@ use cxpmd_vfio::Device;
 use crate::dma::lock;
 use crate::eth::steering::Steering;
 use crate::eth::{self, link, vport};
+use crate::observer::Observed;
 use crate::rdma::{self, Network};
 use crate::resources::Function;
 use crate::{
@@ -69,6 +70,7 @@ pub(crate) struct Shared {
     firmware_version: FirmwareVersion,
     network: Network,
     pub rdma: rdma::Current,
+    pub observed: Observed,
     steering: Mutex<Steering>,
 }
 
@@ -88,6 +90,7 @@ impl Nic {
             rdma,
             mac,
             firmware_version,
+            observed: Observed::default(),
             steering: Mutex::default(),
         })))
     }
@@ -165,6 +168,8 @@ impl Nic {
     /// Stops the function and reports what dropping it could only log: an object that the
     /// firmware would not destroy, or pages that it kept.
     pub fn close(self) -> Result<()> {
+        let visit = Arc::clone(&self.0.observed.visit);
+        let _no_observer = lock(&visit);
         let control = self.function().control.clone();
         drop(self);
         control.close()
@@ -176,6 +181,12 @@ impl Nic {
 
     pub(crate) fn function(&self) -> &Function {
         &self.0.function
+    }
+}
+
+impl AsRef<Self> for Nic {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 

@@ -3,6 +3,7 @@
 #![cfg(feature = "emu")]
 
 mod accounting;
+mod capture;
 mod device_strings;
 mod filters;
 mod firmware;
@@ -12,6 +13,8 @@ mod forged;
 mod formats;
 mod frames;
 mod lifetimes;
+#[cfg(feature = "monitor")]
+mod monitor;
 mod port_control;
 mod receiving;
 mod rig;

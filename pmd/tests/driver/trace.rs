@@ -93,12 +93,12 @@ fn a_full_disk_is_reported_and_the_device_goes_on() {
     device.link().unwrap();
 }
 
-/// A file that takes nothing until the other end of its channel is dropped.
-struct Stuck(Receiver<()>, File);
+/// A file that takes one write for each message, and all once the sender is dropped.
+pub struct Stuck(pub Receiver<()>, pub File);
 
 impl Write for Stuck {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.recv().unwrap_err();
+        let _ = self.0.recv();
         self.1.write(bytes)
     }
 

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use cxpmd::DeviceSpec;
 use cxpmd_apps::{Failure, Interrupt, run_program_at};
-use cxpmd_emu::vfio_user::{PrivateListener, Server};
+use cxpmd_emu::vfio_user::{Error, PrivateListener, Server};
 use cxpmd_emu::{Nic, Options};
 use tracing::Level;
 
@@ -58,7 +58,7 @@ fn parse_model(text: &str) -> Result<Options, String> {
 fn run(arguments: Arguments) -> Result<(), Failure> {
     let interrupt = Interrupt::catch()?;
     // The sockets come first: if another cx-emu has them, its files must not be emptied.
-    let listener = PrivateListener::bind(&arguments.vfio_user)?;
+    let listener = PrivateListener::bind(&arguments.vfio_user).map_err(Error::from)?;
     let mut control = arguments.control.as_deref().map(Control::bind).transpose()?;
     let mut nic = Nic::new(&arguments.device)?;
     let mut trace = arguments.trace.as_deref().map(Trace::create).transpose()?;

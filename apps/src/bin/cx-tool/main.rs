@@ -1,5 +1,6 @@
 //! cx-tool: sets up ConnectX cards, looks into running applications, and explains logs.
 
+mod attach;
 mod bind;
 mod decode;
 mod doctor;
@@ -41,6 +42,8 @@ enum Command {
     Info(info::Arguments),
     /// Exercise every feature of one card by loopback, and write a report
     Selftest(selftest::Arguments),
+    /// Look into a running application, or capture from it
+    Attach(attach::Arguments),
     /// Explain the error CQEs, WQE dumps and failed commands in log text
     Decode(decode::Arguments),
 }
@@ -59,6 +62,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
         Command::Info(arguments) => info::run(&arguments, &mut out),
         Command::Selftest(arguments) => selftest::run(&arguments, &mut out),
+        Command::Attach(arguments) => attach::run(&arguments, &mut out),
         Command::Decode(arguments) => decode::run(&arguments, &mut out),
     };
     Failure::first_of([done, out.finish()])

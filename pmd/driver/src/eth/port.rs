@@ -12,6 +12,7 @@ use super::monitor::View;
 use super::steering::{Action, Client, Rank, Receivers, Request, Route, filter};
 use super::{Formats, Queues, RxQueue, TxQueue, link, queues, vport};
 use crate::counters::PortCounters;
+use crate::dma::lock;
 use crate::{
     Error, FlowCount, FlowId, FlowRule, MacAddress, Nic, PortConfig, PortMonitor, PortStats, Result,
 };
@@ -66,6 +67,7 @@ pub(crate) fn open(nic: &Nic, config: &PortConfig, pool: &Pool) -> Result<Ethern
     let counters = PortCounters::new(nic.function())?;
     let monitor =
         PortMonitor::new(View { nic: nic.clone(), config: config.clone(), counters, queues: None });
+    *lock(&nic.0.observed.port) = Some(monitor.clone());
     let mut port = Port {
         config,
         rules: Rules::default(),
@@ -140,6 +142,7 @@ impl Port {
             queues::create(nic, config, pool, &view.counters.set, &counters)
         })?;
         vport::set_loopback(function, config.loopback)?;
+        nic.0.observed.taps.add(&queues.rx, &queues.tx);
         let mut requests = self.rules.requests(&mut receivers)?;
         requests.extend(filter_request(nic, &mut receivers, config, nic.mac(), self.edition)?);
         nic.steering().submit(function, requests)?;

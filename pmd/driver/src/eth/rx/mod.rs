@@ -15,6 +15,7 @@ use self::session::Session;
 use super::formats::Plan;
 use super::kernels::{Done, Fit, Kernels, Portable};
 use super::work_queue;
+use crate::capture::{Tap, Tapped};
 use crate::control::Object;
 use crate::counters::{CounterSet, RxCounters};
 use crate::resources::{Function, PoolKey};
@@ -54,6 +55,7 @@ pub struct RxQueue {
     timestamps: bool,
     receive: Receive,
     counters: Arc<RxCounters>,
+    tap: Tap,
     object: Arc<Object>,
     /// Where `buffers` come from: `pool`, or the port's pool of strides.
     source: Arc<PoolKey>,
@@ -109,6 +111,7 @@ impl RxQueue {
                 _ => Self::receive::<Portable>,
             },
             counters: Arc::clone(counters),
+            tap: Tap::default(),
             object: parts.object,
             source: Arc::clone(source),
             pool: plan.pool.pool.clone(),
@@ -129,6 +132,14 @@ impl RxQueue {
     /// If the card has stopped the queue. Packets that arrived before are delivered first.
     #[inline]
     pub fn rx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+        if self.tap.is_on() {
+            return Tap::receive(self, burst, Self::receive_untapped);
+        }
+        self.receive_untapped(burst)
+    }
+
+    #[inline(always)]
+    fn receive_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if burst.room() == 1 && self.receive_one(burst) {
             return Ok(1);
         }
@@ -289,6 +300,12 @@ impl RxQueue {
     #[inline(always)]
     fn index(&self, counter: u32) -> usize {
         counter as usize & (self.buffers.len() - 1)
+    }
+}
+
+impl Tapped for RxQueue {
+    fn tap(&self) -> &Tap {
+        &self.tap
     }
 }
 

@@ -17,6 +17,7 @@ use self::single::{Outcome, Rules};
 use super::formats::Plan;
 use super::kernels::{self, FILL_CHECKSUMS, Kernels, Portable, Session};
 use super::work_queue;
+use crate::capture::{Tap, Tapped};
 use crate::control::Object;
 use crate::counters::TxCounters;
 use crate::firmware::{Capabilities, pause};
@@ -81,6 +82,7 @@ pub struct TxQueue {
     pointer_above: u16,
     send: Send,
     counters: Arc<TxCounters>,
+    tap: Tap,
     rules: Rules,
     object: Arc<Object>,
     /// The port's own pool comes first.
@@ -137,6 +139,7 @@ impl TxQueue {
                 (_, false) => Self::send::<Portable, false>,
             },
             counters: Arc::clone(counters),
+            tap: Tap::default(),
             rules,
             object: parts.object,
             pools: [pool_key].into_iter().chain(strides).cloned().collect(),
@@ -156,6 +159,14 @@ impl TxQueue {
     /// If the card has stopped the queue. Then no packet is taken.
     #[inline]
     pub fn tx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+        if self.tap.is_on() {
+            return Tap::send(self, burst, Self::send_untapped);
+        }
+        self.send_untapped(burst)
+    }
+
+    #[inline(always)]
+    fn send_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if let &[packet] = raw::handles(burst)
             // SAFETY: if the packet is taken, it is forgotten.
             && unsafe { self.send_one(packet) }
@@ -410,6 +421,12 @@ fn ethernet_segment(checksums: u16) -> Segment {
     let mut bytes = [0; wqe_eth_seg::BYTES];
     bytes[wqe_eth_seg::CS_FLAGS.byte()] = checksums as u8;
     Segment::from_bytes(bytes)
+}
+
+impl Tapped for TxQueue {
+    fn tap(&self) -> &Tap {
+        &self.tap
+    }
 }
 
 impl Drop for TxQueue {

@@ -1,4 +1,4 @@
-//! A listening Unix socket that only its owner can reach.
+//! A listening Unix socket that only its owner can reach, for whatever serves a device.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -9,10 +9,16 @@ use std::path::{Path, PathBuf};
 
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::Error;
-
 const OWNER_ONLY: u32 = 0o600;
 const BACKLOG: i32 = 16;
+
+/// Why a socket could not be made.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {}: {cause}", path.display())]
+pub struct ListenError {
+    path: PathBuf,
+    cause: io::Error,
+}
 
 /// A non-blocking listener whose file has mode 0600, and is removed when it is dropped.
 #[derive(Debug)]
@@ -23,8 +29,8 @@ pub struct PrivateListener {
 
 impl PrivateListener {
     /// Listens at `path`. A socket that a dead process left there is replaced; nothing else is.
-    pub fn bind(path: &Path) -> Result<Self, Error> {
-        Self::try_bind(path).map_err(|cause| Error::Listen { path: path.into(), cause })
+    pub fn bind(path: &Path) -> Result<Self, ListenError> {
+        Self::try_bind(path).map_err(|cause| ListenError { path: path.into(), cause })
     }
 
     /// A waiting client, if there is one. Its stream blocks.
@@ -47,9 +53,10 @@ impl PrivateListener {
             }
             fs::remove_file(path)?;
         }
-        let socket = new_socket()?;
+        // Absolute, in case the working directory changes before it is removed.
+        let (socket, absolute) = (new_socket()?, std::path::absolute(path)?);
         net::bind(&socket, &address)?;
-        let bound = Self { listener: socket, path: path.into() };
+        let bound = Self { listener: socket, path: absolute };
         // Nobody can connect before `listen`, so the mode is never seen open.
         fs::set_permissions(path, Permissions::from_mode(OWNER_ONLY))?;
         net::listen(&bound.listener, BACKLOG)?;

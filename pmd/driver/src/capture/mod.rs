@@ -1,0 +1,151 @@
+//! Capturing what a device's queues receive and send, without the application's help.
+
+mod pcap;
+mod ring;
+mod tap;
+
+use std::io::{self, Write};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use self::pcap::Pcap;
+use self::tap::Session;
+pub(crate) use self::tap::{Tap, Tapped, Taps};
+use crate::{Error, Nic, Result};
+
+const THREAD_NAME: &str = "cx-capture";
+/// How long frames wait in the rings when few come.
+const IDLE_POLL: Duration = Duration::from_millis(2);
+
+/// What to capture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CaptureOptions {
+    /// Whether to capture what the application receives, which is the default.
+    pub rx: bool,
+    /// Whether to capture what it sends, which is the default.
+    pub tx: bool,
+    /// End after this many frames.
+    pub count: Option<u64>,
+    /// The most bytes to keep of a frame. The default is [`CaptureOptions::MAX_SNAP_LEN`].
+    pub snap_len: usize,
+}
+
+impl CaptureOptions {
+    /// The largest `snap_len`, which is the largest that libpcap reads.
+    pub const MAX_SNAP_LEN: usize = 262_144;
+
+    fn check(&self) -> Result<()> {
+        let Self { rx, tx, count, snap_len } = *self;
+        let fault = if !rx && !tx {
+            "a capture needs a direction: rx, tx or both".into()
+        } else if count == Some(0) {
+            "a capture's count must be above 0".into()
+        } else if !(1..=Self::MAX_SNAP_LEN).contains(&snap_len) {
+            format!("a capture keeps 1 to {} bytes of a frame, not {snap_len}", Self::MAX_SNAP_LEN)
+        } else {
+            return Ok(());
+        };
+        Err(Error::Config(fault))
+    }
+}
+
+impl Default for CaptureOptions {
+    fn default() -> Self {
+        Self { rx: true, tx: true, count: None, snap_len: Self::MAX_SNAP_LEN }
+    }
+}
+
+/// What a capture has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CaptureStats {
+    /// Frames written.
+    pub frames: u64,
+    /// Frames left out because the writer fell behind. The traffic itself lost nothing.
+    pub dropped: u64,
+}
+
+/// A running capture, from [`Nic::capture`]. Dropping it stops it.
+#[derive(Debug)]
+pub struct Capture {
+    /// Closing it asks the thread to end.
+    running: Option<(Sender<()>, JoinHandle<io::Result<CaptureStats>>)>,
+}
+
+impl Nic {
+    /// Writes the frames that pass through the port's queues to `out`, as pcap. Any thread may ask,
+    /// whoever polls the queues, and it goes on through stops and starts of the port. A device has
+    /// one capture at a time.
+    ///
+    /// Each worker copies its frames into a ring, which a thread of the capture's empties. When
+    /// that falls behind, the capture loses frames and counts them; the worker never waits.
+    pub fn capture(
+        &self,
+        options: &CaptureOptions,
+        out: impl Write + Send + 'static,
+    ) -> Result<Capture> {
+        options.check()?;
+        let busy = || Error::Config(format!("{} is being captured already", self.name()));
+        let session = self.0.observed.taps.start(options).ok_or_else(busy)?;
+        let pcap = Pcap::new(out, options.snap_len).map_err(write_error)?;
+        let ((keep_going, told), count) = (mpsc::channel(), options.count.unwrap_or(u64::MAX));
+        let body = move || copy(session, pcap, count, &told);
+        let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
+        Ok(Capture { running: Some((keep_going, thread.map_err(Error::Spawn)?)) })
+    }
+}
+
+impl Capture {
+    /// Whether it has its count of frames, or could not write.
+    pub fn is_finished(&self) -> bool {
+        self.running.as_ref().is_none_or(|(_, thread)| thread.is_finished())
+    }
+
+    /// Writes the frames that are on their way, and ends it.
+    pub fn stop(mut self) -> Result<CaptureStats> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<CaptureStats> {
+        let Some((keep_going, thread)) = self.running.take() else { return Ok(Default::default()) };
+        drop(keep_going);
+        thread.join().map_err(|panic| Error::panicked(THREAD_NAME, &*panic))?.map_err(write_error)
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        if let Err(error) = self.end() {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+fn write_error(cause: io::Error) -> Error {
+    Error::Io { action: "write the capture".into(), cause }
+}
+
+fn copy(
+    mut session: Session,
+    mut pcap: Pcap<impl Write>,
+    count: u64,
+    told: &Receiver<()>,
+) -> io::Result<CaptureStats> {
+    let (mut stats, mut wait) = (CaptureStats::default(), Duration::ZERO);
+    loop {
+        let is_last = told.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected);
+        let (frames, dropped) = session.take();
+        wait = if frames.is_empty() { IDLE_POLL } else { Duration::ZERO };
+        stats.dropped += dropped;
+        for (frame, _) in frames.into_iter().zip(stats.frames..count) {
+            pcap.write(frame)?;
+            stats.frames += 1;
+        }
+        pcap.flush()?;
+        if is_last || stats.frames == count {
+            return Ok(stats);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! The taps in a device's queues, and the switch that turns them on.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
+use std::time::Instant;
+
+use cxpmd_mem::{Burst, Packet};
+
+use super::CaptureOptions;
+use super::ring::{Frame, Ring};
+use crate::QueueError;
+use crate::dma::lock;
+
+/// The rings of one device share this many bytes, within the limits below.
+const ALL_RINGS: usize = 64 << 20;
+/// It holds the longest frame that a capture keeps.
+const SMALLEST_RING: usize = 512 << 10;
+const LARGEST_RING: usize = 8 << 20;
+
+/// Nanoseconds on the clock that all taps share. With the TSC, reading it is no syscall.
+pub(super) fn now() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as u64
+}
+
+/// Where a queue's frames are copied while a capture runs.
+#[derive(Default)]
+pub(crate) struct Tap(Arc<Point>);
+
+/// A queue with a tap.
+pub(crate) trait Tapped {
+    fn tap(&self) -> &Tap;
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Point {
+    on: AtomicBool,
+    snap_len: AtomicUsize,
+    /// The value of `copied` at which the capture can want no more from this queue.
+    enough: AtomicU64,
+    copied: AtomicU64,
+    dropped: AtomicU64,
+    /// Made by the first capture and kept, since a worker may be in it at any time.
+    ring: OnceLock<Ring>,
+}
+
+/// The first packets of a burst, copied but not yet shown.
+struct Staged {
+    wanted: usize,
+    fitted: usize,
+}
+
+impl Tap {
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        self.0.on.load(Relaxed)
+    }
+
+    /// Runs `receive`, and copies what it adds to `burst`.
+    #[cold]
+    #[inline(never)]
+    pub fn receive<Q: Tapped>(
+        queue: &mut Q,
+        burst: &mut Burst,
+        receive: impl FnOnce(&mut Q, &mut Burst) -> Result<usize, QueueError>,
+    ) -> Result<usize, QueueError> {
+        let count = receive(queue, burst)?;
+        let point = &queue.tap().0;
+        point.publish(&point.stage(&burst[burst.len() - count..], Packet::vlan), count);
+        Ok(count)
+    }
+
+    /// Runs `send`, and copies what it takes from `burst`. Those packets are gone by then, so all
+    /// are copied first.
+    #[cold]
+    #[inline(never)]
+    pub fn send<Q: Tapped>(
+        queue: &mut Q,
+        burst: &mut Burst,
+        send: impl FnOnce(&mut Q, &mut Burst) -> Result<usize, QueueError>,
+    ) -> Result<usize, QueueError> {
+        let staged = queue.tap().0.stage(burst, Packet::requested_vlan);
+        let count = send(queue, burst)?;
+        queue.tap().0.publish(&staged, count);
+        Ok(count)
+    }
+}
+
+impl Point {
+    fn stage(&self, packets: &[Packet], tag: fn(&Packet) -> Option<u16>) -> Staged {
+        let is_wanted = !packets.is_empty() && self.on.load(Acquire);
+        let Some(ring) = self.ring.get().filter(|_| is_wanted) else {
+            return Staged { wanted: 0, fitted: 0 };
+        };
+        let allowed = self.enough.load(Relaxed).saturating_sub(self.copied.load(Relaxed));
+        let wanted = allowed.min(packets.len() as u64) as usize;
+        let (time, snap_len) = (now(), self.snap_len.load(Relaxed));
+        let ends = packets[..wanted].iter().scan(ring.end(), |at, packet| {
+            *at = ring.stage(*at, time, packet, tag(packet), snap_len)?;
+            Some(())
+        });
+        Staged { wanted, fitted: ends.count() }
+    }
+
+    /// Shows the first `count` packets, or counts them as dropped.
+    fn publish(&self, staged: &Staged, count: usize) {
+        let (wanted, fitted) = (staged.wanted.min(count), staged.fitted.min(count));
+        let Some(ring) = self.ring.get().filter(|_| wanted > 0) else { return };
+        ring.publish(fitted);
+        // Only this thread writes them.
+        self.copied.store(self.copied.load(Relaxed) + fitted as u64, Relaxed);
+        self.dropped.store(self.dropped.load(Relaxed) + (wanted - fitted) as u64, Relaxed);
+    }
+}
+
+/// A tap that the running capture reads.
+struct Source {
+    point: Arc<Point>,
+    /// As far as it has been reported.
+    dropped: u64,
+}
+
+impl Source {
+    fn start(point: Arc<Point>, options: &CaptureOptions, queues: usize) -> Self {
+        let share = (ALL_RINGS / queues.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
+        point.ring.get_or_init(|| Ring::new(share)).skip_all();
+        let enough = point.copied.load(Relaxed).saturating_add(options.count.unwrap_or(u64::MAX));
+        point.enough.store(enough, Relaxed);
+        point.snap_len.store(options.snap_len, Relaxed);
+        let dropped = point.dropped.load(Relaxed);
+        point.on.store(true, Release);
+        Self { point, dropped }
+    }
+}
+
+/// The taps of one device.
+#[derive(Default)]
+pub(crate) struct Taps(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    rx: Vec<Weak<Point>>,
+    tx: Vec<Weak<Point>>,
+    running: Option<CaptureOptions>,
+    /// Turned on, and not yet taken over by the [`Session`].
+    started: Vec<Source>,
+}
+
+impl State {
+    /// Turns on the taps from these places on, if a capture wants them.
+    fn start_from(&mut self, rx: usize, tx: usize) {
+        let Some(options) = &self.running else { return };
+        let sides = [(options.rx, &self.rx[rx..]), (options.tx, &self.tx[tx..])];
+        let points = sides.into_iter().filter(|side| side.0).flat_map(|side| side.1);
+        let queues = self.rx.len() + self.tx.len();
+        let start = |point| Source::start(point, options, queues);
+        self.started.extend(points.filter_map(Weak::upgrade).map(start));
+    }
+}
+
+impl Taps {
+    /// Makes new queues part of every capture, a running one too.
+    pub fn add(&self, rx: &[impl Tapped], tx: &[impl Tapped]) {
+        fn extend(points: &mut Vec<Weak<Point>>, queues: &[impl Tapped]) -> usize {
+            points.retain(|point| point.strong_count() > 0);
+            points.extend(queues.iter().map(|queue| Arc::downgrade(&queue.tap().0)));
+            points.len() - queues.len()
+        }
+        let mut state = lock(&self.0);
+        let (rx, tx) = (extend(&mut state.rx, rx), extend(&mut state.tx, tx));
+        state.start_from(rx, tx);
+    }
+
+    /// Turns them on, unless they are on already.
+    pub(super) fn start(self: &Arc<Self>, options: &CaptureOptions) -> Option<Session> {
+        let mut state = lock(&self.0);
+        if state.running.is_some() {
+            return None;
+        }
+        // Starts the clock, so that no worker has to.
+        now();
+        state.running = Some(options.clone());
+        state.start_from(0, 0);
+        Some(Session { taps: Arc::clone(self), sources: Vec::new() })
+    }
+}
+
+/// The reading side of a device's taps. Dropping it turns them off.
+pub(super) struct Session {
+    taps: Arc<Taps>,
+    sources: Vec<Source>,
+}
+
+impl Session {
+    /// Takes the frames so far in the order of their times, and says how many were dropped since
+    /// the last call.
+    pub fn take(&mut self) -> (Vec<Frame>, u64) {
+        // One moment for all rings, or a forwarded frame could be seen to leave before it came.
+        let until = now();
+        self.sources.append(&mut lock(&self.taps.0).started);
+        let (mut frames, mut dropped) = (Vec::new(), 0);
+        self.sources.retain_mut(|source| {
+            let has_queue = Arc::strong_count(&source.point) > 1;
+            std::sync::atomic::fence(Acquire);
+            if let Some(ring) = source.point.ring.get() {
+                ring.take(if has_queue { until } else { u64::MAX }, &mut frames);
+            }
+            let total = source.point.dropped.load(Relaxed);
+            dropped += total - std::mem::replace(&mut source.dropped, total);
+            has_queue
+        });
+        frames.sort_by_key(|frame| frame.time);
+        (frames, dropped)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let mut state = lock(&self.taps.0);
+        state.running = None;
+        for source in state.started.drain(..).chain(self.sources.drain(..)) {
+            source.point.on.store(false, Relaxed);
+        }
+    }
+}

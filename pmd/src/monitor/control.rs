@@ -1,0 +1,100 @@
+//! The answers of the control socket.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::protocol::{Kind, Request, send};
+use super::server::{Client, Service};
+use super::snapshot::Devices;
+use super::{metrics, tables};
+use crate::{CaptureOptions, CommandTrace, Error, Result};
+
+/// How soon it is noticed that a capture or a trace has ended by itself.
+const POLL: Duration = Duration::from_millis(20);
+
+pub(super) const SERVICE: Service = Service {
+    is_whole: |bytes| bytes.contains(&b'\n'),
+    answer,
+    turn_away: |out| send(out, Kind::Failed, b"too many clients are attached").map(drop),
+};
+
+/// Wraps what is written in messages of data. Those of its clones never mix.
+#[derive(Clone)]
+struct Data(Arc<Mutex<Client>>);
+
+impl Data {
+    fn to(client: &Client) -> Self {
+        Self(Arc::new(client.clone().into()))
+    }
+}
+
+impl Write for Data {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        send(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner), Kind::Data, bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<()> {
+    let text = |text: String| {
+        let written = Data::to(&client).write_all(text.as_bytes());
+        written.map_err(unanswered).map(|()| String::new())
+    };
+    let unknown = || {
+        let version = env!("CARGO_PKG_VERSION");
+        Error::Config(format!("the application, which has cxpmd {version}, knows no such request"))
+    };
+    let outcome = match Request::parse(request) {
+        None => Err(unknown()),
+        Some(Request::Table(name)) => {
+            tables::render(&name, &devices.read()).ok_or_else(unknown).and_then(text)
+        }
+        Some(Request::Metrics) => text(metrics::render(&devices.read())),
+        Some(Request::Capture(port, options)) => capture(&client, devices, port, &options),
+        Some(Request::Trace) => trace(&client, devices),
+    };
+    let (kind, words) = match outcome {
+        Ok(notice) => (Kind::Done, notice),
+        Err(Error::Config(why)) => (Kind::Refused, why),
+        Err(error) => (Kind::Failed, error.to_string()),
+    };
+    send(&mut client, kind, words.as_bytes()).map(drop)
+}
+
+fn capture(
+    client: &Client,
+    devices: &Devices,
+    port: usize,
+    options: &CaptureOptions,
+) -> Result<String> {
+    let count = devices.observers.len();
+    let absent = || Error::Config(format!("there is no port {port}; the application has {count}"));
+    let device = devices.observers.get(port).ok_or_else(absent)?;
+    let capture = device.visit(|nic, _| nic.capture(options, Data::to(client)));
+    let capture = capture.ok_or_else(|| Error::Config(format!("port {port} is closed")))??;
+    while !capture.is_finished() && !client.has_spoken(POLL) {}
+    let stats = capture.stop()?;
+    Ok(format!("{} frames captured, {} dropped by the capture", stats.frames, stats.dropped))
+}
+
+fn trace(client: &Client, devices: &Devices) -> Result<String> {
+    let mut out = Data::to(client);
+    let trace = CommandTrace::new(out.clone())?;
+    for device in &devices.observers {
+        device.visit(|nic, _| nic.trace_commands(&trace));
+    }
+    // An empty message tells the client that the trace has begun.
+    out.write(&[]).map_err(unanswered)?;
+    while !client.has_spoken(POLL) {
+        trace.flush()?;
+    }
+    trace.stop().map(|()| String::new())
+}
+
+fn unanswered(cause: io::Error) -> Error {
+    Error::Io { action: "answer".into(), cause }
+}

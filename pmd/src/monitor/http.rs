@@ -1,0 +1,43 @@
+//! As much of HTTP as a scraper needs: one `GET` a connection.
+
+use std::io::{self, Write};
+
+use super::metrics;
+use super::server::{Client, Service};
+use super::snapshot::Devices;
+
+pub(super) const SERVICE: Service = Service {
+    is_whole: |bytes| {
+        bytes.windows(2).any(|pair| pair == b"\n\n") || bytes.windows(3).any(|end| end == b"\n\r\n")
+    },
+    answer,
+    turn_away: |out| respond(out, "503 Service Unavailable", "too many scrapes at once\n", true),
+};
+
+fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<()> {
+    let request = String::from_utf8_lossy(request);
+    let words: Vec<_> = request.lines().next().unwrap_or_default().split(' ').collect();
+    let (status, body) = match words[..] {
+        [method, target, version] if version.starts_with("HTTP/1.") => {
+            match (method, target.split('?').next()) {
+                ("GET" | "HEAD", Some("/metrics" | "/")) => {
+                    ("200 OK", metrics::render(&devices.read()))
+                }
+                ("GET" | "HEAD", _) => ("404 Not Found", "the metrics are at /metrics\n".into()),
+                _ => ("405 Method Not Allowed", "only GET and HEAD are served\n".into()),
+            }
+        }
+        _ => ("400 Bad Request", "that is no HTTP/1 request\n".into()),
+    };
+    respond(&mut client, status, &body, words[0] != "HEAD")
+}
+
+fn respond(out: &mut impl Write, status: &str, body: &str, with_body: bool) -> io::Result<()> {
+    let response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+         Content-Length: {}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
+        body.len(),
+        if with_body { body } else { "" }
+    );
+    out.write_all(response.as_bytes())
+}

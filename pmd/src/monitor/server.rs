@@ -1,0 +1,221 @@
+//! The thread that accepts clients. It gathers each request without waiting for it, and only a
+//! whole one gets a thread, so clients that say nothing cost a file descriptor and no more.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use cxpmd_vfio::PrivateListener;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags, Shutdown};
+
+use super::snapshot::Devices;
+use super::{control, http};
+use crate::{Error, Result};
+
+const THREAD_NAME: &str = "cx-monitor";
+const MAX_REQUEST: usize = 8192;
+/// For each socket. One more pushes the oldest out.
+const MAX_WAITING: usize = 64;
+/// For each socket.
+const MAX_SERVED: usize = 16;
+/// How long a client may take to ask, or to make room for more of the answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long clients get to take their last bytes when the monitor ends.
+const FAREWELL: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(10);
+
+/// How one socket's clients are served.
+pub(super) struct Service {
+    /// Whether these bytes hold all of a request.
+    pub is_whole: fn(&[u8]) -> bool,
+    pub answer: fn(&[u8], Client, &Devices) -> io::Result<()>,
+    /// Tells a client that too many are being served.
+    pub turn_away: fn(&mut Vec<u8>) -> io::Result<()>,
+}
+
+/// A connection of either kind. Writing waits only so long, and raises no SIGPIPE.
+#[derive(Clone)]
+pub(super) struct Client(Arc<OwnedFd>);
+
+impl Client {
+    /// Waits up to `limit` for it to send more or hang up, and says whether it did.
+    pub fn has_spoken(&self, limit: Duration) -> bool {
+        wait(&mut [PollFd::new(&*self.0, PollFlags::IN)], Some(limit))
+    }
+
+    fn write_now(&self, bytes: &[u8]) -> rustix::io::Result<usize> {
+        net::send(&*self.0, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)
+    }
+}
+
+impl Read for Client {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        Ok(net::recv(&*self.0, bytes, RecvFlags::DONTWAIT)?.0)
+    }
+}
+
+impl Write for Client {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let start = Instant::now();
+        loop {
+            match (self.write_now(bytes), PATIENCE.checked_sub(start.elapsed())) {
+                (Err(Errno::AGAIN), None) => {
+                    // Nothing may follow a message that was cut short.
+                    net::shutdown(&*self.0, Shutdown::Both)?;
+                    return Err(ErrorKind::TimedOut.into());
+                }
+                (Err(Errno::AGAIN), left) => {
+                    wait(&mut [PollFd::new(&*self.0, PollFlags::OUT)], left)
+                }
+                (written, _) => return Ok(written?),
+            };
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Whether one of `files` became ready.
+fn wait(files: &mut [PollFd<'_>], limit: Option<Duration>) -> bool {
+    let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+    poll(files, limit.as_ref()).is_ok_and(|ready| ready > 0)
+}
+
+struct Waiting {
+    client: Client,
+    since: Instant,
+    request: Vec<u8>,
+}
+
+/// A listening socket and its clients.
+struct Door {
+    listener: Box<dyn AsFd + Send>,
+    service: &'static Service,
+    waiting: VecDeque<Waiting>,
+    served: Vec<(Weak<OwnedFd>, JoinHandle<()>)>,
+}
+
+impl Door {
+    fn new(listener: impl AsFd + Send + 'static, service: &'static Service) -> Self {
+        Self { listener: Box::new(listener), service, waiting: VecDeque::new(), served: Vec::new() }
+    }
+
+    fn turn(&mut self, devices: &Arc<Devices>) {
+        match net::accept_with(&self.listener, net::SocketFlags::CLOEXEC) {
+            Ok(socket) => {
+                self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING - 1));
+                let (client, since) = (Client(Arc::new(socket)), Instant::now());
+                self.waiting.push_back(Waiting { client, since, request: Vec::new() });
+            }
+            Err(Errno::AGAIN) => {}
+            // Out of file descriptors, the listener stays ready.
+            Err(_) => thread::sleep(TICK),
+        }
+        for mut waiting in std::mem::take(&mut self.waiting) {
+            let room = (MAX_REQUEST - waiting.request.len()) as u64;
+            let read = Read::take(&mut waiting.client, room).read_to_end(&mut waiting.request);
+            let may_go_on = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+            if (self.service.is_whole)(&waiting.request) {
+                self.serve(waiting, devices);
+            } else if may_go_on && waiting.since.elapsed() < PATIENCE {
+                self.waiting.push_back(waiting);
+            }
+        }
+    }
+
+    fn serve(&mut self, Waiting { client, request, .. }: Waiting, devices: &Arc<Devices>) {
+        self.served.retain(|(_, thread)| !thread.is_finished());
+        if self.served.len() >= MAX_SERVED {
+            let mut refusal = Vec::new();
+            let _ = (self.service.turn_away)(&mut refusal).map(|()| client.write_now(&refusal));
+            return;
+        }
+        let (socket, devices) = (Arc::downgrade(&client.0), Arc::clone(devices));
+        let answer = self.service.answer;
+        let body = move || {
+            if let Err(error) = answer(&request, client, &devices) {
+                tracing::debug!("a client of the monitor did not take its answer: {error}");
+            }
+        };
+        match thread::Builder::new().name(THREAD_NAME.into()).spawn(body) {
+            Ok(thread) => self.served.push((socket, thread)),
+            Err(error) => tracing::warn!("the monitor cannot start a thread: {error}"),
+        }
+    }
+
+    fn hang_up(&self, how: Shutdown) {
+        for socket in self.served.iter().filter_map(|(socket, _)| socket.upgrade()) {
+            // It fails only if the client has gone already.
+            let _ = net::shutdown(&*socket, how);
+        }
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        // To a capture or a trace, this is its client asking it to end.
+        self.hang_up(Shutdown::Read);
+        let start = Instant::now();
+        while start.elapsed() < FAREWELL && self.served.iter().any(|(_, it)| !it.is_finished()) {
+            thread::sleep(TICK);
+        }
+        self.hang_up(Shutdown::Both);
+        // A panic has been printed already.
+        self.served.drain(..).for_each(|(_, thread)| drop(thread.join()));
+    }
+}
+
+/// Dropping it closes the sockets, and waits for its threads.
+#[derive(Debug)]
+pub(super) struct Server {
+    alarm: UnixStream,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    /// The listeners must not block.
+    pub fn start(
+        metrics: Option<TcpListener>,
+        control: Option<PrivateListener>,
+        devices: Devices,
+    ) -> Result<Self> {
+        let metrics = metrics.map(|listener| Door::new(listener, &http::SERVICE));
+        let control = control.map(|listener| Door::new(listener, &control::SERVICE));
+        let doors = metrics.into_iter().chain(control).collect();
+        let (alarm, bell) = UnixStream::pair().map_err(Error::Spawn)?;
+        let body = move || run(doors, &Client(Arc::new(bell.into())), &Arc::new(devices));
+        let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
+        Ok(Self { alarm, thread: Some(thread.map_err(Error::Spawn)?) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Closing would not do: a forked child may hold a copy.
+        if self.alarm.shutdown(std::net::Shutdown::Write).is_ok() {
+            drop(self.thread.take().map(JoinHandle::join));
+        }
+    }
+}
+
+fn run(mut doors: Vec<Door>, bell: &Client, devices: &Arc<Devices>) {
+    while !bell.has_spoken(Duration::ZERO) {
+        doors.iter_mut().for_each(|door| door.turn(devices));
+        let waiting = || doors.iter().flat_map(|door| &door.waiting);
+        let limit = waiting().map(|it| PATIENCE.saturating_sub(it.since.elapsed())).min();
+        let files = waiting().map(|it| it.client.0.as_fd()).chain([bell.0.as_fd()]);
+        let files = files.chain(doors.iter().map(|door| door.listener.as_fd()));
+        let mut files: Vec<_> =
+            files.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        wait(&mut files, limit);
+    }
+}

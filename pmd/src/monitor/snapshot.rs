@@ -1,0 +1,111 @@
+//! All that the monitor shows of the devices, read at one time.
+
+use cxpmd_driver::Observer;
+
+use crate::rdma::Counters;
+use crate::{Link, Nic, PortMonitor, PortStats, QueueInfo, Result, Statistic, TxStats};
+
+pub(super) struct Devices {
+    pub observers: Vec<Observer>,
+}
+
+/// One device. Whatever is absent or could not be read is empty.
+#[derive(Default)]
+pub(super) struct Snapshot {
+    /// Its place in the monitor's list.
+    pub number: usize,
+    pub name: String,
+    pub firmware: String,
+    /// The first thing that went wrong, with the card or with reading it.
+    pub fault: Option<String>,
+    pub link: Option<Link>,
+    pub is_running: bool,
+    pub stats: Option<PortStats>,
+    pub rx_queues: Vec<QueueInfo>,
+    pub tx_queues: Vec<QueueInfo>,
+    pub xstats: Vec<Statistic>,
+    pub rdma: Counters,
+}
+
+impl Devices {
+    /// The devices that are still open.
+    pub fn read(&self) -> Vec<Snapshot> {
+        let read = |(number, observer): (usize, &Observer)| {
+            observer.visit(|nic, port| {
+                let (name, firmware) = (nic.name().into(), nic.firmware_version().to_string());
+                let mut snapshot = Snapshot { number, name, firmware, ..Snapshot::default() };
+                let read = snapshot.fill(nic, port.as_ref());
+                snapshot.fault = nic.health().and(read).err().map(|error| error.to_string());
+                snapshot
+            })
+        };
+        self.observers.iter().enumerate().filter_map(read).collect()
+    }
+}
+
+impl Snapshot {
+    /// Stops at the first error, since a card that does not answer makes each question slow.
+    fn fill(&mut self, nic: &Nic, port: Option<&PortMonitor>) -> Result<()> {
+        self.link = Some(nic.link()?);
+        if let Some(rdma) = nic.active_rdma() {
+            self.rdma = rdma.counters()?;
+        }
+        let Some(port) = port else { return Ok(()) };
+        match self.fill_port(port) {
+            // The application has closed the port, or changed its queues, perhaps just now.
+            Err(crate::Error::Config(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn fill_port(&mut self, port: &PortMonitor) -> Result<()> {
+        self.stats = Some(port.stats()?);
+        self.is_running = port.is_running();
+        self.xstats = port.xstats()?;
+        let config = port.config()?;
+        let rx = (0..config.rx_queues).map(|queue| port.rx_queue_info(queue));
+        self.rx_queues = rx.collect::<Result<_>>()?;
+        let tx = (0..config.tx_queues).map(|queue| port.tx_queue_info(queue));
+        self.tx_queues = tx.collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// The lost frames as direction, cause and count.
+    pub fn drops(&self) -> Vec<(&'static str, &'static str, Option<u64>)> {
+        let Some(stats) = &self.stats else { return Vec::new() };
+        let TxStats { too_short, too_long, bad_offload, .. } = stats.tx();
+        let tx = [("too short", too_short), ("too long", too_long), ("bad offload", bad_offload)];
+        let rx = stats.drops.causes().into_iter().map(|(cause, count)| ("rx", cause, count));
+        rx.chain(tx.map(|(cause, count)| ("tx", cause, Some(count)))).collect()
+    }
+
+    /// Each queue of the port, receive queues first.
+    pub fn queues(&self) -> Vec<Queue> {
+        let Some(stats) = &self.stats else { return Vec::new() };
+        let rx = stats.rx_queues.iter().map(|it| (it.packets, it.bytes)).enumerate();
+        let tx = stats.tx_queues.iter().map(|it| (it.packets, it.bytes)).enumerate();
+        let queue = |direction, infos: &[QueueInfo], (index, (packets, bytes))| Queue {
+            direction,
+            index,
+            info: infos.get(index).copied(),
+            packets,
+            bytes,
+        };
+        let rx = rx.map(|counts| queue("rx", &self.rx_queues, counts));
+        rx.chain(tx.map(|counts| queue("tx", &self.tx_queues, counts))).collect()
+    }
+
+    /// Linux's counters as the tool that shows them there, name and value.
+    pub fn counters(&self) -> impl Iterator<Item = (&'static str, &str, Option<u64>)> {
+        let ethernet = self.xstats.iter().map(|it| ("ethtool", &*it.name, it.value));
+        ethernet.chain(self.rdma.iter().map(|(name, value)| ("rdma", name, Some(value))))
+    }
+}
+
+pub(super) struct Queue {
+    pub direction: &'static str,
+    pub index: usize,
+    pub info: Option<QueueInfo>,
+    pub packets: u64,
+    pub bytes: u64,
+}
