@@ -10,8 +10,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
+use cxpmd::emu::{Pace, wire};
 use cxpmd::monitor_protocol::{self as protocol, Kind, Request};
-use cxpmd::{Device, Monitor, MonitorOptions};
+use cxpmd::{Device, Monitor, MonitorOptions, rdma};
 use cxpmd_prm::HealthSyndrome;
 
 use crate::frames::udp;
@@ -117,6 +118,30 @@ fn it_follows_a_device_through_its_life_and_never_keeps_it_open() {
         device.close().unwrap();
     });
     assert_eq!(model.leaks(), Default::default());
+}
+
+#[test]
+fn rdma_counters_are_there_while_rdma_is_on() {
+    let open = |wire| Device::open_on_wire(&"emu,max_qp=1".parse().unwrap(), wire, Pace::Threaded);
+    let devices = <[_; 2]>::from(wire::pair()).map(|wire| open(wire).unwrap());
+    let (_monitor, address) = serve(&[&devices[1]]);
+    let writes = || scrape(address).remove("cxpmd_rdma_total port=0 counter=rx_write_requests");
+    assert_eq!(writes(), None);
+    {
+        let [near, far] = devices.each_ref().map(|device| device.rdma().unwrap());
+        let [mut asker, mut server] =
+            [&near, &far].map(|end| end.create_rc(&Default::default(), None).unwrap());
+        let mut options = rdma::ConnectOptions::default();
+        // However long the model waits for a core.
+        options.retries.timeout = 0;
+        asker.connect(&server.endpoint(), &options).unwrap();
+        server.connect(&asker.endpoint(), &options).unwrap();
+        let region = far.create_region(8, rdma::Access::WRITE).unwrap();
+        asker.post(rdma::Request::write(b"hello", region.remote())).unwrap();
+        eventually("the write", || asker.poll().is_some());
+        assert_eq!(writes(), Some(1));
+    }
+    assert_eq!(writes(), None);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use etherparse::{Ipv4Header, UdpHeader};
 
 use crate::frames::{self, IPV4_CHECKSUM_AT, SENDER, Transport, UDP_CHECKSUM_AT};
 use crate::rig::MAC;
-use crate::support::{Cable, PACKAGE, example};
+use crate::support::{Cable, PACKAGE, example, output_of};
 
 /// More than the rings hold.
 fn traffic() -> Vec<Vec<u8>> {
@@ -102,4 +102,18 @@ fn the_balancer_keeps_each_flow_on_one_backend_with_right_checksums() {
     }
     let used: HashSet<_> = backend_of_flow.into_values().collect();
     assert_eq!(used, HashSet::from([1, 2, 3].map(|host| [198, 18, 1, host])));
+}
+
+#[test]
+fn the_key_value_store_is_read_from_three_servers() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new("timeout");
+    command.current_dir(&folder).arg("120").arg(example("dc_key_value"));
+    let output = output_of(command.args(["emu,link=./switch,max_qp=1"; 4]));
+    let mut lines: Vec<_> = output.lines().collect();
+    lines.sort_unstable();
+    assert_eq!(
+        lines,
+        ["Au: gold", "C: carbon", "Fe: iron", "H: hydrogen", "He: helium", "Xx: not found"]
+    );
 }
