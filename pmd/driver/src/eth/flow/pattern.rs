@@ -96,7 +96,7 @@ impl Masked<IpAddr> {
 }
 
 /// The frames that a rule takes: those that agree with every field that is set. The default takes
-/// all. A field implies its header, so `vlan_tci` matches only tagged frames and `hop_limit` only IP.
+/// all. A field implies its header: `vlan_tci` matches only tagged frames, `hop_limit` only IP.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FlowPattern {

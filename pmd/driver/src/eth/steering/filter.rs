@@ -67,7 +67,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn runs_cover_each_id_once_and_no_other(ids in prop::collection::btree_set(0..64u16, 0..64)) {
+        fn runs_cover_just_the_ids_once(ids in prop::collection::btree_set(0..64u16, 0..64)) {
             let runs = aligned_runs(&ids);
             for id in 0..4096 {
                 let covering = runs.iter().filter(|&&(value, mask)| id & mask == value).count();
