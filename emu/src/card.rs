@@ -14,6 +14,7 @@ use crate::firmware::counters::Diagnostics;
 use crate::firmware::eq::Event;
 use crate::firmware::objects::Objects;
 use crate::firmware::pages::Pages;
+use crate::mischief::Mischief;
 use crate::profile::Profile;
 use crate::roce::Roce;
 use crate::timing::Timing;
@@ -30,6 +31,7 @@ pub(crate) struct Card {
     pub port: Port,
     /// The send WQEs of queue pairs, while they are being recorded.
     pub wqe_records: Option<Vec<WqeRecord>>,
+    pub mischief: Mischief,
 
     // A reset forgets the rest.
     pub stage: Stage,
@@ -74,6 +76,7 @@ impl Card {
             steering: Steering::default(),
             roce: Roce::default(),
             wqe_records: None,
+            mischief: Mischief::default(),
             diagnostics: Diagnostics::default(),
             events: VecDeque::new(),
             busy_sqs: Vec::new(),
@@ -92,6 +95,7 @@ impl Card {
             stats: std::mem::take(&mut self.stats),
             abandoned: std::mem::take(&mut self.abandoned),
             wqe_records: self.wqe_records.take(),
+            mischief: std::mem::take(&mut self.mischief),
             ..Self::new(self.profile, self.port.after_reset(self.profile), self.timing.clone())
         };
     }

@@ -1,6 +1,7 @@
 //! All that the card can do to the machine that it is plugged into.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use cxpmd_mem::{Window, barrier};
 
@@ -43,6 +44,8 @@ pub(crate) fn hand_over(host: &mut dyn Host, iova: u64, entry: &[u8; 64]) -> Res
 pub struct DmaMaps {
     /// In order of address. Guests map from the top down, and a deque grows cheaply at both ends.
     maps: VecDeque<Map>,
+    /// Addresses of this process at which no access may start, though they are mapped.
+    denied: Range<usize>,
 }
 
 #[derive(Debug)]
@@ -72,6 +75,12 @@ impl DmaMaps {
         self.maps.clear();
     }
 
+    /// Has each access fault that starts at one of these addresses of the process, until others
+    /// are denied in their place.
+    pub fn deny(&mut self, addresses: Range<usize>) {
+        self.denied = addresses;
+    }
+
     /// The number of maps.
     pub fn len(&self) -> usize {
         self.maps.len()
@@ -88,7 +97,9 @@ impl DmaMaps {
         let after = self.maps.partition_point(|map| map.iova <= iova);
         match self.maps.get(after.wrapping_sub(1)) {
             Some(map) if iova - map.iova < map.window.len() as u64 && (map.writable || !write) => {
-                Ok((&map.window, (iova - map.iova) as usize))
+                let offset = (iova - map.iova) as usize;
+                let is_denied = self.denied.contains(&(map.window.as_ptr().addr() + offset));
+                if is_denied { Err(DmaFault { iova }) } else { Ok((&map.window, offset)) }
             }
             _ => Err(DmaFault { iova }),
         }

@@ -13,6 +13,7 @@ use crate::eth::send::Sender;
 use crate::eth::{Mac, rq};
 use crate::firmware::queue::{CommandQueue, Mishap};
 use crate::firmware::{cq, eq};
+use crate::mischief::{Lie, Lies};
 use crate::wire::{Wire, WireError};
 use crate::{
     CommandRecord, Error, Host, Leaks, Options, PciIdentity, Stats, Which, WqeRecord, roce,
@@ -75,6 +76,9 @@ impl Nic {
 
     /// Reads from BAR 0. Registers are big-endian.
     pub fn bar_read(&mut self, offset: u64, out: &mut [u8], now: Duration) {
+        if self.is_removed() {
+            return out.fill(u8::MAX);
+        }
         self.bar.advance(&self.card, now);
         self.bar.read(&self.card, &self.commands, offset, out);
     }
@@ -91,7 +95,7 @@ impl Nic {
 
     /// Allows or forbids DMA and interrupts.
     pub fn set_bus_master(&mut self, enabled: bool) {
-        self.card.bus_master = enabled;
+        self.card.bus_master = enabled && !self.is_removed();
     }
 
     /// A function-level reset: firmware forgets everything and starts again, with DMA forbidden.
@@ -191,6 +195,28 @@ impl Nic {
     /// Fills the health buffer and stops the firmware and the queues until the next reset.
     pub fn raise_health_syndrome(&mut self, syndrome: HealthSyndrome) {
         self.card.halt(syndrome);
+    }
+
+    /// Takes it off the bus for good: it stops at once, and every read gives ones.
+    pub fn remove(&mut self) {
+        self.card.mischief.is_removed = true;
+        self.set_bus_master(false);
+    }
+
+    /// Whether it is off the bus.
+    pub fn is_removed(&self) -> bool {
+        self.card.mischief.is_removed
+    }
+
+    /// Has the next completion overrun its queue, which stops it with an event.
+    pub fn overrun_next_completion(&mut self) {
+        self.card.mischief.overruns_next = true;
+    }
+
+    /// Garbles this fraction of one kind of what it writes, repeatably by `seed`.
+    pub fn lie(&mut self, about: Lie, chance: f64, seed: u64) {
+        self.card.mischief.lies =
+            Some(Lies { about, chance, random: fastrand::Rng::with_seed(seed) });
     }
 
     /// Answers one command with `status`, without carrying it out.

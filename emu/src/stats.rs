@@ -82,6 +82,8 @@ stats! {
     pointer_segments,
     /// Segments of send WQEs that held their data.
     inline_segments,
+    /// Completions, events and replies that were garbled on purpose.
+    lies,
     /// Send doorbells seen. In process, one may overwrite another before it is seen.
     doorbells,
     /// Doorbells for a queue that is not on that UAR, or not ready.

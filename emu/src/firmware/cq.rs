@@ -22,7 +22,7 @@ use super::umem::{QueueFields, QueueMemory};
 use super::{Handler, Needs};
 use crate::card::Card;
 use crate::host::hand_over;
-use crate::{DmaFault, Host};
+use crate::{DmaFault, Host, Lie};
 
 pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::CREATE_CQ, Needs::InitHca, create),
@@ -285,7 +285,9 @@ fn write(card: &mut Card, host: &mut dyn Host, number: u32, cqe: &mut Cqe, count
     let Some(cq) = card.objects.cqs.get_mut(number).filter(|cq| cq.status == CqStatus::OK) else {
         return;
     };
-    let syndrome = match cq.write(host, cqe, count) {
+    card.stats.lies += u64::from(card.mischief.garble(Lie::Completions, cqe));
+    let overruns = std::mem::take(&mut card.mischief.overruns_next);
+    let syndrome = match if overruns { Ok(false) } else { cq.write(host, cqe, count) } {
         Ok(true) => {
             card.stats.cqes += count as u64;
             card.stats.bus_cqe_bytes += cqe64::BYTES as u64;

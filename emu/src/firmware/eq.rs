@@ -190,6 +190,7 @@ fn post(card: &mut Card, host: &mut dyn Host, number: u32, mut entry: [u8; eqe::
         }
         return;
     }
+    card.stats.lies += u64::from(card.mischief.garble(crate::Lie::Events, &mut entry));
     eqe::OWNER.set(&mut entry, eq.produced >> eq.log_size);
     let index = u64::from(eq.produced & ((1 << eq.log_size) - 1));
     let (address, _) = eq.ring.locate(index * eqe::BYTES as u64);

@@ -252,19 +252,20 @@ impl CommandQueue {
         mishap: Option<Mishap>,
     ) -> Result<(), Undeliverable> {
         let (input, output_blocks) = fetch(host, posted)?;
+        let opcode = Opcode::read(mbox_in::OPCODE, &input);
         let mut output = vec![0; entry::OUTPUT_LENGTH.get(posted) as usize];
         let outcome = match mishap {
             Some(Mishap::Fail(status)) => Err(Refusal::new(status, "a test asked for it to fail")),
             _ => super::execute(card, &mut Command::new(&input, &mut output, host)),
         };
         if let Err(Refusal { status, syndrome, reason }) = &outcome {
-            let opcode = Opcode::read(mbox_in::OPCODE, &input);
             tracing::debug!("{opcode} is refused with {status}, syndrome {syndrome:#x}: {reason}");
             card.stats.commands_refused += 1;
             output.fill(0);
             mbox_out::STATUS.set(&mut output, *status);
             mbox_out::SYNDROME.set(&mut output, *syndrome);
         }
+        card.stats.lies += u64::from(card.mischief.garble_reply(opcode, &mut output));
         entry::OUTPUT_INLINE.set(posted, &output);
         let rest = output.get(INLINE_LEN..).unwrap_or_default();
         for (&block, data) in output_blocks.iter().zip(rest.chunks(mailbox::DATA.len)) {

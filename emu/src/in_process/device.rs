@@ -65,7 +65,12 @@ unsafe impl Device for Function {
     }
 
     fn reset(&self) -> Result<(), Error> {
-        self.shared.lock().reset();
+        let mut machine = self.shared.lock();
+        if machine.nic.is_removed() {
+            let (device, cause) = (self.info.name.clone(), io::Error::other("it is off the bus"));
+            return Err(Error::Refused { device, action: "reset it".into(), cause });
+        }
+        machine.reset();
         Ok(())
     }
 

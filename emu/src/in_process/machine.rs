@@ -57,7 +57,7 @@ pub(super) struct Machine {
     pub nic: Nic,
     /// The UAR pages are plain memory, which the driver stores to.
     pub bar: Window,
-    maps: DmaMaps,
+    pub maps: DmaMaps,
     addresses: IovaSpace,
     map_lengths: BTreeMap<u64, u64>,
     /// Absent if only steps move the clock.

@@ -1,6 +1,7 @@
 //! The handle with which an application or a test watches and disturbs a model.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use super::device::Function;
 use super::machine::Shared;
 use super::{Pace, thread};
 use crate::wire::WireError;
-use crate::{CommandRecord, Error, Leaks, Nic, Stats, Which, WqeRecord};
+use crate::{CommandRecord, Error, Leaks, Lie, Nic, Stats, Which, WqeRecord};
 
 /// Bounds one [`Model::step`], since a wire may never run dry.
 const MAX_ROUNDS: usize = 1024;
@@ -112,6 +113,30 @@ impl Model {
     /// Fills the health buffer and stops the firmware and the queues until the next reset.
     pub fn raise_health_syndrome(&self, syndrome: HealthSyndrome) {
         self.disturb(|nic| nic.raise_health_syndrome(syndrome));
+    }
+
+    /// Takes the card off the bus for good: it stops at once, and every read gives ones.
+    pub fn remove(&self) {
+        self.disturb(Nic::remove);
+    }
+
+    /// Has the next completion overrun its queue, which stops it with an event.
+    pub fn overrun_next_completion(&self) {
+        self.disturb(Nic::overrun_next_completion);
+    }
+
+    /// Has the IOMMU refuse each access that starts at one of these addresses, such as a packet's
+    /// `data().as_ptr_range()`. A later call replaces them, and `None` ends the fault.
+    pub fn deny_dma(&self, addresses: Option<Range<*const u8>>) {
+        self.shared
+            .lock()
+            .maps
+            .deny(addresses.map_or(0..0, |all| all.start.addr()..all.end.addr()));
+    }
+
+    /// Garbles this fraction of one kind of what the card writes, repeatably by `seed`.
+    pub fn lie(&self, about: Lie, chance: f64, seed: u64) {
+        self.shared.lock().nic.lie(about, chance, seed);
     }
 
     /// Answers one command with `status`, without carrying it out.

@@ -104,6 +104,15 @@ impl PortCounters {
         })
     }
 
+    /// The counters of one receive queue, which the last to have them must have given back.
+    pub fn lend_rx(&self, index: usize, config: &PortConfig) -> Result<Arc<RxCounters>> {
+        lend_one("receive", &mut lock(&self.queues).rx[..config.rx_queues], index)
+    }
+
+    pub fn lend_tx(&self, index: usize, config: &PortConfig) -> Result<Arc<TxCounters>> {
+        lend_one("send", &mut lock(&self.queues).tx[..config.tx_queues], index)
+    }
+
     /// Names the pool that refills the rings.
     pub fn set_pool(&self, pool: Option<Pool>) {
         lock(&self.queues).pool = pool;
@@ -146,4 +155,14 @@ impl PortCounters {
             drops: Drops { ring_full, pool_empty, ..Drops::default() },
         })
     }
+}
+
+fn lend_one<T>(kind: &str, all: &mut [Arc<T>], index: usize) -> Result<Arc<T>> {
+    let count = all.len();
+    let missing =
+        || Error::Config(format!("there is no {kind} queue {index}; the port has {count}"));
+    let counters = all.get_mut(index).ok_or_else(missing)?;
+    let in_use = || Error::State(format!("drop {kind} queue {index} before it is replaced"));
+    Arc::get_mut(counters).ok_or_else(in_use)?;
+    Ok(Arc::clone(counters))
 }

@@ -94,6 +94,9 @@ counters! {
         bad_offload,
         /// Packets that had to be copied first, as those of a pool that the queue does not know.
         copied,
+        /// Of `packets`, those that the card had not confirmed when the queue was dropped, as after
+        /// an error. They may or may not have been sent.
+        unconfirmed,
     }
 }
 

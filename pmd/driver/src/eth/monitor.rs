@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
 use cxpmd_prm::{
-    Opcode, QueueState as Code, query_rq_in, query_rq_out, query_sq_in, query_sq_out, rqc, sqc,
+    CqStatus, Opcode, QueueState as Code, cqc, query_cq_in, query_cq_out, query_rq_in,
+    query_rq_out, query_sq_in, query_sq_out, rqc, sqc,
 };
 
 use crate::control::Object;
@@ -50,7 +51,7 @@ pub enum QueueState {
     Running,
     /// The port is stopped, or the queue was dropped.
     Stopped,
-    /// The card has stopped it after an error. Stopping and starting the port replaces it.
+    /// The card has stopped it after an error. Drop it, and have the port replace it.
     Failed,
 }
 
@@ -67,6 +68,20 @@ impl PortMonitor {
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
         let closed = || Error::Config(format!("the port of {} is closed", self.name));
         work(lock(&self.view).as_mut().ok_or_else(closed)?)
+    }
+
+    pub(super) fn replace_queue(
+        &self,
+        sends: bool,
+        index: usize,
+        queue: &Arc<Object>,
+    ) -> Result<()> {
+        self.with(|view| {
+            if let Some(queues) = &mut view.queues {
+                queues[usize::from(sends)][index] = Arc::downgrade(queue);
+            }
+            Ok(())
+        })
     }
 
     /// The name of its function.
@@ -143,13 +158,22 @@ impl fmt::Debug for PortMonitor {
     }
 }
 
+/// A queue whose completion queue has failed counts as failed too, since nothing more comes of it.
 pub(super) fn query_state(queue: &Object, sends: bool) -> Result<Code> {
-    let (query, state) = if sends {
+    let (query, [state, completions]) = if sends {
         let query = Command::new(Opcode::QUERY_SQ, query_sq_in::BYTES).reply(query_sq_out::BYTES);
-        (query.with(query_sq_in::SQN, queue.number()), query_sq_out::SQ_CONTEXT.field(sqc::STATE))
+        let fields = [sqc::STATE, sqc::CQN].map(|field| query_sq_out::SQ_CONTEXT.field(field));
+        (query.with(query_sq_in::SQN, queue.number()), fields)
     } else {
         let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES).reply(query_rq_out::BYTES);
-        (query.with(query_rq_in::RQN, queue.number()), query_rq_out::RQ_CONTEXT.field(rqc::STATE))
+        let fields = [rqc::STATE, rqc::CQN].map(|field| query_rq_out::RQ_CONTEXT.field(field));
+        (query.with(query_rq_in::RQN, queue.number()), fields)
     };
-    Ok(Code::read(state, &queue.control().execute(query)?))
+    let reply = queue.control().execute(query)?;
+    let query = Command::new(Opcode::QUERY_CQ, query_cq_in::BYTES)
+        .with(query_cq_in::CQN, completions.get(&reply))
+        .reply(query_cq_out::BYTES);
+    let status = query_cq_out::CQ_CONTEXT.field(cqc::STATUS);
+    let is_sound = CqStatus::read(status, &queue.control().execute(query)?) == CqStatus::OK;
+    Ok(if is_sound { Code::read(state, &reply) } else { Code::ERR })
 }

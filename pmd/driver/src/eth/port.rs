@@ -9,12 +9,14 @@ use cxpmd_mem::Pool;
 
 use super::flow::Rules;
 use super::monitor::View;
+use super::queues::Supplies;
 use super::steering::{Action, Client, Rank, Receivers, Request, Route, filter};
 use super::{Formats, Queues, RxQueue, TxQueue, link, queues, vport};
 use crate::counters::PortCounters;
 use crate::dma::lock;
 use crate::{
-    Error, FlowCount, FlowId, FlowRule, MacAddress, Nic, PortConfig, PortMonitor, PortStats, Result,
+    Error, FlowCount, FlowId, FlowRule, FlowTarget, MacAddress, Nic, PortConfig, PortMonitor,
+    PortStats, Result,
 };
 
 /// An open port and its queues. Move each queue to the worker that is to poll it.
@@ -36,7 +38,8 @@ pub struct Port {
     rules: Rules,
     /// `None` while it is stopped.
     receivers: Option<Receivers>,
-    /// How often its RSS has changed.
+    supplies: Option<Supplies>,
+    /// How often its RSS or its queues have changed.
     edition: u64,
     monitor: PortMonitor,
     formats: Formats,
@@ -72,6 +75,7 @@ pub(crate) fn open(nic: &Nic, config: &PortConfig, pool: &Pool) -> Result<Ethern
         config,
         rules: Rules::default(),
         receivers: None,
+        supplies: None,
         edition: 0,
         monitor,
         formats: Formats::default(),
@@ -119,7 +123,7 @@ impl Port {
     ///
     /// If the card has failed. The port is stopped all the same.
     pub fn stop(&mut self) -> Result<()> {
-        if let Some(_receivers) = self.receivers.take() {
+        if let Some(_gone) = self.receivers.take().zip(self.supplies.take()) {
             let clients = self.rules.iter().map(|(id, _)| Client::Rule(id)).chain([Client::Filter]);
             self.nic().steering().withdraw(self.nic().function(), clients);
             self.publish(None, None)?;
@@ -134,7 +138,7 @@ impl Port {
         }
         let (nic, config) = (&self.claim.0, &self.config);
         let function = nic.function();
-        let (queues, mut receivers, formats) = self.monitor.with(|view| {
+        let (queues, mut receivers, supplies) = self.monitor.with(|view| {
             let counters = view.counters.lend(config)?;
             config.check_pool(function.capabilities(), pool)?;
             link::set_max_frame_len(function, config.max_frame_len())?;
@@ -146,7 +150,8 @@ impl Port {
         let mut requests = self.rules.requests(&mut receivers)?;
         requests.extend(filter_request(nic, &mut receivers, config, nic.mac(), self.edition)?);
         nic.steering().submit(function, requests)?;
-        (self.receivers, self.formats) = (Some(receivers), formats);
+        self.formats = supplies.plan.formats;
+        (self.receivers, self.supplies) = (Some(receivers), Some(supplies));
         self.publish(Some(&queues), Some(pool))?;
         Ok(queues)
     }
@@ -245,6 +250,51 @@ impl Port {
             Ok(())
         })
     }
+}
+
+/// Recovery. A queue that has failed is dropped, which frees and counts what it held, and then
+/// replaced. The other queues run on, and the counters and rules stay.
+impl Port {
+    /// A new receive queue in place of the one at `index`, which must have been dropped. The flow
+    /// rules that name it are out of force for a moment, or after an error until a call succeeds.
+    pub fn replace_rx_queue(&mut self, index: usize) -> Result<RxQueue> {
+        let (nic, config) = (&self.claim.0, &self.config);
+        let (receivers, supplies) =
+            self.receivers.as_mut().zip(self.supplies.as_ref()).ok_or_else(stopped)?;
+        let queue = self.monitor.with(|view| {
+            let counters = view.counters.lend_rx(index, config)?;
+            RxQueue::new(nic.function(), config, &supplies.plan, &view.counters.set, &counters)
+        })?;
+        let (mut renewed, edition) =
+            (receivers.with_queue(index, queue.object()), self.edition + 1);
+        let mut requests = self.rules.requests(&mut renewed)?;
+        requests.extend(filter_request(nic, &mut renewed, config, nic.mac(), edition)?);
+        // The card takes no two entries that match alike, so a rule's old ones must go first.
+        let stale = self.rules.iter().filter(|(_, rule)| match &rule.target {
+            FlowTarget::Queue(target) => *target == index,
+            FlowTarget::Rss(rss) => rss.table.is_empty() || rss.table.contains(&index),
+            FlowTarget::Drop => false,
+        });
+        let mut steering = nic.steering();
+        steering.withdraw(nic.function(), stale.map(|(id, _)| Client::Rule(id)));
+        steering.submit(nic.function(), requests)?;
+        drop(steering);
+        (*receivers, self.edition) = (renewed, edition);
+        self.monitor.replace_queue(false, index, &queue.object()).map(|()| queue)
+    }
+
+    /// A new send queue in place of the one at `index`, which must have been dropped. It knows
+    /// only the port's own pool.
+    pub fn replace_tx_queue(&mut self, index: usize) -> Result<TxQueue> {
+        let Supplies { plan, interface } = self.supplies.as_ref().ok_or_else(stopped)?;
+        let counters = self.monitor.with(|view| view.counters.lend_tx(index, &self.config))?;
+        let queue = TxQueue::new(self.nic(), &self.config, plan, interface, &counters)?;
+        self.monitor.replace_queue(true, index, &queue.object()).map(|()| queue)
+    }
+}
+
+fn stopped() -> Error {
+    Error::State("the port is stopped; starting it gives new queues".into())
 }
 
 /// Flow rules. They can be made and destroyed while the port runs or is stopped, and no frame is

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cxpmd_mem::Pool;
 use cxpmd_prm::{InlineMode, MODIFY_RQ_VSD, Opcode, QueueState, modify_rq_in, rqc};
 
-use super::formats::{Formats, Plan};
+use super::formats::Plan;
 use super::steering::Receivers;
 use super::{RxQueue, TxQueue, monitor, qos, transport, vport};
 use crate::control::Object;
@@ -23,6 +23,12 @@ pub struct Queues {
     pub tx: Vec<TxQueue>,
 }
 
+/// What a started port's queues are made from.
+pub(super) struct Supplies {
+    pub plan: Plan,
+    pub interface: Arc<Object>,
+}
+
 /// Makes a queue for each of the counters. No frame is steered to them yet.
 pub(super) fn create(
     nic: &Nic,
@@ -30,7 +36,7 @@ pub(super) fn create(
     pool: &Pool,
     counter_set: &CounterSet,
     (rx, tx): &Lent,
-) -> Result<(Queues, Receivers, Formats)> {
+) -> Result<(Queues, Receivers, Supplies)> {
     let function = nic.function();
     let domain = nic.steering().domain(function)?;
     let interface = transport::create_send_interface(&domain)?;
@@ -46,7 +52,7 @@ pub(super) fn create(
     let rx = rx.collect::<Result<Vec<_>>>()?;
     let objects = rx.iter().map(RxQueue::object).collect();
     let receivers = Receivers::new(objects, domain, nic.limits(), config.loopback);
-    Ok((Queues { rx, tx }, receivers, plan.formats))
+    Ok((Queues { rx, tx }, receivers, Supplies { plan, interface }))
 }
 
 /// Turns VLAN stripping on or off in each receive queue that runs.

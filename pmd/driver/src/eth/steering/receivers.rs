@@ -79,6 +79,13 @@ impl Receivers {
         Self { queues, domain, limits, loopback, direct, hashing, tables }
     }
 
+    /// The same, with another queue at `index`, and so with interfaces yet to be made.
+    pub fn with_queue(&self, index: usize, queue: Arc<Object>) -> Self {
+        let mut queues = self.queues.clone();
+        queues[index] = queue;
+        Self::new(queues, Arc::clone(&self.domain), self.limits, self.loopback)
+    }
+
     /// The entries that send `frames` along `route` and do the rest of `action`.
     pub fn entries(
         &mut self,

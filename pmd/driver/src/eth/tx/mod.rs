@@ -434,6 +434,7 @@ impl Drop for TxQueue {
         if let Err(error) = self.flush(DRAIN_ON_DROP) {
             tracing::debug!("{} packets may not have been sent: {error}", self.in_flight());
         }
+        self.counters.unconfirmed.add(self.in_flight());
         let counters = (0..self.in_flight() as u32).map(|step| self.freed.wrapping_add(step));
         // SAFETY: the queue gives them up. They are only ever dropped, once the card has stopped.
         let unsent = counters.map(|counter| unsafe { self.packets[self.index(counter)].own() });
