@@ -55,3 +55,6 @@ pub use spec::DeviceSpec;
 #[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/rdma.md")]
 struct Manual;
+
+#[cfg(doctest)]
+mod forbidden;
