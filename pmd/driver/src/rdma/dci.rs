@@ -248,6 +248,11 @@ impl Dci {
         self.queue.room()
     }
 
+    /// As [`RcQueue::memory_len`](super::RcQueue::memory_len).
+    pub fn memory_len(&self) -> usize {
+        size_of::<Self>() + self.pair.dma_len + self.queue.memory_len()
+    }
+
     /// The streams that have failed by themselves, and wait for [`Dci::reset_stream`].
     pub fn failed_streams(&self) -> impl Iterator<Item = u16> {
         (0..=u16::MAX).zip(&self.failed).filter_map(|(stream, &failed)| failed.then_some(stream))

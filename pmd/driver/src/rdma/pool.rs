@@ -118,6 +118,10 @@ impl DciPool {
             self.peers[index as usize] = peer;
             return PeerId { index, serial };
         }
+        // Doubling would leave up to a whole cache line unused for each peer.
+        if self.peers.len() == self.peers.capacity() {
+            self.peers.reserve_exact(self.peers.len() / 4 + 1);
+        }
         self.peers.push(peer);
         PeerId { index: self.peers.len() as u32 - 1, serial }
     }
@@ -305,6 +309,12 @@ impl DciPool {
     /// How many initiators take requests now.
     pub fn working(&self) -> usize {
         self.working.count_ones() as usize
+    }
+
+    /// The [`Dci::memory_len`] of its initiators, and the bytes of its table of peers.
+    pub fn memory_len(&self) -> usize {
+        let initiators: usize = self.lanes.iter().map(|lane| lane.initiator.memory_len()).sum();
+        initiators + self.peers.capacity() * size_of::<Peer>()
     }
 
     /// An error if the device has failed, or an initiator could not be reset and is out of use. It

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use cxpmd_mem::Window;
 use cxpmd_prm::{
-    Bits, EventQueueType, EventType, Opcode, PathMigration, QpService, QpState, RqType,
-    SEND_WQE_BB, SEND_WQE_DS, ads, cmd_hca_cap, create_qp_in, create_qp_out, destroy_qp_in,
-    qp_2rst_in, qpc, query_qp_in, query_qp_out, roce_cap, rst2init_qp_in, wqe_ctrl_seg,
+    ADAPTER_PAGE_SIZE, Bits, EventQueueType, EventType, Opcode, PathMigration, QpService, QpState,
+    RqType, SEND_WQE_BB, SEND_WQE_DS, ads, cmd_hca_cap, cqe64, create_qp_in, create_qp_out,
+    destroy_qp_in, qp_2rst_in, qpc, query_qp_in, query_qp_out, roce_cap, rst2init_qp_in,
+    wqe_ctrl_seg,
 };
 
 use super::path::AddressVector;
@@ -85,6 +86,8 @@ pub(super) struct QueuePair {
     /// The doorbell record, which must read zero whenever the queue leaves its reset state.
     pub record: Window,
     counter_set: u32,
+    /// The bytes of its two rings and their records.
+    pub dma_len: usize,
     pub domain: Arc<Domain>,
 }
 
@@ -145,8 +148,11 @@ impl QueuePair {
             .owns((memory, record))
             .create(&function.control)
             .map_err(|error| domain.explain_shortage(error))?;
+        let ring_len = entries.len();
         let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell);
+        let completions_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
         let pair = Self {
+            dma_len: ring_len + completions_len + 2 * counters.len(),
             watch: function.control.watch(EventQueueType::QP, object.number()),
             object,
             record: counters,

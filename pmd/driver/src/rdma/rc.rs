@@ -224,6 +224,12 @@ impl RcQueue {
         self.queue.room()
     }
 
+    /// About how many bytes of host memory it takes, its rings included. What the firmware keeps
+    /// for it is left out, since the firmware does not say.
+    pub fn memory_len(&self) -> usize {
+        size_of::<Self>() + self.pair.dma_len + self.queue.memory_len()
+    }
+
     /// The error that stopped it or the device, if any has. It asks nothing of the card; call it
     /// when nothing has completed for a while.
     pub fn check(&self) -> Result<()> {

@@ -153,6 +153,12 @@ impl SendQueue {
         (self.limit as usize).saturating_sub(self.outstanding())
     }
 
+    /// The bytes that it keeps for its requests beside the rings.
+    pub fn memory_len(&self) -> usize {
+        size_of_val(&*self.slots)
+            + self.fetched.as_ref().map_or(0, |words| words.memory.bytes.len())
+    }
+
     pub fn outstanding_on(&self, stream: u16) -> usize {
         let counters = (0..self.outstanding() as u32).map(|age| self.finished.wrapping_add(age));
         counters.filter(|&counter| self.slots[self.index(counter)].stream == stream).count()
