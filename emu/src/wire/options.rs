@@ -73,7 +73,12 @@ impl WireOptions {
     pub fn connect(&self, port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
         self.check_combination()?;
         check_overwrites(&[self])?;
-        let cable = self.impair(self.open_cable(port_mac)?);
+        self.attach(self.open_cable(port_mac)?)
+    }
+
+    /// Puts the faults and `tx_pcap=` on a cable made elsewhere, in place of the one that is named.
+    pub fn attach(&self, cable: Box<dyn Wire>) -> Result<Box<dyn Wire>, WireError> {
+        let cable = self.impair(cable);
         // Last, so that an existing output is left alone if anything else is wrong.
         Ok(match &self.tx_pcap {
             Some(path) => Box::new(Recorder::new(cable, CaptureWriter::create(path)?)),
