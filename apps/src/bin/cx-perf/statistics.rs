@@ -1,0 +1,300 @@
+//! What times and counts add up to. Nothing here reads a clock, and recording allocates nothing.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+/// A latency above this is recorded as this.
+const LONGEST: Duration = Duration::from_secs(86_400);
+/// So a recorded value is within 0.1% of the true one.
+const SIGNIFICANT_DIGITS: u8 = 3;
+/// A percentile curve has this many points from 90% to 99%, and so on up to 99.99%.
+pub const POINTS_PER_NINE: usize = 10;
+pub const NINES: usize = 4;
+const MAX_MARKS: usize = 256;
+
+pub fn nanos(time: Duration) -> u64 {
+    time.as_nanos() as u64
+}
+
+/// When an operation is due, at `rate` operations a second from time zero.
+#[inline]
+pub fn due(operation: u64, rate: u64) -> Duration {
+    Duration::new(operation / rate, (operation % rate * 1_000_000_000 / rate) as u32)
+}
+
+/// A spread of latencies, in nanoseconds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spread {
+    pub min: u64,
+    pub max: u64,
+    pub median: u64,
+    pub mean: u64,
+    pub deviation: u64,
+    pub p99: u64,
+    pub p99_9: u64,
+    pub p99_99: u64,
+    /// Point N is the latency that one in 10 to the power of N / [`POINTS_PER_NINE`] exceeds.
+    pub curve: Vec<u64>,
+}
+
+struct Samples(Histogram<u64>);
+
+impl Samples {
+    fn new() -> Self {
+        let histogram = Histogram::new_with_bounds(1, nanos(LONGEST), SIGNIFICANT_DIGITS);
+        Self(histogram.expect("the bounds are constants"))
+    }
+
+    #[inline]
+    fn record(&mut self, latency: Duration) {
+        self.0.saturating_record(nanos(latency));
+    }
+
+    fn spread(&self) -> Spread {
+        let count = self.0.len();
+        // The smallest sample that at most one in `rarity` exceeds. Aiming between two ranks keeps
+        // rounding from picking the next.
+        let exceeded_by_one_in = |rarity: f64| {
+            let rank = count - (count as f64 / rarity + 1e-6) as u64;
+            self.0.value_at_quantile((rank.max(1) as f64 - 0.5) / count.max(1) as f64)
+        };
+        let rarity = |point| 10_f64.powf(point as f64 / POINTS_PER_NINE as f64);
+        Spread {
+            min: self.0.min(),
+            max: self.0.max(),
+            median: exceeded_by_one_in(2.0),
+            mean: self.0.mean().round() as u64,
+            deviation: self.0.stdev().round() as u64,
+            p99: exceeded_by_one_in(100.0),
+            p99_9: exceeded_by_one_in(1000.0),
+            p99_99: exceeded_by_one_in(10_000.0),
+            curve: (0..=NINES * POINTS_PER_NINE).map(rarity).map(exceeded_by_one_in).collect(),
+        }
+    }
+}
+
+/// The latencies of a round.
+pub struct Latencies {
+    halves: bool,
+    from_sending: Samples,
+    from_due: Samples,
+}
+
+impl Latencies {
+    /// With `halves`, an operation's latency is half its round trip.
+    pub fn new(halves: bool) -> Self {
+        Self { halves, from_sending: Samples::new(), from_due: Samples::new() }
+    }
+
+    /// Records an operation. One that had a time to be `due` is charged for all of its wait too:
+    /// else a stall would count once, though it held up every operation that fell due in it. That
+    /// error is called coordinated omission.
+    #[inline]
+    pub fn record(&mut self, due: Option<Duration>, sent: Duration, answered: Duration) {
+        let round_trip = answered.saturating_sub(sent);
+        let latency = if self.halves { round_trip / 2 } else { round_trip };
+        self.from_sending.record(latency);
+        if let Some(due) = due {
+            self.from_due.record(sent.saturating_sub(due) + latency);
+        }
+    }
+
+    /// The spread, and at a fixed rate also what it would be without the waits.
+    pub fn spreads(&self) -> (Spread, Option<Spread>) {
+        let plain = self.from_sending.spread();
+        if self.from_due.0.is_empty() {
+            (plain, None)
+        } else {
+            (self.from_due.spread(), Some(plain))
+        }
+    }
+}
+
+/// So many operations in so much time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rate {
+    pub operations: u64,
+    pub nanos: u64,
+}
+
+impl Rate {
+    pub fn seconds(self) -> f64 {
+        self.nanos.max(1) as f64 / 1e9
+    }
+
+    pub fn millions_a_second(self) -> f64 {
+        self.operations as f64 / self.seconds() / 1e6
+    }
+
+    pub fn bytes_a_second(self, size: usize) -> f64 {
+        self.operations as f64 * size as f64 / self.seconds()
+    }
+}
+
+/// How far a stream of operations had come at one time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mark {
+    pub time: Duration,
+    pub posted: u64,
+    pub completed: u64,
+}
+
+/// Marks that are spread evenly over a stream of any length.
+pub struct Timeline {
+    marks: Vec<Mark>,
+    spacing: u64,
+    next: u64,
+}
+
+impl Timeline {
+    pub fn new() -> Self {
+        let mut marks = Vec::with_capacity(MAX_MARKS);
+        marks.push(Mark::default());
+        Self { marks, spacing: 1, next: 1 }
+    }
+
+    /// Keeps the mark if it is far enough from the last.
+    #[inline]
+    pub fn offer(&mut self, mark: Mark) {
+        if mark.completed >= self.next {
+            self.keep(mark);
+        }
+    }
+
+    fn keep(&mut self, mark: Mark) {
+        if self.marks.len() == MAX_MARKS {
+            let mut is_kept = false;
+            self.marks.retain(|_| {
+                is_kept = !is_kept;
+                is_kept
+            });
+            self.spacing = (mark.completed / (MAX_MARKS as u64 / 2)).max(1);
+        }
+        self.marks.push(mark);
+        self.next = mark.completed + self.spacing;
+    }
+
+    /// The best rate of any run of operations, from the posting of its first to the completion of
+    /// its last. `whole` is that of the whole stream.
+    pub fn peak(&self, whole: Rate) -> Rate {
+        let runs = self.marks.iter().enumerate().flat_map(|(index, from)| {
+            self.marks[index + 1..].iter().map(|to| Rate {
+                operations: to.completed.saturating_sub(from.posted),
+                nanos: nanos(to.time - from.time),
+            })
+        });
+        let is_better = |run: Rate, best: Rate| run.millions_a_second() > best.millions_a_second();
+        runs.fold(whole, |best, run| if is_better(run, best) { run } else { best })
+    }
+
+    /// The stream cut into at most `count` slices, in order.
+    pub fn slices(&self, count: usize) -> Vec<Rate> {
+        let step = (self.marks.len() - 1).div_ceil(count).max(1);
+        let ends: Vec<_> = self.marks.iter().step_by(step).collect();
+        let slice = |[from, to]: &[&Mark; 2]| Rate {
+            operations: to.completed - from.completed,
+            nanos: nanos(to.time - from.time),
+        };
+        ends.array_windows().map(slice).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const fn ns(count: u64) -> Duration {
+        Duration::from_nanos(count)
+    }
+
+    /// Below 2,048 ns the histogram is exact.
+    #[test]
+    fn a_known_spread_comes_out_exactly() {
+        let mut latencies = Latencies::new(false);
+        (1..=1000).rev().for_each(|latency| latencies.record(None, ns(7), ns(7 + latency)));
+        let (spread, uncorrected) = latencies.spreads();
+        let Spread { min, median, mean, deviation, p99, p99_9, p99_99, max, .. } = spread;
+        assert_eq!([min, median, p99, p99_9, p99_99, max], [1, 500, 990, 999, 1000, 1000]);
+        // 500.5, and the root of (1000² - 1) / 12.
+        assert_eq!([mean, deviation], [501, 289]);
+        let nines: Vec<_> = spread.curve.iter().step_by(POINTS_PER_NINE).copied().collect();
+        assert_eq!(nines, [1, 900, 990, 999, 1000]);
+        assert_eq!(uncorrected, None);
+    }
+
+    #[test]
+    fn the_last_nine_needs_two_outliers_in_ten_thousand() {
+        for (outliers, expected) in [(1, 100), (2, 2000)] {
+            let mut latencies = Latencies::new(true);
+            for index in 0..10_000 {
+                latencies.record(None, ns(0), ns(if index < outliers { 4000 } else { 200 }));
+            }
+            let spread = latencies.spreads().0;
+            assert_eq!([spread.p99_9, spread.p99_99, spread.max], [100, expected, 2000]);
+        }
+    }
+
+    /// One operation is due every 10 ns and takes 2, but the first takes 802. Operation N is then
+    /// sent at 800 + 2N, and so is late until N is 100: its latency is 802 - 8N.
+    #[test]
+    fn a_stall_counts_against_every_operation_that_it_holds_up() {
+        let mut latencies = Latencies::new(false);
+        let mut now = ns(0);
+        for operation in 0..1000 {
+            let due = due(operation, 100_000_000);
+            let sent = now.max(due);
+            now = sent + ns(if operation == 0 { 802 } else { 2 });
+            latencies.record(Some(due), sent, now);
+        }
+        let (corrected, uncorrected) = latencies.spreads();
+        let figures = |of: &Spread| [of.median, of.mean, of.p99, of.p99_9, of.max];
+        assert_eq!(figures(&corrected), [2, 42, 722, 794, 802]);
+        assert_eq!(figures(&uncorrected.unwrap()), [2, 3, 2, 2, 802]);
+    }
+
+    #[test]
+    fn only_the_round_trip_is_halved_and_not_the_wait() {
+        let mut latencies = Latencies::new(true);
+        latencies.record(Some(ns(100)), ns(400), ns(500));
+        let (corrected, uncorrected) = latencies.spreads();
+        assert_eq!([corrected.median, uncorrected.unwrap().median], [350, 50]);
+    }
+
+    #[test]
+    fn a_schedule_does_not_drift() {
+        assert_eq!(due(1, 3), ns(333_333_333));
+        assert_eq!(due(3_000_000_000, 3), Duration::from_secs(1_000_000_000));
+    }
+
+    #[test]
+    fn rates_are_in_the_units_that_they_name() {
+        let rate = Rate { operations: 5_000_000, nanos: 2_000_000_000 };
+        assert_eq!((rate.millions_a_second(), rate.bytes_a_second(100)), (2.5, 250e6));
+    }
+
+    #[test]
+    fn the_peak_is_the_best_stretch_and_owes_nothing_to_what_was_in_flight() {
+        let mut timeline = Timeline::new();
+        for (time, posted, completed) in [(1000, 20, 10), (1100, 120, 110), (3000, 130, 130)] {
+            timeline.offer(Mark { time: ns(time), posted, completed });
+        }
+        let whole = Rate { operations: 130, nanos: 3000 };
+        assert_eq!(timeline.peak(whole), Rate { operations: 90, nanos: 100 });
+        assert_eq!(Timeline::new().peak(whole), whole);
+    }
+
+    #[test]
+    fn a_long_stream_keeps_few_marks_that_cover_it() {
+        let mut timeline = Timeline::new();
+        for done in 1..=100_000 {
+            timeline.offer(Mark { time: ns(5 * done), posted: done, completed: done });
+        }
+        assert_eq!(timeline.marks.capacity(), MAX_MARKS);
+        let slices = timeline.slices(40);
+        assert!((20..=40).contains(&slices.len()), "{}", slices.len());
+        assert!(slices.iter().all(|slice| slice.nanos == 5 * slice.operations));
+        assert!(slices.iter().map(|slice| slice.operations).sum::<u64>() > 95_000);
+    }
+}
