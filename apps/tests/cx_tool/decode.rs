@@ -214,6 +214,13 @@ fn a_dump_that_is_cut_short_is_named() {
 }
 
 #[test]
+fn lines_are_numbered_alike_however_they_end() {
+    for end in ["\n", "\r\n", "\r"] {
+        assert_eq!(decode(["text", "", REFUSAL].join(end))[0]["line"], 3, "{end:?}");
+    }
+}
+
+#[test]
 fn utf_16_reads_the_same() {
     let log = format!("\u{feff}{}", cqe(LAST_ROW).replace('\n', "\r\n"));
     let bytes: Vec<u8> = log.encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, Read};
 
 /// A longer line is read as several, so that memory stays bounded.
-const MAX_LINE: u64 = 1 << 20;
-/// How JSON, syslog and old Macs write the end of a line.
-const LINE_BREAKS: [&str; 3] = ["\\n", "#012", "\r"];
+const MAX_LINE: usize = 1 << 20;
+/// How JSON and syslog write the end of a line.
+const LINE_BREAKS: [&str; 2] = ["\\n", "#012"];
 /// What stands for a space in JSON, syslog and HTML.
 const SPACES: [&str; 5] = ["\\r", "\\t", "#011", "#015", "&nbsp;"];
 const ESCAPE: u8 = 0x1b;
@@ -13,34 +13,40 @@ const ESCAPE: u8 = 0x1b;
 pub struct Lines<R> {
     input: R,
     number: u64,
-    at_start: bool,
+    /// The last byte of the last piece.
+    ended_with: u8,
 }
 
 impl<R: BufRead> Lines<R> {
     pub fn new(input: R) -> Self {
-        Self { input, number: 0, at_start: true }
+        Self { input, number: 0, ended_with: b'\n' }
     }
 
     /// The next line's number and text. The text has a line feed wherever one was escaped.
     pub fn next(&mut self) -> io::Result<Option<(u64, String)>> {
         let mut bytes = Vec::new();
-        if self.input.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes)? == 0 {
-            return Ok(None);
+        // Without its zero bytes, UTF-16 reads as ASCII.
+        for byte in self.input.by_ref().bytes().filter(|byte| !matches!(byte, Ok(0))) {
+            bytes.push(byte?);
+            if bytes.len() == MAX_LINE || matches!(bytes[..], [.., b'\r' | b'\n']) {
+                break;
+            }
         }
-        self.number += u64::from(self.at_start);
-        self.at_start = bytes.ends_with(b"\n");
+        let Some(&last) = bytes.last() else { return Ok(None) };
+        let is_new = self.ended_with == b'\n' || self.ended_with == b'\r' && bytes != b"\n";
+        self.number += u64::from(is_new);
+        self.ended_with = last;
         Ok(Some((self.number, plain(&bytes))))
     }
 }
 
 fn plain(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
-    // Without its zero bytes, UTF-16 reads as ASCII.
-    let mut bytes = bytes.iter().copied().filter(|&byte| byte != 0);
+    let mut bytes = bytes.iter().copied();
     while let Some(byte) = bytes.next() {
         match byte {
             ESCAPE => drop(bytes.find(u8::is_ascii_alphabetic)),
-            b'!'..=b'~' | b'\r' => text.push(byte.to_ascii_lowercase().into()),
+            b'!'..=b'~' => text.push(byte.to_ascii_lowercase().into()),
             _ => text.push(' '),
         }
     }
