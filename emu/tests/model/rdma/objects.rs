@@ -3,15 +3,16 @@
 use cxpmd_prm::*;
 
 use super::link::{FLUSHED, Link, OK};
-use super::node::{Address, Node, path};
+use super::node::{Address, MTU, Node, RECEIVES, path};
 use super::wqe::Wqe;
+use crate::host::{BASE, Fields, PAGE};
 use crate::port::within;
 
 fn node(options: &str) -> Node {
     Node::new(options, Address::of_host(1))
 }
 
-fn try_qp(node: &mut Node, service: QpService, changes: crate::host::Fields) -> (Status, u32) {
+fn try_qp(node: &mut Node, service: QpService, changes: Fields) -> (Status, u32) {
     let (fields, _) = node.qp_fields(service, changes);
     node.verdict(Opcode::CREATE_QP, &fields)
 }
@@ -158,7 +159,7 @@ fn dc_and_its_streams_follow_the_profile() {
 fn an_error_flushes_all_that_is_and_will_be_posted_and_a_reset_starts_afresh() {
     let mut link = Link::new("");
     let (mut near, mut far) = link.connect(&[]);
-    let buffer = link.a.segment(crate::host::BASE, 8);
+    let buffer = link.a.segment(BASE, 8);
     link.a.receive(&mut near.receives, &buffer);
     link.a.post(&mut near, &Wqe::send(b"waits").with(wqe_ctrl_seg::FM_CE_SE, 0u8));
     link.run();
@@ -210,4 +211,81 @@ fn a_shared_queue_follows_its_links_and_tells_of_its_limit_and_of_the_last_wqe()
     link.b.ok(Opcode::TO_ERR_QP, &[(qp_2err_in::QPN, far.number)]);
     assert_eq!(link.b.events(), [(EventType::SRQ_LAST_WQE, far.number)]);
     assert!(link.b.completions().is_empty(), "a shared queue's buffers are not flushed");
+}
+
+#[test]
+fn a_queue_pair_may_lie_in_a_umem_which_it_keeps_alive() {
+    let mut node = node("");
+    let (mut fields, mut qp) = node.qp_fields(QpService::REG_UMR, &[]);
+    // The record's page follows the rings, and the umem starts a page before them.
+    let start = qp.receives.buffer - PAGE;
+    let count = (qp.receives.record - start) / PAGE + 1;
+    let mut pages = vec![(umem::NUM_OF_MTT, count)];
+    pages.extend((0..count).map(|page| (umem::MTT.at(page as usize), start + page * PAGE)));
+    let number = node.create(Opcode::CREATE_UMEM, &within(create_umem_in::UMEM, &pages));
+    fields.retain(|field| field.0.offset < create_qp_in::PAS.offset);
+    let record = [
+        (qpc::DBR_UMEM_VALID, 1),
+        (qpc::DBR_UMEM_ID, number),
+        (qpc::DBR_ADDR, qp.receives.record - start),
+    ];
+    fields.extend(within(create_qp_in::QPC, &record));
+    fields.extend([(create_qp_in::WQ_UMEM_VALID, 1), (create_qp_in::WQ_UMEM_ID, number)]);
+    let at = |offset| [&fields[..], &[(create_qp_in::WQ_UMEM_OFFSET, offset)]].concat();
+    assert_eq!(node.status(Opcode::CREATE_QP, &at(3 * PAGE)), Status::BAD_PARAM_ERR);
+    qp.number = node.create(Opcode::CREATE_QP, &at(PAGE));
+    node.start(&qp, Address::of_host(1), 0, &[]);
+    node.post(&mut qp, &Wqe::new(WqeOpcode::NOP));
+    node.run();
+    assert_eq!(node.errors(), [OK]);
+    let destroy = [(destroy_umem_in::UMEM_ID, number)];
+    assert_eq!(node.status(Opcode::DESTROY_UMEM, &destroy), Status::BAD_RES_STATE_ERR);
+}
+
+#[test]
+fn a_queue_pair_that_is_only_ready_to_receive_tells_of_its_first_packet() {
+    let mut link = Link::new("");
+    let Link { a, b, .. } = &mut link;
+    let (mut near, mut far) = (a.create_qp(QpService::RC, &[]), b.create_qp(QpService::RC, &[]));
+    a.start(&near, b.address, far.number, &[]);
+    let context = b.route(a.address, near.number, &[]);
+    for opcode in [Opcode::RST2INIT_QP, Opcode::INIT2RTR_QP] {
+        assert_eq!(b.modify(&far, opcode, 0, &context), Status::OK);
+    }
+    let nothing = Wqe::on(WqeOpcode::RDMA_WRITE, 0, 0);
+    (0..2).for_each(|_| a.post(&mut near, &nothing));
+    b.post(&mut far, &nothing);
+    link.run();
+    assert_eq!((link.a.errors(), link.b.errors()), (vec![OK; 2], vec![]));
+    assert_eq!(link.b.events(), [(EventType::COMM_EST, far.number)]);
+    assert_eq!(link.b.nic.stats().stray_doorbells, 1);
+}
+
+#[test]
+fn a_bad_datagram_stops_only_the_send_queue_until_it_is_restarted() {
+    let mut node = node("");
+    let (mut qp, peer) = (node.unconnected(QpService::UD, &[]), Address::of_host(2));
+    let too_long = Wqe::new(WqeOpcode::SEND).then(&node.segment(BASE, MTU + 1)).to(peer, 5);
+    let good = Wqe::send(b"good").to(peer, 5);
+    [&too_long, &good].into_iter().for_each(|wqe| node.post(&mut qp, wqe));
+    node.run();
+    assert_eq!((node.errors(), node.state(&qp)), (vec![[0x01, 0x68], FLUSHED], QpState::SQER));
+    assert_eq!(node.modify(&qp, Opcode::SQERR2RTS_QP, 0, &[]), Status::OK);
+    node.post(&mut qp, &good);
+    node.run();
+    assert_eq!((node.errors(), node.wire.take_sent().len()), (vec![OK], 1));
+}
+
+#[test]
+fn a_link_that_leads_out_of_a_shared_queue_fails_it() {
+    let mut link = Link::new("");
+    let Link { a, b, .. } = &mut link;
+    let (mut dci, mut srq) = (a.unconnected(QpService::DCI, &[]), b.create_srq());
+    let (dct, buffer) = (b.create_dct(&srq, &[]), b.allocate(1));
+    (0..2).for_each(|_| b.receive(&mut srq, &b.segment(buffer, 1)));
+    b.write(srq.buffer + 2, &(RECEIVES as u16).to_be_bytes());
+    (0..2).for_each(|_| a.post(&mut dci, &Wqe::send(b"x").to(b.address, dct)));
+    link.run();
+    assert_eq!(link.a.errors(), [OK, [0x14, 0x89]]);
+    assert_eq!(link.b.events(), [(EventType::SRQ_CATAS_ERROR, srq.number)]);
 }
