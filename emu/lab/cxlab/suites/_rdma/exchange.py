@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -56,11 +56,13 @@ def connect(one: Peer, other: Peer) -> None:
         peer.ask("connect", to.endpoint)
 
 
-def verify(lab: Lab, transport: str, near: Peer, far: Peer) -> None:
-    """Has `near` post `REQUESTS` by `rc` or `dc`, and checks both regions and each arrival."""
+def verify(
+    lab: Lab, transport: str, near: Peer, far: Peer, requests: Mapping[str, Request] = REQUESTS
+) -> None:
+    """Has `near` post `requests` by `rc` or `dc`, and checks both regions and each arrival."""
     generator = random.Random(transport)
     own, other = (bytearray(generator.randbytes(near.settings.region_len)) for _ in range(2))
-    for request in REQUESTS.values():
+    for request in requests.values():
         if request.operation == "swap":
             other[request.remote : request.remote + _WORD] = _COMPARE.to_bytes(_WORD, "little")
     ends = {"near": (near, own), "far": (far, other)}
@@ -68,15 +70,15 @@ def verify(lab: Lab, transport: str, near: Peer, far: Peer) -> None:
         (lab.shared / f"{name}.before").write_bytes(memory)
         peer.ask("load", f"{name}.before")
 
-    near.ask(transport, [asdict(request) for request in REQUESTS.values()])
-    arrivals = {name: _apply(request, own, other) for name, request in REQUESTS.items()}
+    near.ask(transport, [asdict(request) for request in requests.values()])
+    arrivals = {name: _apply(request, own, other) for name, request in requests.items()}
     expected = {name: arrival for name, arrival in arrivals.items() if arrival}
     for name, arrived in zip(expected, far.ask("receive", len(expected)), strict=True):
         expect_equal(arrived, expected[name], f"the arrival of the {name}")
     for name, (peer, memory) in ends.items():
         peer.ask("save", f"{name}.after")
         found = (lab.shared / f"{name}.after").read_bytes()
-        slots = {kind: slice(at * _SLOT, (at + 1) * _SLOT) for at, kind in enumerate(REQUESTS)}
+        slots = {kind: slice(at * _SLOT, (at + 1) * _SLOT) for at, kind in enumerate(requests)}
         wrong = [kind for kind, slot in slots.items() if found[slot] != memory[slot]]
         expect(found == memory, f"the {name} end's memory is wrong after {wrong or 'it all'}")
 
