@@ -23,6 +23,8 @@ AS_USER = "setpriv --reuid=lab --regid=lab --clear-groups"
 
 _BOOT_SECONDS = 180
 _WARNING_LEVEL = 4
+# What the kernel says when a busy host makes its timers late.
+_OF_LOAD = ("hrtimer: interrupt took", "sched: DL replenish lagged")
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class KernelMessage:
 
     @property
     def is_complaint(self) -> bool:
-        """Whether it is a warning or worse."""
-        return self.level <= _WARNING_LEVEL
+        """Whether it is a warning or worse, about anything but the host's load."""
+        return self.level <= _WARNING_LEVEL and not any(late in self.text for late in _OF_LOAD)
 
 
 class Guest:

@@ -13,7 +13,5 @@ def expect_no_trouble(nic: Model) -> None:
 
 def expect_quiet_kernel(guest: Guest) -> None:
     """Fails on any warning since the kernel's log was last read."""
-    # A busy host makes the guest's timers late.
-    messages = [m for m in guest.kernel_messages() if "hrtimer" not in m.text]
-    complaints = [m.text for m in messages if m.is_complaint or "DMAR" in m.text]
+    complaints = [m.text for m in guest.kernel_messages() if m.is_complaint or "DMAR" in m.text]
     expect_equal(complaints, [], "what the kernel complained of")

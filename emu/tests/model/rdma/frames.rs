@@ -70,6 +70,29 @@ fn a_write_has_a_real_cards_bytes_and_soft_roces_acknowledgement_completes_it() 
 }
 
 #[test]
+fn congestion_marks_and_notices_are_counted_until_they_are_cleared() {
+    use query_cong_statistics_out::{NP_ECN_MARKED_ROCE_PACKETS_LOW, RP_CNP_IGNORED_LOW};
+    const TRAFFIC_CLASS_AT: usize = 15;
+    let plain = unhex(CARDS_WRITE);
+    let mut node = Node::new("", ends(&plain).0[0]);
+    let (mut marked, mut notice) = (plain.clone(), plain.clone());
+    // One more in the ECN field is one less in the header's checksum.
+    marked[TRAFFIC_CLASS_AT] += 1;
+    marked[25] -= 1;
+    notice[BASE_HEADER_AT] = 0x81;
+    reseal(&mut notice);
+    for frame in [&plain, &marked, &marked, &notice] {
+        node.wire.inject(frame);
+    }
+    node.run();
+    for expected in [[2, 1], [0, 0]] {
+        let reply = node.ok(Opcode::QUERY_CONG_STATISTICS, &[(query_cong_statistics_in::CLEAR, 1)]);
+        let counts = [NP_ECN_MARKED_ROCE_PACKETS_LOW, RP_CNP_IGNORED_LOW].map(|at| at.get(&reply));
+        assert_eq!(counts, expected);
+    }
+}
+
+#[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn captured_frames_have_a_valid_icrc_until_a_bit_is_flipped() {
     let frames = load("roce-frames.json");

@@ -36,8 +36,8 @@ _ACCESS = (
 _OPERATIONS = sum(
     getattr(verbs, f"IBV_QP_EX_WITH_{name}")
     for name in "SEND SEND_WITH_IMM RDMA_WRITE RDMA_WRITE_WITH_IMM RDMA_READ".split()
-    + ["ATOMIC_CMP_AND_SWP", "ATOMIC_FETCH_AND_ADD"]
 )
+_ATOMICS = verbs.IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | verbs.IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD
 _FLAGS = {
     "inline": verbs.IBV_SEND_INLINE,
     "fence": verbs.IBV_SEND_FENCE,
@@ -102,6 +102,8 @@ class _Peer:
         return [at for at in indexes if str(self._context.query_gid(_PORT, at)) == _gid(self._ip)]
 
     def _shape(self, kind: int, srq: Any, sends: bool = True) -> Any:
+        # Linux offers none on a card that cannot answer them in the host's byte order.
+        has_atomics = self._context.query_device().atomic_caps != verbs.IBV_ATOMIC_NONE
         return QPInitAttrEx(
             qp_type=kind,
             pd=self._pd,
@@ -111,7 +113,7 @@ class _Peer:
             cap=QPCap(_DEPTH, 0, 4, 0, 64),
             sq_sig_all=0,
             comp_mask=verbs.IBV_QP_INIT_ATTR_PD | sends * verbs.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-            send_ops_flags=sends * _OPERATIONS,
+            send_ops_flags=sends * (_OPERATIONS | has_atomics * _ATOMICS),
         )
 
     def _path(self, ip: str) -> Any:

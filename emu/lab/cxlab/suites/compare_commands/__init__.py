@@ -5,17 +5,18 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ... import Guest, Lab, Model, Nic, expect, expect_equal
+from .._rdma import peer
 from ..layouts import ours as registry
-from . import ethernet, reasons
+from . import ethernet, rdma, reasons
 from .compare import Comparison, out_of_order
 from .decode import Command, Decoder
 from .reasons import Difference
 
 # Each has `OURS`, functions that are given a NIC on vfio-pci, and `THEIRS`, functions by the name
 # of their driver that are given it on Linux's.
-_TOPICS = [ethernet]
+_TOPICS = [ethernet, rdma]
 _PROFILES = ["cx6dx", "cx4lx", "vf"]
-_MODULES = "mlx5_core"
+_MODULES = "mlx5_core mlx5_ib ib_uverbs"
 _SECONDS = 300
 # A check for each, with patterns for its commands' names. A command belongs to the first that fits.
 _FAMILIES = {
@@ -25,12 +26,16 @@ _FAMILIES = {
     "send queues": "*_SQ *_TIS",
     "receive queues": "*_RQ",
     "RSS and flow tables": "*_RQT *_TIR *_FLOW_*",
+    "RC queue pairs and DC initiators": "*_QP",
+    "shared receive queues": "*_RMP *_SRQ",
+    "DC targets": "*_DCT",
     "memory keys": "*_MKEY",
     "the port, its counters and all else": "*",
 }
 
 
 def run(lab: Lab) -> None:
+    peer.build(lab)
     decoder = Decoder(registry.load(lab.folder))
     comparison = Comparison(reasons.load())
     with lab.guest(*(Nic(f"emu,profile={name}", trace=True) for name in _PROFILES)) as guest:
@@ -39,13 +44,13 @@ def run(lab: Lab) -> None:
 
     unexplained: dict[Difference, str] = {}
     for profile, (ours, theirs) in zip(_PROFILES, traces, strict=True):
-        for difference, peer in comparison.unexplained(ours, theirs).items():
-            unexplained.setdefault(difference, f"{peer} on {profile}")
+        for difference, driver in comparison.unexplained(ours, theirs).items():
+            unexplained.setdefault(difference, f"{driver} on {profile}")
     for family in _FAMILIES:
         count = sum(_family(each.kind) == family for ours, _ in traces for each in ours)
         with lab.check(f"{family}: each difference in {count} commands has a reason"):
             expect(count, "cxpmd sent none")
-            _expect_none({d: peer for d, peer in unexplained.items() if _family(d.kind) == family})
+            _expect_none({d: who for d, who in unexplained.items() if _family(d.kind) == family})
     with lab.check("every reason is used"):
         expect_equal([reason.place for reason in comparison.unused], [], "what is left over")
     with lab.check("bring-up and teardown go in Linux's order"):
@@ -108,7 +113,7 @@ def _life(commands: Sequence[Command]) -> list[Command]:
 
 
 def _expect_none(found: Mapping[Difference, str]) -> None:
-    lines = [f"    {difference}  (from {peer})" for difference, peer in found.items()]
+    lines = [f"    {difference}  (from {who})" for difference, who in found.items()]
     cure = f"Mend cxpmd, or give the reason in {reasons.FOLDER}. Our value comes first:"
     expect(not found, "\n".join([cure, *sorted(lines)]))
 

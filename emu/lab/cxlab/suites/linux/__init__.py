@@ -1,11 +1,14 @@
-"""Debian's mlx5_core, with its network stack, on every profile of the model."""
+"""Debian's mlx5_core and mlx5_ib, with its network stack, on every profile of the model."""
+
+import re
 
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
 from . import priorities, receiving, traffic
 from .port import Port
 
-_MODULES = "mlx5_core"
 _LOAD_SECONDS = 300
+# By default mlx5_ib makes 6,000 memory keys for each PF, which take long to make and to destroy.
+_FEW_KEYS = "prof_sel=1"
 # The first two share one cable, and the others another. Each has its speed in Mb/s.
 _CARDS = [
     ("cx6dx", 100_000),
@@ -27,17 +30,23 @@ def run(lab: Lab) -> None:
         for (profile, _), link in zip(_CARDS, links, strict=True)
     ]
     with lab.guest(*nics, machine=Machine(hugepages=0, timeout=1200)) as guest:
-        with lab.check("every profile probes quietly"):
-            _load(guest, "probe")
+        with lab.check("mlx5_core and mlx5_ib probe every profile quietly"):
+            _load(guest, "probe", _FEW_KEYS)
         ports = [Port(lab, guest, index) for index in range(len(nics))]
-        with lab.check("each netdev comes up with link and speed"):
+        with lab.check("each netdev and each RDMA port comes up with link and speed"):
             for port, (profile, speed) in zip(ports, _CARDS, strict=True):
                 port.wait_for_link()
                 shown = int(port.run("cat /sys/class/net/cx/speed"))
                 expect_equal(shown, speed, f"the speed of {profile}")
+                rdma = port.run("cat /sys/class/net/cx/device/infiniband/*/ports/1/{state,rate}")
+                active = f"4: ACTIVE\n{speed // 1000} Gb/sec"
+                expect_equal(rdma[: len(active)], active, f"the RDMA port of {profile}")
 
         near, far, cx5, cx4lx, vf = ports
         traffic.check_pair(lab, near, far)
+        with lab.check("ethtool's self-test passes, with its loopback"):
+            report = near.run("ethtool --test cx")
+            expect(re.search(r"is PASS.*Loopback Test\s+0", report, re.DOTALL), report)
         receiving.check(lab, near, far)
         priorities.check(lab, near, far)
         with lab.check("the link follows the cable, and carries traffic again"):
@@ -53,11 +62,11 @@ def run(lab: Lab) -> None:
         with lab.check("none of that gave a warning or a refused command"):
             _expect_quiet(guest, "traffic")
 
-        with lab.check("the driver unloads quietly, with its netdevs up"):
+        with lab.check("both unload quietly, with the netdevs up"):
             _mark(guest, "unload")
-            guest.run(f"modprobe --remove {_MODULES}; ip --all netns delete", _LOAD_SECONDS)
+            guest.run("modprobe --remove mlx5_ib mlx5_core; ip --all netns delete", _LOAD_SECONDS)
             _expect_quiet(guest, "unload")
-        with lab.check("it probes quietly again, and ping works"):
+        with lab.check("both probe quietly again, and ping works"):
             _load(guest, "second-probe")
             near, far = Port(lab, guest, 0), Port(lab, guest, 1)
             for port in (near, far):
@@ -71,13 +80,14 @@ def _mark(guest: Guest, section: str) -> None:
         nic.mark(section)
 
 
-def _load(guest: Guest, section: str) -> None:
+def _load(guest: Guest, section: str, options: str = "") -> None:
     _mark(guest, section)
-    guest.run(f"modprobe --all {_MODULES}", _LOAD_SECONDS)
+    guest.run(f"modprobe mlx5_core {options}; modprobe mlx5_ib", _LOAD_SECONDS)
     _mark(guest, "traffic")
     _expect_quiet(guest, section)
-    netdevs = guest.output("ls -d /sys/bus/pci/drivers/mlx5_core/*/net/*").split()
-    expect_equal(len(netdevs), len(guest.nics), "the number of netdevs")
+    for kind in ("net", "infiniband"):
+        devices = guest.output(f"ls -d /sys/bus/pci/drivers/mlx5_core/*/{kind}/*").split()
+        expect_equal(len(devices), len(guest.nics), f"the number of {kind} devices")
 
 
 def _expect_quiet(guest: Guest, section: str) -> None:

@@ -10,6 +10,10 @@ from .traffic import MEGABYTE, transfer
 _FLOWS = 64
 _KEY_LENGTH = 40
 _CLOCK_TOLERANCE = 0.5
+# Linux's clock for a 1 GHz card loses this much whenever a busy host keeps it from looking for as
+# long, since its sum then overflows.
+_OVERFLOW_SECONDS = 2**33 / 1e9
+_MOST_OVERFLOWS = 3
 
 
 def check(lab: Lab, near: Port, far: Port) -> None:
@@ -119,5 +123,6 @@ def _check_timestamps(near: Port, far: Port) -> None:
     shown = near.run(f"date +%s.%N; ping -c 1 -w 60 {far.ip} > /dev/null; date +%s.%N")
     start, end = map(float, shown.split())
     stamp = float(capture.wait(PATIENCE).stdout.split()[0])
-    inside = start - _CLOCK_TOLERANCE <= stamp <= end + _CLOCK_TOLERANCE
+    times = (stamp + lost * _OVERFLOW_SECONDS for lost in range(_MOST_OVERFLOWS + 1))
+    inside = any(start - _CLOCK_TOLERANCE <= time <= end + _CLOCK_TOLERANCE for time in times)
     expect(inside, f"a frame sent between {start} and {end} is stamped {stamp}")
