@@ -28,7 +28,8 @@ _ALARMS = r"^(Bad arguments|Command not found|Ambiguous|Fail|Invalid|Please |\w+
 def load_drivers(guest: Guest) -> None:
     """Gives Linux every free NIC, and makes sure that it sends nothing of its own."""
     quiet = "sysctl -q net.ipv6.conf.default.disable_ipv6=1 net.ipv6.conf.all.disable_ipv6=1"
-    guest.run(f"{quiet}; modprobe --all mlx5_core mlx5_ib ib_uverbs", SECONDS)
+    # This profile spares mlx5_ib its cache of 6,000 memory keys.
+    guest.run(f"{quiet}; modprobe mlx5_core prof_sel=1; modprobe -a mlx5_ib ib_uverbs", SECONDS)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,29 @@
+"""Debian's dpdk-testpmd on the model: the formats that make a card fast, and the offloads."""
+
+from contextlib import ExitStack
+
+from ... import Lab
+from .._cable import cable
+from .._dpdk import load_drivers
+from .._health import expect_no_trouble, expect_quiet_kernel
+from . import flows, formats, offloads
+
+_CARDS = {"prompt": "", "irregular": "timing=irregular", "vf": "profile=vf"}
+
+
+def run(lab: Lab) -> None:
+    with ExitStack() as cleanup:
+        cables = [cleanup.enter_context(cable(lab, *card)) for card in _CARDS.items()]
+        guest = cleanup.enter_context(lab.guest(*(each.nic for each in cables)))
+        load_drivers(guest)
+        guest.kernel_messages()
+        prompt, irregular, vf = (
+            each.plug(nic) for each, nic in zip(cables, guest.nics, strict=True)
+        )
+        formats.run(lab, guest, prompt, irregular, vf)
+        flows.run(lab, guest, prompt)
+        offloads.run(lab, guest, prompt)
+        with lab.check("the kernel logged no complaint, and the models saw no fault"):
+            expect_quiet_kernel(guest)
+            for nic in guest.nics:
+                expect_no_trouble(nic)
