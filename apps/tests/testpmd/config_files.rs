@@ -51,7 +51,7 @@ fn flags_win_wherever_they_stand() {
 
 #[test]
 fn a_file_saved_on_windows_reads_the_same() {
-    let text = "\u{feff}# é\r\nforward-mode = 'mac'\r\n[[port]]\r\n\
+    let text = "\u{feff}# é\r\nforward-mode =\u{a0}'mac'\r\n[[port]]\r\n\
                 device = 'EMU,rx_pcap=in.pcap,tx_pcap=out.pcap'\r\neth-peer = '02:00:00:00:00:CD'\r\n";
     let folder = Folder::with_input(&frames(1));
     for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {

@@ -37,7 +37,12 @@ struct Entry<'a> {
 
 /// Applies the file at `path` to `settings`, and notes the options in it that mean nothing here.
 pub fn read(path: &Path, settings: &mut Settings, ignored: &mut Vec<String>) -> Parsed<()> {
-    let text = &text::read_lines(path)?.join("\n");
+    let mut text = text::read_lines(path)?.join("\n");
+    if DeTable::parse(&text).is_err() {
+        // What is copied from a web page has no-break spaces, which TOML allows only in strings.
+        text = text.replace('\u{a0}', " ");
+    }
+    let text = &text;
     let mut reader = Reader { path, text, settings, ignored };
     let table = DeTable::parse(text).map_err(|error| {
         let place = error.span().unwrap_or_default();

@@ -1,0 +1,105 @@
+"""One script through DPDK's testpmd and through cx-testpmd: the same counts, the same bytes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ... import Guest, Lab, Model, expect, expect_equal, wait_until
+from .. import _pcap
+from .._cable import FarEnd, cable
+from .._dpdk import SECONDS, Testpmd, load_drivers, testpmd
+from .._health import expect_no_trouble, expect_quiet_kernel
+from . import traffic
+
+_OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --tx-offloads=0x8000"
+# What is compared of each answer. DPDK counts only a full ring as dropped, so drops are not.
+_FACTS = re.compile(
+    r"(?:[RT]X-(?:packets|bytes)|Bad-(?:ip|l4)csum|hits| bytes): +\d+"
+    r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\ti--\t.*\w|^[0-9A-F]{80}",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class _Step:
+    name: str
+    frames_out: int
+    commands: list[str]
+
+
+def _steps() -> list[_Step]:
+    steps = []
+    for part in Path(__file__).with_name("common.cmd").read_text().split("\n## ")[1:]:
+        heading, *lines = filter(None, part.splitlines())
+        name, _, count = heading.rpartition(": ")
+        steps.append(_Step(name, int(count), lines))
+    return steps
+
+
+@contextmanager
+def _ours(guest: Guest, nic: Model) -> Iterator[Testpmd]:
+    job = guest.start(f"exec cx-testpmd -a {nic.address} -- -i {_OPTIONS}", interactive=True)
+    try:
+        yield Testpmd(job)
+        job.send("quit")
+        # Its status is 1 if any command failed.
+        job.wait(SECONDS)
+    finally:
+        job.signal("KILL")
+        job.wait(SECONDS, check=False)
+
+
+def _feed(program: Testpmd, end: FarEnd) -> None:
+    before = end.model.stats()["frames_received"]
+    end.send(traffic.frames())
+    arrived = end.model.stats()["frames_received"] - before
+
+    def all_taken() -> bool:
+        return f"RX-packets: {arrived} " in program.command("show port stats 0")
+
+    wait_until(all_taken, SECONDS, f"it to take {arrived} frames")
+
+
+def _perform(program: Testpmd, end: FarEnd, step: _Step) -> tuple[list[str], list[bytes]]:
+    """The facts that a program printed, and the frames that it sent."""
+    answers = []
+    for command in step.commands:
+        if command.startswith("start"):
+            program.command("clear port stats all")
+        answers.append(program.command(command))
+        if command == "start":
+            _feed(program, end)
+        elif command == "stop":
+            answers.append(program.command("show port stats all"))
+    facts = [" ".join(fact.split()) for fact in _FACTS.findall("".join(answers))]
+    frames = end.receive(step.frames_out)
+    # Several queues send in no fixed order.
+    return facts, sorted(frames) if any("Queue=" in fact for fact in facts) else frames
+
+
+def run(lab: Lab) -> None:
+    with ExitStack() as cleanup:
+        cables = [cleanup.enter_context(cable(lab, name)) for name in ("dpdk", "cxpmd")]
+        guest = cleanup.enter_context(lab.guest(*(each.nic for each in cables)))
+        their_end, our_end = (each.plug(nic) for each, nic in zip(cables, guest.nics, strict=True))
+        guest.run(f"cx-tool bind {our_end.model.address}", SECONDS)
+        load_drivers(guest)
+        guest.kernel_messages()
+        with (
+            testpmd(guest, {their_end.model: ""}, _OPTIONS) as dpdk,
+            _ours(guest, our_end.model) as cxpmd,
+        ):
+            for step in _steps():
+                with lab.check(step.name):
+                    their_facts, their_frames = _perform(dpdk, their_end, step)
+                    our_facts, our_frames = _perform(cxpmd, our_end, step)
+                    expect_equal(len(their_frames), step.frames_out, "the frames that DPDK sent")
+                    _pcap.expect_frames(our_frames, their_frames)
+                    expect(any("X-bytes" in fact for fact in their_facts), "no counts were read")
+                    expect_equal(our_facts, their_facts, "what cx-testpmd printed")
+        with lab.check("the kernel logged no complaint, and the models saw no fault"):
+            expect_quiet_kernel(guest)
+            for nic in guest.nics:
+                expect_no_trouble(nic)

@@ -1,0 +1,32 @@
+"""The frames that both programs are given."""
+
+from dataclasses import replace
+
+from .._frames import PEER_MAC, TCP, Frame
+
+_ICMP_ECHO = "0800 4500001c 00000000 40018eab c0000201 c6336401 0800f7fc 00010002"
+_ARP_REQUEST = "0806 00010800 06040001 020000000002 c0000201 000000000000 c6336401"
+_SHORTEST = 60
+
+
+def _raw(to_mac: str, rest: str) -> bytes:
+    return bytes.fromhex((to_mac + PEER_MAC).replace(":", "") + rest).ljust(_SHORTEST, b"\0")
+
+
+def frames() -> list[bytes]:
+    """126 that all differ. Two are too long for an MTU of 1,500, and four for other addresses."""
+    plain = Frame()
+    udp = [Frame(bytes(range(20 + n)), source=f"192.0.2.{n}", source_port=n) for n in range(1, 91)]
+    web = [Frame(bytes(700 + n), TCP, source_port=n, destination_port=80) for n in range(10)]
+    six = [Frame(source="2001:db8::1", destination=f"2001:db8::{n}") for n in range(2, 12)]
+    tagged = [Frame(vlan=vlan) for vlan in range(5, 9)]
+    damaged = [
+        replace(plain, protocol=protocol, bad_ip_checksum=bad, bad_transport_checksum=not bad)
+        for protocol in (plain.protocol, TCP)
+        for bad in (False, True)
+    ]
+    others = ["02:00:00:00:00:03", "02:00:00:00:00:04", "01:00:5e:00:00:05", "01:00:5e:00:00:06"]
+    astray = [Frame(to_mac=mac) for mac in others]
+    long = [Frame(bytes(length)) for length in (2000, 2900)]
+    built = [bytes(frame) for frame in udp + web + six + tagged + damaged + astray + long]
+    return [*built, _raw(plain.to_mac, _ICMP_ECHO), _raw("ff:ff:ff:ff:ff:ff", _ARP_REQUEST)]
