@@ -7,7 +7,7 @@ use std::path::Path;
 
 use cxpmd::emu::{Model, wire};
 use cxpmd::rdma::Rdma;
-use cxpmd::{CommandTrace, Device, DeviceSpec, PagePolicy, PortConfig};
+use cxpmd::{CommandTrace, Device, DeviceSpec, Monitor, MonitorOptions, PagePolicy, PortConfig};
 use cxpmd_vfio::Host;
 
 use super::forwarding::Forwarding;
@@ -19,6 +19,7 @@ use crate::Failure;
 pub struct Session {
     // In the order in which they must be dropped.
     pub(super) forwarding: Option<Forwarding>,
+    monitor: Option<Monitor>,
     pub(super) ports: Ports,
     /// For the ports that have used RDMA, so that their counters last.
     rdma: BTreeMap<usize, Rdma>,
@@ -61,6 +62,7 @@ impl Session {
         }
         let mut session = Self {
             forwarding: None,
+            monitor: start_monitor(&settings, &devices)?,
             ports,
             rdma: BTreeMap::new(),
             devices,
@@ -209,7 +211,7 @@ impl Session {
     /// Stops and closes everything, and reports what dropping could only log.
     pub fn close(mut self) -> Result<(), Failure> {
         let stopped = self.stop();
-        drop((self.ports, self.rdma));
+        drop((self.monitor, self.ports, self.rdma));
         let close = |(number, device): (usize, Device)| {
             // Closing a model reports its wire's fault again, in other words.
             let wire_error = device.model().and_then(Model::wire_error);
@@ -265,6 +267,19 @@ fn create_file<'a>(
         file.set_len(0).map_err(|error| refusal(&error))?;
     }
     Ok(file)
+}
+
+fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Option<Monitor>, Failure> {
+    if settings.metrics.is_none() && settings.control.is_none() {
+        return Ok(None);
+    }
+    let mut options = MonitorOptions::default();
+    (options.metrics, options.control) = (settings.metrics.clone(), settings.control.clone());
+    let monitor = Monitor::start(&options, devices.iter().map(|device| &**device))?;
+    if let Some(address) = monitor.metrics_address() {
+        tracing::info!("metrics are at http://{address}/metrics");
+    }
+    Ok(Some(monitor))
 }
 
 fn device_specs(settings: &Settings) -> Result<Vec<DeviceSpec>, Failure> {

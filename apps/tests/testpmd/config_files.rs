@@ -37,6 +37,11 @@ fn format_1_means_what_it_always_did() {
     assert_eq!([it.buffer_size, it.buffers, it.buffer_cache], [4096, 65536, 128].map(Some));
     assert_eq!((&it.tx_segments[..], it.tx_udp_ports), (&[64, 128][..], (7, 8)));
     assert_eq!(it.tx_addresses, (Ipv4Addr::new(198, 19, 0, 1), Ipv4Addr::new(198, 19, 0, 2)));
+    assert_eq!(it.metrics.as_deref(), Some("127.0.0.1:9100"));
+    assert_eq!(
+        [it.control, it.command_trace],
+        ["control.sock", "trace.txt"].map(|it| Some(it.into()))
+    );
     assert!(it.script.iter().map(|line| &line.text).eq(["set verbose 1", "start"]));
 }
 

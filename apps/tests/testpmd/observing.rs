@@ -1,6 +1,8 @@
 //! Verbose lines, live rates, captures, the trace and the monitor.
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
 
 use crate::support::*;
 
@@ -42,6 +44,23 @@ fn the_live_view_has_a_row_for_each_queue_and_core() {
 }
 
 #[test]
+fn a_capture_holds_what_passed_and_never_overwrites_a_file_in_use() {
+    let input = frames(200);
+    let folder = Folder::with_input(&input);
+    folder
+        .forward_after("", "set fwd mac; capture 0 seen.pcap rx", "capture stop 0")
+        .assert_shows(&["200 frames captured to seen.pcap, 0 dropped"]);
+    assert_frames(&folder.frames("seen.pcap"), &input, "received");
+    folder.forward_after("", "set fwd mac; capture 0 seen.pcap tx count 7", "");
+    assert_frames(&folder.frames("seen.pcap"), &folder.frames("out.pcap")[..7], "sent");
+
+    let report =
+        folder.shell("-a emu,rx_pcap=in.pcap", "", "capture 0 ./in.pcap; trace on in.pcap", 1);
+    assert_eq!(report.notices.matches("already reads or writes").count(), 2);
+    assert_eq!(folder.read("in.pcap"), capture(&input));
+}
+
+#[test]
 fn firmware_commands_are_traced_from_bring_up_or_on_demand() {
     let folder = Folder::new();
     let mut shell = folder.open_shell("-a emu", "--command-trace boot.txt");
@@ -50,4 +69,23 @@ fn firmware_commands_are_traced_from_bring_up_or_on_demand() {
     shell.ask("port stop 0").assert_shows(&["DESTROY_RQ("]);
     shell.ask("trace off");
     assert!(!shell.ask("port start 0").out.contains("dump command"));
+}
+
+#[test]
+fn metrics_and_the_control_socket_show_the_counters() {
+    let folder = Folder::new();
+    let mut shell =
+        folder.open_shell("-a emu,gen=64,count=777", "--metrics 127.0.0.1:0 --control c.sock -a");
+    let notices = shell.ask("wait").notices;
+    let address = notices.split_once("http://").unwrap().1.split('/').next().unwrap();
+    let (mut server, mut page) = (TcpStream::connect(address).unwrap(), String::new());
+    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    server.read_to_string(&mut page).unwrap();
+    assert!(page.lines().any(|line| line.contains("rx") && line.ends_with(" 777")), "{page}");
+
+    let mut attach = Command::new(env!("CARGO_BIN_EXE_cx-tool"));
+    let shown = attach.arg("attach").arg(folder.path("c.sock")).output().unwrap();
+    assert!(String::from_utf8_lossy(&shown.stdout).contains("777"), "{shown:?}");
+    shell.finish(0);
+    assert!(!folder.path("c.sock").exists());
 }

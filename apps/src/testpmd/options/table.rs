@@ -205,6 +205,10 @@ pub static OPTIONS: &[Opt] = &[
     option!(Application "flowgen-flows" "N", "The flows that flowgen makes [default: 1024]",
         |it, text| it.flows = number(text)?),
 
+    option!(Either "metrics" "ADDRESS", "Serve Prometheus metrics there, as in 127.0.0.1:9100",
+        |it, text| it.metrics = Some(text.into())),
+    option!(Either "control" "SOCKET", "Open a control socket there, for cx-tool attach",
+        |it, text| it.control = Some(text.into())),
     option!(Either "command-trace" "FILE", "Write every firmware command there, in Linux's format",
         |it, text| it.command_trace = Some(text.into())),
     option!(Either CONFIG "FILE", "Read settings from TOML; options given here win", |_, _| {}),

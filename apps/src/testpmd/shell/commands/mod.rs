@@ -76,6 +76,7 @@ pub struct State {
     hide_zero_xstats: bool,
     /// The items and actions of each port's flow rules, in the order in which they were typed.
     flow_outlines: BTreeMap<(usize, u32), String>,
+    captures: BTreeMap<usize, observe::Recording>,
     initiators: BTreeMap<usize, dci::Initiator>,
     targets: dct::Targets,
 }
@@ -87,8 +88,8 @@ impl State {
     }
 
     /// Ends all that uses a device.
-    pub fn close(self, _: &mut Output) -> Outcome {
-        Ok(())
+    pub fn close(self, out: &mut Output) -> Outcome {
+        Failure::first_of(self.captures.into_values().map(|recording| recording.finish(out)))
     }
 }
 

@@ -1,15 +1,18 @@
 //! Looking at traffic and at the firmware: live rates, captures and the command trace.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use cxpmd::CommandTrace;
+use cxpmd::{Capture, CaptureOptions, CommandTrace};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::super::grammar::{Arguments, Command};
+use super::super::grammar::{Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
+use crate::testpmd::ports::on_port;
 use crate::testpmd::rates::Sample;
 use crate::testpmd::values;
+use crate::{Failure, Output};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -20,9 +23,38 @@ pub const COMMANDS: &[Command] = &[
         "Rates by port, core and queue: on a terminal until Enter or Ctrl-C, and else once",
         watch,
     ),
+    Command::new("capture stop [PORT|all]", "End a capture, and show what it holds", stop_capture),
+    Command::new(
+        "capture PORT FILE [OPTIONS...]",
+        "Write a port's frames as pcap; the options are rx, tx, count N and snaplen BYTES",
+        start_capture,
+    )
+    .completed_by(|arguments| {
+        let _ = (arguments.optional(), arguments.optional(), capture_options(arguments));
+    }),
     Command::new("trace on [FILE]", "Print every firmware command, in Linux's format", start_trace),
     Command::new("trace off", "Stop doing so", |shell, _| stop_trace(shell)),
 ];
+
+/// A capture that is being written.
+pub struct Recording {
+    capture: Capture,
+    port: usize,
+    path: String,
+}
+
+impl Recording {
+    pub fn finish(self, out: &mut Output) -> Outcome {
+        let Self { capture, port, path } = self;
+        let stats = capture.stop().map_err(|error| Failure::from(error).about(&path))?;
+        writeln!(
+            out,
+            "Port {port}: {} frames captured to {path}, {} dropped",
+            stats.frames, stats.dropped
+        );
+        Ok(())
+    }
+}
 
 fn watch(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let period = arguments.value_or(Duration::from_secs(1), values::seconds)?.max(SHORTEST_PERIOD);
@@ -51,10 +83,58 @@ fn has_typed() -> bool {
     rustix::event::poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
+fn capture_options(arguments: &mut Arguments) -> Result<CaptureOptions, Failure> {
+    let (mut options, mut rx, mut tx) = (CaptureOptions::default(), false, false);
+    while let Some(keyword) = arguments.keyword_or_end(&["rx", "tx", "count", "snaplen"])? {
+        match keyword {
+            "rx" => rx = true,
+            "tx" => tx = true,
+            "count" => options.count = Some(arguments.number()?),
+            _ => options.snap_len = arguments.number()?,
+        }
+    }
+    (options.rx, options.tx) = (rx || !tx, tx || !rx);
+    Ok(options)
+}
+
+/// Creates an output, unless something in this run reads or writes that file.
+fn create(shell: &Shell, path: &str) -> Result<File, Failure> {
+    let recordings = shell.state.captures.values().map(|recording| recording.path.as_ref());
+    shell.session.create_file(path.as_ref(), recordings)
+}
+
+fn start_capture(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    let (port, path) = (shell.port(arguments)?.number, arguments.word()?);
+    let options = capture_options(arguments)?;
+    if let Some(running) = shell.state.captures.get(&port).filter(|it| !it.capture.is_finished()) {
+        return Err(bad_arguments(format_args!(
+            "port {port} is being captured to {}",
+            running.path
+        )));
+    }
+    shell.state.captures.remove(&port).map_or(Ok(()), |done| done.finish(&mut shell.out))?;
+    let file = create(shell, path)?;
+    let capture = shell.session.devices()[port].capture(&options, file).map_err(on_port(port))?;
+    shell.state.captures.insert(port, Recording { capture, port, path: path.into() });
+    writeln!(shell.out, "Port {port}: capturing to {path}");
+    Ok(())
+}
+
+fn stop_capture(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    let ports = if arguments.is_empty() { None } else { Some(shell.port_numbers(arguments)?) };
+    let is_meant =
+        |port: &usize, _: &mut _| ports.as_ref().is_none_or(|ports| ports.contains(port));
+    let recordings: Vec<_> = shell.state.captures.extract_if(.., is_meant).collect();
+    if recordings.is_empty() {
+        return Err(Failure::Usage("no capture is running there".into()));
+    }
+    Failure::first_of(recordings.into_iter().map(|(_, it)| it.finish(&mut shell.out)))
+}
+
 fn start_trace(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     stop_trace(shell)?;
     let trace = match arguments.optional() {
-        Some(path) => CommandTrace::new(shell.session.create_file(path.as_ref(), [].into_iter())?),
+        Some(path) => CommandTrace::new(create(shell, path)?),
         None if shell.out.is_stdout() => CommandTrace::new(io::stdout()),
         None => CommandTrace::new(io::stderr()),
     }?;

@@ -32,7 +32,7 @@ class _Step:
 def _steps() -> list[_Step]:
     steps = []
     for part in Path(__file__).with_name("common.cmd").read_text().split("\n## ")[1:]:
-        heading, *lines = filter(None, part.splitlines())
+        heading, *lines = (line for line in part.splitlines() if line and line[0] != "#")
         name, _, count = heading.rpartition(": ")
         steps.append(_Step(name, int(count), lines))
     return steps
@@ -74,6 +74,7 @@ def _perform(program: Testpmd, end: FarEnd, step: _Step) -> tuple[list[str], lis
         elif command == "stop":
             answers.append(program.command("show port stats all"))
     facts = [" ".join(fact.split()) for fact in _FACTS.findall("".join(answers))]
+    # The model may still be sending, and TSO makes more frames than a program counts.
     frames = end.receive(step.frames_out)
     # Several queues send in no fixed order.
     return facts, sorted(frames) if any("Queue=" in fact for fact in facts) else frames

@@ -14,7 +14,7 @@ def _raw(to_mac: str, rest: str) -> bytes:
 
 
 def frames() -> list[bytes]:
-    """126 that all differ. Two are too long for an MTU of 1,500, and four for other addresses."""
+    """124 that all differ, of which two are too long for an MTU of 1,500."""
     plain = Frame()
     udp = [Frame(bytes(range(20 + n)), source=f"192.0.2.{n}", source_port=n) for n in range(1, 91)]
     web = [Frame(bytes(700 + n), TCP, source_port=n, destination_port=80) for n in range(10)]
@@ -25,8 +25,7 @@ def frames() -> list[bytes]:
         for protocol in (plain.protocol, TCP)
         for bad in (False, True)
     ]
-    others = ["02:00:00:00:00:03", "02:00:00:00:00:04", "01:00:5e:00:00:05", "01:00:5e:00:00:06"]
-    astray = [Frame(to_mac=mac) for mac in others]
+    groups = [Frame(to_mac=mac) for mac in ("01:00:5e:00:00:05", "01:00:5e:00:00:06")]
     long = [Frame(bytes(length)) for length in (2000, 2900)]
-    built = [bytes(frame) for frame in udp + web + six + tagged + damaged + astray + long]
+    built = [bytes(frame) for frame in udp + web + six + tagged + damaged + groups + long]
     return [*built, _raw(plain.to_mac, _ICMP_ECHO), _raw("ff:ff:ff:ff:ff:ff", _ARP_REQUEST)]
