@@ -3,6 +3,8 @@
 #[allow(unsafe_code)]
 pub mod barrier;
 mod error;
+#[allow(unsafe_code)]
+mod gather;
 mod hugepages;
 mod iova;
 #[allow(unsafe_code)]

@@ -1,11 +1,13 @@
 //! Packets and pools as a driver sees them: plain values that it moves in and out of rings.
 
-use std::mem::MaybeUninit;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m256i;
+use std::mem::{MaybeUninit, offset_of};
 use std::ptr;
 use std::sync::Arc;
 
 use crate::pool::{registry, thread};
-use crate::{Burst, Error, Packet, Placement, Pool, Region};
+use crate::{Burst, Error, Packet, Placement, Pool, Region, gather};
 
 /// A buffer's address fills this many bits. Its pool's number is above them.
 pub const ADDRESS_BITS: u32 = 48;
@@ -91,11 +93,36 @@ impl Handle {
         (self.address >> ADDRESS_BITS) as u16
     }
 
+    /// The pool's number above the length, so that one comparison can check both.
+    #[inline(always)]
+    pub fn pool_and_len(&self) -> u32 {
+        const _: () = assert!(cfg!(target_endian = "little") && offset_of!(Handle, len) == 8);
+        // SAFETY: these four bytes of the handle are the top of its address, and its length.
+        unsafe { ptr::from_ref(self).byte_add(6).cast::<u32>().read_unaligned() }.rotate_left(16)
+    }
+
     /// The first byte of data.
     #[inline(always)]
     pub fn pointer(self) -> *mut u8 {
         ptr::with_exposed_provenance_mut(virtual_address(self.address) as usize)
     }
+}
+
+/// The middle eight bytes of a handle with these fields, and the rest of its address zero.
+#[inline(always)]
+pub const fn middle(pool: u16, len: u16, flags: u16) -> u64 {
+    (pool as u64) << 16 | (len as u64) << 32 | (flags as u64) << 48
+}
+
+/// The [`middle`] bytes of four handles, in some order.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx2")]
+pub fn middles(one: __m256i, other: __m256i) -> __m256i {
+    use std::arch::x86_64::{_mm256_castps_si256, _mm256_castsi256_ps, _mm256_shuffle_ps};
+
+    let (one, other) = (_mm256_castsi256_ps(one), _mm256_castsi256_ps(other));
+    _mm256_castps_si256(_mm256_shuffle_ps::<0b10_01_10_01>(one, other))
 }
 
 /// An address without its pool's number.
@@ -196,30 +223,52 @@ pub unsafe fn give(pool: &Pool, buffers: &[u64]) {
 /// As for [`Handle::own`], for each.
 #[inline(always)]
 pub unsafe fn free(handles: &[Handle]) {
-    let Some(&first) = handles.first() else { return };
+    #[cfg(target_arch = "x86_64")]
+    if handles.len() > 1 && is_x86_feature_detected!("avx2") {
+        // SAFETY: the caller's promise, and the CPU has just been checked.
+        return unsafe { free_avx2(handles) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { free_portable(handles) }
+}
+
+/// [`free`], for a caller that has chosen its path already.
+///
+/// # Safety
+///
+/// As for [`free`].
+#[inline]
+pub unsafe fn free_portable(handles: &[Handle]) {
+    // SAFETY: the caller's promise.
+    unsafe { free_by(handles, gather::portable) }
+}
+
+/// [`free`], for a caller that has chosen its path already.
+///
+/// # Safety
+///
+/// As for [`free`], and the CPU has AVX2.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx2")]
+pub unsafe fn free_avx2(handles: &[Handle]) {
+    // SAFETY: the caller's promise.
+    unsafe { free_by(handles, |pool, handles, out| gather::avx2(pool, handles, out)) }
+}
+
+/// # Safety
+///
+/// As for [`free`], and `gather` does what [`gather::portable`] does.
+#[inline(always)]
+unsafe fn free_by(handles: &[Handle], gather: impl FnOnce(u16, &[Handle], &mut [u64]) -> bool) {
+    let Some(pool) = handles.first().map(|first| first.pool()) else { return };
     // SAFETY: the caller owns a buffer of that pool until the last access below.
-    let store = unsafe { registry::store(first.pool()) };
-    // SAFETY: `home_addresses` is true only if it wrote the pool's own address of each buffer.
-    if !unsafe { store.put_in_cache(handles.len(), |out| home_addresses(first, handles, out)) } {
+    let store = unsafe { registry::store(pool) };
+    // SAFETY: `gather` is true only if it wrote the pool's own address of each buffer.
+    if !unsafe { store.put_in_cache(handles.len(), |out| gather(pool, handles, out)) } {
         // SAFETY: the caller's promise.
         unsafe { free_mixed(handles) };
     }
-}
-
-/// Copies out the addresses, and returns whether all are unmoved, plain and of `first`'s pool.
-/// It has no branch and works on whole words, so that it vectorises.
-#[inline(always)]
-fn home_addresses(first: Handle, handles: &[Handle], out: &mut [u64]) -> bool {
-    // SAFETY: a handle is two aligned words with no padding.
-    let words = unsafe { &*(ptr::from_ref(handles) as *const [[u64; 2]]) };
-    let (mut other_pools, mut tails) = (0, 0);
-    for (place, &[address, tail]) in out.iter_mut().zip(words) {
-        *place = address;
-        other_pools |= address ^ first.address;
-        tails |= tail;
-    }
-    let [_, _, flags @ .., _, _, _, _] = tails.to_ne_bytes();
-    other_pools >> ADDRESS_BITS == 0 && u16::from_ne_bytes(flags) & (flag::MOVED | flag::EXTRA) == 0
 }
 
 /// # Safety
@@ -227,10 +276,10 @@ fn home_addresses(first: Handle, handles: &[Handle], out: &mut [u64]) -> bool {
 /// As for [`free`].
 #[cold]
 unsafe fn free_mixed(handles: &[Handle]) {
-    let mut buffers = [0; 32];
+    let mut buffers = [0; 64];
     for group in handles.chunks(buffers.len()) {
         let buffers = &mut buffers[..group.len()];
-        if home_addresses(group[0], group, buffers) {
+        if gather::portable(group[0].pool(), group, buffers) {
             // SAFETY: the caller gives up these buffers, which are all of that pool.
             unsafe { registry::store(group[0].pool()).put(buffers) };
         } else {

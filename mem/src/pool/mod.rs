@@ -10,6 +10,7 @@ pub(crate) mod store;
 pub(crate) mod thread;
 
 use std::fmt;
+use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
 
 use self::groups::Groups;
@@ -184,14 +185,27 @@ impl Pool {
     /// buffers last held.
     #[inline]
     pub fn alloc_burst(&self, burst: &mut Burst, len: usize) -> usize {
+        let (room, spare) = (burst.room(), burst.spare());
+        if len > self.buffer_len() {
+            return 0;
+        }
+        // SAFETY: writing handles does not use the pool.
+        if unsafe { self.store().take_from_cache(room, |buffers| describe(buffers, len, spare)) } {
+            // SAFETY: that many handles to buffers just taken were written, each within bounds.
+            unsafe { burst.grow(room) };
+            return room;
+        }
+        self.alloc_through_depot(burst, len)
+    }
+
+    #[inline(never)]
+    fn alloc_through_depot(&self, burst: &mut Burst, len: usize) -> usize {
         let before = burst.len();
         let mut buffers = [0; depot::MAGAZINE];
-        while len <= self.buffer_len() && burst.room() > 0 {
+        while burst.room() > 0 {
             let wanted = burst.room().min(buffers.len());
             let taken = self.store().take(&mut buffers[..wanted]);
-            for (place, &buffer) in burst.spare().iter_mut().zip(&buffers[..taken]) {
-                place.write(Handle::new(buffer, len as u16));
-            }
+            describe(&buffers[..taken], len, burst.spare());
             // SAFETY: that many handles to buffers just taken were written, each within bounds.
             unsafe { burst.grow(taken) };
             if taken < wanted {
@@ -257,6 +271,17 @@ impl Pool {
 
     pub(crate) fn region(&self) -> &Arc<Region> {
         &self.store().region
+    }
+}
+
+/// Writes the handle of a packet of `len` bytes for each buffer, as two whole words.
+#[inline(always)]
+fn describe(buffers: &[u64], len: usize, out: &mut [MaybeUninit<Handle>]) {
+    // SAFETY: a handle is two words with no padding.
+    let [_, tail]: [u64; 2] = unsafe { mem::transmute(Handle::new(0, len as u16)) };
+    for (place, &buffer) in out.iter_mut().zip(buffers) {
+        // SAFETY: as above.
+        unsafe { place.as_mut_ptr().cast::<[u64; 2]>().write([buffer, tail]) };
     }
 }
 

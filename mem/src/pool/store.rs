@@ -98,15 +98,27 @@ impl Store {
     /// Fills the start of `out` with free buffers, and returns how much.
     #[inline(always)]
     pub(crate) fn take(&self, out: &mut [u64]) -> usize {
-        if let Some(cache) = self.caches.get(thread::seat())
-            && let Some(left) = cache.len.load(Relaxed).checked_sub(out.len())
-        {
-            // SAFETY: this thread's cache holds `out.len()` buffers from `left` on.
-            unsafe { ptr::copy_nonoverlapping(cache.at(left), out.as_mut_ptr(), out.len()) };
-            cache.len.store(left, Release);
-            return out.len();
+        let count = out.len();
+        // SAFETY: copying does not use the pool.
+        if unsafe { self.take_from_cache(count, |cached| out.copy_from_slice(cached)) } {
+            return count;
         }
         self.take_through_depot(out)
+    }
+
+    /// Hands `count` buffers straight from this thread's cache to `take`, if it has so many.
+    ///
+    /// # Safety
+    ///
+    /// `take` does not use the pool.
+    #[inline(always)]
+    pub(crate) unsafe fn take_from_cache(&self, count: usize, take: impl FnOnce(&[u64])) -> bool {
+        let Some(cache) = self.caches.get(thread::seat()) else { return false };
+        let Some(left) = cache.len.load(Relaxed).checked_sub(count) else { return false };
+        // SAFETY: this thread's cache holds `count` buffers from `left` on.
+        take(unsafe { slice::from_raw_parts(cache.at(left), count) });
+        cache.len.store(left, Release);
+        true
     }
 
     #[cold]

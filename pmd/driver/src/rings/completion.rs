@@ -87,6 +87,10 @@ pub(crate) struct CompletionRing<const ENTRY: usize = { cqe64::BYTES }> {
     entries: Window,
     size: u32,
     consumed: u32,
+    /// What follows from `consumed`, since polls far outnumber completions: where the front entry
+    /// is in the ring, and the owner bit that it has once it is written.
+    offset: usize,
+    lap: u8,
     record: Record,
 }
 
@@ -100,13 +104,14 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         let unused = in_op_own(cqe64::OPCODE, CqeOpcode::INVALID.0) | in_op_own(cqe64::OWNER, 1);
         (0..size).for_each(|index| entries.store_u8(index * ENTRY + Self::LEAD + OP_OWN, unused));
         let record = Record::new(&record, cq_doorbell_record::CONSUMER_INDEX.word());
-        Self { entries, size: size as u32, consumed: 0, record }
+        Self { entries, size: size as u32, consumed: 0, offset: 0, lap: 0, record }
     }
 
     /// The place of the next completion, written or not.
     #[inline(always)]
     pub fn front(&self) -> Cqe {
-        self.ahead(0)
+        // SAFETY: the offset is that of an entry, each of which `new` wrote with its bounds checked.
+        Cqe(unsafe { self.entries.as_ptr().add(self.offset + Self::LEAD) })
     }
 
     /// The place that is `count` after the front.
@@ -120,26 +125,26 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// Copies bytes of the front entry, from `offset` on, which must lie inside it.
     #[inline(always)]
     pub fn read_front(&self, offset: usize, out: &mut [u8]) {
-        self.entries.read((self.consumed & (self.size - 1)) as usize * ENTRY + offset, out);
+        self.entries.read(self.offset + offset, out);
     }
 
     /// How many entries lie between the front and the ring's end.
     #[inline(always)]
     pub fn contiguous(&self) -> usize {
-        (self.size - (self.consumed & (self.size - 1))) as usize
+        self.size as usize - self.offset / ENTRY
     }
 
     /// The [`Cqe::kind`] of a plain completion with this opcode, written in the current lap.
     #[inline(always)]
     pub fn kind_of(&self, opcode: CqeOpcode) -> u8 {
-        in_op_own(cqe64::OPCODE, opcode.0) | self.lap()
+        in_op_own(cqe64::OPCODE, opcode.0) | self.lap
     }
 
     /// The next completion, if the card has written it.
     #[inline(always)]
     pub fn peek(&self) -> Option<Cqe> {
         let cqe = self.front();
-        if cqe.kind() & in_op_own(cqe64::OWNER, 1) != self.lap() {
+        if (cqe.kind() ^ self.lap) & in_op_own(cqe64::OWNER, 1) != 0 {
             return None;
         }
         barrier::from_device();
@@ -149,32 +154,40 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn advance(&mut self, count: usize) {
         self.consumed = self.consumed.wrapping_add(count as u32);
+        self.offset += count * ENTRY;
+        if self.offset >= self.size as usize * ENTRY {
+            std::hint::cold_path();
+            self.offset = (self.consumed & (self.size - 1)) as usize * ENTRY;
+            self.lap = u8::from(self.consumed & self.size != 0);
+        }
     }
 
     /// Advances over the slots of a compressed session. The card has left most of them alone or
     /// filled them with other things, so each is marked as used, lest it look new in the next lap.
     #[inline(always)]
     pub fn discard(&mut self, mut count: usize) {
-        while count > 0 {
-            let (run, used) = (count.min(self.contiguous()), self.kind_of(CqeOpcode::INVALID));
-            let first = self.front().0.cast_mut();
-            for slot in 0..run {
-                // SAFETY: `run` entries lie between the front and the ring's end.
-                unsafe { first.add(slot * ENTRY + OP_OWN).write(used) };
-            }
-            self.advance(run);
-            count -= run;
+        while count > self.contiguous() {
+            std::hint::cold_path();
+            count -= self.discard_run(self.contiguous());
         }
+        self.discard_run(count);
+    }
+
+    /// `run` must not pass the ring's end.
+    #[inline(always)]
+    fn discard_run(&mut self, run: usize) -> usize {
+        let (first, used) = (self.front().0.cast_mut(), self.kind_of(CqeOpcode::INVALID));
+        for slot in 0..run {
+            // SAFETY: `run` entries lie between the front and the ring's end.
+            unsafe { first.add(slot * ENTRY + OP_OWN).write(used) };
+        }
+        self.advance(run);
+        run
     }
 
     /// Gives the entries that were advanced over back to the card.
     #[inline(always)]
     pub fn release(&self) {
         self.record.publish(cq_doorbell_record::CONSUMER_INDEX.in_word(self.consumed));
-    }
-
-    #[inline(always)]
-    fn lap(&self) -> u8 {
-        u8::from(self.consumed & self.size != 0)
     }
 }

@@ -7,7 +7,7 @@ mod send;
 use cxpmd_mem::Window;
 
 pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
-pub(crate) use self::send::{Segment, SendRing};
+pub(crate) use self::send::{SEGMENTS_PER_BLOCK, Segment, SendRing};
 
 /// One counter of a doorbell record.
 pub(crate) struct Record(Window);

@@ -11,7 +11,7 @@ use cxpmd_prm::{
 use super::Record;
 use crate::resources::DoorbellRegister;
 
-const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
+pub(crate) const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
 
 /// Sixteen bytes of a WQE, as two big-endian halves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,9 +36,11 @@ impl Segment {
 pub(crate) struct SendRing {
     blocks: Window,
     size: u16,
-    /// Counters of blocks, which wrap as the card's do.
+    /// One less than the ring's bytes.
+    mask: usize,
+    /// Counters of blocks, which wrap as the card's do: the next, and the first that is not free.
     produced: u16,
-    completed: u16,
+    limit: u16,
     /// The start of the last WQE, and its first eight bytes, which are the doorbell's value.
     last: u16,
     last_words: u64,
@@ -66,11 +68,14 @@ impl SendRing {
         assert!(size.is_power_of_two() && blocks.contains(0, size * SEND_WQE_BB));
         assert!(blocks.as_ptr().cast::<Segment>().is_aligned());
         assert!(register.len() >= size_of::<u64>() && register.as_ptr().cast::<u64>().is_aligned());
+        let mask = size * SEND_WQE_BB - 1;
+        let size = size.try_into().expect("the ring's size was checked against the limits");
         Self {
             blocks,
-            size: size.try_into().expect("the ring's size was checked against the limits"),
+            size,
+            mask,
             produced: 0,
-            completed: 0,
+            limit: size,
             last: 0,
             last_words: 0,
             number: wqe_ctrl_seg::QPN.in_word(number),
@@ -96,45 +101,41 @@ impl SendRing {
     /// Frees the blocks before `counter`, an earlier value of [`SendRing::produced`].
     #[inline(always)]
     pub fn complete(&mut self, counter: u16) {
-        self.completed = counter;
+        self.limit = counter.wrapping_add(self.size);
     }
 
     /// Starts again from the first block, as the card does once it has reset the queue.
     pub fn restart(&mut self) {
-        (self.produced, self.completed, self.last) = (0, 0, 0);
+        (self.produced, self.limit, self.last) = (0, self.size, 0);
         self.record.publish(0);
     }
 
     /// The most segments that the next WQE can have.
     #[inline(always)]
     pub fn room(&self) -> usize {
-        let used = self.produced.wrapping_sub(self.completed);
-        usize::from(self.size - used) * SEGMENTS_PER_BLOCK
+        usize::from(self.limit.wrapping_sub(self.produced)) * SEGMENTS_PER_BLOCK
     }
 
     /// Where the next WQE starts, and how many segments it can have without wrapping.
     #[inline(always)]
     pub fn front(&self) -> (*mut Segment, usize) {
-        let index = self.index(self.produced);
-        let to_end = (usize::from(self.size) - index) * SEGMENTS_PER_BLOCK;
-        (self.segment(index * SEGMENTS_PER_BLOCK), self.room().min(to_end))
+        let offset = self.offset(self.produced, 0);
+        (self.at(offset), self.room().min((self.mask + 1 - offset) / SEND_WQE_DS))
     }
 
     /// Writes segment `position` of the next WQE, wrapping at the ring's end. The WQE must fit
     /// in [`SendRing::room`].
     #[inline(always)]
     pub fn write(&mut self, position: usize, segment: Segment) {
-        let all = usize::from(self.size) * SEGMENTS_PER_BLOCK;
-        let index = (usize::from(self.produced) * SEGMENTS_PER_BLOCK + position) & (all - 1);
-        // SAFETY: the index is masked to the ring, whose bounds and alignment `new` checked.
-        unsafe { self.segment(index).write(segment) };
+        // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
+        unsafe { self.at(self.offset(self.produced, position)).write(segment) };
     }
 
     /// Writes the segments after the next WQE's control segment that share its block, and so
     /// cannot wrap.
     #[inline(always)]
     pub fn write_first_block(&mut self, segments: &[Segment; SEGMENTS_PER_BLOCK - 1]) {
-        let after_control = self.segment(self.index(self.produced) * SEGMENTS_PER_BLOCK + 1);
+        let after_control = self.at(self.offset(self.produced, 0)).wrapping_add(1);
         // SAFETY: the block is inside the ring, whose bounds and alignment `new` checked.
         unsafe { after_control.cast::<[Segment; SEGMENTS_PER_BLOCK - 1]>().write(*segments) };
     }
@@ -154,13 +155,15 @@ impl SendRing {
         self.last_words = (u64::from(first) << 32 | u64::from(second)).to_be();
         self.write(0, Segment([self.last_words, options.to_be()]));
         self.last = self.produced;
-        self.produced = self.produced.wrapping_add(segments.div_ceil(SEGMENTS_PER_BLOCK) as u16);
+        self.produced = self.produced.wrapping_add(
+            ((segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2()) as u16,
+        );
     }
 
     /// Asks for a completion of the last WQE, which must not have been rung yet.
     #[inline(always)]
     pub fn signal_last(&mut self) {
-        let control = self.segment(self.index(self.last) * SEGMENTS_PER_BLOCK).cast::<u8>();
+        let control = self.at(self.offset(self.last, 0)).cast::<u8>();
         // SAFETY: the byte is in a control segment inside the ring.
         unsafe { control.add(wqe_ctrl_seg::FM_CE_SE.byte()).write(WqeControl::CQ_UPDATE.0) };
     }
@@ -177,13 +180,14 @@ impl SendRing {
         self.half ^= self.other_half;
     }
 
+    /// Where in the ring the WQE that starts at `counter` has its segment `position`.
     #[inline(always)]
-    fn index(&self, counter: u16) -> usize {
-        usize::from(counter & (self.size - 1))
+    fn offset(&self, counter: u16, position: usize) -> usize {
+        (usize::from(counter) * SEND_WQE_BB + position * SEND_WQE_DS) & self.mask
     }
 
     #[inline(always)]
-    fn segment(&self, index: usize) -> *mut Segment {
-        self.blocks.as_ptr().cast::<Segment>().wrapping_add(index)
+    fn at(&self, offset: usize) -> *mut Segment {
+        self.blocks.as_ptr().wrapping_add(offset).cast()
     }
 }

@@ -1,10 +1,10 @@
-//! The inner loops in AVX2, four packets a turn.
+//! The inner loops in AVX2, four or eight packets a turn.
 
 use std::arch::x86_64::*;
 use std::mem::{MaybeUninit, offset_of};
 
 use cxpmd_mem::barrier;
-use cxpmd_mem::raw::{ADDRESS_BITS, Handle, flag};
+use cxpmd_mem::raw::{self, ADDRESS_BITS, Handle, flag, middle, middles};
 use cxpmd_prm::{cqe64, mini_cqe8};
 
 use super::portable::{FLAGS_OFFSET, STRIPPED, TAIL_BITS, tail_of};
@@ -12,6 +12,7 @@ use super::{Done, Fit, Kernels, Mini, Portable, SESSION_FLAGS, Session};
 use crate::rings::{Cqe, Segment};
 
 const GROUP: usize = 4;
+const HANDLE: usize = size_of::<Handle>();
 /// A shuffle index that gives a zero byte.
 const Z: i8 = -1;
 /// Orders four words as 0, 2, 1, 3, so that unpacking within lanes leaves them in order.
@@ -30,6 +31,18 @@ const _: () = {
 pub(in crate::eth) struct Avx2;
 
 impl Kernels for Avx2 {
+    #[inline(never)]
+    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+    unsafe fn apart<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline(always)]
+    unsafe fn free(packets: &[Handle]) {
+        // SAFETY: the caller's promises.
+        unsafe { raw::free_avx2(packets) }
+    }
+
     #[inline(always)]
     unsafe fn receive(
         first: Cqe,
@@ -92,8 +105,7 @@ impl Kernels for Avx2 {
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
             let kept = keep.as_mut_ptr().cast();
-            let groups =
-                point_to_groups(packets.as_chunks().0, session, checksums, out.cast(), kept);
+            let groups = point_to_groups(packets, session, checksums, out.cast(), kept);
             let next = groups.packets;
             if next == packets.len() {
                 return groups;
@@ -104,7 +116,8 @@ impl Kernels for Avx2 {
     }
 }
 
-/// Makes handles from four hashes and byte counts, as mini CQEs have them, and sums the lengths.
+/// Makes handles from hashes and byte counts, and sums the lengths. Its vectors have the words of
+/// four packets in the order of [`INTERLEAVE`].
 struct Handles {
     above_len: __m256i,
     limits: __m256i,
@@ -123,42 +136,42 @@ impl Handles {
         }
     }
 
-    /// Writes the handles to `buffers` and returns true, if all four fit and nothing in `faults`
-    /// is set. `flags` are at their place in a handle's second word.
-    ///
+    /// From mini CQEs to the second words of their handles, if they fit, without the flags.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn fields(&self, minis: __m256i) -> __m256i {
+        let reverse =
+            both_lanes(_mm_setr_epi8(7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8));
+        _mm256_xor_si256(_mm256_shuffle_epi8(minis, reverse), self.above_len)
+    }
+
+    /// Zero, if all of them fit.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn misfits(&self, fields: __m256i) -> __m256i {
+        _mm256_subs_epu16(fields, self.limits)
+    }
+
     /// # Safety
     ///
-    /// `out` has room for four handles.
+    /// `buffers` has four addresses, and `out` room for their handles.
     #[inline]
     #[target_feature(enable = "avx2")]
     unsafe fn write(
         &mut self,
-        minis: __m256i,
+        fields: __m256i,
         flags: __m256i,
-        faults: __m256i,
-        buffers: &[u64; GROUP],
+        buffers: *const u64,
         out: *mut __m256i,
-    ) -> bool {
-        let reverse =
-            both_lanes(_mm_setr_epi8(7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8));
-        let counts = _mm256_xor_si256(_mm256_shuffle_epi8(minis, reverse), self.above_len);
-        let faults = _mm256_or_si256(_mm256_subs_epu16(counts, self.limits), faults);
-        if _mm256_testz_si256(faults, faults) == 0 {
-            return false;
-        }
-        self.lengths = _mm256_add_epi32(self.lengths, counts);
-        let fields = _mm256_or_si256(counts, flags);
-        // SAFETY: a group is 32 bytes, and `out` has room for its four handles.
+    ) {
+        self.lengths = _mm256_add_epi32(self.lengths, fields);
+        let fields = _mm256_or_si256(fields, flags);
+        // SAFETY: the caller's promise.
         unsafe {
-            let addresses = _mm256_loadu_si256(buffers.as_ptr().cast());
-            let (even, odd) = (
-                _mm256_unpacklo_epi64(addresses, fields),
-                _mm256_unpackhi_epi64(addresses, fields),
-            );
-            _mm256_storeu_si256(out, _mm256_permute2x128_si256::<0x20>(even, odd));
-            _mm256_storeu_si256(out.add(1), _mm256_permute2x128_si256::<0x31>(even, odd));
+            let addresses = interleaved(buffers.cast());
+            _mm256_storeu_si256(out, _mm256_unpacklo_epi64(addresses, fields));
+            _mm256_storeu_si256(out.add(1), _mm256_unpackhi_epi64(addresses, fields));
         }
-        true
     }
 
     /// A ring's worth of the longest frames is less than 4 GiB.
@@ -187,7 +200,7 @@ unsafe fn receive_groups(
         [flag::FROM_CARD, STRIPPED].map(|bits| _mm256_set1_epi64x(i64::from(bits) << 16));
     let (mut handles, mut packets) = (Handles::new(fit), 0);
 
-    for group in buffers.as_chunks().0 {
+    for group in buffers.as_chunks::<GROUP>().0 {
         // SAFETY: the ring has an entry for each buffer.
         let cqes = unsafe { first.add(packets) }.as_ptr();
         // SAFETY: `cqe` is below four, and entries are aligned.
@@ -206,17 +219,17 @@ unsafe fn receive_groups(
         let half = |index: usize| unsafe { cqes.cast::<__m256i>().add(index).read() };
         // The high words are the hash and count in the low lane, and the flags in the high one.
         let gather = |cqe: usize| _mm256_unpackhi_epi32(half(2 * cqe), half(2 * cqe + 1));
-        let front = _mm256_unpackhi_epi64(gather(0), gather(1));
-        let back = _mm256_unpackhi_epi64(gather(2), gather(3));
-        let minis = _mm256_permute2x128_si256::<0x20>(front, back);
-        let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(front, back));
-        let (flags, tags) =
-            (_mm256_and_si256(flags, card_flags), _mm256_and_si256(flags, stripped));
-        let out = out.wrapping_byte_add(packets * size_of::<Handle>());
-        // SAFETY: `out` has room for a handle for each buffer.
-        if !unsafe { handles.write(minis, flags, tags, group, out) } {
+        let even = _mm256_unpackhi_epi64(gather(0), gather(2));
+        let odd = _mm256_unpackhi_epi64(gather(1), gather(3));
+        let fields = handles.fields(_mm256_permute2x128_si256::<0x20>(even, odd));
+        let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(even, odd));
+        if !is_zero(_mm256_or_si256(handles.misfits(fields), _mm256_and_si256(flags, stripped))) {
             break;
         }
+        let (flags, out) =
+            (_mm256_and_si256(flags, card_flags), out.wrapping_byte_add(packets * HANDLE));
+        // SAFETY: `out` has room for a handle for each buffer.
+        unsafe { handles.write(fields, flags, group.as_ptr(), out) };
         packets += GROUP;
     }
     handles.done(packets)
@@ -236,16 +249,21 @@ unsafe fn expand_groups(
 ) -> Done {
     let flags = _mm256_set1_epi64x(i64::from(flags) << 16);
     let (mut handles, mut packets) = (Handles::new(fit), 0);
-    for group in buffers.as_chunks().0 {
+    while packets < buffers.len() & !(2 * GROUP - 1) {
         // SAFETY: there is a mini CQE, and room for a handle, for each buffer.
-        if !unsafe {
-            let minis = _mm256_loadu_si256(minis.add(packets).cast());
-            let out = out.byte_add(packets * size_of::<Handle>());
-            handles.write(minis, flags, _mm256_setzero_si256(), group, out)
-        } {
-            break;
+        unsafe {
+            let (minis, buffers) =
+                (minis.add(packets).cast::<__m256i>(), buffers.as_ptr().add(packets));
+            let fields =
+                [handles.fields(interleaved(minis)), handles.fields(interleaved(minis.add(1)))];
+            if !is_zero(handles.misfits(_mm256_max_epu16(fields[0], fields[1]))) {
+                break;
+            }
+            let out = out.byte_add(packets * HANDLE);
+            handles.write(fields[0], flags, buffers, out);
+            handles.write(fields[1], flags, buffers.add(GROUP), out.add(2));
         }
-        packets += GROUP;
+        packets += 2 * GROUP;
     }
     handles.done(packets)
 }
@@ -262,9 +280,7 @@ unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, key: u32, out: *mut __m
     for (index, group) in groups.iter().enumerate() {
         // SAFETY: a group is 32 bytes, and `out` has room for its four descriptors.
         unsafe {
-            let buffers =
-                _mm256_permute4x64_epi64::<INTERLEAVE>(_mm256_loadu_si256(group.as_ptr().cast()));
-            let addresses = _mm256_shuffle_epi8(buffers, swap);
+            let addresses = _mm256_shuffle_epi8(interleaved(group.as_ptr().cast()), swap);
             _mm256_storeu_si256(out.add(2 * index), _mm256_unpacklo_epi64(front, addresses));
             _mm256_storeu_si256(out.add(2 * index + 1), _mm256_unpackhi_epi64(front, addresses));
         }
@@ -277,54 +293,63 @@ unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, key: u32, out: *mut __m
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn point_to_groups(
-    groups: &[[Handle; GROUP]],
+    packets: &[Handle],
     session: &Session,
     checksums: u16,
     out: *mut __m256i,
     keep: *mut __m256i,
 ) -> Done {
-    let mut done = Done::default();
-    if groups.is_empty() {
-        return done;
-    }
-    let pattern = |pool: u16, len: u16, flags: u16| {
-        let tail = i64::from(flags) << 16 | i64::from(len);
-        both_lanes(_mm_set_epi64x(tail, i64::from(pool) << ADDRESS_BITS))
-    };
+    let all = |word: u64| _mm256_set1_epi64x(word.cast_signed());
     // A packet fits if, in 16-bit parts, what is checked less the least is within the slack.
-    let checked = pattern(!0, !0, SESSION_FLAGS);
-    let least = pattern(session.pool, session.min_len, checksums);
-    let slack = pattern(0, session.max_len - session.min_len, 0);
+    let checked = all(middle(!0, !0, SESSION_FLAGS));
+    let least = all(middle(session.pool(), session.min_len(), checksums));
+    let slack = all(middle(0, session.slack as u16, 0));
     // From a handle to a big-endian length, no key, and the address without the pool's number.
     let swap = both_lanes(_mm_setr_epi8(Z, Z, 9, 8, Z, Z, Z, Z, Z, Z, 5, 4, 3, 2, 1, 0));
-    let key = both_lanes(_mm_set_epi64x(0, Segment::data(0, session.key, 0).0[0].cast_signed()));
-    let mut extra_bytes = _mm256_setzero_si256();
+    let key = both_lanes(_mm_set_epi64x(0, session.key.cast_signed()));
+    let (mut extra_bytes, mut at) = (_mm256_setzero_si256(), 0);
 
-    for group in groups {
-        // SAFETY: a group is two vectors long.
-        let pairs = [0, 1]
-            .map(|pair| unsafe { _mm256_loadu_si256(group.as_ptr().cast::<__m256i>().add(pair)) });
-        let excess = pairs.map(|pair| _mm256_sub_epi16(_mm256_and_si256(pair, checked), least));
-        let misfit = _mm256_subs_epu16(_mm256_max_epu16(excess[0], excess[1]), slack);
-        if _mm256_testz_si256(misfit, misfit) == 0 {
+    while at < (packets.len() & !(2 * GROUP - 1)) * HANDLE {
+        // SAFETY: eight handles, which are four vectors, lie from `at` on.
+        let pair = |index| unsafe {
+            _mm256_loadu_si256(packets.as_ptr().byte_add(at).cast::<__m256i>().add(index))
+        };
+        let pairs = [pair(0), pair(1), pair(2), pair(3)];
+        let excess =
+            |one, other| _mm256_sub_epi16(_mm256_and_si256(middles(one, other), checked), least);
+        let (front, back) = (excess(pairs[0], pairs[1]), excess(pairs[2], pairs[3]));
+        if !is_zero(_mm256_subs_epu16(_mm256_max_epu16(front, back), slack)) {
             break;
         }
-        extra_bytes = _mm256_add_epi64(extra_bytes, _mm256_add_epi64(excess[0], excess[1]));
+        extra_bytes = _mm256_add_epi64(extra_bytes, _mm256_add_epi64(front, back));
         for (index, pair) in pairs.into_iter().enumerate() {
-            let at = done.packets * size_of::<Handle>() + index * size_of::<__m256i>();
+            let pointers = _mm256_or_si256(_mm256_shuffle_epi8(pair, swap), key);
             // SAFETY: both have room for all packets, and a handle is as long as a segment.
             unsafe {
-                _mm256_storeu_si256(
-                    out.byte_add(at),
-                    _mm256_or_si256(_mm256_shuffle_epi8(pair, swap), key),
-                );
-                _mm256_storeu_si256(keep.byte_add(at), pair);
+                _mm256_storeu_si256(out.byte_add(at).add(index), pointers);
+                _mm256_storeu_si256(keep.byte_add(at).add(index), pair);
             }
         }
-        done.packets += GROUP;
+        at += 2 * GROUP * HANDLE;
     }
-    done.bytes = add_words(extra_bytes) + done.packets * usize::from(session.min_len);
-    done
+    let (packets, extra_bytes) = (at / HANDLE, add_words(extra_bytes) >> u32::BITS);
+    Done { packets, bytes: extra_bytes + packets * usize::from(session.min_len()) }
+}
+
+/// # Safety
+///
+/// There are four words at `words`.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn interleaved(words: *const __m256i) -> __m256i {
+    // SAFETY: the caller's promise.
+    _mm256_permute4x64_epi64::<INTERLEAVE>(unsafe { _mm256_loadu_si256(words) })
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn is_zero(vector: __m256i) -> bool {
+    _mm256_testz_si256(vector, vector) != 0
 }
 
 #[inline]

@@ -17,8 +17,8 @@ type Piece = [u8; 32];
 ///
 /// # Safety
 ///
-/// The caller owns `packets`, and `out` has `room` segments. `inline_len` is at least
-/// [`MIN_INLINE_LEN`], and lengths from there to it fit `session`.
+/// The caller owns `packets`, `keep` is as long, and `out` has `room` segments. `inline_len` is at
+/// least [`MIN_INLINE_LEN`], and lengths from there to it fit `session`.
 #[inline(always)]
 pub(in crate::eth) unsafe fn inline(
     packets: &[Handle],
@@ -28,34 +28,35 @@ pub(in crate::eth) unsafe fn inline(
     (out, room): (*mut Segment, usize),
     keep: &mut [Handle],
 ) -> (Done, usize) {
-    // With the flags above the length, one comparison checks both.
-    let both = |flags: u16, len: u16| usize::from(flags) << 16 | usize::from(len);
-    let least = both(checksums, MIN_INLINE_LEN as u16);
-    let (mut done, mut used, room) = (Done::default(), 0, room * SEND_WQE_DS);
-    for (packet, kept) in packets.iter().zip(keep) {
+    let (least, slack) = (session.pool_and(MIN_INLINE_LEN as u16), inline_len - MIN_INLINE_LEN);
+    let (mut next, end) = (out, out.wrapping_add(room));
+    let (mut left, mut kept, mut bytes) = (packets, keep.as_mut_ptr(), 0);
+    while let [packet, rest @ ..] = left {
+        let is_short = packet.pool_and_len().wrapping_sub(least) as usize <= slack
+            && packet.flags & SESSION_FLAGS == checksums;
         let len = usize::from(packet.len);
-        let excess = (both(packet.flags, packet.len) & both(SESSION_FLAGS, !0)).wrapping_sub(least);
-        let is_short = excess <= inline_len - MIN_INLINE_LEN && packet.pool() == session.pool;
-        let end = (used + wqe_inline_seg::BYTES + len + SEND_WQE_DS - 1) & !(SEND_WQE_DS - 1);
-        if is_short && end <= room {
-            // SAFETY: the segments up to `end` are inside `room`, and the packet is the caller's.
-            unsafe { write_inline(out.byte_add(used).cast(), packet.pointer(), len) };
-            used = end;
-        } else {
-            std::hint::cold_path();
-            // A short packet waits for the next WQE, unless even this empty one is too small.
-            if (is_short && used > 0) || used == room || !session.admits(*packet, checksums) {
+        // SAFETY: the caller's promises, and nothing is written from `end` on.
+        unsafe {
+            if is_short {
+                let after = next.wrapping_add((wqe_inline_seg::BYTES + len).div_ceil(SEND_WQE_DS));
+                if after > end {
+                    break;
+                }
+                write_inline(next.cast(), packet.pointer(), len);
+                next = after;
+            } else if next < end && session.admits(packet, checksums) {
+                next.write(session.pointer_to(packet));
+                next = next.add(1);
+            } else {
                 break;
             }
-            // SAFETY: at least one segment is left.
-            unsafe { out.byte_add(used).write(session.pointer_to(*packet)) };
-            used += SEND_WQE_DS;
+            kept.copy_from_nonoverlapping(packet, 1);
+            kept = kept.add(1);
         }
-        *kept = *packet;
-        done.packets += 1;
-        done.bytes += len;
+        (left, bytes) = (rest, bytes + len);
     }
-    (done, used / SEND_WQE_DS)
+    // SAFETY: `next` has moved forward from `out`, within the WQE.
+    (Done { packets: packets.len() - left.len(), bytes }, unsafe { next.offset_from_unsigned(out) })
 }
 
 /// # Safety
@@ -70,9 +71,13 @@ unsafe fn write_inline(out: *mut u8, from: *const u8, len: usize) {
         let to = out.add(wqe_inline_seg::BYTES);
         let copy = |at| to.add(at).cast::<Piece>().write(from.add(at).cast::<Piece>().read());
         copy(0);
-        copy(len - size_of::<Piece>());
-        if len > 2 * size_of::<Piece>() {
-            (1..(len - 1) / size_of::<Piece>()).for_each(|piece| copy(piece * size_of::<Piece>()));
+        let mut at = len - size_of::<Piece>();
+        copy(at);
+        while at > size_of::<Piece>() {
+            at -= size_of::<Piece>();
+            copy(at);
+            // Keeps the compiler from preparing an unrolled loop, which few packets would reach.
+            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::Release);
         }
     }
 }

@@ -8,6 +8,7 @@ mod portable;
 mod tests;
 
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 
 use cxpmd_mem::raw::{Handle, flag, virtual_address};
 use cxpmd_prm::mini_cqe8;
@@ -67,30 +68,72 @@ impl Mini {
 /// Which packets can share one multi-packet WQE.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Session {
-    pub pool: u16,
-    /// That pool's memory key.
-    pub key: u32,
-    pub min_len: u16,
-    pub max_len: u16,
+    /// The [`Handle::pool_and_len`] of the shortest, and by how much others may be longer.
+    least: u32,
+    slack: u32,
+    /// The pool's memory key, as a data segment with no length starts.
+    key: u64,
 }
 
 impl Session {
-    /// Whether `packet` fits, and asks for just the `checksums`.
-    #[inline(always)]
-    pub fn admits(&self, packet: Handle, checksums: u16) -> bool {
-        packet.pool() == self.pool
-            && packet.flags & SESSION_FLAGS == checksums
-            && packet.len.wrapping_sub(self.min_len) <= self.max_len - self.min_len
+    pub fn new(pool: u16, key: u32, lens: RangeInclusive<u16>) -> Self {
+        let (least, most) = lens.into_inner();
+        let key = Segment::data(0, key, 0).0[0];
+        Self { least: u32::from(pool) << 16 | u32::from(least), slack: (most - least).into(), key }
+    }
+
+    /// The same lengths from another pool.
+    pub fn with_pool(self, pool: u16, key: u32) -> Self {
+        Self::new(pool, key, self.min_len()..=self.min_len() + self.slack as u16)
     }
 
     #[inline(always)]
-    pub fn pointer_to(&self, packet: Handle) -> Segment {
-        Segment::data(packet.len.into(), self.key, virtual_address(packet.address))
+    pub fn pool(&self) -> u16 {
+        (self.least >> 16) as u16
+    }
+
+    #[inline(always)]
+    fn min_len(&self) -> u16 {
+        self.least as u16
+    }
+
+    /// The [`Handle::pool_and_len`] of one of its packets.
+    #[inline(always)]
+    fn pool_and(&self, len: u16) -> u32 {
+        self.least & !0xffff | u32::from(len)
+    }
+
+    /// Whether `packet` fits, and asks for just the `checksums`.
+    #[inline(always)]
+    pub fn admits(&self, packet: &Handle, checksums: u16) -> bool {
+        packet.pool_and_len().wrapping_sub(self.least) <= self.slack
+            && packet.flags & SESSION_FLAGS == checksums
+    }
+
+    #[inline(always)]
+    pub fn pointer_to(&self, packet: &Handle) -> Segment {
+        let len = u64::from(u32::from(packet.len).to_be());
+        Segment([self.key | len, virtual_address(packet.address).to_be()])
     }
 }
 
 /// All methods are `unsafe` also because the CPU must have what the implementation uses.
 pub(super) trait Kernels {
+    /// Runs `work` in a function of its own, with this implementation's features. What is done
+    /// only now and then goes there, and leaves the registers to what is done for each burst.
+    ///
+    /// # Safety
+    ///
+    /// Just that of all methods.
+    unsafe fn apart<T>(work: impl FnOnce() -> T) -> T;
+
+    /// Drops packets.
+    ///
+    /// # Safety
+    ///
+    /// As for [`cxpmd_mem::raw::free`].
+    unsafe fn free(packets: &[Handle]);
+
     /// Turns completions from `first` on into handles to `buffers`, for as long as they are of
     /// `kind`, `fit`, and carry neither a mark nor a stripped tag.
     ///

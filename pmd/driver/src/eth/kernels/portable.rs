@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use cxpmd_mem::barrier;
-use cxpmd_mem::raw::{Handle, flag, virtual_address};
+use cxpmd_mem::raw::{self, Handle, flag, virtual_address};
 use cxpmd_prm::{Bits, ChecksumFlags, L3HeaderType, cqe64};
 
 use super::{Done, Fit, Kernels, Mini, Session};
@@ -88,6 +88,17 @@ fn collect(handles: impl Iterator<Item = Option<Handle>>, out: &mut [MaybeUninit
 }
 
 impl Kernels for Portable {
+    #[inline(never)]
+    unsafe fn apart<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline(always)]
+    unsafe fn free(packets: &[Handle]) {
+        // SAFETY: the caller's promise.
+        unsafe { raw::free_portable(packets) }
+    }
+
     #[inline(always)]
     unsafe fn receive(
         first: Cqe,
@@ -133,13 +144,13 @@ impl Kernels for Portable {
         keep: &mut [Handle],
     ) -> Done {
         let mut done = Done::default();
-        for (&packet, kept) in packets.iter().zip(keep) {
+        for (packet, kept) in packets.iter().zip(keep) {
             if !session.admits(packet, checksums) {
                 break;
             }
             // SAFETY: `out` has room for each packet.
             unsafe { out.add(done.packets).write(session.pointer_to(packet)) };
-            *kept = packet;
+            *kept = *packet;
             done.packets += 1;
             done.bytes += usize::from(packet.len);
         }

@@ -12,7 +12,8 @@ use crate::rings::CompletionRing;
 
 const MOST: usize = 64;
 const FIT: Fit = Fit { above_len: 1 << 16, max_len: 1919 };
-const SESSION: Session = Session { pool: 7, key: 0x1234_5678, min_len: 14, max_len: 1518 };
+const POOL: u16 = 7;
+const LENS: RangeInclusive<u16> = 14..=1518;
 
 fn window(len: usize) -> Window {
     Region::sparse(len).unwrap().into()
@@ -27,9 +28,9 @@ fn mostly<T: std::fmt::Debug>(
 }
 
 fn packet() -> impl Strategy<Value = Handle> {
-    let pool = mostly(Just(SESSION.pool), any::<u16>());
+    let pool = mostly(Just(POOL), any::<u16>());
     let edges = select(vec![0, 13, 14, 1518, 1519, u16::MAX]);
-    let len = mostly(SESSION.min_len..=SESSION.max_len, edges);
+    let len = mostly(LENS, edges);
     let flags =
         mostly(any::<u16>().prop_map(|flags| flags & !SESSION_FLAGS | flag::FILL_L4), any::<u16>());
     (pool, 0..1u64 << 48, len, flags, any::<u32>()).prop_map(|(pool, address, len, flags, hash)| {
@@ -75,8 +76,15 @@ fn posted<K: Kernels>(buffers: &[u64], len: u16, key: u32) -> [Segment; MOST] {
 fn pointed<K: Kernels>(packets: &[Handle]) -> (Done, [Segment; MOST], [Handle; MOST]) {
     let (mut out, mut keep) = ([Segment::default(); MOST], [Handle::default(); MOST]);
     // SAFETY: both have `MOST` entries, and the caller checked the CPU.
-    let done =
-        unsafe { K::point_to(packets, &SESSION, flag::FILL_L4, out.as_mut_ptr(), &mut keep) };
+    let done = unsafe {
+        K::point_to(
+            packets,
+            &Session::new(POOL, 0x1234_5678, LENS),
+            flag::FILL_L4,
+            out.as_mut_ptr(),
+            &mut keep,
+        )
+    };
     (done, out, keep)
 }
 

@@ -89,6 +89,7 @@ impl RxQueue {
             unsafe { self.session.advance(1) };
         } else {
             self.completions.advance(1);
+            self.completions.release();
         }
     }
 
@@ -118,11 +119,13 @@ impl RxQueue {
             // SAFETY: the card has given the buffer back, the length fits, and the caller moves on.
             unsafe { Handle::new(buffers[index], len).own() }
         };
-        let (mut packet, mut kept) = (segment(0), 1);
-        while kept * buffer_len < len {
-            packet.chain(segment(kept));
-            kept += 1;
-        }
+        let kept = len.div_ceil(buffer_len).max(1);
+        // From the tail, so that no link has to search for the end of the chain.
+        let packet = (0..kept - 1).rev().fold(segment(kept - 1), |tail, index| {
+            let mut head = segment(index);
+            head.chain(tail);
+            head
+        });
         Outcome { packet: Some(packet), buffers: buffers.len(), kept }
     }
 

@@ -5,6 +5,7 @@ mod refill;
 mod session;
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use cxpmd_mem::raw::{self, Handle};
@@ -24,6 +25,8 @@ use crate::{Error, PortConfig, QueueError, Result, RxStats};
 
 /// The ring is refilled once it lacks this many descriptors, or one that has strides.
 const REFILL_BATCH: usize = 32;
+/// A ring that has so many waits for twice that.
+const LARGE_RING: usize = 1024;
 
 /// [`RxQueue::receive`] with the loops that suit this CPU.
 type Receive = unsafe fn(&mut RxQueue, &mut Burst) -> Result<usize, QueueError>;
@@ -50,6 +53,8 @@ pub struct RxQueue {
     /// The last so many posted buffers take the general path. All do if a handle has no room for
     /// what is wanted of a completion.
     plain_above: usize,
+    /// A lone packet takes its short path while more are posted, since no refill follows then.
+    lone_above: u32,
     fit: Fit,
     key: u32,
     timestamps: bool,
@@ -85,8 +90,10 @@ impl RxQueue {
             (slots, buffers)
         } else {
             assert!(parts.descriptors.contains(0, slots * buffers * size_of::<Segment>()));
-            (slots * buffers, REFILL_BATCH.min(slots / 4) * buffers)
+            let batch = (REFILL_BATCH << usize::from(slots >= LARGE_RING)).min(slots / 4);
+            (slots * buffers, batch * buffers)
         };
+        let plain_above = if config.timestamps || size > slots { size } else { formats.strides };
         let mut queue = Self {
             completions: parts.completions,
             session: Session::new(if formats.compressed_completions { slots } else { 0 }),
@@ -98,7 +105,8 @@ impl RxQueue {
             log_buffers: buffers.ilog2(),
             stride_len: formats.stride_len,
             low_water: size - batch,
-            plain_above: if config.timestamps || size > slots { size } else { formats.strides },
+            plain_above,
+            lone_above: plain_above.max(size - batch + 1) as u32,
             fit: Fit {
                 above_len: mpwrq_cqe_bc::CONSUMED_STRIDES.in_word(has_strides.into()),
                 max_len: buffer_len as u16,
@@ -140,7 +148,7 @@ impl RxQueue {
 
     #[inline(always)]
     fn receive_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        if burst.room() == 1 && self.receive_one(burst) {
+        if self.receive_one(burst) {
             return Ok(1);
         }
         // SAFETY: `new` chose loops that this CPU can run.
@@ -167,10 +175,10 @@ impl RxQueue {
         &self.source.pool
     }
 
-    /// Fills the one free place of `burst`, if that takes nothing but a handle.
+    /// Fills `burst`, if it has one free place and that takes nothing but a handle.
     #[inline(always)]
     fn receive_one(&mut self, burst: &mut Burst) -> bool {
-        if self.outstanding() <= self.plain_above.max(self.low_water + 1) {
+        if burst.room() != 1 || self.posted.wrapping_sub(self.consumed) <= self.lone_above {
             return false;
         }
         // SAFETY: the index is masked to the ring.
@@ -190,9 +198,12 @@ impl RxQueue {
             self.completions.release();
             handle
         };
-        raw::spare(burst)[0].write(handle);
-        // SAFETY: the handle is to a posted buffer that the card has given back, and its length fits.
-        unsafe { raw::grow(burst, 1) };
+        // SAFETY: the burst has room. The handle is to a posted buffer that the card has given
+        // back, and its length fits.
+        unsafe {
+            raw::spare(burst).get_unchecked_mut(0).write(handle);
+            raw::grow(burst, 1);
+        }
         self.consumed = self.consumed.wrapping_add(1);
         self.count(1, handle.len.into());
         true
@@ -211,28 +222,53 @@ impl RxQueue {
     #[inline(always)]
     unsafe fn receive<K: Kernels>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         let before = burst.len();
-        if self.has_completion() {
-            loop {
-                // SAFETY: the caller's promise.
-                if unsafe { self.receive_run::<K>(burst) } == 0 {
-                    match self.receive_general(burst) {
-                        Ok(true) => {}
-                        Err(error) if burst.len() == before => return Err(error),
-                        Ok(false) | Err(_) => break,
-                    }
-                }
-                if burst.room() == 0 || !self.has_completion() {
-                    break;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.has_completion() {
+                self.receive_run::<K>(burst);
+                if burst.room() > 0 && self.has_completion() {
+                    let queue = &mut *self;
+                    K::apart(
+                        #[inline(always)]
+                        || queue.receive_rest::<K>(burst, before),
+                    )?;
                 }
             }
-            // Before more buffers are posted, or their completions could overrun the ring.
-            self.completions.release();
-        }
-        if self.outstanding() <= self.low_water {
-            // SAFETY: the caller's promise.
-            unsafe { self.refill::<K>() };
+            if self.outstanding() <= self.low_water {
+                K::apart(
+                    #[inline(always)]
+                    || self.refill::<K>(),
+                );
+            }
         }
         Ok(burst.len() - before)
+    }
+
+    /// Goes on until the burst is full or the ring empty. An error waits for the next call if
+    /// the burst has grown from `before`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`RxQueue::receive_run`].
+    #[inline(always)]
+    unsafe fn receive_rest<K: Kernels>(
+        &mut self,
+        burst: &mut Burst,
+        before: usize,
+    ) -> Result<(), QueueError> {
+        loop {
+            // SAFETY: the caller's promise, and the check below.
+            if unsafe { self.receive_run::<K>(burst) } == 0 {
+                match self.receive_general(burst) {
+                    Ok(true) => {}
+                    Err(error) if burst.len() == before => return Err(error),
+                    Ok(false) | Err(_) => return Ok(()),
+                }
+            }
+            if burst.room() == 0 || !self.has_completion() {
+                return Ok(());
+            }
+        }
     }
 
     #[inline(always)]
@@ -248,31 +284,65 @@ impl RxQueue {
     /// The CPU can run `K`, and [`RxQueue::has_completion`] was true.
     #[inline(always)]
     unsafe fn receive_run<K: Kernels>(&mut self, burst: &mut Burst) -> usize {
-        let is_whole =
-            !self.session.is_open() && self.completions.front().kind() == self.frame_kind();
-        if !is_whole && !self.session.is_open() && !self.session.open(&mut self.completions) {
-            return 0;
+        let fit = self.fit;
+        // SAFETY: the caller's promises. As many entries as are passed on lie before the end of the
+        // completion ring or the session.
+        unsafe {
+            if !self.session.is_open() {
+                let (first, kind) = (self.completions.front(), self.frame_kind());
+                if first.kind() == kind {
+                    let most = self.completions.contiguous();
+                    let count = self.fill(
+                        burst,
+                        most,
+                        #[inline(always)]
+                        |_, buffers, out| K::receive(first, kind, buffers, fit, out),
+                    );
+                    self.completions.advance(count);
+                    self.completions.release();
+                    return count;
+                }
+                if !K::apart(
+                    #[inline(always)]
+                    || self.session.open(&mut self.completions),
+                ) {
+                    return 0;
+                }
+            }
+            let Some(flags) = self.session.plain_flags() else { return 0 };
+            let most = self.session.minis().len();
+            let count = self.fill(
+                burst,
+                most,
+                #[inline(always)]
+                |session, buffers, out| K::expand(session.minis(), flags, buffers, fit, out),
+            );
+            self.session.advance(count);
+            count
         }
+    }
+
+    /// Has `kernel` make packets of up to `most` of the next buffers, and returns how many.
+    ///
+    /// # Safety
+    ///
+    /// It writes handles for as many buffers as it says, each of which the card has given back,
+    /// with lengths that fit. It is given room for all the buffers.
+    #[inline(always)]
+    unsafe fn fill(
+        &mut self,
+        burst: &mut Burst,
+        most: usize,
+        kernel: impl FnOnce(&Session, &[u64], &mut [MaybeUninit<Handle>]) -> Done,
+    ) -> usize {
         let (index, out) = (self.index(self.consumed), raw::spare(burst));
         let plain = self.outstanding().saturating_sub(self.plain_above);
-        let most = out.len().min(self.buffers.len() - index).min(plain);
-        // SAFETY: as many entries as are passed on lie before the end of each ring, and fit in
-        // `out`. Each handle is to a posted buffer that the card has given back, and its length fits.
-        let done = unsafe {
-            let buffers = |len: usize| self.buffers.get_unchecked(index..index + most.min(len));
-            let mut done = Done::default();
-            if is_whole {
-                let (first, to_end) = (self.completions.front(), self.completions.contiguous());
-                done = K::receive(first, self.frame_kind(), buffers(to_end), self.fit, out);
-                self.completions.advance(done.packets);
-            } else if let Some(flags) = self.session.plain_flags() {
-                let minis = self.session.minis();
-                done = K::expand(minis, flags, buffers(minis.len()), self.fit, out);
-                self.session.advance(done.packets);
-            }
-            raw::grow(burst, done.packets);
-            done
-        };
+        let most = most.min(out.len()).min(self.buffers.len() - index).min(plain);
+        // SAFETY: the range ends inside the ring.
+        let done =
+            kernel(&self.session, unsafe { self.buffers.get_unchecked(index..index + most) }, out);
+        // SAFETY: the caller's promise.
+        unsafe { raw::grow(burst, done.packets) };
         self.consumed = self.consumed.wrapping_add(done.packets as u32);
         self.count(done.packets, done.bytes);
         done.packets

@@ -11,7 +11,8 @@ use crate::rings::Segment;
 const COUNTER_MASK: u32 = 0xffff;
 
 impl RxQueue {
-    /// Fills every descriptor that is wholly free, as far as the pool has buffers.
+    /// Fills every descriptor that is wholly free, as far as the pool has buffers. The slots of
+    /// their completions must have been released, or new ones could overrun that ring.
     ///
     /// # Safety
     ///

@@ -3,6 +3,7 @@
 //! A session is copied out whole and its slots go back to the card at once. So it can span any
 //! number of bursts, and the ring never holds slots for buffers that have been posted again.
 
+use cxpmd_mem::barrier;
 use cxpmd_prm::{CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64};
 
 use crate::eth::kernels::{Mini, Portable};
@@ -52,10 +53,13 @@ impl Session {
             for (index, array) in (1..).zip(others) {
                 *array =
                     ring.ahead(index * MINI_CQE_ARRAY_SIZE).as_ptr().cast::<MiniArray>().read();
+                // Costs nothing, and keeps the compiler from unrolling a loop that is short.
+                barrier::from_device();
             }
         }
         (self.next, self.end, self.plain_flags) = (0, count, Portable::plain_flags(title, kind));
         ring.discard(count);
+        ring.release();
         true
     }
 

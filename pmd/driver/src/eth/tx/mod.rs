@@ -22,7 +22,7 @@ use crate::control::Object;
 use crate::counters::TxCounters;
 use crate::firmware::{Capabilities, pause};
 use crate::resources::PoolKey;
-use crate::rings::{CompletionRing, Segment, SendRing};
+use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing};
 use crate::{Error, Nic, PortConfig, QueueError, Result, RxQueue, TxStats};
 
 /// The most packets in one WQE, as in DPDK: a longer one only delays its first packet.
@@ -78,8 +78,8 @@ pub struct TxQueue {
     session_segments: usize,
     /// The longest packet that is inlined in one, or 0.
     inline_len: usize,
-    /// A lone packet that is longer than this goes by pointer in one.
-    pointer_above: u16,
+    /// How many lone packets can take their short path: there is room, and no completion to ask for.
+    lone_credit: usize,
     send: Send,
     counters: Arc<TxCounters>,
     tap: Tap,
@@ -121,15 +121,14 @@ impl TxQueue {
             last_mark: Mark::default(),
             signal_packets: interval as u32,
             signal_blocks: (blocks / 4) as u16,
-            session: Session {
-                pool: raw::pool_number(&pool_key.pool),
-                key: pool_key.memory_key.key,
-                min_len: headers::ETHERNET_LEN as u16,
-                max_len: max_len as u16,
-            },
+            session: Session::new(
+                raw::pool_number(&pool_key.pool),
+                pool_key.memory_key.key,
+                headers::ETHERNET_LEN as u16..=max_len as u16,
+            ),
             session_segments: segments.saturating_sub(HEAD_SEGMENTS),
             inline_len,
-            pointer_above: if segments > HEAD_SEGMENTS { inline_len as u16 } else { u16::MAX },
+            lone_credit: 0,
             send: match (formats.vector_send, inline_len > 0) {
                 #[cfg(target_arch = "x86_64")]
                 (true, true) => Self::send_avx2::<true>,
@@ -167,11 +166,7 @@ impl TxQueue {
 
     #[inline(always)]
     fn send_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        if let &[packet] = raw::handles(burst)
-            // SAFETY: if the packet is taken, it is forgotten.
-            && unsafe { self.send_one(packet) }
-        {
-            raw::forget_first(burst, 1);
+        if self.send_one(burst) {
             return Ok(1);
         }
         // SAFETY: `new` chose loops that this CPU can run.
@@ -182,7 +177,9 @@ impl TxQueue {
     /// many it still has. Sending frees packets as it goes, but holds up to 63 back until more
     /// follow, so call this when none will.
     pub fn reclaim(&mut self) -> Result<usize, QueueError> {
-        self.free_completed()?;
+        self.lone_credit = 0;
+        // SAFETY: the portable loops run anywhere.
+        unsafe { self.free_completed::<Portable>() }?;
         if self.unsignalled() > 0 && self.ring.room() > 0 {
             self.ring.commit(WqeOpcode::NOP, 1);
             self.signal();
@@ -232,33 +229,30 @@ impl TxQueue {
         Arc::clone(&self.object)
     }
 
-    /// Sends a lone packet by pointer, if no completion is to be read or asked for.
-    ///
-    /// # Safety
-    ///
-    /// The caller owns `packet`, and gives it up if this returns true.
+    /// Sends `burst`, if it is one packet that needs nothing but a pointer.
     #[inline(always)]
-    unsafe fn send_one(&mut self, packet: Handle) -> bool {
-        let checksums = packet.flags & FILL_CHECKSUMS;
-        if packet.len <= self.pointer_above
+    fn send_one(&mut self, burst: &mut Burst) -> bool {
+        let [packet] = raw::handles(burst) else { return false };
+        let (checksums, len) = (packet.flags & FILL_CHECKSUMS, packet.len);
+        if self.lone_credit == 0
             || !self.session.admits(packet, checksums)
-            || self.unsignalled() + 1 >= self.signal_packets
-            || self.in_flight() == self.packets.len()
-            || self.ring.room() == 0
             || self.completions.peek().is_some()
         {
             return false;
         }
-        let wqe = self.ring.front().0;
-        // SAFETY: a block is free, which has room for three segments, and the index is masked.
+        self.lone_credit -= 1;
+        let (wqe, index) = (self.ring.front().0, self.index(self.stored));
+        // SAFETY: the credit stands for a free block, which has room for three segments, and for
+        // a free place in `packets`, whose index is masked.
         unsafe {
             wqe.add(1).write(ethernet_segment(checksums));
             wqe.add(HEAD_SEGMENTS).write(self.session.pointer_to(packet));
-            *self.packets.get_unchecked_mut(self.index(self.stored)) = packet;
+            self.packets.as_mut_ptr().add(index).copy_from_nonoverlapping(packet, 1);
         }
+        raw::forget_first(burst, 1);
         self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + 1);
         self.ring.ring();
-        self.count_posted(1, packet.len.into());
+        self.count_posted(1, len.into());
         true
     }
 
@@ -277,21 +271,29 @@ impl TxQueue {
         &mut self,
         burst: &mut Burst,
     ) -> Result<usize, QueueError> {
-        self.free_completed()?;
-        let (before, mut taken) = (self.stored, 0);
-        while taken < burst.len() {
-            // SAFETY: the caller's promises; and what is taken is forgotten below.
-            match unsafe { self.post_session::<K, INLINE>(&raw::handles(burst)[taken..]) } {
-                // SAFETY: what is taken is forgotten below.
-                0 => match unsafe { self.post_sends(&mut burst[taken..]) } {
-                    Outcome::Taken(count) => taken += count,
-                    Outcome::TryAgain => {}
-                    Outcome::NoRoom => break,
-                },
-                count => taken += count,
+        let (before, offered) = (self.stored, burst.len());
+        // SAFETY: the caller's promises; and what is taken is forgotten.
+        let taken = unsafe {
+            if self.completions.peek().is_some() {
+                K::apart(
+                    #[inline(always)]
+                    || self.free_completed::<K>(),
+                )?;
             }
-        }
-        raw::forget_first(burst, taken);
+            if offered == 0 {
+                return Ok(0);
+            }
+            let mut taken =
+                if INLINE { 0 } else { self.post_session::<K, false>(raw::handles(burst)) };
+            if taken < offered {
+                taken = K::apart(
+                    #[inline(always)]
+                    || self.post_rest::<K, INLINE>(burst, taken),
+                );
+            }
+            raw::forget_first(burst, taken);
+            taken
+        };
         if self.stored != before {
             let blocks = self.ring.produced().wrapping_sub(self.last_mark.blocks);
             if self.unsignalled() >= self.signal_packets || blocks >= self.signal_blocks {
@@ -299,7 +301,49 @@ impl TxQueue {
             }
             self.ring.ring();
         }
+        self.lone_credit = if !INLINE && offered == 1 { self.credit_for_lone_packets() } else { 0 };
         Ok(taken)
+    }
+
+    #[inline(always)]
+    fn credit_for_lone_packets(&self) -> usize {
+        let before_signal = (self.signal_packets - 1).saturating_sub(self.unsignalled());
+        let blocks =
+            if self.session_segments > 0 { self.ring.room() / SEGMENTS_PER_BLOCK } else { 0 };
+        (before_signal as usize).min(blocks).min(self.packets.len() - self.in_flight())
+    }
+
+    /// Takes packets from `taken` on, until the ring is full, and returns how many are taken then.
+    ///
+    /// # Safety
+    ///
+    /// As for [`TxQueue::send`], and the caller forgets those that are taken.
+    #[inline(always)]
+    unsafe fn post_rest<K: Kernels, const INLINE: bool>(
+        &mut self,
+        burst: &mut Burst,
+        mut taken: usize,
+    ) -> usize {
+        while taken < burst.len() {
+            // SAFETY: the caller's promises.
+            unsafe {
+                let packets = &raw::handles(burst)[taken..];
+                let mut count = self.post_session::<K, INLINE>(packets);
+                if INLINE && count == 0 {
+                    // Too little is left before the ring's end to inline the first.
+                    count = self.post_session::<Portable, false>(&packets[..1]);
+                }
+                taken += match count {
+                    0 => match self.post_sends(&mut burst[taken..]) {
+                        Outcome::Taken(count) => count,
+                        Outcome::TryAgain => 0,
+                        Outcome::NoRoom => break,
+                    },
+                    count => count,
+                };
+            }
+        }
+        taken
     }
 
     /// Posts one WQE for as many leading packets as can share it, and returns how many.
@@ -373,8 +417,12 @@ impl TxQueue {
     }
 
     /// A completion that stops the queue is left in the ring, so every later call meets it again.
+    ///
+    /// # Safety
+    ///
+    /// The CPU can run `K`.
     #[inline(always)]
-    fn free_completed(&mut self) -> Result<(), QueueError> {
+    unsafe fn free_completed<K: Kernels>(&mut self) -> Result<(), QueueError> {
         while let Some(cqe) = self.completions.peek() {
             let is_success = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ);
             let wqe = cqe.get(cqe64::WQE_COUNTER) as u16;
@@ -392,7 +440,7 @@ impl TxQueue {
                     .min(self.packets.len() - index);
                 // SAFETY: the range ends inside the ring. The queue owns these packets, the card
                 // has finished with them, and `freed` moves past them.
-                unsafe { raw::free(self.packets.get_unchecked(index..index + count)) };
+                unsafe { K::free(self.packets.get_unchecked(index..index + count)) };
                 self.freed = self.freed.wrapping_add(count as u32);
             }
         }

@@ -2,15 +2,14 @@
 
 use cxpmd_mem::Packet;
 use cxpmd_mem::raw::Handle;
-use cxpmd_prm::{InlineMode, SEND_WQE_BB, SEND_WQE_DS, WqeOpcode, wqe_eth_seg};
+use cxpmd_prm::{InlineMode, SEND_WQE_DS, WqeOpcode, wqe_eth_seg};
 
 use super::headers::{self, MIN_INLINE};
 use super::single::{INLINE_START, Outcome};
 use super::{HEAD_SEGMENTS, TxQueue, ethernet_segment};
 use crate::eth::kernels::FILL_CHECKSUMS;
-use crate::rings::Segment;
+use crate::rings::{SEGMENTS_PER_BLOCK, Segment};
 
-const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
 const _: () = assert!(INLINE_START + MIN_INLINE == 2 * SEND_WQE_DS);
 
 impl TxQueue {
@@ -44,7 +43,7 @@ impl TxQueue {
         for (packet, kept) in packets.iter().zip(keep) {
             let handle = Handle::of(packet);
             let checksums = handle.flags & FILL_CHECKSUMS;
-            if !session.admits(handle, checksums) {
+            if !session.admits(&handle, checksums) {
                 break;
             }
             let (mut rest, mut segments) = (handle, HEAD_SEGMENTS);
@@ -62,7 +61,7 @@ impl TxQueue {
                     rest.len -= MIN_INLINE as u16;
                     segments += 1;
                 }
-                wqe.add(segments).write(session.pointer_to(rest));
+                wqe.add(segments).write(session.pointer_to(&rest));
                 wqe = wqe.add(SEGMENTS_PER_BLOCK);
             }
             self.ring.commit(WqeOpcode::SEND, segments + 1);

@@ -149,10 +149,10 @@ impl TxQueue {
             return Outcome::NoRoom;
         }
         let first = Handle::of(packet);
-        if first.pool() != self.session.pool
+        if first.pool() != self.session.pool()
             && let Some(key) = self.key_of(first.pool())
         {
-            (self.session.pool, self.session.key) = (first.pool(), key);
+            self.session = self.session.with_pool(first.pool(), key);
             return Outcome::TryAgain;
         }
         let refusal: Refusal = match self.rules.plan(packet, first.flags & FILL_CHECKSUMS) {

@@ -1,0 +1,91 @@
+//! Turning the handles of packets that are dropped together back into their pool's buffers.
+
+use std::ptr;
+
+use crate::raw::{ADDRESS_BITS, Handle, flag};
+
+/// A packet with one of these flags has to be dropped by itself.
+const NOT_PLAIN: u16 = flag::MOVED | flag::EXTRA;
+
+/// Copies the addresses to `out`, which is as long, and returns whether all packets are unmoved,
+/// plain and of `pool`. It has no branch and works on whole words, so that it vectorises.
+#[inline(always)]
+pub(crate) fn portable(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
+    // SAFETY: a handle is two aligned words with no padding.
+    let words = unsafe { &*(ptr::from_ref(handles) as *const [[u64; 2]]) };
+    let (mut other_pools, mut tails) = (0, 0);
+    for (place, &[address, tail]) in out.iter_mut().zip(words) {
+        *place = address;
+        other_pools |= address ^ u64::from(pool) << ADDRESS_BITS;
+        tails |= tail;
+    }
+    let [_, _, flags @ .., _, _, _, _] = tails.to_ne_bytes();
+    other_pools >> ADDRESS_BITS == 0 && u16::from_ne_bytes(flags) & NOT_PLAIN == 0
+}
+
+/// As [`portable`], but the addresses may come in another order.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
+    use std::arch::x86_64::*;
+
+    let (groups, rest) = handles.as_chunks::<8>();
+    let (places, other_places) = out[..handles.len()].as_chunks_mut::<8>();
+    let expected = _mm256_set1_epi64x(crate::raw::middle(pool, 0, 0).cast_signed());
+    let mut differences = _mm256_setzero_si256();
+    for (group, places) in groups.iter().zip(places) {
+        for half in 0..2 {
+            // SAFETY: a group is four vectors long, and its places two.
+            unsafe {
+                let pair = |index| _mm256_loadu_si256(group.as_ptr().cast::<__m256i>().add(index));
+                let (one, other) = (pair(2 * half), pair(2 * half + 1));
+                let addresses = _mm256_unpacklo_epi64(one, other);
+                _mm256_storeu_si256(places.as_mut_ptr().cast::<__m256i>().add(half), addresses);
+                let difference = _mm256_xor_si256(crate::raw::middles(one, other), expected);
+                differences = _mm256_or_si256(differences, difference);
+            }
+        }
+    }
+    let checked = _mm256_set1_epi64x(crate::raw::middle(!0, 0, NOT_PLAIN).cast_signed());
+    let is_plain = |(handle, place): (&Handle, &mut u64)| {
+        *place = handle.address;
+        handle.pool() == pool && handle.flags & NOT_PLAIN == 0
+    };
+    _mm256_testz_si256(differences, checked) != 0 && rest.iter().zip(other_places).all(is_plain)
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_find_a_stranger_at_any_place() {
+        assert!(is_x86_feature_detected!("avx2"), "this CPU has no AVX2 to test");
+        let plain =
+            |index| Handle { address: 7 << 48 | index, len: !0, flags: !NOT_PLAIN, hash: !0 };
+        let strangers = [
+            Handle { address: 6 << 48, ..plain(0) },
+            Handle { flags: flag::MOVED, ..plain(0) },
+            Handle { flags: flag::EXTRA, ..plain(0) },
+        ];
+        let both = |handles: &[Handle]| {
+            let mut outs = [vec![0; handles.len()], vec![0; handles.len()]];
+            // SAFETY: the CPU was checked above.
+            let verdicts =
+                [portable(7, handles, &mut outs[0]), unsafe { avx2(7, handles, &mut outs[1]) }];
+            outs[1].sort_unstable();
+            (verdicts, outs)
+        };
+        for len in 0..27 {
+            let handles: Vec<_> = (0..len).map(plain).collect();
+            let addresses: Vec<_> = handles.iter().map(|handle| handle.address).collect();
+            assert_eq!(both(&handles), ([true; 2], [addresses.clone(), addresses]));
+            for (place, stranger) in (0..handles.len()).flat_map(|at| strangers.map(|s| (at, s))) {
+                let mut mixed = handles.clone();
+                mixed[place] = stranger;
+                assert_eq!(both(&mixed).0, [false; 2]);
+            }
+        }
+    }
+}
