@@ -32,3 +32,14 @@ pub fn from_device() {
 pub fn before_doorbell() {
     device_barrier!("dsb st", Release);
 }
+
+/// Orders stores to a write-combined mapping against all others, and sends those that wait.
+#[inline(always)]
+pub fn around_combined_writes() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+    before_doorbell();
+}

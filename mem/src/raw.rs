@@ -115,6 +115,10 @@ pub const fn middle(pool: u16, len: u16, flags: u16) -> u64 {
 }
 
 /// The [`middle`] bytes of four handles, in some order.
+///
+/// # Safety
+///
+/// The CPU has AVX2.
 #[cfg(target_arch = "x86_64")]
 #[inline]
 #[target_feature(enable = "avx2")]

@@ -28,7 +28,14 @@ impl Device {
     pub fn open(spec: &DeviceSpec) -> Result<Self> {
         match &spec.target {
             Target::Card(address) => Ok(Self {
-                nic: Nic::start(Box::new(VfioDevice::open(*address)?), &spec.options)?,
+                nic: {
+                    let open = if spec.options.blueflame {
+                        VfioDevice::open_write_combined
+                    } else {
+                        VfioDevice::open
+                    };
+                    Nic::start(Box::new(open(*address)?), &spec.options)?
+                },
                 #[cfg(feature = "emu")]
                 model: None,
             }),

@@ -9,7 +9,8 @@ use crate::{Error, NicOptions, PagePolicy, PciAddress, Result};
 
 const MODEL: &str = "emu";
 /// The options that any device takes.
-const KEYS: [&str; 7] = ["mac", "ip", "gateway", "vlan", "roce_mtu", "neighbours", "max_qp"];
+const KEYS: [&str; 8] =
+    ["mac", "ip", "gateway", "vlan", "roce_mtu", "neighbours", "max_qp", "blueflame"];
 /// Those that may be given several times.
 const REPEATABLE: [&str; 2] = ["ip", "gateway"];
 
@@ -83,6 +84,14 @@ impl DeviceSpec {
             "ip" | "gateway" | "vlan" | "roce_mtu" | "neighbours" => {
                 set_network(&mut self.options.network, key, value)
                     .map_err(|why| format!("{key}={value}: {why}"))
+            }
+            "blueflame" => {
+                self.options.blueflame = match value {
+                    "1" | "on" => true,
+                    "0" | "off" => false,
+                    _ => return Err(format!("{key}={value}: expected on or off")),
+                };
+                Ok(())
             }
             "max_qp" => {
                 let count = value.parse().ok().filter(|&count| count > 0);

@@ -220,19 +220,30 @@ fn compile<F: Forward>(settings: &Settings, idle: WhenIdle, ports: &[Egress]) ->
 impl<F: Forward> Program for Loop<F> {
     fn run(&mut self, streams: &mut [Stream], signals: &Signals) -> Result<(), QueueError> {
         match (&mut self.modes[..], streams) {
-            (modes, streams) if self.is_timed => poll(signals, self.idle, || {
-                let start = clock::cycles();
-                let progress = step_all(modes, streams)?;
-                if progress == Progress::Moved {
-                    let cycles = clock::cycles().wrapping_sub(start);
-                    signals.busy_cycles.fetch_add(cycles, Ordering::Relaxed);
-                }
-                Ok(progress)
-            }),
+            ([mode], [stream]) if self.is_timed => {
+                poll(signals, self.idle, || timed(signals, || mode.step(stream)))
+            }
+            (modes, streams) if self.is_timed => {
+                poll(signals, self.idle, || timed(signals, || step_all(modes, streams)))
+            }
             ([mode], [stream]) => poll(signals, self.idle, || mode.step(stream)),
             (modes, streams) => poll(signals, self.idle, || step_all(modes, streams)),
         }
     }
+}
+
+/// As testpmd does, it counts only the rounds in which packets moved.
+#[inline(always)]
+fn timed(
+    signals: &Signals,
+    round: impl FnOnce() -> Result<Progress, QueueError>,
+) -> Result<Progress, QueueError> {
+    let start = clock::cycles();
+    let progress = round()?;
+    if progress == Progress::Moved {
+        signals.busy_cycles.fetch_add(clock::cycles().wrapping_sub(start), Ordering::Relaxed);
+    }
+    Ok(progress)
 }
 
 #[inline(always)]

@@ -1,12 +1,11 @@
 //! What a user of the model waits for, and the memory that a run takes.
 
-use std::fs;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
 use cxpmd::{Burst, Ethernet, PagePolicy, PoolConfig, PortConfig};
-use cxpmd_benches::Result;
+use cxpmd_benches::{Result, resident};
 
 const SHORT_RUN: Duration = Duration::from_millis(200);
 const MIB: f64 = (1 << 20) as f64;
@@ -45,9 +44,9 @@ fn run(&Arguments { queues }: &Arguments) -> Result<()> {
     println!("port ready in {:.1} ms", start.elapsed().as_secs_f64() * 1e3);
 
     forward(&mut ethernet, SHORT_RUN)?;
-    let after_short_run = resident()?;
+    let after_short_run = resident()? as f64;
     let rate = forward(&mut ethernet, 10 * SHORT_RUN)?;
-    let after_long_run = resident()?;
+    let after_long_run = resident()? as f64;
     println!("{:.2} Mpps", rate / 1e6);
 
     let firmware = device.model().ok_or("not the model")?.leaks().pages * FIRMWARE_PAGE;
@@ -77,11 +76,4 @@ fn forward(Ethernet { rx, tx, .. }: &mut Ethernet, time: Duration) -> Result<f64
         }
     }
     Ok(packets as f64 / start.elapsed().as_secs_f64())
-}
-
-/// The most bytes that have been resident so far.
-fn resident() -> Result<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(kib.ok_or("the kernel does not say what is resident")?.trim().parse::<f64>()? * 1024.0)
 }

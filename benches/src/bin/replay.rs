@@ -1,16 +1,17 @@
 //! Reports instructions, cycles and simulated cache misses on replayed rings.
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use cxpmd_benches::replay::{CASES, Case, MEASURED};
 use cxpmd_benches::{Result, callgrind};
 
-const TIMED: usize = 1 << 20;
+const TIMED: usize = 1 << 18;
 const COUNTED: usize = 1 << 13;
+const MIB: f64 = (1 << 20) as f64;
 /// How far a count may rise above the recorded one.
 const TOLERANCE: f64 = 1.05;
 
@@ -23,9 +24,12 @@ struct Arguments {
     /// Time nothing, and fail if a case takes 5% more instructions than this page's table says
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
-    /// Count nothing, and print only each case's TSC cycles
+    /// Count nothing, and print only each case's TSC cycles and MiB
     #[arg(long, conflicts_with = "check")]
     cycles: bool,
+    /// Run RDMA cases on this device, and print only the TSC cycles of each round
+    #[arg(long, value_name = "DEVICE", conflicts_with_all = ["check", "cycles"], requires = "cases")]
+    on: Option<String>,
     /// Just run the cases briefly, for Callgrind to count
     #[arg(long, hide = true)]
     counted: bool,
@@ -45,22 +49,35 @@ fn run(arguments: &Arguments) -> Result<()> {
             fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
         return check(cases, &page);
     }
-    if !(arguments.counted || arguments.cycles) {
-        println!(
-            "| Case | Instructions | TSC cycles | L1 misses | L2 misses |\n|---|---|---|---|---|"
-        );
+    if !(arguments.counted || arguments.cycles || arguments.on.is_some()) {
+        println!("| Case | Instructions | TSC cycles | L1 misses | L2 misses | MiB |");
+        println!("|---|---|---|---|---|---|");
     }
     for case in cases {
-        if arguments.counted {
+        if let Some(device) = &arguments.on {
+            let run = case.run_on(&cxpmd::open(device)?, COUNTED)?;
+            run.rounds.iter().for_each(|cycles| println!("{cycles:.3}"));
+        } else if arguments.counted {
             println!("{}", case.run(COUNTED)?.count);
         } else if arguments.cycles {
-            println!("{:.2}", case.run(TIMED)?.cycles);
+            let run = case.run(TIMED)?;
+            println!("{:.2} {:.1}", run.cycles(), run.memory as f64 / MIB);
         } else {
-            let ([instructions, l1, l2], cycles) = (count(case)?, case.run(TIMED)?.cycles);
-            println!("| `{}` | {instructions:.1} | {cycles:.1} | {l1:.2} | {l2:.2} |", case.name);
+            let ([instructions, l1, l2], [cycles, memory]) = (count(case)?, time(case)?);
+            let counts =
+                format!("{instructions:.1} | {cycles:.1} | {l1:.2} | {l2:.2} | {memory:.1}");
+            println!("| `{}` | {counts} |", case.name);
         }
     }
     Ok(())
+}
+
+/// Cycles and memory, in a process of its own, so that no other case has made memory resident.
+fn time(case: &Case) -> Result<[f64; 2]> {
+    let run = Command::new(env::current_exe()?).args(["--cycles", case.name]).output()?;
+    let (output, complaint) = (String::from_utf8(run.stdout)?, String::from_utf8(run.stderr)?);
+    let (cycles, memory) = output.trim().split_once(' ').ok_or(complaint)?;
+    Ok([cycles.parse()?, memory.parse()?])
 }
 
 /// Instructions, L1 misses and L2 misses, for each packet or operation.

@@ -1,7 +1,12 @@
 //! What is measured.
 
-use super::Run;
+use cxpmd::emu::{Pace, wire};
+use cxpmd::{Device, DeviceSpec, PagePolicy};
+
 use super::ethernet::{Forwarding, Mode, Setup};
+use super::peers::{DcPeers, RcPeers};
+use super::rdma::{BATCH, DcWrites, RcSends};
+use super::{Run, run};
 use crate::Result;
 
 /// One thing to measure.
@@ -9,13 +14,42 @@ use crate::Result;
 pub struct Case {
     /// What reports call it.
     pub name: &'static str,
-    setup: Setup,
+    work: Work,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Work {
+    Ethernet(Setup),
+    DcWrite,
+    DcWriteInlined,
+    DcWrites,
+    RcSends,
+    DcPeers(usize),
+    RcPeers(usize),
 }
 
 impl Case {
-    /// Measures at least `count` packets. It fails unless the model saw each one intact.
+    /// Measures at least `count` packets or operations. It fails unless each arrived intact.
     pub fn run(&self, count: usize) -> Result<Run> {
-        super::run(&mut Forwarding::new(self.setup)?, count)
+        if let Work::Ethernet(setup) = self.work {
+            return run(|| Forwarding::new(setup), count);
+        }
+        let mut spec: DeviceSpec = "emu,ip=10.0.0.1/24,neighbours=off,max_qp=32768".parse()?;
+        spec.options.pages = PagePolicy::Ordinary;
+        self.run_on(&Device::open_on_wire(&spec, wire::memory().0, Pace::Stepped)?, count)
+    }
+
+    /// The same on a device of the caller's, for an RDMA case.
+    pub fn run_on(&self, device: &Device, count: usize) -> Result<Run> {
+        match self.work {
+            Work::Ethernet(_) => Err(format!("{} runs only on a stepped model", self.name).into()),
+            Work::DcWrite => run(|| DcWrites::<1, false>::new(device), count / BATCH),
+            Work::DcWriteInlined => run(|| DcWrites::<1, true>::new(device), count / BATCH),
+            Work::DcWrites => run(|| DcWrites::<BATCH, false>::new(device), count),
+            Work::RcSends => run(|| RcSends::new(device), count),
+            Work::DcPeers(peers) => run(|| DcPeers::new(device, peers), count.max(peers)),
+            Work::RcPeers(peers) => run(|| RcPeers::new(device, peers), count.max(peers)),
+        }
     }
 }
 
@@ -35,7 +69,7 @@ const JUMBO: Setup = Setup { frame_len: 9000, buffer_len: 9216, ..IO };
 const PLAIN_CQES: &str = "rxq_cqe_comp_en=0";
 
 const fn case(name: &'static str, setup: Setup) -> Case {
-    Case { name, setup }
+    Case { name, work: Work::Ethernet(setup) }
 }
 
 /// All cases.
@@ -57,4 +91,16 @@ pub const CASES: &[Case] = &[
     case("io-9000-chained", Setup { buffer_len: 2048, ..JUMBO }),
     case("io-large-pool", LARGE),
     case("macswap-large-pool", Setup { mode: Mode::MacSwap, ..LARGE }),
+    Case { name: "dc-write-1", work: Work::DcWrite },
+    Case { name: "dc-write-inline", work: Work::DcWriteInlined },
+    Case { name: "dc-write-32", work: Work::DcWrites },
+    Case { name: "rc-send-32", work: Work::RcSends },
+    Case { name: "dc-10-peers", work: Work::DcPeers(10) },
+    Case { name: "dc-100-peers", work: Work::DcPeers(100) },
+    Case { name: "dc-1000-peers", work: Work::DcPeers(1_000) },
+    Case { name: "dc-10000-peers", work: Work::DcPeers(10_000) },
+    Case { name: "rc-10-peers", work: Work::RcPeers(10) },
+    Case { name: "rc-100-peers", work: Work::RcPeers(100) },
+    Case { name: "rc-1000-peers", work: Work::RcPeers(1_000) },
+    Case { name: "rc-10000-peers", work: Work::RcPeers(10_000) },
 ];

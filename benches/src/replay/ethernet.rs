@@ -98,6 +98,7 @@ impl Workload for Forwarding {
         Ok(())
     }
 
+    #[inline(always)]
     fn round(&mut self) -> Result<()> {
         let Self { setup, ethernet, burst, pool, headers, .. } = self;
         Ok(match setup.mode {
@@ -115,8 +116,9 @@ impl Workload for Forwarding {
             }
             Mode::TxOnly => visit(ethernet, burst, |_, tx, burst| {
                 pool.alloc_burst(burst, setup.frame_len);
+                let headers = *headers;
                 for packet in burst.iter_mut() {
-                    packet.data_mut()[..HEADERS_LEN].copy_from_slice(headers);
+                    packet.data_mut()[..HEADERS_LEN].copy_from_slice(&headers);
                 }
                 tx.tx_burst(burst)
             }),

@@ -5,14 +5,18 @@
 
 mod cases;
 mod ethernet;
+mod peers;
+mod rdma;
 mod traffic;
 
+use std::hint::black_box;
+
 pub use self::cases::{CASES, Case};
-use crate::Result;
 use crate::clock::cycles;
+use crate::{Result, resident};
 
 /// Callgrind's pattern for the function that holds all the counted work.
-pub const MEASURED: &str = "*replay::measured_round";
+pub const MEASURED: &str = "*replay::measured_round*";
 
 /// Queues on a stepped model, and a loop over them.
 trait Workload {
@@ -20,7 +24,9 @@ trait Workload {
     fn round_len(&self) -> usize;
 
     /// How many rounds it takes for every ring to wrap.
-    fn warm_up_rounds(&self) -> usize;
+    fn warm_up_rounds(&self) -> usize {
+        256 / self.round_len()
+    }
 
     /// Lets the model do its part.
     fn prepare(&mut self) -> Result<()>;
@@ -33,36 +39,58 @@ trait Workload {
 }
 
 /// What a run measured.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Run {
     /// How many packets or operations.
     pub count: usize,
-    /// The TSC cycles for each, in the median round.
-    pub cycles: f64,
+    /// The TSC's ticks for each of those, round by round, less what reading the TSC takes.
+    pub rounds: Vec<f64>,
+    /// The bytes that setting up made resident, the model's own included.
+    pub memory: usize,
 }
 
-/// Measures at least `count` packets or operations.
-fn run(workload: &mut dyn Workload, count: usize) -> Result<Run> {
+impl Run {
+    /// The ticks of the median round.
+    pub fn cycles(&self) -> f64 {
+        median(self.rounds.clone())
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_unstable_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Measures at least `count` packets or operations of what `set_up` makes.
+fn run<W: Workload>(set_up: impl FnOnce() -> Result<W>, count: usize) -> Result<Run> {
+    let before = resident()?;
+    let mut workload = set_up()?;
+    let memory = resident()?.saturating_sub(before);
     let (len, warm_up) = (workload.round_len(), workload.warm_up_rounds());
     let rounds = count.div_ceil(len).max(1);
     for _ in 0..warm_up {
         workload.prepare()?;
         workload.round()?;
     }
+    let idle = median((0..9).map(|_| time(&mut (), |()| Ok(()))).collect::<Result<_>>()?);
     let mut times = Vec::with_capacity(rounds);
     for _ in 0..rounds {
         workload.prepare()?;
-        let start = cycles();
-        measured_round(workload)?;
-        times.push(cycles() - start);
+        times.push((time(&mut workload, measured_round)? - idle) / len as f64);
     }
     workload.verify((warm_up + rounds) * len)?;
-    times.sort_unstable();
-    Ok(Run { count: rounds * len, cycles: times[rounds / 2] as f64 / len as f64 })
+    Ok(Run { count: rounds * len, rounds: times, memory })
 }
 
 #[inline(never)]
-fn measured_round(workload: &mut dyn Workload) -> Result<()> {
-    // Keeps the call from becoming a jump, which Callgrind would take for a return.
-    std::hint::black_box(workload.round())
+fn time<T>(state: &mut T, work: fn(&mut T) -> Result<()>) -> Result<f64> {
+    let (work, start) = (black_box(work), cycles());
+    let outcome = work(state);
+    let ticks = cycles() - start;
+    outcome.map(|()| ticks as f64)
+}
+
+#[inline(never)]
+fn measured_round<W: Workload>(workload: &mut W) -> Result<()> {
+    workload.round()
 }

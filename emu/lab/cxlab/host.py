@@ -89,6 +89,11 @@ class Process:
         self.stop()
 
     @property
+    def pid(self) -> int:
+        """Its process id."""
+        return self._child.pid
+
+    @property
     def status(self) -> int | None:
         """The exit status, negative for a signal, or None while it runs."""
         return self._child.poll()

@@ -40,6 +40,9 @@ pub struct NicOptions {
     pub trace: Option<CommandTrace>,
     /// The formats of its queues, where [`PortConfig::tuning`] leaves them open.
     pub tuning: crate::Tuning,
+    /// Whether a lone request is written to the card with its doorbell, which saves the card a
+    /// read and costs the CPU two fences and a copy. On a card it needs root. It is off by default.
+    pub blueflame: bool,
 }
 
 impl Default for NicOptions {
@@ -53,6 +56,7 @@ impl Default for NicOptions {
             health_timeout: Duration::from_secs(6),
             trace: None,
             tuning: Default::default(),
+            blueflame: false,
         }
     }
 }

@@ -6,6 +6,7 @@ mod addresses;
 mod connections;
 mod counters;
 mod descriptions;
+mod latency;
 mod lossy;
 mod operations;
 mod pool;

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use cxpmd_mem::{Region, Window, barrier};
@@ -75,6 +76,21 @@ impl Bar {
         Ok(Self { file, file_offset: layout.file_offset, len: layout.len as usize, areas })
     }
 
+    /// Maps it through the sysfs file that combines writes, which VFIO cannot do. This must come
+    /// before VFIO first touches the BAR: x86 gives all mappings of a range the type of the first.
+    ///
+    /// ASSUMED: that a card takes its init segment's registers through such a mapping too.
+    pub(super) fn map_combined(
+        file: Arc<File>,
+        layout: &BarLayout,
+        resource: &Path,
+    ) -> io::Result<Self> {
+        let resource = File::options().read(true).write(true).open(resource)?;
+        let combined =
+            Region::map_file(&resource, 0, layout.len as usize).map_err(io::Error::other)?;
+        Ok(Self { areas: vec![(0, Arc::new(combined))], ..Self::map(file, layout)? })
+    }
+
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -92,8 +108,10 @@ impl Bar {
     }
 
     pub(super) fn write(&self, offset: usize, value: u32) -> io::Result<()> {
-        barrier::before_doorbell();
-        self.file.write_all_at(&value.to_be_bytes(), self.register_position(offset)?)
+        barrier::around_combined_writes();
+        self.file.write_all_at(&value.to_be_bytes(), self.register_position(offset)?)?;
+        barrier::around_combined_writes();
+        Ok(())
     }
 
     pub(super) fn window(&self, offset: usize, len: usize) -> io::Result<Window> {

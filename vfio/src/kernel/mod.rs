@@ -50,6 +50,16 @@ impl VfioDevice {
     ///
     /// A host that is not set up for it gives an [`Error::Fault`] that names the cure.
     pub fn open(address: PciAddress) -> Result<Self, Error> {
+        Self::open_with(address, false)
+    }
+
+    /// As [`VfioDevice::open`], but stores to the windows of [`Device::map_bar`] may be combined
+    /// and delayed until a fence, as BlueFlame needs. That takes root.
+    pub fn open_write_combined(address: PciAddress) -> Result<Self, Error> {
+        Self::open_with(address, true)
+    }
+
+    fn open_with(address: PciAddress, combines_writes: bool) -> Result<Self, Error> {
         let host = Host::system();
         let function = host.function(address)?;
         if let Some(fault) = host.setup_faults(&function).next() {
@@ -66,8 +76,17 @@ impl VfioDevice {
             .check_identity(function.device_id())
             .and_then(|()| config.set_bus_master(false))
             .map_err(|cause| Error::refused(address, "enable its memory space", cause))?;
-        let bar = Bar::map(Arc::clone(&file), &bar_layout)
-            .map_err(|cause| Error::refused(address, "map BAR 0", cause))?;
+        let bar = if combines_writes {
+            let resource = host.device_folder(address).join("resource0_wc");
+            Bar::map_combined(Arc::clone(&file), &bar_layout, &resource).map_err(|cause| {
+                let action =
+                    format!("map {}, which blueflame=on needs root for", resource.display());
+                Error::refused(address, action, cause)
+            })?
+        } else {
+            Bar::map(Arc::clone(&file), &bar_layout)
+                .map_err(|cause| Error::refused(address, "map BAR 0", cause))?
+        };
         membership.hold_while_mapped(bar.mappings());
         let info = DeviceInfo {
             name: address.to_string(),

@@ -18,6 +18,8 @@ use crate::rings::Segment;
 pub struct Buffer(Box<Piece>);
 
 struct Piece {
+    /// The data segment for all of its capacity.
+    whole: Segment,
     start: NonNull<u8>,
     len: u32,
     capacity: u32,
@@ -40,8 +42,10 @@ impl Buffer {
         let buffer = |index| {
             let bytes = memory.bytes.slice(index * stride, len as usize);
             let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
+            let start = start.expect("the memory was allocated for these buffers");
             Self(Box::new(Piece {
-                start: start.expect("the memory was allocated for these buffers"),
+                whole: Segment::data(len, memory.key, start.addr().get() as u64),
+                start,
                 len,
                 capacity: len,
                 key: memory.key,
@@ -111,7 +115,13 @@ impl Buffer {
     #[inline(always)]
     pub(super) fn extent(&self) -> Extent {
         let Piece { start, len, key, domain, .. } = *self.0;
-        Extent { address: start.addr().get() as u64, len, key, domain }
+        Extent::new(start.addr().get() as u64, len, key, domain)
+    }
+
+    /// All of its capacity, to receive into.
+    #[inline(always)]
+    pub(super) fn whole(&self) -> Extent {
+        Extent { segment: self.0.whole, len: self.0.capacity, domain: self.0.domain }
     }
 
     /// Spreads a message of `len` bytes over the chain, as the card has. What does not fit is cut.
@@ -129,17 +139,16 @@ impl Buffer {
 /// Registered bytes as a WQE names them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Extent {
-    pub address: u64,
+    pub segment: Segment,
     pub len: u32,
-    pub key: u32,
     /// Says on which device the key is valid.
     pub domain: u32,
 }
 
 impl Extent {
     #[inline(always)]
-    pub fn segment(self) -> Segment {
-        Segment::data(self.len, self.key, self.address)
+    pub fn new(address: u64, len: u32, key: u32, domain: u32) -> Self {
+        Self { segment: Segment::data(len, key, address), len, domain }
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Dci {
     pub(super) queue: SendQueue,
     /// For each stream, whether it has failed.
     failed: Box<[bool]>,
+    /// Whether any ever has, which spares most requests the look.
+    has_failed_stream: bool,
     errored_limit: usize,
     retries: Retries,
     priority: u8,
@@ -89,6 +91,7 @@ impl Dci {
             pair,
             queue,
             failed: vec![false; config.streams].into(),
+            has_failed_stream: false,
             errored_limit: config.errored_streams,
             retries: config.retries,
             priority: config.priority,
@@ -174,7 +177,10 @@ impl Dci {
         to: &AddressHandle,
         request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
-        self.enqueue_on(0, to, request)
+        if self.has_failed_stream && self.failed[0] {
+            return Refusal::StreamFailed.of(request);
+        }
+        self.enqueue_for(0, 0, &to.0, request)
     }
 
     /// Adds a request on `stream` to a batch, which starts at the next doorbell.
@@ -232,7 +238,7 @@ impl Dci {
             self.failed.fill(false);
             self.queue.stop(error);
         } else {
-            self.failed[stream] = true;
+            (self.failed[stream], self.has_failed_stream) = (true, true);
         }
     }
 

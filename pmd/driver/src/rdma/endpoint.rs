@@ -11,34 +11,40 @@ use cxpmd_prm::qpc;
 
 use super::in_range;
 use super::network::check_mtu;
+use crate::rings::Segment;
 use crate::{Error, MacAddress, Result};
 
 /// Memory of a peer's. Its text is `region,address=0x7f00c0200000,len=4096,key=0x1c2d01`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Remote {
-    address: u64,
+    /// The address and the key, as a WQE has them.
+    words: [u64; 2],
     len: u64,
-    key: u32,
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Remote({self})")
+    }
 }
 
 impl Remote {
     /// The `len` bytes at a peer's `address`, under what verbs call an rkey.
     #[inline(always)]
     pub const fn new(address: u64, len: u64, key: u32) -> Self {
-        Self { address, len, key }
+        Self { words: [address.to_be(), ((key as u64) << 32).to_be()], len }
     }
 
     /// The part from `offset` on. Past the end it has no bytes, so requests for it are refused.
     #[inline(always)]
     pub const fn at(self, offset: u64) -> Self {
-        let (address, len) = (self.address.wrapping_add(offset), self.len.saturating_sub(offset));
-        Self { address, len, key: self.key }
+        Self::new(self.address().wrapping_add(offset), self.len.saturating_sub(offset), self.key())
     }
 
     /// Where it starts.
     #[inline(always)]
     pub const fn address(self) -> u64 {
-        self.address
+        u64::from_be(self.words[0])
     }
 
     /// Its size in bytes.
@@ -56,7 +62,12 @@ impl Remote {
     /// Its rkey.
     #[inline(always)]
     pub const fn key(self) -> u32 {
-        self.key
+        (u64::from_be(self.words[1]) >> 32) as u32
+    }
+
+    #[inline(always)]
+    pub(super) fn segment(self) -> Segment {
+        Segment(self.words)
     }
 }
 
@@ -127,7 +138,7 @@ impl DcEndpoint {
 
 impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "region,address={:#x},len={},key={:#x}", self.address, self.len, self.key)
+        write!(f, "region,address={:#x},len={},key={:#x}", self.address(), self.len, self.key())
     }
 }
 

@@ -1,9 +1,8 @@
 //! Shared receive queues.
 
 use std::sync::Arc;
-use std::{fmt, iter};
+use std::{fmt, hint, mem};
 
-use cxpmd_mem::Window;
 use cxpmd_prm::explain::Side;
 use cxpmd_prm::{
     CqeFormat, CqeOpcode, Opcode, RECEIVE_DOORBELL_RECORD, RmpState, SEND_WQE_DS,
@@ -11,14 +10,13 @@ use cxpmd_prm::{
     destroy_rmp_in, rmpc, wq, wqe_srq_next_seg,
 };
 
-use super::buffer::Extent;
 use super::{
     Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError, in_range,
 };
 use crate::Result;
 use crate::control::{Object, Recipe};
 use crate::firmware::Command;
-use crate::rings::{CompletionRing, Cqe, Record, Segment};
+use crate::rings::{CompletionRing, Cqe, Descriptors, Record, Segment, Table};
 
 /// A DC target can put a message in a completion only if that has 64 bytes to spare.
 const ENTRY: usize = 2 * cqe64::BYTES;
@@ -68,19 +66,20 @@ struct Slot {
 /// the one that it was filling.
 pub struct ReceiveQueue {
     completions: CompletionRing<ENTRY>,
-    descriptors: Window,
+    descriptors: Descriptors,
     stride: usize,
     record: Record,
     /// The free descriptors form a list from `head` to `tail`. The card may have read ahead, so the
     /// tail is never posted.
     head: u16,
     tail: u16,
+    /// How many buffers have been posted, and how many have come back.
     counter: u16,
-    posted: usize,
+    returned: u16,
     max_segments: usize,
     is_garbled: bool,
     attachment: Attachment,
-    slots: Box<[Slot]>,
+    slots: Table<Slot>,
     domain: Arc<Domain>,
 }
 
@@ -101,7 +100,7 @@ impl ReceiveQueue {
         function.describe_ring(&mut create.input[start..], &memory, &record, size, stride);
         wq::WQ_TYPE.set(&mut create.input[start..], WqType::LINKED_LIST);
         let (descriptors, counter) =
-            (memory.clone(), Record::new(&record, RECEIVE_DOORBELL_RECORD));
+            (Descriptors::new(memory.clone()), Record::new(&record, RECEIVE_DOORBELL_RECORD));
         let queue = Recipe::new(create, Command::new(Opcode::DESTROY_RMP, destroy_rmp_in::BYTES))
             .numbered(create_rmp_out::RMPN, destroy_rmp_in::RMPN)
             .needs(&function.protection_domain)
@@ -119,11 +118,11 @@ impl ReceiveQueue {
             head: 0,
             tail: 0,
             counter: 0,
-            posted: 0,
+            returned: 0,
             max_segments,
             is_garbled: false,
             attachment: Attachment { queue, completion_queue, cs_res, domain: domain.id },
-            slots: iter::repeat_with(Slot::default).take(size).collect(),
+            slots: Table::new(size),
             domain: Arc::clone(domain),
         };
         (1..size).for_each(|index| receiver.append_free(index as u16));
@@ -140,13 +139,13 @@ impl ReceiveQueue {
     /// How many buffers the card holds.
     #[inline]
     pub fn posted(&self) -> usize {
-        self.posted
+        self.counter.wrapping_sub(self.returned).into()
     }
 
     /// How many more it takes.
     #[inline]
     pub fn room(&self) -> usize {
-        self.slots.len() - 1 - self.posted
+        self.slots.len() - 1 - self.posted()
     }
 
     /// Gives the card a buffer, or a chain, to fill to its capacity. That takes no doorbell.
@@ -155,36 +154,37 @@ impl ReceiveQueue {
         if self.head == self.tail {
             return Refusal::Full.of(buffer);
         }
-        let index = usize::from(self.head);
-        let first = index * self.stride + SEND_WQE_DS;
+        let first = usize::from(self.head) * self.stride + SEND_WQE_DS;
         let written = if self.max_segments == 1 && !buffer.is_chained() {
             self.write_pointer(first, &buffer)
         } else {
+            hint::cold_path();
             self.write_list(first, &buffer)
         };
         if let Err(reason) = written {
             return reason.of(buffer);
         }
-        let slot = &mut self.slots[index];
-        (slot.buffer, self.head) = (Some(buffer), slot.next);
-        self.posted += 1;
+        let slot = self.slots.at_mut(self.head.into());
+        // A free slot has no buffer, so there is none to drop.
+        mem::forget(slot.buffer.replace(buffer));
+        self.head = slot.next;
         self.counter = self.counter.wrapping_add(1);
         self.record.publish(self.counter.into());
         Ok(())
     }
 
     #[inline(always)]
-    fn write_pointer(&self, offset: usize, buffer: &Buffer) -> Result<(), Refusal> {
-        let extent = Extent { len: buffer.capacity() as u32, ..buffer.extent() };
+    fn write_pointer(&mut self, offset: usize, buffer: &Buffer) -> Result<(), Refusal> {
+        let extent = buffer.whole();
         if extent.domain != self.attachment.domain {
             return Err(Refusal::ForeignMemory);
         }
-        self.write_segment(offset, extent.segment());
+        self.descriptors.write(offset, extent.segment);
         Ok(())
     }
 
     #[inline(never)]
-    fn write_list(&self, first: usize, chain: &Buffer) -> Result<(), Refusal> {
+    fn write_list(&mut self, first: usize, chain: &Buffer) -> Result<(), Refusal> {
         let mut count = 0;
         for buffer in chain.segments() {
             if count == self.max_segments {
@@ -195,20 +195,34 @@ impl ReceiveQueue {
         }
         if (1 + count) * SEND_WQE_DS < self.stride {
             let end = Segment::data(0, TERMINATE_SCATTER_LIST_LKEY, 0);
-            self.write_segment(first + count * SEND_WQE_DS, end);
+            self.descriptors.write(first + count * SEND_WQE_DS, end);
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn write_segment(&self, offset: usize, segment: Segment) {
-        self.descriptors.write(offset, segment.0.map(u64::to_ne_bytes).as_flattened());
     }
 
     /// The next buffer that the card has given back.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Arrival> {
+        // That of a plain message is the index of its descriptor, and any other is above all.
+        let index =
+            self.completions.counter_at_front(CqeOpcode::RESP_SEND).swap_bytes().rotate_left(16);
+        let slot = self.slots.get_mut(index as usize);
+        let Some(mut buffer) = slot.and_then(|slot| slot.buffer.take()) else {
+            return self.poll_other();
+        };
+        let cqe = self.completions.front();
+        let (len, receiver) = (cqe.get(cqe64::BYTE_CNT), ReceiverId(cqe.get(cqe64::SRQN)));
+        buffer.set_received(len);
+        self.free(index as u16);
+        let (operation, len) = (Operation::Send, len as usize);
+        Some(Arrival { result: Ok(()), buffer, operation, len, immediate: None, receiver })
+    }
+
+    /// Messages with an immediate or inside their completion, and errors.
+    #[inline(always)]
+    fn poll_other(&mut self) -> Option<Arrival> {
         let cqe = self.completions.peek()?;
+        hint::cold_path();
         let index = cqe.get(cqe64::WQE_COUNTER) as u16;
         let len = cqe.get(cqe64::BYTE_CNT);
         let immediate = Some(cqe.get(cqe64::IMMEDIATE));
@@ -228,9 +242,7 @@ impl ReceiveQueue {
         buffer.set_received(if operation == Operation::Send { len } else { 0 });
         self.copy_inlined(cqe, &mut buffer);
         let receiver = ReceiverId(cqe.get(cqe64::SRQN));
-        self.consume_cqe();
-        self.append_free(index);
-        self.posted -= 1;
+        self.free(index);
         Some(Arrival { result, buffer, operation, len: len as usize, immediate, receiver })
     }
 
@@ -272,12 +284,25 @@ impl ReceiveQueue {
     }
 
     #[inline(always)]
+    fn free(&mut self, index: u16) {
+        self.consume_cqe();
+        self.returned = self.returned.wrapping_add(1);
+        self.append_free(index);
+    }
+
+    #[inline(always)]
     fn append_free(&mut self, index: u16) {
-        let tail = usize::from(self.tail);
-        self.slots[tail].next = index;
-        let link = tail * self.stride + wqe_srq_next_seg::NEXT_WQE_INDEX.byte();
-        self.descriptors.write(link, &index.to_be_bytes());
-        self.tail = index;
+        let tail = mem::replace(&mut self.tail, index);
+        let next = &mut self.slots.at_mut(tail.into()).next;
+        // While buffers come back in order, the links stay as they are.
+        if *next != index {
+            hint::cold_path();
+            *next = index;
+            let mut link = [0; wqe_srq_next_seg::BYTES];
+            link[wqe_srq_next_seg::NEXT_WQE_INDEX.byte()..][..2]
+                .copy_from_slice(&index.to_be_bytes());
+            self.descriptors.write(usize::from(tail) * self.stride, Segment::from_bytes(link));
+        }
     }
 
     /// An error if the card has failed, or has written a completion that made no sense. Call it

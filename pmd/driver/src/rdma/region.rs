@@ -117,7 +117,7 @@ impl Region {
         }
         let Registration { key, domain, .. } = *self.memory;
         let address = self.memory.address() + offset as u64;
-        Ok(Span(Extent { address, len: len as u32, key, domain }))
+        Ok(Span(Extent::new(address, len as u32, key, domain)))
     }
 
     /// Copies bytes out. A write that arrives meanwhile may show in part.

@@ -1,7 +1,7 @@
 //! The requester's side of a queue pair: requests to WQEs, and CQEs to completions. RC and DC
 //! differ here only in the address vector that a DC request carries.
 
-use std::iter;
+use std::{hint, mem};
 
 use cxpmd_prm::explain::Side;
 use cxpmd_prm::{
@@ -14,7 +14,7 @@ use super::path::AddressVector;
 use super::registration::Registration;
 use super::request::Data;
 use super::{Buffer, Completion, Operation, Refusal, Refused, Request, WorkError};
-use crate::rings::{CompletionRing, Segment, SendRing};
+use crate::rings::{CompletionRing, Segment, SendRing, Table};
 
 const WORD: usize = size_of::<u64>();
 const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
@@ -76,24 +76,29 @@ struct Slot {
     tag: u64,
     buffer: Option<Buffer>,
     peer: u32,
-    /// The counter of its WQE.
-    start: u16,
+    /// The counter of its WQE as a CQE's summary has it, and [`SILENT`] or [`FETCHES`], so that it
+    /// equals that summary only for a success that needs nothing but handing over.
+    expected: u32,
     stream: u16,
     operation: Operation,
-    /// Whether its success is of no interest to the application.
-    is_silent: bool,
 }
+
+/// Its success is of no interest to the application.
+const SILENT: u32 = 1 << 16;
+/// It is an atomic operation.
+const FETCHES: u32 = 1 << 17;
 
 pub(super) struct SendQueue {
     ring: SendRing,
     completions: CompletionRing,
-    slots: Box<[Slot]>,
+    slots: Table<Slot>,
     posted: u32,
+    /// The requests from `finished` to here have succeeded, and their CQEs are consumed.
+    confirmed: u32,
     finished: u32,
     /// The depth while the queue takes requests, and else 0, so that one comparison does for both.
     limit: u32,
     domain: u32,
-    is_unrung: bool,
     max_inline: usize,
     max_segments: usize,
     max_message: u64,
@@ -114,12 +119,12 @@ impl SendQueue {
         Self {
             ring,
             completions,
-            slots: iter::repeat_with(Slot::default).take(depth).collect(),
+            slots: Table::new(depth),
             posted: 0,
+            confirmed: 0,
             finished: 0,
             limit: 0,
             domain: domain.id,
-            is_unrung: false,
             max_inline: config.max_inline,
             max_segments: config.max_segments,
             max_message: domain.limits.max_message as u64,
@@ -161,7 +166,7 @@ impl SendQueue {
 
     pub fn outstanding_on(&self, stream: u16) -> usize {
         let counters = (0..self.outstanding() as u32).map(|age| self.finished.wrapping_add(age));
-        counters.filter(|&counter| self.slots[self.index(counter)].stream == stream).count()
+        counters.filter(|&counter| self.slots.at(counter).stream == stream).count()
     }
 
     /// Writes a request's WQE, which the card sees at the next [`SendQueue::ring_doorbell`].
@@ -171,36 +176,66 @@ impl SendQueue {
         request: Request<'a>,
         to: Option<Destination<'_>>,
     ) -> Result<(), Refused<Request<'a>>> {
-        if self.outstanding() >= self.limit as usize {
+        if self.posted.wrapping_sub(self.finished) >= self.limit {
             return self.why_closed().of(request);
         }
+        // Apart, so that the usual WQE has a size that is known when it is compiled.
+        let is_usual = match &request.data {
+            Data::Span(span) => self.is_usable(span.0),
+            Data::Buffer(buffer) => !buffer.is_chained() && self.is_usable(buffer.extent()),
+            _ => return self.write_request(request, to),
+        };
+        if is_usual {
+            return self.write_request(request, to);
+        }
+        hint::cold_path();
+        self.write_request(request, to)
+    }
+
+    #[inline(always)]
+    fn is_usable(&self, extent: Extent) -> bool {
+        extent.domain == self.domain && extent.len > 0
+    }
+
+    #[inline(always)]
+    fn write_request<'a>(
+        &mut self,
+        request: Request<'a>,
+        to: Option<Destination<'_>>,
+    ) -> Result<(), Refused<Request<'a>>> {
         let segments = match self.write_body(&request, to) {
             Ok(segments) => segments,
             Err(reason) => return reason.of(request),
         };
         let Request { operation, opcode, immediate, mut flags, tag, .. } = request;
-        let hands_over = matches!(request.data, Data::Buffer(_) | Data::Operands(..));
-        let is_silent = flags & SIGNALLED == 0 && !hands_over;
+        let expected = u32::from(self.ring.produced().swap_bytes())
+            | match request.data {
+                Data::Operands(..) => FETCHES,
+                Data::Buffer(_) => 0,
+                _ => u32::from(flags & SIGNALLED == 0) * SILENT,
+            };
         if !self.posted & (self.limit - 1) >> 1 == 0 {
             flags |= SIGNALLED;
         }
         let (stream, peer) = to.map_or((0, 0), |to| (to.stream, to.peer));
-        let (start, buffer) = (self.ring.produced(), request.into_buffer());
-        let index = self.index(self.posted);
-        self.slots[index] = Slot { tag, buffer, peer, start, stream, operation, is_silent };
+        let slot = self.slots.at_mut(self.posted);
+        (slot.tag, slot.peer, slot.expected, slot.stream, slot.operation) =
+            (tag, peer, expected, stream, operation);
+        if let Some(buffer) = request.into_buffer() {
+            // A free slot has no buffer, so there is none to drop.
+            mem::forget(slot.buffer.replace(buffer));
+        }
 
         let options = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.in_word(stream.into())
             | wqe_ctrl_seg::FM_CE_SE.in_word(flags.into());
         self.ring.commit_with(opcode, segments, u64::from(options) << 32 | u64::from(immediate));
         self.posted = self.posted.wrapping_add(1);
-        self.is_unrung = true;
         Ok(())
     }
 
     #[inline(always)]
     pub fn ring_doorbell(&mut self) {
-        if self.is_unrung {
-            self.is_unrung = false;
+        if self.ring.is_unrung() {
             self.ring.ring();
         }
     }
@@ -228,8 +263,7 @@ impl SendQueue {
         }
         let remote = request.remote;
         if request.operation != Operation::Send {
-            let key = u64::from(remote.key()) << 32;
-            self.ring.write(next, Segment([remote.address().to_be(), key.to_be()]));
+            self.ring.write(next, remote.segment());
             next += 1;
         }
         let (end, len) = match &request.data {
@@ -247,7 +281,11 @@ impl SendQueue {
                 self.write_atomic(next, swap_or_add, compare)?
             }
         };
-        if len > remote.len() { Err(Refusal::PastRemoteEnd) } else { Ok(end) }
+        if request.operation != Operation::Send && len > remote.len() {
+            Err(Refusal::PastRemoteEnd)
+        } else {
+            Ok(end)
+        }
     }
 
     // Each of these writes from segment `at` on, and returns the next free segment and the bytes
@@ -262,7 +300,7 @@ impl SendQueue {
         if extent.len == 0 {
             return Ok((at, 0));
         }
-        self.ring.write(at, extent.segment());
+        self.ring.write(at, extent.segment);
         Ok((at + 1, extent.len.into()))
     }
 
@@ -319,7 +357,7 @@ impl SendQueue {
         compare: u64,
     ) -> Result<(usize, u64), Refusal> {
         let memory = &self.fetched.as_ref().ok_or(Refusal::NoAtomics)?.memory;
-        let address = memory.address() + (self.index(self.posted) * WORD) as u64;
+        let address = memory.address() + (self.slots.index_of(self.posted) * WORD) as u64;
         let result = Segment::data(WORD as u32, memory.key, address);
         self.ring.write(at, Segment([swap_or_add.to_be(), compare.to_be()]));
         self.ring.write(at + 1, result);
@@ -329,19 +367,42 @@ impl SendQueue {
     /// The next completion, and the index that a pool gave its peer.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<(Completion, u32)> {
-        let cqe = self.completions.peek()?;
-        let oldest = &self.slots[self.index(self.finished)];
-        let is_plain = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ)
-            && cqe.get(cqe64::WQE_COUNTER) as u16 == oldest.start
-            && !oldest.is_silent
-            && self.outstanding() > 0;
-        let result = if is_plain {
-            self.consume_cqe();
-            Ok(())
-        } else {
-            self.settle_oldest()?
-        };
-        Some(self.finish_oldest(result))
+        if self.finished == self.confirmed {
+            let expected = self.slots.at(self.finished).expected;
+            if self.completions.counter_at_front(CqeOpcode::REQ) != expected
+                || self.finished == self.posted
+            {
+                self.completions.peek()?;
+                hint::cold_path();
+                let result = self.settle_oldest();
+                self.confirmed = self.finished.wrapping_add(result.is_some().into());
+                return result.map(|result| self.finish_settled(result));
+            }
+            self.confirmed = self.confirmed.wrapping_add(1);
+            self.completions.advance(1);
+            if self.confirmed != self.posted && self.completions.peek().is_some() {
+                self.confirm_more();
+            }
+            self.completions.release();
+        }
+        Some(self.finish_oldest(Ok(()), None))
+    }
+
+    /// Consumes the CQEs of all plain successes that follow, which is cheaper than one at a time.
+    #[inline(never)]
+    fn confirm_more(&mut self) {
+        loop {
+            let slots = &self.slots[self.slots.index_of(self.confirmed)..];
+            let slots =
+                &slots[..slots.len().min(self.posted.wrapping_sub(self.confirmed) as usize)];
+            let count =
+                self.completions.count_matching(CqeOpcode::REQ, slots, |slot| slot.expected);
+            self.completions.advance(count);
+            self.confirmed = self.confirmed.wrapping_add(count as u32);
+            if count < slots.len() || self.confirmed == self.posted {
+                return;
+            }
+        }
     }
 
     /// Passes over silent successes, and gives the result of the request after them, if the card
@@ -350,8 +411,8 @@ impl SendQueue {
     fn settle_oldest(&mut self) -> Option<Result<(), WorkError>> {
         loop {
             let cqe = self.completions.peek()?;
-            let index = self.index(self.finished);
-            let Slot { start, is_silent, .. } = self.slots[index];
+            let expected = self.slots.at(self.finished).expected;
+            let (start, is_silent) = ((expected as u16).swap_bytes(), expected & SILENT != 0);
             let ahead = (cqe.get(cqe64::WQE_COUNTER) as u16).wrapping_sub(start);
             let is_known =
                 self.outstanding() > 0 && ahead < self.ring.produced().wrapping_sub(start);
@@ -369,7 +430,7 @@ impl SendQueue {
                 _ => {
                     self.consume_cqe();
                     self.stop(WorkError::GARBLED);
-                    self.slots[index].buffer = None;
+                    self.slots.at_mut(self.finished).buffer = None;
                     return (self.outstanding() > 0).then_some(Err(WorkError::GARBLED));
                 }
             };
@@ -387,13 +448,24 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    fn finish_oldest(&mut self, result: Result<(), WorkError>) -> (Completion, u32) {
-        let index = self.index(self.finished);
+    fn finish_settled(&mut self, result: Result<(), WorkError>) -> (Completion, u32) {
+        let has_word = self.slots.at(self.finished).expected & FETCHES != 0 && result.is_ok();
+        let previous =
+            if has_word { self.fetched_word(self.slots.index_of(self.finished)) } else { None };
+        self.finish_oldest(result, previous)
+    }
+
+    #[inline(always)]
+    fn finish_oldest(
+        &mut self,
+        result: Result<(), WorkError>,
+        previous: Option<u64>,
+    ) -> (Completion, u32) {
+        let slot = self.slots.at_mut(self.finished);
         self.finished = self.finished.wrapping_add(1);
-        let Slot { tag, peer, stream, operation, .. } = self.slots[index];
-        let buffer = self.slots[index].buffer.take();
-        let is_atomic = matches!(operation, Operation::CompareAndSwap | Operation::FetchAndAdd);
-        let previous = if is_atomic && result.is_ok() { self.fetched_word(index) } else { None };
+        let Slot { tag, peer, stream, operation, .. } = *slot;
+        // Unlike `take`, this stores nothing if there is none.
+        let buffer = slot.buffer.take_if(|_| true);
         (Completion { result, tag, operation, buffer, previous, stream }, peer)
     }
 
@@ -412,21 +484,17 @@ impl SendQueue {
     /// Once the card has reset the queue pair: each request that is left, with the result that the
     /// card gave before the reset or else as flushed. At `None` the queue is as new.
     pub fn poll_after_reset(&mut self) -> Option<(Completion, u32)> {
-        while self.completions.peek().is_some() {
+        while self.finished != self.confirmed || self.completions.peek().is_some() {
             if let Some(reported) = self.poll() {
                 return Some(reported);
             }
         }
         if self.outstanding() > 0 {
-            return Some(self.finish_oldest(Err(WorkError::ABANDONED)));
+            self.confirmed = self.confirmed.wrapping_add(1);
+            return Some(self.finish_oldest(Err(WorkError::ABANDONED), None));
         }
         self.ring.restart();
-        (self.limit, self.error, self.is_unrung) = (0, None, false);
+        (self.limit, self.error) = (0, None);
         None
-    }
-
-    #[inline(always)]
-    fn index(&self, counter: u32) -> usize {
-        counter as usize & (self.slots.len() - 1)
     }
 }

@@ -19,35 +19,59 @@ const MAX_UARS: usize = 64;
 /// A UAR has four registers, but the last two are for the card's "fast path".
 const REGISTERS_PER_UAR: usize = 2;
 
-#[derive(Default)]
 pub(super) struct Doorbells {
+    /// Whether the BAR is mapped write-combined, for BlueFlame.
+    is_combined: bool,
     registers: Vec<Arc<DoorbellRegister>>,
 }
 
-/// One BlueFlame register. Sharing is safe, because a doorbell is a single 64-bit store.
+impl Doorbells {
+    pub fn new(is_combined: bool) -> Self {
+        Self { is_combined, registers: Vec::new() }
+    }
+}
+
+/// One BlueFlame register. Sharing is safe as long as each doorbell is a single 64-bit store.
 pub(crate) struct DoorbellRegister {
     pub uar: Arc<Object>,
     /// Both halves.
     pub halves: Window,
+    pub is_combined: bool,
+    /// Whether it has one user at most, which may therefore copy WQEs to it.
+    pub is_exclusive: bool,
 }
 
 impl Function {
-    /// The register with the fewest users.
+    /// The register with the fewest users. With BlueFlame, only those of the first UAR are shared,
+    /// and only once no other is left.
     pub fn doorbell_register(&self) -> Result<Arc<DoorbellRegister>> {
-        let registers = &mut lock(&self.doorbells).registers;
-        let all_used = registers.iter().all(|register| Arc::strong_count(register) > 1);
-        if all_used && registers.len() < MAX_UARS * REGISTERS_PER_UAR {
-            match self.allocate_uar() {
+        let Doorbells { is_combined, registers } = &mut *lock(&self.doorbells);
+        let copies = *is_combined && self.capabilities().general.has(cmd_hca_cap::BF);
+        loop {
+            let is_free = |it: &&Arc<DoorbellRegister>| {
+                Arc::strong_count(it) == 1 && it.is_exclusive == copies
+            };
+            if let Some(free) = registers.iter().find(is_free) {
+                return Ok(Arc::clone(free));
+            } else if registers.len() >= MAX_UARS * REGISTERS_PER_UAR {
+                break;
+            }
+            match self.allocate_uar(*is_combined, copies && !registers.is_empty()) {
                 Ok(more) => registers.extend(more),
-                Err(error) if error.is_shortage() && !registers.is_empty() => {}
+                Err(error) if error.is_refusal() && !registers.is_empty() => break,
                 Err(error) => return Err(error),
             }
         }
-        let least_used = registers.iter().min_by_key(|register| Arc::strong_count(register));
-        Ok(Arc::clone(least_used.expect("a UAR was allocated above")))
+        let shared = registers.iter().filter(|register| !register.is_exclusive);
+        let least_used = shared.min_by_key(|register| Arc::strong_count(register));
+        Ok(Arc::clone(least_used.expect("the first UAR is for sharing")))
     }
 
-    fn allocate_uar(&self) -> Result<Vec<Arc<DoorbellRegister>>> {
+    fn allocate_uar(
+        &self,
+        is_combined: bool,
+        is_exclusive: bool,
+    ) -> Result<Vec<Arc<DoorbellRegister>>> {
         let uar = Recipe::new(
             Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES),
             Command::new(Opcode::DEALLOC_UAR, dealloc_uar_in::BYTES),
@@ -63,7 +87,12 @@ impl Function {
             let halves = page.slice(UAR_BLUEFLAME + index * len, len).ok_or_else(|| {
                 Error::Firmware(format!("BlueFlame registers of {stated} bytes do not fit a UAR"))
             })?;
-            Ok(Arc::new(DoorbellRegister { uar: Arc::clone(&uar), halves }))
+            Ok(Arc::new(DoorbellRegister {
+                uar: Arc::clone(&uar),
+                halves,
+                is_combined,
+                is_exclusive,
+            }))
         };
         (0..count).map(register).collect()
     }

@@ -50,7 +50,8 @@ impl Function {
         )
         .numbered(alloc_pd_out::PD, dealloc_pd_in::PD)
         .create(&control)?;
-        let (doorbells, pool_keys, least_frame_len) = Default::default();
+        let doorbells = Mutex::new(Doorbells::new(options.blueflame));
+        let (pool_keys, least_frame_len) = Default::default();
         Ok(Self {
             device,
             heap,

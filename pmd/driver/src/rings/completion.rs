@@ -59,6 +59,16 @@ impl Cqe {
         unsafe { self.0.add(offset).cast::<T>().read_volatile() }
     }
 
+    /// Its WQE counter, still big-endian, and above that what makes it other than of `kind`.
+    #[inline(always)]
+    pub fn summary(self, kind: u8) -> u32 {
+        const _: () = assert!(cqe64::WQE_COUNTER.byte() + 3 == OP_OWN);
+        let word = u32::from_le(self.load(cqe64::WQE_COUNTER.word()));
+        let summary = (word ^ u32::from(kind) << 24) & (u32::from(Self::KIND) << 24 | 0xffff);
+        barrier::from_device();
+        summary
+    }
+
     pub fn opcode(self) -> CqeOpcode {
         CqeOpcode(self.get(cqe64::OPCODE) as u8)
     }
@@ -138,6 +148,34 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn kind_of(&self, opcode: CqeOpcode) -> u8 {
         in_op_own(cqe64::OPCODE, opcode.0) | self.lap
+    }
+
+    /// The [`Cqe::summary`] of the front entry, if it is a plain success with `opcode`. Any other
+    /// gives a value that no counter has. Its other fields may be read once that has matched.
+    #[inline(always)]
+    pub fn counter_at_front(&self, opcode: CqeOpcode) -> u32 {
+        self.front().summary(self.kind_of(opcode))
+    }
+
+    /// How many entries from the front on, and before the ring's end, are plain successes with
+    /// `opcode` and these summaries.
+    #[inline(always)]
+    pub fn count_matching<T>(
+        &self,
+        opcode: CqeOpcode,
+        items: &[T],
+        summary: impl Fn(&T) -> u32,
+    ) -> usize {
+        let (first, kind) = (self.front().0, self.kind_of(opcode));
+        let items = &items[..items.len().min(self.contiguous())];
+        let matches = |index: usize, item: &T| {
+            Cqe(first.wrapping_add(index * ENTRY)).summary(kind) == summary(item)
+        };
+        let all_match = |(group, items): &(usize, &[T; 4])| {
+            (0..4).all(|at| matches(4 * group + at, &items[at]))
+        };
+        let start = 4 * items.as_chunks().0.iter().enumerate().take_while(all_match).count();
+        start + (start..items.len()).take_while(|&index| matches(index, &items[index])).count()
     }
 
     /// The next completion, if the card has written it.

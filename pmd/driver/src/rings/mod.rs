@@ -1,13 +1,16 @@
 //! The rings that workers share with the card. Indices are kept here, privately, and masked
 //! before use, so nothing that the card writes can lead an access astray.
 
+mod blueflame;
 mod completion;
 mod send;
+mod table;
 
 use cxpmd_mem::Window;
 
 pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
 pub(crate) use self::send::{SEGMENTS_PER_BLOCK, Segment, SendRing};
+pub(crate) use self::table::{Descriptors, Table};
 
 /// One counter of a doorbell record.
 pub(crate) struct Record(Window);

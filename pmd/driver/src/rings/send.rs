@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cxpmd_mem::{Window, barrier};
 use cxpmd_prm::{
-    SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, wqe_ctrl_seg,
+    Bits, SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, wqe_ctrl_seg,
     wqe_data_seg,
 };
 
@@ -41,15 +41,17 @@ pub(crate) struct SendRing {
     /// Counters of blocks, which wrap as the card's do: the next, and the first that is not free.
     produced: u16,
     limit: u16,
-    /// The start of the last WQE, and its first eight bytes, which are the doorbell's value.
-    last: u16,
+    /// `produced` at the last doorbell.
+    rung: u16,
+    /// The first eight bytes of the last WQE, which are the doorbell's value.
     last_words: u64,
-    /// The queue's number, at its place in a control segment.
-    number: u32,
+    /// The same with only the queue's number.
+    number: u64,
     record: Record,
     register: Window,
     /// Counts this ring among the register's users.
-    _doorbell: Arc<DoorbellRegister>,
+    doorbell: Arc<DoorbellRegister>,
+    is_combined: bool,
     /// Doorbells alternate between the register's halves.
     half: usize,
     other_half: usize,
@@ -76,14 +78,15 @@ impl SendRing {
             mask,
             produced: 0,
             limit: size,
-            last: 0,
+            rung: 0,
             last_words: 0,
-            number: wqe_ctrl_seg::QPN.in_word(number),
+            number: u64::from(wqe_ctrl_seg::QPN.in_word(number)).to_be(),
             record: Record::new(record, SEND_DOORBELL_RECORD),
             half: 0,
             other_half: register.len() / 2 / size_of::<u64>() * size_of::<u64>(),
             register,
-            _doorbell: doorbell,
+            is_combined: doorbell.is_combined,
+            doorbell,
         }
     }
 
@@ -95,7 +98,7 @@ impl SendRing {
     /// The counter that a completion of the last WQE will carry.
     #[inline(always)]
     pub fn last(&self) -> u16 {
-        self.last
+        wqe_ctrl_seg::WQE_INDEX.from_word((u64::from_be(self.last_words) >> 32) as u32) as u16
     }
 
     /// Frees the blocks before `counter`, an earlier value of [`SendRing::produced`].
@@ -106,7 +109,7 @@ impl SendRing {
 
     /// Starts again from the first block, as the card does once it has reset the queue.
     pub fn restart(&mut self) {
-        (self.produced, self.limit, self.last) = (0, self.size, 0);
+        (self.produced, self.limit, self.rung) = (0, self.size, 0);
         self.record.publish(0);
     }
 
@@ -149,12 +152,12 @@ impl SendRing {
     /// As [`SendRing::commit`], with `options` as the control segment's second half.
     #[inline(always)]
     pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) {
-        let first = wqe_ctrl_seg::WQE_INDEX.in_word(self.produced.into())
-            | wqe_ctrl_seg::OPCODE.in_word(opcode.0.into());
-        let second = self.number | segments as u32;
-        self.last_words = (u64::from(first) << 32 | u64::from(second)).to_be();
+        // Each part is swapped by itself, so that constant ones cost nothing.
+        let in_first =
+            |field: Bits, value: u16| (u64::from(field.in_word(value.into())) << 32).to_be();
+        let constant = in_first(wqe_ctrl_seg::OPCODE, opcode.0.into()) | (segments as u64).to_be();
+        self.last_words = self.number | constant | in_first(wqe_ctrl_seg::WQE_INDEX, self.produced);
         self.write(0, Segment([self.last_words, options.to_be()]));
-        self.last = self.produced;
         self.produced = self.produced.wrapping_add(
             ((segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2()) as u16,
         );
@@ -163,7 +166,7 @@ impl SendRing {
     /// Asks for a completion of the last WQE, which must not have been rung yet.
     #[inline(always)]
     pub fn signal_last(&mut self) {
-        let control = self.at(self.offset(self.last, 0)).cast::<u8>();
+        let control = self.at(self.offset(self.last(), 0)).cast::<u8>();
         // SAFETY: the byte is in a control segment inside the ring.
         unsafe { control.add(wqe_ctrl_seg::FM_CE_SE.byte()).write(WqeControl::CQ_UPDATE.0) };
     }
@@ -172,22 +175,43 @@ impl SendRing {
     #[inline(always)]
     pub fn ring(&mut self) {
         self.record.publish(self.produced.into());
-        barrier::before_doorbell();
-        // SAFETY: `half` is 0 or `other_half`, both aligned and inside the register.
-        unsafe {
-            self.register.as_ptr().add(self.half).cast::<u64>().write_volatile(self.last_words)
-        };
+        let register = self.register.as_ptr().wrapping_add(self.half).cast::<u64>();
+        if self.is_combined {
+            std::hint::cold_path();
+            self.ring_combined(self.rung, register);
+        } else {
+            barrier::before_doorbell();
+            // SAFETY: `half` is 0 or `other_half`, both aligned and inside the register.
+            unsafe { register.write_volatile(self.last_words) };
+        }
         self.half ^= self.other_half;
+        self.rung = self.produced;
+    }
+
+    /// Whether a WQE has been committed since the last doorbell.
+    #[inline(always)]
+    pub fn is_unrung(&self) -> bool {
+        self.rung != self.produced
+    }
+
+    pub(super) fn doorbell_value(&self) -> u64 {
+        self.last_words
+    }
+
+    /// The most bytes that may be written to a half of the register.
+    pub(super) fn longest_copy(&self) -> usize {
+        if self.doorbell.is_exclusive { self.other_half } else { 0 }
     }
 
     /// Where in the ring the WQE that starts at `counter` has its segment `position`.
     #[inline(always)]
-    fn offset(&self, counter: u16, position: usize) -> usize {
-        (usize::from(counter) * SEND_WQE_BB + position * SEND_WQE_DS) & self.mask
+    pub(super) fn offset(&self, counter: u16, position: usize) -> usize {
+        let block = usize::from(counter) + position / SEGMENTS_PER_BLOCK;
+        ((block * SEND_WQE_BB) & self.mask) + position % SEGMENTS_PER_BLOCK * SEND_WQE_DS
     }
 
     #[inline(always)]
-    fn at(&self, offset: usize) -> *mut Segment {
+    pub(super) fn at(&self, offset: usize) -> *mut Segment {
         self.blocks.as_ptr().wrapping_add(offset).cast()
     }
 }

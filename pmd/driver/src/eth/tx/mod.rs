@@ -22,7 +22,7 @@ use crate::control::Object;
 use crate::counters::TxCounters;
 use crate::firmware::{Capabilities, pause};
 use crate::resources::PoolKey;
-use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing};
+use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
 use crate::{Error, Nic, PortConfig, QueueError, Result, RxQueue, TxStats};
 
 /// The most packets in one WQE, as in DPDK: a longer one only delays its first packet.
@@ -65,9 +65,9 @@ pub struct TxQueue {
     stored: u32,
     freed: u32,
     /// A ring with room for every WQE. Those from `marks_seen` to `marks_made` are yet to complete.
-    marks: Box<[Mark]>,
-    marks_made: usize,
-    marks_seen: usize,
+    marks: Table<Mark>,
+    marks_made: u32,
+    marks_seen: u32,
     last_mark: Mark,
     /// The packets, and the blocks, that may go without a completion.
     signal_packets: u32,
@@ -115,7 +115,7 @@ impl TxQueue {
             packets: vec![Handle::default(); size].into(),
             stored: 0,
             freed: 0,
-            marks: vec![Mark::default(); blocks].into(),
+            marks: Table::new(blocks),
             marks_made: 0,
             marks_seen: 0,
             last_mark: Mark::default(),
@@ -364,13 +364,10 @@ impl TxQueue {
             let (packets, out) = (&packets[..most], wqe.add(HEAD_SEGMENTS));
             let keep = self.packets.get_unchecked_mut(index..index + most);
             if INLINE {
-                kernels::inline(
-                    packets,
-                    &self.session,
-                    checksums,
-                    self.inline_len,
-                    (out, room),
-                    keep,
+                let (session, len) = (self.session, self.inline_len);
+                K::apart(
+                    #[inline(always)]
+                    move || kernels::inline(packets, &session, checksums, len, (out, room), keep),
                 )
             } else {
                 let done = K::point_to(packets, &self.session, checksums, out, keep);
@@ -412,8 +409,8 @@ impl TxQueue {
         self.ring.signal_last();
         self.last_mark =
             Mark { wqe: self.ring.last(), blocks: self.ring.produced(), packets: self.stored };
-        self.marks[self.marks_made & (self.marks.len() - 1)] = self.last_mark;
-        self.marks_made += 1;
+        *self.marks.at_mut(self.marks_made) = self.last_mark;
+        self.marks_made = self.marks_made.wrapping_add(1);
     }
 
     /// A completion that stops the queue is left in the ring, so every later call meets it again.
@@ -426,11 +423,11 @@ impl TxQueue {
         while let Some(cqe) = self.completions.peek() {
             let is_success = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ);
             let wqe = cqe.get(cqe64::WQE_COUNTER) as u16;
-            let mark = self.marks[self.marks_seen & (self.marks.len() - 1)];
+            let mark = *self.marks.at(self.marks_seen);
             if !is_success || self.marks_seen == self.marks_made || mark.wqe != wqe {
                 return Err(cqe.to_error());
             }
-            self.marks_seen += 1;
+            self.marks_seen = self.marks_seen.wrapping_add(1);
             self.completions.advance(1);
             self.completions.release();
             self.ring.complete(mark.blocks);

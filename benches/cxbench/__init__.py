@@ -1,0 +1,1 @@
+"""The comparison with DPDK and libmlx5. See docs/performance.md."""

@@ -1,0 +1,51 @@
+"""The command line of benches/compare."""
+
+import argparse
+import json
+import os
+import signal
+
+from cxlab import LabError
+from cxlab.host import notice
+from cxlab.lab import open_lab
+from cxlab.report import Report
+
+from . import ethernet, native, rdma
+from .rows import table
+
+_PARTS = {"ethernet": ethernet.rows, "rdma": rdma.rows, "native": native.rows}
+_FAILURE = 1
+
+
+def main() -> int:
+    """Does what the arguments ask, and returns the exit status."""
+    parser = argparse.ArgumentParser(
+        prog="benches/compare",
+        description="Measures cxpmd beside DPDK and libmlx5, on the model. Less is better.",
+    )
+    parser.add_argument("part", nargs="*", help=f"{', '.join(_PARTS)}; all by default")
+    parser.add_argument("--json", action="store_true", help="print a JSON list, not a table")
+    options = parser.parse_args()
+    if unknown := [name for name in options.part if name not in _PARTS]:
+        parser.error(f"there is no part {', '.join(unknown)}; there are {', '.join(_PARTS)}")
+    # As exceptions, these unwind through everything that stops a guest.
+    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signum, signal.default_int_handler)
+    os.environ["CXPMD_LAB_PROFILE"] = "release"
+
+    rows, status = [], 0
+    try:
+        with open_lab("compare", Report()) as lab:
+            lab.build("-p", "cxpmd-apps", "-p", "cxpmd-benches", "--bins")
+            for name in options.part or _PARTS:
+                try:
+                    for row in _PARTS[name](lab):
+                        rows.append(row)
+                except LabError as error:
+                    notice(f"{name} failed, and its logs are in {lab.folder}: {error}")
+                    status = _FAILURE
+    except (LabError, OSError, KeyboardInterrupt) as error:
+        notice(str(error) or "interrupted")
+        return _FAILURE
+    print(json.dumps([row.as_json() for row in rows], indent=1) if options.json else table(rows))
+    return status

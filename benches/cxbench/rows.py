@@ -1,0 +1,68 @@
+"""What the comparison reports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+TARGETS = {
+    "eth-io": 0.40,
+    "eth-io-plain-cqe": 0.40,
+    "eth-macswap": 0.50,
+    "eth-rx": 0.40,
+    "eth-tx": 0.50,
+    "eth-io-inline": 0.50,
+    "eth-io-burst1": 0.50,
+    "eth-pcie": 1.00,
+    "dc-write-1": 0.33,
+    "dc-write-32": 0.33,
+    "rc-send-32": 0.33,
+    "native-cycles": 0.75,
+}
+"""The most that ours may be of the peer's."""
+_ALMOST_NOTHING = 1e-3
+
+
+@dataclass(frozen=True)
+class Row:
+    """One cost, of which less is better."""
+
+    name: str
+    unit: str
+    ours: float
+    peers: Mapping[str, float]
+    """Each way in which the peer was run. The cheapest counts."""
+
+    @property
+    def peer_mode(self) -> str:
+        return min(self.peers, key=self.peers.__getitem__)
+
+    @property
+    def peer(self) -> float:
+        return self.peers[self.peer_mode]
+
+    @property
+    def ratio(self) -> float:
+        """Two costs of nothing are equal."""
+        return 1.0 if self.ours == self.peer else self.ours / max(self.peer, _ALMOST_NOTHING)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "ours": round(self.ours, 2),
+            "peer": round(self.peer, 2),
+            "ratio": round(self.ratio, 3),
+            "unit": self.unit,
+            "target": TARGETS.get(self.name),
+            "peer_mode": self.peer_mode,
+            "peer_modes": {mode: round(cost, 2) for mode, cost in self.peers.items()},
+        }
+
+
+def table(rows: Sequence[Row]) -> str:
+    """The rows in Markdown."""
+    lines = ["| Name | Ours | Peer | Ratio | Target | Unit | The peer's best |", "|---" * 7 + "|"]
+    for row in rows:
+        target = TARGETS.get(row.name)
+        verdict = f"{target:.2f}{', missed' * (row.ratio > target)}" if target else ""
+        figures = f"{row.ours:.1f} | {row.peer:.1f} | {row.ratio:.2f} | {verdict}"
+        lines.append(f"| `{row.name}` | {figures} | {row.unit} | {row.peer_mode} |")
+    return "\n".join(lines)

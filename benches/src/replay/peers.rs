@@ -1,0 +1,145 @@
+//! Writes to many peers in turn: through a pool of DC initiators, and through a queue pair each.
+
+use cxpmd::Device;
+use cxpmd::rdma::{DciConfig, DciPool, Dct, PeerId, RcConfig, RcQueue, Request};
+
+use super::Workload;
+use super::rdma::{self, BATCH, Memory};
+use crate::Result;
+
+const INITIATORS: usize = 4;
+/// Enough for a round's writes to the fewest peers.
+const RC_DEPTH: usize = 8;
+
+/// The peers of each round, one after the other.
+struct Turns {
+    peers: usize,
+    first: usize,
+}
+
+impl Turns {
+    #[inline(always)]
+    fn of_round(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        (0..BATCH).zip((self.first..self.peers).chain((0..self.peers).cycle()))
+    }
+
+    #[inline(always)]
+    fn next_round(&mut self) {
+        self.first = (self.first + BATCH) % self.peers;
+    }
+}
+
+pub struct DcPeers {
+    pool: DciPool,
+    peers: Vec<PeerId>,
+    turns: Turns,
+    memory: Memory,
+    _targets: Vec<Dct>,
+}
+
+impl DcPeers {
+    pub fn new(device: &Device, count: usize) -> Result<Self> {
+        let rdma = device.rdma()?;
+        let (targets, addresses): (_, Vec<_>) = rdma::targets(&rdma, count)?.into_iter().unzip();
+        let mut pool = rdma.create_dci_pool(INITIATORS, &DciConfig::default())?;
+        let peers = addresses.iter().map(|address| pool.add_peer(address)).collect();
+        let (turns, memory) =
+            (Turns { peers: count, first: 0 }, Memory::new(device, &rdma, BATCH)?);
+        let mut writes = Self { pool, peers, turns, memory, _targets: targets };
+        writes.post()?;
+        Ok(writes)
+    }
+
+    #[inline(always)]
+    fn post(&mut self) -> Result<()> {
+        for (at, peer) in self.turns.of_round() {
+            let write = Request::write(self.memory.sources[at], self.memory.targets[at]);
+            self.pool.enqueue(self.peers[peer], write).map_err(|it| it.reason)?;
+        }
+        self.pool.ring_doorbell();
+        Ok(())
+    }
+}
+
+impl Workload for DcPeers {
+    fn round_len(&self) -> usize {
+        BATCH
+    }
+
+    fn warm_up_rounds(&self) -> usize {
+        self.peers.len().div_ceil(BATCH).max(BATCH)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.memory.turn()
+    }
+
+    fn round(&mut self) -> Result<()> {
+        for _ in 0..BATCH {
+            self.pool.poll().ok_or("a write has not completed")?.completion.result?;
+        }
+        self.turns.next_round();
+        self.post()
+    }
+
+    fn verify(&mut self, _total: usize) -> Result<()> {
+        self.memory.turn()
+    }
+}
+
+pub struct RcPeers {
+    queues: Vec<RcQueue>,
+    turns: Turns,
+    memory: Memory,
+    _targets: Vec<RcQueue>,
+}
+
+impl RcPeers {
+    pub fn new(device: &Device, count: usize) -> Result<Self> {
+        let (rdma, mut config) = (device.rdma()?, RcConfig::default());
+        config.send.depth = RC_DEPTH;
+        let connect = |_| rdma::connection(&rdma, &config, None).map(Into::into);
+        let (queues, targets) =
+            (0..count).map(connect).collect::<Result<(Vec<RcQueue>, Vec<RcQueue>)>>()?;
+        let (turns, memory) =
+            (Turns { peers: count, first: 0 }, Memory::new(device, &rdma, BATCH)?);
+        let mut writes = Self { queues, turns, memory, _targets: targets };
+        writes.post()?;
+        Ok(writes)
+    }
+
+    #[inline(always)]
+    fn post(&mut self) -> Result<()> {
+        for (at, peer) in self.turns.of_round() {
+            let write = Request::write(self.memory.sources[at], self.memory.targets[at]);
+            self.queues[peer].post(write).map_err(|it| it.reason)?;
+        }
+        Ok(())
+    }
+}
+
+impl Workload for RcPeers {
+    fn round_len(&self) -> usize {
+        BATCH
+    }
+
+    fn warm_up_rounds(&self) -> usize {
+        self.queues.len().div_ceil(BATCH).max(BATCH)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.memory.turn()
+    }
+
+    fn round(&mut self) -> Result<()> {
+        for (_, peer) in self.turns.of_round() {
+            self.queues[peer].poll().ok_or("a write has not completed")?.result?;
+        }
+        self.turns.next_round();
+        self.post()
+    }
+
+    fn verify(&mut self, _total: usize) -> Result<()> {
+        self.memory.turn()
+    }
+}

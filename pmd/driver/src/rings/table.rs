@@ -1,0 +1,76 @@
+//! What is indexed by a ring's counter, masked in place of a bounds check.
+
+use std::ops::{Deref, DerefMut};
+
+use cxpmd_mem::Window;
+
+use super::Segment;
+
+/// The driver's own record of each entry of a ring. It reads as a slice.
+pub(crate) struct Table<T> {
+    items: Box<[T]>,
+    mask: usize,
+}
+
+impl<T: Default> Table<T> {
+    pub fn new(len: usize) -> Self {
+        assert!(len.is_power_of_two());
+        Self { items: std::iter::repeat_with(T::default).take(len).collect(), mask: len - 1 }
+    }
+}
+
+impl<T> Table<T> {
+    #[inline(always)]
+    pub fn index_of(&self, counter: u32) -> usize {
+        counter as usize & self.mask
+    }
+
+    #[inline(always)]
+    pub fn at(&self, counter: u32) -> &T {
+        // SAFETY: the mask is one less than the length.
+        unsafe { self.items.get_unchecked(self.index_of(counter)) }
+    }
+
+    #[inline(always)]
+    pub fn at_mut(&mut self, counter: u32) -> &mut T {
+        let index = self.index_of(counter);
+        // SAFETY: as above.
+        unsafe { self.items.get_unchecked_mut(index) }
+    }
+}
+
+impl<T> Deref for Table<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.items
+    }
+}
+
+impl<T> DerefMut for Table<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.items
+    }
+}
+
+/// The memory of a receive ring.
+pub(crate) struct Descriptors {
+    memory: Window,
+    mask: usize,
+}
+
+impl Descriptors {
+    pub fn new(memory: Window) -> Self {
+        assert!(memory.len().is_power_of_two() && memory.as_ptr().cast::<Segment>().is_aligned());
+        Self { mask: memory.len() - size_of::<Segment>(), memory }
+    }
+
+    /// Writes the segment that is `offset` bytes into the ring.
+    #[inline(always)]
+    pub fn write(&mut self, offset: usize, segment: Segment) {
+        // SAFETY: the mask leaves the offset of a whole segment inside the ring.
+        unsafe { self.memory.as_ptr().add(offset & self.mask).cast::<Segment>().write(segment) };
+    }
+}
