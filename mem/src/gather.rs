@@ -63,7 +63,7 @@ mod tests {
     fn both_find_a_stranger_at_any_place() {
         assert!(is_x86_feature_detected!("avx2"), "this CPU has no AVX2 to test");
         let plain =
-            |index| Handle { address: 7 << 48 | index, len: !0, flags: !NOT_PLAIN, hash: !0 };
+            |index: u64| Handle { address: 7 << 48 | index, len: !0, flags: !NOT_PLAIN, hash: !0 };
         let strangers = [
             Handle { address: 6 << 48, ..plain(0) },
             Handle { flags: flag::MOVED, ..plain(0) },
