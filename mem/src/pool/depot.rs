@@ -1,15 +1,11 @@
 //! The free buffers that no thread has cached. Lock-free, so that a thread that is descheduled
 //! in here holds up no other.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicIsize, AtomicU32, AtomicU64};
-
 use crossbeam_utils::CachePadded;
 
-use super::Geometry;
-
-/// Buffers move between threads this many at a time, as a few whole cache lines.
-pub(super) const MAGAZINE: usize = 32;
+use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use super::atomic::{AtomicIsize, AtomicU32, AtomicU64};
+use super::{Geometry, MAGAZINE};
 
 pub(super) struct Depot {
     magazines: Box<[CachePadded<[AtomicU64; MAGAZINE]>]>,

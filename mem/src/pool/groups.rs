@@ -2,12 +2,11 @@
 //!
 //! Each comes back by itself, like any buffer, and the group is free again with the last.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-
 use crossbeam_utils::CachePadded;
 
 use super::Geometry;
+use super::atomic::AtomicU32;
+use super::atomic::Ordering::{AcqRel, Relaxed};
 use super::depot::Depot;
 
 pub(super) struct Groups {

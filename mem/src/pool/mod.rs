@@ -3,6 +3,8 @@
 #[deny(unsafe_code)]
 mod depot;
 #[deny(unsafe_code)]
+mod geometry;
+#[deny(unsafe_code)]
 mod groups;
 pub(crate) mod registry;
 pub(crate) mod store;
@@ -12,13 +14,18 @@ pub(crate) mod thread;
 use std::fmt;
 use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
+// The depot and the groups take their atomics from here, so that tests/loom.rs can give them others.
+use std::sync::atomic;
 
+use self::geometry::Geometry;
 use self::groups::Groups;
 use self::store::{Sharing, Store};
 use crate::raw::{ADDRESS_BITS, GroupShape, Handle};
 use crate::{Burst, Error, Packet, Placement, Region};
 
 const CACHE_LINE: usize = 64;
+/// Buffers move between threads this many at a time, as a few whole cache lines.
+const MAGAZINE: usize = 32;
 
 /// The shape of a [`Pool`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,35 +85,6 @@ impl PoolConfig {
             return Ok(());
         };
         Err(Error::Pool(fault))
-    }
-}
-
-/// Where a pool's buffers are. Addresses carry the pool's number above [`ADDRESS_BITS`].
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Geometry {
-    base: u64,
-    stride: u64,
-    pub(crate) buffers: usize,
-    pub(crate) headroom: usize,
-    pub(crate) buffer_len: usize,
-}
-
-impl Geometry {
-    #[inline(always)]
-    pub(crate) fn number(&self) -> u16 {
-        (self.base >> ADDRESS_BITS) as u16
-    }
-
-    /// The address at which a new packet in this buffer starts.
-    #[inline(always)]
-    pub(crate) fn buffer(&self, index: usize) -> u64 {
-        self.base + index as u64 * self.stride + self.headroom as u64
-    }
-
-    /// The buffer that holds `address`.
-    #[inline(always)]
-    pub(crate) fn index_of(&self, address: u64) -> usize {
-        ((address - self.base) / self.stride) as usize
     }
 }
 
@@ -201,7 +179,7 @@ impl Pool {
     #[inline(never)]
     fn alloc_through_depot(&self, burst: &mut Burst, len: usize) -> usize {
         let before = burst.len();
-        let mut buffers = [0; depot::MAGAZINE];
+        let mut buffers = [0; MAGAZINE];
         while burst.room() > 0 {
             let wanted = burst.room().min(buffers.len());
             let taken = self.store().take(&mut buffers[..wanted]);

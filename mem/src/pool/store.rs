@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{ptr, slice};
 
-use super::depot::{Depot, MAGAZINE};
+use super::depot::Depot;
 use super::groups::Groups;
-use super::{Geometry, PoolConfig, registry, thread};
+use super::{Geometry, MAGAZINE, PoolConfig, registry, thread};
 use crate::Region;
 use crate::packet::Extra;
 
