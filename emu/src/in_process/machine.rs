@@ -29,6 +29,7 @@ impl Shared {
         let machine = Machine {
             bar: Region::sparse(nic.pci().bar_len as usize)?.into(),
             nic,
+            latest_doorbell: None,
             maps: DmaMaps::default(),
             addresses: IovaSpace::new(IOVA_RANGES),
             map_lengths: BTreeMap::new(),
@@ -57,6 +58,8 @@ pub(super) struct Machine {
     pub nic: Nic,
     /// The UAR pages are plain memory, which the driver stores to.
     pub bar: Window,
+    /// The UAR and register of the latest send doorbell, and its words.
+    latest_doorbell: Option<((u32, usize), [u32; 2])>,
     pub maps: DmaMaps,
     addresses: IovaSpace,
     map_lengths: BTreeMap<u64, u64>,
@@ -99,13 +102,19 @@ impl Machine {
             };
             let mut rung = false;
             for register in send_doorbells() {
-                let Some((first, second)) = take(register) else { continue };
-                sq::ring(card, uar, second);
-                // No RDMA request has a second segment of zeros, so a BlueFlame copy shows there.
-                if [2, 3].map(|word| take(register + word * size_of::<u64>())) != [None; 2] {
-                    roce::note_blueflame(card, [first, second]);
+                if let Some((first, second)) = take(register) {
+                    sq::ring(card, uar, second);
+                    self.latest_doorbell = Some(((uar, register), [first, second]));
+                    rung = true;
                 }
-                rung = true;
+                // No RDMA request has a second segment of zeros, so a BlueFlame copy shows there.
+                // It comes a word at a time, and may not have got so far at the first look.
+                if let Some((place, doorbell)) = self.latest_doorbell
+                    && place == (uar, register)
+                    && [2, 3].map(|word| take(register + word * size_of::<u64>())) != [None; 2]
+                {
+                    roce::note_blueflame(card, doorbell);
+                }
             }
             if rung {
                 sq::wake_all(card, uar);

@@ -58,7 +58,7 @@ impl Function {
             }
             match self.allocate_uar(*is_combined, copies && !registers.is_empty()) {
                 Ok(more) => registers.extend(more),
-                Err(error) if error.is_refusal() && !registers.is_empty() => break,
+                Err(error) if error.is_shortage() && !registers.is_empty() => break,
                 Err(error) => return Err(error),
             }
         }

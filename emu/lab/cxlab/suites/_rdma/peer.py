@@ -1,6 +1,6 @@
 """A program in the guest that holds an RC queue pair, an SRQ and a region, and maybe a DCT and DCI.
 
-There are two: pmd/examples/rdma_peer.rs on cxpmd, and verbs_peer.py on libibverbs. Each reads
+There are two: apps/examples/rdma_peer.rs on cxpmd, and verbs_peer.py on libibverbs. Each reads
 lines of `[ORDER, ARGUMENT]` in JSON, and answers with the order's number, from 0, and a JSON value.
 
 | Order | Argument | Answer |
@@ -69,7 +69,7 @@ class Request:
 
 def build(lab: Lab) -> None:
     """Builds cxpmd's peer. With the applications in the same build, nothing is compiled twice."""
-    lab.build("-p", "cxpmd-apps", "-p", "cxpmd", "--bins", "--example", CXPMD)
+    lab.build("-p", "cxpmd-apps", "--bins", "--example", CXPMD)
 
 
 class Peer:

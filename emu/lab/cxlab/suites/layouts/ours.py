@@ -76,7 +76,8 @@ def _constants() -> tuple[list[str], list[str]]:
             pattern = r"^( *)pub (?:const|static) (\w+): ([^=]+) ="
             for indent, name, kind in re.findall(pattern, source.read_text(), re.MULTILINE):
                 is_number = not indent and re.fullmatch(r"[iu](\d+|size)", kind)
-                (numbers if is_number else others).append(name)
+                if kind != "&str":  # Our own words, which explain an error.
+                    (numbers if is_number else others).append(name)
     return numbers, others
 
 
