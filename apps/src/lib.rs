@@ -1,6 +1,7 @@
 //! The command-line programs of cxpmd, and what they share: results go to standard output, notices
 //! to standard error, and the exit status says whose fault a failure was.
 
+mod completions;
 pub mod facts;
 mod failure;
 mod output;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 
 use tracing::Level;
 
+pub use self::completions::with_arguments;
 pub use self::failure::Failure;
 pub use self::output::Output;
 pub use self::signals::Interrupt;

@@ -32,7 +32,7 @@ mod verbose;
 pub use self::cores::Lcore;
 pub use self::counters::{Counters, Drops, Flow};
 pub use self::memory::default_memory_need;
-pub use self::options::parse;
+pub use self::options::{complete, parse};
 pub use self::routes::{Route, Topology};
 pub use self::run::run;
 pub use self::script::ScriptLine;

@@ -57,9 +57,9 @@ class Lab:
 
     @contextmanager
     def guest(self, *nics: Nic, machine: Machine | None = None) -> Iterator[Guest]:
-        """Builds the applications and boots a guest, which ends with the `with` block."""
+        """Builds all of cxpmd-apps and boots a guest, which ends with the `with` block."""
         if not self._apps_built:
-            self.build("-p", "cxpmd-apps", "--bins")
+            self.build("-p", "cxpmd-apps", "--bins", "--examples")
             self._apps_built = True
         logs = self.folder / f"guest{next(self._guests)}"
         logs.mkdir()

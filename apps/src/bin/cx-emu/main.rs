@@ -88,5 +88,5 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
 
 fn main() -> ExitCode {
     // The model gives its reasons for refusing things at the debug level.
-    run_program_at(Level::DEBUG, "cx-emu", || run(Arguments::parse()))
+    run_program_at(Level::DEBUG, "cx-emu", || cxpmd_apps::with_arguments(run))
 }

@@ -22,7 +22,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
 
-use clap::Parser;
 use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 use cxpmd::Device;
@@ -37,7 +36,7 @@ use crate::session::Audience;
 use crate::watch::{Patience, Watch};
 
 fn main() -> ExitCode {
-    cxpmd_apps::run_program("cx-perf", || run(&Arguments::parse()))
+    cxpmd_apps::run_program("cx-perf", || cxpmd_apps::with_arguments(|arguments| run(&arguments)))
 }
 
 fn run(arguments: &Arguments) -> Result<(), Failure> {

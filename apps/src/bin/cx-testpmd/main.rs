@@ -5,5 +5,7 @@ use std::process::ExitCode;
 use cxpmd_apps::testpmd;
 
 fn main() -> ExitCode {
-    cxpmd_apps::run_program("cx-testpmd", || testpmd::run(testpmd::parse(std::env::args_os())?))
+    cxpmd_apps::run_program("cx-testpmd", || {
+        testpmd::complete().unwrap_or_else(|| testpmd::run(testpmd::parse(std::env::args_os())?))
+    })
 }

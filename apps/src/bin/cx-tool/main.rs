@@ -69,5 +69,5 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
 }
 
 fn main() -> ExitCode {
-    cxpmd_apps::run_program("cx-tool", || run(Arguments::parse()))
+    cxpmd_apps::run_program("cx-tool", || cxpmd_apps::with_arguments(run))
 }

@@ -15,7 +15,7 @@ use clap::{Arg, ArgAction, Command};
 use self::table::{Effect, Opt, Side};
 use super::Settings;
 use super::values::{did_you_mean, joined};
-use crate::Failure;
+use crate::{Failure, completions};
 
 const SEPARATOR: &str = "--";
 const CONFIG: &str = "config";
@@ -122,7 +122,7 @@ fn argument(option: &'static Opt) -> Arg {
 }
 
 /// Both sides' options, which no one parser can hold, since each side has its own `-a`.
-fn help() -> clap::Error {
+fn both_sides() -> Command {
     let documented = |option: &'static Opt| {
         let heading = match option.side {
             Side::Eal => "EAL options, before --",
@@ -132,8 +132,16 @@ fn help() -> clap::Error {
         let argument = argument(option).help_heading(heading);
         if option.name == "auto-start" { argument.short(None) } else { argument }
     };
-    let command = command().args(table::OPTIONS.iter().map(documented));
-    command.try_get_matches_from(["--help"]).expect_err("asking for help ends the parse")
+    command().args(table::OPTIONS.iter().map(documented)).arg(completions::option())
+}
+
+/// Prints a shell's completions, if the command line asks for them.
+pub fn complete() -> Option<Result<(), Failure>> {
+    completions::print_if_asked(both_sides)
+}
+
+fn help() -> clap::Error {
+    both_sides().try_get_matches_from(["--help"]).expect_err("asking for help ends the parse")
 }
 
 /// The options on one side of `--`, in the order in which they were given.

@@ -13,6 +13,7 @@ use super::{
     Request, Retries, SendConfig, WorkError, in_range,
 };
 use crate::control::ChoreStep;
+use crate::firmware::Command;
 use crate::{Error, Result};
 
 /// How to make a [`Dci`].
@@ -289,9 +290,8 @@ impl Dci {
         } else if self.queue.outstanding_on(stream) > 0 {
             return refuse(&format!("has requests left on stream {stream}; poll them first"));
         }
-        let mut reset = self.pair.transition(Opcode::RTS2RTS_QP, 0, &[]);
-        reset.input.resize(rts2rts_qp_in::BYTES + qpc_ext::BYTES, 0);
-        let reset = reset
+        let reset = Command::new(Opcode::RTS2RTS_QP, rts2rts_qp_in::BYTES + qpc_ext::BYTES)
+            .with(rts2rts_qp_in::QPN, self.number())
             .with(rts2rts_qp_in::QPC_EXT, true)
             .with(rts2rts_qp_in::OPT_PARAM_MASK_95_32, QpOptionalHigh::DCI_STREAM_CHANNEL_ID)
             .with(rts2rts_qp_in::QPC_DATA_EXT.field(qpc_ext::DCI_STREAM_CHANNEL_ID), stream);

@@ -12,6 +12,7 @@ use super::counters::VportTotals;
 use super::gids::GidTable;
 use super::neighbours::Neighbours;
 use super::network::check_unicast;
+use super::receive::Placeholder;
 use super::{CounterSet, IpPrefix, RdmaLimits, ReceiverId, random};
 use crate::control::Object;
 use crate::dma::{DmaHeap, lock};
@@ -40,6 +41,7 @@ pub(super) struct Domain {
     next_receiver: AtomicU32,
     pub counters: CounterSet,
     pub vport_totals: VportTotals,
+    pub placeholder: Placeholder,
     /// Started by the first address or question, so that a port with neither has no thread for it.
     neighbours: Mutex<Option<Neighbours>>,
     pub gids: GidTable,
@@ -97,6 +99,7 @@ impl Domain {
             id: NEXT_ID.fetch_add(1, Relaxed),
             limits,
             mtu: network.roce_mtu,
+            placeholder: Placeholder::default(),
             heap: DmaHeap::new(Arc::clone(&function.device), function.heap.placement()),
             next_variant: (random() as u32).into(),
             next_receiver: 0.into(),

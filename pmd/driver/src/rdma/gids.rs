@@ -59,7 +59,8 @@ impl GidTable {
         let clear = Command::new(Opcode::SET_ROCE_ADDRESS, set_roce_address_in::BYTES)
             .with(set_roce_address_in::ROCE_ADDRESS_INDEX, index)
             .with(set_roce_address_in::VHCA_PORT_NUM, if has_ports { PORT } else { 0 })
-            .with(field(entry::ROCE_VERSION), RoceVersion::VERSION_2);
+            .with(field(entry::ROCE_VERSION), RoceVersion::VERSION_2)
+            .with(field(entry::ROCE_L3_TYPE), RoceL3Type::IPV6);
         let mut set = (clear.clone())
             .with(
                 field(entry::ROCE_L3_TYPE),

@@ -86,6 +86,8 @@ pub(super) struct QueuePair {
     /// The doorbell record, which must read zero whenever the queue leaves its reset state.
     pub record: Window,
     counter_set: u32,
+    /// What Linux says again in each change of state, and a card may therefore count on.
+    restated: [(Bits, u32); 6],
     /// The bytes of its two rings and their records.
     pub dma_len: usize,
     pub domain: Arc<Domain>,
@@ -125,11 +127,15 @@ impl QueuePair {
             .with(field(qpc::CQN_RCV), receive_completions.number())
             .with(field(qpc::DBR_ADDR), record.iova())
             .with(field(qpc::RQ_TYPE), RqType::ZERO_LEN_RQ);
-        if let Some(receive) = shape.receive {
+        let receive_queue = match shape.receive {
+            None if is_dc => Some(domain.placeholder.get(function)?),
+            receive => receive.map(|to| Arc::clone(&to.queue)),
+        };
+        if let Some(queue) = &receive_queue {
             create = create
                 .with(field(qpc::RQ_TYPE), RqType::SRQ_RQ)
-                .with(field(qpc::SRQN_RMPN_XRQN), receive.queue.number())
-                .with(field(qpc::CS_RES), receive.cs_res);
+                .with(field(qpc::SRQN_RMPN_XRQN), queue.number())
+                .with(field(qpc::CS_RES), shape.receive.map_or(0, |to| to.cs_res));
         }
         for &(more, value) in shape.fields {
             field(more).set(&mut create.input, value);
@@ -141,7 +147,7 @@ impl QueuePair {
             .numbered(create_qp_out::QPN, destroy_qp_in::QPN)
             .needs(&completion_queue)
             .needs(receive_completions)
-            .needs(shape.receive.map_or(&completion_queue, |to| &to.queue))
+            .needs(receive_queue.as_ref().unwrap_or(&completion_queue))
             .needs(counter_set)
             .needs(&doorbell.uar)
             .needs(&function.protection_domain)
@@ -151,7 +157,16 @@ impl QueuePair {
         let ring_len = entries.len();
         let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell);
         let completions_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
+        let unless_dc = |queue: &Object| if is_dc { 0 } else { queue.number() };
         let pair = Self {
+            restated: [
+                (qpc::ST, shape.service.0.into()),
+                (qpc::PM_STATE, PathMigration::MIGRATED.0.into()),
+                (qpc::PD, function.protection_domain.number()),
+                (qpc::CQN_SND, unless_dc(&completion_queue)),
+                (qpc::CQN_RCV, unless_dc(receive_completions)),
+                (qpc::LOG_ACK_REQ_FREQ, LOG_ACK_REQUEST_INTERVAL.into()),
+            ],
             dma_len: ring_len + completions_len + 2 * counters.len(),
             watch: function.control.watch(EventQueueType::QP, object.number()),
             object,
@@ -185,12 +200,11 @@ impl QueuePair {
             .with(rst2init_qp_in::QPN, self.number())
             .with(rst2init_qp_in::OPT_PARAM_MASK, optional);
         let set = |command: Command, &(field, value)| command.with(in_transition(field), value);
-        fields.iter().fold(command, set)
+        self.restated.iter().chain(fields).fold(command, set)
     }
 
     pub fn to_init(&self, fields: &[(Bits, u32)]) -> Command {
         self.transition(Opcode::RST2INIT_QP, 0, fields)
-            .with(in_transition(qpc::PM_STATE), PathMigration::MIGRATED)
             .with(in_transition(qpc::COUNTER_SET_ID), self.counter_set)
             .with(in_transition(in_path(ads::VHCA_PORT_NUM)), PORT)
     }
@@ -210,7 +224,6 @@ impl QueuePair {
     /// With at most `reads` reads and atomic requests outstanding.
     pub fn to_ready_to_send(&self, retries: Retries, reads: usize, psn: u32) -> Command {
         let fields = [
-            (qpc::LOG_ACK_REQ_FREQ, LOG_ACK_REQUEST_INTERVAL.into()),
             (qpc::LOG_SRA_MAX, reads.ilog2().min(qpc::LOG_SRA_MAX.max() as u32)),
             (qpc::RETRY_COUNT, retries.count.into()),
             (qpc::RNR_RETRY, retries.rnr_count.into()),

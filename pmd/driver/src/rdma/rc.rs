@@ -109,14 +109,7 @@ impl RcQueue {
     }
 
     fn prepare(&mut self) -> Result<()> {
-        let Access { read, write, atomic } = self.access;
-        let mode = if atomic { AtomicMode::IB_SPEC.0 } else { 0 };
-        self.pair.execute(self.pair.to_init(&[
-            (qpc::RRE, read.into()),
-            (qpc::RWE, write.into()),
-            (qpc::RAE, atomic.into()),
-            (qpc::ATOMIC_MODE, mode.into()),
-        ]))?;
+        self.pair.execute(self.pair.to_init(&[(qpc::RWE, self.access.write.into())]))?;
         // Packets of an earlier connection then fall outside the window.
         self.psn = (random() & qpc::NEXT_SEND_PSN.max()) as u32;
         self.is_used = false;
@@ -156,7 +149,14 @@ impl RcQueue {
         let path = Path { source: Some(own), ..options.path.clone() };
         let route = domain.route(peer.ip, peer.mac, &path)?;
 
+        // Reads and atomic requests are allowed only now, with the resources that serve them.
+        let Access { read, write, atomic } = self.access;
+        let optional = QpOptional::RRE.0 | QpOptional::RWE.0 | QpOptional::RAE.0;
         let fields = [
+            (qpc::RRE, read.into()),
+            (qpc::RWE, write.into()),
+            (qpc::RAE, atomic.into()),
+            (qpc::ATOMIC_MODE, if atomic { AtomicMode::IB_SPEC.0.into() } else { 0 }),
             (qpc::REMOTE_QPN, peer.number),
             (qpc::NEXT_RCV_PSN, peer.psn),
             (qpc::MIN_RNR_NAK, options.min_rnr_timer.into()),
@@ -171,7 +171,8 @@ impl RcQueue {
             (in_path(ads::RMAC_47_32), (route.next_hop.to_bits() >> 32) as u32),
             (in_path(ads::RMAC_31_0), route.next_hop.to_bits() as u32),
         ];
-        let mut receive = self.pair.to_ready_to_receive(peer.mtu.min(domain.mtu), 0, &fields);
+        let mut receive =
+            self.pair.to_ready_to_receive(peer.mtu.min(domain.mtu), optional, &fields);
         let address = in_transition(in_path(ads::RGID_RIP.at(0))).byte();
         receive.input[address..][..16].copy_from_slice(&gid_bytes(peer.ip));
         let reads = peer.max_reads.min(domain.limits.max_reads_issued);

@@ -1,6 +1,6 @@
 //! Shared receive queues.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 use std::{fmt, hint, mem};
 
 use cxpmd_prm::explain::Side;
@@ -15,7 +15,9 @@ use super::{
 };
 use crate::Result;
 use crate::control::{Object, Recipe};
+use crate::dma::lock;
 use crate::firmware::Command;
+use crate::resources::Function;
 use crate::rings::{CompletionRing, Cqe, Descriptors, Record, Segment, Table};
 
 /// A DC target can put a message in a completion only if that has 64 bytes to spare.
@@ -83,6 +85,46 @@ pub struct ReceiveQueue {
     domain: Arc<Domain>,
 }
 
+fn create_shared_queue(
+    function: &Function,
+    size: usize,
+    stride: usize,
+) -> Result<(Arc<Object>, Descriptors, Record)> {
+    let (memory, record) = (function.heap.ring(size * stride)?, function.heap.record()?);
+
+    let start = (create_rmp_in::CTX.offset + rmpc::WQ.offset) / 8;
+    let mut create = Command::new(Opcode::CREATE_RMP, start + wq::PAS.end(memory.pages()))
+        .with(create_rmp_in::CTX.field(rmpc::STATE), RmpState::RDY);
+    function.describe_ring(&mut create.input[start..], &memory, &record, size, stride);
+    wq::WQ_TYPE.set(&mut create.input[start..], WqType::LINKED_LIST);
+    let (descriptors, counter) =
+        (Descriptors::new(memory.clone()), Record::new(&record, RECEIVE_DOORBELL_RECORD));
+    let queue = Recipe::new(create, Command::new(Opcode::DESTROY_RMP, destroy_rmp_in::BYTES))
+        .numbered(create_rmp_out::RMPN, destroy_rmp_in::RMPN)
+        .needs(&function.protection_domain)
+        .owns((memory, record))
+        .create(&function.control)?;
+
+    Ok((queue, descriptors, counter))
+}
+
+/// A shared receive queue that never gets a buffer, for as long as any initiator names it. An
+/// initiator receives nothing, but Linux gives each such a queue, so a card may count on one.
+#[derive(Default)]
+pub(super) struct Placeholder(Mutex<Weak<Object>>);
+
+impl Placeholder {
+    pub fn get(&self, function: &Function) -> Result<Arc<Object>> {
+        let mut known = lock(&self.0);
+        if let Some(queue) = known.upgrade() {
+            return Ok(queue);
+        }
+        let (queue, ..) = create_shared_queue(function, 2, 2 * SEND_WQE_DS)?;
+        *known = Arc::downgrade(&queue);
+        Ok(queue)
+    }
+}
+
 impl ReceiveQueue {
     pub(super) fn new(domain: &Arc<Domain>, config: &ReceiveConfig) -> Result<Self> {
         let (function, limits) = (domain.function(), &domain.limits);
@@ -92,20 +134,7 @@ impl ReceiveQueue {
         let size = (config.depth + 1).next_power_of_two();
         let stride = ((1 + max_segments) * SEND_WQE_DS).next_power_of_two();
         let (completion_queue, completions) = function.create_completion_queue(size)?;
-        let (memory, record) = (function.heap.ring(size * stride)?, function.heap.record()?);
-
-        let start = (create_rmp_in::CTX.offset + rmpc::WQ.offset) / 8;
-        let mut create = Command::new(Opcode::CREATE_RMP, start + wq::PAS.end(memory.pages()))
-            .with(create_rmp_in::CTX.field(rmpc::STATE), RmpState::RDY);
-        function.describe_ring(&mut create.input[start..], &memory, &record, size, stride);
-        wq::WQ_TYPE.set(&mut create.input[start..], WqType::LINKED_LIST);
-        let (descriptors, counter) =
-            (Descriptors::new(memory.clone()), Record::new(&record, RECEIVE_DOORBELL_RECORD));
-        let queue = Recipe::new(create, Command::new(Opcode::DESTROY_RMP, destroy_rmp_in::BYTES))
-            .numbered(create_rmp_out::RMPN, destroy_rmp_in::RMPN)
-            .needs(&function.protection_domain)
-            .owns((memory, record))
-            .create(&function.control)?;
+        let (queue, descriptors, counter) = create_shared_queue(function, size, stride)?;
 
         let inlines =
             config.inline && function.capabilities().general.has(cmd_hca_cap::SCTR_DATA_CQE);

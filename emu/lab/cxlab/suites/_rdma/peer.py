@@ -21,7 +21,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ... import Job, Lab
+from ... import Job
 
 _SECONDS = 180
 CXPMD = "rdma_peer"
@@ -65,11 +65,6 @@ class Request:
     fence: bool = False
     signalled: bool = True
     stream: int = 0
-
-
-def build(lab: Lab) -> None:
-    """Builds cxpmd's peer. With the applications in the same build, nothing is compiled twice."""
-    lab.build("-p", "cxpmd-apps", "--bins", "--example", CXPMD)
 
 
 class Peer:

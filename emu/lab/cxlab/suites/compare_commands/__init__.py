@@ -5,7 +5,6 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ... import Guest, Lab, Model, Nic, expect, expect_equal
-from .._rdma import peer
 from ..layouts import ours as registry
 from . import ethernet, rdma, reasons
 from .compare import Comparison, out_of_order
@@ -35,7 +34,6 @@ _FAMILIES = {
 
 
 def run(lab: Lab) -> None:
-    peer.build(lab)
     decoder = Decoder(registry.load(lab.folder))
     comparison = Comparison(reasons.load())
     with lab.guest(*(Nic(f"emu,profile={name}", trace=True) for name in _PROFILES)) as guest:
@@ -120,6 +118,9 @@ def _expect_none(found: Mapping[Difference, str]) -> None:
 
 def _check_that_mistakes_show(lab: Lab, theirs: Sequence[Command]) -> None:
     with lab.check("a wrong field, a missing command, a wrong order and an idle reason are caught"):
+        life = _life(theirs)
+        # One of each kind, since every command is held against all others of its kind.
+        theirs = list({each.kind: each for each in theirs}.values())
         queue = next(each for each in theirs if each.kind == "CREATE_SQ")
         wrong = replace(queue, fields={**queue.fields, "ctx.hairpin": 1})
         ours = [each for each in theirs if each.kind != "INIT_HCA"] + [wrong]
@@ -129,5 +130,4 @@ def _check_that_mistakes_show(lab: Lab, theirs: Sequence[Command]) -> None:
             found, ["INIT_HCA only-theirs", "CREATE_SQ ctx.hairpin 0x1 0x0"], "the finding"
         )
         expect_equal(len(comparison.unused), 1, "the number of idle reasons")
-        life = _life(theirs)
         expect(out_of_order([life[1], life[0], *life[2:]], life), "the order passed")

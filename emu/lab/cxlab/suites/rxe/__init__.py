@@ -73,7 +73,6 @@ class _Cable:
 
 
 def run(lab: Lab) -> None:
-    peer.build(lab)
     capture, good, bad = lab.folder / "sent.pcap", lab.link(), lab.link()
     # With RoCE off, a card hands RoCE frames to Linux as it does any others.
     devices = [

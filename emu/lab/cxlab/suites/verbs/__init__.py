@@ -2,7 +2,6 @@
 
 from ... import Lab, Machine, Nic, expect_equal
 from .._health import expect_no_trouble, expect_quiet_kernel
-from .._rdma import peer
 from . import perftest, rdma_core, with_cxpmd
 from .device import Device
 
@@ -10,7 +9,6 @@ _LOAD_SECONDS = 300
 
 
 def run(lab: Lab) -> None:
-    peer.build(lab)
     cabled = Nic(f"emu,link={lab.link()}", trace=True, trace_wqes=True)
     with lab.guest(cabled, cabled, cabled, machine=Machine(timeout=1800)) as guest:
         card = guest.nics[2]

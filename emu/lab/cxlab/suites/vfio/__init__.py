@@ -5,8 +5,6 @@ from . import awkward_host, usual_host
 
 
 def run(lab: Lab) -> None:
-    # With the applications in the same build, cargo compiles no dependency a second time.
-    lab.build("-p", "cxpmd-apps", "-p", "cxpmd-vfio", "--bins", "--example", "open_function")
     usual_host.run(lab)
     awkward_host.run(lab)
     awkward_host.run_without_iommu(lab)

@@ -1,5 +1,7 @@
 """A host as most are: 48 address bits, 2 MiB hugepages and an IOMMU group for each function."""
 
+import json
+
 from ... import AS_USER, Guest, Lab, Machine, Model, Nic, Skip, expect, expect_equal
 from ...host import reference_data
 from .. import _pcap
@@ -9,6 +11,7 @@ from .steps import (
     BAD_USAGE,
     OTHER_MAC,
     OUR_MAC,
+    SECONDS,
     Replay,
     apply_cure,
     expect_fault,
@@ -59,6 +62,9 @@ def run(lab: Lab) -> None:
                 forward(job, [(old, replays[2])])
         _check_as_user(lab, guest, vf, replays[1])
         _check_busy_card(lab, guest, busy)
+        for nic, card_name in ((first, "a PF"), (vf, "a VF"), (old, "a ConnectX-4 Lx")):
+            with lab.check(f"cx-tool selftest passes on {card_name}"):
+                _expect_selftest_to_pass(lab, guest, nic)
         with lab.check("fault: the port is in InfiniBand mode"):
             cure = f"mstconfig -d {infiniband.address} set LINK_TYPE_P1=ETH"
             expect_fault(guest, infiniband.address, "InfiniBand mode", cure, library=False)
@@ -115,6 +121,16 @@ def _check_as_user(lab: Lab, guest: Guest, nic: Model, traffic: Replay) -> None:
         with testpmd(guest, nic, prefix=f"prlimit --memlock={needed} {AS_USER}") as job:
             expect_equal(guest.output("ps -o user= -C cx-testpmd"), "lab", "its user")
             forward(job, [(nic, traffic)], notice="may not be promiscuous")
+
+
+def _expect_selftest_to_pass(lab: Lab, guest: Guest, nic: Model) -> None:
+    guest.run(f"cx-tool selftest -d {nic.address} --report selftest.json", 5 * SECONDS)
+    text = (lab.shared / "selftest.json").read_text()
+    report = json.loads(text)
+    results = {check["result"] for check in report["checks"]}
+    expect_equal(results - {"skipped"}, {"passed"}, "its results")
+    expect(not report["device"]["is_model"], "it did not go through vfio-pci")
+    expect(nic.address not in text, "the report holds the function's address")
 
 
 def _check_busy_card(lab: Lab, guest: Guest, nic: Model) -> None:

@@ -1,6 +1,6 @@
 //! Opens a ConnectX function through VFIO, maps some memory for it and reads one register.
 //!
-//! `cargo run -p cxpmd-vfio --example open_function -- 0000:3b:00.0`
+//! `cargo run -p cxpmd-apps --example open_function -- 0000:3b:00.0`
 
 use std::env;
 use std::error::Error;

@@ -1,0 +1,46 @@
+//! `--completions SHELL`, which every program has.
+
+use std::env;
+
+use clap::{Arg, Command, FromArgMatches, Parser, value_parser};
+use clap_complete::Shell;
+
+use crate::{Failure, Output};
+
+const OPTION: &str = "completions";
+
+/// The option, for a program's help.
+pub(crate) fn option() -> Arg {
+    let option = Arg::new(OPTION).long(OPTION).value_name("SHELL").exclusive(true);
+    option.value_parser(value_parser!(Shell)).help("Print a script that completes this program")
+}
+
+/// Prints the script for `program` if the command line starts with the option. It is parsed apart
+/// from the others, since it needs none of the arguments that they require.
+pub(crate) fn print_if_asked(program: impl FnOnce() -> Command) -> Option<Result<(), Failure>> {
+    let first = env::args_os().nth(1)?;
+    first.to_str()?.split('=').next()?.strip_prefix("--").filter(|&name| name == OPTION)?;
+    let mut program = program();
+    let name = program.get_name().to_owned();
+    let shell =
+        *Command::new(OPTION).bin_name(&name).arg(option()).get_matches().get_one(OPTION)?;
+    let mut script = Vec::new();
+    clap_complete::generate::<Shell, _>(shell, &mut program, name, &mut script);
+    let mut out = Output::stdout();
+    write!(out, "{}", String::from_utf8_lossy(&script));
+    Some(out.finish())
+}
+
+/// Calls `run` with the command line, unless that asks for help, the version or completions.
+pub fn with_arguments<T: Parser>(
+    run: impl FnOnce(T) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let program = || T::command().arg(option());
+    print_if_asked(program).unwrap_or_else(|| {
+        let matches = program().get_matches();
+        if matches.contains_id(OPTION) {
+            return Err(Failure::Usage(format!("--{OPTION} goes with no other argument")));
+        }
+        run(FromArgMatches::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+    })
+}
