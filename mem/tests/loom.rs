@@ -143,10 +143,11 @@ fn a_group_is_taken_again_only_after_all_its_members_are_back() {
             })
         });
         let mut again = [0; 2];
-        let early = groups.free.take(&mut again);
-        groups.write_to(&again[..early]);
+        while groups.free.take(&mut again) == 0 {
+            thread::yield_now();
+        }
+        groups.write_to(&again);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        assert_eq!(early + groups.free.take(&mut again), 2);
         assert_eq!(again, members);
         assert_eq!(groups.free.available(), 0);
     });

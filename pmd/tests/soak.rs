@@ -15,8 +15,8 @@ const STAGES: u64 = 24;
 const SHAPES: u64 = 4;
 const PACKETS_FOR_EACH_REQUEST: u64 = 500;
 const PATIENCE: Duration = Duration::from_secs(60);
-/// What the allocator may keep of what was freed.
-const MEMORY_SLACK_KIB: u64 = 2048;
+/// What the allocator may keep of what was freed, where it grows by transparent hugepages.
+const MEMORY_SLACK_KIB: u64 = 3 * 2048;
 
 /// Adds one, again and again, to a word behind a DC target of the same function.
 struct Adder {

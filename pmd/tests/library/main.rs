@@ -10,6 +10,5 @@ mod outside_crate;
 #[allow(dead_code)]
 #[path = "../driver/rig.rs"]
 mod rig;
-#[cfg(feature = "smoltcp")]
 mod stack;
 mod support;

@@ -30,7 +30,6 @@ pub fn example(name: &str) -> PathBuf {
             "--examples",
             "--message-format=json",
         ]);
-        cargo.args(cfg!(feature = "smoltcp").then_some("--all-features"));
         output_of(&mut cargo)
     });
     let messages =

@@ -179,12 +179,7 @@ impl Ring {
         let mut command = Command::new(opcode, start + wq::PAS.end(self.entries.pages()));
         let ring = &mut command.input[start..];
         wq::WQ_TYPE.set(ring, WqType::CYCLIC);
-        wq::PD.set(ring, function.protection_domain.number());
-        wq::DBR_ADDR.set(ring, self.record.iova());
-        wq::LOG_WQ_STRIDE.set(ring, self.stride.ilog2());
-        wq::LOG_WQ_PG_SZ.set(ring, self.entries.log_page_size());
-        wq::LOG_WQ_SZ.set(ring, self.size.ilog2());
-        self.entries.list_pages(wq::PAS, ring);
+        function.describe_ring(ring, &self.entries, &self.record, self.size, self.stride);
         command
     }
 }
