@@ -1,5 +1,9 @@
 //! The command-line programs of cxpmd, and what they share: results go to standard output, notices
 //! to standard error, and the exit status says whose fault a failure was.
+//!
+//! This library is the programs' own, and changes with them.
+
+#![doc(hidden)]
 
 mod completions;
 pub mod facts;

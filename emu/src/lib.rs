@@ -1,8 +1,8 @@
 //! A strict software model of a ConnectX (mlx5) NIC.
 //!
-//! [`Nic`] is the card: it is reached through its BAR, reaches memory through a [`Host`], and
-//! takes time as an input. [`open`] puts one behind [`cxpmd_vfio::Device`], for a driver in the
-//! same process, and gives a [`Model`] to watch and disturb it with.
+//! The card is reached through its BAR, reaches memory only through DMA maps, and takes time as an
+//! input. [`open`] makes one for a driver in the same process, and gives a [`Model`] to watch and
+//! disturb it with.
 //!
 //! ```
 //! let mut options = cxpmd_emu::Options::default();
@@ -28,16 +28,21 @@ mod profile;
 mod roce;
 mod stats;
 mod timing;
+#[doc(hidden)]
 pub mod vfio_user;
 pub mod wire;
 
+pub use cxpmd_prm::{HealthSyndrome, Opcode, QpService, Status};
 pub use error::Error;
 pub use firmware::queue::{CommandRecord, Which};
+#[doc(hidden)]
 pub use host::{DmaFault, DmaMaps, Host};
 pub use in_process::{Model, Pace, open, open_with};
 pub use mischief::Lie;
+#[doc(hidden)]
 pub use nic::Nic;
 pub use options::Options;
+#[doc(hidden)]
 pub use profile::PciIdentity;
 pub use roce::WqeRecord;
 pub use stats::{Leaks, Stats};

@@ -36,7 +36,7 @@ pub use cxpmd_driver::*;
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;
 pub use cxpmd_mem::{Burst, Checksum, NoRoom, Packet, PagePolicy, Pool, PoolConfig, Tso};
-pub use cxpmd_vfio::PciAddress;
+pub use cxpmd_vfio::{ParseAddressError, PciAddress};
 pub use device::{Device, open};
 #[cfg(feature = "monitor")]
 #[doc(hidden)]

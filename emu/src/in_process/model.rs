@@ -135,6 +135,9 @@ impl Model {
     }
 
     /// Garbles this fraction of one kind of what the card writes, repeatably by `seed`.
+    ///
+    /// As with a faulty card, a garbled completion can hand over a buffer that is still to be
+    /// written, so do not hold a packet's bytes while such a model runs.
     pub fn lie(&self, about: Lie, chance: f64, seed: u64) {
         self.shared.lock().nic.lie(about, chance, seed);
     }

@@ -18,6 +18,7 @@ use std::time::Duration;
 pub use memory::{Probe, memory, pair};
 pub use options::WireOptions;
 pub(crate) use options::fraction;
+#[doc(hidden)]
 pub use paths::check_paths;
 
 /// The shortest frame on a wire, without its frame check sequence.

@@ -99,11 +99,13 @@ impl WireOptions {
     }
 
     /// Whether `tx_pcap=` names standard output, where any text would spoil the capture.
+    #[doc(hidden)]
     pub fn writes_to_stdout(&self) -> bool {
         self.tx_pcap.as_deref().is_some_and(is_stdout)
     }
 
     /// Whether others send on the wire, in their own time: it is a TAP or a link.
+    #[doc(hidden)]
     pub fn is_live(&self) -> bool {
         self.tap.is_some() || self.link.is_some()
     }
@@ -131,6 +133,7 @@ impl WireOptions {
     }
 
     /// Each path that the options name, with its key.
+    #[doc(hidden)]
     pub fn paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         [("rx_pcap", &self.rx_pcap), ("tx_pcap", &self.tx_pcap), ("link", &self.link)]
             .into_iter()

@@ -106,7 +106,8 @@ impl Drop for Owner {
 }
 
 impl Pool {
-    /// Makes a pool.
+    /// Makes a pool. Applications get theirs from a device, which knows where it should lie.
+    #[doc(hidden)]
     pub fn new(config: &PoolConfig, placement: Placement) -> Result<Self, Error> {
         config.check()?;
         let sharing = Sharing::Cached(config.cache.min(config.buffers / 4));

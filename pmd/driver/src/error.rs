@@ -66,6 +66,7 @@ pub enum Error {
     },
     /// A wait ran out.
     #[error("{what} took more than {limit:?}")]
+    #[non_exhaustive]
     TimedOut {
         /// What was waited for.
         what: &'static str,
@@ -91,6 +92,7 @@ pub enum Error {
     Spawn(io::Error),
     /// A thread ended in a panic.
     #[error("thread {thread} panicked: {message}")]
+    #[non_exhaustive]
     Panicked {
         /// The thread's name.
         thread: String,

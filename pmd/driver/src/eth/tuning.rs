@@ -66,6 +66,7 @@ pub struct Tuning {
 
 impl Tuning {
     /// The keys that have a field.
+    #[doc(hidden)]
     pub const KEYS: &[&str] = &[
         "rxq_cqe_comp_en",
         "mprq_en",
@@ -86,6 +87,7 @@ impl Tuning {
 
     /// Takes one `key=value` of a device string, and returns false if the key is not one of
     /// DPDK's mlx5 driver. One of those that means nothing here is taken with a notice.
+    #[doc(hidden)]
     pub fn set(&mut self, key: &str, value: &str) -> Result<bool> {
         let refuse = |expected: &str| Error::Config(format!("{key}={value}: expected {expected}"));
         let number = || {

@@ -107,6 +107,7 @@ impl Default for Network {
 
 impl Network {
     /// Finds what could not work on any card.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         check_mtu(self.roce_mtu)?;
         in_range("the VLAN", self.vlan.unwrap_or(0), 0..=4094)?;

@@ -32,6 +32,7 @@ _KINDS: dict[str, tuple[str, Sequence[int], dict[str, Any]]] = {
     "unsignalled write": ("write", [100], {"signalled": False}),
     "write on another stream": ("write", [100], {"stream": 2}),
     "read": ("read", [_LONG], {}),
+    "short read": ("read", [100], {}),
     "scattered read": ("read", [3, 2000, 100], {}),
     "compare-and-swap": ("swap", [_WORD], {"operand": _OPERAND, "compare": _COMPARE}),
     "compare-and-swap that differs": ("swap", [_WORD], {"operand": _OPERAND, "compare": 1}),
@@ -78,7 +79,7 @@ def verify(
     for name, (peer, memory) in ends.items():
         peer.ask("save", f"{name}.after")
         found = (lab.shared / f"{name}.after").read_bytes()
-        slots = {kind: slice(at * _SLOT, (at + 1) * _SLOT) for at, kind in enumerate(requests)}
+        slots = {kind: slice(at * _SLOT, (at + 1) * _SLOT) for at, kind in enumerate(_KINDS)}
         wrong = [kind for kind, slot in slots.items() if found[slot] != memory[slot]]
         expect(found == memory, f"the {name} end's memory is wrong after {wrong or 'it all'}")
 

@@ -27,6 +27,10 @@ def _with_equal_segments(request: Request) -> Request:
 
 
 _FROM_SOFT_ROCE = {name: _with_equal_segments(one) for name, one in exchange.REQUESTS.items()}
+# Soft-RoCE's requester gives up with a warning if a response arrives after it has begun to retry.
+_WITHOUT_RESPONSES = {
+    name: one for name, one in _FROM_SOFT_ROCE.items() if one.operation in ("send", "write")
+}
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,7 @@ def _on_a_faulty_cable(lab: Lab, cable: _Cable) -> None:
         with cable.connected("ip=10.0.1.1/24", "10.0.1.2") as (ours, theirs):
             for _ in range(_FAULTY_ROUNDS):
                 exchange.verify(lab, "rc", ours, theirs)
-                exchange.verify(lab, "rc", theirs, ours, _FROM_SOFT_ROCE)
+                exchange.verify(lab, "rc", theirs, ours, _WITHOUT_RESPONSES)
         recoveries = {
             "the model sent a packet again": cable.card.stats()["rdma_retransmissions"],
             "Soft-RoCE saw a gap": cable.count("out_of_seq_request"),
