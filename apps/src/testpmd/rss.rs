@@ -1,6 +1,6 @@
 //! RSS in testpmd's words.
 
-use cxpmd::{PortConfig, Rss, RssFields};
+use cxpmd::{IpVersion, PortConfig, Rss, RssFields};
 
 use super::values::{Parsed, choice, hex_bytes};
 
@@ -45,24 +45,25 @@ pub fn type_names() -> impl Iterator<Item = &'static str> {
     OTHER.iter().chain(&SINGLE).map(|(name, _)| *name)
 }
 
-/// What these types hash. As with DPDK's mlx5 driver, one that hashes ports also hashes the
-/// addresses of all other packets of its IP version.
+/// What these types hash.
 pub fn fields<'a>(names: impl IntoIterator<Item = &'a str>) -> Parsed<RssFields> {
     let known = [&OTHER[..], &SINGLE].concat();
     let add = |all, name| choice(name, &known).map(|fields| all | fields);
-    let mut fields = names.into_iter().try_fold(RssFields::NONE, add)?;
-    for (addresses, tcp, udp) in [
-        (RssFields::IPV4, RssFields::IPV4_TCP, RssFields::IPV4_UDP),
-        (RssFields::IPV6, RssFields::IPV6_TCP, RssFields::IPV6_UDP),
-    ] {
-        if fields.contains(tcp) || fields.contains(udp) {
-            fields = fields | addresses;
-        }
-    }
+    let fields = names.into_iter().try_fold(RssFields::NONE, add)?;
     if fields != RssFields::NONE && fields - RssFields::ALL == fields {
         return Err("a type that ends in -only needs another beside it, such as ip".into());
     }
     Ok(fields)
+}
+
+/// What `fields` hash in a rule that matches one IP version. As with DPDK's mlx5 driver, a type
+/// that hashes ports then also hashes the addresses of the rule's other packets.
+pub fn in_rule_for(version: IpVersion, fields: RssFields) -> RssFields {
+    let (addresses, tcp, udp) = match version {
+        IpVersion::V4 => (RssFields::IPV4, RssFields::IPV4_TCP, RssFields::IPV4_UDP),
+        IpVersion::V6 => (RssFields::IPV6, RssFields::IPV6_TCP, RssFields::IPV6_UDP),
+    };
+    if fields.contains(tcp) || fields.contains(udp) { fields | addresses } else { fields }
 }
 
 /// The names of what `fields` hash.

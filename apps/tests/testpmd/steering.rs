@@ -34,7 +34,9 @@ fn the_hash_follows_the_types_and_the_key_and_the_table_picks_the_queue() {
     let spread = |hash| (hash, hash % 512 % 5);
     assert!(seen("", "").contains(&spread(with_ports)));
     assert!(seen("--rss-ip", "").contains(&spread(without)));
-    assert!(seen("", "port config all rss udp").contains(&spread(without)));
+    assert_eq!(seen("", "port config all rss udp"), [(0, 0); 2]);
+    let rule = "flow create 0 ingress pattern eth / ipv4 / end actions rss types udp end / end";
+    assert!(seen("", rule).iter().any(|&(hash, _)| hash == without));
     let keyed = format!("port config 0 rss-hash-key ipv4-tcp {}", KEY.to_uppercase());
     assert!(seen("--disable-rss", &keyed).contains(&spread(with_ports)));
     assert_eq!(seen("", &keyed.replace(&KEY.to_uppercase(), &"00".repeat(40))), [(0, 0); 2]);
@@ -46,7 +48,7 @@ fn the_hash_follows_the_types_and_the_key_and_the_table_picks_the_queue() {
     let shown = "port config 0 rss reta (65,1); show port 0 rss reta 128 (0x1,0x2); show port 0 rss-hash key";
     folder.shell("-a emu", "--rxq 5 --rss-udp", shown, 0).assert_shows(&[
         "index=0, queue=0 RSS RETA configuration: hash index=65, queue=1 testpmd>",
-        &format!("RSS functions: ipv4 ipv4-udp ipv6 ipv6-udp RSS key: {}", KEY.to_uppercase()),
+        &format!("RSS functions: ipv4-udp ipv6-udp RSS key: {}", KEY.to_uppercase()),
     ]);
 }
 

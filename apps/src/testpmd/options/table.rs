@@ -179,7 +179,7 @@ pub static OPTIONS: &[Opt] = &[
         |it, _| it.rss = RssFields::NONE),
     option!(Application "rss-ip", "Hash IP addresses only [default: also TCP and UDP ports]",
         |it, _| it.rss = RssFields::IP),
-    option!(Application "rss-udp", "Hash IP addresses and UDP ports", |it, _| it.rss = RssFields::IP | RssFields::UDP),
+    option!(Application "rss-udp", "Hash only UDP, by addresses and ports", |it, _| it.rss = RssFields::UDP),
     option!(Application "enable-rx-cksum", "Have the card check checksums, as it always does",
         |_, _| {}),
     option!(Application "enable-rx-timestamp", "Have the card stamp each packet with its arrival",

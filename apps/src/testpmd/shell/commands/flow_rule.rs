@@ -101,6 +101,9 @@ pub fn read(words: &mut Arguments, port_rss: &Rss) -> Result<(FlowRule, String)>
     words.keyword(&["actions"])?;
     outline.push("=>");
     read_actions(words, &mut rule, port_rss, &mut outline)?;
+    if let (Some(version), FlowTarget::Rss(rss)) = (rule.pattern.ip_version, &mut rule.target) {
+        rss.fields = rss::in_rule_for(version, rss.fields);
+    }
     if let Some(word) = words.optional() {
         return Err(bad_arguments(format_args!("`{word}` follows the end of the rule")));
     }

@@ -20,6 +20,8 @@ def run(lab: Lab) -> None:
         prompt, irregular, vf = (
             each.plug(nic) for each, nic in zip(cables, guest.nics, strict=True)
         )
+        # On a VF, DPDK asks Linux for promiscuous mode, which warns while tags are stripped.
+        guest.run(f"ethtool --offload {guest.netdev(vf.model)} rxvlan off")
         formats.run(lab, guest, prompt, irregular, vf)
         flows.run(lab, guest, prompt)
         offloads.run(lab, guest, prompt)

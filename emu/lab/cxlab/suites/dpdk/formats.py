@@ -22,8 +22,6 @@ from .._frames import PEER_MAC, PORT_MAC, TCP, UDP, Frame
 _FRAMES = 3000
 _SMALL_STRIDES = "mprq_log_stride_size=8,mprq_log_stride_num=6"
 _INLINED_HEADERS = "txq_mpw_en=0,txq_inline_min=18"
-# Or a VF asks Linux for promiscuous mode, which warns.
-_WITHOUT_NETLINK = "vf_nl_en=0"
 _RINGS = "--rxd=512 --txd=512"
 # The model's counts of formats. A mode names those that it must raise; the rest must stay.
 _FORMATS = {
@@ -55,7 +53,7 @@ def run(lab: Lab, guest: Guest, prompt: FarEnd, irregular: FarEnd, vf: FarEnd) -
             prompt: _Mode((PLAIN_CQES,), vector, enhanced, {_EMPW}),
             irregular: _Mode((), vector, enhanced, {_EMPW, _COMPRESSED}),
             vf: _Mode(
-                (_INLINED_HEADERS, _WITHOUT_NETLINK),
+                (_INLINED_HEADERS,),
                 vector,
                 "No MPW",
                 {_COMPRESSED, "wqes_inline_header"},

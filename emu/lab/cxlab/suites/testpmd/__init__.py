@@ -14,9 +14,10 @@ from .._health import expect_no_trouble, expect_quiet_kernel
 from . import traffic
 
 _OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --tx-offloads=0x8000"
-# What is compared of each answer. DPDK counts only a full ring as dropped, so drops are not.
+# What is compared of each answer. DPDK counts only a full ring as dropped, and its mlx5 driver calls
+# no checksum bad, so those counts are not.
 _FACTS = re.compile(
-    r"(?:[RT]X-(?:packets|bytes)|Bad-(?:ip|l4)csum|hits| bytes): +\d+"
+    r"(?:[RT]X-(?:packets|bytes)|hits| bytes): +\d+"
     r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\ti--\t.*\w|^[0-9A-F]{80}",
     re.MULTILINE,
 )
@@ -26,6 +27,7 @@ _FACTS = re.compile(
 class _Step:
     name: str
     frames_out: int
+    uncompared: list[str]
     commands: list[str]
 
 
@@ -33,8 +35,9 @@ def _steps() -> list[_Step]:
     steps = []
     for part in Path(__file__).with_name("common.cmd").read_text().split("\n## ")[1:]:
         heading, *lines = (line for line in part.splitlines() if line and line[0] != "#")
-        name, _, count = heading.rpartition(": ")
-        steps.append(_Step(name, int(count), lines))
+        name, _, terms = heading.rpartition(": ")
+        count, *uncompared = terms.split(" without ")
+        steps.append(_Step(name, int(count), uncompared, lines))
     return steps
 
 
@@ -74,6 +77,7 @@ def _perform(program: Testpmd, end: FarEnd, step: _Step) -> tuple[list[str], lis
         elif command == "stop":
             answers.append(program.command("show port stats all"))
     facts = [" ".join(fact.split()) for fact in _FACTS.findall("".join(answers))]
+    facts = [fact for fact in facts if fact.partition(":")[0] not in step.uncompared]
     # The model may still be sending, and TSO makes more frames than a program counts.
     frames = end.receive(step.frames_out)
     # Several queues send in no fixed order.

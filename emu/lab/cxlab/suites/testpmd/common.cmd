@@ -1,5 +1,6 @@
 # The commands that both programs are given. A line that starts with ## opens a check, and says how
 # many frames must leave the port in it. After each plain `start`, the same 124 frames arrive.
+# `without` names a count in which DPDK, unlike cxpmd, includes what the card adds to a packet.
 
 ## tx_first builds the same frames: 32
 set fwd rxonly
@@ -50,7 +51,7 @@ set fwd csum
 start
 stop
 
-## csum and TSO by the card, with a larger MTU: 134
+## csum and TSO by the card, with a larger MTU: 134 without TX-packets without TX-bytes
 port stop all
 port config mtu 0 3000
 csum set ip hw 0
@@ -62,7 +63,7 @@ set fwd csum
 start
 stop
 
-## tags are stripped and inserted: 124
+## tags are stripped and inserted: 124 without TX-bytes
 port stop all
 vlan set strip on 0
 tx_vlan set 0 77
