@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .. import Guest, Job, LabError, Model, expect, expect_equal, wait_until
+from ._linux import FEW_KEYS
 
 SECONDS = 120
 """How long a probe, a start or a command may take on a busy host."""
@@ -28,8 +29,7 @@ _ALARMS = r"^(Bad arguments|Command not found|Ambiguous|Fail|Invalid|Please |\w+
 def load_drivers(guest: Guest) -> None:
     """Gives Linux every free NIC, and makes sure that it sends nothing of its own."""
     quiet = "sysctl -q net.ipv6.conf.default.disable_ipv6=1 net.ipv6.conf.all.disable_ipv6=1"
-    # This profile spares mlx5_ib its cache of 6,000 memory keys.
-    guest.run(f"{quiet}; modprobe mlx5_core prof_sel=1; modprobe -a mlx5_ib ib_uverbs", SECONDS)
+    guest.run(f"{quiet}; modprobe mlx5_core {FEW_KEYS}; modprobe -a mlx5_ib ib_uverbs", SECONDS)
 
 
 @dataclass(frozen=True)

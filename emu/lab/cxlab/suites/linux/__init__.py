@@ -3,12 +3,11 @@
 import re
 
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
+from .._linux import FEW_KEYS
 from . import priorities, receiving, traffic
 from .port import Port
 
 _LOAD_SECONDS = 300
-# By default mlx5_ib makes 6,000 memory keys for each PF, which take long to make and to destroy.
-_FEW_KEYS = "prof_sel=1"
 # The first two share one cable, and the others another. Each has its speed in Mb/s.
 _CARDS = [
     ("cx6dx", 100_000),
@@ -31,7 +30,7 @@ def run(lab: Lab) -> None:
     ]
     with lab.guest(*nics, machine=Machine(hugepages=0, timeout=1200)) as guest:
         with lab.check("mlx5_core and mlx5_ib probe every profile quietly"):
-            _load(guest, "probe", _FEW_KEYS)
+            _load(guest, "probe", FEW_KEYS)
         ports = [Port(lab, guest, index) for index in range(len(nics))]
         with lab.check("each netdev and each RDMA port comes up with link and speed"):
             for port, (profile, speed) in zip(ports, _CARDS, strict=True):
