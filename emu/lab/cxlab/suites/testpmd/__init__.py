@@ -14,8 +14,8 @@ from .._health import expect_no_trouble, expect_quiet_kernel
 from . import traffic
 
 _OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --tx-offloads=0x8000"
-# What is compared of each answer. DPDK counts only a full ring as dropped, and its mlx5 driver calls
-# no checksum bad, so those counts are not.
+# What is compared of each answer. DPDK counts only a full ring as dropped, and its mlx5 driver
+# calls no checksum bad, so those counts are not.
 _FACTS = re.compile(
     r"(?:[RT]X-(?:packets|bytes)|hits| bytes): +\d+"
     r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\ti--\t.*\w|^[0-9A-F]{80}",
