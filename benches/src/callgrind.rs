@@ -6,10 +6,22 @@ use std::{env, fs};
 use crate::Result;
 
 /// Size, ways and line length. The last level stands for a core's own L2, not the shared L3.
-const CACHES: [&str; 3] = ["--I1=32768,8,64", "--D1=32768,8,64", "--LL=1048576,16,64"];
+const CACHES: [&str; 4] =
+    ["--cache-sim=yes", "--I1=32768,8,64", "--D1=32768,8,64", "--LL=1048576,16,64"];
 
-/// What was counted, and what the counted run printed.
-#[derive(Clone, Debug)]
+/// What to count.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope {
+    /// A pattern for the functions inside which work counts.
+    pub inside: &'static str,
+    /// The function whose every return ends a part.
+    pub part: &'static str,
+    /// Whether caches are simulated, which takes several times as long. If not, no access misses.
+    pub caches: bool,
+}
+
+/// What one part of a run counted.
+#[derive(Clone, Copy, Debug)]
 pub struct Counts {
     /// Instructions executed.
     pub instructions: u64,
@@ -17,20 +29,19 @@ pub struct Counts {
     pub l1_misses: u64,
     /// Those that missed a 1 MiB L2 too.
     pub l2_misses: u64,
-    /// The run's standard output.
-    pub output: String,
 }
 
-/// Runs this program again with `arguments`, and counts what it does inside functions whose names
-/// match `pattern`.
-pub fn count(pattern: &str, arguments: &[&str]) -> Result<Counts> {
-    let profile = tempfile::NamedTempFile::new()?;
+/// Runs this program again with `arguments`. It is to print a line for each part, which comes back
+/// with that part's counts.
+pub fn count(scope: Scope, arguments: &[&str]) -> Result<Vec<(String, Counts)>> {
+    let folder = tempfile::tempdir()?;
+    let profile = folder.path().join("profile");
     let run = Command::new("valgrind")
         .args(["--quiet", "--tool=callgrind", "--fair-sched=yes", "--collect-atstart=no"])
-        .arg("--cache-sim=yes")
-        .args(CACHES)
-        .arg(format!("--toggle-collect={pattern}"))
-        .arg(format!("--callgrind-out-file={}", profile.path().display()))
+        .args(if scope.caches { &CACHES[..] } else { &[] })
+        .arg(format!("--toggle-collect={}", scope.inside))
+        .arg(format!("--dump-after={}", scope.part))
+        .arg(format!("--callgrind-out-file={}", profile.display()))
         .arg(env::current_exe()?)
         .args(arguments)
         .output()
@@ -39,22 +50,31 @@ pub fn count(pattern: &str, arguments: &[&str]) -> Result<Counts> {
         let complaint = String::from_utf8_lossy(&run.stderr);
         return Err(format!("the counted run failed: {complaint}").into());
     }
-    let text = fs::read_to_string(profile.path())?;
-    let words =
-        |key| text.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("").split_whitespace();
+    let part = |(number, line): (usize, &str)| {
+        let text = fs::read_to_string(profile.with_extension(number.to_string()))
+            .map_err(|error| format!("Callgrind saw no return from {}: {error}", scope.part))?;
+        match totals(&text) {
+            Counts { instructions: 0, .. } => {
+                Err(format!("nothing ran in {}", scope.inside).into())
+            }
+            counts => Ok((line.to_owned(), counts)),
+        }
+    };
+    (1..).zip(String::from_utf8(run.stdout)?.lines()).map(part).collect()
+}
+
+fn totals(profile: &str) -> Counts {
+    let words = |key| {
+        profile.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("").split_whitespace()
+    };
     let total = |events: &[&str]| -> u64 {
         let wanted =
             words("events:").zip(words("totals:")).filter(|(name, _)| events.contains(name));
         wanted.filter_map(|(_, count)| count.parse::<u64>().ok()).sum()
     };
-    let counts = Counts {
+    Counts {
         instructions: total(&["Ir"]),
         l1_misses: total(&["D1mr", "D1mw"]),
         l2_misses: total(&["DLmr", "DLmw"]),
-        output: String::from_utf8(run.stdout)?,
-    };
-    if counts.instructions == 0 {
-        return Err(format!("nothing ran inside {pattern}").into());
     }
-    Ok(counts)
 }

@@ -6,19 +6,21 @@ use std::{env, fs};
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use cxpmd_benches::replay::{CASES, Case, MEASURED};
-use cxpmd_benches::{Result, callgrind};
+use cxpmd_benches::Result;
+use cxpmd_benches::callgrind::{self, Counts, Scope};
+use cxpmd_benches::replay::{CASES, Case, MEASURED, ONE_CASE};
 
 const TIMED: usize = 1 << 18;
 const COUNTED: usize = 1 << 13;
 const MIB: f64 = (1 << 20) as f64;
 /// How far a count may rise above the recorded one.
 const TOLERANCE: f64 = 1.05;
+const TABLE_START: &str = "| Case | Instructions |";
 
 /// The cost of a packet or an operation on replayed rings. Counting needs valgrind.
 #[derive(Parser)]
 struct Arguments {
-    /// The cases to run; all if none is named
+    /// The cases to run. By default, all but those of 100 peers or more
     #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
     /// Time nothing, and fail if a case takes 5% more instructions than this page's table says
@@ -40,18 +42,18 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let is_wanted = |case: &&Case| {
-        arguments.cases.is_empty() || arguments.cases.iter().any(|name| name == case.name)
+    let is_wanted = |case: &&Case| match &arguments.cases[..] {
+        [] => !case.is_slow(),
+        names => names.iter().any(|name| name == case.name),
     };
-    let cases = CASES.iter().filter(is_wanted);
+    let cases: Vec<_> = CASES.iter().filter(is_wanted).collect();
     if let Some(path) = &arguments.check {
         let page =
             fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        return check(cases, &page);
+        return check(&cases, &page);
     }
     if !(arguments.counted || arguments.cycles || arguments.on.is_some()) {
-        println!("| Case | Instructions | TSC cycles | L1 misses | L2 misses | MiB |");
-        println!("|---|---|---|---|---|---|");
+        return print_table(&cases);
     }
     for case in cases {
         if let Some(device) = &arguments.on {
@@ -59,15 +61,21 @@ fn run(arguments: &Arguments) -> Result<()> {
             run.rounds.iter().for_each(|cycles| println!("{cycles:.3}"));
         } else if arguments.counted {
             println!("{}", case.run(COUNTED)?.count);
-        } else if arguments.cycles {
+        } else {
             let run = case.run(TIMED)?;
             println!("{:.2} {:.1}", run.cycles(), run.memory as f64 / MIB);
-        } else {
-            let ([instructions, l1, l2], [cycles, memory]) = (count(case)?, time(case)?);
-            let counts =
-                format!("{instructions:.1} | {cycles:.1} | {l1:.2} | {l2:.2} | {memory:.1}");
-            println!("| `{}` | {counts} |", case.name);
         }
+    }
+    Ok(())
+}
+
+fn print_table(cases: &[&Case]) -> Result<()> {
+    println!("{TABLE_START} TSC cycles | L1 misses | L2 misses | MiB |\n|---|---|---|---|---|---|");
+    for (case, [instructions, l1, l2]) in cases.iter().zip(count(cases, true)?) {
+        let (name, [cycles, memory]) = (case.name, time(case)?);
+        println!(
+            "| `{name}` | {instructions:.1} | {cycles:.1} | {l1:.2} | {l2:.2} | {memory:.1} |"
+        );
     }
     Ok(())
 }
@@ -80,19 +88,24 @@ fn time(case: &Case) -> Result<[f64; 2]> {
     Ok([cycles.parse()?, memory.parse()?])
 }
 
-/// Instructions, L1 misses and L2 misses, for each packet or operation.
-fn count(case: &Case) -> Result<[f64; 3]> {
-    let counts = callgrind::count(MEASURED, &["--counted", case.name])?;
-    let each: f64 = counts.output.trim().parse()?;
-    Ok([counts.instructions, counts.l1_misses, counts.l2_misses].map(|total| total as f64 / each))
+/// Each case's instructions, L1 misses and L2 misses, for a packet or an operation.
+fn count(cases: &[&Case], caches: bool) -> Result<Vec<[f64; 3]>> {
+    let names = cases.iter().map(|case| case.name);
+    let arguments: Vec<_> = ["--counted"].into_iter().chain(names).collect();
+    let scope = Scope { inside: MEASURED, part: ONE_CASE, caches };
+    let divide = |(line, counts): (String, Counts)| {
+        let each: f64 = line.parse()?;
+        Ok([counts.instructions, counts.l1_misses, counts.l2_misses].map(|all| all as f64 / each))
+    };
+    callgrind::count(scope, &arguments)?.into_iter().map(divide).collect()
 }
 
-fn check<'a>(cases: impl Iterator<Item = &'a Case>, page: &str) -> Result<()> {
-    let mut risen = Vec::new();
-    for case in cases {
-        let recorded =
-            recorded(page, case.name).ok_or_else(|| format!("no row records {}", case.name))?;
-        let [now, ..] = count(case)?;
+fn check(cases: &[&Case], page: &str) -> Result<()> {
+    let record = |case: &&Case| {
+        recorded(page, case.name).ok_or_else(|| format!("no row records {}", case.name))
+    };
+    let (records, mut risen) = (cases.iter().map(record).collect::<Result<Vec<_>, _>>()?, vec![]);
+    for ((case, recorded), [now, ..]) in cases.iter().zip(records).zip(count(cases, false)?) {
         println!("{:<20}{now:>8.1} instructions, recorded {recorded:.1}", case.name);
         risen.extend((now > recorded * TOLERANCE).then_some(case.name));
     }
@@ -102,9 +115,9 @@ fn check<'a>(cases: impl Iterator<Item = &'a Case>, page: &str) -> Result<()> {
     Err(format!("more than 5% above the recorded count: {}", risen.join(", ")).into())
 }
 
-/// The first number in the table row that starts with `name`.
+/// The instructions in a case's row. Tables before that of the cases may have rows of its name.
 fn recorded(page: &str, name: &str) -> Option<f64> {
-    let start = format!("| `{name}` |");
-    let row = page.lines().find_map(|line| line.strip_prefix(&start))?;
-    row.split('|').find_map(|cell| cell.trim().parse().ok())
+    let (start, (_, table)) = (format!("| `{name}` |"), page.split_once(TABLE_START)?);
+    let row = table.lines().find_map(|line| line.strip_prefix(&start))?;
+    row.split('|').next()?.trim().parse().ok()
 }

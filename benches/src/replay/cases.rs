@@ -29,7 +29,13 @@ enum Work {
 }
 
 impl Case {
+    /// Whether setting it up takes so many commands that Callgrind may need minutes.
+    pub fn is_slow(&self) -> bool {
+        matches!(self.work, Work::DcPeers(100..) | Work::RcPeers(100..))
+    }
+
     /// Measures at least `count` packets or operations. It fails unless each arrived intact.
+    #[inline(never)]
     pub fn run(&self, count: usize) -> Result<Run> {
         if let Work::Ethernet(setup) = self.work {
             return run(|| Forwarding::new(setup), count);

@@ -17,6 +17,8 @@ use crate::{Result, resident};
 
 /// Callgrind's pattern for the function that holds all the counted work.
 pub const MEASURED: &str = "*replay::measured_round*";
+/// Its name for [`Case::run`].
+pub const ONE_CASE: &str = "cxpmd_benches::replay::cases::Case::run";
 
 /// Queues on a stepped model, and a loop over them.
 trait Workload {
