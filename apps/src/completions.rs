@@ -5,6 +5,7 @@ use std::env;
 use clap::{Arg, Command, FromArgMatches, Parser, value_parser};
 use clap_complete::Shell;
 
+use crate::output::exit_with;
 use crate::{Failure, Output};
 
 const OPTION: &str = "completions";
@@ -37,7 +38,8 @@ pub fn with_arguments<T: Parser>(
 ) -> Result<(), Failure> {
     let program = || T::command().arg(option());
     print_if_asked(program).unwrap_or_else(|| {
-        let matches = program().get_matches();
+        let matches = program().try_get_matches();
+        let matches = matches.unwrap_or_else(|ending| exit_with(T::command().get_name(), &ending));
         if matches.contains_id(OPTION) {
             return Err(Failure::Usage(format!("--{OPTION} goes with no other argument")));
         }

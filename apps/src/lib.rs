@@ -34,7 +34,7 @@ pub fn run_program_at(
     body: impl FnOnce() -> Result<(), Failure>,
 ) -> ExitCode {
     let notices = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
-    notices.with_max_level(level).without_time().with_target(false).init();
+    notices.with_ansi(false).with_max_level(level).without_time().with_target(false).init();
     match body() {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

@@ -1,54 +1,79 @@
 //! Where a program's results go.
 
 use std::fmt;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
+use std::process;
+use std::sync::OnceLock;
 
 use crate::Failure;
 
-const STDOUT: &str = "standard output";
+/// The first error of each stream, whichever thread met it.
+static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+static STDERR_ERROR: OnceLock<io::Error> = OnceLock::new();
 
-/// A stream of results that cannot interrupt the work: `write!` to it returns nothing. A reader
-/// that goes away, as `head` does, is no failure; any other is kept for [`Output::finish`].
+/// A stream of results that cannot interrupt the work: `write!` to it returns nothing, and an
+/// error is kept for [`Output::finish`].
 pub struct Output {
-    name: &'static str,
-    stream: Box<dyn Write + Send>,
-    error: Option<io::Error>,
+    is_stdout: bool,
 }
 
 impl Output {
     /// Standard output.
     pub fn stdout() -> Self {
-        Self { name: STDOUT, stream: Box::new(io::stdout()), error: None }
+        Self { is_stdout: true }
     }
 
     /// Standard error, for when standard output carries data.
     pub fn stderr() -> Self {
-        Self { name: "standard error", stream: Box::new(io::stderr()), error: None }
+        Self { is_stdout: false }
     }
 
     /// What `write!` and `writeln!` call. The text goes out whole, so no notice can split it.
     pub fn write_fmt(&mut self, text: fmt::Arguments<'_>) {
-        if self.error.is_none() {
-            let written = self.stream.write_all(text.to_string().as_bytes());
-            self.error = written.and_then(|()| self.stream.flush()).err();
+        if !self.is_closed() {
+            let stream: &mut dyn Write =
+                if self.is_stdout { &mut io::stdout() } else { &mut io::stderr() };
+            let written = stream.write_all(text.to_string().as_bytes());
+            self.note(written.and_then(|()| stream.flush()));
         }
     }
 
     /// Whether it is standard output.
     pub fn is_stdout(&self) -> bool {
-        self.name == STDOUT
+        self.is_stdout
     }
 
     /// Whether nothing more will be seen.
     pub fn is_closed(&self) -> bool {
-        self.error.is_some()
+        self.error().get().is_some()
     }
 
-    /// Fails if results were lost that somebody was waiting for.
+    /// Fails if results were lost, as to a full disk or a closed pipe.
     pub fn finish(self) -> Result<(), Failure> {
-        match self.error.filter(|error| error.kind() != ErrorKind::BrokenPipe) {
-            Some(error) => Err(Failure::Run(format!("cannot write to {}: {error}", self.name))),
-            None => Ok(()),
+        let Some(error) = self.error().get() else { return Ok(()) };
+        let name = if self.is_stdout { "output" } else { "error" };
+        Err(Failure::Run(format!("cannot write to standard {name}: {error}")))
+    }
+
+    fn note(&self, written: io::Result<()>) {
+        if let Err(error) = written {
+            self.error().get_or_init(|| error);
         }
     }
+
+    fn error(&self) -> &'static OnceLock<io::Error> {
+        if self.is_stdout { &STDOUT_ERROR } else { &STDERR_ERROR }
+    }
+}
+
+/// Prints the help, version or complaint that ended a parse, and exits. `clap::Error::exit` would
+/// report success for help that could not be written.
+pub(crate) fn exit_with(program: &str, ending: &clap::Error) -> ! {
+    let out = if ending.use_stderr() { Output::stderr() } else { Output::stdout() };
+    out.note(ending.print().and_then(|()| io::stdout().flush()));
+    if let Err(failure) = Output::stdout().finish() {
+        writeln!(Output::stderr(), "{program}: {failure}");
+        process::exit(1);
+    }
+    process::exit(ending.exit_code())
 }

@@ -118,19 +118,17 @@ fn a_function_that_is_already_in_place_is_a_success() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_failure_but_a_full_disk_is() {
+fn a_closed_pipe_and_a_full_disk_are_failures() {
     let tree = host();
     for arguments in ["list", "doctor", "bind 3b:00.0", "unbind 3b:00.1"] {
         // Unlike a pipe, this stays broken while another test's fork holds the reading end.
         let (closed, _reader) = UnixStream::pair().unwrap();
         closed.shutdown(Shutdown::Write).unwrap();
-        let output = command(&tree, arguments).stdout(OwnedFd::from(closed)).output().unwrap();
-        assert!(output.status.success() && output.stderr.is_empty(), "{arguments}: {output:?}");
-
-        let full = fs::File::create("/dev/full").unwrap();
-        let output = command(&tree, arguments).stdout(full).output().unwrap();
-        let error = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(1), "{arguments}: {error}");
-        assert!(error.contains("cannot write to standard output"), "{arguments}: {error}");
+        for out in [OwnedFd::from(closed), fs::File::create("/dev/full").unwrap().into()] {
+            let output = command(&tree, arguments).stdout(out).output().unwrap();
+            let error = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(1), "{arguments}: {error}");
+            assert!(error.contains("cannot write to standard output"), "{arguments}: {error}");
+        }
     }
 }

@@ -62,7 +62,8 @@ fn a_closed_pipe_costs_no_frame_and_ends_an_endless_run() {
     for line in ["-a emu,rx_pcap=in.pcap,tx_pcap=out.pcap", "-a emu,gen=64"] {
         let (closed, _reader) = UnixStream::pair().unwrap();
         closed.shutdown(Shutdown::Write).unwrap();
-        folder.spawn(&mut command(line), Some(OwnedFd::from(closed).into())).finish(0);
+        let report = folder.spawn(&mut command(line), Some(OwnedFd::from(closed).into())).finish(1);
+        report.assert_says_once("cannot write to standard output: Broken pipe");
     }
     assert_frames(&folder.frames("out.pcap"), &input, "closed pipe");
 }

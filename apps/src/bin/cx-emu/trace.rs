@@ -13,18 +13,21 @@ use serde_json::{Value, json};
 pub struct Trace {
     file: File,
     path: PathBuf,
+    /// Once a line is lost, so that a lost mark ends the run as any other line does.
+    failure: Option<Failure>,
 }
 
 impl Trace {
     pub fn create(path: &Path) -> Result<Self, Failure> {
         match File::create(path) {
-            Ok(file) => Ok(Self { file, path: path.into() }),
+            Ok(file) => Ok(Self { file, path: path.into(), failure: None }),
             Err(cause) => Err(Failure::Usage(format!("cannot create {}: {cause}", path.display()))),
         }
     }
 
     /// Writes what the NIC has recorded since the last call.
     pub fn record(&mut self, nic: &mut Nic) -> Result<(), Failure> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         self.commands(&nic.take_commands())?;
         nic.take_wqes().iter().try_for_each(|wqe| {
             let service = wqe.service.name();
@@ -54,7 +57,8 @@ impl Trace {
     fn write(&mut self, record: &Value) -> Result<(), Failure> {
         let written = self.file.write_all(format!("{record}\n").as_bytes());
         written.map_err(|cause| {
-            Failure::Run(format!("cannot write to {}: {cause}", self.path.display()))
+            let failure = Failure::Run(format!("cannot write to {}: {cause}", self.path.display()));
+            self.failure.insert(failure).clone()
         })
     }
 }

@@ -20,6 +20,7 @@ use crate::table;
 /// Longer than a firmware command may take.
 const PATIENCE: Duration = Duration::from_secs(90);
 const TICK: Duration = Duration::from_millis(10);
+const MAX_TABLE_LEN: usize = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -111,6 +112,10 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         let mut bytes = Vec::new();
         while let Some(more) = connection.next()? {
             bytes.extend(more);
+            if bytes.len() > MAX_TABLE_LEN {
+                let why = format!("the table of {name} is over {} MiB long", MAX_TABLE_LEN >> 20);
+                return Err(Failure::Run(why).about(socket.display()));
+            }
         }
         let text = String::from_utf8_lossy(&bytes);
         let rows: Vec<Vec<_>> = text.lines().map(|row| row.split('\t').collect()).collect();
@@ -172,11 +177,7 @@ fn capture(socket: &Path, arguments: &Capture) -> Result<(), Failure> {
     connection.end_after(*duration)?;
     tracing::info!("capturing port {port} to {name}");
     while let Some(bytes) = next {
-        match out.write_all(&bytes) {
-            // As when `tcpdump -c` has had enough.
-            Err(cause) if cause.kind() == ErrorKind::BrokenPipe => return Ok(()),
-            written => written.map_err(|cause| Failure::Run(unwritable(cause)))?,
-        }
+        out.write_all(&bytes).map_err(|cause| Failure::Run(unwritable(cause)))?;
         next = connection.next()?;
     }
     Ok(())

@@ -15,8 +15,10 @@ use clap::{Arg, ArgAction, Command};
 use self::table::{Effect, Opt, Side};
 use super::Settings;
 use super::values::{did_you_mean, joined};
+use crate::output::exit_with;
 use crate::{Failure, completions};
 
+const PROGRAM: &str = "cx-testpmd";
 const SEPARATOR: &str = "--";
 const CONFIG: &str = "config";
 const DEVICE: &str = "allow";
@@ -98,7 +100,7 @@ fn options_of(side: Side) -> impl Iterator<Item = &'static Opt> + Clone {
 }
 
 fn command() -> Command {
-    Command::new("cx-testpmd")
+    Command::new(PROGRAM)
         .version(env!("CARGO_PKG_VERSION"))
         .about("Forwards packets between ConnectX ports, as DPDK's testpmd does")
         .no_binary_name(true)
@@ -161,8 +163,8 @@ fn read_side(side: Side, words: &[String]) -> Result<Vec<Given>, Failure> {
 fn explain(side: Side, error: &clap::Error) -> Failure {
     let culprit = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
     Failure::Usage(match error.kind() {
-        ErrorKind::DisplayHelp => help().exit(),
-        ErrorKind::DisplayVersion => error.exit(),
+        ErrorKind::DisplayHelp => exit_with(PROGRAM, &help()),
+        ErrorKind::DisplayVersion => exit_with(PROGRAM, error),
         ErrorKind::UnknownArgument => explain_unknown(side, &culprit),
         _ => {
             let message = error.to_string();

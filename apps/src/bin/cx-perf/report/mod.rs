@@ -95,7 +95,9 @@ impl Report {
     /// Shows what was measured, even if the run then failed, and gives the program's result.
     pub fn finish(mut self, ending: Result<(), Failure>) -> Result<(), Failure> {
         self.progress.clear();
-        let Some(run) = self.run.filter(|run| !run.rows.is_empty()) else { return ending };
+        let Some(run) = self.run.filter(|run| !run.rows.is_empty()) else {
+            return Failure::first_of([ending, self.out.finish()]);
+        };
         let checked = match run.tally.corrupt {
             0 => Ok(()),
             count => Err(Failure::Run(format!("{count} payloads were corrupt"))),
