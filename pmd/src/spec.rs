@@ -8,6 +8,9 @@ use crate::rdma::Network;
 use crate::{Error, NicOptions, PagePolicy, PciAddress, Result};
 
 const MODEL: &str = "emu";
+const MAX_LEN: usize = 64 << 10;
+/// A queue pair's number has 24 bits.
+const MAX_QP: usize = 1 << 24;
 /// The options that any device takes.
 const KEYS: [&str; 8] =
     ["mac", "ip", "gateway", "vlan", "roce_mtu", "neighbours", "max_qp", "blueflame"];
@@ -94,9 +97,9 @@ impl DeviceSpec {
                 Ok(())
             }
             "max_qp" => {
-                let count = value.parse().ok().filter(|&count| count > 0);
+                let count = value.parse().ok().filter(|count| (1..=MAX_QP).contains(count));
                 let count =
-                    count.ok_or_else(|| format!("{key}={value}: expected a number above 0"))?;
+                    count.ok_or_else(|| format!("{key}={value}: expected 1 to {MAX_QP}"))?;
                 self.options.max_qp = Some(count);
                 Ok(())
             }
@@ -150,6 +153,9 @@ impl FromStr for DeviceSpec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if text.len() > MAX_LEN {
+            return Err(Error::Config(format!("a device string is over {MAX_LEN} bytes long")));
+        }
         let refuse = |why: String| Error::Config(format!("device {text:?}: {why}"));
         let mut parts = text.split(',').map(str::trim);
         let name = parts.next().unwrap_or_default();

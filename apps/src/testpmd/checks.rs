@@ -21,6 +21,8 @@ const SMALLEST_RING: usize = 64;
 const MAX_COUNT: usize = 1 << 16;
 /// What a send descriptor of any ConnectX has room for.
 const MAX_TX_SEGMENTS: usize = 32;
+/// A port's number is the last byte of its default peer's address.
+const MAX_PORTS: usize = 256;
 const MIN_BUFFER_LEN: usize = 64;
 /// The addresses from flowgen's first to the end of its /8.
 const MAX_FLOWS: usize = 3 << 16;
@@ -53,6 +55,12 @@ pub(super) fn ring_size(descriptors: usize) -> usize {
 impl Settings {
     /// Refuses what cannot work on any device.
     pub fn check(&self) -> Result<(), Failure> {
+        let count = self.devices.len();
+        if count > MAX_PORTS {
+            return Err(Failure::Usage(format!(
+                "{count} ports are named, and the most is {MAX_PORTS}"
+            )));
+        }
         self.check_range("rxq", self.rx_queues, 0..=MAX_COUNT, "")?;
         self.check_range("txq", self.tx_queues, 0..=MAX_COUNT, "")?;
         self.check_range("rxd", self.rx_descriptors, 1..=MAX_COUNT, "")?;

@@ -1,6 +1,9 @@
 //! Logical cores, and the CPUs that they run on.
 
-use super::values::{self, Parsed};
+use super::values::{self, MAX_ID, Parsed};
+
+/// Room for a map to name every lcore, and then each again.
+const MAX_NAMED: usize = 2 * MAX_ID;
 
 /// A logical core. Its number is its CPU's unless `--lcores` maps it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,11 +38,16 @@ pub(super) fn mapping(text: &str) -> Parsed<Vec<Lcore>> {
         in_brackets = symbol == '(' || in_brackets && symbol != ')';
         symbol == ',' && !in_brackets
     };
-    let mut lcores: Vec<Lcore> = Vec::new();
+    let (mut lcores, mut named) = (Vec::<Lcore>::new(), 0);
     // Quotes that were meant for a shell survive in scripts and unit files.
     for item in text.trim_matches(['\'', '"']).split(is_separator) {
         let (ids, cpus) = item.split_once('@').unwrap_or((item, item));
-        for (id, &cpu) in set(ids)?.into_iter().zip(set(cpus)?.iter().cycle()) {
+        let ids = set(ids)?;
+        named += ids.len();
+        if named > MAX_NAMED {
+            return Err(format!("it names lcores over {MAX_NAMED} times"));
+        }
+        for (id, &cpu) in ids.into_iter().zip(set(cpus)?.iter().cycle()) {
             // As in DPDK, the last word on an lcore stands.
             lcores.retain(|earlier| earlier.id != id);
             lcores.push(Lcore { id, cpu });

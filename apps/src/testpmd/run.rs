@@ -32,7 +32,8 @@ fn introduce(Shell { session, out, .. }: &mut Shell) -> Result<(), Failure> {
 
 fn proceed(shell: &mut Shell) -> Result<(), Failure> {
     let Settings { interactive, auto_start, tx_first, .. } = *shell.session.settings();
-    shell.run_script(&shell.session.settings().script.clone());
+    let script = shell.session.settings.take_script();
+    shell.run_script(&script);
     if shell.is_over() {
         return Ok(());
     }

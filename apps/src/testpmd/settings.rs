@@ -124,6 +124,7 @@ pub struct Settings {
     pub command_trace: Option<PathBuf>,
 
     pub(super) origins: Origins,
+    pub(super) script_is_taken: bool,
 }
 
 impl Default for Settings {
@@ -179,6 +180,7 @@ impl Default for Settings {
             control: None,
             command_trace: None,
             origins: Origins::default(),
+            script_is_taken: false,
         }
     }
 }
@@ -202,7 +204,13 @@ impl Settings {
 
     /// Whether commands may change these settings later.
     pub(super) fn has_shell(&self) -> bool {
-        self.interactive || !self.script.is_empty()
+        self.interactive || self.script_is_taken || !self.script.is_empty()
+    }
+
+    /// Takes the script out, since each of its commands may copy the settings.
+    pub(super) fn take_script(&mut self) -> Vec<ScriptLine> {
+        self.script_is_taken |= !self.script.is_empty();
+        std::mem::take(&mut self.script)
     }
 
     /// Where results go: to standard output, unless a capture does.

@@ -7,9 +7,10 @@ use std::path::Path;
 use super::values::Parsed;
 
 /// The longest line, in bytes or UTF-16 units.
-const MAX_LINE: usize = 64 << 10;
+pub const MAX_LINE: usize = 64 << 10;
 /// The largest configuration or script.
 const MAX_FILE: u64 = 16 << 20;
+pub const MAX_LINES: usize = 250_000;
 const CR: u16 = b'\r' as u16;
 const LF: u16 = b'\n' as u16;
 
@@ -64,7 +65,11 @@ impl<R: BufRead> Lines<R> {
                 None if units.is_empty() => return Ok(None),
                 Some(LF) if after_cr => {}
                 None | Some(CR | LF) => break,
-                Some(0) => return Err(io::Error::other("it is not text in UTF-8 or UTF-16")),
+                Some(0) => {
+                    return Err(io::Error::other(
+                        "it has a NUL, so it is not text in UTF-8 or UTF-16",
+                    ));
+                }
                 Some(_) if units.len() == MAX_LINE => {
                     return Err(io::Error::other(format!("a line is over {MAX_LINE} bytes long")));
                 }
@@ -80,8 +85,22 @@ impl<R: BufRead> Lines<R> {
             }
         };
         // Files that were joined have a mark in the middle. Ctrl-Z ended a file in DOS.
-        Ok(Some(line.trim_start_matches('\u{feff}').trim_end_matches('\x1a').to_owned()))
+        Ok(Some(uncoloured(line.trim_start_matches('\u{feff}').trim_end_matches('\x1a'))))
     }
+}
+
+/// A transcript keeps the terminal's colour codes, which no message about them could show.
+fn uncoloured(line: &str) -> String {
+    let mut parts = line.split("\x1b[");
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let after_numbers = part.trim_start_matches(|it: char| it.is_ascii_digit() || it == ';');
+        match after_numbers.strip_prefix('m') {
+            Some(text) => plain += text,
+            None => plain.extend(["\x1b[", part]),
+        }
+    }
+    plain
 }
 
 impl<R: BufRead> Iterator for Lines<R> {
@@ -100,7 +119,14 @@ pub fn read_lines(path: &Path) -> Parsed<Vec<String>> {
         if bytes.len() as u64 > MAX_FILE {
             return Err(io::Error::other(format!("it is over {} MiB long", MAX_FILE >> 20)));
         }
-        Lines::new(&bytes[..]).collect()
+        let lines: Vec<_> = Lines::new(&bytes[..]).take(MAX_LINES + 1).collect::<Result<_, _>>()?;
+        if lines.len() > MAX_LINES {
+            return Err(io::Error::other(format!("it has over {MAX_LINES} lines")));
+        }
+        if bytes.is_empty() {
+            tracing::warn!("{} is empty", path.display());
+        }
+        Ok(lines)
     };
     read().map_err(|error: io::Error| format!("cannot read {}: {error}", path.display()))
 }
@@ -127,6 +153,11 @@ mod tests {
                 assert_eq!(lines(&file).unwrap(), ["é", "", "b"], "{file:x?}");
             }
         }
+    }
+
+    #[test]
+    fn colours_are_dropped_and_other_escapes_are_not() {
+        assert_eq!(lines(b"\x1b[1;32mset\x1b[m fwd\x1b[2Jmac").unwrap(), ["set fwd\x1b[2Jmac"]);
     }
 
     #[test]

@@ -11,6 +11,8 @@ pub type Parsed<T> = Result<T, String>;
 pub const MAX_ID: usize = libc::CPU_SETSIZE as usize;
 /// How alike two words must be for one to pass as a slip for the other.
 const LIKENESS: f64 = 0.6;
+/// No known word is like a longer one, and comparing takes time.
+const LONGEST_SLIP: usize = 100;
 
 fn hex_digits(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
@@ -109,6 +111,9 @@ pub fn choice<T: Copy>(word: &str, choices: &[(&str, T)]) -> Parsed<T> {
 
 /// The end of a message that suggests the `known` word most like `typed`, if any is like it.
 pub fn did_you_mean<'a>(prefix: &str, typed: &str, known: impl Iterator<Item = &'a str>) -> String {
+    if typed.len() > LONGEST_SLIP {
+        return String::new();
+    }
     let typed = typed.to_lowercase();
     let rate = |word| {
         let likeness = strsim::normalized_damerau_levenshtein(&typed, word);

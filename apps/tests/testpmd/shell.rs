@@ -74,7 +74,7 @@ fn a_script_runs_before_the_prompt_or_the_start_however_it_was_saved() {
     report.assert_shows(&["mac packet forwarding packets/burst=7", "TX-packets: 10"]);
     let report = folder.run(&format!("{port} -- --cmdline-file bad"), 1);
     assert!(report.notices.contains("bad:2: set fwd none: "), "{}", report.notices);
-    report.assert_says_once("over 8 deep");
+    report.assert_says_once("cannot load itself");
     assert_eq!(report.totals(), [10, 0, 10, 0]);
 
     folder.write("whole", b"start\nwait\nstop\n");

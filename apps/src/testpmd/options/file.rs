@@ -8,6 +8,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::super::text::{MAX_LINE, MAX_LINES};
 use super::super::values::{Parsed, did_you_mean, number, parsed};
 use super::super::{ScriptLine, Settings, text};
 use super::table::{Effect, OPTIONAL, Opt};
@@ -24,6 +25,8 @@ type Value<'a> = Spanned<DeValue<'a>>;
 struct Reader<'a> {
     path: &'a Path,
     text: &'a str,
+    /// Where each line of `text` ends.
+    line_ends: Vec<usize>,
     settings: &'a mut Settings,
     ignored: &'a mut Vec<String>,
 }
@@ -43,7 +46,8 @@ pub fn read(path: &Path, settings: &mut Settings, ignored: &mut Vec<String>) -> 
         text = text.replace('\u{a0}', " ");
     }
     let text = &text;
-    let mut reader = Reader { path, text, settings, ignored };
+    let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+    let mut reader = Reader { path, text, line_ends, settings, ignored };
     let table = DeTable::parse(text).map_err(|error| {
         let place = error.span().unwrap_or_default();
         let line = text.split('\n').nth(reader.line(&place) - 1).unwrap_or_default().trim();
@@ -72,7 +76,7 @@ fn keyed_options() -> impl Iterator<Item = &'static Opt> {
 
 impl Reader<'_> {
     fn line(&self, place: &Range<usize>) -> usize {
-        self.text.bytes().take(place.start).filter(|&byte| byte == b'\n').count() + 1
+        self.line_ends.partition_point(|&end| end < place.start) + 1
     }
 
     fn origin(&self, place: &Range<usize>) -> String {
@@ -149,15 +153,18 @@ impl Reader<'_> {
             }
             (Some(_), value) => scalar(value)?,
         };
-        option.apply(self.settings, &text, self.ignored)
+        option.apply(self.settings, bounded(&text)?, self.ignored)
     }
 
     fn read_commands(&mut self, value: &Value) -> Parsed<()> {
         let expected = "expected a list of strings, as in [\"set fwd mac\"]";
         for command in value.get_ref().as_array().ok_or(expected)?.iter() {
             for text in command.get_ref().as_str().ok_or(expected)?.lines() {
+                if self.settings.script.len() >= MAX_LINES {
+                    return Err(format!("there are over {MAX_LINES}"));
+                }
                 let origin = self.origin(&command.span());
-                self.settings.script.push(ScriptLine { origin, text: text.into() });
+                self.settings.script.push(ScriptLine { origin, text: bounded(text)?.into() });
             }
         }
         Ok(())
@@ -180,6 +187,7 @@ impl Reader<'_> {
 
     fn set_on_port(&mut self, port: usize, entry: &Entry) -> Parsed<()> {
         let text = entry.value.get_ref().as_str().ok_or_else(|| "expected a string".to_owned());
+        let text = text.and_then(bounded);
         let applied = match &*entry.key {
             "device" => text.and_then(parsed).map(|device| self.settings.devices.push(device)),
             PEER => text.and_then(parsed).map(|mac| _ = self.settings.peers.insert(port, mac)),
@@ -190,6 +198,12 @@ impl Reader<'_> {
         };
         applied.map_err(|why| self.about(entry, why))
     }
+}
+
+/// A string or a list may go on over many lines, but gets no more room than one.
+fn bounded(value: &str) -> Parsed<&str> {
+    let too_long = || format!("the value is over {MAX_LINE} bytes long");
+    (value.len() <= MAX_LINE).then_some(value).ok_or_else(too_long)
 }
 
 fn check_format(value: &Value) -> Parsed<()> {

@@ -13,6 +13,8 @@ use crate::firmware::domains::Pd;
 use crate::firmware::objects::Id;
 use crate::firmware::users::Uid;
 
+/// The model's own limit, as for a list that a command brings. It maps 32 GiB in 4 KiB pages.
+const MAX_LIST_LEN: usize = 64 << 20;
 const WORD_LEN: usize = size_of::<u64>();
 
 /// The field of the context that each bit of the mask changes.
@@ -100,7 +102,9 @@ impl<'a> Umr<'a> {
         well_formed(padded, "the UMR's list is not padded and aligned to 64 bytes")?;
         let room = if mode(context) == AccessMode::PA { 0 } else { room(context) };
         let fits = len == 0 || ((offset + len) / WORD_LEN) as u64 <= room;
-        allowed(fits, "the UMR's list does not fit the key").map(|()| (offset / WORD_LEN, len))
+        allowed(fits, "the UMR's list does not fit the key")?;
+        let is_kept = len == 0 || offset + len <= MAX_LIST_LEN;
+        allowed(is_kept, "the model keeps no list this long").map(|()| (offset / WORD_LEN, len))
     }
 
     fn list(

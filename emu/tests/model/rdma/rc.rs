@@ -301,3 +301,26 @@ fn inlining_and_blueflame_each_save_a_read_over_the_bus() {
         assert_eq!(link.a.errors(), [OK]);
     }
 }
+
+#[test]
+fn a_umr_cannot_make_the_model_keep_gigabytes() {
+    let mut link = Link::new("");
+    let (mut near, _) = link.connect(&[]);
+    let key = link.a.create_key(&[
+        (mkc::FREE, 1),
+        (mkc::UMR_EN, 1),
+        (mkc::ACCESS_MODE_1_0, AccessMode::MTT.into()),
+        (mkc::TRANSLATIONS_OCTWORD_SIZE, u32::MAX.into()),
+    ]);
+    for offset in [1_u32 << 16, 1 << 22] {
+        let mut segments = [0; wqe_umr_ctrl_seg::BYTES + mkc::BYTES + UMR_FLEX_ALIGNMENT];
+        let flags = UmrFlag::INLINE.0 | UmrFlag::TRANSLATION_OFFSET_EN.0;
+        wqe_umr_ctrl_seg::FLAGS.set(&mut segments, flags);
+        wqe_umr_ctrl_seg::XLT_OCTOWORDS.set(&mut segments, 4_u8);
+        wqe_umr_ctrl_seg::XLT_OFFSET_47_16.set(&mut segments, offset >> 16);
+        link.a.post(&mut near, &Wqe::new(WqeOpcode::UMR).with(control::IMM, key).then(&segments));
+    }
+    link.run();
+    let syndromes: Vec<_> = link.a.errors().iter().map(|error| error[0]).collect();
+    assert_eq!(syndromes, [0, CqeSyndrome::MW_BIND_ERR.into()]);
+}

@@ -2,6 +2,9 @@
 
 use crate::{Error, Result};
 
+/// Of queues or bytes in a device string. It is above what any card offers.
+const MAX_COUNT: usize = 1 << 16;
+
 /// Arguments of DPDK's mlx5 driver that change nothing that a cxpmd application could see.
 const WITHOUT_EFFECT: [&str; 22] = [
     "allow_duplicate_pattern",
@@ -96,6 +99,10 @@ impl Tuning {
             parsed.map_err(|_| refuse("a whole number"))
         };
         let switch = || number().map(|number| number != 0).map_err(|_| refuse("0 or 1"));
+        let count = || match number()? {
+            count @ ..=MAX_COUNT => Ok(count),
+            _ => Err(refuse(&format!("0 to {MAX_COUNT}"))),
+        };
         let power = || match number() {
             Ok(log @ ..=16) => Ok(1 << log),
             _ => Err(refuse("a base 2 logarithm, such as 6 for 64")),
@@ -103,14 +110,14 @@ impl Tuning {
         match key {
             "rxq_cqe_comp_en" => self.compress_completions = Some(switch()?),
             "mprq_en" => self.multi_packet_receive = Some(switch()?),
-            "rxqs_min_mprq" => self.multi_packet_receive_from = Some(number()?),
+            "rxqs_min_mprq" => self.multi_packet_receive_from = Some(count()?),
             "mprq_log_stride_num" => self.strides = Some(power()?),
             "mprq_log_stride_size" => self.stride_len = Some(power()?),
             "rxq_pkt_pad_en" => self.pad_frames = Some(switch()?),
             "rx_vec_en" => self.vector_receive = Some(switch()?),
             "txq_mpw_en" => self.multi_packet_send = Some(switch()?),
-            "txq_inline_mpw" => self.inline_len = Some(number()?),
-            "txqs_min_inline" => self.inline_from = Some(number()?),
+            "txq_inline_mpw" => self.inline_len = Some(count()?),
+            "txqs_min_inline" => self.inline_from = Some(count()?),
             _ if WITHOUT_EFFECT.contains(&key) => {
                 tracing::warn!("DPDK's device argument {key} has no effect here");
             }

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use cxpmd::Result;
 use cxpmd::rdma::{Access, Rdma, Region, Remote, Request, Source};
+use cxpmd_apps::Failure;
 
 use super::Part;
 use crate::arguments::Atomic;
@@ -44,8 +45,17 @@ pub struct Payloads<'a> {
     tally: Tally,
 }
 
+/// A message may be longer than the memory that is left, at which `vec!` would abort.
+fn zeros(len: usize) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    let lacking = |_| Failure::Run(format!("cannot allocate {len} bytes of memory for a payload"));
+    bytes.try_reserve_exact(len).map_err(lacking)?;
+    bytes.resize(len, 0);
+    Ok(bytes)
+}
+
 impl<'a> Payloads<'a> {
-    pub fn new(rdma: &Rdma, part: Part<'a>) -> Result<Self> {
+    pub fn new(rdma: &Rdma, part: Part<'a>) -> Result<Self, Failure> {
         let (Part { plan, stage, .. }, verb) = (part, part.verb());
         let (size, stride) = (stage.size, stage.size.next_multiple_of(CACHE_LINE));
         let wanted = match plan.test.kind() {
@@ -63,7 +73,7 @@ impl<'a> Payloads<'a> {
             Verb::Send | Verb::Frame => Access::NONE,
         };
         let area = |is_used| if is_used { slots * stride } else { CACHE_LINE };
-        let payload_if = |is_needed| vec![0; if is_needed { size } else { 0 }];
+        let payload_if = |is_needed| zeros(if is_needed { size } else { 0 });
         Ok(Self {
             part,
             verb,
@@ -73,11 +83,11 @@ impl<'a> Payloads<'a> {
             own: rdma.create_region(area(part.initiates()), Access::NONE)?,
             shared: rdma.create_region(area(access != Access::NONE), access)?,
             remote: Remote::new(0, 0, 0),
-            inlined: payload_if(size <= stage.max_inline),
+            inlined: payload_if(size <= stage.max_inline)?,
             is_marked: verb == Verb::Write && plan.test.is_ping_pong(),
             pattern: plan.verify.then_some(Pattern(plan.seed)),
-            expected: payload_if(plan.verify),
-            found: payload_if(plan.verify),
+            expected: payload_if(plan.verify)?,
+            found: payload_if(plan.verify)?,
             tally: Tally::default(),
         })
     }

@@ -71,15 +71,21 @@ fn wait(shell: &mut Shell, _: &mut Arguments) -> Outcome {
 }
 
 fn load(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
-    let script = script::read(Path::new(arguments.word()?)).map_err(Failure::Usage)?;
-    if shell.state.script_depth == MAX_SCRIPT_DEPTH {
+    let path = Path::new(arguments.word()?);
+    let file = path.canonicalize().unwrap_or_else(|_| path.into());
+    // The depth alone would let a script with n such lines run n to the 8th of them.
+    if shell.state.loading.contains(&file) {
+        return Err(Failure::Usage("a script cannot load itself".into()));
+    }
+    if shell.state.loading.len() == MAX_SCRIPT_DEPTH {
         return Err(Failure::Usage(format!(
             "scripts load each other over {MAX_SCRIPT_DEPTH} deep"
         )));
     }
-    shell.state.script_depth += 1;
+    let script = script::read(path).map_err(Failure::Usage)?;
+    shell.state.loading.push(file);
     shell.run_script(&script);
-    shell.state.script_depth -= 1;
+    shell.state.loading.pop();
     Ok(())
 }
 

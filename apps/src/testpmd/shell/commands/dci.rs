@@ -16,6 +16,8 @@ use crate::testpmd::ports::on_port;
 use crate::testpmd::values::joined;
 
 const DEFAULT_SIZE: usize = 64;
+/// A payload is written in pieces of about this length, so that it needs no second copy.
+const PIECE_LEN: usize = 4096;
 /// How long a transfer may go without a completion. The card's own retries end far sooner, unless
 /// a target takes no messages.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -149,10 +151,17 @@ impl<'a> Job<'a> {
         Ok(job)
     }
 
-    /// The text over and over, or else the alphabet.
-    fn payload(&self) -> Vec<u8> {
-        let size = self.size.or(self.text.map(str::len)).unwrap_or(DEFAULT_SIZE);
-        self.text.unwrap_or("abcdefghijklmnopqrstuvwxyz").bytes().cycle().take(size).collect()
+    fn size(&self) -> usize {
+        self.size.or(self.text.map(str::len)).unwrap_or(DEFAULT_SIZE)
+    }
+
+    /// Writes the text over and over, or else the alphabet.
+    fn fill(&self, region: &Region) -> Outcome {
+        let text = self.text.unwrap_or("abcdefghijklmnopqrstuvwxyz");
+        let (size, piece) = (self.size(), text.repeat(PIECE_LEN.div_ceil(text.len())));
+        (0..size).step_by(piece.len()).try_for_each(|at| {
+            region.write(at, &piece.as_bytes()[..piece.len().min(size - at)]).map_err(bad_arguments)
+        })
     }
 }
 
@@ -178,8 +187,8 @@ fn endpoints(
 fn transfer(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let (verb, id, list) = (arguments.word()?, existing(shell, arguments)?, arguments.word()?);
     let job = Job::read(arguments)?;
-    let (port, payload) = (shell.state.initiators[&id].port, job.payload());
-    if verb == "send" && !list.contains('=') && payload.len() > MESSAGE_LEN {
+    let (port, size) = (shell.state.initiators[&id].port, job.size());
+    if verb == "send" && !list.contains('=') && size > MESSAGE_LEN {
         return Err(bad_arguments(format_args!(
             "a DCT takes messages of up to {MESSAGE_LEN} bytes"
         )));
@@ -196,9 +205,9 @@ fn transfer(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
         let address = rdma.address_handle(&endpoint, &Path::default()).map_err(on_port(port))?;
         peers.push((address, region.map(|region| region.at(job.offset))));
     }
-    let local = rdma.create_region(payload.len(), Access::NONE).map_err(on_port(port))?;
+    let local = rdma.create_region(size, Access::NONE).map_err(on_port(port))?;
     if verb != "read" {
-        local.write(0, &payload).map_err(bad_arguments)?;
+        job.fill(&local)?;
     }
 
     let Some(mut initiator) = shell.state.initiators.remove(&id) else { return Ok(()) };
@@ -212,7 +221,7 @@ fn transfer(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let (completed, failed) = (initiator.completed - completed, initiator.failed - failed);
     shell.state.initiators.insert(id, initiator);
 
-    let (size, targets, millis) = (payload.len(), peers.len(), start.elapsed().as_secs_f64() * 1e3);
+    let (targets, millis) = (peers.len(), start.elapsed().as_secs_f64() * 1e3);
     let clock = if shell.session.devices()[port].model().is_some() { " on the model" } else { "" };
     writeln!(
         shell.out,

@@ -14,6 +14,7 @@ mod ports;
 mod statistics;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::grammar::{ALL, Arguments, Command};
 use super::{Outcome, Shell};
@@ -71,8 +72,8 @@ pub fn all() -> impl Iterator<Item = &'static Command> {
 /// What commands keep from one to the next.
 #[derive(Default)]
 pub struct State {
-    /// How many `load` commands are under way.
-    script_depth: usize,
+    /// The files of the `load` commands that are under way.
+    loading: Vec<PathBuf>,
     hide_zero_xstats: bool,
     /// The items and actions of each port's flow rules, in the order in which they were typed.
     flow_outlines: BTreeMap<(usize, u32), String>,
