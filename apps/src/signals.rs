@@ -1,6 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,11 @@ pub struct Interrupt(Arc<Mutex<Option<(Instant, i32)>>>);
 impl Interrupt {
     /// Catches SIGINT and SIGTERM from now on.
     pub fn catch() -> Result<Self, Failure> {
+        static CAUGHT: OnceLock<Result<Interrupt, Failure>> = OnceLock::new();
+        CAUGHT.get_or_init(Self::start_watching).clone()
+    }
+
+    fn start_watching() -> Result<Self, Failure> {
         let failure = |error| Failure::Run(format!("cannot catch signals: {error}"));
         let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
         let interrupt = Self(Arc::default());

@@ -13,8 +13,8 @@ const EIGHT_STRIDES: u64 = 10;
 const WQE_ROOM: u64 = 8 * STRIDE;
 
 /// A port whose receive queue has a CQ of its own, and which reads that as a driver would.
-struct Receiver {
-    port: Port,
+pub struct Receiver {
+    pub port: Port,
     format: Option<MiniCqeFormat>,
     is_striding: bool,
     buffers: u64,
@@ -38,12 +38,12 @@ fn cq_fields(port: &mut Port, format: Option<MiniCqeFormat>) -> Vec<(Bits, u64)>
     within(create_cq_in::CQ_CONTEXT, &context).into_iter().chain(pages).collect()
 }
 
-fn striding(kind: WqType) -> Vec<(Bits, u64)> {
+pub fn striding(kind: WqType) -> Vec<(Bits, u64)> {
     vec![(wq::WQ_TYPE, kind.into()), (wq::LOG_WQE_NUM_OF_STRIDES, EIGHT_STRIDES)]
 }
 
 impl Receiver {
-    fn new(options: &str, format: Option<MiniCqeFormat>, ring: Fields) -> Self {
+    pub fn new(options: &str, format: Option<MiniCqeFormat>, ring: Fields) -> Self {
         let mut port = Port::new(options);
         let fields = cq_fields(&mut port, format);
         port.cq.number = port.create(Opcode::CREATE_CQ, &fields);
@@ -64,7 +64,7 @@ impl Receiver {
         receiver
     }
 
-    fn write_wqe(&self, index: u64, link: u64, room: u64) {
+    pub fn write_wqe(&self, index: u64, link: u64, room: u64) {
         let mut wqe = pointer(self.port.key, self.buffers + index * WQE_ROOM, room as usize);
         if self.is_striding {
             wqe.splice(..0, [0; wqe_srq_next_seg::BYTES]);
@@ -75,7 +75,7 @@ impl Receiver {
         self.port.write(self.port.rq.buffer + index * 32, &wqe);
     }
 
-    fn post(&mut self, wqes: u64) {
+    pub fn post(&mut self, wqes: u64) {
         self.port.rq.count += wqes;
         self.port.write(self.port.rq.record, &(self.port.rq.count as u32).to_be_bytes());
     }

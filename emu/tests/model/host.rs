@@ -1,5 +1,6 @@
 //! The least that a host needs to boot the card and give it commands.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use cxpmd_emu::wire::{self, Probe};
@@ -32,13 +33,29 @@ pub fn options(text: &str) -> Options {
     options
 }
 
+/// Among a host's options, it asks for a journal.
+pub const JOURNAL: &str = "journal";
+
+/// One thing that a host did to its card.
+pub enum Step {
+    /// An input, and the length of its output.
+    Command(Vec<u8>, usize),
+    Write(u64, Vec<u8>),
+    Register(u64, Vec<u8>),
+    Frame(Vec<u8>),
+    Tick,
+}
+
 pub struct Host {
+    pub options: String,
+    /// Its steps since [`Host::new`], if they are kept.
+    pub journal: RefCell<Option<Vec<Step>>>,
     pub nic: Nic,
     pub wire: Probe,
     pub maps: DmaMaps,
     memory: Window,
     next: u64,
-    now: Duration,
+    pub now: Duration,
 }
 
 impl Host {
@@ -52,12 +69,30 @@ impl Host {
         nic.set_bus_master(true);
         nic.record_commands(true);
         let (next, now) = (BASE + (2 << 20), Duration::ZERO);
-        let mut host = Self { nic, wire, maps, memory, next, now };
+        let mut host =
+            Self { options: text.into(), journal: None.into(), nic, wire, maps, memory, next, now };
         assert_eq!(host.register(init_seg::INITIALIZING), 1);
         host.run();
         assert_eq!(host.register(init_seg::INITIALIZING), 0);
         host.nic.bar_write(init_seg::CMDQ_ADDR_H.word() as u64, &BASE.to_be_bytes());
+        host.journal.replace(text.contains(JOURNAL).then(Vec::new));
         host
+    }
+
+    fn note(&self, step: impl FnOnce() -> Step) {
+        if let Some(journal) = &mut *self.journal.borrow_mut() {
+            journal.push(step());
+        }
+    }
+
+    pub fn bar_write(&mut self, offset: u64, bytes: &[u8]) {
+        self.note(|| Step::Register(offset, bytes.into()));
+        self.nic.bar_write(offset, bytes);
+    }
+
+    pub fn inject(&self, frame: &[u8]) {
+        self.note(|| Step::Frame(frame.into()));
+        self.wire.inject(frame);
     }
 
     /// A card after `INIT_HCA`.
@@ -79,6 +114,7 @@ impl Host {
 
     /// Lets time pass, a little at once.
     pub fn tick(&mut self) {
+        self.note(|| Step::Tick);
         self.now += Duration::from_micros(500);
         while self.nic.step(&mut self.maps, self.now) {}
     }
@@ -101,6 +137,7 @@ impl Host {
     }
 
     pub fn write(&self, iova: u64, bytes: &[u8]) {
+        self.note(|| Step::Write(iova, bytes.into()));
         self.memory.write((iova - BASE) as usize, bytes);
     }
 
@@ -141,8 +178,11 @@ impl Host {
     }
 
     pub fn execute(&mut self, input: &[u8], output_len: usize) -> Vec<u8> {
+        self.note(|| Step::Command(input.into(), output_len));
+        let journal = self.journal.take();
         self.post(0, input, output_len);
         self.ring(1);
+        self.journal.replace(journal);
         assert_eq!([entry::OWNERSHIP, entry::STATUS].map(|field| self.first_slot(field)), [0, 0]);
         let mut output = entry::OUTPUT_INLINE.of(&self.read(BASE, entry::BYTES)).to_vec();
         for block in (OUTPUT_BOXES..).step_by(MAILBOX_ALIGN).take(output_len / 512 + 1) {

@@ -1,5 +1,6 @@
 //! The model, driven by raw commands and WQEs.
 
+mod bad_input;
 mod firmware;
 mod formats;
 mod host;
@@ -11,4 +12,6 @@ mod receive;
 mod reference;
 mod send;
 mod steering;
+#[path = "../../../apps/tests/bad_input/tape.rs"]
+mod tape;
 mod vports;

@@ -14,7 +14,7 @@ pub const KEY: [u8; 40] = [
 
 impl Port {
     /// Posts a WQE of two buffers that lie one behind the other, and gives their address.
-    fn post_buffer(&mut self, lens: [usize; 2]) -> u64 {
+    pub fn post_buffer(&mut self, lens: [usize; 2]) -> u64 {
         let address = self.allocate(PAGE);
         let second = pointer(self.key, address + lens[0] as u64, lens[1]);
         let wqe = [pointer(self.key, address, lens[0]), second].concat();

@@ -13,26 +13,26 @@ fn padded(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-fn ethernet(checksums: u8, header: &[u8]) -> Vec<u8> {
+pub fn ethernet(checksums: u8, header: &[u8]) -> Vec<u8> {
     let mut segment = vec![0; wqe_eth_seg::INLINE_HDR_START.byte()];
     wqe_eth_seg::CS_FLAGS.set(&mut segment, checksums);
     wqe_eth_seg::INLINE_HDR_SZ.set(&mut segment, header.len() as u64);
     padded([&segment, header].concat())
 }
 
-fn inline(data: &[u8]) -> Vec<u8> {
+pub fn inline(data: &[u8]) -> Vec<u8> {
     padded([&(1 << 31 | data.len() as u32).to_be_bytes(), data].concat())
 }
 
 impl Port {
-    fn buffer(&mut self, data: &[u8]) -> Vec<u8> {
+    pub fn buffer(&mut self, data: &[u8]) -> Vec<u8> {
         let address = self.allocate(PAGE);
         self.write(address, data);
         pointer(self.key, address, data.len())
     }
 
     /// Writes a WQE and the doorbell record, but does not ring.
-    fn post_wqe(&mut self, opcode: WqeOpcode, signalled: bool, segments: &[Vec<u8>]) {
+    pub fn post_wqe(&mut self, opcode: WqeOpcode, signalled: bool, segments: &[Vec<u8>]) {
         let mut wqe = [vec![0; control::BYTES], segments.concat()].concat();
         let segments = (wqe.len() / SEND_WQE_DS) as u64;
         control::WQE_INDEX.set(&mut wqe, self.sq.count);
@@ -49,10 +49,10 @@ impl Port {
 
     fn write_uar(&mut self, register: usize, value: u64) {
         let offset = self.uar * PAGE + register as u64;
-        self.nic.bar_write(offset, &value.to_be_bytes());
+        self.bar_write(offset, &value.to_be_bytes());
     }
 
-    fn ring_sq(&mut self) -> Vec<Vec<u8>> {
+    pub fn ring_sq(&mut self) -> Vec<Vec<u8>> {
         self.write_uar(UAR_BLUEFLAME + 256, self.sq.number << 8);
         self.completions()
     }
@@ -214,7 +214,7 @@ fn an_armed_cq_gives_one_event_and_a_full_one_overruns() {
 }
 
 /// A TCP segment with right checksums. `flags` are CWR, and PSH with FIN.
-fn tcp(is_v6: bool, id: u16, sequence: u32, flags: [bool; 2], payload: &[u8]) -> Vec<u8> {
+pub fn tcp(is_v6: bool, id: u16, sequence: u32, flags: [bool; 2], payload: &[u8]) -> Vec<u8> {
     let builder = PacketBuilder::ethernet2([2; 6], [4; 6]);
     let builder = if is_v6 {
         builder.ipv6([1; 16], [2; 16], 64)
@@ -230,7 +230,7 @@ fn tcp(is_v6: bool, id: u16, sequence: u32, flags: [bool; 2], payload: &[u8]) ->
 }
 
 impl Port {
-    fn post_lso(&mut self, message: &[u8], inlined: usize, mss: u16) {
+    pub fn post_lso(&mut self, message: &[u8], inlined: usize, mss: u16) {
         let mut segment = ethernet(0xc0, &message[..inlined]);
         wqe_eth_seg::MSS.set(&mut segment, mss);
         let segments = [segment, self.buffer(&message[inlined..])];

@@ -1,6 +1,8 @@
 //! cx-perf: measures the latency and bandwidth of RDMA and raw Ethernet, as perftest does.
 
 mod arguments;
+#[cfg(test)]
+mod bad_input;
 mod channel;
 mod devices;
 mod ethernet;
@@ -13,6 +15,9 @@ mod rdma;
 mod report;
 mod session;
 mod statistics;
+#[cfg(test)]
+#[path = "../../../tests/bad_input/tape.rs"]
+mod tape;
 mod watch;
 
 use std::net::{Ipv4Addr, SocketAddr};

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use cxpmd_prm::*;
 use etherparse::{NetSlice, SlicedPacket};
 
-use super::link::{BASE_HEADER_AT, DESTINATION_QP, Link, OK};
+use super::link::{BASE_HEADER_AT, DESTINATION_QP, Link, OK, reseal};
 use super::node::{Address, Node, path};
 use super::wqe::{Wqe, pattern};
 use crate::reference::{load, unhex};
@@ -29,16 +29,6 @@ fn ends(frame: &[u8]) -> ([Address; 2], Option<u16>) {
             gid: Ipv4Addr::from(ip).to_ipv6_mapped(),
         });
     (ends, packet.vlan_ids().first().map(|id| id.value()))
-}
-
-/// Gives an untagged frame over IPv4 its CRC again.
-fn reseal(frame: &mut [u8]) {
-    let (covered, crc) = frame.split_last_chunk_mut().unwrap();
-    let mut masked = covered.to_vec();
-    for at in (6..14).chain([15, 22, 24, 25, 40, 41, BASE_HEADER_AT + 4]) {
-        masked[at] = 0xff;
-    }
-    *crc = crc32fast::hash(&masked[6..]).to_le_bytes();
 }
 
 #[test]

@@ -19,6 +19,16 @@ pub const PSN: Bits = Bits::new(BASE_HEADER_AT * 8 + 72, 24);
 /// Of an RC acknowledgement.
 pub const SYNDROME: Bits = Bits::new(BASE_HEADER_AT * 8 + 96, 8);
 
+/// Gives an untagged frame over IPv4 its CRC again.
+pub fn reseal(frame: &mut [u8]) {
+    let (covered, crc) = frame.split_last_chunk_mut().unwrap();
+    let mut masked = covered.to_vec();
+    for at in (6..14).chain([15, 22, 24, 25, 40, 41, BASE_HEADER_AT + 4]) {
+        masked[at] = 0xff;
+    }
+    *crc = crc32fast::hash(&masked[6..]).to_le_bytes();
+}
+
 pub struct Link {
     pub a: Node,
     pub b: Node,
@@ -50,7 +60,7 @@ impl Link {
             from.tick();
             let mut frames = from.wire.take_sent();
             carry(side, &mut frames);
-            frames.iter().for_each(|frame| to.wire.inject(frame));
+            frames.iter().for_each(|frame| to.inject(frame));
         }
     }
 

@@ -3,9 +3,9 @@
 mod dc;
 mod errors;
 mod frames;
-mod link;
-mod node;
+pub mod link;
+pub mod node;
 mod objects;
 mod rc;
 mod soak;
-mod wqe;
+pub mod wqe;

@@ -364,7 +364,7 @@ impl Node {
 
     pub fn post(&mut self, qp: &mut Qp, wqe: &Wqe) {
         let (bytes, doorbell) = self.stage(qp, wqe);
-        self.nic.bar_write(doorbell, &bytes[..8]);
+        self.bar_write(doorbell, &bytes[..8]);
     }
 
     fn take(host: &Host, ring: &mut Ring, len: u64, size: u64) -> Vec<Vec<u8>> {

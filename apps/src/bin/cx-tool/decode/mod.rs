@@ -43,27 +43,35 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     };
 
     let mut count = 0;
-    let mut print = |findings: Vec<Finding>, out: &mut Output| {
-        for finding in findings {
-            count += 1;
-            if arguments.json {
-                writeln!(out, "{}", finding.to_json());
-            } else {
-                writeln!(out, "{finding}");
-            }
+    let read = scan(input, |finding| {
+        count += 1;
+        if arguments.json {
+            writeln!(out, "{}", finding.to_json());
+        } else {
+            writeln!(out, "{finding}");
         }
-    };
-    let (mut lines, mut scanner) = (Lines::new(input), Scanner::default());
-    let read = loop {
-        match lines.next() {
-            Ok(Some((number, line))) if !out.is_closed() => print(scanner.read(number, &line), out),
-            end => break end.map(drop),
-        }
-    };
-    print(scanner.finish(), out);
+        !out.is_closed()
+    });
     read.map_err(|cause| Failure::Run(unreadable(cause)))?;
     if count == 0 {
         tracing::warn!("{name} holds no error CQE, WQE dump, failed command or health report");
     }
     Ok(())
+}
+
+/// Gives `take` each finding as it is made, until that wants no more.
+pub fn scan(input: impl BufRead, mut take: impl FnMut(Finding) -> bool) -> io::Result<()> {
+    let (mut lines, mut scanner) = (Lines::new(input), Scanner::default());
+    let read = loop {
+        match lines.next() {
+            Ok(Some((number, line))) => {
+                if !scanner.read(number, &line).into_iter().all(&mut take) {
+                    return Ok(());
+                }
+            }
+            end => break end.map(drop),
+        }
+    };
+    scanner.finish().into_iter().all(take);
+    read
 }

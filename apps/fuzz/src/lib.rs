@@ -1,0 +1,107 @@
+//! The bodies of the property tests, for libFuzzer. They come by path from the tests, with the
+//! parsers and the rig that no crate exports, so only what differs for a fuzzer is written here.
+
+#![allow(dead_code, unused_imports, reason = "the included files have more than a target uses")]
+
+use std::fs;
+
+use cxpmd_apps::testpmd;
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+pub use self::tape::Tape;
+use self::targets::requests::Application;
+
+#[path = "../../tests/bad_input/tape.rs"]
+mod tape;
+#[path = "../../tests/bad_input/targets/mod.rs"]
+pub mod targets;
+
+#[path = "../../src/bin"]
+mod programs {
+    #[path = "cx-perf/arguments.rs"]
+    pub mod arguments;
+    #[path = "cx-perf/channel.rs"]
+    pub mod channel;
+    #[path = "cx-emu/control.rs"]
+    pub mod control;
+    #[path = "cx-tool/decode/mod.rs"]
+    pub mod decode;
+    #[path = "cx-perf/meter.rs"]
+    pub mod meter;
+    #[path = "cx-perf/pattern.rs"]
+    pub mod pattern;
+    #[path = "cx-perf/bad_input.rs"]
+    pub mod perf;
+    #[path = "cx-perf/plan.rs"]
+    pub mod plan;
+    #[path = "cx-perf/protocol.rs"]
+    pub mod protocol;
+    #[path = "cx-perf/statistics.rs"]
+    pub mod statistics;
+    #[path = "cx-emu/trace.rs"]
+    pub mod trace;
+    #[path = "cx-perf/watch.rs"]
+    pub mod watch;
+}
+
+#[path = "../../../emu/tests/model"]
+mod rig {
+    pub mod bad_input {
+        pub mod replay;
+        mod scenes;
+    }
+    pub mod formats;
+    pub mod host;
+    pub mod port;
+    pub mod rdma {
+        pub mod link;
+        pub mod node;
+        pub mod wqe;
+    }
+    mod receive;
+    pub mod send;
+}
+
+// The included files look for each other at the crate's root.
+pub use self::programs::perf;
+use self::programs::*;
+pub use self::rig::bad_input as model;
+use self::rig::*;
+
+/// Makes a fuzz target of a function that takes a [`Tape`].
+#[macro_export]
+macro_rules! target {
+    ($body:path) => {
+        libfuzzer_sys::fuzz_target!(init: $crate::cap_memory(), |tape: &[u8]| {
+            $body(&mut $crate::Tape(tape));
+        });
+    };
+}
+
+/// A huge allocation then fails, even if it is never touched.
+pub fn cap_memory() {
+    let most = Some(2 << 30);
+    setrlimit(Resource::Data, Rlimit { current: most, maximum: most }).unwrap();
+}
+
+thread_local! {
+    static APPLICATION: Application = Application::start();
+}
+
+pub fn metrics(tape: &mut Tape) {
+    APPLICATION.with(|application| application.scrape(tape));
+}
+
+pub fn control_socket(tape: &mut Tape) {
+    APPLICATION.with(|application| application.ask(tape));
+}
+
+/// The test runs the program. Here the shell runs in this process, where coverage is seen.
+pub fn shell(tape: &mut Tape) {
+    let script = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&script, targets::shell::script(tape)).unwrap();
+    let line = format!("cx-testpmd {} --duration=1 --cmdline-file", targets::shell::COMMAND_LINE);
+    let words = line.split(' ').map(Into::into).chain([script.path().into()]);
+    // Most scripts have a command that fails.
+    let _ = testpmd::run(testpmd::parse(words).unwrap());
+}

@@ -1,0 +1,61 @@
+//! The fuzz targets, on seeded tapes.
+
+use crate::support::Folder;
+use crate::tape::explore;
+use crate::targets::requests::{self, Application};
+use crate::targets::{capture, log, settings, shell, vfio_user};
+
+#[test]
+fn captures_are_read_or_refused_by_name() {
+    explore(2000, capture::file);
+}
+
+#[test]
+fn logs_give_clean_findings() {
+    explore(1000, log::text);
+}
+
+#[test]
+fn device_strings_and_endpoints_are_read_or_refused() {
+    explore(3000, settings::device_string);
+}
+
+#[test]
+fn command_lines_give_settings_within_limits_or_bad_usage() {
+    explore(300, settings::command_line);
+}
+
+#[test]
+fn configuration_files_give_settings_within_limits_or_name_the_file() {
+    explore(300, settings::configuration);
+}
+
+#[test]
+fn each_whole_vfio_user_request_is_answered() {
+    explore(300, vfio_user::conversation);
+}
+
+#[test]
+fn each_request_to_a_monitor_is_answered() {
+    let application = Application::start();
+    explore(100, |tape| application.scrape(tape));
+    explore(100, |tape| application.ask(tape));
+}
+
+#[test]
+fn each_line_to_cx_emu_is_answered_and_labels_stay_text() {
+    explore(100, requests::emu_control);
+}
+
+#[test]
+fn the_shell_gets_to_the_end_of_any_script() {
+    explore(10, |tape| {
+        let (folder, script) = (Folder::new(), shell::script(tape));
+        folder.write("script", &script);
+        let run = folder.run(&format!("cx-testpmd {} --cmdline-file=script", shell::COMMAND_LINE));
+        let has_ended = matches!(run.status, Some(0 | 1)) && run.out.contains("testpmd> quit");
+        assert!(has_ended && !run.notices.contains("panicked"), "{script}{}", run.notices);
+        // Each script has lines of both kinds, so this tells of its first.
+        !run.notices.contains("script:3: ")
+    });
+}

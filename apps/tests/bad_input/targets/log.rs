@@ -1,0 +1,50 @@
+//! Log text for `cx-tool decode`.
+
+use crate::decode;
+use crate::tape::Tape;
+
+const LOGS: &[&str] = &[
+    "mlx5: host: got completion with error:\n00000000 00000000 00000000 00000000\n\
+     00000000 00000000 00000000 00000000\n00000000 00000000 00000000 00000000\n\
+     00000000 00008813 08000123 0007f6d2\n",
+    "eth2: Error cqe on cqn 0x41, ci 0x2, qn 0x123, opcode 0xd, syndrome 0x2, vendor syndrome 0x68\n\
+     00000030: 00 00 00 00 00 00 68 02 0a 00 01 23 00 00 b9 d2\n",
+    "WQE DUMP: WQ size 1024 WQ cur size 0, WQE index 0x0, len: 64\n\
+     00000000: 00 00 00 0a 00 01 23 04 00 00 00 08 00 00 00 00\n\
+     00000010: 00 00 00 00 c0 00 00 00 00 00 00 00 00 12 02 00\n\
+     00000020: 00 00 00 01 02 00 00 00 00 02 08 00 45 00 00 2e\n\
+     00000030: 00 00 00 2a 00 00 12 00 00 00 00 01 00 00 10 00\n",
+    "dump WQE at 0x7f00\n00000108 00012306 00000008 00000000\n01234567 89abcdef 80000045 0000c456\n\
+     00000000 02000000 01020040 40000000\n00000000 00000000 0000ffff 0a000002\n\
+     00000001 00001000 00001200 00000000\n80000004 61626364 00000000 00000000\n",
+    "Unexpected CQE error syndrome 0x04 CQN = 3 SQN = 291 wqe_counter = 0 wq_ci = 1 cq_ci = 0\n\
+     MLX5 Error SQ: at [0x1000], len=64\n\
+     00000000: 00 00 00 29 00 01 23 03 00 00 00 08 00 00 00 00 | ...)..#.........\n\
+     00000010: 00 00 00 00 c0 00 00 00 00 00 00 00 00 00 00 00 | ................\n\
+     00000020: 00 00 00 3c 00 00 12 00 00 00 00 01 00 00 10 00 | ...<............\n\
+     00000030: 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00 | ................\n",
+    "CREATE_DCT(0x710) op_mod(0x0) failed, status bad parameter(0x3), syndrome (0xa22b82), err(-22)\n",
+    "wait_func:1137:(pid 7): ENABLE_HCA(0x104) timeout. Will cause a leak of a command resource\n",
+    "mlx5_common: DevX create TIS failed errno=22 status=0x3 syndrome=0x6a6678\n",
+    "dump command data CREATE_CQ(0x400) OUTPUT\n000: 03000000 00357275 00000000 00000000\n",
+    "Remote access on mlx5_0:1/RoCE (synd 0x13 vend 0x88 hw_synd 0/0)\nRC QP 0x123 wqe[7]: RDMA_READ\n",
+    "device's health compromised - reached miss count\nassert_exit_ptr 0x00991a18\n\
+     assert_callra 0x009919c4\nfw_ver 22.36.1010\nsynd 0x1: firmware internal error\next_synd 0x8a02\n",
+];
+
+pub fn text(tape: &mut Tape) -> bool {
+    let mut log = Vec::new();
+    for _ in 0..=tape.below(3) {
+        let is_whole = tape.one_in(4);
+        log.extend(if is_whole { tape.pick(LOGS).as_bytes().into() } else { tape.mistyped(LOGS) });
+    }
+    let mut is_found = false;
+    let read = decode::scan(&log[..], |finding| {
+        assert!(finding.to_json()["kind"].is_string());
+        assert!(!finding.to_string().contains(|it: char| it.is_control() && it != '\n'));
+        is_found = true;
+        true
+    });
+    read.unwrap();
+    is_found
+}
