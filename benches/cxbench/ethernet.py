@@ -54,29 +54,38 @@ def rows(lab: Lab) -> Iterator[Row]:
         our_port, peer_port = map(Port, guest.nics, captures)
         # From the guest's own disk, so that no page of the program is fetched while it is counted.
         guest.run(f"cp /opt/cxpmd/cx-testpmd /root; cx-tool bind {our_port.model.address}", SECONDS)
-        _dpdk.load_drivers(guest)
-        peer = _measure_dpdk(guest, peer_port)
 
-        def ours(mode: str, arguments: str = "", burst: int = _BURST) -> Run:
-            device = f"{our_port.model.address},{arguments}"
+        def run(mode: str, arguments: str = "", burst: int = _BURST) -> Run:
+            device = f"{our_port.model.address},{arguments}".rstrip(",")
             command = f"/root/cx-testpmd -a {device} -- {_RINGS} --burst={burst}"
             return _run_once(guest, our_port, command, (mode, arguments, burst))
 
-        def row(name: str, run: Run, peers: dict[str, Run]) -> Row:
-            costs = {mode: run.instructions for mode, run in peers.items()}
-            return Row(name, _UNIT, run.instructions, costs)
-
-        plain = {mode: run for mode, run in peer["io"].items() if "plain" in mode}
-        yield row("eth-io", ours("io"), peer["io"])
-        yield row("eth-io-plain-cqe", ours("io", _PLAIN), plain)
-        yield row("eth-macswap", ours("macswap"), peer["macswap"])
-        yield row("eth-rx", ours("rxonly"), peer["rxonly"])
-        yield row("eth-tx", ours("txonly"), peer["txonly"])
-        yield row("eth-io-inline", ours("io", _INLINE), peer["inline"])
-        yield row("eth-io-burst1", ours("io", burst=1), peer["burst1"])
-        leanest = ours("io", f"{_STRIDES},mprq_log_stride_num=8").seen.bus_bytes
-        bus_bytes = {mode: run.seen.bus_bytes for mode, run in peer["io"].items()}
-        yield Row("eth-pcie", "bytes/packet", leanest, bus_bytes)
+        ours = {
+            "eth-io": run("io"),
+            "eth-io-plain-cqe": run("io", _PLAIN),
+            "eth-macswap": run("macswap"),
+            "eth-rx": run("rxonly"),
+            "eth-tx": run("txonly"),
+            "eth-io-inline": run("io", _INLINE),
+            "eth-io-burst1": run("io", burst=1),
+        }
+        leanest = run("io", f"{_STRIDES},mprq_log_stride_num=8").seen.bus_bytes
+        _dpdk.load_drivers(guest)
+        peer = _measure_dpdk(guest, peer_port)
+    peers = {
+        "eth-io": peer["io"],
+        "eth-io-plain-cqe": {mode: it for mode, it in peer["io"].items() if "plain" in mode},
+        "eth-macswap": peer["macswap"],
+        "eth-rx": peer["rxonly"],
+        "eth-tx": peer["txonly"],
+        "eth-io-inline": peer["inline"],
+        "eth-io-burst1": peer["burst1"],
+    }
+    for name, runs in peers.items():
+        costs = {mode: it.instructions for mode, it in runs.items()}
+        yield Row(name, _UNIT, ours[name].instructions, costs)
+    bus_bytes = {mode: it.seen.bus_bytes for mode, it in peer["io"].items()}
+    yield Row("eth-pcie", "bytes/packet", leanest, bus_bytes)
 
 
 def _measure_dpdk(guest: Guest, nic: Port) -> dict[str, dict[str, Run]]:
@@ -93,6 +102,11 @@ def _measure_dpdk(guest: Guest, nic: Port) -> dict[str, dict[str, Run]]:
                 run = _run_at_prompt(testpmd, nic, mode, _PACKETS[burst])
                 runs[work][name] = _checked("DPDK", run, (mode, arguments, burst))
 
+    for name, arguments in _SEND_MODES.items():
+        device = f"{nic.model.address},{arguments}".rstrip(",")
+        command = f"stdbuf -oL dpdk-testpmd --lcores 0@0,1@0 --in-memory --no-telemetry -a {device}"
+        command += f" -- {_DPDK_OPTIONS} --total-num-mbufs=16384 --disable-link-check"
+        runs["txonly"][name] = _run_once(guest, nic, command, ("txonly", arguments, _BURST))
     in_bursts = {mode: (mode, _BURST) for mode in ("io", "macswap", "rxonly")}
     for name, arguments in _VECTOR_MODES.items():
         session(name, arguments, in_bursts)
@@ -101,11 +115,6 @@ def _measure_dpdk(guest: Guest, nic: Port) -> dict[str, dict[str, Run]]:
     best = min(runs["io"], key=lambda name: runs["io"][name].instructions)
     arguments = f"{(_VECTOR_MODES | _SCALAR_MODES)[best]},{_INLINE}".lstrip(",")
     session(f"{best}, inlined", arguments, {"inline": ("io", _BURST)})
-    for name, arguments in _SEND_MODES.items():
-        device = f"{nic.model.address},{arguments}".rstrip(",")
-        command = f"stdbuf -oL dpdk-testpmd --lcores 0@0,1@0 --in-memory --no-telemetry -a {device}"
-        command += f" -- {_DPDK_OPTIONS} --total-num-mbufs=16384 --disable-link-check"
-        runs["txonly"][name] = _run_once(guest, nic, command, ("txonly", arguments, _BURST))
     return runs
 
 

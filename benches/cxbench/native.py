@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,33 +13,27 @@ from .rows import Row
 
 _TRIES = 5
 _SECONDS = 120
-_NANOSECONDS = 1e9
+_RUN_NANOSECONDS = 0.5e9
 
 
 def rows(lab: Lab) -> Iterator[Row]:
     """The two sides take turns, and each one's best try counts."""
     notice(f"the load average is {os.getloadavg()[0]:.1f}; times need an idle machine")
-    ours, peer = [], []
+    replayed, end_to_end, peer_cycles, peer_time = [], [], [], []
     for _ in range(_TRIES):
-        ours.append(float(_output(lab.programs / "replay", "--cycles", "io").split()[0]))
-        text, share, _ = _net_null(lab, "--record-core-cycles")
-        peer.append(_number(r"CPU cycles/packet=([\d.]+)", text) * share)
-    yield Row("native-cycles", "TSC cycles/packet", min(ours), {"net_null": min(peer)})
-
-    ours, peer = [], []
-    for _ in range(_TRIES):
-        rate = _number(r"([\d.]+) Mpps", _output(lab.programs / "end-to-end"))
-        ours.append(_NANOSECONDS / (rate * 1e6))
-        text, _, running = _net_null(lab)
-        peer.append(running / _number(r"RX-packets: (\d+)", text))
-    yield Row("model-end-to-end", "ns/packet", min(ours), {"net_null": min(peer)})
+        replayed.append(float(_output(lab.programs / "replay", "--cycles", "io").split()[0]))
+        cycles, nanoseconds = _net_null(lab)
+        peer_cycles.append(cycles)
+        peer_time.append(nanoseconds)
+        end_to_end.append(_number(r"([\d.]+) ns a packet", _output(lab.programs / "end-to-end")))
+    yield Row("native-cycles", "TSC cycles/packet", min(replayed), {"net_null": min(peer_cycles)})
+    yield Row("model-end-to-end", "ns/packet", min(end_to_end), {"net_null": min(peer_time)})
 
 
-def _net_null(lab: Lab, *options: str) -> tuple[str, float, float]:
-    """Forwards for a second with the guest's testpmd.
+def _net_null(lab: Lab) -> tuple[float, float]:
+    """The cycles and nanoseconds a packet of the guest's testpmd, run on the host.
 
-    Gives its output, the share of the time for which the worker had its core, and the nanoseconds
-    that it ran.
+    The time for which its worker had to wait for a core is left out.
     """
     guest, core = image.ensure(), max(os.sched_getaffinity(0))
     drivers = next((guest.root / "usr/lib/x86_64-linux-gnu/dpdk").glob("pmds-*"))
@@ -49,20 +42,31 @@ def _net_null(lab: Lab, *options: str) -> tuple[str, float, float]:
     for driver in ("net_null", "mempool_ring"):
         argv += ["-d", next((drivers.parent.parent).glob(f"librte_{driver}.so.*"))]
     argv += ["--vdev=net_null0", "--", "--total-num-mbufs=16384", "--mbcache=512", "--no-mlockall"]
-    argv += ["--stats-period=1000", *options]
+    # With a period it does not wait for a line of input.
+    argv += ["--stats-period=1000", "--record-core-cycles"]
     log = lab.folder / "net_null.log"
     log.unlink(missing_ok=True)
     with Process(argv, log, {"RUNTIME_DIRECTORY": str(lab.folder)}) as testpmd:
-        started = "NIC statistics for port"
-        wait_until(
-            lambda: started in read_text(log) or testpmd.status is not None, _SECONDS, "testpmd"
-        )
-        if testpmd.status is not None:
-            raise LabError(f"testpmd did not start on net_null:\n{tail(read_text(log))}")
-        time.sleep(1)
-        threads = Path(f"/proc/{testpmd.pid}/task").glob("*/schedstat")
-        running, waiting = max(tuple(map(int, stat.read_text().split()[:2])) for stat in threads)
-    return read_text(log), running / (running + waiting), running
+
+        def has_run() -> bool:
+            if testpmd.status is not None:
+                raise LabError(f"testpmd did not run on net_null:\n{tail(read_text(log))}")
+            return _worker_times(testpmd.pid)[0] >= _RUN_NANOSECONDS
+
+        wait_until(has_run, _SECONDS, "testpmd to forward")
+        running, waiting = _worker_times(testpmd.pid)
+    text = read_text(log)
+    cycles = _number(r"CPU cycles/packet=([\d.]+)", text) * running / (running + waiting)
+    return cycles, cycles / _number(r"at (\d+) MHz", text) * 1e3
+
+
+def _worker_times(pid: int) -> tuple[int, int]:
+    """The nanoseconds for which testpmd's worker has run, and has waited for its core."""
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        if read_text(thread / "comm").startswith("dpdk-worker"):
+            running, waiting, _ = map(int, (thread / "schedstat").read_text().split())
+            return running, waiting
+    return 0, 0
 
 
 def _output(*argv: str | Path) -> str:

@@ -58,9 +58,12 @@ def rows(lab: Lab) -> Iterator[Row]:
 
         by_pointer = peer("dc-write-1", "wr", "start").reads
         yield Row("dc-write-reads", "PCIe reads/write", ours("dc-write-1").reads, {"": by_pointer})
+        # Linux offers libmlx5 no BlueFlame here, since the guest cannot combine writes.
         leanest = peer("dc-write-inline", "wr", "start", "MLX5_SINGLE_THREADED=1").reads
         our_leanest = ours("dc-write-inline", "blueflame=1").reads
-        yield Row("dc-write-reads-blueflame", "PCIe reads/write", our_leanest, {"inlined": leanest})
+        yield Row(
+            "dc-inline-reads", "PCIe reads/write", our_leanest, {"inlined, no BlueFlame": leanest}
+        )
 
 
 def _give_address(guest: Guest, nic: Model) -> str:

@@ -44,6 +44,10 @@ class Row:
         """Two costs of nothing are equal."""
         return 1.0 if self.ours == self.peer else self.ours / max(self.peer, _ALMOST_NOTHING)
 
+    @property
+    def misses(self) -> bool:
+        return self.name in TARGETS and self.ratio > TARGETS[self.name]
+
     def as_json(self) -> dict[str, object]:
         return {
             "name": self.name,
@@ -62,7 +66,7 @@ def table(rows: Sequence[Row]) -> str:
     lines = ["| Name | Ours | Peer | Ratio | Target | Unit | The peer's best |", "|---" * 7 + "|"]
     for row in rows:
         target = TARGETS.get(row.name)
-        verdict = f"{target:.2f}{', missed' * (row.ratio > target)}" if target else ""
+        verdict = f"{target:.2f}{', missed' * row.misses}" if target else ""
         figures = f"{row.ours:.1f} | {row.peer:.1f} | {row.ratio:.2f} | {verdict}"
         lines.append(f"| `{row.name}` | {figures} | {row.unit} | {row.peer_mode} |")
     return "\n".join(lines)

@@ -6,6 +6,8 @@
  *   POST  wr (ibv_wr_*) or list (ibv_post_send, which cannot do DC)
  *   POLL  start (ibv_start_poll) or array (ibv_poll_cq)
  *
+ * Set MLX5_SINGLE_THREADED=1, so that it takes no lock.
+ *
  * A round takes the completions of the round before and posts as many operations again. It prints
  * each round's ticks of the time-stamp counter for an operation, less those of an empty round.
  */
@@ -149,14 +151,10 @@ static struct ibv_cq_ex *create_cq(struct bench *b, int entries, uint64_t fields
 static void open_device(struct bench *b, int gid_index)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);
-    struct ibv_td_init_attr no_options = {};
-    struct ibv_parent_domain_init_attr unlocked = {};
     struct ibv_mr *region;
 
     REQUIRE(devices && devices[0] && (b->context = ibv_open_device(devices[0])));
-    REQUIRE((unlocked.pd = ibv_alloc_pd(b->context)));
-    REQUIRE((unlocked.td = ibv_alloc_td(b->context, &no_options)));
-    REQUIRE((b->pd = ibv_alloc_parent_domain(b->context, &unlocked)));
+    REQUIRE((b->pd = ibv_alloc_pd(b->context)));
     REQUIRE((b->memory = aligned_alloc(sizeof(*b->memory), sizeof(*b->memory))));
     REQUIRE((region = ibv_reg_mr(b->pd, b->memory, sizeof(*b->memory),
                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)));

@@ -47,7 +47,7 @@ fn run(&Arguments { queues }: &Arguments) -> Result<()> {
     let after_short_run = resident()? as f64;
     let rate = forward(&mut ethernet, 10 * SHORT_RUN)?;
     let after_long_run = resident()? as f64;
-    println!("{:.2} Mpps", rate / 1e6);
+    println!("{:.2} Mpps, {:.1} ns a packet", rate / 1e6, 1e9 / rate);
 
     let firmware = device.model().ok_or("not the model")?.leaks().pages * FIRMWARE_PAGE;
     let rings = queues * config.rx_descriptors * RING_BYTES_PER_DESCRIPTOR;
