@@ -8,6 +8,7 @@
 mod completions;
 pub mod facts;
 mod failure;
+pub mod files;
 mod output;
 mod signals;
 pub mod testpmd;

@@ -1,8 +1,7 @@
 //! Open devices, whose ports stop and start, and forward and stop, as often as asked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::Path;
 
 use cxpmd::emu::{Model, wire};
@@ -14,6 +13,7 @@ use super::forwarding::Forwarding;
 use super::ports::{Ports, on_port};
 use super::{Counters, Route, Settings, memory, routes};
 use crate::Failure;
+use crate::files::{self, create_file};
 
 /// The devices of a run. A model's capture or generator is held whenever nothing polls its port.
 pub struct Session {
@@ -245,28 +245,7 @@ impl Session {
 }
 
 fn wire_files(settings: &Settings) -> impl Iterator<Item = &Path> {
-    let models = settings.devices.iter().filter_map(DeviceSpec::model_options);
-    models.flat_map(|model| model.wire().paths()).map(|(_, path)| path)
-}
-
-fn create_file<'a>(
-    path: &Path,
-    mut in_use: impl Iterator<Item = &'a Path>,
-) -> Result<File, Failure> {
-    let refusal = |why: &dyn std::fmt::Display| {
-        Failure::Usage(format!("cannot create {}: {why}", path.display()))
-    };
-    let file = File::options().write(true).create(true).truncate(false).open(path);
-    let file = file.map_err(|error| refusal(&error))?;
-    let own = file.metadata().map_err(|error| refusal(&error))?;
-    if own.is_file() {
-        let is_same = |other: fs::Metadata| (other.dev(), other.ino()) == (own.dev(), own.ino());
-        if in_use.any(|other| fs::metadata(other).is_ok_and(is_same)) {
-            return Err(refusal(&"this run already reads or writes that file"));
-        }
-        file.set_len(0).map_err(|error| refusal(&error))?;
-    }
-    Ok(file)
+    settings.devices.iter().filter_map(DeviceSpec::model_options).flat_map(files::of_model)
 }
 
 fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Option<Monitor>, Failure> {

@@ -140,3 +140,17 @@ fn sockets_are_private_whatever_the_umask_and_a_lost_trace_is_a_failure() {
     let notices = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.code() == Some(1) && notices.contains("No space left"), "{notices}");
 }
+
+#[test]
+fn no_output_overwrites_the_capture_that_is_being_read() {
+    let folder = Folder::new();
+    assert_eq!(folder.run("cx-tool info -d emu,tx_pcap=in.pcap").status, Some(0));
+    let capture = fs::read(folder.path("in.pcap")).unwrap();
+    for line in [
+        "cx-emu --vfio-user socket emu,rx_pcap=in.pcap --trace ./in.pcap",
+        "cx-tool selftest -d emu,rx_pcap=in.pcap --report ./in.pcap",
+    ] {
+        folder.run(line).assert_fails(2, "already reads or writes that file", line);
+        assert!(!capture.is_empty() && fs::read(folder.path("in.pcap")).unwrap() == capture);
+    }
+}

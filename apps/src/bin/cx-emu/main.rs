@@ -61,7 +61,8 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
     let listener = PrivateListener::bind(&arguments.vfio_user).map_err(Error::from)?;
     let mut control = arguments.control.as_deref().map(Control::bind).transpose()?;
     let mut nic = Nic::new(&arguments.device)?;
-    let mut trace = arguments.trace.as_deref().map(Trace::create).transpose()?;
+    let create_trace = |path| Trace::create(path, &arguments.device);
+    let mut trace = arguments.trace.as_deref().map(create_trace).transpose()?;
     nic.hold_input(arguments.hold);
     nic.record_commands(trace.is_some());
     nic.record_wqes(arguments.trace_wqes);

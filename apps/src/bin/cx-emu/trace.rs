@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use cxpmd_apps::Failure;
-use cxpmd_emu::{CommandRecord, Nic};
+use cxpmd_apps::{Failure, files};
+use cxpmd_emu::{CommandRecord, Nic, Options};
 use cxpmd_prm::Opcode;
 use serde_json::{Value, json};
 
@@ -18,11 +18,9 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn create(path: &Path) -> Result<Self, Failure> {
-        match File::create(path) {
-            Ok(file) => Ok(Self { file, path: path.into(), failure: None }),
-            Err(cause) => Err(Failure::Usage(format!("cannot create {}: {cause}", path.display()))),
-        }
+    pub fn create(path: &Path, model: &Options) -> Result<Self, Failure> {
+        let file = files::create_file(path, files::of_model(model))?;
+        Ok(Self { file, path: path.into(), failure: None })
     }
 
     /// Writes what the NIC has recorded since the last call.

@@ -92,7 +92,8 @@ impl Application {
 pub fn emu_control(tape: &mut Tape) -> bool {
     let folder = TempDir::new().unwrap();
     let [socket, file] = ["control", "trace"].map(|name| folder.path().join(name));
-    let (mut control, mut trace) = (Control::bind(&socket).unwrap(), Trace::create(&file).unwrap());
+    let (mut control, mut trace) =
+        (Control::bind(&socket).unwrap(), Trace::create(&file, &Default::default()).unwrap());
     let mut nic = Nic::new(&Options::default()).unwrap();
     let sent = [&request(tape, EMU_REQUESTS)[..], b"\n"].concat();
     let mut stream = UnixStream::connect(&socket).unwrap();

@@ -7,12 +7,11 @@ mod rdma;
 mod report;
 mod trace;
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use cxpmd::{CommandTrace, Device};
-use cxpmd_apps::{Failure, Interrupt, Output};
+use cxpmd_apps::{Failure, Interrupt, Output, files};
 
 use self::check::{Check, Outcome, Stop, Verdict, ensure};
 use self::trace::Recording;
@@ -60,10 +59,9 @@ impl Results<'_> {
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let mut spec = crate::info::choose(arguments.device.as_deref())?;
     // Opened first, so that a bad path does not waste the run.
-    let create = |path: &PathBuf| {
-        File::create(path).map_err(|error| Failure::Usage(format!("{}: {error}", path.display())))
-    };
-    let file = arguments.report.as_ref().map(create).transpose()?;
+    let in_use = spec.model_options().into_iter().flat_map(files::of_model);
+    let file =
+        arguments.report.as_ref().map(|path| files::create_file(path, in_use)).transpose()?;
     let (interrupt, recording) = (Interrupt::catch()?, Recording::default());
     let trace = CommandTrace::new(recording.clone())?;
     spec.options.trace = Some(trace.clone());
