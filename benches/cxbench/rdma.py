@@ -60,7 +60,7 @@ def rows(lab: Lab) -> Iterator[Row]:
         yield Row("dc-write-reads", "PCIe reads/write", ours("dc-write-1").reads, {"": by_pointer})
         # Linux offers libmlx5 no BlueFlame here, since the guest cannot combine writes.
         leanest = peer("dc-write-inline", "wr", "start", "MLX5_SINGLE_THREADED=1").reads
-        our_leanest = ours("dc-write-inline", "blueflame=1").reads
+        our_leanest = ours("dc-write-inline", "blueflame=on").reads
         yield Row(
             "dc-inline-reads", "PCIe reads/write", our_leanest, {"inlined, no BlueFlame": leanest}
         )

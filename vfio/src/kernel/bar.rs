@@ -86,9 +86,16 @@ impl Bar {
         resource: &Path,
     ) -> io::Result<Self> {
         let resource = File::options().read(true).write(true).open(resource)?;
-        let combined =
-            Region::map_file(&resource, 0, layout.len as usize).map_err(io::Error::other)?;
-        Ok(Self { areas: vec![(0, Arc::new(combined))], ..Self::map(file, layout)? })
+        let map = || Region::map_file(&resource, 0, layout.len as usize);
+        let (combined, bar) = (map().map_err(io::Error::other)?, Self::map(file, layout)?);
+        // With IO_STRICT_DEVMEM, VFIO's claim has just revoked that mapping, and the first doorbell
+        // would raise SIGBUS. Such a kernel refuses a second mapping.
+        map().map_err(|cause| {
+            io::Error::other(format!(
+                "the kernel keeps it from all but vfio-pci ({cause}); boot with `iomem=relaxed`"
+            ))
+        })?;
+        Ok(Self { areas: vec![(0, Arc::new(combined))], ..bar })
     }
 
     pub(super) fn len(&self) -> usize {
