@@ -20,16 +20,22 @@ pub(super) struct Verdict {
 #[inline]
 fn sum(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks();
-    let last = rest.iter().zip([24, 16, 8]).map(|(&byte, shift)| u64::from(byte) << shift);
-    words.iter().map(|&word| u64::from(u32::from_be_bytes(word))).sum::<u64>() + last.sum::<u64>()
+    let last = match *rest {
+        [first] => u32::from_le_bytes([first, 0, 0, 0]),
+        [first, second] => u32::from_le_bytes([first, second, 0, 0]),
+        [first, second, third] => u32::from_le_bytes([first, second, third, 0]),
+        _ => 0,
+    };
+    let swapped = words.iter().map(|&word| u64::from(u32::from_le_bytes(word))).sum::<u64>();
+    // In ones' complement, a shift by a byte swaps the bytes of every 16 bits.
+    (swapped + u64::from(last)) << u8::BITS
 }
 
 #[inline]
-fn fold(mut sum: u64) -> u16 {
-    while sum > u64::from(u16::MAX) {
-        sum = (sum & u64::from(u16::MAX)) + (sum >> 16);
-    }
-    sum as u16
+fn fold(sum: u64) -> u16 {
+    // Adding a word to itself, rotated by half, leaves the halves' sum and its carry on top.
+    let word = (sum.wrapping_add(sum.rotate_left(32)) >> 32) as u32;
+    (word.wrapping_add(word.rotate_left(16)) >> 16) as u16
 }
 
 #[inline]

@@ -1,5 +1,7 @@
 //! The hash that spreads frames over receive queues.
 
+use std::array;
+
 use cxpmd_prm::{HashField, RssHashType};
 
 use super::headers::{Headers, Transport};
@@ -44,15 +46,19 @@ struct Hasher<'a> {
 }
 
 impl Hasher<'_> {
-    #[inline]
-    fn feed(&mut self, bytes: impl ExactSizeIterator<Item = u8>) {
+    #[inline(always)]
+    fn feed<const LEN: usize>(&mut self, bytes: [u8; LEN]) {
         let start = self.position;
-        self.position += bytes.len();
+        self.position += LEN;
         self.hash ^= match self.function {
-            Function::Toeplitz(tables) => (tables[start..].iter().zip(bytes))
-                .fold(0, |hash, (table, byte)| hash ^ table[usize::from(byte)]),
+            Function::Toeplitz(tables) => {
+                let tables = &tables[start..start + LEN];
+                (0..LEN).fold(0, |hash, at| hash ^ tables[at][usize::from(bytes[at])])
+            }
             // ASSUMED: the bytes' XOR with its bits reversed, as Linux's table order suggests.
-            Function::InvertedXor8 => bytes.fold(0, |hash, byte| hash ^ byte).reverse_bits().into(),
+            Function::InvertedXor8 => {
+                bytes.iter().fold(0, |hash, byte| hash ^ byte).reverse_bits().into()
+            }
         };
     }
 }
@@ -67,15 +73,19 @@ impl Rss {
         let mut hasher = Hasher { function: &self.function, position: 0, hash: 0 };
         let mut kind = 0;
         let addresses = ip.addresses(frame);
-        let (source, destination) = addresses.split_at(addresses.len() / 2);
         let fields = [HashField::SRC_IP, HashField::DST_IP];
-        if self.feed_pair(&mut hasher, fields, source, destination) {
+        let has_addresses = match (addresses.as_chunks::<4>().0, addresses.as_chunks::<16>().0) {
+            (&[source, destination], _) => self.feed_pair(&mut hasher, fields, source, destination),
+            (_, &[source, destination]) => self.feed_pair(&mut hasher, fields, source, destination),
+            _ => false,
+        };
+        if has_addresses {
             kind |= if ip.is_v6 { RssHashType::IPV6.0 } else { RssHashType::IPV4.0 };
         }
         let [source, destination] = ip.ports(frame).map(u16::to_be_bytes);
         let fields = [HashField::L4_SPORT, HashField::L4_DPORT];
         if ip.transport == Some(self.transport)
-            && self.feed_pair(&mut hasher, fields, &source, &destination)
+            && self.feed_pair(&mut hasher, fields, source, destination)
         {
             kind |= match self.transport {
                 Transport::Tcp => RssHashType::L4_TCP.0,
@@ -86,23 +96,26 @@ impl Rss {
     }
 
     /// Hashes those of a source and a destination that are selected, and says whether any is.
-    #[inline]
-    fn feed_pair(
+    #[inline(always)]
+    fn feed_pair<const LEN: usize>(
         &self,
         hasher: &mut Hasher,
         fields: [HashField; 2],
-        source: &[u8],
-        destination: &[u8],
+        source: [u8; LEN],
+        destination: [u8; LEN],
     ) -> bool {
         let selected = fields.map(|field| self.fields >> field.0 & 1 != 0);
         if self.is_symmetric && selected == [true; 2] {
             // ASSUMED: how a card makes its input symmetric.
-            hasher.feed(source.iter().zip(destination).map(|(a, b)| a | b));
-            hasher.feed(source.iter().zip(destination).map(|(a, b)| a ^ b));
-        } else {
-            for (bytes, _) in [source, destination].iter().zip(selected).filter(|part| part.1) {
-                hasher.feed(bytes.iter().copied());
-            }
+            hasher.feed::<LEN>(array::from_fn(|at| source[at] | destination[at]));
+            hasher.feed::<LEN>(array::from_fn(|at| source[at] ^ destination[at]));
+            return true;
+        }
+        if selected[0] {
+            hasher.feed(source);
+        }
+        if selected[1] {
+            hasher.feed(destination);
         }
         selected != [false; 2]
     }

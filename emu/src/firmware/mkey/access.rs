@@ -90,7 +90,7 @@ type Visit<'a> = dyn FnMut(Option<u64>, Range<usize>) -> Result<(), KeyError> + 
 
 impl Mkey {
     /// The place of an address inside the key, and how many bytes follow it there.
-    #[inline]
+    #[inline(always)]
     fn locate(&self, address: u64) -> Option<(Place, u64)> {
         let context = &self.context;
         if mode(context) == AccessMode::PA {
@@ -157,7 +157,7 @@ impl Table<Mkey> {
         self.write_as(host, to, Access::LocalWrite, bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_as(
         &self,
         host: &mut dyn Host,
@@ -165,6 +165,9 @@ impl Table<Mkey> {
         access: Access,
         out: &mut [u8],
     ) -> Result<(), KeyError> {
+        if let Some(iova) = self.in_one_piece(from, out.len(), access) {
+            return host.read(iova, out).map_err(KeyError::ReadFault);
+        }
         self.walk(from, 0..out.len(), access, MAX_INDIRECTION, &mut |iova, part| match iova {
             Some(iova) => host.read(iova, &mut out[part]).map_err(KeyError::ReadFault),
             None => {
@@ -174,7 +177,7 @@ impl Table<Mkey> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write_as(
         &self,
         host: &mut dyn Host,
@@ -182,6 +185,9 @@ impl Table<Mkey> {
         access: Access,
         bytes: &[u8],
     ) -> Result<(), KeyError> {
+        if let Some(iova) = self.in_one_piece(to, bytes.len(), access) {
+            return host.write(iova, bytes).map_err(KeyError::WriteFault);
+        }
         self.walk(to, 0..bytes.len(), access, MAX_INDIRECTION, &mut |iova, part| {
             iova.map_or(Ok(()), |iova| host.write(iova, &bytes[part]).map_err(KeyError::WriteFault))
         })
@@ -208,7 +214,7 @@ impl Table<Mkey> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, number: u32, pd: u32, right: Bits) -> Result<&Mkey, KeyError> {
         let key = self.get(number >> 8).ok_or(KeyError::NoSuchKey)?;
         if mkc::MKEY_7_0.get(&key.context) as u8 != number as u8 || mkc::FREE.is_set(&key.context) {
@@ -219,6 +225,19 @@ impl Table<Mkey> {
             Err(KeyError::NotAllowed)
         } else {
             Ok(key)
+        }
+    }
+
+    /// The I/O address of an access that is allowed and lies in one page, as most do.
+    #[inline(always)]
+    fn in_one_piece(&self, pointer: Pointer, len: usize, access: Access) -> Option<u64> {
+        let key = self.find(pointer.key, pointer.pd, access.right()).ok()?;
+        if len == 0 || !key.covers(pointer.address, len) {
+            return None;
+        }
+        match key.locate(pointer.address)? {
+            (Place::Host(iova), room) if len as u64 <= room => Some(iova),
+            _ => None,
         }
     }
 
