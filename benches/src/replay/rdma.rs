@@ -88,16 +88,16 @@ impl Memory {
     }
 }
 
-/// Polls until `count` completions with the tags from 0 on have come. Each must be a success.
+/// Has `poll` give `count` completions, with the tags from 0 on. Each must be a success.
 #[inline(always)]
 fn complete(count: usize, mut poll: impl FnMut() -> Option<cxpmd::rdma::Completion>) -> Result<()> {
     let mut tag = 0;
     while tag < count as u64 {
-        match poll() {
-            None => {}
-            Some(completion) if completion.result.is_ok() && completion.tag == tag => tag += 1,
-            Some(completion) => return Err(unexpected(completion.result.err())),
+        let Some(completion) = poll() else { continue };
+        if completion.result.is_err() || completion.tag != tag {
+            return Err(unexpected(completion.result.err()));
         }
+        tag += 1;
     }
     Ok(())
 }
@@ -175,7 +175,11 @@ impl<const COUNT: usize, const INLINE: bool> Workload for DcWrites<COUNT, INLINE
 
     #[inline(always)]
     fn round(&mut self) -> Result<()> {
-        complete(COUNT, || self.initiator.poll())?;
+        complete(
+            COUNT,
+            #[inline(always)]
+            || self.initiator.poll(),
+        )?;
         self.post()
     }
 
@@ -248,7 +252,11 @@ impl Workload for RcSends {
     #[inline(always)]
     fn round(&mut self) -> Result<()> {
         self.receive(|_, _| {})?;
-        complete(BATCH, || self.pair[0].poll())?;
+        complete(
+            BATCH,
+            #[inline(always)]
+            || self.pair[0].poll(),
+        )?;
         self.post()
     }
 

@@ -7,21 +7,26 @@ use std::{fmt, slice};
 use super::Packet;
 use crate::raw::{self, Handle};
 
+/// Unused places after the last, so that two bursts, which different workers may write, never share
+/// a pair of cache lines.
+const GAP: usize = 128 / size_of::<Packet>();
+
 /// A list of packets with a fixed capacity, so that using it never allocates. It reads as a slice.
 pub struct Burst {
     packets: Vec<Packet>,
+    capacity: usize,
 }
 
 impl Burst {
     /// An empty burst with room for `capacity` packets.
     pub fn new(capacity: usize) -> Self {
-        Self { packets: Vec::with_capacity(capacity) }
+        Self { packets: Vec::with_capacity(capacity.saturating_add(GAP)), capacity }
     }
 
     /// The most packets that it holds.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.packets.capacity()
+        self.capacity
     }
 
     /// How many more packets fit.
@@ -78,9 +83,9 @@ impl Burst {
 
     #[inline(always)]
     pub(crate) fn spare(&mut self) -> &mut [MaybeUninit<Handle>] {
-        let spare = self.packets.spare_capacity_mut();
-        // SAFETY: a packet is a transparent wrapper of a handle.
-        unsafe { slice::from_raw_parts_mut(spare.as_mut_ptr().cast(), spare.len()) }
+        let (room, spare) = (self.room(), self.packets.spare_capacity_mut());
+        // SAFETY: a packet is a transparent wrapper of a handle, and the vector has more room.
+        unsafe { slice::from_raw_parts_mut(spare.as_mut_ptr().cast(), room) }
     }
 
     /// # Safety

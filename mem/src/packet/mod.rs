@@ -132,6 +132,7 @@ impl Packet {
 
     /// Adds the segments of `tail` after this packet's, without copying. The first segment's
     /// metadata and offload requests stand for the whole frame.
+    #[inline]
     pub fn chain(&mut self, tail: Packet) {
         self.last_mut().link(tail);
     }
@@ -181,6 +182,7 @@ impl Packet {
     }
 
     /// Makes `next` follow this segment, and returns it.
+    #[inline]
     pub(crate) fn link(&mut self, next: Packet) -> &mut Packet {
         self.0.flags |= flag::SPECIAL;
         self.extra_mut().next.insert(next)

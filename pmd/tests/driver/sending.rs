@@ -124,6 +124,34 @@ fn chains_leave_whole_however_they_are_cut_and_too_long_a_one_is_compacted() {
     });
 }
 
+/// An empty first segment sends a chain down the general path.
+#[test]
+fn plain_chains_leave_and_are_refused_as_on_the_general_path() {
+    let frames = [udp(400, 1), udp(1518, 2), udp(1519, 3), udp(64, 4)[..13].to_vec(), udp(200, 5)];
+    let outcome = |is_general: bool| {
+        let mut rig = Rig::new("", |_| {});
+        let mut sent = Vec::new();
+        for piece_len in [7, 26, 27, 150].repeat(10) {
+            let chain = |frame: &Vec<u8>| {
+                let mut chain = in_pieces(&rig.pool, frame, piece_len);
+                chain = if is_general { chain } else { chain.unchain().unwrap() };
+                chain.request_ip_checksum();
+                chain
+            };
+            sent.extend(rig.send(frames.iter().map(chain).collect()));
+        }
+        let counts = (rig.tx[0].stats(), rig.model.stats().pointer_segments);
+        rig.close();
+        (sent, counts)
+    };
+    let (short, general) = (outcome(false), outcome(true));
+    assert_eq!(
+        short.0,
+        [0, 1, 4].repeat(40).into_iter().map(|at| frames[at].clone()).collect::<Vec<_>>()
+    );
+    assert_eq!(short, general);
+}
+
 #[test]
 fn headroom_and_trimming_change_what_leaves() {
     on_both_kinds(|rig| {

@@ -71,3 +71,56 @@ fn an_error_amid_waiting_completions_is_reported_at_its_place() {
         });
     }
 }
+
+#[test]
+fn a_short_message_comes_inside_its_completion_unless_that_is_turned_off() {
+    for (inline, len, cqe_bytes) in [(true, 64, 128), (true, 65, 64), (false, 64, 64)] {
+        let mut settings = Settings::default();
+        settings.receive.inline = inline;
+        on_both("", &settings, |net, link| {
+            link.inbox.post(net.b.buffer(&[0; 100])).unwrap();
+            let (bytes, before) = (pattern(1, len), net.b.model.stats().bus_cqe_bytes);
+            link.succeed(net, Request::send(net.a.buffer(&bytes)));
+            assert_eq!(*link.arrival(net).buffer, *bytes);
+            assert_eq!(net.b.model.stats().bus_cqe_bytes - before, cqe_bytes);
+        });
+    }
+}
+
+/// One span takes the short path, and a list of one does not.
+#[test]
+fn the_short_path_writes_the_wqe_that_the_general_one_does() {
+    const INDEX: std::ops::Range<usize> = 1..3;
+    let mut settings = Settings::default();
+    settings.send.depth = 4;
+    on_both("", &settings, |net, link| {
+        let near = net.a.rdma.create_region(64, Access::NONE).unwrap();
+        let far = net.b.rdma.create_region(64, Access::ALL).unwrap();
+        let (span, to) = (near.span(8, 40).unwrap(), far.remote().at(16));
+        net.a.model.record_wqes(true);
+        for round in 0..20 {
+            let list = &[span][..];
+            for requests in [
+                [Request::send(span), Request::send(list)],
+                [Request::read(span, to).fence(), Request::read(list, to).fence()],
+                [Request::write(span, to), Request::write(list, to)],
+                [
+                    Request::write_with_immediate(span, to, 7),
+                    Request::write_with_immediate(list, to, 7),
+                ],
+            ] {
+                let [short, general] = requests.map(|request| {
+                    link.inbox.post(net.b.buffer(&[0; 64])).unwrap();
+                    let completion = link.succeed(net, request.tag(round));
+                    let mut wqe = net.a.model.take_wqes().remove(0).bytes;
+                    wqe[INDEX].fill(0);
+                    (wqe, completion.tag, completion.operation)
+                });
+                assert_eq!(short, general);
+            }
+            // It takes an odd number of blocks, so that the others come to lie over the ring's end.
+            link.succeed(net, Request::send(&[]));
+            net.a.model.take_wqes();
+        }
+    });
+}

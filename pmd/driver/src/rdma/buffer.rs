@@ -1,5 +1,6 @@
 //! Registered memory with one owner: the application, or the card while it is posted.
 
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -15,7 +16,10 @@ use crate::rings::Segment;
 /// The slice is the first [`len`](slice::len) bytes of the [capacity](Buffer::capacity): all of it
 /// in a new buffer, and the message in one that has received. Buffers that are
 /// [chained](Buffer::chain) are posted as the segments of one request.
-pub struct Buffer(Box<Piece>);
+pub struct Buffer(ManuallyDrop<Box<Piece>>);
+
+/// The id of no domain.
+const CHAINED: u32 = 0;
 
 struct Piece {
     /// The data segment for all of its capacity.
@@ -25,6 +29,8 @@ struct Piece {
     capacity: u32,
     key: u32,
     domain: u32,
+    /// [`Buffer::lone_in`].
+    lone_in: u32,
     next: Option<Buffer>,
     _memory: Arc<Registration>,
 }
@@ -43,16 +49,17 @@ impl Buffer {
             let bytes = memory.bytes.slice(index * stride, len as usize);
             let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
             let start = start.expect("the memory was allocated for these buffers");
-            Self(Box::new(Piece {
+            Self(ManuallyDrop::new(Box::new(Piece {
                 whole: Segment::data(len, memory.key, start.addr().get() as u64),
                 start,
                 len,
                 capacity: len,
                 key: memory.key,
                 domain: memory.domain,
+                lone_in: memory.domain,
                 next: None,
                 _memory: Arc::clone(&memory),
-            }))
+            })))
         };
         (0..count).map(buffer).collect()
     }
@@ -81,16 +88,17 @@ impl Buffer {
 
     /// Adds `tail`, and what is chained to it, after this chain's last buffer.
     pub fn chain(&mut self, tail: Self) {
-        let mut end = &mut self.0.next;
-        while let Some(next) = end {
-            end = &mut next.0.next;
+        let mut last = &mut **self.0;
+        while last.next.is_some() {
+            last = &mut last.next.as_mut().expect("a next buffer was just seen").0;
         }
-        *end = Some(tail);
+        (last.next, last.lone_in) = (Some(tail), CHAINED);
     }
 
     /// Splits off all buffers after this one.
     #[inline]
     pub fn unchain(&mut self) -> Option<Self> {
+        self.0.lone_in = self.0.domain;
         self.0.next.take()
     }
 
@@ -111,10 +119,16 @@ impl Buffer {
         self.0.next.is_some()
     }
 
+    /// Its domain if it is not chained, and else none, so that one comparison checks both.
+    #[inline(always)]
+    pub(super) fn lone_in(&self) -> u32 {
+        self.0.lone_in
+    }
+
     /// This one buffer's bytes, for a request that takes the buffer with it.
     #[inline(always)]
     pub(super) fn extent(&self) -> Extent {
-        let Piece { start, len, key, domain, .. } = *self.0;
+        let Piece { start, len, key, domain, .. } = **self.0;
         Extent::new(start.addr().get() as u64, len, key, domain)
     }
 
@@ -126,12 +140,34 @@ impl Buffer {
 
     /// Spreads a message of `len` bytes over the chain, as the card has. What does not fit is cut.
     #[inline(always)]
-    pub(super) fn set_received(&mut self, mut len: u32) {
+    pub(super) fn set_received(&mut self, len: u32) {
+        if len <= self.0.capacity && !self.is_chained() {
+            self.0.len = len;
+        } else {
+            std::hint::cold_path();
+            self.0.spread(len);
+        }
+    }
+}
+
+impl Piece {
+    #[inline(never)]
+    fn spread(&mut self, mut len: u32) {
         let mut segment = Some(self);
-        while let Some(Self(piece)) = segment {
+        while let Some(piece) = segment {
             piece.len = len.min(piece.capacity);
             len -= piece.len;
-            segment = piece.next.as_mut();
+            segment = piece.next.as_mut().map(|next| &mut **next.0);
+        }
+    }
+
+    /// A loop, not recursion, so that a long chain cannot overflow the stack.
+    #[inline(never)]
+    #[expect(clippy::boxed_local, reason = "freeing the box is its job")]
+    fn free_chain(mut self: Box<Self>) {
+        let mut next = self.next.take();
+        while let Some(mut buffer) = next {
+            next = buffer.unchain();
         }
     }
 }
@@ -171,13 +207,13 @@ impl DerefMut for Buffer {
     }
 }
 
-/// A loop, not recursion, so that a long chain cannot overflow the stack.
-impl Drop for Piece {
+/// The piece goes by value. Were its address passed, a completion or a request that may hold a
+/// buffer could not stay in registers.
+impl Drop for Buffer {
+    #[inline(always)]
     fn drop(&mut self) {
-        let mut next = self.next.take();
-        while let Some(mut buffer) = next {
-            next = buffer.unchain();
-        }
+        // SAFETY: the buffer ends here.
+        unsafe { ManuallyDrop::take(&mut self.0) }.free_chain();
     }
 }
 

@@ -181,7 +181,7 @@ impl Dci {
         if self.has_failed_stream && self.failed[0] {
             return Refusal::StreamFailed.of(request);
         }
-        self.enqueue_for(0, 0, &to.0, request)
+        self.enqueue_for(None, 0, &to.0, request)
     }
 
     /// Adds a request on `stream` to a batch, which starts at the next doorbell.
@@ -193,7 +193,7 @@ impl Dci {
         request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
         match self.failed.get(usize::from(stream)) {
-            Some(false) => self.enqueue_for(0, stream, &to.0, request),
+            Some(false) => self.enqueue_for(None, stream, &to.0, request),
             Some(true) => Refusal::StreamFailed.of(request),
             None => Refusal::NoSuchStream.of(request),
         }
@@ -202,7 +202,7 @@ impl Dci {
     #[inline(always)]
     pub(super) fn enqueue_for<'a>(
         &mut self,
-        peer: u32,
+        peer: Option<u32>,
         stream: u16,
         vector: &AddressVector,
         request: Request<'a>,

@@ -32,6 +32,7 @@ pub(crate) struct Current(Mutex<(Weak<Domain>, Weak<()>)>);
 
 pub(super) struct Domain {
     /// No other domain of the process has it, so it tells which device memory is registered with.
+    /// Counts from 1.
     pub id: u32,
     pub limits: RdmaLimits,
     pub mtu: usize,
@@ -89,7 +90,7 @@ impl Current {
 
 impl Domain {
     fn start(nic: &Nic, claim: Arc<()>) -> Result<Self> {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let (function, network) = (nic.function(), nic.network());
         let limits = RdmaLimits::of(function)?;
         let enabled = Enabled { nic: nic.clone(), _claim: claim };

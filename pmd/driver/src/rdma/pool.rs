@@ -186,7 +186,7 @@ impl DciPool {
         let (peer, initiator) =
             (&mut self.peers[to.index()], &mut self.lanes[lane as usize].initiator);
         let stream = (to.index() & (initiator.streams() - 1)) as u16;
-        initiator.enqueue_for(to.index, stream, &peer.vector, request)?;
+        initiator.enqueue_for(Some(to.index), stream, &peer.vector, request)?;
         peer.lane = lane as u8;
         peer.outstanding += 1;
         self.busy |= 1 << lane;

@@ -10,6 +10,7 @@ use cxpmd_prm::{
     destroy_rmp_in, rmpc, wq, wqe_srq_next_seg,
 };
 
+use super::buffer::Extent;
 use super::{
     Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError, in_range,
 };
@@ -22,6 +23,8 @@ use crate::rings::{CompletionRing, Cqe, Descriptors, Record, Segment, Table};
 
 /// A DC target can put a message in a completion only if that has 64 bytes to spare.
 const ENTRY: usize = 2 * cqe64::BYTES;
+/// The bytes of a descriptor that has one data segment.
+const LONE_STRIDE: usize = 2 * SEND_WQE_DS;
 /// The `cs_res` that asks for that.
 const SCATTER_64_BYTES: u8 = 2;
 
@@ -59,6 +62,8 @@ struct Slot {
     /// The descriptor after it in the card's list, which is kept here since the card could change
     /// the other copy.
     next: u16,
+    /// The summary of a plain message's CQE for this descriptor.
+    expected: u32,
 }
 
 /// A shared receive queue: buffers for the messages of any number of queue pairs and targets. One
@@ -75,10 +80,15 @@ pub struct ReceiveQueue {
     /// tail is never posted.
     head: u16,
     tail: u16,
+    /// What the tail is still linked to from its last turn: the descriptor that comes back next,
+    /// if they come in order.
+    due: u16,
     /// How many buffers have been posted, and how many have come back.
     counter: u16,
     returned: u16,
     max_segments: usize,
+    /// The domain, if a descriptor has just one data segment. Else no buffer's `lone_in`.
+    lone_in: u32,
     is_garbled: bool,
     attachment: Attachment,
     slots: Table<Slot>,
@@ -146,15 +156,20 @@ impl ReceiveQueue {
             record: counter,
             head: 0,
             tail: 0,
+            due: 0,
             counter: 0,
             returned: 0,
             max_segments,
+            lone_in: if max_segments == 1 { domain.id } else { u32::MAX },
             is_garbled: false,
             attachment: Attachment { queue, completion_queue, cs_res, domain: domain.id },
             slots: Table::new(size),
             domain: Arc::clone(domain),
         };
         (1..size).for_each(|index| receiver.append_free(index as u16));
+        for (slot, index) in receiver.slots.iter_mut().zip(0..=u16::MAX) {
+            slot.expected = Cqe::summary_of(CqeOpcode::RESP_SEND, index.swap_bytes());
+        }
         Ok(receiver)
     }
 
@@ -180,46 +195,42 @@ impl ReceiveQueue {
     /// Gives the card a buffer, or a chain, to fill to its capacity. That takes no doorbell.
     #[inline(always)]
     pub fn post(&mut self, buffer: Buffer) -> Result<(), Refused<Buffer>> {
-        if self.head == self.tail {
+        let (head, counter) = (self.head, self.counter.wrapping_add(1));
+        if head == self.tail {
             return Refusal::Full.of(buffer);
         }
-        let first = usize::from(self.head) * self.stride + SEND_WQE_DS;
-        let written = if self.max_segments == 1 && !buffer.is_chained() {
-            self.write_pointer(first, &buffer)
+        if buffer.lone_in() == self.lone_in {
+            let first = usize::from(head) * LONE_STRIDE + SEND_WQE_DS;
+            self.descriptors.write(first, buffer.whole().segment);
         } else {
             hint::cold_path();
-            self.write_list(first, &buffer)
-        };
-        if let Err(reason) = written {
-            return reason.of(buffer);
+            let first = usize::from(head) * self.stride + SEND_WQE_DS;
+            if let Err(reason) = self.write_list(first, buffer.segments().map(Buffer::whole)) {
+                return reason.of(buffer);
+            }
         }
-        let slot = self.slots.at_mut(self.head.into());
+        let slot = self.slots.at_mut(head.into());
+        (self.head, self.counter) = (slot.next, counter);
         // A free slot has no buffer, so there is none to drop.
         mem::forget(slot.buffer.replace(buffer));
-        self.head = slot.next;
-        self.counter = self.counter.wrapping_add(1);
-        self.record.publish(self.counter.into());
+        self.record.publish(counter.into());
         Ok(())
     }
 
     #[inline(always)]
-    fn write_pointer(&mut self, offset: usize, buffer: &Buffer) -> Result<(), Refusal> {
-        let extent = buffer.whole();
-        if extent.domain != self.attachment.domain {
-            return Err(Refusal::ForeignMemory);
-        }
-        self.descriptors.write(offset, extent.segment);
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn write_list(&mut self, first: usize, chain: &Buffer) -> Result<(), Refusal> {
+    fn write_list(
+        &mut self,
+        first: usize,
+        extents: impl Iterator<Item = Extent>,
+    ) -> Result<(), Refusal> {
         let mut count = 0;
-        for buffer in chain.segments() {
+        for extent in extents {
             if count == self.max_segments {
                 return Err(Refusal::TooManySegments);
+            } else if extent.domain != self.attachment.domain {
+                return Err(Refusal::ForeignMemory);
             }
-            self.write_pointer(first + count * SEND_WQE_DS, buffer)?;
+            self.descriptors.write(first + count * SEND_WQE_DS, extent.segment);
             count += 1;
         }
         if (1 + count) * SEND_WQE_DS < self.stride {
@@ -232,22 +243,23 @@ impl ReceiveQueue {
     /// The next buffer that the card has given back.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Arrival> {
-        // That of a plain message is the index of its descriptor, and any other is above all.
-        let index =
-            self.completions.counter_at_front(CqeOpcode::RESP_SEND).swap_bytes().rotate_left(16);
-        let slot = self.slots.get_mut(index as usize);
-        let Some(mut buffer) = slot.and_then(|slot| slot.buffer.take()) else {
+        let (cqe, due) = (self.completions.front(), self.due);
+        let slot = self.slots.at_mut(due.into());
+        if self.completions.summary() != slot.expected {
             return self.poll_other();
-        };
-        let cqe = self.completions.front();
+        }
+        let next = slot.next;
+        let Some(mut buffer) = slot.buffer.take() else { return self.skip_garbled() };
+        (self.tail, self.due) = (due, next);
         let (len, receiver) = (cqe.get(cqe64::BYTE_CNT), ReceiverId(cqe.get(cqe64::SRQN)));
+        self.consume_cqe();
+        self.returned = self.returned.wrapping_add(1);
         buffer.set_received(len);
-        self.free(index as u16);
         let (operation, len) = (Operation::Send, len as usize);
         Some(Arrival { result: Ok(()), buffer, operation, len, immediate: None, receiver })
     }
 
-    /// Messages with an immediate or inside their completion, and errors.
+    /// Messages out of order, with an immediate or inside their completion, and errors.
     #[inline(always)]
     fn poll_other(&mut self) -> Option<Arrival> {
         let cqe = self.completions.peek()?;
@@ -299,8 +311,9 @@ impl ReceiveQueue {
         }
     }
 
-    #[cold]
+    #[inline(always)]
     fn skip_garbled(&mut self) -> Option<Arrival> {
+        hint::cold_path();
         self.is_garbled = true;
         self.consume_cqe();
         None
@@ -322,6 +335,7 @@ impl ReceiveQueue {
     #[inline(always)]
     fn append_free(&mut self, index: u16) {
         let tail = mem::replace(&mut self.tail, index);
+        self.due = self.slots.at(index.into()).next;
         let next = &mut self.slots.at_mut(tail.into()).next;
         // While buffers come back in order, the links stay as they are.
         if *next != index {

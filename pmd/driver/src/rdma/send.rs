@@ -5,8 +5,8 @@ use std::{hint, mem};
 
 use cxpmd_prm::explain::Side;
 use cxpmd_prm::{
-    CqeOpcode, SEND_WQE_BB, SEND_WQE_DS, WqeControl, cqe64, wqe_ctrl_seg, wqe_ctrl_seg_dci,
-    wqe_inline_seg,
+    CqeOpcode, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64, wqe_ctrl_seg,
+    wqe_ctrl_seg_dci, wqe_inline_seg,
 };
 
 use super::buffer::Extent;
@@ -14,7 +14,7 @@ use super::path::AddressVector;
 use super::registration::Registration;
 use super::request::Data;
 use super::{Buffer, Completion, Operation, Refusal, Refused, Request, WorkError};
-use crate::rings::{CompletionRing, Segment, SendRing, Table};
+use crate::rings::{CompletionRing, Cqe, Segment, SendRing, Table};
 
 const WORD: usize = size_of::<u64>();
 const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
@@ -60,7 +60,7 @@ pub(super) struct Destination<'a> {
     pub vector: &'a AddressVector,
     pub stream: u16,
     /// A pool's index for the peer.
-    pub peer: u32,
+    pub peer: Option<u32>,
 }
 
 /// Where atomic operations put the words that they fetch, one for each slot.
@@ -75,12 +75,44 @@ pub(super) struct FetchedWords {
 struct Slot {
     tag: u64,
     buffer: Option<Buffer>,
+    label: Label,
+    /// Only a pool sets it.
     peer: u32,
-    /// The counter of its WQE as a CQE's summary has it, and [`SILENT`] or [`FETCHES`], so that it
-    /// equals that summary only for a success that needs nothing but handing over.
-    expected: u32,
-    stream: u16,
-    operation: Operation,
+}
+
+/// What is known of a request when it is posted, in one word, so that one store records it.
+#[derive(Clone, Copy, Default)]
+struct Label(u64);
+
+impl Label {
+    #[inline(always)]
+    fn new(expected: u32, stream: u16, operation: Operation) -> Self {
+        Self(u64::from(expected) | u64::from(stream) << 32 | (operation as u64) << 56)
+    }
+
+    /// The summary of its CQE, with [`SILENT`] or [`FETCHES`], so that the two are equal only for
+    /// a success that needs nothing but handing over.
+    #[inline(always)]
+    fn expected(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    fn stream(self) -> u16 {
+        (self.0 >> 32) as u16
+    }
+
+    #[inline(always)]
+    fn operation(self) -> Operation {
+        use Operation::*;
+        match (self.0 >> 56) as u8 {
+            code if code == Send as u8 => Send,
+            code if code == Write as u8 => Write,
+            code if code == Read as u8 => Read,
+            code if code == CompareAndSwap as u8 => CompareAndSwap,
+            _ => FetchAndAdd,
+        }
+    }
 }
 
 /// Its success is of no interest to the application.
@@ -166,7 +198,7 @@ impl SendQueue {
 
     pub fn outstanding_on(&self, stream: u16) -> usize {
         let counters = (0..self.outstanding() as u32).map(|age| self.finished.wrapping_add(age));
-        counters.filter(|&counter| self.slots.at(counter).stream == stream).count()
+        counters.filter(|&counter| self.slots.at(counter).label.stream() == stream).count()
     }
 
     /// Writes a request's WQE, which the card sees at the next [`SendQueue::ring_doorbell`].
@@ -179,22 +211,35 @@ impl SendQueue {
         if self.posted.wrapping_sub(self.finished) >= self.limit {
             return self.why_closed().of(request);
         }
-        // Apart, so that the usual WQE has a size that is known when it is compiled.
-        let is_usual = match &request.data {
-            Data::Span(span) => self.is_usable(span.0),
-            Data::Buffer(buffer) => !buffer.is_chained() && self.is_usable(buffer.extent()),
+        let extent = match &request.data {
+            Data::Span(span) => span.0,
+            Data::Buffer(buffer) if !buffer.is_chained() => buffer.extent(),
             _ => return self.write_request(request, to),
         };
-        if is_usual {
+        let is_send = request.operation == Operation::Send;
+        // As `write_body` would, but with the sizes known when it is compiled.
+        let most = if is_send { u64::MAX } else { request.remote.len() };
+        if extent.domain != self.domain {
+            hint::cold_path();
+            return Refusal::ForeignMemory.of(request);
+        }
+        if u64::from(extent.len).wrapping_sub(1) >= most {
+            hint::cold_path();
             return self.write_request(request, to);
         }
-        hint::cold_path();
-        self.write_request(request, to)
-    }
-
-    #[inline(always)]
-    fn is_usable(&self, extent: Extent) -> bool {
-        extent.domain == self.domain && extent.len > 0
+        let (remote, data) = (request.remote.segment(), extent.segment);
+        self.post(
+            request,
+            to,
+            #[inline(always)]
+            |ring, opcode, options| match (to.map(|to| to.vector), is_send) {
+                (None, true) => ring.push(opcode, options, [data]),
+                (None, false) => ring.push(opcode, options, [remote, data]),
+                (Some(&[a, b, c]), true) => ring.push(opcode, options, [a, b, c, data]),
+                (Some(&[a, b, c]), false) => ring.push(opcode, options, [a, b, c, remote, data]),
+            },
+        );
+        Ok(())
     }
 
     #[inline(always)]
@@ -207,30 +252,48 @@ impl SendQueue {
             Ok(segments) => segments,
             Err(reason) => return reason.of(request),
         };
+        self.post(
+            request,
+            to,
+            #[inline(always)]
+            |ring, opcode, options| ring.commit_with(opcode, segments, options),
+        );
+        Ok(())
+    }
+
+    /// Records a request. `commit` ends its WQE, and gives its counter.
+    #[inline(always)]
+    fn post(
+        &mut self,
+        request: Request<'_>,
+        to: Option<Destination<'_>>,
+        commit: impl FnOnce(&mut SendRing, WqeOpcode, u64) -> u32,
+    ) {
         let Request { operation, opcode, immediate, mut flags, tag, .. } = request;
-        let expected = u32::from(self.ring.produced().swap_bytes())
-            | match request.data {
-                Data::Operands(..) => FETCHES,
-                Data::Buffer(_) => 0,
-                _ => u32::from(flags & SIGNALLED == 0) * SILENT,
-            };
+        let peculiarity = match request.data {
+            Data::Operands(..) => FETCHES,
+            Data::Buffer(_) => 0,
+            _ => u32::from(flags & SIGNALLED == 0) * SILENT,
+        };
         if !self.posted & (self.limit - 1) >> 1 == 0 {
             flags |= SIGNALLED;
         }
-        let (stream, peer) = to.map_or((0, 0), |to| (to.stream, to.peer));
+        let (stream, peer) = to.map_or((0, None), |to| (to.stream, to.peer));
+        let options = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.in_word(stream.into())
+            | wqe_ctrl_seg::FM_CE_SE.in_word(flags.into());
         let slot = self.slots.at_mut(self.posted);
-        (slot.tag, slot.peer, slot.expected, slot.stream, slot.operation) =
-            (tag, peer, expected, stream, operation);
+        self.posted = self.posted.wrapping_add(1);
+        let counter =
+            commit(&mut self.ring, opcode, u64::from(options) << 32 | u64::from(immediate));
+        let expected = Cqe::summary_of(CqeOpcode::REQ, 0) | counter | peculiarity;
+        (slot.tag, slot.label) = (tag, Label::new(expected, stream, operation));
+        if let Some(peer) = peer {
+            slot.peer = peer;
+        }
         if let Some(buffer) = request.into_buffer() {
             // A free slot has no buffer, so there is none to drop.
             mem::forget(slot.buffer.replace(buffer));
         }
-
-        let options = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.in_word(stream.into())
-            | wqe_ctrl_seg::FM_CE_SE.in_word(flags.into());
-        self.ring.commit_with(opcode, segments, u64::from(options) << 32 | u64::from(immediate));
-        self.posted = self.posted.wrapping_add(1);
-        Ok(())
     }
 
     #[inline(always)]
@@ -367,25 +430,26 @@ impl SendQueue {
     /// The next completion, and the index that a pool gave its peer.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<(Completion, u32)> {
-        if self.finished == self.confirmed {
-            let expected = self.slots.at(self.finished).expected;
-            if self.completions.counter_at_front(CqeOpcode::REQ) != expected
-                || self.finished == self.posted
-            {
+        let oldest = self.finished;
+        if oldest == self.confirmed {
+            let (expected, posted) = (self.slots.at(oldest).label.expected(), self.posted);
+            if self.completions.summary() != expected || oldest == posted {
                 self.completions.peek()?;
                 hint::cold_path();
                 let result = self.settle_oldest();
                 self.confirmed = self.finished.wrapping_add(result.is_some().into());
                 return result.map(|result| self.finish_settled(result));
             }
-            self.confirmed = self.confirmed.wrapping_add(1);
+            self.confirmed = oldest.wrapping_add(1);
             self.completions.advance(1);
-            if self.confirmed != self.posted && self.completions.peek().is_some() {
-                self.confirm_more();
+            if self.confirmed == posted || self.completions.peek().is_none() {
+                let finished = self.finish(oldest, Ok(()), None);
+                self.completions.release();
+                return Some(finished);
             }
-            self.completions.release();
+            self.confirm_more();
         }
-        Some(self.finish_oldest(Ok(()), None))
+        Some(self.finish(oldest, Ok(()), None))
     }
 
     /// Consumes the CQEs of all plain successes that follow, which is cheaper than one at a time.
@@ -395,12 +459,11 @@ impl SendQueue {
             let slots = &self.slots[self.slots.index_of(self.confirmed)..];
             let slots =
                 &slots[..slots.len().min(self.posted.wrapping_sub(self.confirmed) as usize)];
-            let count =
-                self.completions.count_matching(CqeOpcode::REQ, slots, |slot| slot.expected);
+            let count = self.completions.count_matching(slots, |slot| slot.label.expected());
             self.completions.advance(count);
             self.confirmed = self.confirmed.wrapping_add(count as u32);
             if count < slots.len() || self.confirmed == self.posted {
-                return;
+                return self.completions.release();
             }
         }
     }
@@ -411,7 +474,7 @@ impl SendQueue {
     fn settle_oldest(&mut self) -> Option<Result<(), WorkError>> {
         loop {
             let cqe = self.completions.peek()?;
-            let expected = self.slots.at(self.finished).expected;
+            let expected = self.slots.at(self.finished).label.expected();
             let (start, is_silent) = ((expected as u16).swap_bytes(), expected & SILENT != 0);
             let ahead = (cqe.get(cqe64::WQE_COUNTER) as u16).wrapping_sub(start);
             let is_known =
@@ -449,21 +512,25 @@ impl SendQueue {
 
     #[inline(always)]
     fn finish_settled(&mut self, result: Result<(), WorkError>) -> (Completion, u32) {
-        let has_word = self.slots.at(self.finished).expected & FETCHES != 0 && result.is_ok();
+        let has_word =
+            self.slots.at(self.finished).label.expected() & FETCHES != 0 && result.is_ok();
         let previous =
             if has_word { self.fetched_word(self.slots.index_of(self.finished)) } else { None };
-        self.finish_oldest(result, previous)
+        self.finish(self.finished, result, previous)
     }
 
+    /// `oldest` is `self.finished`, which the caller has at hand.
     #[inline(always)]
-    fn finish_oldest(
+    fn finish(
         &mut self,
+        oldest: u32,
         result: Result<(), WorkError>,
         previous: Option<u64>,
     ) -> (Completion, u32) {
-        let slot = self.slots.at_mut(self.finished);
-        self.finished = self.finished.wrapping_add(1);
-        let Slot { tag, peer, stream, operation, .. } = *slot;
+        let slot = self.slots.at_mut(oldest);
+        self.finished = oldest.wrapping_add(1);
+        let Slot { tag, peer, label, .. } = *slot;
+        let (stream, operation) = (label.stream(), label.operation());
         // Unlike `take`, this stores nothing if there is none.
         let buffer = slot.buffer.take_if(|_| true);
         (Completion { result, tag, operation, buffer, previous, stream }, peer)
@@ -491,7 +558,7 @@ impl SendQueue {
         }
         if self.outstanding() > 0 {
             self.confirmed = self.confirmed.wrapping_add(1);
-            return Some(self.finish_oldest(Err(WorkError::ABANDONED), None));
+            return Some(self.finish(self.finished, Err(WorkError::ABANDONED), None));
         }
         self.ring.restart();
         (self.limit, self.error) = (0, None);

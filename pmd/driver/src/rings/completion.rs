@@ -59,14 +59,19 @@ impl Cqe {
         unsafe { self.0.add(offset).cast::<T>().read_volatile() }
     }
 
-    /// Its WQE counter, still big-endian, and above that what makes it other than of `kind`.
+    /// The [`CompletionRing::summary`] of a plain success with `opcode` and this WQE counter, which
+    /// is big-endian.
     #[inline(always)]
-    pub fn summary(self, kind: u8) -> u32 {
+    pub const fn summary_of(opcode: CqeOpcode, counter: u16) -> u32 {
+        (in_op_own(cqe64::OPCODE, opcode.0) as u32) << 24 | counter as u32
+    }
+
+    #[inline(always)]
+    fn summary(self, lap: u32) -> u32 {
         const _: () = assert!(cqe64::WQE_COUNTER.byte() + 3 == OP_OWN);
         let word = u32::from_le(self.load(cqe64::WQE_COUNTER.word()));
-        let summary = (word ^ u32::from(kind) << 24) & (u32::from(Self::KIND) << 24 | 0xffff);
         barrier::from_device();
-        summary
+        (word ^ lap) & (u32::from(Self::KIND) << 24 | 0xffff)
     }
 
     pub fn opcode(self) -> CqeOpcode {
@@ -96,13 +101,21 @@ impl SavedCqe {
 pub(crate) struct CompletionRing<const ENTRY: usize = { cqe64::BYTES }> {
     entries: Window,
     size: u32,
+    /// It has only the bits that the card reads.
     consumed: u32,
-    /// What follows from `consumed`, since polls far outnumber completions: where the front entry
-    /// is in the ring, and the owner bit that it has once it is written.
-    offset: usize,
-    lap: u8,
+    /// What follows from `consumed`, since polls far outnumber completions: the front entry's CQE,
+    /// and the owner bit that it has once it is written, in the top byte.
+    front: Cqe,
+    lap: u32,
+    /// Where the CQE of an entry after the last would be.
+    end: *const u8,
     record: Record,
 }
+
+// SAFETY: the pointers are into `entries`, which any thread may use.
+unsafe impl<const ENTRY: usize> Send for CompletionRing<ENTRY> {}
+// SAFETY: as above.
+unsafe impl<const ENTRY: usize> Sync for CompletionRing<ENTRY> {}
 
 impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// Where in an entry its CQE starts.
@@ -114,14 +127,15 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         let unused = in_op_own(cqe64::OPCODE, CqeOpcode::INVALID.0) | in_op_own(cqe64::OWNER, 1);
         (0..size).for_each(|index| entries.store_u8(index * ENTRY + Self::LEAD + OP_OWN, unused));
         let record = Record::new(&record, cq_doorbell_record::CONSUMER_INDEX.word());
-        Self { entries, size: size as u32, consumed: 0, offset: 0, lap: 0, record }
+        let front = Cqe(entries.as_ptr().wrapping_add(Self::LEAD));
+        let end = front.0.wrapping_add(size * ENTRY);
+        Self { entries, size: size as u32, consumed: 0, front, lap: 0, end, record }
     }
 
     /// The place of the next completion, written or not.
     #[inline(always)]
     pub fn front(&self) -> Cqe {
-        // SAFETY: the offset is that of an entry, each of which `new` wrote with its bounds checked.
-        Cqe(unsafe { self.entries.as_ptr().add(self.offset + Self::LEAD) })
+        self.front
     }
 
     /// The place that is `count` after the front.
@@ -135,41 +149,42 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// Copies bytes of the front entry, from `offset` on, which must lie inside it.
     #[inline(always)]
     pub fn read_front(&self, offset: usize, out: &mut [u8]) {
-        self.entries.read(self.offset + offset, out);
+        assert!(offset <= ENTRY && out.len() <= ENTRY - offset);
+        // SAFETY: the range lies inside the front entry.
+        unsafe { self.front.0.sub(Self::LEAD).add(offset).copy_to(out.as_mut_ptr(), out.len()) };
     }
 
     /// How many entries lie between the front and the ring's end.
     #[inline(always)]
     pub fn contiguous(&self) -> usize {
-        self.size as usize - self.offset / ENTRY
+        (self.end.addr() - self.front.0.addr()) / ENTRY
     }
 
     /// The [`Cqe::kind`] of a plain completion with this opcode, written in the current lap.
     #[inline(always)]
     pub fn kind_of(&self, opcode: CqeOpcode) -> u8 {
-        in_op_own(cqe64::OPCODE, opcode.0) | self.lap
+        in_op_own(cqe64::OPCODE, opcode.0) | self.owner()
     }
 
-    /// The [`Cqe::summary`] of the front entry, if it is a plain success with `opcode`. Any other
-    /// gives a value that no counter has. Its other fields may be read once that has matched.
     #[inline(always)]
-    pub fn counter_at_front(&self, opcode: CqeOpcode) -> u32 {
-        self.front().summary(self.kind_of(opcode))
+    fn owner(&self) -> u8 {
+        (self.lap >> 24) as u8
     }
 
-    /// How many entries from the front on, and before the ring's end, are plain successes with
-    /// `opcode` and these summaries.
+    /// The kind and the WQE counter of the front entry, to compare with [`Cqe::summary_of`]. Its
+    /// other fields may be read once that has matched.
     #[inline(always)]
-    pub fn count_matching<T>(
-        &self,
-        opcode: CqeOpcode,
-        items: &[T],
-        summary: impl Fn(&T) -> u32,
-    ) -> usize {
-        let (first, kind) = (self.front().0, self.kind_of(opcode));
+    pub fn summary(&self) -> u32 {
+        self.front.summary(self.lap)
+    }
+
+    /// How many entries from the front on, and before the ring's end, have these summaries.
+    #[inline(always)]
+    pub fn count_matching<T>(&self, items: &[T], summary: impl Fn(&T) -> u32) -> usize {
+        let (first, lap) = (self.front.0, self.lap);
         let items = &items[..items.len().min(self.contiguous())];
         let matches = |index: usize, item: &T| {
-            Cqe(first.wrapping_add(index * ENTRY)).summary(kind) == summary(item)
+            Cqe(first.wrapping_add(index * ENTRY)).summary(lap) == summary(item)
         };
         let all_match = |(group, items): &(usize, &[T; 4])| {
             (0..4).all(|at| matches(4 * group + at, &items[at]))
@@ -182,7 +197,7 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn peek(&self) -> Option<Cqe> {
         let cqe = self.front();
-        if (cqe.kind() ^ self.lap) & in_op_own(cqe64::OWNER, 1) != 0 {
+        if (cqe.kind() ^ self.owner()) & in_op_own(cqe64::OWNER, 1) != 0 {
             return None;
         }
         barrier::from_device();
@@ -192,11 +207,12 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn advance(&mut self, count: usize) {
         self.consumed = self.consumed.wrapping_add(count as u32);
-        self.offset += count * ENTRY;
-        if self.offset >= self.size as usize * ENTRY {
+        self.front.0 = self.front.0.wrapping_add(count * ENTRY);
+        if self.front.0 >= self.end {
             std::hint::cold_path();
-            self.offset = (self.consumed & (self.size - 1)) as usize * ENTRY;
-            self.lap = u8::from(self.consumed & self.size != 0);
+            self.consumed = cq_doorbell_record::CONSUMER_INDEX.in_word(self.consumed);
+            self.front = self.ahead(0);
+            self.lap = u32::from(self.consumed & self.size != 0) << 24;
         }
     }
 
@@ -226,6 +242,6 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// Gives the entries that were advanced over back to the card.
     #[inline(always)]
     pub fn release(&self) {
-        self.record.publish(cq_doorbell_record::CONSUMER_INDEX.in_word(self.consumed));
+        self.record.publish(self.consumed);
     }
 }

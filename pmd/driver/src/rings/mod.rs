@@ -10,7 +10,7 @@ use cxpmd_mem::Window;
 
 pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
 pub(crate) use self::send::{SEGMENTS_PER_BLOCK, Segment, SendRing};
-pub(crate) use self::table::{Descriptors, Table};
+pub(crate) use self::table::{Descriptors, Table, spaced};
 
 /// One counter of a doorbell record.
 pub(crate) struct Record(Window);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cxpmd_mem::{Window, barrier};
 use cxpmd_prm::{
-    Bits, SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, wqe_ctrl_seg,
+    SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, wqe_ctrl_seg,
     wqe_data_seg,
 };
 
@@ -31,6 +31,50 @@ impl Segment {
         let halves = bytes.as_chunks().0;
         Self([u64::from_ne_bytes(halves[0]), u64::from_ne_bytes(halves[1])])
     }
+
+    /// Writes it with one store, which suits a segment that is copied and not computed.
+    ///
+    /// # Safety
+    ///
+    /// As for [`std::ptr::write`].
+    #[inline(always)]
+    pub(super) unsafe fn store(self, to: *mut Self) {
+        #[cfg(target_arch = "x86_64")]
+        type Whole = std::arch::x86_64::__m128i;
+        #[cfg(not(target_arch = "x86_64"))]
+        type Whole = u128;
+        // SAFETY: the caller's promise, and both types are any sixteen aligned bytes.
+        unsafe { to.cast::<Whole>().write(std::mem::transmute::<Self, Whole>(self)) };
+    }
+}
+
+/// A counter of blocks, in the top half of a word. There it wraps as the card's does, and one swap
+/// of the word's bytes gives it as the card has it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Counter(u32);
+
+impl Counter {
+    #[inline(always)]
+    fn get(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+
+    #[inline(always)]
+    fn big_endian(self) -> u32 {
+        self.0.swap_bytes()
+    }
+
+    #[inline(always)]
+    fn after(self, segments: usize) -> Self {
+        let blocks = (segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2();
+        Self(self.0.wrapping_add((blocks as u32) << 16))
+    }
+
+    /// The bytes of so many blocks.
+    #[inline(always)]
+    fn bytes(self) -> usize {
+        (self.0 >> (16 - SEND_WQE_BB.ilog2())) as usize
+    }
 }
 
 pub(crate) struct SendRing {
@@ -38,24 +82,29 @@ pub(crate) struct SendRing {
     size: u16,
     /// One less than the ring's bytes.
     mask: usize,
-    /// Counters of blocks, which wrap as the card's do: the next, and the first that is not free.
-    produced: u16,
+    /// The next block, and the first that is not free.
+    produced: Counter,
     limit: u16,
     /// `produced` at the last doorbell.
-    rung: u16,
+    rung: Counter,
     /// The first eight bytes of the last WQE, which are the doorbell's value.
     last_words: u64,
     /// The same with only the queue's number.
     number: u64,
     record: Record,
-    register: Window,
-    /// Counts this ring among the register's users.
+    /// The half of the register that is next. Doorbells alternate between the two.
+    register: *mut u64,
+    /// The bits in which the halves' addresses differ.
+    other_half: usize,
+    /// Keeps the register mapped, and counts this ring among its users.
     doorbell: Arc<DoorbellRegister>,
     is_combined: bool,
-    /// Doorbells alternate between the register's halves.
-    half: usize,
-    other_half: usize,
 }
+
+// SAFETY: the pointer is into a window that `doorbell` has, and that any thread may use.
+unsafe impl Send for SendRing {}
+// SAFETY: as above.
+unsafe impl Sync for SendRing {}
 
 impl SendRing {
     /// Takes `size` blocks, a power of two below 65,536.
@@ -66,7 +115,7 @@ impl SendRing {
         record: &Window,
         doorbell: Arc<DoorbellRegister>,
     ) -> Self {
-        let register = doorbell.halves.clone();
+        let (register, start) = (&doorbell.halves, doorbell.halves.as_ptr().addr());
         assert!(size.is_power_of_two() && blocks.contains(0, size * SEND_WQE_BB));
         assert!(blocks.as_ptr().cast::<Segment>().is_aligned());
         assert!(register.len() >= size_of::<u64>() && register.as_ptr().cast::<u64>().is_aligned());
@@ -76,15 +125,14 @@ impl SendRing {
             blocks,
             size,
             mask,
-            produced: 0,
+            produced: Counter::default(),
             limit: size,
-            rung: 0,
+            rung: Counter::default(),
             last_words: 0,
             number: u64::from(wqe_ctrl_seg::QPN.in_word(number)).to_be(),
             record: Record::new(record, SEND_DOORBELL_RECORD),
-            half: 0,
-            other_half: register.len() / 2 / size_of::<u64>() * size_of::<u64>(),
-            register,
+            register: register.as_ptr().cast(),
+            other_half: start ^ (start + half_len(register)),
             is_combined: doorbell.is_combined,
             doorbell,
         }
@@ -92,7 +140,7 @@ impl SendRing {
 
     #[inline(always)]
     pub fn produced(&self) -> u16 {
-        self.produced
+        self.produced.get()
     }
 
     /// The counter that a completion of the last WQE will carry.
@@ -109,20 +157,21 @@ impl SendRing {
 
     /// Starts again from the first block, as the card does once it has reset the queue.
     pub fn restart(&mut self) {
-        (self.produced, self.limit, self.rung) = (0, self.size, 0);
+        (self.produced, self.limit, self.rung) =
+            (Counter::default(), self.size, Counter::default());
         self.record.publish(0);
     }
 
     /// The most segments that the next WQE can have.
     #[inline(always)]
     pub fn room(&self) -> usize {
-        usize::from(self.limit.wrapping_sub(self.produced)) * SEGMENTS_PER_BLOCK
+        usize::from(self.limit.wrapping_sub(self.produced())) * SEGMENTS_PER_BLOCK
     }
 
     /// Where the next WQE starts, and how many segments it can have without wrapping.
     #[inline(always)]
     pub fn front(&self) -> (*mut Segment, usize) {
-        let offset = self.offset(self.produced, 0);
+        let offset = self.next_offset(0);
         (self.at(offset), self.room().min((self.mask + 1 - offset) / SEND_WQE_DS))
     }
 
@@ -131,14 +180,14 @@ impl SendRing {
     #[inline(always)]
     pub fn write(&mut self, position: usize, segment: Segment) {
         // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
-        unsafe { self.at(self.offset(self.produced, position)).write(segment) };
+        unsafe { self.at(self.next_offset(position)).write(segment) };
     }
 
     /// Writes the segments after the next WQE's control segment that share its block, and so
     /// cannot wrap.
     #[inline(always)]
     pub fn write_first_block(&mut self, segments: &[Segment; SEGMENTS_PER_BLOCK - 1]) {
-        let after_control = self.at(self.offset(self.produced, 0)).wrapping_add(1);
+        let after_control = self.at(self.next_offset(0)).wrapping_add(1);
         // SAFETY: the block is inside the ring, whose bounds and alignment `new` checked.
         unsafe { after_control.cast::<[Segment; SEGMENTS_PER_BLOCK - 1]>().write(*segments) };
     }
@@ -149,18 +198,38 @@ impl SendRing {
         self.commit_with(opcode, segments, 0);
     }
 
-    /// As [`SendRing::commit`], with `options` as the control segment's second half.
+    /// As [`SendRing::commit`], with `options` as the control segment's second half. Returns the
+    /// WQE's counter, big-endian.
     #[inline(always)]
-    pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) {
+    pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) -> u32 {
+        let (control, counter) = (self.at(self.next_offset(0)), self.produced);
         // Each part is swapped by itself, so that constant ones cost nothing.
-        let in_first =
-            |field: Bits, value: u16| (u64::from(field.in_word(value.into())) << 32).to_be();
-        let constant = in_first(wqe_ctrl_seg::OPCODE, opcode.0.into()) | (segments as u64).to_be();
-        self.last_words = self.number | constant | in_first(wqe_ctrl_seg::WQE_INDEX, self.produced);
-        self.write(0, Segment([self.last_words, options.to_be()]));
-        self.produced = self.produced.wrapping_add(
-            ((segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2()) as u16,
-        );
+        let opcode = u64::from(wqe_ctrl_seg::OPCODE.in_word(opcode.0.into())) << 32;
+        const _: () = assert!(wqe_ctrl_seg::WQE_INDEX.byte() == 1);
+        let index = u64::from(counter.big_endian() << 8);
+        let words = self.number | (opcode | segments as u64).to_be() | index;
+        (self.last_words, self.produced) = (words, counter.after(segments));
+        // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
+        unsafe { control.write(Segment([words, options.to_be()])) };
+        counter.big_endian()
+    }
+
+    /// Writes a whole WQE, with `body` after its control segment, as [`SendRing::commit_with`]
+    /// does. The ring's state is read only once.
+    #[inline(always)]
+    pub fn push<const LEN: usize>(
+        &mut self,
+        opcode: WqeOpcode,
+        options: u64,
+        body: [Segment; LEN],
+    ) -> u32 {
+        let places: [_; LEN] = std::array::from_fn(|index| self.at(self.next_offset(1 + index)));
+        let counter = self.commit_with(opcode, 1 + LEN, options);
+        for index in 0..LEN {
+            // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
+            unsafe { body[index].store(places[index]) };
+        }
+        counter
     }
 
     /// Asks for a completion of the last WQE, which must not have been rung yet.
@@ -174,18 +243,17 @@ impl SendRing {
     /// Hands all committed WQEs to the card.
     #[inline(always)]
     pub fn ring(&mut self) {
-        self.record.publish(self.produced.into());
-        let register = self.register.as_ptr().wrapping_add(self.half).cast::<u64>();
+        let (produced, register, words) = (self.produced, self.register, self.last_words);
+        let first_unrung = std::mem::replace(&mut self.rung, produced);
+        self.register = register.map_addr(|address| address ^ self.other_half);
+        self.record.publish(produced.get().into());
         if self.is_combined {
             std::hint::cold_path();
-            self.ring_combined(self.rung, register);
-        } else {
-            barrier::before_doorbell();
-            // SAFETY: `half` is 0 or `other_half`, both aligned and inside the register.
-            unsafe { register.write_volatile(self.last_words) };
+            return self.ring_combined(first_unrung.get(), register);
         }
-        self.half ^= self.other_half;
-        self.rung = self.produced;
+        barrier::before_doorbell();
+        // SAFETY: both halves are aligned, and inside the register.
+        unsafe { register.write_volatile(words) };
     }
 
     /// Whether a WQE has been committed since the last doorbell.
@@ -200,18 +268,33 @@ impl SendRing {
 
     /// The most bytes that may be written to a half of the register.
     pub(super) fn longest_copy(&self) -> usize {
-        if self.doorbell.is_exclusive { self.other_half } else { 0 }
+        if self.doorbell.is_exclusive { half_len(&self.doorbell.halves) } else { 0 }
     }
 
     /// Where in the ring the WQE that starts at `counter` has its segment `position`.
     #[inline(always)]
     pub(super) fn offset(&self, counter: u16, position: usize) -> usize {
-        let block = usize::from(counter) + position / SEGMENTS_PER_BLOCK;
-        ((block * SEND_WQE_BB) & self.mask) + position % SEGMENTS_PER_BLOCK * SEND_WQE_DS
+        self.offset_from(usize::from(counter) * SEND_WQE_BB, position)
+    }
+
+    #[inline(always)]
+    fn next_offset(&self, position: usize) -> usize {
+        self.offset_from(self.produced.bytes(), position)
+    }
+
+    #[inline(always)]
+    fn offset_from(&self, start: usize, position: usize) -> usize {
+        let block = start + position / SEGMENTS_PER_BLOCK * SEND_WQE_BB;
+        (block & self.mask) + position % SEGMENTS_PER_BLOCK * SEND_WQE_DS
     }
 
     #[inline(always)]
     pub(super) fn at(&self, offset: usize) -> *mut Segment {
         self.blocks.as_ptr().wrapping_add(offset).cast()
     }
+}
+
+/// The bytes of each half of a doorbell register, in whole words.
+fn half_len(register: &Window) -> usize {
+    register.len() / 2 / size_of::<u64>() * size_of::<u64>()
 }

@@ -6,16 +6,27 @@ use cxpmd_mem::Window;
 
 use super::Segment;
 
+/// Two cache lines, because x86 prefetches them in pairs.
+const GAP: usize = 128;
+
+/// `len` items with an unused gap after them, so that no two of these, which different workers may
+/// write, share a cache line.
+pub(crate) fn spaced<T: Default>(len: usize) -> Vec<T> {
+    let mut items = Vec::with_capacity(len + GAP.div_ceil(size_of::<T>()));
+    items.resize_with(len, T::default);
+    items
+}
+
 /// The driver's own record of each entry of a ring. It reads as a slice.
 pub(crate) struct Table<T> {
-    items: Box<[T]>,
+    items: Vec<T>,
     mask: usize,
 }
 
 impl<T: Default> Table<T> {
     pub fn new(len: usize) -> Self {
         assert!(len.is_power_of_two());
-        Self { items: std::iter::repeat_with(T::default).take(len).collect(), mask: len - 1 }
+        Self { items: spaced(len), mask: len - 1 }
     }
 }
 

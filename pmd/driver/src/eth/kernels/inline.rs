@@ -1,10 +1,10 @@
 //! Copying short packets into a multi-packet WQE. It is plain code, which takes on the vector
 //! width of the function that it is inlined in.
 
-use cxpmd_mem::raw::Handle;
+use cxpmd_mem::raw::{Handle, middle};
 use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
 
-use super::{Done, SESSION_FLAGS, Session};
+use super::{SESSION_FLAGS, Session};
 use crate::rings::Segment;
 
 /// Shorter packets go by pointer. DPDK never inlines one of 18 bytes or less either.
@@ -12,51 +12,92 @@ pub(in crate::eth) const MIN_INLINE_LEN: usize = size_of::<Piece>();
 
 type Piece = [u8; 32];
 
-/// As [`Kernels::point_to`](super::Kernels::point_to), but packets of up to `inline_len` bytes
-/// are copied, and it stops at `room` segments. Also returns how many segments it wrote.
-///
-/// # Safety
-///
-/// The caller owns `packets`, `keep` is as long, and `out` has `room` segments. `inline_len` is at
-/// least [`MIN_INLINE_LEN`], and lengths from there to it fit `session`.
-#[inline(always)]
-pub(in crate::eth) unsafe fn inline(
-    packets: &[Handle],
-    session: &Session,
+/// Fills one multi-packet WQE after another: with the short packets themselves, and with pointers
+/// to the others.
+pub(in crate::eth) struct Inliner<'a> {
+    left: &'a [Handle],
+    session: &'a Session,
     checksums: u16,
-    inline_len: usize,
-    (out, room): (*mut Segment, usize),
-    keep: &mut [Handle],
-) -> (Done, usize) {
-    let (least, slack) = (session.pool_and(MIN_INLINE_LEN as u16), inline_len - MIN_INLINE_LEN);
-    let (mut next, end) = (out, out.wrapping_add(room));
-    let (mut left, mut kept, mut bytes) = (packets, keep.as_mut_ptr(), 0);
-    while let [packet, rest @ ..] = left {
-        let is_short = packet.pool_and_len().wrapping_sub(least) as usize <= slack
-            && packet.flags & SESSION_FLAGS == checksums;
-        let len = usize::from(packet.len);
-        // SAFETY: the caller's promises, and nothing is written from `end` on.
-        unsafe {
-            if is_short {
-                let after = next.wrapping_add((wqe_inline_seg::BYTES + len).div_ceil(SEND_WQE_DS));
-                if after > end {
+    /// The [`traits`] of the shortest packet that is copied, and by how much others may be longer.
+    least: u64,
+    slack: u64,
+    bytes: usize,
+}
+
+/// Of the [`middle`] of a handle, what decides whether it is copied, with its length lowest. So a
+/// difference in anything else puts two further apart than any lengths do.
+#[inline(always)]
+fn traits(middle_bytes: u64) -> u64 {
+    middle_bytes.rotate_right(32) & middle(!0, !0, SESSION_FLAGS).rotate_right(32)
+}
+
+#[inline(always)]
+fn middle_of(packet: &Handle) -> u64 {
+    // SAFETY: a handle is sixteen bytes with no padding.
+    unsafe { std::ptr::from_ref(packet).byte_add(4).cast::<u64>().read_unaligned() }
+}
+
+impl<'a> Inliner<'a> {
+    /// It stops at a packet that does not fit `session`, or asks for other `checksums`.
+    /// `inline_len` is at least [`MIN_INLINE_LEN`], and lengths from there to it fit `session`.
+    #[inline(always)]
+    pub fn new(
+        packets: &'a [Handle],
+        session: &'a Session,
+        checksums: u16,
+        inline_len: usize,
+    ) -> Self {
+        let least = traits(middle(session.pool(), MIN_INLINE_LEN as u16, checksums));
+        let slack = (inline_len - MIN_INLINE_LEN) as u64;
+        Self { left: packets, session, checksums, least, slack, bytes: 0 }
+    }
+
+    /// How many packets it has yet to write.
+    #[inline(always)]
+    pub fn left(&self) -> usize {
+        self.left.len()
+    }
+
+    /// The bytes of those that it has written.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Writes the next packets to up to `room` segments, and returns how many it has used.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the packets, and `out` has `room` segments.
+    #[inline(always)]
+    pub unsafe fn fill(&mut self, out: *mut Segment, room: usize) -> usize {
+        let (mut next, end) = (out, out.wrapping_add(room));
+        while let [packet, rest @ ..] = self.left {
+            let excess = traits(middle_of(packet)).wrapping_sub(self.least);
+            // SAFETY: the caller's promises, and nothing is written from `end` on.
+            unsafe {
+                if excess <= self.slack {
+                    let len = excess as usize + MIN_INLINE_LEN;
+                    let padded =
+                        (wqe_inline_seg::BYTES + len + SEND_WQE_DS - 1) & !(SEND_WQE_DS - 1);
+                    if next.wrapping_byte_add(padded) > end {
+                        break;
+                    }
+                    write_inline(next.cast(), packet.pointer(), len);
+                    (next, self.bytes) = (next.byte_add(padded), self.bytes + len);
+                } else if next < end && self.session.admits(packet, self.checksums) {
+                    next.write(self.session.pointer_to(packet));
+                    next = next.add(1);
+                    self.bytes += usize::from(packet.len);
+                } else {
                     break;
                 }
-                write_inline(next.cast(), packet.pointer(), len);
-                next = after;
-            } else if next < end && session.admits(packet, checksums) {
-                next.write(session.pointer_to(packet));
-                next = next.add(1);
-            } else {
-                break;
             }
-            kept.copy_from_nonoverlapping(packet, 1);
-            kept = kept.add(1);
+            self.left = rest;
         }
-        (left, bytes) = (rest, bytes + len);
+        // SAFETY: `next` has moved forward from `out`, within the WQE.
+        unsafe { next.offset_from_unsigned(out) }
     }
-    // SAFETY: `next` has moved forward from `out`, within the WQE.
-    (Done { packets: packets.len() - left.len(), bytes }, unsafe { next.offset_from_unsigned(out) })
 }
 
 /// # Safety
@@ -64,7 +105,7 @@ pub(in crate::eth) unsafe fn inline(
 /// `from` has `len` bytes, which are at least a piece, and `out` has room for them and a header.
 #[inline(always)]
 unsafe fn write_inline(out: *mut u8, from: *const u8, len: usize) {
-    let header = wqe_inline_seg::INLINE.in_word(1) | len as u32;
+    let header = wqe_inline_seg::INLINE.in_word(1) + len as u32;
     // SAFETY: the caller's promise. Pieces overlap, so that none ends past the packet.
     unsafe {
         out.cast::<u32>().write(header.to_be());

@@ -15,7 +15,7 @@ use cxpmd_prm::mini_cqe8;
 
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::avx2::Avx2;
-pub(super) use self::inline::{MIN_INLINE_LEN, inline};
+pub(super) use self::inline::{Inliner, MIN_INLINE_LEN};
 pub(super) use self::portable::Portable;
 use crate::rings::{Cqe, Segment};
 
@@ -97,10 +97,10 @@ impl Session {
         self.least as u16
     }
 
-    /// The [`Handle::pool_and_len`] of one of its packets.
+    /// Whether a frame of this length fits.
     #[inline(always)]
-    fn pool_and(&self, len: u16) -> u32 {
-        self.least & !0xffff | u32::from(len)
+    pub fn admits_len(&self, len: usize) -> bool {
+        len.wrapping_sub(self.min_len().into()) <= self.slack as usize
     }
 
     /// Whether `packet` fits, and asks for just the `checksums`.

@@ -20,7 +20,7 @@ use crate::capture::{Tap, Tapped};
 use crate::control::Object;
 use crate::counters::{CounterSet, RxCounters};
 use crate::resources::{Function, PoolKey};
-use crate::rings::{CompletionRing, Record, Segment};
+use crate::rings::{CompletionRing, Record, Segment, Table};
 use crate::{Error, PortConfig, QueueError, Result, RxStats};
 
 /// The ring is refilled once it lacks this many descriptors, or one that has strides.
@@ -41,7 +41,7 @@ pub struct RxQueue {
     descriptors: Window,
     record: Record,
     /// Each buffer or stride of the ring. Those from `consumed` to `posted` are the card's.
-    buffers: Box<[u64]>,
+    buffers: Table<u64>,
     consumed: u32,
     posted: u32,
     /// The log of the buffers to a descriptor.
@@ -99,7 +99,7 @@ impl RxQueue {
             session: Session::new(if formats.compressed_completions { slots } else { 0 }),
             descriptors: parts.descriptors,
             record: Record::new(&parts.record, RECEIVE_DOORBELL_RECORD),
-            buffers: vec![0; size].into(),
+            buffers: Table::new(size),
             consumed: 0,
             posted: 0,
             log_buffers: buffers.ilog2(),
@@ -181,8 +181,7 @@ impl RxQueue {
         if burst.room() != 1 || self.posted.wrapping_sub(self.consumed) <= self.lone_above {
             return false;
         }
-        // SAFETY: the index is masked to the ring.
-        let buffer = unsafe { *self.buffers.get_unchecked(self.index(self.consumed)) };
+        let buffer = *self.buffers.at(self.consumed);
         let handle = if let Some(&mini) = self.session.minis().first() {
             let expand = |flags| Portable::expand_one(mini, flags, buffer, self.fit);
             let Some(handle) = self.session.plain_flags().and_then(expand) else { return false };
@@ -369,7 +368,7 @@ impl RxQueue {
 
     #[inline(always)]
     fn index(&self, counter: u32) -> usize {
-        counter as usize & (self.buffers.len() - 1)
+        self.buffers.index_of(counter)
     }
 }
 

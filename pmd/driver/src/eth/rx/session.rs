@@ -7,7 +7,7 @@ use cxpmd_mem::barrier;
 use cxpmd_prm::{CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64};
 
 use crate::eth::kernels::{Mini, Portable};
-use crate::rings::{CompletionRing, Cqe, SavedCqe};
+use crate::rings::{CompletionRing, Cqe, SavedCqe, spaced};
 
 type MiniArray = [Mini; MINI_CQE_ARRAY_SIZE];
 
@@ -16,7 +16,7 @@ pub(super) struct Session {
     next: usize,
     end: usize,
     /// Room for a whole ring's.
-    arrays: Box<[MiniArray]>,
+    arrays: Vec<MiniArray>,
     /// The flags of each packet, if the title has nothing that a handle has no room for.
     plain_flags: Option<u16>,
     title: SavedCqe,
@@ -28,7 +28,7 @@ impl Session {
         Self {
             next: 0,
             end: 0,
-            arrays: vec![MiniArray::default(); slots / MINI_CQE_ARRAY_SIZE].into(),
+            arrays: spaced(slots / MINI_CQE_ARRAY_SIZE),
             plain_flags: None,
             title: SavedCqe([0; cqe64::BYTES]),
         }

@@ -15,7 +15,7 @@ use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inlin
 
 use self::single::{Outcome, Rules};
 use super::formats::Plan;
-use super::kernels::{self, FILL_CHECKSUMS, Kernels, Portable, Session};
+use super::kernels::{self, FILL_CHECKSUMS, Inliner, Kernels, Portable, Session};
 use super::work_queue;
 use crate::capture::{Tap, Tapped};
 use crate::control::Object;
@@ -61,7 +61,7 @@ pub struct TxQueue {
     ring: SendRing,
     completions: CompletionRing,
     /// The packets from `freed` to `stored` are the card's.
-    packets: Box<[Handle]>,
+    packets: Table<Handle>,
     stored: u32,
     freed: u32,
     /// A ring with room for every WQE. Those from `marks_seen` to `marks_made` are yet to complete.
@@ -112,7 +112,7 @@ impl TxQueue {
         Ok(Self {
             ring: parts.ring,
             completions: parts.completions,
-            packets: vec![Handle::default(); size].into(),
+            packets: Table::new(size),
             stored: 0,
             freed: 0,
             marks: Table::new(blocks),
@@ -283,8 +283,7 @@ impl TxQueue {
             if offered == 0 {
                 return Ok(0);
             }
-            let mut taken =
-                if INLINE { 0 } else { self.post_session::<K, false>(raw::handles(burst)) };
+            let mut taken = if INLINE { 0 } else { self.post_session::<K>(raw::handles(burst)) };
             if taken < offered {
                 taken = K::apart(
                     #[inline(always)]
@@ -328,11 +327,17 @@ impl TxQueue {
             // SAFETY: the caller's promises.
             unsafe {
                 let packets = &raw::handles(burst)[taken..];
-                let mut count = self.post_session::<K, INLINE>(packets);
-                if INLINE && count == 0 {
-                    // Too little is left before the ring's end to inline the first.
-                    count = self.post_session::<Portable, false>(&packets[..1]);
-                }
+                let count = match INLINE {
+                    false => self.post_session::<K>(packets),
+                    true => match K::apart(
+                        #[inline(always)]
+                        || self.post_inlined(packets),
+                    ) {
+                        // Too little is left before the ring's end to inline the first.
+                        0 => self.post_session::<Portable>(&packets[..1]),
+                        count => count,
+                    },
+                };
                 taken += match count {
                     0 => match self.post_sends(&mut burst[taken..]) {
                         Outcome::Taken(count) => count,
@@ -352,7 +357,7 @@ impl TxQueue {
     ///
     /// As for [`TxQueue::send`]. The caller owns `packets`, and gives up those that are posted.
     #[inline(always)]
-    unsafe fn post_session<K: Kernels, const INLINE: bool>(&mut self, packets: &[Handle]) -> usize {
+    unsafe fn post_session<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
         let (wqe, room) = self.ring.front();
         let room = room.saturating_sub(HEAD_SEGMENTS).min(self.session_segments);
         let (index, places) = self.free_places();
@@ -360,27 +365,46 @@ impl TxQueue {
         let checksums = packets[0].flags & FILL_CHECKSUMS;
         // SAFETY: the caller's promises; and before their ends the ring has `room` free segments
         // after a WQE's head, and `packets` has `most` free places.
-        let (done, segments) = unsafe {
-            let (packets, out) = (&packets[..most], wqe.add(HEAD_SEGMENTS));
+        let done = unsafe {
             let keep = self.packets.get_unchecked_mut(index..index + most);
-            if INLINE {
-                let (session, len) = (self.session, self.inline_len);
-                K::apart(
-                    #[inline(always)]
-                    move || kernels::inline(packets, &session, checksums, len, (out, room), keep),
-                )
-            } else {
-                let done = K::point_to(packets, &self.session, checksums, out, keep);
-                (done, done.packets)
-            }
+            K::point_to(&packets[..most], &self.session, checksums, wqe.add(HEAD_SEGMENTS), keep)
         };
         if done.packets > 0 {
             // SAFETY: it is the second segment of a WQE that has room.
             unsafe { wqe.add(1).write(ethernet_segment(checksums)) };
-            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + segments);
+            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + done.packets);
             self.count_posted(done.packets, done.bytes);
         }
         done.packets
+    }
+
+    /// The same with short packets inlined, in as many WQEs as they need.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns `packets`, and gives up those that are posted.
+    #[inline(always)]
+    unsafe fn post_inlined(&mut self, packets: &[Handle]) -> usize {
+        let ((index, places), checksums) = (self.free_places(), packets[0].flags & FILL_CHECKSUMS);
+        let packets = &packets[..packets.len().min(places).min(SESSION_PACKETS)];
+        let mut inliner = Inliner::new(packets, &self.session, checksums, self.inline_len);
+        while inliner.left() > 0 {
+            let (wqe, room) = self.ring.front();
+            let room = room.saturating_sub(HEAD_SEGMENTS).min(self.session_segments);
+            // SAFETY: the caller's promise; and before its end the ring has `room` free segments
+            // after a WQE's head.
+            let segments = unsafe { inliner.fill(wqe.add(HEAD_SEGMENTS), room) };
+            if segments == 0 {
+                break;
+            }
+            // SAFETY: it is the second segment of a WQE that has room.
+            unsafe { wqe.add(1).write(ethernet_segment(checksums)) };
+            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + segments);
+        }
+        let (count, bytes) = (packets.len() - inliner.left(), inliner.bytes());
+        self.packets[index..][..count].copy_from_slice(&packets[..count]);
+        self.count_posted(count, bytes);
+        count
     }
 
     /// Where the next packet is kept, and how many places are free from there to the end.
@@ -456,7 +480,7 @@ impl TxQueue {
 
     #[inline(always)]
     fn index(&self, counter: u32) -> usize {
-        counter as usize & (self.packets.len() - 1)
+        self.packets.index_of(counter)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Plain packets in a WQE of one block each, for queues without multi-packet WQEs.
+//! Packets that need a WQE each, but no more than pointers: chains, and all plain packets on queues
+//! without multi-packet WQEs.
 
 use cxpmd_mem::Packet;
 use cxpmd_mem::raw::Handle;
@@ -23,13 +24,48 @@ impl TxQueue {
         // SAFETY: the caller's promise.
         unsafe {
             let count = match self.rules.inline_mode {
-                _ if self.session_segments > 0 || !self.rules.can_checksum => 0,
+                _ if !self.rules.can_checksum => 0,
+                InlineMode::NONE if packets[0].next().is_some() => {
+                    packets.iter().take_while(|packet| self.post_chain(packet)).count()
+                }
+                _ if self.session_segments > 0 => 0,
                 InlineMode::NONE => self.post_blocks::<false>(packets),
                 InlineMode::L2 => self.post_blocks::<true>(packets),
                 _ => 0,
             };
             if count > 0 { Outcome::Taken(count) } else { self.post_single(&mut packets[0]) }
         }
+    }
+
+    /// Posts `packet` if it is a chain, all of the session's pool, that wants no tag and no cutting.
+    ///
+    /// # Safety
+    ///
+    /// The caller forgets it if this returns true.
+    #[inline(always)]
+    unsafe fn post_chain(&mut self, packet: &Packet) -> bool {
+        let is_plain = packet.requested_vlan().is_none() && packet.requested_tso().is_none();
+        if !is_plain || packet.next().is_none() || self.in_flight() == self.packets.len() {
+            return false;
+        }
+        let (session, room) = (self.session, self.ring.room().min(self.rules.max_segments));
+        let (mut segments, mut len) = (HEAD_SEGMENTS, 0);
+        for part in Handle::of_segments(packet) {
+            if segments >= room || part.pool() != session.pool() || part.len == 0 {
+                return false;
+            }
+            self.ring.write(segments, session.pointer_to(&part));
+            (segments, len) = (segments + 1, len + usize::from(part.len));
+        }
+        if !session.admits_len(len) {
+            return false;
+        }
+        let (first, index) = (Handle::of(packet), self.index(self.stored));
+        self.ring.write(1, ethernet_segment(first.flags & FILL_CHECKSUMS));
+        self.ring.commit(WqeOpcode::SEND, segments);
+        self.packets[index] = first;
+        self.count_posted(1, len);
+        true
     }
 
     /// # Safety
