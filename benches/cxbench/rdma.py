@@ -91,4 +91,4 @@ def _run(guest: Guest, nic: Model, command: str) -> Run:
     expect(2 * len(busy) > len(rounds), f"most rounds of `{command}` were held up")
     reads = (seen["rdma_wqe_reads"] + seen["rdma_payload_reads"]) / seen["rdma_wqes"]
     notice(f"{command}: {statistics.mean(busy):.1f} instructions, {reads:.2f} reads")
-    return Run(statistics.mean(busy), reads)
+    return Run(statistics.mean(busy), round(reads, 1))

@@ -74,12 +74,14 @@ fn run<W: Workload>(set_up: impl FnOnce() -> Result<W>, count: usize) -> Result<
         workload.prepare()?;
         workload.round()?;
     }
-    let idle = median((0..9).map(|_| time(&mut (), |()| Ok(()))).collect::<Result<_>>()?);
-    let mut times = Vec::with_capacity(rounds);
+    let (mut times, mut idle_times) = (Vec::with_capacity(rounds), Vec::with_capacity(rounds));
     for _ in 0..rounds {
         workload.prepare()?;
-        times.push((time(&mut workload, measured_round)? - idle) / len as f64);
+        times.push(time(&mut workload, measured_round)?);
+        idle_times.push(time(&mut (), |()| Ok(()))?);
     }
+    let idle = median(idle_times);
+    times.iter_mut().for_each(|ticks| *ticks = (*ticks - idle) / len as f64);
     workload.verify((warm_up + rounds) * len)?;
     Ok(Run { count: rounds * len, rounds: times, memory })
 }
