@@ -34,6 +34,7 @@ mod region;
 mod registration;
 mod request;
 mod send;
+mod slot;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};

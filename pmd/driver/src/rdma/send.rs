@@ -13,6 +13,7 @@ use super::buffer::Extent;
 use super::path::AddressVector;
 use super::registration::Registration;
 use super::request::Data;
+use super::slot::{FETCHES, Label, SILENT, Slot};
 use super::{Buffer, Completion, Operation, Refusal, Refused, Request, WorkError};
 use crate::rings::{CompletionRing, Cqe, Segment, SendRing, Table};
 
@@ -69,56 +70,6 @@ pub(super) struct FetchedWords {
     /// A card that cannot write them in the host's order writes them as the wire has them.
     pub are_big_endian: bool,
 }
-
-/// An outstanding request.
-#[derive(Default)]
-struct Slot {
-    tag: u64,
-    buffer: Option<Buffer>,
-    label: Label,
-    /// Only a pool sets it.
-    peer: u32,
-}
-
-/// What is known of a request when it is posted, in one word, so that one store records it.
-#[derive(Clone, Copy, Default)]
-struct Label(u64);
-
-impl Label {
-    #[inline(always)]
-    fn new(expected: u32, stream: u16, operation: Operation) -> Self {
-        Self(u64::from(expected) | u64::from(stream) << 32 | (operation as u64) << 56)
-    }
-
-    /// The summary of its CQE, with [`SILENT`] or [`FETCHES`], so that the two are equal only for
-    /// a success that needs nothing but handing over.
-    #[inline(always)]
-    fn expected(self) -> u32 {
-        self.0 as u32
-    }
-
-    #[inline(always)]
-    fn stream(self) -> u16 {
-        (self.0 >> 32) as u16
-    }
-
-    #[inline(always)]
-    fn operation(self) -> Operation {
-        use Operation::*;
-        match (self.0 >> 56) as u8 {
-            code if code == Send as u8 => Send,
-            code if code == Write as u8 => Write,
-            code if code == Read as u8 => Read,
-            code if code == CompareAndSwap as u8 => CompareAndSwap,
-            _ => FetchAndAdd,
-        }
-    }
-}
-
-/// Its success is of no interest to the application.
-const SILENT: u32 = 1 << 16;
-/// It is an atomic operation.
-const FETCHES: u32 = 1 << 17;
 
 pub(super) struct SendQueue {
     ring: SendRing,

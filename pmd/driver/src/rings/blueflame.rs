@@ -2,11 +2,12 @@
 //! spare the card from fetching it.
 
 use cxpmd_mem::barrier;
-use cxpmd_prm::{SEND_WQE_BB, SEND_WQE_DS};
+use cxpmd_prm::SEND_WQE_BB;
 
-use super::send::SendRing;
+use super::send::{SEGMENTS_PER_BLOCK, SendRing};
 
-const WORD: usize = size_of::<u64>();
+/// Those of a block.
+const WORDS: usize = SEND_WQE_BB / size_of::<u64>();
 
 impl SendRing {
     /// As libmlx5 does it: only a WQE that is alone since the last doorbell is copied, in whole
@@ -18,10 +19,14 @@ impl SendRing {
         // Stores to such a mapping are ordered against no others, and may wait in the CPU.
         barrier::around_combined_writes();
         if is_copied {
-            for word in 0..len / WORD {
-                let segment = self.at(self.offset(first_unrung, word * WORD / SEND_WQE_DS));
-                // SAFETY: the segment is inside the ring, and `len` bytes fit the register's half.
-                unsafe { register.add(word).write_volatile((*segment).0[word % 2]) };
+            for block in 0..len / SEND_WQE_BB {
+                let from = self.at(self.offset(first_unrung, block * SEGMENTS_PER_BLOCK));
+                // SAFETY: the block is inside the ring, and `len` bytes fit the register's half.
+                unsafe {
+                    let (words, to) =
+                        (from.cast::<[u64; WORDS]>().read(), register.add(block * WORDS));
+                    (0..WORDS).for_each(|word| to.add(word).write_volatile(words[word]));
+                }
             }
         } else {
             // SAFETY: the register has room for a word.
