@@ -13,8 +13,19 @@ fn block<'a>(manual: &'a str, language: &str) -> &'a str {
     block.split_once('\n').unwrap().1.split_once("```").unwrap().0
 }
 
+/// Gives `checkout` a repository of its own, since cargo cannot fetch from a shallow clone.
+fn publish(checkout: &Path, repository: &Path) -> String {
+    output_of(Command::new("git").args(["init", "--bare"]).arg(repository));
+    for step in ["add --all", "-c user.name=test -c user.email= commit --message=Test"] {
+        let mut git = Command::new("git");
+        git.current_dir(checkout).env("GIT_DIR", repository).env("GIT_WORK_TREE", checkout);
+        output_of(git.args(step.split(' ')));
+    }
+    format!("file://{}", repository.display())
+}
+
 #[test]
-#[ignore = "needs a git checkout and the registry, and builds what is committed once more"]
+#[ignore = "needs git and the registry, and builds the library once more"]
 fn a_crate_outside_the_workspace_forwards_a_capture() {
     let checkout = Path::new(PACKAGE).parent().unwrap();
     let manual = fs::read_to_string(checkout.join("docs/library.md")).unwrap();
@@ -26,8 +37,7 @@ fn a_crate_outside_the_workspace_forwards_a_capture() {
 
     let cargo = || {
         let mut cargo = Command::new(env!("CARGO"));
-        // Unlike cargo's own git, the program can fetch from a shallow clone.
-        cargo.env("CARGO_NET_GIT_FETCH_WITH_CLI", "true").env("CARGO_TARGET_DIR", &target);
+        cargo.env("CARGO_TARGET_DIR", &target);
         cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0");
         cargo
     };
@@ -35,7 +45,7 @@ fn a_crate_outside_the_workspace_forwards_a_capture() {
     fs::write(project.join("src/main.rs"), block(&manual, "rust")).unwrap();
     // The same versions as ours, which are downloaded already.
     fs::copy(checkout.join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
-    let url = format!("file://{}", checkout.display());
+    let url = publish(checkout, &cable.folder().join("source.git"));
     output_of(cargo().current_dir(&project).args(["add", "cxpmd", "--git", &url]));
     output_of(cargo().current_dir(&project).arg("build"));
 
