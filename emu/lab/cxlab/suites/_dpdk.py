@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .. import Guest, Job, LabError, Model, expect, expect_equal, wait_until
-from ._linux import FEW_KEYS
+from ._linux import LOAD_FOR_VERBS
 
 SECONDS = 120
 """How long a probe, a start or a command may take on a busy host."""
@@ -29,7 +29,7 @@ _ALARMS = r"^(Bad arguments|Command not found|Ambiguous|Fail|Invalid|Please |\w+
 def load_drivers(guest: Guest) -> None:
     """Gives Linux every free NIC, and makes sure that it sends nothing of its own."""
     quiet = "sysctl -q net.ipv6.conf.default.disable_ipv6=1 net.ipv6.conf.all.disable_ipv6=1"
-    guest.run(f"{quiet}; modprobe mlx5_core {FEW_KEYS}; modprobe -a mlx5_ib ib_uverbs", SECONDS)
+    guest.run(f"{quiet}; {LOAD_FOR_VERBS}", SECONDS)
 
 
 @dataclass(frozen=True)

@@ -15,3 +15,10 @@ def expect_quiet_kernel(guest: Guest) -> None:
     """Fails on any warning since the kernel's log was last read."""
     complaints = [m.text for m in guest.kernel_messages() if m.is_complaint or "DMAR" in m.text]
     expect_equal(complaints, [], "what the kernel complained of")
+
+
+def expect_all_quiet(guest: Guest) -> None:
+    """Neither the kernel nor any of the guest's models has complained."""
+    expect_quiet_kernel(guest)
+    for nic in guest.nics:
+        expect_no_trouble(nic)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from ... import Guest, Lab, Model, Nic, expect, expect_equal
-from .._linux import FEW_KEYS
+from .._linux import LOAD_FOR_VERBS
 from ..layouts import ours as registry
 from . import ethernet, rdma, reasons
 from .compare import Comparison, out_of_order
@@ -16,7 +16,6 @@ from .reasons import Difference
 # of their driver that are given it on Linux's.
 _TOPICS = [ethernet, rdma]
 _PROFILES = ["cx6dx", "cx4lx", "vf"]
-_LOAD = f"modprobe mlx5_core {FEW_KEYS}; modprobe --all mlx5_ib ib_uverbs"
 _SECONDS = 300
 # A check for each, with patterns for its commands' names. A command belongs to the first that fits.
 _FAMILIES = {
@@ -61,7 +60,7 @@ def run(lab: Lab) -> None:
 def _exercise(guest: Guest) -> None:
     # All are bound first, since mlx5_core takes every free function when it loads.
     guest.run("\n".join(f"cx-tool bind {nic.address}" for nic in guest.nics), _SECONDS)
-    guest.run(_LOAD, _SECONDS)
+    guest.run(LOAD_FOR_VERBS, _SECONDS)
     for nic in guest.nics:
         nic.mark("cxpmd")
         for topic in _TOPICS:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from ... import Lab
 from .._cable import cable
 from .._dpdk import load_drivers
-from .._health import expect_no_trouble, expect_quiet_kernel
+from .._health import expect_all_quiet
 from . import flows, formats, offloads
 
 _CARDS = {"prompt": "", "irregular": "timing=irregular", "vf": "profile=vf"}
@@ -26,6 +26,4 @@ def run(lab: Lab) -> None:
         flows.run(lab, guest, prompt)
         offloads.run(lab, guest, prompt)
         with lab.check("the kernel logged no complaint, and the models saw no fault"):
-            expect_quiet_kernel(guest)
-            for nic in guest.nics:
-                expect_no_trouble(nic)
+            expect_all_quiet(guest)

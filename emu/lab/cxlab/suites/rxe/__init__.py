@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
 from ... import Guest, Lab, Machine, Model, Nic, expect, expect_equal, wait_until
+from .._health import expect_quiet_kernel
 from .._rdma import exchange, peer
 from .._rdma.peer import Peer, Request
 from . import tshark
@@ -98,8 +99,7 @@ def run(lab: Lab) -> None:
             for cable in (clean, faulty):
                 stats = cable.card.stats()
                 expect_equal([stats["rdma_bad_icrc"], stats["error_cqes"]], [0, 0], "the faults")
-            complaints = [said.text for said in guest.kernel_messages() if said.is_complaint]
-            expect_equal(complaints, [], "what the kernel complained of")
+            expect_quiet_kernel(guest)
     tshark.check(lab, capture)
 
 

@@ -10,7 +10,7 @@ from ... import Guest, Lab, Model, expect, expect_equal, wait_until
 from .. import _pcap
 from .._cable import FarEnd, cable
 from .._dpdk import SECONDS, Testpmd, load_drivers, testpmd
-from .._health import expect_no_trouble, expect_quiet_kernel
+from .._health import expect_all_quiet
 from . import traffic
 
 _OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --tx-offloads=0x8000"
@@ -105,6 +105,4 @@ def run(lab: Lab) -> None:
                     expect(any("X-bytes" in fact for fact in their_facts), "no counts were read")
                     expect_equal(our_facts, their_facts, "what cx-testpmd printed")
         with lab.check("the kernel logged no complaint, and the models saw no fault"):
-            expect_quiet_kernel(guest)
-            for nic in guest.nics:
-                expect_no_trouble(nic)
+            expect_all_quiet(guest)

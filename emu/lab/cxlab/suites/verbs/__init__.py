@@ -1,7 +1,7 @@
 """Debian's mlx5_ib and libmlx5: under perftest, under rdma-core's own tests, and against cxpmd."""
 
 from ... import Lab, Machine, Nic, expect_equal
-from .._health import expect_no_trouble, expect_quiet_kernel
+from .._health import expect_all_quiet, expect_quiet_kernel
 from . import perftest, rdma_core, with_cxpmd
 from .device import Device
 
@@ -19,9 +19,7 @@ def run(lab: Lab) -> None:
         perftest.check(lab, client, server)
         with_cxpmd.check(lab, card, server)
         with lab.check("none of that gave a warning, a refused command or a failed WQE"):
-            expect_quiet_kernel(guest)
-            for nic in guest.nics:
-                expect_no_trouble(nic)
+            expect_all_quiet(guest)
         rdma_core.check(lab, client)
         with lab.check("after rdma-core's tests, mlx5_ib unloads quietly"):
             guest.run("modprobe --remove mlx5_ib", _LOAD_SECONDS)
