@@ -30,6 +30,7 @@ pub struct Nic {
     cable: Cable,
     sender: Sender,
     receiver: Receiver,
+    is_real_time: bool,
 }
 
 impl Nic {
@@ -61,6 +62,7 @@ impl Nic {
             cable: Cable::new(wire),
             sender: Sender::default(),
             receiver: Receiver::default(),
+            is_real_time: false,
         }
     }
 
@@ -98,6 +100,12 @@ impl Nic {
         self.card.bus_master = enabled && !self.is_removed();
     }
 
+    /// Says whether `now` is the host's own time. If so, a long gap between two steps means that
+    /// the host did not run the model, and RDMA's timers leave it out. At first it is not.
+    pub fn set_real_time(&mut self, is_real_time: bool) {
+        self.is_real_time = is_real_time;
+    }
+
     /// A function-level reset: firmware forgets everything and starts again, with DMA forbidden.
     pub fn reset(&mut self, now: Duration) {
         self.card.reset();
@@ -107,8 +115,9 @@ impl Nic {
 
     /// Does a bounded amount of the work that is due, and says whether there was any.
     pub fn step(&mut self, host: &mut dyn Host, now: Duration) -> bool {
-        let mut worked = self.step_firmware(host, now, false);
+        let mut worked = self.serve_firmware(host, now, false);
         let card = &mut self.card;
+        card.roce.clock.advance(now, self.is_real_time);
         if card.is_alive() {
             worked |= self.sender.step(card, host, &mut self.cable);
             worked |= rq::flush_failed(card, host);
@@ -123,13 +132,20 @@ impl Nic {
         worked
     }
 
-    /// Serves commands and events, but no queue. In a `hurry`, no command is late.
+    /// Serves commands and events for a driver in this process, whose model either is stepped or
+    /// runs in real time.
     pub(crate) fn step_firmware(
         &mut self,
         host: &mut dyn Host,
         now: Duration,
-        hurry: bool,
+        is_stepped: bool,
     ) -> bool {
+        self.set_real_time(!is_stepped);
+        self.serve_firmware(host, now, is_stepped)
+    }
+
+    /// Serves commands and events, but no queue. In a `hurry`, no command is late.
+    fn serve_firmware(&mut self, host: &mut dyn Host, now: Duration, hurry: bool) -> bool {
         self.card.now = now;
         self.bar.advance(&self.card, now);
         if hurry {

@@ -16,13 +16,50 @@ use crate::eth::cable::Cable;
 const PACKETS_A_TURN: usize = 32;
 /// A step gives this many turns that send, to responders and again to requesters.
 const TURNS_A_STEP: usize = 16;
+/// The most that a step puts on the wire. A port takes more in one, so none pile up between two.
+const FRAMES_A_STEP: u64 = 48;
+/// The share that answers leave to requests.
+const FRAMES_FOR_REQUESTS: u64 = 16;
 
 /// One that has something to send.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Party {
     Requester(u32),
     Responder(u32),
     Session(u32),
+}
+
+/// Parties that wait for a turn. One that finds no room to send keeps its place, as
+/// [`Backlog`](super::timers::Backlog) assumes, but holds up nobody's loopback or timer.
+#[derive(Default)]
+struct Line {
+    /// Those that found no room. They stand before all that are `waiting`.
+    passed: VecDeque<Party>,
+    waiting: VecDeque<Party>,
+    /// The turns until those that were passed get another, even if the wire stays full.
+    lap: usize,
+}
+
+impl Line {
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.passed.is_empty()
+    }
+
+    fn next(&mut self) -> Option<Party> {
+        self.lap = self.lap.saturating_sub(1);
+        self.waiting.pop_front()
+    }
+
+    /// Gives its place back to a party that has just joined the line again.
+    fn pass(&mut self, party: Party) {
+        self.passed.extend(self.waiting.pop_back_if(|last| *last == party));
+    }
+
+    fn rewind(&mut self) {
+        self.passed.drain(..).rev().for_each(|party| self.waiting.push_front(party));
+        self.lap = self.waiting.len();
+    }
 }
 
 /// A send queue's doorbell record, and what it last held.
@@ -34,8 +71,8 @@ struct Record {
 #[derive(Default)]
 pub(super) struct Agenda {
     /// Answers have a line of their own, so that no crowd of requests makes a peer time out.
-    answering: VecDeque<Party>,
-    requesting: VecDeque<Party>,
+    answering: Line,
+    requesting: Line,
     /// When to look at which queue pair. One that no longer needs it ignores the look.
     alarms: BinaryHeap<Reverse<(Duration, u32)>>,
     /// The records of the queue pairs that serve doorbells, by UAR and number.
@@ -54,11 +91,11 @@ impl Agenda {
     #[inline]
     pub fn enlist(&mut self, party: Party, in_line: &mut bool) {
         if !std::mem::replace(in_line, true) {
-            self.line(matches!(party, Party::Requester(_))).push_back(party);
+            self.line(matches!(party, Party::Requester(_))).waiting.push_back(party);
         }
     }
 
-    fn line(&mut self, of_requesters: bool) -> &mut VecDeque<Party> {
+    fn line(&mut self, of_requesters: bool) -> &mut Line {
         if of_requesters { &mut self.requesting } else { &mut self.answering }
     }
 
@@ -119,11 +156,11 @@ fn ring_overwritten(bus: &mut Bus) {
 /// Does a bounded amount of RDMA's work, and says whether there was any.
 #[inline]
 pub(crate) fn step(card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
-    let roce = &card.roce;
+    let (roce, now) = (&card.roce, card.roce.clock.now());
     let rests = roce.agenda.is_empty()
         && roce.port.is_idle()
-        && roce.agenda.due_alarm(card.now).is_none()
-        && !roce.sessions.need_sweeping(card.now);
+        && roce.agenda.due_alarm(now).is_none()
+        && !roce.sessions.need_sweeping(now);
     !rests && work(&mut Bus { card, host }, cable)
 }
 
@@ -131,23 +168,34 @@ fn work(bus: &mut Bus, cable: &mut Cable) -> bool {
     let mut worked = port::loop_back(bus);
     ring_overwritten(bus);
     session::sweep(bus);
-    while let Some((time, number)) = bus.card.roce.agenda.due_alarm(bus.card.now) {
+    while let Some((time, number)) = bus.card.roce.agenda.due_alarm(bus.now()) {
         bus.card.roce.agenda.alarms.pop();
         qp::sound_alarm(bus.card, number, time);
     }
-    worked |= give_turns(bus, cable, false);
-    worked |= give_turns(bus, cable, true);
+    let last_frame = bus.card.stats.rdma_frames_out + FRAMES_A_STEP;
+    let kept = if bus.card.roce.agenda.requesting.is_empty() { 0 } else { FRAMES_FOR_REQUESTS };
+    worked |= give_turns(bus, cable, false, last_frame - kept);
+    worked |= give_turns(bus, cable, true, last_frame);
     let mut outlet = Outlet::new(cable, PACKETS_A_TURN * TURNS_A_STEP);
     outlet.send_farewells(bus);
     worked || outlet.has_sent
 }
 
-/// Goes once along a line, as far as the step's turns last.
-fn give_turns(bus: &mut Bus, cable: &mut Cable, to_requesters: bool) -> bool {
+/// Goes once along a line, as far as the step's turns last, or until the count of frames on the
+/// wire is `last_frame`.
+fn give_turns(bus: &mut Bus, cable: &mut Cable, to_requesters: bool, last_frame: u64) -> bool {
+    let line = bus.card.roce.agenda.line(to_requesters);
+    if line.passed.is_empty() || line.lap == 0 || !cable.is_full(bus.card.now) {
+        line.rewind();
+    }
     let (mut worked, mut turns) = (false, 0);
-    for _ in 0..bus.card.roce.agenda.line(to_requesters).len() {
-        let Some(party) = bus.card.roce.agenda.line(to_requesters).pop_front() else { break };
-        let outlet = &mut Outlet::new(cable, bus.card.timing.batch(PACKETS_A_TURN));
+    for _ in 0..line.waiting.len() {
+        let frames = last_frame.saturating_sub(bus.card.stats.rdma_frames_out) as usize;
+        if turns == TURNS_A_STEP || frames == 0 {
+            break;
+        }
+        let Some(party) = bus.card.roce.agenda.line(to_requesters).next() else { break };
+        let outlet = &mut Outlet::new(cable, bus.card.timing.batch(PACKETS_A_TURN).min(frames));
         match party {
             Party::Requester(number) => worked |= qp::request(bus, outlet, number),
             Party::Responder(number) => qp::answer(bus, outlet, number),
@@ -155,8 +203,8 @@ fn give_turns(bus: &mut Bus, cable: &mut Cable, to_requesters: bool) -> bool {
         }
         worked |= outlet.has_sent;
         turns += usize::from(outlet.has_sent || outlet.held_back);
-        if turns == TURNS_A_STEP {
-            break;
+        if outlet.held_back && !outlet.has_sent {
+            bus.card.roce.agenda.line(to_requesters).pass(party);
         }
     }
     worked

@@ -8,7 +8,7 @@ use cxpmd_prm::query_q_counter_out as counter;
 use super::completion::RETRIES_EXCEEDED;
 use super::packet::{Operation, Packet, Peer, Psn, Service, Tags};
 use super::port::{Arrival, Outlet};
-use super::requester::{Requester, Scope, fatal};
+use super::requester::{Requester, Scope, Wait, fatal};
 use super::wqe::{Request, Target};
 use crate::card::Card;
 use crate::firmware::cq::Failure;
@@ -18,7 +18,7 @@ use crate::firmware::cq::Failure;
 enum Handshake {
     /// A connect is to be sent. So many have gone unanswered.
     Due(u8),
-    Sent(u8, Option<Duration>),
+    Sent(u8, Wait),
     Done,
 }
 
@@ -37,8 +37,8 @@ impl Connection {
     }
 
     fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet, qp: u32) -> Result<(), Failure> {
-        if let Handshake::Sent(lost, Some(deadline)) = self.handshake
-            && deadline <= scope.bus.card.now
+        if let Handshake::Sent(lost, ref mut wait) = self.handshake
+            && wait.is_overdue(scope)
         {
             scope.count(counter::LOCAL_ACK_TIMEOUT_ERR);
             if lost == scope.settings.retries {
@@ -57,7 +57,7 @@ impl Connection {
                     ..peer.packet(Operation::Connect, self.requester.in_flight().start)
                 };
                 outlet.send(scope.bus, &peer.path, packet);
-                self.handshake = Handshake::Sent(lost, scope.deadline());
+                self.handshake = Handshake::Sent(lost, scope.begin_wait());
                 Ok(())
             }
             Handshake::Done => self.requester.transmit(scope, outlet),
@@ -73,8 +73,10 @@ impl Connection {
     }
 
     fn receive(&mut self, scope: &mut Scope, arrival: &Arrival) -> Result<(), Failure> {
-        if self.handshake == Handshake::Done {
-            return self.requester.receive(scope, arrival);
+        match self.handshake {
+            Handshake::Done => return self.requester.receive(scope, arrival),
+            Handshake::Sent(_, wait) => scope.note_answer(wait.since),
+            Handshake::Due(_) => {}
         }
         (self.requester.peer.tags, self.handshake) = (arrival.packet.tags, Handshake::Done);
         fatal(arrival.packet.syndrome).map_or(Ok(()), Err)
@@ -82,7 +84,7 @@ impl Connection {
 
     fn alarm(&self) -> Option<Duration> {
         match self.handshake {
-            Handshake::Sent(_, deadline) => deadline,
+            Handshake::Sent(_, wait) => wait.deadline,
             _ => self.requester.alarm(),
         }
     }

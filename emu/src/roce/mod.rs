@@ -22,6 +22,7 @@ mod responder;
 mod send_queue;
 mod session;
 pub mod srq;
+mod timers;
 mod wqe;
 
 use std::collections::VecDeque;
@@ -36,6 +37,7 @@ pub(crate) use self::port::take;
 pub(crate) use self::qp::note_blueflame;
 pub use self::send_queue::WqeRecord;
 use self::session::Sessions;
+use self::timers::{Backlog, Clock};
 use crate::Host;
 use crate::card::Card;
 use crate::firmware::command::{Outcome, ensure, require};
@@ -50,6 +52,9 @@ const SYNDROME_TOO_MANY_QPS: u32 = 0x65b500;
 pub(crate) struct Roce {
     /// The vport context's `roce_en`.
     pub enabled: bool,
+    pub clock: Clock,
+    /// Of the requesters' waits for answers.
+    backlog: Backlog,
     gids: GidTable,
     agenda: Agenda,
     sessions: Sessions,
@@ -76,6 +81,12 @@ struct Bus<'a> {
 }
 
 impl Bus<'_> {
+    /// The time by the transports' [`Clock`].
+    #[inline]
+    fn now(&self) -> Duration {
+        self.card.roce.clock.now()
+    }
+
     /// Adds one to a field of `query_q_counter_out`.
     fn count(&mut self, set: u32, counter: Bits) {
         counters::count(self.card, set, counter);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::time::Duration;
 
 use super::frame::{self, Envelope};
 use super::packet::{CONGESTION_NOTICE, Packet, Service};
@@ -20,6 +21,8 @@ pub(super) struct State {
     /// Kept between frames, so that none allocates.
     frame: Vec<u8>,
     last_ipv4_id: u16,
+    /// When the wire last took a frame, by the transports' clock.
+    last_sent: Duration,
     /// Frames from the function to itself.
     looped: VecDeque<Vec<u8>>,
     /// Packets that outlive their connection, and that nothing sends again.
@@ -126,10 +129,21 @@ impl<'a> Outlet<'a> {
             && if is_local(card, path) {
                 card.roce.port.looped.len() < LOOP_DEPTH
             } else {
-                !card.port.is_up() || !self.cable.is_full(card.now)
+                !self.is_wire_full(card)
             };
         self.held_back |= !has_room;
         has_room
+    }
+
+    /// When the way to a peer was last open.
+    pub fn last_open(&mut self, card: &Card, path: &Path) -> Duration {
+        let is_open = is_local(card, path) || !self.is_wire_full(card);
+        if is_open { card.roce.clock.now() } else { card.roce.port.last_sent }
+    }
+
+    #[inline]
+    fn is_wire_full(&mut self, card: &Card) -> bool {
+        card.port.is_up() && self.cable.is_full(card.now)
     }
 
     pub fn send(&mut self, bus: &mut Bus, path: &Path, packet: Packet) {
@@ -171,6 +185,7 @@ impl<'a> Outlet<'a> {
             card.stats.unsent_too_long += 1;
             return card.vport.counters.send_errors.count(frame);
         } else if card.port.is_up() && self.cable.send(padded(frame, &mut [0; _]), card.now) {
+            card.roce.port.last_sent = card.roce.clock.now();
             card.stats.frames_out += 1;
             card.stats.rdma_frames_out += 1;
             card.port.count_sent(frame);

@@ -64,9 +64,40 @@ impl Scope<'_, '_> {
         self.bus.count(self.settings.counter_set, counter);
     }
 
-    /// When an acknowledgement that is awaited from now on is overdue.
-    pub fn deadline(&self) -> Option<Duration> {
-        ack_timeout(self.settings.timeout).map(|timeout| self.bus.card.now + timeout)
+    /// A wait for an acknowledgement that begins now.
+    pub fn begin_wait(&self) -> Wait {
+        let since = self.bus.now();
+        Wait { since, deadline: ack_timeout(self.settings.timeout).map(|timeout| since + timeout) }
+    }
+
+    /// Notes an answer that has been awaited since then.
+    pub fn note_answer(&mut self, since: Duration) {
+        let now = self.bus.now();
+        self.bus.card.roce.backlog.note_answer(since, now);
+    }
+}
+
+/// A wait for an acknowledgement.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Wait {
+    pub since: Duration,
+    pub deadline: Option<Duration>,
+}
+
+impl Wait {
+    /// Whether a whole timeout has passed since the packets ahead of ours were answered.
+    pub fn is_overdue(&mut self, scope: &Scope) -> bool {
+        self.is_overdue_from(scope, |since| scope.bus.card.roce.backlog.cleared(since))
+    }
+
+    /// At the deadline, moves it to one timeout after `start`, and says whether that is past too.
+    fn is_overdue_from(&mut self, scope: &Scope, start: impl FnOnce(Duration) -> Duration) -> bool {
+        let is_past = |deadline: Duration| deadline <= scope.bus.now();
+        if self.deadline.is_some_and(is_past) {
+            let start = start(self.since).max(self.since);
+            self.deadline = ack_timeout(scope.settings.timeout).map(|timeout| start + timeout);
+        }
+        self.deadline.is_some_and(is_past)
     }
 }
 
@@ -80,7 +111,7 @@ struct InFlight {
 #[derive(Clone, Copy, PartialEq)]
 enum Timer {
     Off,
-    Ack(Duration),
+    Ack(Wait),
     /// Nothing is sent until then.
     Rnr(Duration),
 }
@@ -97,6 +128,8 @@ pub(super) struct Requester {
     unsent: Psn,
     /// The first that no request has.
     end: Psn,
+    /// The packets that are owed an answer: the number that follows each, and since when.
+    asked: VecDeque<(Psn, Duration)>,
     timer: Timer,
     /// The retries used since the last progress.
     retries: u8,
@@ -116,6 +149,7 @@ impl Requester {
             cursor: 0,
             unsent: first,
             end: first,
+            asked: VecDeque::new(),
             timer: Timer::Off,
             retries: 0,
             rnr_retries: 0,
@@ -142,7 +176,8 @@ impl Requester {
     pub fn alarm(&self) -> Option<Duration> {
         match self.timer {
             Timer::Off => None,
-            Timer::Ack(time) | Timer::Rnr(time) => Some(time),
+            Timer::Ack(wait) => wait.deadline,
+            Timer::Rnr(time) => Some(time),
         }
     }
 
@@ -157,15 +192,14 @@ impl Requester {
 
     /// Heeds the timer, and sends what may be sent.
     pub fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> Result<(), Failure> {
-        let now = scope.bus.card.now;
         match self.timer {
-            Timer::Rnr(until) if now < until => return Ok(()),
+            Timer::Rnr(until) if scope.bus.now() < until => return Ok(()),
             Timer::Rnr(_) => self.restart_timer(scope),
-            Timer::Ack(deadline) if deadline <= now => {
-                scope.count(counter::LOCAL_ACK_TIMEOUT_ERR);
-                self.retry(scope)?;
-            }
             _ => {}
+        }
+        if self.has_timed_out(scope, outlet) {
+            scope.count(counter::LOCAL_ACK_TIMEOUT_ERR);
+            self.retry(scope)?;
         }
         while self.unreadable.is_none()
             && self.may_send(scope.settings)
@@ -174,6 +208,15 @@ impl Requester {
             self.unreadable = self.send_next(scope, outlet).err();
         }
         self.unreadable.filter(|_| self.cursor == 0).map_or(Ok(()), Err)
+    }
+
+    fn has_timed_out(&mut self, scope: &Scope, outlet: &mut Outlet) -> bool {
+        let Timer::Ack(wait) = &mut self.timer else { return false };
+        if !self.asked.is_empty() {
+            return wait.is_overdue(scope);
+        }
+        // The peer owes nothing until more is sent, so only a wire that stands still is a fault.
+        wait.is_overdue_from(scope, |_| outlet.last_open(scope.bus.card, &self.peer.path))
     }
 
     fn may_send(&self, settings: &Settings) -> bool {
@@ -217,19 +260,23 @@ impl Requester {
         scope.bus.card.stats.rdma_retransmissions += u64::from(self.next < self.unsent);
         (self.next, self.unsent) = (next, self.unsent.max(next));
         self.cursor += usize::from(ends);
-        if self.timer == Timer::Off {
+        if self.timer == Timer::Off || (packet.wants_ack && self.asked.is_empty()) {
             self.restart_timer(scope);
+        }
+        if packet.wants_ack {
+            self.asked.push_back((next, scope.bus.now()));
         }
         Ok(())
     }
 
     fn restart_timer(&mut self, scope: &Scope) {
-        let deadline = scope.deadline().filter(|_| self.unacked < self.unsent);
-        self.timer = deadline.map_or(Timer::Off, Timer::Ack);
+        let is_waiting = self.unacked < self.unsent;
+        self.timer = if is_waiting { Timer::Ack(scope.begin_wait()) } else { Timer::Off };
     }
 
     fn go_back(&mut self) {
         (self.next, self.cursor, self.went_back, self.unreadable) = (self.unacked, 0, true, None);
+        self.asked.clear();
     }
 
     fn retry(&mut self, scope: &Scope) -> Result<(), Failure> {
@@ -286,6 +333,12 @@ impl Requester {
     fn advance(&mut self, scope: &mut Scope, to: Psn) {
         self.unacked = to;
         self.next = self.next.max(to);
+        if let Some((_, since)) = self.asked.front_mut() {
+            // The rest of a read's answer goes to the back of the responder's line.
+            let now = scope.bus.now();
+            scope.note_answer(std::mem::replace(since, now));
+        }
+        while self.asked.pop_front_if(|&mut (end, _)| end <= to).is_some() {}
         (self.retries, self.rnr_retries, self.went_back) = (0, 0, false);
         self.restart_timer(scope);
         if let Some(done) = self.requests.pop_front_if(|oldest| oldest.psns.end == to) {
@@ -313,7 +366,7 @@ impl Requester {
             // The peer is alive, however many packets were lost before this one.
             self.retries = 0;
             self.go_back();
-            self.timer = Timer::Rnr(scope.bus.card.now + rnr_delay(code));
+            self.timer = Timer::Rnr(scope.bus.now() + rnr_delay(code));
             Ok(())
         } else if syndrome == Syndrome::SEQUENCE_ERROR {
             scope.count(counter::PACKET_SEQ_ERR);

@@ -3,7 +3,7 @@
 //! The target names each session with a tag that it does not use again, and only packets with that
 //! tag are carried out. So a stale copy of a connect opens a session that nothing ever comes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv6Addr;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use super::port::{Arrival, Outlet};
 use super::receive_queue::Receives;
 use super::requester::ack_timeout;
 use super::responder::{Responder, Terms};
+use super::timers::Backlog;
 use crate::firmware::cq::Failure;
 use crate::firmware::eq::Event;
 
@@ -54,6 +55,10 @@ pub(super) struct Sessions {
     by_tag: BTreeMap<u32, Option<Box<Session>>>,
     /// Those that have had no request yet, whose connect may come again.
     unused: BTreeMap<Greeting, u32>,
+    /// The target's number and the tag of each that is open.
+    by_target: BTreeSet<(u32, u32)>,
+    /// Of their waits for their initiators' next turns.
+    backlog: Backlog,
     last_tag: u32,
     next_sweep: Duration,
 }
@@ -64,8 +69,9 @@ impl Sessions {
         !self.by_tag.is_empty() && self.next_sweep <= now
     }
 
-    fn tags(&self, wanted: impl Fn(&Session) -> bool) -> Vec<u32> {
-        let sessions = self.by_tag.iter().filter(|(_, slot)| slot.as_deref().is_some_and(&wanted));
+    fn expired(&self, now: Duration) -> Vec<u32> {
+        let is_over = |it: &Session| self.backlog.cleared(it.last_active) + it.lease < now;
+        let sessions = self.by_tag.iter().filter(|(_, slot)| slot.as_deref().is_some_and(is_over));
         sessions.map(|(&tag, _)| tag).collect()
     }
 }
@@ -82,6 +88,12 @@ fn with<R>(bus: &mut Bus, tag: u32, work: impl FnOnce(&mut Bus, &mut Session) ->
 }
 
 impl Session {
+    fn renew_lease(&mut self, bus: &mut Bus) {
+        let now = bus.now();
+        let since = std::mem::replace(&mut self.last_active, now);
+        bus.card.roce.sessions.backlog.note_answer(since, now);
+    }
+
     fn mark_used(&mut self, sessions: &mut Sessions) {
         if std::mem::take(&mut self.is_unused) {
             sessions.unused.remove(&self.greeting);
@@ -103,7 +115,7 @@ pub(super) fn take(bus: &mut Bus, arrival: &Arrival) -> bool {
             if responder.receive(bus, terms, receives, arrival).is_err() {
                 responder.abandon_message(bus, terms, ABORTED);
             }
-            session.last_active = bus.card.now;
+            session.renew_lease(bus);
             session.mark_used(&mut bus.card.roce.sessions);
         }
         is_its_own
@@ -124,7 +136,7 @@ fn connect(bus: &mut Bus, arrival: &Arrival) -> Option<()> {
     let known = bus.card.roce.sessions.unused.get(&greeting).copied();
     let tag = known.or_else(|| open(bus, arrival, greeting))?;
     with(bus, tag, |bus, session| {
-        session.last_active = bus.card.now;
+        session.renew_lease(bus);
         session.responder.greet(session.refusal);
     })
 }
@@ -160,19 +172,22 @@ fn open(
         responder: Responder::new(peer, first_psn(packet.psn)),
         is_unused: true,
         lease: patience.max(SHORTEST_LEASE),
-        last_active: card.now,
+        last_active: card.roce.clock.now(),
     };
     let counter_set = target.terms.reporter.counter_set;
     sessions.last_tag = tag;
     sessions.by_tag.insert(tag, Some(Box::new(session)));
     sessions.unused.insert(greeting, tag);
+    sessions.by_target.insert((packet.qp, tag));
     bus.count(counter_set, counter::RX_DCT_CONNECT);
     Some(tag)
 }
 
 pub(super) fn answer(bus: &mut Bus, outlet: &mut Outlet, tag: u32) {
-    with(bus, tag, |bus, Session { terms, responder, last_active, .. }| {
-        (responder.in_line, *last_active) = (false, bus.card.now);
+    with(bus, tag, |bus, session| {
+        session.renew_lease(bus);
+        let Session { terms, responder, .. } = session;
+        responder.in_line = false;
         if responder.answer(bus, terms, outlet).is_err() {
             responder.abandon_message(bus, terms, ABORTED);
         }
@@ -181,6 +196,7 @@ pub(super) fn answer(bus: &mut Bus, outlet: &mut Outlet, tag: u32) {
 
 fn end(bus: &mut Bus, tag: u32) {
     if let Some(Some(mut session)) = bus.card.roce.sessions.by_tag.remove(&tag) {
+        bus.card.roce.sessions.by_target.remove(&(session.terms.reporter.number, tag));
         session.mark_used(&mut bus.card.roce.sessions);
         session.responder.abandon_message(bus, &session.terms, ABORTED);
     }
@@ -188,10 +204,10 @@ fn end(bus: &mut Bus, tag: u32) {
 
 /// Ends the sessions whose initiators have gone without a word.
 pub(super) fn sweep(bus: &mut Bus) {
-    let (sessions, now) = (&mut bus.card.roce.sessions, bus.card.now);
+    let (now, sessions) = (bus.now(), &mut bus.card.roce.sessions);
     if sessions.need_sweeping(now) {
         sessions.next_sweep = now + SWEEP_INTERVAL;
-        for tag in sessions.tags(|session| session.last_active + session.lease < now) {
+        for tag in sessions.expired(now) {
             end(bus, tag);
         }
     }
@@ -199,7 +215,9 @@ pub(super) fn sweep(bus: &mut Bus) {
 
 /// Closes a target's sessions. They stay, to acknowledge again what they have carried out.
 pub(super) fn close_all_of(bus: &mut Bus, dct: u32) {
-    for tag in bus.card.roce.sessions.tags(|session| session.terms.reporter.number == dct) {
+    let sessions =
+        bus.card.roce.sessions.by_target.extract_if((dct, 0)..=(dct, u32::MAX), |_| true);
+    for (_, tag) in sessions.collect::<Vec<_>>() {
         with(bus, tag, |bus, session| {
             session.mark_used(&mut bus.card.roce.sessions);
             session.responder.close(bus, &session.terms, Failure::FLUSHED);

@@ -46,7 +46,8 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn new(nic: Nic) -> Self {
+    pub fn new(mut nic: Nic) -> Self {
+        nic.set_real_time(true);
         let pci = nic.pci();
         let interrupts = Interrupts::new(pci.msix_vectors);
         let bus = Bus { memory: GuestMemory::default(), interrupts };

@@ -316,7 +316,7 @@ impl QueuePair {
         if std::mem::replace(&mut self.state, QpState::ERR) == QpState::ERR {
             return;
         }
-        self.failed_at = bus.card.now;
+        self.failed_at = bus.now();
         self.stop_transport(bus.card);
         self.heed_doorbells(bus.card);
         if let Some(responder) = &mut self.responder {
@@ -360,8 +360,9 @@ impl QueuePair {
             Transport::Reliable(requester) => requester.alarm(),
             Transport::Dynamic(dci) => dci.alarm(),
             _ => self.flushes_receives().then(|| {
-                let pause = (card.now - self.failed_at) / 4;
-                card.now + pause.clamp(*FLUSH_PAUSES.start(), *FLUSH_PAUSES.end())
+                let now = card.roce.clock.now();
+                let pause = (now - self.failed_at) / 4;
+                now + pause.clamp(*FLUSH_PAUSES.start(), *FLUSH_PAUSES.end())
             }),
         };
         if let Some(time) = time {

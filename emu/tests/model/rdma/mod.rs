@@ -1,5 +1,6 @@
 //! RDMA, between two cards whose frames pass through the test's hands.
 
+mod backlog;
 mod dc;
 mod errors;
 mod frames;

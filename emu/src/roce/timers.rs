@@ -1,0 +1,82 @@
+//! What keeps the transports' timers from running out for the model's own slowness.
+//!
+//! A card serves thousands of queue pairs well within one timeout, and no host stops it. The model
+//! is a hundred times slower, and runs when it is let.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// A little more than the longest that an idle model sleeps.
+const LONGEST_GAP: Duration = Duration::from_millis(3);
+/// Answers this close together are remembered as one.
+const GRAIN: Duration = Duration::from_micros(100);
+const MOST_ANSWERS: usize = 1024;
+
+/// The time that the transports' timers run on.
+#[derive(Default)]
+pub(crate) struct Clock {
+    now: Duration,
+    last_step: Duration,
+}
+
+impl Clock {
+    /// Follows the card's time, but for any real time in which the host did not run the model.
+    #[inline]
+    pub fn advance(&mut self, to: Duration, is_real_time: bool) {
+        let gap = to.saturating_sub(std::mem::replace(&mut self.last_step, to));
+        self.now += if is_real_time { gap.min(LONGEST_GAP) } else { gap };
+    }
+
+    #[inline]
+    pub fn now(&self) -> Duration {
+        self.now
+    }
+}
+
+/// Tells a packet that stands in line from one that is lost.
+///
+/// Wires and turns are first come, first served, on both cards. So while waits that began before
+/// one's own are still being answered, one's own answer is not late. There are only so many of
+/// those, so a loss still shows however much other traffic goes on.
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// When a wait began, and when it was answered. Both rise from front to back.
+    answers: VecDeque<(Duration, Duration)>,
+}
+
+impl Backlog {
+    /// Notes an answer to a wait that began at `since`.
+    #[inline]
+    pub fn note_answer(&mut self, since: Duration, now: Duration) {
+        while self.answers.pop_back_if(|&mut (began, _)| began >= since).is_some() {}
+        if self.answers.back().is_some_and(|&(_, answered)| now - answered < GRAIN) {
+            return;
+        }
+        if self.answers.len() == MOST_ANSWERS {
+            self.answers.pop_front();
+        }
+        self.answers.push_back((since, now));
+    }
+
+    /// When a wait that began at `since` came to the head of the line, as far as is known.
+    pub fn cleared(&self, since: Duration) -> Duration {
+        let ahead = self.answers.partition_point(|&(began, _)| began <= since);
+        ahead.checked_sub(1).map_or(since, |last| self.answers[last].1.max(since))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_answers_to_older_waits_put_a_timer_off() {
+        let ms = Duration::from_millis;
+        let mut backlog = Backlog::default();
+        for (since, now) in [(1, 10), (5, 20), (19, 21), (3, 30), (29, 31)] {
+            backlog.note_answer(ms(since), ms(now));
+        }
+        let cleared = [0, 1, 2, 3, 20, 29, 40].map(|since| backlog.cleared(ms(since)).as_millis());
+        assert_eq!(cleared, [0, 10, 10, 30, 30, 31, 40]);
+    }
+}
