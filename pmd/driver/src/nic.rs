@@ -169,6 +169,18 @@ impl Nic {
         eth::open(self, config, pool)
     }
 
+    /// Stops the function at once, for a program that is ending and cannot wait for thousands of
+    /// queues to be destroyed one by one.
+    ///
+    /// No queue moves after this, and every command fails with [`Failure::Aborted`], those that
+    /// other threads wait for too. So dropping a handle takes no time. When the last is gone, the
+    /// function is reset and the memory freed.
+    ///
+    /// [`Failure::Aborted`]: crate::Failure::Aborted
+    pub fn abort(&self) {
+        self.function().control.abort();
+    }
+
     /// Stops the function and reports what dropping it could only log: an object that the
     /// firmware would not destroy, or pages that it kept.
     pub fn close(self) -> Result<()> {

@@ -4,6 +4,7 @@
 
 #![cfg(feature = "emu")]
 
+mod abort;
 mod application;
 mod card;
 mod commands;

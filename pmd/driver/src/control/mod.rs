@@ -24,6 +24,7 @@ pub(crate) use self::trace::{Step, Tracer};
 pub(crate) use self::watch::Watch;
 use self::watch::Watches;
 use crate::dma::{DmaHeap, lock};
+use crate::error::Cause;
 use crate::firmware::{Command, Held, Started, register_data};
 use crate::{Error, Failure, NicOptions, Result};
 
@@ -46,6 +47,8 @@ enum Request {
     Prepare(Weak<Script>),
     /// Somebody waits for an event.
     Look,
+    /// The sender is dropped once it is done.
+    Abort(SyncSender<()>),
     Stop,
 }
 
@@ -95,6 +98,9 @@ impl Control {
 
     /// Runs a command and waits for its reply. Commands of other threads run beside it.
     pub fn execute(&self, command: Command) -> Result<Vec<u8>> {
+        if let Some(failure) = self.failure().filter(Failure::is_fatal) {
+            return Err(command.failed(Cause::Abandoned(failure)));
+        }
         let (answer, reply) = mpsc::sync_channel(1);
         self.send(Request::Execute(command, answer));
         reply.recv().unwrap_or_else(|_| Err(thread_gone()))
@@ -134,6 +140,13 @@ impl Control {
         let (subscriber, events) = mpsc::sync_channel(EVENT_BACKLOG);
         lock(&self.0.board.subscribers).push(subscriber);
         events
+    }
+
+    /// Treats the card as failed from now on, and waits until its DMA is off.
+    pub fn abort(&self) {
+        let (done, wait) = mpsc::sync_channel(0);
+        self.send(Request::Abort(done));
+        let _ = wait.recv();
     }
 
     /// Stops the function now, if this is the last handle.

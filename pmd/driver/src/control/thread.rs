@@ -91,20 +91,23 @@ impl Server {
         while !stopping || !self.posted.is_empty() {
             match self.next_request(inbox) {
                 Ok(Request::Execute(command, caller)) => {
-                    self.enqueue(command, Client::Caller(caller))
+                    self.enqueue(command, Client::Caller(caller));
+                    // Now, so that a quick reply is taken in this turn and costs no pause.
+                    self.post_waiting();
                 }
                 Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
-                Ok(Request::Unreported(error)) => _ = self.unreported.get_or_insert(error),
+                Ok(Request::Unreported(error)) => self.report_at_close(Some(error)),
                 Ok(Request::Prepare(script)) => self.scripts.push(script),
                 Ok(Request::Orphan(memory, cause)) => {
                     self.firmware.adopt_orphan(memory);
-                    self.unreported = self.unreported.take().or(cause);
+                    self.report_at_close(cause);
                 }
+                Ok(Request::Abort(_done)) => self.abort(),
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => stopping = true,
                 Ok(Request::Look) | Err(RecvTimeoutError::Timeout) => {}
             }
-            self.collect_replies();
             self.read_events();
+            self.collect_replies();
             if !stopping || !self.posted.is_empty() {
                 self.post_page_command();
             }
@@ -124,6 +127,20 @@ impl Server {
             std::thread::yield_now();
         }
         inbox.recv_timeout(wait)
+    }
+
+    /// Keeps the first error. Those that an abort causes were asked for.
+    fn report_at_close(&mut self, error: Option<Error>) {
+        if self.unreported.is_none() && self.firmware.dead != Some(Failure::Aborted) {
+            self.unreported = error;
+        }
+    }
+
+    fn abort(&mut self) {
+        let failure = self.firmware.dead.get_or_insert(Failure::Aborted).clone();
+        // Teardown does it again, and frees nothing unless that or a reset succeeds.
+        let _ = self.firmware.device.set_bus_master(false);
+        self.announce(failure);
     }
 
     fn enqueue(&mut self, command: Command, client: Client) {
@@ -195,7 +212,7 @@ impl Server {
                 Ok(_) => {}
                 Err(error) => {
                     tracing::warn!("cannot serve the firmware's page request: {error}");
-                    self.unreported.get_or_insert(error);
+                    self.report_at_close(Some(error));
                 }
             },
         }
@@ -244,6 +261,10 @@ impl Server {
         if stalled || failure.is_fatal() {
             self.firmware.dead = Some(failure.clone());
         }
+        self.announce(failure);
+    }
+
+    fn announce(&self, failure: Failure) {
         if lock(&self.board.failure).replace(failure.clone()).as_ref() != Some(&failure) {
             self.publish(&Event::Failed(failure));
         }

@@ -25,6 +25,9 @@ pub enum Failure {
     /// Its firmware reports an error.
     #[error("the firmware reports {0}; {REOPEN}")]
     Firmware(HealthReport),
+    /// The application has stopped it with [`Nic::abort`](crate::Nic::abort).
+    #[error("the device has been aborted")]
+    Aborted,
 }
 
 /// The firmware's account of its own error.
