@@ -1,8 +1,10 @@
 //! cx-perf, run as users run it.
 
+mod figures;
 mod local;
 mod misbehaving;
 mod output;
+mod stopping;
 mod support;
 mod two_processes;
 mod usage;

@@ -72,6 +72,15 @@ impl Process {
         })
     }
 
+    /// Waits until a capture has grown by more frames than small requests can be outstanding.
+    #[track_caller]
+    pub fn wait_for_traffic(&mut self, capture: impl AsRef<Path>) {
+        let capture = self.logs.path().join(capture);
+        let len = || capture.metadata().map_or(0, |file| file.len());
+        let enough = len() + 60_000;
+        self.wait_for(|_| (len() > enough).then_some(()));
+    }
+
     #[track_caller]
     pub fn finish(&mut self, expected: i32) -> Said {
         let (said, status) = self.watch(|said, status| Some((said, status?)));

@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{PATIENT, Process, assert_verified, rdma_tests};
+use crate::support::{PATIENT, Process, assert_verified, number, rdma_tests};
 
 /// Long enough that a peer which the host has not scheduled is not taken for dead.
 const SLOW_RETRIES: &str = "-u 20";
@@ -37,7 +37,7 @@ impl Pair {
         let line = format!("{test} -d emu,link=switch,tx_pcap=$$.pcap -D 3600 --warmup 0 {flags}");
         let mut pair = Self::start(&line, &line);
         let capture = pair.folder.path().join(format!("{}.pcap", pair.client.id()));
-        pair.client.wait_for(|_| capture.metadata().ok().filter(|file| file.len() > 2000));
+        pair.client.wait_for_traffic(capture);
         pair
     }
 
@@ -130,7 +130,8 @@ fn a_peer_that_is_killed_ends_the_run() {
 
     let mut pair = Pair::under_way("send-lat", &flags);
     pair.server.signal("KILL");
-    pair.client.fail(1, "the server has gone");
+    let out = pair.client.fail(1, "the server has gone").out;
+    assert!(out.contains("partial: the run ended in the middle of row 1 of 1"), "{out}");
 }
 
 #[test]
@@ -149,6 +150,20 @@ fn a_run_that_outlasts_the_timeout_is_no_stall() {
     let line =
         format!("read-lat -d emu,link=switch -n 5 --rate 1 --timeout 3 --json {SLOW_RETRIES}");
     assert_eq!(Pair::start(&line, &line).report(0)["results"][0]["iterations"], 5);
+}
+
+#[test]
+fn both_ends_give_the_same_partial_result_whichever_is_interrupted() {
+    for is_client in [true, false] {
+        let mut pair = Pair::under_way("write-bw -s 64", &format!("{PATIENT} -u 0 --json"));
+        if is_client { &pair.client } else { &pair.server }.signal("INT");
+        let [client, server] = [&mut pair.client, &mut pair.server].map(|end| end.finish(1).json());
+        assert!(client["partial"] == true && server["partial"] == true);
+        assert_eq!(client["results"], server["results"]);
+        assert_eq!(client["counters"], server["counters"]);
+        let written = number(&client["counters"]["responder"]["rx_write_requests"]);
+        assert!(written > 100.0 && number(&client["results"][0]["samples"]) > 100.0, "{client}");
+    }
 }
 
 #[test]

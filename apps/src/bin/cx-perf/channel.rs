@@ -9,14 +9,16 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use cxpmd_apps::Failure;
 
-use crate::protocol::{GREETING, MAX_GREETING_LEN, MAX_MESSAGE_LEN, Message, VERSION, printable};
+use crate::protocol::{
+    GREETING, MAX_GREETING_LEN, MAX_MESSAGE_LEN, Message, Remains, VERSION, printable,
+};
 
 /// How long a call on the socket may block, and so how often progress is told.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -65,6 +67,8 @@ struct Shared {
     peer: Peer,
     /// How often the peer has told of progress.
     heard: AtomicU64,
+    /// What came with the peer's `Abort`.
+    remains: OnceLock<Option<Box<Remains>>>,
 }
 
 pub struct Channel {
@@ -80,7 +84,8 @@ impl Channel {
         pulse: Option<Arc<CachePadded<Pulse>>>,
     ) -> Result<Self, Failure> {
         let socket = UnixStream::from(socket);
-        let shared = Arc::new(Shared { socket, writing: ().into(), peer, heard: 0.into() });
+        let (writing, heard, remains) = Default::default();
+        let shared = Arc::new(Shared { socket, writing, peer, heard, remains });
         let (post, inbox) = mpsc::sync_channel(1);
         let start = || {
             shared.socket.set_read_timeout(Some(TICK))?;
@@ -119,6 +124,13 @@ impl Channel {
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(self.peer().fault("has gone")),
         }
+    }
+
+    /// Passes over messages until the peer gives up or goes, and gives what it had of the round.
+    pub fn await_remains(&self, limit: Duration) -> Option<Remains> {
+        let is_over = expires(limit);
+        while self.wait().is_ok() && !is_over() {}
+        self.shared.remains.get()?.as_deref().cloned()
     }
 
     /// Sends a message. While the peer is slow to take it, `may_wait` decides.
@@ -208,7 +220,8 @@ impl Reader<'_> {
                 |error| peer.fault(format_args!("sent an unreadable message: {error}"));
             match serde_json::from_slice(&line).map_err(unreadable)? {
                 Message::Progress => drop(self.shared.heard.fetch_add(1, Relaxed)),
-                Message::Abort { why, is_usage } => {
+                Message::Abort { why, is_usage, remains } => {
+                    self.shared.remains.get_or_init(|| remains);
                     let kind = if is_usage { Failure::Usage } else { Failure::Run };
                     return Err(match peer {
                         Peer::Local => kind(why),

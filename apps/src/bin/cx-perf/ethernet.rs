@@ -257,7 +257,11 @@ impl Traffic for End<'_> {
     }
 
     fn settle(&mut self, _: Range<u64>, _: &mut Watch) -> Result<Tally, Failure> {
-        Ok(mem::take(&mut self.tally))
+        Ok(self.take_tally())
+    }
+
+    fn take_tally(&mut self) -> Tally {
+        mem::take(&mut self.tally)
     }
 
     fn counters(&self) -> Result<Counters, Failure> {

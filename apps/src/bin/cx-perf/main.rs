@@ -5,6 +5,7 @@ mod arguments;
 mod bad_input;
 mod channel;
 mod devices;
+mod ending;
 mod ethernet;
 mod meeting;
 mod meter;
@@ -18,6 +19,7 @@ mod statistics;
 #[cfg(test)]
 #[path = "../../../tests/bad_input/tape.rs"]
 mod tape;
+mod timeline;
 mod watch;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -35,6 +37,7 @@ use cxpmd_apps::{Failure, Interrupt, Output};
 use crate::arguments::Arguments;
 use crate::channel::{Channel, Peer, Pulse};
 use crate::devices::{Choice, Station};
+use crate::ending::Ending;
 use crate::plan::{Plan, Role};
 use crate::report::Report;
 use crate::session::Audience;
@@ -63,6 +66,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         timeout: arguments.timeout,
         yields: model.is_some() && must_share_cores(arguments),
         interrupt: Interrupt::catch()?,
+        ending: Ending::default(),
     };
 
     let devices = match roles {
@@ -70,9 +74,12 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         _ => choice.open_local(arguments.loopback)?,
     };
     report.device = devices[0].name().into();
-    let ends = Ends { arguments, patience };
-    let ending = devices::stations(&devices, roles, &plan)
-        .and_then(|stations| ends.run(stations, pulse, &mut report));
+    let ends = Ends { arguments, patience: &patience };
+    let ending = patience.ending.bound(&devices, &patience.interrupt, || {
+        ends.run(devices::stations(&devices, roles, &plan)?, pulse, &mut report)
+    });
+    // What fails after a signal may do so only because its device was aborted.
+    let ending = ending.or_else(|failure| patience.check_interrupt().and(Err(failure)));
     let closed = devices.into_iter().map(|device| Ok(Device::close(device)?));
     report.finish(Failure::first_of([ending].into_iter().chain(closed)))
 }
@@ -80,7 +87,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
 /// The ends that this process runs.
 struct Ends<'a> {
     arguments: &'a Arguments,
-    patience: Patience,
+    patience: &'a Patience,
 }
 
 impl Ends<'_> {
@@ -95,15 +102,13 @@ impl Ends<'_> {
         let own = stations.remove(0);
         let Some(other) = stations.pop() else {
             let (role, peer, socket) = match server {
-                Some(server) => (
-                    Role::Requester,
-                    Peer::Server,
-                    meeting::connect(server, *port, &self.patience)?,
-                ),
+                Some(server) => {
+                    (Role::Requester, Peer::Server, meeting::connect(server, *port, self.patience)?)
+                }
                 None => {
                     let address =
                         SocketAddr::new(bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), *port);
-                    (Role::Responder, Peer::Client, meeting::accept(address, &self.patience)?)
+                    (Role::Responder, Peer::Client, meeting::accept(address, self.patience)?)
                 }
             };
             return self.run_one(role, own, (socket, peer), pulse, report);
@@ -140,7 +145,7 @@ impl Ends<'_> {
     ) -> Result<(), Failure> {
         let told = (role == Role::Requester).then(|| Arc::clone(&pulse));
         let channel = Channel::open(socket, peer, told)?;
-        let mut watch = Watch::new(channel, pulse, &station.device, &self.patience);
+        let mut watch = Watch::new(channel, pulse, &station.device, self.patience);
         // Only now, since a thread inherits the cores of the one that starts it.
         let cores = &self.arguments.cores;
         let core = if role == Role::Requester { cores.first() } else { cores.last() };

@@ -7,10 +7,9 @@ use cxpmd_apps::Failure;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Length, Plan};
-use crate::statistics::{Latencies, Mark, Rate, Spread, Timeline, due, nanos};
+use crate::statistics::{Latencies, Rate, Spread, due, nanos};
+use crate::timeline::Timeline;
 use crate::watch::Watch;
-
-const SLICES: usize = 40;
 
 /// Operations that go one at a time.
 pub trait Exchange {
@@ -23,23 +22,59 @@ pub trait Exchange {
 /// A batch of operations, of which many are outstanding.
 pub trait Stream {
     /// Posts what there is room for, and returns how many.
-    fn fill(&mut self) -> Result<u64, Failure>;
-    /// Returns how many more have completed.
-    fn reap(&mut self) -> Result<u64, Failure>;
+    fn fill(&mut self, stopwatch: &mut Stopwatch) -> Result<u64, Failure>;
+    /// Records each operation that has completed.
+    fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure>;
+    /// How many operations may be done with no completion to show for it yet.
+    fn most_unseen(&self) -> u64 {
+        u64::MAX
+    }
     /// From now on, posts only what it takes to end.
     fn wind_down(&mut self);
+}
+
+/// Times every operation of a stream. Those that are posted or reaped together share a reading.
+pub struct Stopwatch {
+    start: (Duration, Instant),
+    latest: Duration,
+    done: u64,
+    latencies: Latencies,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub fn read(&mut self) -> Duration {
+        self.latest = self.start.0 + self.start.1.elapsed();
+        self.latest
+    }
+
+    /// Records operations that were seen to be complete before the latest reading.
+    #[inline]
+    pub fn record(&mut self, posted: Duration, count: u64) {
+        self.latencies.record_many(self.latest.saturating_sub(posted), count);
+        self.done += count;
+    }
+
+    /// Goes on from the latest reading.
+    fn resume(&mut self) {
+        self.start = (self.latest, Instant::now());
+    }
 }
 
 /// The figures of a round.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measurement {
     pub average: Rate,
+    /// The fastest of the slices.
     pub peak: Rate,
     /// The rate of a stream as time went on.
     pub slices: Vec<Rate>,
     pub latency: Spread,
     /// At a fixed rate, the latency without the time that operations were overdue.
     pub uncorrected: Option<Spread>,
+    /// Whether the round was cut short.
+    #[serde(default)]
+    pub is_partial: bool,
 }
 
 /// Times a round. Its clock stands still between batches.
@@ -48,9 +83,7 @@ pub struct Meter {
     rate: Option<u64>,
     /// The two ends must know which of a stream's operations there were, to check them.
     needs_whole_batches: bool,
-    done: u64,
-    elapsed: Duration,
-    latencies: Latencies,
+    stopwatch: Stopwatch,
     timeline: Timeline,
 }
 
@@ -60,22 +93,25 @@ impl Meter {
             length,
             rate,
             needs_whole_batches: plan.verify,
-            done: 0,
-            elapsed: Duration::ZERO,
-            latencies: Latencies::new(plan.test.is_ping_pong()),
+            stopwatch: Stopwatch {
+                start: (Duration::ZERO, Instant::now()),
+                latest: Duration::ZERO,
+                done: 0,
+                latencies: Latencies::new(plan.test.is_ping_pong()),
+            },
             timeline: Timeline::new(),
         }
     }
 
     /// How many operations have completed.
     pub fn done(&self) -> u64 {
-        self.done
+        self.stopwatch.done
     }
 
     /// The next operations, at most `most` of them, unless the round is over.
     pub fn next_batch(&self, most: u64) -> Option<Range<u64>> {
-        let count = most.min(self.length.most_operations() - self.done);
-        (count > 0 && !self.is_time_up(self.elapsed)).then_some(self.done..self.done + count)
+        let count = most.min(self.length.most_operations() - self.done());
+        (count > 0 && !self.is_time_up()).then_some(self.done()..self.done() + count)
     }
 
     pub fn time_each(
@@ -84,75 +120,72 @@ impl Meter {
         exchange: &mut impl Exchange,
         watch: &mut Watch,
     ) -> Result<(), Failure> {
-        let now = self.resume_clock();
+        self.stopwatch.resume();
         for operation in batch {
             exchange.make_ready(operation, watch)?;
             let due = self.rate.map(|rate| due(operation, rate));
-            let mut sent = now();
+            let mut sent = self.stopwatch.read();
             while due.is_some_and(|due| sent < due) {
                 watch.bide()?;
-                sent = now();
+                sent = self.stopwatch.read();
             }
             exchange.round_trip(operation, watch)?;
-            self.elapsed = now();
-            self.latencies.record(due, sent, self.elapsed);
-            self.done += 1;
-            watch.advance(self.done)?;
-            if self.is_time_up(self.elapsed) {
+            let answered = self.stopwatch.read();
+            self.stopwatch.latencies.record(due, sent, answered);
+            self.stopwatch.done += 1;
+            watch.advance(self.done())?;
+            if self.is_time_up() {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Runs `stream` to its end. Its latency is that of one operation at a time, as a sample.
+    /// Runs `stream` to its end.
     pub fn time_stream(
         &mut self,
         stream: &mut impl Stream,
         watch: &mut Watch,
     ) -> Result<(), Failure> {
-        let now = self.resume_clock();
-        let mut posted = self.done;
-        let mut sample = Mark { time: self.elapsed, posted, completed: self.done };
+        self.stopwatch.resume();
+        self.run_stream(stream, watch).inspect_err(|_| {
+            // A stall in which the run was given up is part of it.
+            let (now, done) = (self.stopwatch.read(), self.done());
+            self.timeline.note(now, done, done, 0);
+        })
+    }
+
+    fn run_stream(&mut self, stream: &mut impl Stream, watch: &mut Watch) -> Result<(), Failure> {
+        let (mut posted, unseen) = (self.done(), stream.most_unseen());
         loop {
-            posted += stream.fill()?;
-            if posted == self.done {
+            posted += stream.fill(&mut self.stopwatch)?;
+            let before = self.done();
+            if posted == before {
                 return Ok(());
             }
-            self.done += loop {
-                match stream.reap()? {
-                    0 => watch.idle()?,
-                    completed => break completed,
-                }
-            };
-            self.elapsed = now();
-            let mark = Mark { time: self.elapsed, posted, completed: self.done };
-            self.timeline.offer(mark);
-            if mark.completed > sample.posted {
-                self.latencies.record(None, sample.time, mark.time);
-                sample = mark;
+            stream.reap(&mut self.stopwatch)?;
+            while self.done() == before {
+                watch.idle()?;
+                stream.reap(&mut self.stopwatch)?;
             }
-            watch.advance(self.done)?;
-            if !self.needs_whole_batches && self.is_time_up(mark.time) {
+            self.timeline.note(self.stopwatch.latest, posted, self.done(), unseen);
+            watch.advance(self.done())?;
+            if !self.needs_whole_batches && self.is_time_up() {
                 stream.wind_down();
             }
         }
     }
 
     pub fn finish(self) -> Measurement {
-        let average = Rate { operations: self.done, nanos: nanos(self.elapsed) };
-        let (latency, uncorrected) = self.latencies.spreads();
-        let (peak, slices) = (self.timeline.peak(average), self.timeline.slices(SLICES));
-        Measurement { average, peak, slices, latency, uncorrected }
-    }
-
-    fn resume_clock(&self) -> impl Fn() -> Duration + use<> {
-        let (before, start) = (self.elapsed, Instant::now());
-        move || before + start.elapsed()
+        let average = Rate { operations: self.done(), nanos: nanos(self.stopwatch.latest) };
+        let (latency, uncorrected) = self.stopwatch.latencies.spreads();
+        let slices = self.timeline.slices();
+        let peak = slices.iter().copied().max_by(Rate::compare).unwrap_or(average);
+        Measurement { average, peak, slices, latency, uncorrected, is_partial: false }
     }
 
     #[inline]
-    fn is_time_up(&self, now: Duration) -> bool {
-        matches!(self.length, Length::Time(limit) if now >= limit)
+    fn is_time_up(&self) -> bool {
+        matches!(self.length, Length::Time(limit) if self.stopwatch.latest >= limit)
     }
 }

@@ -13,7 +13,8 @@
 //!   Outcome ──▶
 //! ```
 //!
-//! Either end may send `Abort` in place of any of these.
+//! Either end may send `Abort` in place of any of these. In a measured round it holds what that
+//! end has of the round, and the other end answers with its own.
 
 use std::collections::BTreeMap;
 
@@ -59,6 +60,7 @@ pub enum Message {
     Abort {
         why: String,
         is_usage: bool,
+        remains: Option<Box<Remains>>,
     },
 }
 
@@ -84,6 +86,37 @@ pub struct Outcome {
     pub tally: Tally,
     pub requester: Counters,
     pub responder: Counters,
+}
+
+/// What one end has of a measured round that was cut short.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Remains {
+    /// Only the requester has these two.
+    pub measurement: Measurement,
+    pub memory: usize,
+    /// Of the batches that were finished, and of the last.
+    pub settled: Tally,
+    pub unsettled: Tally,
+    pub counters: Counters,
+}
+
+impl Outcome {
+    /// The result of a round that was cut short, if any operation was measured.
+    pub fn partial(requester: Remains, responder: Remains) -> Option<Self> {
+        let done = requester.measurement.average.operations;
+        let mut tally = requester.settled;
+        tally.add(requester.unsettled.with_other_end(responder.unsettled));
+        // The responder may have checked messages whose completions were still to come.
+        tally.verified = tally.verified.min(done);
+        tally.corrupt = tally.corrupt.max(responder.settled.corrupt);
+        (done > 0).then_some(Self {
+            measurement: Measurement { is_partial: true, ..requester.measurement },
+            memory: requester.memory,
+            tally,
+            requester: requester.counters,
+            responder: responder.counters,
+        })
+    }
 }
 
 /// A peer's text, made safe and short enough for a terminal.

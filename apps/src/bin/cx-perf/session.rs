@@ -8,8 +8,8 @@ use crate::arguments::{Arguments, Transport};
 use crate::devices::Station;
 use crate::meter::Meter;
 use crate::pattern::Tally;
-use crate::plan::{Length, Plan, Role, Stage};
-use crate::protocol::{Counters, DeviceFacts, Message, Outcome};
+use crate::plan::{Kind, Length, Plan, Role, Stage};
+use crate::protocol::{Counters, DeviceFacts, Message, Outcome, Remains};
 use crate::watch::Watch;
 use crate::{ethernet, rdma};
 
@@ -30,6 +30,8 @@ pub trait Traffic {
     fn respond(&mut self, watch: &mut Watch) -> Result<(), Failure>;
     /// Waits for the last of the operations that were `done`, and checks their payloads.
     fn settle(&mut self, done: Range<u64>, watch: &mut Watch) -> Result<Tally, Failure>;
+    /// What has been checked since the last batch was settled.
+    fn take_tally(&mut self) -> Tally;
     fn counters(&self) -> Result<Counters, Failure>;
     /// The bytes that its send queues take.
     fn memory_len(&self) -> usize;
@@ -71,19 +73,22 @@ pub fn run(
     audience.agreed(&plan, devices);
     for stage in &plan.stages {
         watch.lanes = stage.lanes;
+        watch.polls_a_turn = if plan.test.kind() == Kind::Bandwidth { stage.lanes } else { 1 };
         let traffic = match stage.transport {
             Some(transport) => rdma::connect(station, role, &plan, stage, transport, watch),
             None => ethernet::connect(station, role, &plan, stage, watch),
         };
         let mut traffic = traffic.inspect_err(|failure| watch.abort(failure))?;
-        let outcome = match role {
+        let ran = match role {
             Role::Requester => lead(&mut *traffic, &plan, stage, watch, audience),
-            Role::Responder => follow(&mut *traffic, stage, watch),
+            Role::Responder => follow(&mut *traffic, stage, watch, audience),
         };
         // The peer is told while the queues still stand, so that it learns the cause and not the
         // effect, and stops the traffic that would keep a DC target from draining.
-        let outcome = outcome.inspect_err(|failure| watch.abort(failure))?;
-        audience.measured(stage, &outcome);
+        ran.inspect_err(|failure| watch.abort(failure))?;
+        if stage == plan.last_stage() {
+            watch.patience.ending.begin();
+        }
         if !audience.wants_more() {
             watch.abort(&Failure::Run("its results have no reader".into()));
             break;
@@ -138,59 +143,127 @@ fn accept(
     Ok((plan, [theirs, own]))
 }
 
+/// One end's account of a round.
+struct Round {
+    before: Counters,
+    tally: Tally,
+}
+
+impl Round {
+    fn warmup(traffic: &dyn Traffic) -> Result<Self, Failure> {
+        Ok(Self { before: traffic.counters()?, tally: Tally::default() })
+    }
+
+    /// Of the warm-up, only corrupt payloads count.
+    fn then_measured(self, traffic: &dyn Traffic) -> Result<Self, Failure> {
+        Ok(Self { before: traffic.counters()?, tally: Tally { verified: 0, ..self.tally } })
+    }
+
+    fn counters(&self, traffic: &dyn Traffic) -> Result<Counters, Failure> {
+        let mut now = traffic.counters()?;
+        for (name, value) in &mut now {
+            *value = value.saturating_sub(self.before.get(name).copied().unwrap_or(0));
+        }
+        Ok(now)
+    }
+
+    fn remains(&self, traffic: &mut dyn Traffic) -> Remains {
+        Remains {
+            settled: self.tally,
+            unsettled: traffic.take_tally(),
+            // A card that has failed gives none.
+            counters: self.counters(traffic).unwrap_or_default(),
+            ..Remains::default()
+        }
+    }
+}
+
 fn lead(
     traffic: &mut dyn Traffic,
     plan: &Plan,
     stage: &Stage,
     watch: &mut Watch,
     audience: &mut dyn Audience,
-) -> Result<Outcome, Failure> {
-    let warmup =
-        lead_round(traffic, Meter::new(plan, Length::Operations(stage.warmup), None), watch)?;
+) -> Result<(), Failure> {
+    let mut warmup = Round::warmup(traffic)?;
+    let mut meter = Meter::new(plan, Length::Operations(stage.warmup), None);
+    lead_round(traffic, &mut warmup, &mut meter, watch)?;
     watch.advance(0)?;
     audience.measuring(stage);
-    let mut outcome = lead_round(traffic, Meter::new(plan, stage.length, plan.rate), watch)?;
-    outcome.tally.add(Tally { verified: 0, ..warmup.tally });
-    watch.send(&Message::Outcome(outcome.clone().into()))?;
-    Ok(outcome)
+    let mut round = warmup.then_measured(traffic)?;
+    let mut meter = Meter::new(plan, stage.length, plan.rate);
+    let counted = lead_round(traffic, &mut round, &mut meter, watch);
+    let (measurement, memory) = (meter.finish(), traffic.memory_len());
+    match counted {
+        Ok([requester, responder]) => {
+            let outcome = Outcome { measurement, memory, tally: round.tally, requester, responder };
+            let told = watch.send(&Message::Outcome(outcome.clone().into()));
+            audience.measured(stage, &outcome);
+            told
+        }
+        Err(failure) => {
+            let own = Remains { measurement, memory, ..round.remains(traffic) };
+            let theirs = watch.swap_remains(&failure, &own);
+            Outcome::partial(own, theirs).inspect(|outcome| audience.measured(stage, outcome));
+            Err(failure)
+        }
+    }
 }
 
+/// Gives what the requester's card and the responder's counted.
 fn lead_round(
     traffic: &mut dyn Traffic,
-    mut meter: Meter,
+    round: &mut Round,
+    meter: &mut Meter,
     watch: &mut Watch,
-) -> Result<Outcome, Failure> {
-    let (before, mut tally) = (traffic.counters()?, Tally::default());
+) -> Result<[Counters; 2], Failure> {
     while let Some(batch) = meter.next_batch(traffic.batch_len()) {
         traffic.prepare(batch.clone())?;
         watch.send(&Message::Begin(batch.end - batch.start))?;
         expect!(watch, "the word to start", Message::Ready => ())?;
-        traffic.request(batch.clone(), &mut meter, watch)?;
+        traffic.request(batch.clone(), meter, watch)?;
         watch.send(&Message::Done(meter.done() - batch.start))?;
         let theirs = expect!(watch, "its check", Message::Checked(tally) => tally)?;
-        tally.add(traffic.settle(batch.start..meter.done(), watch)?.with_other_end(theirs));
+        round.tally.add(traffic.settle(batch.start..meter.done(), watch)?.with_other_end(theirs));
     }
     watch.send(&Message::Finish)?;
     let responder = expect!(watch, "its counters", Message::Counted(counters) => counters)?;
-    let requester = since(before, traffic.counters()?);
-    let (measurement, memory) = (meter.finish(), traffic.memory_len());
-    Ok(Outcome { measurement, memory, tally, requester, responder })
+    Ok([round.counters(traffic)?, responder])
 }
 
-fn follow(traffic: &mut dyn Traffic, stage: &Stage, watch: &mut Watch) -> Result<Outcome, Failure> {
-    let mut found = follow_round(traffic, Length::Operations(stage.warmup), watch)?;
-    found.add(follow_round(traffic, stage.length, watch)?);
-    let mut outcome = *expect!(watch, "the outcome", Message::Outcome(outcome) => outcome)?;
-    outcome.tally.corrupt = outcome.tally.corrupt.max(found.corrupt);
-    Ok(outcome)
+fn follow(
+    traffic: &mut dyn Traffic,
+    stage: &Stage,
+    watch: &mut Watch,
+    audience: &mut dyn Audience,
+) -> Result<(), Failure> {
+    let mut warmup = Round::warmup(traffic)?;
+    follow_round(traffic, &mut warmup, Length::Operations(stage.warmup), watch)?;
+    let mut round = warmup.then_measured(traffic)?;
+    let told = follow_round(traffic, &mut round, stage.length, watch)
+        .and_then(|()| expect!(watch, "the outcome", Message::Outcome(outcome) => outcome));
+    match told {
+        Ok(mut outcome) => {
+            outcome.tally.corrupt = outcome.tally.corrupt.max(round.tally.corrupt);
+            audience.measured(stage, &outcome);
+            Ok(())
+        }
+        Err(failure) => {
+            let own = round.remains(traffic);
+            let theirs = watch.swap_remains(&failure, &own);
+            Outcome::partial(theirs, own).inspect(|outcome| audience.measured(stage, outcome));
+            Err(failure)
+        }
+    }
 }
 
 fn follow_round(
     traffic: &mut dyn Traffic,
+    round: &mut Round,
     length: Length,
     watch: &mut Watch,
-) -> Result<Tally, Failure> {
-    let (before, mut tally, mut done) = (traffic.counters()?, Tally::default(), 0);
+) -> Result<(), Failure> {
+    let mut done = 0;
     let begun = |message| match message {
         Message::Begin(count) => Some(Some(count)),
         Message::Finish => Some(None),
@@ -208,17 +281,9 @@ fn follow_round(
             return Err(watch.fault(format_args!("claims {end} operations of a batch of {count}")));
         }
         let found = traffic.settle(done..done + end, watch)?;
+        round.tally.add(found);
         watch.send(&Message::Checked(found))?;
-        tally.add(found);
         done += end;
     }
-    watch.send(&Message::Counted(since(before, traffic.counters()?)))?;
-    Ok(tally)
-}
-
-fn since(before: Counters, mut now: Counters) -> Counters {
-    for (name, value) in &mut now {
-        *value = value.saturating_sub(before.get(name).copied().unwrap_or(0));
-    }
-    now
+    watch.send(&Message::Counted(round.counters(traffic)?))
 }

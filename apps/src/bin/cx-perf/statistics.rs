@@ -1,5 +1,6 @@
 //! What times and counts add up to. Nothing here reads a clock, and recording allocates nothing.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -12,7 +13,6 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 /// A percentile curve has this many points from 90% to 99%, and so on up to 99.99%.
 pub const POINTS_PER_NINE: usize = 10;
 pub const NINES: usize = 4;
-const MAX_MARKS: usize = 256;
 
 pub fn nanos(time: Duration) -> u64 {
     time.as_nanos() as u64
@@ -27,6 +27,8 @@ pub fn due(operation: u64, rate: u64) -> Duration {
 /// A spread of latencies, in nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
+    /// How many there were. An older peer does not say.
+    pub samples: Option<u64>,
     pub min: u64,
     pub max: u64,
     pub median: u64,
@@ -62,6 +64,7 @@ impl Samples {
         };
         let rarity = |point| 10_f64.powf(point as f64 / POINTS_PER_NINE as f64);
         Spread {
+            samples: Some(count),
             min: self.0.min(),
             max: self.0.max(),
             median: exceeded_by_one_in(2.0),
@@ -101,6 +104,12 @@ impl Latencies {
         }
     }
 
+    /// Records so many operations of a stream that took the same time.
+    #[inline]
+    pub fn record_many(&mut self, latency: Duration, count: u64) {
+        self.from_sending.0.saturating_record_n(nanos(latency), count);
+    }
+
     /// The spread, and at a fixed rate also what it would be without the waits.
     pub fn spreads(&self) -> (Spread, Option<Spread>) {
         let plain = self.from_sending.spread();
@@ -120,6 +129,13 @@ pub struct Rate {
 }
 
 impl Rate {
+    /// Which is faster, with no rounding.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let scaled =
+            |one: &Self, by: &Self| u128::from(one.operations) * u128::from(by.nanos.max(1));
+        scaled(self, other).cmp(&scaled(other, self))
+    }
+
     pub fn seconds(self) -> f64 {
         self.nanos.max(1) as f64 / 1e9
     }
@@ -130,74 +146,6 @@ impl Rate {
 
     pub fn bytes_a_second(self, size: usize) -> f64 {
         self.operations as f64 * size as f64 / self.seconds()
-    }
-}
-
-/// How far a stream of operations had come at one time.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Mark {
-    pub time: Duration,
-    pub posted: u64,
-    pub completed: u64,
-}
-
-/// Marks that are spread evenly over a stream of any length.
-pub struct Timeline {
-    marks: Vec<Mark>,
-    spacing: u64,
-    next: u64,
-}
-
-impl Timeline {
-    pub fn new() -> Self {
-        let mut marks = Vec::with_capacity(MAX_MARKS);
-        marks.push(Mark::default());
-        Self { marks, spacing: 1, next: 1 }
-    }
-
-    /// Keeps the mark if it is far enough from the last.
-    #[inline]
-    pub fn offer(&mut self, mark: Mark) {
-        if mark.completed >= self.next {
-            self.keep(mark);
-        }
-    }
-
-    fn keep(&mut self, mark: Mark) {
-        if self.marks.len() == MAX_MARKS {
-            let mut is_kept = false;
-            self.marks.retain(|_| {
-                is_kept = !is_kept;
-                is_kept
-            });
-            self.spacing = (mark.completed / (MAX_MARKS as u64 / 2)).max(1);
-        }
-        self.marks.push(mark);
-        self.next = mark.completed + self.spacing;
-    }
-
-    /// The best rate of any run of operations, from the posting of its first to the completion of
-    /// its last. `whole` is that of the whole stream.
-    pub fn peak(&self, whole: Rate) -> Rate {
-        let runs = self.marks.iter().enumerate().flat_map(|(index, from)| {
-            self.marks[index + 1..].iter().map(|to| Rate {
-                operations: to.completed.saturating_sub(from.posted),
-                nanos: nanos(to.time - from.time),
-            })
-        });
-        let is_better = |run: Rate, best: Rate| run.millions_a_second() > best.millions_a_second();
-        runs.fold(whole, |best, run| if is_better(run, best) { run } else { best })
-    }
-
-    /// The stream cut into at most `count` slices, in order.
-    pub fn slices(&self, count: usize) -> Vec<Rate> {
-        let step = (self.marks.len() - 1).div_ceil(count).max(1);
-        let ends: Vec<_> = self.marks.iter().step_by(step).collect();
-        let slice = |[from, to]: &[&Mark; 2]| Rate {
-            operations: to.completed - from.completed,
-            nanos: nanos(to.time - from.time),
-        };
-        ends.array_windows().map(slice).collect()
     }
 }
 
@@ -272,29 +220,5 @@ mod tests {
     fn rates_are_in_the_units_that_they_name() {
         let rate = Rate { operations: 5_000_000, nanos: 2_000_000_000 };
         assert_eq!((rate.millions_a_second(), rate.bytes_a_second(100)), (2.5, 250e6));
-    }
-
-    #[test]
-    fn the_peak_is_the_best_stretch_and_owes_nothing_to_what_was_in_flight() {
-        let mut timeline = Timeline::new();
-        for (time, posted, completed) in [(1000, 20, 10), (1100, 120, 110), (3000, 130, 130)] {
-            timeline.offer(Mark { time: ns(time), posted, completed });
-        }
-        let whole = Rate { operations: 130, nanos: 3000 };
-        assert_eq!(timeline.peak(whole), Rate { operations: 90, nanos: 100 });
-        assert_eq!(Timeline::new().peak(whole), whole);
-    }
-
-    #[test]
-    fn a_long_stream_keeps_few_marks_that_cover_it() {
-        let mut timeline = Timeline::new();
-        for done in 1..=100_000 {
-            timeline.offer(Mark { time: ns(5 * done), posted: done, completed: done });
-        }
-        assert_eq!(timeline.marks.capacity(), MAX_MARKS);
-        let slices = timeline.slices(40);
-        assert!((20..=40).contains(&slices.len()), "{}", slices.len());
-        assert!(slices.iter().all(|slice| slice.nanos == 5 * slice.operations));
-        assert!(slices.iter().map(|slice| slice.operations).sum::<u64>() > 95_000);
     }
 }

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{hint, thread};
+use std::{hint, mem, thread};
 
 use crossbeam_utils::CachePadded;
 use cxpmd::Nic;
 use cxpmd_apps::{Failure, Interrupt};
 
 use crate::channel::{Channel, Pulse, expires};
-use crate::protocol::{Message, Offer};
+use crate::ending::Ending;
+use crate::protocol::{Message, Offer, Remains};
 
-/// A spinning loop looks up once in so many turns, which keeps that out of most latencies.
-const TURNS_PER_LOOK: u32 = 4096;
+/// A spinning loop looks up after so many polls of a queue, which keeps that out of most latencies.
+const POLLS_PER_LOOK: usize = 4096;
+/// How long an end that gives up waits for the peer's part of the results.
+const PARTING: Duration = Duration::from_secs(1);
 /// An allowance for the firmware to make one queue pair and to destroy another.
 const TIME_PER_LANE: Duration = Duration::from_millis(20);
 
@@ -24,6 +27,7 @@ pub struct Patience {
     /// Whether to give up the core when idle, which is a syscall, because the model needs it.
     pub yields: bool,
     pub interrupt: Interrupt,
+    pub ending: Ending,
 }
 
 impl Patience {
@@ -39,11 +43,15 @@ pub struct Watch {
     pub patience: Patience,
     /// The most queues that the peer may be making or destroying before its next message.
     pub lanes: usize,
+    /// The queues that one turn of a loop polls.
+    pub polls_a_turn: usize,
     /// Whether the peer's progress is reason to wait on, as it is for a responder in a batch.
     follows_peer: bool,
     /// A message that came while a loop polled.
     mail: Option<Message>,
-    turns: u32,
+    /// Since the last look.
+    polls: usize,
+    has_aborted: bool,
     /// The signs of life at the last look, and since when they have been so.
     signs: (u64, Instant),
 }
@@ -61,9 +69,11 @@ impl Watch {
             nic: nic.clone(),
             patience: patience.clone(),
             lanes: 0,
+            polls_a_turn: 1,
             follows_peer: false,
             mail: None,
-            turns: 0,
+            polls: 0,
+            has_aborted: false,
             signs: (0, Instant::now()),
         }
     }
@@ -113,13 +123,14 @@ impl Watch {
 
     #[inline]
     fn turn(&mut self) -> Result<(), Failure> {
-        self.turns = self.turns.wrapping_add(1);
-        if self.turns.is_multiple_of(TURNS_PER_LOOK) { self.look() } else { Ok(()) }
+        self.polls += self.polls_a_turn;
+        if self.polls >= POLLS_PER_LOOK { self.look() } else { Ok(()) }
     }
 
     /// Fails if the user, the peer or the card has ended the run, or nothing happens any more.
     #[cold]
     fn look(&mut self) -> Result<(), Failure> {
+        self.polls = 0;
         self.patience.check_interrupt()?;
         if self.mail.is_none() {
             self.mail = self.channel.poll()?;
@@ -216,9 +227,23 @@ impl Watch {
     }
 
     /// Tells the peer why this end gives up, if it still listens.
-    pub fn abort(&self, failure: &Failure) {
-        let (why, is_usage) = (failure.to_string(), matches!(failure, Failure::Usage(_)));
-        let _ = self.channel.send(&Message::Abort { why, is_usage }, || Err(failure.clone()));
+    pub fn abort(&mut self, failure: &Failure) {
+        self.abort_with(failure, None);
+    }
+
+    /// Gives up in a measured round, and swaps what the two ends have of it.
+    pub fn swap_remains(&mut self, failure: &Failure, own: &Remains) -> Remains {
+        self.abort_with(failure, Some(own.clone().into()));
+        self.channel.await_remains(PARTING).unwrap_or_default()
+    }
+
+    fn abort_with(&mut self, failure: &Failure, remains: Option<Box<Remains>>) {
+        if !mem::replace(&mut self.has_aborted, true) {
+            let (why, is_usage) = (failure.to_string(), matches!(failure, Failure::Usage(_)));
+            let abort = Message::Abort { why, is_usage, remains };
+            let _ = self.channel.send(&abort, || Err(failure.clone()));
+            self.patience.ending.begin();
+        }
     }
 
     fn stalled(&self, limit: Duration) -> Failure {

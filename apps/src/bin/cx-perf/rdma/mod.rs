@@ -67,20 +67,28 @@ pub fn connect<'a>(
     let part = Part { role, plan, stage };
     // A set of its own tells this end's counts from the other's, on one function too.
     let counters = rdma.create_counter_set()?;
-    let mut payloads = Payloads::new(&rdma, part)?;
-    let (mut queues, endpoints) = Queues::create(&rdma, part, transport, &counters, watch)?;
-    let expected = if part.initiates() || transport == Transport::Rc { stage.lanes } else { 0 };
-    let region = Some(payloads.shared().to_string());
-    let offer = watch.swap_offers(Offer { endpoints, region }, expected)?;
-    payloads.aim_at(watch.parse(&offer.region.unwrap_or_default())?);
-    match transport {
-        Transport::Rc => queues.connect_rc(part, &offer.endpoints, watch)?,
-        Transport::Dc => queues.connect_dc(&rdma, part, &offer.endpoints, &counters, watch)?,
-    }
-    Ok(Box::new(End { part, queues, payloads, arrived: 0, counters, rdma }))
+    let payloads = Payloads::new(&rdma, part)?;
+    let mut end = End { part, queues: Queues::default(), payloads, arrived: 0, counters, rdma };
+    // The peer hears of a failure before the queues are destroyed, which may take long.
+    end.connect(transport, watch).inspect_err(|failure| watch.abort(failure))?;
+    Ok(Box::new(end))
 }
 
 impl End<'_> {
+    fn connect(&mut self, transport: Transport, watch: &mut Watch) -> Result<(), Failure> {
+        let Self { part, ref mut queues, ref mut payloads, ref counters, ref rdma, .. } = *self;
+        let endpoints = queues.create(rdma, part, transport, counters, watch)?;
+        let has_peers = part.initiates() || transport == Transport::Rc;
+        let expected = if has_peers { part.stage.lanes } else { 0 };
+        let region = Some(payloads.shared().to_string());
+        let offer = watch.swap_offers(Offer { endpoints, region }, expected)?;
+        payloads.aim_at(watch.parse(&offer.region.unwrap_or_default())?);
+        match transport {
+            Transport::Rc => queues.connect_rc(part, &offer.endpoints, watch),
+            Transport::Dc => queues.connect_dc(rdma, part, &offer.endpoints, counters, watch),
+        }
+    }
+
     /// The one lane of a latency test, once it has fewer than `limit` requests outstanding.
     #[inline]
     fn wait_for_fewer(&mut self, limit: usize, watch: &mut Watch) -> Result<&mut Lane, Failure> {
@@ -199,6 +207,10 @@ impl Traffic for End<'_> {
             }
         }
         Ok(self.payloads.settle(done)?)
+    }
+
+    fn take_tally(&mut self) -> Tally {
+        self.payloads.take_tally()
     }
 
     fn counters(&self) -> Result<Counters, Failure> {

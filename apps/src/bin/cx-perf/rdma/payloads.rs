@@ -244,6 +244,10 @@ impl<'a> Payloads<'a> {
                 self.tally.count(self.shared.load(offset)? == raised_once);
             }
         }
-        Ok(mem::take(&mut self.tally))
+        Ok(self.take_tally())
+    }
+
+    pub fn take_tally(&mut self) -> Tally {
+        mem::take(&mut self.tally)
     }
 }

@@ -124,19 +124,20 @@ impl Part<'_> {
 impl Queues {
     /// Makes what the peer must know of, and gives the endpoints of that.
     pub fn create(
+        &mut self,
         rdma: &Rdma,
         part: Part<'_>,
         transport: Transport,
         counters: &CounterSet,
         watch: &mut Watch,
-    ) -> Result<(Self, Vec<String>), Failure> {
-        let (mut queues, mut endpoints) = (Self::default(), Vec::new());
+    ) -> Result<Vec<String>, Failure> {
+        let mut endpoints = Vec::new();
         let Part { plan, stage, .. } = part;
         let takes_messages = part.is_target() && part.verb() == Verb::Send;
         if takes_messages || (part.is_target() && transport == Transport::Dc) {
             let most = (RECEIVE_BYTES / stage.size).max(2);
             let buffers = if takes_messages { plan.receive_depth.min(most) } else { 0 };
-            queues.receive = Some(create_receive_queue(rdma, buffers, stage.size)?);
+            self.receive = Some(create_receive_queue(rdma, buffers, stage.size)?);
         }
 
         let mut pair = RcConfig::default();
@@ -148,26 +149,26 @@ impl Queues {
         (target.path, target.counters) = (part.path(), Some(counters.clone()));
 
         for lane in 0..stage.lanes as u64 {
-            let (receiver, endpoint) = match (transport, &queues.receive) {
+            let (receiver, endpoint) = match (transport, &self.receive) {
                 (Transport::Rc, receive) => {
                     let queue = rdma.create_rc(&pair, receive.as_ref())?;
                     let named = (queue.id(), queue.endpoint().to_string());
-                    queues.lanes.push(Lane::Rc(queue));
+                    self.lanes.push(Lane::Rc(queue));
                     named
                 }
                 (Transport::Dc, Some(receive)) => {
                     let target = rdma.create_dct(&target, receive)?;
                     let named = (target.id(), target.endpoint().to_string());
-                    queues.targets.push(target);
+                    self.targets.push(target);
                     named
                 }
                 (Transport::Dc, None) => break,
             };
-            queues.received.insert(receiver, (lane, 0));
+            self.received.insert(receiver, (lane, 0));
             endpoints.push(endpoint);
             watch.step()?;
         }
-        Ok((queues, endpoints))
+        Ok(endpoints)
     }
 
     pub fn connect_rc(

@@ -17,6 +17,7 @@ pub fn object(run: &Run, failure: Option<&Failure>) -> Value {
         "mtu": run.plan.last_stage().transport.map(|_| run.roce_mtu),
         "rate": run.plan.rate,
         "results": run.rows.iter().map(|row| result(run.plan.test.kind(), row)).collect::<Value>(),
+        "partial": run.is_partial(),
         "verified": run.tally.verified,
         "corrupt": run.tally.corrupt,
         "counters": { "requester": requester, "responder": responder },
@@ -31,6 +32,7 @@ fn result(kind: Kind, row: &Row) -> Value {
     add("connection", json!(stage.transport));
     add("bytes", stage.size.into());
     add("iterations", measured.average.operations.into());
+    add("partial", measured.is_partial.into());
     add("seconds", measured.average.seconds().into());
     add("gbit_s", Unit::GBIT.of(measured.average, stage.size).into());
     add("mpps", measured.average.millions_a_second().into());
@@ -62,5 +64,6 @@ fn times(spread: &Spread) -> Map<String, Value> {
         ("t_p99_9_us", spread.p99_9),
         ("t_p99_99_us", spread.p99_99),
     ];
-    times.into_iter().map(|(key, time)| (key.into(), micros(time).into())).collect()
+    let times = times.into_iter().map(|(key, time)| (key.into(), micros(time).into()));
+    times.chain([("samples".into(), spread.samples.into())]).collect()
 }

@@ -43,6 +43,17 @@ struct Run {
     counters: [Counters; 2],
 }
 
+impl Run {
+    /// Whether the last row was cut short.
+    fn ends_in_a_row(&self) -> bool {
+        self.rows.last().is_some_and(|row| row.measurement.is_partial)
+    }
+
+    fn is_partial(&self) -> bool {
+        self.ends_in_a_row() || self.rows.len() < self.plan.stages.len()
+    }
+}
+
 /// What bandwidth is given in.
 #[derive(Clone, Copy)]
 struct Unit {

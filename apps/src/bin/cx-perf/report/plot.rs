@@ -18,7 +18,8 @@ use crate::statistics::{NINES, POINTS_PER_NINE, Spread};
 const PANEL_SIZE: (u32, u32) = (760, 500);
 const FONT: &str = "sans-serif";
 /// Told apart with any common colour blindness.
-const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
+const COLOURS: [RGBColor; 4] =
+    [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
 const MAX_LABELS: usize = 12;
 
 /// A file that was found writable before the run, and is left as it was unless there are results.
@@ -119,6 +120,7 @@ fn panels(run: &Run, unit: Unit) -> Vec<Panel> {
                 by_size("typical", &|row| micros(row.measurement.latency.median)),
                 by_size("99%", &|row| micros(row.measurement.latency.p99)),
                 by_size("99.99%", &|row| micros(row.measurement.latency.p99_99)),
+                by_size("max", &|row| micros(row.measurement.latency.max)),
             ];
             Panel { x: sizes(), y: latency(), lines }
         }
@@ -146,18 +148,31 @@ fn curves(row: &Row) -> Vec<Line> {
     };
     let (size, measured) = (row.stage.size, &row.measurement);
     let uncorrected = measured.uncorrected.iter().map(|plain| curve("uncorrected".into(), plain));
-    [curve(format!("{size} bytes"), &measured.latency)].into_iter().chain(uncorrected).collect()
+    // One stall in a long run lies beyond the last percentile.
+    let max = level("max", NINES as f64, micros(measured.latency.max));
+    [curve(format!("{size} bytes"), &measured.latency), max]
+        .into_iter()
+        .chain(uncorrected)
+        .collect()
 }
 
 fn over_time(row: &Row, unit: Unit) -> Vec<Line> {
     let (size, measured) = (row.stage.size, &row.measurement);
-    let slices = measured.slices.iter().scan(0.0, |time, &slice| {
+    let steps = measured.slices.iter().scan(0.0, |time, &slice| {
+        let (start, height) = (*time, unit.of(slice, size));
         *time += slice.seconds() * 1e3;
-        Some((*time, unit.of(slice, size)))
+        Some([(start, height), (*time, height)])
     });
-    let average = unit.of(measured.average, size);
-    let level = vec![(0.0, average), (measured.average.seconds() * 1e3, average)];
-    vec![Line(format!("{size} bytes"), slices.collect()), Line("average".into(), level)]
+    let end = measured.average.seconds() * 1e3;
+    vec![
+        Line(format!("{size} bytes"), steps.flatten().collect()),
+        level("average", end, unit.of(measured.average, size)),
+        level("peak", end, unit.of(measured.peak, size)),
+    ]
+}
+
+fn level(name: &str, end: f64, height: f64) -> Line {
+    Line(name.into(), vec![(0.0, height), (end, height)])
 }
 
 fn fanout(run: &Run) -> Vec<Panel> {
@@ -187,6 +202,9 @@ pub(super) fn render(run: &Run, unit: Unit) -> Result<String, Box<dyn Error>> {
     if let Some(transport) = run.plan.last_stage().transport.filter(|_| panels.len() == 1) {
         title += &format!(", {transport}");
     }
+    if run.is_partial() {
+        title += " (partial)";
+    }
     let source = if run.is_model { MODEL_NOTE } else { &run.device };
     let mut svg = String::new();
     {
@@ -209,7 +227,9 @@ fn draw_panel(
 ) -> Result<(), Box<dyn Error>> {
     let Panel { x: Axis(x_name, x), y: Axis(y_name, y), lines } = panel;
     let points = || lines.iter().flat_map(|line| &line.1);
-    let (x_range, x_labels) = x.fit(points().map(|point| point.0));
+    // A curve over time may go anywhere, so the legend gets room of its own beside it.
+    let stretch = if *x == Scale::Linear { 1.25 } else { 1.0 };
+    let (x_range, x_labels) = x.fit(points().map(|point| point.0 * stretch));
     let (y_range, y_labels) = y.fit(points().map(|point| point.1));
     let mut chart = ChartBuilder::on(area)
         .margin(15)

@@ -116,9 +116,16 @@ fn columns(run: &Run, row: &Row, unit: Unit) -> Vec<(String, String)> {
     columns
 }
 
-/// The tally, and the counters that are not 0.
+/// What is missing, the tally, and the counters that are not 0.
 pub fn foot(run: &Run) -> String {
     let mut text = rule();
+    if run.is_partial() {
+        let (shown, planned) = (run.rows.len(), run.plan.stages.len());
+        let place = if run.ends_in_a_row() { "in the middle of" } else { "after" };
+        text += &format!(
+            " These results are partial: the run ended {place} row {shown} of {planned}\n"
+        );
+    }
     if run.plan.verify {
         text += &format!(" Verified {}, corrupt {}\n", run.tally.verified, run.tally.corrupt);
     }
