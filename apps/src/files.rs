@@ -1,35 +1,27 @@
-//! Creating an output without destroying a file that the run needs.
+//! The files that a program reads and writes.
+//!
+//! No output is touched until the run is sure to start, and none that another run is using:
+//!
+//! 1. Make a [`PendingOutputs`], and give it to [`cxpmd::DeviceSpec::defer_outputs`] for each
+//!    device, which covers `tx_pcap=`.
+//! 2. [`OutputFile::claim`] each other output early. That refuses a bad or busy path.
+//! 3. When nothing can refuse the run any more, call `begin` on each. An output that is written in
+//!    one piece at the end, such as a plot, begins only then.
+//!
+//! Whatever is dropped without `begin` is left as it was. Read through an [`InputFile`]. A signal
+//! ends every wait of these types; see [`Interrupt`](crate::Interrupt).
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::io::Write;
 use std::path::Path;
 
-use cxpmd::emu::Options;
+pub use cxpmd_emu::files::{InputFile, OutputFile, PendingOutputs};
 
 use crate::Failure;
 
-/// The files that a model's wire reads and writes.
-pub fn of_model(model: &Options) -> impl Iterator<Item = &Path> {
-    model.wire().paths().map(|(_, path)| path)
-}
-
-/// Creates or empties a file, unless it is one of those `in_use`.
-pub fn create_file<'a>(
-    path: &Path,
-    mut in_use: impl Iterator<Item = &'a Path>,
-) -> Result<File, Failure> {
-    let refusal = |why: &dyn std::fmt::Display| {
-        Failure::Usage(format!("cannot create {}: {why}", path.display()))
-    };
-    let file = File::options().write(true).create(true).truncate(false).open(path);
-    let file = file.map_err(|error| refusal(&error))?;
-    let own = file.metadata().map_err(|error| refusal(&error))?;
-    if own.is_file() {
-        let is_same = |other: fs::Metadata| (other.dev(), other.ino()) == (own.dev(), own.ino());
-        if in_use.any(|other| fs::metadata(other).is_ok_and(is_same)) {
-            return Err(refusal(&"this run already reads or writes that file"));
-        }
-        file.set_len(0).map_err(|error| refusal(&error))?;
-    }
-    Ok(file)
+/// Replaces what a claimed file holds with `bytes`.
+pub fn write_whole(mut file: OutputFile, path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    // The run is over, so this is no refusal.
+    file.begin().map_err(|error| Failure::Run(error.to_string()))?;
+    let written = file.write_all(bytes);
+    written.map_err(|error| Failure::Run(format!("cannot write {}: {error}", path.display())))
 }

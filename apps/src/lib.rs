@@ -10,10 +10,10 @@ pub mod facts;
 mod failure;
 pub mod files;
 mod output;
+#[allow(unsafe_code)]
 mod signals;
 pub mod testpmd;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use tracing::Level;
@@ -21,9 +21,11 @@ use tracing::Level;
 pub use self::completions::with_arguments;
 pub use self::failure::Failure;
 pub use self::output::Output;
+use self::output::Stream;
 pub use self::signals::Interrupt;
 
-/// Runs the body of the program `name`, with notices and its failure on standard error.
+/// Runs the body of the program `name`, with notices and its failure on standard error. Signals
+/// are caught throughout; see [`Interrupt`].
 pub fn run_program(name: &str, body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
     run_program_at(Level::INFO, name, body)
 }
@@ -34,13 +36,14 @@ pub fn run_program_at(
     name: &str,
     body: impl FnOnce() -> Result<(), Failure>,
 ) -> ExitCode {
-    let notices = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    let notices =
+        tracing_subscriber::fmt().with_writer(|| Stream::Stderr).log_internal_errors(false);
     notices.with_ansi(false).with_max_level(level).without_time().with_target(false).init();
-    match body() {
+    match Interrupt::catch().and_then(|_| body()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             // With standard error closed too, the status is all that is left to say it.
-            let _ = writeln!(io::stderr(), "{name}: {failure}");
+            writeln!(Output::stderr(), "{name}: {failure}");
             failure.exit_code()
         }
     }

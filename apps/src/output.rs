@@ -3,16 +3,44 @@
 use std::fmt;
 use std::io::{self, Write};
 use std::process;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
-use crate::Failure;
+use cxpmd_emu::files::Sink;
+
+use crate::{Failure, Interrupt};
+
+static STDOUT: LazyLock<Mutex<Sink>> = LazyLock::new(|| Sink::inherited(io::stdout()).into());
+static STDERR: LazyLock<Mutex<Sink>> = LazyLock::new(|| Sink::inherited(io::stderr()).into());
 
 /// The first error of each stream, whichever thread met it.
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 static STDERR_ERROR: OnceLock<io::Error> = OnceLock::new();
 
+/// A standard stream. Unlike [`io::stdout`], it gives up on a full pipe after a signal.
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Write for Stream {
+    /// Writes all of `bytes`, so that no other thread's text lands inside them.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sink = match self {
+            Self::Stdout => &STDOUT,
+            Self::Stderr => &STDERR,
+        };
+        sink.lock().unwrap_or_else(PoisonError::into_inner).write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// A stream of results that cannot interrupt the work: `write!` to it returns nothing, and an
-/// error is kept for [`Output::finish`].
+/// error is kept for [`Output::finish`]. A full pipe holds a write up, until soon after a signal;
+/// see [`Interrupt`].
 pub struct Output {
     is_stdout: bool,
 }
@@ -31,11 +59,13 @@ impl Output {
     /// What `write!` and `writeln!` call. The text goes out whole, so no notice can split it.
     pub fn write_fmt(&mut self, text: fmt::Arguments<'_>) {
         if !self.is_closed() {
-            let stream: &mut dyn Write =
-                if self.is_stdout { &mut io::stdout() } else { &mut io::stderr() };
-            let written = stream.write_all(text.to_string().as_bytes());
-            self.note(written.and_then(|()| stream.flush()));
+            self.note(self.stream().write_all(text.to_string().as_bytes()));
         }
+    }
+
+    /// The same stream, for a writer that reports its own errors.
+    pub(crate) fn stream(&self) -> Stream {
+        if self.is_stdout { Stream::Stdout } else { Stream::Stderr }
     }
 
     /// Whether it is standard output.
@@ -68,12 +98,15 @@ impl Output {
 
 /// Prints the help, version or complaint that ended a parse, and exits. `clap::Error::exit` would
 /// report success for help that could not be written.
-pub(crate) fn exit_with(program: &str, ending: &clap::Error) -> ! {
+pub(crate) fn exit_with(program: &str, ending: clap::Error) -> ! {
     let out = if ending.use_stderr() { Output::stderr() } else { Output::stdout() };
-    out.note(ending.print().and_then(|()| io::stdout().flush()));
+    let status = ending.exit_code();
+    out.note(Interrupt::unless_requested(move || {
+        ending.print().and_then(|()| io::stdout().flush())
+    }));
     if let Err(failure) = Output::stdout().finish() {
         writeln!(Output::stderr(), "{program}: {failure}");
         process::exit(1);
     }
-    process::exit(ending.exit_code())
+    process::exit(status)
 }

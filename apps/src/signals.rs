@@ -1,10 +1,11 @@
-//! Ctrl-C and SIGTERM.
+//! SIGINT (Ctrl-C), SIGTERM and SIGHUP.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
+use std::{io, mem, ptr, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use cxpmd_emu::files::stop;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -13,12 +14,19 @@ use crate::Failure;
 /// Signals this close together are one request: `timeout` signals its child and then the group.
 const ECHO: Duration = Duration::from_millis(100);
 
-/// Whether the user has asked the program to stop. A second request ends it at once.
+/// Whether the user has asked the program to stop. A second SIGINT or SIGTERM ends it at once.
+///
+/// Every loop of a program must look at [`Interrupt::requested`], and then wind up as usual.
+/// [`Output`](crate::Output), notices and the types of [`files`](crate::files) look by themselves:
+/// reading and the wait for a FIFO's other end fail at once, and writing fails once a pipe has
+/// taken nothing for a second, or is still behind after two. Any other call that can block for long
+/// goes through [`Interrupt::unless_requested`].
 #[derive(Clone, Debug)]
 pub struct Interrupt(Arc<Mutex<Option<(Instant, i32)>>>);
 
 impl Interrupt {
-    /// Catches SIGINT and SIGTERM from now on.
+    /// Catches the signals from now on, but leaves SIGHUP ignored under `nohup`. Every call gives
+    /// the same state, and [`run_program`](crate::run_program) makes the first.
     pub fn catch() -> Result<Self, Failure> {
         static CAUGHT: OnceLock<Result<Interrupt, Failure>> = OnceLock::new();
         CAUGHT.get_or_init(Self::start_watching).clone()
@@ -26,12 +34,15 @@ impl Interrupt {
 
     fn start_watching() -> Result<Self, Failure> {
         let failure = |error| Failure::Run(format!("cannot catch signals: {error}"));
-        let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
+        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+        let mut signals =
+            Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup)).map_err(failure)?;
         let interrupt = Self(Arc::default());
         let theirs = interrupt.clone();
         let watch = move || {
             for signal in &mut signals {
-                if theirs.first().get_or_insert((Instant::now(), signal)).0.elapsed() > ECHO {
+                // A terminal that closes sends SIGHUP twice, from the shell and from the kernel.
+                if theirs.note(signal).elapsed() > ECHO && signal != SIGHUP {
                     // It fails only for a signal that it does not know.
                     let _ = emulate_default_handler(signal);
                 }
@@ -41,17 +52,69 @@ impl Interrupt {
         Ok(interrupt)
     }
 
+    /// Records a signal, and gives the time of the first.
+    fn note(&self, signal: i32) -> Instant {
+        let mut first = self.first();
+        let (time, strongest) = first.get_or_insert((Instant::now(), signal));
+        if signal != SIGINT {
+            *strongest = signal;
+        }
+        stop::request();
+        *time
+    }
+
     /// Whether a signal has come.
     pub fn requested(&self) -> bool {
         self.first().is_some()
     }
 
-    /// Forgets a Ctrl-C that has done its work by ending one command. SIGTERM stands.
+    /// Fails with "interrupted" if a signal has come.
+    pub fn check() -> Result<(), Failure> {
+        stop::check().map_err(|why| Failure::Run(why.to_string()))
+    }
+
+    /// Does `work` on a thread of its own, which is abandoned if a signal comes first.
+    pub fn unless_requested<T: Send + 'static>(
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (done, outcome) = mpsc::channel();
+        thread::Builder::new().spawn(move || done.send(work()).ok())?;
+        loop {
+            match outcome.recv_timeout(stop::CHECK_PERIOD) {
+                Err(mpsc::RecvTimeoutError::Timeout) => stop::check()?,
+                outcome => return outcome.map_err(io::Error::other)?,
+            }
+        }
+    }
+
+    /// Acts as SIGINT does, for a Ctrl-C that a line editor has read as a key.
+    pub(crate) fn press_ctrl_c(&self) {
+        self.note(SIGINT);
+    }
+
+    /// Forgets a Ctrl-C that has done its work by ending one command. Other signals stand.
     pub fn dismiss_ctrl_c(&self) {
-        self.first().take_if(|(_, signal)| *signal == SIGINT);
+        let mut first = self.first();
+        if first.take_if(|(_, signal)| *signal == SIGINT).is_some() {
+            stop::withdraw();
+        }
+    }
+
+    /// Whether a signal has come that cannot be dismissed.
+    pub(crate) fn is_final(&self) -> bool {
+        self.first().is_some_and(|(_, signal)| signal != SIGINT)
     }
 
     fn first(&self) -> MutexGuard<'_, Option<(Instant, i32)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -18,6 +18,8 @@ mod bar;
 mod card;
 mod error;
 mod eth;
+#[doc(hidden)]
+pub mod files;
 mod firmware;
 mod host;
 mod in_process;

@@ -14,7 +14,7 @@ use crate::eth::{Mac, rq};
 use crate::firmware::queue::{CommandQueue, Mishap};
 use crate::firmware::{cq, eq};
 use crate::mischief::{Lie, Lies};
-use crate::wire::{Wire, WireError};
+use crate::wire::{Unplugged, Wire, WireError};
 use crate::{
     CommandRecord, Error, Host, Leaks, Options, PciIdentity, Stats, Which, WqeRecord, roce,
 };
@@ -181,6 +181,16 @@ impl Nic {
     /// Pushes out the frames that the wire still buffers. Fails if any sent frame was lost.
     pub fn flush(&mut self) -> Result<(), Error> {
         Ok(self.cable.flush()?)
+    }
+
+    /// Lets other runs have the wire's files, or takes them back.
+    pub(crate) fn set_files_locked(&mut self, is_locked: bool) -> Result<(), Error> {
+        Ok(self.cable.set_files_locked(is_locked)?)
+    }
+
+    /// Leaves it with no wire.
+    pub(crate) fn take_cable(&mut self) -> Cable {
+        std::mem::replace(&mut self.cable, Cable::new(Box::new(Unplugged)))
     }
 
     /// Why the wire's input, or else its output, has stopped.

@@ -9,7 +9,7 @@ use crate::eth::port::Corruption;
 use crate::eth::{Cast, Mac};
 use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
-use crate::wire::{WireOptions, fraction};
+use crate::wire::{PendingOutputs, WireOptions, fraction};
 
 const OWN_KEYS: [&str; 6] = ["profile", "mac", "timing", "bad_crc", "roce", "fail"];
 /// The first byte of a made-up address: unicast and locally administered.
@@ -87,6 +87,17 @@ impl Options {
     /// The options that concern the wire.
     pub fn wire(&self) -> &WireOptions {
         &self.wire
+    }
+
+    /// Leaves the file of `tx_pcap=` as it is until `outputs` begin.
+    pub fn defer_outputs(&mut self, outputs: &PendingOutputs) {
+        self.wire.deferral = outputs.deferral();
+    }
+
+    /// Whether they wait for a [`PendingOutputs`] that has not begun.
+    #[doc(hidden)]
+    pub fn defers_outputs(&self) -> bool {
+        self.wire.deferral.is_pending()
     }
 
     pub(crate) fn profile(&self) -> &'static Profile {

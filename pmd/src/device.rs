@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 #[cfg(feature = "emu")]
-use cxpmd_emu::{self as emu, Model, Pace, wire::Wire};
+use cxpmd_emu::{self as emu, Model, Pace, wire::PendingOutputs, wire::Wire};
 use cxpmd_vfio::VfioDevice;
 
 use crate::spec::Target;
@@ -24,7 +24,8 @@ pub struct Device {
 }
 
 impl Device {
-    /// Opens and starts it.
+    /// Opens and starts it. A model's `tx_pcap=` file is emptied only if that succeeds, and no
+    /// other device or run may write it until this one is gone.
     pub fn open(spec: &DeviceSpec) -> Result<Self> {
         match &spec.target {
             Target::Card(address) => Ok(Self {
@@ -40,7 +41,15 @@ impl Device {
                 model: None,
             }),
             #[cfg(feature = "emu")]
-            Target::Model(options) => Self::start_model(emu::open(options), spec),
+            Target::Model(options) => {
+                let (mut options, outputs) = (options.clone(), PendingOutputs::new());
+                if !options.defers_outputs() {
+                    options.defer_outputs(&outputs);
+                }
+                let device = Self::start_model(emu::open(&options), spec)?;
+                outputs.begin().map_err(|error| model_error(error.into()))?;
+                Ok(device)
+            }
         }
     }
 

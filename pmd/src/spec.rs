@@ -64,6 +64,15 @@ impl DeviceSpec {
         }
     }
 
+    /// Leaves a model's `tx_pcap=` file as it is until `outputs` begin, for a program that can
+    /// still fail to start after this device is open. It means nothing to a card.
+    #[cfg(feature = "emu")]
+    pub fn defer_outputs(&mut self, outputs: &cxpmd_emu::wire::PendingOutputs) {
+        if let Target::Model(options) = &mut self.target {
+            options.defer_outputs(outputs);
+        }
+    }
+
     #[cfg(feature = "emu")]
     fn model() -> Result<Self> {
         let mut options = NicOptions::default();

@@ -12,7 +12,7 @@ use crate::{Failure, Interrupt};
 /// something fails. At the end it prints the statistics and closes the devices.
 pub fn run(settings: Settings) -> Result<(), Failure> {
     let interrupt = Interrupt::catch()?;
-    let mut shell = Shell::new(Session::open(settings)?, interrupt);
+    let mut shell = Shell::new(Session::prepare(settings)?, interrupt);
     let ran = introduce(&mut shell).and_then(|()| proceed(&mut shell));
     Failure::first_of([ran, shell.close()])
 }
@@ -33,9 +33,14 @@ fn introduce(Shell { session, out, .. }: &mut Shell) -> Result<(), Failure> {
 fn proceed(shell: &mut Shell) -> Result<(), Failure> {
     let Settings { interactive, auto_start, tx_first, .. } = *shell.session.settings();
     let script = shell.session.settings.take_script();
+    shell.session.outputs.wait_for_readers()?;
+    // Without a script, the run can be refused until forwarding has started.
+    if !script.is_empty() {
+        shell.session.outputs.begin()?;
+    }
     shell.run_script(&script);
     if shell.is_over() {
-        return Ok(());
+        return Ok(shell.session.outputs.begin()?);
     }
     let mut inputs = shell.session.models().filter_map(|model| model.input_drained()).peekable();
     let is_spent = shell.has_forwarded && inputs.peek().is_some() && inputs.all(|drained| drained);
@@ -43,6 +48,7 @@ fn proceed(shell: &mut Shell) -> Result<(), Failure> {
     if !shell.session.is_forwarding() && (auto_start || !interactive && !is_spent) {
         shell.start(tx_first.into())?;
     }
+    shell.session.outputs.begin()?;
     if interactive {
         shell.interact()
     } else if shell.session.is_forwarding() {

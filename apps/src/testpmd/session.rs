@@ -1,8 +1,6 @@
 //! Open devices, whose ports stop and start, and forward and stop, as often as asked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::path::Path;
 
 use cxpmd::emu::{Model, wire};
 use cxpmd::rdma::Rdma;
@@ -12,8 +10,8 @@ use cxpmd_vfio::Host;
 use super::forwarding::Forwarding;
 use super::ports::{Ports, on_port};
 use super::{Counters, Route, Settings, memory, routes};
-use crate::Failure;
-use crate::files::{self, create_file};
+use crate::files::{OutputFile, PendingOutputs};
+use crate::{Failure, Interrupt};
 
 /// The devices of a run. A model's capture or generator is held whenever nothing polls its port.
 pub struct Session {
@@ -25,14 +23,24 @@ pub struct Session {
     rdma: BTreeMap<usize, Rdma>,
     devices: Vec<Device>,
     pub(super) trace: Option<CommandTrace>,
+    /// `tx_pcap=` and `--command-trace`.
+    pub(super) outputs: PendingOutputs,
     pub(super) settings: Settings,
     pub(super) busy_cycles: u64,
     notices: BTreeSet<String>,
 }
 
 impl Session {
-    /// Checks all that can be checked beforehand, then starts the devices and their ports.
-    pub fn open(mut settings: Settings) -> Result<Self, Failure> {
+    /// Checks all that can be checked beforehand, then starts the devices and their ports. If
+    /// that fails, the files that it would have written are as they were.
+    pub fn open(settings: Settings) -> Result<Self, Failure> {
+        let session = Self::prepare(settings)?;
+        session.outputs.begin()?;
+        Ok(session)
+    }
+
+    /// As [`Session::open`], but leaves it to the caller to begin the outputs.
+    pub(super) fn prepare(mut settings: Settings) -> Result<Self, Failure> {
         settings.check_cpus()?;
         settings.check()?;
         settings.devices = device_specs(&settings)?;
@@ -44,22 +52,19 @@ impl Session {
         memory::check_pool(&settings, &own, &memory::pool_config(&settings, &own, 1))?;
         memory::check_host(&Host::system(), &settings, &settings.devices)?;
 
-        let trace = settings.command_trace.as_ref().map(|path| {
-            Ok::<_, Failure>(CommandTrace::new(create_file(path, wire_files(&settings))?)?)
-        });
-        let trace = trace.transpose()?;
-        let open = |(number, mut spec): (usize, DeviceSpec)| {
-            spec.options.trace = trace.clone();
-            let device = Device::open(&spec).map_err(on_port(number))?;
-            device.model().inspect(|model| model.hold_input(true));
-            Ok::<_, Failure>(device)
-        };
-        let devices = settings.devices.iter().cloned().enumerate().map(open);
-        let devices = devices.collect::<Result<Vec<_>, _>>()?;
-        let mut ports = Ports::open(&settings, &devices)?;
-        if !settings.start_ports {
-            ports.iter_mut().try_for_each(|port| port.stop())?;
+        let outputs = PendingOutputs::new();
+        let trace_file = settings.command_trace.as_deref().map(OutputFile::claim).transpose()?;
+        trace_file.iter().try_for_each(|file| outputs.add(file))?;
+        let trace = trace_file.clone().map(CommandTrace::new).transpose()?;
+        let opened = open_ports(&settings, trace.as_ref(), &outputs);
+        // A trace of a bring-up that the firmware failed is what the user came for.
+        if let (Err(Failure::Run(_)), Some(file), Some(trace)) = (&opened, trace_file, &trace)
+            && trace.has_failed_command()
+            && let Err(error) = file.begin()
+        {
+            tracing::warn!("{error}");
         }
+        let (ports, devices) = opened?;
         let mut session = Self {
             forwarding: None,
             monitor: start_monitor(&settings, &devices)?,
@@ -67,6 +72,7 @@ impl Session {
             rdma: BTreeMap::new(),
             devices,
             trace,
+            outputs,
             settings,
             busy_cycles: 0,
             notices: BTreeSet::new(),
@@ -180,15 +186,6 @@ impl Session {
         Ok(rdma)
     }
 
-    /// Creates an output, unless it is a file of a model's or one of the `others`.
-    pub(super) fn create_file<'a>(
-        &'a self,
-        path: &Path,
-        others: impl Iterator<Item = &'a Path>,
-    ) -> Result<File, Failure> {
-        create_file(path, wire_files(&self.settings).chain(others))
-    }
-
     /// Fails if a card or a wire has.
     pub fn health(&self) -> Result<(), Failure> {
         self.devices.iter().enumerate().try_for_each(|(number, device)| {
@@ -244,8 +241,26 @@ impl Session {
     }
 }
 
-fn wire_files(settings: &Settings) -> impl Iterator<Item = &Path> {
-    settings.devices.iter().filter_map(DeviceSpec::model_options).flat_map(files::of_model)
+fn open_ports(
+    settings: &Settings,
+    trace: Option<&CommandTrace>,
+    outputs: &PendingOutputs,
+) -> Result<(Ports, Vec<Device>), Failure> {
+    let open = |(number, mut spec): (usize, DeviceSpec)| {
+        Interrupt::check()?;
+        spec.options.trace = trace.cloned();
+        spec.defer_outputs(outputs);
+        let device = Device::open(&spec).map_err(on_port(number))?;
+        device.model().inspect(|model| model.hold_input(true));
+        Ok::<_, Failure>(device)
+    };
+    let devices = settings.devices.iter().cloned().enumerate().map(open);
+    let devices = devices.collect::<Result<Vec<_>, _>>()?;
+    let mut ports = Ports::open(settings, &devices)?;
+    if !settings.start_ports {
+        ports.iter_mut().try_for_each(|port| port.stop())?;
+    }
+    Ok((ports, devices))
 }
 
 fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Option<Monitor>, Failure> {

@@ -1,10 +1,10 @@
 //! Lines of text, however an editor or a shell saved them.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use super::values::Parsed;
+use crate::files::InputFile;
 
 /// The longest line, in bytes or UTF-16 units.
 pub const MAX_LINE: usize = 64 << 10;
@@ -115,7 +115,7 @@ impl<R: BufRead> Iterator for Lines<R> {
 pub fn read_lines(path: &Path) -> Parsed<Vec<String>> {
     let read = || {
         let mut bytes = Vec::new();
-        BufReader::new(File::open(path)?).take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+        InputFile::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_FILE {
             return Err(io::Error::other(format!("it is over {} MiB long", MAX_FILE >> 20)));
         }

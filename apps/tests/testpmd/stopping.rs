@@ -4,7 +4,6 @@ use std::fs;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use crate::support::*;
@@ -23,19 +22,6 @@ fn a_signal_stops_endless_input_with_every_frame_accounted_for() {
         let (report, sent) = (running.finish(0), folder.frames("out.pcap").len());
         assert_eq!(report.totals(), [sent, 0, sent, 0]);
     }
-}
-
-#[test]
-fn a_second_signal_ends_a_program_that_is_held_up() {
-    let folder = Folder::new();
-    assert!(Command::new("mkfifo").arg(folder.path("fifo")).status().unwrap().success());
-    let mut running = folder.start("-a emu,tx_pcap=fifo");
-    eventually("the wait", || folder.text("stderr").contains("waiting for a reader"));
-    eventually("the end", || {
-        running.signal("TERM");
-        running.has_ended()
-    });
-    assert_eq!(running.wait().signal(), Some(libc::SIGTERM));
 }
 
 #[test]

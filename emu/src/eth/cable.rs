@@ -71,6 +71,10 @@ impl Cable {
         }
     }
 
+    pub fn set_files_locked(&mut self, is_locked: bool) -> Result<(), WireError> {
+        self.wire.set_files_locked(is_locked)
+    }
+
     pub fn error(&self) -> Option<&WireError> {
         self.input_error.as_ref().or(self.output_error.as_ref())
     }

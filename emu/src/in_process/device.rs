@@ -6,21 +6,23 @@ use std::sync::Arc;
 use cxpmd_mem::{Region, Window};
 use cxpmd_vfio::{Device, DeviceInfo, Error};
 
-use super::machine::Shared;
+use super::machine::{Shared, WireOwner};
 use super::thread;
 use crate::PciIdentity;
 
 pub(super) struct Function {
     info: DeviceInfo,
     shared: Arc<Shared>,
+    _wire: Arc<WireOwner>,
 }
 
 impl Function {
-    pub fn new(shared: Arc<Shared>, pci: PciIdentity) -> Self {
+    pub fn new(wire: Arc<WireOwner>, pci: PciIdentity) -> Self {
         let (device_id, bar_len) = (pci.device_id, pci.bar_len as usize);
         Self {
             info: DeviceInfo { name: "emu".into(), device_id, numa_node: None, bar_len },
-            shared,
+            shared: Arc::clone(&wire.0),
+            _wire: wire,
         }
     }
 

@@ -54,6 +54,17 @@ impl Shared {
     }
 }
 
+/// Closes the wire when the last handle of the application goes. The model thread lets go of a card
+/// only later, and a process that has ended by then would leave the socket of `link=` behind.
+pub(super) struct WireOwner(pub Arc<Shared>);
+
+impl Drop for WireOwner {
+    fn drop(&mut self) {
+        let cable = self.0.lock().nic.take_cable();
+        drop(cable);
+    }
+}
+
 pub(super) struct Machine {
     pub nic: Nic,
     /// The UAR pages are plain memory, which the driver stores to.
@@ -163,6 +174,8 @@ impl Machine {
         self.is_plugged_in = false;
         // The error is kept for whoever asks.
         let _ = self.nic.flush();
+        // The wire lasts as long as any `Model`, and the next run need not wait for that.
+        let _ = self.nic.set_files_locked(false);
     }
 
     /// False if a driver has the device already.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use cxpmd_vfio::Device;
 
 use self::device::Function;
-use self::machine::Shared;
+use self::machine::{Shared, WireOwner};
 pub use self::model::Model;
 use crate::wire::Wire;
 use crate::{Error, Nic, Options};
@@ -46,5 +46,6 @@ fn plug_in(nic: Nic, pace: Pace) -> Result<(Box<dyn Device>, Model), Error> {
     if pace == Pace::Threaded {
         thread::serve(&shared).map_err(Error::Thread)?;
     }
-    Ok((Box::new(Function::new(Arc::clone(&shared), pci)), Model::new(shared)))
+    let wire = Arc::new(WireOwner(shared));
+    Ok((Box::new(Function::new(Arc::clone(&wire), pci)), Model::new(wire)))
 }

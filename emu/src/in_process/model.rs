@@ -9,7 +9,7 @@ use cxpmd_prm::{HealthSyndrome, Status};
 use cxpmd_vfio::Device;
 
 use super::device::Function;
-use super::machine::Shared;
+use super::machine::{Shared, WireOwner};
 use super::{Pace, thread};
 use crate::wire::WireError;
 use crate::{CommandRecord, Error, Leaks, Lie, Nic, Stats, Which, WqeRecord};
@@ -21,6 +21,7 @@ const MAX_ROUNDS: usize = 1024;
 #[derive(Clone)]
 pub struct Model {
     shared: Arc<Shared>,
+    wire: Arc<WireOwner>,
 }
 
 impl fmt::Debug for Model {
@@ -30,8 +31,8 @@ impl fmt::Debug for Model {
 }
 
 impl Model {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared }
+    pub(super) fn new(wire: Arc<WireOwner>) -> Self {
+        Self { shared: Arc::clone(&wire.0), wire }
     }
 
     /// Moves the clock on, then does the work that is due, and says whether there was any.
@@ -52,12 +53,13 @@ impl Model {
     /// starts again. `None` while a driver still has it.
     pub fn reopen(&self) -> Result<Option<Box<dyn Device>>, Error> {
         let mut machine = self.shared.lock();
+        machine.nic.set_files_locked(true)?;
         let (is_free, pci, pace) = (machine.plug_in(), machine.nic.pci(), machine.pace());
         drop(machine);
         if !is_free {
             return Ok(None);
         }
-        let function = Box::new(Function::new(Arc::clone(&self.shared), pci));
+        let function = Box::new(Function::new(Arc::clone(&self.wire), pci));
         if pace == Pace::Threaded {
             thread::serve(&self.shared).map_err(Error::Thread)?;
         }

@@ -4,10 +4,12 @@ use std::io::{self, IoSliceMut, Write};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+
+use crate::files::stop::{self, Grace};
 
 pub const HEADER_LEN: usize = 16;
 /// The most descriptors in a message, and the most bytes in a region access.
@@ -114,7 +116,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(stream: UnixStream) -> io::Result<Self> {
-        stream.set_write_timeout(Some(SEND_DEADLINE))?;
+        stream.set_write_timeout(Some(stop::CHECK_PERIOD))?;
         Ok(Self { stream, bytes: Vec::new(), fds: Vec::new() })
     }
 
@@ -154,11 +156,30 @@ impl Connection {
             Err(errno) => (FLAG_REPLY | FLAG_ERROR, errno.raw_os_error() as u32, &[][..]),
         };
         let header = Header { len: (HEADER_LEN + payload.len()) as u32, flags, errno, ..request };
-        match self.stream.write_all(&header.followed_by(payload)) {
+        match self.send(&header.followed_by(payload)) {
             // The client has gone, which the next `receive` reports.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             outcome => outcome,
         }
+    }
+
+    fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        let (deadline, mut grace) = (Instant::now() + SEND_DEADLINE, Grace::default());
+        while !bytes.is_empty() {
+            match self.stream.write(bytes) {
+                Ok(count) => {
+                    grace.note_progress();
+                    bytes = &bytes[count..];
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                Err(_) if grace.is_over_after_stall() || Instant::now() >= deadline => {
+                    return Err(io::Error::other("the client does not read its replies"));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(())
     }
 
     fn read_up_to(&mut self, wanted: usize) -> Result<usize, Errno> {

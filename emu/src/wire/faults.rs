@@ -119,4 +119,8 @@ impl Wire for Faulty {
     fn drained(&self) -> Option<bool> {
         Some(self.cable.drained()? && self.arrived.is_empty() && self.held.is_none())
     }
+
+    fn set_files_locked(&mut self, is_locked: bool) -> Result<(), WireError> {
+        self.cable.set_files_locked(is_locked)
+    }
 }

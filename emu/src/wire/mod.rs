@@ -21,6 +21,8 @@ pub(crate) use options::fraction;
 #[doc(hidden)]
 pub use paths::check_paths;
 
+pub use crate::files::PendingOutputs;
+
 /// The shortest frame on a wire, without its frame check sequence.
 pub(crate) const MIN_FRAME_LEN: usize = 60;
 
@@ -74,6 +76,12 @@ pub trait Wire: Send {
     fn drained(&self) -> Option<bool> {
         None
     }
+
+    /// Lets other runs have its files while no driver has the card, or takes them back.
+    #[doc(hidden)]
+    fn set_files_locked(&mut self, _is_locked: bool) -> Result<(), WireError> {
+        Ok(())
+    }
 }
 
 /// Why a wire could not be set up, or stopped working. The message names the file or device.
@@ -89,7 +97,7 @@ pub enum WireError {
 }
 
 /// No cable: takes every frame and gives none.
-struct Unplugged;
+pub(crate) struct Unplugged;
 
 impl Wire for Unplugged {
     fn peek(&mut self, _now: Duration) -> Result<Option<Arrival<'_>>, WireError> {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use super::capture::{CaptureReader, CaptureWriter, is_stdout};
+use super::capture::{CaptureReader, CaptureWriter};
 use super::faults::{Chances, Faulty};
 use super::generator::Generator;
 use super::link::Link;
@@ -13,6 +13,7 @@ use super::recorder::Recorder;
 use super::replay::{Replay, is_stream};
 use super::tap::{Tap, interface_name};
 use super::{MIN_FRAME_LEN, Unplugged, Wire, WireError};
+use crate::files::{Deferral, is_stdout};
 
 /// Up to the largest frame that a 16-bit MTU can describe.
 const GENERATED_LEN: RangeInclusive<u64> = MIN_FRAME_LEN as u64..=u16::MAX as u64;
@@ -34,6 +35,7 @@ pub struct WireOptions {
     reorder: Option<f64>,
     dup: Option<f64>,
     seed: Option<u64>,
+    pub(crate) deferral: Deferral,
 }
 
 impl WireOptions {
@@ -81,7 +83,9 @@ impl WireOptions {
         let cable = self.impair(cable);
         // Last, so that an existing output is left alone if anything else is wrong.
         Ok(match &self.tx_pcap {
-            Some(path) => Box::new(Recorder::new(cable, CaptureWriter::create(path)?)),
+            Some(path) => {
+                Box::new(Recorder::new(cable, CaptureWriter::deferred(path, &self.deferral)?))
+            }
             None => cable,
         })
     }

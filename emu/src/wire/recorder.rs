@@ -51,4 +51,9 @@ impl Wire for Recorder {
     fn drained(&self) -> Option<bool> {
         self.cable.drained()
     }
+
+    fn set_files_locked(&mut self, is_locked: bool) -> Result<(), WireError> {
+        self.capture.file().set_locked(is_locked)?;
+        self.cable.set_files_locked(is_locked)
+    }
 }

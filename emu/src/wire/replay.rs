@@ -1,13 +1,15 @@
 //! `rx_pcap=`: frames arrive from a capture, in order, waiting for buffers.
 
+use std::fs::{self, File};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TryRecvError};
-use std::time::Duration;
-use std::{fs, thread};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::capture::CaptureReader;
 use super::{Arrival, Wire, WireError, pad};
+use crate::files::{Lock, stop};
 
 /// Frames that are read ahead from a pipe.
 const PIPE_DEPTH: usize = 64;
@@ -27,6 +29,8 @@ pub(super) struct Replay {
     feed: Feed,
     /// `None` while a pipe has nothing yet. Read ahead, so that the end is known at once.
     next: Option<Item>,
+    /// Keeps other runs from writing a file.
+    lock: Option<Lock>,
 }
 
 /// Whether reading `path` can block, and takes the bytes away.
@@ -38,9 +42,13 @@ pub(super) fn is_stream(path: &Path) -> bool {
 impl Replay {
     pub(super) fn open(path: &Path) -> Result<Self, WireError> {
         if !is_stream(path) {
-            let mut reader = Box::new(CaptureReader::open(path)?);
+            let name = path.display().to_string();
+            let refuse = |error| WireError::Config(format!("{name}: cannot open: {error}"));
+            let file = File::open(path).map_err(refuse)?;
+            let lock = Lock::for_input(&file, &name).map_err(refuse)?;
+            let mut reader = Box::new(CaptureReader::new(name, file)?);
             let next = Some(read(&mut reader, Vec::new()));
-            return Ok(Self { feed: Feed::File(reader), next });
+            return Ok(Self { feed: Feed::File(reader), next, lock });
         }
         let (sender, items) = mpsc::sync_channel(PIPE_DEPTH);
         let pipe = path.to_owned();
@@ -50,12 +58,17 @@ impl Replay {
             .map_err(|error| {
                 WireError::Failed(format!("{}: cannot start reading: {error}", path.display()))
             })?;
-        let next = match items.recv_timeout(PIPE_PATIENCE) {
-            Ok(Err(refusal @ WireError::Config(_))) => return Err(refusal),
-            Ok(item) => Some(item),
-            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => None,
+        let deadline = Instant::now() + PIPE_PATIENCE;
+        let next = loop {
+            match items.recv_timeout(stop::CHECK_PERIOD) {
+                Ok(Err(refusal @ WireError::Config(_))) => return Err(refusal),
+                Ok(item) => break Some(item),
+                Err(RecvTimeoutError::Timeout)
+                    if Instant::now() < deadline && stop::check().is_ok() => {}
+                Err(_) => break None,
+            }
         };
-        Ok(Self { feed: Feed::Pipe(items), next })
+        Ok(Self { feed: Feed::Pipe(items), next, lock: None })
     }
 
     fn fetch(&mut self, spare: Vec<u8>) {
@@ -120,5 +133,11 @@ impl Wire for Replay {
     /// A capture that failed never drains, so its error cannot be taken for the end.
     fn drained(&self) -> Option<bool> {
         Some(matches!(self.next, Some(Ok(None))))
+    }
+
+    fn set_files_locked(&mut self, is_locked: bool) -> Result<(), WireError> {
+        // As when it was opened, a file that another run is writing may still be read.
+        self.lock.iter_mut().for_each(|lock| _ = lock.set_held(is_locked));
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use cxpmd::DeviceSpec;
+use cxpmd_apps::files::PendingOutputs;
 use cxpmd_apps::{Failure, Interrupt, run_program_at};
 use cxpmd_emu::vfio_user::{Error, PrivateListener, Server};
 use cxpmd_emu::{Nic, Options};
@@ -55,14 +56,16 @@ fn parse_model(text: &str) -> Result<Options, String> {
     Ok(model.clone())
 }
 
-fn run(arguments: Arguments) -> Result<(), Failure> {
+fn run(mut arguments: Arguments) -> Result<(), Failure> {
     let interrupt = Interrupt::catch()?;
-    // The sockets come first: if another cx-emu has them, its files must not be emptied.
     let listener = PrivateListener::bind(&arguments.vfio_user).map_err(Error::from)?;
     let mut control = arguments.control.as_deref().map(Control::bind).transpose()?;
+    let outputs = PendingOutputs::new();
+    arguments.device.defer_outputs(&outputs);
     let mut nic = Nic::new(&arguments.device)?;
-    let create_trace = |path| Trace::create(path, &arguments.device);
+    let create_trace = |path| Trace::create(path, &outputs);
     let mut trace = arguments.trace.as_deref().map(create_trace).transpose()?;
+    outputs.begin()?;
     nic.hold_input(arguments.hold);
     nic.record_commands(trace.is_some());
     nic.record_wqes(arguments.trace_wqes);
@@ -84,7 +87,7 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
     };
     let served = serve();
     let flushed = server.nic().flush();
-    served.and(flushed.map_err(Failure::from))
+    Failure::first_of([served, flushed.map_err(Failure::from)])
 }
 
 fn main() -> ExitCode {

@@ -1,25 +1,27 @@
 //! The record of firmware commands and send WQEs, as lines of JSON.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use cxpmd_apps::{Failure, files};
-use cxpmd_emu::{CommandRecord, Nic, Options};
+use cxpmd_apps::Failure;
+use cxpmd_apps::files::{OutputFile, PendingOutputs};
+use cxpmd_emu::{CommandRecord, Nic};
 use cxpmd_prm::Opcode;
 use serde_json::{Value, json};
 
 /// Each line goes straight to the file, so a trace is whole even after `kill -9`.
 pub struct Trace {
-    file: File,
+    file: OutputFile,
     path: PathBuf,
     /// Once a line is lost, so that a lost mark ends the run as any other line does.
     failure: Option<Failure>,
 }
 
 impl Trace {
-    pub fn create(path: &Path, model: &Options) -> Result<Self, Failure> {
-        let file = files::create_file(path, files::of_model(model))?;
+    /// The file is emptied when `outputs` begin.
+    pub fn create(path: &Path, outputs: &PendingOutputs) -> Result<Self, Failure> {
+        let file = OutputFile::claim(path)?;
+        outputs.add(&file)?;
         Ok(Self { file, path: path.into(), failure: None })
     }
 

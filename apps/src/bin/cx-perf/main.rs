@@ -56,7 +56,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         None => &[Role::Responder],
     };
     check_cores(&arguments.cores, roles.len())?;
-    let choice = Choice::new(arguments)?;
+    let mut choice = Choice::new(arguments)?;
     let model = choice.spec.model_options();
     let is_stdout_taken = model.is_some_and(|model| model.wire().writes_to_stdout());
     let out = if is_stdout_taken { Output::stderr() } else { Output::stdout() };
@@ -69,17 +69,20 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         ending: Ending::default(),
     };
 
+    choice.spec.defer_outputs(&report.outputs);
     let devices = match roles {
         [_] => vec![choice.open(&patience)?],
         _ => choice.open_local(arguments.loopback)?,
     };
     report.device = devices[0].name().into();
     let ends = Ends { arguments, patience: &patience };
-    let ending = patience.ending.bound(&devices, &patience.interrupt, || {
-        ends.run(devices::stations(&devices, roles, &plan)?, pulse, &mut report)
+    let ending = report.outputs.wait_for_readers().map_err(Failure::from).and_then(|()| {
+        let ending = patience.ending.bound(&devices, &patience.interrupt, || {
+            ends.run(devices::stations(&devices, roles, &plan)?, pulse, &mut report)
+        });
+        // What fails after a signal may do so only because its device was aborted.
+        ending.or_else(|failure| patience.check_interrupt().and(Err(failure)))
     });
-    // What fails after a signal may do so only because its device was aborted.
-    let ending = ending.or_else(|failure| patience.check_interrupt().and(Err(failure)));
     let closed = devices.into_iter().map(|device| Ok(Device::close(device)?));
     report.finish(Failure::first_of([ending].into_iter().chain(closed)))
 }

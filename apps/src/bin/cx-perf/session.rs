@@ -40,6 +40,10 @@ pub trait Traffic {
 /// Who is told how a run goes.
 pub trait Audience {
     fn agreed(&mut self, _plan: &Plan, _devices: [DeviceFacts; 2]) {}
+    /// A stage has its queues and memory, so the run can no longer be refused.
+    fn connected(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
     fn measuring(&mut self, _stage: &Stage) {}
     fn measured(&mut self, _stage: &Stage, _outcome: &Outcome) {}
     /// Whether more results would be of use.
@@ -78,6 +82,7 @@ pub fn run(
             Some(transport) => rdma::connect(station, role, &plan, stage, transport, watch),
             None => ethernet::connect(station, role, &plan, stage, watch),
         };
+        let traffic = traffic.and_then(|traffic| audience.connected().map(|()| traffic));
         let mut traffic = traffic.inspect_err(|failure| watch.abort(failure))?;
         let ran = match role {
             Role::Requester => lead(&mut *traffic, &plan, stage, watch, audience),

@@ -1,25 +1,23 @@
 //! `cx-tool attach`
 
-use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Subcommand;
 use cxpmd::CaptureOptions;
 use cxpmd::monitor_protocol::{self as protocol, Kind, Request};
+use cxpmd_apps::files::OutputFile;
 use cxpmd_apps::{Failure, Interrupt, Output};
+use cxpmd_emu::files::stop::{self, Grace};
 use serde_json::{Map, Value};
 
 use crate::table;
 
 /// Longer than a firmware command may take.
 const PATIENCE: Duration = Duration::from_secs(90);
-const TICK: Duration = Duration::from_millis(10);
 const MAX_TABLE_LEN: usize = 16 << 20;
 
 #[derive(clap::Args)]
@@ -101,7 +99,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         Some(Command::Trace { duration }) => {
             let mut connection = Connection::ask(socket, &Request::Trace)?;
             let first = connection.next()?.unwrap_or_default();
-            connection.end_after(*duration)?;
+            connection.end_after(*duration);
             tracing::info!("tracing firmware commands");
             write!(out, "{}", String::from_utf8_lossy(&first));
             return connection.print(out);
@@ -163,18 +161,15 @@ fn capture(socket: &Path, arguments: &Capture) -> Result<(), Failure> {
     let mut options = CaptureOptions::default();
     (options.rx, options.tx) = (*rx || !tx, *tx || !rx);
     (options.count, options.snap_len) = (*count, *snap_len);
+    let mut out = if to_stdout { OutputFile::stdout() } else { OutputFile::claim(file) }?;
     let mut connection = Connection::ask(socket, &Request::Capture(*port, options))?;
 
-    // The file is made only once the application has agreed, so that a refusal costs no old one.
+    // The file is emptied only once the application has agreed.
     let mut next = connection.next()?;
+    out.begin()?;
     let name = if to_stdout { "standard output".into() } else { file.display().to_string() };
     let unwritable = |cause: io::Error| format!("cannot write to {name}: {cause}");
-    let opened = match to_stdout {
-        true => io::stdout().as_fd().try_clone_to_owned().map(File::from),
-        false => File::create(file),
-    };
-    let mut out = opened.map_err(|cause| Failure::Usage(unwritable(cause)))?;
-    connection.end_after(*duration)?;
+    connection.end_after(*duration);
     tracing::info!("capturing port {port} to {name}");
     while let Some(bytes) = next {
         out.write_all(&bytes).map_err(|cause| Failure::Run(unwritable(cause)))?;
@@ -187,11 +182,17 @@ fn capture(socket: &Path, arguments: &Capture) -> Result<(), Failure> {
 struct Connection<'a> {
     socket: &'a Path,
     stream: UnixStream,
+    /// For an answer that goes on until it is asked to end: since when, and for how long at most.
+    ending: Option<(Instant, Duration)>,
+    grace: Grace,
 }
 
 impl<'a> Connection<'a> {
     fn ask(socket: &'a Path, request: &Request) -> Result<Self, Failure> {
-        let mut stream = UnixStream::connect(socket).map_err(|cause| {
+        // It blocks once a stopped application's backlog is full.
+        let path = socket.to_owned();
+        let connected = Interrupt::unless_requested(|| UnixStream::connect(path));
+        let mut stream = connected.map_err(|cause| {
             let advice = match cause.kind() {
                 ErrorKind::NotFound => "; start the application with a control socket",
                 ErrorKind::ConnectionRefused => "; no application is running there",
@@ -201,31 +202,20 @@ impl<'a> Connection<'a> {
             Failure::Run(format!("cannot attach to {}: {cause}{advice}", socket.display()))
         })?;
         let sent = stream.write_all(format!("{request}\n").as_bytes());
-        let connection = Self { socket, stream };
-        sent.and_then(|()| connection.stream.set_read_timeout(Some(PATIENCE)))
+        let connection = Self { socket, stream, ending: None, grace: Grace::default() };
+        sent.and_then(|()| connection.stream.set_read_timeout(Some(stop::CHECK_PERIOD)))
             .map_err(|cause| connection.broken(&cause))?;
         Ok(connection)
     }
 
     /// Waits for the answer for as long as it takes, and asks for its end on a signal or in time.
-    fn end_after(&self, limit: Option<Duration>) -> Result<(), Failure> {
-        let (interrupt, start) = (Interrupt::catch()?, Instant::now());
-        let stream = self.stream.set_read_timeout(None).and_then(|()| self.stream.try_clone());
-        let watching = stream.and_then(|stream| {
-            thread::Builder::new().spawn(move || {
-                while !interrupt.requested() && limit.is_none_or(|limit| start.elapsed() < limit) {
-                    thread::sleep(TICK);
-                }
-                stream.shutdown(Shutdown::Write)
-            })
-        });
-        watching.map(drop).map_err(|cause| self.broken(&cause))
+    fn end_after(&mut self, limit: Option<Duration>) {
+        self.ending = Some((Instant::now(), limit.unwrap_or(Duration::MAX)));
     }
 
     /// The next bytes of the result.
     fn next(&mut self) -> Result<Option<Vec<u8>>, Failure> {
-        let (kind, bytes) =
-            protocol::receive(&mut self.stream).map_err(|cause| self.broken(&cause))?;
+        let (kind, bytes) = protocol::receive(self).map_err(|cause| self.broken(&cause))?;
         let words = || String::from_utf8_lossy(&bytes).into_owned();
         match kind {
             Kind::Data => Ok(Some(bytes)),
@@ -258,5 +248,32 @@ impl<'a> Connection<'a> {
             _ => cause.to_string(),
         };
         Failure::Run(why).about(self.socket.display())
+    }
+}
+
+impl Read for Connection<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let start = Instant::now();
+        loop {
+            match self.ending {
+                None => stop::check()?,
+                Some((since, limit)) if since.elapsed() >= limit || stop::check().is_err() => {
+                    self.stream.shutdown(Shutdown::Write)?;
+                }
+                Some(_) => {}
+            }
+            match self.stream.read(bytes) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    if self.ending.is_none() && start.elapsed() >= PATIENCE {
+                        return Err(error);
+                    }
+                    if self.grace.is_over_after_stall() {
+                        let why = "interrupted, and the application did not send the rest";
+                        return Err(io::Error::other(why));
+                    }
+                }
+                read => return read.inspect(|_| self.grace.note_progress()),
+            }
+        }
     }
 }

@@ -16,7 +16,7 @@ use self::table::{Effect, Opt, Side};
 use super::Settings;
 use super::values::{did_you_mean, joined};
 use crate::output::exit_with;
-use crate::{Failure, completions};
+use crate::{Failure, Interrupt, completions};
 
 const PROGRAM: &str = "cx-testpmd";
 const SEPARATOR: &str = "--";
@@ -35,6 +35,14 @@ type Given = (&'static Opt, String);
 /// Reads a command line, which starts with the program's name, and the file that its `--config`
 /// names. For `--help` and `--version`, it prints and exits.
 pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
+    // A file that a signal kept from being read is no fault of the user's.
+    read(line).map_err(|failure| match Interrupt::check() {
+        Ok(()) => failure,
+        Err(_) => Failure::Run(failure.to_string()),
+    })
+}
+
+fn read(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
     let words: Vec<_> = line.into_iter().skip(1).map(tidy).collect::<Result<_, _>>()?;
     let mut parts = words.splitn(2, |word| word == SEPARATOR);
     let mut given = read_side(Side::Eal, parts.next().unwrap_or_default())?;
@@ -149,7 +157,7 @@ fn help() -> clap::Error {
 /// The options on one side of `--`, in the order in which they were given.
 fn read_side(side: Side, words: &[String]) -> Result<Vec<Given>, Failure> {
     let command = command().args(options_of(side).map(argument));
-    let matches = command.try_get_matches_from(words).map_err(|error| explain(side, &error))?;
+    let matches = command.try_get_matches_from(words).map_err(|error| explain(side, error))?;
     let mut given = Vec::new();
     for option in options_of(side) {
         let places = matches.indices_of(option.name).into_iter().flatten();
@@ -160,10 +168,10 @@ fn read_side(side: Side, words: &[String]) -> Result<Vec<Given>, Failure> {
     Ok(given.into_iter().map(|(_, given)| given).collect())
 }
 
-fn explain(side: Side, error: &clap::Error) -> Failure {
+fn explain(side: Side, error: clap::Error) -> Failure {
     let culprit = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
     Failure::Usage(match error.kind() {
-        ErrorKind::DisplayHelp => exit_with(PROGRAM, &help()),
+        ErrorKind::DisplayHelp => exit_with(PROGRAM, help()),
         ErrorKind::DisplayVersion => exit_with(PROGRAM, error),
         ErrorKind::UnknownArgument => explain_unknown(side, &culprit),
         _ => {

@@ -18,7 +18,7 @@ use rustyline::{
 
 use super::super::text::Lines;
 use super::{PROMPT, grammar};
-use crate::{Failure, Output};
+use crate::{Failure, Interrupt, Output};
 
 const HISTORY_LINES: usize = 1000;
 const END_BRACKETED_PASTE: &str = "\x1b[?2004l";
@@ -128,7 +128,11 @@ impl Terminal {
     fn read(&mut self) -> Read {
         let text = match self.editor.readline(PROMPT) {
             Ok(text) => text,
-            Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(None),
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(ReadlineError::Interrupted) => {
+                Interrupt::catch().map_err(io::Error::other)?.press_ctrl_c();
+                return Ok(None);
+            }
             Err(error) => return Err(io::Error::other(error)),
         };
         for line in text.lines().map(str::trim) {

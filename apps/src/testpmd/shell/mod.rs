@@ -153,7 +153,7 @@ impl Shell {
             self.session.trace = None;
         }
         if let Err(failure) = Failure::first_of([done].into_iter().chain(traced)) {
-            self.failed_commands += usize::from(!self.is_attended);
+            self.failed_commands += usize::from(!self.is_attended || self.interrupt.is_final());
             match origin {
                 Some(origin) => {
                     writeln!(Output::stderr(), "{origin}: {}: {failure}", words.join(" "))

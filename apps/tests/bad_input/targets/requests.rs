@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use cxpmd::monitor_protocol::{self as protocol, Kind};
 use cxpmd::{Device, Monitor, MonitorOptions};
+use cxpmd_apps::files::PendingOutputs;
 use cxpmd_emu::{Nic, Options};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -92,8 +93,10 @@ impl Application {
 pub fn emu_control(tape: &mut Tape) -> bool {
     let folder = TempDir::new().unwrap();
     let [socket, file] = ["control", "trace"].map(|name| folder.path().join(name));
+    let outputs = PendingOutputs::new();
     let (mut control, mut trace) =
-        (Control::bind(&socket).unwrap(), Trace::create(&file, &Default::default()).unwrap());
+        (Control::bind(&socket).unwrap(), Trace::create(&file, &outputs).unwrap());
+    outputs.begin().unwrap();
     let mut nic = Nic::new(&Options::default()).unwrap();
     let sent = [&request(tape, EMU_REQUESTS)[..], b"\n"].concat();
     let mut stream = UnixStream::connect(&socket).unwrap();

@@ -13,7 +13,6 @@ mod writer;
 
 pub use reader::{CaptureReader, read_frames};
 pub use writer::CaptureWriter;
-pub(super) use writer::is_stdout;
 
 /// The longest frame that is read from a capture. A record that claims more is corrupt: Linux's
 /// largest aggregates are half of this.

@@ -1,20 +1,16 @@
 //! Writes classic pcap to a file, a device or a pipe.
 
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use pcap_file::Endianness;
 use pcap_file::pcap::{PcapHeader, PcapWriteError, PcapWriter, RawPcapPacket};
 
 use super::pcap::RECORD_HEADER_LEN;
+use crate::files::{Deferral, OutputFile};
 use crate::wire::WireError;
-use crate::wire::polling::wait_writable;
 
 /// The most that libpcap reads of a frame.
 const SNAP_LEN: usize = 256 << 10;
@@ -24,27 +20,33 @@ const BATCH_LEN: usize = 64 << 10;
 const BUFFER_LEN: usize = 2 * SNAP_LEN;
 /// How long a pipe may have no reader, or a reader that takes nothing.
 const READER_PATIENCE: Duration = Duration::from_secs(30);
-const READER_RETRY: Duration = Duration::from_millis(10);
 
 /// Writes Ethernet frames as classic pcap with microsecond timestamps.
 ///
 /// Output is buffered: call [`CaptureWriter::flush`] last, as dropping can only warn of a failure.
 pub struct CaptureWriter {
     name: String,
-    pcap: PcapWriter<BufWriter<File>>,
+    pcap: PcapWriter<BufWriter<NonBlocking>>,
     /// The same file, to wait on.
-    file: File,
+    file: OutputFile,
     unflushed: usize,
     failure: Option<WireError>,
 }
 
 impl CaptureWriter {
-    /// Creates or truncates a file. For a FIFO it waits up to 30 seconds for a reader.
+    /// Creates or truncates a file, unless another writer or an `rx_pcap=` has it. For a FIFO it
+    /// waits up to 30 seconds for a reader.
     pub fn create(path: impl AsRef<Path>) -> Result<Self, WireError> {
-        let name = path.as_ref().display().to_string();
+        Self::deferred(path.as_ref(), &Deferral::default())
+    }
+
+    /// As [`CaptureWriter::create`], but the file changes only when the pending outputs begin.
+    pub(in crate::wire) fn deferred(path: &Path, deferral: &Deferral) -> Result<Self, WireError> {
+        let name = path.display().to_string();
         let refuse = |why: &dyn Display| WireError::Config(format!("{name}: cannot create: {why}"));
-        let file = open_output(path.as_ref()).map_err(|error| refuse(&error))?;
-        let output = file.try_clone().map_err(|error| refuse(&error))?;
+        let file = OutputFile::claim(path)?;
+        file.limit_wait_for_reader(READER_PATIENCE);
+        let output = NonBlocking(file.clone());
         let header = PcapHeader {
             snaplen: SNAP_LEN as u32,
             endianness: Endianness::native(),
@@ -55,6 +57,7 @@ impl CaptureWriter {
                 .map_err(|error| refuse(&error))?;
         // A live reader wants the header now. If this fails it stays buffered, and fails again.
         let _ = pcap.flush();
+        deferral.add(&file)?;
         Ok(Self { name, pcap, file, unflushed: 0, failure: None })
     }
 
@@ -85,8 +88,11 @@ impl CaptureWriter {
     /// Writes out all that is buffered, waiting for a pipe's reader as long as it keeps reading.
     /// After a failure every call fails.
     pub fn flush(&mut self) -> Result<(), WireError> {
+        let mut last_read = Instant::now();
         while !self.try_flush()? {
-            if !wait_writable(&self.file, Instant::now() + READER_PATIENCE) {
+            if self.file.wait_for_room() {
+                last_read = Instant::now();
+            } else if last_read.elapsed() >= READER_PATIENCE {
                 return Err(self.fail(format!("nothing has read it for {READER_PATIENCE:?}")));
             }
         }
@@ -109,6 +115,10 @@ impl CaptureWriter {
         }
     }
 
+    pub(in crate::wire) fn file(&self) -> &OutputFile {
+        &self.file
+    }
+
     fn fail(&mut self, why: impl Display) -> WireError {
         let failure = WireError::Failed(format!("{}: cannot write: {why}", self.name));
         self.failure.insert(failure).clone()
@@ -125,39 +135,15 @@ impl Drop for CaptureWriter {
     }
 }
 
-/// Whether `path` leads to this process's standard output, unless that is a device such as
-/// `/dev/null`.
-pub(in crate::wire) fn is_stdout(path: &Path) -> bool {
-    let (Ok(file), Ok(stdout)) = (rustix::fs::stat(path), rustix::fs::fstat(io::stdout())) else {
-        return false;
-    };
-    (file.st_dev, file.st_ino) == (stdout.st_dev, stdout.st_ino)
-        && !rustix::fs::FileType::from_raw_mode(file.st_mode).is_char_device()
-}
+/// Fails with [`ErrorKind::WouldBlock`] while a pipe is full.
+struct NonBlocking(OutputFile);
 
-fn open_output(path: &Path) -> io::Result<File> {
-    let is_fifo = fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo());
-    if is_stdout(path) && !is_fifo {
-        // A socket cannot be opened again, and a file would get a second offset.
-        return Ok(io::stdout().as_fd().try_clone_to_owned()?.into());
+impl Write for NonBlocking {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.try_write(bytes)
     }
-    let mut options = File::options();
-    options.write(true).create(true).truncate(true).custom_flags(libc::O_NONBLOCK);
-    let deadline = Instant::now() + READER_PATIENCE;
-    let mut told = false;
-    loop {
-        match options.open(path) {
-            Err(error) if is_fifo && error.raw_os_error() == Some(libc::ENXIO) => {}
-            opened => return opened,
-        }
-        if Instant::now() >= deadline {
-            return Err(io::Error::other(format!(
-                "the FIFO has had no reader for {READER_PATIENCE:?}"
-            )));
-        }
-        if !std::mem::replace(&mut told, true) {
-            tracing::warn!("{}: waiting for a reader", path.display());
-        }
-        thread::sleep(READER_RETRY);
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.try_flush()
     }
 }

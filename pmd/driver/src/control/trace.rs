@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, BufWriter, Write};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -40,6 +40,7 @@ struct Writer {
 struct Inlet {
     messages: SyncSender<Message>,
     missed: Arc<AtomicU64>,
+    has_failed_command: Arc<AtomicBool>,
 }
 
 enum Message {
@@ -63,11 +64,22 @@ pub(crate) enum Step {
     TimedOut,
 }
 
+impl Step {
+    fn is_failure(&self) -> bool {
+        match self {
+            Self::Input(_) => false,
+            // A reply starts with its status.
+            Self::Output(bytes) => bytes.first().is_some_and(|&status| status != 0),
+            Self::Undelivered(_) | Self::TimedOut => true,
+        }
+    }
+}
+
 impl CommandTrace {
     /// Starts a trace that goes to `out`.
     pub fn new(out: impl Write + Send + 'static) -> Result<Self> {
         let (messages, inbox) = mpsc::sync_channel(BACKLOG);
-        let inlet = Inlet { messages, missed: Arc::default() };
+        let inlet = Inlet { messages, missed: Arc::default(), has_failed_command: Arc::default() };
         let missed = Arc::clone(&inlet.missed);
         let body = move || write_records(&inbox, &missed, BufWriter::new(out));
         let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
@@ -80,6 +92,12 @@ impl CommandTrace {
         let (done, flushed) = mpsc::sync_channel(1);
         drop(self.0.inlet.messages.send(Message::Flush(done)));
         flushed.recv().or_else(|_| self.0.stop())
+    }
+
+    /// Whether the firmware has refused a traced command, or left one unanswered.
+    #[doc(hidden)]
+    pub fn has_failed_command(&self) -> bool {
+        self.0.inlet.has_failed_command.load(Relaxed)
     }
 
     /// Writes what is left and ends the trace, for all its clones and devices.
@@ -203,6 +221,7 @@ impl Tracer {
     pub fn record(&self, slot: usize, opcode: Opcode, step: impl Fn() -> Step) {
         lock(&self.inlets).retain(|inlet| {
             let record = Record { device: Arc::clone(&self.device), slot, opcode, step: step() };
+            inlet.has_failed_command.fetch_or(record.step.is_failure(), Relaxed);
             let sent = inlet.messages.try_send(Message::Record(record));
             inlet.missed.fetch_add(sent.is_err().into(), Relaxed);
             !matches!(sent, Err(TrySendError::Disconnected(_)))

@@ -8,6 +8,7 @@ mod table;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
+use cxpmd_apps::files::PendingOutputs;
 use cxpmd_apps::{Failure, Output};
 
 use self::plot::PlotFile;
@@ -79,6 +80,8 @@ pub struct Report {
     is_json: bool,
     unit: Unit,
     plot: Option<PlotFile>,
+    /// The model's `tx_pcap=`.
+    pub outputs: PendingOutputs,
     progress: Progress,
     pub device: String,
     /// `None` until the ends have agreed.
@@ -97,6 +100,7 @@ impl Report {
             is_json: arguments.json,
             unit: if arguments.report_gbits { Unit::GBIT } else { Unit::MIB },
             plot: arguments.plot.clone().map(PlotFile::reserve).transpose()?,
+            outputs: PendingOutputs::new(),
             progress: Progress::new(pulse),
             device: String::new(),
             run: None,
@@ -140,6 +144,10 @@ impl Audience for Report {
         } else if run.is_model {
             tracing::info!("{MODEL_NOTE}");
         }
+    }
+
+    fn connected(&mut self) -> Result<(), Failure> {
+        Ok(self.outputs.begin()?)
     }
 
     fn measuring(&mut self, stage: &Stage) {

@@ -2,11 +2,11 @@
 
 use std::error::Error;
 use std::fmt::Display;
-use std::fs::{self, File};
 use std::ops::Range;
 use std::path::PathBuf;
 
 use cxpmd_apps::Failure;
+use cxpmd_apps::files::{self, OutputFile};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -22,8 +22,8 @@ const COLOURS: [RGBColor; 4] =
     [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
 const MAX_LABELS: usize = 12;
 
-/// A file that was found writable before the run, and is left as it was unless there are results.
-pub struct PlotFile(PathBuf);
+/// A file that is claimed before the run, and is left as it was unless there are results.
+pub struct PlotFile(OutputFile, PathBuf);
 
 impl PlotFile {
     pub fn reserve(path: PathBuf) -> Result<Self, Failure> {
@@ -32,21 +32,14 @@ impl PlotFile {
         if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
             return Err(refuse(&"the plot is SVG, so name it FILE.svg"));
         }
-        let tried = match path.metadata() {
-            Ok(kind) if kind.is_file() || kind.is_dir() => {
-                File::options().append(true).open(&path).map(drop)
-            }
-            // Opening a pipe would wait for its reader.
-            Ok(_) => Ok(()),
-            Err(_) => File::create_new(&path).and_then(|_| fs::remove_file(&path)),
-        };
-        tried.map_err(|error| refuse(&error))?;
-        Ok(Self(path))
+        let file = OutputFile::try_claim(&path).map_err(|error| refuse(&error))?;
+        Ok(Self(file, path))
     }
 
     pub(super) fn draw(self, run: &Run, unit: Unit) -> Result<(), Failure> {
-        let written = render(run, unit).and_then(|svg| Ok(fs::write(&self.0, svg)?));
-        written.map_err(|error| Failure::Run(format!("cannot write {}: {error}", self.0.display())))
+        let Self(file, path) = self;
+        let failure = |error| Failure::Run(format!("cannot draw {}: {error}", path.display()));
+        files::write_whole(file, &path, render(run, unit).map_err(failure)?.as_bytes())
     }
 }
 

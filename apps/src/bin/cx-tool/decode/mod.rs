@@ -6,10 +6,10 @@ mod rows;
 mod scanner;
 mod statement;
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use cxpmd_apps::files::InputFile;
 use cxpmd_apps::{Failure, Output};
 
 use self::finding::Finding;
@@ -29,21 +29,19 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let file = arguments.file.as_deref().filter(|path| *path != Path::new("-"));
     let name = file.map_or("standard input".into(), |path| path.display().to_string());
     let unreadable = |cause: io::Error| format!("cannot read {name}: {cause}");
-    let input: Box<dyn BufRead> = match file {
+    let input = match file {
         Some(path) if path.is_dir() => return Err(Failure::Usage(format!("{name} is a folder"))),
-        Some(path) => Box::new(BufReader::new(
-            File::open(path).map_err(|cause| Failure::Usage(unreadable(cause)))?,
-        )),
+        Some(path) => InputFile::open(path).map_err(|cause| Failure::Usage(unreadable(cause)))?,
         None => {
             if io::stdin().is_terminal() {
                 tracing::info!("paste the log, then press Ctrl-D");
             }
-            Box::new(io::stdin().lock())
+            InputFile::stdin().map_err(|cause| Failure::Run(unreadable(cause)))?
         }
     };
 
     let mut count = 0;
-    let read = scan(input, |finding| {
+    let read = scan(BufReader::new(input), |finding| {
         count += 1;
         if arguments.json {
             writeln!(out, "{}", finding.to_json());

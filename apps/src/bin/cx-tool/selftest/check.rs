@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use cxpmd::Device;
+use cxpmd_apps::Interrupt;
 
 /// A card takes microseconds. An emulated guest on a busy host can take seconds.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -114,6 +115,7 @@ pub fn wait_for<T>(what: &str, mut ready: impl FnMut() -> Outcome<Option<T>>) ->
             return Ok(outcome);
         }
         ensure(!is_late, || format!("{what} did not come in {PATIENCE:?}"))?;
+        Interrupt::check().map_err(|why| Stop::Broken(why.to_string()))?;
         std::thread::yield_now();
     }
 }

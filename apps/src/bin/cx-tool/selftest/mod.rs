@@ -7,11 +7,11 @@ mod rdma;
 mod report;
 mod trace;
 
-use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use cxpmd::{CommandTrace, Device};
-use cxpmd_apps::{Failure, Interrupt, Output, files};
+use cxpmd_apps::files::{self, OutputFile};
+use cxpmd_apps::{Failure, Interrupt, Output};
 
 use self::check::{Check, Outcome, Stop, Verdict, ensure};
 use self::trace::Recording;
@@ -58,10 +58,8 @@ impl Results<'_> {
 
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let mut spec = crate::info::choose(arguments.device.as_deref())?;
-    // Opened first, so that a bad path does not waste the run.
-    let in_use = spec.model_options().into_iter().flat_map(files::of_model);
-    let file =
-        arguments.report.as_ref().map(|path| files::create_file(path, in_use)).transpose()?;
+    // Claimed first, so that a bad path does not waste the run.
+    let file = arguments.report.as_deref().map(OutputFile::claim).transpose()?;
     let (interrupt, recording) = (Interrupt::catch()?, Recording::default());
     let trace = CommandTrace::new(recording.clone())?;
     spec.options.trace = Some(trace.clone());
@@ -72,7 +70,9 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     match opened {
         Ok(device) => exercise(device, &interrupt, &mut results),
         // Whatever is wrong with the host or the arguments says nothing of the card.
-        Err(error @ (cxpmd::Error::Device(_) | cxpmd::Error::Config(_))) => {
+        Err(
+            error @ (cxpmd::Error::Device(_) | cxpmd::Error::Config(_) | cxpmd::Error::Memory(_)),
+        ) => {
             return Err(error.into());
         }
         Err(error) => results.add("bring-up", Verdict::Failed(error.to_string())),
@@ -86,11 +86,8 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         "{passed} passed, {failed} failed, {skipped} skipped, {differ} differ{source}"
     );
     if let Some((file, path)) = file.zip(arguments.report.as_ref()) {
-        let mut file = BufWriter::new(file);
         let report = report::compose(identity, &results.verdicts, &recording.commands());
-        let written = writeln!(file, "{report:#}").and_then(|()| file.flush());
-        written
-            .map_err(|error| Failure::Run(format!("cannot write {}: {error}", path.display())))?;
+        files::write_whole(file, path, format!("{report:#}\n").as_bytes())?;
     }
     match failed {
         0 => Ok(()),

@@ -1,7 +1,6 @@
 //! Looking at traffic and at the firmware: live rates, captures and the command trace.
 
-use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use cxpmd::{Capture, CaptureOptions, CommandTrace};
@@ -9,6 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::super::grammar::{Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
+use crate::files::OutputFile;
 use crate::testpmd::ports::on_port;
 use crate::testpmd::rates::Sample;
 use crate::testpmd::values;
@@ -97,12 +97,6 @@ fn capture_options(arguments: &mut Arguments) -> Result<CaptureOptions, Failure>
     Ok(options)
 }
 
-/// Creates an output, unless something in this run reads or writes that file.
-fn create(shell: &Shell, path: &str) -> Result<File, Failure> {
-    let recordings = shell.state.captures.values().map(|recording| recording.path.as_ref());
-    shell.session.create_file(path.as_ref(), recordings)
-}
-
 fn start_capture(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let (port, path) = (shell.port(arguments)?.number, arguments.word()?);
     let options = capture_options(arguments)?;
@@ -113,8 +107,13 @@ fn start_capture(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
         )));
     }
     shell.state.captures.remove(&port).map_or(Ok(()), |done| done.finish(&mut shell.out))?;
-    let file = create(shell, path)?;
-    let capture = shell.session.devices()[port].capture(&options, file).map_err(on_port(port))?;
+    let mut file = OutputFile::claim(path.as_ref())?;
+    file.wait_for_reader()?;
+    let capture = shell.session.devices()[port].capture(&options, file.clone());
+    let capture = capture.map_err(on_port(port))?;
+    // Only now, since the driver may refuse the capture.
+    file.begin()?;
+    file.flush().map_err(|cause| Failure::Run(format!("cannot write {path}: {cause}")))?;
     shell.state.captures.insert(port, Recording { capture, port, path: path.into() });
     writeln!(shell.out, "Port {port}: capturing to {path}");
     Ok(())
@@ -134,9 +133,12 @@ fn stop_capture(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
 fn start_trace(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     stop_trace(shell)?;
     let trace = match arguments.optional() {
-        Some(path) => CommandTrace::new(create(shell, path)?),
-        None if shell.out.is_stdout() => CommandTrace::new(io::stdout()),
-        None => CommandTrace::new(io::stderr()),
+        Some(path) => {
+            let file = OutputFile::claim(path.as_ref())?;
+            file.begin()?;
+            CommandTrace::new(file)
+        }
+        None => CommandTrace::new(shell.out.stream()),
     }?;
     shell.session.devices().iter().for_each(|device| device.trace_commands(&trace));
     shell.session.trace = Some(trace);
