@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use cxpmd_prm::{QpService, WqeOpcode, query_q_counter_out as counter};
+use cxpmd_prm::{QpService, WqeOpcode, ads, query_q_counter_out as counter};
 
 use super::link::{Link, NO_ANSWER, OK};
-use super::node::{Address, MTU, Node, Qp};
+use super::node::{Address, MTU, Node, Qp, path};
 use super::wqe::Wqe;
 use crate::host::BASE;
 
@@ -130,6 +130,21 @@ fn no_timer_runs_out_while_its_packets_wait_their_turn() {
             }
         }
     }
+}
+
+#[test]
+fn a_target_keeps_a_connection_whose_initiator_waits_its_turn() {
+    let mut crowd = Crowd::new(QpService::DCI, 1, EVEN);
+    // With a timeout of 0.54 s, a target gives a silent connection up after 10 s. A lap takes 21.
+    let target = crowd.qps[0].1;
+    let make =
+        |_| (crowd.link.a.unconnected(QpService::DCI, &[(path(ads::ACK_TIMEOUT), 17)]), target);
+    crowd.qps = (0..2 * CROWD).map(make).collect();
+    (0..2 * CROWD).for_each(|index| crowd.post(index, WqeOpcode::RDMA_WRITE, LONG));
+    let completions: Vec<_> =
+        (0..1500).flat_map(|_| crowd.step(Duration::from_millis(100))).collect();
+    let succeeded = completions.iter().filter(|&&it| it == OK).count();
+    assert_eq!((succeeded, crowd.timeouts()), (2 * CROWD, 0));
 }
 
 #[test]
