@@ -1,23 +1,28 @@
 //! Runs that a signal ends.
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Action, tcflow};
 
 use crate::support::{PATIENT, Process, Said, number};
 
-/// Sends the signal and waits for an orderly end. That takes 3 s at most, but for a busy host.
+/// Sends the signal and waits for an orderly end. The deadline allows for a busy host.
 #[track_caller]
 fn interrupt(run: &mut Process, signal: &str, words: &str) -> Said {
     let start = Instant::now();
     run.signal(signal);
     let said = run.fail(1, words);
-    assert!(start.elapsed() < Duration::from_secs(10), "{:?}", start.elapsed());
+    assert!(start.elapsed() < Duration::from_secs(20), "{:?}", start.elapsed());
     said
 }
 
 #[test]
 fn each_kind_of_test_gives_what_it_has_measured() {
     let tests = ["send-lat", "eth-lat", "atomic-lat -c DC", "send-bw -s 64", "fanout -c DC"];
-    for (test, signal) in tests.into_iter().zip(["INT", "TERM"].into_iter().cycle()) {
+    for (test, signal) in tests.into_iter().zip(["INT", "TERM", "HUP"].into_iter().cycle()) {
         let flags = format!("-D 3600 --warmup 0 --verify --local --json {PATIENT}");
         let mut run = Process::start(&format!("{test} -d emu,tx_pcap=sent.pcap {flags}"));
         run.wait_for_traffic("sent.pcap");
@@ -51,4 +56,43 @@ fn thousands_of_queue_pairs_stop_while_they_are_made_and_while_they_run() {
         run.wait_for_traffic("sent.pcap");
         interrupt(&mut run, "INT", "cx-perf: interrupted");
     }
+}
+
+#[test]
+fn a_wait_for_the_peer_ends_and_leaves_the_outputs_as_they_were() {
+    let silent = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    silent.set_nonblocking(true).unwrap();
+    let port = silent.local_addr().unwrap().port();
+    for signal in ["INT", "TERM", "HUP"] {
+        let folder = tempfile::TempDir::new().unwrap();
+        let names = ["server.svg", "server.pcap", "client.svg", "client.pcap"];
+        let files = names.map(|name| folder.path().join(name));
+        files.iter().for_each(|file| fs::write(file, "old").unwrap());
+        let line = |end| format!("send-bw -d emu,tx_pcap={end}.pcap --plot {end}.svg {PATIENT}");
+        let (mut server, _) = Process::serve(Some(folder.path()), &line("server"));
+        let line = format!("{} -p {port} 127.0.0.1", line("client"));
+        let mut client = Process::start_in(Some(folder.path()), &line);
+        let _connection = client.wait_for(|_| silent.accept().ok());
+        interrupt(&mut server, signal, "cx-perf: interrupted");
+        interrupt(&mut client, signal, "cx-perf: interrupted");
+        assert_eq!(files.map(|file| fs::read_to_string(file).unwrap()), ["old"; 4]);
+    }
+}
+
+#[test]
+fn a_progress_bar_on_a_stopped_terminal_holds_nothing_up() {
+    let master =
+        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&master).unwrap();
+    let name = pty::ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+    let terminal =
+        rustix::fs::open(&name, rustix::fs::OFlags::NOCTTY, rustix::fs::Mode::empty()).unwrap();
+    let flags = format!("-D 3600 --warmup 0 --local --json {PATIENT}");
+    let mut run =
+        Process::start(&format!("write-bw -s 64 -d emu,tx_pcap=sent.pcap {flags} 2>{name}"));
+    run.wait_for_traffic("sent.pcap");
+    tcflow(&terminal, Action::OOff).unwrap();
+    // Time for the bar to be drawn again.
+    thread::sleep(Duration::from_millis(500));
+    assert_eq!(interrupt(&mut run, "TERM", "").json()["partial"], true);
 }

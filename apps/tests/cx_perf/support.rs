@@ -34,8 +34,10 @@ impl Process {
         let logs = TempDir::new().unwrap();
         let log = |name| File::create(logs.path().join(name)).unwrap();
         let script = format!("ulimit -d 2097152; exec \"$0\" {line}");
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &script, PROGRAM]).current_dir(folder.unwrap_or(logs.path()));
+        // The tests themselves may run under `nohup`, and a dumb terminal gets no progress bar.
+        let mut shell = Command::new("env");
+        shell.args(["--default-signal=HUP", "TERM=xterm", "sh", "-c", &script, PROGRAM]);
+        shell.current_dir(folder.unwrap_or(logs.path()));
         Self { child: shell.stdout(log("out")).stderr(log("notices")).spawn().unwrap(), logs }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -81,6 +81,20 @@ fn ends_that_disagree_both_say_how() {
         pair.client.fail(2, words);
         pair.server.fail(2, words);
     }
+}
+
+#[test]
+fn an_end_whose_peer_cannot_make_its_queues_leaves_its_capture_alone() {
+    let folder = TempDir::new().unwrap();
+    let capture = folder.path().join("old.pcap");
+    fs::write(&capture, "old").unwrap();
+    // The server's targets are ready before the client makes its initiator.
+    let server = format!("write-bw -d emu,link=switch,tx_pcap={} {PATIENT}", capture.display());
+    let mut pair =
+        Pair::start(&server, &format!("write-bw -d emu,link=switch -c DC -I 1024 {PATIENT}"));
+    pair.client.fail(2, "max_inline");
+    pair.server.fail(2, "max_inline");
+    assert_eq!(fs::read(capture).unwrap(), b"old");
 }
 
 /// Relays one connection, and changes the seed in the client's hello.
@@ -164,6 +178,15 @@ fn both_ends_give_the_same_partial_result_whichever_is_interrupted() {
         let written = number(&client["counters"]["responder"]["rx_write_requests"]);
         assert!(written > 100.0 && number(&client["results"][0]["samples"]) > 100.0, "{client}");
     }
+}
+
+#[test]
+fn a_signal_ends_a_client_whose_server_is_frozen() {
+    let mut pair = Pair::under_way("write-bw -s 64", &format!("{PATIENT} -u 0 --json"));
+    pair.server.signal("STOP");
+    pair.client.signal("HUP");
+    let report = pair.client.fail(1, "cx-perf: interrupted").json();
+    assert!(report["partial"] == true && number(&report["results"][0]["samples"]) > 100.0);
 }
 
 #[test]

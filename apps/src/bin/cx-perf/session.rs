@@ -40,7 +40,8 @@ pub trait Traffic {
 /// Who is told how a run goes.
 pub trait Audience {
     fn agreed(&mut self, _plan: &Plan, _devices: [DeviceFacts; 2]) {}
-    /// A stage has its queues and memory, so the run can no longer be refused.
+    /// Both ends have their queues and memory, so the run can no longer be refused. It is told
+    /// before each batch.
     fn connected(&mut self) -> Result<(), Failure> {
         Ok(())
     }
@@ -82,7 +83,6 @@ pub fn run(
             Some(transport) => rdma::connect(station, role, &plan, stage, transport, watch),
             None => ethernet::connect(station, role, &plan, stage, watch),
         };
-        let traffic = traffic.and_then(|traffic| audience.connected().map(|()| traffic));
         let mut traffic = traffic.inspect_err(|failure| watch.abort(failure))?;
         let ran = match role {
             Role::Requester => lead(&mut *traffic, &plan, stage, watch, audience),
@@ -192,12 +192,12 @@ fn lead(
 ) -> Result<(), Failure> {
     let mut warmup = Round::warmup(traffic)?;
     let mut meter = Meter::new(plan, Length::Operations(stage.warmup), None);
-    lead_round(traffic, &mut warmup, &mut meter, watch)?;
+    lead_round(traffic, &mut warmup, &mut meter, watch, audience)?;
     watch.advance(0)?;
     audience.measuring(stage);
     let mut round = warmup.then_measured(traffic)?;
     let mut meter = Meter::new(plan, stage.length, plan.rate);
-    let counted = lead_round(traffic, &mut round, &mut meter, watch);
+    let counted = lead_round(traffic, &mut round, &mut meter, watch, audience);
     let (measurement, memory) = (meter.finish(), traffic.memory_len());
     match counted {
         Ok([requester, responder]) => {
@@ -221,11 +221,13 @@ fn lead_round(
     round: &mut Round,
     meter: &mut Meter,
     watch: &mut Watch,
+    audience: &mut dyn Audience,
 ) -> Result<[Counters; 2], Failure> {
     while let Some(batch) = meter.next_batch(traffic.batch_len()) {
         traffic.prepare(batch.clone())?;
         watch.send(&Message::Begin(batch.end - batch.start))?;
         expect!(watch, "the word to start", Message::Ready => ())?;
+        audience.connected()?;
         traffic.request(batch.clone(), meter, watch)?;
         watch.send(&Message::Done(meter.done() - batch.start))?;
         let theirs = expect!(watch, "its check", Message::Checked(tally) => tally)?;
@@ -243,9 +245,9 @@ fn follow(
     audience: &mut dyn Audience,
 ) -> Result<(), Failure> {
     let mut warmup = Round::warmup(traffic)?;
-    follow_round(traffic, &mut warmup, Length::Operations(stage.warmup), watch)?;
+    follow_round(traffic, &mut warmup, Length::Operations(stage.warmup), watch, audience)?;
     let mut round = warmup.then_measured(traffic)?;
-    let told = follow_round(traffic, &mut round, stage.length, watch)
+    let told = follow_round(traffic, &mut round, stage.length, watch, audience)
         .and_then(|()| expect!(watch, "the outcome", Message::Outcome(outcome) => outcome));
     match told {
         Ok(mut outcome) => {
@@ -267,6 +269,7 @@ fn follow_round(
     round: &mut Round,
     length: Length,
     watch: &mut Watch,
+    audience: &mut dyn Audience,
 ) -> Result<(), Failure> {
     let mut done = 0;
     let begun = |message| match message {
@@ -278,6 +281,7 @@ fn follow_round(
         if !(1..=traffic.batch_len().min(length.most_operations() - done)).contains(&count) {
             return Err(watch.fault(format_args!("began a batch of {count}, which is not planned")));
         }
+        audience.connected()?;
         traffic.prepare(done..done + count)?;
         watch.send(&Message::Ready)?;
         watch.follow_peer(|watch| traffic.respond(watch))?;

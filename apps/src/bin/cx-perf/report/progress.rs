@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 
 use crossbeam_utils::CachePadded;
+use cxpmd_apps::Interrupt;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::channel::{Pulse, TICK};
@@ -46,10 +47,15 @@ impl Progress {
     }
 
     fn replace(&self, next: Option<(ProgressBar, Length)>) {
-        let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((bar, _)) = std::mem::replace(&mut *shown, next) {
-            bar.finish_and_clear();
-        }
+        let shown = Arc::clone(&self.0);
+        // A terminal whose output is stopped blocks this, and the thread that holds the lock.
+        let _ = Interrupt::unless_requested(move || {
+            let mut shown = shown.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some((bar, _)) = std::mem::replace(&mut *shown, next) {
+                bar.finish_and_clear();
+            }
+            Ok(())
+        });
     }
 }
 
