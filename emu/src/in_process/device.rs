@@ -53,7 +53,7 @@ unsafe impl Device for Function {
         machine.nic.bar_write(offset as u64, &value.to_be_bytes());
         machine.step_firmware();
         drop(machine);
-        thread::wake();
+        thread::wake(&self.shared);
     }
 
     fn map_bar(&self, offset: usize, len: usize) -> Result<Window, Error> {

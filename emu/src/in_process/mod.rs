@@ -4,6 +4,7 @@
 mod device;
 mod machine;
 mod model;
+mod schedule;
 mod thread;
 
 use std::sync::Arc;

@@ -195,6 +195,6 @@ impl Model {
         change(&mut machine.nic);
         machine.step_firmware();
         drop(machine);
-        thread::wake();
+        thread::wake(&self.shared);
     }
 }

@@ -4,29 +4,46 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::machine::Shared;
+use super::schedule::{CardId, Pause, Schedule, Visit};
 
-/// With no work for this long, the thread starts to sleep.
-const SPIN: Duration = Duration::from_millis(2);
-/// A doorbell is a plain store and wakes nobody, so a sleep is this small a part of the idle time.
-const IDLE_PER_SLEEP: u32 = 32;
-const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+enum Change {
+    Add(Arc<Shared>),
+    Remove(CardId),
+    Wake(CardId),
+}
 
 struct Registry {
-    cards: Vec<Arc<Shared>>,
+    /// What the thread has yet to put into its schedule.
+    changes: Vec<Change>,
     thread: Option<Thread>,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { cards: Vec::new(), thread: None });
-/// Whether the thread's own copy of the list is stale.
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { changes: Vec::new(), thread: None });
+/// Whether there are changes, which spares most rounds the lock.
 static CHANGED: AtomicBool = AtomicBool::new(false);
+
+impl Registry {
+    /// Passes a change to the thread, and ends its sleep.
+    fn tell(&mut self, change: Change) {
+        if let Some(thread) = &self.thread {
+            self.changes.push(change);
+            CHANGED.store(true, Ordering::Relaxed);
+            thread.unpark();
+        }
+    }
+}
 
 fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn id_of(card: &Arc<Shared>) -> CardId {
+    Arc::as_ptr(card).addr()
 }
 
 pub(super) fn serve(card: &Arc<Shared>) -> io::Result<()> {
@@ -35,22 +52,17 @@ pub(super) fn serve(card: &Arc<Shared>) -> io::Result<()> {
         let handle = thread::Builder::new().name("cx-model".into()).spawn(run)?;
         registry.thread = Some(handle.thread().clone());
     }
-    registry.cards.push(Arc::clone(card));
-    CHANGED.store(true, Ordering::Relaxed);
+    registry.tell(Change::Add(Arc::clone(card)));
     Ok(())
 }
 
 pub(super) fn forget(card: &Arc<Shared>) {
-    registry().cards.retain(|other| !Arc::ptr_eq(other, card));
-    CHANGED.store(true, Ordering::Relaxed);
-    wake();
+    registry().tell(Change::Remove(id_of(card)));
 }
 
-/// Ends the thread's sleep, since there may be work.
-pub(super) fn wake() {
-    if let Some(thread) = &registry().thread {
-        thread.unpark();
-    }
+/// Has the thread visit the card now, since it may have work.
+pub(super) fn wake(card: &Arc<Shared>) {
+    registry().tell(Change::Wake(id_of(card)));
 }
 
 /// Lets this thread run on every core if it has inherited a single one, on which a worker is
@@ -64,33 +76,37 @@ fn unpin() {
     }
 }
 
+fn visit(card: &Arc<Shared>) -> Visit {
+    match card.lock_unless_wanted().map(|mut machine| machine.step()) {
+        Some(true) => Visit::Worked,
+        Some(false) => Visit::NoWork,
+        None => Visit::Missed,
+    }
+}
+
 fn run() {
     unpin();
-    let mut cards = Vec::new();
-    let mut idle_since = None;
+    let (mut schedule, started) = (Schedule::new(), Instant::now());
     loop {
-        if cards.is_empty() || CHANGED.load(Ordering::Relaxed) {
+        if schedule.is_empty() || CHANGED.load(Ordering::Relaxed) {
             let mut registry = registry();
             CHANGED.store(false, Ordering::Relaxed);
-            cards.clone_from(&registry.cards);
-            if cards.is_empty() {
+            for change in registry.changes.drain(..) {
+                match change {
+                    Change::Add(card) => schedule.add(id_of(&card), card),
+                    Change::Remove(id) => schedule.remove(id),
+                    Change::Wake(id) => schedule.wake(id),
+                }
+            }
+            if schedule.is_empty() {
                 registry.thread = None;
                 return;
             }
         }
-        let mut worked = false;
-        for card in &cards {
-            worked |= card.lock_unless_wanted().is_some_and(|mut machine| machine.step());
-        }
-        if worked {
-            idle_since = None;
-            continue;
-        }
-        let idle = idle_since.get_or_insert_with(Instant::now).elapsed();
-        if idle < SPIN {
-            thread::yield_now();
-        } else {
-            thread::park_timeout((idle / IDLE_PER_SLEEP).min(LONGEST_SLEEP));
+        match schedule.round(started.elapsed(), visit) {
+            Pause::None => {}
+            Pause::Yield => thread::yield_now(),
+            Pause::Sleep(time) => thread::park_timeout(time),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Options, and the model as a device.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use cxpmd_emu::wire::{Arrival, Wire, WireError};
 use cxpmd_emu::{Options, Pace, open, open_with, wire};
 use cxpmd_mem::{Region, Window};
 use cxpmd_prm::{cmd_queue_entry as entry, *};
@@ -66,4 +68,55 @@ fn a_device_answers_a_command_at_either_pace_and_reports_a_map_left_behind() {
         let stats = model.stats();
         assert_eq!((stats.commands, stats.commands_refused, model.leaks().dma_maps), (1, 0, 1));
     }
+}
+
+/// Counts the model thread's visits to its card. A busy one has a frame for each.
+struct Visited {
+    visits: Arc<AtomicU64>,
+    is_busy: bool,
+    has_frame: bool,
+}
+
+impl Wire for Visited {
+    fn peek(&mut self, _now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
+        if self.has_frame {
+            return Ok(Some(Arrival { frame: &[0; 60], patient: false }));
+        }
+        self.visits.fetch_add(1, Ordering::Relaxed);
+        self.has_frame = self.is_busy;
+        Ok(None)
+    }
+
+    fn consume(&mut self) {
+        self.has_frame = false;
+    }
+
+    fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {
+        Ok(())
+    }
+}
+
+#[test]
+fn work_for_one_card_does_not_visit_all_the_others() {
+    const IDLE_CARDS: u64 = 200;
+    /// What the thread spends on idle cards besides one a round, however many there are.
+    const IDLE_VISITS_A_SECOND: f64 = 8000.0;
+    let open = |visits: &Arc<AtomicU64>, is_busy| {
+        let wire = Visited { visits: Arc::clone(visits), is_busy, has_frame: is_busy };
+        open_with(&Options::default(), Box::new(wire), Pace::Threaded).unwrap().0
+    };
+    let [rounds, idle] = [(); 2].map(|()| Arc::new(AtomicU64::new(0)));
+    let _busy = open(&rounds, true);
+    wait_until(|| rounds.load(Ordering::Relaxed) > 0);
+    let start = Instant::now();
+    let _idle: Vec<_> = (0..IDLE_CARDS).map(|_| open(&idle, false)).collect();
+    wait_until(|| idle.load(Ordering::Relaxed) >= 500 * IDLE_CARDS);
+
+    let [idle, rounds] = [idle, rounds].map(|count| count.load(Ordering::Relaxed));
+    let by_time = (start.elapsed().as_secs_f64() * IDLE_VISITS_A_SECOND) as u64;
+    let allowed = 2 * (rounds + IDLE_CARDS + by_time);
+    assert!(
+        idle <= allowed,
+        "{idle} visits to idle cards in {rounds} rounds, of {allowed} allowed"
+    );
 }
