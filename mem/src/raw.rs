@@ -25,12 +25,14 @@ pub mod flag {
     pub const MOVED: u16 = 1 << 3;
     /// The buffer's out-of-line record is in use.
     pub const EXTRA: u16 = 1 << 4;
-    /// It may be chained, or want a VLAN tag or segmentation.
+    /// It may be chained, want a VLAN tag or segmentation, or have [`VET_L4`].
     pub const SPECIAL: u16 = 1 << 5;
     /// The card is to fill in the IP checksum.
     pub const FILL_L3: u16 = 1 << 6;
     /// The card is to fill in the TCP or UDP checksum.
     pub const FILL_L4: u16 = 1 << 7;
+    /// The card may be unable to do [`FILL_L4`]; see [`vet_l4_request`](super::vet_l4_request).
+    pub const VET_L4: u16 = 1 << 8;
     /// The card found an IPv6 header.
     pub const IPV6: u16 = 1 << 10;
     /// The card found an IPv4 header.
@@ -106,6 +108,12 @@ impl Handle {
     pub fn pointer(self) -> *mut u8 {
         ptr::with_exposed_provenance_mut(virtual_address(self.address) as usize)
     }
+}
+
+/// Whether a packet with [`flag::VET_L4`] will leave with its TCP or UDP checksum right. Where
+/// only software can see to that, this fills it in and withdraws the request.
+pub fn vet_l4_request(packet: &mut Packet) -> bool {
+    packet.vet_l4_request()
 }
 
 /// The middle eight bytes of a handle with these fields, and the rest of its address zero.

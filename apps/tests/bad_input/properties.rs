@@ -3,7 +3,7 @@
 use crate::support::Folder;
 use crate::tape::explore;
 use crate::targets::requests::{self, Application};
-use crate::targets::{capture, log, settings, shell, vfio_user};
+use crate::targets::{capture, log, packet, settings, shell, vfio_user};
 
 #[test]
 fn captures_are_read_or_refused_by_name() {
@@ -13,6 +13,11 @@ fn captures_are_read_or_refused_by_name() {
 #[test]
 fn logs_give_clean_findings() {
     explore(1000, log::text);
+}
+
+#[test]
+fn checksums_are_filled_alike_however_a_packet_is_cut() {
+    explore(5000, packet::checksum);
 }
 
 #[test]

@@ -3,15 +3,16 @@
 use super::Packet;
 use crate::raw::flag;
 
-/// The card's verdict on a checksum.
+/// The verdict on a received packet's checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Checksum {
-    /// The card found no header with such a checksum, or the packet was not received.
+    /// The card found no header with such a checksum, it cannot be checked, or the packet was not
+    /// received.
     Unknown,
     /// It is right.
     Good,
-    /// The card found the header and did not confirm its checksum.
+    /// It is wrong, or part of what it covers is missing.
     Bad,
 }
 
@@ -31,17 +32,23 @@ impl Packet {
         self.0.hash
     }
 
-    /// Whether the IPv4 header checksum was right on arrival.
+    /// Whether the IPv4 header checksum was right on arrival. One that the card did not confirm
+    /// is checked in software, so ask before changing the packet.
     #[inline]
     pub fn ip_checksum(&self) -> Checksum {
-        self.verdict(self.0.flags & flag::IPV4 != 0, flag::L3_OK)
+        self.verdict(self.0.flags & flag::IPV4 != 0, flag::L3_OK, Self::verify_ip_checksum)
     }
 
-    /// Whether the TCP or UDP checksum was right on arrival. A fragment's is unknown.
+    /// Whether the TCP or UDP checksum was right on arrival. A fragment's is unknown. One that
+    /// the card did not confirm is checked in software, so ask before changing the packet.
     #[inline]
     pub fn l4_checksum(&self) -> Checksum {
         let whole = self.0.flags & flag::FRAGMENT == 0;
-        self.verdict(whole && self.0.flags & flag::L4_TYPE != 0, flag::L4_OK)
+        self.verdict(
+            whole && self.0.flags & flag::L4_TYPE != 0,
+            flag::L4_OK,
+            Self::verify_l4_checksum,
+        )
     }
 
     /// The control field (priority and id) of the VLAN tag that the card stripped.
@@ -62,16 +69,30 @@ impl Packet {
         self.extra()?.received.timestamp
     }
 
-    /// Asks the card to fill in the IPv4 header checksum as it sends.
+    /// Asks the card to fill in the IPv4 header checksum as it sends, if the packet has one.
     #[inline]
     pub fn request_ip_checksum(&mut self) {
         self.0.flags |= flag::FILL_L3;
     }
 
-    /// Asks the card to fill in the TCP or UDP checksum as it sends.
+    /// Asks the card to fill in the TCP or UDP checksum as it sends. Where it would get it wrong,
+    /// as behind an IPv6 routing header, the send queue does it in software. A packet that is no
+    /// whole TCP or UDP datagram, such as ICMP, IP in IP or a fragment, is dropped and counted.
+    ///
+    /// It looks at the headers, so ask once they are written. A packet whose headers come later
+    /// is looked at again when it is sent, which is slower.
     #[inline]
     pub fn request_l4_checksum(&mut self) {
         self.0.flags |= flag::FILL_L4;
+        if !self.suits_card() {
+            self.doubt_l4_request();
+        }
+    }
+
+    /// Has the send queue look at the packet's headers, which its fast paths never do.
+    #[inline]
+    pub(super) fn doubt_l4_request(&mut self) {
+        self.0.flags |= flag::SPECIAL | flag::VET_L4;
     }
 
     /// Asks for an 802.1Q tag with this control field to be inserted as it is sent.
@@ -82,7 +103,8 @@ impl Packet {
 
     /// Asks the card to segment it, which fills in the checksums too.
     pub fn request_tso(&mut self, tso: Tso) {
-        self.0.flags |= flag::SPECIAL | flag::FILL_L3 | flag::FILL_L4;
+        self.0.flags |= flag::FILL_L3 | flag::FILL_L4;
+        self.doubt_l4_request();
         self.extra_mut().tso = Some(tso);
     }
 
@@ -101,6 +123,9 @@ impl Packet {
     pub(crate) fn adopt_metadata(&mut self, from: &Packet) {
         self.0.hash = from.0.hash;
         self.0.flags |= from.0.flags & (flag::FROM_CARD | flag::FILL_L3 | flag::FILL_L4);
+        if from.0.flags & flag::VET_L4 != 0 {
+            self.doubt_l4_request();
+        }
         if let Some(extra) = from.extra() {
             self.extra_mut().received = extra.received;
             extra.insert_vlan.into_iter().for_each(|tci| self.request_vlan(tci));
@@ -108,12 +133,13 @@ impl Packet {
         }
     }
 
+    /// A card says only which checksums it has found right, and not why it is silent on others.
     #[inline]
-    fn verdict(&self, checked: bool, ok: u16) -> Checksum {
+    fn verdict(&self, checked: bool, ok: u16, verify: fn(&Self) -> Checksum) -> Checksum {
         match (checked, self.0.flags & ok != 0) {
             (false, _) => Checksum::Unknown,
             (true, true) => Checksum::Good,
-            (true, false) => Checksum::Bad,
+            (true, false) => verify(self),
         }
     }
 }

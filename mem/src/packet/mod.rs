@@ -2,6 +2,8 @@
 
 mod burst;
 #[deny(unsafe_code)]
+mod checksum;
+#[deny(unsafe_code)]
 mod metadata;
 
 use std::mem::ManuallyDrop;
@@ -95,7 +97,7 @@ impl Packet {
     pub fn prepend(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
         self.0.len += check_room(len, self.headroom())?;
         self.0.address -= len as u64;
-        self.0.flags |= flag::MOVED;
+        self.note_move();
         Ok(&mut self.data_mut()[..len])
     }
 
@@ -114,7 +116,7 @@ impl Packet {
     pub fn trim_front(&mut self, len: usize) -> Result<(), NoRoom> {
         self.0.len -= check_room(len, self.0.len.into())?;
         self.0.address += len as u64;
-        self.0.flags |= flag::MOVED;
+        self.note_move();
         Ok(())
     }
 
@@ -174,6 +176,15 @@ impl Packet {
     /// The whole frame in a new vector.
     pub fn to_vec(&self) -> Vec<u8> {
         self.segments().collect::<Vec<_>>().concat()
+    }
+
+    /// The frame now starts with other headers than a checksum was asked for with.
+    #[inline]
+    fn note_move(&mut self) {
+        self.0.flags |= flag::MOVED;
+        if self.0.flags & flag::FILL_L4 != 0 {
+            self.doubt_l4_request();
+        }
     }
 
     #[inline]

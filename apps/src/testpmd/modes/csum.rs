@@ -3,10 +3,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cxpmd::{Checksum, Packet, QueueError, Tso};
 
-use super::layers::{self, Ip, Layers, add, set_word, word};
+use super::layers::{self, Ip, Layers, word};
 use super::{ADDRESSES_LEN, Board, Egress, Forward, Offloads, Progress, Settings, Stream, stamp};
 
-const TCP_CHECKSUM: usize = 16;
 const UDP_CHECKSUM: usize = 6;
 
 /// Counts the bad checksums that the card found, and forwards frames with all of them made anew,
@@ -54,6 +53,7 @@ impl Csum {
         let mss = self.offloads.tso_size;
         if let Some(len) = headers_len
             && ip.protocol == layers::TCP
+            && (ip.is_v4 || !ip.is_extended())
             && mss > 0
             && ip.end > len + usize::from(mss)
         {
@@ -72,21 +72,16 @@ impl Csum {
 
     fn renew_transport(&self, packet: &mut Packet, ip: &Ip) {
         let is_udp = ip.protocol == layers::UDP;
-        let (field, by_card) = match is_udp {
-            true => (ip.l4 + UDP_CHECKSUM, self.offloads.udp_checksum),
-            false => (ip.l4 + TCP_CHECKSUM, self.offloads.tcp_checksum),
-        };
         // In UDP, zero says that there is no checksum.
-        if is_udp && word(packet.data(), field) == 0 {
+        if is_udp && word(packet.data(), ip.l4 + UDP_CHECKSUM) == 0 {
             return;
         }
-        if by_card {
-            return packet.request_l4_checksum();
+        let by_card = if is_udp { self.offloads.udp_checksum } else { self.offloads.tcp_checksum };
+        // Behind a route of an unknown type, a request would drop the packet, and this leaves it.
+        if by_card && !ip.is_extended() {
+            packet.request_l4_checksum();
+        } else {
+            packet.fill_l4_checksum();
         }
-        set_word(packet.data_mut(), field, 0);
-        let addresses = layers::sum(&packet.data()[ip.addresses.clone()]);
-        let pseudo_header = add(add(addresses, ip.protocol.into()), (ip.end - ip.l4) as u16);
-        let checksum = !add(pseudo_header, layers::sum_of(packet, ip.l4..ip.end));
-        set_word(packet.data_mut(), field, if is_udp && checksum == 0 { !0 } else { checksum });
     }
 }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use cxpmd::Packet;
-
 pub const ETHER_TYPE: usize = 12;
 pub const ETHERNET_LEN: usize = 14;
 pub const TAG_LEN: usize = 4;
@@ -17,9 +15,13 @@ const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const IPV4_LEN: usize = 20;
 const IPV6_LEN: usize = 40;
+/// Hop-by-hop options, routing and destination options, whose lengths count 8 bytes.
+const IPV6_EXTENSIONS: [u8; 3] = [0, 43, 60];
 const IPV6_FRAGMENT: u8 = 44;
+const IPV6_AUTHENTICATION: u8 = 51;
 /// The fragment offset and the flag that says that more follow.
 const FRAGMENT_BITS: u16 = 0x3fff;
+const IPV6_FRAGMENT_BITS: u16 = 0xfff9;
 const IPV4_CHECKSUM: usize = 10;
 const TCP_LEN: usize = 20;
 const UDP_LEN: usize = 8;
@@ -35,6 +37,7 @@ pub struct Layers {
 
 pub struct Ip {
     pub is_v4: bool,
+    /// The one behind any extension headers.
     pub protocol: u8,
     pub is_fragment: bool,
     /// The source address, then the destination.
@@ -92,16 +95,47 @@ impl Ip {
                     end: l3 + usize::from(word(header, 2)),
                 })
             }
-            (IPV6, 6) if header.len() >= IPV6_LEN => Some(Self {
-                is_v4: false,
-                protocol: header[6],
-                is_fragment: header[6] == IPV6_FRAGMENT,
-                addresses: l3 + 8..l3 + IPV6_LEN,
-                l4: l3 + IPV6_LEN,
-                end: l3 + IPV6_LEN + usize::from(word(header, 4)),
-            }),
+            (IPV6, 6) if header.len() >= IPV6_LEN => Some(
+                Self {
+                    is_v4: false,
+                    protocol: header[6],
+                    is_fragment: false,
+                    addresses: l3 + 8..l3 + IPV6_LEN,
+                    l4: l3 + IPV6_LEN,
+                    end: l3 + IPV6_LEN + usize::from(word(header, 4)),
+                }
+                .behind_extensions(frame),
+            ),
             _ => None,
         }
+    }
+
+    /// Passes the IPv6 extension headers that are whole in `frame`.
+    #[inline]
+    fn behind_extensions(mut self, frame: &[u8]) -> Self {
+        while !self.is_fragment
+            && let Some(header) = frame[self.l4..].first_chunk::<8>()
+        {
+            let len = match self.protocol {
+                IPV6_FRAGMENT => header.len(),
+                IPV6_AUTHENTICATION => (usize::from(header[1]) + 2) * 4,
+                kind if IPV6_EXTENSIONS.contains(&kind) => (usize::from(header[1]) + 1) * 8,
+                _ => break,
+            };
+            if self.l4 + len > frame.len() {
+                break;
+            }
+            self.is_fragment =
+                self.protocol == IPV6_FRAGMENT && word(header, 2) & IPV6_FRAGMENT_BITS != 0;
+            (self.protocol, self.l4) = (header[0], self.l4 + len);
+        }
+        self
+    }
+
+    /// Whether it has options or extension headers, which may hold a source route.
+    #[inline]
+    pub fn is_extended(&self) -> bool {
+        self.l4 != self.addresses.end
     }
 
     /// The length of the TCP or UDP header, if there is one and its fixed part is in `frame`.
@@ -137,17 +171,4 @@ pub fn sum(bytes: &[u8]) -> u16 {
     let last = odd.first().map_or(0, |&byte| u32::from(byte) << 8);
     let sum = words.iter().map(|&word| u32::from(u16::from_be_bytes(word))).sum::<u32>() + last;
     add((sum >> 16) as u16, sum as u16)
-}
-
-/// The sum of a range of a frame, which may span segments of any length.
-pub fn sum_of(packet: &Packet, range: Range<usize>) -> u16 {
-    let (mut start, mut total) = (0, 0);
-    for segment in packet.segments() {
-        let within = |offset: usize| offset.saturating_sub(start).min(segment.len());
-        let part = sum(&segment[within(range.start)..within(range.end)]);
-        let is_shifted = start.saturating_sub(range.start) % 2 == 1;
-        total = add(total, if is_shifted { part.swap_bytes() } else { part });
-        start += segment.len();
-    }
-    total
 }

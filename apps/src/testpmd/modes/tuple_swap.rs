@@ -1,13 +1,13 @@
-use cxpmd::QueueError;
+use cxpmd::{Checksum, Packet, QueueError};
 
-use super::layers::{Layers, swap_halves};
+use super::layers::{Ip, Layers, swap_halves};
 use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream};
 
 /// The two ports at the start of a TCP or UDP header.
 const PORTS_LEN: usize = 4;
 
 /// Forwards frames with source and destination swapped in every header: Ethernet, IP, and TCP or
-/// UDP. No checksum changes by that.
+/// UDP. A right checksum stays right.
 #[derive(Debug)]
 pub struct TupleSwap;
 
@@ -18,15 +18,25 @@ impl Forward for TupleSwap {
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|burst| burst.iter_mut().for_each(|packet| swap(packet.data_mut())))
+        stream.relay(|burst| burst.iter_mut().for_each(swap))
     }
 }
 
 #[inline]
-fn swap(frame: &mut [u8]) {
-    let Some(layers) = Layers::of(frame) else { return };
-    swap_halves(&mut frame[..ADDRESSES_LEN]);
+fn swap(packet: &mut Packet) {
+    let Some(layers) = Layers::of(packet.data()) else { return };
+    swap_halves(&mut packet.data_mut()[..ADDRESSES_LEN]);
     let Some(ip) = layers.ip else { return };
+    // Swapping changes no sum, unless a source route gives the destination that is summed.
+    let needs_checksum = ip.is_extended() && packet.l4_checksum() == Checksum::Good;
+    swap_ends(packet.data_mut(), ip);
+    if needs_checksum {
+        packet.fill_l4_checksum();
+    }
+}
+
+#[inline]
+fn swap_ends(frame: &mut [u8], ip: Ip) {
     if ip.transport_len(frame).is_some() {
         swap_halves(&mut frame[ip.l4..][..PORTS_LEN]);
     }

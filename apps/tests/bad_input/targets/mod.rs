@@ -3,6 +3,7 @@
 
 pub mod capture;
 pub mod log;
+pub mod packet;
 pub mod requests;
 pub mod settings;
 pub mod shell;

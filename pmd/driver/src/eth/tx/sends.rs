@@ -2,7 +2,7 @@
 //! without multi-packet WQEs.
 
 use cxpmd_mem::Packet;
-use cxpmd_mem::raw::Handle;
+use cxpmd_mem::raw::{Handle, flag};
 use cxpmd_prm::{InlineMode, SEND_WQE_DS, WqeOpcode, wqe_eth_seg};
 
 use super::headers::{self, MIN_INLINE};
@@ -37,14 +37,17 @@ impl TxQueue {
         }
     }
 
-    /// Posts `packet` if it is a chain, all of the session's pool, that wants no tag and no cutting.
+    /// Posts `packet` if it is a chain, all of the session's pool, that wants no tag, no cutting
+    /// and no look at its headers.
     ///
     /// # Safety
     ///
     /// The caller forgets it if this returns true.
     #[inline(always)]
     unsafe fn post_chain(&mut self, packet: &Packet) -> bool {
-        let is_plain = packet.requested_vlan().is_none() && packet.requested_tso().is_none();
+        // A request for TSO sets that flag too.
+        let is_plain =
+            packet.requested_vlan().is_none() && Handle::of(packet).flags & flag::VET_L4 == 0;
         if !is_plain || packet.next().is_none() || self.in_flight() == self.packets.len() {
             return false;
         }

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use cxpmd_mem::Packet;
-use cxpmd_mem::raw::{Handle, virtual_address};
+use cxpmd_mem::raw::{self, Handle, flag, virtual_address};
 use cxpmd_prm::{
     InlineMode, SEND_WQE_DS, WqeOpcode, cmd_hca_cap, per_protocol_networking_offload_caps,
     wqe_eth_seg,
@@ -72,7 +72,7 @@ impl Rules {
         }
     }
 
-    fn plan(&self, packet: &Packet, checksums: u16) -> Result<Plan, Refusal> {
+    fn plan(&self, packet: &mut Packet) -> Result<Plan, Refusal> {
         let len = packet.len();
         let tag = packet.requested_vlan().map_or(0, |_| VLAN_TAG_LEN);
         if len < ETHERNET_LEN {
@@ -96,7 +96,10 @@ impl Rules {
         if longest_frame + tag > self.max_frame_len {
             return Err(|counters| &counters.too_long);
         }
-        if checksums != 0 && !self.can_checksum {
+        let flags = Handle::of(packet).flags;
+        if (flags & FILL_CHECKSUMS != 0 && !self.can_checksum)
+            || (flags & flag::VET_L4 != 0 && !raw::vet_l4_request(packet))
+        {
             return Err(|counters| &counters.bad_offload);
         }
         let inlined = headers.min(len).min(MAX_INLINE);
@@ -155,7 +158,7 @@ impl TxQueue {
             self.session = self.session.with_pool(first.pool(), key);
             return Outcome::TryAgain;
         }
-        let refusal: Refusal = match self.rules.plan(packet, first.flags & FILL_CHECKSUMS) {
+        let refusal: Refusal = match self.rules.plan(packet) {
             Err(refusal) => refusal,
             Ok(plan) => match self.segments_needed(packet, &plan) {
                 Some(segments) if segments > self.ring.room() => return Outcome::NoRoom,

@@ -1,0 +1,52 @@
+//! The headers of a packet whose TCP or UDP checksum is asked for.
+
+use std::sync::LazyLock;
+
+use cxpmd_mem::raw::{self, Handle, flag};
+use cxpmd_mem::{Packet, Placement, Pool, PoolConfig};
+
+use crate::tape::Tape;
+
+static POOL: LazyLock<Pool> = LazyLock::new(|| {
+    let mut config = PoolConfig::default();
+    config.buffers = 1024;
+    Pool::new(&config, Placement::ORDINARY).unwrap()
+});
+
+/// What follows the Ethernet addresses, up to a datagram's last 24 bytes.
+fn headers(tape: &mut Tape) -> Vec<u8> {
+    let ipv4 = |first, len, protocol| [8, 0, first, 0, 0, len, 0, 0, 0, 0, 64, protocol];
+    let ipv6 = |len, next| [0x86, 0xdd, 0x60, 0, 0, 0, 0, len, next, 64];
+    let samples: [&[&[u8]]; 5] = [
+        &[&ipv4(0x45, 44, 6), &[1; 10]],
+        &[&[0x81, 0, 0, 5], &ipv4(0x47, 52, 17), &[1; 10], &[1, 0x83, 7, 4, 9, 9, 9, 9]],
+        &[&ipv6(24, 17), &[1; 32]],
+        &[&ipv6(56, 43), &[1; 32], &[44, 2, 4, 1, 0, 0, 0, 0], &[2; 16], &[6, 0, 0, 0, 1, 1, 1, 1]],
+        &[&ipv6(60, 60), &[1; 32], &[51, 2, 1, 2, 0, 0, 0xc9, 16], &[2; 16], &[17], &[1; 11]],
+    ];
+    tape.pick(&samples).concat()
+}
+
+fn in_pieces(frame: &[u8], len: usize) -> Packet {
+    let mut packet = POOL.alloc().unwrap();
+    frame.chunks(len).for_each(|piece| packet.chain(POOL.packet_from(piece).unwrap()));
+    packet
+}
+
+pub fn checksum(tape: &mut Tape) -> bool {
+    let mut frame = [&[2; 12], &headers(tape)[..], &[7; 24]].concat();
+    tape.damage(&mut frame);
+    frame.truncate(500);
+    let (mut whole, mut cut) =
+        (POOL.packet_from(&frame).unwrap(), in_pieces(&frame, 1 + tape.below(64)));
+    let is_filled = whole.fill_l4_checksum();
+    assert_eq!((cut.fill_l4_checksum(), cut.to_vec()), (is_filled, whole.to_vec()));
+    let changed = frame.iter().zip(whole.data()).filter(|(old, new)| old != new).count();
+    assert!(changed <= 2 * usize::from(is_filled));
+
+    // A request is sent on just where software could have met it.
+    whole.request_l4_checksum();
+    let is_doubted = Handle::of(&whole).flags & flag::VET_L4 != 0;
+    assert_eq!(!is_doubted || raw::vet_l4_request(&mut whole), is_filled);
+    is_filled
+}
