@@ -4,6 +4,7 @@ mod command_lines;
 mod config_files;
 mod dc;
 mod examples;
+mod extensions;
 mod faults;
 mod forwarding;
 mod modes;

@@ -12,8 +12,8 @@ pub const COMMANDS: &[Command] = &[
     Command::new(
         "flow create|validate PORT RULE...",
         "RULE is [priority N] ingress pattern ITEM / ... / end actions ACTION / ... / end, with \
-         the items eth, vlan, ipv4, ipv6, udp, tcp, icmp and icmp6, and the actions queue, rss, \
-         drop, mark and count",
+         the items eth, vlan, ipv4, ipv6, ipv6_frag_ext, udp, tcp, icmp and icmp6, and the actions \
+         queue, rss, drop, mark and count",
         create,
     )
     .completed_by(|arguments| {

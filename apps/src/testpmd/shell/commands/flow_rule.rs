@@ -18,6 +18,9 @@ const END: &str = "end";
 const VOID: &str = "void";
 const VLAN_TYPE: u16 = 0x8100;
 const ICMPV6: u8 = 58;
+const FRAGMENT_OFFSET: &str = "fragment_offset";
+/// The offset of an IPv4 fragment, and the flag that says that more follow.
+const FRAGMENT_BITS: u128 = 0x3fff;
 
 /// How a field's value is written.
 #[derive(Clone, Copy)]
@@ -38,21 +41,24 @@ struct Item {
 }
 
 #[rustfmt::skip]
-const ITEMS: [Item; 8] = [
+const ITEMS: [Item; 9] = [
     Item { name: "eth", layer: 1, fields: &[("dst", Mac), ("src", Mac), ("type", Bits(16)), ("has_vlan", Bits(1))] },
     Item { name: "vlan", layer: 2, fields: &[
         ("tci", Bits(16)), ("pcp", Bits(3)), ("dei", Bits(1)), ("vid", Bits(12)), ("inner_type", Bits(16)),
     ] },
     Item { name: "ipv4", layer: 3, fields: &[
         ("src", Ipv4), ("dst", Ipv4), ("proto", Bits(8)), ("tos", Bits(8)), ("ttl", Bits(8)),
+        (FRAGMENT_OFFSET, Bits(16)),
     ] },
     Item { name: "ipv6", layer: 3, fields: &[
         ("src", Ipv6), ("dst", Ipv6), ("proto", Bits(8)), ("tc", Bits(8)), ("hop", Bits(8)),
+        ("has_frag_ext", Bits(1)),
     ] },
-    Item { name: "udp", layer: 4, fields: &[("src", Bits(16)), ("dst", Bits(16))] },
-    Item { name: "tcp", layer: 4, fields: &[("src", Bits(16)), ("dst", Bits(16)), ("flags", Bits(8))] },
-    Item { name: "icmp", layer: 4, fields: &[] },
-    Item { name: "icmp6", layer: 4, fields: &[] },
+    Item { name: "ipv6_frag_ext", layer: 4, fields: &[("next_hdr", Bits(8))] },
+    Item { name: "udp", layer: 5, fields: &[("src", Bits(16)), ("dst", Bits(16))] },
+    Item { name: "tcp", layer: 5, fields: &[("src", Bits(16)), ("dst", Bits(16)), ("flags", Bits(8))] },
+    Item { name: "icmp", layer: 5, fields: &[] },
+    Item { name: "icmp6", layer: 5, fields: &[] },
 ];
 
 impl Kind {
@@ -155,7 +161,7 @@ fn read_pattern(
 /// The fields that an item matches, up to the `/` after it.
 fn read_fields(words: &mut Arguments, item: &Item) -> Result<Vec<(&'static str, Masked<u128>)>> {
     let names: Vec<_> = item.fields.iter().map(|(name, _)| *name).chain([NEXT]).collect();
-    let mut fields = BTreeMap::new();
+    let (mut fields, mut last_offset) = (BTreeMap::new(), None);
     loop {
         let name = words.keyword(&names)?;
         let Some(&(_, kind)) = item.fields.iter().find(|(known, _)| *known == name) else { break };
@@ -166,8 +172,14 @@ fn read_fields(words: &mut Arguments, item: &Item) -> Result<Vec<(&'static str, 
             "spec" => *value = Some(words.value(|text| kind.value(text))?),
             "mask" => *mask = words.value(|text| kind.value(text))?,
             "prefix" => *mask = words.value(|text| kind.prefix(values::number(text)?))?,
+            _ if name == FRAGMENT_OFFSET => {
+                last_offset = Some(words.value(|text| kind.value(text))?)
+            }
             _ => return Err(bad_arguments("the card matches no ranges; use `mask` or `prefix`")),
         }
+    }
+    if let Some((Some(first), mask)) = fields.get(FRAGMENT_OFFSET) {
+        check_offsets(first & mask, last_offset.unwrap_or(*first) & mask, *mask)?;
     }
     let masked = |(name, (value, mask)): (&'static str, (Option<u128>, u128))| match value {
         Some(value) => Ok((name, Masked { value: value & mask, mask })),
@@ -176,12 +188,31 @@ fn read_fields(words: &mut Arguments, item: &Item) -> Result<Vec<(&'static str, 
     fields.into_iter().filter(|(_, (_, mask))| *mask != 0).map(masked).collect()
 }
 
+/// As in DPDK, the offsets of a rule are those of no fragment, or of every one.
+fn check_offsets(first: u128, last: u128, mask: u128) -> Result<()> {
+    let is_known = matches!((first, last), (0, 0) | (1, FRAGMENT_BITS));
+    if mask == 0 || (is_known && mask & FRAGMENT_BITS == FRAGMENT_BITS) {
+        return Ok(());
+    }
+    Err(bad_arguments(
+        "the card matches only whether a packet is a fragment: fragment_offset is 0, or has spec 1, \
+         last 0x3fff and mask 0x3fff",
+    ))
+}
+
 fn require_item(pattern: &mut FlowPattern, item: &str) -> Result<()> {
     let protocol = match item {
         "udp" => layers::UDP,
         "tcp" => layers::TCP,
         "icmp" => layers::ICMP,
         "icmp6" => ICMPV6,
+        "ipv6_frag_ext" if pattern.ip_version != Some(IpVersion::V6) => {
+            return Err(bad_arguments("`ipv6_frag_ext` needs `ipv6` before it"));
+        }
+        "ipv6_frag_ext" if pattern.fragment.replace(true) == Some(false) => {
+            return Err(bad_arguments("`ipv6_frag_ext` contradicts `has_frag_ext is 0`"));
+        }
+        "ipv6_frag_ext" => return Ok(()),
         "vlan" if pattern.ether_type.is_some() => {
             return Err(bad_arguments("before `vlan`, the only `eth type` is 0x8100"));
         }
@@ -235,7 +266,8 @@ fn require_field(
         (_, "type" | "inner_type") => pattern.ether_type = word,
         ("ipv4" | "ipv6", "src") => pattern.src_ip = ip,
         ("ipv4" | "ipv6", "dst") => pattern.dst_ip = ip,
-        (_, "proto") => pattern.ip_protocol = byte,
+        (_, "proto" | "next_hdr") => pattern.ip_protocol = byte,
+        (_, FRAGMENT_OFFSET | "has_frag_ext") => pattern.fragment = Some(bits.value == 1),
         (_, "tos" | "tc") => pattern.traffic_class = byte,
         (_, "ttl" | "hop") => pattern.hop_limit = byte,
         (_, "flags") => pattern.tcp_flags = byte,

@@ -15,8 +15,12 @@ use crate::{Error, MacAddress, Result};
 const TAG: Bits = Bits::new(headers::FIRST_PRIO.offset, 16);
 const TRAFFIC_CLASS: Bits = Bits::new(headers::IP_DSCP.offset, 8);
 
+/// Hop-by-hop options, routing, fragment and destination options. The card gives the protocol
+/// behind them, and DPDK refuses them too.
+const IPV6_EXTENSIONS: [u8; 4] = [0, 43, 44, 60];
+
 /// Each field, what messages call it, and the capability for it.
-const FIELDS: [(Bits, &str, Bits); 15] = [
+const FIELDS: [(Bits, &str, Bits); 16] = [
     (SOURCE_MAC, "source MAC address", can::OUTER_SMAC),
     (DESTINATION_MAC, "destination MAC address", can::OUTER_DMAC),
     (headers::ETHERTYPE, "Ethernet type", can::OUTER_ETHER_TYPE),
@@ -24,6 +28,7 @@ const FIELDS: [(Bits, &str, Bits); 15] = [
     (headers::FIRST_CFI, "VLAN drop bit", can::OUTER_FIRST_CFI),
     (headers::FIRST_VID, "VLAN id", can::OUTER_FIRST_VID),
     (headers::IP_PROTOCOL, "IP protocol", can::OUTER_IP_PROTOCOL),
+    (headers::FRAG, "fragment flag", can::OUTER_FRAG),
     (headers::IP_DSCP, "DSCP", can::OUTER_IP_DSCP),
     (headers::IP_ECN, "ECN bits", can::OUTER_IP_ECN),
     (headers::TTL_HOPLIMIT, "hop limit", can::OUTER_IPV4_TTL),
@@ -116,8 +121,10 @@ pub struct FlowPattern {
     pub src_ip: Option<Masked<IpAddr>>,
     /// The destination IP address.
     pub dst_ip: Option<Masked<IpAddr>>,
-    /// The protocol above IP.
+    /// The protocol above IP. In IPv6 it is the one behind any extension headers.
     pub ip_protocol: Option<Masked<u8>>,
+    /// Whether the packet is a fragment of an IP datagram. No fragment has ports or TCP flags.
+    pub fragment: Option<bool>,
     /// IPv4's type of service or IPv6's traffic class: the DSCP above two bits of ECN.
     pub traffic_class: Option<Masked<u8>>,
     /// The time to live, or hop limit.
@@ -160,6 +167,15 @@ impl FlowPattern {
         if above != Match::ANY {
             let over = |version| frames.and(&Match::ANY.over(version));
             variants = [IpVersion::V4, IpVersion::V6].into_iter().filter_map(over).collect();
+        }
+        if let Some(protocol) =
+            IPV6_EXTENSIONS.into_iter().find(|&it| self.ip_protocol == Some(it.into()))
+            && frames.and(&Match::ANY.over(IpVersion::V6)).is_some()
+        {
+            return Err(senseless(&format!(
+                "has protocol {protocol}, which in IPv6 is an extension header, and the card sees \
+                 the protocol after it; it can only match whether a packet is a fragment"
+            )));
         }
         check_support(caps, variants.first().ok_or_else(not_ip)?)?;
         let frames = if let [only] = variants[..] { only } else { frames };
@@ -209,6 +225,7 @@ impl FlowPattern {
             frames = address.map_or(frames, |it| frames.address(field, it.value, it.mask));
         }
         let frames = with(frames, headers::IP_PROTOCOL, self.ip_protocol);
+        let frames = self.fragment.map_or(frames, |is| frames.exactly(headers::FRAG, is));
         let frames = with(frames, TRAFFIC_CLASS, self.traffic_class);
         with(frames, headers::TTL_HOPLIMIT, self.hop_limit)
     }
@@ -218,9 +235,15 @@ impl FlowPattern {
         if self.tcp_flags.is_some() && !is(TCP) {
             return Err(senseless("has TCP flags, and its IP protocol is not TCP"));
         }
+        let has_ports = (self.src_port, self.dst_port) != (None, None);
+        if self.fragment == Some(true) && (has_ports || self.tcp_flags.is_some()) {
+            return Err(senseless(
+                "wants fragments, and the card finds no ports in a fragment, nor TCP flags",
+            ));
+        }
         let [source, destination] = if is(TCP) {
             [headers::TCP_SPORT, headers::TCP_DPORT]
-        } else if is(UDP) || (self.src_port, self.dst_port) == (None, None) {
+        } else if is(UDP) || !has_ports {
             [headers::UDP_SPORT, headers::UDP_DPORT]
         } else {
             return Err(senseless("has ports, and its IP protocol is neither TCP nor UDP"));
