@@ -110,32 +110,32 @@ fn set(card: &mut Card, command: &mut Command) -> Outcome {
     require(inside_mask, "the value has a bit that the group's mask lacks")
         .map_err(|refusal| refusal.real(SYNDROME_VALUE_OUTSIDE_MASK))?;
     let pattern = Pattern::new(&group.mask, &value);
-    match (table.rules.binary_search_by_key(&index, |rule| rule.index), op_mod == OP_MOD_MODIFY) {
-        (Err(place), false) => {
+    match (table.rules.get(&index), op_mod == OP_MOD_MODIFY) {
+        (None, false) => {
             let limit = 1 << property(card, properties::LOG_MAX_FLOW);
             let uses = uses(group_number, &destinations, counter);
             let entry = card.objects.create(FlowEntry, limit, uses)?;
-            let rule = Rule { index, entry, pattern, tag, destinations, counter };
-            card.objects.get_mut::<FlowTable>(number)?.rules.insert(place, rule);
+            let rule = Rule { entry, pattern, tag, destinations, counter };
+            card.objects.get_mut::<FlowTable>(number)?.rules.insert(index, rule);
         }
-        (Ok(place), true) => {
+        (Some(old), true) => {
             require(property(card, properties::FLOW_MODIFY_EN) != 0, "entries cannot be changed")?;
-            let old = &table.rules[place];
             let redirects = changes & (MODIFY_ACTION | MODIFY_DESTINATIONS) != 0;
             let destinations = if redirects { destinations } else { old.destinations.clone() };
             let recounts = changes & (MODIFY_ACTION | MODIFY_COUNTERS) != 0;
             let (entry, counter) = (old.entry, if recounts { counter } else { old.counter });
             card.objects.relink::<FlowEntry>(entry, uses(group_number, &destinations, counter))?;
-            let rule = &mut card.objects.get_mut::<FlowTable>(number)?.rules[place];
+            let rules = &mut card.objects.get_mut::<FlowTable>(number)?.rules;
+            let rule = rules.get_mut(&index).ok_or_else(no_such_entry)?;
             (rule.destinations, rule.counter) = (destinations, counter);
             if changes & MODIFY_FLOW_TAG != 0 {
                 rule.tag = tag;
             }
         }
-        (Ok(_), false) => {
+        (Some(_), false) => {
             return Err(Refusal::new(Status::BAD_RES_STATE_ERR, "the index is in use"));
         }
-        (Err(_), true) => return Err(no_such_entry()),
+        (None, true) => return Err(no_such_entry()),
     }
     Ok(())
 }
@@ -144,7 +144,6 @@ fn delete(card: &mut Card, command: &mut Command) -> Outcome {
     let number = table_of(card, command, delete_fte_in::TABLE_ID)?;
     let index = command.only(delete_fte_in::FLOW_INDEX)?;
     let rules = &mut card.objects.get_mut::<FlowTable>(number)?.rules;
-    let place = rules.binary_search_by_key(&index, |rule| rule.index);
-    let rule = rules.remove(place.map_err(|_| no_such_entry())?);
+    let rule = rules.remove(&index).ok_or_else(no_such_entry)?;
     card.objects.destroy::<FlowEntry>(rule.entry).map(drop)
 }

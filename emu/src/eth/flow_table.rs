@@ -1,5 +1,6 @@
 //! Flow tables and their groups. Only the NIC receive domain exists.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use cxpmd_prm::{
@@ -39,8 +40,10 @@ pub(crate) struct FlowTable {
     size: u64,
     /// The table that gets the frames which match nothing here.
     pub(super) miss: Option<u32>,
-    /// In order of their indices, which is the order in which they are tried.
-    pub(super) rules: Vec<Rule>,
+    /// By their indices, which is the order in which they are tried.
+    pub(super) rules: BTreeMap<u32, Rule>,
+    /// The first and the last index of each group.
+    groups: BTreeMap<u32, u32>,
 }
 
 /// A range of a table's indices whose entries all compare the same bits.
@@ -107,7 +110,13 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
     command.finish()?;
     require(u64::from(level) <= property(card, properties::MAX_FT_LEVEL), "the level is too high")?;
     require(log_size <= property(card, properties::LOG_MAX_FT_SIZE), "the table is too large")?;
-    let table = FlowTable { level, size: 1 << log_size, miss, rules: Vec::new() };
+    let table = FlowTable {
+        level,
+        size: 1 << log_size,
+        miss,
+        rules: BTreeMap::new(),
+        groups: BTreeMap::new(),
+    };
     let limit = 1 << property(card, properties::LOG_MAX_FT_NUM);
     let uses = miss.map(Id::of::<FlowTable>).into_iter().collect();
     command.reply(create_flow_table_out::TABLE_ID, card.objects.create(table, limit, uses)?)
@@ -152,11 +161,9 @@ fn create_group(card: &mut Card, command: &mut Command) -> Outcome {
     let mask = command.bytes(create_flow_group_in::MATCH_CRITERIA.bytes());
     command.finish()?;
 
-    let size = card.objects.get::<FlowTable>(table)?.size;
-    require(first <= last && u64::from(last) < size, "the group is not inside its table")?;
-    let overlaps = card.objects.flow_groups.iter().any(|(_, other)| {
-        other.table == table && first <= *other.indices.end() && *other.indices.start() <= last
-    });
+    let FlowTable { size, groups, .. } = card.objects.get::<FlowTable>(table)?;
+    require(first <= last && u64::from(last) < *size, "the group is not inside its table")?;
+    let overlaps = groups.range(..=last).next_back().is_some_and(|(_, &end)| first <= end);
     require(!overlaps, "the group overlaps another")?;
     for (bit, part) in mask.chunks(CRITERION_LEN).enumerate() {
         let (enabled, used) = (criteria >> bit & 1 != 0, part.iter().any(|&byte| byte != 0));
@@ -168,6 +175,9 @@ fn create_group(card: &mut Card, command: &mut Command) -> Outcome {
     steering::check_mask(card, &mask)?;
     let group = FlowGroup { table, indices: first..=last, mask };
     let number = card.objects.create(group, u64::MAX, vec![Id::of::<FlowTable>(table)])?;
+    if let Some(table) = card.objects.flow_tables.get_mut(table) {
+        table.groups.insert(first, last);
+    }
     command.reply(create_flow_group_out::GROUP_ID, number)
 }
 
@@ -183,5 +193,9 @@ fn destroy_group(card: &mut Card, command: &mut Command) -> Outcome {
     let number = command.only(destroy_flow_group_in::GROUP_ID)?;
     group_in(card, table, number)?;
     let destroyed = card.objects.destroy::<FlowGroup>(number);
-    destroyed.map(drop).map_err(|refusal| refusal.real(SYNDROME_GROUP_HAS_ENTRIES))
+    let group = destroyed.map_err(|refusal| refusal.real(SYNDROME_GROUP_HAS_ENTRIES))?;
+    if let Some(table) = card.objects.flow_tables.get_mut(table) {
+        table.groups.remove(group.indices.start());
+    }
+    Ok(())
 }

@@ -59,7 +59,6 @@ pub(super) enum Destination {
 
 /// A flow table entry. With no destination it drops.
 pub(super) struct Rule {
-    pub index: u32,
     /// Its number among the objects.
     pub entry: u32,
     pub pattern: Pattern,
@@ -160,7 +159,7 @@ impl Steering {
         self.counters.clear();
         let (mut next, mut tag, mut matched) = (self.root, 0, false);
         while let Some(table) = next.take().and_then(|number| objects.flow_tables.get(number)) {
-            let rule = table.rules.iter().find(|rule| rule.pattern.matches(&key));
+            let rule = table.rules.values().find(|rule| rule.pattern.matches(&key));
             matched = rule.is_some();
             let Some(rule) = rule else {
                 next = table.miss;
