@@ -74,12 +74,18 @@ impl Default for Counters {
 }
 
 impl Counters {
-    /// The model fills in what a VF cannot read of itself, so that no frame of a capture goes
+    /// The model fills in what a VF or an old card cannot read of itself, so that no frame of a capture goes
     /// missing without a word.
     pub(super) fn new(port: PortStats, unsent: Vec<u64>, model: Option<emu::Stats>) -> Self {
         let PortStats { rx_queues, tx_queues, mut drops, .. } = port;
         if let Some(model) = &model {
-            drops.too_long.get_or_insert(model.dropped_too_long);
+            // A function that cannot read the physical port's counters never learns of the frames
+            // that were too long for that port.
+            if drops.bad_crc.is_none() {
+                let over_buffer: u64 = rx_queues.iter().map(|queue| queue.too_long).sum();
+                drops.too_long = Some(model.dropped_too_long + over_buffer);
+            }
+            drops.by_rule.get_or_insert(model.dropped_by_rule);
             drops.no_rule.get_or_insert(model.dropped_no_rule);
         }
         let mut causes = drops.causes();

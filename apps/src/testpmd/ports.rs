@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use cxpmd::{Device, Ethernet, Pool, PoolConfig, Port, PortConfig, RxQueue, TxQueue, emu};
+use cxpmd::{Device, Ethernet, Pool, PoolConfig, Port, PortConfig, RxQueue, TxQueue};
 
 use super::modes::{Board, Egress, Offloads};
 use super::values::joined;
@@ -92,12 +92,8 @@ impl OpenPort {
 
     /// What it has counted since it was opened.
     pub fn counters(&self) -> Result<Counters, Failure> {
-        self.counters_with(self.device.model().map(|model| model.stats()))
-    }
-
-    /// The same, with only what the function itself can read unless the `model`'s counts are given.
-    pub fn counters_with(&self, model: Option<emu::Stats>) -> Result<Counters, Failure> {
         let stats = self.port.stats().map_err(on_port(self.number))?;
+        let model = self.device.model().map(|model| model.stats());
         let mut counters = Counters::new(stats, self.unsent.clone(), model);
         counters.bad_checksums =
             [&self.board.bad_ip_checksums, &self.board.bad_l4_checksums].map(|it| it.load(Relaxed));

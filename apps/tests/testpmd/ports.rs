@@ -60,3 +60,27 @@ fn each_lost_frame_has_one_cause_and_what_a_vf_cannot_read_is_unavailable() {
         Folder::new().shell("-a emu,profile=vf", "", "show port drops; show port xstats 0", 0);
     report.assert_shows(&["bad CRC: unavailable", "rx_crc_errors_phy: unavailable"]);
 }
+
+#[test]
+fn every_view_counts_each_long_frame_once() {
+    // The last is too long for a VF's PF as well.
+    for (profile, len) in [("cx6dx", 700), ("cx4lx", 700), ("vf", 700), ("vf", 9100)] {
+        let port = format!("-a emu,profile={profile},gen={len},count=1000");
+        let views = "show port stats 0; show port drops 0; stop";
+        let commands = format!("set fwd rxonly; start; wait; {views}");
+        let report = Folder::new().shell(&port, "--max-pkt-len 618", &commands, 0);
+        assert_eq!(report.numbers("RX-errors:"), [1000], "{port}");
+        assert_eq!(report.numbers("RX-dropped:"), [1000; 3], "{port}");
+        assert_eq!(report.out.matches("too long: 1000").count(), 2, "{port}");
+    }
+}
+
+#[test]
+fn no_frame_goes_uncounted_while_rdma_raises_the_mtu() {
+    for profile in ["cx6dx", "vf"] {
+        let port = format!("-a emu,profile={profile},gen=700,count=300000");
+        let commands = "set fwd rxonly; port config mtu 0 600; start; dct create 0; wait; stop";
+        let report = Folder::new().shell(&port, "", commands, 0);
+        assert_eq!(report.count("RX-total"), 300_000, "{profile}");
+    }
+}

@@ -125,6 +125,7 @@ impl Ip {
     fn with_transport(self, frame: &[u8]) -> Self {
         let room = self.end.min(frame.len()).saturating_sub(self.payload);
         let transport = match self.protocol {
+            // ASSUMED: a card finds no ports in a fragment, not even in the first.
             _ if self.is_fragment => None,
             IpNumber::TCP if room >= TCP_LEN => Some(Transport::Tcp),
             IpNumber::UDP if room >= UDP_LEN => Some(Transport::Udp),

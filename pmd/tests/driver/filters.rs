@@ -84,6 +84,36 @@ fn the_vlan_filter_passes_listed_ids_and_frames_of_no_vlan_unless_promiscuous() 
 }
 
 #[test]
+fn a_vlan_that_is_refused_stays_so_at_every_step_of_a_change_and_counts_as_a_miss() {
+    let mut service = tagged(udp(64, 0), 6);
+    service[12..14].copy_from_slice(&[0x88, 0xa8]);
+    let frames = [tagged(udp(64, 0), 6), tagged(udp(64, 0), 7), service, udp(64, 0)];
+    let mut rig = Rig::new("", |config| (config.vlan_filter, config.vlans) = (true, [6].into()));
+    let changes: [fn(&mut PortConfig); 4] = [
+        |c| c.vlans.extend([4, 5, 900]),
+        |c| c.addresses.extend((0..40).map(station)),
+        |c| (c.rss, c.all_multicast) = (None, true),
+        |c| c.vlans = [6].into(),
+    ];
+    let mut rounds = 0;
+    for change in changes {
+        rig.between_commands(
+            &frames,
+            |port| port.configure(change).unwrap(),
+            |arrived| {
+                let arrived: Vec<_> = arrived.iter().map(|(_, packet)| packet.to_vec()).collect();
+                assert_eq!(arrived, [frames[0].clone(), frames[3].clone()]);
+                rounds += 1;
+            },
+        );
+    }
+    let drops = rig.port.stats().unwrap().drops;
+    assert_eq!((drops.no_rule, drops.total()), (Some(2 * rounds), 2 * rounds));
+    assert_eq!(rig.xstats()["rx_steer_missed_packets"], drops.no_rule);
+    rig.close();
+}
+
+#[test]
 fn stripping_goes_on_and_off_under_a_running_queue() {
     let frames = vec![tagged(udp(100, 1), 0xa005); 9];
     for vector in [true, false] {
@@ -170,7 +200,7 @@ fn settings_that_cannot_work_are_refused_and_change_nothing() {
         (0..count).map(u16::to_be_bytes).map(|[high, low]| MacAddress([2, 9, 0, 0, high, low]))
     }
     type Change = fn(&mut PortConfig);
-    let cases: [(Change, &str); 8] = [
+    let cases: [(Change, &str); 7] = [
         (|c| c.vlans = [4096].into(), "no VLAN 4096"),
         (|c| c.addresses = [MacAddress::default()].into(), "no address to receive at"),
         (|c| c.addresses = stations(1024).collect(), "1025 unicast addresses"),
@@ -178,13 +208,6 @@ fn settings_that_cannot_work_are_refused_and_change_nothing() {
         (|c| rss(c).table = vec![0; 2049], "the card takes 2048"),
         (|c| (rss(c).symmetric, rss(c).fields) = (true, RssFields::L3_SRC_ONLY), "symmetric"),
         (|c| c.mtu = 1000, "stop it first"),
-        (
-            |c| {
-                (c.vlan_filter, c.vlans) = (true, (0..4096).step_by(2).collect());
-                c.addresses = stations(2).collect();
-            },
-            "this card holds 32768",
-        ),
     ];
     for (change, expected) in cases {
         let message = refusal(rig.port.configure(|config| {

@@ -8,7 +8,7 @@ use cxpmd::{
     Burst, Error, FlowId, FlowPattern, FlowRule, FlowTarget, IpVersion, MacAddress, Masked, Rss,
     RssFields,
 };
-use cxpmd_prm::Status;
+use cxpmd_prm::{Opcode, Status};
 use fastrand::Rng;
 
 use crate::frames::{SENDER, Transport, addressed, between, tagged, udp};
@@ -246,6 +246,32 @@ fn senseless_rules_are_refused_alike_by_validate_and_create() {
 }
 
 #[test]
+fn an_ipv6_extension_header_is_refused_as_a_protocol() {
+    let mut rig = four_queues("");
+    let by = |version, protocol: u8| {
+        rule(FlowTarget::Drop, |it| {
+            (it.ip_version, it.ip_protocol) = (version, Some(protocol.into()))
+        })
+    };
+    for protocol in 0..=u8::MAX {
+        let mut frame = samples().swap_remove(2);
+        (frame[20], frame[54], frame[55]) = (protocol, UDP, 0);
+        rig.port.validate_flow(&by(Some(IpVersion::V4), protocol)).unwrap();
+        for version in [Some(IpVersion::V6), None] {
+            match rig.port.create_flow(&by(version, protocol)) {
+                Ok(_) => assert_eq!(queue_of(&mut rig, frame.clone()), None, "{protocol}"),
+                refused => {
+                    assert!(refusal(refused).contains("extension header"));
+                    assert!([0, 43, 44, 60].contains(&protocol));
+                }
+            }
+            rig.port.flush_flows().unwrap();
+        }
+    }
+    rig.close();
+}
+
+#[test]
 fn random_rules_act_as_a_search_of_the_list_would() {
     let mut random = Rng::with_seed(1);
     let mut rig = four_queues("");
@@ -343,6 +369,59 @@ fn no_frame_is_lost_or_misled_while_rules_filters_and_rss_change() {
     assert!(rounds > 0);
     assert_eq!(rig.port.stats().unwrap().drops.total(), 0);
     rig.close();
+}
+
+/// Each new rule comes between the last two, which soon leaves no room there.
+fn crowding_rule(turn: u16) -> FlowRule {
+    let mut rule =
+        from_port(Masked { value: 0, mask: u16::MAX >> (turn % 3) }, FlowTarget::Queue(1));
+    rule.priority = if turn % 2 == 0 { turn.into() } else { 1 << (31 - turn / 2) };
+    rule.mark = Some(rule.priority % 1000);
+    rule
+}
+
+#[test]
+fn no_frame_is_lost_or_misled_at_any_command_while_groups_move() {
+    let mut rig = Rig::new("", |config| config.rx_queues = 4);
+    let mut last = from_port(5, FlowTarget::Queue(3));
+    last.priority = u32::MAX;
+    rig.port.create_flow(&last).unwrap();
+    rig.port.create_flow(&crowding_rule(0)).unwrap();
+    let frames = [0, 5, 5000].map(|serial| udp(64, serial));
+    let (queue, hash) = rig.receive_one(udp(64, 5000)).map(|it| (it.0, it.1.rss_hash())).unwrap();
+    let mut expected = [(1, Some(0), 0), (3, None, 0), (queue, None, hash)];
+    expected.sort_unstable();
+    let mut steps = 0;
+    let crowd = |port: &mut cxpmd::Port| {
+        (1..16).for_each(|turn| _ = port.create_flow(&crowding_rule(turn)).unwrap());
+    };
+    rig.between_commands(&frames, crowd, |arrived| {
+        let mut seen: Vec<_> =
+            arrived.iter().map(|(at, it)| (*at, it.mark(), it.rss_hash())).collect();
+        seen.sort_unstable();
+        assert_eq!(seen, expected, "step {steps}");
+        steps += 1;
+    });
+    assert!(steps > 15 * 3 + 20, "nothing moved in {steps} commands");
+    rig.close();
+}
+
+#[test]
+fn a_command_that_fails_while_groups_move_leaves_every_rule_in_force() {
+    let mut rig = four_queues("");
+    for turn in 0..16 {
+        for opcode in [Opcode::CREATE_FLOW_GROUP, Opcode::SET_FLOW_TABLE_ENTRY] {
+            rig.model.fail_command(opcode, Status::NO_RES_ERR);
+            assert!(matches!(rig.port.create_flow(&crowding_rule(turn)), Err(Error::Command(_))));
+            let taken = rig.receive_one(udp(64, 0)).map(|(queue, it)| (queue, it.mark()));
+            assert_eq!(taken, Some(if turn == 0 { (0, None) } else { (1, Some(0)) }));
+        }
+        rig.port.create_flow(&crowding_rule(turn)).unwrap();
+    }
+    let Rig { rx, tx, port, device, model, .. } = rig;
+    drop((rx, tx, port));
+    device.close().unwrap();
+    assert_eq!(model.leaks(), Default::default());
 }
 
 #[test]

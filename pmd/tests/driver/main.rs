@@ -4,6 +4,7 @@
 
 mod accounting;
 mod capture;
+mod checksums;
 mod device_strings;
 mod filters;
 mod firmware;
@@ -12,6 +13,7 @@ mod flows;
 mod forged;
 mod formats;
 mod frames;
+mod growth;
 mod lifetimes;
 #[cfg(feature = "monitor")]
 mod monitor;

@@ -37,7 +37,7 @@ fn an_untrusted_vf_gets_only_its_own_frames_whatever_it_asks() {
     let frames = one_for_each_destination();
     let mut rig = Rig::new("profile=vf", |config| config.promiscuous = true);
     assert_eq!(rig.received_bytes(&frames), frames[..2]);
-    assert_eq!(rig.port.stats().unwrap().drops.too_long, None);
+    assert_eq!(rig.port.stats().unwrap().drops.total(), 0);
     rig.close();
 }
 

@@ -1,10 +1,11 @@
 //! A port on a stepped model, with a probe at the other end of its cable.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use cxpmd::emu::wire::{self, Probe};
-use cxpmd::emu::{Model, Pace};
+use cxpmd::emu::{Model, Pace, Which};
 use cxpmd::{
     Burst, Device, DeviceSpec, MacAddress, Nic, Packet, Pool, PoolConfig, Port, PortConfig,
     RxQueue, TxQueue,
@@ -117,6 +118,47 @@ impl Rig {
         let first = all.next();
         assert!(all.next().is_none(), "a frame arrived twice");
         first
+    }
+
+    /// Runs `change` one command at a time. After each, `frames` arrive, and `check` gets what is
+    /// received of them, each packet with its queue.
+    pub fn between_commands(
+        &mut self,
+        frames: &[Vec<u8>],
+        change: impl FnOnce(&mut Port) + Send,
+        mut check: impl FnMut(Vec<(usize, Packet)>),
+    ) {
+        let Self { port, rx, model, probe, .. } = self;
+        let (mut burst, mut checked) = (Burst::new(frames.len()), model.stats().commands);
+        let (delay, done) = (Duration::from_secs(1), AtomicBool::new(false));
+        // The next commands are always held up until the clock has moved on.
+        let hold_up =
+            |count: u64| (0..count).for_each(|_| model.delay_command(Which::Nth(0), delay));
+        hold_up(2);
+        std::thread::scope(|scope| {
+            let changing = scope.spawn(|| {
+                change(port);
+                done.store(true, Relaxed);
+                // These use up the delays that are left.
+                (0..4).for_each(|_| _ = port.nic().link().unwrap());
+            });
+            while !changing.is_finished() {
+                let answered = model.stats().commands;
+                if answered > checked && !done.load(Relaxed) {
+                    hold_up(answered - std::mem::replace(&mut checked, answered));
+                    frames.iter().for_each(|frame| probe.inject(frame));
+                    model.step(TICK);
+                    let mut arrived = Vec::new();
+                    for (index, queue) in rx.iter_mut().enumerate() {
+                        queue.rx_burst(&mut burst).unwrap();
+                        arrived.extend(burst.drain().map(|packet| (index, packet)));
+                    }
+                    check(arrived);
+                }
+                model.step(delay);
+                std::thread::yield_now();
+            }
+        });
     }
 
     /// Stops the port, does something to it, and starts it again.

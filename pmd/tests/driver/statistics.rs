@@ -1,6 +1,9 @@
 //! Lost frames by cause, the counters that have Linux's names, and monitors.
 
+use std::time::Duration;
+
 use cxpmd::{Drops, FlowControl, FlowTarget, MacAddress, PortMonitor};
+use cxpmd_prm::Opcode;
 
 use crate::flows::from_port;
 use crate::frames::{SENDER, addressed, padded, tagged, udp};
@@ -64,6 +67,37 @@ fn each_way_to_lose_a_frame_counts_under_its_own_cause_alone() {
     let stats = rig.port.stats().unwrap();
     assert_eq!(stats.rx().packets + stats.drops.total(), rig.model.stats().frames_in);
     rig.close();
+}
+
+#[test]
+fn a_long_frame_counts_once_at_every_command_of_a_change_of_mtu() {
+    for profile in ["cx6dx", "vf"] {
+        let mut rig = Rig::new(&format!("profile={profile}"), |config| config.mtu = 600);
+        let (model, probe) = (rig.model.clone(), &rig.probe);
+        // RDMA raises the MTU of the port and then of the vport, which is held up here.
+        model.delay_command(Opcode::MODIFY_NIC_VPORT_CONTEXT, Duration::from_millis(100));
+        let rdma = std::thread::scope(|scope| {
+            let starting = scope.spawn(|| rig.device.rdma().unwrap());
+            while !starting.is_finished() {
+                probe.inject(&udp(700, 0));
+                model.step(Duration::from_millis(1));
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            starting.join().unwrap()
+        });
+        rig.receive(&[udp(700, 0), udp(1400, 0)]);
+        drop(rdma);
+        for mtu in [1500, 600] {
+            rig.restart(|port| port.configure(|config| config.mtu = mtu).unwrap());
+            rig.receive(&[udp(700, 0), udp(1600, 0)]);
+        }
+        let (stats, counts, names) = (rig.port.stats().unwrap(), model.stats(), rig.xstats());
+        assert_eq!(stats.drops.too_long, Some(counts.dropped_too_long), "{profile}");
+        assert_eq!(stats.rx().packets + stats.drops.total(), counts.frames_in);
+        let [port, vport] = ["rx_oversize_pkts_phy", "rx_vport_error_packets"].map(|it| names[it]);
+        assert_eq!(port.unwrap_or(0) + vport.unwrap(), counts.dropped_too_long);
+        rig.close();
+    }
 }
 
 #[test]

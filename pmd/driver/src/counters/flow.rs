@@ -34,6 +34,8 @@ pub(crate) struct FlowCounters {
     bulk: Option<u32>,
     /// For rules that pass, and for those that drop.
     banks: [Bank; 2],
+    /// Once the VLAN filter has been on, its counter if the card has any.
+    vlan_filter: Option<Option<FlowCounter>>,
 }
 
 #[derive(Default)]
@@ -52,7 +54,12 @@ impl FlowCounters {
         // Each bit offers a size, and the least will do.
         let offered = caps.general.get(cmd_hca_cap::FLOW_COUNTER_BULK_ALLOC);
         let bulk = Self::exist(caps).then_some(offered & offered.wrapping_neg());
-        Self { control: function.control.clone(), bulk, banks: Default::default() }
+        Self {
+            control: function.control.clone(),
+            bulk,
+            banks: Default::default(),
+            vlan_filter: None,
+        }
     }
 
     /// A counter and its count so far, if the card has any.
@@ -71,6 +78,21 @@ impl FlowCounters {
 
     pub fn give_back(&mut self, counter: FlowCounter, for_drops: bool) {
         self.banks[usize::from(for_drops)].free.push(counter);
+    }
+
+    /// The counter that all entries of the VLAN filter share, if the card has any.
+    pub fn for_vlan_filter(&mut self) -> Result<Option<FlowCounter>> {
+        if self.vlan_filter.is_none() {
+            let block = self.bulk.map(|_| allocate(&self.control, 0)).transpose()?;
+            self.vlan_filter = Some(block.map(|block| FlowCounter { id: block.number(), block }));
+        }
+        Ok(self.vlan_filter.clone().flatten())
+    }
+
+    /// The frames that the VLAN filter has dropped.
+    pub fn refused_by_vlan(&self) -> Result<Option<u64>> {
+        let Some(counter) = &self.vlan_filter else { return Ok(Some(0)) };
+        counter.as_ref().map(|counter| Ok(counter.read()?.packets)).transpose()
     }
 
     /// The frames that rules have dropped.

@@ -35,7 +35,7 @@ const DIAGNOSTICS: [(&str, Bits, Bits); 3] = [
 ];
 
 /// Each is followed by `_packets` and `_bytes`.
-const VPORT: [(&str, Nested); 10] = [
+const VPORT: [(&str, Nested); 11] = [
     ("rx_vport_unicast", vport::RECEIVED_ETH_UNICAST),
     ("tx_vport_unicast", vport::TRANSMITTED_ETH_UNICAST),
     ("rx_vport_multicast", vport::RECEIVED_ETH_MULTICAST),
@@ -46,6 +46,8 @@ const VPORT: [(&str, Nested); 10] = [
     ("tx_vport_rdma_unicast", vport::TRANSMITTED_IB_UNICAST),
     ("rx_vport_rdma_multicast", vport::RECEIVED_IB_MULTICAST),
     ("tx_vport_rdma_multicast", vport::TRANSMITTED_IB_MULTICAST),
+    // Only older versions of Linux show it.
+    ("rx_vport_error", vport::RECEIVED_ERRORS),
 ];
 
 /// Each is followed by `_phy`.

@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use cxpmd_mem::Pool;
 use cxpmd_prm::{
-    cmd_hca_cap, eth_802_3_cntrs_grp_data_layout as ieee,
-    eth_2863_cntrs_grp_data_layout as rfc2863, vnic_diagnostic_statistics as vnic,
+    Bits, cmd_hca_cap, eth_802_3_cntrs_grp_data_layout as ieee,
+    eth_2863_cntrs_grp_data_layout as rfc2863, query_vport_counter_out as vport, traffic_counter,
+    vnic_diagnostic_statistics as vnic,
 };
 
 use super::card::{Reading, Source, wide};
@@ -119,18 +120,25 @@ impl PortCounters {
     }
 
     pub fn read(&self, function: &Function) -> Result<PortStats> {
-        let sources = [Source::Diagnostics, Source::Ieee802_3, Source::Rfc2863];
-        let card = self.at_open.since(function, sources)?;
+        let sources = [Source::Vport, Source::Diagnostics, Source::Ieee802_3, Source::Rfc2863];
+        let card = self.read_card(function, sources)?;
         let mut stats = self.read_queues()?;
         let counts_misses =
             function.capabilities().general.has(cmd_hca_cap::NIC_RECEIVE_STEERING_DISCARD);
-        let over_mtu = card(Source::Ieee802_3, wide(ieee::A_FRAME_TOO_LONG_ERRORS_HIGH));
+        let over_port = card(Source::Ieee802_3, wide(ieee::A_FRAME_TOO_LONG_ERRORS_HIGH));
+        // A frame passes the port's MTU and not the vport's on a VF, and while the two change.
+        // ASSUMED: a vport's receive errors are the frames that were longer than its MTU.
+        let over_vport =
+            card(Source::Vport, vport::RECEIVED_ERRORS.field(traffic_counter::PACKETS));
         let over_buffer = Some(stats.rx().too_long).filter(|&count| count > 0);
         stats.drops = Drops {
             no_rule: card(Source::Diagnostics, vnic::NIC_RECEIVE_STEERING_DISCARD)
                 .filter(|_| counts_misses),
             by_rule: self.flows.dropped()?,
-            too_long: over_mtu.into_iter().chain(over_buffer).reduce(u64::saturating_add),
+            too_long: [over_port, over_vport, over_buffer]
+                .into_iter()
+                .flatten()
+                .reduce(u64::saturating_add),
             bad_crc: card(Source::Ieee802_3, wide(ieee::A_FRAME_CHECK_SEQUENCE_ERRORS_HIGH)),
             congestion: card(Source::Rfc2863, wide(rfc2863::IF_IN_DISCARDS_HIGH)),
             unread: stats.rx().unread,
@@ -140,8 +148,24 @@ impl PortCounters {
     }
 
     pub fn read_extended(&self, function: &Function) -> Result<Vec<Statistic>> {
-        let card = self.at_open.since(function, Source::all())?;
+        let card = self.read_card(function, Source::all())?;
         linux::statistics(function, &self.read_queues()?, card)
+    }
+
+    /// A way to look up how far the counters of `sources` have come since the port was opened. The
+    /// VLAN filter drops frames by entries of its own; they count as misses, as they do in Linux.
+    fn read_card<S: IntoIterator<Item = Source>>(
+        &self,
+        function: &Function,
+        sources: S,
+    ) -> Result<impl Fn(Source, Bits) -> Option<u64> + use<'_, S>> {
+        let (card, refused) =
+            (self.at_open.since(function, sources)?, self.flows.refused_by_vlan()?);
+        Ok(move |source, field| {
+            let is_misses =
+                source == Source::Diagnostics && field == vnic::NIC_RECEIVE_STEERING_DISCARD;
+            Some(card(source, field)?.wrapping_add(if is_misses { refused? } else { 0 }))
+        })
     }
 
     fn read_queues(&self) -> Result<PortStats> {

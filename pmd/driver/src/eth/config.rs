@@ -104,23 +104,22 @@ impl PortConfig {
 
     /// Whether a running port can go from `old` to these.
     pub(super) fn differs_only_live(&self, old: &Self) -> bool {
-        let Self {
-            promiscuous, all_multicast, addresses, vlan_filter, vlans, rss, strip_vlan, ..
-        } = old.clone();
-        *old == Self {
-            promiscuous,
-            all_multicast,
-            addresses,
-            vlan_filter,
-            vlans,
-            rss,
-            strip_vlan,
-            ..self.clone()
-        }
+        let fixed = |config: &Self| Self {
+            promiscuous: false,
+            all_multicast: false,
+            addresses: BTreeSet::new(),
+            vlan_filter: false,
+            vlans: BTreeSet::new(),
+            rss: None,
+            strip_vlan: false,
+            tuning: config.tuning.clone(),
+            ..*config
+        };
+        fixed(self) == fixed(old)
     }
 
     /// These settings with their ring sizes rounded, if the function can meet them.
-    pub(super) fn fit(&self, caps: &Capabilities) -> Result<Self> {
+    pub(super) fn fit(self, caps: &Capabilities) -> Result<Self> {
         let limits = caps.limits();
         if !caps.general.has(cmd_hca_cap::ETH_NET_OFFLOADS)
             || caps.receive_table(flow_table_prop_layout::FT_SUPPORT) == 0
@@ -142,7 +141,7 @@ impl PortConfig {
         check("send descriptors", self.tx_descriptors, 1..=limits.max_descriptors)?;
         check("bytes of MTU", self.mtu, MIN_MTU..=MAX_MTU)?;
         self.rss.iter().try_for_each(|rss| rss.check(self.rx_queues, &limits))?;
-        self.vlans.iter().copied().try_for_each(check_vlan)?;
+        self.vlans.last().copied().map_or(Ok(()), check_vlan)?;
         if self.addresses.contains(&MacAddress::default()) {
             return Err(Error::Config(format!(
                 "{} is no address to receive at",
@@ -152,7 +151,7 @@ impl PortConfig {
         Ok(Self {
             rx_descriptors: rounded("receive", self.rx_descriptors),
             tx_descriptors: rounded("send", self.tx_descriptors),
-            ..self.clone()
+            ..self
         })
     }
 

@@ -25,7 +25,7 @@ pub struct PortMonitor {
 /// What a port shares with its monitors.
 pub(super) struct View {
     pub nic: Nic,
-    pub config: PortConfig,
+    pub config: Arc<PortConfig>,
     pub counters: PortCounters,
     /// The receive queues and the send queues, while the port runs.
     pub queues: Option<[Vec<Weak<Object>>; 2]>,
@@ -117,7 +117,7 @@ impl PortMonitor {
 
     /// Its settings.
     pub fn config(&self) -> Result<PortConfig> {
-        self.with(|view| Ok(view.config.clone()))
+        self.with(|view| Ok(PortConfig::clone(&view.config)))
     }
 
     /// Asks the card about a receive queue.

@@ -1,6 +1,6 @@
 //! Opening a port, and controlling it while its queues run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +10,7 @@ use cxpmd_mem::Pool;
 use super::flow::Rules;
 use super::monitor::View;
 use super::queues::Supplies;
-use super::steering::{Action, Client, Rank, Receivers, Request, Route, filter};
+use super::steering::{Client, Filter, Part, Receivers, Request};
 use super::{Formats, Queues, RxQueue, TxQueue, link, queues, vport};
 use crate::counters::PortCounters;
 use crate::dma::lock;
@@ -34,7 +34,7 @@ pub struct Ethernet {
 /// The control side of an open port. Using it never stops a worker, and a change that fails leaves
 /// the port as it was.
 pub struct Port {
-    config: PortConfig,
+    config: Arc<PortConfig>,
     rules: Rules,
     /// `None` while it is stopped.
     receivers: Option<Receivers>,
@@ -66,7 +66,7 @@ impl Drop for Claim {
 
 pub(crate) fn open(nic: &Nic, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
     let claim = Claim::take(nic)?;
-    let config = config.fit(nic.function().capabilities())?;
+    let config = Arc::new(config.clone().fit(nic.function().capabilities())?);
     let counters = PortCounters::new(nic.function())?;
     let monitor =
         PortMonitor::new(View { nic: nic.clone(), config: config.clone(), counters, queues: None });
@@ -124,7 +124,10 @@ impl Port {
     /// If the card has failed. The port is stopped all the same.
     pub fn stop(&mut self) -> Result<()> {
         if let Some(_gone) = self.receivers.take().zip(self.supplies.take()) {
-            let clients = self.rules.iter().map(|(id, _)| Client::Rule(id)).chain([Client::Filter]);
+            let filter =
+                Filter { config: &self.config, mac: self.nic().mac(), edition: self.edition };
+            let rules = self.rules.iter().map(|(id, _)| Client::Rule(id));
+            let clients = rules.chain(filter.parts().into_iter().map(Client::Filter));
             self.nic().steering().withdraw(self.nic().function(), clients);
             self.publish(None, None)?;
         }
@@ -148,7 +151,8 @@ impl Port {
         vport::set_loopback(function, config.loopback)?;
         nic.0.observed.taps.add(&queues.rx, &queues.tx);
         let mut requests = self.rules.requests(&mut receivers)?;
-        requests.extend(filter_request(nic, &mut receivers, config, nic.mac(), self.edition)?);
+        let filter = Filter { config, mac: nic.mac(), edition: self.edition };
+        requests.extend(filter_requests(&self.monitor, &mut receivers, filter, filter.parts())?);
         nic.steering().submit(function, requests)?;
         self.formats = supplies.plan.formats;
         (self.receivers, self.supplies) = (Some(receivers), Some(supplies));
@@ -161,9 +165,9 @@ impl Port {
     pub fn configure(&mut self, change: impl FnOnce(&mut PortConfig)) -> Result<()> {
         let function = self.claim.0.function();
         let caps = function.capabilities();
-        let mut config = self.config.clone();
+        let mut config = PortConfig::clone(&self.config);
         change(&mut config);
-        let config = config.fit(caps)?;
+        let config = Arc::new(config.fit(caps)?);
         if self.is_running() && !config.differs_only_live(&self.config) {
             let why =
                 "only filters, VLAN stripping and RSS change while the port runs; stop it first";
@@ -175,9 +179,12 @@ impl Port {
         if config.mtu != self.config.mtu {
             link::check_max_frame_len(function, config.max_frame_len())?;
         }
-        filter::interest(&config, self.nic().mac()).lists(caps)?;
+        // Otherwise steering refuses the addresses that are too many.
+        if !self.is_running() || config.rx_queues == 0 {
+            Filter { config: &config, mac: self.nic().mac(), edition: self.edition }.check(caps)?;
+        }
         self.apply(&config)?;
-        self.config = config.clone();
+        self.config = Arc::clone(&config);
         self.monitor.with(|view| {
             view.config = config;
             Ok(())
@@ -200,8 +207,10 @@ impl Port {
         let nic = &self.claim.0;
         vport::check_mac(mac)?;
         vport::choose_mac(nic.function(), Some(mac))?;
-        let receivers = self.receivers.as_mut();
-        let request = receivers.map(|to| filter_request(nic, to, &self.config, mac, self.edition));
+        let old = Filter { config: &self.config, mac: nic.mac(), edition: self.edition };
+        let (new, receivers) = (Filter { mac, ..old }, self.receivers.as_mut());
+        let request =
+            receivers.map(|to| filter_requests(&self.monitor, to, new, new.changes_from(&old)));
         let request = request.transpose()?.unwrap_or_default();
         let mut steering = nic.steering();
         if steering.mac_holders > 0 && nic.mac() != mac {
@@ -224,7 +233,9 @@ impl Port {
         let (nic, old) = (&self.claim.0, &self.config);
         let Some(receivers) = &mut self.receivers else { return Ok(()) };
         let edition = self.edition + u64::from(config.rss != old.rss);
-        let request = filter_request(nic, receivers, config, nic.mac(), edition)?;
+        let new = Filter { config, mac: nic.mac(), edition };
+        let parts = new.changes_from(&Filter { config: old, edition: self.edition, ..new });
+        let request = filter_requests(&self.monitor, receivers, new, parts)?;
         let strip = |on| match config.strip_vlan == old.strip_vlan {
             true => Ok(()),
             false => queues::set_vlan_stripping(&receivers.queues, on),
@@ -268,7 +279,8 @@ impl Port {
         let (mut renewed, edition) =
             (receivers.with_queue(index, queue.object()), self.edition + 1);
         let mut requests = self.rules.requests(&mut renewed)?;
-        requests.extend(filter_request(nic, &mut renewed, config, nic.mac(), edition)?);
+        let filter = Filter { config, mac: nic.mac(), edition };
+        requests.extend(filter_requests(&self.monitor, &mut renewed, filter, filter.parts())?);
         // The card takes no two entries that match alike, so a rule's old ones must go first.
         let stale = self.rules.iter().filter(|(_, rule)| match &rule.target {
             FlowTarget::Queue(target) => *target == index,
@@ -375,20 +387,19 @@ impl fmt::Debug for Port {
     }
 }
 
-/// What the port's filters and RSS ask of steering, which is nothing without receive queues.
-fn filter_request(
-    nic: &Nic,
+/// What `parts` of the port's filter ask of steering, which is nothing without receive queues.
+fn filter_requests(
+    monitor: &PortMonitor,
     receivers: &mut Receivers,
-    config: &PortConfig,
-    mac: MacAddress,
-    edition: u64,
+    filter: Filter,
+    parts: BTreeSet<Part>,
 ) -> Result<BTreeMap<Client, Request>> {
-    if config.rx_queues == 0 {
+    if filter.config.rx_queues == 0 {
         return Ok(BTreeMap::new());
     }
-    let frames = filter::accepted(config, mac, nic.function().capabilities())?;
-    let route = config.rss.as_ref().map_or(Route::Queue(0), Route::Spread);
-    let entries =
-        receivers.entries(Rank::Filter { edition }, &frames, route, &Action::default())?;
-    Ok([(Client::Filter, Request { entries, interest: filter::interest(config, mac) })].into())
+    let refused = match filter.refuses_vlans() {
+        true => monitor.with(|view| view.counters.flows.for_vlan_filter())?,
+        false => None,
+    };
+    parts.into_iter().map(|part| filter.request(part, receivers, refused.as_ref())).collect()
 }

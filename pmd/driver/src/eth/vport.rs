@@ -137,15 +137,15 @@ pub(super) fn set_loopback(function: &Function, on: bool) -> Result<()> {
 }
 
 /// Tells the switch which addresses of one kind the function wants.
-pub(super) fn subscribe(
+pub(super) fn subscribe<'a>(
     function: &Function,
     kind: AddressListType,
-    list: &[MacAddress],
+    list: impl ExactSizeIterator<Item = &'a MacAddress>,
 ) -> Result<()> {
     change(function, select::ADDRESSES_LIST, list.len(), |new| {
         context::ALLOWED_LIST_TYPE.set(new, kind);
         context::ALLOWED_LIST_SIZE.set(new, list.len() as u64);
-        for (index, address) in list.iter().enumerate() {
+        for (index, address) in list.enumerate() {
             context::CURRENT_UC_MAC_ADDRESS.at(index).set(new, address.to_bits());
         }
     })

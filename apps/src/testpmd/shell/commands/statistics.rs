@@ -70,7 +70,7 @@ fn show_xstats(out: &mut Output, port: &OpenPort, hide_zero: bool) -> Outcome {
 }
 
 fn show_drops(port: &mut OpenPort, out: &mut Output) -> Outcome {
-    let counters = port.counters_with(None)?.since(&port.baselines.cleared);
+    let counters = port.counters()?.since(&port.baselines.cleared);
     writeln!(out, "###### Dropped frames for port {:<2}", port.number);
     for (side, flow) in [("RX", counters.rx()), ("TX", counters.tx())] {
         writeln!(out, "{side}-dropped: {}", flow.drops.total());

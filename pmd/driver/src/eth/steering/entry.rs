@@ -22,10 +22,30 @@ use crate::firmware::Command;
 pub(in crate::eth) enum Rank {
     /// Rules of one rank compare the same bits, so they overlap only if they are the same.
     Rule { priority: u32, detail: Reverse<(u8, u32)>, mask: Headers },
+    /// What the VLAN filter drops.
+    Tags,
     /// Each change of RSS starts an edition, so that old and new entries can stand side by side.
     Filter { edition: u64 },
     /// What only the side channel wants.
     Side,
+}
+
+impl Rank {
+    /// How much later `other` ranks, if both are of rules. A step of priority counts as 1, and each
+    /// thing that breaks a tie as less than any step of the one before it.
+    pub(super) fn distance_to(&self, other: &Self) -> Option<f64> {
+        /// More than any field after the priority can differ by.
+        const RADIX: f64 = 1024.0;
+        let digits = |rank: &Self| {
+            let Self::Rule { priority, detail: Reverse((layer, bits)), mask } = *rank else {
+                return None;
+            };
+            let leading = [priority.into(), -f64::from(layer), -f64::from(bits)];
+            Some(mask.into_iter().rev().map(f64::from).chain(leading.into_iter().rev()))
+        };
+        let pairs = digits(self)?.zip(digits(other)?);
+        Some(pairs.fold(0.0, |lesser, (own, other)| lesser / RADIX + (other - own)))
+    }
 }
 
 /// An entry without its action. Keys sort in the order of the table.

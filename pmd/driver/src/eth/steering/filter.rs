@@ -1,83 +1,186 @@
 //! The frames that a port takes when no rule claims them.
+//!
+//! A filter is made of parts that come and go singly, so that a change costs no more than it
+//! changes. Entries that drop the unwanted VLANs stand before those that accept addresses: an entry
+//! for each address on each VLAN would take their product.
 
 use std::collections::BTreeSet;
 
 use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
 
+use super::entry::{Action, Rank};
 use super::matching::{DESTINATION_MAC, Match};
-use super::subscription::Interest;
-use super::table::check_size;
+use super::receivers::{Receivers, Route};
+use super::subscription::{self, Interest};
+use super::{Client, Request};
+use crate::counters::FlowCounter;
 use crate::firmware::Capabilities;
 use crate::{MacAddress, PortConfig, Result};
 
-/// What the port needs the card's switch to send its way.
-pub(in crate::eth) fn interest(config: &PortConfig, mac: MacAddress) -> Interest {
-    let addresses = config.addresses.iter().copied().chain([mac, MacAddress::BROADCAST]).collect();
-    Interest { addresses, promiscuous: config.promiscuous, all_multicast: config.all_multicast }
+const VLAN_BITS: u32 = headers::FIRST_VID.width as u32;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::eth) enum Part {
+    /// All frames or all groups, as far as the port wants them.
+    Wildcard,
+    Address(MacAddress),
+    /// Drops frames with an 802.1ad tag.
+    ServiceTags,
+    /// Drops the frames of a block of VLANs.
+    Vlans(Block),
 }
 
-/// Each accepted destination on each accepted VLAN.
-pub(in crate::eth) fn accepted(
-    config: &PortConfig,
-    mac: MacAddress,
-    caps: &Capabilities,
-) -> Result<Vec<Match>> {
-    if config.promiscuous {
-        return Ok(vec![Match::ANY]);
-    }
-    let group = MacAddress::GROUP_BIT.to_bits();
-    let listed = interest(config, mac).addresses.into_iter();
-    let listed = listed.filter(|address| address.is_unicast() || !config.all_multicast);
-    let mut destinations: Vec<_> = listed.map(|address| Match::ANY.sent_to(address)).collect();
-    destinations
-        .extend(config.all_multicast.then(|| Match::ANY.masked(DESTINATION_MAC, group, group)));
-    if !config.vlan_filter {
-        return Ok(destinations);
-    }
-    // Id 0 is no VLAN: its tag carries only a priority.
-    let runs = aligned_runs(&config.vlans.iter().copied().chain([0]).collect());
-    check_size(caps, destinations.len() * (runs.len() + 1))?;
-    let on_each_vlan = |frames: Match| {
-        let tagged =
-            move |&(id, mask): &(u16, u16)| frames.tagged().masked(headers::FIRST_VID, id, mask);
-        runs.iter().map(tagged).chain([frames.untagged()])
-    };
-    Ok(destinations.into_iter().flat_map(on_each_vlan).collect())
+/// The VLAN ids that one value and mask match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::eth) struct Block {
+    first: u16,
+    len: u16,
 }
 
-/// Covers `ids` with values and masks, so that a range of VLANs takes few entries.
-fn aligned_runs(ids: &BTreeSet<u16>) -> Vec<(u16, u16)> {
-    let mut runs: Vec<(u16, u16)> = Vec::new();
-    for &id in ids {
-        let (mut start, mut len) = (id, 1);
-        while start & len != 0 && runs.last() == Some(&(start - len, len)) {
-            runs.pop();
-            (start, len) = (start - len, len * 2);
+/// A port's filter as it is at one time.
+#[derive(Clone, Copy)]
+pub(in crate::eth) struct Filter<'a> {
+    pub config: &'a PortConfig,
+    pub mac: MacAddress,
+    /// See [`Rank::Filter`].
+    pub edition: u64,
+}
+
+impl Filter<'_> {
+    /// Refuses more addresses than the function's lists hold.
+    pub fn check(&self, caps: &Capabilities) -> Result<()> {
+        let mut counts = [0, 0];
+        for address in self.config.addresses.iter().copied().chain(self.unlisted()) {
+            counts[usize::from(!address.is_unicast())] += 1;
         }
-        runs.push((start, len));
+        subscription::check_counts(caps, counts)
     }
-    runs.into_iter().map(|(start, len)| (start, !(len - 1))).collect()
+
+    pub fn refuses_vlans(&self) -> bool {
+        self.config.vlan_filter && !self.config.promiscuous
+    }
+
+    /// Every part that it may have.
+    pub fn parts(&self) -> BTreeSet<Part> {
+        let addresses = self.config.addresses.iter().copied().chain(self.unlisted());
+        let mut parts: BTreeSet<_> = addresses.map(Part::Address).collect();
+        parts.insert(Part::Wildcard);
+        if self.refuses_vlans() {
+            parts.insert(Part::ServiceTags);
+            let ids = self.config.vlans.iter().copied().chain([0]);
+            parts.extend(ids.flat_map(Block::near).map(Part::Vlans));
+        }
+        parts
+    }
+
+    /// Every part in which it may differ from `old`.
+    pub fn changes_from(&self, old: &Self) -> BTreeSet<Part> {
+        let mode = |it: &Self| {
+            (it.mac, it.edition, it.config.promiscuous, it.config.all_multicast, it.refuses_vlans())
+        };
+        if mode(self) != mode(old) {
+            return &self.parts() | &old.parts();
+        }
+        let addresses = self.config.addresses.symmetric_difference(&old.config.addresses);
+        let ids = self.config.vlans.symmetric_difference(&old.config.vlans).copied();
+        addresses
+            .copied()
+            .map(Part::Address)
+            .chain(ids.flat_map(Block::near).map(Part::Vlans))
+            .collect()
+    }
+
+    /// What `part` asks of steering, which is nothing if the filter does not have it. `refused`
+    /// counts the frames that are dropped for their tags.
+    pub fn request(
+        &self,
+        part: Part,
+        receivers: &mut Receivers,
+        refused: Option<&FlowCounter>,
+    ) -> Result<(Client, Request)> {
+        let PortConfig { promiscuous, all_multicast, .. } = *self.config;
+        let (mut interest, group) = (Interest::default(), MacAddress::GROUP_BIT.to_bits());
+        let frames = match part {
+            Part::Wildcard => {
+                (interest.promiscuous, interest.all_multicast) = (promiscuous, all_multicast);
+                let groups = Match::ANY.masked(DESTINATION_MAC, group, group);
+                if promiscuous { Some(Match::ANY) } else { all_multicast.then_some(groups) }
+            }
+            Part::Address(address) if self.has(address) => {
+                interest.addresses.insert(address);
+                let is_covered = promiscuous || (all_multicast && !address.is_unicast());
+                (!is_covered).then(|| Match::ANY.sent_to(address))
+            }
+            Part::ServiceTags if self.refuses_vlans() => {
+                Some(Match::ANY.untagged().exactly(headers::SVLAN_TAG, true))
+            }
+            Part::Vlans(block) if self.refuses_vlans() && block.is_refused(&self.config.vlans) => {
+                Some(Match::ANY.tagged().masked(headers::FIRST_VID, block.first, !(block.len - 1)))
+            }
+            _ => None,
+        };
+        let (rank, route, counter) = match part {
+            Part::ServiceTags | Part::Vlans(_) => (Rank::Tags, Route::Nowhere, refused.cloned()),
+            Part::Wildcard | Part::Address(_) => {
+                let route = self.config.rss.as_ref().map_or(Route::Queue(0), Route::Spread);
+                (Rank::Filter { edition: self.edition }, route, None)
+            }
+        };
+        let action = Action { counter, ..Action::default() };
+        let entries = receivers.entries(rank, frames.as_slice(), route, &action)?;
+        Ok((Client::Filter(part), Request { entries, interest }))
+    }
+
+    fn has(&self, address: MacAddress) -> bool {
+        [self.mac, MacAddress::BROADCAST].contains(&address)
+            || self.config.addresses.contains(&address)
+    }
+
+    /// The addresses that it has without being told.
+    fn unlisted(&self) -> impl Iterator<Item = MacAddress> {
+        let own = [self.mac, MacAddress::BROADCAST].into_iter();
+        own.filter(|address| !self.config.addresses.contains(address))
+    }
+}
+
+impl Block {
+    /// The blocks whose fate depends on `id`: those that hold it, and the other half beside each.
+    fn near(id: u16) -> impl Iterator<Item = Self> {
+        let halves = move |len: u16| [id, id ^ len].map(|id| Self { first: id & !(len - 1), len });
+        (0..VLAN_BITS).flat_map(move |log| halves(1 << log))
+    }
+
+    /// Whether it holds no wanted id, and is not half of a larger block that holds none.
+    fn is_refused(self, wanted: &BTreeSet<u16>) -> bool {
+        // Id 0 is no VLAN: its tag carries only a priority.
+        let has_wanted =
+            |first| first == 0 || wanted.range(first..first + self.len).next().is_some();
+        !has_wanted(self.first) && has_wanted(self.first ^ self.len)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
-    use super::aligned_runs;
+    use super::*;
+
+    fn refused(wanted: &BTreeSet<u16>) -> BTreeSet<Block> {
+        let near = wanted.iter().copied().chain([0]).flat_map(Block::near);
+        near.filter(|block| block.is_refused(wanted)).collect()
+    }
 
     proptest! {
         #[test]
-        fn runs_cover_just_the_ids_once(ids in prop::collection::btree_set(0..64u16, 0..64)) {
-            let runs = aligned_runs(&ids);
-            for id in 0..4096 {
-                let covering = runs.iter().filter(|&&(value, mask)| id & mask == value).count();
-                prop_assert_eq!(covering, usize::from(ids.contains(&id)));
-            }
+        fn blocks_cover_just_the_other_ids_once_and_change_only_near_a_new_one(
+            mut wanted in prop::collection::btree_set(prop_oneof![0..32u16, 0..4096u16], 0..40),
+            new in 0..4096u16,
+        ) {
+            let (blocks, mut covered) = (refused(&wanted), Vec::new());
+            blocks.iter().for_each(|block| covered.extend(block.first..block.first + block.len));
+            prop_assert!(covered.into_iter().eq((1..4096).filter(|id| !wanted.contains(id))));
+            wanted.insert(new);
+            prop_assert!((&blocks ^ &refused(&wanted)).is_subset(&Block::near(new).collect()));
         }
-    }
-
-    #[test]
-    fn all_vlans_are_one_run() {
-        assert_eq!(aligned_runs(&(0..4096).collect()), [(0, 0xf000)]);
     }
 }

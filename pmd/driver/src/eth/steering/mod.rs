@@ -2,9 +2,11 @@
 //! side channel each put in a [`Request`], and one flow table serves them all.
 
 mod entry;
-pub(super) mod filter;
+mod filter;
+mod group;
 pub(super) mod matching;
 mod receivers;
+mod spacing;
 mod subscription;
 mod table;
 
@@ -12,6 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 pub(super) use self::entry::{Action, Entry, Key, Rank};
+pub(super) use self::filter::{Filter, Part};
 use self::matching::Match;
 pub(super) use self::receivers::{Receivers, Route};
 pub(super) use self::subscription::Interest;
@@ -29,7 +32,7 @@ pub(super) enum Client {
     Holders,
     /// Its entries take nothing from the others: where they overlap, both get the frame.
     Side,
-    Filter,
+    Filter(Part),
     Rule(FlowId),
 }
 
@@ -79,10 +82,14 @@ impl Steering {
         function: &Function,
         new: BTreeMap<Client, Request>,
     ) -> Result<()> {
-        let (before, after) = (self.interest(&BTreeMap::new()), self.interest(&new));
+        let (before, after) = (self.interests(new.keys()), interests(new.values()));
+        self.subscription.exchange(&before, &after);
         let widened = self.subscription.widen(function, &after);
         let outcome = widened.and_then(|()| self.replace_entries(function, new));
-        self.narrow(function, if outcome.is_ok() { &after } else { &before });
+        if outcome.is_err() {
+            self.subscription.exchange(&after, &before);
+        }
+        self.narrow(function, if outcome.is_ok() { &before } else { &after });
         outcome
     }
 
@@ -93,13 +100,16 @@ impl Steering {
         clients: impl IntoIterator<Item = Client>,
     ) {
         let empty = clients.into_iter().map(|client| (client, Request::default()));
-        self.replace_entries(function, empty.collect()).expect("no entry is added");
-        self.narrow(function, &self.interest(&BTreeMap::new()));
+        let empty: BTreeMap<_, _> = empty.collect();
+        let before = self.interests(empty.keys());
+        self.replace_entries(function, empty).expect("no entry is added");
+        self.subscription.exchange(&before, &[]);
+        self.narrow(function, &before);
     }
 
     /// The flow table does the filtering, so a switch that sends too much does little harm.
-    fn narrow(&mut self, function: &Function, interest: &Interest) {
-        if let Err(error) = self.subscription.narrow(function, interest)
+    fn narrow(&mut self, function: &Function, gone: &[Interest]) {
+        if let Err(error) = self.subscription.narrow(function, gone)
             && function.control.failure().is_none()
         {
             tracing::warn!("the card's switch still sends frames that are not wanted: {error}");
@@ -107,11 +117,9 @@ impl Steering {
         }
     }
 
-    /// What all clients ask of the switch, once `new` is in force. Rules ask nothing.
-    fn interest(&self, new: &BTreeMap<Client, Request>) -> Interest {
-        let clients = [Client::Holders, Client::Side, Client::Filter].into_iter();
-        let requests = clients.filter_map(|client| new.get(&client).or(self.requests.get(&client)));
-        requests.fold(Interest::default(), |all, request| all.union(&request.interest))
+    /// What `clients` ask of the switch now.
+    fn interests<'a>(&self, clients: impl Iterator<Item = &'a Client>) -> Vec<Interest> {
+        interests(clients.filter_map(|client| self.requests.get(client)))
     }
 
     fn replace_entries(
@@ -129,7 +137,7 @@ impl Steering {
         let added: Vec<_> = wanted.into_iter().filter(|(key, _)| !old.contains_key(key)).collect();
         self.table.change(function, &added, &removed)?;
         for (client, request) in new {
-            if request.entries.is_empty() && request.interest.addresses.is_empty() {
+            if request.entries.is_empty() && request.interest == Interest::default() {
                 self.requests.remove(&client);
             } else {
                 self.requests.insert(client, request);
@@ -137,6 +145,10 @@ impl Steering {
         }
         Ok(())
     }
+}
+
+fn interests<'a>(requests: impl Iterator<Item = &'a Request>) -> Vec<Interest> {
+    requests.map(|request| request.interest.clone()).collect()
 }
 
 /// The entries of `clients`. Before each stands one for its overlap with each of the side

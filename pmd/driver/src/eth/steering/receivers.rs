@@ -61,7 +61,11 @@ impl<K: Eq + Hash> Cache<K> {
             return Ok(object);
         }
         let object = make()?;
-        self.0.retain(|_, known| known.strong_count() > 0);
+        // Only when the map is full, so that a search of it is paid for by as many insertions.
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, known| known.strong_count() > 0);
+            self.0.reserve(self.0.len());
+        }
         self.0.insert(key, Arc::downgrade(&object));
         Ok(object)
     }

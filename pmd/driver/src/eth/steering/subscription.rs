@@ -1,5 +1,6 @@
 //! What the function asks the card's switch to send its way, ahead of the flow table.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,83 +12,125 @@ use crate::firmware::Capabilities;
 use crate::resources::Function;
 use crate::{Error, MacAddress, Result};
 
-#[derive(Clone, Default)]
+/// What one client wants of the switch.
+#[derive(Clone, Default, PartialEq)]
 pub(in crate::eth) struct Interest {
     pub addresses: BTreeSet<MacAddress>,
     pub promiscuous: bool,
     pub all_multicast: bool,
 }
 
-impl Interest {
-    pub fn union(mut self, other: &Self) -> Self {
-        self.addresses.extend(&other.addresses);
-        self.promiscuous |= other.promiscuous;
-        self.all_multicast |= other.all_multicast;
-        self
-    }
-
-    /// The unicast addresses and the groups, if the function's lists hold them.
-    pub fn lists(&self, caps: &Capabilities) -> Result<[Vec<MacAddress>; 2]> {
-        let (unicast, groups): (Vec<_>, _) =
-            self.addresses.iter().partition(|address| address.is_unicast());
-        for (kind, count, limit) in [
-            ("unicast", unicast.len(), cmd_hca_cap::LOG_MAX_CURRENT_UC_LIST),
-            ("multicast", groups.len(), cmd_hca_cap::LOG_MAX_CURRENT_MC_LIST),
-        ] {
-            // The command has 12 bits for the count.
-            let most = caps.general.count(limit).min((1 << 12) - 1);
-            if count > most {
-                return Err(Error::Config(format!(
-                    "that makes {count} {kind} addresses with the port's own, and the function \
-                     takes {most}"
-                )));
-            }
+/// Refuses more unicast addresses, or groups, than the function's lists hold.
+pub(super) fn check_counts(caps: &Capabilities, [unicast, groups]: [usize; 2]) -> Result<()> {
+    for (kind, count, limit) in [
+        ("unicast", unicast, cmd_hca_cap::LOG_MAX_CURRENT_UC_LIST),
+        ("multicast", groups, cmd_hca_cap::LOG_MAX_CURRENT_MC_LIST),
+    ] {
+        // The command has 12 bits for the count.
+        let most = caps.general.count(limit).min((1 << 12) - 1);
+        if count > most {
+            return Err(Error::Config(format!(
+                "that makes {count} {kind} addresses with the port's own, and the function takes \
+                 {most}"
+            )));
         }
-        Ok([unicast, groups])
     }
+    Ok(())
 }
 
-/// What the switch has been told.
+/// What all clients want, and what the switch has been told.
 #[derive(Default)]
 pub(super) struct Subscription {
-    lists: [Vec<MacAddress>; 2],
-    /// To all frames, and to all multicast.
+    /// The unicast addresses and the groups.
+    lists: [AddressList; 2],
+    /// How many clients want all frames, and all multicast.
+    promiscuous_clients: [usize; 2],
     promiscuous: [bool; 2],
     /// Each with its index.
     l2_entries: BTreeMap<MacAddress, (usize, Option<Arc<Object>>)>,
+    /// The indices that were used and are free again.
+    l2_holes: BTreeSet<usize>,
+}
+
+#[derive(Default)]
+struct AddressList {
+    /// In order, each with the number of clients that want it.
+    wanted: Vec<(MacAddress, usize)>,
+    /// Whether the switch has another list.
+    is_stale: bool,
+}
+
+impl AddressList {
+    fn find(&self, address: MacAddress) -> std::result::Result<usize, usize> {
+        self.wanted.binary_search_by_key(&address, |(address, _)| *address)
+    }
+
+    fn count(&mut self, address: MacAddress, change: isize) {
+        let at = self.find(address).unwrap_or_else(|at| {
+            self.wanted.insert(at, (address, 0));
+            self.is_stale = true;
+            at
+        });
+        self.wanted[at].1 = self.wanted[at].1.strict_add_signed(change);
+        if self.wanted[at].1 == 0 {
+            self.wanted.remove(at);
+            self.is_stale = true;
+        }
+    }
 }
 
 impl Subscription {
-    /// Makes it `wanted`, but gives up no promiscuity or L2 table entry before [`Self::narrow`].
-    pub fn widen(&mut self, function: &Function, wanted: &Interest) -> Result<()> {
-        let lists = wanted.lists(function.capabilities())?;
-        let [all, multicast] = self.promiscuous;
-        self.set_promiscuous(
-            function,
-            [all | wanted.promiscuous, multicast | wanted.all_multicast],
-        )?;
-        let taken: BTreeSet<_> = self.l2_entries.values().map(|(index, _)| *index).collect();
-        let new = lists[0].iter().filter(|address| !self.l2_entries.contains_key(address));
-        let new: Vec<_> = new.zip((0..).filter(|index| !taken.contains(index))).collect();
-        for (&address, index) in new {
-            let entry = vport::claim_in_l2_table(function, address, index)?;
-            self.l2_entries.insert(address, (index, entry));
-        }
-        let kinds = [AddressListType::UC, AddressListType::MC];
-        for ((kind, list), told) in kinds.into_iter().zip(lists).zip(&mut self.lists) {
-            if list != *told {
-                vport::subscribe(function, kind, &list)?;
-                *told = list;
-            }
-        }
-        Ok(())
+    /// Notes that clients now want `new` in place of `old`, and tells the switch nothing yet.
+    pub fn exchange(&mut self, old: &[Interest], new: &[Interest]) {
+        new.iter().for_each(|interest| self.count(interest, 1));
+        old.iter().for_each(|interest| self.count(interest, -1));
     }
 
-    /// Makes it exactly `wanted`.
-    pub fn narrow(&mut self, function: &Function, wanted: &Interest) -> Result<()> {
-        self.l2_entries.retain(|address, _| wanted.addresses.contains(address));
-        self.widen(function, wanted)?;
-        self.set_promiscuous(function, [wanted.promiscuous, wanted.all_multicast])
+    fn count(&mut self, interest: &Interest, change: isize) {
+        for &address in &interest.addresses {
+            self.lists[usize::from(!address.is_unicast())].count(address, change);
+        }
+        let wants = [interest.promiscuous, interest.all_multicast];
+        for (clients, _) in self.promiscuous_clients.iter_mut().zip(wants).filter(|it| it.1) {
+            *clients = clients.strict_add_signed(change);
+        }
+    }
+
+    /// Asks for all that is wanted, of which `new` has just come. It gives up no promiscuity or L2
+    /// table entry before [`Self::narrow`].
+    pub fn widen(&mut self, function: &Function, new: &[Interest]) -> Result<()> {
+        let counts = self.lists.each_ref().map(|list| list.wanted.len());
+        check_counts(function.capabilities(), counts)?;
+        let wanted = [0, 1].map(|at| self.promiscuous[at] || self.promiscuous_clients[at] > 0);
+        self.set_promiscuous(function, wanted)?;
+        for address in unicast(new) {
+            let count = self.l2_entries.len();
+            if let Entry::Vacant(place) = self.l2_entries.entry(address) {
+                let index = self.l2_holes.first().copied().unwrap_or(count);
+                place.insert((index, vport::claim_in_l2_table(function, address, index)?));
+                self.l2_holes.remove(&index);
+            }
+        }
+        self.tell_lists(function)
+    }
+
+    /// Gives up all that is not wanted, of which `old` has just gone.
+    pub fn narrow(&mut self, function: &Function, old: &[Interest]) -> Result<()> {
+        for address in unicast(old).filter(|&address| self.lists[0].find(address).is_err()) {
+            self.l2_holes.extend(self.l2_entries.remove(&address).map(|(index, _)| index));
+        }
+        self.tell_lists(function)?;
+        self.set_promiscuous(function, self.promiscuous_clients.map(|clients| clients > 0))
+    }
+
+    /// The firmware takes a list only as a whole.
+    fn tell_lists(&mut self, function: &Function) -> Result<()> {
+        let kinds = [AddressListType::UC, AddressListType::MC];
+        for (list, kind) in self.lists.iter_mut().zip(kinds).filter(|(list, _)| list.is_stale) {
+            vport::subscribe(function, kind, list.wanted.iter().map(|(address, _)| address))?;
+            list.is_stale = false;
+        }
+        Ok(())
     }
 
     fn set_promiscuous(&mut self, function: &Function, wanted: [bool; 2]) -> Result<()> {
@@ -104,4 +147,9 @@ impl Subscription {
         self.promiscuous = wanted;
         Ok(())
     }
+}
+
+fn unicast(interests: &[Interest]) -> impl Iterator<Item = MacAddress> {
+    let addresses = interests.iter().flat_map(|interest| &interest.addresses);
+    addresses.copied().filter(|address| address.is_unicast())
 }

@@ -1,26 +1,32 @@
 //! The root receive flow table, kept in order as entries come and go.
 //!
 //! There is one table, because an untrusted VF may have no other. The card tries its indices in
-//! order, and each run of them, a group, has one mask. Groups stand far apart, so a new entry
-//! nearly always finds room where it belongs. When one does not, a new table is built and made the
-//! root. Either way no frame meets a half-made table.
+//! order, and each run of them, a group, has one mask. Groups stand far apart, so a new one nearly
+//! always finds room where it belongs. When it does not, its neighbours are moved, each by making
+//! a copy before the original goes. Only a table that is too small or too broken up is built anew
+//! and made the root. Either way no frame meets a half-made table.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use cxpmd_prm::flow_table_prop_layout;
 
-use super::entry::{self, Action, Entry, Key};
+use super::entry::{self, Entry, Key, Rank};
+use super::group::Group;
 use super::matching::Match;
+use super::spacing::{self, Neighbour};
 use crate::control::Object;
 use crate::firmware::Capabilities;
 use crate::resources::Function;
 use crate::{Error, Result};
 
 /// A new table has so many indices for each entry, as far as the card allows.
-const SPACING: usize = 16;
-const MIN_SIZE: usize = 256;
+const SPACING: usize = 32;
+/// A table is replaced by a larger one when it has fewer for each.
+const LEAST_SPACING: usize = 4;
+/// The size of the tables that Linux makes for the rules of ethtool and of verbs.
+const MIN_SIZE: usize = 1 << 16;
 /// Far above any use; the firmware takes host memory for a table.
 const MAX_LOG_SIZE: u32 = 21;
 
@@ -28,23 +34,22 @@ const MAX_LOG_SIZE: u32 = 21;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Band(Key);
 
+/// A group's band and first index. Places sort in the order of the table.
+type Place = (Band, usize);
+
 impl Band {
     fn of(key: &Key) -> Self {
         Self(Key { frames: Match { mask: key.frames.mask, ..Match::ANY }, ..*key })
     }
-}
 
-struct Group {
-    object: Arc<Object>,
-    indices: Range<usize>,
-    free: Vec<usize>,
-}
+    /// Those of all its groups.
+    fn places(self) -> RangeInclusive<Place> {
+        (self, 0)..=(self, usize::MAX)
+    }
 
-struct Slot {
-    action: Action,
-    group_start: usize,
-    index: usize,
-    object: Arc<Object>,
+    fn holds_rules(self) -> bool {
+        matches!(self.0.rank, Rank::Rule { .. })
+    }
 }
 
 /// Without entries it is no table at all.
@@ -52,11 +57,10 @@ struct Slot {
 pub(super) struct FlowTable(Option<Layout>);
 
 struct Layout {
-    slots: BTreeMap<Key, Slot>,
-    /// By band and first index, which is the order of the table too.
-    groups: BTreeMap<(Band, usize), Group>,
-    /// The band that last got a group, beside which the next is likely to come.
-    newest: Band,
+    groups: BTreeMap<Place, Group>,
+    entries: usize,
+    /// How many of its `size` indices are in groups.
+    used: usize,
     size: usize,
     object: Arc<Object>,
 }
@@ -78,29 +82,31 @@ pub(super) fn check_size(caps: &Capabilities, entries: usize) -> Result<()> {
 
 impl FlowTable {
     pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(0, |layout| layout.slots.len())
+        self.0.as_ref().map_or(0, |layout| layout.entries)
     }
 
     /// Adds entries and then removes others, or fails and leaves all as it was. Both lists are
     /// sorted. A finer entry comes before and goes after the coarser one that it shields.
     pub fn change(&mut self, function: &Function, added: &[Entry], removed: &[Key]) -> Result<()> {
-        if let Some((first, _)) = added.first() {
-            let total = self.len() + added.len() - removed.len();
-            check_size(function.capabilities(), total)?;
-            if !self.0.as_mut().map_or(Ok(false), |layout| layout.add_all(added))? {
-                let slots = self.0.iter().flat_map(|layout| &layout.slots);
-                let kept = slots.filter(|(key, _)| removed.binary_search(key).is_err());
-                let mut all: Vec<_> = kept.map(|(key, slot)| (*key, slot.action.clone())).collect();
+        if !added.is_empty() {
+            let (caps, total) = (function.capabilities(), self.len() + added.len() - removed.len());
+            check_size(caps, total)?;
+            let least_size = max_size(caps).min(total * LEAST_SPACING);
+            let layout = self.0.as_mut().filter(|layout| layout.size >= least_size);
+            if !layout.map_or(Ok(false), |layout| layout.add_all(added))? {
+                let groups = self.0.iter().flat_map(|layout| layout.groups.values());
+                let mut all: Vec<_> = groups.flat_map(Group::entries).collect();
+                all.retain(|(key, _)| removed.binary_search(key).is_err());
                 all.extend_from_slice(added);
                 all.sort_by_key(|(key, _)| *key);
-                self.0 = Some(Layout::build(function, &all, Band::of(first))?);
+                self.0 = Some(Layout::build(function, &all)?);
                 return Ok(());
             }
         }
         if let Some(layout) = &mut self.0 {
             removed.iter().rev().for_each(|key| layout.remove(key));
         }
-        self.0.take_if(|layout| layout.slots.is_empty());
+        self.0.take_if(|layout| layout.entries == 0);
         Ok(())
     }
 }
@@ -111,24 +117,23 @@ fn bands(entries: &[Entry]) -> impl Iterator<Item = (Band, &[Entry])> {
 }
 
 impl Layout {
-    /// Builds a table and makes it the root. Each group can grow by half. Half of the other free
-    /// indices lie around `newest`, and the rest evenly between the groups.
-    fn build(function: &Function, entries: &[Entry], newest: Band) -> Result<Self> {
+    /// Builds a table and makes it the root. Each group can grow by half. Two thirds of the other
+    /// free indices lie before the groups, in proportion to their sizes, and most of the rest
+    /// between the rules and the filters.
+    fn build(function: &Function, entries: &[Entry]) -> Result<Self> {
         let size = (entries.len() * SPACING).next_power_of_two().max(MIN_SIZE);
         let size = size.min(max_size(function.capabilities()));
         let object = entry::create_table(&function.control, size)?;
-        let mut layout =
-            Self { slots: BTreeMap::new(), groups: BTreeMap::new(), newest, size, object };
+        let mut layout = Self { groups: BTreeMap::new(), entries: 0, used: 0, size, object };
         let room = |run: &[Entry]| run.len() + run.len() / 2;
-        let spare = size - bands(entries).map(|(_, run)| room(run)).sum::<usize>();
-        let gap = spare / 2 / (bands(entries).count() + 1);
-        let mut next = 0;
+        let filled: usize = bands(entries).map(|(_, run)| room(run)).sum();
+        let (third, mut next) = ((size - filled) / 3, 0);
         for (band, run) in bands(entries) {
-            let margin = if band == newest { spare / 4 } else { 0 };
-            let start = next + gap + margin;
+            next += 2 * third * room(run) / filled;
+            let start = next + if band.holds_rules() { 0 } else { third - third / 16 };
             layout.add_group(band, start..start + room(run))?;
             run.iter().try_for_each(|entry| layout.add(entry))?;
-            next = start + room(run) + margin;
+            next += room(run);
         }
         entry::make_root(&layout.object)?;
         Ok(layout)
@@ -136,83 +141,146 @@ impl Layout {
 
     /// Adds all of `entries` or none. False if they find no room.
     fn add_all(&mut self, entries: &[Entry]) -> Result<bool> {
-        let mut outcome = Ok(true);
-        for (band, run) in bands(entries) {
-            outcome = self.make_room(band, run.len());
-            if !matches!(outcome, Ok(true)) {
-                break;
-            }
-        }
+        let mut outcome = self.make_room(entries);
         if let Ok(true) = outcome {
             outcome = entries.iter().try_for_each(|entry| self.add(entry)).map(|()| true);
         }
         if !matches!(outcome, Ok(true)) {
             entries.iter().rev().for_each(|(key, _)| self.remove(key));
-            self.groups.retain(|_, group| Arc::strong_count(&group.object) > 1);
+            self.groups.retain(|_, group| !group.is_empty());
+            self.used = self.groups.values().map(|group| group.indices.len()).sum();
         }
         outcome
     }
 
-    /// Sees to it that `band` has `needed` free indices. False if its neighbours are too close.
-    fn make_room(&mut self, band: Band, needed: usize) -> Result<bool> {
-        let end = (band, usize::MAX);
-        let own = self.groups.range((band, 0)..end).map(|(_, group)| group);
-        let (free, size) = own.fold((0, 0), |(free, size), group| {
-            (free + group.free.len(), size + group.indices.len())
-        });
+    /// Sees to it that each of `entries` has a free index. False if that takes a new table.
+    fn make_room(&mut self, entries: &[Entry]) -> Result<bool> {
+        for of_rank in entries.chunk_by(|(one, _), (next, _)| one.rank == next.rank) {
+            let needs: Vec<_> = bands(of_rank).map(|(band, run)| (band, run.len())).collect();
+            let (first, last) = (needs[0].0, needs[needs.len() - 1].0);
+            // The groups of one new rule are placed as one, or each would crowd the next.
+            let is_new = self.groups.range((first, 0)..=(last, usize::MAX)).next().is_none();
+            if is_new && first.holds_rules() {
+                let len = needs.iter().map(|(_, len)| len).sum();
+                let Some(mut start) = self.find_room((first, 0), len)? else { return Ok(false) };
+                for (band, len) in needs {
+                    self.add_group(band, start..start + len)?;
+                    start += len;
+                }
+                continue;
+            }
+            for (band, needed) in needs {
+                if !self.grow(band, needed)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Sees to it that `band` has `needed` free indices.
+    fn grow(&mut self, band: Band, needed: usize) -> Result<bool> {
+        let own = self.groups.range(band.places()).map(|(_, group)| group);
+        let (free, size) = own
+            .fold((0, 0), |(free, size), group| (free + group.room(), size + group.indices.len()));
         if free >= needed {
             return Ok(true);
         }
-        // Doubling keeps the groups few, and the card spends a lookup on each.
-        let len = size.max(needed - free);
-        let (before, after) =
-            (self.groups.range(..end).next_back(), self.groups.range(end..).next());
-        let low = before.map_or(0, |(_, group)| group.indices.end);
-        let high = after.map_or(self.size, |(_, group)| group.indices.start);
-        let Some(slack) = (high - low).checked_sub(len) else { return Ok(false) };
-        let [before, after] = [before, after].map(|side| side.map(|((band, _), _)| *band));
-        // Rules often come in order of priority, and then must not halve the gap each time.
-        let start = if before == Some(band) || before == Some(self.newest) {
-            low
-        } else if after == Some(self.newest) {
-            low + slack
-        } else {
-            low + slack / 2
-        };
-        self.newest = band;
+        // The filter's bands may grow to thousands of entries. While moves are cheap, each is given
+        // most of its share of the table.
+        let has_share = self.wider_side(band).0 * self.used * 3 >= size * self.size * 2;
+        if matches!(band.0.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share {
+            self.make_way((band, 0), needed)?;
+        }
+        let (width, end) = self.wider_side(band);
+        // Doubling keeps the groups few, and the card spends a lookup on each. But a gap that is
+        // somewhat too small for that is better used than widened.
+        let (least, most) = ((needed - free).max(size / 4), (needed - free).max(size));
+        let len = if width >= least { most.min(width) } else { most };
+        let Some(start) = self.find_room((band, end), len)? else { return Ok(false) };
         self.add_group(band, start..start + len).map(|()| true)
     }
 
-    fn add_group(&mut self, band: Band, indices: Range<usize>) -> Result<()> {
-        let object = entry::create_group(&self.object, &indices, &band.0.frames.mask)?;
-        let free = indices.clone().rev().collect();
-        self.groups.insert((band, indices.start), Group { object, indices, free });
+    /// The wider gap of those on each side of a band's groups, as its width and an index that sorts
+    /// on that side.
+    fn wider_side(&self, band: Band) -> (usize, usize) {
+        let [below, above] = [0, usize::MAX].map(|end| (self.gap_at((band, end)).len(), end));
+        below.max(above)
+    }
+
+    /// The groups below `place` and those above it, from the nearest on.
+    fn around(
+        &self,
+        place: Place,
+    ) -> (impl Iterator<Item = Neighbour<Place>>, impl Iterator<Item = Neighbour<Place>>) {
+        let describe = move |(&id, group): (&Place, &Group)| {
+            let distance = place.0.0.rank.distance_to(&id.0.0.rank);
+            Neighbour { id, indices: group.indices.clone(), distance }
+        };
+        (self.groups.range(..place).rev().map(describe), self.groups.range(place..).map(describe))
+    }
+
+    fn gap_at(&self, place: Place) -> Range<usize> {
+        let (mut below, mut above) = self.around(place);
+        spacing::gap(below.next().as_ref(), above.next().as_ref(), self.size)
+    }
+
+    /// The first of `len` free indices at `place`, which is either end of its band.
+    fn find_room(&mut self, place: Place, len: usize) -> Result<Option<usize>> {
+        if self.gap_at(place).len() < len && !self.make_way(place, len)? {
+            return Ok(None);
+        }
+        let (gap, (mut below, mut above)) = (self.gap_at(place), self.around(place));
+        let position = match [below.next(), above.next()] {
+            [Some(own), _] if own.id.0 == place.0 => 0.0,
+            [_, Some(own)] if own.id.0 == place.0 => 1.0,
+            [below, above] => spacing::position(below.as_ref(), above.as_ref()),
+        };
+        Ok(Some(gap.start + ((gap.len() - len) as f64 * position).round() as usize))
+    }
+
+    /// Spreads out the groups around `place`. False if that cannot free `len` indices there.
+    fn make_way(&mut self, place: Place, len: usize) -> Result<bool> {
+        let (below, above) = self.around(place);
+        let moves = spacing::make_way(below, above, len, self.used, self.size);
+        let Some(moves) = moves else { return Ok(false) };
+        moves.into_iter().try_for_each(|(from, start)| self.move_group(from, start)).map(|()| true)
+    }
+
+    /// No other group lies between the two places, so it is all one which of them takes a frame.
+    // ASSUMED: two groups of a table may hold equal entries, of which only the first acts.
+    fn move_group(&mut self, from: Place, start: usize) -> Result<()> {
+        let (band, old) = (from.0, &self.groups[&from]);
+        let indices = start..start + old.indices.len();
+        let mut copy = Group::create(&self.object, indices, &band.0.frames.mask)?;
+        old.entries().try_for_each(|entry| copy.add(&self.object, &entry))?;
+        self.groups.insert((band, start), copy);
+        self.groups.remove(&from);
         Ok(())
     }
 
-    /// An index that the firmware refuses is not used again, since it may hold an older entry.
+    fn add_group(&mut self, band: Band, indices: Range<usize>) -> Result<()> {
+        let group = Group::create(&self.object, indices, &band.0.frames.mask)?;
+        self.used += group.indices.len();
+        self.groups.insert((band, group.indices.start), group);
+        Ok(())
+    }
+
     fn add(&mut self, entry: &Entry) -> Result<()> {
-        let band = Band::of(&entry.0);
-        let mut groups = self.groups.range_mut((band, 0)..(band, usize::MAX));
-        let found = groups.find_map(|(_, group)| Some((group.free.pop()?, group)));
-        let (index, group) = found.expect("room was made");
-        let object = entry::create_entry(&self.object, &group.object, index, entry)?;
-        let slot =
-            Slot { action: entry.1.clone(), group_start: group.indices.start, index, object };
-        self.slots.insert(entry.0, slot);
+        let mut own = self.groups.range_mut(Band::of(&entry.0).places()).map(|(_, group)| group);
+        own.find(|group| group.room() > 0).expect("room was made").add(&self.object, entry)?;
+        self.entries += 1;
         Ok(())
     }
 
     fn remove(&mut self, key: &Key) {
-        let Some(slot) = self.slots.remove(key) else { return };
-        drop(slot.object);
-        let place = (Band::of(key), slot.group_start);
-        if let Some(group) = self.groups.get_mut(&place) {
-            group.free.push(slot.index);
-            // Each of its entries holds a reference to it.
-            if Arc::strong_count(&group.object) == 1 {
-                self.groups.remove(&place);
-            }
+        let mut own = self.groups.range_mut(Band::of(key).places());
+        let found = own.find_map(|(&place, group)| group.remove(key).then_some((place, group)));
+        let Some((place, group)) = found else { return };
+        self.entries -= 1;
+        if group.is_empty() {
+            self.used -= group.indices.len();
+            self.groups.remove(&place);
         }
     }
 }
