@@ -6,7 +6,7 @@ use std::mem::{MaybeUninit, offset_of};
 use std::ptr;
 use std::sync::Arc;
 
-use crate::pool::{registry, thread};
+use crate::pool::{store, thread};
 use crate::{Burst, Error, Packet, Placement, Pool, Region, gather};
 
 /// A buffer's address fills this many bits. Its pool's number is above them.
@@ -225,7 +225,7 @@ pub fn take(pool: &Pool, out: &mut [u64]) -> usize {
 /// The caller gives up these buffers from [`take`] on this pool, and no device is using them.
 pub unsafe fn give(pool: &Pool, buffers: &[u64]) {
     // SAFETY: the caller's promise.
-    unsafe { pool.store().put(buffers) };
+    unsafe { store::put(pool_number(pool), buffers) };
 }
 
 /// Drops packets in bulk.
@@ -274,10 +274,9 @@ pub unsafe fn free_avx2(handles: &[Handle]) {
 #[inline(always)]
 unsafe fn free_by(handles: &[Handle], gather: impl FnOnce(u16, &[Handle], &mut [u64]) -> bool) {
     let Some(pool) = handles.first().map(|first| first.pool()) else { return };
-    // SAFETY: the caller owns a buffer of that pool until the last access below.
-    let store = unsafe { registry::store(pool) };
-    // SAFETY: `gather` is true only if it wrote the pool's own address of each buffer.
-    if !unsafe { store.put_in_cache(handles.len(), |out| gather(pool, handles, out)) } {
+    // SAFETY: the caller owns a buffer of that pool, and `gather` is true only if it wrote the
+    // pool's own address of each buffer.
+    if !unsafe { store::put_in_cache(pool, handles.len(), |out| gather(pool, handles, out)) } {
         // SAFETY: the caller's promise.
         unsafe { free_mixed(handles) };
     }
@@ -293,7 +292,7 @@ unsafe fn free_mixed(handles: &[Handle]) {
         let buffers = &mut buffers[..group.len()];
         if gather::portable(group[0].pool(), group, buffers) {
             // SAFETY: the caller gives up these buffers, which are all of that pool.
-            unsafe { registry::store(group[0].pool()).put(buffers) };
+            unsafe { store::put(group[0].pool(), buffers) };
         } else {
             // SAFETY: the caller's promise.
             group.iter().for_each(|handle| drop(unsafe { handle.own() }));

@@ -69,7 +69,7 @@ impl Shared<Depot> {
 
     fn put(&self, buffers: &[u64]) {
         self.write_to(buffers);
-        self.free.put(&self.geometry, buffers);
+        self.free.put(&self.geometry, buffers).count();
     }
 
     /// What is still in the depot and what is `held` must be each buffer, once.
@@ -139,7 +139,9 @@ fn a_group_is_taken_again_only_after_all_its_members_are_back() {
         let threads = members.map(|member| {
             groups.spawn(move |groups| {
                 groups.write_to(&[member]);
-                groups.free.put(&[member]);
+                if let Some(group) = groups.free.first_run(&[member]).release() {
+                    groups.free.put(group).count();
+                }
             })
         });
         let mut again = [0; 2];

@@ -12,7 +12,7 @@ use std::{fmt, iter, slice};
 pub use self::burst::Burst;
 pub use self::metadata::{Checksum, Tso};
 use crate::pool::registry;
-use crate::pool::store::Store;
+use crate::pool::store::{self, Store};
 use crate::raw::{Handle, Received, flag};
 
 /// What few packets have, kept beside the pool so that the others never touch it.
@@ -254,7 +254,7 @@ impl Packet {
         while let Some(mut packet) = segment {
             segment = packet.unchain().map(ManuallyDrop::new);
             // SAFETY: the packet owns the buffer, and is never used or dropped after this.
-            unsafe { packet.store().put(&[packet.home()]) };
+            unsafe { store::put(packet.0.pool(), &[packet.home()]) };
         }
     }
 }
@@ -266,7 +266,7 @@ impl Drop for Packet {
             return Self::free_chain(self.0);
         }
         // SAFETY: the packet owns the buffer, and ends here.
-        unsafe { self.store().put(&[self.home()]) };
+        unsafe { store::put(self.0.pool(), &[self.home()]) };
     }
 }
 

@@ -17,6 +17,19 @@ pub(super) struct Depot {
     count: CachePadded<AtomicIsize>,
 }
 
+/// Buffers that are back in a depot, and not yet in its count.
+///
+/// A full count lets any thread free the pool, and a function's reference arguments must stay valid
+/// until it returns. So counting is a step of its own, which borrows nothing but the counter.
+#[must_use]
+pub(super) struct Uncounted<'a>(&'a AtomicIsize, usize);
+
+impl Uncounted<'_> {
+    pub(super) fn count(self) {
+        self.0.fetch_add(self.1 as isize, Release);
+    }
+}
+
 impl Depot {
     pub(super) fn new(buffers: usize) -> Self {
         let magazines = buffers / MAGAZINE;
@@ -35,7 +48,7 @@ impl Depot {
     pub(super) fn filled(geometry: &Geometry) -> Self {
         let depot = Self::new(geometry.buffers);
         let all: Vec<u64> = (0..geometry.buffers).rev().map(|i| geometry.buffer(i)).collect();
-        depot.put(geometry, &all);
+        depot.put(geometry, &all).count();
         depot
     }
 
@@ -43,10 +56,9 @@ impl Depot {
         self.count.load(Acquire).max(0).unsigned_abs()
     }
 
-    /// Raising the count is the last access, because a full count lets the pool be freed.
-    pub(super) fn put(&self, geometry: &Geometry, buffers: &[u64]) {
+    pub(super) fn put(&self, geometry: &Geometry, buffers: &[u64]) -> Uncounted<'_> {
         self.stack(geometry, buffers);
-        self.count.fetch_add(buffers.len() as isize, Release);
+        Uncounted(&self.count, buffers.len())
     }
 
     /// Fills the start of `out`, and returns how much.

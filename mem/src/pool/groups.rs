@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 use super::Geometry;
 use super::atomic::AtomicU32;
 use super::atomic::Ordering::{AcqRel, Relaxed};
-use super::depot::Depot;
+use super::depot::{Depot, Uncounted};
 
 pub(super) struct Groups {
     /// Has one buffer for each group, at the address of its first member.
@@ -17,6 +17,22 @@ pub(super) struct Groups {
     /// How many members of each group are out.
     users: Box<[CachePadded<AtomicU32>]>,
     free: Depot,
+}
+
+/// Members of one group that are on their way back. As with [`Uncounted`], the pool may be freed
+/// as soon as they are released.
+pub(super) struct Run<'a> {
+    users: &'a AtomicU32,
+    group: u64,
+    pub(super) len: usize,
+}
+
+impl Run<'_> {
+    /// If they were the group's last, returns it for [`Groups::put`].
+    pub(super) fn release(self) -> Option<u64> {
+        let len = self.len as u32;
+        (self.users.fetch_sub(len, AcqRel) == len).then_some(self.group)
+    }
 }
 
 impl Groups {
@@ -61,17 +77,16 @@ impl Groups {
         taken
     }
 
-    /// Takes members back, with one atomic exchange for each run that is of one group.
-    pub(super) fn put(&self, mut buffers: &[u64]) {
-        while let Some(&member) = buffers.first() {
-            let index = self.geometry.index_of(member);
-            let first = self.geometry.buffer(index);
-            let is_stranger = |&buffer: &u64| buffer.wrapping_sub(first) >= self.geometry.stride;
-            let run = buffers.iter().position(is_stranger).unwrap_or(buffers.len());
-            buffers = &buffers[run..];
-            if self.users[index].fetch_sub(run as u32, AcqRel) == run as u32 {
-                self.free.put(&self.geometry, &[first]);
-            }
-        }
+    /// The first of `buffers`, and all after it that are of the same group.
+    pub(super) fn first_run(&self, buffers: &[u64]) -> Run<'_> {
+        let index = self.geometry.index_of(buffers[0]);
+        let group = self.geometry.buffer(index);
+        let is_stranger = |&buffer: &u64| buffer.wrapping_sub(group) >= self.geometry.stride;
+        let len = buffers.iter().position(is_stranger).unwrap_or(buffers.len());
+        Run { users: &self.users[index], group, len }
+    }
+
+    pub(super) fn put(&self, group: u64) -> Uncounted<'_> {
+        self.free.put(&self.geometry, &[group])
     }
 }

@@ -152,74 +152,6 @@ impl Store {
         taken
     }
 
-    /// Lets `fill` write `count` buffers straight into this thread's cache, and keeps them if it
-    /// returns true. Returns whether they were kept.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Store::put`], if `fill` returns true. It does not use the pool.
-    #[inline(always)]
-    pub(crate) unsafe fn put_in_cache(
-        &self,
-        count: usize,
-        fill: impl FnOnce(&mut [u64]) -> bool,
-    ) -> bool {
-        let Some(cache) = self.caches.get(thread::seat()) else { return false };
-        let len = cache.len.load(Relaxed);
-        if len + count > self.cache_limit.load(Relaxed) {
-            return false;
-        }
-        // SAFETY: the range is inside the cache, whose seat this thread holds.
-        let kept = fill(unsafe { slice::from_raw_parts_mut(cache.at(len), count) });
-        if kept {
-            cache.len.store(len + count, Release);
-        }
-        kept
-    }
-
-    /// Takes buffers back. The store may be freed as soon as this has counted them.
-    ///
-    /// # Safety
-    ///
-    /// The caller owns these buffers of this pool, by the addresses that `take` gave.
-    #[inline(always)]
-    pub(crate) unsafe fn put(&self, buffers: &[u64]) {
-        let copy = |cached: &mut [u64]| {
-            cached.copy_from_slice(buffers);
-            true
-        };
-        // SAFETY: the caller's promise.
-        if !unsafe { self.put_in_cache(buffers.len(), copy) } {
-            self.put_through_depot(buffers);
-        }
-    }
-
-    #[cold]
-    fn put_through_depot(&self, buffers: &[u64]) {
-        let limit = self.cache_limit.load(Relaxed);
-        let cache = self.caches.get(thread::claim_seat()).filter(|_| buffers.len() <= limit / 2);
-        let Some(cache) = cache else {
-            let retired = self.retired.load(Acquire);
-            match &self.groups {
-                Some(groups) => groups.put(buffers),
-                None => self.depot.put(&self.geometry, buffers),
-            }
-            if retired {
-                registry::free_finished();
-            }
-            return;
-        };
-        let mut len = cache.len.load(Relaxed);
-        if len + buffers.len() > limit {
-            let surplus = (len - limit / 2).next_multiple_of(MAGAZINE).min(len);
-            len -= surplus;
-            self.spill(cache, len);
-        }
-        // SAFETY: this thread holds the cache's seat, and there is room now.
-        unsafe { ptr::copy_nonoverlapping(buffers.as_ptr(), cache.at(len), buffers.len()) };
-        cache.len.store(len + buffers.len(), Release);
-    }
-
     /// Empties this thread's cache into the depot.
     pub(super) fn flush_cache(&self) {
         if let Some(cache) = self.caches.get(thread::seat()) {
@@ -232,6 +164,95 @@ impl Store {
         let len = cache.len.swap(keep, Release);
         // SAFETY: the cache held `len` buffers, and this thread holds its seat.
         let surplus = unsafe { slice::from_raw_parts(cache.at(keep), len - keep) };
-        self.depot.put(&self.geometry, surplus);
+        self.depot.put(&self.geometry, surplus).count();
+    }
+}
+
+// Once the last buffer is counted, any thread may free the store. That must not happen during a
+// call that has a reference to it as an argument, so these take the pool's number.
+
+/// Lets `fill` write `count` buffers straight into this thread's cache, and keeps them if it
+/// returns true. Returns whether they were kept.
+///
+/// # Safety
+///
+/// The caller owns a buffer of the pool. As for [`put`], if `fill` returns true. It does not use
+/// the pool.
+#[inline(always)]
+pub(crate) unsafe fn put_in_cache(
+    pool: u16,
+    count: usize,
+    fill: impl FnOnce(&mut [u64]) -> bool,
+) -> bool {
+    // SAFETY: the caller owns a buffer until the last access below.
+    let store = unsafe { registry::store(pool) };
+    let Some(cache) = store.caches.get(thread::seat()) else { return false };
+    let len = cache.len.load(Relaxed);
+    if len + count > store.cache_limit.load(Relaxed) {
+        return false;
+    }
+    // SAFETY: the range is inside the cache, whose seat this thread holds.
+    let kept = fill(unsafe { slice::from_raw_parts_mut(cache.at(len), count) });
+    if kept {
+        cache.len.store(len + count, Release);
+    }
+    kept
+}
+
+/// Takes buffers back.
+///
+/// # Safety
+///
+/// The caller gives up these buffers of the pool, by the addresses that `take` gave. If there are
+/// none, it keeps the pool alive by other means.
+#[inline(always)]
+pub(crate) unsafe fn put(pool: u16, buffers: &[u64]) {
+    let copy = |cached: &mut [u64]| {
+        cached.copy_from_slice(buffers);
+        true
+    };
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !put_in_cache(pool, buffers.len(), copy) {
+            put_through_depot(pool, buffers);
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`put`].
+#[cold]
+unsafe fn put_through_depot(pool: u16, mut buffers: &[u64]) {
+    // SAFETY: some of the buffers are uncounted until the last access on each path below.
+    let store = unsafe { registry::store(pool) };
+    let limit = store.cache_limit.load(Relaxed);
+    let cache = store.caches.get(thread::claim_seat()).filter(|_| buffers.len() <= limit / 2);
+    if let Some(cache) = cache {
+        let mut len = cache.len.load(Relaxed);
+        if len + buffers.len() > limit {
+            let surplus = (len - limit / 2).next_multiple_of(MAGAZINE).min(len);
+            len -= surplus;
+            store.spill(cache, len);
+        }
+        // SAFETY: this thread holds the cache's seat, and there is room now.
+        unsafe { ptr::copy_nonoverlapping(buffers.as_ptr(), cache.at(len), buffers.len()) };
+        return cache.len.store(len + buffers.len(), Release);
+    }
+    let retired = store.retired.load(Acquire);
+    match &store.groups {
+        None => store.depot.put(&store.geometry, buffers).count(),
+        Some(groups) => {
+            while !buffers.is_empty() {
+                let run = groups.first_run(buffers);
+                buffers = &buffers[run.len..];
+                if let Some(group) = run.release() {
+                    groups.put(group).count();
+                }
+            }
+        }
+    }
+    if retired {
+        registry::free_finished();
     }
 }
