@@ -10,6 +10,9 @@ use crate::Region;
 ///
 /// Like a slice, it panics on an offset that is out of bounds, and on one that is not a multiple
 /// of the size of a word access. Check offsets that come from outside with [`Window::contains`].
+///
+/// Its copies are plain ones, for bytes that one side owns at a time. Where an application's threads
+/// may meet, use [`Window::words`].
 #[derive(Clone, Debug)]
 pub struct Window {
     start: NonNull<u8>,
@@ -139,6 +142,15 @@ impl Window {
     pub fn atomic_u64(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: `word_at` checked bounds and alignment, and `self` keeps the memory mapped.
         unsafe { AtomicU64::from_ptr(self.word_at(offset)) }
+    }
+
+    /// All its whole words as atomics, for memory that several threads write.
+    #[inline]
+    pub fn words(&self) -> &[AtomicU64] {
+        let first = self.as_ptr().cast::<AtomicU64>();
+        assert!(first.is_aligned(), "misaligned access to a memory window");
+        // SAFETY: they are aligned and inside the window, and `self` keeps the memory mapped.
+        unsafe { std::slice::from_raw_parts(first, self.len / size_of::<u64>()) }
     }
 
     #[inline]

@@ -135,6 +135,11 @@ fn a_worker_posts_polls_and_recovers_rdma_with_no_syscall_and_no_allocation() {
     config.retries.timeout = 0;
     let mut pool = near.create_dci_pool(1, &config).unwrap();
     let peer = pool.add_peer(&near.address_handle(&target.endpoint(), &Path::default()).unwrap());
+    // It never has a buffer, and competes for the one initiator until it is cancelled.
+    let silent = far.create_receive_queue(&Default::default()).unwrap();
+    let silent = far.create_dct(&Default::default(), &silent).unwrap();
+    let stalled =
+        pool.add_peer(&near.address_handle(&silent.endpoint(), &Path::default()).unwrap());
     let [mut rc, mut served] =
         [&near, &far].map(|end| end.create_rc(&Default::default(), None).unwrap());
     let mut options = cxpmd::rdma::ConnectOptions::default();
@@ -158,9 +163,16 @@ fn a_worker_posts_polls_and_recovers_rdma_with_no_syscall_and_no_allocation() {
             if round % 50 == 49 {
                 pool.enqueue(peer, Request::write(b"denied", at)).unwrap();
             }
+            let is_stalling = (20..23).contains(&(round % 50));
+            match round % 50 {
+                20 => pool.enqueue(stalled, Request::send(b"anyone?")).unwrap(),
+                23 => pool.cancel(stalled).unwrap(),
+                _ => {}
+            }
             pool.ring_doorbell();
             rc.ring_doorbell();
-            while pool.outstanding() + rc.outstanding() > 0
+            while pool.outstanding() + rc.outstanding() > usize::from(is_stalling)
+                || pool.is_stalled(stalled) != is_stalling
                 || pool.working() == 0
                 || arrived < (round + 1) * BATCH
             {
@@ -175,7 +187,7 @@ fn a_worker_posts_polls_and_recovers_rdma_with_no_syscall_and_no_allocation() {
         }
     });
     assert_eq!(seen, (false, 0));
-    assert_eq!((failed, region.load(0)), (ROUNDS / 50, Ok(ROUNDS * BATCH)));
+    assert_eq!((failed, region.load(0)), (2 * ROUNDS / 50, Ok(ROUNDS * BATCH)));
 }
 
 #[test]

@@ -101,6 +101,7 @@ pub const CASES: &[Case] = &[
     Case { name: "dc-write-inline", work: Work::DcWriteInlined },
     Case { name: "dc-write-32", work: Work::DcWrites },
     Case { name: "rc-send-32", work: Work::RcSends },
+    Case { name: "dc-4-peers", work: Work::DcPeers(4) },
     Case { name: "dc-10-peers", work: Work::DcPeers(10) },
     Case { name: "dc-100-peers", work: Work::DcPeers(100) },
     Case { name: "dc-1000-peers", work: Work::DcPeers(1_000) },

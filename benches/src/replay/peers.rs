@@ -15,20 +15,28 @@ const RC_DEPTH: usize = 8;
 struct Turns {
     peers: usize,
     first: usize,
+    /// The writes of a round, at most `BATCH`.
+    len: usize,
 }
 
 impl Turns {
     #[inline(always)]
     fn of_round(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        (0..BATCH).zip((self.first..self.peers).chain((0..self.peers).cycle()))
+        (0..self.len.min(BATCH)).zip((self.first..self.peers).chain((0..self.peers).cycle()))
     }
 
     #[inline(always)]
     fn next_round(&mut self) {
-        self.first = (self.first + BATCH) % self.peers;
+        self.first = (self.first + self.len) % self.peers;
+    }
+
+    fn warm_up_rounds(&self) -> usize {
+        self.peers.max(BATCH * BATCH).div_ceil(self.len)
     }
 }
 
+/// A round takes the completions of one turn of each initiator, which starts the next turns, and
+/// posts for as many peers again. With more peers than initiators, every request waits in the pool.
 pub struct DcPeers {
     pool: DciPool,
     peers: Vec<PeerId>,
@@ -43,10 +51,16 @@ impl DcPeers {
         let (targets, addresses): (_, Vec<_>) = rdma::targets(&rdma, count)?.into_iter().unzip();
         let mut pool = rdma.create_dci_pool(INITIATORS, &DciConfig::default())?;
         let peers = addresses.iter().map(|address| pool.add_peer(address)).collect();
-        let (turns, memory) =
-            (Turns { peers: count, first: 0 }, Memory::new(device, &rdma, BATCH)?);
+        let is_crowded = count > INITIATORS;
+        let turns =
+            Turns { peers: count, first: 0, len: if is_crowded { INITIATORS } else { BATCH } };
+        let memory = Memory::new(device, &rdma, turns.len)?;
         let mut writes = Self { pool, peers, turns, memory, _targets: targets };
         writes.post()?;
+        if is_crowded {
+            writes.turns.next_round();
+            writes.post()?;
+        }
         Ok(writes)
     }
 
@@ -63,11 +77,11 @@ impl DcPeers {
 
 impl Workload for DcPeers {
     fn round_len(&self) -> usize {
-        BATCH
+        self.turns.len
     }
 
     fn warm_up_rounds(&self) -> usize {
-        self.peers.len().div_ceil(BATCH).max(BATCH)
+        self.turns.warm_up_rounds()
     }
 
     fn prepare(&mut self) -> Result<()> {
@@ -75,7 +89,7 @@ impl Workload for DcPeers {
     }
 
     fn round(&mut self) -> Result<()> {
-        for _ in 0..BATCH {
+        for _ in 0..self.turns.len {
             self.pool.poll().ok_or("a write has not completed")?.completion.result?;
         }
         self.turns.next_round();
@@ -102,7 +116,7 @@ impl RcPeers {
         let (queues, targets) =
             (0..count).map(connect).collect::<Result<(Vec<RcQueue>, Vec<RcQueue>)>>()?;
         let (turns, memory) =
-            (Turns { peers: count, first: 0 }, Memory::new(device, &rdma, BATCH)?);
+            (Turns { peers: count, first: 0, len: BATCH }, Memory::new(device, &rdma, BATCH)?);
         let mut writes = Self { queues, turns, memory, _targets: targets };
         writes.post()?;
         Ok(writes)
@@ -124,7 +138,7 @@ impl Workload for RcPeers {
     }
 
     fn warm_up_rounds(&self) -> usize {
-        self.queues.len().div_ceil(BATCH).max(BATCH)
+        self.turns.warm_up_rounds()
     }
 
     fn prepare(&mut self) -> Result<()> {

@@ -100,7 +100,7 @@ fn each_peers_requests_keep_their_order_however_late_the_card_is() {
 }
 
 #[test]
-fn a_dead_peer_fails_by_name_and_the_flushed_requests_name_it_too() {
+fn a_dead_peer_fails_by_name_and_its_flushed_requests_name_it_too() {
     let mut bench = Bench::new("", 1, 3, &hasty(1, 1));
     let dead = bench.peers[1];
     bench.targets[1] = None;
@@ -113,15 +113,11 @@ fn a_dead_peer_fails_by_name_and_the_flushed_requests_name_it_too() {
                 done.culprit,
             )
         });
-        let flushed = |peer| (peer, Some(ErrorKind::Flushed), Some(dead));
-        let first = [(0, None, None), (1, Some(ErrorKind::RetriesExceeded), None)];
-        assert_eq!(seen, [first[0], first[1], flushed(2), flushed(1)], "round {round}");
+        let failed = (1, Some(ErrorKind::RetriesExceeded), None);
+        let flushed = (1, Some(ErrorKind::Flushed), Some(dead));
+        assert_eq!(seen, [(0, None, None), failed, flushed, (2, None, None)], "round {round}");
         assert!(bench.pool.is_down(dead) && !bench.pool.is_down(bench.peers[2]));
-        assert_eq!(
-            [bench.bump(1, 0), bench.bump(2, 0)],
-            [Err(Refusal::PeerDown), Err(Refusal::Recovering)]
-        );
-        bench.wait_for(|pool| pool.working() == 1);
+        assert_eq!(bench.bump(1, 0), Err(Refusal::PeerDown));
         bench.bump_all([0, 2, 2].into_iter());
         bench.pool.revive(dead).unwrap();
     }
@@ -159,7 +155,6 @@ fn a_removed_peers_name_never_reaches_its_successor() {
     let mut bench = Bench::new("", 1, 1, &DciConfig::default());
     let old = bench.peers[0];
     bench.bump(0, 0).unwrap();
-    assert_fails(bench.pool.remove_peer(old), "1 requests left");
     bench.next();
     bench.pool.remove_peer(old).unwrap();
     let target = bench.targets[0].as_ref().unwrap().endpoint();
@@ -167,5 +162,7 @@ fn a_removed_peers_name_never_reaches_its_successor() {
         bench.pool.add_peer(&bench.net.a.rdma.address_handle(&target, &Path::default()).unwrap());
     assert!(new.index() == old.index() && new != old);
     assert_eq!(bench.bump(0, 0), Err(Refusal::NoSuchPeer));
-    assert_fails(bench.pool.revive(old), "no such peer");
+    for refused in [DciPool::revive, DciPool::cancel, DciPool::remove_peer] {
+        assert_fails(refused(&mut bench.pool, old), "no such peer");
+    }
 }

@@ -79,7 +79,7 @@ fn access_ends_with_the_region_even_if_another_takes_its_place() {
     on_both("", &Settings::default(), |net, link| {
         let stale = guarded(net, Access::ALL).remote();
         let successor = guarded(net, Access::ALL);
-        assert_eq!(successor.remote().address(), stale.address());
+        assert_eq!(successor.remote().key() >> 8, stale.key() >> 8);
         let failed = link.run(net, Request::write(&[1], stale));
         assert_eq!(failed.result.unwrap_err().kind(), ErrorKind::RemoteAccess);
         assert!(contents(&successor) == pattern(1, LEN));
@@ -91,10 +91,9 @@ fn a_span_that_outlives_its_region_cannot_reach_the_buffer_in_its_place() {
     on_both("", &Settings::default(), |net, link| {
         let far = guarded(net, Access::READ);
         let near = net.a.rdma.create_region(LEN, Access::NONE).unwrap();
-        let (stale, address) = (near.span(0, LEN).unwrap(), near.remote().address());
+        let stale = near.span(0, LEN).unwrap();
         drop(near);
         let buffer = net.a.buffer(&[5; LEN]);
-        assert_eq!(buffer.as_ptr().addr() as u64, address);
         let failed = link.run(net, Request::read(stale, far.remote()));
         assert_eq!(failed.result.unwrap_err().kind(), ErrorKind::LocalProtection);
         assert_eq!(*buffer, [5; LEN]);

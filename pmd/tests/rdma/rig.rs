@@ -246,6 +246,14 @@ impl Link {
         }
     }
 
+    /// Drops the near end, and returns what keeps the far one going.
+    pub fn drop_requester(self) -> Box<dyn std::any::Any> {
+        match self.ends {
+            Ends::Rc(_, far) => far,
+            Ends::Dc(_, _, target) => Box::new(target),
+        }
+    }
+
     /// Posts a request, and waits for the next completion.
     #[track_caller]
     pub fn run(&mut self, net: &Net, request: Request<'_>) -> Completion {

@@ -63,7 +63,7 @@ impl Recipe {
             number,
             destroy: Some(destroy).into(),
             memory: memory.into(),
-            _parents: parents,
+            parents: parents.into(),
             control,
         }))
     }
@@ -75,7 +75,7 @@ pub(crate) struct Object {
     /// `None` once it has been sent with success.
     destroy: Mutex<Option<Command>>,
     memory: Mutex<Vec<Held>>,
-    _parents: Vec<Arc<Object>>,
+    parents: Mutex<Vec<Arc<Object>>>,
     control: Control,
 }
 
@@ -89,9 +89,14 @@ impl Object {
     }
 
     /// Gives it more memory to keep until it is destroyed, or if that fails until the function
-    /// has stopped.
+    /// has stopped. The memory must hold no [`Control`], or the function could then never stop.
     pub fn keep(&self, memory: impl Send + Sync + 'static) {
         lock(&self.memory).push(Box::new(memory));
+    }
+
+    /// Names another object that must outlive it.
+    pub fn needs(&self, parent: &Arc<Object>) {
+        lock(&self.parents).push(Arc::clone(parent));
     }
 
     /// Destroys it without waiting to be dropped, so that the caller learns of a failure.

@@ -8,6 +8,7 @@ use std::{fmt, iter, slice};
 
 use super::OutOfRange;
 use super::registration::Registration;
+use crate::control::Object;
 use crate::rings::Segment;
 
 /// Registered bytes that no peer can reach, so they can be used as a plain slice. Posting a buffer
@@ -32,7 +33,7 @@ struct Piece {
     /// [`Buffer::lone_in`].
     lone_in: u32,
     next: Option<Buffer>,
-    _memory: Arc<Registration>,
+    memory: Arc<Registration>,
 }
 
 // SAFETY: a piece owns its bytes as a `Box<[u8]>` does.
@@ -50,15 +51,15 @@ impl Buffer {
             let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
             let start = start.expect("the memory was allocated for these buffers");
             Self(ManuallyDrop::new(Box::new(Piece {
-                whole: Segment::data(len, memory.key, start.addr().get() as u64),
+                whole: Segment::data(len, memory.key.key, start.addr().get() as u64),
                 start,
                 len,
                 capacity: len,
-                key: memory.key,
+                key: memory.key.key,
                 domain: memory.domain,
                 lone_in: memory.domain,
                 next: None,
-                _memory: Arc::clone(&memory),
+                memory: Arc::clone(&memory),
             })))
         };
         (0..count).map(buffer).collect()
@@ -112,6 +113,12 @@ impl Buffer {
     #[inline]
     pub fn next_mut(&mut self) -> Option<&mut Self> {
         self.0.next.as_mut()
+    }
+
+    /// For a chain that is given up while WQEs of `queue` may still name it: keeps its memory from
+    /// being registered again for as long as the card has that queue.
+    pub(super) fn outlive(&self, queue: &Object) {
+        self.segments().for_each(|buffer| buffer.0.memory.key.outlive(queue));
     }
 
     #[inline(always)]
@@ -194,7 +201,8 @@ impl Deref for Buffer {
     #[inline]
     fn deref(&self) -> &[u8] {
         // SAFETY: the bytes are this buffer's alone, and were zeroed when they were allocated.
-        // The card touches them only while a queue holds the buffer, which then lends no slice.
+        // The card touches them only while a queue holds the buffer, which then lends no slice. A
+        // queue that gives one up early keeps its memory from any later buffer, by `outlive`.
         unsafe { slice::from_raw_parts(self.0.start.as_ptr(), self.0.len as usize) }
     }
 }

@@ -54,7 +54,14 @@ pub struct Arrival {
 pub struct WorkError {
     syndrome: CqeSyndrome,
     vendor_syndrome: u8,
-    side: Side,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Queue(Side),
+    /// The request was waiting in a pool.
+    Cancelled,
 }
 
 /// The kinds of [`WorkError`].
@@ -64,11 +71,11 @@ pub enum ErrorKind {
     /// Its queue or stream had stopped because of something else. The outcome is unknown: the
     /// peer may have carried it out.
     Flushed,
-    /// The peer did not answer, as when it is gone or the DC key is wrong. The outcome is unknown.
+    /// The peer did not answer, as when it is gone. The outcome is unknown.
     RetriesExceeded,
     /// The peer had no receive buffer for too long.
     RnrRetriesExceeded,
-    /// The peer refused the key, the range or the kind of access.
+    /// The peer refused the rkey, the range or the kind of access, or the DC key.
     RemoteAccess,
     /// The peer found the request invalid, as when a message is longer than its buffer.
     RemoteInvalidRequest,
@@ -83,6 +90,9 @@ pub enum ErrorKind {
     Garbled,
     /// Something else; see [`WorkError::syndrome`].
     Other,
+    /// A pool gave it up while it waited for an initiator, so it was not carried out. At most, a
+    /// write with an immediate that found no receive buffer has left its bytes.
+    Cancelled,
 }
 
 impl WorkError {
@@ -90,22 +100,24 @@ impl WorkError {
     pub(super) const GARBLED: Self = Self::made_up(CqeSyndrome(0));
     /// For a request that a reset took from the card.
     pub(super) const ABANDONED: Self = Self::made_up(CqeSyndrome::WR_FLUSH_ERR);
+    pub(super) const CANCELLED: Self = Self { origin: Origin::Cancelled, ..Self::ABANDONED };
 
     const fn made_up(syndrome: CqeSyndrome) -> Self {
-        Self { syndrome, vendor_syndrome: 0, side: Side::Requester }
+        Self { syndrome, vendor_syndrome: 0, origin: Origin::Queue(Side::Requester) }
     }
 
     pub(super) fn from_cqe(cqe: Cqe, side: Side) -> Self {
         Self {
             syndrome: CqeSyndrome(cqe.get(err_cqe::SYNDROME) as u8),
             vendor_syndrome: cqe.get(err_cqe::VENDOR_ERR_SYND) as u8,
-            side,
+            origin: Origin::Queue(side),
         }
     }
 
     /// What kind it is.
     pub fn kind(&self) -> ErrorKind {
         match self.syndrome {
+            _ if self.origin == Origin::Cancelled => ErrorKind::Cancelled,
             CqeSyndrome(0) => ErrorKind::Garbled,
             CqeSyndrome::WR_FLUSH_ERR => ErrorKind::Flushed,
             CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => ErrorKind::RetriesExceeded,
@@ -137,7 +149,10 @@ impl fmt::Display for WorkError {
         if self.kind() == ErrorKind::Garbled {
             return write!(f, "the card wrote a senseless completion; {}", crate::error::REOPEN);
         }
-        let (side, vendor_syndrome) = (Some(self.side), Some(self.vendor_syndrome));
+        let Origin::Queue(side) = self.origin else {
+            return f.write_str("the request was cancelled before it was carried out");
+        };
+        let (side, vendor_syndrome) = (Some(side), Some(self.vendor_syndrome));
         FailedCompletion { side, syndrome: self.syndrome, vendor_syndrome, ..Default::default() }
             .fmt(f)
     }

@@ -5,7 +5,7 @@ use std::{fmt, iter};
 
 use cxpmd_prm::{Opcode, QpOptionalHigh, QpService, ads, qpc, qpc_ext, rts2rts_qp_in};
 
-use super::path::{AddressVector, check_priority};
+use super::path::check_priority;
 use super::queue_pair::{QueuePair, Shape, in_path};
 use super::send::{Destination, SendQueue};
 use super::{
@@ -57,8 +57,9 @@ impl Default for DciConfig {
 /// request stops its stream, or the whole initiator; see [`DciConfig::errored_streams`]. A
 /// [`DciPool`](super::DciPool) recovers from that by itself.
 pub struct Dci {
-    pub(super) pair: QueuePair,
+    // Dropped first, so that the queue pair is destroyed before RoCE is turned off.
     pub(super) queue: SendQueue,
+    pub(super) pair: QueuePair,
     /// For each stream, whether it has failed.
     failed: Box<[bool]>,
     /// Whether any ever has, which spares most requests the look.
@@ -134,7 +135,7 @@ impl Dci {
     }
 
     /// After [`Dci::reset_steps`]: the requests that are left. At `None` it works again.
-    pub(super) fn poll_after_reset(&mut self) -> Option<(Completion, u32)> {
+    pub(super) fn poll_after_reset(&mut self) -> Option<Completion> {
         self.queue.poll_after_reset().or_else(|| {
             self.failed.fill(false);
             self.pair.watch().forget();
@@ -181,7 +182,7 @@ impl Dci {
         if self.has_failed_stream && self.failed[0] {
             return Refusal::StreamFailed.of(request);
         }
-        self.enqueue_for(None, 0, &to.0, request)
+        self.queue.enqueue(request, Some(Destination { vector: &to.0, stream: 0 }))
     }
 
     /// Adds a request on `stream` to a batch, which starts at the next doorbell.
@@ -193,21 +194,10 @@ impl Dci {
         request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
         match self.failed.get(usize::from(stream)) {
-            Some(false) => self.enqueue_for(None, stream, &to.0, request),
+            Some(false) => self.queue.enqueue(request, Some(Destination { vector: &to.0, stream })),
             Some(true) => Refusal::StreamFailed.of(request),
             None => Refusal::NoSuchStream.of(request),
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn enqueue_for<'a>(
-        &mut self,
-        peer: Option<u32>,
-        stream: u16,
-        vector: &AddressVector,
-        request: Request<'a>,
-    ) -> Result<(), Refused<Request<'a>>> {
-        self.queue.enqueue(request, Some(Destination { vector, stream, peer }))
     }
 
     /// Hands all enqueued requests to the card.
@@ -219,7 +209,7 @@ impl Dci {
     /// The next completion.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Completion> {
-        let (completion, _) = self.queue.poll()?;
+        let completion = self.queue.poll()?;
         if let Err(error) = completion.result {
             self.note_failure(completion.stream, error);
         }
@@ -305,7 +295,7 @@ impl Dci {
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
         self.queue.stop(WorkError::ABANDONED);
         self.run(self.reset_steps())?;
-        Ok(iter::from_fn(|| self.poll_after_reset()).map(|left| left.0).collect())
+        Ok(iter::from_fn(|| self.poll_after_reset()).collect())
     }
 }
 

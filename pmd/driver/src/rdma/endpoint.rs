@@ -14,7 +14,7 @@ use super::network::check_mtu;
 use crate::rings::Segment;
 use crate::{Error, MacAddress, Result};
 
-/// Memory of a peer's. Its text is `region,address=0x7f00c0200000,len=4096,key=0x1c2d01`.
+/// Memory of a peer's. Its text is `region,address=0x3b9e41c7d2a05000,len=4096,key=0x1c2d01`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Remote {
     /// The address and the key, as a WQE has them.

@@ -13,6 +13,7 @@
 //! | Be reached by many | [`Dct`] |
 //! | Reach many | [`DciPool`], or a bare [`Dci`] |
 
+mod atomic_copy;
 #[allow(unsafe_code)]
 mod buffer;
 mod completion;
@@ -35,6 +36,7 @@ mod registration;
 mod request;
 mod send;
 mod slot;
+mod wqe;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};

@@ -29,6 +29,8 @@ const LOG_ACK_REQUEST_INTERVAL: u8 = 8;
 const REAL_TIME_ONLY: u32 = 1;
 pub(super) const MAX_TIMER_CODE: u8 = 31;
 const MAX_RETRIES: u8 = 7;
+/// The RNR retry count that has no end.
+pub(super) const ENDLESS_RNR_RETRIES: u8 = MAX_RETRIES;
 
 /// How long a requester keeps trying, in the codes that verbs use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +48,7 @@ pub struct Retries {
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { timeout: 14, count: MAX_RETRIES, rnr_count: MAX_RETRIES }
+        Self { timeout: 14, count: MAX_RETRIES, rnr_count: ENDLESS_RNR_RETRIES }
     }
 }
 
@@ -158,6 +160,8 @@ impl QueuePair {
         let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell);
         let completions_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
         let unless_dc = |queue: &Object| if is_dc { 0 } else { queue.number() };
+        let queue =
+            SendQueue::new(Arc::clone(&object), (ring, completions), shape.send, domain, fetched);
         let pair = Self {
             restated: [
                 (qpc::ST, shape.service.0.into()),
@@ -174,7 +178,7 @@ impl QueuePair {
             counter_set: counter_set.number(),
             domain: Arc::clone(domain),
         };
-        Ok((pair, SendQueue::new((ring, completions), shape.send, domain, fetched)))
+        Ok((pair, queue))
     }
 
     pub fn number(&self) -> u32 {

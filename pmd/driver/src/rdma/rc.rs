@@ -71,8 +71,9 @@ impl Default for ConnectOptions {
 /// The other methods wait for the firmware. After any failed request it stops, and flushes the
 /// rest, until it is [reset](RcQueue::reset).
 pub struct RcQueue {
-    pair: QueuePair,
+    // Dropped first, so that the queue pair is destroyed before RoCE is turned off.
     queue: SendQueue,
+    pair: QueuePair,
     source: Arc<Gid>,
     access: Access,
     id: ReceiverId,
@@ -206,7 +207,7 @@ impl RcQueue {
     /// The next completion.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Completion> {
-        let (completion, _) = self.queue.poll()?;
+        let completion = self.queue.poll()?;
         if let Err(error) = completion.result {
             self.queue.stop(error);
         }
@@ -273,7 +274,7 @@ impl RcQueue {
         self.pair.watch().forget();
         self.pair.record.clear();
         self.prepare()?;
-        Ok(iter::from_fn(|| self.queue.poll_after_reset()).map(|left| left.0).collect())
+        Ok(iter::from_fn(|| self.queue.poll_after_reset()).collect())
     }
 
     /// A buffer that it was filling comes back to the shared queue only through the error state.

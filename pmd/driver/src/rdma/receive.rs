@@ -70,7 +70,8 @@ struct Slot {
 /// thread posts and polls.
 ///
 /// Buffers may come back in any order. They stay posted when a queue pair fails or goes, but for
-/// the one that it was filling.
+/// the one that it was filling. If it is dropped before the queue pairs and targets that use it,
+/// they keep its buffers, and fill them unseen.
 pub struct ReceiveQueue {
     completions: CompletionRing<ENTRY>,
     descriptors: Descriptors,
@@ -353,6 +354,13 @@ impl ReceiveQueue {
     pub fn check(&self) -> Result<()> {
         self.domain.nic.health()?;
         if self.is_garbled { Err(WorkError::GARBLED.into()) } else { Ok(()) }
+    }
+}
+
+impl Drop for ReceiveQueue {
+    fn drop(&mut self) {
+        let posted = self.slots.iter().filter_map(|slot| slot.buffer.as_ref());
+        posted.for_each(|buffer| buffer.outlive(&self.attachment.queue));
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cxpmd_mem::barrier;
 
-use super::Remote;
 use super::buffer::Extent;
 use super::registration::Registration;
+use super::{Remote, atomic_copy};
 
 /// What peers may do. Combine the constants with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -100,12 +100,13 @@ impl Region {
     #[inline]
     #[expect(clippy::len_without_is_empty, reason = "a region is never empty")]
     pub fn len(&self) -> usize {
-        self.memory.bytes.len()
+        self.memory.len
     }
 
-    /// What a peer needs in order to reach it.
+    /// What a peer needs in order to reach it. The address is not a pointer: no other region has
+    /// it, so a request that comes after the region has gone reaches nothing.
     pub fn remote(&self) -> Remote {
-        Remote::new(self.memory.address(), self.len() as u64, self.memory.key)
+        Remote::new(self.memory.key.address, self.len() as u64, self.memory.key.key)
     }
 
     /// The `len` bytes from `offset`.
@@ -115,26 +116,25 @@ impl Region {
         if len > self.max_span {
             return Err(OutOfRange::TooLong(len));
         }
-        let Registration { key, domain, .. } = *self.memory;
-        let address = self.memory.address() + offset as u64;
-        Ok(Span(Extent::new(address, len as u32, key, domain)))
+        let Registration { key, domain, .. } = &*self.memory;
+        Ok(Span(Extent::new(key.address + offset as u64, len as u32, key.key, *domain)))
     }
 
     /// Copies bytes out. A write that arrives meanwhile may show in part.
     #[inline]
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), OutOfRange> {
         OutOfRange::check(offset, out.len(), self.len())?;
-        self.memory.bytes.read(offset, out);
+        atomic_copy::read(self.memory.bytes.words(), offset, out);
         barrier::from_device();
         Ok(())
     }
 
-    /// Copies bytes in.
+    /// Copies bytes in. Where threads write at once, each word gets the bytes of one of them.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
         OutOfRange::check(offset, bytes.len(), self.len())?;
         barrier::to_device();
-        self.memory.bytes.write(offset, bytes);
+        atomic_copy::write(self.memory.bytes.words(), offset, bytes);
         Ok(())
     }
 

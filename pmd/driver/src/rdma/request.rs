@@ -88,6 +88,16 @@ pub struct Request<'a> {
     pub(super) tag: u64,
 }
 
+/// What a request has beside its data and its remote address.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Head {
+    pub tag: u64,
+    pub immediate: u32,
+    pub opcode: WqeOpcode,
+    pub flags: u8,
+    pub operation: Operation,
+}
+
 impl<'a> Request<'a> {
     const NOWHERE: Remote = Remote::new(0, u64::MAX, 0);
 
@@ -167,6 +177,12 @@ impl<'a> Request<'a> {
     }
 
     #[inline(always)]
+    pub(super) fn head(&self) -> Head {
+        let Self { tag, immediate, opcode, flags, operation, .. } = *self;
+        Head { tag, immediate, opcode, flags, operation }
+    }
+
+    #[inline(always)]
     fn new(operation: Operation, opcode: WqeOpcode, data: Data<'a>, remote: Remote) -> Self {
         let flags = WqeControl::CQ_UPDATE.0;
         Self { operation, opcode, data, remote, immediate: 0, flags, tag: 0 }
@@ -191,8 +207,9 @@ pub enum Refusal {
     /// Poll, and try again.
     #[error("the queue is full; poll it and try again")]
     Full,
-    /// A pool's initiator is being reset. Poll, and try again.
-    #[error("the initiator is recovering from an error; poll the pool and try again")]
+    /// A pool has yet to give back requests of the peer that failed or were cancelled. Poll, and
+    /// try again.
+    #[error("the peer's earlier requests are being flushed; poll the pool and try again")]
     Recovering,
     /// An RC queue pair has no peer yet.
     #[error("the queue pair is not connected")]

@@ -1,24 +1,24 @@
 //! The requester's side of a queue pair: requests to WQEs, and CQEs to completions. RC and DC
 //! differ here only in the address vector that a DC request carries.
 
+use std::sync::Arc;
 use std::{hint, mem};
 
 use cxpmd_prm::explain::Side;
 use cxpmd_prm::{
-    CqeOpcode, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64, wqe_ctrl_seg,
-    wqe_ctrl_seg_dci, wqe_inline_seg,
+    CqeOpcode, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64, err_cqe, wqe_ctrl_seg,
+    wqe_ctrl_seg_dci,
 };
 
-use super::buffer::Extent;
 use super::path::AddressVector;
 use super::registration::Registration;
-use super::request::Data;
+use super::request::{Data, Head};
 use super::slot::{FETCHES, Label, SILENT, Slot};
+use super::wqe::{Encoder, INLINE_HEADER, WORD};
 use super::{Buffer, Completion, Operation, Refusal, Refused, Request, WorkError};
+use crate::control::Object;
 use crate::rings::{CompletionRing, Cqe, Segment, SendRing, Table};
 
-const WORD: usize = size_of::<u64>();
-const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
 const SIGNALLED: u8 = WqeControl::CQ_UPDATE.0;
 
 /// The size of a send queue, and of the requests that it takes.
@@ -60,8 +60,6 @@ impl SendConfig {
 pub(super) struct Destination<'a> {
     pub vector: &'a AddressVector,
     pub stream: u16,
-    /// A pool's index for the peer.
-    pub peer: Option<u32>,
 }
 
 /// Where atomic operations put the words that they fetch, one for each slot.
@@ -81,18 +79,19 @@ pub(super) struct SendQueue {
     finished: u32,
     /// The depth while the queue takes requests, and else 0, so that one comparison does for both.
     limit: u32,
-    domain: u32,
-    max_inline: usize,
-    max_segments: usize,
-    max_message: u64,
+    pub encoder: Encoder,
     fetched: Option<FetchedWords>,
     /// What stopped it.
     error: Option<WorkError>,
+    /// A chain of the buffers of requests that ended without the card's word that it was done.
+    withheld: Option<Buffer>,
+    queue_pair: Arc<Object>,
 }
 
 impl SendQueue {
     /// A queue that takes no request until it is [opened](SendQueue::open).
     pub fn new(
+        queue_pair: Arc<Object>,
         (ring, completions): (SendRing, CompletionRing),
         config: &SendConfig,
         domain: &super::Domain,
@@ -107,12 +106,11 @@ impl SendQueue {
             confirmed: 0,
             finished: 0,
             limit: 0,
-            domain: domain.id,
-            max_inline: config.max_inline,
-            max_segments: config.max_segments,
-            max_message: domain.limits.max_message as u64,
+            encoder: Encoder::new(domain, config, fetched.is_some()),
             fetched,
             error: None,
+            withheld: None,
+            queue_pair,
         }
     }
 
@@ -143,8 +141,7 @@ impl SendQueue {
 
     /// The bytes that it keeps for its requests beside the rings.
     pub fn memory_len(&self) -> usize {
-        size_of_val(&*self.slots)
-            + self.fetched.as_ref().map_or(0, |words| words.memory.bytes.len())
+        size_of_val(&*self.slots) + self.fetched.as_ref().map_or(0, |words| words.memory.len)
     }
 
     pub fn outstanding_on(&self, stream: u16) -> usize {
@@ -168,9 +165,9 @@ impl SendQueue {
             _ => return self.write_request(request, to),
         };
         let is_send = request.operation == Operation::Send;
-        // As `write_body` would, but with the sizes known when it is compiled.
+        // As the encoder would, but with the sizes known when it is compiled.
         let most = if is_send { u64::MAX } else { request.remote.len() };
-        if extent.domain != self.domain {
+        if extent.domain != self.encoder.domain {
             hint::cold_path();
             return Refusal::ForeignMemory.of(request);
         }
@@ -199,17 +196,98 @@ impl SendQueue {
         request: Request<'a>,
         to: Option<Destination<'_>>,
     ) -> Result<(), Refused<Request<'a>>> {
-        let segments = match self.write_body(&request, to) {
-            Ok(segments) => segments,
+        let at = self.write_address(to.map(|to| to.vector));
+        let mut end = match self.encoder.write(&mut self.ring.next_wqe(), at, &request) {
+            Ok(end) => end,
             Err(reason) => return reason.of(request),
         };
+        if let Data::Operands(..) = request.data {
+            end = self.point_to_fetched_word(end);
+        }
         self.post(
             request,
             to,
             #[inline(always)]
-            |ring, opcode, options| ring.commit_with(opcode, segments, options),
+            |ring, opcode, options| ring.commit_with(opcode, end, options),
         );
         Ok(())
+    }
+
+    /// Writes the WQE of a DC request whose `body` this queue's encoder has made. The queue must
+    /// have room.
+    #[inline(always)]
+    pub fn enqueue_encoded(
+        &mut self,
+        head: Head,
+        body: &[Segment],
+        buffer: Option<Buffer>,
+        vector: &AddressVector,
+    ) {
+        debug_assert!(self.room() > 0);
+        let fetches = matches!(head.operation, Operation::CompareAndSwap | Operation::FetchAndAdd);
+        if let (&[first, second], &[a, b, c], false) = (body, vector, fetches) {
+            return self.record(
+                (head, buffer),
+                0,
+                0,
+                #[inline(always)]
+                |ring, opcode, options| ring.push(opcode, options, [a, b, c, first, second]),
+            );
+        }
+        let (mut end, mut wqe) = (self.write_address(Some(vector)), self.ring.next_wqe());
+        for &segment in body {
+            wqe.write(end, segment);
+            end += 1;
+        }
+        if fetches {
+            end = self.point_to_fetched_word(end);
+        }
+        self.record(
+            (head, buffer),
+            0,
+            u32::from(fetches) * FETCHES,
+            #[inline(always)]
+            |ring, opcode, options| ring.commit_with(opcode, end, options),
+        );
+    }
+
+    /// The reverse, for the DC request whose completion was polled last: copies its body from the
+    /// ring, and returns its head and the body's length.
+    pub fn copy_last_polled(&self, body: &mut [Segment]) -> (Head, usize) {
+        let Slot { tag, label, .. } = *self.slots.at(self.finished.wrapping_sub(1));
+        let control = self.ring.read(label.counter(), 0).to_bytes();
+        let head = Head {
+            tag,
+            immediate: wqe_ctrl_seg::IMM.get32(&control),
+            opcode: WqeOpcode::read(wqe_ctrl_seg::OPCODE, &control),
+            flags: wqe_ctrl_seg::FM_CE_SE.get32(&control) as u8,
+            operation: label.operation(),
+        };
+        let first = 1 + size_of::<AddressVector>() / SEND_WQE_DS;
+        let others = first + usize::from(label.expected() & FETCHES != 0);
+        let len = (wqe_ctrl_seg::DS.get(&control) as usize).saturating_sub(others).min(body.len());
+        for (at, segment) in body[..len].iter_mut().enumerate() {
+            *segment = self.ring.read(label.counter(), first + at);
+        }
+        (head, len)
+    }
+
+    /// Returns the segment at which the next WQE's body starts.
+    #[inline(always)]
+    fn write_address(&mut self, vector: Option<&AddressVector>) -> usize {
+        let Some(vector) = vector else { return 1 };
+        self.ring.write_first_block(vector);
+        1 + vector.len()
+    }
+
+    /// Writes the last segment of an atomic operation, and returns the next free one.
+    #[inline(always)]
+    fn point_to_fetched_word(&mut self, at: usize) -> usize {
+        let fetched = self.fetched.as_ref().expect("the encoder refuses atomics without them");
+        let (key, index) = (&fetched.memory.key, self.slots.index_of(self.posted));
+        self.ring
+            .write(at, Segment::data(WORD as u32, key.key, key.address + (index * WORD) as u64));
+        at + 1
     }
 
     /// Records a request. `commit` ends its WQE, and gives its counter.
@@ -220,16 +298,37 @@ impl SendQueue {
         to: Option<Destination<'_>>,
         commit: impl FnOnce(&mut SendRing, WqeOpcode, u64) -> u32,
     ) {
-        let Request { operation, opcode, immediate, mut flags, tag, .. } = request;
+        let mut head = request.head();
         let peculiarity = match request.data {
             Data::Operands(..) => FETCHES,
             Data::Buffer(_) => 0,
-            _ => u32::from(flags & SIGNALLED == 0) * SILENT,
+            _ => u32::from(head.flags & SIGNALLED == 0) * SILENT,
         };
-        if !self.posted & (self.limit - 1) >> 1 == 0 {
-            flags |= SIGNALLED;
+        if self.ends_half_ring() {
+            head.flags |= SIGNALLED;
         }
-        let (stream, peer) = to.map_or((0, None), |to| (to.stream, to.peer));
+        self.record(
+            (head, request.into_buffer()),
+            to.map_or(0, |to| to.stream),
+            peculiarity,
+            commit,
+        );
+    }
+
+    /// Whether the next request is the last of half a ring.
+    #[inline(always)]
+    fn ends_half_ring(&self) -> bool {
+        !self.posted & (self.limit - 1) >> 1 == 0
+    }
+
+    #[inline(always)]
+    fn record(
+        &mut self,
+        (Head { tag, immediate, opcode, flags, operation }, buffer): (Head, Option<Buffer>),
+        stream: u16,
+        peculiarity: u32,
+        commit: impl FnOnce(&mut SendRing, WqeOpcode, u64) -> u32,
+    ) {
         let options = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.in_word(stream.into())
             | wqe_ctrl_seg::FM_CE_SE.in_word(flags.into());
         let slot = self.slots.at_mut(self.posted);
@@ -238,10 +337,7 @@ impl SendQueue {
             commit(&mut self.ring, opcode, u64::from(options) << 32 | u64::from(immediate));
         let expected = Cqe::summary_of(CqeOpcode::REQ, 0) | counter | peculiarity;
         (slot.tag, slot.label) = (tag, Label::new(expected, stream, operation));
-        if let Some(peer) = peer {
-            slot.peer = peer;
-        }
-        if let Some(buffer) = request.into_buffer() {
+        if let Some(buffer) = buffer {
             // A free slot has no buffer, so there is none to drop.
             mem::forget(slot.buffer.replace(buffer));
         }
@@ -263,124 +359,9 @@ impl SendQueue {
         }
     }
 
-    /// Writes all segments but the first, and returns how many there are with it.
+    /// The next completion.
     #[inline(always)]
-    fn write_body(
-        &mut self,
-        request: &Request<'_>,
-        to: Option<Destination<'_>>,
-    ) -> Result<usize, Refusal> {
-        let mut next = 1;
-        if let Some(to) = to {
-            self.ring.write_first_block(to.vector);
-            next += to.vector.len();
-        }
-        let remote = request.remote;
-        if request.operation != Operation::Send {
-            self.ring.write(next, remote.segment());
-            next += 1;
-        }
-        let (end, len) = match &request.data {
-            Data::Inline(bytes) => self.write_inline(next, bytes)?,
-            Data::Span(span) => self.write_pointer(next, span.0)?,
-            Data::Spans(spans) => self.write_pointers(next, spans.iter().map(|span| span.0))?,
-            Data::Buffer(buffer) if buffer.is_chained() => {
-                self.write_pointers(next, buffer.segments().map(Buffer::extent))?
-            }
-            Data::Buffer(buffer) => self.write_pointer(next, buffer.extent())?,
-            Data::Operands(..) if !remote.address().is_multiple_of(WORD as u64) => {
-                return Err(Refusal::Misaligned);
-            }
-            &Data::Operands(swap_or_add, compare) => {
-                self.write_atomic(next, swap_or_add, compare)?
-            }
-        };
-        if request.operation != Operation::Send && len > remote.len() {
-            Err(Refusal::PastRemoteEnd)
-        } else {
-            Ok(end)
-        }
-    }
-
-    // Each of these writes from segment `at` on, and returns the next free segment and the bytes
-    // that the request moves.
-
-    #[inline(always)]
-    fn write_pointer(&mut self, at: usize, extent: Extent) -> Result<(usize, u64), Refusal> {
-        if extent.domain != self.domain {
-            return Err(Refusal::ForeignMemory);
-        }
-        // A length of 0 would mean 2 GiB.
-        if extent.len == 0 {
-            return Ok((at, 0));
-        }
-        self.ring.write(at, extent.segment);
-        Ok((at + 1, extent.len.into()))
-    }
-
-    #[inline(never)]
-    fn write_pointers(
-        &mut self,
-        mut at: usize,
-        extents: impl Iterator<Item = Extent>,
-    ) -> Result<(usize, u64), Refusal> {
-        let mut total = 0;
-        for (count, extent) in extents.enumerate() {
-            if count == self.max_segments {
-                return Err(Refusal::TooManySegments);
-            }
-            let (next, len) = self.write_pointer(at, extent)?;
-            (at, total) = (next, total + len);
-        }
-        if total > self.max_message { Err(Refusal::TooLong) } else { Ok((at, total)) }
-    }
-
-    #[inline(always)]
-    fn write_inline(&mut self, mut at: usize, bytes: &[u8]) -> Result<(usize, u64), Refusal> {
-        if bytes.len() > self.max_inline {
-            return Err(Refusal::InlineTooLong);
-        }
-        if bytes.is_empty() {
-            return Ok((at, 0));
-        }
-        let header = wqe_inline_seg::INLINE.in_word(1) | bytes.len() as u32;
-        let (head, rest) = bytes.split_at(bytes.len().min(SEND_WQE_DS - INLINE_HEADER));
-        let mut first = [0; SEND_WQE_DS];
-        first[..INLINE_HEADER].copy_from_slice(&header.to_be_bytes());
-        first[INLINE_HEADER..][..head.len()].copy_from_slice(head);
-        self.ring.write(at, Segment::from_bytes(first));
-        let (whole, tail) = rest.as_chunks();
-        for &chunk in whole {
-            at += 1;
-            self.ring.write(at, Segment::from_bytes(chunk));
-        }
-        if !tail.is_empty() {
-            let mut last = [0; SEND_WQE_DS];
-            last[..tail.len()].copy_from_slice(tail);
-            at += 1;
-            self.ring.write(at, Segment::from_bytes(last));
-        }
-        Ok((at + 1, bytes.len() as u64))
-    }
-
-    #[inline(always)]
-    fn write_atomic(
-        &mut self,
-        at: usize,
-        swap_or_add: u64,
-        compare: u64,
-    ) -> Result<(usize, u64), Refusal> {
-        let memory = &self.fetched.as_ref().ok_or(Refusal::NoAtomics)?.memory;
-        let address = memory.address() + (self.slots.index_of(self.posted) * WORD) as u64;
-        let result = Segment::data(WORD as u32, memory.key, address);
-        self.ring.write(at, Segment([swap_or_add.to_be(), compare.to_be()]));
-        self.ring.write(at + 1, result);
-        Ok((at + 2, WORD as u64))
-    }
-
-    /// The next completion, and the index that a pool gave its peer.
-    #[inline(always)]
-    pub fn poll(&mut self) -> Option<(Completion, u32)> {
+    pub fn poll(&mut self) -> Option<Completion> {
         let oldest = self.finished;
         if oldest == self.confirmed {
             let (expected, posted) = (self.slots.at(oldest).label.expected(), self.posted);
@@ -425,8 +406,8 @@ impl SendQueue {
     fn settle_oldest(&mut self) -> Option<Result<(), WorkError>> {
         loop {
             let cqe = self.completions.peek()?;
-            let expected = self.slots.at(self.finished).label.expected();
-            let (start, is_silent) = ((expected as u16).swap_bytes(), expected & SILENT != 0);
+            let label = self.slots.at(self.finished).label;
+            let (start, is_silent) = (label.counter(), label.expected() & SILENT != 0);
             let ahead = (cqe.get(cqe64::WQE_COUNTER) as u16).wrapping_sub(start);
             let is_known =
                 self.outstanding() > 0 && ahead < self.ring.produced().wrapping_sub(start);
@@ -436,7 +417,7 @@ impl SendQueue {
                     self.consume_cqe();
                     Ok(())
                 }
-                CqeOpcode::REQ_ERR if is_known => {
+                CqeOpcode::REQ_ERR if is_known && cqe.get(err_cqe::SYNDROME) != 0 => {
                     let error = WorkError::from_cqe(cqe, Side::Requester);
                     self.consume_cqe();
                     Err(error)
@@ -444,7 +425,7 @@ impl SendQueue {
                 _ => {
                     self.consume_cqe();
                     self.stop(WorkError::GARBLED);
-                    self.slots.at_mut(self.finished).buffer = None;
+                    self.withhold_oldest();
                     return (self.outstanding() > 0).then_some(Err(WorkError::GARBLED));
                 }
             };
@@ -455,6 +436,17 @@ impl SendQueue {
         }
     }
 
+    /// Keeps the oldest request's buffer from the application, since the card may still use it.
+    #[cold]
+    fn withhold_oldest(&mut self) {
+        if let Some(mut buffer) = self.slots.at_mut(self.finished).buffer.take() {
+            if let Some(earlier) = self.withheld.take() {
+                buffer.chain(earlier);
+            }
+            self.withheld = Some(buffer);
+        }
+    }
+
     #[inline(always)]
     fn consume_cqe(&mut self) {
         self.completions.advance(1);
@@ -462,7 +454,7 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    fn finish_settled(&mut self, result: Result<(), WorkError>) -> (Completion, u32) {
+    fn finish_settled(&mut self, result: Result<(), WorkError>) -> Completion {
         let has_word =
             self.slots.at(self.finished).label.expected() & FETCHES != 0 && result.is_ok();
         let previous =
@@ -477,14 +469,14 @@ impl SendQueue {
         oldest: u32,
         result: Result<(), WorkError>,
         previous: Option<u64>,
-    ) -> (Completion, u32) {
+    ) -> Completion {
         let slot = self.slots.at_mut(oldest);
         self.finished = oldest.wrapping_add(1);
-        let Slot { tag, peer, label, .. } = *slot;
+        let Slot { tag, label, .. } = *slot;
         let (stream, operation) = (label.stream(), label.operation());
         // Unlike `take`, this stores nothing if there is none.
         let buffer = slot.buffer.take_if(|_| true);
-        (Completion { result, tag, operation, buffer, previous, stream }, peer)
+        Completion { result, tag, operation, buffer, previous, stream }
     }
 
     #[inline(always)]
@@ -501,18 +493,49 @@ impl SendQueue {
 
     /// Once the card has reset the queue pair: each request that is left, with the result that the
     /// card gave before the reset or else as flushed. At `None` the queue is as new.
-    pub fn poll_after_reset(&mut self) -> Option<(Completion, u32)> {
+    pub fn poll_after_reset(&mut self) -> Option<Completion> {
+        let left = self.poll_reported().or_else(|| self.flush_oldest());
+        if left.is_none() {
+            self.ring.restart();
+            (self.limit, self.error) = (0, None);
+        }
+        left
+    }
+
+    /// The same for a queue pair that could not be reset. The card may still carry out the requests
+    /// that it has not reported, so they end without their buffers.
+    pub fn poll_abandoning(&mut self) -> Option<Completion> {
+        self.poll_reported().or_else(|| {
+            self.withhold_oldest();
+            self.flush_oldest()
+        })
+    }
+
+    /// As [`SendQueue::poll`], but `None` only once every CQE is consumed.
+    fn poll_reported(&mut self) -> Option<Completion> {
         while self.finished != self.confirmed || self.completions.peek().is_some() {
             if let Some(reported) = self.poll() {
                 return Some(reported);
             }
         }
-        if self.outstanding() > 0 {
-            self.confirmed = self.confirmed.wrapping_add(1);
-            return Some(self.finish(self.finished, Err(WorkError::ABANDONED), None));
-        }
-        self.ring.restart();
-        (self.limit, self.error) = (0, None);
         None
+    }
+
+    fn flush_oldest(&mut self) -> Option<Completion> {
+        (self.outstanding() > 0).then(|| {
+            self.confirmed = self.confirmed.wrapping_add(1);
+            self.finish(self.finished, Err(WorkError::ABANDONED), None)
+        })
+    }
+}
+
+/// The card goes on with its WQEs until the queue pair is destroyed, which may fail.
+impl Drop for SendQueue {
+    fn drop(&mut self) {
+        let buffers = self.slots.iter().map(|slot| &slot.buffer).chain([&self.withheld]);
+        buffers.flatten().for_each(|buffer| buffer.outlive(&self.queue_pair));
+        if let Some(words) = &self.fetched {
+            words.memory.key.outlive(&self.queue_pair);
+        }
     }
 }

@@ -2,14 +2,13 @@
 
 use super::{Buffer, Operation};
 
-/// An outstanding request.
+/// An outstanding request. Its size is a power of two, so that a shift finds it.
 #[derive(Default)]
+#[repr(align(32))]
 pub(super) struct Slot {
     pub tag: u64,
     pub buffer: Option<Buffer>,
     pub label: Label,
-    /// Only a pool sets it.
-    pub peer: u32,
 }
 
 /// What is known of a request when it is posted, in one word, so that one store records it.
@@ -27,6 +26,12 @@ impl Label {
     #[inline(always)]
     pub fn expected(self) -> u32 {
         self.0 as u32
+    }
+
+    /// The ring's counter at the start of its WQE.
+    #[inline(always)]
+    pub fn counter(self) -> u16 {
+        (self.expected() as u16).swap_bytes()
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
-//! Memory keys. A key covers one region under its virtual addresses, so a WQE holds plain
-//! pointers, and the card itself refuses any that lie outside.
+//! Memory keys. A key covers one stretch of memory, and the card itself refuses any address that
+//! lies outside.
 
+use std::num::NonZeroU8;
 use std::sync::{Arc, Weak};
 
 use cxpmd_mem::{Pool, Region, raw};
@@ -9,7 +10,7 @@ use cxpmd_prm::{
     destroy_mkey_in, mkc,
 };
 
-use super::Function;
+use super::{Function, fresh_addresses};
 use crate::Result;
 use crate::control::{Object, Recipe};
 use crate::dma::{DmaBuf, DmaMap, lock};
@@ -18,7 +19,7 @@ use crate::firmware::Command;
 const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
 /// The read and write bits of a translation, which a card that can page looks at.
 const TRANSLATION_PRESENT: u64 = 0b11;
-const MAX_PAGE_SHIFT: u32 = 30;
+pub(super) const MAX_PAGE_SHIFT: u32 = 30;
 const NO_QP: u32 = 0xff_ffff;
 
 /// Bytes by their virtual and their I/O address.
@@ -28,10 +29,32 @@ struct Extent {
     len: usize,
 }
 
+/// By which addresses, and with which low byte of its key, memory is named.
+#[derive(Clone, Copy)]
+pub(crate) enum Naming {
+    /// By its virtual addresses, so that a WQE holds plain pointers. The low byte is 0.
+    Local,
+    /// By [`fresh_addresses`], so that the name reaches nothing once the key is gone. The low byte
+    /// is never 0, so it cannot come to reach memory that is named the other way either.
+    Shared(NonZeroU8),
+}
+
 pub(crate) struct MemoryKey {
-    _object: Arc<Object>,
+    object: Arc<Object>,
+    memory: Arc<dyn Send + Sync>,
     /// What a WQE names it by.
     pub key: u32,
+    /// What a WQE names its first byte by.
+    pub address: u64,
+}
+
+impl MemoryKey {
+    /// Keeps the key and its memory for as long as the card has `queue`, whose WQEs name them. If
+    /// the queue cannot be destroyed, the memory stays out of use until the function has stopped.
+    pub fn outlive(&self, queue: &Object) {
+        queue.needs(&self.object);
+        queue.keep(Arc::clone(&self.memory));
+    }
 }
 
 /// A pool that the function can reach.
@@ -62,24 +85,23 @@ impl Function {
         ];
         let offered = relaxed.into_iter().filter(|&(cap, _)| self.capabilities().general.has(cap));
         let rights: Vec<_> = offered.map(|(_, bit)| bit).chain([mkc::LR, mkc::LW]).collect();
-        let memory_key = self.create_memory_key(region, region.len(), &rights, 0)?;
+        let memory_key = self.create_memory_key(region, region.len(), &rights, Naming::Local)?;
         let key = Arc::new(PoolKey { memory_key, pool: pool.clone() });
         keys.push(Arc::downgrade(&key));
         Ok(key)
     }
 
-    /// A key to the first `len` bytes of `region`, with the access bits in `rights`, and `variant`
-    /// as its low byte.
+    /// A key to the first `len` bytes of `region`, with the access bits in `rights`.
     pub fn create_memory_key(
         &self,
         region: &Arc<Region>,
         len: usize,
         rights: &[Bits],
-        variant: u8,
+        naming: Naming,
     ) -> Result<MemoryKey> {
         let map = DmaMap::new(&self.device, region)?;
         let extent = Extent { start: region.as_ptr().addr() as u64, iova: map.iova(), len };
-        self.create_key(extent, map, rights, variant)
+        self.create_key(extent, map, rights, naming)
     }
 
     /// The like for a piece of a heap, which the key then owns.
@@ -88,10 +110,10 @@ impl Function {
         piece: DmaBuf,
         len: usize,
         rights: &[Bits],
-        variant: u8,
+        naming: Naming,
     ) -> Result<MemoryKey> {
         let extent = Extent { start: piece.as_ptr().addr() as u64, iova: piece.iova(), len };
-        self.create_key(extent, piece, rights, variant)
+        self.create_key(extent, piece, rights, naming)
     }
 
     fn create_key(
@@ -99,8 +121,12 @@ impl Function {
         Extent { start, iova, len }: Extent,
         memory: impl Send + Sync + 'static,
         rights: &[Bits],
-        variant: u8,
+        naming: Naming,
     ) -> Result<MemoryKey> {
+        let (start, variant) = match naming {
+            Naming::Local => (start, 0),
+            Naming::Shared(variant) => (fresh_addresses::take(iova, len), variant.get()),
+        };
         // I/O addresses are contiguous, so a page can be as large as the two addresses' low bits
         // agree.
         let page_shift = (start ^ iova).trailing_zeros().min(MAX_PAGE_SHIFT);
@@ -129,12 +155,14 @@ impl Function {
             let address = first_page + ((page as u64) << page_shift);
             TRANSLATIONS.at(page).set(&mut create.input, address | present);
         }
+        let memory: Arc<dyn Send + Sync> = Arc::new(memory);
         let object =
             Recipe::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
                 .numbered(create_mkey_out::MKEY_INDEX, destroy_mkey_in::MKEY_INDEX)
                 .needs(&self.protection_domain)
-                .owns(memory)
+                .owns(Arc::clone(&memory))
                 .create(&self.control)?;
-        Ok(MemoryKey { key: object.number() << u8::BITS | u32::from(variant), _object: object })
+        let key = object.number() << u8::BITS | u32::from(variant);
+        Ok(MemoryKey { object, memory, key, address: start })
     }
 }

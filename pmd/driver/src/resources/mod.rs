@@ -1,6 +1,7 @@
 //! Firmware objects that Ethernet and RDMA both build on.
 
 mod doorbells;
+mod fresh_addresses;
 #[allow(unsafe_code)]
 mod keys;
 
@@ -16,7 +17,7 @@ use cxpmd_vfio::Device;
 pub(crate) use self::doorbells::DoorbellRegister;
 use self::doorbells::Doorbells;
 use self::keys::PoolKeys;
-pub(crate) use self::keys::{MemoryKey, PoolKey};
+pub(crate) use self::keys::{MemoryKey, Naming, PoolKey};
 use crate::control::{Control, Object, Recipe};
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::firmware::{Capabilities, Command, Started};

@@ -1,5 +1,6 @@
 //! The producer's side of a send queue.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use cxpmd_mem::{Window, barrier};
@@ -30,6 +31,10 @@ impl Segment {
     pub fn from_bytes(bytes: [u8; SEND_WQE_DS]) -> Self {
         let halves = bytes.as_chunks().0;
         Self([u64::from_ne_bytes(halves[0]), u64::from_ne_bytes(halves[1])])
+    }
+
+    pub fn to_bytes(self) -> [u8; SEND_WQE_DS] {
+        std::array::from_fn(|at| self.0[at / 8].to_ne_bytes()[at % 8])
     }
 
     /// Writes it with one store, which suits a segment that is copied and not computed.
@@ -74,6 +79,25 @@ impl Counter {
     #[inline(always)]
     fn bytes(self) -> usize {
         (self.0 >> (16 - SEND_WQE_BB.ilog2())) as usize
+    }
+}
+
+/// Where a ring's next WQE goes. It is a copy of the ring's state, which the compiler would have to
+/// read again after each store to the WQE.
+pub(crate) struct NextWqe<'a> {
+    blocks: *mut u8,
+    start: usize,
+    mask: usize,
+    _ring: PhantomData<&'a mut SendRing>,
+}
+
+impl NextWqe<'_> {
+    /// As [`SendRing::write`].
+    #[inline(always)]
+    pub fn write(&mut self, position: usize, segment: Segment) {
+        let offset = offset_from(self.start, position, self.mask);
+        // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
+        unsafe { self.blocks.add(offset).cast::<Segment>().write(segment) };
     }
 }
 
@@ -179,8 +203,19 @@ impl SendRing {
     /// in [`SendRing::room`].
     #[inline(always)]
     pub fn write(&mut self, position: usize, segment: Segment) {
+        self.next_wqe().write(position, segment);
+    }
+
+    #[inline(always)]
+    pub fn next_wqe(&mut self) -> NextWqe<'_> {
+        let (blocks, start) = (self.blocks.as_ptr(), self.produced.bytes());
+        NextWqe { blocks, start, mask: self.mask, _ring: PhantomData }
+    }
+
+    /// Segment `position` of the WQE that was written at `counter`, until another takes its place.
+    pub fn read(&self, counter: u16, position: usize) -> Segment {
         // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
-        unsafe { self.at(self.next_offset(position)).write(segment) };
+        unsafe { self.at(self.offset(counter, position)).read() }
     }
 
     /// Writes the segments after the next WQE's control segment that share its block, and so
@@ -274,24 +309,25 @@ impl SendRing {
     /// Where in the ring the WQE that starts at `counter` has its segment `position`.
     #[inline(always)]
     pub(super) fn offset(&self, counter: u16, position: usize) -> usize {
-        self.offset_from(usize::from(counter) * SEND_WQE_BB, position)
+        offset_from(usize::from(counter) * SEND_WQE_BB, position, self.mask)
     }
 
     #[inline(always)]
     fn next_offset(&self, position: usize) -> usize {
-        self.offset_from(self.produced.bytes(), position)
-    }
-
-    #[inline(always)]
-    fn offset_from(&self, start: usize, position: usize) -> usize {
-        let block = start + position / SEGMENTS_PER_BLOCK * SEND_WQE_BB;
-        (block & self.mask) + position % SEGMENTS_PER_BLOCK * SEND_WQE_DS
+        offset_from(self.produced.bytes(), position, self.mask)
     }
 
     #[inline(always)]
     pub(super) fn at(&self, offset: usize) -> *mut Segment {
         self.blocks.as_ptr().wrapping_add(offset).cast()
     }
+}
+
+/// The offset of segment `position` of the WQE at `start`, in a ring of `mask` + 1 bytes.
+#[inline(always)]
+fn offset_from(start: usize, position: usize, mask: usize) -> usize {
+    let block = start + position / SEGMENTS_PER_BLOCK * SEND_WQE_BB;
+    (block & mask) + position % SEGMENTS_PER_BLOCK * SEND_WQE_DS
 }
 
 /// The bytes of each half of a doorbell register, in whole words.

@@ -1,0 +1,55 @@
+//! Addresses for memory that peers know, which no earlier key of the process has had.
+//!
+//! The card gives a destroyed key's number to the next one, and only 8 bits of a key are the
+//! driver's to choose, so keys soon repeat. But a key may start at any address: Linux's NFS client
+//! puts a request's id in the top half.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cxpmd_prm::ADAPTER_PAGE_SIZE;
+
+use super::keys::MAX_PAGE_SHIFT;
+
+/// Ranges start below this, so none wraps. It lasts for 8 million of the largest regions.
+const SPACE: u64 = 1 << 63;
+
+/// It starts anywhere, so that a program that is started again does not repeat itself.
+static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(0).into());
+
+/// The first of `len` addresses for the memory at `iova`.
+pub(super) fn take(iova: u64, len: usize) -> u64 {
+    take_from(&NEXT, iova, len as u64)
+}
+
+/// It has the offset of `iova` in a page as large as the memory, so that the key needs few pages.
+fn take_from(next: &AtomicU64, iova: u64, len: u64) -> u64 {
+    let page = len.next_power_of_two().clamp(ADAPTER_PAGE_SIZE as u64, 1 << MAX_PAGE_SHIFT);
+    let first = next.fetch_add(len + page, Relaxed) % SPACE;
+    first + iova.wrapping_sub(first) % page
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_million_ranges_of_any_size_share_no_address() {
+        let mixed = |turn: u64| 1 + turn.wrapping_mul(0x9e37_79b9_7f4a_7c15) % (1 << (turn % 41));
+        for len_of in [|_| 1, |_| 1 << 40, mixed] {
+            // From just before the counter wraps.
+            let next = AtomicU64::new(u64::MAX - (1 << 20));
+            let take = |turn: u64| {
+                let (iova, len) = (turn % 1000 * 128, len_of(turn));
+                let start = take_from(&next, iova, len);
+                assert_eq!(start % 4096, iova % 4096);
+                (start, start.checked_add(len).unwrap())
+            };
+            let mut ranges: Vec<_> = (0..1_000_000).map(take).collect();
+            ranges.sort_unstable();
+            assert!(ranges.is_sorted_by(|one, next| one.1 <= next.0));
+        }
+    }
+}
