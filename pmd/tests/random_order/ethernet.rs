@@ -1,0 +1,151 @@
+//! The moves with pools, packets, ports and their queues.
+
+use cxpmd::{Burst, Device, Packet, Pool, PoolConfig, Port, PortConfig, RxQueue, TxQueue};
+
+use crate::Tally;
+use crate::shelf::{Dice, Habits, Shelf, is_all};
+
+pub const EXPECTED: [&str; 3] = ["a frame sent", "a frame received", "a queue replaced"];
+/// Every byte of every frame.
+const SENT: u8 = 0x02;
+/// The most packets that the application holds: more than a receive ring frees at once.
+const HELD: usize = 96;
+const IPV6: [u8; 2] = [0x86, 0xdd];
+
+/// Packets and pools are shared between the cards, as when forwarding.
+pub struct World {
+    devices: [Device; 2],
+    habits: Habits<Move>,
+    pools: Shelf<Pool, 2>,
+    packets: Shelf<(Packet, u8), HELD>,
+    ports: [Shelf<Port, 1>; 2],
+    rx: [Shelf<RxQueue, 2>; 2],
+    tx: [Shelf<TxQueue, 2>; 2],
+}
+
+/// Takes the card to use. What is refused, as for a port that is open already, is passed over.
+type Move = fn(&mut World, usize, &mut Dice, &mut Tally);
+
+const MOVES: [(Move, usize); 8] = [
+    (|world, at, dice, _| world.make_pool(at, dice), 1),
+    (|world, at, dice, _| _ = world.open_port(at, dice), 20),
+    (|world, at, dice, tally| _ = world.renew_queues(at, dice, tally), 20),
+    (|world, _, dice, _| _ = world.pools.pick(dice).cloned().map(|it| world.drain(&it, dice)), 2),
+    (|world, at, dice, tally| _ = world.send(at, dice, tally), 40),
+    (|world, at, dice, tally| _ = world.receive(at, dice, tally), 30),
+    (|world, _, dice, _| (0..dice.below(HELD)).for_each(|_| world.packets.discard(dice)), 2),
+    (World::destroy, 2),
+];
+
+impl World {
+    pub fn new(devices: &[Device; 2], dice: &mut Dice) -> Self {
+        let (pools, packets, ports, rx, tx) = Default::default();
+        let habits = Habits::new(dice, &MOVES);
+        let mut world = Self { devices: devices.clone(), habits, pools, packets, ports, rx, tx };
+        world.make_pool(0, dice);
+        world
+    }
+
+    pub fn act(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) {
+        self.habits.next(dice)(self, at, dice, tally);
+    }
+
+    /// Drops something, perhaps with frames still to send, and takes the buffers that this frees.
+    pub fn destroy(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) {
+        let pools = self.pools.to_vec();
+        match dice.below(8) {
+            0 => self.pools.discard(dice),
+            1 => self.ports[at].discard(dice),
+            2 => _ = self.ports[at].pick(dice).map(Port::stop),
+            3 | 4 => {
+                self.send(at, dice, tally);
+                self.tx[at].discard(dice);
+            }
+            _ => self.rx[at].discard(dice),
+        }
+        if !pools.is_empty() {
+            self.drain(&pools[dice.below(pools.len())], dice);
+        }
+    }
+
+    pub fn harmed(&self) -> Option<&'static str> {
+        let is_whole = |(packet, canary): &(Packet, u8)| is_all(packet.data(), *canary);
+        (!self.packets.iter().all(is_whole)).then_some("a packet")
+    }
+
+    fn make_pool(&mut self, at: usize, dice: &mut Dice) {
+        let mut config = PoolConfig::default();
+        (config.buffers, config.cache) = (8 * HELD, dice.one_of([0, 32]));
+        self.pools.add(dice, self.devices[at].create_pool(&config).unwrap());
+    }
+
+    fn open_port(&mut self, at: usize, dice: &mut Dice) -> Option<()> {
+        let mut config = PortConfig::default();
+        (config.rx_descriptors, config.tx_descriptors, config.promiscuous) = (64, 64, true);
+        config.tuning.multi_packet_receive = Some(dice.one_in(4));
+        let opened = self.devices[at].open_port(&config, self.pools.pick(dice)?).ok()?;
+        self.ports[at].add(dice, opened.port);
+        self.adopt(at, dice, opened.rx, opened.tx);
+        Some(())
+    }
+
+    fn renew_queues(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        let port = self.ports[at].pick(dice)?;
+        // Seldom, so that frames go on coming for a queue that is gone.
+        let (rx, tx) = match dice.below(10) {
+            0 => (vec![port.replace_rx_queue(0).ok()?], vec![]),
+            1..5 => port.start(self.pools.pick(dice)?).map(|new| (new.rx, new.tx)).ok()?,
+            _ => (vec![], vec![port.replace_tx_queue(0).ok()?]),
+        };
+        tally.note("a queue replaced");
+        self.adopt(at, dice, rx, tx);
+        Some(())
+    }
+
+    fn adopt(&mut self, at: usize, dice: &mut Dice, rx: Vec<RxQueue>, tx: Vec<TxQueue>) {
+        rx.into_iter().for_each(|queue| self.rx[at].add(dice, queue));
+        tx.into_iter().for_each(|queue| self.tx[at].add(dice, queue));
+    }
+
+    /// Holds the buffers that the pool got back last, in place of all others.
+    fn drain(&mut self, pool: &Pool, dice: &mut Dice) {
+        let packets: Vec<_> = (0..HELD).map_while(|_| pool.alloc()).collect();
+        self.packets = Shelf::default();
+        packets.into_iter().for_each(|packet| self.hold(dice, packet));
+    }
+
+    /// The canary covers the whole buffer.
+    fn hold(&mut self, dice: &mut Dice, mut packet: Packet) {
+        packet.prepend(packet.headroom()).unwrap();
+        packet.append(packet.tailroom()).unwrap();
+        let canary = dice.canary();
+        packet.data_mut().fill(canary);
+        self.packets.add(dice, (packet, canary));
+    }
+
+    fn send(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        let (queue, pool) = (self.tx[at].pick(dice)?, self.pools.pick(dice)?);
+        if dice.one_in(2) {
+            queue.add_pool(pool).ok()?;
+        }
+        let mut burst = Burst::new(1 + dice.below(8));
+        pool.alloc_burst(&mut burst, 60 + dice.below(1400));
+        burst.iter_mut().for_each(|packet| packet.data_mut().fill(SENT));
+        (0..queue.tx_burst(&mut burst).ok()?).for_each(|_| tally.note("a frame sent"));
+        queue.reclaim().ok().map(drop)
+    }
+
+    fn receive(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        let mut burst = Burst::new(1 + dice.below(32));
+        self.rx[at].pick(dice)?.rx_burst(&mut burst).ok()?;
+        while let Some(packet) = burst.pop() {
+            // RoCE frames that are for no address of the port come too.
+            if packet.data()[12..14] != IPV6 {
+                assert!(is_all(packet.data(), SENT), "a frame was sent from reused memory");
+                tally.note("a frame received");
+            }
+            self.hold(dice, packet);
+        }
+        Some(())
+    }
+}
