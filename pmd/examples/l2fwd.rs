@@ -12,9 +12,10 @@ use cxpmd::{Burst, MacAddress, Monitor, MonitorOptions, PoolConfig, PortConfig};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
-    let device = cxpmd::open(&arguments.next().ok_or("usage: l2fwd DEVICE [NEXT-HOP]")?)?;
+    let name = arguments.next().ok_or("usage: l2fwd DEVICE [NEXT-HOP]")?;
     let next_hop: MacAddress =
         arguments.next().as_deref().unwrap_or("02:00:00:00:00:02").parse()?;
+    let device = cxpmd::open(&name)?;
     // With CXPMD_METRICS or CXPMD_CONTROL set, Prometheus or `cx-tool attach` can look in.
     let _monitor = Monitor::start(&MonitorOptions::from_env(), [&device])?;
 

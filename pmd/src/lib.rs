@@ -51,6 +51,7 @@ pub use spec::DeviceSpec;
 
 /// Has the manual's programs compiled with the other documentation tests.
 #[cfg(all(doctest, feature = "emu", feature = "monitor"))]
+#[doc = include_str!("../../docs/files.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/rdma.md")]

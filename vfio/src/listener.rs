@@ -1,16 +1,20 @@
 //! A listening Unix socket that only its owner can reach, for whatever serves a device.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
+use crate::wait;
+
 const OWNER_ONLY: u32 = 0o600;
 const BACKLOG: i32 = 16;
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Why a socket could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +47,10 @@ impl PrivateListener {
     }
 
     fn try_bind(path: &Path) -> io::Result<Self> {
-        let address = SocketAddrUnix::new(path)?;
+        // Absolute, in case the working directory changes before it is removed.
+        let (address, absolute) = (SocketAddrUnix::new(path)?, std::path::absolute(path)?);
+        // Another run's socket looks stale between its `bind` and its `listen`.
+        let _one_at_a_time = absolute.parent().and_then(lock_directory);
         if let Ok(existing) = fs::symlink_metadata(path) {
             if !existing.file_type().is_socket() {
                 return Err(io::Error::other("it exists and is not a socket"));
@@ -53,8 +60,7 @@ impl PrivateListener {
             }
             fs::remove_file(path)?;
         }
-        // Absolute, in case the working directory changes before it is removed.
-        let (socket, absolute) = (new_socket()?, std::path::absolute(path)?);
+        let socket = new_socket()?;
         net::bind(&socket, &address)?;
         let bound = Self { listener: socket, path: absolute };
         // Nobody can connect before `listen`, so the mode is never seen open.
@@ -62,6 +68,16 @@ impl PrivateListener {
         net::listen(&bound.listener, BACKLOG)?;
         Ok(bound)
     }
+}
+
+/// `None` if it cannot be locked, or another program keeps it locked, which is no reason to refuse.
+fn lock_directory(path: &Path) -> Option<File> {
+    let directory = File::open(path).ok()?;
+    let attempt = || match directory.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
+        locked => Ok(Some(locked?)),
+    };
+    wait::poll(LOCK_PATIENCE, "it is locked", attempt).ok().map(|()| directory)
 }
 
 fn new_socket() -> io::Result<UnixListener> {

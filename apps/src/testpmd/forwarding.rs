@@ -14,7 +14,7 @@ use super::modes::{Forward, Mode, TxOnly};
 use super::stream::Fittings;
 use super::verbose::{Direction, Verbose};
 use super::{Lcore, Progress, Route, Session, Settings, Stream, routes};
-use crate::Failure;
+use crate::{Failure, Interrupt};
 
 /// How long a stop waits for packets under way to be forwarded, and again for them to leave.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -307,10 +307,11 @@ impl Session {
     }
 }
 
-/// Gives up, with the rest unsent, once the ring has been full for as long as a stop would wait.
+/// Gives up, with the rest unsent, once the ring has been full for as long as a stop would wait,
+/// or on a signal.
 fn send_bursts(mode: &mut TxOnly, stream: &mut Stream, mut bursts: usize) -> Result<(), Failure> {
     let mut last_moved = Instant::now();
-    while bursts > 0 {
+    while bursts > 0 && Interrupt::check().is_ok() {
         if mode.step(stream).map_err(cxpmd::Error::from)? == Progress::Moved {
             bursts -= usize::from(stream.burst.is_empty());
             last_moved = Instant::now();

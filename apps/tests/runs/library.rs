@@ -1,7 +1,12 @@
 //! The same rules for a program that opens models itself.
 
+use std::os::unix::net::UnixListener;
+use std::sync::Barrier;
+use std::thread;
+
 use cxpmd::emu::wire::PendingOutputs;
 use cxpmd::{Device, DeviceSpec, Error};
+use cxpmd_vfio::PrivateListener;
 
 use crate::support::*;
 
@@ -58,5 +63,27 @@ fn a_link_s_socket_is_gone_as_soon_as_its_device_is() {
     for _ in 0..20 {
         drop(cxpmd::emu::open(spec(&folder, "link", "switch").model_options().unwrap()).unwrap());
         assert!(!folder.path("switch").exists());
+    }
+}
+
+#[test]
+fn of_runs_that_start_together_just_one_gets_a_socket() {
+    const RUNS: usize = 4;
+    let folder = Folder::new();
+    let (path, barrier) = (folder.path("control"), Barrier::new(RUNS));
+    for _ in 0..500 {
+        // As a run that was killed leaves it.
+        drop(UnixListener::bind(&path).unwrap());
+        let bind = || {
+            barrier.wait();
+            PrivateListener::bind(&path)
+        };
+        let bound = thread::scope(|scope| {
+            [(); RUNS].map(|()| scope.spawn(bind)).map(|run| run.join().unwrap())
+        });
+        // None gets it while a child that another test is starting holds the old one open.
+        assert!(bound.iter().flatten().count() <= 1, "{bound:?}");
+        drop(bound);
+        let _ = std::fs::remove_file(&path);
     }
 }

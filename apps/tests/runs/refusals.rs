@@ -1,8 +1,11 @@
 //! A run that is refused neither empties a file nor leaves a new one.
 
+use std::fs::File;
 use std::net::TcpListener;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::os::unix::net::UnixListener;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::support::*;
 
@@ -99,6 +102,21 @@ fn a_refused_command_of_the_shell() {
         1,
         "2 command(s) failed",
     )]);
+}
+
+#[test]
+fn the_reader_of_a_fifo_goes_on_waiting() {
+    let folder = Folder::new();
+    folder.make_fifo("fifo");
+    let line = "cx-testpmd -a emu,tx_pcap=fifo -- --control absent/control";
+    folder.start(line).finish(2, "cannot listen");
+    let reader = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(folder.path("fifo"))
+        .unwrap();
+    folder.start(line).finish(2, "cannot listen");
+    assert_eq!(poll(&mut [PollFd::new(&reader, PollFlags::IN)], Some(&Timespec::default())), Ok(0));
 }
 
 #[test]

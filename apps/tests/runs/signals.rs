@@ -33,6 +33,8 @@ enum Ready {
     Sent,
     /// cx-emu has been given a mark for its trace.
     Marked,
+    /// cx-emu has been sent requests until it takes no more, and no reply has been read.
+    Flooded,
 }
 
 const CATCHING: Ready = Thread("cx-signals");
@@ -57,7 +59,7 @@ fn assert_all_end<T>(
         let _prepared = prepare(&folder);
         let sockets = folder.sockets();
         let mut program = folder.start(line);
-        wait_until(ready, &folder, &program, &deaf);
+        let _client = wait_until(ready, &folder, &program, &deaf);
         // Time to go the last steps. The outcome is the same if the signal comes before them.
         thread::sleep(Duration::from_millis(200));
         let start = Instant::now();
@@ -81,7 +83,8 @@ fn assert_all_end<T>(
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
-fn wait_until(ready: Ready, folder: &Folder, program: &Process, deaf: &File) {
+/// Gives a connection that must stay open.
+fn wait_until(ready: Ready, folder: &Folder, program: &Process, deaf: &File) -> Option<UnixStream> {
     const PCAP_HEADER_LEN: u64 = 24;
     match ready {
         Says(words) => program.wait_for(words),
@@ -97,7 +100,17 @@ fn wait_until(ready: Ready, folder: &Folder, program: &Process, deaf: &File) {
             control.write_all(b"hold\nmark here\n").unwrap();
             control.read_exact(&mut [0; 8]).unwrap();
         }
+        Flooded => {
+            wait_until(Began, folder, program, deaf);
+            let mut client = UnixStream::connect(folder.path("nic")).unwrap();
+            client.set_write_timeout(Some(Duration::from_secs(2))).unwrap();
+            // A bare vfio-user header, which gets an error for its reply.
+            let request = [0, 16_u32, 0, 0].map(u32::to_ne_bytes).concat();
+            while client.write_all(&request).is_ok() {}
+            return Some(client);
+        }
     }
+    None
 }
 
 #[test]
@@ -166,6 +179,12 @@ fn cx_testpmd_that_is_starting_or_has_a_stuck_trace() {
         ("cx-testpmd -a emu,tx_pcap=old -a emu,tx_pcap=lonely,link=switch", waiting, 1, NO_READER),
         ("cx-testpmd -a emu,tx_pcap=old -- --command-trace lonely", waiting, 1, NO_READER),
         ("cx-testpmd -a emu,link=switch -- --command-trace full", Says("Ctrl-C"), 1, UNREAD),
+        (
+            "cx-testpmd -a emu -- -i --txq 16 --rxq 16 --burst 512 <<END\nstart tx_first 65535\nEND",
+            Says("tx_first"),
+            0,
+            "",
+        ),
         ("cx-testpmd -a emu,gen=1000,tx_pcap=/dev/stdout >deaf", Filled, 1, UNREAD),
     ];
     let check = |folder: &Folder, _: &Process, _: &str| assert_eq!(folder.text("old"), PRECIOUS);
@@ -180,6 +199,7 @@ fn cx_emu() {
         ("emu,tx_pcap=lonely", Says("waiting for a reader"), 1, NO_READER),
         ("--trace lonely", Says("waiting for a reader"), 1, NO_READER),
         ("emu,tx_pcap=whole.pcap --trace full", Marked, 1, UNREAD),
+        ("emu,tx_pcap=whole.pcap", Flooded, 1, "does not read its replies"),
         ("emu,tx_pcap=full", CATCHING, 1, UNREAD),
         ("emu,tx_pcap=lonely 2>full", CATCHING, 1, ""),
     ]

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -108,6 +109,44 @@ fn ctrl_c_ends_a_command_and_then_the_program() {
     }
     terminal.expect(CTRL_C, &["Accumulated forward statistics"]);
     terminal.finish();
+}
+
+fn make_fifo(folder: &Folder, name: &str) -> String {
+    assert!(Command::new("mkfifo").arg(folder.path(name)).status().unwrap().success());
+    folder.path(name).display().to_string()
+}
+
+#[test]
+fn ctrl_c_ends_just_the_command_that_waits_for_a_fifo() {
+    let folder = Folder::new();
+    let fifo = make_fifo(&folder, "fifo");
+    let mut terminal = Terminal::open(&folder, "emu");
+    for (command, count) in ["capture 0", "trace on"].into_iter().zip(1..) {
+        terminal.expect(&format!("{command} {fifo}\r"), &["\n"]);
+        eventually("the wait", || folder.text("stderr").matches("waiting for a").count() == count);
+        terminal.expect(CTRL_C, &[PROMPT]);
+    }
+    folder.write("script", b"set burst 7");
+    terminal.expect(&format!("load {}\r", folder.path("script").display()), &["set to 7"]);
+    terminal.expect("", &[PROMPT]);
+    terminal.expect("quit\r", &[]);
+    terminal.finish();
+}
+
+#[test]
+fn ctrl_c_at_the_prompt_quits_though_a_capture_is_stuck() {
+    let folder = Folder::new();
+    let fifo = make_fifo(&folder, "fifo");
+    let mut options = File::options();
+    options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
+    let mut never_read = options.open(&fifo).unwrap();
+    let mut terminal = Terminal::open(&folder, "emu,gen=64,count=100");
+    terminal.expect(&format!("capture 0 {fifo}\r"), &["capturing to", PROMPT]);
+    while never_read.write(&[0]).is_ok() {}
+    terminal.expect("start\r", &["packet forwarding", PROMPT]);
+    terminal.expect("wait\r", &["\n", PROMPT]);
+    terminal.expect(CTRL_C, &[]);
+    terminal.program.finish(1).assert_says_once("its reader did not take the rest");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! An output that is claimed before a run, and changed only once the run starts.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
@@ -27,7 +28,7 @@ pub struct OutputFile(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     path: PathBuf,
-    /// `None` while a FIFO has no reader.
+    /// `None` until a FIFO has been opened.
     sink: Option<Sink>,
     lock: Option<Lock>,
     /// The regular file to empty when the run starts.
@@ -36,14 +37,15 @@ struct State {
     created: Option<PathBuf>,
     has_begun: bool,
     /// What was written before it began, and has not gone out yet.
-    backlog: Vec<u8>,
+    backlog: VecDeque<u8>,
     /// How long a FIFO may have no reader.
     reader_limit: Option<Duration>,
 }
 
 impl OutputFile {
     /// Reserves `path`, without waiting. It fails with [`WireError::Config`] if the path cannot be
-    /// written, or if this run or another reads or writes that file.
+    /// written, or if this run or another reads or writes that file. A FIFO is opened and locked only
+    /// by [`OutputFile::wait_for_reader`].
     pub fn claim(path: &Path) -> Result<Self, WireError> {
         Self::try_claim(path).map_err(|why| refusal(path, why))
     }
@@ -54,6 +56,8 @@ impl OutputFile {
         Self::new(path, |state| match path {
             _ if is_stdout(path) => state.inherit(io::stdout()),
             _ if leads_to(path, io::stderr()) => state.inherit(io::stderr()),
+            // Opening and closing it would end its reader's input.
+            _ if is_fifo(path) => Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?),
             _ => state.open(),
         })
     }
@@ -193,9 +197,8 @@ impl State {
 
     /// Leaves `sink` empty if the path is a FIFO without a reader.
     fn open(&mut self) -> io::Result<()> {
-        let existing = fs::metadata(&self.path).ok();
-        let is_fifo = existing.as_ref().is_some_and(|file| file.file_type().is_fifo());
-        let file = match open_options().create(existing.is_none()).open(&self.path) {
+        let (is_new, is_fifo) = (!self.path.exists(), is_fifo(&self.path));
+        let file = match open_options().create(is_new).open(&self.path) {
             Err(error) if is_fifo && error.raw_os_error() == Some(libc::ENXIO) => return Ok(()),
             opened => opened?,
         };
@@ -208,7 +211,7 @@ impl State {
             }
             self.lock = Some(lock);
         }
-        if existing.is_none() {
+        if is_new {
             self.created = fs::canonicalize(&self.path).ok();
         }
         if opened.is_file() {
@@ -221,9 +224,12 @@ impl State {
     fn try_flush(&mut self) -> io::Result<()> {
         let Some(sink) = self.sink.as_mut().filter(|_| self.has_begun) else { return Ok(()) };
         while !self.backlog.is_empty() {
-            match sink.try_write(&self.backlog)? {
+            match sink.try_write(self.backlog.as_slices().0)? {
                 0 => return Err(ErrorKind::WriteZero.into()),
-                count => self.backlog = self.backlog.split_off(count),
+                count => drop(self.backlog.drain(..count)),
+            }
+            if self.backlog.is_empty() {
+                self.backlog.shrink_to_fit();
             }
         }
         Ok(())
@@ -257,6 +263,10 @@ fn refusal(path: &Path, why: impl std::fmt::Display) -> WireError {
 /// `/dev/null`.
 pub(crate) fn is_stdout(path: &Path) -> bool {
     leads_to(path, io::stdout())
+}
+
+fn is_fifo(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo())
 }
 
 fn leads_to(path: &Path, stream: impl AsFd) -> bool {

@@ -109,9 +109,46 @@ pub(super) fn reopen(file: BorrowedFd<'_>) -> io::Result<File> {
     open_options().open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
-/// Opens for writing without waiting for a reader, creating or emptying.
+/// Opens for writing. It does not wait for a reader, create the file or empty it.
 pub(super) fn open_options() -> std::fs::OpenOptions {
     let mut options = File::options();
     options.write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY);
     options
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// Writes until the sink is full, which must not block, and then reads it all back.
+    fn assert_fills_without_blocking(mut sink: Sink, reader: impl Into<OwnedFd>) {
+        let (bytes, mut written) = (vec![7; 1 << 20], 0);
+        let full = loop {
+            match sink.try_write(&bytes) {
+                Ok(count) => written += count,
+                Err(error) => break error,
+            }
+        };
+        assert!(full.kind() == ErrorKind::WouldBlock && written > 0, "{full}");
+        File::from(reader.into()).read_exact(&mut vec![0; written]).unwrap();
+        assert!(sink.waiter()());
+    }
+
+    #[test]
+    fn no_kind_of_standard_stream_blocks_or_has_its_flags_changed() {
+        let (reader, writer) = io::pipe().unwrap();
+        assert_fills_without_blocking(Sink::inherited(writer.try_clone().unwrap()), reader);
+        assert!(!rustix::fs::fcntl_getfl(writer).unwrap().contains(rustix::fs::OFlags::NONBLOCK));
+
+        let (reader, writer) = UnixStream::pair().unwrap();
+        assert_fills_without_blocking(Sink::inherited(writer), reader);
+
+        let (reader, writer) = io::pipe().unwrap();
+        let sink = Sink { file: Arc::new(writer), kind: Kind::Blocking, grace: Grace::default() };
+        assert_fills_without_blocking(sink, reader);
+    }
 }

@@ -87,7 +87,7 @@ mod tests {
         let at = |millis| zero + Duration::from_millis(millis);
         let given_up = (start..60_000).find(|&millis| {
             let request = (millis >= 10_000).then(|| at(10_000));
-            if (millis - start) % period == 0 {
+            if (millis - start).is_multiple_of(period) {
                 grace.progress_at(at(millis), request);
             }
             grace.stall_at(at(millis), request)

@@ -54,7 +54,10 @@ fn wait(shell: &mut Shell, _: &mut Arguments) -> Outcome {
     if shell.session.input_ends() {
         let waited = shell.wait_until(Duration::MAX, |shell| shell.session.is_drained());
         shell.session.resume_inputs();
-        return waited.and_then(|_| shell.session.flush_outputs());
+        // After Ctrl-C, a flush would give up on a capture whose reader is only slow.
+        let is_cut_short = shell.is_over();
+        return waited
+            .and_then(|_| if is_cut_short { Ok(()) } else { shell.session.flush_outputs() });
     }
     let inputs: Vec<_> = shell.session.models().filter_map(|model| model.input_drained()).collect();
     if inputs.contains(&false) {
