@@ -182,7 +182,7 @@ impl Packet {
     /// Whether a card would fill in its TCP or UDP checksum, and rightly.
     #[inline]
     pub(super) fn suits_card(&self) -> bool {
-        self.is_plain_datagram() || self.suits_card_after_all()
+        self.is_plain_datagram() || self.suits_card_by_full_parse()
     }
 
     /// The usual case: TCP or UDP in one segment, with no tag, option or extension.
@@ -211,7 +211,7 @@ impl Packet {
     }
 
     #[inline(never)]
-    fn suits_card_after_all(&self) -> bool {
+    fn suits_card_by_full_parse(&self) -> bool {
         Datagram::of(self).is_some_and(|it| it.suits_card && it.is_whole(self))
     }
 

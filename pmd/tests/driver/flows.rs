@@ -375,7 +375,7 @@ fn no_frame_is_lost_or_misled_while_rules_filters_and_rss_change() {
 fn crowding_rule(turn: u16) -> FlowRule {
     let mut rule =
         from_port(Masked { value: 0, mask: u16::MAX >> (turn % 3) }, FlowTarget::Queue(1));
-    rule.priority = if turn % 2 == 0 { turn.into() } else { 1 << (31 - turn / 2) };
+    rule.priority = if turn.is_multiple_of(2) { turn.into() } else { 1 << (31 - turn / 2) };
     rule.mark = Some(rule.priority % 1000);
     rule
 }

@@ -112,7 +112,6 @@ impl PortConfig {
             vlans: BTreeSet::new(),
             rss: None,
             strip_vlan: false,
-            tuning: config.tuning.clone(),
             ..*config
         };
         fixed(self) == fixed(old)
