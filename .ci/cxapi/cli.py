@@ -59,7 +59,7 @@ class Guard:
         return done.stdout + done.stderr if done.returncode != 0 else None
 
     def untried(self) -> Iterator[str]:
-        log = "".join(outcome.log for outcome in self.outcomes.values())
+        log = "\n".join(each.output + "\n" + each.log for each in self.outcomes.values())
         for offer in coverage.untried(self.workspace.programs, log):
             yield f"no case in .ci/released/cases uses {offer}"
 

@@ -27,7 +27,8 @@ JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}
 
 class Outcome(NamedTuple):
     has_passed: bool
-    # Each command, and what it printed.
+    output: str
+    # Standard error, where bash also writes each command.
     log: str
     keys: set[str]
 
@@ -41,6 +42,7 @@ def run(case: Path, programs: Path) -> Outcome:
     with (
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryFile("w+", errors="replace") as log,
+        tempfile.TemporaryFile("w+", errors="replace") as output,
     ):
         command = ["bash", "-euxo", "pipefail", str(case)]
         shell = subprocess.Popen(
@@ -49,7 +51,7 @@ def run(case: Path, programs: Path) -> Outcome:
             env=environment,
             start_new_session=True,
             stdin=subprocess.DEVNULL,
-            stdout=log,
+            stdout=output,
             stderr=log,
         )
         try:
@@ -60,10 +62,11 @@ def run(case: Path, programs: Path) -> Outcome:
             with suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
         has_passed = shell.wait() == 0
+        output.seek(0)
         log.seek(0)
         files = Path(folder).iterdir() if has_passed else ()
         keys = {f"{case.stem} {file.stem} {key}" for file in files for key in _keys(file)}
-        return Outcome(has_passed, log.read(), keys)
+        return Outcome(has_passed, output.read(), log.read(), keys)
 
 
 def _keys(file: Path) -> Iterator[str]:
