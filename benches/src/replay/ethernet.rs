@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use cxpmd::emu::{Model, Pace};
 use cxpmd::{
-    Burst, Device, DeviceSpec, Ethernet, MacAddress, PagePolicy, Pool, PoolConfig, PortConfig,
-    QueueError, RxQueue, TxQueue,
+    Burst, Device, DeviceSpec, Ethernet, MacAddress, Packet, PagePolicy, Pool, PoolConfig,
+    PortConfig, QueueError, RxQueue, TxQueue,
 };
 
 use super::Workload;
@@ -22,8 +22,12 @@ const TICK: Duration = Duration::from_micros(1);
 pub enum Mode {
     Io,
     MacSwap,
+    /// The card is asked for both checksums.
+    Checksums,
     RxOnly,
     TxOnly,
+    /// As `TxOnly`, with checksums. The driver has to look at the headers of such frames.
+    TxChecksums,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,8 +64,8 @@ impl Forwarding {
         match mode {
             Mode::MacSwap => expected.iter_mut().for_each(|frame| swap_addresses(frame)),
             // The payload of the first queue's frame is zeros, like a fresh buffer.
-            Mode::TxOnly => frames.clear(),
-            Mode::Io | Mode::RxOnly => {}
+            Mode::TxOnly | Mode::TxChecksums => frames.clear(),
+            Mode::Io | Mode::Checksums | Mode::RxOnly => {}
         }
         let (wire, intact) = Traffic::new(frames, expected.into_iter().collect());
 
@@ -111,15 +115,20 @@ impl Workload for Forwarding {
                 burst.iter_mut().for_each(|packet| swap_addresses(packet.data_mut()));
                 tx.tx_burst(burst)
             }),
+            Mode::Checksums => visit(ethernet, burst, |rx, tx, burst| {
+                rx.rx_burst(burst)?;
+                burst.iter_mut().for_each(request_checksums);
+                tx.tx_burst(burst)
+            }),
             Mode::RxOnly => {
                 visit(ethernet, burst, |rx, _, burst| rx.rx_burst(burst).inspect(|_| burst.clear()))
             }
             Mode::TxOnly => visit(ethernet, burst, |_, tx, burst| {
-                pool.alloc_burst(burst, setup.frame_len);
-                let headers = *headers;
-                for packet in burst.iter_mut() {
-                    packet.data_mut()[..HEADERS_LEN].copy_from_slice(&headers);
-                }
+                build(pool, burst, setup.frame_len, *headers, |_| {});
+                tx.tx_burst(burst)
+            }),
+            Mode::TxChecksums => visit(ethernet, burst, |_, tx, burst| {
+                build(pool, burst, setup.frame_len, *headers, request_checksums);
                 tx.tx_burst(burst)
             }),
         }?)
@@ -155,6 +164,27 @@ fn visit(
         }
     }
     Ok(())
+}
+
+#[inline(always)]
+fn build(
+    pool: &Pool,
+    burst: &mut Burst,
+    len: usize,
+    headers: [u8; HEADERS_LEN],
+    finish: impl Fn(&mut Packet),
+) {
+    pool.alloc_burst(burst, len);
+    for packet in burst.iter_mut() {
+        packet.data_mut()[..HEADERS_LEN].copy_from_slice(&headers);
+        finish(packet);
+    }
+}
+
+#[inline]
+fn request_checksums(packet: &mut Packet) {
+    packet.request_ip_checksum();
+    packet.request_l4_checksum();
 }
 
 #[inline]

@@ -182,37 +182,47 @@ impl Packet {
     /// Whether a card would fill in its TCP or UDP checksum, and rightly.
     #[inline]
     pub(super) fn suits_card(&self) -> bool {
-        self.is_plain_datagram() || self.suits_card_by_full_parse()
+        self.is_as_confirmed() || self.is_plain_ipv4() || self.suits_card_otherwise()
     }
 
-    /// The usual case: TCP or UDP in one segment, with no tag, option or extension.
+    /// Whether a card found its checksum right, and it still starts with the same header. This
+    /// spares a forwarded packet the look at its bytes.
     #[inline]
-    fn is_plain_datagram(&self) -> bool {
+    fn is_as_confirmed(&self) -> bool {
+        self.0.flags & (flag::L4_OK | flag::FRAGMENT | flag::MOVED) == flag::L4_OK
+    }
+
+    /// Whole TCP or UDP in one segment, with no tag and no IP option.
+    #[inline]
+    fn is_plain_ipv4(&self) -> bool {
         let frame = self.data();
         let Some(start) = frame.first_chunk::<{ ETHERNET_LEN + IPV4_LEN }>() else { return false };
         let word = |at: usize| u16::from_be_bytes([start[at], start[at + 1]]);
-        let (protocol, payload, end) = match (word(12), start[14]) {
-            (IPV4, 0x45) if word(20) & IPV4_FRAGMENT_BITS == 0 => {
-                (start[23], ETHERNET_LEN + IPV4_LEN, ETHERNET_LEN + usize::from(word(16)))
-            }
-            (IPV6, 0x60..0x70) => (
-                start[20],
-                ETHERNET_LEN + IPV6_LEN,
-                ETHERNET_LEN + IPV6_LEN + usize::from(word(18)),
-            ),
-            _ => return false,
+        let is_whole = |least: usize| {
+            (IPV4_LEN + least..=frame.len() - ETHERNET_LEN).contains(&word(16).into())
         };
-        let least = match protocol {
-            UDP => UDP_LEN,
-            TCP => TCP_LEN,
-            _ => return false,
-        };
-        payload + least <= end && end <= frame.len()
+        word(12) == IPV4
+            && start[14] == 0x45
+            && word(20) & IPV4_FRAGMENT_BITS == 0
+            && ((start[23] == UDP && is_whole(UDP_LEN)) || (start[23] == TCP && is_whole(TCP_LEN)))
+    }
+
+    /// The same with no extension header.
+    fn is_plain_ipv6(&self) -> bool {
+        let frame = self.data();
+        let Some(start) = frame.first_chunk::<{ ETHERNET_LEN + IPV6_LEN }>() else { return false };
+        let word = |at: usize| u16::from_be_bytes([start[at], start[at + 1]]);
+        let is_whole =
+            |least: usize| (least..=frame.len() - start.len()).contains(&word(18).into());
+        word(12) == IPV6
+            && start[14] >> 4 == 6
+            && ((start[20] == UDP && is_whole(UDP_LEN)) || (start[20] == TCP && is_whole(TCP_LEN)))
     }
 
     #[inline(never)]
-    fn suits_card_by_full_parse(&self) -> bool {
-        Datagram::of(self).is_some_and(|it| it.suits_card && it.is_whole(self))
+    fn suits_card_otherwise(&self) -> bool {
+        self.is_plain_ipv6()
+            || Datagram::of(self).is_some_and(|it| it.suits_card && it.is_whole(self))
     }
 
     /// See [`crate::raw::vet_l4_request`].

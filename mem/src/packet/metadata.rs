@@ -80,7 +80,8 @@ impl Packet {
     /// whole TCP or UDP datagram, such as ICMP, IP in IP or a fragment, is dropped and counted.
     ///
     /// It looks at the headers, so ask once they are written. A packet whose headers come later
-    /// is looked at again when it is sent, which is slower.
+    /// is looked at again when it is sent, which is slower. A received packet whose checksum the
+    /// card confirmed is taken to be TCP or UDP still, unless its start has moved.
     #[inline]
     pub fn request_l4_checksum(&mut self) {
         self.0.flags |= flag::FILL_L4;
