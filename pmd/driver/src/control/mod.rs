@@ -3,6 +3,7 @@
 
 mod chore;
 mod event;
+mod idle;
 mod object;
 mod thread;
 mod trace;

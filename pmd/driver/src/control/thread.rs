@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use cxpmd_vfio::Device;
 
 use super::event::{self, Decoded};
+use super::idle::IdlePoll;
 use super::{Board, Event, Request, Sampled, Script};
 use crate::dma::{DmaHeap, lock};
 use crate::error::Cause;
@@ -16,8 +17,6 @@ use crate::firmware::health::{self, Heartbeat};
 use crate::firmware::{Command, Firmware, Lane, PageRequest, Started, Ticket, Transfer, backoff};
 use crate::{Error, Failure, NicOptions, Result};
 
-/// How long an event waits to be seen when nothing else goes on.
-const IDLE_POLL: Duration = Duration::from_millis(5);
 /// At 200 million frames a second, a 32-bit counter wraps in 21 seconds.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// So that a flood of events cannot starve commands.
@@ -53,6 +52,7 @@ pub(super) fn run(
         scripts: Vec::new(),
         heartbeat: Heartbeat::new(options.health_timeout),
         health_checked: Instant::now(),
+        idle_poll: IdlePoll::join(),
         last_sample: Instant::now(),
         unreported: None,
     };
@@ -80,6 +80,7 @@ struct Server {
     scripts: Vec<Weak<Script>>,
     heartbeat: Heartbeat,
     health_checked: Instant,
+    idle_poll: IdlePoll,
     last_sample: Instant,
     /// The first failure that had no caller to go to.
     unreported: Option<Error>,
@@ -122,7 +123,7 @@ impl Server {
 
     fn next_request(&self, inbox: &Receiver<Request>) -> Result<Request, RecvTimeoutError> {
         let youngest = self.posted.iter().map(|(ticket, _)| ticket.age()).min();
-        let wait = youngest.map_or(IDLE_POLL, backoff);
+        let wait = youngest.map_or(self.idle_poll.interval(!self.scripts.is_empty()), backoff);
         if wait.is_zero() {
             std::thread::yield_now();
         }
