@@ -33,6 +33,10 @@ impl Cable {
         self.wire.consume();
     }
 
+    pub fn skip_to(&mut self, now: Duration) {
+        self.wire.skip_to(now);
+    }
+
     pub fn drained(&self) -> Option<bool> {
         self.wire.drained().map(|drained| drained || self.input_error.is_some())
     }

@@ -62,11 +62,13 @@ impl Receiver {
 
     fn take_batch(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> Pause {
         if self.held || !is_listening(card) {
-            // A wire with an end starts its clock at the first look; others need looks to move.
-            if cable.drained().is_some() {
-                return Pause::Dry;
-            } else if self.held {
-                cable.peek(card.now);
+            let has_end = cable.drained().is_some();
+            if self.held || has_end {
+                cable.skip_to(card.now);
+                // A link or a TAP needs looks to move.
+                if !has_end {
+                    cable.peek(card.now);
+                }
                 return Pause::Dry;
             }
         }

@@ -100,6 +100,10 @@ impl Wire for Faulty {
         }
     }
 
+    fn skip_to(&mut self, now: Duration) {
+        self.cable.skip_to(now);
+    }
+
     fn ready_to_send(&mut self, now: Duration) -> bool {
         self.cable.ready_to_send(now)
     }

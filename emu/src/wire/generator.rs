@@ -32,7 +32,10 @@ pub(super) struct Generator {
     /// How many frames are known to be due, which keeps the clock out of most peeks.
     due: u64,
     rate: Option<u64>,
-    first_peek: Option<Duration>,
+    /// How long the rate has run, which leaves out the time in which the port took no input.
+    running: Duration,
+    /// The model's time up to which that is counted.
+    counted_to: Option<Duration>,
 }
 
 impl Generator {
@@ -61,15 +64,16 @@ impl Generator {
             count,
             due: 0,
             rate,
-            first_peek: None,
+            running: Duration::ZERO,
+            counted_to: None,
         })
     }
 
     fn due_by(&mut self, now: Duration) -> u64 {
         let paced = self.rate.and_then(|rate| {
-            let elapsed = now.saturating_sub(*self.first_peek.get_or_insert(now));
-            let intervals =
-                elapsed.as_nanos().checked_mul(rate.into())? / Duration::from_secs(1).as_nanos();
+            self.running += now.saturating_sub(self.counted_to.replace(now).unwrap_or(now));
+            let intervals = self.running.as_nanos().checked_mul(rate.into())?
+                / Duration::from_secs(1).as_nanos();
             u64::try_from(intervals + 1).ok()
         });
         paced.unwrap_or(u64::MAX).min(self.count.unwrap_or(u64::MAX))
@@ -93,6 +97,10 @@ impl Wire for Generator {
         if self.offset == self.frames.len() {
             self.offset = 0;
         }
+    }
+
+    fn skip_to(&mut self, now: Duration) {
+        self.counted_to = Some(now);
     }
 
     fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {

@@ -52,6 +52,10 @@ pub trait Wire: Send {
     /// Moves past the frame that [`Wire::peek`] showed.
     fn consume(&mut self);
 
+    /// Says that the port has been taking no input, so that no frame of a rate falls due for the
+    /// time up to `now`. A wire that wraps another passes it on.
+    fn skip_to(&mut self, _now: Duration) {}
+
     /// Whether a frame sent now would be taken. A full cable holds the sender back.
     fn ready_to_send(&mut self, _now: Duration) -> bool {
         true

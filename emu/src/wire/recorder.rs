@@ -27,6 +27,10 @@ impl Wire for Recorder {
         self.cable.consume();
     }
 
+    fn skip_to(&mut self, now: Duration) {
+        self.cable.skip_to(now);
+    }
+
     fn ready_to_send(&mut self, now: Duration) -> bool {
         self.cable.ready_to_send(now) && self.capture.is_ready()
     }

@@ -17,6 +17,7 @@ mod growth;
 mod lifetimes;
 #[cfg(feature = "monitor")]
 mod monitor;
+mod pacing;
 mod port_control;
 mod receiving;
 mod rig;
