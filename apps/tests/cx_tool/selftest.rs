@@ -108,3 +108,14 @@ fn a_report_that_cannot_be_written_is_an_error() {
         full.notices
     );
 }
+
+#[test]
+fn the_check_of_equal_entries_does_move_a_group() {
+    let report: Value = serde_json::from_str(&selftest("roce=off").1).unwrap();
+    let commands = report["commands"].as_array().unwrap();
+    let names: Vec<_> = commands.iter().map(|command| command["name"].as_str().unwrap()).collect();
+    // Only there is a group destroyed before the port closes, and another made after it.
+    let steps = ["DELETE_FLOW", "DESTROY_FLOW_GROUP", "CREATE_FLOW_GROUP"];
+    let is_move = |run: &[&str]| run.iter().zip(steps).all(|(name, step)| name.starts_with(step));
+    assert!(names.windows(steps.len()).any(is_move));
+}

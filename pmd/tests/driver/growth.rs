@@ -1,6 +1,8 @@
 //! Ten times as many rules, addresses or VLANs cost at most 15 times the commands, in any order.
 
+use cxpmd::emu::CommandRecord;
 use cxpmd::{FlowTarget, IpVersion, MacAddress, Masked, PortConfig, Rss};
+use cxpmd_prm::Opcode;
 use fastrand::Rng;
 
 use crate::flows::{from_port, rule};
@@ -169,26 +171,61 @@ fn addresses_cost_in_proportion() {
     }
 }
 
-#[test]
-fn the_table_fills_to_its_limit_and_then_refuses_by_name() {
-    let mut rig = Rig::new("", |config| config.rx_queues = 2);
-    let spread = |turn: u16| {
-        let mut rule = rule(FlowTarget::Rss(Rss::default()), |it| {
-            it.src_mac = Some(address(2, turn).into());
-        });
-        (rule.priority, rule.mark) = (u32::from(turn % 3), Some(turn.into()));
-        rule
-    };
-    let made = (0..).take_while(|&turn| rig.port.create_flow(&spread(turn)).is_ok()).count() as u16;
-    assert_eq!(made, (32768 - 14) / 7);
-    assert!(refusal(rig.port.create_flow(&spread(made))).contains("this card holds 32768"));
-    assert!(rig.model.stats().commands < 8 * 32768, "{}", rig.model.stats().commands);
-    for turn in (0..made).step_by(100) {
+/// A rule of seven entries, which marks frames from address `turn` with that number.
+fn spread(turn: u16, priority: u16) -> cxpmd::FlowRule {
+    let mut rule = rule(FlowTarget::Rss(Rss::default()), |it| {
+        it.src_mac = Some(address(2, turn).into());
+    });
+    (rule.priority, rule.mark) = (priority.into(), Some(turn.into()));
+    rule
+}
+
+#[track_caller]
+fn assert_marked(rig: &mut Rig, turns: impl Iterator<Item = u16>) {
+    for turn in turns {
         let mut frame = udp(64, 0);
         frame[6..12].copy_from_slice(&address(2, turn).0);
         assert_eq!(rig.receive_one(frame).unwrap().1.mark(), Some(turn.into()));
     }
+}
+
+#[test]
+fn the_table_fills_to_its_limit_and_then_refuses_by_name() {
+    let mut rig = Rig::new("", |config| config.rx_queues = 2);
+    let is_taken = |&turn: &u16| rig.port.create_flow(&spread(turn, turn % 3)).is_ok();
+    let made = (0..).take_while(is_taken).count() as u16;
+    assert_eq!(made, (32768 - 14) / 7);
+    assert!(refusal(rig.port.create_flow(&spread(made, 0))).contains("this card holds 32768"));
+    assert!(rig.model.stats().commands < 8 * 32768, "{}", rig.model.stats().commands);
+    assert_marked(&mut rig, (0..made).step_by(100));
     rig.close();
+}
+
+#[test]
+fn a_table_that_is_full_of_nearly_empty_groups_is_built_anew() {
+    const ROUND: u16 = 2500;
+    let mut rig = Rig::new("", |config| config.rx_queues = 2);
+    rig.model.record_commands(true);
+    let is_new_root = |it: CommandRecord| Opcode(it.opcode()) == Opcode::SET_FLOW_TABLE_ROOT;
+    let mut kept = Vec::new();
+    for round in 0..10 {
+        let mut passing = Vec::new();
+        for turn in round * ROUND..(round + 1) * ROUND {
+            let id = rig.port.create_flow(&spread(turn, round)).unwrap();
+            // So that each group keeps an entry, and with it all its indices.
+            if turn % 50 == 0 {
+                kept.push(turn)
+            } else {
+                passing.push(id)
+            }
+            if rig.model.take_commands().into_iter().any(is_new_root) {
+                assert_marked(&mut rig, kept.into_iter().chain([turn]));
+                return rig.close();
+            }
+        }
+        passing.into_iter().for_each(|id| rig.port.destroy_flow(id).unwrap());
+    }
+    panic!("the table was never built anew");
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn live(seed: u64, tally: &mut Tally) {
 #[test]
 fn the_card_never_touches_memory_that_the_application_holds() {
     let setting = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (first, count) = (setting("CXPMD_TEST_FIRST_SEED", 0), setting("CXPMD_TEST_SEEDS", 40));
+    let (first, count) = (setting("CXPMD_TEST_FIRST_SEED", 0), setting("CXPMD_TEST_SEEDS", 100));
     let mut tally = Tally::default();
     (first..first + count).for_each(|seed| live(seed, &mut tally));
     println!("{tally:#?}");

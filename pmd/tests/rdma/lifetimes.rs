@@ -125,7 +125,7 @@ fn regions_differ_in_address_across_restarts_of_roce_and_of_the_device() {
 
 #[test]
 fn threads_that_write_one_region_tear_no_word_and_spare_its_neighbours() {
-    /// How often it wants to see one writer follow the other. On one core that would take long.
+    /// How often it wants to see that the bytes have changed. On one core that would take long.
     const MEETINGS: usize = 20_000;
     const PATIENCE: Duration = Duration::from_secs(2);
     // It starts and ends inside a word, where a plain copy would split its stores.
@@ -134,11 +134,11 @@ fn threads_that_write_one_region_tear_no_word_and_spare_its_neighbours() {
     let region = node.rdma.create_region(63, Access::NONE).unwrap();
     let is_over = AtomicBool::new(false);
     let first_fault = std::thread::scope(|scope| {
-        for byte in [0x55, 0xaa] {
-            let (region, is_over, bytes) = (&region, &is_over, vec![byte; len]);
+        for pair in [[0x55, 0xaa], [0x33, 0xcc]] {
+            let (region, is_over, pair) = (&region, &is_over, pair.map(|byte| vec![byte; len]));
             scope.spawn(move || {
                 while !is_over.load(Relaxed) {
-                    region.write(start, &bytes).unwrap();
+                    pair.iter().for_each(|bytes| region.write(start, bytes).unwrap());
                 }
             });
         }

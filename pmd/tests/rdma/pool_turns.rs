@@ -324,7 +324,8 @@ fn whatever_peers_do_each_request_ends_once_and_each_success_arrives_once_in_ord
     const PEERS: usize = 6;
     for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let options = format!("timing=irregular,seed={seed}");
+        let loss = if seed % 3 == 2 { 0.02 } else { 0.0 };
+        let options = format!("timing=irregular,seed={seed},loss={loss}");
         let mut bench = Bench::new(&options, 1 + seed as usize % 4, 4, PEERS);
         let (mut posted, mut ended) = ([0u8; PEERS], [const { Vec::new() }; PEERS]);
         let mut note = |done: PeerCompletion| {

@@ -1,12 +1,16 @@
 //! The checks of Ethernet.
 
 use std::collections::BTreeSet;
+use std::net::Ipv6Addr;
 
 use cxpmd::{
     Checksum, Device, FlowControl, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, Packet,
     PortConfig, Rss, Trust, Tso, Tuning,
 };
-use etherparse::{NetSlice, SlicedPacket, TransportSlice};
+use etherparse::{
+    IpHeaders, IpNumber, Ipv6Extensions, Ipv6Header, Ipv6RawExtHeader, NetSlice, SlicedPacket,
+    TransportSlice,
+};
 
 use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
 use super::looped_port::{HOSTS, LoopedPort};
@@ -40,10 +44,8 @@ pub const CHECKS: &[Check] = &[
     Check::feature("Ethernet: timestamps", timestamps),
     Check::feature("Ethernet: stop and restart", restart),
     Check::feature("Ethernet: a full ring is counted", full_ring),
-    Check::feature(
-        "assumed by cxpmd: a second root table may be built beside the first",
-        many_rules,
-    ),
+    Check::feature("assumed by cxpmd: two flow groups may hold equal entries", moving_rules),
+    Check::feature("assumed by cxpmd: the card sums UDP behind IPv6 options", sum_behind_options),
     Check::guess("assumed by the model: TSO counts the IPv4 id up", tso_ids),
     Check::guess("assumed by the model: symmetric RSS hashes the OR and the XOR", symmetric_hash),
     Check::guess("assumed by the model: flow counters leave out the check sequence", counted_bytes),
@@ -237,15 +239,34 @@ fn dropping_rules(device: &Device) -> Outcome {
     bytes_of(&port, dropping, 2).map(drop)
 }
 
-/// Enough rules that the table is built anew several times.
-fn many_rules(device: &Device) -> Outcome {
-    const RULES: u16 = 300;
+/// Each rule's priority lies between those of the last two. That soon leaves no room there,
+/// so that their groups are moved.
+fn moving_rules(device: &Device) -> Outcome {
+    const RULES: u16 = 30;
     let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
     for to in 1..=RULES {
-        port.ethernet.port.create_flow(&to_udp_port(to, FlowTarget::Queue(1)))?;
+        let mut rule = to_udp_port(to, FlowTarget::Queue(1));
+        rule.priority = if to % 2 == 0 { to.into() } else { 1 << (31 - to / 2) };
+        port.ethernet.port.create_flow(&rule)?;
     }
-    let came = port.echo(&[1, RULES, RULES + 1].map(|to| port.udp([9, to], 64)))?;
-    expect("the queues", came.iter().map(|came| came.0).collect(), vec![1, 1, 0])
+    let frames: Vec<_> = (1..=RULES + 1).map(|to| port.udp([9, to], 64)).collect();
+    let queues: Vec<_> = port.echo(&frames)?.iter().map(|came| came.0).collect();
+    expect("the queues", queues, [vec![1; RULES.into()], vec![0]].concat())
+}
+
+fn sum_behind_options(device: &Device) -> Outcome {
+    const UDP_SUM: usize = 14 + 40 + 8 + 6;
+    let mut port = LoopedPort::open(device, |_| {})?;
+    let host = |last| Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, last).octets();
+    let ip = Ipv6Header { source: host(1), destination: host(2), ..Default::default() };
+    let padding = Ipv6RawExtHeader::new_raw(IpNumber::UDP, &[1, 4, 0, 0, 0, 0]).ok();
+    let options = Ipv6Extensions { destination_options: padding, ..Default::default() };
+    let (builder, mut right) = (port.header().ip(IpHeaders::Ipv6(ip, options)), Vec::new());
+    builder.udp(1, 9).write(&mut right, &pattern(100)).expect("the frame is short enough");
+    let mut packet = port.packet(&right)?;
+    packet.data_mut()[UDP_SUM] ^= 0x55;
+    packet.request_l4_checksum();
+    ensure(port.bounce(packet)?.to_vec() == right, || "the card left another sum than ours".into())
 }
 
 fn counted_bytes(device: &Device) -> Outcome {

@@ -30,6 +30,7 @@ pub const CHECKS: &[Check] = &[
     Check::feature("assumed by cxpmd: arming a target gives a key violation event", |device| {
         wrong_key(device, true).map(drop)
     }),
+    Check::feature("assumed by cxpmd: a DC send that found no buffer may be sent again", stall),
     Check::guess("assumed by the model: a wrong DC key is a remote access error", |device| {
         expect("the error", wrong_key(device, false)?.kind(), ErrorKind::RemoteAccess)
     }),
@@ -270,6 +271,31 @@ fn pool(device: &Device) -> Outcome {
         expect("whether a write succeeded", done.completion.result.is_ok(), succeeds)?;
     }
     Ok(())
+}
+
+/// A pool takes the requests back from its initiator. Each must still take effect once, in order.
+fn stall(device: &Device) -> Outcome {
+    let mut link = Link::dc(device)?;
+    let Ends::Dc(_, address, _) = link.ends else { unreachable!("it is a DC link") };
+    let mut pool = link.rdma.create_dci_pool(1, &DciConfig::default())?;
+    let peer = pool.add_peer(&address);
+    pool.post(peer, Request::send(&[1]))?;
+    pool.post(peer, Request::write(&[2], link.region.remote()))?;
+    pool.post(peer, Request::send(&[3]))?;
+    wait_for("the end of the retries", || {
+        ensure(pool.poll().is_none(), || "a send that found no buffer completed".into())?;
+        Ok(pool.is_stalled(peer).then_some(()))
+    })?;
+    expect("the byte behind the refused send", contents(&link.region)?[0], 0)?;
+    for buffer in link.rdma.create_buffers(4, 1)? {
+        link.inbox.post(buffer)?;
+    }
+    for _ in 0..3 {
+        wait_for("a completion", || Ok(pool.poll()))?.completion.result?;
+    }
+    let mut messages = vec![link.arrival()?.buffer[0], link.arrival()?.buffer[0]];
+    messages.extend(link.inbox.poll().map(|again| again.buffer[0]));
+    expect("the messages and the byte", (messages, contents(&link.region)?[0]), (vec![1, 3], 2))
 }
 
 fn counters(device: &Device) -> Outcome {
