@@ -26,6 +26,8 @@ mod programs {
     pub mod control;
     #[path = "cx-tool/decode/mod.rs"]
     pub mod decode;
+    #[path = "cx-perf/ending.rs"]
+    pub mod ending;
     #[path = "cx-perf/meter.rs"]
     pub mod meter;
     #[path = "cx-perf/pattern.rs"]
@@ -38,6 +40,8 @@ mod programs {
     pub mod protocol;
     #[path = "cx-perf/statistics.rs"]
     pub mod statistics;
+    #[path = "cx-perf/timeline.rs"]
+    pub mod timeline;
     #[path = "cx-emu/trace.rs"]
     pub mod trace;
     #[path = "cx-perf/watch.rs"]
