@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use crate::support::{NO_RESENDING, PATIENT, Process, local, number, rdma_tests};
 
+const PLOT: &str = "--json --report_gbits --plot p.svg";
+
 #[test]
 fn every_operation_is_a_sample() {
     let others = ["eth-lat", "eth-lat -a", "fanout --peers 10", "send-bw -q 3 -t 7 -Q 5 --verify"];
@@ -47,8 +49,8 @@ fn latencies_keep_littles_law() {
     }
 }
 
-/// The points of a bandwidth plot's curve, in seconds and Gbit/s. Its line for the average gives
-/// the scale.
+/// The points of a bandwidth plot's curve, in seconds and Gbit/s. The axis's labels
+/// give the heights, and the line for the average gives the run's length.
 fn curve(svg: &str, row: &Value) -> Vec<(f64, f64)> {
     let attribute = |tag: &'_ str, name: &str| -> Option<String> {
         Some(tag.split_once(&format!(" {name}=\""))?.1.split_once('"')?.0.into())
@@ -59,29 +61,31 @@ fn curve(svg: &str, row: &Value) -> Vec<(f64, f64)> {
         let pairs = points.split_whitespace().map(|point| point.split_once(',').unwrap());
         pairs.map(|(x, y)| (x.parse().unwrap(), y.parse().unwrap())).collect()
     };
-    let grid = svg.lines().filter_map(|tag| attribute(tag, "y1")?.parse().ok());
-    let zero = grid.fold(0.0, f64::max);
-    let [(left, average), (right, _)] = line("#D55E00")[..] else { panic!("{svg}") };
+    let label = |(tag, text): (&str, &str)| -> Option<(f64, f64)> {
+        attribute(tag, "text-anchor").filter(|anchor| anchor == "end")?;
+        Some((attribute(tag, "y")?.parse().ok()?, text.parse().ok()?))
+    };
+    let labels: Vec<_> = svg.lines().zip(svg.lines().skip(1)).filter_map(label).collect();
+    let [(zero, 0.0), .., (top, highest)] = labels[..] else { panic!("{svg}") };
+    let [(left, _), (right, _)] = line("#D55E00")[..] else { panic!("{svg}") };
     let scale = |(x, y): (f64, f64)| {
         let time = (x - left) / (right - left) * number(&row["seconds"]);
-        (time, (zero - y) / (zero - average) * number(&row["gbit_s"]))
+        (time, (zero - y) / (zero - top) * highest)
     };
     line("#0072B2").into_iter().map(scale).collect()
 }
 
-/// The average is placed only to within a pixel, of some 350 up to the peak.
+/// The curve and the top label are each placed to within a pixel, of some 300.
 #[track_caller]
 fn assert_tops_at_the_peak(curve: &[(f64, f64)], row: &Value) {
     let top = curve.iter().map(|point| point.1).fold(0.0, f64::max);
-    let (peak, average) = (number(&row["peak_gbit_s"]), number(&row["gbit_s"]));
-    assert!((top / peak - 1.0).abs() < 0.01 * peak / average, "{top}: {row}");
+    assert!((top / number(&row["peak_gbit_s"]) - 1.0).abs() < 0.01, "{top}: {row}");
 }
 
 #[test]
 fn a_plots_curve_tops_at_the_peak() {
     for test in ["write-bw -s 128K -n 200", "read-bw -s 8K -n 300 -q 5 -Q 1", "send-bw -s 8"] {
-        let mut run =
-            Process::start(&format!("{test} -d emu --local --json --plot p.svg {PATIENT}"));
+        let mut run = Process::start(&format!("{test} -d emu --local {PLOT} {PATIENT}"));
         let row = &run.finish(0).json()["results"][0];
         assert_tops_at_the_peak(&curve(&fs::read_to_string(run.path("p.svg")).unwrap(), row), row);
     }
@@ -89,7 +93,7 @@ fn a_plots_curve_tops_at_the_peak() {
 
 #[test]
 fn a_stall_shows_in_the_plot_and_runs_no_timer_out() {
-    let flags = "-s 64 -D 3600 --warmup 0 --local --json --plot p.svg";
+    let flags = format!("-s 64 -D 3600 --warmup 0 --local {PLOT}");
     let mut run = Process::start(&format!("write-bw -d emu,tx_pcap=sent.pcap {flags} {PATIENT}"));
     run.wait_for_traffic("sent.pcap");
     run.signal("STOP");
