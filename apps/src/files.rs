@@ -14,7 +14,7 @@
 use std::io::Write;
 use std::path::Path;
 
-pub use cxpmd_emu::files::{InputFile, OutputFile, PendingOutputs};
+pub use cxpmd_emu::files::{InputFile, InputLock, OutputFile, PendingOutputs};
 
 use crate::Failure;
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::text;
 use super::values::Parsed;
+use crate::files::InputLock;
 
 /// A shell command, and where it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub struct ScriptLine {
 }
 
 /// The lines of the script at `path`.
-pub(super) fn read(path: &Path) -> Parsed<Vec<ScriptLine>> {
+pub(super) fn read(path: &Path, locks: &mut Vec<InputLock>) -> Parsed<Vec<ScriptLine>> {
     let line = |(text, number)| ScriptLine { origin: format!("{}:{number}", path.display()), text };
-    Ok(text::read_lines(path)?.into_iter().zip(1_usize..).map(line).collect())
+    Ok(text::read_lines(path, locks)?.into_iter().zip(1_usize..).map(line).collect())
 }

@@ -12,6 +12,7 @@ use super::cores::usable_cpus;
 use super::modes::{Mode, Offloads};
 use super::{Lcore, ScriptLine, Topology, rss};
 use crate::Output;
+use crate::files::InputLock;
 
 /// The Ethernet header and the check sequence, which `--max-pkt-len` counts and an MTU does not.
 pub(super) const HEADER_AND_CRC: usize = 18;
@@ -125,6 +126,8 @@ pub struct Settings {
 
     pub(super) origins: Origins,
     pub(super) script_is_taken: bool,
+    /// On the files that these settings were read from.
+    pub(super) input_locks: Vec<InputLock>,
 }
 
 impl Default for Settings {
@@ -181,6 +184,7 @@ impl Default for Settings {
             command_trace: None,
             origins: Origins::default(),
             script_is_taken: false,
+            input_locks: Vec::new(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use super::values::Parsed;
-use crate::files::InputFile;
+use crate::files::{InputFile, InputLock};
 
 /// The longest line, in bytes or UTF-16 units.
 pub const MAX_LINE: usize = 64 << 10;
@@ -111,11 +111,12 @@ impl<R: BufRead> Iterator for Lines<R> {
     }
 }
 
-/// All the lines of a file.
-pub fn read_lines(path: &Path) -> Parsed<Vec<String>> {
-    let read = || {
-        let mut bytes = Vec::new();
-        InputFile::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+/// All the lines of a file. No output can replace it while its lock stays in `locks`.
+pub fn read_lines(path: &Path, locks: &mut Vec<InputLock>) -> Parsed<Vec<String>> {
+    let mut read = || {
+        let (file, mut bytes) = (InputFile::open(path)?, Vec::new());
+        locks.push(file.lock());
+        file.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_FILE {
             return Err(io::Error::other(format!("it is over {} MiB long", MAX_FILE >> 20)));
         }

@@ -60,6 +60,31 @@ fn a_capture_that_is_being_read_can_be_read_again_but_not_written() {
 }
 
 #[test]
+fn a_run_writes_over_none_of_the_text_that_it_was_given() {
+    for (option, text) in [
+        ("--config", "format = 1\n"),
+        ("--cmdline-file", "set burst 7\n"),
+        ("--eth-peers-configfile", "02:00:00:00:00:09\n"),
+    ] {
+        let folder = Folder::new();
+        folder.write("a", text);
+        for (device, rest, status) in [
+            ("emu,tx_pcap=a", "--duration 0.1", 2),
+            ("emu", "--duration 0.1 --command-trace ./a", 2),
+            ("emu", "-i <<END\ncapture 0 a\nEND", 1),
+        ] {
+            let line = format!("cx-testpmd -a {device} -- {option} a {rest}");
+            folder.start(&line).finish(status, "this run already reads or writes");
+            assert_eq!(folder.text("a"), text, "{line}");
+        }
+    }
+    let folder = Folder::new();
+    folder.write("a", "trace on a\n");
+    folder.start("cx-testpmd -a emu -- -i <<END\nload a\nEND").finish(1, "this run already");
+    assert_eq!(folder.text("a"), "trace on a\n");
+}
+
+#[test]
 fn every_kind_of_output_is_held_until_its_run_is_killed() {
     let folder = Folder::new();
     let application = folder.start("cx-testpmd -a emu -- -i --control control");

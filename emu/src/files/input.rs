@@ -1,10 +1,12 @@
 //! Reading a file or a pipe until the program is asked to stop.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustix::event::PollFlags;
 
@@ -14,7 +16,19 @@ use super::{Lock, poll_briefly, stop};
 /// is open here.
 pub struct InputFile {
     file: File,
-    _lock: Option<Lock>,
+    lock: InputLock,
+}
+
+/// Keeps runs from writing a file that has been read, until the last clone is dropped.
+#[derive(Clone, Default)]
+pub struct InputLock {
+    _lock: Option<Arc<Lock>>,
+}
+
+impl fmt::Debug for InputLock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InputLock").finish_non_exhaustive()
+    }
 }
 
 impl InputFile {
@@ -22,12 +36,19 @@ impl InputFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
         let file = File::options().read(true).custom_flags(flags).open(path)?;
-        Ok(Self { _lock: Lock::for_input(&file, &path.display().to_string())?, file })
+        let lock = Lock::for_input(&file, &path.display().to_string())?;
+        Ok(Self { file, lock: InputLock { _lock: lock.map(Arc::new) } })
     }
 
     /// Standard input, with no buffer.
     pub fn stdin() -> io::Result<Self> {
-        Ok(Self { file: io::stdin().as_fd().try_clone_to_owned()?.into(), _lock: None })
+        let file = io::stdin().as_fd().try_clone_to_owned()?.into();
+        Ok(Self { file, lock: InputLock::default() })
+    }
+
+    /// Its lock, for a caller that needs the file to stay after it has been read.
+    pub fn lock(&self) -> InputLock {
+        self.lock.clone()
     }
 }
 

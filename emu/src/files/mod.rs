@@ -14,7 +14,7 @@ use std::os::fd::AsFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub use self::input::InputFile;
+pub use self::input::{InputFile, InputLock};
 pub(crate) use self::lock::Lock;
 pub use self::output::OutputFile;
 pub(crate) use self::output::is_stdout;

@@ -40,7 +40,7 @@ struct Entry<'a> {
 
 /// Applies the file at `path` to `settings`, and notes the options in it that mean nothing here.
 pub fn read(path: &Path, settings: &mut Settings, ignored: &mut Vec<String>) -> Parsed<()> {
-    let mut text = text::read_lines(path)?.join("\n");
+    let mut text = text::read_lines(path, &mut settings.input_locks)?.join("\n");
     if DeTable::parse(&text).is_err() {
         // What is copied from a web page has no-break spaces, which TOML allows only in strings.
         text = text.replace('\u{a0}', " ");

@@ -117,7 +117,7 @@ pub static OPTIONS: &[Opt] = &[
     option!(Application "tx-first", "Send a burst on each queue before forwarding",
         |it, _| it.tx_first = true),
     option!(Application SCRIPT "FILE", "Run these shell commands first",
-        |it, text| it.script.extend(script::read(Path::new(text))?)),
+        |it, text| it.script.extend(script::read(Path::new(text), &mut it.input_locks)?)),
     option!(Application "disable-device-start", "Leave the ports stopped until `port start`",
         |it, _| it.start_ports = false),
     option!(Application "disable-flow-flush", "Keep a port's flow rules through `port stop`",
@@ -225,7 +225,7 @@ fn set_peer(settings: &mut Settings, text: &str) -> Parsed<()> {
 }
 
 fn read_peers(settings: &mut Settings, path: &Path) -> Parsed<()> {
-    let lines = text::read_lines(path)?;
+    let lines = text::read_lines(path, &mut settings.input_locks)?;
     let filled = lines.iter().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     for (port, (line, number)) in filled.enumerate() {
         let mac = parsed(line).map_err(|why| format!("{}:{number}: {why}", path.display()))?;

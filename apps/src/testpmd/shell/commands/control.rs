@@ -85,7 +85,8 @@ fn load(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
             "scripts load each other over {MAX_SCRIPT_DEPTH} deep"
         )));
     }
-    let script = script::read(path).map_err(Failure::Usage)?;
+    let mut locks = Vec::new();
+    let script = script::read(path, &mut locks).map_err(Failure::Usage)?;
     shell.state.loading.push(file);
     shell.run_script(&script);
     shell.state.loading.pop();
