@@ -85,7 +85,7 @@ fn rss_hashes_ports_only_for_the_protocols_asked() {
 
 #[test]
 #[ignore = "needs toeplitz.json under CXPMD_REFERENCE_DATA"]
-fn rss_gives_every_published_hash() {
+fn rss_gives_every_hash_of_the_reference_vectors() {
     let folder = std::env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA is not set");
     let text = std::fs::read(format!("{folder}/silicon/toeplitz.json")).unwrap();
     let suite: serde_json::Value = serde_json::from_slice(&text).unwrap();

@@ -84,7 +84,7 @@ fn congestion_marks_and_notices_are_counted_until_they_are_cleared() {
 
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
-fn captured_frames_have_a_valid_icrc_until_a_bit_is_flipped() {
+fn reference_frames_have_a_valid_icrc_until_a_bit_is_flipped() {
     let frames = load("roce-frames.json");
     assert_eq!(frames.as_array().unwrap().len(), 8);
     for captured in frames.as_array().unwrap() {

@@ -35,7 +35,7 @@ fn replay(trace: &[(Vec<u8>, Vec<u8>)], command: &Command) -> Vec<u8> {
 
 #[test]
 #[ignore = "needs the boot trace under CXPMD_REFERENCE_DATA"]
-fn a_started_card_decodes_to_its_published_values() {
+fn the_reference_card_decodes_to_its_published_values() {
     use general::*;
     let [_, after] = trace();
     let caps = Capabilities::query(|command| Ok(replay(&after, &command))).unwrap();
@@ -86,7 +86,7 @@ fn a_started_card_decodes_to_its_published_values() {
 
 #[test]
 #[ignore = "needs the boot trace under CXPMD_REFERENCE_DATA"]
-fn our_set_hca_cap_has_the_bytes_that_the_card_accepted_from_linux() {
+fn our_set_hca_cap_has_the_bytes_that_the_reference_card_accepted_from_linux() {
     let [before, _] = trace();
     let page =
         |which| Page::from_reply(&replay(&before, &Page::query(CapabilityType::GENERAL, which)));
