@@ -1,8 +1,6 @@
 //! Benchmarks of cxpmd.
 
 pub mod callgrind;
-#[allow(unsafe_code)]
-mod clock;
 pub mod replay;
 
 /// A benchmark only prints its errors.

@@ -2,6 +2,8 @@
 
 #[allow(unsafe_code)]
 pub mod barrier;
+#[allow(unsafe_code)]
+pub mod clock;
 mod error;
 #[allow(unsafe_code)]
 mod gather;

@@ -11,8 +11,9 @@ mod traffic;
 
 use std::hint::black_box;
 
+use cxpmd_mem::clock::cycles_precise;
+
 pub use self::cases::{CASES, Case};
-use crate::clock::cycles;
 use crate::{Result, resident};
 
 /// Callgrind's pattern for the function that holds all the counted work.
@@ -88,9 +89,9 @@ fn run<W: Workload>(set_up: impl FnOnce() -> Result<W>, count: usize) -> Result<
 
 #[inline(never)]
 fn time<T>(state: &mut T, work: fn(&mut T) -> Result<()>) -> Result<f64> {
-    let (work, start) = (black_box(work), cycles());
+    let (work, start) = (black_box(work), cycles_precise());
     let outcome = work(state);
-    let ticks = cycles() - start;
+    let ticks = cycles_precise() - start;
     outcome.map(|()| ticks as f64)
 }
 
