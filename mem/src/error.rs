@@ -2,7 +2,7 @@ use std::io;
 
 use crate::PageSize;
 
-/// Why memory could not be had.
+/// Why memory, IOVA space or a packet pool could not be allocated.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -17,30 +17,33 @@ pub enum Error {
     TooFewHugePages {
         /// The page size that was asked for.
         size: PageSize,
-        /// The node that the pages must be on.
+        /// The NUMA node that the pages must be on, or `None` for any.
         node: Option<u32>,
         /// Pages needed.
         needed: usize,
         /// Pages free.
         free: usize,
-        /// Pages that the kernel has set aside, free or not.
+        /// Pages reserved, free or in use: the kernel's `nr_hugepages`.
         reserved: usize,
     },
-    /// The kernel refused a mapping.
+    /// The kernel failed to map memory into the process.
     #[error("cannot map {len} bytes of memory: {cause}")]
+    #[non_exhaustive]
     Map {
         /// Bytes asked for.
         len: usize,
-        /// What the kernel said.
+        /// The system call's error.
         cause: io::Error,
     },
-    /// No range that the IOMMU allows has room.
+    /// No IOVA range that the IOMMU allows has enough contiguous space left.
     #[error("the IOMMU's address ranges have no room for {len} more bytes")]
+    #[non_exhaustive]
     IovaExhausted {
         /// Bytes asked for.
         len: u64,
     },
-    /// A pool's settings cannot work.
+    /// A pool could not be created: its settings are invalid, the process has too many pools, or
+    /// its memory lies at too high an address. The text says which.
     #[error("cannot make the packet pool: {0}")]
     Pool(String),
 }

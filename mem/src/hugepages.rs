@@ -5,7 +5,7 @@ use std::{fmt, fs};
 
 use crate::Error;
 
-/// The size of the pages behind a [`Region`](crate::Region).
+/// The size of the pages that back DMA memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PageSize {

@@ -2,21 +2,21 @@ use std::{fmt, io};
 
 use crate::Fault;
 
-/// Why a function could not be opened or used.
+/// Why a PCI function could not be opened or used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The function, or the kernel on its behalf, refused an operation.
+    /// An operation on the function failed, such as a VFIO ioctl, a sysfs write or a reset.
     #[error("{device}: cannot {action}: {cause}")]
     Refused {
-        /// The function's name.
+        /// The function's name in messages: for a card, its PCI address.
         device: String,
         /// What was tried, as a verb phrase.
         action: String,
         /// Why it failed.
         cause: io::Error,
     },
-    /// Memory or I/O addresses ran out.
+    /// Memory or IOVA space could not be allocated.
     #[error(transparent)]
     Memory(#[from] cxpmd_mem::Error),
     /// The host or the card is not set up for cxpmd.

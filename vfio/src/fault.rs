@@ -1,12 +1,12 @@
-//! What can be wrong with a host or a card, each with its cure.
+//! Faults in the setup of a host or a card. Each message says how to fix the fault.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use crate::PciAddress;
 
-/// A reason why a card cannot be used or moved. Its message ends with the cure, and is the same
-/// from [`Host::diagnose`](crate::Host::diagnose) and [`VfioDevice`](crate::VfioDevice).
+/// A fault in the setup of the host or the card, which prevents opening a PCI function or binding
+/// it to another driver. Its message ends with the fix, and is the one that `cx-tool doctor` prints.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
@@ -16,17 +16,19 @@ pub enum Fault {
          the software model, whose device string is `emu`"
     )]
     NoCard,
-    /// Nothing is at that address.
+    /// No PCI function has this address.
     #[error("{address}: no such PCI function; `cx-tool list` shows the ConnectX functions")]
+    #[non_exhaustive]
     NoSuchFunction {
         /// The address that was asked for.
         address: PciAddress,
     },
-    /// Something else is at that address.
+    /// The PCI function at this address is not a ConnectX-4 or later.
     #[error(
         "{address}: not a ConnectX-4 or later (its PCI id is {vendor_id:04x}:{device_id:04x}); \
          `cx-tool list` shows the ConnectX functions"
     )]
+    #[non_exhaustive]
     NotConnectX {
         /// The function.
         address: PciAddress,
@@ -35,12 +37,13 @@ pub enum Fault {
         /// Its PCI device id.
         device_id: u16,
     },
-    /// The kernel's own driver holds the function.
+    /// The function is still bound to mlx5_core.
     #[error(
         "{address}: still bound to mlx5_core. DPDK shares the card with that driver, but cxpmd \
          replaces it, so the function must move to vfio-pci and its network interface goes away; \
          run `sudo cx-tool bind {address}`"
     )]
+    #[non_exhaustive]
     BoundToMlx5Core {
         /// The function.
         address: PciAddress,
@@ -50,6 +53,7 @@ pub enum Fault {
         "{address}: bound to {} instead of vfio-pci; run `sudo cx-tool bind {address}`",
         driver.as_deref().unwrap_or("no driver")
     )]
+    #[non_exhaustive]
     NotBoundToVfio {
         /// The function.
         address: PciAddress,
@@ -62,33 +66,36 @@ pub enum Fault {
          or AMD-Vi in the firmware setup (in a virtual machine, add a virtual IOMMU), put \
          `intel_iommu=on iommu=pt` on the kernel command line, and reboot"
     )]
+    #[non_exhaustive]
     NoIommu {
         /// The function.
         address: PciAddress,
     },
-    /// The kernel will not give a device to a process, because it could forge interrupts.
+    /// The IOMMU has no interrupt remapping, so VFIO refuses the device: it could forge MSIs.
     #[error(
         "{address}: the IOMMU has no interrupt remapping; turn it on in the firmware setup (in \
          QEMU, `intremap=on`), or, if you trust all who can open the card, run `echo 1 | sudo tee \
          /sys/module/vfio_iommu_type1/parameters/allow_unsafe_interrupts`"
     )]
+    #[non_exhaustive]
     NoInterruptRemapping {
         /// The function.
         address: PciAddress,
     },
-    /// Kernel drivers hold other devices of the function's IOMMU group.
+    /// Other devices in the function's IOMMU group are bound to kernel drivers.
     #[error(
         "{address}: IOMMU group {group} is shared with devices that kernel drivers hold: {}; move \
          the card to a slot with a group of its own, or give those devices up with {}",
         list(others),
         list(others.iter().map(GroupMember::release_command))
     )]
+    #[non_exhaustive]
     SharedGroup {
         /// The function.
         address: PciAddress,
         /// The group's number.
         group: u32,
-        /// The devices that are in the way.
+        /// The devices that must be unbound first.
         others: Vec<GroupMember>,
     },
     /// A VFIO device node is missing.
@@ -97,37 +104,40 @@ pub enum Fault {
          vfio-pci vfio_iommu_type1`, and pass a container `--device /dev/vfio`",
         node.display()
     )]
+    #[non_exhaustive]
     NoDeviceNode {
         /// The function.
         address: PciAddress,
-        /// The node.
+        /// The path of the missing node.
         node: PathBuf,
     },
-    /// This user may not open the function's group.
+    /// This user may not open the function's VFIO group, `/dev/vfio/N`.
     #[error(
         "{address}: no permission to open {}; run `sudo cx-tool bind {address} --user $USER`",
         node.display()
     )]
+    #[non_exhaustive]
     NoPermission {
         /// The function.
         address: PciAddress,
         /// The group's device node.
         node: PathBuf,
     },
-    /// This user may not open the node that all VFIO users share.
+    /// This user may not open the VFIO container, `/dev/vfio/vfio`.
     #[error(
         "no permission to open /dev/vfio/vfio, which by itself gives access to no device; run \
          `sudo chmod 666 /dev/vfio/vfio`"
     )]
     NoContainerPermission,
-    /// A process has the function's group open.
-    #[error("{address}: in use by {}", holders_and_cure(*group, holders))]
+    /// Another process has the function's VFIO group open.
+    #[error("{address}: in use by {}", holders_and_fix(*group, holders))]
+    #[non_exhaustive]
     InUse {
         /// The function.
         address: PciAddress,
         /// The group's number.
         group: u32,
-        /// The processes, as far as this user can see them.
+        /// The processes that have it open. Those that this user may not inspect are left out.
         holders: Vec<Process>,
     },
     /// This process has the function open already.
@@ -135,6 +145,7 @@ pub enum Fault {
         "{address}: already open in this process; name each function once, and drop all that uses it before \
          opening it again"
     )]
+    #[non_exhaustive]
     AlreadyOpen {
         /// The function.
         address: PciAddress,
@@ -145,8 +156,9 @@ pub enum Fault {
          raise it for this shell with `sudo prlimit --memlock=unlimited --pid $$`, or for good in \
          /etc/security/limits.conf"
     )]
+    #[non_exhaustive]
     MemlockTooLow {
-        /// Bytes that must be locked, with those that already are.
+        /// Bytes that must be locked, including those that are locked already.
         needed: u64,
         /// The limit in bytes.
         allowed: u64,
@@ -160,15 +172,16 @@ pub enum Fault {
          -d {device} set LINK_TYPE_P1=ETH` (P2 for the second port; for a VF, on its PF) and reboot"
     )]
     InfiniBandPort {
-        /// The function's name, as in [`DeviceInfo::name`](crate::DeviceInfo::name).
+        /// The function's name in messages: for a card, its PCI address.
         device: String,
     },
-    /// Binding would take away an interface that the host uses.
+    /// Binding to vfio-pci would remove a network interface that is up or carries a route.
     #[error(
         "{address}: interface {interface} {}, and binding removes it from the host; run `sudo ip \
          link set {interface} down` first, or add --force",
         if *has_route { "carries a route" } else { "is up" }
     )]
+    #[non_exhaustive]
     InterfaceActive {
         /// The function.
         address: PciAddress,
@@ -177,39 +190,43 @@ pub enum Fault {
         /// Whether a route goes through it.
         has_route: bool,
     },
-    /// Binding would take away an interface whose state cannot be seen from here.
+    /// Binding to vfio-pci would remove a network interface that is in another network namespace,
+    /// where its state cannot be checked.
     #[error(
         "{address}: its interface is in another network namespace and may be in use; move it back \
          first, or add --force"
     )]
+    #[non_exhaustive]
     InterfaceHidden {
         /// The function.
         address: PciAddress,
     },
-    /// Binding a physical function would destroy its virtual ones.
+    /// Binding this PF to vfio-pci would destroy its VFs.
     #[error(
         "{address}: has {count} live VFs, which need mlx5_core on the PF; bind a VF instead, or \
          remove them with `echo 0 | sudo tee /sys/bus/pci/devices/{address}/sriov_numvfs`"
     )]
+    #[non_exhaustive]
     LiveVfs {
         /// The physical function.
         address: PciAddress,
-        /// How many it has.
+        /// The number of VFs.
         count: u32,
     },
-    /// Only root moves a function between drivers.
+    /// Binding or unbinding a function needs root.
     #[error("{address}: only root may change its driver; run the command with `sudo`")]
+    #[non_exhaustive]
     NotRoot {
         /// The function.
         address: PciAddress,
     },
 }
 
-/// A device that a kernel driver holds in an IOMMU group.
+/// A device that shares the card's IOMMU group and is bound to a kernel driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GroupMember {
-    /// Its name on its bus.
+    /// Its name in sysfs: for a PCI device, its address.
     pub name: String,
     /// Its driver.
     pub driver: String,
@@ -234,13 +251,13 @@ impl fmt::Display for GroupMember {
     }
 }
 
-/// A running process.
+/// A process that has a VFIO group open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Process {
     /// Its id.
     pub pid: u32,
-    /// Its command name.
+    /// Its command name, from `/proc/PID/comm`. It may contain control characters.
     pub name: String,
 }
 
@@ -251,7 +268,7 @@ impl fmt::Display for Process {
     }
 }
 
-fn holders_and_cure(group: u32, holders: &[Process]) -> String {
+fn holders_and_fix(group: u32, holders: &[Process]) -> String {
     if holders.is_empty() {
         return format!("another process; find it with `sudo fuser -v /dev/vfio/{group}`");
     }
