@@ -1,18 +1,22 @@
 //! The command-line programs of cxpmd, and what they share: results go to standard output, notices
 //! to standard error, and the exit status says whose fault a failure was.
 //!
-//! This library is the programs' own, and changes with them.
+//! Each program is a module: `testpmd`, `perf`, `tool` and `emu`. Only `testpmd` and `Failure` are
+//! a released API. The rest is public for the binaries and their tests, and changes with them.
 
 #![doc(hidden)]
 
 mod completions;
-pub mod facts;
+mod device_info;
+pub mod emu;
 mod failure;
 pub mod files;
 mod output;
+pub mod perf;
 #[allow(unsafe_code)]
 mod signals;
 pub mod testpmd;
+pub mod tool;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,5 @@
 //! The bodies of the property tests, for libFuzzer. They come by path from the tests, with the
-//! parsers and the rig that no crate exports, so only what differs for a fuzzer is written here.
+//! rig that no crate exports, so only what differs for a fuzzer is written here.
 
 #![allow(dead_code, unused_imports, reason = "the included files have more than a target uses")]
 
@@ -15,38 +15,6 @@ use self::targets::requests::Application;
 mod tape;
 #[path = "../../tests/bad_input/targets/mod.rs"]
 pub mod targets;
-
-#[path = "../../src/bin"]
-mod programs {
-    #[path = "cx-perf/arguments.rs"]
-    pub mod arguments;
-    #[path = "cx-perf/channel.rs"]
-    pub mod channel;
-    #[path = "cx-emu/control.rs"]
-    pub mod control;
-    #[path = "cx-tool/decode/mod.rs"]
-    pub mod decode;
-    #[path = "cx-perf/ending.rs"]
-    pub mod ending;
-    #[path = "cx-perf/meter.rs"]
-    pub mod meter;
-    #[path = "cx-perf/pattern.rs"]
-    pub mod pattern;
-    #[path = "cx-perf/bad_input.rs"]
-    pub mod perf;
-    #[path = "cx-perf/plan.rs"]
-    pub mod plan;
-    #[path = "cx-perf/protocol.rs"]
-    pub mod protocol;
-    #[path = "cx-perf/statistics.rs"]
-    pub mod statistics;
-    #[path = "cx-perf/timeline.rs"]
-    pub mod timeline;
-    #[path = "cx-emu/trace.rs"]
-    pub mod trace;
-    #[path = "cx-perf/watch.rs"]
-    pub mod watch;
-}
 
 #[path = "../../../emu/tests/model"]
 mod rig {
@@ -67,8 +35,6 @@ mod rig {
 }
 
 // The included files look for each other at the crate's root.
-pub use self::programs::perf;
-use self::programs::*;
 pub use self::rig::bad_input as model;
 use self::rig::*;
 

@@ -6,13 +6,3 @@ mod properties;
 mod support;
 mod tape;
 mod targets;
-
-// The programs keep these parsers to themselves.
-#[path = "../../src/bin/cx-emu/control.rs"]
-mod control;
-#[path = "../../src/bin/cx-tool/decode/mod.rs"]
-#[allow(dead_code)]
-mod decode;
-#[path = "../../src/bin/cx-emu/trace.rs"]
-#[allow(dead_code)]
-mod trace;

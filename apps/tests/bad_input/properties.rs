@@ -3,7 +3,7 @@
 use crate::support::Folder;
 use crate::tape::explore;
 use crate::targets::requests::{self, Application};
-use crate::targets::{capture, log, packet, settings, shell, vfio_user};
+use crate::targets::{capture, log, packet, perf, settings, shell, vfio_user};
 
 #[test]
 fn captures_are_read_or_refused_by_name() {
@@ -63,4 +63,14 @@ fn the_shell_gets_to_the_end_of_any_script() {
         // Each script has lines of both kinds, so this tells of its first.
         !run.notices.contains("script:3: ")
     });
+}
+
+#[test]
+fn a_mistyped_command_line_gives_a_plan_within_limits_or_is_refused() {
+    explore(500, perf::command_line);
+}
+
+#[test]
+fn a_damaged_handshake_gives_a_plan_within_limits_or_one_clean_line() {
+    explore(1000, perf::handshake);
 }

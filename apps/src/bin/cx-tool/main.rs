@@ -1,73 +1,9 @@
 //! cx-tool: sets up ConnectX cards, looks into running applications, and explains logs.
 
-mod attach;
-mod bind;
-mod decode;
-mod doctor;
-mod info;
-mod list;
-mod selftest;
-mod table;
-mod unbind;
-
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use cxpmd_apps::{Failure, Output};
-use cxpmd_vfio::Host;
-
-/// Sets up and inspects ConnectX cards for cxpmd.
-#[derive(Parser)]
-#[command(name = "cx-tool", version)]
-struct Arguments {
-    /// Take the host's sys, proc and dev from under this folder
-    #[arg(long, global = true, value_name = "FOLDER", default_value = "/", value_parser = folder)]
-    root: PathBuf,
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Show the host's ConnectX functions
-    List,
-    /// Move a function to vfio-pci, so that cxpmd can use it
-    Bind(bind::Arguments),
-    /// Give a function back to mlx5_core
-    Unbind(unbind::Arguments),
-    /// Check the host, and give the command that mends each fault
-    Doctor(doctor::Arguments),
-    /// Show what a device is and what it can do
-    Info(info::Arguments),
-    /// Exercise every feature of one card by loopback, and write a report
-    Selftest(selftest::Arguments),
-    /// Look into a running application, or capture from it
-    Attach(attach::Arguments),
-    /// Explain the error CQEs, WQE dumps and failed commands in log text
-    Decode(decode::Arguments),
-}
-
-fn folder(text: &str) -> Result<PathBuf, &'static str> {
-    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("no such folder")
-}
-
-fn run(arguments: Arguments) -> Result<(), Failure> {
-    let host = Host::at(arguments.root);
-    let mut out = Output::stdout();
-    let done = match arguments.command {
-        Command::List => list::run(&host, &mut out),
-        Command::Bind(arguments) => bind::run(&host, &arguments, &mut out),
-        Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
-        Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
-        Command::Info(arguments) => info::run(&arguments, &mut out),
-        Command::Selftest(arguments) => selftest::run(&arguments, &mut out),
-        Command::Attach(arguments) => attach::run(&arguments, &mut out),
-        Command::Decode(arguments) => decode::run(&arguments, &mut out),
-    };
-    Failure::first_of([done, out.finish()])
-}
+use cxpmd_apps::{run_program, tool, with_arguments};
 
 fn main() -> ExitCode {
-    cxpmd_apps::run_program("cx-tool", || cxpmd_apps::with_arguments(run))
+    run_program("cx-tool", || with_arguments(tool::run))
 }

@@ -1,6 +1,7 @@
 //! Log text for `cx-tool decode`.
 
-use crate::decode;
+use cxpmd_apps::tool;
+
 use crate::tape::Tape;
 
 const LOGS: &[&str] = &[
@@ -39,7 +40,7 @@ pub fn text(tape: &mut Tape) -> bool {
         log.extend(if is_whole { tape.pick(LOGS).as_bytes().into() } else { tape.mistyped(LOGS) });
     }
     let mut is_found = false;
-    let read = decode::scan(&log[..], |finding| {
+    let read = tool::scan_log(&log[..], |finding| {
         assert!(finding.to_json()["kind"].is_string());
         assert!(!finding.to_string().contains(|it: char| it.is_control() && it != '\n'));
         is_found = true;

@@ -4,6 +4,7 @@
 pub mod capture;
 pub mod log;
 pub mod packet;
+pub mod perf;
 pub mod requests;
 pub mod settings;
 pub mod shell;

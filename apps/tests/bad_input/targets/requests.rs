@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use cxpmd::monitor_protocol::{self as protocol, Kind};
 use cxpmd::{Device, Monitor, MonitorOptions};
+use cxpmd_apps::emu::{Control, Trace};
 use cxpmd_apps::files::PendingOutputs;
 use cxpmd_emu::{Nic, Options};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::control::Control;
 use crate::tape::Tape;
-use crate::trace::Trace;
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 const SCRAPES: &[&str] = &[

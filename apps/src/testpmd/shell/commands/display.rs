@@ -9,7 +9,7 @@ use crate::testpmd::ports::{OpenPort, on_port};
 use crate::testpmd::report::{self, upper};
 use crate::testpmd::rss;
 use crate::testpmd::values::{self, joined};
-use crate::{Output, facts};
+use crate::{Output, device_info};
 
 const BORDER: &str = "*********************";
 const DRIVER: &str = "cxpmd";
@@ -27,7 +27,7 @@ pub const COMMANDS: &[Command] = &[
         "show port caps PORT|all",
         "What the firmware offers, as `cx-tool info` says it",
         |shell, arguments| {
-            shell.each_port(shell.port_numbers(arguments)?, |port, out| show_facts(port, out, None))
+            shell.each_port(shell.port_numbers(arguments)?, |port, out| show_info(port, out, None))
         },
     ),
     Command::new(
@@ -35,7 +35,7 @@ pub const COMMANDS: &[Command] = &[
         "Only its place in the e-switch; `-` is not given",
         |shell, arguments| {
             shell.each_port(shell.port_numbers(arguments)?, |port, out| {
-                show_facts(port, out, Some("port"))
+                show_info(port, out, Some("port"))
             })
         },
     ),
@@ -96,10 +96,10 @@ fn show_port(open: &mut OpenPort, out: &mut Output) -> Outcome {
     Ok(())
 }
 
-fn show_facts(port: &OpenPort, out: &mut Output, group: Option<&str>) -> Outcome {
-    let all = facts::gather(&port.device).map_err(on_port(port.number))?;
+fn show_info(port: &OpenPort, out: &mut Output, group: Option<&str>) -> Outcome {
+    let all = device_info::gather(&port.device).map_err(on_port(port.number))?;
     writeln!(out, "\n{BORDER} Facts for port {:<2} {BORDER}", port.number);
-    facts::print(out, group.unwrap_or_default(), group.map_or(&all, |group| &all[group]));
+    device_info::print(out, group.unwrap_or_default(), group.map_or(&all, |group| &all[group]));
     Ok(())
 }
 

@@ -1,0 +1,186 @@
+//! Opening the device, or for `--local` those of both ends.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::thread;
+use std::time::Duration;
+
+use cxpmd::emu::{Pace, wire};
+use cxpmd::rdma::{IpPrefix, Network, Rdma};
+use cxpmd::{Device, DeviceSpec};
+
+use super::arguments::{Arguments, Test, Transport};
+use super::channel::expires;
+use super::ethernet::{self, Socket};
+use super::plan::{Plan, Role, Verb};
+use super::protocol::DeviceFacts;
+use super::watch::Patience;
+use crate::Failure;
+
+/// A card's link trains for some seconds after a reset.
+const LINK_PATIENCE: Duration = Duration::from_secs(30);
+/// The model's options that cable it to other processes.
+const SHARED_CABLES: [&str; 2] = ["link", "tap"];
+/// Those that leave no room for a second model of this process.
+const OWN_INPUTS: [&str; 3] = ["gen", "rx_pcap", "tap"];
+
+/// The device that the command line names.
+pub struct Choice {
+    text: String,
+    pub spec: DeviceSpec,
+}
+
+/// One end's share of a device.
+pub struct Station {
+    pub device: Device,
+    /// Whichever the test uses.
+    pub rdma: Option<Rdma>,
+    pub socket: Option<Socket>,
+}
+
+impl Station {
+    pub fn facts(&self) -> DeviceFacts {
+        let roce_mtu = self.device.network().roce_mtu;
+        DeviceFacts { is_model: self.device.model().is_some(), roce_mtu }
+    }
+}
+
+impl Choice {
+    pub fn new(arguments: &Arguments) -> Result<Self, Failure> {
+        let text = arguments.device.clone().map_or_else(only_card, Ok)?;
+        let mut spec: DeviceSpec = text.parse()?;
+        if let Some(mtu) = arguments.mtu {
+            if arguments.test == Test::EthLat {
+                return Err(Failure::Usage(
+                    "-m does not apply to eth-lat, where -s sets the MTU".into(),
+                ));
+            }
+            spec.options.network.roce_mtu = mtu;
+            spec.options.network.check().map_err(|error| Failure::from(error).about("-m"))?;
+        }
+        Ok(Self { text, spec })
+    }
+
+    /// Opens the device of an end whose peer is another process.
+    pub fn open(&self, patience: &Patience) -> Result<Device, Failure> {
+        if self.spec.model_options().is_some() && !SHARED_CABLES.iter().any(|key| self.has(key)) {
+            tracing::warn!("the model has no cable to its peer; give both ends the same link=PATH");
+        }
+        let device = Device::open(&self.spec)?;
+        let is_over = expires(LINK_PATIENCE.max(patience.timeout));
+        if !device.link()?.up {
+            tracing::info!("waiting for the link of {} to come up", device.name());
+        }
+        while !device.link()?.up {
+            patience.check_interrupt()?;
+            if is_over() {
+                return Err(Failure::Run(format!("the link of {} stays down", device.name())));
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
+        Ok(device)
+    }
+
+    /// Opens one device for both ends, or else a model for each with a cable between.
+    pub fn open_local(&self, loopback: bool) -> Result<Vec<Device>, Failure> {
+        let Some(options) = self.spec.model_options().filter(|_| !loopback) else {
+            return Ok(vec![Device::open(&self.spec)?]);
+        };
+        if let Some(key) = OWN_INPUTS.iter().find(|key| self.has(key)) {
+            return Err(Failure::Usage(format!(
+                "--local cables two models together, so {key}= cannot be used"
+            )));
+        }
+        let twin = self.twin(options.wire().seed())?;
+        if self.has("link") {
+            return Ok(vec![Device::open(&self.spec)?, Device::open(&twin)?]);
+        }
+        let open = |spec: &DeviceSpec, cable| {
+            let options = spec.model_options().expect("a model's twin is a model");
+            Ok(Device::open_on_wire(spec, options.wire().attach(cable)?, Pace::Threaded)?)
+        };
+        let (near, far) = wire::pair();
+        [(&self.spec, near), (&twin, far)]
+            .into_iter()
+            .map(|(spec, cable)| open(spec, cable))
+            .collect()
+    }
+
+    /// The same model with addresses and faults of its own, and no capture.
+    fn twin(&self, seed: u64) -> Result<DeviceSpec, Failure> {
+        let is_shared = |part: &&str| !["mac", "tx_pcap", "seed"].contains(&key_of(part));
+        let shared: Vec<_> = self.text.split(',').filter(is_shared).collect();
+        let mut twin: DeviceSpec =
+            format!("{},seed={}", shared.join(","), seed.wrapping_add(1)).parse()?;
+        let network = &self.spec.options.network;
+        let addresses = network.addresses.iter().map(|&own| neighbour(own, network));
+        twin.options.network = network.clone();
+        twin.options.network.addresses = addresses.collect::<Result<_, _>>()?;
+        Ok(twin)
+    }
+
+    fn has(&self, key: &str) -> bool {
+        self.text.split(',').any(|part| key_of(part) == key)
+    }
+}
+
+fn key_of(option: &str) -> &str {
+    option.split_once('=').map_or("", |(key, _)| key.trim())
+}
+
+fn only_card() -> Result<String, Failure> {
+    let cards = DeviceSpec::discover()?;
+    let cards: Vec<_> = cards.iter().filter_map(|card| Some(card.address()?.to_string())).collect();
+    match &cards[..] {
+        [only] => Ok(only.clone()),
+        _ => Err(Failure::Usage(format!("choose one of {} with -d", cards.join(", ")))),
+    }
+}
+
+/// A free address near `own`, in its network.
+fn neighbour(own: IpPrefix, network: &Network) -> Result<IpPrefix, Failure> {
+    let moved = |by: i32| match own.ip() {
+        IpAddr::V4(ip) => Ipv4Addr::from_bits(ip.to_bits().wrapping_add_signed(by)).into(),
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits().wrapping_add_signed(by.into())).into(),
+    };
+    let is_free = |ip: &IpAddr| {
+        !network.gateways.contains(ip) && network.addresses.iter().all(|taken| taken.ip() != *ip)
+    };
+    let near = [1, -1, 2, -2].map(moved).into_iter().filter(|&ip| own.contains(ip)).find(is_free);
+    let crowded =
+        || Failure::Usage(format!("--local needs a second address in the network of {own}"));
+    Ok(IpPrefix::new(near.ok_or_else(crowded)?, own.prefix_len())?)
+}
+
+/// A station for each of `roles`: on a device of its own if there are enough, or else on the one.
+pub fn stations(devices: &[Device], roles: &[Role], plan: &Plan) -> Result<Vec<Station>, Failure> {
+    let mut stations = Vec::new();
+    for (device, roles) in devices.iter().zip(roles.chunks(roles.len() / devices.len())) {
+        let station = |rdma, socket| Station { device: device.clone(), rdma, socket };
+        if plan.test == Test::EthLat {
+            let sockets = ethernet::open(device, roles, plan.last_stage().size)?.into_iter();
+            stations.extend(sockets.map(|socket| station(None, Some(socket))));
+        } else {
+            check_offers(device, plan)?;
+            let rdma = device.rdma()?;
+            stations.extend(roles.iter().map(|_| station(Some(rdma.clone()), None)));
+        }
+    }
+    Ok(stations)
+}
+
+/// Finds at once what the function lacks, which else would show only part of the way through.
+fn check_offers(device: &Device, plan: &Plan) -> Result<(), Failure> {
+    let (limits, lanes) = (device.rdma_limits()?, plan.last_stage().lanes);
+    let uses_dc = plan.uses(Transport::Dc);
+    let has_atomics = if uses_dc { limits.dc_atomics } else { limits.rc_atomics };
+    let lack = if uses_dc && !limits.dc {
+        "no DC transport; use -c RC".into()
+    } else if plan.test.verb() == Verb::Atomic && !has_atomics {
+        "no atomic operations on this transport".into()
+    } else if lanes > limits.max_qp {
+        format!("only {} queue pairs, and {lanes} were asked for", limits.max_qp)
+    } else {
+        return Ok(());
+    };
+    Err(Failure::Usage(format!("{} has {lack}", device.name())))
+}

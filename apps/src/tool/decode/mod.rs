@@ -1,0 +1,74 @@
+//! `cx-tool decode`
+
+mod finding;
+mod lines;
+mod rows;
+mod scanner;
+mod statement;
+
+use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use self::finding::Finding;
+use self::lines::Lines;
+use self::scanner::Scanner;
+use crate::files::InputFile;
+use crate::{Failure, Output};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The log [default: standard input]
+    file: Option<PathBuf>,
+    /// Print a JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
+    let file = arguments.file.as_deref().filter(|path| *path != Path::new("-"));
+    let name = file.map_or("standard input".into(), |path| path.display().to_string());
+    let unreadable = |cause: io::Error| format!("cannot read {name}: {cause}");
+    let input = match file {
+        Some(path) if path.is_dir() => return Err(Failure::Usage(format!("{name} is a folder"))),
+        Some(path) => InputFile::open(path).map_err(|cause| Failure::Usage(unreadable(cause)))?,
+        None => {
+            if io::stdin().is_terminal() {
+                tracing::info!("paste the log, then press Ctrl-D");
+            }
+            InputFile::stdin().map_err(|cause| Failure::Run(unreadable(cause)))?
+        }
+    };
+
+    let mut count = 0;
+    let read = scan(BufReader::new(input), |finding| {
+        count += 1;
+        if arguments.json {
+            writeln!(out, "{}", finding.to_json());
+        } else {
+            writeln!(out, "{finding}");
+        }
+        !out.is_closed()
+    });
+    read.map_err(|cause| Failure::Run(unreadable(cause)))?;
+    if count == 0 {
+        tracing::warn!("{name} holds no error CQE, WQE dump, failed command or health report");
+    }
+    Ok(())
+}
+
+/// Gives `take` each finding as it is made, until that wants no more.
+pub fn scan(input: impl BufRead, mut take: impl FnMut(Finding) -> bool) -> io::Result<()> {
+    let (mut lines, mut scanner) = (Lines::new(input), Scanner::default());
+    let read = loop {
+        match lines.next() {
+            Ok(Some((number, line))) => {
+                if !scanner.read(number, &line).into_iter().all(&mut take) {
+                    return Ok(());
+                }
+            }
+            end => break end.map(drop),
+        }
+    };
+    scanner.finish().into_iter().all(take);
+    read
+}
