@@ -5,29 +5,17 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Output};
-use std::thread;
-use std::time::{Duration, Instant};
 
+use cxpmd_testkit::process;
+use cxpmd_testkit::wait::{DEADLINE, retry};
 use serde_json::Value;
 
-const DEADLINE: Duration = Duration::from_secs(60);
 const PCAP_HEADER_LEN: u64 = 24;
 
 fn cx_emu(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cx-emu"));
     command.current_dir(folder).args(["--vfio-user", "nic"]).args(arguments.split_whitespace());
     command
-}
-
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = attempt() {
-            return value;
-        }
-        assert!(start.elapsed() < DEADLINE, "it never happened");
-        thread::sleep(Duration::from_millis(5));
-    }
 }
 
 struct Running {
@@ -38,7 +26,8 @@ struct Running {
 impl Running {
     fn start(folder: &Path, arguments: &str) -> Self {
         let child = cx_emu(folder, arguments).args(["--control", "control"]).spawn().unwrap();
-        let control = eventually(|| UnixStream::connect(folder.join("control")).ok());
+        let control =
+            retry("the control socket", || UnixStream::connect(folder.join("control")).ok());
         control.set_read_timeout(Some(DEADLINE)).unwrap();
         Self { child, control: BufReader::new(control) }
     }
@@ -49,7 +38,7 @@ impl Running {
     }
 
     fn exit_code(&mut self) -> Option<i32> {
-        eventually(|| self.child.try_wait().unwrap()).code()
+        retry("cx-emu to exit", || self.child.try_wait().unwrap()).code()
     }
 }
 
@@ -95,7 +84,7 @@ fn a_held_input_waits_for_release() {
     };
     assert_eq!([(); 3].map(|()| frames_in(&mut emu)), [Some(0); 3]);
     assert_eq!(emu.ask("release"), "ok null");
-    eventually(|| frames_in(&mut emu).filter(|&count| count > 0));
+    retry("the first frame", || frames_in(&mut emu).filter(|&count| count > 0));
     assert_eq!(emu.ask("hold"), "ok null");
     let counts = [(); 3].map(|()| frames_in(&mut emu));
     assert_eq!(counts, [counts[0]; 3]);
@@ -127,8 +116,7 @@ fn a_signal_ends_it_cleanly_and_a_rival_harms_nothing() {
     assert_bad_usage(&cx_emu(path, arguments).output().unwrap(), "another process");
     assert_eq!(emu.ask("hold"), "ok null");
 
-    let kill = format!("kill -TERM {}", emu.child.id());
-    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    process::signal(&emu.child, "TERM");
     assert_eq!(emu.exit_code(), Some(0));
     assert_eq!(fs::read_to_string(path.join("trace")).unwrap(), "{\"mark\":\"two words\"}\n");
     assert_eq!(fs::metadata(path.join("out.pcap")).unwrap().len(), PCAP_HEADER_LEN);

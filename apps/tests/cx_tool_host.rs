@@ -1,8 +1,5 @@
 //! `cx-tool list`, `bind`, `unbind` and `doctor`, on hosts made of plain files.
 
-#[path = "../../vfio/src/host/fake_tree.rs"]
-mod fake_tree;
-
 use std::fs;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
@@ -10,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
-use fake_tree::{CX6DX, FakeTree, OTHER_NIC};
+use cxpmd_testkit::fake_tree::{CX6DX, FakeTree, OTHER_NIC};
 
 /// A card with one port on vfio-pci and one in use by the kernel, and another maker's NIC.
 fn host() -> FakeTree {

@@ -12,10 +12,3 @@ pub fn exit_code(program: &str, outcome: Result<()>) -> std::process::ExitCode {
     eprintln!("{program}: {error}");
     std::process::ExitCode::FAILURE
 }
-
-/// The bytes of this process that are resident.
-pub fn resident() -> Result<usize> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-    Ok(kib.ok_or("the kernel does not say what is resident")?.trim().parse::<usize>()? << 10)
-}

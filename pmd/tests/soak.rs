@@ -4,11 +4,12 @@
 #![cfg(feature = "emu")]
 
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use cxpmd::emu::Model;
 use cxpmd::rdma::{Access, DciPool, Dct, Path, PeerId, Rdma, Region, Request};
 use cxpmd::{Burst, FlowPattern, FlowRule, FlowTarget, PoolConfig, Port, PortConfig, Queues};
+use cxpmd_testkit::process::resident_anonymous;
 
 /// The port is stopped, and started in another shape, between stages.
 const STAGES: u64 = 24;
@@ -16,7 +17,7 @@ const SHAPES: u64 = 4;
 const PACKETS_FOR_EACH_REQUEST: u64 = 500;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// What the allocator may keep of what was freed, where it grows by transparent hugepages.
-const MEMORY_SLACK_KIB: u64 = 3 * 2048;
+const MEMORY_SLACK_KIB: usize = 3 * 2048;
 
 /// Adds one, again and again, to a word behind a DC target of the same function.
 struct Adder {
@@ -104,12 +105,6 @@ fn reshape(config: &mut PortConfig, shape: u64) {
     config.tuning.inline_len = Some(if shape == 3 { 128 } else { 0 });
 }
 
-fn resident_kib() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
-}
-
 #[test]
 fn every_packet_and_request_is_accounted_for_and_memory_stays_flat() -> cxpmd::Result<()> {
     let packets: u64 = env::var("CXPMD_SOAK_PACKETS").map_or(1_000_000, |it| it.parse().unwrap());
@@ -125,7 +120,7 @@ fn every_packet_and_request_is_accounted_for_and_memory_stays_flat() -> cxpmd::R
     for stage in 0..STAGES {
         port.stop()?;
         assert_eq!(pool.available(), pool.capacity());
-        resident.push(resident_kib());
+        resident.push(resident_anonymous().unwrap() >> 10);
         port.configure(|config| reshape(config, stage % SHAPES))?;
         let mut queues = port.start(&pool)?;
         for (rx, tx) in queues.rx.iter().zip(&mut queues.tx) {

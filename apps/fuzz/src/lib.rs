@@ -6,37 +6,14 @@
 use std::fs;
 
 use cxpmd_apps::testpmd;
+pub use cxpmd_testkit::model;
+pub use cxpmd_testkit::tape::Tape;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-pub use self::tape::Tape;
 use self::targets::requests::Application;
 
-#[path = "../../tests/bad_input/tape.rs"]
-mod tape;
 #[path = "../../tests/bad_input/targets/mod.rs"]
 pub mod targets;
-
-#[path = "../../../emu/tests/model"]
-mod rig {
-    pub mod bad_input {
-        pub mod replay;
-        mod scenes;
-    }
-    pub mod formats;
-    pub mod host;
-    pub mod port;
-    pub mod rdma {
-        pub mod link;
-        pub mod node;
-        pub mod wqe;
-    }
-    mod receive;
-    pub mod send;
-}
-
-// The included files look for each other at the crate's root.
-pub use self::rig::bad_input as model;
-use self::rig::*;
 
 /// Makes a fuzz target of a function that takes a [`Tape`].
 #[macro_export]

@@ -4,5 +4,4 @@ mod limits;
 mod outputs;
 mod properties;
 mod support;
-mod tape;
 mod targets;

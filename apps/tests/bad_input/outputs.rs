@@ -7,7 +7,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+
+use cxpmd_testkit::wait::retry;
 
 use crate::support::{Folder, Run};
 
@@ -22,22 +23,15 @@ fn full_disk() -> OwnedFd {
     File::create("/dev/full").unwrap().into()
 }
 
+fn connect(folder: &Folder, name: &str) -> UnixStream {
+    retry(name, || UnixStream::connect(folder.path(name)).ok())
+}
+
 #[track_caller]
 fn assert_lost_results_fail(folder: &Folder, line: &str) {
     for (out, cause) in [(full_disk(), "No space left"), (closed_pipe(), "Broken pipe")] {
         let run = Run::of(folder.command(line).stdout(out));
         run.assert_fails(1, &format!("cannot write to standard output: {cause}"), line);
-    }
-}
-
-fn connect(folder: &Folder, name: &str) -> UnixStream {
-    let start = Instant::now();
-    loop {
-        match UnixStream::connect(folder.path(name)) {
-            Ok(stream) => return stream,
-            Err(error) => assert!(start.elapsed() < Duration::from_secs(60), "{name}: {error}"),
-        }
-        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

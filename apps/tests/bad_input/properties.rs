@@ -1,7 +1,8 @@
 //! The fuzz targets, on seeded tapes.
 
+use cxpmd_testkit::tape::explore;
+
 use crate::support::Folder;
-use crate::tape::explore;
 use crate::targets::requests::{self, Application};
 use crate::targets::{capture, log, packet, perf, settings, shell, vfio_user};
 

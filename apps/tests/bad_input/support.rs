@@ -1,15 +1,23 @@
 //! Running any of the programs in a scratch folder, with little memory.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::ops::Deref;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
+use cxpmd_testkit::scratch::ScratchDir;
 
 /// 2 GiB of address space, in KiB. A program that hangs is killed.
 const CONFINED: &str = "ulimit -v 2097152; exec timeout -s KILL 120";
 
-pub struct Folder(TempDir);
+pub struct Folder(ScratchDir);
+
+impl Deref for Folder {
+    type Target = ScratchDir;
+
+    fn deref(&self) -> &ScratchDir {
+        &self.0
+    }
+}
 
 pub struct Run {
     pub status: Option<i32>,
@@ -19,15 +27,7 @@ pub struct Run {
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        fs::write(self.path(name), bytes).unwrap();
+        Self(ScratchDir::default())
     }
 
     /// `line` is for a shell, and starts with a program's name.
@@ -35,7 +35,7 @@ impl Folder {
         let programs = Path::new(env!("CARGO_BIN_EXE_cx-tool")).parent().unwrap();
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("{CONFINED} \"$0\"/{line}")]).arg(programs);
-        shell.current_dir(&self.0).stdin(Stdio::null());
+        shell.current_dir(self.root()).stdin(Stdio::null());
         shell
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+use cxpmd_testkit::process;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -116,9 +117,7 @@ impl Process {
     }
 
     pub fn signal(&self, name: &str) {
-        let id = self.id().to_string();
-        let sent = Command::new("sh").args(["-c", "kill -s $0 $1", name, &id]).status();
-        assert!(sent.unwrap().success());
+        process::signal(&self.child, name);
     }
 }
 

@@ -3,13 +3,13 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixListener;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::time::Duration;
 
 use cxpmd::emu::Pace;
 use cxpmd::emu::wire::{self, Probe};
 use cxpmd::{Burst, Device, Ethernet, Monitor, MonitorOptions, PoolConfig, PortConfig};
-use pcap_file::pcap::PcapReader;
+use cxpmd_testkit::{pcap, process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -69,12 +69,6 @@ impl Application {
     }
 }
 
-fn interrupt(child: &Child) {
-    assert!(
-        Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
-    );
-}
-
 /// The standard output of a child that ends well, with `notice`.
 #[track_caller]
 fn finish(child: Child, notice: &str) -> Vec<u8> {
@@ -84,11 +78,6 @@ fn finish(child: Child, notice: &str) -> Vec<u8> {
         "{output:?}"
     );
     output.stdout
-}
-
-fn frames_of(pcap: &[u8]) -> Vec<Vec<u8>> {
-    let mut reader = PcapReader::new(pcap).unwrap();
-    std::iter::from_fn(|| Some(reader.next_packet()?.unwrap().data().to_vec())).collect()
 }
 
 #[test]
@@ -125,20 +114,20 @@ fn a_capture_ends_with_its_count_a_signal_its_time_or_the_application() {
     let child = application.begin(&["capture", &file, "--count", "5", "--tx"]);
     let frames = application.forward(9);
     finish(child, "5 frames captured, 0 dropped");
-    assert_eq!(frames_of(&fs::read(&file).unwrap()), frames[..5]);
+    assert_eq!(pcap::parse(&fs::read(&file).unwrap()), frames[..5]);
 
     let child = application.begin(&["capture", "-"]);
     application.forward(9);
-    interrupt(&child);
-    assert_eq!(frames_of(&finish(child, "18 frames")), [&frames[..], &frames].concat());
+    process::signal(&child, "INT");
+    assert_eq!(pcap::parse(&finish(child, "18 frames")), [&frames[..], &frames].concat());
 
     let child = application.begin(&["capture", "-", "--duration", "0.05"]);
-    assert_eq!(frames_of(&finish(child, "0 frames")).len(), 0);
+    assert_eq!(pcap::parse(&finish(child, "0 frames")).len(), 0);
 
     let child = application.begin(&["capture", "-", "--rx"]);
     application.forward(9);
     application.monitor = None;
-    assert_eq!(frames_of(&finish(child, "9 frames")), frames);
+    assert_eq!(pcap::parse(&finish(child, "9 frames")), frames);
 }
 
 #[test]
@@ -168,7 +157,7 @@ fn it_traces_the_commands_of_a_running_application() {
     let application = Application::start();
     let child = application.begin(&["trace"]);
     application.device.link().unwrap();
-    interrupt(&child);
+    process::signal(&child, "INT");
     let trace = String::from_utf8(finish(child, "")).unwrap();
     assert!(trace.contains("dump command data QUERY_VPORT_STATE(0x750) OUTPUT"), "{trace}");
 }

@@ -1,16 +1,9 @@
 //! `cx-tool decode` on what real cards have reported.
 
-use std::path::Path;
-use std::{env, fs};
-
+use cxpmd_testkit::reference;
 use serde_json::{Value, json};
 
 use crate::support::{assert_findings, decode, disguises};
-
-fn reference(name: &str) -> String {
-    let folder = env::var_os("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA is not set");
-    fs::read_to_string(Path::new(&folder).join("silicon").join(name)).unwrap()
-}
 
 /// The findings that a report must give, from its bytes and from what its authors stated.
 fn expected(report: &Value) -> Vec<Value> {
@@ -35,7 +28,7 @@ fn expected(report: &Value) -> Vec<Value> {
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn every_real_error_cqe_is_explained() {
-    let file = reference("error-cqes.json");
+    let file = reference::text("silicon/error-cqes.json");
     let reports: Vec<Value> = serde_json::from_str(&file).unwrap();
     let texts: Vec<_> = reports.iter().map(|it| it["text_as_printed"].as_str().unwrap()).collect();
     let all: Vec<_> = reports.iter().flat_map(expected).collect();
@@ -57,7 +50,7 @@ fn every_real_error_cqe_is_explained() {
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn every_real_command_failure_is_explained() {
-    let file = reference("command-failures.md");
+    let file = reference::text("silicon/command-failures.md");
     let failures = file.split("## Health").next().unwrap();
     let is_failure = |line: &&str| {
         line.contains("delivery status") || line.contains("syndrome") && line.contains("0x")
@@ -92,7 +85,7 @@ fn every_real_command_failure_is_explained() {
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn every_real_health_buffer_is_explained() {
-    let file = reference("command-failures.md");
+    let file = reference::text("silicon/command-failures.md");
     let table = file.split("## Health").nth(1).unwrap().lines().filter(|row| row.starts_with("| "));
     let rows: Vec<Vec<_>> = table.map(|row| row.split('|').map(str::trim).collect()).collect();
     for column in 2..7 {

@@ -139,7 +139,7 @@ fn a_run_that_starts_replaces_all_of_a_longer_file() {
         ("cx-perf send-lat -d emu,tx_pcap=a --local -n 5 --timeout 90 --plot b", &["a", "b"]),
         ("cx-tool info -d emu,tx_pcap=a", &["a"]),
     ] {
-        names.iter().for_each(|name| folder.write(name, &PRECIOUS.repeat(100_000)));
+        names.iter().for_each(|name| folder.write(name, PRECIOUS.repeat(100_000)));
         folder.start(line).finish(0, "");
         assert!(names.iter().all(|name| !folder.text(name).contains(PRECIOUS)), "{line}");
         folder.frames("a");

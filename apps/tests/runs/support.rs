@@ -3,49 +3,36 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
+use std::ops::Deref;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cxpmd::emu::wire::capture::read_frames;
+use cxpmd_testkit::process;
+use cxpmd_testkit::scratch::ScratchDir;
+pub use cxpmd_testkit::wait::{DEADLINE, eventually, within};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tempfile::TempDir;
 
-/// For a step that nothing should hold up, on a busy host.
-pub const DEADLINE: Duration = Duration::from_secs(90);
 pub const PRECIOUS: &str = "the results of an earlier run";
 
-/// Whether `is_so` came true within `limit`.
-pub fn within(limit: Duration, mut is_so: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while start.elapsed() < limit && !is_so() {
-        thread::sleep(Duration::from_millis(5));
+pub struct Folder(ScratchDir);
+
+impl Deref for Folder {
+    type Target = ScratchDir;
+
+    fn deref(&self) -> &ScratchDir {
+        &self.0
     }
-    is_so()
 }
-
-#[track_caller]
-pub fn eventually(what: &str, is_so: impl FnMut() -> bool) {
-    assert!(within(DEADLINE, is_so), "{what} did not come");
-}
-
-pub struct Folder(TempDir);
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(ScratchDir::default())
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, text: &str) {
-        fs::write(self.path(name), text).unwrap();
-    }
-
+    /// The text of a file, or nothing if it does not exist yet.
     pub fn text(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
@@ -67,7 +54,7 @@ impl Folder {
             let text = entry.file_type().unwrap().is_file().then(|| self.text(&name));
             (name, text)
         };
-        fs::read_dir(&self.0).unwrap().map(Result::unwrap).map(entry).collect()
+        fs::read_dir(self.root()).unwrap().map(Result::unwrap).map(entry).collect()
     }
 
     pub fn sockets(&self) -> Vec<String> {
@@ -75,10 +62,6 @@ impl Folder {
             self.path(name).symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
         };
         self.contents().into_keys().filter(is_socket).collect()
-    }
-
-    pub fn make_fifo(&self, name: &str) {
-        assert!(Command::new("mkfifo").arg(self.path(name)).status().unwrap().success());
     }
 
     /// A FIFO with both ends open, at which nothing happens.
@@ -102,7 +85,11 @@ impl Folder {
         // The tests themselves may run under `nohup`.
         let mut shell = Command::new("env");
         shell.args(["--default-signal=HUP", "sh", "-c", &script]).arg(programs);
-        shell.current_dir(&self.0).stdin(Stdio::piped()).stdout(log("out")).stderr(log("notices"));
+        shell
+            .current_dir(self.root())
+            .stdin(Stdio::piped())
+            .stdout(log("out"))
+            .stderr(log("notices"));
         Process { child: shell.spawn().unwrap(), logs, line: line.into() }
     }
 }
@@ -152,8 +139,7 @@ impl Process {
     }
 
     pub fn signal(&self, name: &str) {
-        let mut kill = Command::new("kill");
-        assert!(kill.args(["-s", name, &self.child.id().to_string()]).status().unwrap().success());
+        process::signal(&self.child, name);
     }
 
     pub fn status_within(&mut self, limit: Duration) -> Option<ExitStatus> {

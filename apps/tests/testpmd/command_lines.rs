@@ -107,7 +107,7 @@ fn the_topology_and_the_port_list_say_which_port_feeds_which() {
     let (folder, all) = (Folder::new(), frames(30));
     let mut ports = String::new();
     for (port, input) in all.chunks(10).enumerate() {
-        folder.write(&format!("in{port}"), &capture(input));
+        folder.write(&format!("in{port}"), pcap::write(input));
         ports += &format!(" -a emu,rx_pcap=in{port},tx_pcap=out{port}");
     }
     for (options, sources) in [

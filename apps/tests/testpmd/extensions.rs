@@ -20,7 +20,7 @@ fn is_right(frame: &[u8], destination: usize, protocol: u8, l4: usize) -> bool {
 
 #[test]
 fn csum_mends_a_checksum_behind_destination_options() {
-    let folder = Folder::with_input(&parse_capture(OPTIONS));
+    let folder = Folder::with_input(&pcap::parse(OPTIONS));
     for setup in ["", BY_CARD] {
         let report = folder.forward_after("", &format!("set fwd csum; {setup}"), "");
         let sent = folder.frames("out.pcap");
@@ -31,7 +31,7 @@ fn csum_mends_a_checksum_behind_destination_options() {
 
 #[test]
 fn csum_sums_a_routed_packet_with_its_final_destination() {
-    let right = parse_capture(SEGMENT_ROUTED).remove(0);
+    let right = pcap::parse(SEGMENT_ROUTED).remove(0);
     let mut wrong = right.clone();
     wrong[110] ^= 1;
     let folder = Folder::with_input(&[right.clone(), wrong]);
@@ -45,8 +45,7 @@ fn csum_sums_a_routed_packet_with_its_final_destination() {
 
 #[test]
 fn tuple_swap_finds_the_ports_and_keeps_a_right_checksum_right() {
-    let folder =
-        Folder::with_input(&[OPTIONS, SEGMENT_ROUTED].map(|it| parse_capture(it).remove(0)));
+    let folder = Folder::with_input(&[OPTIONS, SEGMENT_ROUTED].map(|it| pcap::parse(it).remove(0)));
     let report = folder.forward_after("", "set fwd 5tswap; set verbose 1", "");
     let sent = folder.frames("out.pcap");
     assert_eq!([&sent[0][62..66], &sent[1][94..98]], [[0x0f, 0xa1, 0x0f, 0xa0]; 2]);
@@ -56,7 +55,7 @@ fn tuple_swap_finds_the_ports_and_keeps_a_right_checksum_right() {
 
 #[test]
 fn rules_match_fragments_by_protocol_and_as_fragments_but_not_by_port() {
-    let mut input = FRAGMENTS.map(parse_capture).concat();
+    let mut input = FRAGMENTS.map(pcap::parse).concat();
     assert_eq!(input.len(), 5);
     input.push(built!(ethernet().ipv4([1; 4], [2; 4], 9).udp(1, 53), 20));
     input.push(built!(ethernet().ipv6([1; 16], [2; 16], 9).udp(1, 53), 20));

@@ -54,7 +54,7 @@ fn help_covers_both_sides_of_the_separator() {
 #[test]
 fn a_capture_that_is_cut_off_is_named_and_its_whole_frames_are_kept() {
     let (folder, input) = (Folder::new(), frames(2000));
-    let whole = capture(&input);
+    let whole = pcap::write(&input);
     folder.write("in.pcap", &whole[..whole.len() - 10]);
     let report = folder.forward("timing=irregular", "", 1);
     report.assert_says_once("in.pcap");
@@ -80,7 +80,7 @@ fn an_output_that_is_an_input_is_refused() {
         "-a emu,tx_pcap=./in.pcap -a emu,rx_pcap=in.pcap",
     ] {
         folder.run(line, 2).assert_says_once("same file");
-        assert_eq!(folder.read("in.pcap"), capture(&input));
+        assert_eq!(folder.read("in.pcap"), pcap::write(&input));
     }
 }
 

@@ -97,7 +97,7 @@ fn ports_forward_in_pairs_and_an_odd_one_to_itself() {
     let inputs = [&all[..2500], &all[2500..2900], &all[2900..]];
     let mut line = String::new();
     for (port, input) in inputs.iter().enumerate() {
-        folder.write(&format!("in{port}"), &capture(input));
+        folder.write(&format!("in{port}"), pcap::write(input));
         line += &format!(" -a emu,rx_pcap=in{port},tx_pcap=out{port}");
     }
     assert_eq!(folder.run(&line, 0).totals(), [3000, 0, 3000, 0]);

@@ -1,5 +1,6 @@
 //! The modes that look into frames or make them, against frames that another library built.
 
+use cxpmd_testkit::bytes::padded;
 use etherparse::{ArpHardwareId, ArpOperation, ArpPacket, EtherType, PacketBuilder, VlanId};
 
 use crate::support::*;
@@ -9,11 +10,6 @@ const FAR: [u8; 4] = [198, 18, 0, 2];
 
 fn reply() -> etherparse::PacketBuilderStep<etherparse::Ethernet2Header> {
     PacketBuilder::ethernet2([2, 0, 0, 0, 0, 0xaa], [2, 0, 0, 0, 0, 0xbb])
-}
-
-fn padded(mut frame: Vec<u8>) -> Vec<u8> {
-    frame.resize(frame.len().max(60), 0);
-    frame
 }
 
 #[test]

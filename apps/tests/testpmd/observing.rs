@@ -57,7 +57,7 @@ fn a_capture_holds_what_passed_and_never_overwrites_a_file_in_use() {
     let report =
         folder.shell("-a emu,rx_pcap=in.pcap", "", "capture 0 ./in.pcap; trace on in.pcap", 1);
     assert_eq!(report.notices.matches("already reads or writes").count(), 2);
-    assert_eq!(folder.read("in.pcap"), capture(&input));
+    assert_eq!(folder.read("in.pcap"), pcap::write(&input));
 }
 
 #[test]

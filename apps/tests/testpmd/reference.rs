@@ -1,7 +1,10 @@
 //! Public captures, from the tcpdump project and the pcapng test generator.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
+
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::reference;
 
 use crate::support::*;
 
@@ -26,20 +29,14 @@ const FORWARDED: [(&str, usize, &[&str]); 17] = [
     ("test006", 4, &["short", "link type"]),
 ];
 
-fn captures() -> PathBuf {
-    let folder = env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA names the folder");
-    Path::new(&folder).join("captures")
-}
-
 fn load(path: &Path) -> Folder {
     let folder = Folder::new();
-    folder.write("in.pcap", &fs::read(path).unwrap());
+    folder.write("in.pcap", fs::read(path).unwrap());
     folder
 }
 
-fn as_on_a_wire(mut frames: Frames) -> Frames {
-    frames.iter_mut().for_each(|frame| frame.resize(frame.len().max(60), 0));
-    frames
+fn as_on_a_wire(frames: Frames) -> Frames {
+    frames.into_iter().map(padded).collect()
 }
 
 fn check(path: &Path, device: &str) {
@@ -75,7 +72,8 @@ fn check(path: &Path, device: &str) {
 #[test]
 #[ignore = "needs the captures under CXPMD_REFERENCE_DATA"]
 fn every_capture_gives_what_it_must() {
-    let folders = [captures(), captures().join("pcapng")].map(|path| fs::read_dir(path).unwrap());
+    let folders = [reference::path("captures"), reference::path("captures").join("pcapng")]
+        .map(|path| fs::read_dir(path).unwrap());
     let mut paths: Vec<_> = folders.into_iter().flatten().map(|it| it.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|it| it == "pcap" || it == "pcapng"));
     assert_eq!(paths.len(), 28);
@@ -88,7 +86,7 @@ fn every_capture_gives_what_it_must() {
 #[test]
 #[ignore = "needs the captures under CXPMD_REFERENCE_DATA"]
 fn an_untrusted_vf_forwards_just_the_frames_addressed_to_it() {
-    let folder = load(&captures().join("ssh.pcap"));
+    let folder = load(&reference::path("captures").join("ssh.pcap"));
     let all = as_on_a_wire(folder.frames("in.pcap"));
     let own = cxpmd::MacAddress(*all[0].first_chunk().unwrap());
     let expected: Frames = all.iter().filter(|frame| frame.starts_with(&own.0)).cloned().collect();

@@ -1,23 +1,20 @@
-//! Running the program, and making and reading captures without the model's help.
+//! Running cx-testpmd in a scratch folder, and making frames for it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::ops::Deref;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
 
+pub use cxpmd_testkit::pcap;
+use cxpmd_testkit::process;
+use cxpmd_testkit::scratch::ScratchDir;
+pub use cxpmd_testkit::wait::eventually;
 use etherparse::{Ethernet2Header, PacketBuilder, PacketBuilderStep};
-use pcap_file::DataLink;
-use pcap_file::pcap::PcapParser;
-use pcap_file::pcapng::{Block, PcapNgParser};
-use tempfile::TempDir;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_cx-testpmd");
 /// Where [`frames`] are addressed.
 pub const PORT_MAC: &str = "02:00:00:00:00:aa";
 pub const PROMPT: &str = "testpmd> ";
-const DEADLINE: Duration = Duration::from_secs(60);
 
 pub type Frames = Vec<Vec<u8>>;
 
@@ -53,44 +50,6 @@ macro_rules! built {
 }
 pub(crate) use built;
 
-/// A classic little-endian capture.
-pub fn capture(frames: &[Vec<u8>]) -> Vec<u8> {
-    let mut file = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 0xffff, 1].map(u32::to_le_bytes).concat();
-    for frame in frames {
-        let len = frame.len() as u32;
-        file.extend([0, 0, len, len].map(u32::to_le_bytes).concat());
-        file.extend(frame);
-    }
-    file
-}
-
-/// The Ethernet frames of a whole capture.
-pub fn parse_capture(file: &[u8]) -> Frames {
-    let mut frames = Frames::new();
-    if let Ok((mut rest, parser)) = PcapParser::new(file) {
-        while !rest.is_empty() {
-            let (after, record) = parser.next_raw_packet(rest).unwrap();
-            frames.push(record.data.to_vec());
-            rest = after;
-        }
-        return frames;
-    }
-    let (mut rest, mut parser) = PcapNgParser::new(file).unwrap();
-    while !rest.is_empty() {
-        let (after, block) = parser.next_block(rest).unwrap();
-        let is_ethernet = |id: u32| parser.interfaces()[id as usize].linktype == DataLink::ETHERNET;
-        match block {
-            Block::EnhancedPacket(it) if is_ethernet(it.interface_id) => {
-                frames.push(it.data.into())
-            }
-            Block::SimplePacket(it) if is_ethernet(0) => frames.push(it.data.into()),
-            _ => {}
-        }
-        rest = after;
-    }
-    frames
-}
-
 /// Compares without printing megabytes.
 #[track_caller]
 pub fn assert_frames(got: &[Vec<u8>], expected: &[Vec<u8>], case: &str) {
@@ -98,48 +57,31 @@ pub fn assert_frames(got: &[Vec<u8>], expected: &[Vec<u8>], case: &str) {
     assert_eq!((got.len(), difference), (expected.len(), None), "{case}");
 }
 
-#[track_caller]
-pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(2));
+/// A scratch folder that the program runs in.
+pub struct Folder(ScratchDir);
+
+impl Deref for Folder {
+    type Target = ScratchDir;
+
+    fn deref(&self) -> &ScratchDir {
+        &self.0
     }
 }
 
-/// A scratch folder that the program runs in.
-pub struct Folder(TempDir);
-
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(ScratchDir::default())
     }
 
     /// One whose `in.pcap` holds `frames`.
     pub fn with_input(frames: &[Vec<u8>]) -> Self {
         let folder = Self::new();
-        folder.write("in.pcap", &capture(frames));
+        folder.write("in.pcap", pcap::write(frames));
         folder
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.path(name), bytes).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.path(name)).unwrap()
-    }
-
-    pub fn text(&self, name: &str) -> String {
-        String::from_utf8_lossy(&self.read(name)).into_owned()
-    }
-
     pub fn frames(&self, name: &str) -> Frames {
-        parse_capture(&self.read(name))
+        pcap::parse(&self.read(name))
     }
 
     /// Starts `command`, with its output in the files `stdout` and `stderr` unless given `stdout`.
@@ -150,7 +92,7 @@ impl Folder {
     /// The same, with the standard input that `command` has.
     pub fn spawn_reading(&self, command: &mut Command, stdout: Option<Stdio>) -> Running<'_> {
         let [out, error] = ["stdout", "stderr"].map(|name| File::create(self.path(name)).unwrap());
-        command.current_dir(&self.0);
+        command.current_dir(self.root());
         let child = command.stdout(stdout.unwrap_or(out.into())).stderr(error).spawn().unwrap();
         Running { child, folder: self }
     }
@@ -247,8 +189,7 @@ impl Running<'_> {
     }
 
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        process::signal(&self.child, name);
     }
 
     #[track_caller]

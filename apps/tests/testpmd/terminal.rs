@@ -111,15 +111,10 @@ fn ctrl_c_ends_a_command_and_then_the_program() {
     terminal.finish();
 }
 
-fn make_fifo(folder: &Folder, name: &str) -> String {
-    assert!(Command::new("mkfifo").arg(folder.path(name)).status().unwrap().success());
-    folder.path(name).display().to_string()
-}
-
 #[test]
 fn ctrl_c_ends_just_the_command_that_waits_for_a_fifo() {
     let folder = Folder::new();
-    let fifo = make_fifo(&folder, "fifo");
+    let fifo = folder.make_fifo("fifo").display().to_string();
     let mut terminal = Terminal::open(&folder, "emu");
     for (command, count) in ["capture 0", "trace on"].into_iter().zip(1..) {
         terminal.expect(&format!("{command} {fifo}\r"), &["\n"]);
@@ -136,7 +131,7 @@ fn ctrl_c_ends_just_the_command_that_waits_for_a_fifo() {
 #[test]
 fn ctrl_c_at_the_prompt_quits_though_a_capture_is_stuck() {
     let folder = Folder::new();
-    let fifo = make_fifo(&folder, "fifo");
+    let fifo = folder.make_fifo("fifo").display().to_string();
     let mut options = File::options();
     options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
     let mut never_read = options.open(&fifo).unwrap();

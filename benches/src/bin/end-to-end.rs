@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use cxpmd::{Burst, Ethernet, PagePolicy, PoolConfig, PortConfig};
-use cxpmd_benches::{Result, resident};
+use cxpmd_benches::Result;
+use cxpmd_testkit::process::resident;
 
 const SHORT_RUN: Duration = Duration::from_millis(200);
 const MIB: f64 = (1 << 20) as f64;

@@ -12,9 +12,10 @@ mod traffic;
 use std::hint::black_box;
 
 use cxpmd_mem::clock::cycles_precise;
+use cxpmd_testkit::process::resident;
 
 pub use self::cases::{CASES, Case};
-use crate::{Result, resident};
+use crate::Result;
 
 /// Callgrind's pattern for the function that holds all the counted work.
 pub const MEASURED: &str = "*replay::measured_round*";

@@ -2,9 +2,8 @@
 
 use cxpmd_emu::Which;
 use cxpmd_prm::{cmd_queue_entry as entry, *};
-
-use crate::host::{BASE, Host, INPUT_BOXES, OUTPUT_BOXES, PAGE, input};
-use crate::port::{Port, within};
+use cxpmd_testkit::model::host::{BASE, Host, INPUT_MAILBOXES, OUTPUT_MAILBOXES, PAGE, input};
+use cxpmd_testkit::model::port::{Port, nested};
 
 #[test]
 fn boot_steps_are_refused_out_of_order() {
@@ -12,10 +11,10 @@ fn boot_steps_are_refused_out_of_order() {
     assert_eq!(host.status(Opcode::QUERY_ISSI, &[]), Status::BAD_SYS_STATE_ERR);
     host.ok(Opcode::ENABLE_HCA, &[]);
     assert_eq!(host.status(Opcode::QUERY_HCA_CAP, &[]), Status::BAD_SYS_STATE_ERR);
-    host.satisfy(PageStage::BOOT_PAGES);
+    host.give_pages(PageStage::BOOT_PAGES);
     assert_eq!(host.status(Opcode::INIT_HCA, &[]), Status::NO_RES_ERR);
     assert_eq!(host.status(Opcode::ALLOC_PD, &[]), Status::BAD_SYS_STATE_ERR);
-    host.satisfy(PageStage::INIT_PAGES);
+    host.give_pages(PageStage::INIT_PAGES);
     host.ok(Opcode::INIT_HCA, &[]);
     assert_eq!(host.status(Opcode::SET_HCA_CAP, &[]), Status::BAD_SYS_STATE_ERR);
     assert_eq!(host.status(Opcode::DISABLE_HCA, &[]), Status::BAD_SYS_STATE_ERR);
@@ -30,7 +29,7 @@ fn boot_steps_are_refused_out_of_order() {
 fn more_qps_need_more_init_pages_and_stop_at_the_maximum() {
     let mut host = Host::new("profile=cx4lx");
     host.ok(Opcode::ENABLE_HCA, &[]);
-    host.satisfy(PageStage::BOOT_PAGES);
+    host.give_pages(PageStage::BOOT_PAGES);
     assert_eq!(host.pages_wanted(PageStage::INIT_PAGES), 4232);
     let field = cmd_hca_cap::LOG_MAX_QP;
     let field = Bits::new(set_hca_cap_in::CAPABILITY.offset + field.offset, field.width);
@@ -46,11 +45,11 @@ fn a_malformed_entry_or_chain_is_not_delivered() {
         (BASE, entry::TYPE, 6, Delivery::CMD_DESCR_ERR),
         (BASE, entry::INPUT_LENGTH, 4, Delivery::IN_LENGTH_ERR),
         (BASE, entry::OUTPUT_LENGTH, u32::MAX.into(), Delivery::OUT_LENGTH_ERR),
-        (BASE, entry::OUTPUT_MAILBOX, OUTPUT_BOXES + 0x240, Delivery::OUT_PTR_ALIGN_ERR),
+        (BASE, entry::OUTPUT_MAILBOX, OUTPUT_MAILBOXES + 0x240, Delivery::OUT_PTR_ALIGN_ERR),
         (BASE, entry::OUTPUT_MAILBOX, PAGE, Delivery::FW_ERR),
-        (INPUT_BOXES, mailbox::NEXT, INPUT_BOXES + 0x240, Delivery::IN_PTR_ALIGN_ERR),
-        (INPUT_BOXES, mailbox::TOKEN, 1, Delivery::TOK_ERR),
-        (OUTPUT_BOXES + 1024, mailbox::BLOCK_NUM, 0, Delivery::BAD_BLK_NUM_ERR),
+        (INPUT_MAILBOXES, mailbox::NEXT, INPUT_MAILBOXES + 0x240, Delivery::IN_PTR_ALIGN_ERR),
+        (INPUT_MAILBOXES, mailbox::TOKEN, 1, Delivery::TOK_ERR),
+        (OUTPUT_MAILBOXES + 1024, mailbox::BLOCK_NUM, 0, Delivery::BAD_BLK_NUM_ERR),
     ] {
         host.post(0, &input(Opcode::ALLOC_PD, 0x400, &[]), 0x400);
         let mut bytes = host.read(at, mailbox::BYTES);
@@ -88,7 +87,7 @@ fn unknown_commands_and_stray_bits_are_refused_and_change_nothing() {
     assert!(host.nic.leaks().objects.is_empty());
     let unknown_type = [(mbox_in::OP_MOD, 0x7e)];
     assert_eq!(
-        host.verdict(Opcode::QUERY_HCA_CAP, &unknown_type),
+        host.status_and_syndrome(Opcode::QUERY_HCA_CAP, &unknown_type),
         (Status::BAD_PARAM_ERR, 0x5add95)
     );
 }
@@ -98,19 +97,31 @@ fn objects_in_use_stay_and_real_syndromes_say_so() {
     let mut port = Port::new("");
     let (pd, key, cq, rq) = (port.pd, port.key, port.cq.number, port.rq.number);
     let in_use = Status::BAD_RES_STATE_ERR;
-    assert_eq!(port.verdict(Opcode::DEALLOC_PD, &[(dealloc_pd_in::PD, pd)]), (in_use, 0x31b635));
+    assert_eq!(
+        port.status_and_syndrome(Opcode::DEALLOC_PD, &[(dealloc_pd_in::PD, pd)]),
+        (in_use, 0x31b635)
+    );
     let key = [(destroy_mkey_in::MKEY_INDEX, key >> 8)];
     port.ok(Opcode::DESTROY_MKEY, &key);
     assert_eq!(port.status(Opcode::DESTROY_MKEY, &key), Status::BAD_RES_ERR);
-    assert_eq!(port.verdict(Opcode::DEALLOC_PD, &[(dealloc_pd_in::PD, pd)]), (in_use, 0xef0c8a));
+    assert_eq!(
+        port.status_and_syndrome(Opcode::DEALLOC_PD, &[(dealloc_pd_in::PD, pd)]),
+        (in_use, 0xef0c8a)
+    );
     assert_eq!(port.status(Opcode::DESTROY_CQ, &[(destroy_cq_in::CQN, cq)]), in_use);
     assert_eq!(port.change_state(Opcode::MODIFY_RQ, rq, QueueState::RST, QueueState::RDY), in_use);
 
     let sizes =
-        within(create_rqt_in::RQT_CONTEXT, &[(rqtc::RQT_MAX_SIZE, 1), (rqtc::RQT_ACTUAL_SIZE, 2)]);
-    assert_eq!(port.verdict(Opcode::CREATE_RQT, &sizes), (Status::BAD_PARAM_ERR, 0x538faf));
+        nested(create_rqt_in::RQT_CONTEXT, &[(rqtc::RQT_MAX_SIZE, 1), (rqtc::RQT_ACTUAL_SIZE, 2)]);
+    assert_eq!(
+        port.status_and_syndrome(Opcode::CREATE_RQT, &sizes),
+        (Status::BAD_PARAM_ERR, 0x538faf)
+    );
     let misaligned = [(create_cq_in::PAS.at(0), BASE + 32)];
-    assert_eq!(port.verdict(Opcode::CREATE_CQ, &misaligned), (Status::BAD_PARAM_ERR, 0x357275));
+    assert_eq!(
+        port.status_and_syndrome(Opcode::CREATE_CQ, &misaligned),
+        (Status::BAD_PARAM_ERR, 0x357275)
+    );
 
     port.ok(Opcode::TEARDOWN_HCA, &[]);
     let leaks = port.nic.leaks();
@@ -126,12 +137,18 @@ fn flow_masks_must_agree_with_criteria_and_values() {
     let mut host = Host::booted("");
     let refused = |syndrome| (Status::BAD_PARAM_ERR, syndrome);
     let other_vport = [(create_flow_table_in::VPORT_NUMBER, 1)];
-    assert_eq!(host.verdict(Opcode::CREATE_FLOW_TABLE, &other_vport), refused(0x754a4));
+    assert_eq!(host.status_and_syndrome(Opcode::CREATE_FLOW_TABLE, &other_vport), refused(0x754a4));
     let table = (create_flow_group_in::TABLE_ID, host.create(Opcode::CREATE_FLOW_TABLE, &[]));
     let outer = (create_flow_group_in::MATCH_CRITERIA_ENABLE, 1);
     let mask = (create_flow_group_in::MATCH_CRITERIA.field(fte_match_set_lyr_2_4::ETHERTYPE), 0xff);
-    assert_eq!(host.verdict(Opcode::CREATE_FLOW_GROUP, &[table, outer]), refused(0x7e1580));
-    assert_eq!(host.verdict(Opcode::CREATE_FLOW_GROUP, &[table, mask]), refused(0x17faa8));
+    assert_eq!(
+        host.status_and_syndrome(Opcode::CREATE_FLOW_GROUP, &[table, outer]),
+        refused(0x7e1580)
+    );
+    assert_eq!(
+        host.status_and_syndrome(Opcode::CREATE_FLOW_GROUP, &[table, mask]),
+        refused(0x17faa8)
+    );
     let group = host.create(Opcode::CREATE_FLOW_GROUP, &[table, outer, mask]);
     let entry = |value| {
         let ether_type = flow_context::MATCH_VALUE.field(fte_match_set_lyr_2_4::ETHERTYPE);
@@ -140,13 +157,16 @@ fn flow_masks_must_agree_with_criteria_and_values() {
             (flow_context::ACTION, FlowAction::DROP.into()),
             (ether_type, value),
         ];
-        [within(set_fte_in::FLOW_CONTEXT, &context), vec![table]].concat()
+        [nested(set_fte_in::FLOW_CONTEXT, &context), vec![table]].concat()
     };
-    assert_eq!(host.verdict(Opcode::SET_FLOW_TABLE_ENTRY, &entry(0x100)), refused(0x3ad328));
+    assert_eq!(
+        host.status_and_syndrome(Opcode::SET_FLOW_TABLE_ENTRY, &entry(0x100)),
+        refused(0x3ad328)
+    );
     host.ok(Opcode::SET_FLOW_TABLE_ENTRY, &entry(0x6));
     let group = [table, (destroy_flow_group_in::GROUP_ID, group)];
     assert_eq!(
-        host.verdict(Opcode::DESTROY_FLOW_GROUP, &group),
+        host.status_and_syndrome(Opcode::DESTROY_FLOW_GROUP, &group),
         (Status::BAD_RES_STATE_ERR, 0x563e2f)
     );
     host.ok(Opcode::DELETE_FLOW_TABLE_ENTRY, &[table]);
@@ -183,7 +203,7 @@ fn pages_come_back_only_when_offered_or_after_teardown() {
 fn a_page_that_the_host_writes_to_stops_the_firmware() {
     let mut host = Host::new("");
     host.ok(Opcode::ENABLE_HCA, &[]);
-    let page = host.satisfy(PageStage::BOOT_PAGES);
+    let page = host.give_pages(PageStage::BOOT_PAGES);
     assert!(host.read(page, 4096).iter().all(|&byte| byte != 0));
     let before = host.register(init_seg::HEALTH_COUNTER);
     host.write(page + 99, &[0]);

@@ -1,153 +1,14 @@
 //! Compressed completions and multi-packet receive queues.
 
-use cxpmd_prm::{mpwrq_cqe_bc as count, *};
+use cxpmd_prm::*;
+use cxpmd_testkit::model::port::{MAC, Port, SIZE, nested, syndromes, udp};
+use cxpmd_testkit::model::receiver::{
+    CQ_LEN, EIGHT_STRIDES, Receiver, STRIDE, WQE_CAPACITY, cq_fields, position, striding,
+};
 use etherparse::PacketBuilder;
 
-use crate::host::{Fields, PAGE};
-use crate::port::{MAC, Port, SIZE, pointer, syndromes, udp, within};
-
-const CQ_LEN: u64 = 4 * SIZE;
-const STRIDE: u64 = 64;
-/// Eight strides a WQE, as `log_wqe_num_of_strides` says it.
-const EIGHT_STRIDES: u64 = 10;
-const WQE_ROOM: u64 = 8 * STRIDE;
-
-/// A port whose receive queue has a CQ of its own, and which reads that as a driver would.
-pub struct Receiver {
-    pub port: Port,
-    format: Option<MiniCqeFormat>,
-    is_striding: bool,
-    buffers: u64,
-    /// How many completions each title, or each plain completion, has stood for.
-    sessions: Vec<u64>,
-}
-
-fn cq_fields(port: &mut Port, format: Option<MiniCqeFormat>) -> Vec<(Bits, u64)> {
-    port.cq.buffer = port.allocate(4 * PAGE);
-    port.write(port.cq.buffer, &[0xff; 4 * PAGE as usize]);
-    let context = [
-        (cqc::LOG_CQ_SIZE, CQ_LEN.ilog2().into()),
-        (cqc::UAR_PAGE, port.uar),
-        (cqc::C_EQN_OR_APU_ELEMENT, port.eq.number),
-        (cqc::DBR_ADDR, port.cq.record),
-        (cqc::CQE_COMP_EN, format.is_some().into()),
-        (cqc::MINI_CQE_RES_FORMAT, format.map_or(0, Into::into)),
-    ];
-    let pages =
-        (0..4).map(|page| (create_cq_in::PAS.at(page), port.cq.buffer + page as u64 * PAGE));
-    within(create_cq_in::CQ_CONTEXT, &context).into_iter().chain(pages).collect()
-}
-
-pub fn striding(kind: WqType) -> Vec<(Bits, u64)> {
-    vec![(wq::WQ_TYPE, kind.into()), (wq::LOG_WQE_NUM_OF_STRIDES, EIGHT_STRIDES)]
-}
-
-impl Receiver {
-    pub fn new(options: &str, format: Option<MiniCqeFormat>, ring: Fields) -> Self {
-        let mut port = Port::new(options);
-        let fields = cq_fields(&mut port, format);
-        port.cq.number = port.create(Opcode::CREATE_CQ, &fields);
-        let own = [within(rqc::WQ, ring), vec![(rqc::FLUSH_IN_ERROR_EN, 1)]].concat();
-        let rq = port.rq;
-        port.rq.number = port.start_queue([Opcode::CREATE_RQ, Opcode::MODIFY_RQ], rq, 5, &own);
-        let selected = tirc::RX_HASH_FIELD_SELECTOR_OUTER;
-        let tir = [
-            (tirc::RX_HASH_FN, HashFunction::TOEPLITZ.into()),
-            (tirc::RX_HASH_TOEPLITZ_KEY.at(2), 0x6d5a_56da),
-            (selected.field(rx_hash_field_select::L4_PROT_TYPE), HashL4::UDP.into()),
-            (selected.field(rx_hash_field_select::SELECTED_FIELDS), 0b1111),
-        ];
-        port.listen(&tir, &[]);
-        let (buffers, is_striding) = (port.allocate(SIZE * WQE_ROOM), !ring.is_empty());
-        let receiver = Self { port, format, is_striding, buffers, sessions: Vec::new() };
-        (0..SIZE).for_each(|index| receiver.write_wqe(index, 0, WQE_ROOM));
-        receiver
-    }
-
-    pub fn write_wqe(&self, index: u64, link: u64, room: u64) {
-        let mut wqe = pointer(self.port.key, self.buffers + index * WQE_ROOM, room as usize);
-        if self.is_striding {
-            wqe.splice(..0, [0; wqe_srq_next_seg::BYTES]);
-            wqe_srq_next_seg::NEXT_WQE_INDEX.set(&mut wqe, link);
-        } else {
-            wqe.extend(pointer(TERMINATE_SCATTER_LIST_LKEY.into(), 0, 0));
-        }
-        self.port.write(self.port.rq.buffer + index * 32, &wqe);
-    }
-
-    pub fn post(&mut self, wqes: u64) {
-        self.port.rq.count += wqes;
-        self.port.write(self.port.rq.record, &(self.port.rq.count as u32).to_be_bytes());
-    }
-
-    fn slot(&self, ahead: u64) -> u64 {
-        self.port.cq.buffer + (self.port.cq.count + ahead) % CQ_LEN * 64
-    }
-
-    /// The completions of the next title, rebuilt in full, or the next plain one.
-    fn next_session(&mut self) -> Option<Vec<Vec<u8>>> {
-        let mut title = self.port.read(self.slot(0), 64);
-        if cqe64::OWNER.get(&title) != self.port.cq.count / CQ_LEN % 2
-            || CqeOpcode::read(cqe64::OPCODE, &title) == CqeOpcode::INVALID
-        {
-            return None;
-        }
-        let mut session = vec![title.clone()];
-        if CqeFormat::read(cqe64::FORMAT, &title) == CqeFormat::COMPRESSED {
-            cqe64::FORMAT.set(&mut title, 0u8);
-            let rebuild = |index: u64| {
-                let mini = self.port.read(self.slot((index / 8 * 8).max(1)) + index % 8 * 8, 8);
-                self.rebuild(&mut title, &mini)
-            };
-            session = (0..cqe64::BYTE_CNT.get(&session[0])).map(rebuild).collect();
-        }
-        let len = session.len() as u64;
-        assert!(self.port.cq.count % CQ_LEN + len <= CQ_LEN, "a session wraps");
-        (0..len).for_each(|ahead| self.port.write(self.slot(ahead) + 63, &[0xff]));
-        self.port.cq.count += len;
-        self.port.write(self.port.cq.record, &(self.port.cq.count as u32).to_be_bytes());
-        self.sessions.push(len);
-        Some(session)
-    }
-
-    fn rebuild(&self, title: &mut [u8], mini: &[u8]) -> Vec<u8> {
-        let mut cqe = title.to_vec();
-        cqe64::BYTE_CNT.set(&mut cqe, mini_cqe8::BYTE_CNT.get(mini));
-        match self.format.unwrap() {
-            MiniCqeFormat::HASH => {
-                cqe64::RSS_HASH_RESULT.set(&mut cqe, mini_cqe8::RX_HASH_RESULT.get(mini));
-            }
-            _ => cqe64::CHECK_SUM.set(&mut cqe, mini_cqe8::CHECKSUM.get(mini)),
-        }
-        let counter = cqe64::WQE_COUNTER.get(&cqe);
-        if self.format == Some(MiniCqeFormat::CSUM_STRIDX) {
-            assert_eq!(mini_cqe8::STRIDX.get(mini), counter);
-        }
-        cqe64::WQE_COUNTER.set(title, counter + place(&cqe)[2].max(1));
-        cqe
-    }
-
-    fn completions(&mut self) -> Vec<Vec<u8>> {
-        self.port.run();
-        std::iter::from_fn(|| self.next_session()).flatten().collect()
-    }
-
-    fn receive(&mut self, frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
-        frames.iter().for_each(|frame| self.port.wire.inject(frame));
-        self.completions()
-    }
-}
-
-/// The WQE, the first stride, the count of strides and the length that a completion gives.
-fn place(cqe: &[u8]) -> [u64; 4] {
-    let counts = &cqe[cqe64::BYTE_CNT.byte()..];
-    let (strides, len) = (count::CONSUMED_STRIDES.get(counts), count::BYTE_CNT.get(counts));
-    assert_eq!(count::FILLER.is_set(counts), len == 0);
-    [cqe64::WQE_ID.get(cqe), cqe64::WQE_COUNTER.get(cqe), strides, len]
-}
-
-fn places(completions: &[Vec<u8>]) -> Vec<[u64; 4]> {
-    completions.iter().map(|cqe| place(cqe)).collect()
+fn positions(completions: &[Vec<u8>]) -> Vec<[u64; 4]> {
+    completions.iter().map(|cqe| position(cqe)).collect()
 }
 
 fn of_len(len: usize) -> Vec<u8> {
@@ -176,7 +37,7 @@ fn outcome(receiver: &mut Receiver, lost: Bits) -> Vec<Vec<u8>> {
             _ => of_len(rng.usize(60..200)),
         };
         let frames: Vec<_> = (0..50).map(frame).collect();
-        let last = all.last().map(|cqe: &Vec<u8>| place(cqe));
+        let last = all.last().map(|cqe: &Vec<u8>| position(cqe));
         let finished = match last {
             Some([wqe, ..]) if receiver.is_striding => wqe,
             _ => all.len() as u64,
@@ -186,7 +47,7 @@ fn outcome(receiver: &mut Receiver, lost: Bits) -> Vec<Vec<u8>> {
     }
     assert_eq!(receiver.port.nic.stats().frames_received, 1000);
     for cqe in &mut all {
-        if place(cqe)[3] == 0 {
+        if position(cqe)[3] == 0 {
             cqe[cqe64::RSS_HASH_RESULT.byte()..cqe64::BYTE_CNT.byte()].fill(0);
             cqe64::QPN.set(cqe, 0u8);
         }
@@ -223,7 +84,7 @@ fn a_session_ends_at_another_kind_of_frame_an_error_and_the_cards_limit() {
     receiver.post(SIZE);
     let mut frames = vec![of_len(60); 19];
     frames.extend([tcp(), tagged(1), tagged(1), tagged(2), tagged(2)]);
-    frames.extend([of_len(60), of_len(61), of_len(WQE_ROOM as usize + 1), of_len(60)]);
+    frames.extend([of_len(60), of_len(61), of_len(WQE_CAPACITY as usize + 1), of_len(60)]);
     let completions = receiver.receive(&frames);
     assert_eq!(receiver.sessions, [16, 3, 1, 2, 2, 2, 1, 1]);
     assert_ne!(syndromes(&completions)[26], [0, 0]);
@@ -312,8 +173,8 @@ fn formats_that_a_card_lacks_are_refused() {
             (wq::LOG_WQE_NUM_OF_STRIDES, strides),
             (wq::LOG_WQ_STRIDE, log_stride),
         ];
-        let context = [within(rqc::WQ, &ring), vec![(rqc::CQN, port.cq.number)]].concat();
-        let status = port.status(Opcode::CREATE_RQ, &within(create_rq_in::CTX, &context));
+        let context = [nested(rqc::WQ, &ring), vec![(rqc::CQN, port.cq.number)]].concat();
+        let status = port.status(Opcode::CREATE_RQ, &nested(create_rq_in::CTX, &context));
         assert_eq!(status, expected, "{profile} {strides} {log_stride}");
     }
 }
@@ -324,7 +185,7 @@ fn frames_fill_strides_and_a_filler_gives_up_the_rest() {
     receiver.post(2);
     let frames = [64, 65, 200, 129, 320, 60].map(of_len);
     assert_eq!(
-        places(&receiver.receive(&frames)),
+        positions(&receiver.receive(&frames)),
         [
             [0, 0, 1, 64],
             [0, 1, 2, 65],
@@ -349,10 +210,10 @@ fn frames_fill_strides_and_a_filler_gives_up_the_rest() {
 fn the_shift_counts_towards_a_frames_strides() {
     let ring = [striding(WqType::CYCLIC_STRIDING_RQ), vec![(wq::TWO_BYTE_SHIFT_EN, 1)]].concat();
     let mut receiver = Receiver::new("", None, &ring);
-    receiver.port.write(receiver.buffers, &[0xff; WQE_ROOM as usize]);
+    receiver.port.write(receiver.buffers, &[0xff; WQE_CAPACITY as usize]);
     receiver.post(1);
     let frames = [62, 63].map(of_len);
-    assert_eq!(places(&receiver.receive(&frames)), [[0, 0, 1, 62], [0, 1, 2, 63]]);
+    assert_eq!(positions(&receiver.receive(&frames)), [[0, 0, 1, 62], [0, 1, 2, 63]]);
     let expected = [&[0, 0][..], &frames[0], &[0, 0], &frames[1]].concat();
     assert_eq!(receiver.port.read(receiver.buffers, expected.len()), expected);
 }
@@ -361,26 +222,26 @@ fn the_shift_counts_towards_a_frames_strides() {
 fn a_linked_list_is_followed_and_a_reset_starts_it_again() {
     let mut receiver = Receiver::new("", None, &striding(WqType::LINKED_LIST_STRIDING_RQ));
     for (index, link) in [(0, 9), (9, 4), (4, SIZE)] {
-        receiver.write_wqe(index, link, WQE_ROOM);
+        receiver.write_wqe(index, link, WQE_CAPACITY);
     }
     receiver.post(4);
     let frames = [500, 501, 502, 503].map(of_len);
     let completions = receiver.receive(&frames);
-    assert_eq!(places(&completions[..3]), [[0, 0, 8, 500], [9, 0, 8, 501], [4, 0, 8, 502]]);
-    assert_eq!(receiver.port.read(receiver.buffers + 9 * WQE_ROOM, 501), frames[1]);
+    assert_eq!(positions(&completions[..3]), [[0, 0, 8, 500], [9, 0, 8, 501], [4, 0, 8, 502]]);
+    assert_eq!(receiver.port.read(receiver.buffers + 9 * WQE_CAPACITY, 501), frames[1]);
     assert_eq!(syndromes(&completions[3..]), [[0x02, 0x68]]);
 
     let number = receiver.port.rq.number;
     for (from, to) in [(QueueState::ERR, QueueState::RST), (QueueState::RST, QueueState::RDY)] {
         assert_eq!(receiver.port.change_state(Opcode::MODIFY_RQ, number, from, to), Status::OK);
     }
-    assert_eq!(places(&receiver.receive(&[of_len(60)])), [[0, 0, 1, 60]]);
+    assert_eq!(positions(&receiver.receive(&[of_len(60)])), [[0, 0, 1, 60]]);
 }
 
 #[test]
 fn a_frame_longer_than_a_wqe_spares_the_queue_and_a_short_buffer_flushes_it() {
     let mut receiver = Receiver::new("", None, &striding(WqType::CYCLIC_STRIDING_RQ));
-    receiver.write_wqe(2, 0, WQE_ROOM - 1);
+    receiver.write_wqe(2, 0, WQE_CAPACITY - 1);
     receiver.post(4);
     let completions = receiver.receive(&[513, 512, 60].map(of_len));
     assert_eq!(syndromes(&completions), [[0x01, 0x68], [0, 0], [0x02, 0x68], [0x05, 0xf9]]);

@@ -8,16 +8,8 @@ use cxpmd_emu::wire::{Arrival, Wire, WireError};
 use cxpmd_emu::{Options, Pace, open, open_with, wire};
 use cxpmd_mem::{Region, Window};
 use cxpmd_prm::{cmd_queue_entry as entry, *};
-
-use crate::host::options;
-
-fn wait_until(mut done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !done() {
-        assert!(Instant::now() < deadline);
-        std::thread::yield_now();
-    }
-}
+use cxpmd_testkit::model::host::options;
+use cxpmd_testkit::wait::eventually;
 
 #[test]
 fn a_bad_option_is_named_with_what_would_do() {
@@ -50,7 +42,9 @@ fn a_device_answers_a_command_at_either_pace_and_reports_a_map_left_behind() {
         let (iova, queue) = (device.map_dma(&region).unwrap(), Window::from(region));
         device.set_bus_master(true).unwrap();
         let starting = init_seg::INITIALIZING;
-        wait_until(|| starting.from_word(device.read_register(starting.word())) == 0);
+        eventually("the card to start", || {
+            starting.from_word(device.read_register(starting.word())) == 0
+        });
         device.write_register(init_seg::CMDQ_ADDR_L.word(), iova as u32);
 
         let mut posted = [0; entry::BYTES];
@@ -61,7 +55,7 @@ fn a_device_answers_a_command_at_either_pace_and_reports_a_map_left_behind() {
         entry::OWNERSHIP.set(&mut posted, true);
         queue.write(0, &posted);
         device.write_register(init_seg::CMD_DBELL.word(), 1);
-        wait_until(|| queue.load_u8(entry::BYTES - 1) == 0);
+        eventually("the reply", || queue.load_u8(entry::BYTES - 1) == 0);
 
         assert!(device.unmap_dma(iova + 1).is_err() && device.map_bar(32 << 20, 4096).is_err());
         drop(device);
@@ -107,10 +101,10 @@ fn work_for_one_card_does_not_visit_all_the_others() {
     };
     let [rounds, idle] = [(); 2].map(|()| Arc::new(AtomicU64::new(0)));
     let _busy = open(&rounds, true);
-    wait_until(|| rounds.load(Ordering::Relaxed) > 0);
+    eventually("the first round", || rounds.load(Ordering::Relaxed) > 0);
     let start = Instant::now();
     let _idle: Vec<_> = (0..IDLE_CARDS).map(|_| open(&idle, false)).collect();
-    wait_until(|| idle.load(Ordering::Relaxed) >= 500 * IDLE_CARDS);
+    eventually("visits to the idle cards", || idle.load(Ordering::Relaxed) >= 500 * IDLE_CARDS);
 
     let [idle, rounds] = [idle, rounds].map(|count| count.load(Ordering::Relaxed));
     let by_time = (start.elapsed().as_secs_f64() * IDLE_VISITS_A_SECOND) as u64;

@@ -1,10 +1,9 @@
 //! Steering, hashing, receive completions, and where each drop is counted.
 
 use cxpmd_prm::{fte_match_set_lyr_2_4 as outer, modify_nic_vport_context_in as vport_in, *};
+use cxpmd_testkit::model::host::Fields;
+use cxpmd_testkit::model::port::{MAC, Port, nested, syndromes, udp};
 use etherparse::PacketBuilder;
-
-use crate::host::{Fields, PAGE};
-use crate::port::{MAC, Port, SIZE, pointer, syndromes, udp, within};
 
 pub const KEY: [u8; 40] = [
     0x6d, 0x5a, 0x56, 0xda, 0x25, 0x5b, 0x0e, 0xc2, 0x41, 0x67, 0x25, 0x3d, 0x43, 0xa3, 0x8f, 0xb0,
@@ -12,58 +11,10 @@ pub const KEY: [u8; 40] = [
     0x6a, 0x42, 0xb7, 0x3b, 0xbe, 0xac, 0x01, 0xfa,
 ];
 
-impl Port {
-    /// Posts a WQE of two buffers that lie one behind the other, and gives their address.
-    pub fn post_buffer(&mut self, lens: [usize; 2]) -> u64 {
-        let address = self.allocate(PAGE);
-        let second = pointer(self.key, address + lens[0] as u64, lens[1]);
-        let wqe = [pointer(self.key, address, lens[0]), second].concat();
-        self.write(self.rq.buffer + self.rq.count % SIZE * 32, &wqe);
-        self.rq.count += 1;
-        self.write(self.rq.record, &(self.rq.count as u32).to_be_bytes());
-        address
-    }
-
-    /// Makes a root table whose one rule tags frames with 7 and sends them to the queue.
-    pub fn listen(&mut self, tir: Fields, matching: Fields) {
-        let base = [(tirc::INLINE_RQN, self.rq.number), (tirc::TRANSPORT_DOMAIN, self.domain)];
-        let tir =
-            self.create(Opcode::CREATE_TIR, &within(create_tir_in::CTX, &[&base, tir].concat()));
-        let table = (set_fte_in::TABLE_ID, self.create(Opcode::CREATE_FLOW_TABLE, &[]));
-        let masks: Vec<_> = matching.iter().map(|&(field, _)| (field, field.max())).collect();
-        let mut fields = within(create_flow_group_in::MATCH_CRITERIA, &masks);
-        fields.extend([
-            table,
-            (create_flow_group_in::MATCH_CRITERIA_ENABLE, u64::from(!masks.is_empty())),
-        ]);
-        let group = self.create(Opcode::CREATE_FLOW_GROUP, &fields);
-        let destination = flow_context::DESTINATION.at(0);
-        let mut context = within(flow_context::MATCH_VALUE, matching);
-        context.extend([
-            (flow_context::GROUP_ID, group),
-            (flow_context::FLOW_TAG, 7),
-            (flow_context::ACTION, FlowAction::FWD_DEST.into()),
-            (flow_context::DESTINATION_LIST_SIZE, 1),
-            (destination.field(dest_format_struct::DESTINATION_TYPE), DestinationType::TIR.into()),
-            (destination.field(dest_format_struct::DESTINATION_ID), tir),
-        ]);
-        self.ok(
-            Opcode::SET_FLOW_TABLE_ENTRY,
-            &[within(set_fte_in::FLOW_CONTEXT, &context), vec![table]].concat(),
-        );
-        self.ok(Opcode::SET_FLOW_TABLE_ROOT, &[table]);
-    }
-
-    fn receive(&mut self, frame: &[u8]) -> Option<Vec<u8>> {
-        self.wire.inject(frame);
-        self.completions().pop()
-    }
-
-    fn change_vport(&mut self, selected: Bits, context: Fields) {
-        let mut fields = within(vport_in::NIC_VPORT_CONTEXT, context);
-        fields.push((vport_in::FIELD_SELECT.field(selected), 1));
-        self.ok(Opcode::MODIFY_NIC_VPORT_CONTEXT, &fields);
-    }
+fn change_vport(port: &mut Port, selected: Bits, context: Fields) {
+    let mut fields = nested(vport_in::NIC_VPORT_CONTEXT, context);
+    fields.push((vport_in::FIELD_SELECT.field(selected), 1));
+    port.ok(Opcode::MODIFY_NIC_VPORT_CONTEXT, &fields);
 }
 
 /// The Toeplitz hash that the card gives a TCP segment. `fields` selects what is hashed.
@@ -83,7 +34,7 @@ pub fn hash(addresses: &[u8], ports: [u16; 2], fields: u64, symmetric: bool) -> 
         (rx_hash_field_select::L3_PROT_TYPE, is_v6.into()),
         (rx_hash_field_select::SELECTED_FIELDS, fields),
     ];
-    let mut tir = within(tirc::RX_HASH_FIELD_SELECTOR_OUTER, &select);
+    let mut tir = nested(tirc::RX_HASH_FIELD_SELECTOR_OUTER, &select);
     tir.extend([
         (tirc::RX_HASH_FN, HashFunction::TOEPLITZ.into()),
         (tirc::RX_HASH_SYMMETRIC, symmetric.into()),
@@ -91,7 +42,7 @@ pub fn hash(addresses: &[u8], ports: [u16; 2], fields: u64, symmetric: bool) -> 
     let words = KEY.as_chunks().0.iter().map(|&word| u32::from_be_bytes(word).into());
     tir.extend(words.enumerate().map(|(index, word)| (tirc::RX_HASH_TOEPLITZ_KEY.at(index), word)));
     let mut port = Port::new("");
-    port.listen(&tir, &[]);
+    port.steer_to_rq(&tir, &[]);
     port.post_buffer([64, 64]);
     let completion = port.receive(&frame).unwrap();
     assert!(cqe64::L4_OK.is_set(&completion));
@@ -113,7 +64,7 @@ fn toeplitz_gives_the_published_hashes_and_can_be_symmetric() {
 #[test]
 fn a_frame_is_scattered_stripped_and_described() {
     let mut port = Port::new("");
-    port.listen(&[], &[(outer::UDP_DPORT, 9), (outer::FIRST_VID, 5)]);
+    port.steer_to_rq(&[], &[(outer::UDP_DPORT, 9), (outer::FIRST_VID, 5)]);
     let frame = udp(9, 101);
     let mut tagged = [&frame[..12], &[0x81, 0, 0x20, 5], &frame[12..]].concat();
     let address = port.post_buffer([50, 200]);
@@ -141,7 +92,7 @@ fn a_frame_is_scattered_stripped_and_described() {
 #[test]
 fn each_drop_is_counted_where_a_card_counts_it() {
     let mut port = Port::new("");
-    port.listen(&[], &[(outer::UDP_DPORT, 9)]);
+    port.steer_to_rq(&[], &[(outer::UDP_DPORT, 9)]);
     // The first just fits an MTU of 1,522.
     for frame in [udp(9, 1476), udp(8, 30), udp(8, 30), udp(9, 1477), udp(9, 1477), udp(9, 9000)] {
         assert_eq!(port.receive(&frame), None);
@@ -167,7 +118,7 @@ fn each_drop_is_counted_where_a_card_counts_it() {
 #[test]
 fn a_short_buffer_spares_the_queue_and_a_bad_key_flushes_it() {
     let mut port = Port::new("");
-    port.listen(&[], &[]);
+    port.steer_to_rq(&[], &[]);
     port.post_buffer([16, 16]);
     port.post_buffer([64, 64]);
     port.key += 1;
@@ -181,7 +132,7 @@ fn a_short_buffer_spares_the_queue_and_a_bad_key_flushes_it() {
 fn a_patient_frame_waits_for_rules_release_and_a_buffer() {
     let mut port = Port::new("timing=irregular");
     port.wire.inject_patient(&udp(9, 30));
-    port.listen(&[], &[]);
+    port.steer_to_rq(&[], &[]);
     port.nic.hold_input(true);
     port.post_buffer([64, 64]);
     assert!(port.completions().is_empty());
@@ -192,22 +143,27 @@ fn a_patient_frame_waits_for_rules_release_and_a_buffer() {
 
 #[test]
 fn only_a_pf_is_granted_promiscuous_mode() {
-    use {modify_nic_vport_field_select as select, nic_vport_context as context};
+    use modify_nic_vport_field_select as select;
+    use nic_vport_context as context;
     for (profile, expected) in [("cx6dx", [true; 5]), ("vf", [true, true, true, false, false])] {
         let mut port = Port::new(&format!("profile={profile}"));
-        port.listen(&[], &[]);
+        port.steer_to_rq(&[], &[]);
         let passes = |port: &mut Port, to: [u8; 6]| {
             port.post_buffer([64, 64]);
             port.receive(&[&to, &udp(9, 30)[6..]].concat()).is_some()
         };
         assert!(!passes(&mut port, [4; 6]));
-        port.change_vport(select::PROMISC, &[(context::PROMISC_ALL, 1), (context::PROMISC_MC, 1)]);
+        change_vport(
+            &mut port,
+            select::PROMISC,
+            &[(context::PROMISC_ALL, 1), (context::PROMISC_MC, 1)],
+        );
         let list = [
             (context::ALLOWED_LIST_TYPE, AddressListType::MC.into()),
             (context::ALLOWED_LIST_SIZE, 1),
             (context::CURRENT_UC_MAC_ADDRESS.at(0), 0x0101_0101_0101),
         ];
-        port.change_vport(select::ADDRESSES_LIST, &list);
+        change_vport(&mut port, select::ADDRESSES_LIST, &list);
         assert_eq!(
             [MAC, [0xff; 6], [1; 6], [3; 6], [4; 6]].map(|to| passes(&mut port, to)),
             expected
@@ -218,7 +174,7 @@ fn only_a_pf_is_granted_promiscuous_mode() {
 #[test]
 fn frames_with_random_headers_are_all_received() {
     let (mut port, mut rng) = (Port::new(""), fastrand::Rng::with_seed(3));
-    port.listen(&[], &[]);
+    port.steer_to_rq(&[], &[]);
     for _ in 0..3000 {
         let mut frame = udp(9, rng.usize(18..60));
         if rng.bool() {

@@ -2,9 +2,11 @@
 
 use cxpmd_mem::Region;
 use cxpmd_prm::*;
+use cxpmd_testkit::bytes::unhex;
+use cxpmd_testkit::model::host::Host;
+use cxpmd_testkit::reference;
 use serde_json::Value;
 
-use crate::host::Host;
 use crate::receive::{KEY, hash};
 
 /// What the traced card offered and the model may offer less of.
@@ -12,17 +14,8 @@ const WITHHELD: &str = "CC_QUERY_ALLOWED CC_MODIFY_ALLOWED ETS CMDIF_CHECKSUM \
     WQ_SIGNATURE CQ_RESIZE CQ_EQ_REMAP CD UC APM ATOMIC_OPERATIONS ATOMIC_SIZE_QP ATOMIC_SIZE_DC \
     NIC_VPORT_CHANGE_EVENT LRO_CAP MAX_LSO_CAP TUNNEL_STATELESS_GRE TUNNEL_STATELESS_VXLAN";
 
-pub fn load(name: &str) -> Value {
-    let folder = std::env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA is not set");
-    serde_json::from_slice(&std::fs::read(format!("{folder}/silicon/{name}")).unwrap()).unwrap()
-}
-
 fn bytes(hex: &Value) -> Vec<u8> {
     unhex(hex.as_str().unwrap())
-}
-
-pub fn unhex(hex: &str) -> Vec<u8> {
-    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
 }
 
 fn compare_capabilities(op_mod: u64, ours: &[u8], real: &[u8]) {
@@ -48,7 +41,7 @@ fn compare_capabilities(op_mod: u64, ours: &[u8], real: &[u8]) {
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn linux_boots_the_model_as_it_booted_a_real_cx4lx() {
-    let trace = load("boot-trace-cx4lx.json");
+    let trace = reference::json("silicon/boot-trace-cx4lx.json");
     let commands = trace["commands"].as_array().unwrap();
     assert_eq!(commands.len(), 42);
     let mut host = Host::new("profile=cx4lx");
@@ -82,7 +75,7 @@ fn linux_boots_the_model_as_it_booted_a_real_cx4lx() {
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn every_toeplitz_vector_hashes_right() {
-    let file = load("toeplitz.json");
+    let file = reference::json("silicon/toeplitz.json");
     let vectors = file["vectors"].as_array().unwrap();
     assert_eq!((bytes(&file["key_hex"]), vectors.len()), (KEY.to_vec(), 8));
     for vector in vectors {

@@ -1,62 +1,10 @@
 //! Send WQEs, their completions, and their errors.
 
-use cxpmd_prm::{wqe_ctrl_seg as control, *};
-use etherparse::{IpHeaders, Ipv4Header, PacketBuilder, TcpHeader};
-
-use crate::host::{BASE, MEMORY_LEN, PAGE};
-use crate::port::{Port, SIZE, pointer, syndromes, udp};
-
-const FLUSHED: [u64; 2] = [0x05, 0xf9];
-
-fn padded(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.resize(bytes.len().next_multiple_of(SEND_WQE_DS), 0);
-    bytes
-}
-
-pub fn ethernet(checksums: u8, header: &[u8]) -> Vec<u8> {
-    let mut segment = vec![0; wqe_eth_seg::INLINE_HDR_START.byte()];
-    wqe_eth_seg::CS_FLAGS.set(&mut segment, checksums);
-    wqe_eth_seg::INLINE_HDR_SZ.set(&mut segment, header.len() as u64);
-    padded([&segment, header].concat())
-}
-
-pub fn inline(data: &[u8]) -> Vec<u8> {
-    padded([&(1 << 31 | data.len() as u32).to_be_bytes(), data].concat())
-}
-
-impl Port {
-    pub fn buffer(&mut self, data: &[u8]) -> Vec<u8> {
-        let address = self.allocate(PAGE);
-        self.write(address, data);
-        pointer(self.key, address, data.len())
-    }
-
-    /// Writes a WQE and the doorbell record, but does not ring.
-    pub fn post_wqe(&mut self, opcode: WqeOpcode, signalled: bool, segments: &[Vec<u8>]) {
-        let mut wqe = [vec![0; control::BYTES], segments.concat()].concat();
-        let segments = (wqe.len() / SEND_WQE_DS) as u64;
-        control::WQE_INDEX.set(&mut wqe, self.sq.count);
-        control::OPCODE.set(&mut wqe, opcode);
-        control::QPN.set(&mut wqe, self.sq.number);
-        control::DS.set(&mut wqe, segments);
-        control::FM_CE_SE.set(&mut wqe, if signalled { WqeControl::CQ_UPDATE.0 } else { 0 });
-        for block in wqe.chunks(SEND_WQE_BB) {
-            self.write(self.sq.buffer + self.sq.count % SIZE * SEND_WQE_BB as u64, block);
-            self.sq.count += 1;
-        }
-        self.write(self.sq.record + 4, &(self.sq.count as u32).to_be_bytes());
-    }
-
-    fn write_uar(&mut self, register: usize, value: u64) {
-        let offset = self.uar * PAGE + register as u64;
-        self.bar_write(offset, &value.to_be_bytes());
-    }
-
-    pub fn ring_sq(&mut self) -> Vec<Vec<u8>> {
-        self.write_uar(UAR_BLUEFLAME + 256, self.sq.number << 8);
-        self.completions()
-    }
-}
+use cxpmd_prm::*;
+use cxpmd_testkit::model::host::{BASE, MEMORY_LEN, PAGE};
+use cxpmd_testkit::model::link::FLUSHED;
+use cxpmd_testkit::model::port::{Port, SIZE, data_segment, syndromes, udp};
+use cxpmd_testkit::model::send::{ethernet, inline, tcp};
 
 #[test]
 fn a_send_gathers_pads_and_waits_for_its_doorbell() {
@@ -142,18 +90,18 @@ fn a_cx4lx_wants_the_l2_header_inlined_and_has_no_multi_packet_wqe() {
 fn keys_guard_memory() {
     type Segment = fn(&mut Port) -> Vec<u8>;
     let cases: [(Segment, u64); 6] = [
-        (|port| pointer(port.key + 1, BASE, 60), 0x52),
-        (|port| pointer(port.physical_key(&[(mkc::LR, 0)]), BASE, 60), 0x52),
-        (|port| pointer(port.physical_key(&[(mkc::FREE, 1)]), BASE, 60), 0x52),
+        (|port| data_segment(port.key + 1, BASE, 60), 0x52),
+        (|port| data_segment(port.physical_key(&[(mkc::LR, 0)]), BASE, 60), 0x52),
+        (|port| data_segment(port.physical_key(&[(mkc::FREE, 1)]), BASE, 60), 0x52),
         (
             |port| {
                 let other = port.create(Opcode::ALLOC_PD, &[]);
-                pointer(port.physical_key(&[(mkc::PD, other)]), BASE, 60)
+                data_segment(port.physical_key(&[(mkc::PD, other)]), BASE, 60)
             },
             0x52,
         ),
-        (|port| pointer(port.physical_key(&[(mkc::LEN, 59)]), BASE, 60), 0x53),
-        (|port| pointer(port.key, BASE + MEMORY_LEN as u64 - 1, 60), 0x51),
+        (|port| data_segment(port.physical_key(&[(mkc::LEN, 59)]), BASE, 60), 0x53),
+        (|port| data_segment(port.key, BASE + MEMORY_LEN as u64 - 1, 60), 0x51),
     ];
     for (segment, vendor) in cases {
         let mut port = Port::new("");
@@ -193,7 +141,7 @@ fn a_translating_key_follows_its_pages() {
         assert_eq!(port.status(Opcode::CREATE_MKEY, &fields), Status::BAD_PARAM_ERR);
     }
     let key = port.create(Opcode::CREATE_MKEY, &good) << 8;
-    port.post_wqe(WqeOpcode::SEND, true, &[ethernet(0, &[]), pointer(key, start, 100)]);
+    port.post_wqe(WqeOpcode::SEND, true, &[ethernet(0, &[]), data_segment(key, start, 100)]);
     port.ring_sq();
     assert_eq!(port.wire.take_sent(), [frame]);
 }
@@ -211,31 +159,6 @@ fn an_armed_cq_gives_one_event_and_a_full_one_overruns() {
     port.post_wqe(WqeOpcode::NOP, true, &[]);
     assert_eq!(port.ring_sq().len() as u64, SIZE);
     assert_eq!(port.events(), [(EventType::CQ_ERROR, 0)]);
-}
-
-/// A TCP segment with right checksums. `flags` are CWR, and PSH with FIN.
-pub fn tcp(is_v6: bool, id: u16, sequence: u32, flags: [bool; 2], payload: &[u8]) -> Vec<u8> {
-    let builder = PacketBuilder::ethernet2([2; 6], [4; 6]);
-    let builder = if is_v6 {
-        builder.ipv6([1; 16], [2; 16], 64)
-    } else {
-        let header = Ipv4Header { identification: id, ..Ipv4Header::default() };
-        builder.ip(IpHeaders::Ipv4(header, Default::default()))
-    };
-    let mut header = TcpHeader::new(7, 9, sequence, 100);
-    (header.ack, header.cwr, header.psh, header.fin) = (true, flags[0], flags[1], flags[1]);
-    let mut frame = Vec::new();
-    builder.tcp_header(header).write(&mut frame, payload).unwrap();
-    frame
-}
-
-impl Port {
-    pub fn post_lso(&mut self, message: &[u8], inlined: usize, mss: u16) {
-        let mut segment = ethernet(0xc0, &message[..inlined]);
-        wqe_eth_seg::MSS.set(&mut segment, mss);
-        let segments = [segment, self.buffer(&message[inlined..])];
-        self.post_wqe(WqeOpcode::LSO, true, &segments);
-    }
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! What the e-switch's owner can learn about its vports, and a VF cannot.
 
 use cxpmd_prm::{query_esw_vport_context_in as esw_in, query_q_counter_in as counter_in, *};
-
-use crate::host::Host;
-use crate::port::{Port, udp};
+use cxpmd_testkit::model::host::Host;
+use cxpmd_testkit::model::port::{Port, udp};
 
 fn capabilities_of(vport: u64) -> [(Bits, u64); 3] {
     let current = (mbox_in::OP_MOD, 1);
@@ -30,7 +29,7 @@ fn steering_addresses(host: &mut Host, vport: u64) -> [u64; 2] {
 #[test]
 fn each_vport_has_its_own_id_steering_addresses_and_counters() {
     let mut port = Port::new("");
-    port.listen(&[], &[]);
+    port.steer_to_rq(&[], &[]);
     port.wire.inject(&udp(9, 30));
     port.run();
     let ids = [0, 1].map(|vport| {

@@ -33,7 +33,7 @@ fn frames(lengths: &[usize]) -> Frames {
 #[test]
 fn every_format_gives_the_same_padded_frames() {
     let sent = frames(&[42, 60, 61, 1514, 80_066, 18]);
-    let expected: Frames = sent.iter().map(|frame| padded(frame)).collect();
+    let expected: Frames = sent.iter().map(padded).collect();
     for plain in plain_formats(&sent) {
         let (head, tail) = plain.split_at(101);
         for file in [gzip(&plain), [gzip(head), gzip(&[]), gzip(tail)].concat(), plain] {

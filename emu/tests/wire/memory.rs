@@ -11,7 +11,7 @@ fn a_probe_injects_and_collects() {
     probe.inject_patient(&frame(2, 64));
     for _ in 0..2 {
         let first = wire.peek(ZERO).unwrap().unwrap();
-        assert_eq!((first.frame, first.patient), (&padded(&frame(1, 20))[..], false));
+        assert_eq!((first.frame, first.patient), (&padded(frame(1, 20))[..], false));
         assert_eq!(probe.pending(), 2);
     }
     wire.consume();

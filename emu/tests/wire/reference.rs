@@ -1,42 +1,13 @@
 //! Public captures from the tcpdump project and the pcapng test generator.
 
-use std::{env, fs};
+use std::fs;
 
-use pcap_file::DataLink;
-use pcap_file::pcap::PcapParser;
-use pcap_file::pcapng::{Block, PcapNgParser};
+use cxpmd_testkit::{pcap, reference};
 
 use crate::support::*;
 
 fn path(name: &str) -> String {
-    let folder = env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA names the folder");
-    format!("{folder}/captures/{name}")
-}
-
-/// The Ethernet frames as another parser finds them.
-fn second_opinion(file: &[u8]) -> Frames {
-    let mut frames = Frames::new();
-    if let Ok((mut rest, parser)) = PcapParser::new(file) {
-        while let Ok((after, packet)) = parser.next_raw_packet(rest) {
-            frames.push(padded(&packet.data));
-            rest = after;
-        }
-        return frames;
-    }
-    let (mut rest, mut parser) = PcapNgParser::new(file).unwrap();
-    while !rest.is_empty() {
-        let block;
-        (rest, block) = parser.next_block(rest).unwrap();
-        let (interface, data) = match block {
-            Block::EnhancedPacket(packet) => (packet.interface_id as usize, packet.data),
-            Block::SimplePacket(packet) => (0, packet.data),
-            _ => continue,
-        };
-        if parser.interfaces()[interface].linktype == DataLink::ETHERNET {
-            frames.push(padded(&data));
-        }
-    }
-    frames
+    reference::path("captures").join(name).display().to_string()
 }
 
 fn check(name: &str, count: usize, notices: &[&str]) {
@@ -45,7 +16,8 @@ fn check(name: &str, count: usize, notices: &[&str]) {
     let (frames, error) = expect_notices(notices, replay);
     assert!(error.is_none(), "{error:?}");
     assert_eq!(frames.len(), count, "{name}");
-    assert!(frames == second_opinion(&fs::read(path).unwrap()), "{name}");
+    let by_another_parser = pcap::parse(&fs::read(path).unwrap()).into_iter().map(padded);
+    assert!(frames.into_iter().eq(by_another_parser), "{name}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use cxpmd_emu::wire::{Wire, WireError, WireOptions};
+pub use cxpmd_testkit::bytes::padded;
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 pub const PORT_MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
@@ -66,12 +67,6 @@ pub fn frame(number: u32, len: usize) -> Vec<u8> {
 
 pub fn number_of(frame: &[u8]) -> u32 {
     u32::from_be_bytes(frame[14..18].try_into().unwrap())
-}
-
-pub fn padded(frame: &[u8]) -> Vec<u8> {
-    let mut frame = frame.to_vec();
-    frame.resize(frame.len().max(60), 0);
-    frame
 }
 
 pub fn take(wire: &mut dyn Wire, now: Duration) -> Result<Option<Vec<u8>>, WireError> {

@@ -36,7 +36,7 @@ fn linux_answers_arp_through_a_new_or_existing_tap() {
             let request =
                 [&BROADCAST[..], &PORT_MAC, &arp_request, &PORT_MAC, &ours, &[0; 6], &theirs];
             let reply = eventually(|| {
-                wire.send(&padded(&request.concat()), ZERO).unwrap();
+                wire.send(&padded(request.concat()), ZERO).unwrap();
                 take(&mut *wire, ZERO).unwrap().filter(|frame| frame[12..14] == [8, 6])
             });
             assert_eq!((&reply[..6], reply[21], &reply[28..32]), (&PORT_MAC[..], 2, &theirs[..]));

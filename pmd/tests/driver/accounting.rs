@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use cxpmd::{Burst, PortStats};
+use cxpmd_testkit::driver::frames::udp;
+use cxpmd_testkit::driver::rig::{Rig, TICK};
 use fastrand::Rng;
-
-use crate::frames::udp;
-use crate::rig::{Rig, TICK};
 
 /// All that a run showed of itself.
 #[derive(PartialEq)]

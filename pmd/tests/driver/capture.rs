@@ -5,11 +5,12 @@ use std::sync::mpsc;
 use std::time::SystemTime;
 
 use cxpmd::{Burst, Capture, CaptureOptions, Packet};
+use cxpmd_testkit::driver::frames::{tagged, udp};
+use cxpmd_testkit::driver::rig::{Rig, refusal};
+use cxpmd_testkit::wait::eventually;
 use pcap_file::pcap::{PcapPacket, PcapReader};
 use tempfile::NamedTempFile;
 
-use crate::frames::{tagged, udp};
-use crate::rig::{Rig, eventually, refusal};
 use crate::trace::Stuck;
 
 fn options(change: impl FnOnce(&mut CaptureOptions)) -> CaptureOptions {

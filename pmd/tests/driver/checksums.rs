@@ -1,9 +1,9 @@
 //! Checksums where a card cannot be relied on: behind routes, in tunnels and in fragments.
 
 use cxpmd::{Checksum, Packet, Tso};
-
-use crate::frames::{Transport, between, padded, udp};
-use crate::rig::Rig;
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::driver::frames::{Transport, between, udp};
+use cxpmd_testkit::driver::rig::Rig;
 
 const IPV6_END: usize = 54;
 

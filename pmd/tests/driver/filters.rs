@@ -3,9 +3,8 @@
 use std::net::SocketAddr;
 
 use cxpmd::{MacAddress, Packet, PortConfig, Rss, RssFields};
-
-use crate::frames::{Transport, addressed, between, tagged, udp};
-use crate::rig::{MAC, Rig, refusal};
+use cxpmd_testkit::driver::frames::{Transport, addressed, between, tagged, udp};
+use cxpmd_testkit::driver::rig::{MAC, Rig, refusal};
 
 fn station(last: u8) -> MacAddress {
     MacAddress([2, 0, 0, 0, 1, last])

@@ -7,8 +7,8 @@ use std::time::Duration;
 use cxpmd::emu::{self, Model, Pace, wire};
 use cxpmd::{Error, Event, Failure, Nic, NicOptions, Result};
 use cxpmd_prm::{HealthSyndrome, Opcode, Status};
-
-use crate::rig::{self, PROFILES, eventually};
+use cxpmd_testkit::driver::rig::{self, PROFILES};
+use cxpmd_testkit::wait::eventually;
 
 /// Starts the driver on a model that `prepare` has had its way with first.
 fn start(

@@ -1,7 +1,8 @@
 //! Flow rules: what they match, what they do, and their order.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd::emu::Which;
 use cxpmd::{
@@ -9,10 +10,9 @@ use cxpmd::{
     RssFields,
 };
 use cxpmd_prm::{Opcode, Status};
+use cxpmd_testkit::driver::frames::{SENDER, Transport, addressed, between, tagged, udp};
+use cxpmd_testkit::driver::rig::{Rig, TICK, refusal};
 use fastrand::Rng;
-
-use crate::frames::{SENDER, Transport, addressed, between, tagged, udp};
-use crate::rig::{Rig, TICK, refusal};
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;

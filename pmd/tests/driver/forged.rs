@@ -7,10 +7,9 @@ use cxpmd::emu::{self, Pace};
 use cxpmd::{Burst, Ethernet, Nic, Pool};
 use cxpmd_mem::{Region, Window};
 use cxpmd_prm::{CqeFormat, CqeOpcode, Opcode, cqe64, create_cq_in, mini_cqe8};
+use cxpmd_testkit::driver::rig;
 use cxpmd_vfio::{Device, DeviceInfo, Error};
 use fastrand::Rng;
-
-use crate::rig;
 
 const SLOTS: usize = 128;
 const ONE_STRIDE: u32 = 1 << 16;

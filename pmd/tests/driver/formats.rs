@@ -2,10 +2,9 @@
 
 use cxpmd::emu::Stats;
 use cxpmd::{Burst, Error, Formats, Packet, PortConfig};
+use cxpmd_testkit::driver::frames::{UDP_CHECKSUM_AT, tagged, udp};
+use cxpmd_testkit::driver::rig::{self, Rig, TICK};
 use fastrand::Rng;
-
-use crate::frames::{UDP_CHECKSUM_AT, tagged, udp};
-use crate::rig::{self, Rig, TICK};
 
 const PLAIN: &str = "rxq_cqe_comp_en=0,txq_mpw_en=0";
 

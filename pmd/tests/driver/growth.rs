@@ -3,11 +3,11 @@
 use cxpmd::emu::CommandRecord;
 use cxpmd::{FlowTarget, IpVersion, MacAddress, Masked, PortConfig, Rss};
 use cxpmd_prm::Opcode;
+use cxpmd_testkit::driver::frames::{addressed, tagged, udp};
+use cxpmd_testkit::driver::rig::{Rig, refusal};
 use fastrand::Rng;
 
 use crate::flows::{from_port, rule};
-use crate::frames::{addressed, tagged, udp};
-use crate::rig::{Rig, refusal};
 
 /// The number that comes at a turn, of so many turns. No two are the same.
 type Order = fn(u16, u16) -> u16;

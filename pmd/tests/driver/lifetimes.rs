@@ -3,9 +3,8 @@
 use std::any::Any;
 
 use cxpmd::{Error, PortConfig};
-
-use crate::frames::udp;
-use crate::rig::{self, Rig};
+use cxpmd_testkit::driver::frames::udp;
+use cxpmd_testkit::driver::rig::{self, Rig};
 
 #[test]
 fn handles_may_be_dropped_in_any_order_while_frames_arrive() {

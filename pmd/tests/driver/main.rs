@@ -12,7 +12,6 @@ mod flows;
 #[allow(unsafe_code)]
 mod forged;
 mod formats;
-mod frames;
 mod growth;
 mod lifetimes;
 #[cfg(feature = "monitor")]
@@ -20,7 +19,6 @@ mod monitor;
 mod pacing;
 mod port_control;
 mod receiving;
-mod rig;
 mod segmentation;
 mod sending;
 mod side_channel;

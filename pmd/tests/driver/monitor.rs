@@ -1,22 +1,22 @@
 //! The Prometheus endpoint, and the control socket's file. `cx-tool`'s tests use the socket.
 
 use std::collections::HashMap;
-use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, thread};
 
 use cxpmd::emu::{Pace, wire};
 use cxpmd::monitor_protocol::{self as protocol, Kind, Request};
 use cxpmd::{Device, Monitor, MonitorOptions, rdma};
 use cxpmd_prm::HealthSyndrome;
-
-use crate::frames::udp;
-use crate::rig::{self, Rig, eventually, refusal};
+use cxpmd_testkit::driver::frames::udp;
+use cxpmd_testkit::driver::rig::{self, Rig, refusal};
+use cxpmd_testkit::wait::eventually;
 
 fn start(
     metrics: Option<&str>,

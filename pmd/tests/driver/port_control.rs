@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use cxpmd::{Burst, Error, FlowControl, FlowTarget, MacAddress, QueueState, Trust};
+use cxpmd_testkit::driver::frames::{addressed, tagged, udp};
+use cxpmd_testkit::driver::rig::{PROFILES, Rig, refusal};
 
 use crate::flows::from_port;
-use crate::frames::{addressed, tagged, udp};
-use crate::rig::{PROFILES, Rig, refusal};
 
 #[test]
 fn rules_filters_and_counters_outlast_a_restart_with_other_queues() {

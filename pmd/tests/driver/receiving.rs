@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 
 use cxpmd::{Checksum, MacAddress, Packet, Rss, RssFields};
-
-use crate::frames::{self, IPV4_CHECKSUM_AT, Transport, UDP_CHECKSUM_AT, addressed, tagged, udp};
-use crate::rig::{MAC, PROFILES, Rig};
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::driver::frames::{
+    self, IPV4_CHECKSUM_AT, Transport, UDP_CHECKSUM_AT, addressed, tagged, udp,
+};
+use cxpmd_testkit::driver::rig::{MAC, PROFILES, Rig};
+use cxpmd_testkit::reference;
 
 const OTHER: MacAddress = MacAddress([2, 0, 0, 0, 0, 2]);
 const GROUP: MacAddress = MacAddress([1, 0, 0x5e, 0, 0, 1]);
@@ -86,9 +89,7 @@ fn rss_hashes_ports_only_for_the_protocols_asked() {
 #[test]
 #[ignore = "needs toeplitz.json under CXPMD_REFERENCE_DATA"]
 fn rss_gives_every_hash_of_the_reference_vectors() {
-    let folder = std::env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA is not set");
-    let text = std::fs::read(format!("{folder}/silicon/toeplitz.json")).unwrap();
-    let suite: serde_json::Value = serde_json::from_slice(&text).unwrap();
+    let suite = reference::json("silicon/toeplitz.json");
     assert_eq!(suite["key_hex"], Rss::default().key.map(|byte| format!("{byte:02x}")).concat());
     let vectors = suite["vectors"].as_array().unwrap();
     assert_eq!(vectors.len(), 8);
@@ -131,7 +132,7 @@ fn checksum_verdicts_are_the_same_on_every_path() {
         Transport::Tcp,
         &[],
     );
-    let not_ip = frames::padded([&MAC.0[..], &frames::SENDER, &[0x88, 0xb5]].concat());
+    let not_ip = padded([&MAC.0[..], &frames::SENDER, &[0x88, 0xb5]].concat());
     let frames = [udp(80, 7), spoiled(IPV4_CHECKSUM_AT), spoiled(UDP_CHECKSUM_AT), six, not_ip];
     for (vector, timestamps) in [(true, false), (false, false), (true, true)] {
         let mut rig =

@@ -1,10 +1,10 @@
 //! TSO: a large TCP packet leaves as the frames that a sender without it would have built.
 
 use cxpmd::Tso;
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::driver::frames::{Transport, between, tagged};
+use cxpmd_testkit::driver::rig::Rig;
 use etherparse::{NetHeaders, PacketHeaders, TransportHeader};
-
-use crate::frames::{Transport, between, padded, tagged};
-use crate::rig::Rig;
 
 const ENDS: [(&str, &str, u16); 2] =
     [("10.0.0.1:5", "10.0.0.2:80", 54), ("[fd00::1]:5", "[fd00::2]:80", 74)];

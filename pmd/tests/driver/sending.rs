@@ -1,9 +1,9 @@
 //! What leaves for each kind of packet, on cards with and without multi-packet WQEs.
 
 use cxpmd::{Burst, Packet, Pool, Tso};
-
-use crate::frames::{IPV4_CHECKSUM_AT, UDP_CHECKSUM_AT, padded, tagged, udp};
-use crate::rig::{self, PROFILES, Rig};
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::driver::frames::{IPV4_CHECKSUM_AT, UDP_CHECKSUM_AT, tagged, udp};
+use cxpmd_testkit::driver::rig::{self, PROFILES, Rig};
 
 fn on_both_kinds(test: impl Fn(&mut Rig)) {
     for profile in ["cx6dx", "cx4lx"] {

@@ -1,10 +1,12 @@
 //! The port and the neighbour responder, which share one flow table.
 
 use cxpmd::{FlowTarget, MacAddress};
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::driver::frames::{SENDER, udp};
+use cxpmd_testkit::driver::rig::{Rig, TICK, refusal};
+use cxpmd_testkit::wait::eventually;
 
 use crate::flows::rule;
-use crate::frames::{SENDER, padded, udp};
-use crate::rig::{Rig, TICK, eventually, refusal};
 
 const ARP: u16 = 0x0806;
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use cxpmd::{Drops, FlowControl, FlowTarget, MacAddress, PortMonitor};
 use cxpmd_prm::Opcode;
+use cxpmd_testkit::bytes::padded;
+use cxpmd_testkit::driver::frames::{SENDER, addressed, tagged, udp};
+use cxpmd_testkit::driver::rig::{self, Rig, refusal};
 
 use crate::flows::from_port;
-use crate::frames::{SENDER, addressed, padded, tagged, udp};
-use crate::rig::{self, Rig, refusal};
 
 fn many(count: u32) -> Vec<Vec<u8>> {
     (100..100 + count).map(|serial| udp(64, serial)).collect()

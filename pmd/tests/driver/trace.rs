@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use cxpmd::CommandTrace;
 use cxpmd_prm::{Opcode, Status};
+use cxpmd_testkit::driver::rig;
 use tempfile::NamedTempFile;
-
-use crate::rig;
 
 fn to_file() -> (CommandTrace, NamedTempFile) {
     let file = NamedTempFile::new().unwrap();

@@ -5,8 +5,7 @@ use std::thread;
 use cxpmd::rdma::Request;
 use cxpmd::{Device, Error, Failure};
 use cxpmd_prm::Opcode;
-
-use crate::load::eventually;
+use cxpmd_testkit::wait::eventually;
 
 #[test]
 fn after_an_abort_nothing_moves_no_command_is_awaited_and_the_card_is_left_clean() {

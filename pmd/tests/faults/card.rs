@@ -6,8 +6,9 @@ use cxpmd::emu::Model;
 use cxpmd::rdma::{Access, ErrorKind, Request};
 use cxpmd::{Burst, Error, Event, Failure, Nic, NicOptions, QueueError, QueueState};
 use cxpmd_prm::HealthSyndrome;
+use cxpmd_testkit::wait::eventually;
 
-use crate::load::{FORMATS, FRAME_LEN, Load, ROUND, eventually};
+use crate::load::{FORMATS, FRAME_LEN, Load, ROUND};
 
 const LOCAL_PROTECTION: Option<u8> = Some(4);
 

@@ -1,6 +1,6 @@
 //! A port that forwards on two queues, on a stepped model.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cxpmd::emu::wire::{self, Probe};
 use cxpmd::emu::{self, Model, Pace};
@@ -132,13 +132,5 @@ impl Load {
             probe.take_sent();
             Self::start(function, spec, model, probe)
         })
-    }
-}
-
-pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !done() {
-        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(1));
     }
 }

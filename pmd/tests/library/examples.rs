@@ -5,10 +5,10 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use cxpmd_testkit::driver::frames::{self, IPV4_CHECKSUM_AT, SENDER, Transport, UDP_CHECKSUM_AT};
+use cxpmd_testkit::driver::rig::MAC;
 use etherparse::{Ipv4Header, UdpHeader};
 
-use crate::frames::{self, IPV4_CHECKSUM_AT, SENDER, Transport, UDP_CHECKSUM_AT};
-use crate::rig::MAC;
 use crate::support::{Cable, PACKAGE, example, output_of};
 
 /// More than the rings hold.

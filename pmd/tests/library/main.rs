@@ -3,12 +3,6 @@
 #![cfg(feature = "emu")]
 
 mod examples;
-#[allow(dead_code)]
-#[path = "../driver/frames.rs"]
-mod frames;
 mod outside_crate;
-#[allow(dead_code)]
-#[path = "../driver/rig.rs"]
-mod rig;
 mod stack;
 mod support;

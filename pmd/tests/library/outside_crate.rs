@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::frames;
+use cxpmd_testkit::driver::frames;
+
 use crate::support::{Cable, PACKAGE, output_of};
 
 /// The first block of code in `language`.

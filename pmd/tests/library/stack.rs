@@ -6,9 +6,9 @@ use std::process::{Child, Command, Stdio};
 use cxpmd::SmoltcpDevice;
 use cxpmd::smoltcp::phy::{Device, RxToken, TxToken};
 use cxpmd::smoltcp::time::Instant;
+use cxpmd_testkit::driver::frames;
+use cxpmd_testkit::driver::rig::Rig;
 
-use crate::frames;
-use crate::rig::Rig;
 use crate::support::{example, output_of};
 
 const NOW: Instant = Instant::ZERO;

@@ -1,13 +1,10 @@
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::time::Duration;
 
-use pcap_file::pcap::{PcapPacket, PcapReader, PcapWriter};
-use tempfile::TempDir;
-
-use crate::rig::MAC;
+use cxpmd_testkit::driver::rig::MAC;
+use cxpmd_testkit::pcap;
+use cxpmd_testkit::scratch::ScratchDir;
 
 pub const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -40,23 +37,17 @@ pub fn example(name: &str) -> PathBuf {
 }
 
 /// A capture for a model to receive, and the one that it sends.
-pub struct Cable(TempDir);
+pub struct Cable(ScratchDir);
 
 impl Cable {
     pub fn with(frames: &[Vec<u8>]) -> Self {
-        let cable = Self(TempDir::new().unwrap());
-        let mut writer =
-            PcapWriter::new(File::create(cable.folder().join("in.pcap")).unwrap()).unwrap();
-        for frame in frames {
-            writer
-                .write_packet(&PcapPacket::new(Duration::ZERO, frame.len() as u32, frame).unwrap())
-                .unwrap();
-        }
+        let cable = Self(ScratchDir::default());
+        cable.0.write("in.pcap", pcap::write(frames));
         cable
     }
 
     pub fn folder(&self) -> &Path {
-        self.0.path()
+        self.0.root()
     }
 
     /// Runs `program` with the model as its first argument, and gives its output.
@@ -70,8 +61,6 @@ impl Cable {
     }
 
     pub fn sent(&self) -> Vec<Vec<u8>> {
-        let mut reader =
-            PcapReader::new(File::open(self.folder().join("out.pcap")).unwrap()).unwrap();
-        std::iter::from_fn(|| Some(reader.next_packet()?.unwrap().data().to_vec())).collect()
+        pcap::parse(&self.0.read("out.pcap"))
     }
 }

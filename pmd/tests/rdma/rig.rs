@@ -11,6 +11,7 @@ use cxpmd::rdma::{
     SendConfig,
 };
 use cxpmd::{Device, DeviceSpec};
+pub use cxpmd_testkit::bytes::pattern;
 
 pub const TICK: Duration = Duration::from_micros(10);
 
@@ -32,12 +33,6 @@ pub fn with<T: Default>(change: impl FnOnce(&mut T)) -> T {
 /// Gives up within a millisecond of the model's time.
 pub fn impatient() -> Retries {
     with(|retries: &mut Retries| (retries.timeout, retries.count, retries.rnr_count) = (5, 2, 2))
-}
-
-pub fn pattern(seed: u64, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
-    bytes
 }
 
 pub fn spec(options: &str) -> DeviceSpec {

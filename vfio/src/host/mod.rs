@@ -1,8 +1,6 @@
 //! The host as sysfs, procfs and /dev show it: finding cards, diagnosis and binding.
 
 mod bind;
-#[cfg(test)]
-pub(crate) mod fake_tree;
 mod function;
 mod group;
 mod memory;

@@ -107,9 +107,10 @@ fn os_error(error: VfioError) -> io::Error {
 mod tests {
     use std::sync::atomic::{AtomicI32, Ordering};
 
+    use cxpmd_testkit::fake_tree::FakeTree;
+
     use super::*;
     use crate::Fault;
-    use crate::host::fake_tree::FakeTree;
 
     const MIB: usize = 1 << 20;
 

@@ -3,8 +3,7 @@
 use std::io::Cursor;
 
 use cxpmd_emu::wire::capture::{CaptureReader, MAX_FRAME_LEN};
-
-use crate::tape::Tape;
+use cxpmd_testkit::tape::Tape;
 
 /// Of one member with no name, whose last block is stored as it is.
 const GZIP_HEADER: [u8; 11] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3, 1];

@@ -1,8 +1,7 @@
 //! Log text for `cx-tool decode`.
 
 use cxpmd_apps::tool;
-
-use crate::tape::Tape;
+use cxpmd_testkit::tape::Tape;
 
 const LOGS: &[&str] = &[
     "mlx5: host: got completion with error:\n00000000 00000000 00000000 00000000\n\

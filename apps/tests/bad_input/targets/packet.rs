@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use cxpmd_mem::raw::{self, Handle, flag};
 use cxpmd_mem::{Packet, Placement, Pool, PoolConfig};
-
-use crate::tape::Tape;
+use cxpmd_testkit::tape::Tape;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| {
     let mut config = PoolConfig::default();

@@ -7,8 +7,7 @@ use std::os::unix::net::UnixStream;
 use clap::Parser;
 use cxpmd_apps::Failure;
 use cxpmd_apps::perf::{Arguments, Channel, GREETING, Message, Peer, Plan, Settings, VERSION};
-
-use crate::tape::Tape;
+use cxpmd_testkit::tape::Tape;
 
 const LINES: &[&str] = &[
     "send-bw -s 4K -n 70 -q 20 -t 300 -I 64 -Q 16 -l 4 -r 512 -S 3 --warmup 100",

@@ -11,10 +11,9 @@ use cxpmd::{Device, Monitor, MonitorOptions};
 use cxpmd_apps::emu::{Control, Trace};
 use cxpmd_apps::files::PendingOutputs;
 use cxpmd_emu::{Nic, Options};
+use cxpmd_testkit::tape::Tape;
 use serde_json::Value;
 use tempfile::TempDir;
-
-use crate::tape::Tape;
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 const SCRAPES: &[&str] = &[

@@ -7,8 +7,7 @@ use std::str::FromStr;
 use cxpmd::rdma::{DcEndpoint, IpPrefix, RcEndpoint, Remote};
 use cxpmd::{DeviceSpec, MacAddress, PciAddress};
 use cxpmd_apps::{Failure, testpmd};
-
-use crate::tape::Tape;
+use cxpmd_testkit::tape::Tape;
 
 const DEVICES: &[&str] = &[
     "emu,gen=64,count=1000,rate=10,loss=0.01,reorder=0.5,dup=0,seed=0x10",

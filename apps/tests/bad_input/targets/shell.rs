@@ -1,6 +1,6 @@
 //! Scripts for cx-testpmd's shell, made from the manual's tables, which list every command.
 
-use crate::tape::Tape;
+use cxpmd_testkit::tape::Tape;
 
 /// What a script runs on. The pool is fixed, so that large rings are refused and not filled.
 pub const COMMAND_LINE: &str = "-a emu,max_qp=1024,gen=64,count=100 -- --total-num-mbufs=4096";

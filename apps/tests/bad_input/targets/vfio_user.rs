@@ -8,10 +8,9 @@ use std::os::unix::net::UnixStream;
 
 use cxpmd_emu::vfio_user::{PrivateListener, Server};
 use cxpmd_emu::{Nic, Options};
+use cxpmd_testkit::tape::Tape;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-
-use crate::tape::Tape;
 
 const HEADER_LEN: usize = 16;
 const FLAG_ERROR: u8 = 0x20;

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use cxpmd_prm::{QpService, WqeOpcode, ads, query_q_counter_out as counter};
-
-use super::link::{Link, NO_ANSWER, OK};
-use super::node::{Address, MTU, Node, Qp, path};
-use super::wqe::Wqe;
-use crate::host::BASE;
+use cxpmd_testkit::model::host::BASE;
+use cxpmd_testkit::model::link::{Link, OK, RETRY_EXCEEDED};
+use cxpmd_testkit::model::node::{Address, MTU, Node, Qp, path};
+use cxpmd_testkit::model::wqe::Wqe;
 
 const STEP: Duration = Duration::from_micros(200);
 /// The queue pairs' timeout is so many steps, and they try eight times.
@@ -57,7 +56,7 @@ impl Crowd {
 
     fn post(&mut self, index: usize, opcode: WqeOpcode, len: usize) {
         let (qp, target) = &mut self.qps[index];
-        let wqe = Wqe::on(opcode, self.there.0, self.there.1);
+        let wqe = Wqe::remote(opcode, self.there.0, self.there.1);
         let wqe = wqe.then(&self.link.a.segment(self.here, len));
         self.link.a.post(qp, &target.map_or(wqe.clone(), |(to, dct)| wqe.to(to, dct)));
     }
@@ -96,7 +95,7 @@ impl Crowd {
         let Link { a, b, .. } = &mut self.link;
         let (mut qp, nobody) = (a.create_qp(service, &[]), 0x7_7777);
         a.start(&qp, b.address, nobody, &[]);
-        let wqe = Wqe::on(WqeOpcode::RDMA_WRITE, b.key, BASE).inline(&[1]);
+        let wqe = Wqe::remote(WqeOpcode::RDMA_WRITE, b.key, BASE).inline(&[1]);
         a.post(&mut qp, &if service == QpService::DCI { wqe.to(b.address, nobody) } else { wqe });
     }
 }
@@ -164,7 +163,7 @@ fn a_dead_peer_times_out_on_time_beside_others_that_never_rest() {
         let mut crowd = Crowd::new(service, 4, EVEN);
         crowd.post_to_nobody(service);
         let mut completions = Vec::new();
-        while !completions.contains(&NO_ANSWER) {
+        while !completions.contains(&RETRY_EXCEEDED) {
             assert!(crowd.steps < 8 * (TIMEOUT + 3), "{service}");
             crowd.post(crowd.steps % 4, WqeOpcode::RDMA_WRITE, 8 * MTU);
             completions.extend(crowd.step(STEP));
@@ -182,7 +181,7 @@ fn a_wire_that_stands_still_runs_every_timer_out() {
     // Each is left with packets that asked for no acknowledgement, and so get none.
     crowd.setting.depth = 0;
     crowd.link.b.nic.set_link(false);
-    assert_eq!(crowd.wait_for(40), [NO_ANSWER; 40]);
+    assert_eq!(crowd.wait_for(40), [RETRY_EXCEEDED; 40]);
     assert!(crowd.steps < 50 + 9 * (TIMEOUT + 3), "{}", crowd.steps);
 }
 
@@ -204,7 +203,7 @@ fn time_in_which_the_host_did_not_run_the_model_does_not_count() {
 
         crowd.post_to_nobody(service);
         crowd.steps = 0;
-        assert_eq!(crowd.wait_for(1), [NO_ANSWER]);
+        assert_eq!(crowd.wait_for(1), [RETRY_EXCEEDED]);
         assert_eq!(crowd.steps / TIMEOUT, 8);
     }
 }

@@ -1,13 +1,14 @@
 //! Dynamically connected transport.
 
 use cxpmd_prm::{query_q_counter_out as counter, *};
+use cxpmd_testkit::bytes::pattern;
+use cxpmd_testkit::model::host::Fields;
+use cxpmd_testkit::model::link::{FLUSHED, Link, OK, OPCODE, REMOTE_ACCESS, RETRY_EXCEEDED};
+use cxpmd_testkit::model::node::{Address, DC_KEY, MTU, Node, Qp};
+use cxpmd_testkit::model::port::Ring;
+use cxpmd_testkit::model::wqe::Wqe;
 
 use super::errors::{OPERATIONS, bad_keys, request};
-use super::link::{FLUSHED, Link, NO_ACCESS, NO_ANSWER, OK, OPCODE};
-use super::node::{Address, DC_KEY, MTU, Node, Qp};
-use super::wqe::{Wqe, pattern};
-use crate::host::Fields;
-use crate::port::Ring;
 
 const STREAMS: Fields =
     &[(qpc::LOG_NUM_DCI_STREAM_CHANNELS, 2), (qpc::LOG_NUM_DCI_ERRORED_STREAMS, 1)];
@@ -31,7 +32,7 @@ impl Rig {
 
     /// A write of a number to that byte of the page, for no target yet.
     fn mark(&self, byte: u8) -> Wqe {
-        Wqe::on(WqeOpcode::RDMA_WRITE, self.link.b.key, self.there + u64::from(byte))
+        Wqe::remote(WqeOpcode::RDMA_WRITE, self.link.b.key, self.there + u64::from(byte))
             .inline(&[byte])
     }
 
@@ -61,10 +62,11 @@ impl Rig {
     fn send_half(&mut self) {
         let Link { a, b, .. } = &mut self.link;
         b.receive(&mut self.srq, &b.segment(self.there, 4096));
-        let send = Wqe::new(WqeOpcode::SEND).then(&a.segment(crate::host::BASE, 2 * MTU));
+        let send =
+            Wqe::new(WqeOpcode::SEND).then(&a.segment(cxpmd_testkit::model::host::BASE, 2 * MTU));
         self.post(send);
         self.link.run_keeping(|side, index| side == 1 || index < 2);
-        assert_eq!((self.link.a.errors(), self.link.b.errors()), (vec![NO_ANSWER], vec![]));
+        assert_eq!((self.link.a.errors(), self.link.b.errors()), (vec![RETRY_EXCEEDED], vec![]));
     }
 }
 
@@ -102,7 +104,7 @@ fn a_wrong_access_key_is_counted_and_raises_one_event_for_each_arming() {
         rig.link.a.post(&mut dci, &wqe);
         // The refusal is lost once, and the second connect is no new violation.
         rig.link.run_keeping(|side, index| (side, index) != (1, 0));
-        assert_eq!(rig.link.a.errors(), [NO_ACCESS]);
+        assert_eq!(rig.link.a.errors(), [REMOTE_ACCESS]);
         assert_eq!(rig.query(dctc::DC_ACCESS_KEY_VIOLATION_COUNT), violations);
         let event = is_armed.then_some((EventType::DCT_KEY_VIOLATION, rig.dct));
         assert_eq!(rig.link.b.events(), Vec::from_iter(event));
@@ -120,7 +122,7 @@ fn a_wrong_rkey_changes_nothing_and_leaves_the_target_serving() {
             rig.post(rig.mark(1));
             // A refusal that is lost is repeated.
             rig.link.run_keeping(|side, index| (side, index) != (1, 1));
-            assert_eq!(rig.link.a.errors(), [NO_ACCESS, FLUSHED]);
+            assert_eq!(rig.link.a.errors(), [REMOTE_ACCESS, FLUSHED]);
             assert_eq!(reset_stream(&mut rig.link.a, &rig.dci, 0), Status::OK);
         }
     }
@@ -136,7 +138,7 @@ fn without_streams_a_dead_peer_fails_the_initiator() {
     rig.post(rig.mark(1));
     rig.post_to_nobody(rig.mark(2));
     rig.post(rig.mark(3));
-    assert_eq!(rig.run(), [OK, NO_ANSWER, FLUSHED]);
+    assert_eq!(rig.run(), [OK, RETRY_EXCEEDED, FLUSHED]);
     assert_eq!(rig.link.b.read(rig.there, 4), [0, 1, 0, 0]);
     assert_eq!(rig.link.a.state(&rig.dci), QpState::ERR);
 }
@@ -150,7 +152,7 @@ fn a_stream_in_error_stops_alone_until_too_many_are() {
     (0..20).for_each(|_| rig.link.tick_with(|_, _| {}));
     // The other stream's request is carried out, and its completion waits its turn.
     assert_eq!((rig.link.b.read(rig.there, 4), rig.link.a.errors()), (vec![0, 0, 0, 3], vec![]));
-    assert_eq!(rig.run(), [NO_ANSWER, FLUSHED, OK]);
+    assert_eq!(rig.run(), [RETRY_EXCEEDED, FLUSHED, OK]);
     rig.post(rig.mark(2).on_stream(300));
     assert_eq!((rig.run(), rig.link.a.state(&rig.dci)), (vec![FLUSHED], QpState::RTS));
 
@@ -161,7 +163,7 @@ fn a_stream_in_error_stops_alone_until_too_many_are() {
     rig.post(rig.mark(5).on_stream(2));
     rig.post_to_nobody(rig.mark(6).on_stream(3));
     rig.post(rig.mark(7).on_stream(2));
-    assert_eq!(rig.run(), [OK, NO_ANSWER, OK, NO_ANSWER, FLUSHED]);
+    assert_eq!(rig.run(), [OK, RETRY_EXCEEDED, OK, RETRY_EXCEEDED, FLUSHED]);
     assert_eq!(rig.link.a.state(&rig.dci), QpState::ERR);
     assert_eq!(rig.link.b.read(rig.there, 8), [0, 0, 2, 3, 0, 5, 0, 7], "a flush hides a success");
 }
@@ -186,7 +188,7 @@ fn a_target_is_drained_before_it_is_destroyed_and_then_answers_nobody() {
     assert_eq!((rig.link.b.errors(), rig.query(dctc::STATE)), (vec![FLUSHED], 2));
     assert_eq!(rig.on_dct(Opcode::DRAIN_DCT), Status::BAD_RES_STATE_ERR);
     rig.post(rig.mark(1).on_stream(1));
-    assert_eq!(rig.run(), [NO_ANSWER]);
+    assert_eq!(rig.run(), [RETRY_EXCEEDED]);
     assert_eq!(rig.on_dct(Opcode::DESTROY_DCT), Status::OK);
 }
 
@@ -209,7 +211,7 @@ fn eight_initiators_reach_ten_thousand_targets() {
     let there = link.b.allocate(10_000);
     for batch in Vec::from_iter(0..10_000).chunks(400) {
         for &peer in batch {
-            let write = Wqe::on(WqeOpcode::RDMA_WRITE, link.b.key, there + peer as u64);
+            let write = Wqe::remote(WqeOpcode::RDMA_WRITE, link.b.key, there + peer as u64);
             let write = write.inline(&marks[peer..=peer]).to(link.b.address, dcts[peer]);
             link.a.post(&mut dcis[peer % 8], &write);
         }

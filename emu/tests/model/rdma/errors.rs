@@ -1,11 +1,13 @@
 //! Requests that fail, and what each side then sees.
 
 use cxpmd_prm::{query_q_counter_out as counter, *};
-
-use super::link::{FLUSHED, INVALID_REQUEST, Link, NO_ACCESS, NO_ANSWER, OK};
-use super::node::{MTU, Node};
-use super::wqe::{Wqe, pattern};
-use crate::port::pointer;
+use cxpmd_testkit::bytes::pattern;
+use cxpmd_testkit::model::link::{
+    FLUSHED, INVALID_REQUEST, Link, OK, REMOTE_ACCESS, RETRY_EXCEEDED,
+};
+use cxpmd_testkit::model::node::{MTU, Node};
+use cxpmd_testkit::model::port::data_segment;
+use cxpmd_testkit::model::wqe::Wqe;
 
 /// Each way for a key not to allow `opcode` on `len` bytes at `address`.
 pub fn bad_keys(node: &mut Node, opcode: WqeOpcode, address: u64, len: usize) -> [u64; 4] {
@@ -27,7 +29,7 @@ pub const OPERATIONS: [(WqeOpcode, usize); 3] =
     [(WqeOpcode::RDMA_WRITE, 3 * MTU), (WqeOpcode::RDMA_READ, 3 * MTU), (WqeOpcode::ATOMIC_FA, 8)];
 
 pub fn request(node: &mut Node, (opcode, len): (WqeOpcode, usize), key: u64, address: u64) -> Wqe {
-    let (wqe, local) = (Wqe::on(opcode, key, address), node.place(&pattern(9, len)));
+    let (wqe, local) = (Wqe::remote(opcode, key, address), node.place(&pattern(9, len)));
     let wqe = if opcode == WqeOpcode::ATOMIC_FA { wqe.operands(1, 0) } else { wqe };
     wqe.then(&node.segment(local, len))
 }
@@ -42,7 +44,7 @@ fn a_wrong_key_domain_right_or_range_changes_nothing_and_fails_both_ends() {
             let wqes = [key, link.b.key].map(|key| request(&mut link.a, operation, key, there));
             wqes.iter().for_each(|wqe| link.a.post(&mut near, wqe));
             link.run();
-            assert_eq!(link.a.errors(), [NO_ACCESS, FLUSHED], "{opcode} with {key:#x}");
+            assert_eq!(link.a.errors(), [REMOTE_ACCESS, FLUSHED], "{opcode} with {key:#x}");
             assert_eq!(link.b.events(), [(EventType::WQ_ACCESS_ERROR, far.number)]);
             assert_eq!([link.a.state(&near), link.b.state(&far)], [QpState::ERR; 2]);
         }
@@ -93,8 +95,8 @@ fn a_bad_receive_buffer_fails_both_ends() {
     let mut link = Link::new("");
     let (buffer, key) = (link.b.allocate(8), link.b.key);
     for (segment, here, there) in [
-        (pointer(key, buffer, 4), INVALID_REQUEST, [0x01, 0x68]),
-        (pointer(key + 1, buffer, 8), [0x14, 0x89], [0x04, 0x52]),
+        (data_segment(key, buffer, 4), INVALID_REQUEST, [0x01, 0x68]),
+        (data_segment(key + 1, buffer, 8), [0x14, 0x89], [0x04, 0x52]),
     ] {
         let (mut near, mut far) = link.connect(&[]);
         (0..2).for_each(|_| link.b.receive(&mut far.receives, &segment));
@@ -111,13 +113,13 @@ fn a_bad_receive_buffer_fails_both_ends() {
 fn a_bad_wqe_fails_after_those_before_it_and_sends_nothing() {
     let mut link = Link::new("");
     let (from, there, key) = (link.a.allocate(4096), link.b.allocate(4096), link.b.key);
-    let write = || Wqe::on(WqeOpcode::RDMA_WRITE, key, there);
+    let write = || Wqe::remote(WqeOpcode::RDMA_WRITE, key, there);
     let good = link.a.segment(from, 2 * MTU);
     for (wqe, error) in [
-        (write().then(&good).then(&pointer(link.a.key + 1, from, 8)), [0x04, 0x52]),
+        (write().then(&good).then(&data_segment(link.a.key + 1, from, 8)), [0x04, 0x52]),
         (write().then(&link.a.segment(from, 0)), [0x01, 0x68]),
-        (Wqe::on(WqeOpcode::ATOMIC_FA, key, there).operands(1, 0).then(&good), [0x01, 0x68]),
-        (Wqe::on(WqeOpcode::RDMA_READ, key, there).inline(b"data"), [0x02, 0x68]),
+        (Wqe::remote(WqeOpcode::ATOMIC_FA, key, there).operands(1, 0).then(&good), [0x01, 0x68]),
+        (Wqe::remote(WqeOpcode::RDMA_READ, key, there).inline(b"data"), [0x02, 0x68]),
         (Wqe::new(WqeOpcode::RDMA_WRITE), [0x02, 0x68]),
         (Wqe::new(WqeOpcode::LSO), [0x02, 0x68]),
     ] {
@@ -136,7 +138,7 @@ fn retries_run_out_as_counted() {
     let (mut near, _) = link.connect(&[(qpc::RETRY_COUNT, 3)]);
     link.a.post(&mut near, &Wqe::send(b"anyone?"));
     link.run_keeping(|_, _| false);
-    assert_eq!((link.a.errors(), link.sent[0].len()), (vec![NO_ANSWER], 4));
+    assert_eq!((link.a.errors(), link.sent[0].len()), (vec![RETRY_EXCEEDED], 4));
 
     let (mut near, _) = link.connect(&[(qpc::RNR_RETRY, 2)]);
     link.a.post(&mut near, &Wqe::send(b"no room"));
@@ -154,5 +156,5 @@ fn packets_longer_than_the_ports_mtu_never_leave() {
     let write = request(&mut link.a, OPERATIONS[0], link.b.key, there);
     link.a.post(&mut near, &write);
     link.run();
-    assert_eq!((link.a.errors(), link.a.nic.stats().unsent_too_long), (vec![NO_ANSWER], 8));
+    assert_eq!((link.a.errors(), link.a.nic.stats().unsent_too_long), (vec![RETRY_EXCEEDED], 8));
 }

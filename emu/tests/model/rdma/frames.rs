@@ -3,12 +3,12 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use cxpmd_prm::*;
+use cxpmd_testkit::bytes::{pattern, unhex};
+use cxpmd_testkit::model::link::{BTH_AT, DESTINATION_QP, Link, OK, update_icrc};
+use cxpmd_testkit::model::node::{Address, Node, path};
+use cxpmd_testkit::model::wqe::Wqe;
+use cxpmd_testkit::reference;
 use etherparse::{NetSlice, SlicedPacket};
-
-use super::link::{BASE_HEADER_AT, DESTINATION_QP, Link, OK, reseal};
-use super::node::{Address, Node, path};
-use super::wqe::{Wqe, pattern};
-use crate::reference::{load, unhex};
 
 /// A ConnectX's RDMA write of 64 bytes, and Soft-RoCE's acknowledgement of it.
 const CARDS_WRITE: &str = "8af3fbb97531b8830367c5d008004502007c0f704000401188d7c6120b01c6120b02cd04\
@@ -46,7 +46,7 @@ fn a_write_has_a_real_cards_bytes_and_soft_roces_acknowledgement_completes_it() 
 
     let mut qp = node.create_qp(QpService::RC, &[]);
     node.start(&qp, peer, 0x11, &[(qpc::NEXT_SEND_PSN, 0x12_3456), (path(ads::UDP_SPORT), 0xcd04)]);
-    let write = Wqe::on(WqeOpcode::RDMA_WRITE, 0x214, 0x615e_b7c6_b000).inline(&real[70..134]);
+    let write = Wqe::remote(WqeOpcode::RDMA_WRITE, 0x214, 0x615e_b7c6_b000).inline(&real[70..134]);
     node.post(&mut qp, &write);
     node.tick();
     assert_eq!(node.wire.take_sent(), [real]);
@@ -55,7 +55,7 @@ fn a_write_has_a_real_cards_bytes_and_soft_roces_acknowledgement_completes_it() 
         node.wire.inject(&ack);
         node.tick();
         assert_eq!((node.errors(), node.nic.stats().rdma_bad_icrc), (errors, bad));
-        reseal(&mut ack);
+        update_icrc(&mut ack);
     }
 }
 
@@ -69,8 +69,8 @@ fn congestion_marks_and_notices_are_counted_until_they_are_cleared() {
     // One more in the ECN field is one less in the header's checksum.
     marked[TRAFFIC_CLASS_AT] += 1;
     marked[25] -= 1;
-    notice[BASE_HEADER_AT] = 0x81;
-    reseal(&mut notice);
+    notice[BTH_AT] = 0x81;
+    update_icrc(&mut notice);
     for frame in [&plain, &marked, &marked, &notice] {
         node.wire.inject(frame);
     }
@@ -85,7 +85,7 @@ fn congestion_marks_and_notices_are_counted_until_they_are_cleared() {
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn reference_frames_have_a_valid_icrc_until_a_bit_is_flipped() {
-    let frames = load("roce-frames.json");
+    let frames = reference::json("silicon/roce-frames.json");
     assert_eq!(frames.as_array().unwrap().len(), 8);
     for captured in frames.as_array().unwrap() {
         let mut frame = unhex(captured["hex"].as_str().unwrap());
@@ -123,7 +123,8 @@ fn ipv6_and_roce_v1_carry_the_vlan_the_priority_and_the_traffic_class() {
             [(ads::ETH_PRIO, 3), (ads::DSCP, 26), (ads::TCLASS, 0x68), (ads::FLOW_LABEL, 9)];
         let (mut near, _) = link.connect(&marks.map(|(field, value)| (path(field), value)));
         let there = link.b.allocate(3);
-        link.a.post(&mut near, &Wqe::on(WqeOpcode::RDMA_WRITE, link.b.key, there).inline(b"six"));
+        link.a
+            .post(&mut near, &Wqe::remote(WqeOpcode::RDMA_WRITE, link.b.key, there).inline(b"six"));
         link.run();
         assert_eq!((link.a.errors(), link.b.read(there, 3)), (vec![OK], b"six".into()));
         let fields = [(96, 16), (112, 3), (116, 12), (128, 16), (148, 8), (156, 20)];
@@ -191,15 +192,15 @@ fn rubbish_with_a_valid_crc_reaches_no_memory_beyond_its_key() {
         let (mut near, far) = link.connect(&[]);
         let mut dci = link.a.unconnected(QpService::DCI, &[]);
         let write =
-            Wqe::on(WqeOpcode::RDMA_WRITE, key, guarded + 4096).inline(&pattern(round, 100));
+            Wqe::remote(WqeOpcode::RDMA_WRITE, key, guarded + 4096).inline(&pattern(round, 100));
         link.a.post(&mut near, &write);
         link.a.post(&mut dci, &write.to(link.b.address, dct));
         for _ in 0..100 {
             link.tick_with(|_, frames| {
                 for frame in frames.iter_mut().filter(|frame| frame.len() > 60) {
-                    let at = random.usize(BASE_HEADER_AT..frame.len().min(BASE_HEADER_AT + 36));
-                    frame[if random.bool() { at } else { BASE_HEADER_AT }] ^= 1 << random.u8(..8);
-                    reseal(frame);
+                    let at = random.usize(BTH_AT..frame.len().min(BTH_AT + 36));
+                    frame[if random.bool() { at } else { BTH_AT }] ^= 1 << random.u8(..8);
+                    update_icrc(frame);
                 }
             });
         }

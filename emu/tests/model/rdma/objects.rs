@@ -1,12 +1,11 @@
 //! What firmware takes and refuses.
 
 use cxpmd_prm::*;
-
-use super::link::{FLUSHED, Link, OK};
-use super::node::{Address, MTU, Node, RECEIVES, path};
-use super::wqe::Wqe;
-use crate::host::{BASE, Fields, PAGE};
-use crate::port::within;
+use cxpmd_testkit::model::host::{BASE, Fields, PAGE};
+use cxpmd_testkit::model::link::{FLUSHED, Link, OK};
+use cxpmd_testkit::model::node::{Address, MTU, Node, RECEIVES, path};
+use cxpmd_testkit::model::port::nested;
+use cxpmd_testkit::model::wqe::Wqe;
 
 fn node(options: &str) -> Node {
     Node::new(options, Address::of_host(1))
@@ -14,7 +13,7 @@ fn node(options: &str) -> Node {
 
 fn try_qp(node: &mut Node, service: QpService, changes: Fields) -> (Status, u32) {
     let (fields, _) = node.qp_fields(service, changes);
-    node.verdict(Opcode::CREATE_QP, &fields)
+    node.status_and_syndrome(Opcode::CREATE_QP, &fields)
 }
 
 fn capability(node: &mut Node, field: Bits) -> u64 {
@@ -65,9 +64,9 @@ fn the_gid_table_keeps_what_is_set_and_refuses_as_cards_do() {
 fn transitions_come_in_order_and_a_refused_one_changes_nothing() {
     let mut node = node("");
     let (qp, peer) = (node.create_qp(QpService::RC, &[]), Address::of_host(2));
-    let good = node.route(peer, 5, &[]);
+    let good = node.qp_context(peer, 5, &[]);
     assert_eq!(node.modify(&qp, Opcode::INIT2RTR_QP, 0, &good), Status::BAD_QP_STATE_ERR);
-    let portless = node.route(peer, 5, &[(path(ads::VHCA_PORT_NUM), 0)]);
+    let portless = node.qp_context(peer, 5, &[(path(ads::VHCA_PORT_NUM), 0)]);
     assert_eq!(node.modify(&qp, Opcode::RST2INIT_QP, 0, &portless), Status::BAD_PARAM_ERR);
     assert_eq!(node.modify(&qp, Opcode::RST2INIT_QP, 0, &good), Status::OK);
     for bad in [
@@ -79,7 +78,7 @@ fn transitions_come_in_order_and_a_refused_one_changes_nothing() {
         (path(Bits::new(ads::RGID_RIP.offset, 16)), 0xfe80),
         (Bits::new(0x26, 1), 1),
     ] {
-        let context = node.route(peer, 5, &[bad]);
+        let context = node.qp_context(peer, 5, &[bad]);
         assert_eq!(node.modify(&qp, Opcode::INIT2RTR_QP, 0, &context), Status::BAD_PARAM_ERR);
         assert_eq!((node.state(&qp), node.query(&qp, qpc::REMOTE_QPN)), (QpState::INIT, 0));
     }
@@ -129,7 +128,10 @@ fn a_vf_has_fewer_queue_pairs_than_its_capability_says() {
     let (fields, _) = node.qp_fields(QpService::RC, &[]);
     let numbers: Vec<_> = (0..1016).map(|_| node.create(Opcode::CREATE_QP, &fields)).collect();
     assert!(numbers[0] > 1 << capability(&mut node, cmd_hca_cap::LOG_MAX_QP));
-    assert_eq!(node.verdict(Opcode::CREATE_QP, &fields), (Status::BAD_RES_ERR, 0x65b500));
+    assert_eq!(
+        node.status_and_syndrome(Opcode::CREATE_QP, &fields),
+        (Status::BAD_RES_ERR, 0x65b500)
+    );
     node.ok(Opcode::DESTROY_QP, &[(destroy_qp_in::QPN, numbers[3])]);
     assert_eq!(node.create(Opcode::CREATE_QP, &fields), numbers[3]);
 }
@@ -195,7 +197,7 @@ fn a_shared_queue_follows_its_links_and_tells_of_its_limit_and_of_the_last_wqe()
     let place = b.place(&[0; 4]);
     (0..4).for_each(|index| b.receive(&mut srq, &b.segment(place + index, 1)));
     let ready = RmpState::RDY.into();
-    let mut arm = within(modify_rmp_in::CTX, &[(rmpc::STATE, ready), (rmpc::WQ.field(wq::LWM), 3)]);
+    let mut arm = nested(modify_rmp_in::CTX, &[(rmpc::STATE, ready), (rmpc::WQ.field(wq::LWM), 3)]);
     arm.extend([(modify_rmp_in::RMPN, srq.number), (modify_rmp_in::RMP_STATE, ready)]);
     arm.push((modify_rmp_in::BITMASK.field(rmp_bitmask::LWM), 1));
     b.ok(Opcode::MODIFY_RMP, &arm);
@@ -222,14 +224,14 @@ fn a_queue_pair_may_lie_in_a_umem_which_it_keeps_alive() {
     let count = (qp.receives.record - start) / PAGE + 1;
     let mut pages = vec![(umem::NUM_OF_MTT, count)];
     pages.extend((0..count).map(|page| (umem::MTT.at(page as usize), start + page * PAGE)));
-    let number = node.create(Opcode::CREATE_UMEM, &within(create_umem_in::UMEM, &pages));
+    let number = node.create(Opcode::CREATE_UMEM, &nested(create_umem_in::UMEM, &pages));
     fields.retain(|field| field.0.offset < create_qp_in::PAS.offset);
     let record = [
         (qpc::DBR_UMEM_VALID, 1),
         (qpc::DBR_UMEM_ID, number),
         (qpc::DBR_ADDR, qp.receives.record - start),
     ];
-    fields.extend(within(create_qp_in::QPC, &record));
+    fields.extend(nested(create_qp_in::QPC, &record));
     fields.extend([(create_qp_in::WQ_UMEM_VALID, 1), (create_qp_in::WQ_UMEM_ID, number)]);
     let at = |offset| [&fields[..], &[(create_qp_in::WQ_UMEM_OFFSET, offset)]].concat();
     assert_eq!(node.status(Opcode::CREATE_QP, &at(3 * PAGE)), Status::BAD_PARAM_ERR);
@@ -248,11 +250,11 @@ fn a_queue_pair_that_is_only_ready_to_receive_tells_of_its_first_packet() {
     let Link { a, b, .. } = &mut link;
     let (mut near, mut far) = (a.create_qp(QpService::RC, &[]), b.create_qp(QpService::RC, &[]));
     a.start(&near, b.address, far.number, &[]);
-    let context = b.route(a.address, near.number, &[]);
+    let context = b.qp_context(a.address, near.number, &[]);
     for opcode in [Opcode::RST2INIT_QP, Opcode::INIT2RTR_QP] {
         assert_eq!(b.modify(&far, opcode, 0, &context), Status::OK);
     }
-    let nothing = Wqe::on(WqeOpcode::RDMA_WRITE, 0, 0);
+    let nothing = Wqe::remote(WqeOpcode::RDMA_WRITE, 0, 0);
     (0..2).for_each(|_| a.post(&mut near, &nothing));
     b.post(&mut far, &nothing);
     link.run();

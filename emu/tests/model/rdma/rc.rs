@@ -1,11 +1,11 @@
 //! Reliable connections that work, on a good wire and on one that loses chosen frames.
 
 use cxpmd_prm::{query_q_counter_out as counter, wqe_ctrl_seg as control, *};
-
-use super::link::{Link, OK, OPCODE, PSN, SYNDROME};
-use super::node::{Address, FIRST_PSN, MTU, Node, USER_INDEX, path};
-use super::wqe::{Wqe, pattern};
-use crate::host::Host;
+use cxpmd_testkit::bytes::pattern;
+use cxpmd_testkit::model::host::Host;
+use cxpmd_testkit::model::link::{Link, OK, OPCODE, PSN, SYNDROME};
+use cxpmd_testkit::model::node::{Address, FIRST_PSN, MTU, Node, USER_INDEX, path};
+use cxpmd_testkit::model::wqe::Wqe;
 
 /// The numbers that are so many packets into a connection.
 fn psns<const N: usize>(offsets: [u64; N]) -> [u64; N] {
@@ -45,8 +45,8 @@ fn writes_and_reads_of_every_awkward_length_arrive_and_are_counted() {
         let message = pattern(len as u64, len);
         let (from, there, back) = (a.place(&message), b.allocate(1 << 20), a.allocate(1 << 20));
         let segment = |address| if len == 0 { Vec::new() } else { a.segment(address, len) };
-        let write = Wqe::on(WqeOpcode::RDMA_WRITE_IMM, b.key, there).then(&segment(from));
-        let read = Wqe::on(WqeOpcode::RDMA_READ, b.key, there).then(&segment(back));
+        let write = Wqe::remote(WqeOpcode::RDMA_WRITE_IMM, b.key, there).then(&segment(from));
+        let read = Wqe::remote(WqeOpcode::RDMA_READ, b.key, there).then(&segment(back));
         b.receive(&mut far.receives, &[]);
         a.post(&mut near, &write.with(control::FM_CE_SE, 0u8));
         a.post(&mut near, &read);
@@ -73,14 +73,14 @@ fn with_host_order(address: Address) -> Node {
     let mut host = Host::new("mac=02:00:00:00:01:01");
     host.ok(Opcode::ENABLE_HCA, &[]);
     host.ok(Opcode::SET_ISSI, &[(set_issi_in::CURRENT_ISSI, 1)]);
-    host.satisfy(PageStage::BOOT_PAGES);
+    host.give_pages(PageStage::BOOT_PAGES);
     let mode = atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE;
     let mode = Bits::new(set_hca_cap_in::CAPABILITY.offset + mode.offset, mode.width);
     host.ok(
         Opcode::SET_HCA_CAP,
         &[(mbox_in::OP_MOD, 2 * u64::from(CapabilityType::ATOMIC)), (mode, 1)],
     );
-    host.satisfy(PageStage::INIT_PAGES);
+    host.give_pages(PageStage::INIT_PAGES);
     host.ok(Opcode::INIT_HCA, &[]);
     let mut node = Node::on(host, address);
     assert_eq!((node.enable_roce(), node.set_gid(0, address, &[]).0), (Status::OK, Status::OK));
@@ -103,7 +103,7 @@ fn atomics_act_on_host_words_and_answer_in_the_order_that_was_chosen() {
             (WqeOpcode::ATOMIC_CS, 7, 0x101),
         ];
         for ((opcode, operand, compare), answer) in steps.into_iter().zip((answers..).step_by(8)) {
-            let wqe = Wqe::on(opcode, b.key, word).operands(operand, compare);
+            let wqe = Wqe::remote(opcode, b.key, word).operands(operand, compare);
             let wqe = wqe.then(&a.segment(answer, 8));
             a.post(&mut near, &wqe);
         }
@@ -123,7 +123,7 @@ fn short_messages_and_answers_go_into_their_completions() {
             let (Link { a, b, .. }, message) = (&mut link, pattern(7, len));
             let (buffer, source, back) = (b.allocate(100), b.place(&message), a.allocate(100));
             b.receive(&mut far.receives, &b.segment(buffer, 100));
-            let read = Wqe::on(WqeOpcode::RDMA_READ, b.key, source).then(&a.segment(back, len));
+            let read = Wqe::remote(WqeOpcode::RDMA_READ, b.key, source).then(&a.segment(back, len));
             a.post(&mut near, &read);
             a.post(&mut near, &Wqe::send(&message));
             link.run();
@@ -143,9 +143,9 @@ fn only_a_fence_keeps_a_write_out_of_the_read_before_it() {
         let (mut near, _) = link.connect(&[]);
         let Link { a, b, .. } = &mut link;
         let (there, back) = (b.place(b"old"), a.allocate(3));
-        let read = Wqe::on(WqeOpcode::RDMA_READ, b.key, there).then(&a.segment(back, 3));
+        let read = Wqe::remote(WqeOpcode::RDMA_READ, b.key, there).then(&a.segment(back, 3));
         a.post(&mut near, &read);
-        let write = Wqe::on(WqeOpcode::RDMA_WRITE, b.key, there).inline(b"new");
+        let write = Wqe::remote(WqeOpcode::RDMA_WRITE, b.key, there).inline(b"new");
         a.post(&mut near, &write.with(control::FM_CE_SE, flags));
         link.run();
         assert_eq!((link.a.read(back, 3), link.b.read(there, 3)), (seen.into(), b"new".into()));
@@ -158,7 +158,7 @@ fn a_gap_is_reported_once_and_sent_again_from_its_start() {
     let ((mut near, _), message) = (link.connect(&[]), pattern(2, 4 * MTU));
     let Link { a, b, .. } = &mut link;
     let (from, there) = (a.place(&message), b.allocate(8192));
-    let write = Wqe::on(WqeOpcode::RDMA_WRITE, b.key, there).then(&a.segment(from, 4 * MTU));
+    let write = Wqe::remote(WqeOpcode::RDMA_WRITE, b.key, there).then(&a.segment(from, 4 * MTU));
     a.post(&mut near, &write);
     link.run_keeping(|side, index| (side, index) != (0, 1));
     assert_eq!(link.sent(0, PSN), psns([0, 1, 2, 3, 1, 2, 3]));
@@ -174,7 +174,7 @@ fn a_read_with_a_gap_asks_for_the_rest() {
     let ((mut near, _), message) = (link.connect(&[]), pattern(3, 3 * MTU));
     let Link { a, b, .. } = &mut link;
     let (there, back) = (b.place(&message), a.allocate(4096));
-    let read = Wqe::on(WqeOpcode::RDMA_READ, b.key, there).then(&a.segment(back, 3 * MTU));
+    let read = Wqe::remote(WqeOpcode::RDMA_READ, b.key, there).then(&a.segment(back, 3 * MTU));
     a.post(&mut near, &read);
     link.run_keeping(|side, index| (side, index) != (1, 1));
     assert_eq!(link.sent(0, PSN), psns([0, 1]));
@@ -189,7 +189,8 @@ fn an_atomic_operation_whose_answer_is_lost_is_done_once() {
     let (mut near, _) = link.connect(&[]);
     let Link { a, b, .. } = &mut link;
     let (word, answer) = (b.place(&40u64.to_le_bytes()), a.allocate(8));
-    let add = Wqe::on(WqeOpcode::ATOMIC_FA, b.key, word).operands(2, 0).then(&a.segment(answer, 8));
+    let add =
+        Wqe::remote(WqeOpcode::ATOMIC_FA, b.key, word).operands(2, 0).then(&a.segment(answer, 8));
     a.post(&mut near, &add);
     link.run_keeping(|side, index| side == 0 || index >= 2);
     assert_eq!(link.a.read(answer, 8), 40u64.to_be_bytes());
@@ -225,7 +226,7 @@ fn queue_pairs_of_one_function_reach_each_other_without_the_wire() {
         node.start(&other, own, one.number, &[(path(ads::FL), forced)]);
         let (from, to) = (node.place(&message), node.allocate(1 << 20));
         let write =
-            Wqe::on(WqeOpcode::RDMA_WRITE, node.key, to).then(&node.segment(from, 600 * MTU));
+            Wqe::remote(WqeOpcode::RDMA_WRITE, node.key, to).then(&node.segment(from, 600 * MTU));
         node.post(&mut one, &write);
         node.run();
         assert_eq!((node.errors(), node.read(to, 600 * MTU) == message), (vec![OK], true));
@@ -239,8 +240,8 @@ fn a_umr_frees_its_key_only_after_the_wqes_before_it() {
     let (mut near, _) = link.connect(&[]);
     let Link { a, b, .. } = &mut link;
     let (key, from, there) = (a.create_key(&[(mkc::UMR_EN, 1)]), a.place(b"kept"), b.allocate(4));
-    let write =
-        Wqe::on(WqeOpcode::RDMA_WRITE, b.key, there).then(&crate::port::pointer(key, from, 4));
+    let write = Wqe::remote(WqeOpcode::RDMA_WRITE, b.key, there)
+        .then(&cxpmd_testkit::model::port::data_segment(key, from, 4));
     let mut segments = [0; wqe_umr_ctrl_seg::BYTES + mkc::BYTES];
     wqe_umr_ctrl_seg::MKEY_MASK.set(&mut segments, MkeyMask::FREE);
     mkc::FREE.set(&mut segments[wqe_umr_ctrl_seg::BYTES..], true);
@@ -260,9 +261,9 @@ fn wqes_are_recorded_as_they_were_posted_and_none_moves_without_a_doorbell() {
     let mut link = Link::new("");
     let ((mut near, _), message) = (link.connect(&[]), pattern(5, 100));
     let there = link.b.allocate(100);
-    let write = Wqe::on(WqeOpcode::RDMA_WRITE, link.b.key, there).inline(&message);
+    let write = Wqe::remote(WqeOpcode::RDMA_WRITE, link.b.key, there).inline(&message);
     link.a.nic.record_wqes(true);
-    let (bytes, doorbell) = link.a.stage(&mut near, &write);
+    let (bytes, doorbell) = link.a.write_wqe(&mut near, &write);
     link.run();
     assert!(link.a.nic.take_wqes().is_empty() && link.sent[0].is_empty());
     link.a.nic.bar_write(doorbell, &bytes[..8]);
@@ -278,7 +279,7 @@ fn inlining_and_blueflame_each_save_a_read_over_the_bus() {
     let mut link = Link::new("");
     let (mut near, _) = link.connect(&[]);
     let (from, there) = (link.a.allocate(8), link.b.allocate(8));
-    let write = Wqe::on(WqeOpcode::RDMA_WRITE, link.b.key, there);
+    let write = Wqe::remote(WqeOpcode::RDMA_WRITE, link.b.key, there);
     let (by_pointer, inline) =
         (write.clone().then(&link.a.segment(from, 8)), write.inline(&[1; 8]));
     // How much is copied to the doorbell before the card first looks, and how much in all.
@@ -288,7 +289,7 @@ fn inlining_and_blueflame_each_save_a_read_over_the_bus() {
         (&by_pointer, 64, 64, [0, 1]),
         (&inline, 8, 64, [0, 0]),
     ] {
-        let (before, (bytes, doorbell)) = (link.a.nic.stats(), link.a.stage(&mut near, wqe));
+        let (before, (bytes, doorbell)) = (link.a.nic.stats(), link.a.write_wqe(&mut near, wqe));
         link.a.nic.bar_write(doorbell, &bytes[..early]);
         link.a.tick();
         link.a.nic.bar_write(doorbell + early as u64, &bytes[early..copied]);

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use cxpmd_prm::*;
+use cxpmd_testkit::bytes::pattern;
+use cxpmd_testkit::model::link::{Link, OK};
+use cxpmd_testkit::model::node::{MTU, Qp, RECEIVES};
+use cxpmd_testkit::model::port::Ring;
+use cxpmd_testkit::model::wqe::Wqe;
 use fastrand::Rng;
-
-use super::link::{Link, OK};
-use super::node::{MTU, Qp, RECEIVES};
-use super::wqe::{Wqe, pattern};
-use crate::port::Ring;
 
 /// The requests that are in flight at once, each with a slot of memory at both ends.
 const DEPTH: u64 = 48;
@@ -90,7 +90,8 @@ impl Soak {
             (pattern(serial, self.random.usize(1..=longest)), self.words + 8 * stream);
         let (local, value) = (a.segment(here, data.len()), &mut self.values[stream as usize]);
         let atomic = |opcode, operand, old: u64| {
-            let wqe = Wqe::on(opcode, b.key, word).operands(operand, old).then(&a.segment(here, 8));
+            let wqe =
+                Wqe::remote(opcode, b.key, word).operands(operand, old).then(&a.segment(here, 8));
             (wqe, Expected::Here(old.to_be_bytes().into()))
         };
         let (wqe, expected) = match self.random.u8(..6) {
@@ -98,16 +99,20 @@ impl Soak {
             1 => atomic(WqeOpcode::ATOMIC_CS, serial, std::mem::replace(value, serial)),
             2 => {
                 *value = serial << 20;
-                let wqe = Wqe::on(WqeOpcode::RDMA_WRITE, b.key, word).inline(&value.to_le_bytes());
+                let wqe =
+                    Wqe::remote(WqeOpcode::RDMA_WRITE, b.key, word).inline(&value.to_le_bytes());
                 (wqe, Expected::Nothing)
             }
             3 => {
                 a.write(here, &data);
-                (Wqe::on(WqeOpcode::RDMA_WRITE, b.key, there).then(&local), Expected::There(data))
+                (
+                    Wqe::remote(WqeOpcode::RDMA_WRITE, b.key, there).then(&local),
+                    Expected::There(data),
+                )
             }
             4 => {
                 b.write(there, &data);
-                (Wqe::on(WqeOpcode::RDMA_READ, b.key, there).then(&local), Expected::Here(data))
+                (Wqe::remote(WqeOpcode::RDMA_READ, b.key, there).then(&local), Expected::Here(data))
             }
             _ => {
                 a.write(here, &data);

@@ -3,9 +3,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
+use cxpmd_testkit::fake_tree::{CX6DX, FakeTree};
+
 use super::{CARD, assert_says, card, host_with_card};
 use crate::host::bind::Kernel;
-use crate::host::fake_tree::{CX6DX, FakeTree};
 use crate::host::{attribute, link_name};
 use crate::{BindOptions, Error, Function, Host};
 

@@ -1,8 +1,9 @@
 use std::{fs, io};
 
+use cxpmd_testkit::fake_tree::{CX6DX, OTHER_NIC};
+
 use super::{CARD, GROUP, assert_says, card, host_with_card};
 use crate::host::CONTAINER_NODE;
-use crate::host::fake_tree::{CX6DX, OTHER_NIC};
 use crate::{Function, Host};
 
 const NEED: usize = 256 << 20;

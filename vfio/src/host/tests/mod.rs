@@ -3,8 +3,9 @@
 mod binding;
 mod diagnosis;
 
+use cxpmd_testkit::fake_tree::{CX6DX, FakeTree};
+
 use super::Host;
-use super::fake_tree::{CX6DX, FakeTree};
 use crate::PciAddress;
 
 const CARD: &str = "0000:3b:00.0";

@@ -1,14 +1,15 @@
-//! Bytes read as a run of choices: which valid input to take, and how to spoil it.
+//! A byte string that is read as a series of choices: which valid input to take, and how to corrupt
+//! it.
 //!
-//! A fuzzer evolves such tapes and a property test draws them at random, so the two share their
+//! A fuzzer mutates such tapes and a property test draws them at random, so the two share their
 //! bodies and need no corpus. A tape that has run out gives zeros.
-
-#![allow(dead_code, reason = "several test programs include this file, and each uses a part")]
 
 use std::panic::{self, AssertUnwindSafe};
 
+use crate::bytes::pattern;
+
 const TAPE_LEN: usize = 1024;
-const MOST_EDITS: usize = 4;
+const MAX_EDITS: usize = 4;
 #[rustfmt::skip]
 const ODD_TEXT: [&str; 30] = [
     "", " ", "\t", "\n", "\r", "\0", "\x1b[2J", "\u{a0}", "\u{feff}", "é", "İ", "–", "\"", "'", "\\",
@@ -16,13 +17,16 @@ const ODD_TEXT: [&str; 30] = [
     "99999999999999999999999",
 ];
 
+/// The bytes that are still to be read.
 pub struct Tape<'a>(pub &'a [u8]);
 
 impl Tape<'_> {
+    /// The next byte.
     pub fn byte(&mut self) -> u8 {
         self.0.split_off_first().copied().unwrap_or(0)
     }
 
+    /// A number in `0..end`, or 0 if that is empty.
     pub fn below(&mut self, end: usize) -> usize {
         let len = if end <= 256 { 1 } else { 3 };
         (0..len).fold(0, |number, _| number << 8 | usize::from(self.byte())) % end.max(1)
@@ -33,6 +37,7 @@ impl Tape<'_> {
         self.below(odds) == odds - 1
     }
 
+    /// One of `choices`.
     pub fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
         &choices[self.below(choices.len())]
     }
@@ -47,8 +52,8 @@ impl Tape<'_> {
         }
     }
 
-    /// Changes a few bytes, and leaves the length.
-    pub fn scratch(&mut self, bytes: &mut [u8]) {
+    /// Flips a bit or overwrites up to eight bytes in place.
+    pub fn overwrite(&mut self, bytes: &mut [u8]) {
         let at = self.below(bytes.len());
         let (number, len) = (self.number(), *self.pick(&[1, 2, 4, 8]));
         let new = match (self.below(3), bytes.get(at)) {
@@ -68,14 +73,14 @@ impl Tape<'_> {
             1 => drop(bytes.drain(at..end)),
             2 => drop(bytes.splice(at..at, bytes[at..end].repeat(self.below(9)))),
             3 => drop(bytes.splice(at..at, (at..end).map(|_| self.byte()))),
-            _ => self.scratch(bytes),
+            _ => self.overwrite(bytes),
         }
     }
 
     /// `text` after a few edits, most of them to whole words. New words may come from `others`.
     pub fn mistype(&mut self, text: &str, others: &[&str]) -> Vec<u8> {
         let mut bytes = text.as_bytes().to_vec();
-        for _ in 0..=self.below(MOST_EDITS) {
+        for _ in 0..=self.below(MAX_EDITS) {
             let words = words(&bytes);
             let is_number = |word: &&std::ops::Range<usize>| bytes[word.start].is_ascii_digit();
             let numbers: Vec<_> = words.iter().filter(is_number).cloned().collect();
@@ -107,7 +112,7 @@ impl Tape<'_> {
         self.mistype(sample, samples)
     }
 
-    /// The same, as UTF-8.
+    /// [`Self::mistyped`], with invalid UTF-8 replaced.
     pub fn mistyped_text(&mut self, samples: &[&str]) -> String {
         String::from_utf8_lossy(&self.mistyped(samples)).into_owned()
     }
@@ -126,15 +131,15 @@ fn words(text: &[u8]) -> Vec<std::ops::Range<usize>> {
     places.filter(|place| is_letter(&text[place.start])).collect()
 }
 
-/// Gives `body` so many seeded tapes, or `CXPMD_TEST_SEEDS` if that is more. It says whether the
-/// input was accepted. Some must be and some not, or else the inputs prove little.
+/// Runs `body` on `cases` seeded tapes, or on `CXPMD_TEST_SEEDS` if that is more. `body` returns
+/// whether its input was accepted. The test fails unless more than 2% of the inputs are accepted
+/// and more than 2% refused, since it would otherwise prove little.
 #[track_caller]
 pub fn explore(cases: u64, mut body: impl FnMut(&mut Tape) -> bool) {
     let asked = std::env::var("CXPMD_TEST_SEEDS").map_or(0, |seeds| seeds.parse().unwrap());
     let (cases, mut accepted) = (cases.max(asked), 0);
     for seed in 0..cases {
-        let mut tape = [0; TAPE_LEN];
-        fastrand::Rng::with_seed(seed).fill(&mut tape);
+        let tape = pattern(seed, TAPE_LEN);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&mut Tape(&tape))));
         accepted += u64::from(outcome.unwrap_or_else(|_| panic!("with seed {seed}")));
     }

@@ -1,16 +1,14 @@
 //! Damaged commands, WQEs and frames. The fuzz targets in `apps/fuzz` share the bodies.
 
-mod replay;
-mod scenes;
-
-use crate::tape::{Tape, explore};
+use cxpmd_testkit::model::{recordings, replay};
+use cxpmd_testkit::tape::{Tape, explore};
 
 #[test]
-fn an_undamaged_replay_does_what_its_scene_did() {
-    for scene in scenes::all() {
-        let stats = replay::play(scene, &[], &mut Tape(&[]));
+fn an_undamaged_replay_does_what_its_recording_did() {
+    for recording in recordings::all() {
+        let stats = replay::play(recording, &[], &mut Tape(&[]));
         let counts = |it: &cxpmd_emu::Stats| [it.commands, it.frames_in, it.frames_out, it.cqes];
-        assert_eq!((counts(&stats), stats.commands_refused), (counts(&scene.stats), 0));
+        assert_eq!((counts(&stats), stats.commands_refused), (counts(&recording.stats), 0));
     }
 }
 

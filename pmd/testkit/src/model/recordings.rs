@@ -1,42 +1,46 @@
-//! Short, faultless lives of a card, kept step by step.
+//! Short runs of a card with no errors, recorded step by step so that they can be replayed.
 
 use std::sync::OnceLock;
 
 use cxpmd_emu::Stats;
 use cxpmd_prm::{wqe_ctrl_seg as control, wqe_umr_ctrl_seg as umr, *};
 
-use crate::formats::{Receiver, striding};
-use crate::host::{Host, JOURNAL, PAGE, Step};
-use crate::port::{Port, pointer, syndromes, udp};
-use crate::rdma::link::{Link, OK};
-use crate::rdma::node::{MTU, Node};
-use crate::rdma::wqe::Wqe;
-use crate::send::{ethernet, inline, tcp};
+use super::host::{Host, JOURNAL, PAGE, Step};
+use super::link::{Link, OK};
+use super::node::{MTU, Node};
+use super::port::{Port, data_segment, syndromes, udp};
+use super::receiver::{Receiver, striding};
+use super::send::{ethernet, inline, tcp};
+use super::wqe::Wqe;
 
 const Q_KEY: u64 = 0x1111;
 
-pub struct Scene {
+/// All that a host did to its card in one run.
+pub struct Recording {
+    /// The card's options.
     pub options: String,
+    /// The host's steps, in order.
     pub steps: Vec<Step>,
-    /// At its end.
+    /// The card's counters at the end.
     pub stats: Stats,
 }
 
-impl Scene {
+impl Recording {
     fn of(host: &Host) -> Self {
         let (options, steps) = (host.options.replace(JOURNAL, ""), host.journal.take().unwrap());
         Self { options, steps, stats: host.nic.stats() }
     }
 }
 
-pub fn all() -> &'static [Scene] {
-    static ALL: OnceLock<Vec<Scene>> = OnceLock::new();
+/// The recordings of Ethernet, of a striding RQ, and of both ends of RDMA. They are made once.
+pub fn all() -> &'static [Recording] {
+    static ALL: OnceLock<Vec<Recording>> = OnceLock::new();
     ALL.get_or_init(|| [sending_and_receiving(), strides()].into_iter().chain(rdma()).collect())
 }
 
-fn sending_and_receiving() -> Scene {
+fn sending_and_receiving() -> Recording {
     let mut port = Port::new(JOURNAL);
-    port.listen(
+    port.steer_to_rq(
         &[],
         &[(fte_match_param::OUTER_HEADERS.field(fte_match_set_lyr_2_4::IP_VERSION), 4)],
     );
@@ -58,10 +62,10 @@ fn sending_and_receiving() -> Scene {
         port.inject(&frame);
     }
     assert_eq!(syndromes(&port.completions()), [OK; 2]);
-    Scene::of(&port)
+    Recording::of(&port)
 }
 
-fn strides() -> Scene {
+fn strides() -> Recording {
     let ring = striding(WqType::LINKED_LIST_STRIDING_RQ);
     let mut receiver = Receiver::new(JOURNAL, Some(MiniCqeFormat::HASH), &ring);
     (0..4).for_each(|index| receiver.write_wqe(index, index + 1, 512));
@@ -69,10 +73,10 @@ fn strides() -> Scene {
     (0..6).for_each(|flow| receiver.port.inject(&udp(flow, 140)));
     receiver.port.run();
     assert_eq!(receiver.port.nic.stats().frames_received, 6);
-    Scene::of(&receiver.port)
+    Recording::of(&receiver.port)
 }
 
-/// A free key, and the WQE that gives it `list` and a page of addresses from 0.
+/// Creates a free key, and the UMR WQE that maps its first page through the translation `list`.
 fn registration(node: &mut Node, mode: AccessMode, mut list: Vec<u8>) -> (u64, Wqe) {
     let free = [
         (mkc::FREE, 1),
@@ -91,19 +95,20 @@ fn registration(node: &mut Node, mode: AccessMode, mut list: Vec<u8>) -> (u64, W
     (key, Wqe::new(WqeOpcode::UMR).with(control::IMM, key).then(&segments).then(&list))
 }
 
-/// The requester and the responder of each operation on RC and DC, and of a datagram.
-fn rdma() -> [Scene; 2] {
+/// Both ends of each operation on RC and DC, and of a UD send.
+fn rdma() -> [Recording; 2] {
     let mut link = Link::new(JOURNAL);
     let (mut near, mut far) = link.connect(&[]);
     let Link { a, b, .. } = &mut link;
     let (mut dci, mut srq) = (a.unconnected(QpService::DCI, &[]), b.create_srq());
     let (dct, here, there) = (b.create_dct(&srq, &[]), a.allocate(PAGE), b.allocate(PAGE));
     let (paged, by_pages) = registration(a, AccessMode::MTT, here.to_be_bytes().into());
-    let (indirect, by_keys) = registration(a, AccessMode::KLMS, pointer(paged, 0, PAGE as usize));
+    let (indirect, by_keys) =
+        registration(a, AccessMode::KLMS, data_segment(paged, 0, PAGE as usize));
     a.post(&mut near, &by_pages);
     a.post(&mut near, &by_keys);
-    let (long, word) = (pointer(indirect, 0, 2 * MTU + 9), a.segment(here, 8));
-    let on = |opcode| Wqe::on(opcode, b.key, there);
+    let (long, word) = (data_segment(indirect, 0, 2 * MTU + 9), a.segment(here, 8));
+    let on = |opcode| Wqe::remote(opcode, b.key, there);
     let requests = [
         Wqe::new(WqeOpcode::SEND_IMM).then(&long),
         on(WqeOpcode::RDMA_WRITE).then(&long),
@@ -127,5 +132,5 @@ fn rdma() -> [Scene; 2] {
     );
     link.run();
     assert_eq!((link.a.errors(), link.b.errors()), (vec![OK; 15], vec![OK; 5]));
-    [Scene::of(&link.a), Scene::of(&link.b)]
+    [Recording::of(&link.a), Recording::of(&link.b)]
 }

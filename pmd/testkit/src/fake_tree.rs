@@ -1,5 +1,4 @@
 //! A host's sysfs, procfs and /dev as plain files, so that no test sees the machine's own devices.
-//! The tests of cx-tool include this file too.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -9,10 +8,17 @@ use tempfile::TempDir;
 
 /// The PCI vendor and device id of a ConnectX-6 Dx.
 pub const CX6DX: (u16, u16) = (0x15b3, 0x101d);
-/// Those of another maker's NIC.
+/// The PCI vendor and device id of another maker's NIC.
 pub const OTHER_NIC: (u16, u16) = (0x8086, 0x1572);
 
+/// A temporary folder that stands in for `/`.
 pub struct FakeTree(TempDir);
+
+impl Default for FakeTree {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl FakeTree {
     /// One NUMA node, 1 GiB in 2 MiB pages, an unprivileged user with no memlock limit, no devices.
@@ -26,18 +32,22 @@ impl FakeTree {
         tree
     }
 
+    /// The folder, for `Host::at`.
     pub fn root(&self) -> &Path {
         self.0.path()
     }
 
+    /// Writes one line to `file`, which is relative to the root.
     pub fn write(&self, file: &str, line: &str) {
         fs::write(self.with_parents(file), format!("{line}\n")).unwrap();
     }
 
+    /// Writes a sysfs attribute of the PCI function at `address`.
     pub fn write_attribute(&self, address: &str, name: &str, line: &str) {
         self.write(&format!("sys/bus/pci/devices/{address}/{name}"), line);
     }
 
+    /// Sets the soft `RLIMIT_MEMLOCK`, as /proc/self/limits shows it.
     pub fn set_memlock(&self, soft: &str) {
         let limits = format!(
             "Max open files  1024  4096  files\nMax locked memory  {soft}  unlimited  bytes"
@@ -45,7 +55,7 @@ impl FakeTree {
         self.write("proc/self/limits", &limits);
     }
 
-    /// `owner` is `kernel/mm` or a NUMA node's folder.
+    /// Sets a hugepage count. `owner` is `kernel/mm` or a NUMA node's folder.
     pub fn set_hugepages(&self, owner: &str, size_kib: usize, free: usize) {
         for name in ["nr_hugepages", "free_hugepages"] {
             let file = format!("sys/{owner}/hugepages/hugepages-{size_kib}kB/{name}");
@@ -53,6 +63,7 @@ impl FakeTree {
         }
     }
 
+    /// Adds a PCI function in an IOMMU `group`. It is bound to `driver` unless that is empty.
     pub fn add_function(&self, address: &str, id: (u16, u16), group: Option<u32>, driver: &str) {
         let folder = format!("sys/bus/pci/devices/{address}");
         self.write_attribute(address, "vendor", &format!("{:#06x}", id.0));
@@ -69,13 +80,14 @@ impl FakeTree {
         }
     }
 
+    /// Adds a PCI driver, with its `bind` and `unbind` files.
     pub fn add_driver(&self, driver: &str) {
         for name in ["bind", "unbind"] {
             self.write(&format!("sys/bus/pci/drivers/{driver}/{name}"), "");
         }
     }
 
-    /// Gives a function that has no driver this one.
+    /// Binds a function that has no driver to `driver`.
     pub fn attach(&self, address: &str, driver: &str) {
         let folder = format!("sys/bus/pci/devices/{address}");
         self.add_driver(driver);
@@ -87,11 +99,13 @@ impl FakeTree {
         }
     }
 
+    /// Gives a function a kernel network interface.
     pub fn add_interface(&self, address: &str, name: &str, is_up: bool) {
         let flags = if is_up { "0x1003" } else { "0x1002" };
         self.write_attribute(address, &format!("net/{name}/flags"), flags);
     }
 
+    /// Adds a process that has `open_file` open.
     pub fn add_process(&self, pid: u32, name: &str, open_file: &str) {
         self.write(&format!("proc/{pid}/comm"), name);
         symlink(open_file, self.with_parents(&format!("proc/{pid}/fd/3"))).unwrap();

@@ -1,5 +1,7 @@
-//! Playing a scene to a new card, with a few steps damaged. The later steps then use whatever the
-//! damaged ones have made.
+//! Replays a recording to a new card with a few steps damaged. The later steps then use whatever
+//! the damaged ones have created.
+//!
+//! Each target returns whether the card's counters ended as they do with no damage.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -8,15 +10,15 @@ use cxpmd_emu::Stats;
 use cxpmd_prm::{cmd_queue_entry as entry, *};
 use etherparse::Ipv4Header;
 
-use super::scenes::{self, Scene};
-use crate::host::{BASE, Host, INPUT_BOXES, Step};
-use crate::rdma::link::{BASE_HEADER_AT, reseal};
+use super::host::{BASE, Host, INPUT_MAILBOXES, Step};
+use super::link::{BTH_AT, update_icrc};
+use super::recordings::{self, Recording};
 use crate::tape::Tape;
 
-const MOST_DAMAGED: usize = 3;
-/// A WQE may well ask for gigabytes, so a tick is cut short.
-const STEPS_A_TICK: usize = 8;
-/// Longer writes only fill rings with ones.
+const MAX_DAMAGED: usize = 3;
+/// A damaged WQE may ask for gigabytes, so the work in one tick is bounded.
+const STEPS_PER_TICK: usize = 8;
+/// Longer writes to memory are not WQEs: they initialize CQs and EQs.
 const LONGEST_WQE_WRITE: usize = 256;
 const IP_AT: usize = 14;
 const UDP_LEN_AT: usize = 38;
@@ -30,7 +32,7 @@ enum Target {
 }
 
 impl Target {
-    fn takes(self, step: &Step) -> bool {
+    fn may_damage(self, step: &Step) -> bool {
         match (self, step) {
             (Self::Wqes, Step::Write(_, bytes)) => bytes.len() <= LONGEST_WQE_WRITE,
             (Self::Commands, Step::Command(..))
@@ -40,26 +42,30 @@ impl Target {
         }
     }
 
-    /// Whether the card went through the scene as it does with no damage.
     fn run(self, tape: &mut Tape) -> bool {
-        let scene = tape.pick(scenes::all());
-        let places: Vec<_> =
-            (0..scene.steps.len()).filter(|&at| self.takes(&scene.steps[at])).collect();
-        let damaged: Vec<_> = (0..=tape.below(MOST_DAMAGED)).map(|_| *tape.pick(&places)).collect();
-        let stats = play(scene, &damaged, tape);
+        let recording = tape.pick(recordings::all());
+        let positions: Vec<_> = (0..recording.steps.len())
+            .filter(|&at| self.may_damage(&recording.steps[at]))
+            .collect();
+        let damaged: Vec<_> =
+            (0..=tape.below(MAX_DAMAGED)).map(|_| *tape.pick(&positions)).collect();
+        let stats = play(recording, &damaged, tape);
         let counts = |it: &Stats| [it.commands_refused, it.frames_out, it.cqes];
-        counts(&stats) == counts(&scene.stats)
+        counts(&stats) == counts(&recording.stats)
     }
 }
 
+/// The fuzz target that damages commands, their queue entries and their mailboxes.
 pub fn commands(tape: &mut Tape) -> bool {
     Target::Commands.run(tape)
 }
 
+/// The fuzz target that damages WQEs, doorbell records and doorbells.
 pub fn wqes(tape: &mut Tape) -> bool {
     Target::Wqes.run(tape)
 }
 
+/// The fuzz target that damages frames from the wire.
 pub fn frames(tape: &mut Tape) -> bool {
     Target::Frames.run(tape)
 }
@@ -80,7 +86,7 @@ fn fields_of(layout: &Layout, offset: usize) -> Vec<Bits> {
 }
 
 struct Fields {
-    /// Each opcode's own, or those of all commands where no layout has its name.
+    /// The input fields of each opcode. One with no layout of its own gets those of all commands.
     commands: Vec<(Opcode, Vec<Bits>)>,
     wqes: Vec<Bits>,
 }
@@ -111,7 +117,7 @@ struct Player<'a, 'b> {
     host: Host,
     now: Duration,
     tape: &'a mut Tape<'b>,
-    /// Those that the card has given to objects.
+    /// The object numbers that the card has returned so far.
     numbers: Vec<u64>,
 }
 
@@ -119,14 +125,14 @@ impl Player<'_, '_> {
     fn tick(&mut self) {
         self.now += Duration::from_micros(500);
         let Host { nic, maps, wire, .. } = &mut self.host;
-        (0..STEPS_A_TICK).all(|_| nic.step(maps, self.now));
+        (0..STEPS_PER_TICK).all(|_| nic.step(maps, self.now));
         wire.take_sent();
     }
 
-    fn spoil(&mut self, fields: &[Bits], bytes: &mut [u8]) {
+    fn corrupt_field(&mut self, fields: &[Bits], bytes: &mut [u8]) {
         let field = *self.tape.pick(fields);
         let value = match self.tape.below(6) {
-            0 => return self.tape.scratch(bytes),
+            0 => return self.tape.overwrite(bytes),
             1 => *self.tape.pick(&self.numbers),
             2 => field.get(bytes).wrapping_add(self.tape.number()),
             _ => self.tape.number(),
@@ -152,7 +158,7 @@ impl Player<'_, '_> {
         let (all, mut input) = (&known_fields().commands, input.to_vec());
         let kind = self.tape.below(8);
         if kind < 3 {
-            // One that the scene lacks comes after it, most often for an object that is there.
+            // Run it intact, then damage a random command, most often on a recent object.
             self.command(&input, output_len);
             input = command(self.tape.pick(all).0, 0x400);
             destroy_cq_in::CQN
@@ -160,13 +166,13 @@ impl Player<'_, '_> {
         }
         let opcode = Opcode::read(mbox_in::OPCODE, &input);
         let fields = &all.iter().find(|it| it.0 == opcode).unwrap().1;
-        (0..self.tape.below(4)).for_each(|_| self.spoil(fields, &mut input));
+        (0..self.tape.below(4)).for_each(|_| self.corrupt_field(fields, &mut input));
         self.host.post(0, &input, output_len);
         if kind == 7 {
-            let layouts = [(BASE, &entry::LAYOUT), (INPUT_BOXES, &mailbox::LAYOUT)];
+            let layouts = [(BASE, &entry::LAYOUT), (INPUT_MAILBOXES, &mailbox::LAYOUT)];
             let (address, layout) = *self.tape.pick(&layouts);
             let mut posted = self.host.read(address, layout.bits / 8);
-            self.spoil(&fields_of(layout, 0), &mut posted);
+            self.corrupt_field(&fields_of(layout, 0), &mut posted);
             self.host.write(address, &posted);
         }
         self.ring();
@@ -176,26 +182,27 @@ impl Player<'_, '_> {
         let mut bytes = bytes.to_vec();
         for _ in 0..=self.tape.below(3) {
             let segment = self.tape.below(bytes.len().div_ceil(SEND_WQE_DS)) * SEND_WQE_DS;
-            self.spoil(&known_fields().wqes, &mut bytes[segment..]);
+            self.corrupt_field(&known_fields().wqes, &mut bytes[segment..]);
         }
         bytes
     }
 
-    /// A RoCE frame mostly gets right lengths and checks again, so that the transport sees it.
+    /// Most RoCE frames get valid lengths, checksum and ICRC again, so that the transport sees
+    /// them.
     fn damaged_frame(&mut self, frame: &[u8]) -> Vec<u8> {
         let mut frame = frame.to_vec();
         if frame[UDP_LEN_AT - 2..UDP_LEN_AT] != ROCE_PORT || self.tape.one_in(8) {
-            self.tape.scratch(&mut frame[..BASE_HEADER_AT]);
+            self.tape.overwrite(&mut frame[..BTH_AT]);
             self.tape.damage(&mut frame);
             return frame;
         }
         let (mut ip, _) = Ipv4Header::from_slice(&frame[IP_AT..]).unwrap();
         for _ in 0..=self.tape.below(3) {
-            let end = frame.len().min(BASE_HEADER_AT + 56);
+            let end = frame.len().min(BTH_AT + 56);
             match self.tape.below(6) {
-                0 => frame[BASE_HEADER_AT] = self.tape.byte(),
-                1 => frame.resize(BASE_HEADER_AT + 12 + self.tape.number() as usize % 1400, 0),
-                _ => self.tape.scratch(&mut frame[BASE_HEADER_AT..end]),
+                0 => frame[BTH_AT] = self.tape.byte(),
+                1 => frame.resize(BTH_AT + 12 + self.tape.number() as usize % 1400, 0),
+                _ => self.tape.overwrite(&mut frame[BTH_AT..end]),
             }
         }
         ip.total_len = (frame.len() - IP_AT) as u16;
@@ -203,18 +210,18 @@ impl Player<'_, '_> {
         frame[IP_AT..][..ip.header_len()].copy_from_slice(&ip.to_bytes());
         frame[UDP_LEN_AT..][..2]
             .copy_from_slice(&(ip.total_len - ip.header_len() as u16).to_be_bytes());
-        reseal(&mut frame);
+        update_icrc(&mut frame);
         frame
     }
 }
 
-/// Plays `scene`, with damage to the steps at the places `damaged`.
-pub fn play(scene: &Scene, damaged: &[usize], tape: &mut Tape) -> Stats {
-    let mut host = Host::new(&scene.options);
+/// Replays `recording`, damaging the steps whose indices are in `damaged`. Returns the counters.
+pub fn play(recording: &Recording, damaged: &[usize], tape: &mut Tape) -> Stats {
+    let mut host = Host::new(&recording.options);
     host.nic.record_commands(false);
     let mut player = Player { now: host.now, host, tape, numbers: vec![0] };
-    for (place, step) in scene.steps.iter().enumerate() {
-        match (step, damaged.contains(&place)) {
+    for (position, step) in recording.steps.iter().enumerate() {
+        match (step, damaged.contains(&position)) {
             (Step::Tick, _) => player.tick(),
             (Step::Command(input, output_len), false) => player.command(input, *output_len),
             (Step::Command(input, output_len), true) => player.damaged_command(input, *output_len),

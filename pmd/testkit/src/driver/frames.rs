@@ -5,19 +5,27 @@ use std::net::{IpAddr, SocketAddr};
 use cxpmd::MacAddress;
 use etherparse::PacketBuilder;
 
-use crate::rig::MAC;
+use super::rig::MAC;
 
+/// The source address of every frame.
 pub const SENDER: [u8; 6] = [2, 0, 0, 0, 0, 9];
+/// The offset of the header checksum in an untagged IPv4 frame.
 pub const IPV4_CHECKSUM_AT: usize = 24;
+/// The offset of the UDP checksum in an untagged IPv4 frame.
 pub const UDP_CHECKSUM_AT: usize = 40;
 
+/// What a frame carries over IP.
 #[derive(Clone, Copy)]
 pub enum Transport {
+    /// A TCP segment.
     Tcp,
+    /// A UDP datagram.
     Udp,
+    /// An ICMP or ICMPv6 echo request.
     Icmp,
 }
 
+/// An IPv4 or IPv6 frame to the port's MAC address, with valid checksums.
 pub fn between(
     source: SocketAddr,
     target: SocketAddr,
@@ -54,17 +62,14 @@ pub fn udp(len: usize, serial: u32) -> Vec<u8> {
     between(source, ([198, 18, 0, 2], 9).into(), Transport::Udp, &payload)
 }
 
+/// `frame` with another destination address.
 pub fn addressed(mut frame: Vec<u8>, destination: MacAddress) -> Vec<u8> {
     frame[..6].copy_from_slice(&destination.0);
     frame
 }
 
+/// `frame` with an 802.1Q tag added.
 pub fn tagged(mut frame: Vec<u8>, tci: u16) -> Vec<u8> {
     frame.splice(12..12, [0x81, 0].into_iter().chain(tci.to_be_bytes()));
-    frame
-}
-
-pub fn padded(mut frame: Vec<u8>) -> Vec<u8> {
-    frame.resize(frame.len().max(60), 0);
     frame
 }

@@ -1,8 +1,9 @@
 //! A port on a stepped model, with a probe at the other end of its cable.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use cxpmd::emu::wire::{self, Probe};
 use cxpmd::emu::{Model, Pace, Which};
@@ -11,17 +12,22 @@ use cxpmd::{
     RxQueue, TxQueue,
 };
 
+/// The port's address.
 pub const MAC: MacAddress = MacAddress([2, 0, 0, 0, 0, 1]);
+/// Every card that the model can be.
 pub const PROFILES: [&str; 5] = ["cx6dx", "cx5", "cx4lx", "vf", "cx6dx-no-stream-isolation"];
+/// How far one step advances the model's clock.
 pub const TICK: Duration = Duration::from_micros(10);
 
+/// The device string `emu`, with [`MAC`] and `options`.
 pub fn spec(options: &str) -> DeviceSpec {
     let mut spec: DeviceSpec = format!("emu,mac={MAC},{options}").parse().unwrap();
-    // The least, which spares each test the firmware's 50 MiB.
+    // With the default, the firmware would take 50 MiB of pages in each test.
     spec.options.max_qp = Some(1);
     spec
 }
 
+/// Opens a model that runs only when stepped. The probe is the far end of its cable.
 pub fn open(spec: &DeviceSpec) -> (Device, Model, Probe) {
     let (wire, probe) = wire::memory();
     let device = Device::open_on_wire(spec, wire, Pace::Stepped).unwrap();
@@ -29,13 +35,14 @@ pub fn open(spec: &DeviceSpec) -> (Device, Model, Probe) {
     (device, model, probe)
 }
 
+/// Creates a pool of `buffers` buffers.
 pub fn pool(device: &Nic, buffers: usize, buffer_len: usize) -> Pool {
     let mut config = PoolConfig::default();
     (config.buffers, config.buffer_len) = (buffers, buffer_len);
     device.create_pool(&config).unwrap()
 }
 
-/// Small rings, so that tests wrap them often.
+/// A port's settings after `change`. Its rings are small, so that tests wrap them often.
 pub fn config(change: impl FnOnce(&mut PortConfig)) -> PortConfig {
     let mut config = PortConfig::default();
     (config.rx_descriptors, config.tx_descriptors) = (128, 128);
@@ -43,16 +50,7 @@ pub fn config(change: impl FnOnce(&mut PortConfig)) -> PortConfig {
     config
 }
 
-/// Polls until `done`, for what another thread does.
-pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !done() {
-        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
-/// The words with which a setting was refused.
+/// The message of an `Error::Config`. Panics on any other outcome.
 #[track_caller]
 pub fn refusal<T: std::fmt::Debug>(outcome: cxpmd::Result<T>) -> String {
     match outcome {
@@ -61,21 +59,31 @@ pub fn refusal<T: std::fmt::Debug>(outcome: cxpmd::Result<T>) -> String {
     }
 }
 
+/// A started port on a stepped model.
 pub struct Rig {
+    /// The receive queues.
     pub rx: Vec<RxQueue>,
+    /// The send queues.
     pub tx: Vec<TxQueue>,
+    /// The port.
     pub port: Port,
+    /// The pool that the receive queues use.
     pub pool: Pool,
+    /// The driver's handle of the card.
     pub device: Device,
+    /// The model's handle of the same card.
     pub model: Model,
+    /// The far end of the cable.
     pub probe: Probe,
 }
 
 impl Rig {
+    /// Starts a port from [`spec`] and [`config`], with 2,048 buffers of 2,048 bytes.
     pub fn new(options: &str, change: impl FnOnce(&mut PortConfig)) -> Self {
         Self::with_buffers(options, 2048, 2048, change)
     }
 
+    /// [`Self::new`] with a pool of another shape.
     pub fn with_buffers(
         options: &str,
         buffers: usize,
@@ -96,10 +104,10 @@ impl Rig {
                 return;
             }
         }
-        panic!("the model never came to rest");
+        panic!("the model never became idle");
     }
 
-    /// Lets `frames` arrive, and gives what each queue receives.
+    /// Injects `frames`, and returns the packets that each queue receives.
     pub fn receive(&mut self, frames: &[Vec<u8>]) -> Vec<Vec<Packet>> {
         frames.iter().for_each(|frame| self.probe.inject(frame));
         self.settle();
@@ -111,7 +119,7 @@ impl Rig {
         self.rx.iter_mut().map(drain).collect()
     }
 
-    /// Lets one frame arrive, and gives its queue and its packet unless it is dropped.
+    /// Injects one frame, and returns its queue and packet unless it is dropped.
     pub fn receive_one(&mut self, frame: Vec<u8>) -> Option<(usize, Packet)> {
         let queues = self.receive(&[frame]).into_iter().enumerate();
         let mut all = queues.flat_map(|(queue, got)| got.into_iter().map(move |it| (queue, it)));
@@ -120,8 +128,8 @@ impl Rig {
         first
     }
 
-    /// Runs `change` one command at a time. After each, `frames` arrive, and `check` gets what is
-    /// received of them, each packet with its queue.
+    /// Runs `change` one firmware command at a time. After each command it injects `frames`, and
+    /// calls `check` with the packets that were received and their queues.
     pub fn between_commands(
         &mut self,
         frames: &[Vec<u8>],
@@ -131,10 +139,10 @@ impl Rig {
         let Self { port, rx, model, probe, .. } = self;
         let (mut burst, mut checked) = (Burst::new(frames.len()), model.stats().commands);
         let (delay, done) = (Duration::from_secs(1), AtomicBool::new(false));
-        // The next commands are always held up until the clock has moved on.
-        let hold_up =
+        // Each command is delayed, so that it completes only when this thread advances the clock.
+        let delay_next =
             |count: u64| (0..count).for_each(|_| model.delay_command(Which::Nth(0), delay));
-        hold_up(2);
+        delay_next(2);
         std::thread::scope(|scope| {
             let changing = scope.spawn(|| {
                 change(port);
@@ -145,7 +153,7 @@ impl Rig {
             while !changing.is_finished() {
                 let answered = model.stats().commands;
                 if answered > checked && !done.load(Relaxed) {
-                    hold_up(answered - std::mem::replace(&mut checked, answered));
+                    delay_next(answered - std::mem::replace(&mut checked, answered));
                     frames.iter().for_each(|frame| probe.inject(frame));
                     model.step(TICK);
                     let mut arrived = Vec::new();
@@ -161,7 +169,7 @@ impl Rig {
         });
     }
 
-    /// Stops the port, does something to it, and starts it again.
+    /// Stops the port, runs `meanwhile`, and starts the port again.
     pub fn restart(&mut self, meanwhile: impl FnOnce(&mut Port)) {
         self.port.stop().unwrap();
         (self.rx, self.tx) = Default::default();
@@ -170,17 +178,18 @@ impl Rig {
         (self.rx, self.tx) = (queues.rx, queues.tx);
     }
 
+    /// The port's extended statistics, by name.
     pub fn xstats(&self) -> HashMap<String, Option<u64>> {
         let all = self.port.monitor().xstats().unwrap();
         all.into_iter().map(|statistic| (statistic.name, statistic.value)).collect()
     }
 
-    /// The bytes that the first queue receives of `frames`.
+    /// Injects `frames`, and returns the bytes of each packet that queue 0 receives.
     pub fn received_bytes(&mut self, frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
         self.receive(frames)[0].iter().map(Packet::to_vec).collect()
     }
 
-    /// Sends `packets` on the first queue, and gives what the wire carried.
+    /// Sends `packets` on queue 0, and returns the frames that the wire carried.
     pub fn send(&mut self, packets: Vec<Packet>) -> Vec<Vec<u8>> {
         let mut burst = Burst::new(packets.len());
         packets.into_iter().for_each(|packet| burst.push(packet).unwrap());
@@ -195,6 +204,7 @@ impl Rig {
         panic!("{} packets were never taken", burst.len());
     }
 
+    /// Steps the model until every sent packet has completed.
     pub fn finish_sending(&mut self) {
         for _ in 0..10 {
             if self.tx.iter_mut().map(|queue| queue.reclaim().unwrap()).sum::<usize>() == 0 {
@@ -205,7 +215,7 @@ impl Rig {
         panic!("sent packets never completed");
     }
 
-    /// Closes everything, and checks that nothing is left behind on either side.
+    /// Closes everything, and checks that neither the driver nor the card has leaked anything.
     pub fn close(mut self) {
         self.finish_sending();
         let Self { rx, tx, port, pool, device, model, .. } = self;

@@ -4,6 +4,7 @@ use cxpmd_prm::{wqe_ctrl_seg as control, *};
 
 use super::node::{Address, DC_KEY};
 
+/// A send WQE: a control segment, an address vector for DC or UD, and the other segments.
 #[derive(Clone)]
 pub struct Wqe {
     control: [u8; control::BYTES],
@@ -12,31 +13,35 @@ pub struct Wqe {
 }
 
 impl Wqe {
-    /// It asks for a completion.
+    /// A signalled WQE that has only its control segment.
     pub fn new(opcode: WqeOpcode) -> Self {
         let wqe = Self { control: [0; control::BYTES], vector: Vec::new(), rest: Vec::new() };
         wqe.with(control::OPCODE, opcode).with(control::FM_CE_SE, WqeControl::CQ_UPDATE)
     }
 
+    /// A send with inline data.
     pub fn send(data: &[u8]) -> Self {
         Self::new(WqeOpcode::SEND).inline(data)
     }
 
-    /// A write, a read or an atomic operation on the peer's memory.
-    pub fn on(opcode: WqeOpcode, key: u64, address: u64) -> Self {
+    /// An RDMA write, read or atomic on `address` under the `rkey` `key`.
+    pub fn remote(opcode: WqeOpcode, key: u64, address: u64) -> Self {
         Self::new(opcode).then(&[address, key << 32].map(u64::to_be_bytes).concat())
     }
 
+    /// Appends an atomic segment.
     pub fn operands(self, swap_or_add: u64, compare: u64) -> Self {
         self.then(&[swap_or_add, compare].map(u64::to_be_bytes).concat())
     }
 
+    /// Appends `segments`, padded to a multiple of 16 bytes.
     pub fn then(mut self, segments: &[u8]) -> Self {
         self.rest.extend(segments);
         self.rest.resize(self.rest.len().next_multiple_of(SEND_WQE_DS), 0);
         self
     }
 
+    /// Appends an inline data segment.
     pub fn inline(self, data: &[u8]) -> Self {
         self.then(&[&(1 << 31 | data.len() as u32).to_be_bytes(), data].concat())
     }
@@ -47,15 +52,17 @@ impl Wqe {
         self
     }
 
+    /// Chooses the DCI stream.
     pub fn on_stream(self, stream: u16) -> Self {
         self.with(wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID, stream)
     }
 
+    /// Addresses it to a DCT that has [`DC_KEY`].
     pub fn to(self, address: Address, dct: u64) -> Self {
         self.with_target(address, dct, DC_KEY)
     }
 
-    /// A Q_Key is the upper half of `key`.
+    /// Addresses it to a DCT or UD QP. `key` is the DC key, or has the Q_Key in its upper half.
     pub fn with_target(mut self, address: Address, number: u64, key: u64) -> Self {
         self.vector = vec![0; av::BYTES];
         let fields = [(av::DC_KEY, key), (av::DQP_DCT, number), (av::UDP_SPORT, 0xc456)];
@@ -67,6 +74,7 @@ impl Wqe {
         self
     }
 
+    /// Encodes it for the QP `qp`, at `index` in the send queue.
     pub fn bytes(&self, qp: u64, index: u64) -> Vec<u8> {
         let mut bytes = [&self.control[..], &self.vector, &self.rest].concat();
         let segments = (bytes.len() / SEND_WQE_DS) as u64;
@@ -77,11 +85,4 @@ impl Wqe {
         }
         bytes
     }
-}
-
-/// Bytes that differ from those of any other seed, and from their neighbours.
-pub fn pattern(seed: u64, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
-    bytes
 }

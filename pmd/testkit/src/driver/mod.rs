@@ -1,0 +1,4 @@
+//! A rig that runs the driver on the model, and frames to send it.
+
+pub mod frames;
+pub mod rig;
