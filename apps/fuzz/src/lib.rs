@@ -1,19 +1,12 @@
-//! The bodies of the property tests, for libFuzzer. They come by path from the tests, with the
-//! rig that no crate exports, so only what differs for a fuzzer is written here.
-
-#![allow(dead_code, unused_imports, reason = "the included files have more than a target uses")]
+//! What libFuzzer needs around the bodies in `cxpmd-fuzz-targets` and `cxpmd-testkit`.
 
 use std::fs;
 
 use cxpmd_apps::testpmd;
-pub use cxpmd_testkit::model;
+use cxpmd_fuzz_targets::requests::Application;
+use cxpmd_fuzz_targets::shell;
 pub use cxpmd_testkit::tape::Tape;
 use rustix::process::{Resource, Rlimit, setrlimit};
-
-use self::targets::requests::Application;
-
-#[path = "../../tests/bad_input/targets/mod.rs"]
-pub mod targets;
 
 /// Makes a fuzz target of a function that takes a [`Tape`].
 #[macro_export]
@@ -25,7 +18,7 @@ macro_rules! target {
     };
 }
 
-/// A huge allocation then fails, even if it is never touched.
+/// Limits the process's data to 2 GiB, so that a huge allocation fails even if it is never touched.
 pub fn cap_memory() {
     let most = Some(2 << 30);
     setrlimit(Resource::Data, Rlimit { current: most, maximum: most }).unwrap();
@@ -35,19 +28,21 @@ thread_local! {
     static APPLICATION: Application = Application::start();
 }
 
+/// Scrapes an application that is started once for all inputs.
 pub fn metrics(tape: &mut Tape) {
     APPLICATION.with(|application| application.scrape(tape));
 }
 
+/// Sends a control request to the same application.
 pub fn control_socket(tape: &mut Tape) {
-    APPLICATION.with(|application| application.ask(tape));
+    APPLICATION.with(|application| application.control_request(tape));
 }
 
-/// The test runs the program. Here the shell runs in this process, where coverage is seen.
+/// Runs a script in this process, where libFuzzer sees its coverage. The test runs the program.
 pub fn shell(tape: &mut Tape) {
     let script = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&script, targets::shell::script(tape)).unwrap();
-    let line = format!("cx-testpmd {} --duration=1 --cmdline-file", targets::shell::COMMAND_LINE);
+    fs::write(&script, shell::script(tape)).unwrap();
+    let line = format!("cx-testpmd {} --duration=1 --cmdline-file", shell::COMMAND_LINE);
     let words = line.split(' ').map(Into::into).chain([script.path().into()]);
     // Most scripts have a command that fails.
     let _ = testpmd::run(testpmd::parse(words).unwrap());

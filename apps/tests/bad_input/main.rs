@@ -4,4 +4,3 @@ mod limits;
 mod outputs;
 mod properties;
 mod support;
-mod targets;

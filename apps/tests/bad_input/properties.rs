@@ -1,10 +1,10 @@
 //! The fuzz targets, on seeded tapes.
 
+use cxpmd_fuzz_targets::requests::{self, Application};
+use cxpmd_fuzz_targets::{capture, log, packet, perf, settings, shell, vfio_user};
 use cxpmd_testkit::tape::explore;
 
 use crate::support::Folder;
-use crate::targets::requests::{self, Application};
-use crate::targets::{capture, log, packet, perf, settings, shell, vfio_user};
 
 #[test]
 fn captures_are_read_or_refused_by_name() {
@@ -45,7 +45,7 @@ fn each_whole_vfio_user_request_is_answered() {
 fn each_request_to_a_monitor_is_answered() {
     let application = Application::start();
     explore(100, |tape| application.scrape(tape));
-    explore(100, |tape| application.ask(tape));
+    explore(100, |tape| application.control_request(tape));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn the_shell_gets_to_the_end_of_any_script() {
         let run = folder.run(&format!("cx-testpmd {} --cmdline-file=script", shell::COMMAND_LINE));
         let has_ended = matches!(run.status, Some(0 | 1)) && run.out.contains("testpmd> quit");
         assert!(has_ended && !run.notices.contains("panicked"), "{script}{}", run.notices);
-        // Each script has lines of both kinds, so this tells of its first.
+        // Every script has good and bad lines, so only its first random line counts as accepted.
         !run.notices.contains("script:3: ")
     });
 }

@@ -1,3 +1,3 @@
 #![no_main]
 
-cxpmd_fuzz::target!(cxpmd_fuzz::targets::capture::file);
+cxpmd_fuzz::target!(cxpmd_fuzz_targets::capture::file);

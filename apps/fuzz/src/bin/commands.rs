@@ -1,3 +1,3 @@
 #![no_main]
 
-cxpmd_fuzz::target!(cxpmd_fuzz::model::replay::commands);
+cxpmd_fuzz::target!(cxpmd_testkit::model::replay::commands);

@@ -1,3 +1,3 @@
 #![no_main]
 
-cxpmd_fuzz::target!(cxpmd_fuzz::targets::requests::emu_control);
+cxpmd_fuzz::target!(cxpmd_fuzz_targets::requests::emu_control);

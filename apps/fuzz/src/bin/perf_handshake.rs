@@ -1,3 +1,3 @@
 #![no_main]
 
-cxpmd_fuzz::target!(cxpmd_fuzz::targets::perf::handshake);
+cxpmd_fuzz::target!(cxpmd_fuzz_targets::perf::handshake);

@@ -1,3 +1,3 @@
 #![no_main]
 
-cxpmd_fuzz::target!(cxpmd_fuzz::targets::vfio_user::conversation);
+cxpmd_fuzz::target!(cxpmd_fuzz_targets::vfio_user::conversation);

@@ -40,25 +40,26 @@ const OPTIONS: &[&str] = &[
     "--tx-ip=198.18.0.1,198.18.0.2", "--flowgen-flows=1024",
 ];
 const FILES: &[&str] = &[
-    include_str!("../../testpmd/formats/format-1.toml"),
+    include_str!("../../tests/testpmd/formats/format-1.toml"),
     "format = 1\ncommands = [\"set fwd mac\", \"\"\"start\nwait\"\"\"]\n[[port]]\ndevice = 'emu'\n",
     "rxd = 0x400\nportlist = [0, 1]\nduration = 1.5\nlcores = \"0@0\"\nport = [{ device = \"emu\" }]",
 ];
 
-/// Whatever is accepted prints as text that means the same.
-fn survives_printing<T: FromStr<Err: Debug> + Display + PartialEq + Debug>(text: &str) -> bool {
+/// Whether `text` parses. If so, the value must print as text that parses to the same value.
+fn round_trips<T: FromStr<Err: Debug> + Display + PartialEq + Debug>(text: &str) -> bool {
     text.parse::<T>().map(|it| assert_eq!(it.to_string().parse::<T>().unwrap(), it)).is_ok()
 }
 
+/// Parses a mistyped device string, address or RDMA endpoint.
 pub fn device_string(tape: &mut Tape) -> bool {
     if tape.one_in(3) {
         let parsers = [
-            survives_printing::<RcEndpoint>,
-            survives_printing::<DcEndpoint>,
-            survives_printing::<Remote>,
-            survives_printing::<IpPrefix>,
-            survives_printing::<MacAddress>,
-            survives_printing::<PciAddress>,
+            round_trips::<RcEndpoint>,
+            round_trips::<DcEndpoint>,
+            round_trips::<Remote>,
+            round_trips::<IpPrefix>,
+            round_trips::<MacAddress>,
+            round_trips::<PciAddress>,
         ];
         let text = tape.mistyped_text(ADDRESSES);
         return parsers.iter().any(|parse| parse(&text));
@@ -81,7 +82,8 @@ fn check(parsed: Result<testpmd::Settings, Failure>) -> bool {
     }
 }
 
-/// Only values are mistyped: another name could ask for help, which exits, or read any file.
+/// Parses a mistyped command line. Real options keep their names, since another name could be
+/// `--help`, which exits, or one that reads a file.
 pub fn command_line(tape: &mut Tape) -> bool {
     let mut side = |samples: &[&str], most| -> Vec<String> {
         let word = |_| {
@@ -100,6 +102,7 @@ pub fn command_line(tape: &mut Tape) -> bool {
     check(testpmd::parse(line.into_iter().flatten().map(Into::into)))
 }
 
+/// Parses a mistyped configuration file, sometimes as UTF-16. An error must name the file.
 pub fn configuration(tape: &mut Tape) -> bool {
     let mut text = tape.mistyped(FILES);
     // The keys that name another file to read.

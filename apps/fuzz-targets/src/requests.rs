@@ -15,7 +15,7 @@ use cxpmd_testkit::tape::Tape;
 use serde_json::Value;
 use tempfile::TempDir;
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+const READ_TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 const SCRAPES: &[&str] = &[
     "GET /metrics HTTP/1.1\r\nHost: localhost:9100\r\nAccept: text/plain",
     "HEAD /?name=1 HTTP/1.0",
@@ -29,7 +29,7 @@ const REQUESTS: &[&str] = &[
 ];
 const EMU_REQUESTS: &[&str] =
     &["stats", "hold", "release", "drained", "flush", "link up", "link down", "mark step 1"];
-/// The longest request that is answered, less its end. A longer one is hung up on.
+/// Requests are cut to this length, since a server hangs up on one that is too long.
 const MAX_REQUEST: usize = 4000;
 
 fn request(tape: &mut Tape, samples: &[&str]) -> Vec<u8> {
@@ -40,7 +40,7 @@ fn request(tape: &mut Tape, samples: &[&str]) -> Vec<u8> {
     request
 }
 
-/// An application with both of a monitor's sockets.
+/// An application whose monitor serves metrics on loopback and has a control socket.
 pub struct Application {
     monitor: Monitor,
     folder: TempDir,
@@ -48,6 +48,7 @@ pub struct Application {
 }
 
 impl Application {
+    /// Opens a model and starts the monitor.
     pub fn start() -> Self {
         let (device, folder) = (cxpmd::open("emu,max_qp=1").unwrap(), TempDir::new().unwrap());
         let mut options = MonitorOptions::default();
@@ -56,9 +57,10 @@ impl Application {
         Self { monitor: Monitor::start(&options, [&device]).unwrap(), folder, _device: device }
     }
 
+    /// Sends a mistyped HTTP request, which must get an HTTP response.
     pub fn scrape(&self, tape: &mut Tape) -> bool {
         let mut stream = TcpStream::connect(self.monitor.metrics_address().unwrap()).unwrap();
-        stream.set_read_timeout(PATIENCE).unwrap();
+        stream.set_read_timeout(READ_TIMEOUT).unwrap();
         // Otherwise closed connections would use up the host's ports.
         rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO)).unwrap();
         stream.write_all(&[&request(tape, SCRAPES)[..], b"\r\n\r\n"].concat()).unwrap();
@@ -68,10 +70,11 @@ impl Application {
         answer.starts_with("HTTP/1.1 200")
     }
 
-    /// It also gives `cx-tool attach`'s reader a damaged copy of the answer.
-    pub fn ask(&self, tape: &mut Tape) -> bool {
+    /// Sends a mistyped control request, which must get a whole reply. Then gives a damaged copy of
+    /// the reply to the reader that `cx-tool attach` uses.
+    pub fn control_request(&self, tape: &mut Tape) -> bool {
         let mut stream = UnixStream::connect(self.folder.path().join("control")).unwrap();
-        stream.set_read_timeout(PATIENCE).unwrap();
+        stream.set_read_timeout(READ_TIMEOUT).unwrap();
         stream.write_all(&[&request(tape, REQUESTS)[..], b"\n"].concat()).unwrap();
         stream.shutdown(Shutdown::Write).unwrap();
         let mut answer = Vec::new();
@@ -87,7 +90,8 @@ impl Application {
     }
 }
 
-/// Each line gets one line back, and a label stays one string of the trace.
+/// Sends mistyped lines to cx-emu's control socket. Each must get one line back, and a `mark` label
+/// must become one JSON string in the trace.
 pub fn emu_control(tape: &mut Tape) -> bool {
     let folder = TempDir::new().unwrap();
     let [socket, file] = ["control", "trace"].map(|name| folder.path().join(name));

@@ -14,7 +14,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 
 const HEADER_LEN: usize = 16;
 const FLAG_ERROR: u8 = 0x20;
-const MOST_TURNS: usize = 1000;
+const MAX_TURNS: usize = 1000;
 const VERSION: u16 = 1;
 const DMA_MAP: u16 = 2;
 const SET_IRQS: u16 = 8;
@@ -51,6 +51,7 @@ fn send(stream: &UnixStream, bytes: &[u8], fds: &[BorrowedFd]) {
     sendmsg(stream, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::DONTWAIT).unwrap();
 }
 
+/// Sends damaged requests. If their framing is intact, each must get a reply.
 pub fn conversation(tape: &mut Tape) -> bool {
     let (folder, memory) = (tempfile::tempdir().unwrap(), tempfile::tempfile().unwrap());
     memory.set_len(0x4000).unwrap();
@@ -81,7 +82,7 @@ pub fn conversation(tape: &mut Tape) -> bool {
         }
     }
     stream.shutdown(Shutdown::Write).unwrap();
-    let has_ended = (0..MOST_TURNS).any(|_| !server.turn().is_ok_and(|flow| flow.is_continue()));
+    let has_ended = (0..MAX_TURNS).any(|_| !server.turn().is_ok_and(|flow| flow.is_continue()));
     assert!(has_ended);
     drop(server);
     if !is_framed {

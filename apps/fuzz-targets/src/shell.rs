@@ -2,12 +2,13 @@
 
 use cxpmd_testkit::tape::Tape;
 
-/// What a script runs on. The pool is fixed, so that large rings are refused and not filled.
+/// cx-testpmd's arguments for a script. The pool's size is fixed, so that large rings are refused
+/// and not filled.
 pub const COMMAND_LINE: &str = "-a emu,max_qp=1024,gen=64,count=100 -- --total-num-mbufs=4096";
-const MANUAL: &str = include_str!("../../../../docs/shell.md");
+const MANUAL: &str = include_str!("../../../docs/shell.md");
 const LINES: usize = 40;
-/// They take their time, read any file, or leave the rest of a script nothing to do.
-const LEFT_OUT: [&str; 6] = ["sleep", "watch", "load", "quit", "exit", "port close"];
+/// These commands wait, read a file, or leave the rest of a script nothing to do.
+const EXCLUDED: [&str; 6] = ["sleep", "watch", "load", "quit", "exit", "port close"];
 const KEY: &str =
     "6d5a56da255b0ec24167253d43a38fb0d0ca2bcbae7b30b477cb2da38030f20c6a42b73bbeac01fa";
 const RULES: &[&str] = &[
@@ -18,7 +19,7 @@ const RULES: &[&str] = &[
     "group 0 ingress pattern eth type is 0x0806 / void / end actions drop / end",
 ];
 
-/// A good value for a word of a command's syntax.
+/// A valid value for a placeholder in a command's syntax.
 fn value(tape: &mut Tape, verb: &str, word: &'static str) -> &'static str {
     let choices: &[&str] = match (verb, word) {
         (_, "MAC") => &["02:00:00:00:00:07", "01:00:5e:00:00:01"],
@@ -59,6 +60,7 @@ fn line(tape: &mut Tape, syntax: &'static str) -> String {
     format!("{head} {tail}")
 }
 
+/// A script of random commands, about half of them with mistyped arguments. It ends in `quit`.
 pub fn script(tape: &mut Tape) -> String {
     let rows = MANUAL.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` |"));
     let commands: Vec<_> = rows.map(|row| row.0).filter(|it| !it.contains('`')).collect();
@@ -66,7 +68,7 @@ pub fn script(tape: &mut Tape) -> String {
     for _ in 0..LINES {
         let syntax = *tape.pick(&commands);
         let line = line(tape, syntax);
-        if !tape.0.is_empty() && !LEFT_OUT.iter().any(|start| line.starts_with(start)) {
+        if !tape.0.is_empty() && !EXCLUDED.iter().any(|start| line.starts_with(start)) {
             script += &(line + "\n");
         }
     }

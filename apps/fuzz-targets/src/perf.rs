@@ -30,7 +30,7 @@ const LATER: &[&str] = &[
     r#""progress""#,
 ];
 
-/// A plan is within the limits, and a failure is one clean line.
+/// Asserts that a plan is within the limits, or that the failure is one line of plain text.
 fn check(plan: Result<Plan, Failure>) -> bool {
     match &plan {
         Ok(plan) => {
@@ -42,13 +42,14 @@ fn check(plan: Result<Plan, Failure>) -> bool {
     plan.is_ok()
 }
 
+/// Makes a plan from a mistyped command line.
 pub fn command_line(tape: &mut Tape) -> bool {
     let line = tape.mistyped_text(LINES);
     let given = Arguments::try_parse_from(["cx-perf"].into_iter().chain(line.split(' ')));
     given.is_ok_and(|given| check(Plan::new(given.test, &given.settings, 0)))
 }
 
-/// What a server makes of a client's first lines.
+/// Gives a server a client's first lines, damaged.
 pub fn handshake(tape: &mut Tape) -> bool {
     let mut greeting = format!("{GREETING}{VERSION}").into_bytes();
     if tape.one_in(16) {

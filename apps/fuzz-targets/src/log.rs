@@ -32,6 +32,7 @@ const LOGS: &[&str] = &[
      assert_callra 0x009919c4\nfw_ver 22.36.1010\nsynd 0x1: firmware internal error\next_synd 0x8a02\n",
 ];
 
+/// Decodes a mistyped log. No finding may have a control character other than a newline.
 pub fn text(tape: &mut Tape) -> bool {
     let mut log = Vec::new();
     for _ in 0..=tape.below(3) {

@@ -12,7 +12,7 @@ static POOL: LazyLock<Pool> = LazyLock::new(|| {
     Pool::new(&config, Placement::ORDINARY).unwrap()
 });
 
-/// What follows the Ethernet addresses, up to a datagram's last 24 bytes.
+/// The headers from the EtherType up to the TCP or UDP header.
 fn headers(tape: &mut Tape) -> Vec<u8> {
     let ipv4 = |first, len, protocol| [8, 0, first, 0, 0, len, 0, 0, 0, 0, 64, protocol];
     let ipv6 = |len, next| [0x86, 0xdd, 0x60, 0, 0, 0, 0, len, next, 64];
@@ -32,6 +32,7 @@ fn in_pieces(frame: &[u8], len: usize) -> Packet {
     packet
 }
 
+/// Fills the L4 checksum of a damaged frame, in one segment and in many. Both must agree.
 pub fn checksum(tape: &mut Tape) -> bool {
     let mut frame = [&[2; 12], &headers(tape)[..], &[7; 24]].concat();
     tape.damage(&mut frame);
@@ -43,9 +44,9 @@ pub fn checksum(tape: &mut Tape) -> bool {
     let changed = frame.iter().zip(whole.data()).filter(|(old, new)| old != new).count();
     assert!(changed <= 2 * usize::from(is_filled));
 
-    // A request is sent on just where software could have met it.
+    // The offload is passed to the card exactly when software could fill the checksum too.
     whole.request_l4_checksum();
-    let is_doubted = Handle::of(&whole).flags & flag::VET_L4 != 0;
-    assert_eq!(!is_doubted || raw::vet_l4_request(&mut whole), is_filled);
+    let needs_check = Handle::of(&whole).flags & flag::VET_L4 != 0;
+    assert_eq!(!needs_check || raw::vet_l4_request(&mut whole), is_filled);
     is_filled
 }
