@@ -3,8 +3,8 @@
 
 use crossbeam_utils::CachePadded;
 
-use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use super::atomic::{AtomicIsize, AtomicU32, AtomicU64};
+use super::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use super::sync::atomic::{AtomicIsize, AtomicU32, AtomicU64};
 use super::{Geometry, MAGAZINE};
 
 pub(super) struct Depot {

@@ -5,9 +5,9 @@
 use crossbeam_utils::CachePadded;
 
 use super::Geometry;
-use super::atomic::AtomicU32;
-use super::atomic::Ordering::{AcqRel, Relaxed};
 use super::depot::{Depot, Uncounted};
+use super::sync::atomic::AtomicU32;
+use super::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 pub(super) struct Groups {
     /// Has one buffer for each group, at the address of its first member.

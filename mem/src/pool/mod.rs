@@ -6,26 +6,26 @@ mod depot;
 mod geometry;
 #[deny(unsafe_code)]
 mod groups;
+#[cfg(all(test, loom))]
+mod loom_tests;
 pub(crate) mod registry;
 pub(crate) mod store;
+mod sync;
 #[deny(unsafe_code)]
 pub(crate) mod thread;
 
 use std::fmt;
 use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
-// The depot and the groups take their atomics from here, so that tests/loom.rs can give them others.
-use std::sync::atomic;
 
 use self::geometry::Geometry;
 use self::groups::Groups;
 use self::store::{Sharing, Store};
+use self::sync::MAGAZINE;
 use crate::raw::{ADDRESS_BITS, GroupShape, Handle};
 use crate::{Burst, Error, Packet, Placement, Region};
 
 const CACHE_LINE: usize = 64;
-/// Buffers move between threads this many at a time, as a few whole cache lines.
-const MAGAZINE: usize = 32;
 
 /// The shape of a [`Pool`].
 #[derive(Clone, Debug, PartialEq, Eq)]

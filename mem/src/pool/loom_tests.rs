@@ -1,30 +1,18 @@
-//! The parts of a pool that threads share, under every order of their steps that loom can find.
+//! The depot and the groups, under every interleaving that loom finds with up to two preemptions.
 //!
 //! Each buffer has a cell that stands for its bytes, so loom also fails a hand-over that does not
 //! order one owner's writes before the next one's.
-
-#![allow(dead_code, reason = "the pool uses more of these modules")]
-
-#[path = "../src/pool/depot.rs"]
-mod depot;
-#[path = "../src/pool/geometry.rs"]
-mod geometry;
-#[path = "../src/pool/groups.rs"]
-mod groups;
+//!
+//! Run with `RUSTFLAGS='--cfg loom' cargo test -p cxpmd-mem --lib --target-dir target/loom`.
 
 use std::rc::Rc;
 
-use cxpmd_mem::raw;
 use loom::cell::UnsafeCell;
-use loom::sync::atomic;
 use loom::thread::{self, JoinHandle};
 
-use self::depot::Depot;
-use self::geometry::Geometry;
-use self::groups::Groups;
-
-/// Small, so that a few buffers take every path.
-const MAGAZINE: usize = 2;
+use super::depot::Depot;
+use super::geometry::Geometry;
+use super::groups::Groups;
 
 struct Shared<T> {
     free: T,
@@ -73,7 +61,7 @@ impl Shared<Depot> {
     }
 
     /// What is still in the depot and what is `held` must be each buffer, once.
-    fn assert_whole(&self, mut held: Vec<u64>) {
+    fn assert_each_buffer_once(&self, mut held: Vec<u64>) {
         assert_eq!(self.free.len() + held.len(), self.geometry.buffers);
         held.extend(self.take(self.geometry.buffers + 1));
         held.sort_unstable();
@@ -99,20 +87,20 @@ fn threads_that_take_and_put_neither_share_nor_lose_a_buffer() {
             };
             let thread = depot.spawn(move |depot| cycle(depot, other));
             let held = [cycle(&depot, one), thread.join().unwrap()].concat();
-            depot.assert_whole(held);
+            depot.assert_each_buffer_once(held);
         });
     }
 }
 
 #[test]
-fn a_top_that_went_and_came_back_does_not_fool_a_slow_taker() {
+fn a_slow_pop_is_safe_from_aba() {
     check(|| {
         let depot = Shared::new(3, |geometry| Depot::new(geometry.buffers));
         depot.all().chunks(1).for_each(|single| depot.put(single));
         let slow = depot.spawn(|depot| depot.take(1));
         let (first, second) = (depot.take(1), depot.take(1));
         depot.put(&first);
-        depot.assert_whole([second, slow.join().unwrap()].concat());
+        depot.assert_each_buffer_once([second, slow.join().unwrap()].concat());
     });
 }
 
@@ -126,7 +114,7 @@ fn a_full_count_means_that_no_thread_still_uses_the_memory() {
             depot.write_to(&depot.all());
         }
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        depot.assert_whole(Vec::new());
+        depot.assert_each_buffer_once(Vec::new());
     });
 }
 
