@@ -1,7 +1,7 @@
-//! Ordering between the CPU and a device.
+//! Memory barriers between the CPU and a device.
 //!
-//! On x86-64 loads and stores to cached and uncached memory already keep these orders, so only
-//! the compiler needs restraint. Arm needs outer-shareable barriers, which Rust's fences are not.
+//! x86-64 already keeps these orders for cached and uncached memory, so there a compiler barrier is
+//! enough. Arm needs outer-shareable barriers, and Rust's fences are only inner-shareable.
 
 macro_rules! device_barrier {
     ($arm:literal, $ordering:ident) => {{
@@ -15,13 +15,15 @@ macro_rules! device_barrier {
     }};
 }
 
-/// Finishes earlier loads and stores before a later store that hands memory to the device.
+/// Orders earlier loads and stores before a store that hands memory to the device, such as the
+/// update of a doorbell record.
 #[inline(always)]
 pub fn to_device() {
     device_barrier!("dmb osh", Release);
 }
 
-/// Keeps later accesses behind the load that showed the device had handed memory back.
+/// Orders a load that shows the device has released memory, such as that of a CQE's owner bit,
+/// before later accesses to that memory.
 #[inline(always)]
 pub fn from_device() {
     device_barrier!("dmb oshld", Acquire);
@@ -33,7 +35,8 @@ pub fn before_doorbell() {
     device_barrier!("dsb st", Release);
 }
 
-/// Orders stores to a write-combined mapping against all others, and sends those that wait.
+/// Flushes the write-combining buffers, and orders stores to a write-combined mapping (BlueFlame)
+/// against all other stores. Call it before and after such stores.
 #[inline(always)]
 pub fn around_combined_writes() {
     #[cfg(target_arch = "x86_64")]

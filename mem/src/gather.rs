@@ -1,18 +1,24 @@
-//! Turning the handles of packets that are dropped together back into their pool's buffers.
+//! The inner loop of a bulk free: copies the buffer addresses out of packet handles, and checks
+//! that all of them can go straight into one pool's cache.
 
 use std::ptr;
 
 use crate::raw::{ADDRESS_BITS, Handle, flag};
 
-/// A packet with one of these flags has to be dropped by itself.
+/// A packet with one of these flags must be freed on its own: its buffer's address has to be
+/// computed, or it may own more segments.
 const NOT_PLAIN: u16 = flag::MOVED | flag::EXTRA;
 
-/// Copies the addresses to `out`, which is as long, and returns whether all packets are unmoved,
-/// plain and of `pool`. It has no branch and works on whole words, so that it vectorises.
+/// Copies each handle's address to `out`, which has the same length. Returns whether all packets
+/// belong to `pool` and have no [`NOT_PLAIN`] flag; if not, the addresses must not be used.
+///
+/// It ORs whole words together and tests them once at the end, so that the loop has no branch and
+/// vectorises.
 #[inline(always)]
 pub(crate) fn portable(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
     // SAFETY: a handle is two aligned words with no padding.
     let words = unsafe { &*(ptr::from_ref(handles) as *const [[u64; 2]]) };
+    // A handle's second word, its `tail`, holds the length, the flags and the RSS hash.
     let (mut other_pools, mut tails) = (0, 0);
     for (place, &[address, tail]) in out.iter_mut().zip(words) {
         *place = address;
@@ -23,7 +29,8 @@ pub(crate) fn portable(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
     other_pools >> ADDRESS_BITS == 0 && u16::from_ne_bytes(flags) & NOT_PLAIN == 0
 }
 
-/// As [`portable`], but the addresses may come in another order.
+/// As [`portable`], eight handles at a time. The order of the addresses may change, since AVX2
+/// unpacks within 128-bit lanes and a free list needs no order.
 #[cfg(target_arch = "x86_64")]
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -36,7 +43,7 @@ pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
     let mut differences = _mm256_setzero_si256();
     for (group, places) in groups.iter().zip(places) {
         for half in 0..2 {
-            // SAFETY: a group is four vectors long, and its places two.
+            // SAFETY: eight handles are four vectors long, and their eight addresses two.
             unsafe {
                 let pair = |index| _mm256_loadu_si256(group.as_ptr().cast::<__m256i>().add(index));
                 let (one, other) = (pair(2 * half), pair(2 * half + 1));
@@ -60,11 +67,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_find_a_stranger_at_any_place() {
+    fn both_paths_find_a_packet_that_cannot_be_freed_in_bulk_at_any_index() {
         assert!(is_x86_feature_detected!("avx2"), "this CPU has no AVX2 to test");
         let plain =
             |index: u64| Handle { address: 7 << 48 | index, len: !0, flags: !NOT_PLAIN, hash: !0 };
-        let strangers = [
+        let misfits = [
             Handle { address: 6 << 48, ..plain(0) },
             Handle { flags: flag::MOVED, ..plain(0) },
             Handle { flags: flag::EXTRA, ..plain(0) },
@@ -72,18 +79,18 @@ mod tests {
         let both = |handles: &[Handle]| {
             let mut outs = [vec![0; handles.len()], vec![0; handles.len()]];
             // SAFETY: the CPU was checked above.
-            let verdicts =
+            let results =
                 [portable(7, handles, &mut outs[0]), unsafe { avx2(7, handles, &mut outs[1]) }];
             outs[1].sort_unstable();
-            (verdicts, outs)
+            (results, outs)
         };
         for len in 0..27 {
             let handles: Vec<_> = (0..len).map(plain).collect();
             let addresses: Vec<_> = handles.iter().map(|handle| handle.address).collect();
             assert_eq!(both(&handles), ([true; 2], [addresses.clone(), addresses]));
-            for (place, stranger) in (0..handles.len()).flat_map(|at| strangers.map(|s| (at, s))) {
+            for (place, misfit) in (0..handles.len()).flat_map(|at| misfits.map(|s| (at, s))) {
                 let mut mixed = handles.clone();
-                mixed[place] = stranger;
+                mixed[place] = misfit;
                 assert_eq!(both(&mixed).0, [false; 2]);
             }
         }

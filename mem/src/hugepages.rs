@@ -1,4 +1,4 @@
-//! Page sizes, and what the kernel has free of each.
+//! Page sizes, and how many hugepages of each size are free.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
@@ -62,13 +62,14 @@ pub enum PagePolicy {
     /// Hugepages, or an error that says how many are missing.
     #[default]
     RequireHuge,
-    /// Hugepages while they last, then ordinary pages with one notice.
+    /// Hugepages if enough are free, and otherwise ordinary pages, with one warning per process.
     PreferHuge,
-    /// Ordinary pages.
+    /// Ordinary pages, as with DPDK's `--no-huge`.
+    #[doc(alias = "no-huge")]
     Ordinary,
 }
 
-/// Where memory comes from.
+/// The kind of page and the NUMA node to allocate from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
     /// The kind of page.
@@ -81,8 +82,8 @@ impl Placement {
     /// Ordinary pages on any node.
     pub const ORDINARY: Self = Self { pages: PagePolicy::Ordinary, node: None };
 
-    /// Checks that `len` bytes could be had now, so that a program can state its whole need at
-    /// once instead of failing part by part.
+    /// Checks that `len` bytes could be allocated now. A program passes its total, so that the
+    /// error gives the whole shortfall and not just that of the first allocation to fail.
     pub fn check_available(self, len: usize) -> Result<(), Error> {
         match self.pages {
             PagePolicy::RequireHuge => self.huge_page_size(len).map(drop),
@@ -95,17 +96,17 @@ impl Placement {
     }
 }
 
-/// The kernel's stock of one size of hugepage.
+/// The kernel's counts for one size of hugepage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HugePageCount {
-    /// Pages set aside, free or not.
+    /// Pages reserved, free or in use: `nr_hugepages`.
     pub reserved: usize,
-    /// Pages that nobody uses.
+    /// Pages not in use: `free_hugepages`.
     pub free: usize,
 }
 
 impl HugePageCount {
-    /// Reads the stock on one node, or on all. A size that the kernel lacks counts as none.
+    /// Reads the counts of one NUMA node, or of all. They are 0 for a size that the kernel lacks.
     pub fn read(size: PageSize, node: Option<u32>) -> Self {
         let dir = size.sysfs_dir(node);
         let number = |name| {
@@ -116,18 +117,19 @@ impl HugePageCount {
     }
 }
 
-/// Takes 1 GiB pages where they waste under half a page, or where nothing else is free.
+/// Prefers 1 GiB pages if `len` fills more than half of the last one, and 2 MiB pages otherwise.
+/// Falls back on the other size if too few are free.
 fn choose(
     len: usize,
     node: Option<u32>,
-    stock: impl Fn(PageSize) -> HugePageCount,
+    counts: impl Fn(PageSize) -> HugePageCount,
 ) -> Result<PageSize, Error> {
     use PageSize::{Huge1G, Huge2M};
     let needed = |size: PageSize| len.div_ceil(size.bytes());
     let fills_gigabytes = len.wrapping_sub(1) % Huge1G.bytes() >= Huge1G.bytes() / 2;
     let order = if fills_gigabytes { [Huge1G, Huge2M] } else { [Huge2M, Huge1G] };
-    order.into_iter().find(|&size| stock(size).free >= needed(size)).ok_or_else(|| {
-        let HugePageCount { reserved, free } = stock(Huge2M);
+    order.into_iter().find(|&size| counts(size).free >= needed(size)).ok_or_else(|| {
+        let HugePageCount { reserved, free } = counts(Huge2M);
         Error::TooFewHugePages { size: Huge2M, node, needed: needed(Huge2M), free, reserved }
     })
 }
@@ -136,7 +138,7 @@ fn choose(
 mod tests {
     use super::*;
 
-    fn stock(small: usize, large: usize) -> impl Fn(PageSize) -> HugePageCount {
+    fn counts(small: usize, large: usize) -> impl Fn(PageSize) -> HugePageCount {
         move |size| {
             let free = if size == PageSize::Huge2M { small } else { large };
             HugePageCount { reserved: free + 10, free }
@@ -145,17 +147,17 @@ mod tests {
 
     #[test]
     fn gigabyte_pages_serve_large_requests_and_hosts_with_nothing_else() {
-        assert_eq!(choose(64 << 20, None, stock(4096, 4)).unwrap(), PageSize::Huge2M);
-        assert_eq!(choose(900 << 20, None, stock(4096, 4)).unwrap(), PageSize::Huge1G);
-        assert_eq!(choose(1100 << 20, None, stock(4096, 4)).unwrap(), PageSize::Huge2M);
-        assert_eq!(choose(64 << 20, None, stock(0, 1)).unwrap(), PageSize::Huge1G);
+        assert_eq!(choose(64 << 20, None, counts(4096, 4)).unwrap(), PageSize::Huge2M);
+        assert_eq!(choose(900 << 20, None, counts(4096, 4)).unwrap(), PageSize::Huge1G);
+        assert_eq!(choose(1100 << 20, None, counts(4096, 4)).unwrap(), PageSize::Huge2M);
+        assert_eq!(choose(64 << 20, None, counts(0, 1)).unwrap(), PageSize::Huge1G);
     }
 
     #[test]
-    fn a_shortage_states_pages_needed_and_free_and_the_cure() {
-        let message = choose(63 << 20, Some(1), stock(5, 0)).unwrap_err().to_string();
+    fn a_shortage_states_pages_needed_and_free_and_the_fix() {
+        let message = choose(63 << 20, Some(1), counts(5, 0)).unwrap_err().to_string();
         assert!(message.contains("on NUMA node 1: 32 of 2 MiB needed, 5 free"), "{message}");
-        let cure = "echo 42 | sudo tee /sys/devices/system/node/node1/hugepages/hugepages-2048kB/";
-        assert!(message.contains(cure), "{message}");
+        let fix = "echo 42 | sudo tee /sys/devices/system/node/node1/hugepages/hugepages-2048kB/";
+        assert!(message.contains(fix), "{message}");
     }
 }

@@ -1,14 +1,14 @@
-//! Hands out I/O addresses, or any other range of numbers.
+//! A first-fit allocator of IOVAs (I/O virtual addresses), or of any other range of numbers.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use crate::{Error, PageSize, Region};
 
-/// The free parts of an I/O address space.
+/// The free ranges of an IOVA space.
 #[derive(Clone, Debug, Default)]
 pub struct IovaSpace {
-    /// First address to last address; neighbours are merged.
+    /// Maps the first address of each free range to its last. Adjacent ranges are merged.
     free: BTreeMap<u64, u64>,
 }
 
@@ -19,14 +19,14 @@ impl IovaSpace {
         Self { free: ranges.map(RangeInclusive::into_inner).collect() }
     }
 
-    /// Takes addresses for `region`, aligned so that the IOMMU and the card can use large pages.
+    /// Allocates IOVAs for `region`, aligned so that the IOMMU and the card can use large pages.
     pub fn allocate_for(&mut self, region: &Region) -> Result<u64, Error> {
         let align = region.page_size().bytes().max(PageSize::Huge2M.bytes());
         self.allocate(region.len() as u64, align as u64)
     }
 
-    /// Takes the lowest `len` addresses that start at a multiple of `align`. Address 0 is never
-    /// given, so that a zeroed descriptor faults.
+    /// Allocates the lowest free range of `len` addresses that starts at a multiple of `align`.
+    /// Address 0 is never used, so that a zeroed WQE causes an IOMMU fault.
     pub fn allocate(&mut self, len: u64, align: u64) -> Result<u64, Error> {
         let fit = self.free.iter().find_map(|(&first, &last)| {
             let start = first.max(1).checked_next_multiple_of(align)?;

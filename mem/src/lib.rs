@@ -1,4 +1,7 @@
-//! Hugepage memory, I/O addresses, barriers and packet pools for cxpmd.
+//! Hugepage memory, IOVA allocation, barriers and packet pools for cxpmd.
+//!
+//! [`Packet`] and [`Pool`] do the jobs of DPDK's mbuf and mempool. [`Region`] owns DMA memory or a
+//! BAR mapping, and [`Window`] reads and writes it. [`raw`] is what the driver's data path uses.
 
 #[allow(unsafe_code)]
 pub mod barrier;

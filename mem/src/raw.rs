@@ -1,4 +1,5 @@
-//! Packets and pools as a driver sees them: plain values that it moves in and out of rings.
+//! The driver's view of packets and pools: handles and buffer addresses that own nothing, which the
+//! data path copies between bursts, WQEs and CQEs.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::__m256i;
@@ -9,47 +10,51 @@ use std::sync::Arc;
 use crate::pool::{store, thread};
 use crate::{Burst, Error, Packet, Placement, Pool, Region, gather};
 
-/// A buffer's address fills this many bits. Its pool's number is above them.
+/// A buffer address is a 64-bit word: the virtual address in this many low bits, and the pool's
+/// number in the rest. So a packet finds its pool without a pointer to it.
 pub const ADDRESS_BITS: u32 = 48;
 
 /// The bits of [`Handle::flags`].
 ///
-/// Those that come from the card sit where a little-endian load of a CQE's two bytes of header
-/// flags puts them, and the checksum requests where a WQE wants them, so neither needs shifting.
+/// The positions are chosen so that the data path needs no shifts. The receive flags are where a
+/// little-endian load of CQE bytes 28 and 29 (`l4_ok` to `l3_hdr_type`) puts them. `FILL_L3` and
+/// `FILL_L4` equal the bits of `cs_flags` in a WQE's Ethernet segment.
 pub mod flag {
     /// The card confirmed the IP checksum.
     pub const L3_OK: u16 = 1 << 1;
     /// The card confirmed the TCP or UDP checksum.
     pub const L4_OK: u16 = 1 << 2;
-    /// The data no longer starts where the pool put it.
+    /// The start of the data has moved, so the address is not the one that the pool lists.
     pub const MOVED: u16 = 1 << 3;
-    /// The buffer's out-of-line record is in use.
+    /// The packet's record beside the pool is valid: next segment, VLAN tags, mark, timestamp, TSO.
     pub const EXTRA: u16 = 1 << 4;
-    /// It may be chained, want a VLAN tag or segmentation, or have [`VET_L4`].
+    /// The packet must take the general send path: it may be chained, ask for VLAN insertion or
+    /// TSO, or have [`VET_L4`].
     pub const SPECIAL: u16 = 1 << 5;
     /// The card is to fill in the IP checksum.
     pub const FILL_L3: u16 = 1 << 6;
     /// The card is to fill in the TCP or UDP checksum.
     pub const FILL_L4: u16 = 1 << 7;
-    /// The card may be unable to do [`FILL_L4`]; see [`vet_l4_request`](super::vet_l4_request).
+    /// The card may be unable to do [`FILL_L4`] for these headers, so the send queue must call
+    /// [`vet_l4_request`](super::vet_l4_request).
     pub const VET_L4: u16 = 1 << 8;
     /// The card found an IPv6 header.
     pub const IPV6: u16 = 1 << 10;
     /// The card found an IPv4 header.
     pub const IPV4: u16 = 1 << 11;
-    /// The kind of TCP or UDP header that the card found, or zero.
+    /// The CQE's `l4_hdr_type`, which is zero unless the card found TCP or UDP.
     pub const L4_TYPE: u16 = 7 << 12;
     /// The card found an IP fragment.
     pub const FRAGMENT: u16 = 1 << 15;
-    /// All that a completion may set.
+    /// All the flags that are copied from a CQE.
     pub const FROM_CARD: u16 = L3_OK | L4_OK | IPV6 | IPV4 | L4_TYPE | FRAGMENT;
 }
 
-/// The bits of a [`Packet`], without ownership.
+/// The 16 bytes of a [`Packet`], without ownership of its buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Handle {
-    /// The first byte of data, with the pool's number above [`ADDRESS_BITS`].
+    /// The address of the data, with the pool's number above [`ADDRESS_BITS`].
     pub address: u64,
     /// The length of this segment.
     pub len: u16,
@@ -78,12 +83,13 @@ impl Handle {
         packet.links().map(|segment| segment.0)
     }
 
-    /// The packet.
+    /// Turns the handle into a packet, which owns the buffer.
     ///
     /// # Safety
     ///
-    /// The caller gives up the buffer, which no device is using. The handle came from a packet,
-    /// or is a buffer from [`take`] with a length that fits and only [`flag::FROM_CARD`] flags.
+    /// The caller gives up the buffer, which no device is using. Either the handle came from a
+    /// packet, or it has a buffer from [`take`], a length that fits in that buffer, and no flags
+    /// outside [`flag::FROM_CARD`].
     #[inline(always)]
     pub unsafe fn own(self) -> Packet {
         Packet(self)
@@ -95,12 +101,15 @@ impl Handle {
         (self.address >> ADDRESS_BITS) as u16
     }
 
-    /// The pool's number above the length, so that one comparison can check both.
+    /// `pool << 16 | len`, from a single load. One range check on it tests both that the packet is
+    /// from a given pool and that its length is within bounds.
     #[inline(always)]
     pub fn pool_and_len(&self) -> u32 {
         const _: () = assert!(cfg!(target_endian = "little") && offset_of!(Handle, len) == 8);
-        // SAFETY: these four bytes of the handle are the top of its address, and its length.
-        unsafe { ptr::from_ref(self).byte_add(6).cast::<u32>().read_unaligned() }.rotate_left(16)
+        const POOL_OFFSET: usize = ADDRESS_BITS as usize / 8;
+        // SAFETY: the four bytes from there are the pool's number and the length.
+        unsafe { ptr::from_ref(self).byte_add(POOL_OFFSET).cast::<u32>().read_unaligned() }
+            .rotate_left(16)
     }
 
     /// The first byte of data.
@@ -110,19 +119,24 @@ impl Handle {
     }
 }
 
-/// Whether a packet with [`flag::VET_L4`] will leave with its TCP or UDP checksum right. Where
-/// only software can see to that, this fills it in and withdraws the request.
+/// Parses a packet with [`flag::VET_L4`], and returns false if its checksum or TSO request cannot
+/// be met. If only software can compute the checksum, this fills it in and clears the request.
 pub fn vet_l4_request(packet: &mut Packet) -> bool {
     packet.vet_l4_request()
 }
 
-/// The middle eight bytes of a handle with these fields, and the rest of its address zero.
+/// Bytes 4 to 11 of a handle with these fields, as one word. From the low end it holds address
+/// bits 32 to 47 (zero here), the pool's number, the length and the flags.
+///
+/// Those bytes decide whether a packet can take a fast path, so the send and free loops check them
+/// with one mask and one comparison. This builds the masks and the expected values.
 #[inline(always)]
 pub const fn middle(pool: u16, len: u16, flags: u16) -> u64 {
     (pool as u64) << 16 | (len as u64) << 32 | (flags as u64) << 48
 }
 
-/// The [`middle`] bytes of four handles, in some order.
+/// The [`middle`] words of four handles, two in each argument. If `one` holds handles 0 and 1, and
+/// `other` 2 and 3, the order of the result is 0, 2, 1, 3.
 ///
 /// # Safety
 ///
@@ -133,8 +147,12 @@ pub const fn middle(pool: u16, len: u16, flags: u16) -> u64 {
 pub fn middles(one: __m256i, other: __m256i) -> __m256i {
     use std::arch::x86_64::{_mm256_castps_si256, _mm256_castsi256_ps, _mm256_shuffle_ps};
 
+    /// In each 128-bit lane, selects dwords 1 and 2 of the first source and then of the second.
+    const MIDDLE_DWORDS: i32 = 0b10_01_10_01;
+
+    // AVX2 has no integer shuffle of dwords from two sources, so this uses the float one.
     let (one, other) = (_mm256_castsi256_ps(one), _mm256_castsi256_ps(other));
-    _mm256_castps_si256(_mm256_shuffle_ps::<0b10_01_10_01>(one, other))
+    _mm256_castps_si256(_mm256_shuffle_ps::<MIDDLE_DWORDS>(one, other))
 }
 
 /// An address without its pool's number.
@@ -143,7 +161,7 @@ pub fn virtual_address(address: u64) -> u64 {
     address & ((1 << ADDRESS_BITS) - 1)
 }
 
-/// What a completion says that has no place in a handle.
+/// The fields of a CQE that do not fit in a handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Received {
     /// See [`Packet::vlan`].
@@ -164,7 +182,7 @@ impl Received {
     }
 }
 
-/// Gives `packet` the hash and the [`flag::FROM_CARD`] flags of a completion.
+/// Gives `packet` the RSS hash and the [`flag::FROM_CARD`] flags of a CQE.
 #[inline]
 pub fn describe(packet: &mut Packet, flags: u16, hash: u32) {
     packet.0.flags |= flags & flag::FROM_CARD;
@@ -174,9 +192,9 @@ pub fn describe(packet: &mut Packet, flags: u16, hash: u32) {
 /// The shape of a [`grouped_pool`].
 #[derive(Clone, Copy, Debug)]
 pub struct GroupShape {
-    /// How many groups it has.
+    /// How many groups it has. One group backs one MPRQ WQE.
     pub groups: usize,
-    /// The buffers in each, at least one.
+    /// The buffers in each group, at least one. One buffer backs one stride.
     pub members: usize,
     /// The bytes from one buffer to the next.
     pub stride: usize,
@@ -184,15 +202,15 @@ pub struct GroupShape {
     pub headroom: usize,
 }
 
-/// A pool for a multi-packet receive queue. [`take`] gives only whole groups of buffers that lie
-/// end to end, and a device may write `members * stride` bytes from the first one's address. A
-/// group is free again once all its buffers have come back.
+/// A pool for a multi-packet receive queue (MPRQ). [`take`] returns only whole groups of contiguous
+/// buffers, and the card may write `members * stride` bytes from the first one's address. A group
+/// is free again once all its buffers have been freed.
 pub fn grouped_pool(shape: &GroupShape, placement: Placement) -> Result<Pool, Error> {
     Pool::grouped(shape, placement)
 }
 
-/// The number that the addresses of a pool's buffers carry. No other pool has it while this
-/// one, or any of its packets, lives.
+/// The pool's number, as in the top bits of its buffer addresses. It is not reused while the pool
+/// or any of its packets exists.
 pub fn pool_number(pool: &Pool) -> u16 {
     pool.store().geometry.number()
 }
@@ -201,24 +219,24 @@ pub fn pool_number(pool: &Pool) -> u16 {
 ///
 /// # Safety
 ///
-/// Packets lend these bytes to safe code, so the caller lets them be touched only in buffers
-/// that it owns.
+/// Safe code holds references into this memory through packets. So the caller, and any device that
+/// it maps the memory for, may access only buffers that the caller owns.
 pub unsafe fn pool_region(pool: &Pool) -> &Arc<Region> {
     pool.region()
 }
 
 /// Does the set-up that this thread's first packet would otherwise do, which may allocate.
 pub fn prepare_thread() {
-    thread::claim_seat();
+    thread::claim_cache_index();
 }
 
-/// Fills the start of `out` with free buffers, which the caller then owns, and returns how much.
+/// Fills the start of `out` with free buffers, which the caller then owns, and returns how many.
 #[inline(always)]
 pub fn take(pool: &Pool, out: &mut [u64]) -> usize {
     pool.store().take(out)
 }
 
-/// Gives buffers back.
+/// Returns buffers to their pool.
 ///
 /// # Safety
 ///
@@ -232,7 +250,7 @@ pub unsafe fn give(pool: &Pool, buffers: &[u64]) {
 ///
 /// # Safety
 ///
-/// As for [`Handle::own`], for each.
+/// Each handle meets the conditions of [`Handle::own`].
 #[inline(always)]
 pub unsafe fn free(handles: &[Handle]) {
     #[cfg(target_arch = "x86_64")]
@@ -244,7 +262,7 @@ pub unsafe fn free(handles: &[Handle]) {
     unsafe { free_portable(handles) }
 }
 
-/// [`free`], for a caller that has chosen its path already.
+/// [`free`] in portable code, for a caller that has already chosen its instruction set.
 ///
 /// # Safety
 ///
@@ -255,7 +273,7 @@ pub unsafe fn free_portable(handles: &[Handle]) {
     unsafe { free_by(handles, gather::portable) }
 }
 
-/// [`free`], for a caller that has chosen its path already.
+/// [`free`] in AVX2, for a caller that has already chosen its instruction set.
 ///
 /// # Safety
 ///
@@ -268,20 +286,24 @@ pub unsafe fn free_avx2(handles: &[Handle]) {
     unsafe { free_by(handles, |pool, handles, out| gather::avx2(pool, handles, out)) }
 }
 
+/// The fast path of a bulk free: has `gather` write the addresses straight into the thread's cache.
+///
 /// # Safety
 ///
 /// As for [`free`], and `gather` does what [`gather::portable`] does.
 #[inline(always)]
 unsafe fn free_by(handles: &[Handle], gather: impl FnOnce(u16, &[Handle], &mut [u64]) -> bool) {
     let Some(pool) = handles.first().map(|first| first.pool()) else { return };
-    // SAFETY: the caller owns a buffer of that pool, and `gather` is true only if it wrote the
-    // pool's own address of each buffer.
+    // SAFETY: the caller owns a buffer of that pool, and `gather` returns true only if every
+    // address that it wrote is one that `take` returned for this pool.
     if !unsafe { store::put_in_cache(pool, handles.len(), |out| gather(pool, handles, out)) } {
         // SAFETY: the caller's promise.
         unsafe { free_mixed(handles) };
     }
 }
 
+/// The slow path of a bulk free, for when the cache has no room or `gather` returns false.
+///
 /// # Safety
 ///
 /// As for [`free`].
@@ -312,17 +334,17 @@ pub fn forget_first(burst: &mut Burst, count: usize) {
     burst.forget_first(count);
 }
 
-/// The places after a burst's last packet.
+/// The unused slots after a burst's last packet.
 #[inline(always)]
 pub fn spare(burst: &mut Burst) -> &mut [MaybeUninit<Handle>] {
     burst.spare()
 }
 
-/// Makes the first `count` places of [`spare`] part of the burst.
+/// Makes the first `count` slots of [`spare`] part of the burst.
 ///
 /// # Safety
 ///
-/// Each holds a handle that meets the terms of [`Handle::own`].
+/// Each holds a handle that meets the conditions of [`Handle::own`].
 #[inline(always)]
 pub unsafe fn grow(burst: &mut Burst, count: usize) {
     // SAFETY: the caller's promise.

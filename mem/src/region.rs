@@ -32,8 +32,8 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    /// At least `len` zeroed bytes, faulted in, on the wanted node, and hidden from children so
-    /// that a fork cannot move the pages from under the device.
+    /// Allocates at least `len` zeroed bytes, faulted in, on the wanted NUMA node. They are marked
+    /// `MADV_DONTFORK`, since copy-on-write after a fork would move pages that the device uses.
     pub fn allocate(len: usize, placement: Placement) -> Result<Self, Error> {
         let huge = || Self::on_pages(len, placement.huge_page_size(len)?, placement.node);
         let ordinary = || Self::on_pages(len, PageSize::Ordinary, placement.node);
@@ -112,7 +112,7 @@ impl Region {
         )
     }
 
-    /// Aligned like a hugepage, so that a memory key needs one translation for each 2 MiB.
+    /// Ordinary pages aligned to 2 MiB, so that a memory key needs only one MTT entry per 2 MiB.
     fn aligned_ordinary(len: usize) -> io::Result<Self> {
         let align = PageSize::Huge2M.bytes();
         let mapping = MmapOptions::new().len(len + align).map_anon()?;
@@ -138,11 +138,12 @@ impl Region {
         }
     }
 
-    /// A preference, not a binding: a bound hugepage fault on a node that has just run out is a
-    /// SIGBUS, while a distant page is only slower.
+    /// Uses `MPOL_PREFERRED`. With `MPOL_BIND`, a fault on a node that has just run out of
+    /// hugepages raises SIGBUS, whereas a page from another node is only slower.
     fn prefer_node(&self, node: u32) {
         const WORD_BITS: usize = libc::c_ulong::BITS as usize;
         let node = node as usize;
+        // One word more than `node` needs, because the kernel ignores the mask's last bit.
         let mut mask: Vec<libc::c_ulong> = vec![0; node / WORD_BITS + 2];
         mask[node / WORD_BITS] = 1 << (node % WORD_BITS);
         let (mode, bits) = (libc::MPOL_PREFERRED, mask.len() * WORD_BITS);
@@ -158,7 +159,7 @@ impl Region {
 
     fn prefault(&self) -> io::Result<()> {
         if self.page_size == PageSize::Ordinary {
-            // Transparent hugepages are welcome, but the kernel may be built without them.
+            // Fails on a kernel without transparent hugepages, which only costs speed.
             let _ = self.advise(libc::MADV_HUGEPAGE);
         }
         match self.advise(libc::MADV_POPULATE_WRITE) {

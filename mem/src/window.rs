@@ -8,11 +8,11 @@ use crate::Region;
 
 /// A part of a [`Region`], which it keeps mapped. Values are copied in and out, never borrowed.
 ///
-/// Like a slice, it panics on an offset that is out of bounds, and on one that is not a multiple
-/// of the size of a word access. Check offsets that come from outside with [`Window::contains`].
+/// An access panics if it is out of bounds, or if it is a misaligned word access. Check offsets
+/// that come from outside with [`Window::contains`].
 ///
-/// Its copies are plain ones, for bytes that one side owns at a time. Where an application's threads
-/// may meet, use [`Window::words`].
+/// [`Window::read`] and [`Window::write`] are not atomic: they are for bytes that either the CPU or
+/// the device owns at a time. For memory that several threads access, use [`Window::words`].
 #[derive(Clone, Debug)]
 pub struct Window {
     start: NonNull<u8>,
@@ -95,14 +95,14 @@ impl Window {
         unsafe { self.as_ptr().write_bytes(0, self.len) };
     }
 
-    /// One acquiring load of a byte, such as an ownership byte.
+    /// Loads a byte with `Acquire` ordering, such as the one that holds a CQE's owner bit.
     #[inline]
     pub fn load_u8(&self, offset: usize) -> u8 {
         // SAFETY: `word_at` checked bounds and alignment.
         unsafe { AtomicU8::from_ptr(self.word_at(offset)) }.load(Ordering::Acquire)
     }
 
-    /// One releasing store of a byte.
+    /// Stores a byte with `Release` ordering.
     #[inline]
     pub fn store_u8(&self, offset: usize, value: u8) {
         // SAFETY: `word_at` checked bounds and alignment.
@@ -144,7 +144,8 @@ impl Window {
         unsafe { AtomicU64::from_ptr(self.word_at(offset)) }
     }
 
-    /// All its whole words as atomics, for memory that several threads write.
+    /// The window as 64-bit atomics, for memory that several threads write. A partial word at the
+    /// end is left out.
     #[inline]
     pub fn words(&self) -> &[AtomicU64] {
         let first = self.as_ptr().cast::<AtomicU64>();

@@ -7,11 +7,13 @@ use std::{fmt, slice};
 use super::Packet;
 use crate::raw::{self, Handle};
 
-/// Unused places after the last, so that two bursts, which different workers may write, never share
-/// a pair of cache lines.
-const GAP: usize = 128 / size_of::<Packet>();
+/// Unused slots at the end, which prevent false sharing between the bursts of different workers.
+/// They span 128 bytes because CPUs prefetch cache lines in pairs.
+const PADDING: usize = 128 / size_of::<Packet>();
 
-/// A list of packets with a fixed capacity, so that using it never allocates. It reads as a slice.
+/// A list of packets with a fixed capacity, so that using it never allocates. It dereferences to a
+/// slice, and takes the place of the array of mbuf pointers in DPDK's burst calls.
+#[doc(alias("rx_pkts", "tx_pkts"))]
 pub struct Burst {
     packets: Vec<Packet>,
     capacity: usize,
@@ -20,7 +22,7 @@ pub struct Burst {
 impl Burst {
     /// An empty burst with room for `capacity` packets.
     pub fn new(capacity: usize) -> Self {
-        Self { packets: Vec::with_capacity(capacity.saturating_add(GAP)), capacity }
+        Self { packets: Vec::with_capacity(capacity.saturating_add(PADDING)), capacity }
     }
 
     /// The most packets that it holds.
@@ -63,7 +65,8 @@ impl Burst {
         self.packets.retain_mut(keep);
     }
 
-    /// Drops all packets, which is cheaper than dropping them one by one.
+    /// Frees all packets in bulk, which is cheaper than dropping them one by one.
+    #[doc(alias = "rte_pktmbuf_free_bulk")]
     #[inline]
     pub fn clear(&mut self) {
         if !self.is_empty() {
@@ -90,7 +93,8 @@ impl Burst {
 
     /// # Safety
     ///
-    /// The first `count` places of [`Burst::spare`] hold handles that the caller gives up.
+    /// The first `count` slots of [`Burst::spare`] hold handles, whose ownership passes to the
+    /// burst.
     #[inline(always)]
     pub(crate) unsafe fn grow(&mut self, count: usize) {
         // SAFETY: the caller's promise.

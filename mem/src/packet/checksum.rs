@@ -1,8 +1,8 @@
-//! Internet checksums in software, for the packets that a card cannot be relied on for.
+//! Internet checksums in software, for packets that the card's offload would get wrong or skip.
 //!
-//! A card sums with the addresses in the IP header. Those are the wrong ones while a packet is on
-//! a source route (RFC 8200, 8.1), or when it carries a home address (RFC 6275, 6.3).
-//! Headers may be of any length and cross segments: only the packet's end limits the search.
+//! The card builds the pseudo-header from the addresses in the IP header. That is wrong for a
+//! source-routed packet, which needs the final destination (RFC 8200, 8.1), and for one with a home
+//! address option (RFC 6275, 6.3). The parser here takes headers of any length, across segments.
 
 use std::ops::Range;
 
@@ -11,17 +11,23 @@ use crate::raw::flag;
 
 const ETHERNET_LEN: usize = 14;
 const TAG_LEN: usize = 4;
+/// The EtherTypes of 802.1Q and 802.1ad tags.
 const TAGS: [u16; 2] = [0x8100, 0x88a8];
 const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const IPV4_LEN: usize = 20;
 const IPV6_LEN: usize = 40;
 const IPV6_ADDRESS_LEN: usize = 16;
-/// The fragment offset, and the flag that says that more follow.
+/// The fragment offset and the more-fragments flag. All are zero in an unfragmented datagram.
 const IPV4_FRAGMENT_BITS: u16 = 0x3fff;
 const IPV6_FRAGMENT_BITS: u16 = 0xfff9;
-/// The options for a loose and a strict source route.
+/// The IPv4 options for a loose and a strict source route.
 const SOURCE_ROUTES: [u8; 2] = [0x83, 0x89];
+const IPV4_OPTION_END: u8 = 0;
+const IPV4_OPTION_NOP: u8 = 1;
+/// The first byte of an IPv4 header without options: version 4, and five words.
+const IPV4_NO_OPTIONS: u8 = 0x45;
+/// The destination option of Mobile IPv6.
 const HOME_ADDRESS: u8 = 0xc9;
 
 const HOP_BY_HOP: u8 = 0;
@@ -34,24 +40,24 @@ const DESTINATION_OPTIONS: u8 = 60;
 
 const TCP_LEN: usize = 20;
 const UDP_LEN: usize = 8;
-/// What bytes that include their right checksum add up to.
-const RIGHT: u16 = 0xffff;
+/// The one's complement sum of data that includes a correct checksum.
+const CORRECT_SUM: u16 = 0xffff;
 
-/// An IP datagram that is no fragment, as offsets into its frame.
+/// An unfragmented IP datagram, as offsets into its frame.
 struct Datagram {
     protocol: u8,
-    /// What follows the IP header and its extensions, as far as the header says.
+    /// From the end of the IP header and its extensions to the end that the IP length field gives.
     payload: Range<usize>,
-    /// Where the source and the destination of the pseudo-header are.
+    /// The offsets of the source and destination addresses for the pseudo-header.
     addresses: [usize; 2],
     address_len: usize,
-    /// Whether a card finds the same payload and addresses.
+    /// Whether the card would use this payload and these addresses, and so get the checksum right.
     // ASSUMED: a card sums TCP and UDP behind IPv6 options, and follows no source route.
-    suits_card: bool,
+    can_offload: bool,
 }
 
 impl Datagram {
-    /// `None` unless it is TCP or UDP, with a final destination that can be told.
+    /// `None` unless the packet is unfragmented TCP or UDP whose final destination is known.
     fn of(packet: &Packet) -> Option<Self> {
         let datagram = match packet.network_header()? {
             (IPV4, start) => Self::of_ipv4(packet, start)?,
@@ -69,20 +75,21 @@ impl Datagram {
             payload: header.end..start + usize::from(packet.word(start + 2)?),
             addresses: [start + 12, start + 16],
             address_len: 4,
-            suits_card: true,
+            can_offload: true,
         };
         let mut at = start + IPV4_LEN;
         while at < header.end {
             let kind = packet.byte(at)?;
             let len = match kind {
-                0 => break,
-                1 => 1,
+                IPV4_OPTION_END => break,
+                IPV4_OPTION_NOP => 1,
                 _ => usize::from(packet.byte(at + 1)?).max(2),
             };
-            // A pointer past the last address says that the route has been followed to its end.
+            // The final destination is the route's last address. Once the option's pointer has
+            // passed it, the IP header holds the final destination instead.
             if SOURCE_ROUTES.contains(&kind) && len >= 7 && usize::from(packet.byte(at + 2)?) <= len
             {
-                (found.addresses[1], found.suits_card) = (at + len - 4, false);
+                (found.addresses[1], found.can_offload) = (at + len - 4, false);
             }
             at += len;
         }
@@ -96,7 +103,7 @@ impl Datagram {
             payload: start + IPV6_LEN..start + IPV6_LEN + usize::from(packet.word(start + 4)?),
             addresses: [start + 8, start + 24],
             address_len: IPV6_ADDRESS_LEN,
-            suits_card: true,
+            can_offload: true,
         };
         while matches!(
             found.protocol,
@@ -104,7 +111,7 @@ impl Datagram {
         ) {
             found.skip_extension(packet)?;
         }
-        found.suits_card &= found.addresses == [start + 8, start + 24];
+        found.can_offload &= found.addresses == [start + 8, start + 24];
         Some(found)
     }
 
@@ -113,7 +120,8 @@ impl Datagram {
         let units = usize::from(packet.byte(start + 1)?);
         let mut end = start + (units + 1) * 8;
         match self.protocol {
-            // Byte 3 counts the nodes that are left to visit, and byte 2 is the type of route.
+            // Byte 3 is Segments Left, and byte 2 the routing type. The final destination is the
+            // last address in types 0 and 2, and the first in type 4 (SRv6).
             ROUTING if packet.byte(start + 3)? > 0 => {
                 self.addresses[1] = match packet.byte(start + 2)? {
                     0 | 2 if units >= 2 => end - IPV6_ADDRESS_LEN,
@@ -133,15 +141,15 @@ impl Datagram {
                 }
             }
             FRAGMENT if packet.word(start + 2)? & IPV6_FRAGMENT_BITS != 0 => return None,
-            FRAGMENT => (end, self.suits_card) = (start + 8, false),
-            AUTHENTICATION => (end, self.suits_card) = (start + (units + 2) * 4, false),
+            FRAGMENT => (end, self.can_offload) = (start + 8, false),
+            AUTHENTICATION => (end, self.can_offload) = (start + (units + 2) * 4, false),
             _ => {}
         }
         (self.protocol, self.payload.start) = (packet.byte(start)?, end);
         Some(())
     }
 
-    /// Whether the packet has all of it, and it has room for its TCP or UDP header.
+    /// Whether the packet holds the whole payload, and the payload a whole TCP or UDP header.
     fn is_whole(&self, packet: &Packet) -> bool {
         let least = if self.protocol == UDP { UDP_LEN } else { TCP_LEN };
         self.payload.len() >= least && self.payload.end <= packet.len()
@@ -165,7 +173,7 @@ impl Datagram {
     fn fill(&self, packet: &mut Packet) {
         packet.set_word(self.checksum_at(), 0);
         let checksum = !self.sum(packet);
-        // In UDP, zero says that there is none.
+        // In UDP, 0 means "no checksum", so a computed 0 is sent as 0xffff.
         let is_none = checksum == 0 && self.protocol == UDP;
         packet.set_word(self.checksum_at(), if is_none { !0 } else { checksum });
     }
@@ -173,26 +181,30 @@ impl Datagram {
 
 impl Packet {
     /// Fills in the TCP or UDP checksum now, in software. It returns false and changes nothing for
-    /// a packet that [`Packet::request_l4_checksum`] would have dropped.
+    /// a packet that the send queue would drop after [`Packet::request_l4_checksum`].
+    #[doc(alias("rte_ipv4_udptcp_cksum_mbuf", "rte_ipv6_udptcp_cksum_mbuf"))]
     pub fn fill_l4_checksum(&mut self) -> bool {
         let datagram = Datagram::of(self).filter(|it| it.is_whole(self));
         datagram.map(|datagram| datagram.fill(self)).is_some()
     }
 
-    /// Whether a card would fill in its TCP or UDP checksum, and rightly.
+    /// Whether the card would compute its TCP or UDP checksum correctly. The cheap tests are first.
     #[inline]
-    pub(super) fn suits_card(&self) -> bool {
-        self.is_as_confirmed() || self.is_plain_ipv4() || self.suits_card_otherwise()
+    pub(super) fn can_offload_l4(&self) -> bool {
+        self.is_confirmed_and_unmoved() || self.is_plain_ipv4() || self.can_offload_l4_slow()
     }
 
-    /// Whether a card found its checksum right, and it still starts with the same header. This
-    /// spares a forwarded packet the look at its bytes.
+    /// Whether the card confirmed its L4 checksum on receive, and its start has not moved since.
+    /// This reads only the flags, so that forwarding does not touch packet data.
     #[inline]
-    fn is_as_confirmed(&self) -> bool {
+    fn is_confirmed_and_unmoved(&self) -> bool {
         self.0.flags & (flag::L4_OK | flag::FRAGMENT | flag::MOVED) == flag::L4_OK
     }
 
-    /// Whole TCP or UDP in one segment, with no tag and no IP option.
+    /// Whether it is a complete TCP or UDP datagram in one segment, with no VLAN tag or IP option.
+    ///
+    /// The offsets count from the start of the frame: 12 is the EtherType, 14 the version and
+    /// header length, 16 the total length, 20 the fragment field and 23 the protocol.
     #[inline]
     fn is_plain_ipv4(&self) -> bool {
         let frame = self.data();
@@ -202,12 +214,12 @@ impl Packet {
             (IPV4_LEN + least..=frame.len() - ETHERNET_LEN).contains(&word(16).into())
         };
         word(12) == IPV4
-            && start[14] == 0x45
+            && start[14] == IPV4_NO_OPTIONS
             && word(20) & IPV4_FRAGMENT_BITS == 0
             && ((start[23] == UDP && is_whole(UDP_LEN)) || (start[23] == TCP && is_whole(TCP_LEN)))
     }
 
-    /// The same with no extension header.
+    /// The same for IPv6 with no extension header: 18 is the payload length and 20 the next header.
     fn is_plain_ipv6(&self) -> bool {
         let frame = self.data();
         let Some(start) = frame.first_chunk::<{ ETHERNET_LEN + IPV6_LEN }>() else { return false };
@@ -220,20 +232,20 @@ impl Packet {
     }
 
     #[inline(never)]
-    fn suits_card_otherwise(&self) -> bool {
+    fn can_offload_l4_slow(&self) -> bool {
         self.is_plain_ipv6()
-            || Datagram::of(self).is_some_and(|it| it.suits_card && it.is_whole(self))
+            || Datagram::of(self).is_some_and(|it| it.can_offload && it.is_whole(self))
     }
 
     /// See [`crate::raw::vet_l4_request`].
     pub(crate) fn vet_l4_request(&mut self) -> bool {
         let Some(datagram) = Datagram::of(self) else { return false };
-        // The card writes the lengths of the segments that it cuts.
+        // With TSO the card writes each segment's IP length, so the packet's own is not checked.
         if self.requested_tso().is_some() {
-            return datagram.suits_card;
+            return datagram.can_offload;
         }
         let is_whole = datagram.is_whole(self);
-        if is_whole && !datagram.suits_card {
+        if is_whole && !datagram.can_offload {
             datagram.fill(self);
             self.0.flags &= !(flag::FILL_L4 | flag::VET_L4);
         }
@@ -244,7 +256,7 @@ impl Packet {
     pub(super) fn verify_ip_checksum(&self) -> Checksum {
         let start = self.network_header().filter(|(kind, _)| *kind == IPV4);
         let header = start.and_then(|(_, start)| self.ipv4_header(start));
-        verdict(header.is_some_and(|header| self.sum(header) == RIGHT))
+        checksum_status(header.is_some_and(|header| self.sum(header) == CORRECT_SUM))
     }
 
     #[cold]
@@ -252,10 +264,12 @@ impl Packet {
         let Some(datagram) = Datagram::of(self) else { return Checksum::Unknown };
         let is_optional = datagram.protocol == UDP && datagram.address_len != IPV6_ADDRESS_LEN;
         let is_left_out = is_optional && self.word(datagram.checksum_at()) == Some(0);
-        verdict(datagram.is_whole(self) && (is_left_out || datagram.sum(self) == RIGHT))
+        checksum_status(
+            datagram.is_whole(self) && (is_left_out || datagram.sum(self) == CORRECT_SUM),
+        )
     }
 
-    /// The Ethernet type after any tags, and where its header starts.
+    /// The EtherType after any VLAN tags, and the offset of the L3 header.
     fn network_header(&self) -> Option<(u16, usize)> {
         let mut start = ETHERNET_LEN;
         while TAGS.contains(&self.word(start - 2)?) {
@@ -304,6 +318,8 @@ impl Packet {
             let words = words.iter().map(|&word| u32::from(u16::from_be_bytes(word)));
             let wide = words.sum::<u32>() + odd.first().map_or(0, |&byte| u32::from(byte) << 8);
             let part = add((wide >> 16) as u16, wide as u16);
+            // A part that starts at an odd offset has its bytes in the other halves of the words.
+            // Swapping the bytes of its sum corrects that (RFC 1071).
             let is_shifted = start.saturating_sub(range.start) % 2 == 1;
             total = add(total, if is_shifted { part.swap_bytes() } else { part });
             start += segment.len();
@@ -318,6 +334,6 @@ fn add(one: u16, other: u16) -> u16 {
     sum + u16::from(carry)
 }
 
-fn verdict(is_right: bool) -> Checksum {
-    if is_right { Checksum::Good } else { Checksum::Bad }
+fn checksum_status(is_correct: bool) -> Checksum {
+    if is_correct { Checksum::Good } else { Checksum::Bad }
 }

@@ -1,111 +1,130 @@
-//! What the card said about a received packet, and what it is asked to do to a sent one.
+//! A packet's receive metadata and send offload requests: what DPDK keeps in an mbuf's `ol_flags`
+//! and the fields that go with them.
 
 use super::Packet;
 use crate::raw::flag;
 
-/// The verdict on a received packet's checksum.
+/// The status of a received packet's checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Checksum {
-    /// The card found no header with such a checksum, it cannot be checked, or the packet was not
-    /// received.
+    /// There is no result: the card found no such header, the checksum cannot be verified (as in a
+    /// fragment), or the packet did not come from a receive queue.
+    #[doc(alias("RTE_MBUF_F_RX_IP_CKSUM_UNKNOWN", "RTE_MBUF_F_RX_L4_CKSUM_UNKNOWN"))]
     Unknown,
-    /// It is right.
+    /// The checksum is correct.
+    #[doc(alias("RTE_MBUF_F_RX_IP_CKSUM_GOOD", "RTE_MBUF_F_RX_L4_CKSUM_GOOD"))]
     Good,
-    /// It is wrong, or part of what it covers is missing.
+    /// The checksum is wrong, or the packet is truncated.
+    #[doc(alias("RTE_MBUF_F_RX_IP_CKSUM_BAD", "RTE_MBUF_F_RX_L4_CKSUM_BAD"))]
     Bad,
 }
 
-/// A request to cut one large TCP packet into several.
+/// The parameters of TCP segmentation offload (TSO; LSO to mlx5), in which the card splits one
+/// large TCP packet into several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tso {
-    /// The length of the Ethernet, IP and TCP headers, which are repeated on each.
+    /// The total length of the Ethernet, IP and TCP headers, which each TCP segment repeats. In
+    /// DPDK this is `l2_len + l3_len + l4_len`.
     pub header_len: u16,
-    /// The most payload bytes in each.
+    /// The most payload bytes in each TCP segment.
+    #[doc(alias = "tso_segsz")]
     pub mss: u16,
 }
 
 impl Packet {
     /// The RSS hash, or 0 where the card computed none.
+    #[doc(alias("hash.rss", "RTE_MBUF_F_RX_RSS_HASH"))]
     #[inline]
     pub fn rss_hash(&self) -> u32 {
         self.0.hash
     }
 
-    /// Whether the IPv4 header checksum was right on arrival. One that the card did not confirm
-    /// is checked in software, so ask before changing the packet.
+    /// Whether the IPv4 header checksum was correct on arrival. If the card did not confirm it,
+    /// this verifies it in software, so call it before changing the packet.
+    #[doc(alias = "RTE_MBUF_F_RX_IP_CKSUM_MASK")]
     #[inline]
     pub fn ip_checksum(&self) -> Checksum {
-        self.verdict(self.0.flags & flag::IPV4 != 0, flag::L3_OK, Self::verify_ip_checksum)
+        self.checksum_status(self.0.flags & flag::IPV4 != 0, flag::L3_OK, Self::verify_ip_checksum)
     }
 
-    /// Whether the TCP or UDP checksum was right on arrival. A fragment's is unknown. One that
-    /// the card did not confirm is checked in software, so ask before changing the packet.
+    /// Whether the TCP or UDP checksum was correct on arrival; unknown for a fragment. If the card
+    /// did not confirm it, this verifies it in software, so call it before changing the packet.
+    #[doc(alias = "RTE_MBUF_F_RX_L4_CKSUM_MASK")]
     #[inline]
     pub fn l4_checksum(&self) -> Checksum {
         let whole = self.0.flags & flag::FRAGMENT == 0;
-        self.verdict(
+        self.checksum_status(
             whole && self.0.flags & flag::L4_TYPE != 0,
             flag::L4_OK,
             Self::verify_l4_checksum,
         )
     }
 
-    /// The control field (priority and id) of the VLAN tag that the card stripped.
+    /// The TCI (priority and VLAN id) of the VLAN tag that the card stripped.
+    #[doc(alias("vlan_tci", "RTE_MBUF_F_RX_VLAN_STRIPPED"))]
     #[inline]
     pub fn vlan(&self) -> Option<u16> {
         self.extra()?.received.vlan
     }
 
-    /// The mark of the flow rule that steered it.
+    /// The mark that a flow rule set on it.
+    #[doc(alias("hash.fdir.hi", "RTE_MBUF_F_RX_FDIR_ID"))]
     #[inline]
     pub fn mark(&self) -> Option<u32> {
         self.extra()?.received.mark
     }
 
-    /// When it arrived, in ticks of the card's clock, if the port was asked for timestamps.
+    /// When it arrived, in ticks of the card's clock, if the port has timestamps on.
+    #[doc(alias("rte_mbuf_timestamp_t", "RTE_MBUF_DYNFIELD_TIMESTAMP_NAME"))]
     #[inline]
     pub fn timestamp(&self) -> Option<u64> {
         self.extra()?.received.timestamp
     }
 
     /// Asks the card to fill in the IPv4 header checksum as it sends, if the packet has one.
+    #[doc(alias = "RTE_MBUF_F_TX_IP_CKSUM")]
     #[inline]
     pub fn request_ip_checksum(&mut self) {
         self.0.flags |= flag::FILL_L3;
     }
 
-    /// Asks the card to fill in the TCP or UDP checksum as it sends. Where it would get it wrong,
-    /// as behind an IPv6 routing header, the send queue does it in software. A packet that is no
-    /// whole TCP or UDP datagram, such as ICMP, IP in IP or a fragment, is dropped and counted.
+    /// Asks the card to fill in the TCP or UDP checksum as it sends. Where the card would compute
+    /// it wrongly, as behind an IPv6 routing header, the send queue does it in software. The queue
+    /// drops and counts a packet that is not a complete TCP or UDP datagram, such as ICMP, IP in IP
+    /// or a fragment.
     ///
-    /// It looks at the headers, so ask once they are written. A packet whose headers come later
-    /// is looked at again when it is sent, which is slower. A received packet whose checksum the
-    /// card confirmed is taken to be TCP or UDP still, unless its start has moved.
+    /// This call parses the headers, so make it after writing them. Otherwise the send queue has to
+    /// parse them, on its slower path. A received packet whose checksum the card confirmed is not
+    /// parsed, unless [`Packet::prepend`] or [`Packet::trim_front`] has moved its start.
+    #[doc(alias("RTE_MBUF_F_TX_TCP_CKSUM", "RTE_MBUF_F_TX_UDP_CKSUM"))]
     #[inline]
     pub fn request_l4_checksum(&mut self) {
         self.0.flags |= flag::FILL_L4;
-        if !self.suits_card() {
-            self.doubt_l4_request();
+        if !self.can_offload_l4() {
+            self.defer_l4_check();
         }
     }
 
-    /// Has the send queue look at the packet's headers, which its fast paths never do.
+    /// Makes the send queue parse the headers before it offloads the L4 checksum. That takes the
+    /// packet off the fast paths, which never read packet data.
     #[inline]
-    pub(super) fn doubt_l4_request(&mut self) {
+    pub(super) fn defer_l4_check(&mut self) {
         self.0.flags |= flag::SPECIAL | flag::VET_L4;
     }
 
-    /// Asks for an 802.1Q tag with this control field to be inserted as it is sent.
+    /// Asks for an 802.1Q tag with this TCI to be inserted as the packet is sent.
+    #[doc(alias = "RTE_MBUF_F_TX_VLAN")]
     pub fn request_vlan(&mut self, tci: u16) {
         self.0.flags |= flag::SPECIAL;
         self.extra_mut().insert_vlan = Some(tci);
     }
 
-    /// Asks the card to segment it, which fills in the checksums too.
+    /// Asks for TCP segmentation offload. The card also fills in the IP and TCP checksums.
+    #[doc(alias = "RTE_MBUF_F_TX_TCP_SEG")]
     pub fn request_tso(&mut self, tso: Tso) {
         self.0.flags |= flag::FILL_L3 | flag::FILL_L4;
-        self.doubt_l4_request();
+        self.defer_l4_check();
         self.extra_mut().tso = Some(tso);
     }
 
@@ -125,7 +144,7 @@ impl Packet {
         self.0.hash = from.0.hash;
         self.0.flags |= from.0.flags & (flag::FROM_CARD | flag::FILL_L3 | flag::FILL_L4);
         if from.0.flags & flag::VET_L4 != 0 {
-            self.doubt_l4_request();
+            self.defer_l4_check();
         }
         if let Some(extra) = from.extra() {
             self.extra_mut().received = extra.received;
@@ -134,9 +153,10 @@ impl Packet {
         }
     }
 
-    /// A card says only which checksums it has found right, and not why it is silent on others.
+    /// A CQE has only an "OK" bit for each checksum. A clear bit can mean either "wrong" or "not
+    /// checked", so software decides.
     #[inline]
-    fn verdict(&self, checked: bool, ok: u16, verify: fn(&Self) -> Checksum) -> Checksum {
+    fn checksum_status(&self, checked: bool, ok: u16, verify: fn(&Self) -> Checksum) -> Checksum {
         match (checked, self.0.flags & ok != 0) {
             (false, _) => Checksum::Unknown,
             (true, true) => Checksum::Good,

@@ -15,7 +15,8 @@ use crate::pool::registry;
 use crate::pool::store::{self, Store};
 use crate::raw::{Handle, Received, flag};
 
-/// What few packets have, kept beside the pool so that the others never touch it.
+/// The rarely used fields of a packet. Each buffer has one in an array beside the pool, which is
+/// valid only while the handle has [`flag::EXTRA`], so that most packets never touch it.
 #[derive(Default)]
 #[repr(align(64))]
 pub(crate) struct Extra {
@@ -25,14 +26,14 @@ pub(crate) struct Extra {
     tso: Option<Tso>,
 }
 
-/// A packet has too little room, or too few bytes, for a change. It was left as it was.
+/// A packet has too little headroom, tailroom or data for an operation. The packet is unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{wanted} bytes of a packet's buffer were asked for, and it has {available}")]
 #[non_exhaustive]
 pub struct NoRoom {
     /// Bytes asked for.
     pub wanted: usize,
-    /// Bytes to be had.
+    /// Bytes available.
     pub available: usize,
 }
 
@@ -40,23 +41,26 @@ fn check_room(wanted: usize, available: usize) -> Result<u16, NoRoom> {
     if wanted <= available { Ok(wanted as u16) } else { Err(NoRoom { wanted, available }) }
 }
 
-/// A frame in one buffer of a [`Pool`](crate::Pool), or in a chain of them. Dropping it gives
-/// the buffers back.
+/// A frame in one buffer of a [`Pool`](crate::Pool), or in a chain of them, like DPDK's mbuf.
+/// Dropping it returns the buffers to their pools.
 ///
 /// It is a 16-byte handle, and the buffer has no header, so a packet that is only forwarded
 /// costs no access to its memory.
+#[doc(alias("rte_mbuf", "mbuf", "rte_pktmbuf_free"))]
 #[repr(transparent)]
 pub struct Packet(pub(crate) Handle);
 
 impl Packet {
-    /// The bytes of the first segment, which are all of them unless the packet is chained.
+    /// The bytes of the first segment, which is the whole frame unless the packet is chained.
+    #[doc(alias("rte_pktmbuf_mtod", "rte_pktmbuf_data_len"))]
     #[inline]
     pub fn data(&self) -> &[u8] {
         // SAFETY: the packet owns its buffer, the range lies in it, and pool memory starts zeroed.
         unsafe { slice::from_raw_parts(self.0.pointer(), self.0.len.into()) }
     }
 
-    /// The bytes of the first segment, to change.
+    /// The bytes of the first segment, mutably.
+    #[doc(alias = "rte_pktmbuf_mtod")]
     #[inline]
     pub fn data_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `data`, and `self` is borrowed exclusively.
@@ -64,6 +68,7 @@ impl Packet {
     }
 
     /// The length of the frame, over all segments.
+    #[doc(alias("rte_pktmbuf_pkt_len", "pkt_len"))]
     #[inline]
     pub fn len(&self) -> usize {
         match self.next() {
@@ -79,29 +84,33 @@ impl Packet {
     }
 
     /// The bytes that [`Packet::prepend`] can add.
+    #[doc(alias = "rte_pktmbuf_headroom")]
     #[inline]
     pub fn headroom(&self) -> usize {
-        (self.0.address + self.store().geometry.headroom as u64 - self.home()) as usize
+        (self.0.address + self.store().geometry.headroom as u64 - self.buffer_address()) as usize
     }
 
-    /// The bytes that [`Packet::append`] can add.
+    /// The bytes that [`Packet::append`] can add: the tailroom of the last segment.
+    #[doc(alias = "rte_pktmbuf_tailroom")]
     #[inline]
     pub fn tailroom(&self) -> usize {
         let last = self.links().last().unwrap_or(self);
-        let end = last.home() + last.store().geometry.buffer_len as u64;
+        let end = last.buffer_address() + last.store().geometry.buffer_len as u64;
         (end - last.0.address) as usize - usize::from(last.0.len)
     }
 
-    /// Grows the packet at the front, and returns the new bytes, which hold old data.
+    /// Grows the packet at the front, and returns the new bytes. They are not zeroed.
+    #[doc(alias = "rte_pktmbuf_prepend")]
     #[inline]
     pub fn prepend(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
         self.0.len += check_room(len, self.headroom())?;
         self.0.address -= len as u64;
-        self.note_move();
+        self.mark_moved();
         Ok(&mut self.data_mut()[..len])
     }
 
-    /// Grows the last segment, and returns the new bytes, which hold old data.
+    /// Grows the last segment, and returns the new bytes. They are not zeroed.
+    #[doc(alias = "rte_pktmbuf_append")]
     #[inline]
     pub fn append(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
         let growth = check_room(len, self.tailroom())?;
@@ -112,15 +121,18 @@ impl Packet {
     }
 
     /// Removes bytes from the front of the first segment; they become headroom.
+    #[doc(alias = "rte_pktmbuf_adj")]
     #[inline]
     pub fn trim_front(&mut self, len: usize) -> Result<(), NoRoom> {
         self.0.len -= check_room(len, self.0.len.into())?;
         self.0.address += len as u64;
-        self.note_move();
+        self.mark_moved();
         Ok(())
     }
 
     /// Shortens the frame to `len` bytes, if it is longer, and frees the segments past them.
+    /// DPDK's `rte_pktmbuf_trim` takes the bytes to remove; this takes the bytes to keep.
+    #[doc(alias = "rte_pktmbuf_trim")]
     pub fn truncate(&mut self, mut len: usize) {
         let mut segment = self;
         while len > segment.data().len() {
@@ -133,7 +145,8 @@ impl Packet {
     }
 
     /// Adds the segments of `tail` after this packet's, without copying. The first segment's
-    /// metadata and offload requests stand for the whole frame.
+    /// metadata and offload requests apply to the whole frame.
+    #[doc(alias = "rte_pktmbuf_chain")]
     #[inline]
     pub fn chain(&mut self, tail: Packet) {
         self.last_mut().link(tail);
@@ -150,7 +163,7 @@ impl Packet {
         self.extra()?.next.as_ref()
     }
 
-    /// The segments after the first, to change.
+    /// The segments after the first, mutably.
     #[inline]
     pub fn next_mut(&mut self) -> Option<&mut Packet> {
         self.existing_extra_mut()?.next.as_mut()
@@ -163,6 +176,7 @@ impl Packet {
     }
 
     /// Copies the frame's first bytes to `out`, across segments, and returns how many.
+    #[doc(alias = "rte_pktmbuf_read")]
     pub fn copy_to(&self, out: &mut [u8]) -> usize {
         let mut copied = 0;
         for segment in self.segments() {
@@ -178,12 +192,13 @@ impl Packet {
         self.segments().collect::<Vec<_>>().concat()
     }
 
-    /// The frame now starts with other headers than a checksum was asked for with.
+    /// Records that the start of the data has moved. If an L4 checksum was requested, the headers
+    /// that were parsed for it are no longer the outer ones, so the send queue must parse again.
     #[inline]
-    fn note_move(&mut self) {
+    fn mark_moved(&mut self) {
         self.0.flags |= flag::MOVED;
         if self.0.flags & flag::FILL_L4 != 0 {
-            self.doubt_l4_request();
+            self.defer_l4_check();
         }
     }
 
@@ -214,9 +229,10 @@ impl Packet {
         unsafe { registry::store(self.0.pool()) }
     }
 
-    /// The address that the pool knows the buffer by.
+    /// The address under which the pool lists the buffer: where a new packet's data starts. Only a
+    /// moved packet pays for the division that finds it.
     #[inline(always)]
-    fn home(&self) -> u64 {
+    fn buffer_address(&self) -> u64 {
         if self.0.flags & flag::MOVED == 0 {
             return self.0.address;
         }
@@ -226,7 +242,7 @@ impl Packet {
 
     #[inline]
     fn extra(&self) -> Option<&Extra> {
-        // SAFETY: the flag says that it was written, and it belongs to the buffer's owner.
+        // SAFETY: the flag says that the record is initialised, and this packet owns it.
         (self.0.flags & flag::EXTRA != 0).then(|| unsafe { &*self.store().extra(self.0.address) })
     }
 
@@ -239,11 +255,12 @@ impl Packet {
     pub(crate) fn extra_mut(&mut self) -> &mut Extra {
         let extra = self.store().extra(self.0.address);
         if self.0.flags & flag::EXTRA == 0 {
-            // SAFETY: it belongs to the buffer's owner, and what it last held was moved out.
+            // SAFETY: this packet owns the record. Its old contents need no drop, since
+            // `free_chain` took the next segment out.
             unsafe { extra.write(Extra::default()) };
             self.0.flags |= flag::EXTRA;
         }
-        // SAFETY: it is written, and `self` is borrowed exclusively.
+        // SAFETY: the record is initialised, and `self` is borrowed exclusively.
         unsafe { &mut *extra }
     }
 
@@ -254,7 +271,7 @@ impl Packet {
         while let Some(mut packet) = segment {
             segment = packet.unchain().map(ManuallyDrop::new);
             // SAFETY: the packet owns the buffer, and is never used or dropped after this.
-            unsafe { store::put(packet.0.pool(), &[packet.home()]) };
+            unsafe { store::put(packet.0.pool(), &[packet.buffer_address()]) };
         }
     }
 }
@@ -265,8 +282,8 @@ impl Drop for Packet {
         if self.0.flags & flag::EXTRA != 0 {
             return Self::free_chain(self.0);
         }
-        // SAFETY: the packet owns the buffer, and ends here.
-        unsafe { store::put(self.0.pool(), &[self.home()]) };
+        // SAFETY: the packet owns the buffer, and is not used after this.
+        unsafe { store::put(self.0.pool(), &[self.buffer_address()]) };
     }
 }
 

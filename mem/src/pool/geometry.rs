@@ -2,7 +2,7 @@
 
 use crate::raw::ADDRESS_BITS;
 
-/// Where a pool's buffers are. Addresses carry the pool's number above [`ADDRESS_BITS`].
+/// The layout of a pool's buffers. Addresses carry the pool's number above [`ADDRESS_BITS`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Geometry {
     pub(super) base: u64,
@@ -24,7 +24,7 @@ impl Geometry {
         self.base + index as u64 * self.stride + self.headroom as u64
     }
 
-    /// The buffer that holds `address`.
+    /// The index of the buffer that holds `address`.
     #[inline(always)]
     pub(crate) fn index_of(&self, address: u64) -> usize {
         ((address - self.base) / self.stride) as usize

@@ -1,5 +1,6 @@
-//! Owns every pool's store, so that a packet finds its pool by number and needs no reference
-//! count. A store is freed once its handles are gone and all its buffers are back.
+//! The process-wide table that owns every pool's [`Store`], so that a packet finds its pool by
+//! number and needs no reference count. A store is freed once every `Pool` value for it has been
+//! dropped and all its buffers are back.
 
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
@@ -38,7 +39,7 @@ pub(super) fn add(build: impl FnOnce(u16) -> Store) -> Result<Arc<Store>, Error>
 /// The caller owns a buffer of that pool for as long as it uses the reference.
 #[inline(always)]
 pub(crate) unsafe fn store<'a>(number: u16) -> &'a Store {
-    // SAFETY: a pool with a buffer out is not finished, so it is still here under its number.
+    // SAFETY: a store is not freed while a buffer is allocated, so its entry is still valid.
     unsafe { &*BY_NUMBER.get_unchecked(usize::from(number)).load(Acquire) }
 }
 

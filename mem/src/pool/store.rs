@@ -13,9 +13,11 @@ use super::{Geometry, MAGAZINE, PoolConfig, registry, thread};
 use crate::Region;
 use crate::packet::Extra;
 
+/// One thread's stack of free buffers. It is aligned to a pair of cache lines against false
+/// sharing.
 #[repr(C, align(128))]
 struct Cache {
-    /// Written by the cache's thread alone, and read by whoever counts the pool.
+    /// Only the cache's thread writes it. It is atomic because any thread may count free buffers.
     len: AtomicUsize,
     buffers: UnsafeCell<[u64; PoolConfig::MAX_CACHE]>,
 }
@@ -27,30 +29,32 @@ impl Cache {
     }
 }
 
-/// How free buffers get from one user to the next.
+/// How a pool keeps its free buffers.
 #[derive(Clone, Copy)]
 pub(super) enum Sharing {
-    /// Through a cache of up to so many for each thread.
+    /// In the depot, and in a cache of up to this many buffers for each thread.
     Cached(usize),
-    /// In [`Groups`] of so many.
+    /// In [`Groups`] of this many buffers, for MPRQ.
     Grouped(usize),
 }
 
 pub(crate) struct Store {
     pub(crate) geometry: Geometry,
     pub(super) region: Arc<Region>,
-    /// The most that a cache holds. Zero once retired, which sends every free down the slow path.
+    /// The most buffers that a cache holds. Retiring the pool sets it to zero, so every later free
+    /// takes the slow path and the fast path need not test `retired`.
     cache_limit: AtomicUsize,
+    /// Whether the last `Pool` value has been dropped.
     retired: AtomicBool,
-    caches: Box<[Cache; thread::SEATS]>,
+    caches: Box<[Cache; thread::MAX_CACHES]>,
     depot: Depot,
-    /// Where buffers are taken in groups, these stand in for the caches and the depot.
+    /// Only in an MPRQ pool, which uses it instead of the caches and the depot.
     groups: Option<Groups>,
     extras: Box<[MaybeUninit<UnsafeCell<Extra>>]>,
 }
 
-// SAFETY: a cache is used only by the thread that holds its seat, and an extra only through the
-// packet that owns its buffer. The rest is atomic or constant.
+// SAFETY: a cache is used only by the thread that has claimed its index, and an `Extra` only
+// through the packet that owns its buffer. The rest is atomic or constant.
 unsafe impl Sync for Store {}
 
 impl Store {
@@ -78,24 +82,26 @@ impl Store {
         UnsafeCell::raw_get(self.extras[self.geometry.index_of(address)].as_ptr())
     }
 
-    /// Free buffers. While buffers only come back, this order of reading never counts one twice.
+    /// The number of free buffers. It reads the depot before the caches, so a buffer that spills
+    /// from a cache to the depot meanwhile can be missed but is never counted twice. Otherwise a
+    /// retired pool could be freed while a buffer is still allocated.
     pub(super) fn available(&self) -> usize {
         let shared = self.groups.as_ref().map_or_else(|| self.depot.len(), Groups::available);
         shared + self.caches.iter().map(|cache| cache.len.load(Acquire)).sum::<usize>()
     }
 
-    /// Marks that nothing will be taken again.
+    /// Records that the last `Pool` value is gone, so no buffer will be allocated again.
     pub(super) fn retire(&self) {
         self.retired.store(true, Release);
         self.cache_limit.store(0, Relaxed);
     }
 
-    /// Whether nothing refers to the pool any more.
+    /// Whether the pool is retired and all its buffers are back, so that it can be freed.
     pub(super) fn is_finished(&self) -> bool {
         self.retired.load(Acquire) && self.available() == self.geometry.buffers
     }
 
-    /// Fills the start of `out` with free buffers, and returns how much.
+    /// Fills the start of `out` with free buffers, and returns how many.
     #[inline(always)]
     pub(crate) fn take(&self, out: &mut [u64]) -> usize {
         let count = out.len();
@@ -106,14 +112,15 @@ impl Store {
         self.take_through_depot(out)
     }
 
-    /// Hands `count` buffers straight from this thread's cache to `take`, if it has so many.
+    /// Pops `count` buffers off this thread's cache and passes them to `take`, without a copy.
+    /// Returns false if the cache has fewer.
     ///
     /// # Safety
     ///
     /// `take` does not use the pool.
     #[inline(always)]
     pub(crate) unsafe fn take_from_cache(&self, count: usize, take: impl FnOnce(&[u64])) -> bool {
-        let Some(cache) = self.caches.get(thread::seat()) else { return false };
+        let Some(cache) = self.caches.get(thread::cache_index()) else { return false };
         let Some(left) = cache.len.load(Relaxed).checked_sub(count) else { return false };
         // SAFETY: this thread's cache holds `count` buffers from `left` on.
         take(unsafe { slice::from_raw_parts(cache.at(left), count) });
@@ -126,11 +133,11 @@ impl Store {
         if let Some(groups) = &self.groups {
             return groups.take(out);
         }
-        let Some(cache) = self.caches.get(thread::claim_seat()) else {
+        let Some(cache) = self.caches.get(thread::claim_cache_index()) else {
             return self.depot.take(&self.geometry, out);
         };
         let limit = self.cache_limit.load(Relaxed);
-        // SAFETY: this thread holds the cache's seat, and makes no other reference to it.
+        // SAFETY: this thread owns the cache, and makes no other reference to it.
         let cached = unsafe { &mut *cache.buffers.get() };
         let mut len = cache.len.load(Relaxed);
         let mut taken = 0;
@@ -154,7 +161,7 @@ impl Store {
 
     /// Empties this thread's cache into the depot.
     pub(super) fn flush_cache(&self) {
-        if let Some(cache) = self.caches.get(thread::seat()) {
+        if let Some(cache) = self.caches.get(thread::cache_index()) {
             self.spill(cache, 0);
         }
     }
@@ -162,22 +169,23 @@ impl Store {
     /// Moves all but `keep` buffers of this thread's cache to the depot.
     fn spill(&self, cache: &Cache, keep: usize) {
         let len = cache.len.swap(keep, Release);
-        // SAFETY: the cache held `len` buffers, and this thread holds its seat.
+        // SAFETY: the cache held `len` buffers, and this thread owns it.
         let surplus = unsafe { slice::from_raw_parts(cache.at(keep), len - keep) };
         self.depot.put(&self.geometry, surplus).count();
     }
 }
 
-// Once the last buffer is counted, any thread may free the store. That must not happen during a
-// call that has a reference to it as an argument, so these take the pool's number.
+// The functions below take the pool's number instead of `&self`. As soon as they count the last
+// buffer as free, another thread may free the store, and Rust requires a reference argument to stay
+// valid until the function returns.
 
 /// Lets `fill` write `count` buffers straight into this thread's cache, and keeps them if it
 /// returns true. Returns whether they were kept.
 ///
 /// # Safety
 ///
-/// The caller owns a buffer of the pool. As for [`put`], if `fill` returns true. It does not use
-/// the pool.
+/// The caller owns a buffer of the pool, and `fill` does not use the pool. If `fill` returns true,
+/// the addresses that it wrote meet the conditions of [`put`].
 #[inline(always)]
 pub(crate) unsafe fn put_in_cache(
     pool: u16,
@@ -186,12 +194,12 @@ pub(crate) unsafe fn put_in_cache(
 ) -> bool {
     // SAFETY: the caller owns a buffer until the last access below.
     let store = unsafe { registry::store(pool) };
-    let Some(cache) = store.caches.get(thread::seat()) else { return false };
+    let Some(cache) = store.caches.get(thread::cache_index()) else { return false };
     let len = cache.len.load(Relaxed);
     if len + count > store.cache_limit.load(Relaxed) {
         return false;
     }
-    // SAFETY: the range is inside the cache, whose seat this thread holds.
+    // SAFETY: the range is inside the cache, which this thread owns.
     let kept = fill(unsafe { slice::from_raw_parts_mut(cache.at(len), count) });
     if kept {
         cache.len.store(len + count, Release);
@@ -199,12 +207,12 @@ pub(crate) unsafe fn put_in_cache(
     kept
 }
 
-/// Takes buffers back.
+/// Returns buffers to their pool.
 ///
 /// # Safety
 ///
-/// The caller gives up these buffers of the pool, by the addresses that `take` gave. If there are
-/// none, it keeps the pool alive by other means.
+/// The caller gives up these buffers of the pool, whose addresses are as `take` returned them. If
+/// `buffers` is empty, the caller keeps the pool alive by other means.
 #[inline(always)]
 pub(crate) unsafe fn put(pool: u16, buffers: &[u64]) {
     let copy = |cached: &mut [u64]| {
@@ -224,18 +232,21 @@ pub(crate) unsafe fn put(pool: u16, buffers: &[u64]) {
 /// As for [`put`].
 #[cold]
 unsafe fn put_through_depot(pool: u16, mut buffers: &[u64]) {
-    // SAFETY: some of the buffers are uncounted until the last access on each path below.
+    // SAFETY: on each path below, the last access to the store is the one that counts the last of
+    // these buffers as free. Until then the store cannot be freed.
     let store = unsafe { registry::store(pool) };
     let limit = store.cache_limit.load(Relaxed);
-    let cache = store.caches.get(thread::claim_seat()).filter(|_| buffers.len() <= limit / 2);
+    let cache =
+        store.caches.get(thread::claim_cache_index()).filter(|_| buffers.len() <= limit / 2);
     if let Some(cache) = cache {
         let mut len = cache.len.load(Relaxed);
         if len + buffers.len() > limit {
+            // Spill to half full or less, in whole magazines, so that the next frees fit too.
             let surplus = (len - limit / 2).next_multiple_of(MAGAZINE).min(len);
             len -= surplus;
             store.spill(cache, len);
         }
-        // SAFETY: this thread holds the cache's seat, and there is room now.
+        // SAFETY: this thread owns the cache, which has room now.
         unsafe { ptr::copy_nonoverlapping(buffers.as_ptr(), cache.at(len), buffers.len()) };
         return cache.len.store(len + buffers.len(), Release);
     }
