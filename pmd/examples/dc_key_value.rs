@@ -1,5 +1,5 @@
 //! A key-value store that is read with DC. The table is spread over the servers, whose CPUs take no
-//! part in a lookup, and the client needs two send queues however many servers there are.
+//! part in a lookup, and the client needs only two DCIs however many servers there are.
 //!
 //! ```text
 //! cargo run --example dc_key_value -- emu,link=/tmp/kv emu,link=/tmp/kv emu,link=/tmp/kv
@@ -50,8 +50,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         table.write(offset + used, line.as_bytes())?;
     }
 
-    // The client needs only each server's endpoint and remote. Both print as a line of text and
-    // parse again, for when the server is on another host.
+    // The client needs only each server's `Endpoint` (its DCT) and `Remote` (its table's address
+    // and rkey). Both convert to and from a line of text, for when the server is on another host.
     let rdma = cxpmd::open(&names[0])?.rdma()?;
     let mut initiators = rdma.create_dci_pool(2, &DciConfig::default())?;
     let mut peers = Vec::new();

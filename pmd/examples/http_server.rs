@@ -31,7 +31,7 @@ fn respond(request: &str) -> String {
     format!("HTTP/1.1 {status}\r\nContent-Length: {len}\r\nConnection: close\r\n\r\n{body}")
 }
 
-/// Moves one connection on. The request stays in the socket until all of it is there.
+/// Advances one connection. It only peeks at the request, which stays in the socket until complete.
 fn serve(socket: &mut Socket) -> Result<(), Box<dyn Error>> {
     if !socket.is_open() {
         socket.listen(80)?;

@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let next_hop: MacAddress =
         arguments.next().as_deref().unwrap_or("02:00:00:00:00:02").parse()?;
     let device = cxpmd::open(&name)?;
-    // With CXPMD_METRICS or CXPMD_CONTROL set, Prometheus or `cx-tool attach` can look in.
+    // With CXPMD_METRICS or CXPMD_CONTROL set, Prometheus or `cx-tool attach` can connect.
     let _monitor = Monitor::start(&MonitorOptions::from_env(), [&device])?;
 
     let pool = device.create_pool(&PoolConfig::default())?;
@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let addresses = [next_hop.0, device.mac().0].concat();
     let (mut burst, mut drained) = (Burst::new(32), false);
     loop {
-        // What the send ring had no room for is still at the front of the burst.
+        // Packets that did not fit in the send ring are still at the front of the burst.
         let waiting = burst.len();
         rx.rx_burst(&mut burst)?;
         for packet in &mut burst[waiting..] {
@@ -39,7 +39,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         } else if drained {
             break;
         } else {
-            // A capture ends, and one more poll then takes its last frames. A cable never does.
+            // True once the model's input has ended, and never on a card. One more poll then
+            // collects the last frames.
             drained = device.is_drained()?;
         }
     }

@@ -1,5 +1,5 @@
-//! A pipeline over two cores. One receives and keeps the IPv4 frames; the other counts down their
-//! time to live and sends them. Packets change cores without being copied.
+//! A pipeline over two cores. One receives and keeps the IPv4 frames; the other decrements their
+//! TTL and sends them. Packets change cores without being copied.
 //!
 //! ```text
 //! cargo run --release --example pipeline -- emu,gen=64,count=1000000 0 1
@@ -12,11 +12,13 @@ use std::time::Duration;
 
 use cxpmd::{Burst, Checksum, Device, PoolConfig, PortConfig, RxQueue, TxQueue, Worker};
 
-/// The bursts that go round: full ones to the second stage, empty ones back.
+/// How many bursts circulate: full ones go to the second stage, and empty ones come back.
 const BURSTS: usize = 64;
+/// The offset of the IPv4 TTL in an untagged frame.
 const TIME_TO_LIVE: usize = 22;
 
-/// A stage's two ends. With room for every burst and nobody waiting, they never block.
+/// A stage's input and output. Each channel has room for every burst and is only polled, so neither
+/// stage ever blocks.
 type Ends = (Receiver<Burst>, SyncSender<Burst>);
 
 fn receive(device: &Device, mut rx: RxQueue, (empty, full): Ends) -> cxpmd::Result<u64> {

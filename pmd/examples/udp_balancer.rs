@@ -19,11 +19,11 @@ const ETHERNET: usize = 14;
 const TUNNEL: usize = 20 + 8;
 const UDP: u8 = 17;
 
-/// Turns a frame into one for a backend, by way of the router that it came from.
+/// Encapsulates a frame for its backend, and addresses it to the router that it came from.
 fn encapsulate(packet: &mut Packet, backends: &[Ipv4Addr]) -> Option<()> {
     let head: [u8; 24] = *packet.data().first_chunk()?;
-    let is_sound = [packet.ip_checksum(), packet.l4_checksum()] == [Checksum::Good; 2];
-    if head[12..14] != [8, 0] || head[23] != UDP || !is_sound {
+    let is_valid = [packet.ip_checksum(), packet.l4_checksum()] == [Checksum::Good; 2];
+    if head[12..14] != [8, 0] || head[23] != UDP || !is_valid {
         return None;
     }
     let hash = packet.rss_hash();

@@ -11,21 +11,21 @@ use std::time::Duration;
 use cxpmd::emu::{Pace, wire};
 use cxpmd::{Burst, Checksum, Device, Packet, PoolConfig, PortConfig};
 
-/// The function under test: answers a sound UDP datagram with itself.
+/// The function under test: turns a valid UDP datagram into its own reply.
 fn echo(packet: &mut Packet) -> bool {
-    let is_sound = packet.l4_checksum() == Checksum::Good;
+    let is_valid = packet.l4_checksum() == Checksum::Good;
     let frame = packet.data_mut();
-    if !is_sound || frame[12..15] != [8, 0, 0x45] || frame[23] != 17 {
+    if !is_valid || frame[12..15] != [8, 0, 0x45] || frame[23] != 17 {
         return false;
     }
-    // The Ethernet addresses, the IP addresses and the ports. The checksums stay right.
+    // Swap the MAC addresses, the IP addresses and the ports. That changes no checksum.
     for (start, len) in [(0, 6), (26, 4), (34, 2)] {
         frame[start..start + 2 * len].rotate_left(len);
     }
     true
 }
 
-/// What leaves a port that runs `echo`, when `frames` arrive.
+/// The frames that a port running `echo` sends when it receives `frames`.
 fn replies_to(frames: &[Vec<u8>]) -> Result<Vec<Vec<u8>>, Box<dyn Error>> {
     let (cable, far_end) = wire::memory();
     let device = Device::open_on_wire(&"emu,mac=02:00:00:00:00:01".parse()?, cable, Pace::Stepped)?;

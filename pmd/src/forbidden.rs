@@ -1,5 +1,5 @@
-//! What the types forbid. Each case is compiled twice, and differs only in the line at fault, so
-//! that no other mistake can make it fail.
+//! Compile-fail tests of what the types forbid. Each case has an allowed version that must compile
+//! and differs only in the misuse, so that an unrelated mistake cannot pass for the expected error.
 
 macro_rules! cases {
     ($($name:ident($arguments:literal) { allowed: $allowed:literal, forbidden: $forbidden:literal })*) => {$(

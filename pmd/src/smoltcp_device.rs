@@ -13,12 +13,12 @@ const ETHERNET_HEADER: usize = 14;
 /// syscall and allocates nothing. smoltcp reads and writes the pool's buffers in place, and does
 /// the checksums itself.
 ///
-/// smoltcp has no place for a device's errors, so call [`SmoltcpDevice::health`] after polling.
+/// smoltcp's device trait cannot return errors, so call [`SmoltcpDevice::health`] after polling.
 pub struct SmoltcpDevice {
     rx: RxQueue,
-    /// Last first, so that they can be popped.
+    /// Received packets in reverse order, so that `pop` gives the oldest.
     arrived: Burst,
-    /// Where a chained frame is made one piece.
+    /// A contiguous copy of a chained packet, since smoltcp needs one slice.
     joined: Vec<u8>,
     sender: Sender,
     max_frame_len: usize,
@@ -27,12 +27,12 @@ pub struct SmoltcpDevice {
 struct Sender {
     tx: TxQueue,
     pool: Pool,
-    /// What the ring had no room for.
+    /// Packets that did not fit in the send ring.
     backlog: Burst,
-    /// Where a frame is built that no single buffer can take.
+    /// Where smoltcp builds a frame if it is longer than a buffer or the pool is empty.
     scratch: Vec<u8>,
     dropped: u64,
-    /// Of either queue.
+    /// The first error of either queue.
     failure: Option<QueueError>,
 }
 
@@ -43,7 +43,7 @@ impl SmoltcpDevice {
         let (pool, scratch) = (rx.pool().clone(), Vec::with_capacity(max_frame_len));
         let sender =
             Sender { tx, pool, backlog: Burst::default(), scratch, dropped: 0, failure: None };
-        // Tags make an arriving frame longer than the MTU says.
+        // VLAN tags can make a received frame longer than `max_frame_len`.
         let joined = Vec::with_capacity(2 * max_frame_len);
         Self { rx, arrived: Burst::default(), joined, sender, max_frame_len }
     }
@@ -60,14 +60,14 @@ impl SmoltcpDevice {
 }
 
 impl Sender {
-    fn note(&mut self, outcome: Result<usize, QueueError>) {
+    fn record_error(&mut self, outcome: Result<usize, QueueError>) {
         self.failure = self.failure.or(outcome.err());
     }
 
     fn send_backlog(&mut self) {
         if !self.backlog.is_empty() {
             let sent = self.tx.tx_burst(&mut self.backlog);
-            self.note(sent);
+            self.record_error(sent);
         }
     }
 }
@@ -79,7 +79,7 @@ impl phy::Device for SmoltcpDevice {
     fn receive(&mut self, _now: Instant) -> Option<(RxToken<'_>, TxToken<'_>)> {
         self.sender.send_backlog();
         if self.arrived.is_empty() {
-            self.sender.note(self.rx.rx_burst(&mut self.arrived));
+            self.sender.record_error(self.rx.rx_burst(&mut self.arrived));
             self.arrived.reverse();
         }
         Some((RxToken(self.arrived.pop()?, &mut self.joined), TxToken(&mut self.sender)))
@@ -119,7 +119,7 @@ impl phy::RxToken for RxToken<'_> {
     }
 }
 
-/// Leave to send one frame.
+/// Permission to send one frame.
 pub struct TxToken<'a>(&'a mut Sender);
 
 impl phy::TxToken for TxToken<'_> {
@@ -133,7 +133,7 @@ impl phy::TxToken for TxToken<'_> {
                 sender.scratch.resize(len, 0);
                 let result = write(&mut sender.scratch);
                 let reclaimed = sender.tx.reclaim();
-                sender.note(reclaimed);
+                sender.record_error(reclaimed);
                 packet = sender.pool.packet_from(&sender.scratch);
                 result
             }
@@ -141,7 +141,7 @@ impl phy::TxToken for TxToken<'_> {
         if packet.is_none_or(|packet| sender.backlog.push(packet).is_err()) {
             sender.dropped += 1;
         }
-        // At once, since nothing tells a device that a poll has ended.
+        // Send now and not in a batch: smoltcp does not tell a device when a poll ends.
         sender.send_backlog();
         result
     }

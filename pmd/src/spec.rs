@@ -14,14 +14,16 @@ const MAX_QP: usize = 1 << 24;
 /// The options that any device takes.
 const KEYS: [&str; 8] =
     ["mac", "ip", "gateway", "vlan", "roce_mtu", "neighbours", "max_qp", "blueflame"];
-/// Those that may be given several times.
+/// The options that may be given several times.
 const REPEATABLE: [&str; 2] = ["ip", "gateway"];
 
 /// A device to open, parsed from a device string such as `0000:3b:00.0` or `emu,gen=64`.
+/// The string has the form of DPDK's devargs.
+#[doc(alias("rte_devargs", "rte_devargs_parse", "devargs"))]
 #[derive(Clone, Debug)]
 pub struct DeviceSpec {
     pub(crate) target: Target,
-    /// How to start it.
+    /// The options to start it with.
     pub options: NicOptions,
 }
 
@@ -33,8 +35,8 @@ pub(crate) enum Target {
 }
 
 impl DeviceSpec {
-    /// Every ConnectX function that is bound to vfio-pci, for a program that was given none. It
-    /// is an error if there is none: the model never stands in for a card unasked.
+    /// Every ConnectX function that is bound to vfio-pci, for a program that was given no device
+    /// string. It is an error if there is none: the model is used only when it is named.
     pub fn discover() -> Result<Vec<Self>> {
         let functions = Host::system().vfio_functions();
         if functions.is_empty() {
@@ -64,8 +66,8 @@ impl DeviceSpec {
         }
     }
 
-    /// Leaves a model's `tx_pcap=` file as it is until `outputs` begin, for a program that can
-    /// still fail to start after this device is open. It means nothing to a card.
+    /// Keeps the model from overwriting its `tx_pcap=` file until the program begins `outputs`, so
+    /// that a failure later in start-up leaves an existing file intact. It has no effect on a card.
     #[cfg(feature = "emu")]
     pub fn defer_outputs(&mut self, outputs: &cxpmd_emu::wire::PendingOutputs) {
         if let Target::Model(options) = &mut self.target {
@@ -90,7 +92,8 @@ impl DeviceSpec {
             "mac" => {
                 let mac = value.parse().map_err(|error| format!("mac={value}: {error}"))?;
                 self.options.mac = Some(mac);
-                // The model is born with the address, so that its generator and its switch agree.
+                // The model gets it as its permanent address, so that its traffic generator and its
+                // switch use the same one.
                 self.set_on_model(key, &mac.to_string()).unwrap_or(Ok(()))
             }
             "ip" | "gateway" | "vlan" | "roce_mtu" | "neighbours" => {

@@ -13,6 +13,7 @@ const MAX_FUNCTION: u8 = 7;
 /// assert_eq!(address.to_string(), "0000:3b:00.1");
 /// # Ok::<(), cxpmd_vfio::ParseAddressError>(())
 /// ```
+#[doc(alias("rte_pci_addr", "rte_pci_addr_parse", "BDF"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PciAddress {
     domain: u32,

@@ -1,4 +1,4 @@
-//! The seam between the driver and whatever it drives.
+//! The interface between the driver and a PCI function, which a card and the model both implement.
 
 use std::sync::Arc;
 
@@ -6,14 +6,14 @@ use cxpmd_mem::{Region, Window};
 
 use crate::{Error, products};
 
-/// What PCI says about a function.
+/// A function's PCI identity and resources.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceInfo {
-    /// What messages call it, such as its PCI address.
+    /// Its name in messages, such as its PCI address.
     pub name: String,
     /// The PCI device id.
     pub device_id: u16,
-    /// The NUMA node that it hangs off, where the host has several.
+    /// Its NUMA node, if the host has more than one.
     pub numa_node: Option<u32>,
     /// The size of BAR 0 in bytes.
     pub bar_len: usize,
@@ -30,11 +30,12 @@ impl DeviceInfo {
 ///
 /// # Safety
 ///
-/// Mapped memory holds packets that safe code borrows. An implementation touches it only where
-/// and when a ConnectX would, given the commands and descriptors that it was handed, and not at
-/// all once [`Device::unmap_dma`] or [`Device::reset`] has succeeded or bus mastering is off.
+/// DMA-mapped memory holds packets that safe code borrows. So an implementation must access it only
+/// where and when a ConnectX would, given the commands and WQEs that it has received. It must not
+/// access it after [`Device::unmap_dma`] or [`Device::reset`] has succeeded, or while bus mastering
+/// is off.
 pub unsafe trait Device: Send + Sync {
-    /// What PCI says about it.
+    /// Its PCI identity and resources.
     fn info(&self) -> &DeviceInfo;
 
     /// Reads a big-endian register of the init segment. A function that is gone reads all ones.
@@ -43,18 +44,18 @@ pub unsafe trait Device: Send + Sync {
     /// Writes a big-endian register of the init segment, after all earlier stores to memory.
     fn write_register(&self, offset: usize, value: u32);
 
-    /// A part of BAR 0, for doorbells that are rung by a plain store.
+    /// Maps a part of BAR 0, such as a UAR, so that a doorbell is a plain store.
     fn map_bar(&self, offset: usize, len: usize) -> Result<Window, Error>;
 
-    /// Allows or forbids DMA. When forbidding succeeds, none is in flight.
+    /// Turns bus mastering on or off. Once turning it off has succeeded, no DMA is in flight.
     fn set_bus_master(&self, enabled: bool) -> Result<(), Error>;
 
-    /// Resets the function: its firmware forgets every object and page. DMA maps stay, and bus
+    /// Resets the function: its firmware forgets every object and page. DMA mappings stay, and bus
     /// mastering is off afterwards.
     fn reset(&self) -> Result<(), Error>;
 
-    /// Lets the function reach all of `region`, and returns the I/O address of its first byte,
-    /// a multiple of 2 MiB. The region stays alive while it is mapped.
+    /// Maps all of `region` for DMA, and returns its IOVA, which is a multiple of 2 MiB. The region
+    /// stays alive while it is mapped.
     fn map_dma(&self, region: &Arc<Region>) -> Result<u64, Error>;
 
     /// Undoes the [`Device::map_dma`] that returned `iova`. On failure the region is leaked.

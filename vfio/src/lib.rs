@@ -1,7 +1,7 @@
 //! A PCI function as cxpmd sees it: the device trait, kernel VFIO, binding and host diagnosis.
 //!
-//! A driver uses a [`Device`]; [`VfioDevice`] is the one for a card. [`Host`] finds cards, moves
-//! them to vfio-pci and back, and names each [`Fault`] that keeps one from opening.
+//! The driver uses the [`Device`] trait, which [`VfioDevice`] implements for a card. [`Host`] finds
+//! cards, binds them to vfio-pci and back, and reports each [`Fault`] that prevents opening one.
 
 mod address;
 #[allow(unsafe_code)]

@@ -1,4 +1,4 @@
-//! A listening Unix socket that only its owner can reach, for whatever serves a device.
+//! A listening Unix socket that only its owner can connect to.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -14,7 +14,7 @@ use crate::wait;
 
 const OWNER_ONLY: u32 = 0o600;
 const BACKLOG: i32 = 16;
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a socket could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -32,12 +32,12 @@ pub struct PrivateListener {
 }
 
 impl PrivateListener {
-    /// Listens at `path`. A socket that a dead process left there is replaced; nothing else is.
+    /// Listens at `path`. It replaces a stale socket there, and fails on any other file.
     pub fn bind(path: &Path) -> Result<Self, ListenError> {
         Self::try_bind(path).map_err(|cause| ListenError { path: path.into(), cause })
     }
 
-    /// A waiting client, if there is one. Its stream blocks.
+    /// Accepts a waiting client, if there is one. The returned stream is in blocking mode.
     pub fn accept(&self) -> io::Result<Option<UnixStream>> {
         match self.listener.accept() {
             Ok((stream, _)) => Ok(Some(stream)),
@@ -49,7 +49,8 @@ impl PrivateListener {
     fn try_bind(path: &Path) -> io::Result<Self> {
         // Absolute, in case the working directory changes before it is removed.
         let (address, absolute) = (SocketAddrUnix::new(path)?, std::path::absolute(path)?);
-        // Another run's socket looks stale between its `bind` and its `listen`.
+        // Between its `bind` and its `listen`, another process's socket refuses connections and so
+        // looks stale. The lock keeps this process from removing it.
         let _one_at_a_time = absolute.parent().and_then(lock_directory);
         if let Ok(existing) = fs::symlink_metadata(path) {
             if !existing.file_type().is_socket() {
@@ -63,21 +64,21 @@ impl PrivateListener {
         let socket = new_socket()?;
         net::bind(&socket, &address)?;
         let bound = Self { listener: socket, path: absolute };
-        // Nobody can connect before `listen`, so the mode is never seen open.
+        // Nobody can connect before `listen`, so no client gets in before the mode is set.
         fs::set_permissions(path, Permissions::from_mode(OWNER_ONLY))?;
         net::listen(&bound.listener, BACKLOG)?;
         Ok(bound)
     }
 }
 
-/// `None` if it cannot be locked, or another program keeps it locked, which is no reason to refuse.
+/// `None` if the directory cannot be locked in time. The caller then goes on without the lock.
 fn lock_directory(path: &Path) -> Option<File> {
     let directory = File::open(path).ok()?;
     let attempt = || match directory.try_lock() {
         Err(TryLockError::WouldBlock) => Ok(None),
         locked => Ok(Some(locked?)),
     };
-    wait::poll(LOCK_PATIENCE, "it is locked", attempt).ok().map(|()| directory)
+    wait::poll(LOCK_TIMEOUT, "it is locked", attempt).ok().map(|()| directory)
 }
 
 fn new_socket() -> io::Result<UnixListener> {
@@ -93,7 +94,7 @@ impl AsFd for PrivateListener {
 
 impl Drop for PrivateListener {
     fn drop(&mut self) {
-        // It may have gone with its folder.
+        // The file may already have been removed with its directory.
         let _ = fs::remove_file(&self.path);
     }
 }

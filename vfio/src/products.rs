@@ -1,6 +1,6 @@
 //! Which PCI device ids are ConnectX functions.
 
-/// The device ids that Linux's mlx5_core takes, less Connect-IB, which has no Ethernet.
+/// The device ids that Linux's mlx5_core binds to, except Connect-IB, which has no Ethernet.
 const MODELS: [(u16, &str); 23] = [
     (0x1013, "ConnectX-4"),
     (0x1014, "ConnectX-4 VF"),

@@ -5,7 +5,8 @@ use std::{io, thread};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// Polls `attempt` until it gives a value or an error. After `limit` the error says `stuck`.
+/// Polls `attempt` until it returns a value or an error. After `limit` it fails with `TimedOut`,
+/// and `stuck` is the message.
 pub(crate) fn poll<T>(
     limit: Duration,
     stuck: &str,
@@ -13,7 +14,7 @@ pub(crate) fn poll<T>(
 ) -> io::Result<T> {
     let start = Instant::now();
     loop {
-        // Read first, so that a thread that was kept off the CPU still gets a last attempt.
+        // Read the clock first, so that a descheduled thread gets an attempt after the deadline.
         let expired = start.elapsed() >= limit;
         if let Some(value) = attempt()? {
             return Ok(value);

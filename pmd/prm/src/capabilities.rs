@@ -422,7 +422,8 @@ layouts! {
 }
 
 codes! {
-    /// A page of capabilities. The `op_mod` is twice this, plus one for the current values.
+    /// A page of capabilities. The `op_mod` is `type << 1`, with bit 0 set to query the current
+    /// values and clear for the maximum ones.
     CapabilityType(u16) {
         GENERAL = 0,
         ETHERNET_OFFLOADS = 1,
@@ -446,7 +447,8 @@ codes! {
         ETH = 1,
     }
 
-    /// Where the headers that a send must inline are stated.
+    /// The values of `wqe_inline_mode`: a send WQE must inline the L2 header, what the vport
+    /// context says, or nothing.
     InlineCapability(u8) {
         L2 = 0,
         VPORT_CONTEXT = 1,

@@ -1,4 +1,4 @@
-//! Named values of a field. They are open: a device may send one that has no name here.
+//! Named values of a field, as open enums: a device may send a value that has no name here.
 
 /// A set of named values, for tools that print or compare any of them.
 #[derive(Debug)]

@@ -38,7 +38,7 @@ layouts! {
         REAL_TIME_L: Bits(0x8220, 32),
     }
 
-    /// What firmware leaves behind when it fails.
+    /// The health buffer, in which the firmware describes its failure.
     health_buffer[0x200] {
         ASSERT_VAR: Array(0x0, 32, 6),
         ASSERT_EXIT_PTR: Bits(0x100, 32),
@@ -78,14 +78,14 @@ layouts! {
         SIG: Bits(0x11f8, 8),
     }
 
-    /// How every command's input starts.
+    /// The header of every command's input.
     mbox_in[0x80] {
         OPCODE: Bits(0x0, 16),
         UID: Bits(0x10, 16),
         OP_MOD: Bits(0x30, 16),
     }
 
-    /// How every command's output starts. Many have nothing more.
+    /// The header of every command's output, which for many commands is all of it.
     mbox_out[0x80] {
         STATUS: Bits(0x0, 8),
         SYNDROME: Bits(0x20, 32),
@@ -93,7 +93,7 @@ layouts! {
 }
 
 codes! {
-    /// The firmware's verdict on a command.
+    /// The status in a command's output.
     Status(u8) {
         OK = 0x0,
         INT_ERR = 0x1,
@@ -114,7 +114,7 @@ codes! {
         BAD_OUTP_LEN_ERR = 0x51,
     }
 
-    /// Whether an entry and its mailboxes reached the firmware in a form that it could read.
+    /// The delivery status in a command queue entry: whether it and its mailboxes were well formed.
     Delivery(u8) {
         OK = 0x0,
         SIGNAT_ERR = 0x1,

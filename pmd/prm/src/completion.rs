@@ -1,4 +1,4 @@
-//! Event queues and completion queues, as commands see them.
+//! The contexts and commands of event queues (EQ) and completion queues (CQ).
 
 layouts! {
     /// An event queue's context.
@@ -110,7 +110,7 @@ layouts! {
 }
 
 codes! {
-    /// The health of a completion queue.
+    /// The `status` in a CQ's context.
     CqStatus(u8) {
         OK = 0,
         CQ_OVERFLOW = 9,

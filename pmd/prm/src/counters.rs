@@ -1,4 +1,4 @@
-//! Counters of queues, virtual ports and the physical port.
+//! Queue counters (Q counters), vport counters, and the physical port's counters (`PPCNT`).
 
 layouts! {
     /// The input of `ALLOC_Q_COUNTER`.

@@ -1,4 +1,4 @@
-//! What the e-switch's owner can learn about its vports.
+//! The e-switch manager's queries: vport contexts and FDB capabilities.
 
 layouts! {
     /// The input of `QUERY_ESW_VPORT_CONTEXT`.

@@ -1,18 +1,18 @@
 //! Where a value sits in a big-endian structure, and how to read and write it.
 //!
-//! Offsets are in bits from the most significant bit of the first byte, as in the manual. Nothing
+//! Offsets are in bits from the most significant bit of the first byte, as in the PRM. Nothing
 //! here panics on a short buffer: what lies past its end reads as zero and is not written, which
 //! is how firmware treats a short command.
 
 use std::ops::Range;
 
-/// The length of an array that runs to the end of its buffer.
+/// The length that marks an open array: one that runs to the end of its buffer, like C's `pas[]`.
 pub const OPEN: usize = 0;
 
 /// A structure's name, size and members, for tools that print or compare any structure.
 #[derive(Debug)]
 pub struct Layout {
-    /// The manual's name for it.
+    /// The PRM's name for it.
     pub name: &'static str,
     /// Its size in bits, without any open array at its end.
     pub bits: usize,
@@ -82,7 +82,7 @@ impl Bits {
         self.get(buffer) != 0
     }
 
-    /// Writes the low bits of `value`, and leaves its neighbours alone.
+    /// Writes `value`, truncated to the field's width. Other fields are unchanged.
     #[inline(always)]
     pub fn set(self, buffer: &mut [u8], value: impl Into<u64>) {
         if let Some(bytes) = buffer.get_mut(self.span()) {
@@ -92,13 +92,13 @@ impl Bits {
         }
     }
 
-    /// `value` at the field's place in the 32-bit word that holds it.
+    /// Shifts `value` to the field's position in the 32-bit word that holds it.
     #[inline(always)]
     pub const fn in_word(self, value: u32) -> u32 {
         (value & self.max() as u32) << (32 - self.offset % 32 - self.width)
     }
 
-    /// The field's value, out of the 32-bit word that holds it.
+    /// Extracts the field from the 32-bit word that holds it.
     #[inline(always)]
     pub const fn from_word(self, word: u32) -> u32 {
         word >> (32 - self.offset % 32 - self.width) & self.max() as u32
@@ -150,13 +150,13 @@ impl Bytes {
         self.offset / 8
     }
 
-    /// As much of it as `buffer` holds.
+    /// The field's bytes, cut short if `buffer` ends early.
     #[inline(always)]
     pub fn of(self, buffer: &[u8]) -> &[u8] {
         &buffer[self.within(buffer.len())]
     }
 
-    /// As much of it as `buffer` holds, to write to.
+    /// The field's bytes, mutably, cut short if `buffer` ends early.
     #[inline(always)]
     pub fn of_mut(self, buffer: &mut [u8]) -> &mut [u8] {
         let range = self.within(buffer.len());
@@ -206,7 +206,7 @@ impl Array {
         (self.offset + count * self.width).div_ceil(8)
     }
 
-    /// The same array, counted from the start of what holds its parent at `outer`.
+    /// This array of the nested structure `outer`, as a member of the structure around `outer`.
     pub const fn inside(self, outer: Nested) -> Self {
         Self { offset: outer.offset + self.offset, ..self }
     }
@@ -238,7 +238,7 @@ impl Nested {
         Bits::new(self.offset + inner.offset, inner.width)
     }
 
-    /// The same structure, counted from the start of what holds its parent at `outer`.
+    /// This member of the nested structure `outer`, as a member of the structure around `outer`.
     pub const fn inside(self, outer: Nested) -> Self {
         Self { offset: outer.offset + self.offset, ..self }
     }
@@ -249,13 +249,13 @@ impl Nested {
         Bytes::new(self.offset, self.layout.bits / 8)
     }
 
-    /// The buffer from its start on, so that an open array at its end is in reach.
+    /// `buffer` from this structure's offset to the end, which includes any open array.
     #[inline(always)]
     pub fn of(self, buffer: &[u8]) -> &[u8] {
         Bytes::new(self.offset, OPEN).of(buffer)
     }
 
-    /// The buffer from its start on, to write to.
+    /// As [`Nested::of`], mutably.
     #[inline(always)]
     pub fn of_mut(self, buffer: &mut [u8]) -> &mut [u8] {
         Bytes::new(self.offset, OPEN).of_mut(buffer)

@@ -1,4 +1,4 @@
-//! Flow tables, their groups and their entries.
+//! Flow tables, flow groups, flow table entries (FTE) and flow counters.
 
 /// `flow_counter_bulk` counts counters in these units.
 pub const FLOW_COUNTER_BULK_UNIT: usize = 128;
@@ -138,7 +138,7 @@ layouts! {
         FLOW_INDEX: Bits(0x100, 32),
     }
 
-    /// What an entry matches and does.
+    /// An FTE's match value, actions and destinations.
     flow_context[0x1800] {
         GROUP_ID: Bits(0x20, 32),
         FLOW_TAG: Bits(0x48, 24),
@@ -214,7 +214,7 @@ layouts! {
         MISC_PARAMETERS_5: Bytes(0xc00, 64),
     }
 
-    /// The Ethernet, IP and transport fields of one header stack.
+    /// The L2, L3 and L4 fields of the outer or the inner headers.
     fte_match_set_lyr_2_4[0x200] {
         SMAC_47_16: Bits(0x0, 32),
         SMAC_15_0: Bits(0x20, 16),
@@ -243,7 +243,7 @@ layouts! {
         DST_IPV4_DST_IPV6: Bytes(0x180, 16),
     }
 
-    /// Fields outside the header stacks.
+    /// Other fields to match: the source SQ and vport, and the destination QP in RoCE's BTH.
     fte_match_set_misc[0x200] {
         SOURCE_SQN: Bits(0x8, 24),
         SOURCE_ESWITCH_OWNER_VHCA_ID: Bits(0x20, 16),

@@ -1,5 +1,5 @@
 //! Hardware layouts and codes of ConnectX (mlx5) NICs, under the names that the programmer's
-//! reference manual gives them.
+//! reference manual (PRM) and Linux's `mlx5_ifc.h` give them.
 //!
 //! Each structure is a module of field constants that read and write plain byte slices:
 //!

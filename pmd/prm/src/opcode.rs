@@ -1,7 +1,7 @@
 //! The firmware's commands.
 
 codes! {
-    /// A command. The manual's `2ERR_QP` and `2RST_QP` are spelled with `TO_`.
+    /// A command. The PRM's `2ERR_QP` and `2RST_QP` are spelled with `TO_`.
     Opcode(u16) {
         QUERY_HCA_CAP = 0x100,
         QUERY_ADAPTER = 0x101,

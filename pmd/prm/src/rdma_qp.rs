@@ -1,4 +1,4 @@
-//! Queue pairs.
+//! Queue pairs (QP): their context, and the commands that create them and change their state.
 
 layouts! {
     /// A queue pair's context.
@@ -78,7 +78,7 @@ layouts! {
         DBR_UMEM_ID: Bits(0x720, 32),
     }
 
-    /// The path to a queue pair's peer.
+    /// The address path to a QP's peer, like `ibv_ah_attr` in verbs.
     ads[0x160] {
         FL: Bits(0x0, 1),
         FREE_AR: Bits(0x1, 1),
@@ -269,7 +269,7 @@ codes! {
         ZERO_LEN_RQ = 3,
     }
 
-    /// The most payload in a packet.
+    /// The path MTU: the most payload bytes in a packet.
     PathMtu(u8) {
         MTU_256_BYTES = 1,
         MTU_512_BYTES = 2,
@@ -285,14 +285,14 @@ codes! {
         UP_TO_8B = 3,
     }
 
-    /// The longest answer to a read or atomic operation that goes into its CQE.
+    /// Scatter to CQE (`cs_req`): the longest read or atomic response that is written into its CQE.
     RequesterScatter(u8) {
         DISABLE = 0,
         UP_TO_32B = 0x11,
         UP_TO_64B = 0x22,
     }
 
-    /// The longest received message that goes into its CQE.
+    /// Scatter to CQE (`cs_res`): the longest received message that is written into its CQE.
     ResponderScatter(u8) {
         DISABLE = 0,
         UP_TO_32B = 1,

@@ -1,4 +1,4 @@
-//! DC targets, shared receive queues and RoCE addresses.
+//! DC targets (DCT), shared receive queues (SRQ, which the firmware calls RMP) and the GID table.
 
 layouts! {
     /// A DC target's context.
@@ -88,7 +88,7 @@ layouts! {
         DCT_CONTEXT_ENTRY: Nested(0x80, &dctc::LAYOUT),
     }
 
-    /// A shared receive queue's context.
+    /// The context of an RMP (receive memory pool), the object behind an SRQ.
     rmpc[0x780] {
         STATE: Bits(0x8, 4),
         BASIC_CYCLIC_RCV_WQE: Bits(0x20, 1),
@@ -230,7 +230,7 @@ codes! {
         DRAINED = 2,
     }
 
-    /// The state of a shared receive queue.
+    /// The state of an RMP.
     RmpState(u8) {
         RDY = 1,
         ERR = 3,

@@ -1,7 +1,7 @@
 //! The segments that RDMA adds to WQEs.
 
 layouts! {
-    /// Where in the peer's memory a write, read or atomic operation acts.
+    /// The remote address and rkey of a write, read or atomic operation.
     wqe_raddr_seg[0x80] {
         RADDR: Bits(0x0, 64),
         RKEY: Bits(0x40, 32),
@@ -13,7 +13,7 @@ layouts! {
         COMPARE: Bits(0x40, 64),
     }
 
-    /// The target of a DC or UD request. Without `EXTENDED` only the first segment is there.
+    /// The address vector of a DC or UD WQE. Without `EXTENDED` it has only its first 16 bytes.
     av[0x180] {
         DC_KEY: Bits(0x0, 64),
         QKEY: Bits(0x0, 32),
@@ -33,25 +33,25 @@ layouts! {
         RGID: Bytes(0x100, 16),
     }
 
-    /// The first segment of a WQE in a linked list.
+    /// The first segment of a receive WQE in a linked-list queue, such as an SRQ.
     wqe_srq_next_seg[0x80] {
         NEXT_WQE_INDEX: Bits(0x10, 16),
         SIGNATURE: Bits(0x20, 8),
     }
 
-    /// What a DC initiator adds to [`wqe_ctrl_seg`](crate::wqe_ctrl_seg).
+    /// What a DCI adds to [`wqe_ctrl_seg`](crate::wqe_ctrl_seg).
     wqe_ctrl_seg_dci[0x80] {
         DCI_STREAM_CHANNEL_ID: Bits(0x48, 16),
     }
 
-    /// What RDMA has in the `flags_rqpn` of a received message's [`cqe64`](crate::cqe64).
+    /// The RDMA fields in the `flags_rqpn` of a received message's [`cqe64`](crate::cqe64).
     cqe64_rdma[0x200] {
         GRH: Bits(0xc2, 2),
         ROCE_L3_HEADER_TYPE: Bits(0xc6, 2),
         SOURCE_QPN: Bits(0xc8, 24),
     }
 
-    /// The data of an event about a DC target.
+    /// The data of an event about a DCT.
     eqe_dct[0xe0] {
         DCTN: Bits(0xc8, 24),
     }

@@ -73,7 +73,7 @@ layouts! {
         COUNTER_SET: Bytes(0x40, 248),
     }
 
-    /// How long firmware may take.
+    /// The firmware's default timeouts.
     dtor_reg[0x200] {
         PCIE_TOGGLE_TO: Nested(0x20, &default_timeout::LAYOUT),
         HEALTH_POLL_TO: Nested(0xa0, &default_timeout::LAYOUT),

@@ -1,4 +1,4 @@
-//! Doorbell pages, domains and memory keys.
+//! UARs (doorbell pages), protection domains (PD), transport domains and memory keys (mkey).
 
 layouts! {
     /// The input of `ALLOC_UAR`.

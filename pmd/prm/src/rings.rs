@@ -1,14 +1,14 @@
 //! What driver and card exchange through memory and doorbell pages: WQEs, CQEs and EQEs.
 
-/// A send ring is made of blocks of this size.
+/// The size of a WQE basic block (WQEBB), the unit of a send ring.
 pub const SEND_WQE_BB: usize = 64;
-/// A WQE is made of segments of this size.
+/// The size of a WQE segment, the unit of the control segment's `ds`.
 pub const SEND_WQE_DS: usize = 16;
 /// The byte offset of the receive counter in a doorbell record.
 pub const RECEIVE_DOORBELL_RECORD: usize = 0;
 /// The byte offset of the send counter in a doorbell record.
 pub const SEND_DOORBELL_RECORD: usize = 4;
-/// The key that ends a scatter list early.
+/// The lkey that ends a scatter list early.
 pub const TERMINATE_SCATTER_LIST_LKEY: u32 = 0x100;
 /// The byte offset of the CQ arming register in a UAR.
 pub const UAR_CQ_DOORBELL: usize = 0x20;
@@ -43,7 +43,7 @@ layouts! {
         VLAN_TCI: Bits(0x70, 16),
     }
 
-    /// A pointer to data, in a send or receive WQE.
+    /// A data segment of a send or receive WQE: an SGE, with its length, lkey and address.
     wqe_data_seg[0x80] {
         BYTE_COUNT: Bits(0x0, 32),
         LKEY: Bits(0x20, 32),
@@ -57,7 +57,7 @@ layouts! {
         DATA: Bytes(0x20, OPEN),
     }
 
-    /// A completion.
+    /// A 64-byte CQE.
     cqe64[0x200] {
         WQE_ID: Bits(0x10, 16),
         RSS_HASH_RESULT: Bits(0x60, 32),
@@ -72,7 +72,7 @@ layouts! {
         L3_HDR_TYPE: Bits(0xec, 2),
         VLAN_STRIPPED: Bits(0xef, 1),
         VLAN_INFO: Bits(0xf0, 16),
-        /// The shared receive queue, or with CQE version 1 the queue's user index.
+        /// The SRQ's number, or with CQE version 1 the queue's user index.
         SRQN: Bits(0x108, 24),
         IMMEDIATE: Bits(0x120, 32),
         BYTE_CNT: Bits(0x160, 32),
@@ -89,7 +89,8 @@ layouts! {
         OWNER: Bits(0x1ff, 1),
     }
 
-    /// What a failed completion has in place of [`cqe64`]'s timestamp. The rest is alike.
+    /// The syndromes of an error CQE, which replace [`cqe64`]'s timestamp. Other fields are the
+    /// same.
     err_cqe[0x200] {
         HW_ERR_SYND: Bits(0x1a0, 8),
         HW_SYND_TYPE: Bits(0x1a8, 8),
@@ -111,7 +112,7 @@ layouts! {
         CONSUMER_INDEX: Bits(0x8, 24),
     }
 
-    /// An event.
+    /// An event queue entry (EQE).
     eqe[0x200] {
         TYPE: Bits(0x8, 8),
         SUB_TYPE: Bits(0x18, 8),
@@ -130,7 +131,7 @@ layouts! {
         VECTOR: Bits(0x0, 32),
     }
 
-    /// The data of a page request. A negative count offers pages back.
+    /// The data of a page request. A negative count asks the driver to reclaim pages.
     eqe_page_req[0xe0] {
         EC_FUNCTION: Bits(0x0, 1),
         RELEASE_ALL: Bits(0x1, 1),
@@ -186,7 +187,7 @@ codes! {
         L4_CSUM = 0x80,
     }
 
-    /// What a completion reports.
+    /// The opcode of a CQE. `REQ` is the requester (send) side, and `RESP` the responder.
     CqeOpcode(u8) {
         REQ = 0,
         RESP_WR_IMM = 1,
@@ -199,7 +200,7 @@ codes! {
         INVALID = 15,
     }
 
-    /// What else a completion's slot holds.
+    /// Whether a CQE holds scattered data, or is the title of a compressed session.
     CqeFormat(u8) {
         NO_INLINE_DATA = 0,
         INLINE_DATA32_SEG = 1,
@@ -248,7 +249,7 @@ codes! {
         L4_UDP = 2 << 6,
     }
 
-    /// An event. Its value is also its bit in an event queue's mask.
+    /// The type of an EQE. Its value is also its bit in an event queue's mask.
     EventType(u8) {
         COMP = 0x00,
         PATH_MIG = 0x01,

@@ -1,4 +1,5 @@
-//! Ethernet queues and the interfaces that feed them.
+//! The Ethernet transport objects: send and receive queues (SQ, RQ), RQ tables (RQT), TISes and
+//! TIRs.
 
 /// The bit of `MODIFY_RQ`'s `modify_bitmask` that changes whether VLAN tags are stripped.
 pub const MODIFY_RQ_VSD: u64 = 1 << 1;
@@ -186,7 +187,7 @@ layouts! {
         RQN: Bits(0x48, 24),
     }
 
-    /// A table of receive queues.
+    /// The context of an RQT, the indirection table of RSS.
     rqtc[0x780] {
         LIST_Q_TYPE: Bits(0xa5, 3),
         RQT_MAX_SIZE: Bits(0xb0, 16),
@@ -195,7 +196,7 @@ layouts! {
         RQ_NUM: List(0x780, &rq_num::LAYOUT, OPEN),
     }
 
-    /// One entry of a table of receive queues.
+    /// One entry of an RQT.
     rq_num[0x20] {
         RQ_NUM: Bits(0x8, 24),
     }
@@ -238,7 +239,8 @@ layouts! {
         RQTN: Bits(0x48, 24),
     }
 
-    /// A send interface's context.
+    /// The context of a TIS (transport interface send), which gives SQs their transport domain and
+    /// priority.
     tisc[0x500] {
         STRICT_LAG_TX_PORT_AFFINITY: Bits(0x0, 1),
         TLS_EN: Bits(0x1, 1),
@@ -272,7 +274,8 @@ layouts! {
         TISN: Bits(0x48, 24),
     }
 
-    /// A receive interface's context.
+    /// The context of a TIR (transport interface receive): a flow destination that delivers to one
+    /// RQ, or hashes over an RQT.
     tirc[0x780] {
         DISP_TYPE: Bits(0x20, 4),
         TLS_EN: Bits(0x24, 1),
@@ -373,7 +376,7 @@ codes! {
         REAL_TIME = 2,
     }
 
-    /// Whether a receive interface feeds one queue or a table of them.
+    /// Whether a TIR delivers to one RQ or to an RQT.
     Dispatch(u8) {
         DIRECT = 0,
         INDIRECT = 1,
@@ -407,7 +410,8 @@ codes! {
         UDP = 1,
     }
 
-    /// Despite the names, Linux sets these to let a domain's own frames back in; 0 blocks them.
+    /// The bits of a TIR's `self_lb_block`. Despite their names, Linux sets them to accept frames
+    /// sent from the TIR's own transport domain; 0 blocks those frames.
     SelfLoopbackBlock(u8) {
         BLOCK_UNICAST = 1,
         BLOCK_MULTICAST = 2,

@@ -1,10 +1,10 @@
-//! The UMR WQE, which changes a memory key, and the entries that keys translate through.
+//! The UMR WQE, which modifies a memory key (mkey), and the KLM entries of indirect mkeys.
 
 /// A UMR's translation list, and its offset in the key, are multiples of this many bytes.
 pub const UMR_FLEX_ALIGNMENT: usize = 0x40;
 
 layouts! {
-    /// The second segment of a UMR WQE. A key's context follows it, and then the list.
+    /// The second segment of a UMR WQE. The mkey context follows, then the translation list.
     wqe_umr_ctrl_seg[0x180] {
         FLAGS: Bits(0x0, 8),
         XLT_OCTOWORDS: Bits(0x20, 16),
@@ -13,7 +13,8 @@ layouts! {
         XLT_OFFSET_47_16: Bits(0x80, 32),
     }
 
-    /// An entry of an indirect key. In a key of equal entries (KSM) the count is reserved.
+    /// An entry of an indirect mkey. In KSM mode, where entries have one size, `bcount` is
+    /// reserved.
     klm[0x80] {
         BCOUNT: Bits(0x0, 32),
         KEY: Bits(0x20, 32),
@@ -49,7 +50,7 @@ codes! {
         INLINE = 0x80,
     }
 
-    /// A field of the key's context that a UMR WQE changes.
+    /// A field of the mkey context that a UMR WQE changes.
     MkeyMask(u64) {
         LEN = 1,
         PAGE_SIZE = 1 << 1,

@@ -1,4 +1,5 @@
-//! User contexts, which own objects on behalf of a process, and the memory that they register.
+//! DevX user contexts (UCTX), which own objects for a process, their memory (UMEM), and XRC
+//! domains.
 
 /// The `uid` of objects that every user context may use.
 pub const SHARED_RESOURCE_UID: u16 = 0xffff;
@@ -69,7 +70,7 @@ layouts! {
         CQ_UMEM_ID: Bits(0x2c0, 32),
     }
 
-    /// The fields of `CREATE_MKEY` that place the key in a umem.
+    /// The fields of `CREATE_MKEY` that back the mkey with a umem.
     create_mkey_umem[0x880] {
         MKEY_UMEM_ID: Bits(0x320, 32),
         MKEY_UMEM_OFFSET: Bits(0x340, 64),

@@ -1,4 +1,4 @@
-//! A function's virtual port.
+//! A function's virtual port (vport), and the L2 table.
 
 layouts! {
     /// A virtual port's context.

@@ -1,4 +1,4 @@
-//! Moving a function between mlx5_core and vfio-pci.
+//! Binding a function to vfio-pci and back to mlx5_core, as `dpdk-devbind.py` does.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,23 +11,24 @@ use super::group::group_node;
 use super::{Function, Host, KERNEL_DRIVER, VFIO_DRIVER, attribute, hex_attribute};
 use crate::{Error, Fault, PciAddress, wait};
 
-/// Loading mlx5_core probes every free card, and firmware may take two minutes to start.
+/// Loading mlx5_core probes every unbound card, and firmware may take two minutes to start.
 const MODPROBE_LIMIT: Duration = Duration::from_secs(180);
 const IOMMU_MODULE: &str = "vfio_iommu_type1";
 /// What `driver_override` reads when it is not set.
 const NO_OVERRIDE: &str = "(null)";
 
-/// How [`Host::bind`] goes about it.
+/// The options of [`Host::bind`].
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct BindOptions {
-    /// Take the function even if the host uses its network interface.
+    /// Bind the function even if the host uses its network interface.
     pub force: bool,
-    /// The id of a user who gets the group's device node, and with it every device in the group.
+    /// The user id to own `/dev/vfio/N`, which gives access to every device in the IOMMU group.
     pub owner: Option<u32>,
 }
 
-/// The requests that make the kernel act, which a tree of plain files cannot answer.
+/// The operations with side effects in the kernel. Tests replace them, since a write to a fake
+/// sysfs tree binds nothing.
 pub(super) trait Kernel {
     /// Writes one line to a sysfs attribute.
     fn store(&self, attribute: &Path, value: &str) -> io::Result<()>;
@@ -59,13 +60,13 @@ impl Kernel for Host {
 }
 
 impl Host {
-    /// Moves a function to vfio-pci, until [`Host::unbind`] or a reboot. On failure it goes back
-    /// to the driver that it had. For a function that is already there, only the owner changes.
+    /// Binds a function to vfio-pci, until [`Host::unbind`] or a reboot. On failure its previous
+    /// driver is restored. If it is already bound to vfio-pci, only the owner changes.
     pub fn bind(&self, address: PciAddress, options: BindOptions) -> Result<Function, Error> {
         self.bind_through(self, address, options)
     }
 
-    /// Gives a function back to mlx5_core. On failure it goes back to the driver that it had.
+    /// Binds a function back to mlx5_core. On failure its previous driver is restored.
     pub fn unbind(&self, address: PciAddress) -> Result<Function, Error> {
         self.unbind_through(self, address)
     }
@@ -78,26 +79,26 @@ impl Host {
     ) -> Result<Function, Error> {
         let function = self.function(address)?;
         let group = function.iommu_group().ok_or(Fault::NoIommu { address })?;
-        let mover = Mover { host: self, kernel, address };
-        let give_away = || {
+        let binder = Binder { host: self, kernel, address };
+        let set_owner = || {
             let Some(owner) = options.owner else { return Ok(()) };
             let node = group_node(group);
             chown(self.path(&node), Some(owner), None)
                 .map_err(|cause| Error::refused(address, format!("give away {node}"), cause))
         };
         if function.is_bound_to_vfio() {
-            give_away()?;
+            set_owner()?;
         } else {
             self.check_no_vfs(address)?;
             if !options.force {
                 self.check_interfaces_idle(&function)?;
             }
-            mover.undoing_on_failure(|| {
-                mover.move_to(Some(VFIO_DRIVER), VFIO_DRIVER)?;
-                give_away()
+            binder.undoing_on_failure(|| {
+                binder.bind_to(Some(VFIO_DRIVER), VFIO_DRIVER)?;
+                set_owner()
             })?;
         }
-        // Only a soft dependency of vfio-pci, which not every modprobe follows.
+        // vfio_iommu_type1 is only a soft dependency of vfio-pci, which not every modprobe loads.
         if self.check_container(address).is_err()
             && let Err(cause) = kernel.load_module(IOMMU_MODULE)
         {
@@ -120,15 +121,15 @@ impl Host {
         if function.driver() == Some(KERNEL_DRIVER) {
             return Ok(function);
         }
-        // The kernel would wait, unkillably, for a process to let go of the function. Holding the
-        // group proves that there is none, and keeps one from starting meanwhile.
+        // An unbind blocks, unkillably, while any process has the function open. Opening the VFIO
+        // group here proves that none has, and keeps others from opening it meanwhile.
         let group = function.iommu_group().filter(|_| function.is_bound_to_vfio());
         let _claim = match group.map(|group| self.claim_group(address, group)).transpose() {
             Err(Error::Fault(Fault::NoPermission { .. })) => Err(Fault::NotRoot { address }.into()),
             claim => claim,
         }?;
-        let mover = Mover { host: self, kernel, address };
-        mover.undoing_on_failure(|| mover.move_to(Some(KERNEL_DRIVER), ""))?;
+        let binder = Binder { host: self, kernel, address };
+        binder.undoing_on_failure(|| binder.bind_to(Some(KERNEL_DRIVER), ""))?;
         self.function(address)
     }
 
@@ -168,27 +169,28 @@ impl Host {
 }
 
 /// Changes the driver of one function.
-struct Mover<'a> {
+struct Binder<'a> {
     host: &'a Host,
     kernel: &'a dyn Kernel,
     address: PciAddress,
 }
 
-impl Mover<'_> {
+impl Binder<'_> {
     fn undoing_on_failure(&self, change: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
         let state = || (self.host.driver_of(self.address), self.driver_override());
         let before = state();
         change().inspect_err(|_| {
             if state() != before
-                && let Err(error) = self.move_to(before.0.as_deref(), &before.1)
+                && let Err(error) = self.bind_to(before.0.as_deref(), &before.1)
             {
                 tracing::warn!("the function is not back as it was: {error}");
             }
         })
     }
 
-    /// Leaves the function with `driver`, and with `driver_override`, where empty means none.
-    fn move_to(&self, driver: Option<&str>, driver_override: &str) -> Result<(), Error> {
+    /// Sets the function's `driver_override` (empty clears it), and binds it to `driver` or to
+    /// none.
+    fn bind_to(&self, driver: Option<&str>, driver_override: &str) -> Result<(), Error> {
         let Self { host, kernel, address } = *self;
         let name = address.to_string();
         self.store(&self.override_file(), driver_override, "set its driver_override")?;
@@ -199,7 +201,7 @@ impl Mover<'_> {
                 .load_module(driver)
                 .map_err(|cause| Error::refused(address, format!("load {driver}"), cause))?;
         }
-        // Only now, since a module that loads takes the free functions that it matches.
+        // Read after loading the module, which binds any unbound function that it matches.
         let current = host.driver_of(address);
         if current.as_deref() == driver {
             return Ok(());

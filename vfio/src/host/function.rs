@@ -9,7 +9,7 @@ use crate::{Error, Fault, PciAddress, products};
 const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 const MELLANOX: u16 = 0x15b3;
 
-/// A ConnectX function, as it was when the [`Host`] looked.
+/// A snapshot of what sysfs says about a ConnectX function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
     address: PciAddress,
@@ -38,7 +38,7 @@ impl Function {
         self.model
     }
 
-    /// The kernel driver that holds it.
+    /// The kernel driver that it is bound to.
     pub fn driver(&self) -> Option<&str> {
         self.driver.as_deref()
     }
@@ -58,7 +58,7 @@ impl Function {
         self.iommu_group
     }
 
-    /// The NUMA node that it hangs off, where the host has several.
+    /// Its NUMA node, if the host has more than one.
     pub fn numa_node(&self) -> Option<u32> {
         self.numa_node
     }
@@ -137,9 +137,9 @@ impl Host {
 
 fn iommu_group(folder: &Path) -> Option<u32> {
     let group = folder.join("iommu_group");
-    // VFIO's no-IOMMU mode makes up a group, with nothing behind it.
-    let made_up = attribute(group.join("name")).is_some_and(|name| name == "vfio-noiommu");
-    link_name(group)?.parse().ok().filter(|_| !made_up)
+    // VFIO's no-IOMMU mode creates a fake group, which gives no DMA protection.
+    let is_fake = attribute(group.join("name")).is_some_and(|name| name == "vfio-noiommu");
+    link_name(group)?.parse().ok().filter(|_| !is_fake)
 }
 
 fn has_infiniband_port(folder: &Path) -> bool {

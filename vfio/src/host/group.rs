@@ -1,4 +1,4 @@
-//! IOMMU groups: who else is in one, and who has it open.
+//! IOMMU groups: which other devices are in one, and which processes have it open.
 
 use std::fs::{self, File};
 use std::io;
@@ -12,7 +12,7 @@ use crate::{Error, Fault, GroupMember, PciAddress, Process};
 pub(crate) const CONTAINER_NODE: &str = "/dev/vfio/vfio";
 
 /// Drivers that do no DMA through the kernel, which therefore allows them in a VFIO group.
-const HARMLESS_DRIVERS: [&str; 2] = ["pci-stub", "pcieport"];
+const ALLOWED_DRIVERS: [&str; 2] = ["pci-stub", "pcieport"];
 
 pub(super) fn group_node(group: u32) -> String {
     format!("/dev/vfio/{group}")
@@ -21,22 +21,22 @@ pub(super) fn group_node(group: u32) -> String {
 impl Host {
     pub(crate) fn shared_group_fault(&self, function: &Function) -> Option<Fault> {
         let (address, group) = (function.address(), function.iommu_group()?);
-        let in_the_way = |(name, folder): (String, PathBuf)| {
+        let blocking_member = |(name, folder): (String, PathBuf)| {
             let driver = link_name(folder.join("driver"))?;
             let other = name.parse().ok();
-            let harmless = is_vfio_driver(&driver) || HARMLESS_DRIVERS.contains(&driver.as_str());
+            let allowed = is_vfio_driver(&driver) || ALLOWED_DRIVERS.contains(&driver.as_str());
             let is_connectx = other.is_some_and(|other| self.function(other).is_ok());
             let member = GroupMember { name, driver, is_connectx };
-            (other != Some(address) && !harmless).then_some(member)
+            (other != Some(address) && !allowed).then_some(member)
         };
-        let others: Vec<_> = self.members(group).filter_map(in_the_way).collect();
+        let others: Vec<_> = self.members(group).filter_map(blocking_member).collect();
         (!others.is_empty()).then_some(Fault::SharedGroup { address, group, others })
     }
 
     /// Opens the group, which nobody else can then do until the file is closed.
     pub(super) fn claim_group(&self, address: PciAddress, group: u32) -> Result<File, Error> {
-        // Looking first spares a running program's group the attempt, and names its holder even
-        // to a user who may not open it.
+        // Search /proc first. That leaves a running program's group untouched, and names the
+        // program even to a user who has no permission to open the group.
         let holders = self.holders(group);
         if !holders.is_empty() {
             return Err(Fault::InUse { address, group, holders }.into());
@@ -54,7 +54,7 @@ impl Host {
         Ok(())
     }
 
-    /// What it means that the group's node would not open.
+    /// Translates a failure to open the group's device node into its likely cause.
     pub(crate) fn group_error(&self, address: PciAddress, group: u32, cause: io::Error) -> Error {
         match cause.kind() {
             io::ErrorKind::ResourceBusy => {
@@ -64,7 +64,7 @@ impl Host {
         }
     }
 
-    /// What it means that a node would not open.
+    /// Translates a failure to open a VFIO device node into its likely cause.
     pub(crate) fn node_error(address: PciAddress, node: &str, cause: io::Error) -> Error {
         let fault = match cause.raw_os_error() {
             Some(libc::ENOENT | libc::ENODEV | libc::ENXIO) => {
@@ -83,7 +83,8 @@ impl Host {
         entries(&devices).into_iter().map(move |name| (name.clone(), devices.join(name)))
     }
 
-    /// The visible processes that have the group open, or one of its devices by its own node.
+    /// The processes, among those that this user may inspect, that have the group's node open, or
+    /// one of its devices' nodes under `/dev/vfio/devices`.
     fn holders(&self, group: u32) -> Vec<Process> {
         let nodes: Vec<PathBuf> = self
             .members(group)

@@ -1,4 +1,4 @@
-//! Whether the host will give and pin enough memory.
+//! Checks of the memlock limit and of free hugepages.
 
 use cxpmd_mem::PageSize;
 
@@ -10,8 +10,9 @@ const CAP_IPC_LOCK: u32 = 14;
 const IDENTITY_UID_MAP: [&str; 3] = ["0", "0", "4294967295"];
 
 impl Host {
-    /// Checks that this process may map `len` more bytes for DMA, so that a program can state its
-    /// whole need at once. Memory that is mapped for two functions counts twice.
+    /// Checks that `RLIMIT_MEMLOCK` lets this process map `len` more bytes for DMA. A program
+    /// passes its total, to get one error for all of it. Memory mapped for two functions counts
+    /// twice.
     pub fn check_memlock(&self, len: usize) -> Result<(), Fault> {
         // The limit may be the word `unlimited`.
         let limit = self.own_field("limits", "Max locked memory").and_then(|n| n.parse().ok());
@@ -25,8 +26,8 @@ impl Host {
         }
     }
 
-    /// The size of hugepage of which enough are free, on `node` or anywhere, for blocks of these
-    /// lengths. Each block takes whole pages of its own.
+    /// Finds a hugepage size with enough free pages, on `node` or on any, for allocations of these
+    /// sizes in bytes. Each allocation is rounded up to whole pages.
     pub fn check_hugepages(&self, blocks: &[usize], node: Option<u32>) -> Result<PageSize, Fault> {
         let owner = node.map_or("kernel/mm".into(), |n| format!("devices/system/node/node{n}"));
         let count = |size: PageSize, name: &str| {

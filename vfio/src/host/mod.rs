@@ -40,8 +40,9 @@ impl Host {
         self.root == Path::new("/")
     }
 
-    /// Everything that keeps this process from using the function at `address` with blocks of
-    /// hugepages of these lengths, in the order in which to mend it. It does not touch the card.
+    /// Every problem that keeps this process from using the function at `address`, in the order in
+    /// which to fix them. `blocks` are the sizes in bytes of the hugepage allocations that it will
+    /// make. This does not touch the card.
     pub fn diagnose(&self, address: PciAddress, blocks: &[usize]) -> Vec<Error> {
         let function = match self.function(address) {
             Ok(function) => function,
@@ -74,13 +75,13 @@ impl Host {
         [no_iommu, function.link_type_fault(), wrong_driver, shared_group].into_iter().flatten()
     }
 
-    /// Where the host's absolute `path` is for this process.
+    /// The absolute `path`, resolved under this host's root.
     fn path(&self, path: &str) -> PathBuf {
         self.root.join(path.trim_start_matches('/'))
     }
 }
 
-// Attributes come and go with drivers and kernel versions, so these take "unreadable" as "absent".
+// Attributes come and go with drivers and kernel versions, so an unreadable one counts as absent.
 
 fn attribute(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned())

@@ -1,7 +1,7 @@
 //! BAR 0: registers through the VFIO device file, doorbells through mappings of it.
 //!
-//! Registers are off the data path, and through the file a function whose memory space is off
-//! gives an error, where a mapping gives SIGBUS.
+//! Registers are not on the data path, so they use `pread` and `pwrite`. Those return an error if
+//! the function's memory space is disabled, where an access through a mapping raises SIGBUS.
 
 use std::fs::File;
 use std::io;
@@ -15,7 +15,7 @@ use vfio_ioctls::{VfioRegionInfoCap, VfioRegionSparseMmapArea as Area};
 
 const REGISTER_LEN: usize = size_of::<u32>();
 
-/// What the kernel says about a BAR.
+/// A BAR's VFIO region info.
 pub(super) struct BarLayout {
     file_offset: u64,
     len: u64,
@@ -48,7 +48,7 @@ pub(super) struct Bar {
     file: Arc<File>,
     file_offset: u64,
     len: usize,
-    /// Each mapped part, after its offset in the BAR.
+    /// The offset in the BAR and the mapping of each mapped area.
     areas: Vec<(usize, Arc<Region>)>,
 }
 
@@ -76,8 +76,9 @@ impl Bar {
         Ok(Self { file, file_offset: layout.file_offset, len: layout.len as usize, areas })
     }
 
-    /// Maps it through the sysfs file that combines writes, which VFIO cannot do. This must come
-    /// before VFIO first touches the BAR: x86 gives all mappings of a range the type of the first.
+    /// Maps the BAR write-combining through sysfs (`resource0_wc`), since VFIO cannot. This must
+    /// come before VFIO first touches the BAR: on x86 every mapping of a range gets the memory type
+    /// of the first.
     ///
     /// ASSUMED: that a card takes its init segment's registers through such a mapping too.
     pub(super) fn map_combined(
@@ -88,8 +89,9 @@ impl Bar {
         let resource = File::options().read(true).write(true).open(resource)?;
         let map = || Region::map_file(&resource, 0, layout.len as usize);
         let (combined, bar) = (map().map_err(io::Error::other)?, Self::map(file, layout)?);
-        // With IO_STRICT_DEVMEM, VFIO's claim has just revoked that mapping, and the first doorbell
-        // would raise SIGBUS. Such a kernel refuses a second mapping.
+        // With IO_STRICT_DEVMEM, the kernel revoked the sysfs mapping when VFIO claimed the BAR,
+        // and the first doorbell would raise SIGBUS. Such a kernel also refuses a new sysfs
+        // mapping, so trying one detects it.
         map().map_err(|cause| {
             io::Error::other(format!(
                 "the kernel keeps it from all but vfio-pci ({cause}); boot with `iomem=relaxed`"
@@ -131,7 +133,8 @@ impl Bar {
             .ok_or_else(|| io::Error::other("the kernel does not allow mmap of that part"))
     }
 
-    /// The kernel would split a misaligned access, and other regions follow the BAR in the file.
+    /// A register's offset in the device file. It must be aligned, or the kernel would split the
+    /// access, and inside the BAR, since other VFIO regions follow it in the file.
     fn register_position(&self, offset: usize) -> io::Result<u64> {
         self.check_inside(offset, REGISTER_LEN)?;
         if !offset.is_multiple_of(REGISTER_LEN) {

@@ -39,8 +39,8 @@ impl ConfigSpace {
         Self { file, offset, command_lock: Mutex::new(()) }
     }
 
-    /// vfio-ioctls numbers regions wrongly after one that it could not query, and a write meant
-    /// for this space would then land in another.
+    /// Checks that this region really is the configuration space. vfio-ioctls misnumbers the
+    /// regions after one that it could not query, and a write would then go to the wrong region.
     pub(super) fn check_identity(&self, device_id: u16) -> io::Result<()> {
         match self.read(DEVICE_ID)? {
             found if found == device_id => Ok(()),
@@ -57,7 +57,7 @@ impl ConfigSpace {
         let wanted = if enabled { MASK } else { COMMAND_MEMORY };
         let command = self.read(COMMAND)? & !MASK | wanted;
         self.file.write_all_at(&command.to_le_bytes(), self.offset + COMMAND)?;
-        // The answer to this read also pushes the function's earlier DMA writes ahead of it.
+        // By PCIe's ordering rules, this read also flushes the function's earlier DMA writes.
         let found = self.read(COMMAND)?;
         if found & MASK != wanted {
             let message = format!("its command register reads {found:#06x}, not {command:#06x}");
@@ -93,7 +93,7 @@ impl ConfigSpace {
         Ok(None)
     }
 
-    /// No register that is read here is ever all ones on a function that answers.
+    /// All ones means that the function did not answer, since no register read here has that value.
     fn read(&self, register: u64) -> io::Result<u16> {
         let mut bytes = [0; 2];
         self.file.read_exact_at(&mut bytes, self.offset + register)?;

@@ -1,4 +1,4 @@
-//! DMA maps, and the memory that they keep alive.
+//! IOMMU mappings, and the memory that they keep alive.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +12,7 @@ use vfio_ioctls::{VfioError, VfioOps};
 use super::lock;
 use crate::{Error, Host, PciAddress};
 
-/// An I/O address space, which the functions of one IOMMU group share.
+/// An IOVA space, which the functions of one IOMMU group share.
 pub(super) struct Domain {
     iommu: Arc<dyn VfioOps>,
     free: Mutex<IovaSpace>,
@@ -24,7 +24,7 @@ impl Domain {
     }
 }
 
-/// What one function has mapped. A region is let go only by an unmap that succeeds.
+/// One function's DMA mappings, by IOVA. A region is leaked unless its unmap succeeds.
 pub(super) struct DmaMaps {
     address: PciAddress,
     host: Host,
@@ -59,13 +59,13 @@ impl DmaMaps {
         self.release(iova, region)
     }
 
-    /// Unmaps all that it can, and returns what went wrong with the rest.
+    /// Tries to unmap every region, and returns the errors.
     pub(super) fn unmap_all(&self) -> Vec<Error> {
         let regions = mem::take(&mut *lock(&self.regions));
         regions.into_iter().filter_map(|(iova, region)| self.release(iova, region).err()).collect()
     }
 
-    /// On failure the device may still reach the memory, so it and its addresses stay taken.
+    /// On failure the device may still reach the memory, so it and its IOVAs are leaked.
     fn release(&self, iova: u64, region: ManuallyDrop<Arc<Region>>) -> Result<(), Error> {
         let unmapped = self.domain.iommu.vfio_dma_unmap(iova, region.len());
         unmapped.map_err(|error| self.unmap_failure(iova, os_error(error)))?;

@@ -1,7 +1,7 @@
 //! The IOMMU groups that this process has open.
 //!
-//! The kernel lets a group be opened once, so its functions share a container. Each group gets a
-//! container of its own, because adding a group can shrink a container's address ranges.
+//! A VFIO group can be open only once, so its functions share a container. Each group gets a
+//! container of its own, because adding a group can shrink a container's IOVA ranges.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,8 +22,9 @@ use crate::{Error, Fault, Function, Host, PciAddress};
 
 static OPEN_GROUPS: Mutex<BTreeMap<u32, OpenGroup>> = Mutex::new(BTreeMap::new());
 
-/// The BAR mappings of each function's latest owner. While one lives, the kernel keeps the function
-/// open, and a store through it would ring the doorbells of the next owner.
+/// The BAR mappings from each function's latest open. They can outlive the `VfioDevice`, and the
+/// function must not be reopened meanwhile: a store through one would ring the new owner's
+/// doorbells.
 static BAR_MAPPINGS: Mutex<BTreeMap<PciAddress, Vec<Weak<Region>>>> = Mutex::new(BTreeMap::new());
 
 fn is_still_mapped(address: PciAddress) -> bool {
@@ -36,15 +37,15 @@ struct OpenGroup {
     functions: BTreeSet<PciAddress>,
 }
 
-/// One function's share in its group. The last one closes the group.
+/// One function's reference to its open group. Dropping the last one closes the group.
 pub(super) struct Membership {
     address: PciAddress,
     group: u32,
 }
 
 impl Membership {
-    /// Opens the function, and its group unless that is open. Gives its device file, and what
-    /// `describe` has read about it.
+    /// Opens the function, and its group unless that is already open. Also returns the device file
+    /// and the result of `describe`.
     pub(super) fn join<T>(
         host: &Host,
         function: &Function,
@@ -69,7 +70,7 @@ impl Membership {
         if let Some(open) = groups.get_mut(&group) {
             open.functions.insert(address);
         } else {
-            // A container has an IOMMU to ask only once a group is in it.
+            // The IOVA ranges can be queried only after a group has been attached.
             let ranges = syscalls::iova_ranges(&container)
                 .map_err(|cause| Error::refused(address, "query the IOMMU", cause))?;
             let domain = Arc::new(Domain::new(container.clone(), ranges));
@@ -83,7 +84,7 @@ impl Membership {
         lock(&BAR_MAPPINGS).insert(self.address, mappings);
     }
 
-    /// The group's I/O address space. Drop it before the membership.
+    /// The group's IOVA space. Drop it before the membership.
     pub(super) fn domain(&self) -> Arc<Domain> {
         Arc::clone(&lock(&OPEN_GROUPS)[&self.group].domain)
     }
@@ -102,10 +103,11 @@ impl Drop for Membership {
     }
 }
 
-/// A container that a `vfio_ioctls::VfioDevice` can see only until it is withdrawn.
+/// A wrapper that disarms the `Drop` of `vfio_ioctls::VfioDevice`.
 ///
-/// When that type is dropped and sees a container, it looks its group up in sysfs again and panics
-/// if the card has been removed. Seeing none, it does nothing and leaves its file open.
+/// That `Drop` downcasts its `VfioOps` to a container, looks the group up in sysfs again, and
+/// panics if the card has been removed. Once `withdrawn` is set the downcast fails, so it does
+/// nothing and leaves the device file open.
 struct LentContainer {
     container: Arc<VfioContainer>,
     withdrawn: AtomicBool,
@@ -134,7 +136,7 @@ fn open_device<T>(
     Ok((unsafe { File::from_raw_fd(fd) }, description))
 }
 
-/// Turns a failure to open into the fault behind it.
+/// Translates an error from vfio-ioctls into the [`Fault`] that caused it, where that is known.
 fn explain(host: &Host, function: &Function, group: u32, error: VfioError) -> Error {
     let address = function.address();
     let fault = match error {

@@ -1,4 +1,4 @@
-//! A card that the kernel's vfio-pci has handed to this process.
+//! The [`Device`] for a card that is bound to vfio-pci.
 
 mod bar;
 mod config;
@@ -22,10 +22,10 @@ pub(crate) use self::syscalls::lacks_iommu_driver;
 pub use self::syscalls::user_id;
 use crate::{Device, DeviceInfo, Error, Host, PciAddress, wait};
 
-/// How long to try again while something else in the kernel has the function locked.
+/// How long to retry a reset that fails with `EAGAIN` because the kernel holds the device's lock.
 const RESET_LOCK_LIMIT: Duration = Duration::from_secs(5);
 
-/// Nothing here is left half changed by a panic, and teardown must go on after one.
+/// Ignores poisoning: a panic leaves no data here inconsistent, and teardown must run after one.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -41,20 +41,20 @@ pub struct VfioDevice {
     dma: DmaMaps,
     file: Arc<File>,
     opener_pid: u32,
-    /// Last, so that the group closes after everything that keeps it busy.
+    /// Declared last, so that the VFIO group is closed after everything that uses it.
     _membership: Membership,
 }
 
 impl VfioDevice {
-    /// Opens the function at `address`, with bus mastering off. The kernel resets it on the way.
+    /// Opens the function at `address`, with bus mastering off. VFIO resets it when it is opened.
     ///
-    /// A host that is not set up for it gives an [`Error::Fault`] that names the cure.
+    /// A host that is not set up for it gives an [`Error::Fault`] that says how to fix it.
     pub fn open(address: PciAddress) -> Result<Self, Error> {
         Self::open_with(address, false)
     }
 
-    /// As [`VfioDevice::open`], but stores to the windows of [`Device::map_bar`] may be combined
-    /// and delayed until a fence, as BlueFlame needs. That takes root.
+    /// As [`VfioDevice::open`], but [`Device::map_bar`] gives write-combining mappings, as
+    /// BlueFlame needs. Stores to them may be delayed until a fence. It requires root.
     pub fn open_write_combined(address: PciAddress) -> Result<Self, Error> {
         Self::open_with(address, true)
     }
@@ -141,7 +141,7 @@ unsafe impl Device for VfioDevice {
 
     fn reset(&self) -> Result<(), Error> {
         // The kernel restores the command register after the reset, so mastering goes off before.
-        // A function too sick for that is one that needs the reset; the check after it decides.
+        // If that fails the function needs the reset all the more, so only the second try counts.
         let _ = self.config.set_bus_master(false);
         let attempt = || match syscalls::reset_device(&self.file) {
             Ok(()) => Ok(Some(())),
@@ -174,8 +174,9 @@ impl Drop for VfioDevice {
         if process::id() != self.opener_pid {
             return;
         }
-        // Closing the file is not enough: a BAR window or another function may keep the group.
-        // The unmap alone makes the memory safe to free, so it goes ahead for a card that is gone.
+        // Closing the file does not stop DMA if a BAR mapping or another function keeps the group
+        // open. The unmap is enough to make the memory safe to free, so it runs even if bus
+        // mastering cannot be turned off, as on a card that has been removed.
         let stopped = self.set_bus_master(false);
         for error in stopped.err().into_iter().chain(self.dma.unmap_all()) {
             tracing::warn!("{error}");

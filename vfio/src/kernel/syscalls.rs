@@ -1,4 +1,4 @@
-//! The system calls that neither std nor vfio-ioctls makes for us, or not with their errors.
+//! The system calls that std and vfio-ioctls lack, or whose errors vfio-ioctls discards.
 
 use std::ffi::CString;
 use std::fs::File;
@@ -19,7 +19,7 @@ const VFIO_DEVICE_RESET: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 1
 const VFIO_IOMMU_GET_INFO: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 12);
 
 /// For a kernel that does not report ranges (before 5.4): 39 bits, less x86's MSI window.
-const CAUTIOUS_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
+const FALLBACK_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
 
 /// Room for the strings of one entry of the user database.
 const PASSWD_STRINGS_LEN: usize = 64 << 10;
@@ -28,7 +28,7 @@ fn check(status: libc::c_int) -> io::Result<()> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Whether the kernel says that it has no type-1 IOMMU driver to put behind this container.
+/// Whether the container lacks the type-1 IOMMU backend, as when vfio_iommu_type1 is not loaded.
 pub(crate) fn lacks_iommu_driver(container: &File) -> bool {
     let extension = libc::c_ulong::from(VFIO_TYPE1v2_IOMMU);
     // SAFETY: the request takes a number, not a pointer.
@@ -40,7 +40,7 @@ pub(super) fn reset_device(device: &File) -> io::Result<()> {
     check(unsafe { libc::ioctl(device.as_raw_fd(), VFIO_DEVICE_RESET) })
 }
 
-/// The I/O addresses that the container's IOMMU can map.
+/// The IOVA ranges that the container's IOMMU can map.
 pub(super) fn iova_ranges(container: &VfioContainer) -> io::Result<Vec<RangeInclusive<u64>>> {
     query_ranges(|info| {
         // SAFETY: the kernel writes at most `argsz` bytes, which is the length of `info`.
@@ -58,7 +58,7 @@ fn query_ranges(
         get_info(&mut info).map(|()| info)
     };
     let malformed = || io::Error::new(io::ErrorKind::InvalidData, "its reply is malformed");
-    // The first answer only says how long the whole one is.
+    // The first call only learns the size of the full reply, from `argsz`.
     let header = ask(size_of::<IommuInfo>() as u32)?;
     let len = bytes_at(&header, offset_of!(IommuInfo, argsz)).ok_or_else(malformed)?;
     parse_ranges(&ask(u32::from_ne_bytes(len))?).ok_or_else(malformed)
@@ -73,7 +73,7 @@ fn parse_ranges(info: &[u8]) -> Option<Vec<RangeInclusive<u64>>> {
     let word = |offset| bytes_at(info, offset).map(u32::from_ne_bytes);
     let address = |offset| bytes_at(info, offset).map(u64::from_ne_bytes);
     if word(offset_of!(IommuInfo, flags))? & VFIO_IOMMU_INFO_CAPS == 0 {
-        return Some(CAUTIOUS_RANGES.into());
+        return Some(FALLBACK_RANGES.into());
     }
     let mut cap = word(offset_of!(IommuInfo, cap_offset))? as usize;
     loop {
@@ -82,9 +82,9 @@ fn parse_ranges(info: &[u8]) -> Option<Vec<RangeInclusive<u64>>> {
             break;
         }
         match word(cap + offset_of!(CapHeader, next))? as usize {
-            // Announced but not delivered: the buffer was too short.
+            // The flag promises capabilities but their offset is 0: the buffer was too short.
             _ if cap == 0 => return None,
-            0 => return Some(CAUTIOUS_RANGES.into()),
+            0 => return Some(FALLBACK_RANGES.into()),
             next if next > cap => cap = next,
             _ => return None,
         }
@@ -155,10 +155,10 @@ mod tests {
     }
 
     #[test]
-    fn a_kernel_that_reports_no_ranges_gets_cautious_ones() {
+    fn a_kernel_that_reports_no_ranges_gets_the_fallback() {
         let (no_capabilities, chain_ends_early) = (reply_with(4, 1), reply_with(28, 0));
-        assert_eq!(query(&no_capabilities).unwrap(), CAUTIOUS_RANGES);
-        assert_eq!(query(&chain_ends_early).unwrap(), CAUTIOUS_RANGES);
+        assert_eq!(query(&no_capabilities).unwrap(), FALLBACK_RANGES);
+        assert_eq!(query(&chain_ends_early).unwrap(), FALLBACK_RANGES);
     }
 
     #[test]

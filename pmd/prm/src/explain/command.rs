@@ -8,7 +8,7 @@ use crate::{Delivery, Opcode, Status};
 pub struct FailedCommand {
     /// The command.
     pub opcode: Option<Opcode>,
-    /// What a log called it, for when the opcode is missing or has no name here.
+    /// Its name in the log line, for when the opcode is missing or has no name here.
     pub logged_name: Option<String>,
     /// Its modifier.
     pub op_mod: Option<u16>,
@@ -19,14 +19,14 @@ pub struct FailedCommand {
 /// How a command failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// The firmware read it and said no.
+    /// The firmware returned an error status.
     Refused {
-        /// The firmware's verdict.
+        /// The status in the command's output.
         status: Option<Status>,
-        /// The check in the firmware that failed.
+        /// The syndrome, which identifies the firmware check that failed.
         syndrome: Option<u32>,
     },
-    /// The firmware could not read it.
+    /// The command queue entry came back with a delivery error.
     Undelivered(Delivery),
     /// No answer came in time.
     Unanswered,
@@ -119,18 +119,18 @@ const REPORTED: &[(u32, Option<Opcode>, &str)] = &[
 ];
 
 impl FailedCommand {
-    /// A failure of a command that is not known.
+    /// A failure whose opcode is unknown.
     pub fn unnamed(outcome: Outcome) -> Self {
         Self { opcode: None, logged_name: None, op_mod: None, outcome }
     }
 
-    /// The command's name, if that or its syndrome tells.
+    /// The command's name: from its opcode, else from the log, else from a known syndrome.
     pub fn name(&self) -> Option<String> {
         let stated = self.opcode.and_then(command_name).or_else(|| self.logged_name.clone());
         stated.or_else(|| command_name(self.report()?.0?))
     }
 
-    /// Whether somebody has found what its syndrome means.
+    /// Whether a public report gives a cause for its syndrome.
     pub fn has_known_syndrome(&self) -> bool {
         self.report().is_some()
     }

@@ -15,7 +15,7 @@ pub enum Side {
 }
 
 impl Side {
-    /// The side of a failed completion with this opcode, or `None` if it is no failure.
+    /// The side of a failed completion with this opcode, or `None` for any other opcode.
     pub fn of_error(opcode: CqeOpcode) -> Option<Self> {
         match opcode {
             CqeOpcode::REQ_ERR => Some(Self::Requester),
@@ -40,15 +40,15 @@ pub struct FailedCompletion {
     pub side: Option<Side>,
     /// Why it failed.
     pub syndrome: CqeSyndrome,
-    /// The vendor's finer code.
+    /// The vendor syndrome: `vendor_err` in verbs.
     pub vendor_syndrome: Option<u8>,
-    /// The hardware's code, and the type of that code.
+    /// The CQE's `hw_err_synd` and `hw_synd_type`.
     pub hardware_syndrome: Option<(u8, u8)>,
     /// The queue.
     pub qpn: Option<u32>,
-    /// The WQE's place in the queue.
+    /// The failed WQE's index in the queue.
     pub wqe_counter: Option<u16>,
-    /// What the WQE was to do. Only a requester has one.
+    /// The failed WQE's opcode. Only a requester has one.
     pub wqe_opcode: Option<WqeOpcode>,
 }
 
@@ -81,7 +81,7 @@ impl FailedCompletion {
         Explanation { summary, causes: causes.collect() }
     }
 
-    /// What the same codes turned out to mean on somebody's card.
+    /// The cause that a public report from a real card gives for the same syndromes.
     fn reported_cause(&self) -> Option<&'static str> {
         let may_be = |opcode| self.wqe_opcode.is_none_or(|known| known == opcode);
         Some(match (self.syndrome, self.vendor_syndrome?) {
@@ -166,7 +166,7 @@ impl fmt::Display for FailedCompletion {
     }
 }
 
-/// What the verbs call a syndrome.
+/// A syndrome's description, in the terms of verbs' `ibv_wc_status`.
 pub fn syndrome_words(syndrome: CqeSyndrome) -> &'static str {
     match syndrome {
         CqeSyndrome::LOCAL_LENGTH_ERR => "local length error",

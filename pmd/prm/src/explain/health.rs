@@ -3,7 +3,7 @@
 use super::Explanation;
 use crate::HealthSyndrome;
 
-/// What a health counter that stands still means.
+/// The message for a health counter that has stopped advancing.
 pub const STALLED: &str = "the firmware's health counter has stopped";
 
 /// A health syndrome in words, with its likely cause.

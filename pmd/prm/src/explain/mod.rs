@@ -1,5 +1,5 @@
-//! Words and likely causes for what a card reports: failed completions, the WQEs behind them,
-//! failed commands and health syndromes. The driver's errors and `cx-tool decode` both use it.
+//! Descriptions and likely causes of what a card reports: error CQEs, the WQEs behind them, failed
+//! commands and health syndromes. The driver's errors and `cx-tool decode` both use it.
 //!
 //! NVIDIA publishes no table of vendor or command syndromes. Causes that are tied to one come from
 //! public reports of real cards, and say so.
@@ -16,13 +16,13 @@ pub use self::completion::{FailedCompletion, Side, syndrome_words};
 pub use self::health::{STALLED, health};
 pub use self::wqe::{Transport, Wqe};
 
-/// The advice for what only a reset mends.
+/// The advice for a failure that only a reset can fix.
 pub const REOPEN: &str = "close the device and open it again, which resets it";
 
-/// The likely cause when the firmware falls silent.
+/// The likely cause when the firmware stops answering.
 pub const STUCK: &str = "the firmware may be stuck, or the card off the bus";
 
-/// What happened, and why it may have. It prints on one line.
+/// A failure and its likely causes. It prints on one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Explanation {
     /// What happened.

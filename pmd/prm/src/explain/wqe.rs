@@ -16,18 +16,18 @@ pub enum Transport {
     Rdma,
 }
 
-/// A send WQE, taken apart.
+/// A decoded send WQE.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wqe {
-    /// What it is to do.
+    /// Its opcode.
     pub opcode: WqeOpcode,
     /// Its queue.
     pub qpn: u32,
-    /// Its place in the queue.
+    /// Its index in the queue.
     pub index: u16,
-    /// Its own count of its 16-byte segments.
+    /// Its size in 16-byte segments, from its control segment.
     pub ds: usize,
-    /// Each part, in words.
+    /// A description of each segment.
     pub segments: Vec<String>,
     faults: Vec<&'static str>,
 }
@@ -62,7 +62,7 @@ impl Wqe {
         wqe
     }
 
-    /// The WQE in a line, with whatever in it looks wrong.
+    /// A one-line summary of the WQE, with anything in it that looks wrong as the causes.
     pub fn explain(&self) -> Explanation {
         let Self { opcode, qpn, index, ds, .. } = self;
         let summary = format!("{opcode} WQE {index} of queue {qpn:#x}, {ds} segments");
@@ -178,8 +178,10 @@ impl Wqe {
     }
 }
 
-/// Only the queue's type says whether there is one, so this goes by what the other segments cannot
-/// hold: a remote address has no port there, and a user's pointer no top bit.
+/// Guesses whether `body` starts with a DC or UD address vector, since a WQE does not name its QP's
+/// type. An address vector has `EXTENDED` and `UDP_SPORT` set. A remote address segment has zeros
+/// at `UDP_SPORT`, and in a data segment `EXTENDED` is the top bit of a user address, which is
+/// clear.
 fn starts_with_address_vector(body: &[u8]) -> bool {
     let inline_len = wqe_inline_seg::BYTES + wqe_inline_seg::BYTE_COUNT.get(body) as usize;
     let all_inline = wqe_inline_seg::INLINE.is_set(body) && inline_len <= body.len();
