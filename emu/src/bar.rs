@@ -9,10 +9,8 @@ use cxpmd_prm::{
 };
 
 use crate::card::Card;
-use crate::eth::sq;
-use crate::firmware::queue::{self, CommandQueue};
-use crate::firmware::{cq, eq};
-use crate::roce;
+use crate::command_queue::{self, CommandQueue};
+use crate::hca::{Hca, cq};
 
 /// ASSUMED: how long firmware takes to start. A card takes far longer.
 const START_UP: Duration = Duration::from_millis(2);
@@ -75,18 +73,18 @@ impl Bar {
         self.stopped_health_counter.unwrap_or(ticks as u32)
     }
 
-    pub fn advance(&mut self, card: &Card, now: Duration) {
-        if card.syndrome.is_some() {
+    pub fn advance(&mut self, hca: &Hca, now: Duration) {
+        if hca.syndrome.is_some() {
             self.stop_health_counter();
         }
         self.seen_at = self.seen_at.max(now);
     }
 
     /// Reads any bytes. All but the init segment reads as zero.
-    pub fn read(&self, card: &Card, commands: &CommandQueue, offset: u64, out: &mut [u8]) {
+    pub fn read(&self, hca: &Hca, commands: &CommandQueue, offset: u64, out: &mut [u8]) {
         let mut segment = [0; init_seg::BYTES];
-        let [major, minor, subminor] = card.profile.firmware;
-        let timer = card.timer(self.seen_at);
+        let [major, minor, subminor] = hca.profile.firmware;
+        let timer = hca.timer(self.seen_at);
         let address = commands.address().unwrap_or(0);
         let interface = if self.interface_disabled { INTERFACE_DISABLED } else { 0 };
         for (field, value) in [
@@ -97,8 +95,8 @@ impl Bar {
             (init_seg::CMDQ_ADDR_H, self.queue_address_high),
             (init_seg::CMDQ_ADDR_L, init_seg::CMDQ_ADDR_L.from_word(address as u32)),
             (init_seg::NIC_INTERFACE, interface),
-            (init_seg::LOG_CMDQ_SIZE, queue::SLOTS.ilog2()),
-            (init_seg::LOG_CMDQ_STRIDE, queue::ENTRY_LEN.ilog2()),
+            (init_seg::LOG_CMDQ_SIZE, command_queue::SLOTS.ilog2()),
+            (init_seg::LOG_CMDQ_STRIDE, command_queue::ENTRY_LEN.ilog2()),
             (init_seg::INITIALIZING, self.is_initializing().into()),
             (init_seg::INTERNAL_TIMER_H, (timer >> 32) as u32),
             (init_seg::INTERNAL_TIMER_L, timer as u32),
@@ -106,11 +104,11 @@ impl Bar {
         ] {
             field.set(&mut segment, value);
         }
-        if let Some(syndrome) = card.syndrome {
+        if let Some(syndrome) = hca.syndrome {
             let health = init_seg::HEALTH.of_mut(&mut segment);
             let version = u32::from(major) << 24 | u32::from(minor) << 16 | u32::from(subminor);
             health_buffer::FW_VER.set(health, version);
-            health_buffer::HW_ID.set(health, card.profile.hardware_id);
+            health_buffer::HW_ID.set(health, hca.profile.hardware_id);
             health_buffer::SEVERITY.set(health, SEVERITY_ERROR);
             health_buffer::SYND.set(health, syndrome);
         }
@@ -123,27 +121,27 @@ impl Bar {
 
     /// Writes one aligned word.
     pub fn write(&mut self, card: &mut Card, commands: &mut CommandQueue, offset: u64, word: u32) {
-        let shift = card.capabilities.uar_shift();
+        let shift = card.hca.capabilities.uar_shift();
         let (page, register) = (offset >> shift, (offset & ((1 << shift) - 1)) as usize);
         let Ok(uar) = u32::try_from(page) else { return };
         let is_wide = |start| start == UAR_CQ_DOORBELL || send_doorbells().any(|at| at == start);
         match register {
             _ if uar == 0 => self.write_init_segment(commands, register, word),
-            UAR_EQ_ARM | UAR_EQ_UPDATE => eq::ring(card, uar, word, register == UAR_EQ_ARM),
+            UAR_EQ_ARM | UAR_EQ_UPDATE => card.ring_eq(uar, word, register == UAR_EQ_ARM),
             _ if is_wide(register) => drop(self.half_written.insert(offset, word)),
             _ => {
                 // The rest of a BlueFlame copy is only counted: the WQE is read from its ring.
                 let Some(first) = self.half_written.remove(&(offset - 4)) else {
-                    card.stats.bus_doorbell_bytes += size_of_val(&word) as u64;
+                    card.hca.stats.bus_doorbell_bytes += size_of_val(&word) as u64;
                     if let Some((doorbell, _)) = self.last_send.take_if(|last| last.1 == offset) {
-                        roce::note_blueflame(card, doorbell);
+                        card.note_blueflame(doorbell);
                     }
                     return;
                 };
                 if register - 4 == UAR_CQ_DOORBELL {
-                    cq::arm(card, uar, first, word);
+                    cq::arm(&mut card.hca, uar, first, word);
                 } else {
-                    sq::ring(card, uar, word);
+                    card.ring_send_queue(uar, word);
                     self.last_send = Some(([first, word], offset + 4));
                 }
             }

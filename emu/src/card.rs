@@ -1,140 +1,103 @@
-//! The state that commands and queues share.
+//! One PCI function, put together from its parts. Commands and doorbells are routed to them here.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use cxpmd_prm::{Opcode, wqe_ctrl_seg};
 
-use cxpmd_prm::{HealthSyndrome, cmd_hca_cap};
-
-use crate::eth::port::Port;
-use crate::eth::steering::Steering;
-use crate::eth::vport::Vport;
-use crate::firmware::boot::Stage;
-use crate::firmware::capabilities::Capabilities;
-use crate::firmware::counters::Diagnostics;
-use crate::firmware::eq::Event;
-use crate::firmware::objects::Objects;
-use crate::firmware::pages::Pages;
-use crate::mischief::Mischief;
-use crate::profile::Profile;
+use crate::eth::Ethernet;
+use crate::firmware::{Firmware, boot, eq, inert};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome};
+use crate::hca::dispatch::{Dispatch, Needs};
 use crate::roce::Roce;
-use crate::timing::Timing;
-use crate::{DmaFault, Leaks, Stats, WqeRecord};
+use crate::stats::Leaks;
 
-/// One PCI function and its port.
 pub(crate) struct Card {
-    pub profile: &'static Profile,
-    pub now: Duration,
-    pub timing: Timing,
-    pub stats: Stats,
-    /// What teardowns and resets found still alive.
-    pub abandoned: Leaks,
-    pub port: Port,
-    /// The send WQEs of queue pairs, while they are being recorded.
-    pub wqe_records: Option<Vec<WqeRecord>>,
-    pub mischief: Mischief,
-
-    // A reset forgets the rest.
-    pub stage: Stage,
-    pub bus_master: bool,
-    /// Why the firmware has stopped, if it has.
-    pub syndrome: Option<HealthSyndrome>,
-    pub capabilities: Capabilities,
-    pub pages: Pages,
-    pub objects: Objects,
-    pub vport: Vport,
-    pub steering: Steering,
+    pub hca: Hca,
+    pub firmware: Firmware,
+    pub eth: Ethernet,
     pub roce: Roce,
-    pub diagnostics: Diagnostics,
-    /// Events that wait to be written to their queues.
-    pub events: VecDeque<Event>,
-    /// Send queues with a doorbell to serve.
-    pub busy_sqs: Vec<u32>,
-    /// Receive queues in error, whose buffers are flushed as they are posted.
-    pub failed_rqs: Vec<u32>,
-    /// Completion queues that hold back completions.
-    pub late_cqs: Vec<u32>,
-    /// Completion queues that may be in the middle of a compressed session.
-    pub compressing_cqs: Vec<u32>,
+    /// What teardowns and resets found still alive.
+    abandoned: Leaks,
 }
 
 impl Card {
-    pub fn new(profile: &'static Profile, port: Port, timing: Timing) -> Self {
-        Self {
-            profile,
-            now: Duration::ZERO,
-            timing,
-            stats: Stats::default(),
-            abandoned: Leaks::default(),
-            stage: Stage::Disabled,
-            bus_master: false,
-            syndrome: None,
-            capabilities: Capabilities::new(profile),
-            pages: Pages::default(),
-            objects: Objects::default(),
-            vport: Vport::new(profile, port.mac),
-            port,
-            steering: Steering::default(),
-            roce: Roce::default(),
-            wqe_records: None,
-            mischief: Mischief::default(),
-            diagnostics: Diagnostics::default(),
-            events: VecDeque::new(),
-            busy_sqs: Vec::new(),
-            failed_rqs: Vec::new(),
-            late_cqs: Vec::new(),
-            compressing_cqs: Vec::new(),
-        }
+    pub fn new(hca: Hca) -> Self {
+        let (firmware, eth, roce, abandoned) = Default::default();
+        Self { hca, firmware, eth, roce, abandoned }
     }
 
     /// A function-level reset.
     pub fn reset(&mut self) {
         self.abandon_objects();
-        self.abandoned.abandoned_pages += self.pages.held();
-        *self = Self {
-            now: self.now,
-            stats: std::mem::take(&mut self.stats),
-            abandoned: std::mem::take(&mut self.abandoned),
-            wqe_records: self.wqe_records.take(),
-            mischief: std::mem::take(&mut self.mischief),
-            ..Self::new(self.profile, self.port.after_reset(self.profile), self.timing.clone())
-        };
+        self.abandoned.abandoned_pages += self.firmware.pages.held();
+        self.firmware = Firmware::default();
+        self.hca.reset();
     }
 
     /// Destroys every object at once, and remembers that the driver had not.
-    pub fn abandon_objects(&mut self) {
-        for (kind, count) in std::mem::take(&mut self.objects).census() {
+    fn abandon_objects(&mut self) {
+        for (kind, count) in self.hca.objects.census() {
             *self.abandoned.abandoned_objects.entry(kind).or_default() += count;
         }
-        self.steering = Steering::default();
+        self.hca.clear_objects();
+        self.firmware.clear_objects();
+        self.eth = Ethernet::default();
         self.roce = Roce::default();
-        self.events.clear();
-        self.busy_sqs.clear();
-        self.failed_rqs.clear();
-        self.late_cqs.clear();
-        self.compressing_cqs.clear();
     }
 
-    /// Whether the function may touch the host's memory.
-    #[inline]
-    pub fn is_alive(&self) -> bool {
-        self.bus_master && self.syndrome.is_none()
+    /// The objects and pages that the driver has not given back.
+    pub fn leaks(&self) -> Leaks {
+        let (objects, pages) = (self.hca.objects.census(), self.firmware.pages.held());
+        Leaks { objects, pages, ..self.abandoned.clone() }
     }
 
-    /// Stops the firmware until the next reset.
-    pub fn halt(&mut self, syndrome: HealthSyndrome) {
-        tracing::debug!("the firmware stops with {syndrome}");
-        self.syndrome.get_or_insert(syndrome);
+    /// Whether no doorbell waits to be served, and no completion or event to be written.
+    pub fn is_idle(&self) -> bool {
+        let Hca { late_cqs, compressing_cqs, events, .. } = &self.hca;
+        let all_written = late_cqs.is_empty() && compressing_cqs.is_empty() && events.is_empty();
+        all_written && self.eth.is_idle() && self.roce.is_idle()
     }
 
-    #[cold]
-    pub fn note_fault(&mut self, fault: DmaFault, doing: &str) {
-        tracing::debug!("{fault} while {doing}");
-        self.stats.dma_faults += 1;
+    /// Carries out a firmware command.
+    pub fn execute(&mut self, command: &mut Command) -> Outcome {
+        let reached = boot::progress(&self.firmware.pages, &self.hca);
+        if inert::accepts(&self.hca, command) {
+            return Needs::BootPages.check(reached);
+        }
+        let mut dispatch = Dispatch::new(&mut self.hca, command, reached);
+        self.firmware.offer_commands(&mut dispatch);
+        self.eth.offer_commands(&mut dispatch);
+        self.roce.offer_commands(&mut dispatch);
+        dispatch.finish()?;
+        if command.opcode() == Opcode::TEARDOWN_HCA {
+            self.abandon_objects();
+        }
+        Ok(())
     }
 
-    /// The free-running clock that stamps completions.
-    pub fn timer(&self, now: Duration) -> u64 {
-        let per_microsecond = self.capabilities.general(cmd_hca_cap::DEVICE_FREQUENCY_MHZ);
-        (now.as_nanos() * u128::from(per_microsecond) / 1000) as u64
+    /// The doorbell of an SQ or a QP, by its second word, which holds the queue's number.
+    pub fn ring_send_queue(&mut self, uar: u32, word: u32) {
+        self.hca.stats.doorbells += 1;
+        self.hca.stats.bus_doorbell_bytes += size_of::<u64>() as u64;
+        let number = wqe_ctrl_seg::QPN.from_word(word);
+        if !self.eth.ring(uar, number) && !self.roce.ring(&mut self.hca, uar, number) {
+            tracing::debug!("UAR {uar:#x} was rung for SQ {number:#x}, which is not ready on it");
+            self.hca.stats.stray_doorbells += 1;
+        }
+    }
+
+    /// Rings every SQ and QP on a UAR, since a doorbell for any of them may have been overwritten.
+    pub fn ring_all_send_queues(&mut self, uar: u32) {
+        self.roce.ring_all(uar);
+        self.eth.ring_all(uar);
+    }
+
+    /// The doorbell with these two words has been followed by the rest of its WQE.
+    pub fn note_blueflame(&mut self, doorbell: [u32; 2]) {
+        self.roce.note_blueflame(&mut self.hca.stats, doorbell);
+    }
+
+    /// A write to one of the two EQ registers of a UAR.
+    pub fn ring_eq(&mut self, uar: u32, word: u32, arm: bool) {
+        eq::ring(&mut self.firmware.eqs, &mut self.hca, uar, word, arm);
     }
 }

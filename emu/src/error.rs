@@ -1,7 +1,5 @@
 use std::io;
 
-use crate::wire::WireError;
-
 /// Why a model could not be made, or why its wire stopped.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -25,4 +23,16 @@ impl Error {
     pub fn is_config(&self) -> bool {
         matches!(self, Self::Option(_) | Self::Wire(WireError::Config(_)))
     }
+}
+
+/// Why a wire could not be set up, or stopped working. The message names the file or device.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WireError {
+    /// The options, or the files that they name, cannot work.
+    #[error("{0}")]
+    Config(String),
+    /// The wire failed while in use.
+    #[error("{0}")]
+    Failed(String),
 }

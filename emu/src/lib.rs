@@ -16,16 +16,19 @@
 
 mod bar;
 mod card;
+mod command_queue;
 mod error;
 mod eth;
+mod fault_injection;
 #[doc(hidden)]
 pub mod files;
 mod firmware;
+mod hca;
 mod host;
 mod in_process;
-mod mischief;
 mod nic;
 mod options;
+mod port;
 mod profile;
 mod roce;
 mod stats;
@@ -34,17 +37,16 @@ mod timing;
 pub mod vfio_user;
 pub mod wire;
 
+pub use command_queue::{CommandRecord, Which};
 pub use cxpmd_prm::{HealthSyndrome, Opcode, QpService, Status};
 pub use error::Error;
-pub use firmware::queue::{CommandRecord, Which};
+pub use fault_injection::Lie;
 #[doc(hidden)]
 pub use host::{DmaFault, DmaMaps, Host};
 pub use in_process::{Model, Pace, open, open_with};
-pub use mischief::Lie;
 #[doc(hidden)]
 pub use nic::Nic;
 pub use options::Options;
 #[doc(hidden)]
 pub use profile::PciIdentity;
-pub use roce::WqeRecord;
-pub use stats::{Leaks, Stats};
+pub use stats::{Leaks, Stats, WqeRecord};

@@ -6,18 +6,19 @@ use cxpmd_prm::{HealthSyndrome, Status};
 
 use crate::bar::Bar;
 use crate::card::Card;
-use crate::eth::cable::Cable;
-use crate::eth::port::{self, Port};
-use crate::eth::receive::Receiver;
-use crate::eth::send::Sender;
-use crate::eth::{Mac, rq};
-use crate::firmware::queue::{CommandQueue, Mishap};
-use crate::firmware::{cq, eq};
-use crate::mischief::{Lie, Lies};
-use crate::wire::{Unplugged, Wire, WireError};
-use crate::{
-    CommandRecord, Error, Host, Leaks, Options, PciIdentity, Stats, Which, WqeRecord, roce,
-};
+use crate::command_queue::{CommandQueue, CommandRecord, Mishap, Which};
+use crate::error::{Error, WireError};
+use crate::eth::{Receiver, Sender};
+use crate::fault_injection::{Lie, Lies};
+use crate::hca::{Hca, cq};
+use crate::host::Host;
+use crate::options::Options;
+use crate::port::Port;
+use crate::port::cable::Cable;
+use crate::port::traffic::Mac;
+use crate::profile::PciIdentity;
+use crate::stats::{Leaks, Stats, WqeRecord};
+use crate::wire::{Unplugged, Wire};
 
 /// One ConnectX function with its port and cable.
 ///
@@ -53,11 +54,11 @@ impl Nic {
         }
         Self {
             commands,
-            card: Card::new(
+            card: Card::new(Hca::new(
                 profile,
                 Port { corruption: options.corruption(), ..Port::new(profile, mac) },
                 timing,
-            ),
+            )),
             bar: Bar::default(),
             cable: Cable::new(wire),
             sender: Sender::default(),
@@ -68,12 +69,12 @@ impl Nic {
 
     /// What its PCI configuration space says.
     pub fn pci(&self) -> PciIdentity {
-        self.card.profile.pci
+        self.card.hca.profile.pci
     }
 
     /// Its permanent MAC address.
     pub fn mac(&self) -> [u8; 6] {
-        self.card.port.mac
+        self.card.hca.port.mac
     }
 
     /// Reads from BAR 0. Registers are big-endian.
@@ -81,8 +82,8 @@ impl Nic {
         if self.is_removed() {
             return out.fill(u8::MAX);
         }
-        self.bar.advance(&self.card, now);
-        self.bar.read(&self.card, &self.commands, offset, out);
+        self.bar.advance(&self.card.hca, now);
+        self.bar.read(&self.card.hca, &self.commands, offset, out);
     }
 
     /// Writes whole, aligned 32-bit words to BAR 0. Any other write is lost.
@@ -97,7 +98,7 @@ impl Nic {
 
     /// Allows or forbids DMA and interrupts.
     pub fn set_bus_master(&mut self, enabled: bool) {
-        self.card.bus_master = enabled && !self.is_removed();
+        self.card.hca.bus_master = enabled && !self.is_removed();
     }
 
     /// Says whether `now` is the host's own time. If so, a long gap between two steps means that
@@ -116,17 +117,19 @@ impl Nic {
     /// Does a bounded amount of the work that is due, and says whether there was any.
     pub fn step(&mut self, host: &mut dyn Host, now: Duration) -> bool {
         let mut worked = self.serve_firmware(host, now, false);
-        let card = &mut self.card;
-        card.roce.clock.advance(now, self.is_real_time);
-        if card.is_alive() {
-            worked |= self.sender.step(card, host, &mut self.cable);
-            worked |= rq::flush_failed(card, host);
+        let Card { hca, firmware, eth, roce, .. } = &mut self.card;
+        roce.advance_clock(now, self.is_real_time);
+        if hca.is_alive() {
+            worked |= self.sender.step(eth, hca, host, &mut self.cable);
+            worked |= eth.flush_failed_rqs(hca, host);
         }
-        worked |= self.receiver.step(card, host, &mut self.cable);
-        if card.is_alive() {
-            worked |= roce::step(card, host, &mut self.cable);
-            worked |= cq::release_due(card, host);
-            worked |= eq::deliver(card, host);
+        let divert =
+            &mut |hca: &mut Hca, host: &mut dyn Host, frame: &[u8]| roce.take(hca, host, frame);
+        worked |= self.receiver.step(eth, hca, host, &mut self.cable, divert);
+        if hca.is_alive() {
+            worked |= roce.step(hca, host, &mut self.cable);
+            worked |= cq::release_due(hca, host);
+            worked |= firmware.deliver_events(hca, host);
         }
         self.cable.flush_if_quiet(now);
         worked
@@ -146,26 +149,23 @@ impl Nic {
 
     /// Serves commands and events, but no queue. In a `hurry`, no command is late.
     fn serve_firmware(&mut self, host: &mut dyn Host, now: Duration, hurry: bool) -> bool {
-        self.card.now = now;
-        self.bar.advance(&self.card, now);
+        self.card.hca.now = now;
+        self.bar.advance(&self.card.hca, now);
         if hurry {
             self.bar.hurry();
         }
         let served = self.commands.serve(&mut self.card, host, hurry);
-        if !self.card.is_alive() {
+        if !self.card.hca.is_alive() {
             return served;
         }
-        roce::dct::finish_draining(&mut self.card, host, hurry);
-        served | eq::deliver(&mut self.card, host)
+        let Card { hca, firmware, roce, .. } = &mut self.card;
+        roce.finish_draining(hca, host, hurry);
+        served | firmware.deliver_events(hca, host)
     }
 
     /// Whether no doorbell waits to be served, and no completion or event to be written.
     pub fn is_idle(&self) -> bool {
-        let card = &self.card;
-        let queues_rest =
-            card.busy_sqs.is_empty() && card.late_cqs.is_empty() && card.compressing_cqs.is_empty();
-        let queues_rest = queues_rest && card.roce.is_idle();
-        !card.is_alive() || (self.commands.is_idle() && queues_rest && card.events.is_empty())
+        !self.card.hca.is_alive() || (self.commands.is_idle() && self.card.is_idle())
     }
 
     /// While held, nothing is taken from the wire.
@@ -200,17 +200,17 @@ impl Nic {
 
     /// Plugs the cable in or pulls it out.
     pub fn set_link(&mut self, up: bool) {
-        port::change(&mut self.card, |port| port.plugged = up);
+        self.card.hca.change_port(|port| port.plugged = up);
     }
 
     /// Gives the next `count` frames that arrive a bad check sequence.
     pub fn corrupt_frames(&mut self, count: u64) {
-        self.card.port.corruption.next = count;
+        self.card.hca.port.corruption.next = count;
     }
 
     /// Has firmware ask for more pages or, with a negative count, offer some back.
     pub fn request_pages(&mut self, count: i32) {
-        self.card.pages.request(count);
+        self.card.firmware.pages.request(count);
     }
 
     /// Freezes the health counter until the next reset.
@@ -220,28 +220,28 @@ impl Nic {
 
     /// Fills the health buffer and stops the firmware and the queues until the next reset.
     pub fn raise_health_syndrome(&mut self, syndrome: HealthSyndrome) {
-        self.card.halt(syndrome);
+        self.card.hca.halt(syndrome);
     }
 
     /// Takes it off the bus for good: it stops at once, and every read gives ones.
     pub fn remove(&mut self) {
-        self.card.mischief.is_removed = true;
+        self.card.hca.faults.is_removed = true;
         self.set_bus_master(false);
     }
 
     /// Whether it is off the bus.
     pub fn is_removed(&self) -> bool {
-        self.card.mischief.is_removed
+        self.card.hca.faults.is_removed
     }
 
     /// Has the next completion overrun its queue, which stops it with an event.
     pub fn overrun_next_completion(&mut self) {
-        self.card.mischief.overruns_next = true;
+        self.card.hca.faults.overruns_next = true;
     }
 
     /// Garbles this fraction of one kind of what it writes, repeatably by `seed`.
     pub fn lie(&mut self, about: Lie, chance: f64, seed: u64) {
-        self.card.mischief.lies =
+        self.card.hca.faults.lies =
             Some(Lies { about, chance, random: fastrand::Rng::with_seed(seed) });
     }
 
@@ -272,23 +272,22 @@ impl Nic {
 
     /// Starts or stops keeping each send WQE of a queue pair for [`Nic::take_wqes`].
     pub fn record_wqes(&mut self, on: bool) {
-        self.card.wqe_records = on.then(|| self.take_wqes());
+        self.card.hca.wqe_records = on.then(|| self.take_wqes());
     }
 
     /// The WQEs recorded since the last call, in the order in which they were fetched.
     pub fn take_wqes(&mut self) -> Vec<WqeRecord> {
-        self.card.wqe_records.as_mut().map(std::mem::take).unwrap_or_default()
+        self.card.hca.wqe_records.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// The model's own counts.
     pub fn stats(&self) -> Stats {
-        self.card.stats.clone()
+        self.card.hca.stats.clone()
     }
 
     /// The objects and pages that a driver has not given back.
     pub fn leaks(&self) -> Leaks {
-        let card = &self.card;
-        Leaks { objects: card.objects.census(), pages: card.pages.held(), ..card.abandoned.clone() }
+        self.card.leaks()
     }
 
     pub(crate) fn card_mut(&mut self) -> &mut Card {

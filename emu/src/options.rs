@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use cxpmd_prm::Opcode;
 
-use crate::Error;
-use crate::eth::port::Corruption;
-use crate::eth::{Cast, Mac};
+use crate::error::Error;
+use crate::port::Corruption;
+use crate::port::traffic::{Cast, Mac};
 use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{PendingOutputs, WireOptions, fraction};

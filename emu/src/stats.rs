@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use cxpmd_prm::QpService;
+
+use crate::host::DmaFault;
+
 macro_rules! stats {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// The model's own counts since it was made. A reset does not clear them.
@@ -146,6 +150,12 @@ impl Stats {
         let causes = self.entries().into_iter().filter(|(name, _)| name.starts_with("dropped_"));
         causes.map(|(_, count)| count).sum()
     }
+
+    #[cold]
+    pub(crate) fn note_fault(&mut self, fault: DmaFault, doing: &str) {
+        tracing::debug!("{fault} while {doing}");
+        self.dma_faults += 1;
+    }
 }
 
 /// What a driver has not given back.
@@ -169,4 +179,16 @@ impl Leaks {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// A send WQE of a queue pair, as the model fetched it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WqeRecord {
+    /// The number of its queue pair.
+    pub qp: u32,
+    /// The transport of that.
+    pub service: QpService,
+    /// All its segments.
+    pub bytes: Vec<u8>,
 }

@@ -1,6 +1,6 @@
 //! Internet checksums, checked on the way in and filled in on the way out.
 
-use super::headers::{Headers, Ip, Transport, be16, set_be16};
+use crate::port::headers::{Headers, Ip, Transport, be16, set_be16};
 
 const IPV4_CHECKSUM_AT: usize = 10;
 const TCP_CHECKSUM_AT: usize = 16;

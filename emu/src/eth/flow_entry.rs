@@ -6,13 +6,12 @@ use cxpmd_prm::{
 };
 
 use super::flow_counter;
-use super::flow_table::{FlowGroup, FlowTable, check_jump, group_in, property, table_of};
-use super::steering::{Destination, Pattern, Rule};
-use super::tir::Tir;
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, Refusal, require};
-use crate::firmware::objects::Id;
-use crate::firmware::{Handler, Needs};
+use super::flow_match::Pattern;
+use super::flow_table::{Destination, FlowEntry, Flows, Rule, check_jump, group_in, table_of};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, Refusal, require};
+use crate::hca::dispatch::{HandlerWith, Needs};
+use crate::hca::objects::{Id, Kind};
 
 const SYNDROME_VALUE_OUTSIDE_MASK: u32 = 0x3ad328;
 /// The `op_mod` that changes an entry instead of adding it.
@@ -23,19 +22,21 @@ const MODIFY_FLOW_TAG: u8 = 1 << 1;
 const MODIFY_DESTINATIONS: u8 = 1 << 2;
 const MODIFY_COUNTERS: u8 = 1 << 3;
 
-pub(crate) const COMMANDS: &[Handler] = &[
+pub(super) const COMMANDS: &[HandlerWith<Flows>] = &[
     (Opcode::SET_FLOW_TABLE_ENTRY, Needs::Ethernet, set),
     (Opcode::DELETE_FLOW_TABLE_ENTRY, Needs::Ethernet, delete),
 ];
-
-/// Stands for a [`Rule`] among the objects, to keep its group and destinations alive.
-pub(crate) struct FlowEntry;
 
 fn no_such_entry() -> Refusal {
     Refusal::new(Status::BAD_RES_ERR, "the table has no entry at this index")
 }
 
-fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<Vec<Destination>> {
+fn read_destinations(
+    flows: &Flows,
+    hca: &Hca,
+    command: &mut Command,
+    level: u8,
+) -> Outcome<Vec<Destination>> {
     let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
     let action = FlowAction(command.get(at(flow_context::ACTION)) as u16 & !FlowAction::COUNT.0);
     let count = command.get(at(flow_context::DESTINATION_LIST_SIZE));
@@ -46,7 +47,7 @@ fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<V
         _ => return Err(Refusal::bad_parameter("the model lacks this action")),
     };
     require(sensible, "an entry has destinations exactly if it forwards")?;
-    let limit = 1 << property(card, properties::LOG_MAX_DESTINATION);
+    let limit = 1 << hca.capabilities.flow_table(properties::LOG_MAX_DESTINATION);
     require(count <= limit, "the entry has too many destinations")?;
     let destinations = (0..count as usize).map(|index| {
         let place = flow_context::DESTINATION.at(index);
@@ -54,7 +55,7 @@ fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<V
         match DestinationType(command.get8(at(place.field(dest_format_struct::DESTINATION_TYPE)))) {
             DestinationType::TIR => Ok(Destination::Tir(number)),
             DestinationType::FLOW_TABLE => {
-                check_jump(card, level, number).map(|()| Destination::Table(number))
+                check_jump(flows, hca, level, number).map(|()| Destination::Table(number))
             }
             _ => Err(Refusal::bad_parameter("a receive table forwards to TIRs and tables only")),
         }
@@ -66,7 +67,7 @@ fn read_destinations(card: &Card, command: &mut Command, level: u8) -> Outcome<V
 }
 
 /// The counters follow the destinations. The profiles allow an entry one.
-fn read_counter(card: &Card, command: &mut Command, destinations: usize) -> Outcome<Option<u32>> {
+fn read_counter(flows: &Flows, command: &mut Command, destinations: usize) -> Outcome<Option<u32>> {
     let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
     let counts = command.get(at(flow_context::ACTION)) & u64::from(FlowAction::COUNT) != 0;
     let listed = command.get(at(flow_context::FLOW_COUNTER_LIST_SIZE));
@@ -76,35 +77,35 @@ fn read_counter(card: &Card, command: &mut Command, destinations: usize) -> Outc
     }
     let place = flow_context::DESTINATION.at(destinations);
     let id = command.get32(at(place.field(flow_counter_list::FLOW_COUNTER_ID)));
-    flow_counter::check(&card.objects, id).map(|()| Some(id))
+    flow_counter::check(&flows.counters, id).map(|()| Some(id))
 }
 
 fn uses(group: u32, destinations: &[Destination], counter: Option<u32>) -> Vec<Id> {
     let ids = destinations.iter().map(|&destination| match destination {
-        Destination::Tir(number) => Id::of::<Tir>(number),
-        Destination::Table(number) => Id::of::<FlowTable>(number),
+        Destination::Tir(number) => Kind::Tir.id(number),
+        Destination::Table(number) => Kind::FlowTable.id(number),
     });
-    ids.chain(counter.map(flow_counter::block_of)).chain([Id::of::<FlowGroup>(group)]).collect()
+    ids.chain(counter.map(flow_counter::block_of)).chain([Kind::FlowGroup.id(group)]).collect()
 }
 
-fn set(card: &mut Card, command: &mut Command) -> Outcome {
+fn set(flows: &mut Flows, hca: &mut Hca, command: &mut Command) -> Outcome {
     let at = |field| set_fte_in::FLOW_CONTEXT.field(field);
     let op_mod = command.op_mod();
     require(op_mod <= OP_MOD_MODIFY, "an entry is either added or changed")?;
     let changes = command.get8(set_fte_in::MODIFY_ENABLE_MASK);
     let known = MODIFY_ACTION | MODIFY_FLOW_TAG | MODIFY_DESTINATIONS | MODIFY_COUNTERS;
     require(changes & !known == 0, "no such part of an entry")?;
-    let number = table_of(card, command, set_fte_in::TABLE_ID)?;
-    let table = card.objects.get::<FlowTable>(number)?;
+    let number = table_of(flows, hca, command, set_fte_in::TABLE_ID)?;
+    let table = hca.objects.get(&flows.tables, number)?;
     let index = command.get32(set_fte_in::FLOW_INDEX);
     let group_number = command.get32(at(flow_context::GROUP_ID));
     let tag = command.get32(at(flow_context::FLOW_TAG));
     let value = command.bytes(flow_context::MATCH_VALUE.inside(set_fte_in::FLOW_CONTEXT).bytes());
-    let destinations = read_destinations(card, command, table.level)?;
-    let counter = read_counter(card, command, destinations.len())?;
+    let destinations = read_destinations(flows, hca, command, table.level)?;
+    let counter = read_counter(flows, command, destinations.len())?;
     command.finish()?;
 
-    let group = group_in(card, number, group_number)?;
+    let group = group_in(flows, hca, number, group_number)?;
     require(group.indices.contains(&index), "the index is outside the group")?;
     let inside_mask = value.iter().zip(&group.mask).all(|(value, mask)| value & !mask == 0);
     require(inside_mask, "the value has a bit that the group's mask lacks")
@@ -112,20 +113,24 @@ fn set(card: &mut Card, command: &mut Command) -> Outcome {
     let pattern = Pattern::new(&group.mask, &value);
     match (table.rules.get(&index), op_mod == OP_MOD_MODIFY) {
         (None, false) => {
-            let limit = 1 << property(card, properties::LOG_MAX_FLOW);
+            let limit = 1 << hca.capabilities.flow_table(properties::LOG_MAX_FLOW);
             let uses = uses(group_number, &destinations, counter);
-            let entry = card.objects.create(FlowEntry, limit, uses)?;
+            let entry = hca.objects.create(&mut flows.entries, FlowEntry, limit, uses)?;
             let rule = Rule { entry, pattern, tag, destinations, counter };
-            card.objects.get_mut::<FlowTable>(number)?.rules.insert(index, rule);
+            hca.objects.get_mut(&mut flows.tables, number)?.rules.insert(index, rule);
         }
         (Some(old), true) => {
-            require(property(card, properties::FLOW_MODIFY_EN) != 0, "entries cannot be changed")?;
+            require(
+                hca.capabilities.flow_table(properties::FLOW_MODIFY_EN) != 0,
+                "entries cannot be changed",
+            )?;
             let redirects = changes & (MODIFY_ACTION | MODIFY_DESTINATIONS) != 0;
             let destinations = if redirects { destinations } else { old.destinations.clone() };
             let recounts = changes & (MODIFY_ACTION | MODIFY_COUNTERS) != 0;
             let (entry, counter) = (old.entry, if recounts { counter } else { old.counter });
-            card.objects.relink::<FlowEntry>(entry, uses(group_number, &destinations, counter))?;
-            let rules = &mut card.objects.get_mut::<FlowTable>(number)?.rules;
+            hca.objects
+                .relink(Kind::FlowEntry.id(entry), uses(group_number, &destinations, counter))?;
+            let rules = &mut hca.objects.get_mut(&mut flows.tables, number)?.rules;
             let rule = rules.get_mut(&index).ok_or_else(no_such_entry)?;
             (rule.destinations, rule.counter) = (destinations, counter);
             if changes & MODIFY_FLOW_TAG != 0 {
@@ -140,10 +145,10 @@ fn set(card: &mut Card, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn delete(card: &mut Card, command: &mut Command) -> Outcome {
-    let number = table_of(card, command, delete_fte_in::TABLE_ID)?;
+fn delete(flows: &mut Flows, hca: &mut Hca, command: &mut Command) -> Outcome {
+    let number = table_of(flows, hca, command, delete_fte_in::TABLE_ID)?;
     let index = command.only(delete_fte_in::FLOW_INDEX)?;
-    let rules = &mut card.objects.get_mut::<FlowTable>(number)?.rules;
+    let rules = &mut hca.objects.get_mut(&mut flows.tables, number)?.rules;
     let rule = rules.remove(&index).ok_or_else(no_such_entry)?;
-    card.objects.destroy::<FlowEntry>(rule.entry).map(drop)
+    hca.objects.destroy(&mut flows.entries, rule.entry).map(drop)
 }

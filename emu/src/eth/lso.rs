@@ -2,8 +2,8 @@
 
 use etherparse::IpNumber;
 
-use super::headers::{Headers, IPV6_LEN, Ip, TCP_LEN, UDP_LEN, be16, set_be16};
-use crate::firmware::cq::Failure;
+use crate::hca::cqe::Failure;
+use crate::port::headers::{Headers, IPV6_LEN, Ip, TCP_LEN, UDP_LEN, be16, set_be16};
 
 const IPV4_LENGTH_AT: usize = 2;
 const IPV4_ID_AT: usize = 4;

@@ -1,87 +1,28 @@
-//! Ethernet: the port and vport, the objects that steer and queue frames, and the data path.
+//! Ethernet: the objects that steer and queue frames, and the data path.
+//!
+//! A received frame goes from [`receive`] through [`steering`] (flow tables, then a TIR and its
+//! RQT) to an RQ. A doorbell marks an SQ as busy, and [`send`] carries out its WQEs.
 
-pub mod cable;
 mod checksum;
-pub mod flow_counter;
-pub mod flow_entry;
-pub mod flow_table;
-mod headers;
+mod flow_counter;
+mod flow_entry;
+mod flow_match;
+mod flow_table;
 mod loopback;
 mod lso;
-pub mod port;
-pub mod priority;
-pub mod receive;
-pub mod rq;
-pub mod rqt;
+mod receive;
+mod rq;
+mod rqt;
 mod rss;
-pub mod send;
-pub mod sq;
-pub mod steering;
+mod send;
+mod sq;
+mod state;
+mod steering;
 mod strides;
-pub mod tir;
-pub mod tis;
-pub mod vport;
+mod tir;
+mod tis;
 mod work_queue;
 
-use std::ops::Index;
-
-pub(crate) type Mac = [u8; 6];
-
-/// Whom a frame is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cast {
-    Unicast,
-    Multicast,
-    Broadcast,
-}
-
-impl Cast {
-    /// Of a frame, or of an address.
-    #[inline]
-    pub fn of(frame: &[u8]) -> Self {
-        match frame {
-            [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, ..] => Self::Broadcast,
-            [first, ..] if first & 1 != 0 => Self::Multicast,
-            _ => Self::Unicast,
-        }
-    }
-}
-
-/// A count of frames, and of their bytes without the frame check sequence.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
-    pub frames: u64,
-    pub bytes: u64,
-}
-
-impl Tally {
-    #[inline]
-    pub fn count(&mut self, frame: &[u8]) {
-        self.frames += 1;
-        self.bytes += frame.len() as u64;
-    }
-}
-
-/// A [`Tally`] for each [`Cast`].
-#[derive(Default)]
-pub(crate) struct Traffic([Tally; 3]);
-
-impl Traffic {
-    #[inline]
-    pub fn count(&mut self, frame: &[u8]) {
-        self.0[Cast::of(frame) as usize].count(frame);
-    }
-
-    pub fn total(&self) -> Tally {
-        let sum = |part: fn(&Tally) -> u64| self.0.iter().map(part).sum();
-        Tally { frames: sum(|tally| tally.frames), bytes: sum(|tally| tally.bytes) }
-    }
-}
-
-impl Index<Cast> for Traffic {
-    type Output = Tally;
-
-    fn index(&self, cast: Cast) -> &Tally {
-        &self.0[cast as usize]
-    }
-}
+pub(crate) use self::receive::Receiver;
+pub(crate) use self::send::Sender;
+pub(crate) use self::state::Ethernet;

@@ -7,20 +7,22 @@ use cxpmd_prm::{
     cqe64, mpwrq_cqe_bc, wqe_data_seg,
 };
 
-use super::cable::Cable;
-use super::headers::{Headers, Ip, TYPE_AT, Tag, Transport, VLAN_LEN};
-use super::port::{self, FCS_LEN, MAX_MTU};
-use super::rq::Rq;
+use super::rq::{self, Rq};
+use super::state::Ethernet;
+use super::steering::Steering;
 use super::strides::Strides;
 use super::tir::Choice;
 use super::work_queue::WorkQueue;
-use super::{checksum, loopback, priority, rq};
-use crate::Host;
-use crate::card::Card;
-use crate::firmware::counters;
-use crate::firmware::cq::{self, Cqe, Failure, Pause};
-use crate::firmware::mkey::{KeyError, Mkey, Pointer};
-use crate::firmware::objects::Table;
+use super::{checksum, loopback};
+use crate::hca::Hca;
+use crate::hca::cq::{self, Pause};
+use crate::hca::cqe::{Cqe, Failure};
+use crate::hca::mkey::{KeyError, Mkey, Pointer};
+use crate::hca::objects::Table;
+use crate::host::Host;
+use crate::port::cable::Cable;
+use crate::port::headers::{Headers, Ip, TYPE_AT, Tag, Transport, VLAN_LEN};
+use crate::port::{FCS_LEN, MAX_MTU, priority};
 use crate::wire::Arrival;
 
 /// The most frames that one step takes.
@@ -42,6 +44,7 @@ enum Fate {
 pub(crate) struct Receiver {
     /// Whether the wire is left alone.
     pub held: bool,
+    steering: Steering,
     /// Kept between frames, so that none allocates.
     choices: Vec<Choice>,
     untagged: Vec<u8>,
@@ -51,149 +54,178 @@ pub(crate) struct Receiver {
 }
 
 impl Receiver {
-    pub fn step(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
-        let frames_before = card.stats.frames_in;
-        while let Some(frame) = card.steering.loopback.frames.pop_front() {
-            self.take_own(card, host, &frame);
+    /// Takes a batch of frames from the wire, and says whether there was any work.
+    ///
+    /// `divert` sees each frame that the port and the vport admit, before the flow tables do, and
+    /// returns true for those that it takes. That is how RoCE gets its frames.
+    pub fn step(
+        &mut self,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        cable: &mut Cable,
+        divert: &mut impl FnMut(&mut Hca, &mut dyn Host, &[u8]) -> bool,
+    ) -> bool {
+        let frames_before = hca.stats.frames_in;
+        while let Some(frame) = eth.loopback.frames.pop_front() {
+            self.take_own(eth, hca, host, &frame);
         }
-        let pause = self.take_batch(card, host, cable);
-        (card.is_alive() && cq::pause(card, host, pause)) | (card.stats.frames_in > frames_before)
+        let pause = self.take_batch(eth, hca, host, cable, divert);
+        (hca.is_alive() && cq::pause(hca, host, pause)) | (hca.stats.frames_in > frames_before)
     }
 
-    fn take_batch(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> Pause {
-        if self.held || !is_listening(card) {
+    fn take_batch(
+        &mut self,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        cable: &mut Cable,
+        divert: &mut impl FnMut(&mut Hca, &mut dyn Host, &[u8]) -> bool,
+    ) -> Pause {
+        if self.held || !is_listening(eth, hca) {
             let has_end = cable.drained().is_some();
             if self.held || has_end {
-                cable.skip_to(card.now);
+                cable.skip_to(hca.now);
                 // A link or a TAP needs looks to move.
                 if !has_end {
-                    cable.peek(card.now);
+                    cable.peek(hca.now);
                 }
                 return Pause::Dry;
             }
         }
         for _ in 0..BATCH {
-            let Some(arrival) = cable.peek(card.now) else { return Pause::Dry };
-            if !self.take(card, host, arrival) {
+            let Some(arrival) = cable.peek(hca.now) else { return Pause::Dry };
+            if !self.take(eth, hca, host, arrival, divert) {
                 return Pause::Starved;
             }
             cable.consume();
-            card.stats.frames_in += 1;
+            hca.stats.frames_in += 1;
         }
         Pause::Breath
     }
 
     /// Receives or drops a frame and counts it, or else leaves it to wait and returns false.
     #[inline]
-    fn take(&mut self, card: &mut Card, host: &mut dyn Host, arrival: Arrival) -> bool {
+    fn take(
+        &mut self,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        arrival: Arrival,
+        divert: &mut impl FnMut(&mut Hca, &mut dyn Host, &[u8]) -> bool,
+    ) -> bool {
         let Arrival { frame, patient } = arrival;
-        if patient && !is_listening(card) {
+        if patient && !is_listening(eth, hca) {
             return false;
         }
-        if !self.admit(card, frame) || crate::roce::take(card, host, frame) {
+        if !self.admit(hca, frame) || divert(hca, host, frame) {
             return true;
         }
         let headers = Headers::parse(frame);
         self.choices.clear();
-        let matched = card.steering.steer(&card.objects, frame, &headers, &mut self.choices);
+        let matched = self.steering.steer(eth, frame, &headers, &mut self.choices);
         for to in &self.choices {
-            make_room(card, host, to.rq, frame, &headers);
-            if patient && is_worth_waiting_for(card, host, to.rq) {
+            make_room(&mut eth.rqs.table, hca, host, to.rq, frame, &headers);
+            if patient && is_worth_waiting_for(&mut eth.rqs.table, hca, host, to.rq) {
                 return false;
             }
         }
-        card.port.count_received(frame);
-        self.hand_out(card, host, frame, &headers, matched);
+        hca.port.count_received(frame);
+        self.hand_out(eth, hca, host, frame, &headers, matched);
         true
     }
 
     /// Receives a frame that the function has sent to itself, on the TIRs that allow it.
     #[cold]
-    fn take_own(&mut self, card: &mut Card, host: &mut dyn Host, frame: &[u8]) {
+    fn take_own(&mut self, eth: &mut Ethernet, hca: &mut Hca, host: &mut dyn Host, frame: &[u8]) {
         let headers = Headers::parse(frame);
         self.choices.clear();
-        let matched = card.steering.steer(&card.objects, frame, &headers, &mut self.choices);
+        let matched = self.steering.steer(eth, frame, &headers, &mut self.choices);
         self.choices.retain(|to| to.own_frames & loopback::kind_of(frame) != 0);
-        self.choices.iter().for_each(|to| make_room(card, host, to.rq, frame, &headers));
-        self.hand_out(card, host, frame, &headers, matched);
+        self.choices
+            .iter()
+            .for_each(|to| make_room(&mut eth.rqs.table, hca, host, to.rq, frame, &headers));
+        self.hand_out(eth, hca, host, frame, &headers, matched);
     }
 
     /// Gives a steered frame to its queues, and counts how it fared.
     #[inline(always)]
     fn hand_out(
         &mut self,
-        card: &mut Card,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
         host: &mut dyn Host,
         frame: &[u8],
         headers: &Headers,
         matched: bool,
     ) {
-        card.vport.counters.received.count(frame);
-        card.steering.count(&mut card.objects, frame);
+        hca.vport.counters.received.count(frame);
+        self.steering.count(&mut eth.flows.counters, frame);
         let fates = (0..self.choices.len())
-            .map(|index| self.deliver(card, host, frame, headers, self.choices[index]));
+            .map(|index| self.deliver(eth, hca, host, frame, headers, self.choices[index]));
         match fates.min() {
-            Some(Fate::Received) => card.stats.frames_received += 1,
-            Some(Fate::BadBuffer) => card.stats.dropped_bad_buffer += 1,
-            Some(Fate::OutOfBuffer) => card.stats.dropped_out_of_buffer += 1,
-            Some(Fate::QueueDown) => card.stats.dropped_queue_down += 1,
-            None if matched => card.stats.dropped_by_rule += 1,
-            None => count_miss(card),
+            Some(Fate::Received) => hca.stats.frames_received += 1,
+            Some(Fate::BadBuffer) => hca.stats.dropped_bad_buffer += 1,
+            Some(Fate::OutOfBuffer) => hca.stats.dropped_out_of_buffer += 1,
+            Some(Fate::QueueDown) => hca.stats.dropped_queue_down += 1,
+            None if matched => hca.stats.dropped_by_rule += 1,
+            None => count_miss(hca),
         }
     }
 
     /// Whether a frame gets as far as the flow tables. If not, it is counted where it stopped.
     #[inline]
-    fn admit(&mut self, card: &mut Card, frame: &[u8]) -> bool {
+    fn admit(&mut self, hca: &mut Hca, frame: &[u8]) -> bool {
         let len = frame.len() + FCS_LEN;
-        if !card.port.is_up() {
-            card.stats.dropped_port_down += 1;
+        if !hca.port.is_up() {
+            hca.stats.dropped_port_down += 1;
             return false;
         }
-        if card.port.corruption.strikes(card.stats.frames_in) {
-            card.port.counters.bad_crc += 1;
-            card.stats.dropped_bad_crc += 1;
+        if hca.port.corruption.strikes(hca.stats.frames_in) {
+            hca.port.counters.bad_crc += 1;
+            hca.stats.dropped_bad_crc += 1;
             return false;
         }
-        if len > card.port.mtu {
-            card.port.counters.too_long += 1;
-            self.drop_too_long(card, frame);
+        if len > hca.port.mtu {
+            hca.port.counters.too_long += 1;
+            self.drop_too_long(hca, frame);
             return false;
         }
         if priority::is_mac_control(frame) {
-            port::take_mac_control(card, frame);
+            hca.port.take_mac_control(frame, hca.profile.gigabits, hca.now);
+            hca.stats.dropped_mac_control += 1;
             return false;
         }
-        if !card.vport.is_addressed_by(frame) {
-            if card.vport.trusted && card.is_alive() {
+        if !hca.vport.is_addressed_by(frame) {
+            if hca.vport.trusted && hca.is_alive() {
                 // ASSUMED: as on a PF that is alone on its port, whose flow tables see every frame.
-                card.vport.counters.received.count(frame);
-                count_miss(card);
+                hca.vport.counters.received.count(frame);
+                count_miss(hca);
             } else {
-                card.stats.dropped_not_addressed += 1;
+                hca.stats.dropped_not_addressed += 1;
             }
-        } else if !card.is_alive() {
-            card.stats.dropped_port_down += 1;
-            card.diagnostics.received_while_down += 1;
-        } else if len > card.vport.mtu {
+        } else if !hca.is_alive() {
+            hca.stats.dropped_port_down += 1;
+            hca.diagnostics.received_while_down += 1;
+        } else if len > hca.vport.mtu {
             // ASSUMED: where a card counts these.
-            card.vport.counters.receive_errors.count(frame);
-            self.drop_too_long(card, frame);
+            hca.vport.counters.receive_errors.count(frame);
+            self.drop_too_long(hca, frame);
         } else {
             return true;
         }
-        card.port.count_received(frame);
+        hca.port.count_received(frame);
         false
     }
 
     #[cold]
-    fn drop_too_long(&mut self, card: &mut Card, frame: &[u8]) {
-        card.stats.dropped_too_long += 1;
+    fn drop_too_long(&mut self, hca: &mut Hca, frame: &[u8]) {
+        hca.stats.dropped_too_long += 1;
         if std::mem::replace(&mut self.told_of_too_long, true) {
             return;
         }
-        let (len, limit) = (frame.len(), card.port.mtu.min(card.vport.mtu) - FCS_LEN);
-        let ceiling = if card.profile.pci.is_vf { card.port.mtu } else { MAX_MTU } - FCS_LEN;
+        let (len, limit) = (frame.len(), hca.port.mtu.min(hca.vport.mtu) - FCS_LEN);
+        let ceiling = if hca.profile.pci.is_vf { hca.port.mtu } else { MAX_MTU } - FCS_LEN;
         let cure = if len > ceiling {
             format!("no MTU or --max-pkt-len allows more than {ceiling}")
         } else {
@@ -208,28 +240,27 @@ impl Receiver {
     #[inline]
     fn deliver(
         &mut self,
-        card: &mut Card,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
         host: &mut dyn Host,
         frame: &[u8],
         headers: &Headers,
         choice: Choice,
     ) -> Fate {
-        if self.timestamp.0 != card.now {
-            self.timestamp = (card.now, card.timer(card.now));
+        if self.timestamp.0 != hca.now {
+            self.timestamp = (hca.now, hca.timer(hca.now));
         }
-        let objects = &mut card.objects;
-        let rq = objects.rqs.get_mut(choice.rq).filter(|rq| rq.queue.state == QueueState::RDY);
+        let rq = eth.rqs.table.get_mut(choice.rq).filter(|rq| rq.queue.state == QueueState::RDY);
         let Some(rq) = rq else { return Fate::QueueDown };
         match rq.has_buffer(host) {
             Ok(true) => {}
             Ok(false) => {
-                let set = rq.counter_set;
-                counters::count(card, set, cxpmd_prm::query_q_counter_out::OUT_OF_BUFFER);
+                hca.count(rq.counter_set, cxpmd_prm::query_q_counter_out::OUT_OF_BUFFER);
                 return Fate::OutOfBuffer;
             }
             Err(fault) => {
-                card.note_fault(fault, "reading a receive queue's doorbell record");
-                rq::fail(card, choice.rq);
+                hca.stats.note_fault(fault, "reading a receive queue's doorbell record");
+                rq::fail(&mut eth.rqs, choice.rq);
                 return Fate::QueueDown;
             }
         }
@@ -243,27 +274,27 @@ impl Receiver {
             data = &self.untagged;
         }
         if rq.strides.as_ref().is_none_or(Strides::is_fresh) {
-            card.stats.bus_receive_wqe_bytes += 1 << rq.queue.log_stride;
+            hca.stats.bus_receive_wqe_bytes += 1 << rq.queue.log_stride;
         }
         let written = match &mut rq.strides {
             _ if rq.queue.backlog() > 1 << rq.queue.log_size => {
                 Err(Failure::bad_wqe("more WQEs are posted than the ring holds"))
             }
-            None => scatter(&rq.queue, &objects.mkeys, host, data),
-            Some(strides) => strides.store(&rq.queue, &objects.mkeys, host, data),
+            None => scatter(&rq.queue, &hca.mkeys, host, data),
+            Some(strides) => strides.store(&rq.queue, &hca.mkeys, host, data),
         };
-        card.stats.frames_in_strides += u64::from(written.is_ok() && rq.strides.is_some());
+        hca.stats.frames_in_strides += u64::from(written.is_ok() && rq.strides.is_some());
         let (mut cqe, advance) = rq.consume(choice.rq, written.is_ok().then_some(data.len()));
         let completions = rq.queue.cq;
         if let Err(failure) = written {
-            failure.report(card, &mut cqe, CqeOpcode::RESP_ERR);
-            cq::complete(card, host, completions, &mut cqe);
+            failure.report(&mut hca.stats, &mut cqe, CqeOpcode::RESP_ERR);
+            cq::complete(hca, host, completions, &mut cqe);
             // A buffer that is merely too short leaves the queue running.
             if failure.syndrome == CqeSyndrome::LOCAL_LENGTH_ERR {
-                card.diagnostics.wqes_too_small += 1;
+                hca.diagnostics.wqes_too_small += 1;
             } else {
-                card.diagnostics.error_queues += 1;
-                rq::fail(card, choice.rq);
+                hca.diagnostics.error_queues += 1;
+                rq::fail(&mut eth.rqs, choice.rq);
             }
             return Fate::BadBuffer;
         }
@@ -281,20 +312,20 @@ impl Receiver {
         if let Some(ip) = &headers.ip {
             describe_packet(&mut cqe, frame, ip);
         }
-        cq::complete_frame(card, host, completions, &mut cqe, advance);
+        cq::complete_frame(hca, host, completions, &mut cqe, advance);
         Fate::Received
     }
 }
 
-fn count_miss(card: &mut Card) {
-    card.stats.dropped_no_rule += 1;
-    card.diagnostics.steering_discards += 1;
+fn count_miss(hca: &mut Hca) {
+    hca.stats.dropped_no_rule += 1;
+    hca.diagnostics.steering_discards += 1;
 }
 
 /// Whether the driver has got far enough for a patient frame to come in.
 #[inline]
-fn is_listening(card: &Card) -> bool {
-    card.is_alive() && card.port.is_up() && card.steering.root.is_some()
+fn is_listening(eth: &Ethernet, hca: &Hca) -> bool {
+    hca.is_alive() && hca.port.is_up() && eth.flows.root.is_some()
 }
 
 #[inline]
@@ -304,8 +335,15 @@ fn tag_to_strip(rq: &Rq, headers: &Headers) -> Option<Tag> {
 
 /// Gives up, with a filler, what is left of a multi-packet WQE if that is too little for the frame.
 #[inline]
-fn make_room(card: &mut Card, host: &mut dyn Host, number: u32, frame: &[u8], headers: &Headers) {
-    if let Some(rq) = card.objects.rqs.get_mut(number)
+fn make_room(
+    rqs: &mut Table<Rq>,
+    hca: &mut Hca,
+    host: &mut dyn Host,
+    number: u32,
+    frame: &[u8],
+    headers: &Headers,
+) {
+    if let Some(rq) = rqs.get_mut(number)
         && let Some(strides) = rq.strides.as_ref().filter(|strides| !strides.is_fresh())
         && let len = frame.len() - tag_to_strip(rq, headers).map_or(0, |_| VLAN_LEN)
         && strides.needed_for(len) > strides.left()
@@ -315,22 +353,26 @@ fn make_room(card: &mut Card, host: &mut dyn Host, number: u32, frame: &[u8], he
         mpwrq_cqe_bc::FILLER.set(&mut cqe[cqe64::BYTE_CNT.byte()..], true);
         cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
         cqe64::QPN.set(&mut cqe, 0u8);
-        card.stats.filler_cqes += 1;
-        cq::complete_frame(card, host, completions, &mut cqe, advance);
+        hca.stats.filler_cqes += 1;
+        cq::complete_frame(hca, host, completions, &mut cqe, advance);
     }
 }
 
 /// Whether a queue has no room for a frame now, and may well have some later.
 #[inline]
-fn is_worth_waiting_for(card: &mut Card, host: &mut dyn Host, number: u32) -> bool {
-    let objects = &mut card.objects;
-    objects.rqs.get_mut(number).is_some_and(|rq| match rq.queue.state {
+fn is_worth_waiting_for(
+    rqs: &mut Table<Rq>,
+    hca: &mut Hca,
+    host: &mut dyn Host,
+    number: u32,
+) -> bool {
+    rqs.get_mut(number).is_some_and(|rq| match rq.queue.state {
         QueueState::RDY => {
             // DPDK posts a multi-packet WQE again just before it frees the CQ's slots for it. No
             // real wire fills a WQE in that time, but one that waits would.
             rq.has_buffer(host) == Ok(false)
                 || (rq.strides.is_some()
-                    && objects.cqs.get_mut(rq.queue.cq).is_some_and(|cq| cq.is_full(host)))
+                    && hca.cqs.get_mut(rq.queue.cq).is_some_and(|cq| cq.is_full(host)))
         }
         state => state == QueueState::RST,
     })

@@ -5,26 +5,29 @@ use cxpmd_prm::{
     modify_rqt_in, rq_num, rqt_bitmask, rqtc,
 };
 
-use super::rq::Rq;
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, require};
-use crate::firmware::objects::Id;
-use crate::firmware::{Handler, Needs};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, require};
+use crate::hca::dispatch::{HandlerWith, Needs};
+use crate::hca::objects::{Id, Kind, Object, Table};
 
 const SYNDROME_TABLE_TOO_SMALL: u32 = 0x538faf;
 const ENTRIES: Array = Array::new(rqtc::RQ_NUM.offset, rq_num::LAYOUT.bits, OPEN);
 
-pub(crate) const COMMANDS: &[Handler] = &[
+pub(super) const COMMANDS: &[HandlerWith<Table<Rqt>>] = &[
     (Opcode::CREATE_RQT, Needs::Ethernet, create),
     (Opcode::MODIFY_RQT, Needs::Ethernet, modify),
-    (Opcode::DESTROY_RQT, Needs::Ethernet, |card, command| {
-        card.objects.destroy::<Rqt>(command.only(destroy_rqt_in::RQTN)?).map(drop)
+    (Opcode::DESTROY_RQT, Needs::Ethernet, |rqts, hca, command| {
+        hca.objects.destroy(rqts, command.only(destroy_rqt_in::RQTN)?).map(drop)
     }),
 ];
 
-pub(crate) struct Rqt {
+pub(super) struct Rqt {
     max_size: u64,
     queues: Vec<u32>,
+}
+
+impl Object for Rqt {
+    const KIND: Kind = Kind::Rqt;
 }
 
 impl Rqt {
@@ -45,26 +48,26 @@ impl Rqt {
     }
 
     fn uses(&self) -> Vec<Id> {
-        self.queues.iter().map(|&number| Id::of::<Rq>(number)).collect()
+        self.queues.iter().map(|&number| Kind::Rq.id(number)).collect()
     }
 }
 
-fn create(card: &mut Card, command: &mut Command) -> Outcome {
+fn create(rqts: &mut Table<Rqt>, hca: &mut Hca, command: &mut Command) -> Outcome {
     let max_size = command.get(create_rqt_in::RQT_CONTEXT.field(rqtc::RQT_MAX_SIZE));
-    let fits = max_size <= card.capabilities.limit(cmd_hca_cap::LOG_MAX_RQT_SIZE);
+    let fits = max_size <= hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RQT_SIZE);
     require(fits, "the RQT is larger than log_max_rqt_size")?;
     let table = Rqt::read(command, create_rqt_in::RQT_CONTEXT, max_size)?;
-    let (limit, uses) = (card.capabilities.limit(cmd_hca_cap::LOG_MAX_RQT), table.uses());
-    command.reply(create_rqt_out::RQTN, card.objects.create(table, limit, uses)?)
+    let (limit, uses) = (hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RQT), table.uses());
+    command.reply(create_rqt_out::RQTN, hca.objects.create(rqts, table, limit, uses)?)
 }
 
-fn modify(card: &mut Card, command: &mut Command) -> Outcome {
+fn modify(rqts: &mut Table<Rqt>, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.get32(modify_rqt_in::RQTN);
     let selected = command.flag(modify_rqt_in::BITMASK.field(rqt_bitmask::RQN_LIST));
     require(selected, "only an RQT's list can be changed")?;
     command.ignore([modify_rqt_in::CTX.field(rqtc::RQT_MAX_SIZE)]);
-    let table = Rqt::read(command, modify_rqt_in::CTX, card.objects.get::<Rqt>(number)?.max_size)?;
-    card.objects.relink::<Rqt>(number, table.uses())?;
-    *card.objects.get_mut(number)? = table;
+    let table = Rqt::read(command, modify_rqt_in::CTX, hca.objects.get(rqts, number)?.max_size)?;
+    hca.objects.relink(Kind::Rqt.id(number), table.uses())?;
+    *hca.objects.get_mut(rqts, number)? = table;
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::array;
 
 use cxpmd_prm::{HashField, RssHashType};
 
-use super::headers::{Headers, Transport};
+use crate::port::headers::{Headers, Transport};
 
 /// What a TIR hashes, and how.
 pub(super) struct Rss {

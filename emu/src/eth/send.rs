@@ -7,16 +7,18 @@ use cxpmd_prm::{
     wqe_eth_seg, wqe_inline_seg,
 };
 
-use super::cable::Cable;
-use super::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
+use super::checksum;
+use super::loopback::Loopback;
 use super::lso::Cut;
-use super::port::FCS_LEN;
+use super::state::Ethernet;
 use super::work_queue::WorkQueue;
-use super::{checksum, loopback};
-use crate::Host;
-use crate::card::Card;
-use crate::firmware::cq::{self, Failure};
-use crate::firmware::mkey::{KeyError, Pointer};
+use crate::hca::cqe::Failure;
+use crate::hca::mkey::{KeyError, Pointer};
+use crate::hca::{Hca, cq};
+use crate::host::Host;
+use crate::port::FCS_LEN;
+use crate::port::cable::Cable;
+use crate::port::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
 
 /// About the most frames and WQEs that one step takes from one queue.
 const BATCH: usize = 64;
@@ -54,7 +56,8 @@ enum Progress {
 
 /// One WQE being carried out.
 struct Work<'a> {
-    card: &'a mut Card,
+    hca: &'a mut Hca,
+    loopback: &'a mut Loopback,
     host: &'a mut dyn Host,
     cable: &'a mut Cable,
     wqe: &'a [u8],
@@ -66,17 +69,23 @@ struct Work<'a> {
 }
 
 impl Sender {
-    pub fn step(&mut self, card: &mut Card, host: &mut dyn Host, cable: &mut Cable) -> bool {
+    pub fn step(
+        &mut self,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        cable: &mut Cable,
+    ) -> bool {
         let (mut worked, mut index) = (false, 0);
-        while let Some(&number) = card.busy_sqs.get(index) {
-            worked |= self.serve(card, host, cable, number);
-            match card.objects.sqs.get_mut(number) {
+        while let Some(&number) = eth.sqs.busy.get(index) {
+            worked |= self.serve(eth, hca, host, cable, number);
+            match eth.sqs.table.get_mut(number) {
                 Some(sq) if sq.rung || sq.queue.backlog() > 0 => index += 1,
                 resting => {
                     if let Some(sq) = resting {
                         (sq.busy, sq.due) = (false, None);
                     }
-                    card.busy_sqs.remove(index);
+                    eth.sqs.busy.remove(index);
                 }
             }
         }
@@ -85,13 +94,14 @@ impl Sender {
 
     fn serve(
         &mut self,
-        card: &mut Card,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
         host: &mut dyn Host,
         cable: &mut Cable,
         number: u32,
     ) -> bool {
-        let Some(sq) = card.objects.sqs.get_mut(number) else { return false };
-        if card.now < *sq.due.get_or_insert_with(|| card.now + card.timing.delay()) {
+        let Some(sq) = eth.sqs.table.get_mut(number) else { return false };
+        if hca.now < *sq.due.get_or_insert_with(|| hca.now + hca.timing.delay()) {
             return false;
         }
         sq.due = None;
@@ -101,13 +111,13 @@ impl Sender {
                 Ok(counter) => sq.queue.posted = counter as u16,
                 Err(fault) => {
                     sq.queue.enter(QueueState::ERR);
-                    card.note_fault(fault, "reading a send queue's doorbell record");
+                    hca.stats.note_fault(fault, "reading a send queue's doorbell record");
                 }
             }
         }
-        let (batch, mut done) = (card.timing.batch(BATCH), 0);
+        let (batch, mut done) = (hca.timing.batch(BATCH), 0);
         while done < batch
-            && let Some(cost) = self.serve_wqe(card, host, cable, number)
+            && let Some(cost) = self.serve_wqe(eth, hca, host, cable, number)
         {
             done += cost;
         }
@@ -117,12 +127,13 @@ impl Sender {
     /// Serves the next WQE, or a part of it, and says how much work that was, if any.
     fn serve_wqe(
         &mut self,
-        card: &mut Card,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
         host: &mut dyn Host,
         cable: &mut Cable,
         number: u32,
     ) -> Option<usize> {
-        let sq = card.objects.sqs.get_mut(number).filter(|sq| sq.queue.backlog() > 0)?;
+        let sq = eth.sqs.table.get_mut(number).filter(|sq| sq.queue.backlog() > 0)?;
         let failed_before = sq.queue.state == QueueState::ERR;
         if failed_before && !sq.queue.flushes_in_error {
             sq.queue.served = sq.queue.posted;
@@ -138,39 +149,49 @@ impl Sender {
             Ok(len) => {
                 let (wqe, frame, message) =
                     (&self.wqe[..len], &mut self.frame[..], &mut self.message);
-                let mut work =
-                    Work { card, host, cable, wqe, frame, message, pd, min_inline, frames: 0 };
+                let mut work = Work {
+                    hca,
+                    loopback: &mut eth.loopback,
+                    host,
+                    cable,
+                    wqe,
+                    frame,
+                    message,
+                    pd,
+                    min_inline,
+                    frames: 0,
+                };
                 (work.carry_out(may_send, allows_legacy, resume_at), work.frames)
             }
         };
 
-        let sq = card.objects.sqs.get_mut(number)?;
+        let sq = eth.sqs.table.get_mut(number)?;
         if let Ok(Progress::HeldUp(resume_at)) = outcome {
             sq.resume_at = resume_at;
             return (frames > 0).then_some(frames);
         }
         let blocks = wqe_len(&self.wqe[..]).div_ceil(SEND_WQE_BB).clamp(1, sq.queue.backlog());
         sq.queue.served = sq.queue.served.wrapping_add(blocks as u16);
-        card.stats.bus_send_wqe_bytes += (blocks * SEND_WQE_BB) as u64;
+        hca.stats.bus_send_wqe_bytes += (blocks * SEND_WQE_BB) as u64;
         let mode = control::FM_CE_SE.get(&self.wqe[..]) as u8 & WqeControl::CQ_UPDATE_AND_EQE.0;
         cqe64::WQE_OPCODE.set(&mut cqe, control::OPCODE.get(&self.wqe[..]));
         let completes = match outcome {
             Ok(_) if mode & WqeControl::CQ_UPDATE.0 == 0 => false,
             Ok(_) => {
-                cqe64::TIMESTAMP.set(&mut cqe, card.timer(card.now));
+                cqe64::TIMESTAMP.set(&mut cqe, hca.timer(hca.now));
                 cqe64::SOLICITED.set(&mut cqe, mode == WqeControl::CQ_UPDATE_AND_EQE.0);
                 true
             }
             Err(_) if failed_before && mode == ONLY_FIRST_ERROR => false,
             Err(failure) => {
                 sq.queue.enter(QueueState::ERR);
-                card.diagnostics.error_queues += u64::from(!failed_before);
-                failure.report(card, &mut cqe, CqeOpcode::REQ_ERR);
+                hca.diagnostics.error_queues += u64::from(!failed_before);
+                failure.report(&mut hca.stats, &mut cqe, CqeOpcode::REQ_ERR);
                 true
             }
         };
         if completes {
-            cq::complete(card, host, completions, &mut cqe);
+            cq::complete(hca, host, completions, &mut cqe);
         }
         Some(frames.max(1))
     }
@@ -217,10 +238,10 @@ impl Work<'_> {
         allows_legacy: bool,
         resume_at: Option<usize>,
     ) -> Result<Progress, Failure> {
-        let offers = |field| self.card.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, field);
+        let offers = |field| self.hca.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, field);
         match WqeOpcode::read(control::OPCODE, self.wqe) {
             WqeOpcode::NOP => {
-                self.card.stats.wqes_nop += 1;
+                self.hca.stats.wqes_nop += 1;
                 Ok(Progress::Done)
             }
             WqeOpcode::LSO
@@ -262,8 +283,8 @@ impl Work<'_> {
         }
         let len = self.gather_message(inlined)?;
         self.transmit(len, inlined, flags)?;
-        self.card.stats.wqes_send += 1;
-        self.card.stats.wqes_inline_header += u64::from(inlined > 0);
+        self.hca.stats.wqes_send += 1;
+        self.hca.stats.wqes_inline_header += u64::from(inlined > 0);
         Ok(Progress::Done)
     }
 
@@ -280,9 +301,9 @@ impl Work<'_> {
             }
             let len = cut.write(self.message, index, self.frame);
             self.transmit(len, inlined, flags)?;
-            self.card.stats.lso_segments += 1;
+            self.hca.stats.lso_segments += 1;
         }
-        self.card.stats.wqes_lso += 1;
+        self.hca.stats.wqes_lso += 1;
         Ok(Progress::Done)
     }
 
@@ -301,7 +322,7 @@ impl Work<'_> {
             // DPDK sends these by pointer on a ConnectX-4 Lx, so no header need be inlined.
             self.transmit(mss, mss, flags)?;
         }
-        self.card.stats.wqes_legacy_multi_packet += 1;
+        self.hca.stats.wqes_legacy_multi_packet += 1;
         Ok(Progress::Done)
     }
 
@@ -312,10 +333,10 @@ impl Work<'_> {
         again: bool,
     ) -> Result<(usize, usize), Failure> {
         // A WQE that was held up is gathered again, and its segments count only once.
-        let counted = (self.card.stats.pointer_segments, self.card.stats.inline_segments);
+        let counted = (self.hca.stats.pointer_segments, self.hca.stats.inline_segments);
         let len = self.gather_message(inlined)?;
         if again {
-            (self.card.stats.pointer_segments, self.card.stats.inline_segments) = counted;
+            (self.hca.stats.pointer_segments, self.hca.stats.inline_segments) = counted;
         }
         self.message.clear();
         self.message.extend_from_slice(&self.frame[..len]);
@@ -352,13 +373,13 @@ impl Work<'_> {
             self.transmit(len, if is_inline { len } else { 0 }, flags)?;
             at = next;
         }
-        self.card.stats.wqes_multi_packet += 1;
+        self.hca.stats.wqes_multi_packet += 1;
         Ok(Progress::Done)
     }
 
     #[inline]
     fn is_held_up(&mut self) -> bool {
-        self.card.port.is_up() && self.cable.is_full(self.card.now)
+        self.hca.port.is_up() && self.cable.is_full(self.hca.now)
     }
 
     /// Appends the segment at `at` to a frame of `len` bytes. Gives the next values of both.
@@ -371,7 +392,7 @@ impl Work<'_> {
         if wqe_inline_seg::INLINE.is_set(segment) {
             let data = wqe_inline_seg::DATA.of(segment).get(..count);
             place.copy_from_slice(data.ok_or(Failure::bad_length("inlined data is cut short"))?);
-            self.card.stats.inline_segments += 1;
+            self.hca.stats.inline_segments += 1;
             let padded = (wqe_inline_seg::BYTES + count).next_multiple_of(SEND_WQE_DS);
             return Ok((at + padded, len + count));
         }
@@ -380,8 +401,8 @@ impl Work<'_> {
         }
         let (key, address) = (wqe_data_seg::LKEY.get32(segment), wqe_data_seg::ADDR.get(segment));
         let from = Pointer { key, pd: self.pd, address };
-        self.card.objects.mkeys.read(self.host, from, place).map_err(KeyError::failure)?;
-        self.card.stats.pointer_segments += 1;
+        self.hca.mkeys.read(self.host, from, place).map_err(KeyError::failure)?;
+        self.hca.stats.pointer_segments += 1;
         Ok((at + wqe_data_seg::BYTES, len + count))
     }
 
@@ -397,28 +418,28 @@ impl Work<'_> {
             let asks = |flag: ChecksumFlags| flags & flag.0 != 0;
             let (network, transport) = (asks(ChecksumFlags::L3_CSUM), asks(ChecksumFlags::L4_CSUM));
             checksum::fill(&mut self.frame[..len], network, transport);
-            self.card.stats.checksums_offloaded += u64::from(transport);
+            self.hca.stats.checksums_offloaded += u64::from(transport);
         }
         if len < MIN_FRAME_LEN {
             self.frame[len..MIN_FRAME_LEN].fill(0);
         }
-        let (card, frame) = (&mut *self.card, &self.frame[..len.max(MIN_FRAME_LEN)]);
+        let (hca, frame) = (&mut *self.hca, &self.frame[..len.max(MIN_FRAME_LEN)]);
         self.frames += 1;
         // ASSUMED: a frame of a bad length is dropped and counted, and its WQE succeeds.
         if len < ETHERNET_LEN {
-            card.stats.unsent_too_short += 1;
-        } else if len + FCS_LEN > card.port.mtu.min(card.vport.mtu) {
-            card.stats.unsent_too_long += 1;
-            card.vport.counters.send_errors.count(frame);
-        } else if loopback::turn_back(card, frame) {
+            hca.stats.unsent_too_short += 1;
+        } else if len + FCS_LEN > hca.port.mtu.min(hca.vport.mtu) {
+            hca.stats.unsent_too_long += 1;
+            hca.vport.counters.send_errors.count(frame);
+        } else if self.loopback.turn_back(hca, frame) {
             return Ok(());
-        } else if card.port.is_up() && self.cable.send(frame, card.now) {
-            card.stats.frames_out += 1;
-            card.vport.counters.sent.count(frame);
-            card.port.count_sent(frame);
+        } else if hca.port.is_up() && self.cable.send(frame, hca.now) {
+            hca.stats.frames_out += 1;
+            hca.vport.counters.sent.count(frame);
+            hca.port.count_sent(frame);
         } else {
-            card.stats.unsent_port_down += 1;
-            card.diagnostics.sent_while_down += 1;
+            hca.stats.unsent_port_down += 1;
+            hca.diagnostics.sent_while_down += 1;
         }
         Ok(())
     }

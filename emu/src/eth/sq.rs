@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use cxpmd_prm::{
     InlineMode, Opcode, QueueState, WqType, cmd_hca_cap, create_sq_in, create_sq_out,
-    destroy_sq_in, modify_sq_in, query_sq_in, sqc, wq, wqe_ctrl_seg,
+    destroy_sq_in, modify_sq_in, query_sq_in, sqc, wq,
 };
 
-use super::tis::Tis;
 use super::work_queue::{Context, WorkQueue};
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, require};
-use crate::firmware::domains::{Pd, Uar};
-use crate::firmware::objects::Id;
-use crate::firmware::{Handler, Needs, cq};
+use crate::hca::command::{Command, Outcome, require};
+use crate::hca::dispatch::{HandlerWith, Needs};
+use crate::hca::objects::{Kind, Object, Table};
+use crate::hca::{Hca, cq};
 
 const CONTEXT: Context = Context {
     place: create_sq_in::CTX,
@@ -27,71 +25,64 @@ const CONTEXT: Context = Context {
     kinds: &[WqType::CYCLIC],
 };
 
-pub(crate) const COMMANDS: &[Handler] = &[
+pub(super) const COMMANDS: &[HandlerWith<Sqs>] = &[
     (Opcode::CREATE_SQ, Needs::Ethernet, create),
     (Opcode::MODIFY_SQ, Needs::Ethernet, modify),
-    (Opcode::QUERY_SQ, Needs::Ethernet, |card, command| {
-        let sq = card.objects.get::<Sq>(command.only(query_sq_in::SQN)?)?;
+    (Opcode::QUERY_SQ, Needs::Ethernet, |sqs, hca, command| {
+        let sq = hca.objects.get(&sqs.table, command.only(query_sq_in::SQN)?)?;
         sq.queue.describe(command.output, &CONTEXT);
         Ok(())
     }),
     (Opcode::DESTROY_SQ, Needs::Ethernet, destroy),
 ];
 
-pub(crate) struct Sq {
-    pub(super) queue: WorkQueue,
+#[derive(Default)]
+pub(super) struct Sqs {
+    pub table: Table<Sq>,
+    /// Those with a doorbell to serve.
+    pub busy: Vec<u32>,
+}
+
+pub(super) struct Sq {
+    pub queue: WorkQueue,
     uar: u32,
     /// A queue with no TIS does only the driver's own housekeeping.
-    pub(super) may_send: bool,
-    pub(super) min_inline: InlineMode,
-    pub(super) allows_legacy_multi_packet: bool,
+    pub may_send: bool,
+    pub min_inline: InlineMode,
+    pub allows_legacy_multi_packet: bool,
     /// Whether a doorbell has come since the record was read.
-    pub(super) rung: bool,
+    pub rung: bool,
     /// Whether it is among the card's busy queues.
-    pub(super) busy: bool,
+    pub busy: bool,
     /// When an irregular card next looks at it, once that is decided.
-    pub(super) due: Option<Duration>,
+    pub due: Option<Duration>,
     /// The offset of the next frame in a multi-packet WQE that a full wire has held up.
-    pub(super) resume_at: Option<usize>,
+    pub resume_at: Option<usize>,
 }
 
-/// A doorbell, by the second word of its value.
-pub(crate) fn ring(card: &mut Card, uar: u32, word: u32) {
-    card.stats.doorbells += 1;
-    card.stats.bus_doorbell_bytes += size_of::<u64>() as u64;
-    let number = wqe_ctrl_seg::QPN.from_word(word);
-    if !wake(card, uar, number) && !crate::roce::ring(card, uar, number) {
-        tracing::debug!("UAR {uar:#x} was rung for SQ {number:#x}, which is not ready on it");
-        card.stats.stray_doorbells += 1;
-    }
+impl Object for Sq {
+    const KIND: Kind = Kind::Sq;
 }
 
-/// Wakes every queue of a UAR, since a doorbell for any of them may have been overwritten.
-pub(crate) fn wake_all(card: &mut Card, uar: u32) {
-    crate::roce::wake_all(card, uar);
-    for number in card.objects.sqs.span() {
-        wake(card, uar, number);
-    }
-}
-
-fn wake(card: &mut Card, uar: u32, number: u32) -> bool {
-    let sq = card.objects.sqs.get_mut(number);
+/// Has the sender read the doorbell record of an SQ. False if no such SQ is ready on the UAR.
+pub(super) fn wake(sqs: &mut Sqs, uar: u32, number: u32) -> bool {
+    let sq = sqs.table.get_mut(number);
     let Some(sq) = sq.filter(|sq| sq.uar == uar && sq.queue.state != QueueState::RST) else {
         return false;
     };
     sq.rung = true;
     if !std::mem::replace(&mut sq.busy, true) {
-        card.busy_sqs.push(number);
+        sqs.busy.push(number);
     }
     true
 }
 
-fn create(card: &mut Card, command: &mut Command) -> Outcome {
+fn create(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let at = |field| create_sq_in::CTX.field(field);
     // It concerns only UMR.
     command.ignore([at(sqc::FRE)]);
     let allows_legacy_multi_packet = command.flag(at(sqc::ALLOW_MULTI_PKT_SEND_WQE));
-    let queue = WorkQueue::read(card, command, &CONTEXT)?;
+    let queue = WorkQueue::read(hca, command, &CONTEXT)?;
     let uar = command.get32(at(sqc::WQ.field(wq::UAR_PAGE)));
     let min_inline = InlineMode(command.get8(at(sqc::MIN_WQE_INLINE_MODE)));
     let tises = command.get(at(sqc::TIS_LST_SZ));
@@ -101,9 +92,9 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
 
     let may_send = tises > 0;
     let mut uses = queue.uses();
-    uses.extend([Id::of::<Uar>(uar), Id::of::<Pd>(queue.pd)]);
-    uses.extend(may_send.then(|| Id::of::<Tis>(tis)));
-    let min_inline = min_inline.max(card.profile.min_inline);
+    uses.extend([Kind::Uar.id(uar), Kind::Pd.id(queue.pd)]);
+    uses.extend(may_send.then(|| Kind::Tis.id(tis)));
+    let min_inline = min_inline.max(hca.profile.min_inline);
     let sq = Sq {
         queue,
         uar,
@@ -115,17 +106,17 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         due: None,
         resume_at: None,
     };
-    let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_SQ);
-    command.reply(create_sq_out::SQN, card.objects.create(sq, limit, uses)?)
+    let limit = hca.capabilities.limit(cmd_hca_cap::LOG_MAX_SQ);
+    command.reply(create_sq_out::SQN, hca.objects.create(&mut sqs.table, sq, limit, uses)?)
 }
 
-fn modify(card: &mut Card, command: &mut Command) -> Outcome {
+fn modify(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let from = QueueState(command.get8(modify_sq_in::SQ_STATE));
     let to = QueueState(command.get8(modify_sq_in::CTX.field(sqc::STATE)));
     // Fields that are not selected may hold anything.
     command.bytes(modify_sq_in::CTX.bytes());
     let number = command.only(modify_sq_in::SQN)?;
-    let sq = card.objects.get_mut::<Sq>(number)?;
+    let sq = hca.objects.get_mut(&mut sqs.table, number)?;
     // Linux's raw packet queue pairs go from RST to RST on their way to INIT.
     if [from, to, sq.queue.state] != [QueueState::RST; 3] {
         sq.queue.check_transition(from, to)?;
@@ -134,17 +125,17 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let (uar, completions) = (sq.uar, sq.queue.cq);
     if to == QueueState::RST {
         (sq.rung, sq.resume_at) = (false, None);
-        cq::settle(card, command.host, completions);
+        cq::settle(hca, command.host, completions);
     } else if to == QueueState::ERR {
-        wake(card, uar, number);
+        wake(sqs, uar, number);
     }
     Ok(())
 }
 
-fn destroy(card: &mut Card, command: &mut Command) -> Outcome {
+fn destroy(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.only(destroy_sq_in::SQN)?;
-    let sq = card.objects.destroy::<Sq>(number)?;
-    card.busy_sqs.retain(|&busy| busy != number);
-    cq::settle(card, command.host, sq.queue.cq);
+    let sq = hca.objects.destroy(&mut sqs.table, number)?;
+    sqs.busy.retain(|&busy| busy != number);
+    cq::settle(hca, command.host, sq.queue.cq);
     Ok(())
 }

@@ -7,12 +7,12 @@ use cxpmd_prm::{
 };
 
 use super::work_queue::WorkQueue;
-use crate::Host;
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, require};
-use crate::firmware::cq::{Cqe, Failure};
-use crate::firmware::mkey::{KeyError, Mkey, Pointer};
-use crate::firmware::objects::Table;
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, require};
+use crate::hca::cqe::{Cqe, Failure};
+use crate::hca::mkey::{KeyError, Mkey, Pointer};
+use crate::hca::objects::Table;
+use crate::host::Host;
 
 /// A link to the next WQE, which a cyclic queue has too and ignores, and then the buffer.
 const WQE_LEN: usize = wqe_srq_next_seg::BYTES + wqe_data_seg::BYTES;
@@ -35,7 +35,7 @@ pub(super) struct Strides {
 impl Strides {
     /// Reads from the `wq` at `place` how a queue's buffers are divided, if they are.
     pub fn read(
-        card: &Card,
+        hca: &Hca,
         command: &mut Command,
         place: Nested,
         queue: &WorkQueue,
@@ -43,7 +43,7 @@ impl Strides {
         if queue.kind == WqType::CYCLIC {
             return Ok(None);
         }
-        let has = |field| card.capabilities.has(field);
+        let has = |field| hca.capabilities.has(field);
         require(has(cmd_hca_cap::STRIDING_RQ), "the function has no multi-packet receive queues")?;
         require(1 << queue.log_stride >= WQE_LEN, "a multi-packet WQE has two segments")?;
         let field = wq::LOG_WQE_NUM_OF_STRIDES;

@@ -6,35 +6,39 @@ use cxpmd_prm::{
     per_protocol_networking_offload_caps as offloads, rx_hash_field_select as select, tirc,
 };
 
-use super::headers::{Headers, Transport};
-use super::loopback;
-use super::rq::Rq;
+use super::loopback::Loopback;
 use super::rqt::Rqt;
 use super::rss::{Function, Rss};
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, Refusal, require};
-use crate::firmware::domains::TransportDomain;
-use crate::firmware::objects::{Id, Objects};
-use crate::firmware::{Handler, Needs};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, Refusal, require};
+use crate::hca::dispatch::{Handler, Needs};
+use crate::hca::objects::{Kind, Object, Table};
+use crate::port::headers::{Headers, Transport};
 
 /// Addresses, ports and the IPsec SPI. The parser knows no IPsec, so the last adds nothing.
 const HASH_FIELDS: u32 = 0b1_1111;
 
-pub(crate) const COMMANDS: &[Handler] = &[
+type Run = fn(&mut Table<Tir>, &mut Loopback, &mut Hca, &mut Command) -> Outcome;
+
+pub(super) const COMMANDS: &[Handler<Run>] = &[
     (Opcode::CREATE_TIR, Needs::Ethernet, create),
     (Opcode::MODIFY_TIR, Needs::Ethernet, modify),
-    (Opcode::DESTROY_TIR, Needs::Ethernet, |card, command| {
-        card.objects.destroy::<Tir>(command.only(destroy_tir_in::TIRN)?)?;
-        loopback::recount(card);
+    (Opcode::DESTROY_TIR, Needs::Ethernet, |tirs, loopback, hca, command| {
+        hca.objects.destroy(tirs, command.only(destroy_tir_in::TIRN)?)?;
+        update_loopback(tirs, loopback);
         Ok(())
     }),
 ];
 
-pub(crate) struct Tir {
+pub(super) struct Tir {
     target: Target,
     rss: Option<Rss>,
     /// Its `self_lb_block`: the kinds of the function's own frames that it takes.
-    pub(super) own_frames: u8,
+    pub own_frames: u8,
+}
+
+impl Object for Tir {
+    const KIND: Kind = Kind::Tir;
 }
 
 #[derive(Clone, Copy)]
@@ -55,9 +59,9 @@ pub(super) struct Choice {
 
 impl Tir {
     #[inline]
-    pub(super) fn choose(
+    pub fn choose(
         &self,
-        objects: &Objects,
+        rqts: &Table<Rqt>,
         frame: &[u8],
         headers: &Headers,
         flow_tag: u32,
@@ -65,10 +69,15 @@ impl Tir {
         let (hash, hash_type) = self.rss.as_ref().map_or((0, 0), |rss| rss.hash(frame, headers));
         let rq = match self.target {
             Target::Queue(number) => number,
-            Target::Table(number) => objects.rqts.get(number)?.choose(hash),
+            Target::Table(number) => rqts.get(number)?.choose(hash),
         };
         Some(Choice { rq, hash, hash_type, flow_tag, own_frames: self.own_frames })
     }
+}
+
+/// To be called when a TIR has been created, changed or destroyed.
+fn update_loopback(tirs: &Table<Tir>, loopback: &mut Loopback) {
+    loopback.wanted = tirs.iter().fold(0, |wanted, (_, tir)| wanted | tir.own_frames);
 }
 
 fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
@@ -89,16 +98,21 @@ fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
     Ok(Some(Rss { function, is_symmetric, is_v6, transport, fields }))
 }
 
-fn create(card: &mut Card, command: &mut Command) -> Outcome {
+fn create(
+    tirs: &mut Table<Tir>,
+    loopback: &mut Loopback,
+    hca: &mut Hca,
+    command: &mut Command,
+) -> Outcome {
     let at = |field| create_tir_in::CTX.field(field);
     let (target, used) = match Dispatch(command.get8(at(tirc::DISP_TYPE))) {
         Dispatch::DIRECT => {
             let number = command.get32(at(tirc::INLINE_RQN));
-            (Target::Queue(number), Id::of::<Rq>(number))
+            (Target::Queue(number), Kind::Rq.id(number))
         }
         Dispatch::INDIRECT => {
             let number = command.get32(at(tirc::INDIRECT_TABLE));
-            (Target::Table(number), Id::of::<Rqt>(number))
+            (Target::Table(number), Kind::Rqt.id(number))
         }
         _ => return Err(Refusal::bad_parameter("no such dispatch type")),
     };
@@ -107,14 +121,19 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
     // DPDK makes the TIR that drops frames before it has a domain, and so names none.
     let domain = command.only(at(tirc::TRANSPORT_DOMAIN))?;
     let mut uses = vec![used];
-    uses.extend((domain != 0).then(|| Id::of::<TransportDomain>(domain)));
-    let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_TIR);
-    let number = card.objects.create(tir, limit, uses)?;
-    loopback::recount(card);
+    uses.extend((domain != 0).then(|| Kind::TransportDomain.id(domain)));
+    let limit = hca.capabilities.limit(cmd_hca_cap::LOG_MAX_TIR);
+    let number = hca.objects.create(tirs, tir, limit, uses)?;
+    update_loopback(tirs, loopback);
     command.reply(create_tir_out::TIRN, number)
 }
 
-fn modify(card: &mut Card, command: &mut Command) -> Outcome {
+fn modify(
+    tirs: &mut Table<Tir>,
+    loopback: &mut Loopback,
+    hca: &mut Hca,
+    command: &mut Command,
+) -> Outcome {
     let selected = |field| modify_tir_in::BITMASK.field(field);
     if command.flag(selected(modify_tir_bitmask::PACKET_MERGE)) {
         let merges = command.flag(modify_tir_in::CTX.field(tirc::PACKET_MERGE_MASK));
@@ -123,18 +142,18 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let changes_hash = command.flag(selected(modify_tir_bitmask::HASH));
     let rss = changes_hash.then(|| read_rss(command, modify_tir_in::CTX)).transpose()?;
     let modifiable =
-        card.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, offloads::SELF_LB_EN_MODIFIABLE)
+        hca.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, offloads::SELF_LB_EN_MODIFIABLE)
             != 0;
     let changes_loopback = modifiable && command.flag(selected(modify_tir_bitmask::SELF_LB_EN));
     let own_frames =
         changes_loopback.then(|| command.get8(modify_tir_in::CTX.field(tirc::SELF_LB_BLOCK)));
     // Fields that are not selected may hold anything.
     command.bytes(modify_tir_in::CTX.bytes());
-    let tir = card.objects.get_mut::<Tir>(command.only(modify_tir_in::TIRN)?)?;
+    let tir = hca.objects.get_mut(tirs, command.only(modify_tir_in::TIRN)?)?;
     if let Some(rss) = rss {
         tir.rss = rss;
     }
     tir.own_frames = own_frames.unwrap_or(tir.own_frames);
-    loopback::recount(card);
+    update_loopback(tirs, loopback);
     Ok(())
 }

@@ -4,13 +4,12 @@ use cxpmd_prm::{
     Bits, Nested, QueueState, Status, TimestampFormat, WqType, cmd_hca_cap, cqe64, wq,
 };
 
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, ensure, require};
-use crate::firmware::cq::{Cq, Cqe};
-use crate::firmware::domains::Pd;
-use crate::firmware::objects::Id;
-use crate::firmware::ring::PageList;
-use crate::firmware::umem::{QueueFields, QueueMemory};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, ensure, require};
+use crate::hca::cqe::Cqe;
+use crate::hca::objects::{Id, Kind};
+use crate::hca::ring::PageList;
+use crate::hca::umem::{QueueFields, QueueMemory};
 
 /// Where a command has the fields that both kinds of context have.
 pub(super) struct Context {
@@ -48,7 +47,7 @@ pub(super) struct WorkQueue {
 }
 
 impl WorkQueue {
-    pub fn read(card: &Card, command: &mut Command, context: &Context) -> Outcome<Self> {
+    pub fn read(hca: &Hca, command: &mut Command, context: &Context) -> Outcome<Self> {
         let at = |field| context.place.field(field);
         let place = context.wq.inside(context.place);
         let state = QueueState(command.get8(at(context.state)));
@@ -59,13 +58,13 @@ impl WorkQueue {
         require(context.kinds.contains(&kind), "the model has no such type of queue")?;
         let log_size = command.get32(place.field(wq::LOG_WQ_SZ));
         let log_stride = command.get32(place.field(wq::LOG_WQ_STRIDE));
-        let [least, most] = context.log_strides.map(|field| card.capabilities.general(field));
+        let [least, most] = context.log_strides.map(|field| hca.capabilities.general(field));
         require((least..=most).contains(&log_stride.into()), "the stride is out of range")?;
-        let fits = u64::from(log_size) <= card.capabilities.general(cmd_hca_cap::LOG_MAX_WQ_SZ);
+        let fits = u64::from(log_size) <= hca.capabilities.general(cmd_hca_cap::LOG_MAX_WQ_SZ);
         require(fits, "the queue is larger than log_max_wq_sz")?;
         let (fields, len) = (QueueFields::of_wq(place), 1 << (log_size + log_stride));
         let QueueMemory { ring, record, uses: umems } =
-            QueueMemory::read(&card.objects, command, &fields, len)?;
+            QueueMemory::read(&hca.objects, &hca.umems, command, &fields, len)?;
         require(record.is_multiple_of(4), "the doorbell record is misaligned")?;
         Ok(Self {
             kind,
@@ -87,8 +86,8 @@ impl WorkQueue {
 
     /// Its CQ and its PD. Linux gives no PD to the receive queue that it drops frames with.
     pub fn uses(&self) -> Vec<Id> {
-        let pd = (self.pd != 0).then(|| Id::of::<Pd>(self.pd));
-        pd.into_iter().chain([Id::of::<Cq>(self.cq)]).chain(self.umems.clone()).collect()
+        let pd = (self.pd != 0).then(|| Kind::Pd.id(self.pd));
+        pd.into_iter().chain([Kind::Cq.id(self.cq)]).chain(self.umems.clone()).collect()
     }
 
     /// Checks a command that says the queue is in state `from`, and would take it to `to`.

@@ -13,7 +13,7 @@ use std::{mem, thread};
 use super::lock::{Lock, Role, file_id};
 use super::sink::{Sink, open_options, reopen};
 use super::stop;
-use crate::wire::WireError;
+use crate::error::WireError;
 
 /// A file, FIFO or device that a run writes. Clones share it.
 ///

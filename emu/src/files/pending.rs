@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::OutputFile;
-use crate::wire::WireError;
+use crate::error::WireError;
 
 /// `None` once they have begun.
 type Files = Mutex<Option<Vec<OutputFile>>>;

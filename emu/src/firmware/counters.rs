@@ -1,24 +1,25 @@
-//! The function's counters: per set of queues, for the vport, and for diagnosis.
+//! The commands on queue counter sets, and those that read vport, congestion and vNIC counters.
 
 use cxpmd_prm::{
     Bits, Bytes, OPEN, Opcode, Status, alloc_q_counter_out, cmd_hca_cap, dealloc_q_counter_in,
-    query_cong_statistics_in, query_cong_statistics_out, query_q_counter_in, query_q_counter_out,
-    query_vnic_env_out, query_vport_counter_in, query_vport_counter_out as vport_out,
-    traffic_counter, vnic_diagnostic_statistics as vnic,
+    query_cong_statistics_in, query_cong_statistics_out, query_q_counter_in, query_vnic_env_out,
+    query_vport_counter_in, query_vport_counter_out as vport_out, traffic_counter,
+    vnic_diagnostic_statistics as vnic,
 };
 
-use super::command::{Command, Outcome, ensure, require};
 use super::eswitch::Subject;
-use super::{Handler, Needs};
-use crate::card::Card;
-use crate::eth::Cast;
-use crate::eth::port::PORT_NUMBER;
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, ensure, require};
+use crate::hca::counters::{Diagnostics, QueueCounters};
+use crate::hca::dispatch::{Handler, Needs};
+use crate::port::PORT_NUMBER;
+use crate::port::traffic::Cast;
 
 pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::ALLOC_Q_COUNTER, Needs::InitHca, alloc_set),
-    (Opcode::DEALLOC_Q_COUNTER, Needs::InitHca, |card, command| {
+    (Opcode::DEALLOC_Q_COUNTER, Needs::InitHca, |hca, command| {
         let number = command.only(dealloc_q_counter_in::COUNTER_SET_ID)?;
-        card.objects.destroy::<QueueCounters>(number).map(drop)
+        hca.objects.destroy(&mut hca.counter_sets, number).map(drop)
     }),
     (Opcode::QUERY_Q_COUNTER, Needs::InitHca, query_set),
     (Opcode::QUERY_VPORT_COUNTER, Needs::InitHca, query_vport),
@@ -26,77 +27,40 @@ pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::QUERY_VNIC_ENV, Needs::InitHca, query_diagnostics),
 ];
 
-/// The counters that some queues share. They have 32 bits, and wrap.
-#[derive(Clone)]
-pub(crate) struct QueueCounters([u8; query_q_counter_out::BYTES]);
-
-impl Default for QueueCounters {
-    fn default() -> Self {
-        Self([0; query_q_counter_out::BYTES])
-    }
-}
-
-/// Adds one to a field of `query_q_counter_out`, for the vport and for a set. Set 0 is none.
-pub(crate) fn count(card: &mut Card, set: u32, counter: Bits) {
-    let set = card.objects.queue_counters.get_mut(set);
-    for QueueCounters(counts) in set.into_iter().chain([&mut card.diagnostics.all_queues]) {
-        let count = counter.get(counts) + 1;
-        counter.set(counts, count);
-    }
-}
-
-/// What is counted for the function as a whole.
-#[derive(Default)]
-pub(crate) struct Diagnostics {
-    pub steering_discards: u64,
-    pub received_while_down: u64,
-    pub sent_while_down: u64,
-    pub wqes_too_small: u64,
-    pub error_queues: u64,
-    pub cq_overruns: u64,
-    pub async_eq_overruns: u64,
-    pub completion_eq_overruns: u64,
-    pub invalid_commands: u64,
-    /// The sum over all queues, with a set of counters or without.
-    all_queues: QueueCounters,
-    /// RoCE packets that arrived with the mark of congestion.
-    pub congestion_marks: u64,
-    /// Congestion notification packets that arrived.
-    pub congestion_notices: u64,
-}
-
-fn alloc_set(card: &mut Card, command: &mut Command) -> Outcome {
+fn alloc_set(hca: &mut Hca, command: &mut Command) -> Outcome {
     command.finish()?;
-    let limit = card.capabilities.general(cmd_hca_cap::MAX_QP_CNT);
-    let number = card.objects.create(QueueCounters::default(), limit, Vec::new())?;
+    let limit = hca.capabilities.general(cmd_hca_cap::MAX_QP_CNT);
+    let number =
+        hca.objects.create(&mut hca.counter_sets, QueueCounters::default(), limit, Vec::new())?;
     command.reply(alloc_q_counter_out::COUNTER_SET_ID, number)
 }
 
-fn query_set(card: &mut Card, command: &mut Command) -> Outcome {
+fn query_set(hca: &mut Hca, command: &mut Command) -> Outcome {
     use query_q_counter_in::{AGGREGATE, CLEAR, COUNTER_SET_ID, OTHER_VPORT, VPORT_NUMBER};
-    let counters =
-        if card.capabilities.has(cmd_hca_cap::Q_COUNTER_AGGREGATION) && command.flag(AGGREGATE) {
-            let subject = Subject::read(card, command, OTHER_VPORT, VPORT_NUMBER)?;
-            command.finish()?;
-            match subject {
-                Subject::Own => card.diagnostics.all_queues.clone(),
-                Subject::IdleVf => QueueCounters::default(),
-            }
-        } else if command.flag(CLEAR) {
-            std::mem::take(card.objects.get_mut::<QueueCounters>(command.only(COUNTER_SET_ID)?)?)
-        } else {
-            card.objects.get::<QueueCounters>(command.only(COUNTER_SET_ID)?)?.clone()
-        };
+    let counters = if hca.capabilities.has(cmd_hca_cap::Q_COUNTER_AGGREGATION)
+        && command.flag(AGGREGATE)
+    {
+        let subject = Subject::read(hca, command, OTHER_VPORT, VPORT_NUMBER)?;
+        command.finish()?;
+        match subject {
+            Subject::Own => hca.diagnostics.all_queues.clone(),
+            Subject::IdleVf => QueueCounters::default(),
+        }
+    } else if command.flag(CLEAR) {
+        std::mem::take(hca.objects.get_mut(&mut hca.counter_sets, command.only(COUNTER_SET_ID)?)?)
+    } else {
+        hca.objects.get(&hca.counter_sets, command.only(COUNTER_SET_ID)?)?.clone()
+    };
     Bytes::new(0, OPEN).set(command.output, &counters.0);
     Ok(())
 }
 
 /// The model has no congestion control: it counts marks and CNPs, and sends or heeds no CNP.
-fn query_congestion(card: &mut Card, command: &mut Command) -> Outcome {
-    let offered = card.capabilities.has(cmd_hca_cap::CC_QUERY_ALLOWED);
+fn query_congestion(hca: &mut Hca, command: &mut Command) -> Outcome {
+    let offered = hca.capabilities.has(cmd_hca_cap::CC_QUERY_ALLOWED);
     ensure(offered, Status::BAD_OP_ERR, "the function may not read the congestion counters")?;
     let clear = command.only(query_cong_statistics_in::CLEAR)? != 0;
-    let Diagnostics { congestion_marks, congestion_notices, .. } = &mut card.diagnostics;
+    let Diagnostics { congestion_marks, congestion_notices, .. } = &mut hca.diagnostics;
     [
         (query_cong_statistics_out::NP_ECN_MARKED_ROCE_PACKETS_HIGH, congestion_marks),
         (query_cong_statistics_out::RP_CNP_IGNORED_HIGH, congestion_notices),
@@ -108,17 +72,17 @@ fn query_congestion(card: &mut Card, command: &mut Command) -> Outcome {
     })
 }
 
-fn query_vport(card: &mut Card, command: &mut Command) -> Outcome {
+fn query_vport(hca: &mut Hca, command: &mut Command) -> Outcome {
     let clear = command.flag(query_vport_counter_in::CLEAR);
     let (other, number) =
         (query_vport_counter_in::OTHER_VPORT, query_vport_counter_in::VPORT_NUMBER);
-    let subject = Subject::read(card, command, other, number)?;
+    let subject = Subject::read(hca, command, other, number)?;
     let port = command.only(query_vport_counter_in::PORT_NUM)?;
     require(port <= u32::from(PORT_NUMBER), "no such port")?;
     if subject == Subject::IdleVf {
         return Ok(());
     }
-    let counters = &mut card.vport.counters;
+    let counters = &mut hca.vport.counters;
     for (place, tally) in [
         (vport_out::RECEIVED_ERRORS, counters.receive_errors),
         (vport_out::TRANSMIT_ERRORS, counters.send_errors),
@@ -141,11 +105,11 @@ fn query_vport(card: &mut Card, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn query_diagnostics(card: &mut Card, command: &mut Command) -> Outcome {
+fn query_diagnostics(hca: &mut Hca, command: &mut Command) -> Outcome {
     command.finish()?;
-    let offered = card.capabilities.has(cmd_hca_cap::NIC_RECEIVE_STEERING_DISCARD);
+    let offered = hca.capabilities.has(cmd_hca_cap::NIC_RECEIVE_STEERING_DISCARD);
     ensure(offered, Status::BAD_OP_ERR, "this firmware has no vNIC counters")?;
-    let counts = &card.diagnostics;
+    let counts = &hca.diagnostics;
     [
         (vnic::NIC_RECEIVE_STEERING_DISCARD, counts.steering_discards),
         (vnic::RECEIVE_DISCARD_VPORT_DOWN, counts.received_while_down),

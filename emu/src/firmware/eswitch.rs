@@ -7,9 +7,9 @@ use cxpmd_prm::{
     query_esw_vport_context_in as query_in, query_esw_vport_context_out as query_out,
 };
 
-use super::command::{Command, Outcome, ensure, require};
-use super::{Handler, Needs};
-use crate::card::Card;
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, ensure, require};
+use crate::hca::dispatch::{Handler, Needs};
 
 const IDLE_VF: VportNumber = VportNumber(1);
 /// ASSUMED: where the vports' steering entries are, and their size.
@@ -20,8 +20,8 @@ const STEERING_ENTRY_LEN: u64 = 64;
 pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::QUERY_ESW_VPORT_CONTEXT, Needs::InitHca, query),
     // The answer is all zeros: no other host's PF stands behind this one, as on a BlueField.
-    (Opcode::QUERY_ESW_FUNCTIONS, Needs::InitHca, |card, command| {
-        check_owner(card)?;
+    (Opcode::QUERY_ESW_FUNCTIONS, Needs::InitHca, |hca, command| {
+        check_owner(hca)?;
         command.finish()
     }),
 ];
@@ -35,29 +35,29 @@ pub(crate) enum Subject {
 
 impl Subject {
     /// Reads a command's `other_vport` or `other_function` flag, and the number that goes with it.
-    pub fn read(card: &Card, command: &mut Command, other: Bits, number: Bits) -> Outcome<Self> {
+    pub fn read(hca: &Hca, command: &mut Command, other: Bits, number: Bits) -> Outcome<Self> {
         let number = VportNumber(command.get(number) as u16);
         if !command.flag(other) {
             let reason = "a vport's number needs other_vport";
             return require(number == VportNumber::PF, reason).map(|()| Self::Own);
         }
-        check_owner(card)?;
+        check_owner(hca)?;
         require([VportNumber::PF, IDLE_VF].contains(&number), "no such vport")?;
         Ok(if number == IDLE_VF { Self::IdleVf } else { Self::Own })
     }
 }
 
-fn check_owner(card: &Card) -> Outcome {
-    let owner = card.capabilities.has(cmd_hca_cap::ESWITCH_MANAGER);
+fn check_owner(hca: &Hca) -> Outcome {
+    let owner = hca.capabilities.has(cmd_hca_cap::ESWITCH_MANAGER);
     ensure(owner, Status::BAD_OP_ERR, "only the e-switch owner may ask about vports")
 }
 
-fn query(card: &mut Card, command: &mut Command) -> Outcome {
-    check_owner(card)?;
-    let subject = Subject::read(card, command, query_in::OTHER_VPORT, query_in::VPORT_NUMBER)?;
+fn query(hca: &mut Hca, command: &mut Command) -> Outcome {
+    check_owner(hca)?;
+    let subject = Subject::read(hca, command, query_in::OTHER_VPORT, query_in::VPORT_NUMBER)?;
     command.finish()?;
     // Firmware from before software steering does not say.
-    if card.capabilities.has_software_steering() {
+    if hca.capabilities.has_software_steering() {
         let entry = subject as u64 * STEERING_ENTRY_LEN;
         let out = query_out::ESW_VPORT_CONTEXT.of_mut(command.output);
         esw_vport_context::SW_STEERING_VPORT_ICM_ADDRESS_RX.set(out, STEERING_RX + entry);

@@ -6,9 +6,8 @@ use cxpmd_prm::{
     modify_tir_bitmask, modify_tir_in, ppcnt_reg, tirc, tisc,
 };
 
-use super::command::Command;
-use crate::card::Card;
-use crate::eth::flow_table;
+use crate::hca::Hca;
+use crate::hca::command::Command;
 
 enum Inert {
     /// A command with one `op_mod`.
@@ -43,14 +42,14 @@ const ACCEPTED_WITHOUT_EFFECT: &[Inert] = &[
 ];
 
 /// Passes over the fields that have no effect, and says whether the whole command has none.
-pub(super) fn accepts(card: &Card, command: &mut Command) -> bool {
+pub(crate) fn accepts(hca: &Hca, command: &mut Command) -> bool {
     let (opcode, input) = (command.opcode(), command.input());
     let op_mod = mbox_in::OP_MOD.get(input);
     let accesses = |register| {
         opcode == Opcode::ACCESS_REG
             && RegisterId::read(access_register_in::REGISTER_ID, input) == register
     };
-    let by_vf = |access: RegisterAccess| card.profile.pci.is_vf && op_mod == u64::from(access);
+    let by_vf = |access: RegisterAccess| hca.profile.pci.is_vf && op_mod == u64::from(access);
     let data = access_register_in::REGISTER_DATA.bytes().of(input);
     ACCEPTED_WITHOUT_EFFECT.iter().any(|inert| match *inert {
         Inert::Command(known, known_op_mod) => opcode == known && op_mod == known_op_mod,
@@ -65,7 +64,7 @@ pub(super) fn accepts(card: &Card, command: &mut Command) -> bool {
             false
         }
         Inert::MissField(field) => {
-            if opcode == Opcode::CREATE_FLOW_TABLE && !flow_table::has_miss_tables(card) {
+            if opcode == Opcode::CREATE_FLOW_TABLE && !hca.capabilities.has_miss_tables() {
                 command.ignore([create_flow_table_in::FLOW_TABLE_CONTEXT.field(field)]);
             }
             false

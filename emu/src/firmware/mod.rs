@@ -1,105 +1,61 @@
-//! The firmware: the command queue, the table of commands, and the objects that all protocols use.
-//!
-//! To add a command, write its handler beside its object and list it in that file's `COMMANDS`.
-//! A handler reads the fields that it implements, calls [`Command::finish`], which refuses any
-//! other bit that is set, and only then changes the card.
+//! The firmware's commands that belong to neither Ethernet nor RoCE, and the state that only they
+//! use: boot, pages, EQs, domains, and the commands on what [`Hca`](crate::hca::Hca) keeps.
 
 pub mod boot;
-pub mod capabilities;
-pub mod command;
-pub mod counters;
-pub mod cq;
-pub mod domains;
+mod capabilities;
+mod counters;
+mod cq;
+mod domains;
 pub mod eq;
-pub mod eswitch;
-mod inert;
-pub mod mkey;
-pub mod objects;
-pub mod pages;
-pub mod queue;
+mod eswitch;
+pub mod inert;
+mod memory;
+mod pages;
 mod registers;
-pub mod ring;
-pub mod umem;
 mod users;
+mod vport;
 
-use cxpmd_prm::{Opcode, Status};
+use self::domains::Domains;
+use self::eq::Eq;
+use self::pages::Pages;
+use self::users::UserContext;
+use crate::hca::Hca;
+use crate::hca::dispatch::Dispatch;
+use crate::hca::objects::Table;
+use crate::host::Host;
 
-use self::boot::Stage;
-use self::command::{Command, Outcome, Refusal, ensure};
-pub(crate) use self::mkey::umr;
-use self::users::Uid;
-use crate::card::Card;
-use crate::{eth, roce};
-
-/// A command, how far the function must have booted for it, and what carries it out.
-pub(crate) type Handler = (Opcode, Needs, fn(&mut Card, &mut Command) -> Outcome);
-
-/// How far the function must have booted. Each includes those before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Needs {
-    Nothing,
-    EnableHca,
-    BootPages,
-    InitHca,
-    /// `SET_ISSI` chose the interface step that has the Ethernet objects.
-    Ethernet,
+#[derive(Default)]
+pub(crate) struct Firmware {
+    pub pages: Pages,
+    pub eqs: Table<Eq>,
+    pub domains: Domains,
+    user_contexts: Table<UserContext>,
 }
 
-const HANDLERS: &[&[Handler]] = &[
-    boot::COMMANDS,
-    capabilities::COMMANDS,
-    counters::COMMANDS,
-    cq::COMMANDS,
-    domains::COMMANDS,
-    eq::COMMANDS,
-    eswitch::COMMANDS,
-    mkey::COMMANDS,
-    pages::COMMANDS,
-    registers::COMMANDS,
-    umem::COMMANDS,
-    users::COMMANDS,
-    eth::flow_counter::COMMANDS,
-    eth::flow_entry::COMMANDS,
-    eth::flow_table::COMMANDS,
-    eth::rq::COMMANDS,
-    eth::rqt::COMMANDS,
-    eth::sq::COMMANDS,
-    eth::tir::COMMANDS,
-    eth::tis::COMMANDS,
-    eth::vport::COMMANDS,
-    roce::dct::COMMANDS,
-    roce::gid::COMMANDS,
-    roce::qp::COMMANDS,
-    roce::srq::COMMANDS,
-];
-
-fn execute(card: &mut Card, command: &mut Command) -> Outcome {
-    if inert::accepts(card, command) {
-        return check_stage(card, Needs::BootPages);
+impl Firmware {
+    pub fn offer_commands(&mut self, dispatch: &mut Dispatch) {
+        dispatch.offer_with(boot::COMMANDS, &mut self.pages);
+        dispatch.offer(capabilities::COMMANDS);
+        dispatch.offer(counters::COMMANDS);
+        dispatch.offer_with(cq::COMMANDS, &mut self.pages);
+        dispatch.offer_with(domains::COMMANDS, &mut self.domains);
+        dispatch.offer_with(eq::COMMANDS, &mut self.eqs);
+        dispatch.offer(eswitch::COMMANDS);
+        dispatch.offer(memory::COMMANDS);
+        dispatch.offer_with(pages::COMMANDS, &mut self.pages);
+        dispatch.offer(registers::COMMANDS);
+        dispatch.offer_with(users::COMMANDS, &mut self.user_contexts);
+        dispatch.offer(vport::COMMANDS);
     }
-    let opcode = command.opcode();
-    let Some(&(_, needs, run)) = HANDLERS.iter().copied().flatten().find(|known| known.0 == opcode)
-    else {
-        card.diagnostics.invalid_commands += 1;
-        return Err(Refusal::new(Status::BAD_OP_ERR, "the model does not implement the command"));
-    };
-    check_stage(card, needs)?;
-    card.objects.acting = Uid::of(card, command)?;
-    let outcome = run(card, command);
-    card.objects.acting = Uid::DRIVER;
-    outcome?;
-    debug_assert!(command.is_finished(), "{opcode} did not check its reserved bits");
-    Ok(())
-}
 
-fn check_stage(card: &Card, needs: Needs) -> Outcome {
-    let early = Status::BAD_SYS_STATE_ERR;
-    [
-        (Needs::EnableHca, card.stage != Stage::Disabled, early, "ENABLE_HCA must come first"),
-        (Needs::BootPages, pages::has_boot_pages(card), early, "the boot pages must come first"),
-        (Needs::InitHca, card.stage == Stage::Running, early, "INIT_HCA must come first"),
-        (Needs::Ethernet, card.capabilities.issi > 0, Status::BAD_OP_ERR, "it needs ISSI 1"),
-    ]
-    .into_iter()
-    .try_for_each(|(step, done, status, reason)| ensure(needs < step || done, status, reason))
+    /// Drops its objects. It keeps the pages until the driver takes them back.
+    pub fn clear_objects(&mut self) {
+        *self = Self { pages: std::mem::take(&mut self.pages), ..Self::default() };
+    }
+
+    /// Writes the waiting events to their EQs, and says whether there were any.
+    #[inline]
+    pub fn deliver_events(&mut self, hca: &mut Hca, host: &mut dyn Host) -> bool {
+        eq::deliver(&mut self.eqs, &mut self.pages, hca, host)
+    }
 }

@@ -7,11 +7,10 @@ use cxpmd_prm::{
     manage_pages_out, query_pages_out,
 };
 
-use super::boot::Stage;
-use super::command::{Command, Outcome, Refusal, require};
-use super::{Handler, Needs};
-use crate::Host;
-use crate::card::Card;
+use crate::hca::command::{Command, Outcome, Refusal, require};
+use crate::hca::dispatch::{HandlerWith, Needs};
+use crate::hca::{Hca, Stage};
+use crate::host::Host;
 
 /// What firmware keeps in every page. A driver that still uses the page sees it; firmware, in
 /// turn, notices when it changes.
@@ -20,7 +19,7 @@ const CONTENTS: [u8; ADAPTER_PAGE_SIZE] = [0xfd; ADAPTER_PAGE_SIZE];
 const CQS_PER_GROWTH: usize = 64;
 const GROWTH_PAGES: i32 = 8;
 
-pub(super) const COMMANDS: &[Handler] = &[
+pub(super) const COMMANDS: &[HandlerWith<Pages>] = &[
     (Opcode::QUERY_PAGES, Needs::EnableHca, query),
     (Opcode::MANAGE_PAGES, Needs::EnableHca, manage),
 ];
@@ -64,6 +63,26 @@ impl Pages {
         self.wanted
     }
 
+    pub fn suffice_for_init(&self, hca: &Hca) -> bool {
+        self.held() >= needed_to_init(hca)
+    }
+
+    /// Whether a command waits for pages that the driver has been asked for. Only the irregular card
+    /// is short of them, which shows a driver that cannot serve pages while another command waits.
+    pub fn holds_up(&self, hca: &Hca, opcode: Opcode) -> bool {
+        let short = hca.timing.is_irregular() && self.announced && self.wanted > 0;
+        short && [Opcode::CREATE_SQ, Opcode::CREATE_RQ].contains(&opcode)
+    }
+
+    /// Reads the next of the pages, as firmware does with every command.
+    pub fn work_in(&mut self, hca: &mut Hca, host: &mut dyn Host) {
+        let next = self.held.range(self.cursor + 1..).next().or(self.held.first());
+        if let Some(&page) = next.filter(|_| hca.stage != Stage::Disabled) {
+            self.cursor = page;
+            inspect(hca, host, page);
+        }
+    }
+
     /// Asks for more if there are now more CQs than ever.
     pub fn grow_for(&mut self, cqs: usize) {
         if cqs > self.cq_room {
@@ -73,108 +92,88 @@ impl Pages {
     }
 }
 
-pub(super) fn has_boot_pages(card: &Card) -> bool {
-    card.stage == Stage::Running || card.pages.held() >= card.profile.boot_pages
+fn needed_to_init(hca: &Hca) -> usize {
+    let qps = hca.capabilities.limit(cmd_hca_cap::LOG_MAX_QP);
+    hca.profile.boot_pages + hca.profile.init_pages(qps)
 }
 
-pub(super) fn has_init_pages(card: &Card) -> bool {
-    card.pages.held() >= needed_to_init(card)
-}
-
-fn needed_to_init(card: &Card) -> usize {
-    let qps = card.capabilities.limit(cmd_hca_cap::LOG_MAX_QP);
-    card.profile.boot_pages + card.profile.init_pages(qps)
-}
-
-/// Whether a command waits for pages that the driver has been asked for. Only the irregular card
-/// is short of them, which shows a driver that cannot serve pages while another command waits.
-pub(super) fn holds_up(card: &Card, opcode: Opcode) -> bool {
-    let short = card.timing.is_irregular() && card.pages.announced && card.pages.wanted > 0;
-    short && [Opcode::CREATE_SQ, Opcode::CREATE_RQ].contains(&opcode)
-}
-
-/// Reads the next of the pages, as firmware does with every command.
-pub(super) fn work_in(card: &mut Card, host: &mut dyn Host) {
-    let pages = &card.pages;
-    let next = pages.held.range(pages.cursor + 1..).next().or(pages.held.first());
-    if let Some(&page) = next.filter(|_| card.stage != Stage::Disabled) {
-        card.pages.cursor = page;
-        inspect(card, host, page);
-    }
-}
-
-fn inspect(card: &mut Card, host: &mut dyn Host, page: u64) {
+fn inspect(hca: &mut Hca, host: &mut dyn Host, page: u64) {
     let mut found = [0; ADAPTER_PAGE_SIZE];
     if let Err(fault) = host.read(page, &mut found) {
-        card.note_fault(fault, "reading a firmware page");
-        card.halt(HealthSyndrome::ICM_FETCH_PCI_ERR);
+        hca.stats.note_fault(fault, "reading a firmware page");
+        hca.halt(HealthSyndrome::ICM_FETCH_PCI_ERR);
     } else if found != CONTENTS {
         tracing::debug!("the host wrote to firmware page {page:#x}");
-        card.halt(HealthSyndrome::ICM_PAGE_ERR);
+        hca.halt(HealthSyndrome::ICM_PAGE_ERR);
     }
 }
 
-fn query(card: &mut Card, command: &mut Command) -> Outcome {
+fn query(pages: &mut Pages, hca: &mut Hca, command: &mut Command) -> Outcome {
     let stage = PageStage(command.op_mod());
     command.finish()?;
-    let lacking = |needed: usize| match card.stage {
+    let lacking = |needed: usize| match hca.stage {
         Stage::Running => 0,
-        _ => needed.saturating_sub(card.pages.held()) as i32,
+        _ => needed.saturating_sub(pages.held()) as i32,
     };
     let count = match stage {
-        PageStage::BOOT_PAGES => lacking(card.profile.boot_pages),
-        PageStage::INIT_PAGES => lacking(needed_to_init(card)),
-        PageStage::REGULAR_PAGES => card.pages.wanted,
+        PageStage::BOOT_PAGES => lacking(hca.profile.boot_pages),
+        PageStage::INIT_PAGES => lacking(needed_to_init(hca)),
+        PageStage::REGULAR_PAGES => pages.wanted,
         _ => return Err(Refusal::bad_parameter("no such stage of pages")),
     };
     command.reply(query_pages_out::NUM_PAGES, count.cast_unsigned())
 }
 
-fn manage(card: &mut Card, command: &mut Command) -> Outcome {
+fn manage(pages: &mut Pages, hca: &mut Hca, command: &mut Command) -> Outcome {
     let count = command.get(manage_pages_in::INPUT_NUM_ENTRIES);
     match PageAction(command.op_mod()) {
         PageAction::ALLOCATION_FAIL => {
             command.finish()?;
-            card.pages.wanted = card.pages.wanted.min(0);
+            pages.wanted = pages.wanted.min(0);
             Ok(())
         }
-        PageAction::ALLOCATION_SUCCESS => take_from_host(card, command, count),
-        PageAction::HCA_RETURN_PAGES => return_to_host(card, command, count as usize),
+        PageAction::ALLOCATION_SUCCESS => take_from_host(pages, hca, command, count),
+        PageAction::HCA_RETURN_PAGES => return_to_host(pages, hca, command, count as usize),
         _ => Err(Refusal::bad_parameter("no such action on pages")),
     }
 }
 
-fn take_from_host(card: &mut Card, command: &mut Command, count: u64) -> Outcome {
+fn take_from_host(pages: &mut Pages, hca: &mut Hca, command: &mut Command, count: u64) -> Outcome {
     let listed = command.list(manage_pages_in::PAS, count)?;
     command.finish()?;
     let given = BTreeSet::from_iter(listed);
-    let all_new = given.len() as u64 == count && given.is_disjoint(&card.pages.held);
+    let all_new = given.len() as u64 == count && given.is_disjoint(&pages.held);
     require(all_new, "a page is given twice")?;
     let aligned = given.iter().all(|page| page.is_multiple_of(ADAPTER_PAGE_SIZE as u64));
     require(aligned, "a page is not aligned to 4 KiB")?;
     for &page in &given {
         command.host.write(page, &CONTENTS).map_err(|fault| {
-            card.note_fault(fault, "taking a page");
+            hca.stats.note_fault(fault, "taking a page");
             Refusal::bad_parameter("a page is not mapped").about(fault)
         })?;
     }
-    let pages = &mut card.pages;
+
     pages.held.extend(given);
     pages.wanted -= pages.wanted.clamp(0, count as i32);
     Ok(())
 }
 
-fn return_to_host(card: &mut Card, command: &mut Command, asked: usize) -> Outcome {
+fn return_to_host(
+    pages: &mut Pages,
+    hca: &mut Hca,
+    command: &mut Command,
+    asked: usize,
+) -> Outcome {
     command.finish()?;
-    let offered = card.pages.wanted.min(0).unsigned_abs() as usize;
-    let spare = if card.stage == Stage::Running { offered } else { card.pages.held() };
+    let offered = pages.wanted.min(0).unsigned_abs() as usize;
+    let spare = if hca.stage == Stage::Running { offered } else { pages.held() };
     let room = command.output.len().saturating_sub(manage_pages_out::BYTES) / size_of::<u64>();
     let count = asked.min(spare).min(room);
     for index in 0..count {
-        let Some(page) = card.pages.held.pop_last() else { break };
-        inspect(card, command.host, page);
+        let Some(page) = pages.held.pop_last() else { break };
+        inspect(hca, command.host, page);
         command.reply(manage_pages_out::PAS.at(index), page)?;
     }
-    card.pages.wanted += count.min(offered) as i32;
+    pages.wanted += count.min(offered) as i32;
     command.reply(manage_pages_out::OUTPUT_NUM_ENTRIES, count as u64)
 }

@@ -8,7 +8,7 @@ use cxpmd_vfio::{Device, DeviceInfo, Error};
 
 use super::machine::{Shared, WireOwner};
 use super::thread;
-use crate::PciIdentity;
+use crate::profile::PciIdentity;
 
 pub(super) struct Function {
     info: DeviceInfo,

@@ -9,14 +9,25 @@ use std::time::{Duration, Instant};
 use cxpmd_mem::{IovaSpace, Region, Window};
 use cxpmd_prm::{UAR_CQ_DOORBELL, UAR_EQ_ARM, UAR_EQ_UPDATE};
 
-use super::Pace;
 use crate::bar::send_doorbells;
-use crate::eth::sq;
-use crate::firmware::{cq, eq};
-use crate::{DmaMaps, Error, Leaks, Nic, roce};
+use crate::error::Error;
+use crate::hca::cq;
+use crate::host::DmaMaps;
+use crate::nic::Nic;
+use crate::stats::Leaks;
 
 /// What a 39-bit IOMMU allows on x86: all but the window that MSI writes go to.
 const IOVA_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
+
+/// What makes a model's time pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// The clock, with the process's one model thread doing the work.
+    Threaded,
+    /// [`Model::step`](crate::Model::step) alone, so that a run repeats exactly. Commands are still answered, within
+    /// the driver's register accesses, so that it can boot.
+    Stepped,
+}
 
 /// A [`Machine`] behind a lock that the model thread lets others have first.
 pub(super) struct Shared {
@@ -102,8 +113,8 @@ impl Machine {
     /// Empties each doorbell register that has been stored to, so that an equal store shows too.
     pub fn take_doorbells(&mut self) -> bool {
         let card = self.nic.card_mut();
-        let (shift, mut found) = (card.capabilities.uar_shift(), false);
-        for uar in card.objects.uars.span() {
+        let (shift, mut found) = (card.hca.capabilities.uar_shift(), false);
+        for uar in card.firmware.domains.uars.span() {
             let take = |register: usize| {
                 let word = self.bar.atomic_u64(((uar as usize) << shift) + register);
                 // Looking first leaves the cache line with the driver.
@@ -114,7 +125,7 @@ impl Machine {
             let mut rung = false;
             for register in send_doorbells() {
                 if let Some((first, second)) = take(register) {
-                    sq::ring(card, uar, second);
+                    card.ring_send_queue(uar, second);
                     self.latest_doorbell = Some(((uar, register), [first, second]));
                     rung = true;
                 }
@@ -124,20 +135,20 @@ impl Machine {
                     && place == (uar, register)
                     && [2, 3].map(|word| take(register + word * size_of::<u64>())) != [None; 2]
                 {
-                    roce::note_blueflame(card, doorbell);
+                    card.note_blueflame(doorbell);
                 }
             }
             if rung {
-                sq::wake_all(card, uar);
+                card.ring_all_send_queues(uar);
             }
             if let Some((word, number)) = take(UAR_CQ_DOORBELL) {
-                cq::arm(card, uar, word, number);
-                cq::arm_overwritten(card, &mut self.maps, uar);
+                cq::arm(&mut card.hca, uar, word, number);
+                cq::arm_overwritten(&mut card.hca, &mut self.maps, uar);
                 rung = true;
             }
             for register in [UAR_EQ_UPDATE, UAR_EQ_ARM] {
                 if let Some((word, _)) = take(register) {
-                    eq::ring(card, uar, word, register == UAR_EQ_ARM);
+                    card.ring_eq(uar, word, register == UAR_EQ_ARM);
                     rung = true;
                 }
             }

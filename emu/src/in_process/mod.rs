@@ -12,20 +12,13 @@ use std::sync::Arc;
 use cxpmd_vfio::Device;
 
 use self::device::Function;
+pub use self::machine::Pace;
 use self::machine::{Shared, WireOwner};
 pub use self::model::Model;
+use crate::error::Error;
+use crate::nic::Nic;
+use crate::options::Options;
 use crate::wire::Wire;
-use crate::{Error, Nic, Options};
-
-/// What makes a model's time pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    /// The clock, with the process's one model thread doing the work.
-    Threaded,
-    /// [`Model::step`] alone, so that a run repeats exactly. Commands are still answered, within
-    /// the driver's register accesses, so that it can boot.
-    Stepped,
-}
 
 /// Makes a card on the wire that the options name, served by the model thread.
 pub fn open(options: &Options) -> Result<(Box<dyn Device>, Model), Error> {

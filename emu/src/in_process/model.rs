@@ -9,10 +9,14 @@ use cxpmd_prm::{HealthSyndrome, Status};
 use cxpmd_vfio::Device;
 
 use super::device::Function;
-use super::machine::{Shared, WireOwner};
-use super::{Pace, thread};
+use super::machine::{Pace, Shared, WireOwner};
+use super::thread;
+use crate::command_queue::{CommandRecord, Which};
+use crate::error::Error;
+use crate::fault_injection::Lie;
+use crate::nic::Nic;
+use crate::stats::{Leaks, Stats, WqeRecord};
 use crate::wire::WireError;
-use crate::{CommandRecord, Error, Leaks, Lie, Nic, Stats, Which, WqeRecord};
 
 /// Bounds one [`Model::step`], since a wire may never run dry.
 const MAX_ROUNDS: usize = 1024;

@@ -2,8 +2,9 @@
 
 use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, CqeSyndrome, cqe64, query_q_counter_out as counter};
 
-use super::Bus;
-use crate::firmware::cq::{self, Cqe, Failure};
+use crate::hca::cqe::{Cqe, Failure};
+use crate::hca::{Hca, cq};
+use crate::host::Host;
 
 /// The user index that asks for CQE version 0.
 const NO_USER_INDEX: u32 = 0xff_ffff;
@@ -62,28 +63,35 @@ impl Reporter {
 
     /// Reports a success, with the data that is to be in it.
     #[inline]
-    pub fn succeed(&self, bus: &mut Bus, cqe: &mut Cqe, inline: &[u8]) {
-        cqe64::TIMESTAMP.set(cqe, bus.card.timer(bus.card.now));
+    pub fn succeed(&self, hca: &mut Hca, host: &mut dyn Host, cqe: &mut Cqe, inline: &[u8]) {
+        cqe64::TIMESTAMP.set(cqe, hca.timer(hca.now));
         if !inline.is_empty() {
-            bus.card.stats.cqes_with_data += 1;
+            hca.stats.cqes_with_data += 1;
             if inline.len() > SHORT_DATA || self.lacks_short_format {
-                return cq::complete_with_data(bus.card, bus.host, self.cq, cqe, inline);
+                return cq::complete_with_data(hca, host, self.cq, cqe, inline);
             }
             cqe[..inline.len()].copy_from_slice(inline);
             cqe64::FORMAT.set(cqe, CqeFormat::INLINE_DATA32_SEG);
         }
-        cq::complete(bus.card, bus.host, self.cq, cqe);
+        cq::complete(hca, host, self.cq, cqe);
     }
 
     #[cold]
-    pub fn fail(&self, bus: &mut Bus, cqe: &mut Cqe, side: CqeOpcode, failure: Failure) {
+    pub fn fail(
+        &self,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        cqe: &mut Cqe,
+        side: CqeOpcode,
+        failure: Failure,
+    ) {
         let counters = match side {
             CqeOpcode::REQ_ERR => [Some(counter::REQ_CQE_ERROR), of_requester(failure.syndrome)],
             _ => [Some(counter::RESP_CQE_ERROR), of_responder(failure.syndrome)],
         };
-        counters.into_iter().flatten().for_each(|counter| bus.count(self.counter_set, counter));
-        failure.report(bus.card, cqe, side);
-        cq::complete(bus.card, bus.host, self.cq, cqe);
+        counters.into_iter().flatten().for_each(|counter| hca.count(self.counter_set, counter));
+        failure.report(&mut hca.stats, cqe, side);
+        cq::complete(hca, host, self.cq, cqe);
     }
 }
 

@@ -2,15 +2,17 @@
 
 use cxpmd_prm::{CqeRoceL3HeaderType, cqe64, cqe64_rdma, query_q_counter_out as counter};
 
-use super::Bus;
+use super::env::Env;
 use super::frame::GRH_LEN;
-use super::packet::{DEFAULT_PARTITION, Extra, Operation, Packet, Part, Peer, Psn, Service, Tags};
+use super::outlet::Outlet;
+use super::packet::{
+    Arrival, DEFAULT_PARTITION, Extra, Operation, Packet, Part, Peer, Psn, Service, Tags,
+};
 use super::path::Network;
-use super::port::{Arrival, Outlet};
-use super::receive_queue::Receives;
+use super::receives::Receives;
 use super::responder::{Terms, complete_receive};
 use super::wqe::{Request, Target};
-use crate::firmware::cq::Failure;
+use crate::hca::cqe::Failure;
 
 /// A Q_Key with this bit stands for the queue pair's own.
 const CONTROLLED_KEY: u64 = 1 << 31;
@@ -24,7 +26,7 @@ pub(super) struct DatagramSender {
 impl DatagramSender {
     pub fn send(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         outlet: &mut Outlet,
         request: &Request,
         target: &Target,
@@ -41,31 +43,33 @@ impl DatagramSender {
         };
         self.next_psn += 1;
         let message = &request.message;
-        outlet.send_with(bus, &path, packet, message.len(), |bus, out| message.read(bus, 0, out))
+        outlet.send_with(env, &path, packet, message.len(), |env, out| {
+            message.read(env.hca, env.host, 0, out)
+        })
     }
 }
 
 /// Places a datagram behind its network header, which ends the buffer's first 40 bytes. False if
 /// that has failed the queue pair.
 pub(super) fn receive(
-    bus: &mut Bus,
+    env: &mut Env,
     terms: &Terms,
     receives: &mut Receives,
     arrival: &Arrival,
 ) -> bool {
     let Arrival { path, network_header, packet, payload } = arrival;
-    let buffer = match receives.take(bus) {
+    let buffer = match receives.take(env) {
         Ok(Some(buffer)) => buffer,
         Ok(None) => {
-            bus.count(terms.reporter.counter_set, counter::OUT_OF_BUFFER);
+            env.hca.count(terms.reporter.counter_set, counter::OUT_OF_BUFFER);
             return true;
         }
         Err(_) => return false,
     };
     let bytes = [&[0; GRH_LEN][network_header.len()..], network_header, payload].concat();
     let message = buffer.message.as_ref().map_err(|&failure| failure);
-    if let Err(failure) = message.and_then(|message| message.write(bus, 0, &bytes)) {
-        buffer.fail(bus, &terms.reporter, failure);
+    if let Err(failure) = message.and_then(|message| message.write(env.hca, env.host, 0, &bytes)) {
+        buffer.fail(env.hca, env.host, &terms.reporter, failure);
         return false;
     }
     let mut cqe = buffer.completion(&terms.reporter);
@@ -83,6 +87,6 @@ pub(super) fn receive(
     cqe64_rdma::ROCE_L3_HEADER_TYPE.set(&mut cqe, network);
     cqe64::VLAN_STRIPPED.set(&mut cqe, path.tag.is_some());
     cqe64::VLAN_INFO.set(&mut cqe, path.tag.unwrap_or(0));
-    terms.reporter.succeed(bus, &mut cqe, &[]);
+    terms.reporter.succeed(env.hca, env.host, &mut cqe, &[]);
     true
 }

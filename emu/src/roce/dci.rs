@@ -6,12 +6,12 @@ use std::time::Duration;
 use cxpmd_prm::query_q_counter_out as counter;
 
 use super::completion::RETRIES_EXCEEDED;
-use super::packet::{Operation, Packet, Peer, Psn, Service, Tags};
-use super::port::{Arrival, Outlet};
+use super::env::Shared;
+use super::outlet::Outlet;
+use super::packet::{Arrival, Operation, Packet, Peer, Psn, Service, Tags};
 use super::requester::{Requester, Scope, Wait, fatal};
 use super::wqe::{Request, Target};
-use crate::card::Card;
-use crate::firmware::cq::Failure;
+use crate::hca::cqe::Failure;
 
 /// How far a connection is from carrying requests.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,9 +29,9 @@ struct Connection {
 }
 
 impl Connection {
-    fn new(card: &mut Card, target: Target, first: Psn) -> Self {
-        card.roce.last_connection = card.roce.last_connection.wrapping_add(1);
-        let tags = Tags { initiator: card.roce.last_connection, target: 0 };
+    fn new(shared: &mut Shared, target: Target, first: Psn) -> Self {
+        shared.last_connection = shared.last_connection.wrapping_add(1);
+        let tags = Tags { initiator: shared.last_connection, target: 0 };
         let peer = Peer { path: target.path, service: Service::Dynamic, qp: target.qp, tags };
         Self { target, handshake: Handshake::Due(0), requester: Requester::new(peer, first) }
     }
@@ -48,7 +48,7 @@ impl Connection {
         }
         let peer = &self.requester.peer;
         match self.handshake {
-            Handshake::Due(lost) if outlet.has_room(scope.bus.card, &peer.path) => {
+            Handshake::Due(lost) if outlet.has_room(scope.env, &peer.path) => {
                 let packet = Packet {
                     wants_ack: true,
                     access_key: self.target.access_key,
@@ -56,7 +56,7 @@ impl Connection {
                     timeout: scope.settings.timeout,
                     ..peer.packet(Operation::Connect, self.requester.in_flight().start)
                 };
-                outlet.send(scope.bus, &peer.path, packet);
+                outlet.send(scope.env, &peer.path, packet);
                 self.handshake = Handshake::Sent(lost, scope.begin_wait());
                 Ok(())
             }
@@ -90,10 +90,10 @@ impl Connection {
     }
 
     /// Frees the target's side. If the packet is lost, that runs out by itself.
-    fn close(&self, card: &mut Card) -> Psn {
+    fn close(&self, shared: &mut Shared) -> Psn {
         let (peer, next) = (&self.requester.peer, self.requester.in_flight().end);
         if self.handshake == Handshake::Done {
-            card.roce.port.say_farewell(peer.path, peer.packet(Operation::Disconnect, next));
+            shared.disconnects.push_back((peer.path, peer.packet(Operation::Disconnect, next)));
         }
         next
     }
@@ -145,7 +145,7 @@ impl Dci {
             }
             Some(stream) => stream.waiting.push_back((request, target)),
             None => {
-                let mut connection = Connection::new(scope.bus.card, target, self.next_psn);
+                let mut connection = Connection::new(scope.env.shared, target, self.next_psn);
                 connection.requester.push(request, scope.settings.mtu);
                 self.streams.push_back(Stream { id, connection, waiting: VecDeque::new() });
             }
@@ -158,12 +158,12 @@ impl Dci {
         let (mut index, streams_before) = (0, self.streams.len());
         while let Some(stream) = self.streams.get_mut(index) {
             if stream.connection.requester.is_empty() {
-                self.next_psn = stream.connection.close(scope.bus.card);
+                self.next_psn = stream.connection.close(scope.env.shared);
                 let Some(&(_, target)) = stream.waiting.front() else {
                     self.streams.remove(index);
                     continue;
                 };
-                stream.connection = Connection::new(scope.bus.card, target, self.next_psn);
+                stream.connection = Connection::new(scope.env.shared, target, self.next_psn);
                 while let Some((request, _)) = stream.waiting.pop_front_if(|next| next.1 == target)
                 {
                     stream.connection.requester.push(request, scope.settings.mtu);
@@ -194,7 +194,7 @@ impl Dci {
     fn abort(&mut self, scope: &mut Scope, index: usize, failure: Failure) {
         let Some(mut stream) = self.streams.remove(index) else { return };
         stream.connection.requester.abort(scope.ledger, failure);
-        self.next_psn = stream.connection.close(scope.bus.card);
+        self.next_psn = stream.connection.close(scope.env.shared);
         for (request, _) in stream.waiting {
             scope.ledger.settle(request.serial, Err(Failure::FLUSHED));
         }
@@ -220,9 +220,9 @@ impl Dci {
         self.streams.iter().filter_map(|stream| stream.connection.alarm()).min()
     }
 
-    pub fn close(&mut self, card: &mut Card) {
+    pub fn close(&mut self, shared: &mut Shared) {
         for stream in self.streams.drain(..) {
-            stream.connection.close(card);
+            stream.connection.close(shared);
         }
     }
 }

@@ -1,44 +1,58 @@
 //! DC targets, as commands see them.
 
+use std::collections::VecDeque;
+use std::time::Duration;
+
 use cxpmd_prm::{
     DctState, EventType, Opcode, Status, arm_dct_in, cmd_hca_cap, create_dct_in, create_dct_out,
     dctc, destroy_dct_in, drain_dct_in, query_dct_in, query_dct_out,
 };
 
 use super::completion::{Reporter, SHORT_DATA};
-use super::qp::fields::{allows_atomics, check_port, inline_limit, mtu_of};
+use super::fields::{
+    allows_atomics, check_port, check_qp_allowance, inline_limit, mtu_of, require_enabled,
+};
+use super::gid::GidTable;
 use super::responder::Terms;
-use super::srq::Srq;
-use super::{Bus, session};
-use crate::Host;
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, ensure, require};
-use crate::firmware::counters::QueueCounters;
-use crate::firmware::cq::{self, Cq};
-use crate::firmware::domains::Pd;
-use crate::firmware::eq::Event;
-use crate::firmware::objects::Id;
-use crate::firmware::{Handler, Needs};
+use crate::hca::command::{Command, Outcome, ensure, require};
+use crate::hca::dispatch::{Handler, Needs};
+use crate::hca::event::Event;
+use crate::hca::objects::{Kind, Object, Table};
+use crate::hca::{Hca, cq};
+use crate::host::Host;
 
-pub(crate) const COMMANDS: &[Handler] = &[
+type Run = fn(&mut Dcts, &GidTable, &mut Hca, &mut Command) -> Outcome;
+
+pub(super) const COMMANDS: &[Handler<Run>] = &[
     (Opcode::CREATE_DCT, Needs::InitHca, create),
-    (Opcode::QUERY_DCT, Needs::InitHca, |card, command| {
-        let dct = card.objects.get::<Dct>(command.only(query_dct_in::DCTN)?)?;
+    (Opcode::QUERY_DCT, Needs::InitHca, |dcts, _, hca, command| {
+        let dct = hca.objects.get(&dcts.table, command.only(query_dct_in::DCTN)?)?;
         query_dct_out::DCT_CONTEXT_ENTRY.bytes().set(command.output, &dct.context);
         Ok(())
     }),
-    (Opcode::ARM_DCT_FOR_KEY_VIOLATION, Needs::InitHca, |card, command| {
-        active(card, command.only(arm_dct_in::DCT_NUMBER)?).map(|dct| dct.is_armed = true)
+    (Opcode::ARM_DCT_FOR_KEY_VIOLATION, Needs::InitHca, |dcts, _, hca, command| {
+        active(dcts, hca, command.only(arm_dct_in::DCT_NUMBER)?).map(|dct| dct.is_armed = true)
     }),
     (Opcode::DRAIN_DCT, Needs::InitHca, drain),
     (Opcode::DESTROY_DCT, Needs::InitHca, destroy),
 ];
 
-pub(crate) struct Dct {
+#[derive(Default)]
+pub(super) struct Dcts {
+    pub table: Table<Dct>,
+    /// Those that are draining, and when each is done.
+    pub draining: VecDeque<(u32, Duration)>,
+}
+
+pub(super) struct Dct {
     pub(super) context: Vec<u8>,
     pub(super) terms: Terms,
     /// Whether the next wrong key raises an event.
     is_armed: bool,
+}
+
+impl Object for Dct {
+    const KIND: Kind = Kind::Dct;
 }
 
 impl Dct {
@@ -59,14 +73,14 @@ impl Dct {
     }
 }
 
-fn active(card: &mut Card, number: u32) -> Outcome<&mut Dct> {
-    let dct = card.objects.get_mut::<Dct>(number)?;
+fn active<'a>(dcts: &'a mut Dcts, hca: &Hca, number: u32) -> Outcome<&'a mut Dct> {
+    let dct = hca.objects.get_mut(&mut dcts.table, number)?;
     ensure(dct.is_active(), Status::BAD_RES_STATE_ERR, "the DCT is not active").map(|()| dct)
 }
 
-fn create(card: &mut Card, command: &mut Command) -> Outcome {
-    ensure(card.capabilities.has(cmd_hca_cap::DCT), Status::BAD_OP_ERR, "the function has no DC")?;
-    let context = super::qp::read_context(command, create_dct_in::DCT_CONTEXT_ENTRY);
+fn create(dcts: &mut Dcts, gids: &GidTable, hca: &mut Hca, command: &mut Command) -> Outcome {
+    ensure(hca.capabilities.has(cmd_hca_cap::DCT), Status::BAD_OP_ERR, "the function has no DC")?;
+    let context = command.context(create_dct_in::DCT_CONTEXT_ENTRY);
     command.finish()?;
     let get = |field: cxpmd_prm::Bits| field.get32(&context);
     let unsupported = [
@@ -77,15 +91,15 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         dctc::ECE,
     ];
     require(unsupported.map(get) == [0; _], "a reserved or unsupported field is set")?;
-    super::require_enabled(card)?;
+    require_enabled(hca)?;
     check_port(get(dctc::PORT), get(dctc::PKEY_INDEX))?;
-    card.roce.gids.require(get(dctc::MY_ADDR_INDEX))?;
+    gids.require(get(dctc::MY_ADDR_INDEX))?;
     let reporter = Reporter {
         number: 0,
         user_index: get(dctc::USER_INDEX),
         cq: get(dctc::CQN),
         counter_set: get(dctc::COUNTER_SET_ID),
-        inline_limit: inline_limit(card, get(dctc::CS_RES), false, get(dctc::CQN))?,
+        inline_limit: inline_limit(hca, get(dctc::CS_RES), false, get(dctc::CQN))?,
         lacks_short_format: true,
     };
     require(reporter.inline_limit != SHORT_DATA, "a DCT scatters only to 128-byte CQEs")?;
@@ -97,47 +111,43 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         allows_write: get(dctc::RWE) != 0,
         allows_atomic: allows_atomics(get(dctc::RAE), get(dctc::ATOMIC_MODE))?,
         rnr_timer: get(dctc::MIN_RNR_NAK) as u8,
-        fetches: card.capabilities.limit(cmd_hca_cap::LOG_MAX_RA_RES_DC) as usize,
+        fetches: hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RA_RES_DC) as usize,
     };
-    let mut uses = vec![
-        Id::of::<Pd>(terms.pd),
-        Id::of::<Cq>(reporter.cq),
-        Id::of::<Srq>(get(dctc::SRQN_XRQN)),
-    ];
-    uses.extend((reporter.counter_set != 0).then(|| Id::of::<QueueCounters>(reporter.counter_set)));
-    super::check_qp_allowance(card)?;
-    let number = card.objects.create(Dct { context, terms, is_armed: false }, u64::MAX, uses)?;
-    card.objects.get_mut::<Dct>(number)?.terms.reporter.number = number;
+    let mut uses =
+        vec![Kind::Pd.id(terms.pd), Kind::Cq.id(reporter.cq), Kind::Srq.id(get(dctc::SRQN_XRQN))];
+    uses.extend((reporter.counter_set != 0).then(|| Kind::QueueCounters.id(reporter.counter_set)));
+    check_qp_allowance(hca)?;
+    let number = hca.objects.create(
+        &mut dcts.table,
+        Dct { context, terms, is_armed: false },
+        u64::MAX,
+        uses,
+    )?;
+    hca.objects.get_mut(&mut dcts.table, number)?.terms.reporter.number = number;
     command.reply(create_dct_out::DCTN, number)
 }
 
-fn drain(card: &mut Card, command: &mut Command) -> Outcome {
+fn drain(dcts: &mut Dcts, _: &GidTable, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.only(drain_dct_in::DCTN)?;
-    dctc::STATE.set(&mut active(card, number)?.context, DctState::DRAINING);
-    card.roce.draining.push_back((number, card.now + card.timing.delay()));
+    dctc::STATE.set(&mut active(dcts, hca, number)?.context, DctState::DRAINING);
+    dcts.draining.push_back((number, hca.now + hca.timing.delay()));
     Ok(())
 }
 
-/// Ends each drain whose time has come or, in a `hurry`, all.
+/// Ends a drain, once the DCT's connections are closed.
 ///
 /// ASSUMED: that a drain cuts connections off, where a card may wait for them to end.
-#[inline]
-pub(crate) fn finish_draining(card: &mut Card, host: &mut dyn Host, hurry: bool) {
-    let now = card.now;
-    while let Some((number, _)) = card.roce.draining.pop_front_if(|drain| hurry || drain.1 <= now) {
-        session::close_all_of(&mut Bus { card, host }, number);
-        if let Some(dct) = card.objects.dcts.get_mut(number) {
-            dctc::STATE.set(&mut dct.context, DctState::DRAINED);
-            let completions = dct.terms.reporter.cq;
-            cq::settle(card, host, completions);
-            card.events.push_back(Event::Dct(EventType::DCT_DRAINED, number));
-        }
+pub(super) fn finish_drain(dcts: &mut Dcts, hca: &mut Hca, host: &mut dyn Host, number: u32) {
+    if let Some(dct) = dcts.table.get_mut(number) {
+        dctc::STATE.set(&mut dct.context, DctState::DRAINED);
+        cq::settle(hca, host, dct.terms.reporter.cq);
+        hca.events.push_back(Event::Dct(EventType::DCT_DRAINED, number));
     }
 }
 
-fn destroy(card: &mut Card, command: &mut Command) -> Outcome {
+fn destroy(dcts: &mut Dcts, _: &GidTable, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.only(destroy_dct_in::DCTN)?;
-    let is_drained = card.objects.get::<Dct>(number)?.state() == DctState::DRAINED;
+    let is_drained = hca.objects.get(&dcts.table, number)?.state() == DctState::DRAINED;
     ensure(is_drained, Status::BAD_RES_STATE_ERR, "the DCT has not been drained")?;
-    card.objects.destroy::<Dct>(number).map(drop)
+    hca.objects.destroy(&mut dcts.table, number).map(drop)
 }

@@ -5,9 +5,11 @@ use std::sync::atomic::{Ordering, fence};
 
 use cxpmd_prm::{SEND_WQE_DS, TERMINATE_SCATTER_LIST_LKEY, wqe_data_seg, wqe_inline_seg};
 
-use super::Bus;
-use crate::firmware::cq::Failure;
-use crate::firmware::mkey::{Access, KeyError, Pointer};
+use crate::hca::Hca;
+use crate::hca::cqe::Failure;
+use crate::hca::mkey::{Access, KeyError, Pointer};
+use crate::host::Host;
+use crate::stats::Stats;
 
 /// What a byte count of zero stands for.
 const LONGEST_SEGMENT: usize = 1 << 31;
@@ -25,7 +27,7 @@ pub(super) struct Message {
 
 impl Message {
     /// From the segments that end a send WQE.
-    pub fn of_send(bus: &mut Bus, mut segments: &[u8], pd: u32) -> Result<Self, Failure> {
+    pub fn of_send(stats: &mut Stats, mut segments: &[u8], pd: u32) -> Result<Self, Failure> {
         let mut message = Self::default();
         while !segments.is_empty() {
             let mut taken = wqe_data_seg::BYTES;
@@ -35,10 +37,10 @@ impl Message {
                 let data = data.ok_or(Failure::bad_length("inlined data is cut short"))?;
                 message.push(Segment::Inline(data.into()), len);
                 taken = (wqe_inline_seg::BYTES + len).next_multiple_of(SEND_WQE_DS);
-                bus.card.stats.inline_segments += 1;
+                stats.inline_segments += 1;
             } else {
                 message.push_pointer(segments, pd);
-                bus.card.stats.pointer_segments += 1;
+                stats.pointer_segments += 1;
             }
             segments = segments.get(taken..).unwrap_or_default();
         }
@@ -76,17 +78,23 @@ impl Message {
     }
 
     /// Whether the keys allow `access` to all of it.
-    pub fn check(&self, bus: &Bus, access: Access) -> Result<(), Failure> {
+    pub fn check(&self, hca: &Hca, access: Access) -> Result<(), Failure> {
         self.each_part(0, self.len, |segment, _, part| match *segment {
-            Segment::Memory(at) => bus.card.objects.mkeys.check(at, part.len(), access),
+            Segment::Memory(at) => hca.mkeys.check(at, part.len(), access),
             Segment::Inline(_) => Ok(()),
         })
     }
 
-    pub fn read(&self, bus: &mut Bus, offset: usize, out: &mut [u8]) -> Result<(), Failure> {
+    pub fn read(
+        &self,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        offset: usize,
+        out: &mut [u8],
+    ) -> Result<(), Failure> {
         self.each_part(offset, out.len(), |segment, skip, part| match segment {
             Segment::Memory(start) => {
-                read(bus, after(*start, skip), Access::LocalRead, &mut out[part])
+                read(hca, host, after(*start, skip), Access::LocalRead, &mut out[part])
             }
             Segment::Inline(data) => {
                 out[part.clone()].copy_from_slice(&data[skip..][..part.len()]);
@@ -95,11 +103,17 @@ impl Message {
         })
     }
 
-    pub fn write(&self, bus: &mut Bus, offset: usize, bytes: &[u8]) -> Result<(), Failure> {
+    pub fn write(
+        &self,
+        hca: &Hca,
+        host: &mut dyn Host,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), Failure> {
         self.check_room(offset + bytes.len())?;
         self.each_part(offset, bytes.len(), |segment, skip, part| match *segment {
             Segment::Memory(start) => {
-                write(bus, after(start, skip), Access::LocalWrite, &bytes[part])
+                write(hca, host, after(start, skip), Access::LocalWrite, &bytes[part])
             }
             Segment::Inline(_) => Err(KeyError::NotAllowed),
         })
@@ -137,7 +151,8 @@ pub(super) fn after(pointer: Pointer, len: usize) -> Pointer {
 
 /// One read of payload over the bus.
 pub(super) fn read(
-    bus: &mut Bus,
+    hca: &mut Hca,
+    host: &mut dyn Host,
     at: Pointer,
     access: Access,
     out: &mut [u8],
@@ -145,23 +160,29 @@ pub(super) fn read(
     if out.is_empty() {
         return Ok(());
     }
-    bus.card.stats.rdma_payload_reads += 1;
-    bus.card.objects.mkeys.read_as(bus.host, at, access, out)
+    hca.stats.rdma_payload_reads += 1;
+    hca.mkeys.read_as(host, at, access, out)
 }
 
 pub(super) fn write(
-    bus: &mut Bus,
+    hca: &Hca,
+    host: &mut dyn Host,
     at: Pointer,
     access: Access,
     bytes: &[u8],
 ) -> Result<(), KeyError> {
-    bus.card.objects.mkeys.write_as(bus.host, at, access, bytes)
+    hca.mkeys.write_as(host, at, access, bytes)
 }
 
 /// Writes the last byte last, as a card does: programs wait for a message by watching it.
-pub(super) fn write_in_order(bus: &mut Bus, at: Pointer, bytes: &[u8]) -> Result<(), KeyError> {
+pub(super) fn write_in_order(
+    hca: &Hca,
+    host: &mut dyn Host,
+    at: Pointer,
+    bytes: &[u8],
+) -> Result<(), KeyError> {
     let Some((&last, body)) = bytes.split_last() else { return Ok(()) };
-    write(bus, at, Access::RemoteWrite, body)?;
+    write(hca, host, at, Access::RemoteWrite, body)?;
     fence(Ordering::Release);
-    write(bus, after(at, body.len()), Access::RemoteWrite, &[last])
+    write(hca, host, after(at, body.len()), Access::RemoteWrite, &[last])
 }

@@ -328,3 +328,11 @@ impl Peer {
         Packet { service, operation, qp, psn: psn as u32 & MASK_24, tags, ..Packet::default() }
     }
 }
+
+/// A packet that has arrived whole.
+pub(super) struct Arrival<'a> {
+    pub path: &'a Path,
+    pub network_header: &'a [u8],
+    pub packet: Packet,
+    pub payload: &'a [u8],
+}

@@ -1,14 +1,13 @@
-//! Where a message finds its buffer: a queue pair's own ring, or one that is shared.
+//! The ring of receive WQEs of an RQ or an SRQ.
 
-use cxpmd_prm::{CqeOpcode, EventType, RECEIVE_DOORBELL_RECORD, wqe_srq_next_seg as link};
+use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, wqe_srq_next_seg as link};
 
-use super::Bus;
 use super::completion::Reporter;
 use super::message::Message;
-use crate::Host;
-use crate::firmware::cq::{Cqe, Failure};
-use crate::firmware::eq::Event;
-use crate::firmware::ring::PageList;
+use crate::hca::Hca;
+use crate::hca::cqe::{Cqe, Failure};
+use crate::hca::ring::PageList;
+use crate::host::Host;
 
 /// The `max_wqe_sz_rq` of every profile.
 pub(super) const LONGEST_WQE: usize = 512;
@@ -25,7 +24,7 @@ pub(super) enum Order {
 pub(super) struct ReceiveQueue {
     ring: PageList,
     log_size: u32,
-    log_stride: u32,
+    pub log_stride: u32,
     order: Order,
     record: u64,
     pd: u32,
@@ -48,8 +47,8 @@ impl Buffer {
         reporter.begin(self.index, self.srq)
     }
 
-    pub fn fail(&self, bus: &mut Bus, reporter: &Reporter, failure: Failure) {
-        reporter.fail(bus, &mut self.completion(reporter), CqeOpcode::RESP_ERR, failure);
+    pub fn fail(&self, hca: &mut Hca, host: &mut dyn Host, reporter: &Reporter, failure: Failure) {
+        reporter.fail(hca, host, &mut self.completion(reporter), CqeOpcode::RESP_ERR, failure);
     }
 }
 
@@ -80,7 +79,7 @@ impl ReceiveQueue {
     }
 
     /// Takes the next WQE, if one is posted. Fails if the queue itself is unsound.
-    fn take(&mut self, host: &mut dyn Host, srq: u32) -> Result<Option<Buffer>, Failure> {
+    pub fn take(&mut self, host: &mut dyn Host, srq: u32) -> Result<Option<Buffer>, Failure> {
         if self.left(host, 1)? == 0 {
             return Ok(None);
         }
@@ -99,43 +98,4 @@ impl ReceiveQueue {
         let message = read.map(|()| Message::of_receive(segments, self.pd));
         Ok(Some(Buffer { index, srq, message: message.map_err(Failure::read_fault) }))
     }
-}
-
-/// The receive side of a queue pair or DC target.
-pub(super) enum Receives {
-    None,
-    Own(ReceiveQueue),
-    Shared(u32),
-}
-
-impl Receives {
-    /// Takes the next WQE, if one is posted. Fails if the queue itself is unsound.
-    pub fn take(&mut self, bus: &mut Bus) -> Result<Option<Buffer>, Failure> {
-        let (taken, log_stride) = match *self {
-            Self::None => return Ok(None),
-            Self::Own(ref mut queue) => (queue.take(bus.host, 0)?, queue.log_stride),
-            Self::Shared(number) => take_shared(bus, number)?,
-        };
-        if taken.is_some() {
-            bus.card.stats.rdma_receive_wqe_reads += 1;
-            bus.card.stats.bus_receive_wqe_bytes += 1 << log_stride;
-        }
-        Ok(taken)
-    }
-}
-
-fn take_shared(bus: &mut Bus, number: u32) -> Result<(Option<Buffer>, u32), Failure> {
-    let srq = bus.card.objects.srqs.get_mut(number).filter(|srq| !srq.failed);
-    let srq = srq.ok_or(Failure::bad_wqe("the shared receive queue is in error"))?;
-    let taken = srq.queue.take(bus.host, number);
-    let is_low = matches!(taken, Ok(Some(_)))
-        && srq.queue.left(bus.host, srq.limit).is_ok_and(|left| left < srq.limit);
-    if taken.is_err() {
-        srq.failed = true;
-        bus.card.events.push_back(Event::Queue(EventType::SRQ_CATAS_ERROR, number));
-    } else if is_low {
-        srq.limit = 0;
-        bus.card.events.push_back(Event::Queue(EventType::SRQ_RQ_LIMIT, number));
-    }
-    Ok((taken?, srq.queue.log_stride))
 }

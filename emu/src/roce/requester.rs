@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use cxpmd_prm::{CapabilityType, atomic_caps, query_q_counter_out as counter};
 
-use super::Bus;
 use super::completion::{
     BAD_RESPONSE, REMOTE_ACCESS, REMOTE_INVALID_REQUEST, REMOTE_OPERATION, RETRIES_EXCEEDED,
     RNR_RETRIES_EXCEEDED,
 };
-use super::packet::{Extra, Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near};
-use super::port::{Arrival, Outlet};
+use super::env::Env;
+use super::outlet::Outlet;
+use super::packet::{
+    Arrival, Extra, Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near,
+};
 use super::send_queue::{Ledger, Success};
 use super::wqe::{Fence, Request, Verb};
-use crate::firmware::cq::Failure;
+use crate::hca::cqe::Failure;
 
 /// ASSUMED: how many packets a requester sends ahead of their acknowledgement.
 const WINDOW: u64 = 64;
@@ -54,26 +56,26 @@ pub(super) struct Settings {
 
 /// All that a requester works with. A method that fails does so for its oldest request.
 pub(super) struct Scope<'a, 'b> {
-    pub bus: &'a mut Bus<'b>,
+    pub env: &'a mut Env<'b>,
     pub settings: &'a Settings,
     pub ledger: &'a mut Ledger,
 }
 
 impl Scope<'_, '_> {
     pub fn count(&mut self, counter: cxpmd_prm::Bits) {
-        self.bus.count(self.settings.counter_set, counter);
+        self.env.hca.count(self.settings.counter_set, counter);
     }
 
     /// A wait for an acknowledgement that begins now.
     pub fn begin_wait(&self) -> Wait {
-        let since = self.bus.now();
+        let since = self.env.now();
         Wait { since, deadline: ack_timeout(self.settings.timeout).map(|timeout| since + timeout) }
     }
 
     /// Notes an answer that has been awaited since then.
     pub fn note_answer(&mut self, since: Duration) {
-        let now = self.bus.now();
-        self.bus.card.roce.backlog.note_answer(since, now);
+        let now = self.env.now();
+        self.env.shared.backlog.note_answer(since, now);
     }
 }
 
@@ -87,12 +89,12 @@ pub(super) struct Wait {
 impl Wait {
     /// Whether a whole timeout has passed since the packets ahead of ours were answered.
     pub fn is_overdue(&mut self, scope: &Scope) -> bool {
-        self.is_overdue_from(scope, |since| scope.bus.card.roce.backlog.cleared(since))
+        self.is_overdue_from(scope, |since| scope.env.shared.backlog.cleared(since))
     }
 
     /// At the deadline, moves it to one timeout after `start`, and says whether that is past too.
     fn is_overdue_from(&mut self, scope: &Scope, start: impl FnOnce(Duration) -> Duration) -> bool {
-        let is_past = |deadline: Duration| deadline <= scope.bus.now();
+        let is_past = |deadline: Duration| deadline <= scope.env.now();
         if self.deadline.is_some_and(is_past) {
             let start = start(self.since).max(self.since);
             self.deadline = ack_timeout(scope.settings.timeout).map(|timeout| start + timeout);
@@ -193,7 +195,7 @@ impl Requester {
     /// Heeds the timer, and sends what may be sent.
     pub fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> Result<(), Failure> {
         match self.timer {
-            Timer::Rnr(until) if scope.bus.now() < until => return Ok(()),
+            Timer::Rnr(until) if scope.env.now() < until => return Ok(()),
             Timer::Rnr(_) => self.restart_timer(scope),
             _ => {}
         }
@@ -203,7 +205,7 @@ impl Requester {
         }
         while self.unreadable.is_none()
             && self.may_send(scope.settings)
-            && outlet.has_room(scope.bus.card, &self.peer.path)
+            && outlet.has_room(scope.env, &self.peer.path)
         {
             self.unreadable = self.send_next(scope, outlet).err();
         }
@@ -216,7 +218,7 @@ impl Requester {
             return wait.is_overdue(scope);
         }
         // The peer owes nothing until more is sent, so only a wire that stands still is a fault.
-        wait.is_overdue_from(scope, |_| outlet.last_open(scope.bus.card, &self.peer.path))
+        wait.is_overdue_from(scope, |_| outlet.last_open(scope.env, &self.peer.path))
     }
 
     fn may_send(&self, settings: &Settings) -> bool {
@@ -255,16 +257,17 @@ impl Requester {
             extra: request.extra,
             ..self.peer.packet(request.verb.operation(Part::of(offset == 0, ends)), self.next)
         };
-        let gather = |bus: &mut Bus, out: &mut [u8]| request.message.read(bus, offset, out);
-        outlet.send_with(scope.bus, &self.peer.path, packet, len, gather)?;
-        scope.bus.card.stats.rdma_retransmissions += u64::from(self.next < self.unsent);
+        let gather =
+            |env: &mut Env, out: &mut [u8]| request.message.read(env.hca, env.host, offset, out);
+        outlet.send_with(scope.env, &self.peer.path, packet, len, gather)?;
+        scope.env.hca.stats.rdma_retransmissions += u64::from(self.next < self.unsent);
         (self.next, self.unsent) = (next, self.unsent.max(next));
         self.cursor += usize::from(ends);
         if self.timer == Timer::Off || (packet.wants_ack && self.asked.is_empty()) {
             self.restart_timer(scope);
         }
         if packet.wants_ack {
-            self.asked.push_back((next, scope.bus.now()));
+            self.asked.push_back((next, scope.env.now()));
         }
         Ok(())
     }
@@ -335,7 +338,7 @@ impl Requester {
         self.next = self.next.max(to);
         if let Some((_, since)) = self.asked.front_mut() {
             // The rest of a read's answer goes to the back of the responder's line.
-            let now = scope.bus.now();
+            let now = scope.env.now();
             scope.note_answer(std::mem::replace(since, now));
         }
         while self.asked.pop_front_if(|&mut (end, _)| end <= to).is_some() {}
@@ -366,7 +369,7 @@ impl Requester {
             // The peer is alive, however many packets were lost before this one.
             self.retries = 0;
             self.go_back();
-            self.timer = Timer::Rnr(scope.bus.now() + rnr_delay(code));
+            self.timer = Timer::Rnr(scope.env.now() + rnr_delay(code));
             Ok(())
         } else if syndrome == Syndrome::SEQUENCE_ERROR {
             scope.count(counter::PACKET_SEQ_ERR);
@@ -386,7 +389,7 @@ impl Requester {
         let data = match arrival.packet.operation {
             Operation::ReadResponse(_) if request.verb == Verb::Read => arrival.payload,
             Operation::AtomicAck if request.verb.is_atomic() => {
-                original = match scope.bus.card.capabilities.get(CapabilityType::ATOMIC, mode) {
+                original = match scope.env.hca.capabilities.get(CapabilityType::ATOMIC, mode) {
                     0 => arrival.packet.operand.to_be_bytes(),
                     _ => arrival.packet.operand.to_le_bytes(),
                 };
@@ -399,7 +402,7 @@ impl Requester {
         } else if request.answers_inline {
             *inline = data.to_vec();
         } else {
-            request.message.write(scope.bus, offset, data)?;
+            request.message.write(scope.env.hca, scope.env.host, offset, data)?;
         }
         self.advance(scope, self.unacked + 1);
         Ok(())

@@ -3,27 +3,16 @@
 use std::collections::VecDeque;
 
 use cxpmd_prm::{
-    CqeOpcode, QpService, SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, cqe64,
+    CqeOpcode, SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, cqe64,
     wqe_ctrl_seg as control, wqe_ctrl_seg_dci,
 };
 
-use super::Bus;
 use super::completion::Reporter;
-use crate::firmware::cq::Failure;
-use crate::firmware::ring::PageList;
-use crate::{DmaFault, Stats};
-
-/// A send WQE of a queue pair, as the model fetched it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct WqeRecord {
-    /// The number of its queue pair.
-    pub qp: u32,
-    /// The transport of that.
-    pub service: QpService,
-    /// All its segments.
-    pub bytes: Vec<u8>,
-}
+use crate::hca::Hca;
+use crate::hca::cqe::Failure;
+use crate::hca::ring::PageList;
+use crate::host::{DmaFault, Host};
+use crate::stats::Stats;
 
 /// What a request that has succeeded leaves for its completion.
 #[derive(Default)]
@@ -43,7 +32,13 @@ pub(super) struct Entry {
 
 impl Entry {
     /// Writes its completion, if it has failed or asks for one.
-    pub fn complete(&self, bus: &mut Bus, reporter: &Reporter, outcome: Result<&Success, Failure>) {
+    pub fn complete(
+        &self,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        reporter: &Reporter,
+        outcome: Result<&Success, Failure>,
+    ) {
         let mut cqe = reporter.begin(self.index, 0);
         cqe64::WQE_OPCODE.set(&mut cqe, self.opcode);
         match outcome {
@@ -51,9 +46,9 @@ impl Entry {
             Ok(success) => {
                 cqe64::BYTE_CNT.set(&mut cqe, success.len as u64);
                 cqe64::SOLICITED.set(&mut cqe, self.mode == WqeControl::CQ_UPDATE_AND_EQE.0);
-                reporter.succeed(bus, &mut cqe, &success.inline);
+                reporter.succeed(hca, host, &mut cqe, &success.inline);
             }
-            Err(failure) => reporter.fail(bus, &mut cqe, CqeOpcode::REQ_ERR, failure),
+            Err(failure) => reporter.fail(hca, host, &mut cqe, CqeOpcode::REQ_ERR, failure),
         }
     }
 }
@@ -143,9 +138,9 @@ impl SendQueue {
         }
     }
 
-    pub fn read_record(&mut self, bus: &mut Bus) -> Result<(), DmaFault> {
+    pub fn read_record(&mut self, host: &mut dyn Host) -> Result<(), DmaFault> {
         let address = self.record.wrapping_add(SEND_DOORBELL_RECORD as u64);
-        bus.host.load_be32(address).map(|counter| self.posted = counter as u16)
+        host.load_be32(address).map(|counter| self.posted = counter as u16)
     }
 
     fn backlog(&self) -> usize {
@@ -157,12 +152,12 @@ impl SendQueue {
     }
 
     /// Fetches the next WQE, if one is posted, and enters it in the ledger.
-    pub fn fetch(&mut self, bus: &mut Bus, qp: u32) -> Option<Fetched> {
+    pub fn fetch(&mut self, hca: &mut Hca, host: &mut dyn Host, qp: u32) -> Option<Fetched> {
         if !self.has_backlog() {
             return None;
         }
         let mut wqe = vec![0; SEND_WQE_BB];
-        let read = self.read(bus, qp, &mut wqe);
+        let read = self.read(host, qp, &mut wqe);
         let len = control::DS.get(&wqe) as usize * SEND_WQE_DS;
         let blocks = len.div_ceil(SEND_WQE_BB).clamp(1, self.backlog());
         let stream = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.get(&wqe) as u16;
@@ -177,19 +172,19 @@ impl SendQueue {
         let is_read = !std::mem::take(&mut self.has_copy);
         self.last_read = is_read.then_some((self.fetched, (blocks * SEND_WQE_BB) as u64));
         self.fetched = self.fetched.wrapping_add(blocks as u16);
-        bus.card.stats.rdma_wqes += 1;
-        bus.card.stats.rdma_wqe_reads += u64::from(is_read);
-        bus.card.stats.bus_send_wqe_bytes += self.last_read.map_or(0, |(_, len)| len);
+        hca.stats.rdma_wqes += 1;
+        hca.stats.rdma_wqe_reads += u64::from(is_read);
+        hca.stats.bus_send_wqe_bytes += self.last_read.map_or(0, |(_, len)| len);
         wqe.truncate(len);
         Some(Fetched { serial, stream, bytes: read.map(|()| wqe) })
     }
 
     /// Reads the first block into `wqe`, and then as many more as that says.
-    fn read(&self, bus: &mut Bus, qp: u32, wqe: &mut Vec<u8>) -> Result<(), Failure> {
+    fn read(&self, host: &mut dyn Host, qp: u32, wqe: &mut Vec<u8>) -> Result<(), Failure> {
         let blocks_in_ring = 1 << self.log_size;
         let mut read_block = |number: usize, block: &mut [u8]| {
             let offset = (usize::from(self.fetched) + number) % blocks_in_ring * SEND_WQE_BB;
-            self.ring.read(bus.host, offset as u64, block).map_err(Failure::read_fault)
+            self.ring.read(host, offset as u64, block).map_err(Failure::read_fault)
         };
         read_block(0, wqe)?;
         let len = control::DS.get(wqe) as usize * SEND_WQE_DS;

@@ -14,7 +14,7 @@ const MOST_ANSWERS: usize = 1024;
 
 /// The time that the transports' timers run on.
 #[derive(Default)]
-pub(crate) struct Clock {
+pub(super) struct Clock {
     now: Duration,
     last_step: Duration,
 }

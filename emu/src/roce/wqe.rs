@@ -4,12 +4,12 @@ use cxpmd_prm::{
     FenceMode, WqeControl, WqeOpcode, av, wqe_atomic_seg, wqe_ctrl_seg as control, wqe_raddr_seg,
 };
 
-use super::Bus;
+use super::env::Env;
 use super::message::Message;
 use super::packet::{Extra, Operation, Part, Service};
 use super::path::Path;
-use crate::firmware::cq::Failure;
-use crate::firmware::mkey::Access;
+use crate::hca::cqe::Failure;
+use crate::hca::mkey::Access;
 
 pub(super) const ATOMIC_LEN: usize = size_of::<u64>();
 /// Where `fm_ce_se` has the fence.
@@ -77,9 +77,9 @@ pub(super) struct Target {
 }
 
 impl Target {
-    fn read(bus: &Bus, vector: &[u8], service: Service) -> Result<Self, Failure> {
+    fn read(env: &Env, vector: &[u8], service: Service) -> Result<Self, Failure> {
         let key = if service == Service::Dynamic { av::DC_KEY } else { av::QKEY };
-        let path = Path::of_request(&bus.card.roce.gids, vector)?;
+        let path = env.shared.gids.path_of_request(vector)?;
         Ok(Self { path, qp: av::DQP_DCT.get32(vector), access_key: key.get(vector) })
     }
 }
@@ -114,7 +114,7 @@ pub(super) struct Request {
 impl Request {
     /// Reads a WQE that is for a peer, and names that peer unless the queue pair is connected.
     pub fn read(
-        bus: &mut Bus,
+        env: &mut Env,
         wqe: &[u8],
         rules: &Rules,
         serial: u64,
@@ -134,8 +134,9 @@ impl Request {
         let vector = take(rules.service != Service::Reliable, av::BYTES)?;
         let remote = take(!matches!(verb, Verb::Send(_)), wqe_raddr_seg::BYTES)?;
         let operands = take(verb.is_atomic(), wqe_atomic_seg::BYTES)?;
-        let target = (!vector.is_empty()).then(|| Target::read(bus, vector, rules.service));
-        let (target, message) = (target.transpose()?, Message::of_send(bus, rest, rules.pd)?);
+        let target = (!vector.is_empty()).then(|| Target::read(env, vector, rules.service));
+        let (target, message) =
+            (target.transpose()?, Message::of_send(&mut env.hca.stats, rest, rules.pd)?);
 
         if verb.fetches() && message.has_inline_data() {
             return Err(Failure::bad_wqe("a read or an atomic operation has inlined data"));
@@ -149,8 +150,10 @@ impl Request {
             && flags & WqeControl::CQ_UPDATE.0 != 0
             && (1..=rules.inline_limit).contains(&message.len());
         if !answers_inline {
-            message
-                .check(bus, if verb.fetches() { Access::LocalWrite } else { Access::LocalRead })?;
+            message.check(
+                env.hca,
+                if verb.fetches() { Access::LocalWrite } else { Access::LocalRead },
+            )?;
         }
         let request = Self {
             serial,

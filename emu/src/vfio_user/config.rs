@@ -1,6 +1,6 @@
 //! PCI configuration space, with its capabilities where a real card has them.
 
-use crate::PciIdentity;
+use crate::profile::PciIdentity;
 
 pub const CONFIG_LEN: usize = 4096;
 

@@ -8,7 +8,8 @@ use super::config::{CONFIG_LEN, ConfigSpace};
 use super::interrupts::Interrupts;
 use super::memory::GuestMemory;
 use super::message::Refusal;
-use crate::{DmaFault, Host, Nic};
+use crate::host::{DmaFault, Host};
+use crate::nic::Nic;
 
 /// What the NIC reaches as a bus master.
 pub struct Bus {

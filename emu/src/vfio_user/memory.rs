@@ -10,7 +10,7 @@ use cxpmd_mem::{Region, Window};
 use rustix::io::Errno;
 
 use super::message::Refusal;
-use crate::DmaMaps;
+use crate::host::DmaMaps;
 
 struct Map {
     window: Window,
@@ -104,7 +104,7 @@ mod tests {
     use std::os::unix::fs::FileExt;
 
     use super::*;
-    use crate::{DmaFault, Host};
+    use crate::host::{DmaFault, Host};
 
     const PAGE: u64 = 4096;
 

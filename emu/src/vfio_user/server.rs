@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::function::Function;
 use super::message::{Connection, Received};
 use super::{Error, PrivateListener, request};
-use crate::Nic;
+use crate::nic::Nic;
 
 /// Wires and timers are polled. The sleep between polls is this fraction of the time for which
 /// the NIC has been quiet, within these bounds, so a busy link stays quick and an idle one cheap.

@@ -22,7 +22,8 @@ use vfio_bindings::bindings::vfio::{
 use super::message::{FLAG_ERROR, FLAG_NO_REPLY, HEADER_LEN, Header, MAX_FDS, words};
 use super::request::*;
 use super::{PrivateListener, Server, config};
-use crate::{Nic, Options};
+use crate::nic::Nic;
+use crate::options::Options;
 
 const PAGE: u64 = 4096;
 const QUEUE_IOVA: u64 = 0x10_0000;

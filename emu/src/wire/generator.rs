@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use etherparse::{Ethernet2Header, Ipv4Header, PacketBuilder, UdpHeader};
 
-use super::options::refuse;
-use super::{Arrival, Wire, WireError};
+use super::{Arrival, Wire, WireError, refuse};
 
 const HEADERS_LEN: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN + UdpHeader::LEN;
 const SOURCE_MAC: [u8; 6] = [0x02, 0, 0, 0, 0xfe, 0x01];

@@ -13,6 +13,8 @@ mod replay;
 #[allow(unsafe_code)]
 mod tap;
 
+use std::fmt::Display;
+use std::path::Path;
 use std::time::Duration;
 
 pub use memory::{Probe, memory, pair};
@@ -21,6 +23,7 @@ pub(crate) use options::fraction;
 #[doc(hidden)]
 pub use paths::check_paths;
 
+pub use crate::error::WireError;
 pub use crate::files::PendingOutputs;
 
 /// The shortest frame on a wire, without its frame check sequence.
@@ -31,6 +34,16 @@ fn pad(frame: &mut Vec<u8>) {
     if frame.len() < MIN_FRAME_LEN {
         frame.resize(MIN_FRAME_LEN, 0);
     }
+}
+
+/// A configuration error that starts with the option at fault.
+fn refuse(key: &str, value: impl Display, why: impl Display) -> WireError {
+    WireError::Config(format!("{key}={value}: {why}"))
+}
+
+/// The directory that holds `path`, which for a bare name is the current one.
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// A frame at the port, without its frame check sequence.
@@ -86,18 +99,6 @@ pub trait Wire: Send {
     fn set_files_locked(&mut self, _is_locked: bool) -> Result<(), WireError> {
         Ok(())
     }
-}
-
-/// Why a wire could not be set up, or stopped working. The message names the file or device.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum WireError {
-    /// The options, or the files that they name, cannot work.
-    #[error("{0}")]
-    Config(String),
-    /// The wire failed while in use.
-    #[error("{0}")]
-    Failed(String),
 }
 
 /// No cable: takes every frame and gives none.

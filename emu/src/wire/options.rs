@@ -1,6 +1,5 @@
 //! The wire's options in a device string, and the wire that they add up to.
 
-use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +11,7 @@ use super::paths::check_overwrites;
 use super::recorder::Recorder;
 use super::replay::{Replay, is_stream};
 use super::tap::{Tap, interface_name};
-use super::{MIN_FRAME_LEN, Unplugged, Wire, WireError};
+use super::{MIN_FRAME_LEN, Unplugged, Wire, WireError, refuse};
 use crate::files::{Deferral, is_stdout};
 
 /// Up to the largest frame that a 16-bit MTU can describe.
@@ -170,11 +169,6 @@ impl WireOptions {
         };
         Err(WireError::Config(problem))
     }
-}
-
-/// A configuration error that starts with the option at fault.
-pub(super) fn refuse(key: &str, value: impl Display, why: impl Display) -> WireError {
-    WireError::Config(format!("{key}={value}: {why}"))
 }
 
 fn given<const N: usize>(keys: [(&'static str, bool); N]) -> impl Iterator<Item = &'static str> {

@@ -5,7 +5,7 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use super::{WireError, WireOptions};
+use super::{WireError, WireOptions, directory_of};
 
 /// The kernel's own limit on a chain of symbolic links.
 const MAX_SYMLINKS: usize = 40;
@@ -37,11 +37,6 @@ impl Identity {
         let directory = fs::metadata(directory_of(&path)).ok()?;
         Some(Self::new(&directory, Some(path.file_name()?.to_owned())))
     }
-}
-
-/// The directory that holds `path`, which for a bare name is the current one.
-pub(super) fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Refuses an output that is also an input or another output, across all ports of a program.

@@ -6,9 +6,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
-use super::options::refuse;
 use super::polling::Pause;
-use super::{Arrival, MIN_FRAME_LEN, Wire, WireError};
+use super::{Arrival, MIN_FRAME_LEN, Wire, WireError, refuse};
 
 const CLONE_DEVICE: &str = "/dev/net/tun";
 /// Above a TAP's largest MTU with its headers, so that the kernel never cuts a frame.

@@ -9,10 +9,10 @@ use cxpmd_prm::{
     pcam_regs_5000_to_507f, pmtu_reg, ptys_reg,
 };
 
-use super::command::{Command, Outcome, Refusal, require};
-use super::{Handler, Needs};
-use crate::card::Card;
-use crate::eth::port::{self, MAX_MTU, MIN_MTU, PORT_NUMBER};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, Refusal, require};
+use crate::hca::dispatch::{Handler, Needs};
+use crate::port::{MAX_MTU, MIN_MTU, PORT_NUMBER};
 
 const DATA_OFFSET: usize = access_register_in::REGISTER_DATA.offset;
 /// The `proto_mask` that asks about Ethernet.
@@ -23,7 +23,7 @@ const SECONDS: u8 = 1;
 pub(super) const COMMANDS: &[Handler] = &[(Opcode::ACCESS_REG, Needs::BootPages, access)];
 
 /// Reads or writes one register.
-type Register = fn(&mut Card, &mut Access) -> Outcome;
+type Register = fn(&mut Hca, &mut Access) -> Outcome;
 
 /// Each register, with the general capability that it needs.
 const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
@@ -75,73 +75,73 @@ impl Access<'_, '_> {
     }
 }
 
-fn access(card: &mut Card, command: &mut Command) -> Outcome {
+fn access(hca: &mut Hca, command: &mut Command) -> Outcome {
     let mode = RegisterAccess(command.op_mod());
     require(mode.name().is_some(), "a register is either read or written")?;
     let id = RegisterId(command.get(access_register_in::REGISTER_ID) as u16);
-    let offered = |needs: Option<Bits>| needs.is_none_or(|field| card.capabilities.has(field));
+    let offered = |needs: Option<Bits>| needs.is_none_or(|field| hca.capabilities.has(field));
     let register = REGISTERS.iter().find(|register| register.0 == id && offered(register.1));
     let (_, _, run) =
         register.ok_or_else(|| Refusal::bad_parameter("no such register").about(id))?;
-    run(card, &mut Access { command, writes: mode == RegisterAccess::WRITE })
+    run(hca, &mut Access { command, writes: mode == RegisterAccess::WRITE })
         .map_err(|refusal| refusal.about(id))
 }
 
 /// It concerns only the byte order of atomic operations.
-fn host_endianness(_: &mut Card, access: &mut Access) -> Outcome {
+fn host_endianness(_: &mut Hca, access: &mut Access) -> Outcome {
     access.finish()
 }
 
-fn node_description(card: &mut Card, access: &mut Access) -> Outcome {
+fn node_description(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.finish_read_only()?;
-    Bytes::new(0, OPEN).set(access.data(), card.profile.board_id.as_bytes());
+    Bytes::new(0, OPEN).set(access.data(), hca.profile.board_id.as_bytes());
     Ok(())
 }
 
-fn pmtu(card: &mut Card, access: &mut Access) -> Outcome {
+fn pmtu(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.check_port(pmtu_reg::LOCAL_PORT)?;
     let mtu = access.get(pmtu_reg::ADMIN_MTU) as usize;
     access.finish()?;
     require(!access.writes || (MIN_MTU..=MAX_MTU).contains(&mtu), "the MTU is out of range")?;
     if access.writes {
-        card.port.mtu = mtu;
+        hca.port.mtu = mtu;
     }
     pmtu_reg::MAX_MTU.set(access.data(), MAX_MTU as u64);
-    pmtu_reg::ADMIN_MTU.set(access.data(), card.port.mtu as u64);
-    pmtu_reg::OPER_MTU.set(access.data(), card.port.mtu as u64);
+    pmtu_reg::ADMIN_MTU.set(access.data(), hca.port.mtu as u64);
+    pmtu_reg::OPER_MTU.set(access.data(), hca.port.mtu as u64);
     Ok(())
 }
 
-fn paos(card: &mut Card, access: &mut Access) -> Outcome {
+fn paos(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.check_port(paos_reg::LOCAL_PORT)?;
     let wanted = PortStatus(access.get(paos_reg::ADMIN_STATUS) as u8);
     let changes = access.writes && access.get(paos_reg::ASE) != 0;
     access.finish()?;
     require(!changes || wanted.name().is_some(), "a port is set either up or down")?;
     if changes {
-        port::change(card, |port| port.enabled = wanted == PortStatus::UP);
+        hca.change_port(|port| port.enabled = wanted == PortStatus::UP);
     }
     let status = |up| if up { PortStatus::UP } else { PortStatus::DOWN };
-    paos_reg::ADMIN_STATUS.set(access.data(), status(card.port.enabled));
-    paos_reg::OPER_STATUS.set(access.data(), status(card.port.is_up()));
+    paos_reg::ADMIN_STATUS.set(access.data(), status(hca.port.enabled));
+    paos_reg::OPER_STATUS.set(access.data(), status(hca.port.is_up()));
     Ok(())
 }
 
-fn ptys(card: &mut Card, access: &mut Access) -> Outcome {
+fn ptys(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.check_port(ptys_reg::LOCAL_PORT)?;
     require(access.get(ptys_reg::PROTO_MASK) == PROTOCOL_ETHERNET, "the port is Ethernet")?;
     access.finish_read_only()?;
-    let mode = 1u32 << card.profile.link_mode;
+    let mode = 1u32 << hca.profile.link_mode;
     let data = access.data();
     ptys_reg::PROTO_MASK.set(data, PROTOCOL_ETHERNET);
     ptys_reg::ETH_PROTO_CAPABILITY.set(data, mode);
     ptys_reg::ETH_PROTO_ADMIN.set(data, mode);
-    ptys_reg::ETH_PROTO_OPER.set(data, if card.port.is_up() { mode } else { 0 });
+    ptys_reg::ETH_PROTO_OPER.set(data, if hca.port.is_up() { mode } else { 0 });
     Ok(())
 }
 
 /// The values are a ConnectX-6 Dx's. ASSUMED: zero, which means the driver's default, for the rest.
-fn dtor(_: &mut Card, access: &mut Access) -> Outcome {
+fn dtor(_: &mut Hca, access: &mut Access) -> Outcome {
     access.finish_read_only()?;
     for (timeout, seconds) in [
         (dtor_reg::PCIE_TOGGLE_TO, 2u32),
@@ -158,15 +158,15 @@ fn dtor(_: &mut Card, access: &mut Access) -> Outcome {
 }
 
 /// Says which optional port registers there are: only the counters, and not for a VF.
-fn pcam(card: &mut Card, access: &mut Access) -> Outcome {
+fn pcam(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.finish_read_only()?;
     let counters = pcam_reg::REGS_5000_TO_507F.field(pcam_regs_5000_to_507f::PPCNT);
-    counters.set(access.data(), !card.profile.pci.is_vf);
+    counters.set(access.data(), !hca.profile.pci.is_vf);
     Ok(())
 }
 
 /// Says which optional management registers there are: none.
-fn mcam(_: &mut Card, access: &mut Access) -> Outcome {
+fn mcam(_: &mut Hca, access: &mut Access) -> Outcome {
     let group = access.get(mcam_reg::ACCESS_REG_GROUP);
     mcam_reg::ACCESS_REG_GROUP.set(access.data(), group);
     access.finish_read_only()

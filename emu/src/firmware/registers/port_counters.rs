@@ -7,11 +7,11 @@ use cxpmd_prm::{
 };
 
 use super::Access;
-use crate::card::Card;
-use crate::eth::port::{FCS_LEN, PortCounters};
-use crate::eth::priority::PRIORITIES;
-use crate::eth::{Cast, Tally};
-use crate::firmware::command::{Outcome, Refusal, require};
+use crate::hca::Hca;
+use crate::hca::command::{Outcome, Refusal, require};
+use crate::port::priority::PRIORITIES;
+use crate::port::traffic::{Cast, Tally};
+use crate::port::{FCS_LEN, PortCounters};
 
 /// Counter groups in which nothing that the model does would count.
 const QUIET_GROUPS: [CounterGroup; 4] = [
@@ -37,16 +37,16 @@ const SIZE_CLASSES: [Bits; 10] = [
 /// Each counter of a group, by its high word.
 type Counts = Vec<(Bits, u64)>;
 
-pub(super) fn ppcnt(card: &mut Card, access: &mut Access) -> Outcome {
-    require(!card.profile.pci.is_vf, "a VF cannot read the port's counters")?;
+pub(super) fn ppcnt(hca: &mut Hca, access: &mut Access) -> Outcome {
+    require(!hca.profile.pci.is_vf, "a VF cannot read the port's counters")?;
     access.check_port(ppcnt_reg::LOCAL_PORT)?;
     let group = CounterGroup(access.get(ppcnt_reg::GRP) as u8);
     let clear = access.get(ppcnt_reg::CLR) != 0;
     let priority = access.get(ppcnt_reg::PRIO_TC) as usize;
     access.finish()?;
     let counts = match group {
-        CounterGroup::PER_PRIORITY_COUNTERS => priority_counts(card, priority)?,
-        _ => port_counts(&card.port.counters, group)?,
+        CounterGroup::PER_PRIORITY_COUNTERS => priority_counts(hca, priority)?,
+        _ => port_counts(&hca.port.counters, group)?,
     };
     ppcnt_reg::GRP.set(access.data(), group);
     ppcnt_reg::PRIO_TC.set(access.data(), priority as u64);
@@ -54,7 +54,7 @@ pub(super) fn ppcnt(card: &mut Card, access: &mut Access) -> Outcome {
         Bits::new(high_word.offset, 64).set(ppcnt_reg::COUNTER_SET.of_mut(access.data()), count);
     }
     if clear {
-        card.port.counters = PortCounters::default();
+        hca.port.counters = PortCounters::default();
     }
     Ok(())
 }
@@ -63,9 +63,9 @@ fn octets(tally: Tally) -> u64 {
     tally.bytes + tally.frames * FCS_LEN as u64
 }
 
-fn priority_counts(card: &Card, priority: usize) -> Outcome<Counts> {
+fn priority_counts(hca: &Hca, priority: usize) -> Outcome<Counts> {
     require(priority < PRIORITIES, "no such priority")?;
-    let counters = &card.port.counters;
+    let counters = &hca.port.counters;
     let (received, sent) = (counters.received_at[priority], counters.sent_at[priority]);
     let pauses = &counters.mac_control.pauses[priority];
     Ok(vec![
@@ -74,8 +74,8 @@ fn priority_counts(card: &Card, priority: usize) -> Outcome<Counts> {
         (per_priority::TX_OCTETS_HIGH, octets(sent)),
         (per_priority::TX_FRAMES_HIGH, sent.frames),
         (per_priority::RX_PAUSE_HIGH, pauses.frames),
-        (per_priority::RX_PAUSE_DURATION_HIGH, pauses.duration(card.now).as_micros() as u64),
-        (per_priority::RX_PAUSE_TRANSITION_HIGH, pauses.ended(card.now)),
+        (per_priority::RX_PAUSE_DURATION_HIGH, pauses.duration(hca.now).as_micros() as u64),
+        (per_priority::RX_PAUSE_TRANSITION_HIGH, pauses.ended(hca.now)),
     ])
 }
 

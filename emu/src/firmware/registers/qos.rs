@@ -3,9 +3,9 @@
 use cxpmd_prm::{Bits, TrustState, pfcc_reg, qcam_reg, qpdpm_dscp_reg, qpdpm_reg, qpts_reg};
 
 use super::Access;
-use crate::card::Card;
-use crate::eth::priority::{FlowControl, PRIORITIES};
-use crate::firmware::command::{Outcome, require};
+use crate::hca::Hca;
+use crate::hca::command::{Outcome, require};
+use crate::port::priority::{FlowControl, PRIORITIES};
 
 /// For each direction: global pause, the priorities, and which of those a write changes.
 const DIRECTIONS: [[Bits; 3]; 2] = [
@@ -21,13 +21,13 @@ const PARTIAL_WRITES: [Bits; 5] = [
     pfcc_reg::CRITICAL_STALL_MASK,
 ];
 
-pub(super) fn pfcc(card: &mut Card, access: &mut Access) -> Outcome {
+pub(super) fn pfcc(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.check_port(pfcc_reg::LOCAL_PORT)?;
-    let settings = &mut card.port.priorities;
+    let settings = &mut hca.port.priorities;
     let mut both = [settings.sending, settings.receiving];
     access.finish()?;
     if access.writes {
-        require(!card.profile.pci.is_vf, "a VF cannot set the port's flow control")?;
+        require(!hca.profile.pci.is_vf, "a VF cannot set the port's flow control")?;
         let whole = PARTIAL_WRITES.iter().all(|&mask| access.get(mask) == 0);
         require(whole, "this firmware has no pfcc_mask")?;
         for (control, fields) in both.iter_mut().zip(DIRECTIONS) {
@@ -49,29 +49,29 @@ pub(super) fn pfcc(card: &mut Card, access: &mut Access) -> Outcome {
 }
 
 /// Says which optional registers there are: those of trust.
-pub(super) fn qcam(_: &mut Card, access: &mut Access) -> Outcome {
+pub(super) fn qcam(_: &mut Hca, access: &mut Access) -> Outcome {
     access.finish_read_only()?;
     qcam_reg::QPTS.set(access.data(), true);
     qcam_reg::QPDPM.set(access.data(), true);
     Ok(())
 }
 
-pub(super) fn qpts(card: &mut Card, access: &mut Access) -> Outcome {
+pub(super) fn qpts(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.check_port(qpts_reg::LOCAL_PORT)?;
     access.finish()?;
     if access.writes {
         let trust = TrustState(access.get(qpts_reg::TRUST_STATE) as u8);
         require(trust.name().is_some(), "a port trusts either PCP or DSCP")?;
-        card.port.priorities.trust = trust;
+        hca.port.priorities.trust = trust;
     }
-    qpts_reg::TRUST_STATE.set(access.data(), card.port.priorities.trust);
+    qpts_reg::TRUST_STATE.set(access.data(), hca.port.priorities.trust);
     Ok(())
 }
 
-pub(super) fn qpdpm(card: &mut Card, access: &mut Access) -> Outcome {
+pub(super) fn qpdpm(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.check_port(qpdpm_reg::LOCAL_PORT)?;
     access.finish()?;
-    let mut table = card.port.priorities.of_dscp;
+    let mut table = hca.port.priorities.of_dscp;
     for (dscp, priority) in table.iter_mut().enumerate() {
         let at = |field| qpdpm_reg::DSCP.at(dscp).field(field);
         if access.writes && access.get(at(qpdpm_dscp_reg::E)) != 0 {
@@ -80,6 +80,6 @@ pub(super) fn qpdpm(card: &mut Card, access: &mut Access) -> Outcome {
         }
         at(qpdpm_dscp_reg::PRIO).set(access.data(), *priority);
     }
-    card.port.priorities.of_dscp = table;
+    hca.port.priorities.of_dscp = table;
     Ok(())
 }

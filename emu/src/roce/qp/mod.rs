@@ -1,6 +1,5 @@
 //! Queue pairs, and the commands that make, show and destroy them.
 
-pub(super) mod fields;
 mod traffic;
 mod transition;
 
@@ -12,31 +11,28 @@ use cxpmd_prm::{
     query_qp_out, roce_cap,
 };
 
-use self::fields::inline_limit;
-pub(super) use self::fields::read_context;
 use self::traffic::Work;
-pub(crate) use self::traffic::note_blueflame;
-pub(super) use self::traffic::{answer, request, ring, sound_alarm, take};
-use super::Bus;
+pub(super) use self::traffic::take;
 use super::completion::{Reporter, SHORT_DATA};
 use super::datagram::DatagramSender;
 use super::dci::Dci;
-use super::receive_queue::{LONGEST_WQE, Order, ReceiveQueue, Receives};
+use super::env::{Env, Shared};
+use super::fields::{check_qp_allowance, inline_limit, require_enabled};
+use super::receive_queue::{LONGEST_WQE, Order, ReceiveQueue};
+use super::receives::Receives;
 use super::requester::{Requester, Settings};
 use super::responder::{Responder, Terms};
 use super::send_queue::SendQueue;
-use super::srq::Srq;
 use super::wqe::Rules;
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, Refusal, require};
-use crate::firmware::counters::QueueCounters;
-use crate::firmware::cq::Cq;
-use crate::firmware::domains::{Pd, Uar, Xrcd};
-use crate::firmware::objects::Id;
-use crate::firmware::umem::{QueueFields, QueueMemory};
-use crate::firmware::{Handler, Needs};
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, Refusal, require};
+use crate::hca::dispatch::{Handler, Needs};
+use crate::hca::objects::{Id, Kind, Object, Table};
+use crate::hca::umem::{QueueFields, QueueMemory};
 
-pub(crate) const COMMANDS: &[Handler] = &[
+type Run = fn(&mut Qps, &mut Shared, &mut Hca, &mut Command) -> Outcome;
+
+pub(super) const COMMANDS: &[Handler<Run>] = &[
     (Opcode::CREATE_QP, Needs::InitHca, create),
     (Opcode::QUERY_QP, Needs::InitHca, query),
     (Opcode::DESTROY_QP, Needs::InitHca, destroy),
@@ -77,9 +73,12 @@ const UNSUPPORTED: [Bits; 11] = [
     qpc::CD_SLAVE_RECEIVE,
 ];
 
-/// A queue pair's slot among the objects. It is empty while the queue pair is worked on, so that
-/// the work can reach the rest of the card.
-pub(crate) struct Qp(Option<Box<QueuePair>>);
+/// Each is boxed, so that the slots of destroyed QPs stay small.
+pub(super) type Qps = Table<Box<QueuePair>>;
+
+impl Object for Box<QueuePair> {
+    const KIND: Kind = Kind::Qp;
+}
 
 /// What carries a queue pair's requests.
 enum Transport {
@@ -90,7 +89,7 @@ enum Transport {
     Datagram(DatagramSender),
 }
 
-struct QueuePair {
+pub(super) struct QueuePair {
     number: u32,
     service: QpService,
     state: QpState,
@@ -122,48 +121,24 @@ struct QueuePair {
     has_heard_peer: bool,
 }
 
-/// Works on a queue pair, if there is one of that number.
-#[inline]
-fn with<R>(
-    bus: &mut Bus,
-    number: u32,
-    work: impl FnOnce(&mut Bus, &mut QueuePair) -> R,
-) -> Option<R> {
-    let mut qp = bus.card.objects.qps.get_mut(number)?.0.take()?;
-    let result = work(bus, &mut qp);
-    bus.card.objects.qps.get_mut(number)?.0 = Some(qp);
-    Some(result)
-}
-
-/// Carries out a command on a queue pair that its user may change.
-fn command_on(
-    card: &mut Card,
-    command: &mut Command,
-    number: u32,
-    work: impl FnOnce(&mut Bus, &mut QueuePair) -> Outcome,
-) -> Outcome {
-    card.objects.get_mut::<Qp>(number)?;
-    with(&mut Bus { card, host: command.host }, number, work).unwrap_or(Ok(()))
-}
-
 /// The objects that a context names.
 fn uses(context: &[u8], umems: &[Id]) -> Vec<Id> {
     let get = |field: Bits| field.get32(context);
     let (service, receives) = (QpService(get(qpc::ST) as u8), RqType(get(qpc::RQ_TYPE) as u8));
     let does_receive = receives != RqType::ZERO_LEN_RQ && service != QpService::DCI;
-    let named = |field, is_needed: bool, id: fn(u32) -> Id| {
-        (is_needed || get(field) != 0).then(|| id(get(field)))
+    let named = |field, is_needed: bool, kind: Kind| {
+        (is_needed || get(field) != 0).then(|| kind.id(get(field)))
     };
     let has_sends = get(qpc::NO_SQ) == 0;
     [
         // Linux names the domain of its UMR queue pair only in the first transition.
-        named(qpc::PD, service != QpService::REG_UMR, Id::of::<Pd>),
-        named(qpc::UAR_PAGE, has_sends, Id::of::<Uar>),
-        named(qpc::CQN_SND, has_sends, Id::of::<Cq>),
-        named(qpc::CQN_RCV, does_receive, Id::of::<Cq>),
-        named(qpc::XRCD, false, Id::of::<Xrcd>),
-        named(qpc::COUNTER_SET_ID, false, Id::of::<QueueCounters>),
-        (receives == RqType::SRQ_RQ).then(|| Id::of::<Srq>(get(qpc::SRQN_RMPN_XRQN))),
+        named(qpc::PD, service != QpService::REG_UMR, Kind::Pd),
+        named(qpc::UAR_PAGE, has_sends, Kind::Uar),
+        named(qpc::CQN_SND, has_sends, Kind::Cq),
+        named(qpc::CQN_RCV, does_receive, Kind::Cq),
+        named(qpc::XRCD, false, Kind::Xrcd),
+        named(qpc::COUNTER_SET_ID, false, Kind::QueueCounters),
+        (receives == RqType::SRQ_RQ).then(|| Kind::Srq.id(get(qpc::SRQN_RMPN_XRQN))),
     ]
     .into_iter()
     .flatten()
@@ -171,26 +146,26 @@ fn uses(context: &[u8], umems: &[Id]) -> Vec<Id> {
     .collect()
 }
 
-fn check_service(card: &Card, service: QpService, context: &[u8]) -> Outcome {
+fn check_service(shared: &Shared, hca: &Hca, service: QpService, context: &[u8]) -> Outcome {
     let needs = match service {
         QpService::RC | QpService::REG_UMR => cmd_hca_cap::RC,
         QpService::UD | QpService::QP1 => cmd_hca_cap::UD,
         QpService::DCI => cmd_hca_cap::DCT,
         _ => return Err(Refusal::bad_parameter("the model lacks this transport").about(service)),
     };
-    require(card.capabilities.has(needs), "the function lacks this transport")?;
+    require(hca.capabilities.has(needs), "the function lacks this transport")?;
     let may_loop =
-        card.capabilities.get(CapabilityType::ROCE, roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED);
+        hca.capabilities.get(CapabilityType::ROCE, roce_cap::FL_RC_QP_WHEN_ROCE_DISABLED);
     if service != QpService::REG_UMR && (service != QpService::RC || may_loop == 0) {
-        super::require_enabled(card)?;
+        require_enabled(hca)?;
     }
-    let is_second = service == QpService::QP1 && card.roce.management_qp.is_some();
+    let is_second = service == QpService::QP1 && shared.management_qp.is_some();
     require(!is_second, "the port has a queue pair 1 already")?;
     for (field, most) in [
         (qpc::LOG_NUM_DCI_STREAM_CHANNELS, cmd_hca_cap::LOG_MAX_DCI_STREAM_CHANNELS),
         (qpc::LOG_NUM_DCI_ERRORED_STREAMS, cmd_hca_cap::LOG_MAX_DCI_ERRORED_STREAMS),
     ] {
-        let most = if service == QpService::DCI { card.capabilities.general(most) } else { 0 };
+        let most = if service == QpService::DCI { hca.capabilities.general(most) } else { 0 };
         require(field.get(context) <= most, "it asks for more streams than it may have")?;
     }
     Ok(())
@@ -209,31 +184,31 @@ fn receive_ring_len(service: QpService, context: &[u8]) -> Outcome<u64> {
     }
 }
 
-fn create(card: &mut Card, command: &mut Command) -> Outcome {
-    let context = read_context(command, create_qp_in::QPC);
+fn create(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Command) -> Outcome {
+    let context = command.context(create_qp_in::QPC);
     let get = |field: Bits| field.get32(&context);
     let service = QpService::read(qpc::ST, &context);
-    check_service(card, service, &context)?;
+    check_service(shared, hca, service, &context)?;
     require(UNSUPPORTED.map(get) == [0; _], "a reserved or unsupported field is set")?;
     let clock = TimestampFormat::read(qpc::TS_FORMAT, &context);
     require(clock <= TimestampFormat::DEFAULT, "the model has no real-time clock")?;
     let (log_sends, log_receives) = (get(qpc::LOG_SQ_SIZE), get(qpc::LOG_RQ_SIZE));
-    let most = card.capabilities.general(cmd_hca_cap::LOG_MAX_QP_SZ);
+    let most = hca.capabilities.general(cmd_hca_cap::LOG_MAX_QP_SZ);
     require(u64::from(log_sends.max(log_receives)) <= most, "it is larger than log_max_qp_sz")?;
     let receives_len = receive_ring_len(service, &context)?;
     let sends_len = if get(qpc::NO_SQ) == 0 { (SEND_WQE_BB as u64) << log_sends } else { 0 };
     let QueueMemory { ring, record, uses: umems } =
-        QueueMemory::read(&card.objects, command, &MEMORY, receives_len + sends_len)?;
+        QueueMemory::read(&hca.objects, &hca.umems, command, &MEMORY, receives_len + sends_len)?;
     command.finish()?;
     require(record.is_multiple_of(4), "the doorbell record is misaligned")?;
 
     let is_dci = service == QpService::DCI;
-    let answers_limit = inline_limit(card, get(qpc::CS_REQ), true, get(qpc::CQN_SND))?;
-    let offered = !is_dci || card.capabilities.has(cmd_hca_cap::DC_REQ_SCAT_DATA_CQE);
+    let answers_limit = inline_limit(hca, get(qpc::CS_REQ), true, get(qpc::CQN_SND))?;
+    let offered = !is_dci || hca.capabilities.has(cmd_hca_cap::DC_REQ_SCAT_DATA_CQE);
     require(offered || answers_limit != SHORT_DATA, "this DCI scatters only to 128-byte CQEs")?;
-    let messages_limit = inline_limit(card, get(qpc::CS_RES), false, get(qpc::CQN_RCV))?;
+    let messages_limit = inline_limit(hca, get(qpc::CS_RES), false, get(qpc::CQN_RCV))?;
     let longest = if is_dci { cmd_hca_cap::MAX_WQE_SZ_SQ_DC } else { cmd_hca_cap::MAX_WQE_SZ_SQ };
-    let longest = card.capabilities.general(longest) as usize;
+    let longest = hca.capabilities.general(longest) as usize;
     let sends = SendQueue::new(ring.part(receives_len, sends_len)?, log_sends, longest, record);
     let receives = match RqType::read(qpc::RQ_TYPE, &context) {
         RqType::NON_ZERO_RQ => {
@@ -244,17 +219,16 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         _ => Receives::None,
     };
 
-    super::check_qp_allowance(card)?;
-    let number = card.objects.create(Qp(None), u64::MAX, uses(&context, &umems))?;
+    check_qp_allowance(hca)?;
+    let uses = uses(&context, &umems);
     let reporter = |cq, inline_limit| Reporter {
-        number,
         user_index: get(qpc::USER_INDEX),
         cq: get(cq),
         inline_limit,
         ..Reporter::default()
     };
-    card.objects.get_mut::<Qp>(number)?.0 = Some(Box::new(QueuePair {
-        number,
+    let qp = Box::new(QueuePair {
+        number: 0,
         service,
         state: QpState::RST,
         created: context.clone(),
@@ -274,19 +248,22 @@ fn create(card: &mut Card, command: &mut Command) -> Outcome {
         alarm: None,
         failed_at: Duration::ZERO,
         has_heard_peer: false,
-    }));
+    });
+    let number = hca.objects.create(qps, qp, u64::MAX, uses)?;
+    let qp = hca.objects.get_mut(qps, number)?;
+    [qp.number, qp.reporter.number, qp.terms.reporter.number] = [number; 3];
     if service == QpService::QP1 {
-        card.roce.management_qp = Some(number);
+        shared.management_qp = Some(number);
     }
     command.reply(create_qp_out::QPN, number)
 }
 
-fn query(card: &mut Card, command: &mut Command) -> Outcome {
-    if card.capabilities.has(cmd_hca_cap::QPC_EXTENSION) {
+fn query(qps: &mut Qps, _: &mut Shared, hca: &mut Hca, command: &mut Command) -> Outcome {
+    if hca.capabilities.has(cmd_hca_cap::QPC_EXTENSION) {
         command.ignore([query_qp_in::QPC_EXT]);
     }
-    let Qp(qp) = card.objects.get::<Qp>(command.only(query_qp_in::QPN)?)?;
-    let Some(qp) = qp else { return Ok(()) };
+    let qp = hca.objects.get(qps, command.only(query_qp_in::QPN)?)?;
+
     query_qp_out::QPC.bytes().set(command.output, &qp.context);
     let context = query_qp_out::QPC.of_mut(command.output);
     qpc::STATE.set(context, qp.state);
@@ -314,12 +291,9 @@ fn query(card: &mut Card, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn destroy(card: &mut Card, command: &mut Command) -> Outcome {
+fn destroy(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.only(destroy_qp_in::QPN)?;
-    command_on(card, command, number, |bus, qp| {
-        qp.reset(bus);
-        Ok(())
-    })?;
-    card.roce.management_qp.take_if(|&mut management| management == number);
-    card.objects.destroy::<Qp>(number).map(drop)
+    hca.objects.get_mut(qps, number)?.reset(&mut Env { shared, hca, host: command.host });
+    shared.management_qp.take_if(|&mut management| management == number);
+    hca.objects.destroy(qps, number).map(drop)
 }

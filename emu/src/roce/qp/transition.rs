@@ -5,17 +5,18 @@ use cxpmd_prm::{
     ads, cmd_hca_cap, qp_2err_in, qp_2rst_in, qpc, qpc_ext, rts2rts_qp_in as input,
 };
 
-use super::fields::{allows_atomics, check_port, mtu_of, read_context};
-use super::{Qp, QueuePair, Transport, command_on, uses};
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, Refusal, ensure, require};
-use crate::firmware::cq;
-use crate::roce::Bus;
+use super::{Qps, QueuePair, Transport, uses};
+use crate::hca::command::{Command, Outcome, Refusal, ensure, require};
+use crate::hca::cqe::Failure;
+use crate::hca::objects::Kind;
+use crate::hca::{Hca, cq};
 use crate::roce::datagram::DatagramSender;
 use crate::roce::dci::Dci;
+use crate::roce::env::{Env, Shared};
+use crate::roce::fields::{allows_atomics, check_port, mtu_of};
+use crate::roce::gid::GidTable;
 use crate::roce::packet::{Peer, Service, Tags, first_psn};
-use crate::roce::path::Path;
-use crate::roce::receive_queue::Receives;
+use crate::roce::receives::Receives;
 use crate::roce::requester::{Requester, Settings};
 use crate::roce::responder::{Responder, Terms};
 use crate::roce::wqe::Rules;
@@ -145,65 +146,79 @@ const TRANSITIONS: [Transition; 6] = [
 ];
 
 /// Any transition that has a context. They all have it, and the mask, where `RTS2RTS_QP` has.
-pub(super) fn advance(card: &mut Card, command: &mut Command) -> Outcome {
+pub(super) fn advance(
+    qps: &mut Qps,
+    shared: &mut Shared,
+    hca: &mut Hca,
+    command: &mut Command,
+) -> Outcome {
     let transition = TRANSITIONS.iter().find(|known| known.opcode == command.opcode());
     let transition = transition.ok_or_else(|| Refusal::bad_parameter("no such transition"))?;
-    let (given, mask) = (read_context(command, input::QPC), command.get32(input::OPT_PARAM_MASK));
+    let (given, mask) = (command.context(input::QPC), command.get32(input::OPT_PARAM_MASK));
     let stream = match transition.opcode {
-        Opcode::RTS2RTS_QP => read_stream(card, command),
+        Opcode::RTS2RTS_QP => read_stream(hca, command),
         _ => None,
     };
     let number = command.only(input::QPN)?;
-    let may_move = card.capabilities.has(cmd_hca_cap::RTS2RTS_QP_COUNTERS_SET_ID);
+    let may_move = hca.capabilities.has(cmd_hca_cap::RTS2RTS_QP_COUNTERS_SET_ID);
     require(may_move || mask & QpOptional::COUNTER_SET_ID.0 == 0, "the counter set is fixed")?;
-    command_on(card, command, number, |bus, qp| {
-        let is_next = qp.state == transition.from;
-        ensure(is_next, Status::BAD_QP_STATE_ERR, "the queue pair is not in the state before")
-            .map_err(|refusal| refusal.about(qp.state))?;
-        let context = qp.merge(transition, &given, mask)?;
-        let peer = qp.check(bus.card, &context, transition)?;
-        if let Some(stream) = stream {
-            require(mask == 0, "a stream's reset changes nothing else")?;
-            let is_reset =
-                matches!(&qp.transport, Transport::Dynamic(dci) if dci.is_resettable(stream));
-            require(is_reset, "the queue pair has no such stream in error")?;
-        }
-        bus.card.objects.relink::<Qp>(number, uses(&context, &qp.umems))?;
-        (qp.context, qp.state) = (context, transition.to);
-        qp.take_up_context();
-        qp.start(bus.card, transition.opcode, peer, stream);
-        Ok(())
-    })
+    let qp = hca.objects.get_mut(qps, number)?;
+    let is_next = qp.state == transition.from;
+    ensure(is_next, Status::BAD_QP_STATE_ERR, "the queue pair is not in the state before")
+        .map_err(|refusal| refusal.about(qp.state))?;
+    let context = qp.merge(transition, &given, mask)?;
+    let peer = qp.check(hca, &shared.gids, &context, transition)?;
+    if let Some(stream) = stream {
+        require(mask == 0, "a stream's reset changes nothing else")?;
+        let is_reset =
+            matches!(&qp.transport, Transport::Dynamic(dci) if dci.is_resettable(stream));
+        require(is_reset, "the queue pair has no such stream in error")?;
+    }
+    hca.objects.relink(Kind::Qp.id(number), uses(&context, &qp.umems))?;
+    (qp.context, qp.state) = (context, transition.to);
+    qp.take_up_context();
+    qp.start(shared, transition.opcode, peer, stream);
+    Ok(())
 }
 
 /// The stream of a DCI that the command resets, if it does.
-fn read_stream(card: &Card, command: &mut Command) -> Option<u16> {
+fn read_stream(hca: &Hca, command: &mut Command) -> Option<u16> {
     let bit = QpOptionalHigh::DCI_STREAM_CHANNEL_ID.0;
     let selects = input::OPT_PARAM_MASK_95_32.get(command.input()) == bit;
-    (card.capabilities.has(cmd_hca_cap::QPC_EXTENSION) && command.flag(input::QPC_EXT) && selects)
+    (hca.capabilities.has(cmd_hca_cap::QPC_EXTENSION) && command.flag(input::QPC_EXT) && selects)
         .then(|| {
             command.ignore([input::OPT_PARAM_MASK_95_32]);
             command.get(input::QPC_DATA_EXT.field(qpc_ext::DCI_STREAM_CHANNEL_ID)) as u16
         })
 }
 
-pub(super) fn to_error(card: &mut Card, command: &mut Command) -> Outcome {
+pub(super) fn to_error(
+    qps: &mut Qps,
+    shared: &mut Shared,
+    hca: &mut Hca,
+    command: &mut Command,
+) -> Outcome {
     let number = command.only(qp_2err_in::QPN)?;
-    command_on(card, command, number, |bus, qp| {
-        if let Some(responder) = &mut qp.responder {
-            responder.close(bus, &qp.terms, cq::Failure::FLUSHED);
-        }
-        qp.fail(bus);
-        Ok(())
-    })
+    let qp = hca.objects.get_mut(qps, number)?;
+    let env = &mut Env { shared, hca, host: command.host };
+    if let Some(responder) = &mut qp.responder {
+        responder.close(env, &qp.terms, Failure::FLUSHED);
+    }
+    qp.fail(env);
+    Ok(())
 }
 
-pub(super) fn to_reset(card: &mut Card, command: &mut Command) -> Outcome {
+pub(super) fn to_reset(
+    qps: &mut Qps,
+    shared: &mut Shared,
+    hca: &mut Hca,
+    command: &mut Command,
+) -> Outcome {
     let number = command.only(qp_2rst_in::QPN)?;
-    command_on(card, command, number, |bus, qp| {
-        qp.reset(bus);
-        bus.card.objects.relink::<Qp>(number, uses(&qp.context, &qp.umems))
-    })
+    let qp = hca.objects.get_mut(qps, number)?;
+    let env = &mut Env { shared, hca, host: command.host };
+    qp.reset(env);
+    env.hca.objects.relink(Kind::Qp.id(number), uses(&qp.context, &qp.umems))
 }
 
 impl QueuePair {
@@ -235,7 +250,13 @@ impl QueuePair {
     }
 
     /// Checks that context. Gives the peer, if the transition connects the queue pair to one.
-    fn check(&self, card: &Card, context: &[u8], transition: &Transition) -> Outcome<Option<Peer>> {
+    fn check(
+        &self,
+        hca: &Hca,
+        gids: &GidTable,
+        context: &[u8],
+        transition: &Transition,
+    ) -> Outcome<Option<Peer>> {
         let get = |field: Bits| field.get32(context);
         check_port(get(path(ads::VHCA_PORT_NUM)), get(path(ads::PKEY_INDEX)))?;
         allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE))?;
@@ -252,12 +273,12 @@ impl QueuePair {
             (qpc::LOG_RRA_MAX, cmd_hca_cap::LOG_MAX_RA_RES_QP, "log_rra_max is above its maximum"),
             (qpc::LOG_SRA_MAX, most_fetches, "log_sra_max is above its maximum"),
         ] {
-            require(field.get(context) <= card.capabilities.general(most), reason)?;
+            require(field.get(context) <= hca.capabilities.general(most), reason)?;
         }
         if self.service != QpService::RC || transition.to != QpState::RTR {
             return Ok(None);
         }
-        let path = Path::of_connection(card, qpc::PRIMARY_ADDRESS_PATH.of(context))?;
+        let path = gids.path_of_connection(hca, qpc::PRIMARY_ADDRESS_PATH.of(context))?;
         let (service, qp) = (Service::Reliable, get(qpc::REMOTE_QPN));
         Ok(Some(Peer { path, service, qp, tags: Tags::default() }))
     }
@@ -295,7 +316,13 @@ impl QueuePair {
     }
 
     /// Starts whatever the transition that has just been made is there to start.
-    fn start(&mut self, card: &mut Card, opcode: Opcode, peer: Option<Peer>, stream: Option<u16>) {
+    fn start(
+        &mut self,
+        shared: &mut Shared,
+        opcode: Opcode,
+        peer: Option<Peer>,
+        stream: Option<u16>,
+    ) {
         let get = |field: Bits| field.get32(&self.context);
         if let Some(peer) = peer {
             self.responder = Some(Responder::new(peer, first_psn(get(qpc::NEXT_RCV_PSN))));
@@ -327,26 +354,26 @@ impl QueuePair {
                 Transport::Datagram(DatagramSender { source_qp, next_psn })
             }
         };
-        self.heed_doorbells(card);
+        self.heed_doorbells(shared);
     }
 
-    pub(super) fn heed_doorbells(&self, card: &mut Card) {
+    pub(super) fn heed_doorbells(&self, shared: &mut Shared) {
         if let Some(sends) = &self.sends {
-            card.roce.agenda.watch(qpc::UAR_PAGE.get32(&self.context), self.number, sends.record);
+            shared.scheduler.watch(qpc::UAR_PAGE.get32(&self.context), self.number, sends.record);
         }
     }
 
-    pub(super) fn stop_transport(&mut self, card: &mut Card) {
+    pub(super) fn stop_transport(&mut self, shared: &mut Shared) {
         if let Transport::Dynamic(dci) = &mut self.transport {
-            dci.close(card);
+            dci.close(shared);
         }
         (self.transport, self.held) = (Transport::None, None);
     }
 
     /// Forgets all WQEs, with no completion. Those that were on their way are written first.
-    pub(super) fn reset(&mut self, bus: &mut Bus) {
-        self.stop_transport(bus.card);
-        bus.card.roce.agenda.forget(qpc::UAR_PAGE.get32(&self.context), self.number);
+    pub(super) fn reset(&mut self, env: &mut Env) {
+        self.stop_transport(env.shared);
+        env.shared.scheduler.forget(qpc::UAR_PAGE.get32(&self.context), self.number);
         self.context.clone_from(&self.created);
         self.take_up_context();
         (self.state, self.responder, self.doorbell) = (QpState::RST, None, None);
@@ -358,7 +385,7 @@ impl QueuePair {
             queue.reset();
         }
         for completions in [self.reporter.cq, self.terms.reporter.cq] {
-            cq::settle(bus.card, bus.host, completions);
+            cq::settle(env.hca, env.host, completions);
         }
     }
 }

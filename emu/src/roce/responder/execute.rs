@@ -3,14 +3,15 @@
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, cqe64_rdma, query_q_counter_out as counter};
 
 use super::{Breach, Responder, Wanted};
-use crate::firmware::cq::{Cqe, Failure};
-use crate::firmware::mkey::{Access, KeyError, Pointer};
+use crate::hca::cqe::{Cqe, Failure};
+use crate::hca::mkey::{Access, KeyError, Pointer};
 use crate::roce::completion::Reporter;
-use crate::roce::packet::{Extra, Operation, Packet, Part, Syndrome};
-use crate::roce::port::Arrival;
-use crate::roce::receive_queue::{Buffer, Receives};
+use crate::roce::env::Env;
+use crate::roce::message;
+use crate::roce::packet::{Arrival, Extra, Operation, Packet, Part, Syndrome};
+use crate::roce::receive_queue::Buffer;
+use crate::roce::receives::Receives;
 use crate::roce::wqe::ATOMIC_LEN;
-use crate::roce::{Bus, message};
 
 /// What the context of a queue pair or DC target says about requests to it.
 #[derive(Clone, Copy, Default)]
@@ -44,23 +45,23 @@ impl From<Breach> for Refused {
 }
 
 #[cold]
-fn invalid(bus: &mut Bus, terms: &Terms, reason: &str) -> Breach {
+fn invalid(env: &mut Env, terms: &Terms, reason: &str) -> Breach {
     tracing::debug!("a request to {:#x} is invalid: {reason}", terms.reporter.number);
-    bus.count(terms.reporter.counter_set, counter::RESP_REMOTE_INVALID_REQUEST);
+    env.hca.count(terms.reporter.counter_set, counter::RESP_REMOTE_INVALID_REQUEST);
     Breach { syndrome: Syndrome::INVALID_REQUEST, is_completed: false }
 }
 
 #[cold]
-pub(super) fn no_access(bus: &mut Bus, terms: &Terms, error: KeyError) -> Breach {
+pub(super) fn no_access(env: &mut Env, terms: &Terms, error: KeyError) -> Breach {
     tracing::debug!(
         "a request to {:#x} may not reach its memory: {error:?}",
         terms.reporter.number
     );
     let syndrome = if let KeyError::ReadFault(fault) | KeyError::WriteFault(fault) = error {
-        bus.card.note_fault(fault, "serving a peer's request");
+        env.hca.stats.note_fault(fault, "serving a peer's request");
         Syndrome::OPERATION_ERROR
     } else {
-        bus.count(terms.reporter.counter_set, counter::RESP_REMOTE_ACCESS_ERRORS);
+        env.hca.count(terms.reporter.counter_set, counter::RESP_REMOTE_ACCESS_ERRORS);
         Syndrome::ACCESS_ERROR
     };
     Breach { syndrome, is_completed: false }
@@ -68,8 +69,8 @@ pub(super) fn no_access(bus: &mut Bus, terms: &Terms, error: KeyError) -> Breach
 
 /// Completes a buffer with the error that it has met.
 #[cold]
-fn bad_buffer(bus: &mut Bus, terms: &Terms, buffer: &Buffer, failure: Failure) -> Breach {
-    buffer.fail(bus, &terms.reporter, failure);
+fn bad_buffer(env: &mut Env, terms: &Terms, buffer: &Buffer, failure: Failure) -> Breach {
+    buffer.fail(env.hca, env.host, &terms.reporter, failure);
     let syndrome = match failure.syndrome {
         CqeSyndrome::LOCAL_LENGTH_ERR => Syndrome::INVALID_REQUEST,
         _ => Syndrome::OPERATION_ERROR,
@@ -77,8 +78,8 @@ fn bad_buffer(bus: &mut Bus, terms: &Terms, buffer: &Buffer, failure: Failure) -
     Breach { syndrome, is_completed: true }
 }
 
-fn take_buffer(bus: &mut Bus, terms: &Terms, receives: &mut Receives) -> Result<Buffer, Refused> {
-    let taken = receives.take(bus).map_err(|failure| {
+fn take_buffer(env: &mut Env, terms: &Terms, receives: &mut Receives) -> Result<Buffer, Refused> {
+    let taken = receives.take(env).map_err(|failure| {
         tracing::debug!("the receive queue of {:#x} fails: {failure:?}", terms.reporter.number);
         Breach { syndrome: Syndrome::OPERATION_ERROR, is_completed: false }
     });
@@ -87,7 +88,7 @@ fn take_buffer(bus: &mut Bus, terms: &Terms, receives: &mut Receives) -> Result<
 
 /// Checks the whole of the memory that a request names, before any of it is touched.
 fn reach(
-    bus: &mut Bus,
+    env: &mut Env,
     terms: &Terms,
     packet: &Packet,
     len: usize,
@@ -100,15 +101,15 @@ fn reach(
     };
     let at = Pointer { key: packet.rkey, pd: terms.pd, address: packet.address };
     if !is_allowed {
-        return Err(invalid(bus, terms, "its context does not allow the operation"));
+        return Err(invalid(env, terms, "its context does not allow the operation"));
     }
-    let keys = &bus.card.objects.mkeys;
+    let keys = &env.hca.mkeys;
     let checked = match len {
         0 => Ok(()),
         _ if keys.is_bound_elsewhere(at.key, terms.reporter.number) => Err(KeyError::NotAllowed),
         _ => keys.check(at, len, access),
     };
-    checked.map(|()| at).map_err(|error| no_access(bus, terms, error))
+    checked.map(|()| at).map_err(|error| no_access(env, terms, error))
 }
 
 /// Fills in what every received message's completion has.
@@ -135,7 +136,7 @@ impl Responder {
     /// Carries out the packet that was expected, and says what is to be sent back.
     pub(super) fn execute(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         terms: &Terms,
         receives: &mut Receives,
         arrival: &Arrival,
@@ -152,21 +153,21 @@ impl Responder {
         );
         let follows = if part.starts() { self.inbound.is_none() } else { continues };
         if !follows {
-            return Err(invalid(bus, terms, "its opcode does not follow the last").into());
+            return Err(invalid(env, terms, "its opcode does not follow the last").into());
         } else if payload.len() > longest || (!part.ends() && payload.len() < longest) {
-            return Err(invalid(bus, terms, "its length does not fit the path MTU").into());
+            return Err(invalid(env, terms, "its length does not fit the path MTU").into());
         }
         match packet.operation {
-            Operation::Send(_, extra) => self.send(bus, terms, receives, arrival, part, extra)?,
-            Operation::Write(_, extra) => self.write(bus, terms, receives, arrival, part, extra)?,
-            _ => return Ok(Some(self.fetch(bus, terms, packet)?)),
+            Operation::Send(_, extra) => self.send(env, terms, receives, arrival, part, extra)?,
+            Operation::Write(_, extra) => self.write(env, terms, receives, arrival, part, extra)?,
+            _ => return Ok(Some(self.fetch(env, terms, packet)?)),
         }
         Ok(None)
     }
 
     fn send(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         terms: &Terms,
         receives: &mut Receives,
         &Arrival { ref packet, payload, .. }: &Arrival,
@@ -175,35 +176,35 @@ impl Responder {
     ) -> Result<(), Refused> {
         let (buffer, offset) = match self.inbound.take() {
             Some(Inbound::Send { buffer, received }) => (buffer, received),
-            _ => (take_buffer(bus, terms, receives)?, 0),
+            _ => (take_buffer(env, terms, receives)?, 0),
         };
         let received = offset + payload.len();
         let is_inline = part == Part::Only && terms.reporter.takes_inline(received);
         let placed = match &buffer.message {
             Ok(message) if is_inline => message.check_room(received),
-            Ok(message) => message.write(bus, offset, payload),
+            Ok(message) => message.write(env.hca, env.host, offset, payload),
             Err(failure) => Err(*failure),
         };
-        placed.map_err(|failure| bad_buffer(bus, terms, &buffer, failure))?;
+        placed.map_err(|failure| bad_buffer(env, terms, &buffer, failure))?;
         if !part.ends() {
             self.inbound = Some(Inbound::Send { buffer, received });
             return Ok(());
         }
         if extra == Extra::Invalidate
-            && let Err(error) = bus.card.objects.mkeys.invalidate(packet.extra, terms.pd, true)
+            && let Err(error) = env.hca.mkeys.invalidate(packet.extra, terms.pd, true)
         {
             self.inbound = Some(Inbound::Send { buffer, received });
-            return Err(no_access(bus, terms, error).into());
+            return Err(no_access(env, terms, error).into());
         }
         let mut cqe = buffer.completion(&terms.reporter);
         complete_receive(&mut cqe, packet, self.peer.qp, received);
-        terms.reporter.succeed(bus, &mut cqe, if is_inline { payload } else { &[] });
+        terms.reporter.succeed(env.hca, env.host, &mut cqe, if is_inline { payload } else { &[] });
         Ok(())
     }
 
     fn write(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         terms: &Terms,
         receives: &mut Receives,
         &Arrival { ref packet, payload, .. }: &Arrival,
@@ -214,64 +215,65 @@ impl Responder {
             Some(Inbound::Write { to, len, received }) => (to, len, received),
             _ => {
                 let len = packet.len as usize;
-                (reach(bus, terms, packet, len, Access::RemoteWrite)?, len, 0)
+                (reach(env, terms, packet, len, Access::RemoteWrite)?, len, 0)
             }
         };
         let received = offset + payload.len();
         if received > len || part.ends() != (received == len) {
-            return Err(invalid(bus, terms, "the write is not as long as it said").into());
+            return Err(invalid(env, terms, "the write is not as long as it said").into());
         }
         let buffer =
-            (extra != Extra::None).then(|| take_buffer(bus, terms, receives)).transpose()?;
+            (extra != Extra::None).then(|| take_buffer(env, terms, receives)).transpose()?;
         let at = message::after(to, offset);
         let written = match part.ends() {
-            true => message::write_in_order(bus, at, payload),
-            false => message::write(bus, at, Access::RemoteWrite, payload),
+            true => message::write_in_order(env.hca, env.host, at, payload),
+            false => message::write(env.hca, env.host, at, Access::RemoteWrite, payload),
         };
         if let Err(error) = written {
             self.inbound = buffer.map(|buffer| Inbound::Send { buffer, received: 0 });
-            return Err(no_access(bus, terms, error).into());
+            return Err(no_access(env, terms, error).into());
         }
         if part.starts() {
-            bus.count(terms.reporter.counter_set, counter::RX_WRITE_REQUESTS);
+            env.hca.count(terms.reporter.counter_set, counter::RX_WRITE_REQUESTS);
         }
         self.inbound = (!part.ends()).then_some(Inbound::Write { to, len, received });
         if let Some(buffer) = buffer {
             let mut cqe = buffer.completion(&terms.reporter);
             complete_receive(&mut cqe, packet, self.peer.qp, len);
-            terms.reporter.succeed(bus, &mut cqe, &[]);
+            terms.reporter.succeed(env.hca, env.host, &mut cqe, &[]);
         }
         Ok(())
     }
 
-    fn fetch(&self, bus: &mut Bus, terms: &Terms, packet: &Packet) -> Result<Wanted, Breach> {
+    fn fetch(&self, env: &mut Env, terms: &Terms, packet: &Packet) -> Result<Wanted, Breach> {
         if self.answers.iter().filter(|answer| !answer.is_repeated).count() >= terms.fetches {
-            return Err(invalid(bus, terms, "too many reads and atomic operations are unanswered"));
+            return Err(invalid(env, terms, "too many reads and atomic operations are unanswered"));
         }
         if packet.operation == Operation::Read {
             let len = packet.len as usize;
-            let from = reach(bus, terms, packet, len, Access::RemoteRead)?;
-            bus.count(terms.reporter.counter_set, counter::RX_READ_REQUESTS);
+            let from = reach(env, terms, packet, len, Access::RemoteRead)?;
+            env.hca.count(terms.reporter.counter_set, counter::RX_READ_REQUESTS);
             return Ok(Wanted::Memory { from, len });
         }
         if !packet.address.is_multiple_of(ATOMIC_LEN as u64) {
-            return Err(invalid(bus, terms, "the atomic operation is misaligned"));
+            return Err(invalid(env, terms, "the atomic operation is misaligned"));
         }
-        let at = reach(bus, terms, packet, ATOMIC_LEN, Access::Atomic)?;
-        bus.count(terms.reporter.counter_set, counter::RX_ATOMIC_REQUESTS);
-        atomically(bus, at, packet).map_err(|error| no_access(bus, terms, error))
+        let at = reach(env, terms, packet, ATOMIC_LEN, Access::Atomic)?;
+        env.hca.count(terms.reporter.counter_set, counter::RX_ATOMIC_REQUESTS);
+        atomically(env, at, packet).map_err(|error| no_access(env, terms, error))
     }
 }
 
 /// The word is little-endian, which is all that the host endianness register takes.
-fn atomically(bus: &mut Bus, at: Pointer, packet: &Packet) -> Result<Wanted, KeyError> {
+fn atomically(env: &mut Env, at: Pointer, packet: &Packet) -> Result<Wanted, KeyError> {
     let mut word = [0; ATOMIC_LEN];
-    message::read(bus, at, Access::Atomic, &mut word)?;
+    message::read(env.hca, env.host, at, Access::Atomic, &mut word)?;
     let original = u64::from_le_bytes(word);
     let new = match packet.operation {
         Operation::FetchAdd => original.wrapping_add(packet.operand),
         _ if original == packet.compare => packet.operand,
         _ => return Ok(Wanted::Original(original)),
     };
-    message::write(bus, at, Access::Atomic, &new.to_le_bytes()).map(|()| Wanted::Original(original))
+    message::write(env.hca, env.host, at, Access::Atomic, &new.to_le_bytes())
+        .map(|()| Wanted::Original(original))
 }

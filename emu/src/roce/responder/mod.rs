@@ -9,13 +9,13 @@ use cxpmd_prm::query_q_counter_out as counter;
 
 use self::execute::{Inbound, Refused};
 pub(super) use self::execute::{Terms, complete_receive};
-use super::Bus;
+use super::env::Env;
 use super::message;
-use super::packet::{Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near};
-use super::port::{Arrival, Outlet};
-use super::receive_queue::Receives;
-use crate::firmware::cq::Failure;
-use crate::firmware::mkey::{Access, Pointer};
+use super::outlet::Outlet;
+use super::packet::{Arrival, Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near};
+use super::receives::Receives;
+use crate::hca::cqe::Failure;
+use crate::hca::mkey::{Access, Pointer};
 
 /// What a request has asked to be sent.
 #[derive(Clone, Copy)]
@@ -102,14 +102,14 @@ impl Responder {
     }
 
     /// Gives up the message that is half received, whose buffer is completed with `failure`.
-    pub fn abandon_message(&mut self, bus: &mut Bus, terms: &Terms, failure: Failure) {
+    pub fn abandon_message(&mut self, env: &mut Env, terms: &Terms, failure: Failure) {
         if let Some(Inbound::Send { buffer, .. }) = self.inbound.take() {
-            buffer.fail(bus, &terms.reporter, failure);
+            buffer.fail(env.hca, env.host, &terms.reporter, failure);
         }
     }
 
-    pub fn close(&mut self, bus: &mut Bus, terms: &Terms, failure: Failure) {
-        self.abandon_message(bus, terms, failure);
+    pub fn close(&mut self, env: &mut Env, terms: &Terms, failure: Failure) {
+        self.abandon_message(env, terms, failure);
         self.answers.clear();
         self.is_closed = true;
     }
@@ -117,28 +117,28 @@ impl Responder {
     /// Takes a request.
     pub fn receive(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         terms: &Terms,
         receives: &mut Receives,
         arrival: &Arrival,
     ) -> Result<(), Breach> {
         let (psn, set) = (psn_near(self.expected, arrival.packet.psn), terms.reporter.counter_set);
         if psn < self.expected {
-            bus.count(set, counter::DUPLICATE_REQUEST);
+            env.hca.count(set, counter::DUPLICATE_REQUEST);
             self.repeat(terms, &arrival.packet, psn);
         } else if self.is_closed || self.breach.is_some() {
             self.nak = self.breach;
         } else if psn > self.expected {
             self.beyond_dropped = self.beyond_dropped.max(psn + 1);
             if !std::mem::replace(&mut self.has_complained, true) {
-                bus.count(set, counter::OUT_OF_SEQUENCE);
+                env.hca.count(set, counter::OUT_OF_SEQUENCE);
                 self.nak = Some(Syndrome::SEQUENCE_ERROR);
             }
         } else {
-            match self.execute(bus, terms, receives, arrival) {
+            match self.execute(env, terms, receives, arrival) {
                 Ok(wanted) => self.accept(terms, wanted, arrival.packet.wants_ack),
                 Err(Refused::NotReady) => {
-                    bus.count(set, counter::OUT_OF_BUFFER);
+                    env.hca.count(set, counter::OUT_OF_BUFFER);
                     self.nak = Some(Syndrome::not_ready(terms.rnr_timer));
                     self.has_complained = true;
                 }
@@ -206,31 +206,31 @@ impl Responder {
     /// Sends what is to be sent, as far as there is room.
     pub fn answer(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         terms: &Terms,
         outlet: &mut Outlet,
     ) -> Result<(), Breach> {
-        while self.has_answers() && outlet.has_room(bus.card, &self.peer.path) {
+        while self.has_answers() && outlet.has_room(env, &self.peer.path) {
             if !self.answers.is_empty() {
-                self.send_data(bus, terms, outlet)?;
+                self.send_data(env, terms, outlet)?;
             } else if let Some(syndrome) = self.nak.take() {
                 self.ack = None;
-                self.acknowledge(bus, outlet, self.expected, syndrome);
+                self.acknowledge(env, outlet, self.expected, syndrome);
             } else if let Some(psn) = self.ack.take() {
-                self.acknowledge(bus, outlet, psn, Syndrome::ACK);
+                self.acknowledge(env, outlet, psn, Syndrome::ACK);
             }
         }
         Ok(())
     }
 
-    fn acknowledge(&self, bus: &mut Bus, outlet: &mut Outlet, psn: Psn, syndrome: Syndrome) {
+    fn acknowledge(&self, env: &mut Env, outlet: &mut Outlet, psn: Psn, syndrome: Syndrome) {
         let packet = self.peer.packet(Operation::Ack, psn);
-        outlet.send(bus, &self.peer.path, Packet { syndrome, messages: self.messages, ..packet });
+        outlet.send(env, &self.peer.path, Packet { syndrome, messages: self.messages, ..packet });
     }
 
     fn send_data(
         &mut self,
-        bus: &mut Bus,
+        env: &mut Env,
         terms: &Terms,
         outlet: &mut Outlet,
     ) -> Result<(), Breach> {
@@ -242,14 +242,20 @@ impl Responder {
         let packet = |operation| Packet { messages, ..self.peer.packet(operation, psn) };
         let sent = match wanted {
             Wanted::Original(operand) => {
-                outlet.send(bus, path, Packet { operand, ..packet(Operation::AtomicAck) });
+                outlet.send(env, path, Packet { operand, ..packet(Operation::AtomicAck) });
                 Ok(())
             }
             Wanted::Memory { from, len } => {
                 let offset = (psn - psns.start) as usize * terms.mtu;
                 let packet = packet(Operation::ReadResponse(Part::of(offset == 0, ends)));
-                outlet.send_with(bus, path, packet, terms.mtu.min(len - offset), |bus, out| {
-                    message::read(bus, message::after(from, offset), Access::RemoteRead, out)
+                outlet.send_with(env, path, packet, terms.mtu.min(len - offset), |env, out| {
+                    message::read(
+                        env.hca,
+                        env.host,
+                        message::after(from, offset),
+                        Access::RemoteRead,
+                        out,
+                    )
                 })
             }
         };
@@ -259,11 +265,11 @@ impl Responder {
         let Err(error) = sent else { return Ok(()) };
         // A stale copy of a read may come after its key has gone, and must end nothing.
         if is_repeated {
-            self.acknowledge(bus, outlet, psn, Syndrome::ACCESS_ERROR);
+            self.acknowledge(env, outlet, psn, Syndrome::ACCESS_ERROR);
             return Ok(());
         }
-        let breach = execute::no_access(bus, terms, error);
-        self.acknowledge(bus, outlet, psn, breach.syndrome);
+        let breach = execute::no_access(env, terms, error);
+        self.acknowledge(env, outlet, psn, breach.syndrome);
         (self.breach, self.ack, self.nak) = (Some(breach.syndrome), None, None);
         self.answers.clear();
         Err(breach)

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::wire::paths::directory_of;
+use crate::wire::directory_of;
 
 const MAX_MEMBERS: u16 = 1000;
 /// A socket address holds 107 bytes, and a member's number takes up to four.

@@ -17,9 +17,8 @@ use rustix::io::Errno;
 
 use self::membership::Membership;
 use self::peer::{Batch, MAX_FRAME_LEN, Malformed, PATIENCE, Peer, Received};
-use super::options::refuse;
 use super::polling::Pause;
-use super::{Arrival, Wire, WireError};
+use super::{Arrival, Wire, WireError, refuse};
 
 type Mac = [u8; 6];
 type PeerId = u64;

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use cxpmd_prm::{Array, Bits, Bytes, Opcode, Status, mbox_in};
+use cxpmd_prm::{Array, Bits, Bytes, Layout, Member, Nested, Opcode, Status, mbox_in};
 
-use crate::Host;
+use crate::host::Host;
 
 /// Real syndromes have 24 bits. Those that the model makes up have this above them.
 const MADE_UP_SYNDROME: u32 = 0xee00_0000;
@@ -114,6 +114,27 @@ impl<'a> Command<'a> {
         ensure(fits, Status::BAD_INP_LEN_ERR, "the input is shorter than its list")?;
         array.bytes().of_mut(&mut self.unread).fill(0);
         Ok((0..count as usize).map(|index| array.at(index).get(self.input)).collect())
+    }
+
+    /// Reads a whole context. Its fields may hold anything, but the bits between them stay unread.
+    pub fn context(&mut self, place: Nested) -> Vec<u8> {
+        self.ignore_layout(place.offset, place.layout);
+        let mut context = place.bytes().of(self.input).to_vec();
+        context.resize(place.bytes().len, 0);
+        context
+    }
+
+    fn ignore_layout(&mut self, start: usize, layout: &Layout) {
+        for &(_, member) in layout.members {
+            match member {
+                Member::Bits(field) => self.ignore([Bits::new(start + field.offset, field.width)]),
+                Member::Array(array) => {
+                    self.bytes(Array { offset: start + array.offset, ..array }.bytes());
+                }
+                Member::Nested(inner) => self.ignore_layout(start + inner.offset, inner.layout),
+                Member::Bytes(_) | Member::List(_) => {}
+            }
+        }
     }
 
     /// Accepts any value in fields that make no difference that the model could show.

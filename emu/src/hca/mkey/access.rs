@@ -5,10 +5,10 @@ use std::ops::Range;
 use cxpmd_prm::{AccessMode, Bits, klm, mkc};
 
 use super::{ANY_QP, DUMP_FILL_KEY, Mkey, NULL_KEY, WORDS_PER_OCTWORD, mode};
-use crate::firmware::cq::Failure;
-use crate::firmware::objects::Table;
-use crate::firmware::ring::PAGE_FLAGS;
-use crate::{DmaFault, Host};
+use crate::hca::cqe::Failure;
+use crate::hca::objects::Table;
+use crate::hca::ring::PAGE_FLAGS;
+use crate::host::{DmaFault, Host};
 
 /// The `max_indirection` of every profile.
 const MAX_INDIRECTION: u8 = 4;

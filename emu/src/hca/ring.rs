@@ -3,15 +3,18 @@
 use cxpmd_prm::{ADAPTER_PAGE_SHIFT, Array, Bits};
 
 use super::command::{Command, Outcome, require};
-use crate::{DmaFault, Host};
+use crate::host::{DmaFault, Host};
 
 const SYNDROME_MISALIGNED_QUEUE: u32 = 0x357275;
 /// A queue's `page_offset` counts 64ths of its page.
 const LOG_OFFSET_UNITS: u32 = 6;
 
+/// Queue counters have 24 bits.
+pub(crate) const COUNTER_MASK: u32 = 0xff_ffff;
+
 /// The low bits of a translation entry say whether the page may be read and written, which
 /// matters only to on-demand paging.
-pub(super) const PAGE_FLAGS: u64 = 0b11;
+pub(crate) const PAGE_FLAGS: u64 = 0b11;
 
 /// Bytes that start somewhere in the first of a list of equal pages.
 pub(crate) struct PageList {

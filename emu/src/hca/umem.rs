@@ -1,34 +1,21 @@
 //! Umems: pages that the kernel has pinned, so that a process can place queues without knowing
 //! any I/O address.
 
-use cxpmd_prm::{
-    ADAPTER_PAGE_SHIFT, Array, Bits, Nested, Opcode, Status, cmd_hca_cap, cqc, create_cq_in,
-    create_cq_umem, create_umem_in, create_umem_out, destroy_umem_in, umem, wq,
-};
+use cxpmd_prm::{Array, Bits, Nested, cqc, create_cq_in, create_cq_umem, wq};
 
-use super::command::{Command, Outcome, ensure, require};
-use super::objects::{Id, Objects};
-use super::ring::{PAGE_FLAGS, PageList};
-use super::{Handler, Needs};
-use crate::card::Card;
+use super::command::{Command, Outcome, require};
+use super::objects::{Id, Kind, Object, Objects, Table};
+use super::ring::PageList;
 
 /// A doorbell record has two counters.
 const RECORD_LEN: u64 = 8;
 /// No entry of a queue is longer, and none may straddle two pages.
 const QUEUE_ALIGN: u64 = 64;
 
-pub(super) const COMMANDS: &[Handler] = &[
-    (Opcode::CREATE_UMEM, Needs::InitHca, create),
-    (Opcode::DESTROY_UMEM, Needs::InitHca, |card, command| {
-        card.objects.destroy::<Umem>(command.only(destroy_umem_in::UMEM_ID)?).map(drop)
-    }),
-];
+pub(crate) struct Umem(pub PageList);
 
-pub(crate) struct Umem(PageList);
-
-/// The `len` bytes from `offset` of a umem.
-pub(super) fn part(objects: &Objects, number: u32, offset: u64, len: u64) -> Outcome<PageList> {
-    objects.get::<Umem>(number)?.0.part(offset, len)
+impl Object for Umem {
+    const KIND: Kind = Kind::Umem;
 }
 
 /// Where the command that creates a queue says that its buffer and its doorbell record are.
@@ -87,6 +74,7 @@ impl QueueMemory {
     /// Reads them for a queue of `len` bytes.
     pub fn read(
         objects: &Objects,
+        umems: &Table<Umem>,
         command: &mut Command,
         fields: &QueueFields,
         len: u64,
@@ -97,8 +85,8 @@ impl QueueMemory {
             // The umem knows its own pages.
             command.ignore([log_page_size, page_offset]);
             let number = command.get32(fields.umem_id);
-            uses.push(Id::of::<Umem>(number));
-            let ring = part(objects, number, command.get(fields.umem_offset), len)?;
+            uses.push(Kind::Umem.id(number));
+            let ring = objects.get(umems, number)?.0.part(command.get(fields.umem_offset), len)?;
             let aligned = len == 0 || ring.locate(0).0.is_multiple_of(QUEUE_ALIGN);
             require(aligned, "the queue is misaligned in its umem").map(|()| ring)?
         } else {
@@ -107,26 +95,10 @@ impl QueueMemory {
         let mut record = command.get(fields.record);
         if command.flag(fields.record_umem_valid) {
             let number = command.get32(fields.record_umem_id);
-            uses.push(Id::of::<Umem>(number));
-            (record, _) = part(objects, number, record, RECORD_LEN)?.locate(0);
+            uses.push(Kind::Umem.id(number));
+            (record, _) = objects.get(umems, number)?.0.part(record, RECORD_LEN)?.locate(0);
             require(record.is_multiple_of(RECORD_LEN), "the doorbell record is misaligned")?;
         }
         Ok(Self { ring, record, uses })
     }
-}
-
-fn create(card: &mut Card, command: &mut Command) -> Outcome {
-    let offered = card.capabilities.has(cmd_hca_cap::LOG_MAX_UMEM);
-    ensure(offered, Status::BAD_OP_ERR, "this firmware has no umems")?;
-    let place = create_umem_in::UMEM;
-    let shift = ADAPTER_PAGE_SHIFT + command.get32(place.field(umem::LOG_PAGE_SIZE));
-    let start = command.get(place.field(umem::PAGE_OFFSET));
-    let count = command.get(place.field(umem::NUM_OF_MTT));
-    let mut pages = command.list(umem::MTT.inside(place), count)?;
-    command.finish()?;
-    require(count > 0 && start >> shift == 0, "a umem starts in its first page")?;
-    pages.iter_mut().for_each(|page| *page &= !PAGE_FLAGS);
-    let umem = Umem(PageList::new(pages, shift, start)?);
-    let limit = card.capabilities.limit(cmd_hca_cap::LOG_MAX_UMEM);
-    command.reply(create_umem_out::UMEM_ID, card.objects.create(umem, limit, Vec::new())?)
 }

@@ -5,13 +5,13 @@ use cxpmd_prm::{
     wqe_data_seg, wqe_umr_ctrl_seg as control,
 };
 
-use super::{Context, KeyError, Mkey, OCTWORD_LEN, Pointer, mode, room, words_needed};
-use crate::Host;
-use crate::card::Card;
-use crate::firmware::cq::Failure;
-use crate::firmware::domains::Pd;
-use crate::firmware::objects::Id;
-use crate::firmware::users::Uid;
+use super::access::{KeyError, Pointer};
+use super::{Context, OCTWORD_LEN, mode, room, words_needed};
+use crate::hca::Hca;
+use crate::hca::cqe::Failure;
+use crate::hca::objects::Kind;
+use crate::hca::uid::Uid;
+use crate::host::Host;
 
 /// The model's own limit, as for a list that a command brings. It maps 32 GiB in 4 KiB pages.
 const MAX_LIST_LEN: usize = 64 << 20;
@@ -87,10 +87,10 @@ impl<'a> Umr<'a> {
     }
 
     /// The word of the key's list at which this one starts, and its length in bytes.
-    fn extent(&self, card: &Card, context: &Context) -> Result<(usize, usize), Failure> {
+    fn extent(&self, hca: &Hca, context: &Context) -> Result<(usize, usize), Failure> {
         let low = control::XLT_OFFSET.get(self.control);
         let high = control::XLT_OFFSET_47_16.get(self.control);
-        let wide = card.capabilities.has(cmd_hca_cap::UMR_EXTENDED_TRANSLATION_OFFSET);
+        let wide = hca.capabilities.has(cmd_hca_cap::UMR_EXTENDED_TRANSLATION_OFFSET);
         well_formed(high == 0 || wide, "this firmware's translation offsets have 16 bits")?;
         let offset = high << control::XLT_OFFSET.width | low;
         // Without the flag, the field is the length of a signature format.
@@ -109,7 +109,7 @@ impl<'a> Umr<'a> {
 
     fn list(
         &self,
-        card: &Card,
+        hca: &Hca,
         host: &mut dyn Host,
         pd: u32,
         len: usize,
@@ -123,7 +123,7 @@ impl<'a> Umr<'a> {
         let (key, address) =
             (wqe_data_seg::LKEY.get32(self.rest), wqe_data_seg::ADDR.get(self.rest));
         let mut list = vec![0; len];
-        let read = card.objects.mkeys.read(host, Pointer { key, pd, address }, &mut list);
+        let read = hca.mkeys.read(host, Pointer { key, pd, address }, &mut list);
         read.map(|()| list).map_err(KeyError::failure)
     }
 }
@@ -131,7 +131,7 @@ impl<'a> Umr<'a> {
 /// Carries out a whole UMR WQE for a queue of the protection domain `pd`. If it fails, the key is
 /// as it was.
 pub(crate) fn execute(
-    card: &mut Card,
+    hca: &mut Hca,
     host: &mut dyn Host,
     pd: u32,
     wqe: &[u8],
@@ -139,21 +139,21 @@ pub(crate) fn execute(
     let umr = Umr::parse(wqe).ok_or(Failure::bad_wqe("the UMR is shorter than its segments"))?;
     let index = wqe_ctrl_seg::IMM.get32(umr.head) >> 8;
     let missing = Failure::bad_binding("the key does not exist");
-    let key = card.objects.mkeys.get(index).ok_or(missing)?;
+    let key = hca.mkeys.get(index).ok_or(missing)?;
     allowed(key.umem.is_none(), "a key in a umem cannot be changed")?;
     let context = umr.apply_to(key.context)?;
     let (old_pd, new_pd) = (key.pd(), mkc::PD.get32(&context));
     // ASSUMED: that the driver's own queues may move keys between domains, as Linux's does, and
     // that no other reaches beyond its domain.
-    let privileged = card.objects.owner(Id::of::<Pd>(pd)) == Some(Uid::DRIVER);
+    let privileged = hca.objects.owner(Kind::Pd.id(pd)) == Some(Uid::DRIVER);
     allowed(privileged || [old_pd, new_pd] == [pd; 2], "the key is of another protection domain")?;
-    let (first, len) = umr.extent(card, &context)?;
-    let list = umr.list(card, host, pd, len)?;
+    let (first, len) = umr.extent(hca, &context)?;
+    let list = umr.list(hca, host, pd, len)?;
     if new_pd != old_pd {
-        let moved = card.objects.relink::<Mkey>(index, vec![Id::of::<Pd>(new_pd)]);
+        let moved = hca.objects.relink(Kind::Mkey.id(index), vec![Kind::Pd.id(new_pd)]);
         allowed(moved.is_ok(), "no such protection domain")?;
     }
-    let key = card.objects.mkeys.get_mut(index).ok_or(missing)?;
+    let key = hca.mkeys.get_mut(index).ok_or(missing)?;
     key.context = context;
     let (words, _) = list.as_chunks::<WORD_LEN>();
     if !words.is_empty() {
@@ -162,6 +162,6 @@ pub(crate) fn execute(
             *place = u64::from_be_bytes(word);
         }
     }
-    card.stats.wqes_umr += 1;
+    hca.stats.wqes_umr += 1;
     Ok(())
 }

@@ -1,11 +1,15 @@
-//! The physical port.
+//! The physical port and the function's vport, which Ethernet and RoCE share.
 
-use cxpmd_prm::PortChange;
+pub mod cable;
+pub mod headers;
+pub mod priority;
+pub mod traffic;
+pub mod vport;
 
-use super::priority::{MacControl, PRIORITIES, Priorities};
-use super::{Mac, Tally, Traffic};
-use crate::card::Card;
-use crate::firmware::eq::Event;
+use std::time::Duration;
+
+use self::priority::{MacControl, PRIORITIES, Priorities};
+use self::traffic::{Mac, Tally, Traffic};
 use crate::profile::Profile;
 
 pub(crate) const PORT_NUMBER: u8 = 1;
@@ -45,7 +49,7 @@ pub(crate) struct Corruption {
 impl Corruption {
     /// By the frame's place on the wire, since one that waits for a buffer is asked about again.
     #[inline]
-    pub(super) fn strikes(&mut self, place: u64) -> bool {
+    pub fn strikes(&mut self, place: u64) -> bool {
         if self.next > 0 {
             self.next -= 1;
             return true;
@@ -111,27 +115,15 @@ impl Port {
         self.counters.sent_at[self.priorities.of(frame)].count(frame);
     }
 
+    /// Counts a MAC control frame that reached a port of `gigabits` a second.
+    #[cold]
+    pub fn take_mac_control(&mut self, frame: &[u8], gigabits: u64, now: Duration) {
+        self.counters.count_received(frame);
+        self.counters.mac_control.take(frame, self.priorities.receiving, gigabits, now);
+    }
+
     #[inline]
     pub fn is_up(&self) -> bool {
         self.plugged && self.enabled
     }
-}
-
-/// Changes the port, with an event if that takes it up or down.
-pub(crate) fn change(card: &mut Card, edit: impl FnOnce(&mut Port)) {
-    let was_up = card.port.is_up();
-    edit(&mut card.port);
-    if card.port.is_up() != was_up {
-        let change = if was_up { PortChange::DOWN } else { PortChange::ACTIVE };
-        card.events.push_back(Event::Port(change));
-    }
-}
-
-/// Counts a frame of MAC control, which goes no further.
-#[cold]
-pub(super) fn take_mac_control(card: &mut Card, frame: &[u8]) {
-    let Port { counters, priorities, .. } = &mut card.port;
-    counters.count_received(frame);
-    counters.mac_control.take(frame, priorities.receiving, card.profile.gigabits, card.now);
-    card.stats.dropped_mac_control += 1;
 }

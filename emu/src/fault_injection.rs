@@ -4,7 +4,7 @@ use cxpmd_prm::{Opcode, mbox_out};
 
 /// It outlives a reset, as a card's defects would.
 #[derive(Default)]
-pub(crate) struct Mischief {
+pub(crate) struct FaultInjection {
     /// The card is off the bus.
     pub is_removed: bool,
     /// The next completion finds its queue full.
@@ -30,7 +30,7 @@ pub(crate) struct Lies {
     pub random: fastrand::Rng,
 }
 
-impl Mischief {
+impl FaultInjection {
     /// Perhaps changes some of `bytes`, and says whether it did.
     #[inline]
     pub fn garble(&mut self, what: Lie, bytes: &mut [u8]) -> bool {

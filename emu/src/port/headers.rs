@@ -2,21 +2,21 @@
 
 use etherparse::{EtherType, IpNumber};
 
-pub(super) const ETHERNET_LEN: usize = 14;
-pub(super) const VLAN_LEN: usize = 4;
+pub(crate) const ETHERNET_LEN: usize = 14;
+pub(crate) const VLAN_LEN: usize = 4;
 /// Where the first type field is, after both addresses.
-pub(super) const TYPE_AT: usize = 12;
+pub(crate) const TYPE_AT: usize = 12;
 const IPV4_LEN: usize = 20;
-pub(super) const IPV6_LEN: usize = 40;
-pub(super) const TCP_LEN: usize = 20;
-pub(super) const UDP_LEN: usize = 8;
+pub(crate) const IPV6_LEN: usize = 40;
+pub(crate) const TCP_LEN: usize = 20;
+pub(crate) const UDP_LEN: usize = 8;
 /// IPv6 extension headers are multiples of this long.
 const EXTENSION_UNIT: usize = 8;
 /// An IPv4 header's "more fragments" flag and fragment offset.
 const FRAGMENT_BITS: u16 = 0x3fff;
 
 #[derive(Clone, Copy)]
-pub(super) struct Headers {
+pub(crate) struct Headers {
     /// The outermost VLAN tag.
     pub tag: Option<Tag>,
     /// The type after all tags.
@@ -27,14 +27,14 @@ pub(super) struct Headers {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Tag {
+pub(crate) struct Tag {
     /// Whether it is a customer tag and not a service tag.
     pub is_customer: bool,
     pub control: u16,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Ip {
+pub(crate) struct Ip {
     pub is_v6: bool,
     /// Where its header starts, where its payload starts, and where it says that it ends. The last
     /// two may be past the end of the frame.
@@ -47,19 +47,19 @@ pub(super) struct Ip {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transport {
+pub(crate) enum Transport {
     Tcp,
     Udp,
 }
 
 /// The big-endian 16 bits at `offset`, or zero past the end.
 #[inline]
-pub(super) fn be16(frame: &[u8], offset: usize) -> u16 {
+pub(crate) fn be16(frame: &[u8], offset: usize) -> u16 {
     frame.get(offset..offset + 2).map_or(0, |bytes| u16::from_be_bytes([bytes[0], bytes[1]]))
 }
 
 #[inline]
-pub(super) fn set_be16(frame: &mut [u8], offset: usize, value: u16) {
+pub(crate) fn set_be16(frame: &mut [u8], offset: usize, value: u16) {
     frame[offset..offset + 2].copy_from_slice(&value.to_be_bytes());
 }
 

@@ -1,6 +1,4 @@
-//! The function's own side of the port: its addresses, its MTU, and which frames it gets.
-
-use std::collections::BTreeMap;
+//! The commands on the function's vport context, and on the port's L2 table.
 
 use cxpmd_prm::{
     AddressListType, Bits, InlineMode, Nested, Opcode, Status, VportState, cmd_hca_cap,
@@ -10,14 +8,13 @@ use cxpmd_prm::{
     set_l2_table_entry_in,
 };
 
-use super::port::{DEFAULT_MTU, MAX_MTU, MIN_MTU};
-use super::{Cast, Mac, Tally, Traffic};
-use crate::card::Card;
-use crate::firmware::command::{Command, Outcome, Refusal, ensure, require};
-use crate::firmware::{Handler, Needs};
-use crate::profile::Profile;
+use crate::hca::Hca;
+use crate::hca::command::{Command, Outcome, Refusal, ensure, require};
+use crate::hca::dispatch::{Handler, Needs};
+use crate::port::traffic::{Cast, Mac};
+use crate::port::vport::{MAC_BITS, number_of};
+use crate::port::{MAX_MTU, MIN_MTU};
 
-const MAC_BITS: usize = 48;
 /// What the vport context says about promiscuity.
 const PROMISCUOUS: [Bits; 3] = [context::PROMISC_UC, context::PROMISC_MC, context::PROMISC_ALL];
 /// What keeps the function's unicast frames from coming back to it, and its multicast ones: each
@@ -27,93 +24,13 @@ const NO_LOOPBACK: [[Bits; 3]; 2] = [
     [context::DISABLE_MC_LOCAL_LB, select::DISABLE_MC_LOCAL_LB, cmd_hca_cap::DISABLE_LOCAL_LB_MC],
 ];
 
-pub(crate) const COMMANDS: &[Handler] = &[
+pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::QUERY_NIC_VPORT_CONTEXT, Needs::InitHca, query),
     (Opcode::MODIFY_NIC_VPORT_CONTEXT, Needs::InitHca, modify),
     (Opcode::QUERY_VPORT_STATE, Needs::InitHca, query_state),
     (Opcode::SET_L2_TABLE_ENTRY, Needs::InitHca, set_l2_entry),
     (Opcode::DELETE_L2_TABLE_ENTRY, Needs::InitHca, delete_l2_entry),
 ];
-
-pub(crate) struct Vport {
-    mac: Mac,
-    pub mtu: usize,
-    /// An untrusted function's wishes for more frames are noted, and not granted.
-    pub(super) trusted: bool,
-    /// The values of [`NO_LOOPBACK`].
-    no_loopback: [bool; 2],
-    /// The values of [`PROMISCUOUS`].
-    promiscuous: [bool; 3],
-    /// The allowed list of each [`AddressListType`].
-    lists: [Vec<u64>; 3],
-    /// The port's table of unicast addresses, by index.
-    l2_table: BTreeMap<u32, u64>,
-    pub counters: VportCounters,
-}
-
-/// ASSUMED: that a vport's octets leave out the frame check sequence.
-#[derive(Default)]
-pub(crate) struct VportCounters {
-    pub received: Traffic,
-    pub sent: Traffic,
-    pub receive_errors: Tally,
-    pub send_errors: Tally,
-    /// RoCE frames are counted apart, with those that the function sends to itself.
-    pub rdma_received: Tally,
-    pub rdma_sent: Tally,
-    pub looped: Tally,
-}
-
-impl Vport {
-    pub fn new(profile: &Profile, mac: Mac) -> Self {
-        Self {
-            mac,
-            mtu: DEFAULT_MTU,
-            trusted: !profile.pci.is_vf,
-            no_loopback: [false; 2],
-            promiscuous: [false; 3],
-            lists: Default::default(),
-            l2_table: BTreeMap::new(),
-            counters: VportCounters::default(),
-        }
-    }
-
-    /// Whether the port gives the function this frame.
-    ///
-    /// ASSUMED: a PF shares its port, so that a unicast address other than its permanent one must
-    /// be in the L2 table. A card that is alone on its port may be more generous.
-    #[inline]
-    pub fn is_addressed_by(&self, frame: &[u8]) -> bool {
-        let Some(&destination) = frame.first_chunk() else { return false };
-        let [unicast, _, all] = self.promiscuous;
-        match Cast::of(frame) {
-            Cast::Broadcast => true,
-            Cast::Multicast => {
-                let subscribed = &self.lists[usize::from(AddressListType::MC.0)];
-                self.trusted || subscribed.contains(&number_of(destination))
-            }
-            Cast::Unicast => self.owns(destination) || (self.trusted && (unicast || all)),
-        }
-    }
-
-    /// Whether the port turns back this frame of the function's own.
-    pub(super) fn loops(&self, frame: &[u8]) -> bool {
-        let [no_unicast, no_multicast] = self.no_loopback;
-        match Cast::of(frame) {
-            Cast::Unicast => !no_unicast && frame.first_chunk().is_some_and(|&to| self.owns(to)),
-            _ => !no_multicast && self.is_addressed_by(frame),
-        }
-    }
-
-    #[inline]
-    fn owns(&self, address: Mac) -> bool {
-        address == self.mac || self.l2_table.values().any(|&known| known == number_of(address))
-    }
-}
-
-fn number_of(mac: Mac) -> u64 {
-    Bits::new(0, MAC_BITS).get(&mac)
-}
 
 fn mac_field(place: Nested) -> Bits {
     Bits::new(place.field(mac_address_layout::MAC_ADDR_47_32).offset, MAC_BITS)
@@ -123,16 +40,16 @@ fn list_index(kind: AddressListType) -> Outcome<usize> {
     require(kind.name().is_some(), "no such type of list").map(|()| kind.0.into())
 }
 
-fn query(card: &mut Card, command: &mut Command) -> Outcome {
+fn query(hca: &mut Hca, command: &mut Command) -> Outcome {
     let kind = AddressListType(command.only(query_nic_vport_context_in::ALLOWED_LIST_TYPE)? as u8);
-    let vport = &card.vport;
+    let vport = &hca.vport;
     let list = &vport.lists[list_index(kind)?];
-    let [a, b, c, d, e, f] = card.port.mac;
+    let [a, b, c, d, e, f] = hca.port.mac;
     let guid = u64::from_be_bytes([a, b, c, 0x03, 0x00, d, e, f]);
     let out = query_nic_vport_context_out::NIC_VPORT_CONTEXT.of_mut(command.output);
-    context::MIN_WQE_INLINE_MODE.set(out, card.profile.min_inline);
+    context::MIN_WQE_INLINE_MODE.set(out, hca.profile.min_inline);
     context::MTU.set(out, vport.mtu as u64);
-    context::ROCE_EN.set(out, card.roce.enabled);
+    context::ROCE_EN.set(out, vport.roce_enabled);
     for field in [context::SYSTEM_IMAGE_GUID, context::PORT_GUID, context::NODE_GUID] {
         field.set(out, guid);
     }
@@ -151,7 +68,7 @@ fn query(card: &mut Card, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn modify(card: &mut Card, command: &mut Command) -> Outcome {
+fn modify(hca: &mut Hca, command: &mut Command) -> Outcome {
     let at = |field| modify_in::NIC_VPORT_CONTEXT.field(field);
     let [mtu, promiscuous, address, list, inline] = [
         select::MTU,
@@ -168,9 +85,9 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     let inline = inline.then(|| InlineMode(command.get8(at(context::MIN_WQE_INLINE_MODE))));
     let sets_roce = command.flag(modify_in::FIELD_SELECT.field(select::ROCE_EN));
     let roce = sets_roce.then(|| command.flag(at(context::ROCE_EN)));
-    let list = list.then(|| read_list(card, command)).transpose()?;
+    let list = list.then(|| read_list(hca, command)).transpose()?;
     let no_loopback = NO_LOOPBACK.map(|[field, selector, capability]| {
-        let selected = card.capabilities.has(capability)
+        let selected = hca.capabilities.has(capability)
             && command.flag(modify_in::FIELD_SELECT.field(selector));
         selected.then(|| command.flag(at(field)))
     });
@@ -178,15 +95,15 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     command.bytes(modify_in::NIC_VPORT_CONTEXT.bytes());
     command.finish()?;
 
-    let vport = &mut card.vport;
+    let vport = &mut hca.vport;
     require(mtu.is_none_or(|mtu| (MIN_MTU..=MAX_MTU).contains(&mtu)), "the MTU is out of range")?;
     require(address.is_none() || vport.trusted, "a VF's address is fixed")?;
     let is_unicast = |mac: Mac| Cast::of(&mac) == Cast::Unicast;
     require(address.is_none_or(is_unicast), "the address must be unicast")?;
-    require(inline.is_none_or(|mode| mode == card.profile.min_inline), "the inline mode is fixed")?;
-    let has_roce = card.capabilities.has(cmd_hca_cap::ROCE);
+    require(inline.is_none_or(|mode| mode == hca.profile.min_inline), "the inline mode is fixed")?;
+    let has_roce = hca.capabilities.has(cmd_hca_cap::ROCE);
     require(has_roce || roce != Some(true), "RoCE is turned off for the function")?;
-    card.roce.enabled = roce.unwrap_or(card.roce.enabled);
+    vport.roce_enabled = roce.unwrap_or(vport.roce_enabled);
     vport.mtu = mtu.unwrap_or(vport.mtu);
     vport.promiscuous = promiscuous.unwrap_or(vport.promiscuous);
     vport.no_loopback = [0, 1].map(|kind| no_loopback[kind].unwrap_or(vport.no_loopback[kind]));
@@ -197,7 +114,7 @@ fn modify(card: &mut Card, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn read_list(card: &Card, command: &mut Command) -> Outcome<(usize, Vec<u64>)> {
+fn read_list(hca: &Hca, command: &mut Command) -> Outcome<(usize, Vec<u64>)> {
     let place = modify_in::NIC_VPORT_CONTEXT;
     let kind = AddressListType(command.get8(place.field(context::ALLOWED_LIST_TYPE)));
     let index = list_index(kind)?;
@@ -207,34 +124,34 @@ fn read_list(card: &Card, command: &mut Command) -> Outcome<(usize, Vec<u64>)> {
         cmd_hca_cap::LOG_MAX_VLAN_LIST,
     ];
     let count = command.get(place.field(context::ALLOWED_LIST_SIZE));
-    require(count <= card.capabilities.limit(limits[index]), "the list is too long")?;
+    require(count <= hca.capabilities.limit(limits[index]), "the list is too long")?;
     Ok((index, command.list(context::CURRENT_UC_MAC_ADDRESS.inside(place), count)?))
 }
 
-fn query_state(card: &mut Card, command: &mut Command) -> Outcome {
+fn query_state(hca: &mut Hca, command: &mut Command) -> Outcome {
     command.finish()?;
-    let state = if card.port.is_up() { VportState::UP } else { VportState::DOWN };
+    let state = if hca.port.is_up() { VportState::UP } else { VportState::DOWN };
     command.reply(query_vport_state_out::ADMIN_STATE, VportState::UP)?;
     command.reply(query_vport_state_out::STATE, state)
 }
 
-fn l2_index(card: &Card, command: &mut Command, field: Bits) -> Outcome<u32> {
-    let owns_table = card.capabilities.has(cmd_hca_cap::ESWITCH_MANAGER);
+fn l2_index(hca: &Hca, command: &mut Command, field: Bits) -> Outcome<u32> {
+    let owns_table = hca.capabilities.has(cmd_hca_cap::ESWITCH_MANAGER);
     ensure(owns_table, Status::BAD_OP_ERR, "only the e-switch owner reaches the L2 table")?;
     let index = command.only(field)?;
-    let inside = u64::from(index) < card.capabilities.limit(cmd_hca_cap::LOG_MAX_L2_TABLE);
+    let inside = u64::from(index) < hca.capabilities.limit(cmd_hca_cap::LOG_MAX_L2_TABLE);
     require(inside, "the index is outside the L2 table").map(|()| index)
 }
 
-fn set_l2_entry(card: &mut Card, command: &mut Command) -> Outcome {
+fn set_l2_entry(hca: &mut Hca, command: &mut Command) -> Outcome {
     let mac = command.get(mac_field(set_l2_table_entry_in::MAC_ADDRESS));
-    let index = l2_index(card, command, set_l2_table_entry_in::TABLE_INDEX)?;
-    card.vport.l2_table.insert(index, mac);
+    let index = l2_index(hca, command, set_l2_table_entry_in::TABLE_INDEX)?;
+    hca.vport.l2_table.insert(index, mac);
     Ok(())
 }
 
-fn delete_l2_entry(card: &mut Card, command: &mut Command) -> Outcome {
-    let index = l2_index(card, command, delete_l2_table_entry_in::TABLE_INDEX)?;
-    let removed = card.vport.l2_table.remove(&index).map(drop);
+fn delete_l2_entry(hca: &mut Hca, command: &mut Command) -> Outcome {
+    let index = l2_index(hca, command, delete_l2_table_entry_in::TABLE_INDEX)?;
+    let removed = hca.vport.l2_table.remove(&index).map(drop);
     removed.ok_or_else(|| Refusal::new(Status::BAD_RES_ERR, "the L2 table has no such entry"))
 }

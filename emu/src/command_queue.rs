@@ -7,13 +7,12 @@ use cxpmd_prm::{
     mailbox, mbox_in, mbox_out,
 };
 
-use super::command::{Command, Refusal};
-use super::eq::{self, Event};
-use super::pages;
 use crate::card::Card;
-use crate::host::hand_over;
+use crate::firmware::eq;
+use crate::hca::command::{Command, Refusal};
+use crate::hca::event::Event;
+use crate::host::{DmaFault, Host, hand_over};
 use crate::timing::Timing;
-use crate::{DmaFault, Host};
 
 pub(crate) const SLOTS: usize = 32;
 pub(crate) const ENTRY_LEN: usize = entry::BYTES;
@@ -155,7 +154,7 @@ impl CommandQueue {
             return false;
         }
         let rung = std::mem::take(&mut self.rung);
-        let Some(queue) = self.address.filter(|_| card.is_alive()) else {
+        let Some(queue) = self.address.filter(|_| card.hca.is_alive()) else {
             tracing::debug!("commands are lost: no queue, no bus mastering, or stopped firmware");
             self.waiting.clear();
             return false;
@@ -164,23 +163,23 @@ impl CommandQueue {
         for slot in (0..SLOTS).filter(|slot| rung >> slot & 1 != 0) {
             let mut posted = [0; ENTRY_LEN];
             match host.read(address_of(slot), &mut posted) {
-                Ok(()) => self.admit(slot, &posted, card.now),
-                Err(fault) => card.note_fault(fault, "reading a command"),
+                Ok(()) => self.admit(slot, &posted, card.hca.now),
+                Err(fault) => card.hca.stats.note_fault(fault, "reading a command"),
             }
         }
         let mut worked = rung != 0;
-        while card.is_alive()
+        while card.hca.is_alive()
             && let Some(next) = self.waiting.iter().position(|waiting| waiting.is_due(card, hurry))
         {
             let waiting = self.waiting.remove(next);
             // The command that creates the event queue must not be reported to it.
-            let report = eq::hears_commands(card);
+            let report = eq::hears_commands(&card.firmware.eqs);
             match self.answer(card, host, address_of(waiting.slot), waiting.mishap) {
-                Ok(()) if report => card.events.push_back(Event::CommandDone(waiting.slot)),
+                Ok(()) if report => card.hca.events.push_back(Event::CommandDone(waiting.slot)),
                 Ok(()) => {}
-                Err(fault) => card.note_fault(fault, "answering a command"),
+                Err(fault) => card.hca.stats.note_fault(fault, "answering a command"),
             }
-            pages::work_in(card, host);
+            card.firmware.pages.work_in(&mut card.hca, host);
             worked = true;
         }
         worked
@@ -224,19 +223,19 @@ impl CommandQueue {
     ) -> Result<(), DmaFault> {
         let mut posted = [0; ENTRY_LEN];
         host.read(address, &mut posted)?;
-        card.stats.commands += 1;
+        card.hca.stats.commands += 1;
         let delivery = match self.carry_out(card, host, &mut posted, mishap) {
             Ok(()) => Delivery::OK,
             Err(Undeliverable::Malformed(delivery)) => delivery,
             Err(Undeliverable::Fault(fault)) => {
-                card.note_fault(fault, "following a mailbox chain");
+                card.hca.stats.note_fault(fault, "following a mailbox chain");
                 // ASSUMED: what a card says of a mailbox that it cannot reach.
                 Delivery::FW_ERR
             }
         };
         if delivery != Delivery::OK {
             tracing::debug!("a command was not delivered: {delivery}");
-            card.stats.commands_refused += 1;
+            card.hca.stats.commands_refused += 1;
         }
         // The signature is left stale, as real firmware leaves it.
         entry::STATUS.set(&mut posted, delivery);
@@ -256,16 +255,16 @@ impl CommandQueue {
         let mut output = vec![0; entry::OUTPUT_LENGTH.get(posted) as usize];
         let outcome = match mishap {
             Some(Mishap::Fail(status)) => Err(Refusal::new(status, "a test asked for it to fail")),
-            _ => super::execute(card, &mut Command::new(&input, &mut output, host)),
+            _ => card.execute(&mut Command::new(&input, &mut output, host)),
         };
         if let Err(Refusal { status, syndrome, reason }) = &outcome {
             tracing::debug!("{opcode} is refused with {status}, syndrome {syndrome:#x}: {reason}");
-            card.stats.commands_refused += 1;
+            card.hca.stats.commands_refused += 1;
             output.fill(0);
             mbox_out::STATUS.set(&mut output, *status);
             mbox_out::SYNDROME.set(&mut output, *syndrome);
         }
-        card.stats.lies += u64::from(card.mischief.garble_reply(opcode, &mut output));
+        card.hca.stats.lies += u64::from(card.hca.faults.garble_reply(opcode, &mut output));
         entry::OUTPUT_INLINE.set(posted, &output);
         let rest = output.get(INLINE_LEN..).unwrap_or_default();
         for (&block, data) in output_blocks.iter().zip(rest.chunks(mailbox::DATA.len)) {
@@ -284,7 +283,7 @@ impl Waiting {
         if hurry && !matches!(self.mishap, Some(Mishap::Delay(_))) {
             return true;
         }
-        self.due <= card.now && !pages::holds_up(card, self.opcode)
+        self.due <= card.hca.now && !card.firmware.pages.holds_up(&card.hca, self.opcode)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::wire::{Arrival, Wire, WireError};
+use crate::error::WireError;
+use crate::wire::{Arrival, Wire};
 
 /// How long nothing is sent before the wire is flushed.
 const QUIET: Duration = Duration::from_millis(1);

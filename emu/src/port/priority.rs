@@ -63,7 +63,7 @@ impl Priorities {
 
 /// Whether a frame is for the port's MAC itself.
 #[inline]
-pub(super) fn is_mac_control(frame: &[u8]) -> bool {
+pub(crate) fn is_mac_control(frame: &[u8]) -> bool {
     be16(frame, TYPE_AT) == MAC_CONTROL_TYPE && frame.starts_with(&MAC_CONTROL_ADDRESS)
 }
 
@@ -80,7 +80,7 @@ pub(crate) struct MacControl {
 impl MacControl {
     /// Counts a frame that reached a port of `gigabits` a second.
     #[cold]
-    pub(super) fn take(&mut self, frame: &[u8], heeds: FlowControl, gigabits: u64, now: Duration) {
+    pub(crate) fn take(&mut self, frame: &[u8], heeds: FlowControl, gigabits: u64, now: Duration) {
         let word = |index: usize| be16(frame, ETHERNET_LEN + 2 * index);
         let time = |at| Duration::from_nanos(u64::from(word(at)) * BITS_IN_A_QUANTUM / gigabits);
         self.frames += 1;

@@ -1,0 +1,76 @@
+//! Events, and their encoding as EQEs.
+
+use cxpmd_prm::{
+    CqErrorSyndrome, EventQueueType, EventType, PortChange, eqe, eqe_cmd, eqe_comp, eqe_cq_err,
+    eqe_dct, eqe_page_req, eqe_port_state, eqe_qp_srq,
+};
+
+use crate::port::PORT_NUMBER;
+
+/// Something to tell the driver.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    /// An armed CQ has a completion. It goes to the CQ's own event queue.
+    Completion {
+        eq: u32,
+        cq: u32,
+    },
+    CqError {
+        cq: u32,
+        syndrome: CqErrorSyndrome,
+    },
+    /// The command in this slot has been answered.
+    CommandDone(usize),
+    PageRequest(i32),
+    Port(PortChange),
+    /// About a queue pair or a shared receive queue.
+    Queue(EventType, u32),
+    Dct(EventType, u32),
+    /// An event queue was armed, and interrupts if it still has entries.
+    Armed {
+        eq: u32,
+    },
+}
+
+impl Event {
+    pub fn encode(self) -> [u8; eqe::BYTES] {
+        let mut entry = [0; eqe::BYTES];
+        let data = eqe::DATA.of_mut(&mut entry);
+        let kind = match self {
+            Self::Completion { cq, .. } => {
+                eqe_comp::CQN.set(data, cq);
+                EventType::COMP
+            }
+            Self::CqError { cq, syndrome } => {
+                eqe_cq_err::CQN.set(data, cq);
+                eqe_cq_err::SYNDROME.set(data, syndrome);
+                EventType::CQ_ERROR
+            }
+            Self::CommandDone(slot) => {
+                eqe_cmd::VECTOR.set(data, 1u32 << slot);
+                EventType::CMD
+            }
+            Self::PageRequest(count) => {
+                eqe_page_req::NUM_PAGES.set(data, count.cast_unsigned());
+                EventType::PAGE_REQUEST
+            }
+            Self::Port(change) => {
+                eqe_port_state::PORT.set(data, PORT_NUMBER);
+                eqe::SUB_TYPE.set(&mut entry, change);
+                EventType::PORT_CHANGE
+            }
+            Self::Queue(kind, number) => {
+                eqe_qp_srq::QP_SRQ_N.set(data, number);
+                kind
+            }
+            Self::Dct(kind, number) => {
+                eqe_qp_srq::TYPE.set(data, EventQueueType::DCT);
+                eqe_dct::DCTN.set(data, number);
+                kind
+            }
+            Self::Armed { .. } => return entry,
+        };
+        eqe::TYPE.set(&mut entry, kind);
+        entry
+    }
+}

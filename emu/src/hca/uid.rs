@@ -1,0 +1,24 @@
+//! Whose objects a command may reach, by the `uid` of the user context that it acts for.
+
+use cxpmd_prm::SHARED_RESOURCE_UID;
+
+/// Whom a command acts for, and whom the objects that it creates belong to.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Uid(pub u16);
+
+impl Uid {
+    /// The function's own driver, which may do anything.
+    pub const DRIVER: Self = Self(0);
+    pub const SHARED: Self = Self(SHARED_RESOURCE_UID);
+
+    /// Whether it may change or destroy what `owner` has.
+    pub(super) fn commands(self, owner: Self) -> bool {
+        self == Self::DRIVER || self == owner
+    }
+
+    /// Whether it may look at what `owner` has, and build on it. ASSUMED: that this holds for all
+    /// of the driver's objects. Linux names some of them in its users' queue pairs.
+    pub(super) fn sees(self, owner: Self) -> bool {
+        self.commands(owner) || owner == Self::DRIVER || owner == Self::SHARED
+    }
+}
