@@ -42,7 +42,7 @@ fn encapsulate(packet: &mut Packet, backends: &[Ipv4Addr]) -> Option<()> {
         &[0, 0, 0x40, 0, 64, UDP, 0, 0],
         &OWN_ADDRESS.octets(),
         &backend.octets(),
-        // A source port for each flow lets the backend's own RSS spread them.
+        // A source port for each flow, from the dynamic range, lets the backend's RSS spread them.
         &(0xc000 | (hash >> 16) as u16).to_be_bytes(),
         &TUNNEL_PORT.to_be_bytes(),
         &(outer_len - 20).to_be_bytes(),

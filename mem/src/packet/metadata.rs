@@ -140,7 +140,7 @@ impl Packet {
         self.extra()?.tso
     }
 
-    pub(crate) fn adopt_metadata(&mut self, from: &Packet) {
+    pub(crate) fn copy_metadata_from(&mut self, from: &Packet) {
         self.0.hash = from.0.hash;
         self.0.flags |= from.0.flags & (flag::FROM_CARD | flag::FILL_L3 | flag::FILL_L4);
         if from.0.flags & flag::VET_L4 != 0 {

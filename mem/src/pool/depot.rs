@@ -1,5 +1,6 @@
-//! The free buffers that no thread has cached. Lock-free, so that a thread that is descheduled
-//! in here holds up no other.
+//! The free buffers that are in no thread's cache: the counterpart of a DPDK mempool's ring. They
+//! move in magazines, which are arrays of [`MAGAZINE`] addresses, so that one push or pop moves
+//! many. It is lock-free, so a thread that is descheduled here blocks no other.
 
 use crossbeam_utils::CachePadded;
 
@@ -9,18 +10,21 @@ use super::{Geometry, MAGAZINE};
 
 pub(super) struct Depot {
     magazines: Box<[CachePadded<[AtomicU64; MAGAZINE]>]>,
+    /// The indices of the full magazines.
     full: IndexStack,
+    /// The indices of the empty magazines.
     empty: IndexStack,
     /// Buffers, by index, that did not fill a magazine.
     singles: IndexStack,
-    /// Lags the stacks, so it can dip below zero for a moment.
+    /// The number of free buffers. It is updated after the stacks, so it can briefly be negative.
     count: CachePadded<AtomicIsize>,
 }
 
-/// Buffers that are back in a depot, and not yet in its count.
+/// Buffers that have been returned to a depot but not yet added to its count.
 ///
-/// A full count lets any thread free the pool, and a function's reference arguments must stay valid
-/// until it returns. So counting is a step of its own, which borrows nothing but the counter.
+/// Once the count is complete, another thread may free the pool. That must not happen inside
+/// `Depot::put`, whose `&self` has to stay valid until it returns. So counting is a separate step,
+/// which borrows only the counter.
 #[must_use]
 pub(super) struct Uncounted<'a>(&'a AtomicIsize, usize);
 
@@ -44,7 +48,7 @@ impl Depot {
         }
     }
 
-    /// A depot that holds every buffer, and gives the first ones first.
+    /// A depot that holds every buffer, with the lowest addresses on top.
     pub(super) fn filled(geometry: &Geometry) -> Self {
         let depot = Self::new(geometry.buffers);
         let all: Vec<u64> = (0..geometry.buffers).rev().map(|i| geometry.buffer(i)).collect();
@@ -57,25 +61,26 @@ impl Depot {
     }
 
     pub(super) fn put(&self, geometry: &Geometry, buffers: &[u64]) -> Uncounted<'_> {
-        self.stack(geometry, buffers);
+        self.push_buffers(geometry, buffers);
         Uncounted(&self.count, buffers.len())
     }
 
-    /// Fills the start of `out`, and returns how much.
+    /// Fills the start of `out` with free buffers, and returns how many.
     pub(super) fn take(&self, geometry: &Geometry, out: &mut [u64]) -> usize {
         let mut taken = 0;
         while taken < out.len() {
             let rest = &mut out[taken..];
             if let Some(whole) = rest.first_chunk_mut()
-                && self.unload(whole)
+                && self.pop_magazine(whole)
             {
                 taken += MAGAZINE;
             } else if let Some(index) = self.singles.pop() {
                 rest[0] = geometry.buffer(index);
                 taken += 1;
             } else {
+                // No single buffer is left, so break up a full magazine.
                 let mut opened = [0; MAGAZINE];
-                if !self.unload(&mut opened) {
+                if !self.pop_magazine(&mut opened) {
                     break;
                 }
                 self.push_singles(geometry, &opened);
@@ -85,7 +90,7 @@ impl Depot {
         taken
     }
 
-    fn stack(&self, geometry: &Geometry, buffers: &[u64]) {
+    fn push_buffers(&self, geometry: &Geometry, buffers: &[u64]) {
         let (whole, rest) = buffers.as_chunks::<MAGAZINE>();
         for load in whole {
             let Some(index) = self.empty.pop() else {
@@ -104,7 +109,7 @@ impl Depot {
         buffers.iter().for_each(|&buffer| self.singles.push(geometry.index_of(buffer)));
     }
 
-    fn unload(&self, out: &mut [u64; MAGAZINE]) -> bool {
+    fn pop_magazine(&self, out: &mut [u64; MAGAZINE]) -> bool {
         let Some(index) = self.full.pop() else { return false };
         for (buffer, slot) in out.iter_mut().zip(self.magazines[index].iter()) {
             *buffer = slot.load(Relaxed);
@@ -114,10 +119,12 @@ impl Depot {
     }
 }
 
-/// A Treiber stack of small numbers.
+/// A lock-free (Treiber) stack of indices, linked through an array.
 struct IndexStack {
-    /// The top index in the low half; in the high half a count of changes, against ABA.
+    /// The low 32 bits are the top index. The high 32 bits count the updates, so that a stale
+    /// compare-and-swap fails even if the same index is on top again (the ABA problem).
     top: CachePadded<AtomicU64>,
+    /// For each index on the stack, the one below it.
     below: Box<[AtomicU32]>,
 }
 
@@ -134,19 +141,21 @@ impl IndexStack {
     fn push(&self, index: usize) {
         let _always_ok = self.top.fetch_update(AcqRel, Acquire, |top| {
             self.below[index].store(top as u32, Relaxed);
-            Some(Self::changed(top, index as u32))
+            Some(Self::next_top(top, index as u32))
         });
     }
 
     fn pop(&self) -> Option<usize> {
         let popped = self.top.fetch_update(AcqRel, Acquire, |top| {
+            // `BOTTOM` is out of range, so this also tests for an empty stack.
             let below = self.below.get(top as u32 as usize)?;
-            Some(Self::changed(top, below.load(Relaxed)))
+            Some(Self::next_top(top, below.load(Relaxed)))
         });
         popped.ok().map(|top| top as u32 as usize)
     }
 
-    fn changed(top: u64, index: u32) -> u64 {
+    /// The value that follows `top`: `index` on top, and the update count one higher.
+    fn next_top(top: u64, index: u32) -> u64 {
         ((top >> 32) + 1) << 32 | u64::from(index)
     }
 }

@@ -1,6 +1,7 @@
-//! Buffers that are taken a group at a time, end to end, so that a card can fill them as one.
+//! The free list of an MPRQ pool. Buffers are allocated in contiguous groups, so that a group can
+//! back one WQE, with a buffer for each stride.
 //!
-//! Each comes back by itself, like any buffer, and the group is free again with the last.
+//! Each buffer is freed on its own, like any other, and the group is free again once all are.
 
 use crossbeam_utils::CachePadded;
 
@@ -10,17 +11,17 @@ use super::sync::atomic::AtomicU32;
 use super::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 pub(super) struct Groups {
-    /// Has one buffer for each group, at the address of its first member.
+    /// Treats each group as one large buffer, at the address of its first member.
     geometry: Geometry,
     members: usize,
     member_stride: u64,
-    /// How many members of each group are out.
+    /// Each group's reference count: how many of its members are allocated.
     users: Box<[CachePadded<AtomicU32>]>,
     free: Depot,
 }
 
-/// Members of one group that are on their way back. As with [`Uncounted`], the pool may be freed
-/// as soon as they are released.
+/// Members of one group that are being freed together. Releasing them is a separate step for the
+/// same reason as with [`Uncounted`]: another thread may free the pool right after it.
 pub(super) struct Run<'a> {
     users: &'a AtomicU32,
     group: u64,
@@ -28,7 +29,8 @@ pub(super) struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// If they were the group's last, returns it for [`Groups::put`].
+    /// Lowers the group's reference count. If that reaches 0, returns the group for
+    /// [`Groups::put`].
     pub(super) fn release(self) -> Option<u64> {
         let len = self.len as u32;
         (self.users.fetch_sub(len, AcqRel) == len).then_some(self.group)
@@ -36,8 +38,8 @@ impl Run<'_> {
 }
 
 impl Groups {
-    /// A card starts at the first member's data and so ends past the last member, by as much as
-    /// the headroom. An unused buffer after each group takes that.
+    /// The unused buffers after each group. The WQE points past the first member's headroom, so
+    /// the card can write that many bytes beyond the last member. They land in the guard.
     pub(super) const GUARDS: usize = 1;
 
     pub(super) fn new(buffers: &Geometry, members: usize) -> Self {
@@ -54,12 +56,12 @@ impl Groups {
         }
     }
 
-    /// The buffers of the free groups, guards included.
+    /// The number of buffers in the free groups, guards included.
     pub(super) fn available(&self) -> usize {
         self.free.len() * (self.members + Self::GUARDS)
     }
 
-    /// Fills the start of `out` with the members of whole groups, and returns how much.
+    /// Fills the start of `out` with the members of whole groups, and returns how many.
     pub(super) fn take(&self, out: &mut [u64]) -> usize {
         let mut taken = 0;
         for group in out.chunks_exact_mut(self.members) {
@@ -77,12 +79,13 @@ impl Groups {
         taken
     }
 
-    /// The first of `buffers`, and all after it that are of the same group.
+    /// The longest prefix of `buffers` that belongs to one group.
     pub(super) fn first_run(&self, buffers: &[u64]) -> Run<'_> {
         let index = self.geometry.index_of(buffers[0]);
         let group = self.geometry.buffer(index);
-        let is_stranger = |&buffer: &u64| buffer.wrapping_sub(group) >= self.geometry.stride;
-        let len = buffers.iter().position(is_stranger).unwrap_or(buffers.len());
+        // An address below the group wraps around, so one comparison checks both bounds.
+        let is_outside = |&buffer: &u64| buffer.wrapping_sub(group) >= self.geometry.stride;
+        let len = buffers.iter().position(is_outside).unwrap_or(buffers.len());
         Run { users: &self.users[index], group, len }
     }
 

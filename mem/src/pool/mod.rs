@@ -1,4 +1,7 @@
 //! Pools of packet buffers.
+//!
+//! A [`Pool`] is a handle to a [`Store`], which [`registry`] owns. The store keeps free buffers in
+//! per-thread caches in front of a shared [`depot`], or for MPRQ in [`groups`].
 
 #[deny(unsafe_code)]
 mod depot;
@@ -27,18 +30,22 @@ use crate::{Burst, Error, Packet, Placement, Region};
 
 const CACHE_LINE: usize = 64;
 
-/// The shape of a [`Pool`].
+/// The settings of a [`Pool`].
+#[doc(alias = "rte_pktmbuf_pool_create")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolConfig {
     /// How many buffers it has. The default is 8,192.
     pub buffers: usize,
-    /// The bytes of data that a buffer holds after its headroom. The default is 2,048.
+    /// The bytes of data that a buffer holds after its headroom. The default is 2,048. DPDK's
+    /// `data_room_size` is this plus `headroom`.
     pub buffer_len: usize,
     /// The bytes before a new packet's data, for [`Packet::prepend`]. The default is 128.
+    #[doc(alias = "RTE_PKTMBUF_HEADROOM")]
     pub headroom: usize,
-    /// The most free buffers that one thread keeps to itself, and never more than a quarter of
-    /// the pool. The default is 256.
+    /// The size of each thread's cache, in buffers. It is capped at a quarter of the pool. The
+    /// default is 256.
+    #[doc(alias = "cache_size")]
     pub cache: usize,
 }
 
@@ -54,6 +61,7 @@ impl PoolConfig {
     /// The most that `buffer_len` and `headroom` may add up to.
     pub const MAX_BUFFER_BYTES: usize = u16::MAX as usize;
     /// The largest `cache`.
+    #[doc(alias = "RTE_MEMPOOL_CACHE_MAX_SIZE")]
     pub const MAX_CACHE: usize = 512;
 
     /// The packet memory that such a pool takes, in bytes.
@@ -61,8 +69,10 @@ impl PoolConfig {
         self.stride().saturating_mul(self.buffers)
     }
 
-    /// An odd number of cache lines, so that the headers of a burst fall in different cache sets.
-    /// Always more than the buffer, so that even an empty packet at its end names it by address.
+    /// The distance between buffers. It is an odd number of cache lines, so that the headers of a
+    /// burst fall in different cache sets. It is also at least a byte longer than a buffer: an
+    /// empty packet may point just past the buffer's end, and that address must not lie in the next
+    /// one.
     fn stride(&self) -> usize {
         let lines = self.headroom.saturating_add(self.buffer_len) / CACHE_LINE + 1;
         (lines | 1).saturating_mul(CACHE_LINE)
@@ -88,11 +98,12 @@ impl PoolConfig {
     }
 }
 
-/// Packet buffers in memory that a card can reach. Clones share them.
+/// Packet buffers in DMA memory, like a DPDK mempool of mbufs. Clones refer to the same pool.
 ///
-/// Each thread keeps a cache, so taking and dropping packets needs no lock, syscall or atomic
+/// Each thread has a cache, so allocating and dropping packets needs no lock, syscall or atomic
 /// exchange. A packet may be dropped on any thread, and may outlive every `Pool` value: the
-/// memory goes when the last buffer is back.
+/// memory is freed when the last buffer is back.
+#[doc(alias("rte_mempool", "mempool"))]
 #[derive(Clone)]
 pub struct Pool(Arc<Owner>);
 
@@ -106,7 +117,7 @@ impl Drop for Owner {
 }
 
 impl Pool {
-    /// Makes a pool. Applications get theirs from a device, which knows where it should lie.
+    /// Makes a pool. Applications get theirs from a device, which picks the pages and NUMA node.
     #[doc(hidden)]
     pub fn new(config: &PoolConfig, placement: Placement) -> Result<Self, Error> {
         config.check()?;
@@ -118,7 +129,7 @@ impl Pool {
     pub(crate) fn grouped(shape: &GroupShape, placement: Placement) -> Result<Self, Error> {
         let config = PoolConfig {
             buffers: shape.groups.saturating_mul(shape.members.saturating_add(Groups::GUARDS)),
-            // A byte short, for the reason that `PoolConfig::stride` gives.
+            // One byte less than the stride leaves, as `PoolConfig::stride` explains.
             buffer_len: shape.stride.saturating_sub(shape.headroom + 1),
             headroom: shape.headroom,
             cache: 0,
@@ -152,16 +163,17 @@ impl Pool {
     }
 
     /// An empty packet, or `None` if no buffer is free.
+    #[doc(alias = "rte_pktmbuf_alloc")]
     #[inline]
     pub fn alloc(&self) -> Option<Packet> {
         let mut buffer = [0];
-        // SAFETY: the buffer was just taken, and no bytes are claimed.
+        // SAFETY: the buffer was just taken, and a length of 0 fits in it.
         (self.store().take(&mut buffer) == 1).then(|| unsafe { Handle::new(buffer[0], 0).own() })
     }
 
-    /// Fills `burst` with packets of `len` bytes, as far as buffers are free, and returns how
-    /// many it added: none if `len` is above [`Pool::buffer_len`]. The bytes are whatever the
-    /// buffers last held.
+    /// Adds packets of `len` bytes to `burst` until it is full or the pool is empty, and returns
+    /// how many. It adds none if `len` is above [`Pool::buffer_len`]. The bytes are not zeroed.
+    #[doc(alias = "rte_pktmbuf_alloc_bulk")]
     #[inline]
     pub fn alloc_burst(&self, burst: &mut Burst, len: usize) -> usize {
         let (room, spare) = (burst.room(), burst.spare());
@@ -169,7 +181,9 @@ impl Pool {
             return 0;
         }
         // SAFETY: writing handles does not use the pool.
-        if unsafe { self.store().take_from_cache(room, |buffers| describe(buffers, len, spare)) } {
+        if unsafe {
+            self.store().take_from_cache(room, |buffers| write_handles(buffers, len, spare))
+        } {
             // SAFETY: that many handles to buffers just taken were written, each within bounds.
             unsafe { burst.grow(room) };
             return room;
@@ -184,7 +198,7 @@ impl Pool {
         while burst.room() > 0 {
             let wanted = burst.room().min(buffers.len());
             let taken = self.store().take(&mut buffers[..wanted]);
-            describe(&buffers[..taken], len, burst.spare());
+            write_handles(&buffers[..taken], len, burst.spare());
             // SAFETY: that many handles to buffers just taken were written, each within bounds.
             unsafe { burst.grow(taken) };
             if taken < wanted {
@@ -200,9 +214,10 @@ impl Pool {
     }
 
     /// A copy of `packet`, from any pool, with its metadata and offload requests.
+    #[doc(alias = "rte_pktmbuf_copy")]
     pub fn copy(&self, packet: &Packet) -> Option<Packet> {
         let mut copy = self.gather(packet.segments())?;
-        copy.adopt_metadata(packet);
+        copy.copy_metadata_from(packet);
         Some(copy)
     }
 
@@ -227,7 +242,9 @@ impl Pool {
         self.store().geometry.buffers
     }
 
-    /// How many buffers are free, those in threads' caches included. Exact while none moves.
+    /// How many buffers are free, including those in threads' caches. It is approximate while
+    /// other threads allocate or free.
+    #[doc(alias = "rte_mempool_avail_count")]
     pub fn available(&self) -> usize {
         self.store().available().min(self.capacity())
     }
@@ -253,9 +270,10 @@ impl Pool {
     }
 }
 
-/// Writes the handle of a packet of `len` bytes for each buffer, as two whole words.
+/// Writes the handle of a packet of `len` bytes for each buffer. The second word is the same in all,
+/// so it is built once and stored whole.
 #[inline(always)]
-fn describe(buffers: &[u64], len: usize, out: &mut [MaybeUninit<Handle>]) {
+fn write_handles(buffers: &[u64], len: usize, out: &mut [MaybeUninit<Handle>]) {
     // SAFETY: a handle is two words with no padding.
     let [_, tail]: [u64; 2] = unsafe { mem::transmute(Handle::new(0, len as u16)) };
     for (place, &buffer) in out.iter_mut().zip(buffers) {
