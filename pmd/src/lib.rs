@@ -28,11 +28,19 @@
 mod device;
 #[cfg(feature = "monitor")]
 mod monitor;
+pub mod rdma;
 #[cfg(feature = "smoltcp")]
 mod smoltcp_device;
 mod spec;
 
-pub use cxpmd_driver::*;
+pub use cxpmd_driver::{
+    Capture, CaptureOptions, CaptureStats, CommandError, CommandTrace, Drops, Error, Ethernet,
+    Event, Failure, FirmwareVersion, FlowControl, FlowCount, FlowId, FlowPattern, FlowRule,
+    FlowTarget, Formats, HealthReport, IpVersion, Limits, Link, MacAddress, Masked, Nic,
+    NicOptions, ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError,
+    QueueInfo, QueueState, Queues, Result, Rss, RssFields, RxQueue, RxStats, Statistic, Stop,
+    Trust, Tuning, TxQueue, TxStats, Worker,
+};
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;
 pub use cxpmd_mem::{Burst, Checksum, NoRoom, Packet, PagePolicy, Pool, PoolConfig, Tso};

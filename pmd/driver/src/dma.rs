@@ -1,24 +1,20 @@
 //! Memory that the card can reach: whole mappings, and small pieces cut from them.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cxpmd_mem::{IovaSpace, Placement, Region, Window};
 use cxpmd_prm::{ADAPTER_PAGE_SHIFT, ADAPTER_PAGE_SIZE, Array};
 use cxpmd_vfio::Device;
 
-use crate::Result;
+use crate::error::Result;
+use crate::sync::lock;
 
 const CHUNK: usize = 2 << 20;
 /// Rings are described in pages of at most this size, so that they pack well.
 const MAX_RING_PAGE: usize = 256 << 10;
 /// Two cache lines, because x86 prefetches them in pairs.
 const RECORD: usize = 128;
-
-/// Locks a mutex whose contents stay valid even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A region that the device can reach until this is dropped.
 pub(crate) struct DmaMap {

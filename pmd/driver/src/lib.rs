@@ -1,7 +1,9 @@
 //! The ConnectX (mlx5) poll-mode driver behind cxpmd. Applications use it through the `cxpmd`
-//! crate, which adds device strings and the model.
+//! crate, which adds device strings and the model, and chooses what is public.
+//!
+//! The modules are layers, and each imports only from those below it. docs/architecture.md draws
+//! them, and `.ci/layers` keeps them in order.
 
-mod capture;
 mod control;
 mod counters;
 mod dma;
@@ -10,24 +12,26 @@ mod eth;
 mod firmware;
 mod nic;
 mod observer;
-mod port_query;
+mod port;
 pub mod rdma;
 mod resources;
 #[allow(unsafe_code)]
 mod rings;
+mod sync;
+mod trace;
 mod worker;
 
-pub use capture::{Capture, CaptureOptions, CaptureStats};
-pub use control::{CommandTrace, Event};
-pub use counters::{Drops, PortStats, RxStats, Statistic, TxStats};
-pub use error::{CommandError, Error, QueueError, Result};
-pub use eth::{Ethernet, Link, MacAddress, ParseMacError, Port, PortConfig, Rss, RxQueue, TxQueue};
-pub use eth::{FlowControl, PortMonitor, QueueInfo, QueueState, Queues, RssFields, Trust};
-pub use eth::{FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, IpVersion, Masked};
-pub use eth::{Formats, Tuning};
-pub use firmware::{Failure, FirmwareVersion, HealthReport, Limits};
-pub use nic::{Nic, NicOptions};
-#[doc(hidden)]
+pub use control::Event;
+pub use counters::{Drops, FlowCount, PortStats, RxStats, Statistic, TxStats};
+pub use error::{CommandError, Error, Failure, HealthReport, QueueError, Result};
+pub use eth::{
+    Capture, CaptureOptions, CaptureStats, FlowId, FlowPattern, FlowRule, FlowTarget, Formats,
+    Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss, RssFields, RxQueue,
+    Tuning, TxQueue,
+};
+pub use firmware::{FirmwareVersion, Limits};
+pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};
 pub use observer::Observer;
-pub use port_query::PortQuery;
+pub use port::{FlowControl, IpVersion, Link, MacAddress, ParseMacError, PortQuery, Trust};
+pub use trace::CommandTrace;
 pub use worker::{Stop, Worker};

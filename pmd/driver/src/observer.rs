@@ -1,43 +1,29 @@
 //! Looking at a device from outside the application's own code.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
-use crate::capture::Taps;
-use crate::dma::lock;
-use crate::nic::Shared;
-use crate::{Nic, PortMonitor};
-
-/// What a function keeps for those who look at it.
-#[derive(Default)]
-pub(crate) struct Observed {
-    pub taps: Arc<Taps>,
-    /// Of the port that was opened last.
-    pub port: Mutex<Option<PortMonitor>>,
-    /// Held by an observer while it has a handle, so that closing never finds one in its way.
-    pub visit: Arc<Mutex<()>>,
-}
+use crate::eth::PortMonitor;
+use crate::nic::{Nic, Shared};
+use crate::port::Vport;
+use crate::sync::lock;
 
 /// A handle that does not keep its function open. It is for `cxpmd`'s monitor, and no part of the
 /// API.
-#[doc(hidden)]
 pub struct Observer {
-    nic: Weak<Shared>,
-    visit: Arc<Mutex<()>>,
-}
-
-impl Nic {
-    #[doc(hidden)]
-    pub fn observer(&self) -> Observer {
-        Observer { nic: Arc::downgrade(&self.0), visit: Arc::clone(&self.0.observed.visit) }
-    }
+    vport: Weak<Vport>,
+    shared: Arc<Shared>,
 }
 
 impl Observer {
+    /// An observer of `nic`.
+    pub fn new(nic: &Nic) -> Self {
+        Self { vport: Arc::downgrade(&nic.vport), shared: Arc::clone(&nic.shared) }
+    }
+
     /// Shows `look` the function and its port, unless the function is closed.
     pub fn visit<T>(&self, look: impl FnOnce(&Nic, Option<PortMonitor>) -> T) -> Option<T> {
-        let _visit = lock(&self.visit);
-        let nic = Nic(self.nic.upgrade()?);
-        let port = lock(&nic.0.observed.port).clone();
-        Some(look(&nic, port))
+        let _observing = lock(&self.shared.observing);
+        let nic = Nic { vport: self.vport.upgrade()?, shared: Arc::clone(&self.shared) };
+        Some(look(&nic, self.shared.ethernet.monitor()))
     }
 }

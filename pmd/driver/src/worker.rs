@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The size of the kernel's CPU set; `core_affinity` aborts beyond it.
 const MAX_CORES: usize = libc::CPU_SETSIZE as usize;

@@ -73,8 +73,12 @@ impl Monitor {
         options: &MonitorOptions,
         devices: impl IntoIterator<Item = impl AsRef<Nic>>,
     ) -> Result<Self> {
-        let devices =
-            Devices { observers: devices.into_iter().map(|nic| nic.as_ref().observer()).collect() };
+        let devices = Devices {
+            observers: devices
+                .into_iter()
+                .map(|nic| cxpmd_driver::Observer::new(nic.as_ref()))
+                .collect(),
+        };
         let metrics = options.metrics.as_deref().map(listen_for_scrapes).transpose()?;
         let control = options.control.as_deref().map(PrivateListener::bind).transpose();
         let control = control.map_err(|error| Error::Config(error.to_string()))?;

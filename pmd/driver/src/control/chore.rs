@@ -9,8 +9,9 @@ use std::time::Instant;
 use cxpmd_mem::Window;
 
 use super::{Control, Request};
-use crate::Error;
-use crate::firmware::{Command, pause};
+use crate::error::Error;
+use crate::firmware::Command;
+use crate::sync::pause;
 
 pub(crate) enum ChoreStep {
     Execute(Command),

@@ -5,7 +5,7 @@ use cxpmd_prm::{
 };
 
 use super::watch::Subject;
-use crate::Failure;
+use crate::error::Failure;
 use crate::firmware::{Eqe, PageRequest};
 
 /// Something that happened to a device.

@@ -6,12 +6,12 @@ mod event;
 mod idle;
 mod object;
 mod thread;
-mod trace;
 mod watch;
 
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use cxpmd_prm::{RegisterAccess, RegisterId};
 use cxpmd_vfio::Device;
@@ -20,14 +20,13 @@ use self::chore::Script;
 pub(crate) use self::chore::{Chore, ChoreStep, Progress};
 pub use self::event::Event;
 pub(crate) use self::object::{Object, Recipe};
-pub use self::trace::CommandTrace;
-pub(crate) use self::trace::{Step, Tracer};
 pub(crate) use self::watch::Watch;
 use self::watch::Watches;
-use crate::dma::{DmaHeap, lock};
-use crate::error::Cause;
-use crate::firmware::{Command, Held, Started, register_data};
-use crate::{Error, Failure, NicOptions, Result};
+use crate::dma::DmaHeap;
+use crate::error::{Cause, Error, Failure, Result};
+use crate::firmware::{BootOptions, Command, Held, Started, register_data};
+use crate::sync::lock;
+use crate::trace::{CommandTrace, Tracer};
 
 const THREAD_NAME: &str = "cx-control";
 /// How many events a subscriber may leave unread before it misses some.
@@ -76,19 +75,22 @@ impl Control {
     pub fn start(
         device: Arc<dyn Device>,
         heap: Arc<DmaHeap>,
-        mut options: NicOptions,
+        boot: BootOptions,
+        health_timeout: Duration,
+        trace: Option<&CommandTrace>,
     ) -> Result<(Self, Started)> {
         let (requests, inbox) = mpsc::channel();
         let (report, started) = mpsc::sync_channel(1);
         let tracer = Tracer::new(&device.info().name);
-        // Taken, so that the thread's copy of the options does not keep the trace going.
-        options.trace.take().inspect(|trace| tracer.add(trace));
+        trace.inspect(|trace| tracer.add(trace));
         let (failure, subscribers) = Default::default();
         let board = Arc::new(Board { tracer, failure, subscribers, watches: Watches::default() });
         let published = Arc::clone(&board);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())
-            .spawn(move || thread::run(device, heap, &options, &report, inbox, published))
+            .spawn(move || {
+                thread::run(device, heap, boot, health_timeout, &report, inbox, published)
+            })
             .map_err(Error::Spawn)?;
         let mut line = Line { requests, board, thread: Some(thread) };
         match started.recv() {

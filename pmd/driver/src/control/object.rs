@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use cxpmd_prm::Bits;
 
 use super::Control;
-use crate::Result;
-use crate::dma::lock;
+use crate::error::Result;
 use crate::firmware::{Command, Held};
+use crate::sync::lock;
 
 /// How to make a firmware object and how to destroy it.
 pub(crate) struct Recipe {

@@ -11,11 +11,13 @@ use cxpmd_vfio::Device;
 use super::event::{self, Decoded};
 use super::idle::IdlePoll;
 use super::{Board, Event, Request, Sampled, Script};
-use crate::dma::{DmaHeap, lock};
-use crate::error::Cause;
+use crate::dma::DmaHeap;
+use crate::error::{Cause, Error, Failure, Result};
 use crate::firmware::health::{self, Heartbeat};
-use crate::firmware::{Command, Firmware, Lane, PageRequest, Started, Ticket, Transfer, backoff};
-use crate::{Error, Failure, NicOptions, Result};
+use crate::firmware::{
+    BootOptions, Command, Firmware, Lane, PageRequest, Started, Ticket, Transfer,
+};
+use crate::sync::{backoff, lock};
 
 /// At 200 million frames a second, a 32-bit counter wraps in 21 seconds.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,13 +29,14 @@ const EVENTS_PER_TURN: usize = 256;
 pub(super) fn run(
     device: Arc<dyn Device>,
     heap: Arc<DmaHeap>,
-    options: &NicOptions,
+    boot: BootOptions,
+    health_timeout: Duration,
     report: &SyncSender<Started>,
     inbox: Receiver<Request>,
     board: Arc<Board>,
 ) -> Result<()> {
     let mut firmware = Firmware::new(device, heap, board.tracer.clone());
-    match firmware.start(options) {
+    match firmware.start(boot) {
         Ok(started) => drop(report.send(started)),
         Err(error) => {
             if let Err(later) = firmware.shut_down() {
@@ -50,7 +53,7 @@ pub(super) fn run(
         page_requests: VecDeque::new(),
         sampled: Vec::new(),
         scripts: Vec::new(),
-        heartbeat: Heartbeat::new(options.health_timeout),
+        heartbeat: Heartbeat::new(health_timeout),
         health_checked: Instant::now(),
         idle_poll: IdlePoll::join(),
         last_sample: Instant::now(),

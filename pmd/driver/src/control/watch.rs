@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use cxpmd_prm::{EventQueueType, EventType};
 
 use super::{Control, Request};
-use crate::dma::lock;
-use crate::firmware::pause;
+use crate::sync::{lock, pause};
 
 /// What an event is about.
 pub(super) type Subject = (EventQueueType, u32);

@@ -8,10 +8,9 @@ use cxpmd_prm::{
     query_vnic_env_in, query_vnic_env_out, query_vport_counter_in, query_vport_counter_out,
 };
 
-use crate::eth::link::PORT;
-use crate::firmware::Command;
+use crate::error::{Error, Result};
+use crate::firmware::{Command, PORT};
 use crate::resources::Function;
-use crate::{Error, Result};
 
 pub(super) const PRIORITIES: u8 = 8;
 

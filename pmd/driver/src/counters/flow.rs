@@ -9,9 +9,19 @@ use cxpmd_prm::{
 };
 
 use crate::control::{Control, Object, Recipe};
+use crate::error::Result;
 use crate::firmware::{Capabilities, Command};
 use crate::resources::Function;
-use crate::{FlowCount, Result};
+
+/// What a rule has counted since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlowCount {
+    /// The frames that it took.
+    pub packets: u64,
+    /// Their bytes.
+    pub bytes: u64,
+}
 
 #[derive(Clone)]
 pub(crate) struct FlowCounter {

@@ -9,9 +9,8 @@ use cxpmd_prm::{
 
 use super::card::{PRIORITIES, Reading, Source, wide};
 use super::{PortStats, RxStats, TxStats};
-use crate::eth::qos;
+use crate::error::Result;
 use crate::resources::Function;
-use crate::{FlowControl, Nic, Result};
 
 /// One counter, by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -145,13 +144,11 @@ impl List {
     fn add_card(
         &mut self,
         function: &Function,
+        has_pfc: bool,
         card: impl Fn(Source, Bits) -> Option<u64>,
-    ) -> Result<()> {
-        let has_pfc = function.capabilities().owns_port()
-            && matches!(qos::flow_control(function)?, FlowControl::Priority { .. });
+    ) {
         self.add_vport(function, &card);
         self.add_physical(has_pfc, &card);
-        Ok(())
     }
 
     fn add_vport(&mut self, function: &Function, card: impl Fn(Source, Bits) -> Option<u64>) {
@@ -188,33 +185,31 @@ impl List {
     }
 }
 
-impl Nic {
-    /// The part of [`PortMonitor::xstats`](crate::PortMonitor::xstats) that needs no open port: the
-    /// counters of the function and the physical port, as the card has them, from before the
-    /// device was opened too.
-    pub fn xstats(&self) -> Result<Vec<Statistic>> {
-        let (reading, mut list) = (Reading::first(self.function())?, List::default());
-        list.add_card(self.function(), |source, field| reading.get(source, field))?;
-        Ok(list.0)
-    }
+/// The counters of the function and the physical port, as the card has them. `has_pfc` says how to
+/// name the pause counters.
+pub(crate) fn card_statistics(function: &Function, has_pfc: bool) -> Result<Vec<Statistic>> {
+    let (reading, mut list) = (Reading::first(function)?, List::default());
+    list.add_card(function, has_pfc, |source, field| reading.get(source, field));
+    Ok(list.0)
 }
 
 /// The names and their order are the same on every card; only the queues' vary in number.
 pub(super) fn statistics(
     function: &Function,
     stats: &PortStats,
+    has_pfc: bool,
     card: impl Fn(Source, Bits) -> Option<u64>,
-) -> Result<Vec<Statistic>> {
+) -> Vec<Statistic> {
     let mut list = List::default();
     list.add_rx("rx", &stats.rx());
     list.add_tx("tx", "queue_dropped", &stats.tx());
     list.add("rx_out_of_buffer", Some(stats.drops.ring_full + stats.drops.pool_empty));
-    list.add_card(function, card)?;
+    list.add_card(function, has_pfc, card);
     for (number, queue) in stats.rx_queues.iter().enumerate() {
         list.add_rx(&format!("rx{number}"), queue);
     }
     for (number, queue) in stats.tx_queues.iter().enumerate() {
         list.add_tx(&format!("tx{number}"), "dropped", queue);
     }
-    Ok(list.0)
+    list.0
 }

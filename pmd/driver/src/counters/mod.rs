@@ -9,8 +9,10 @@ mod queue;
 mod set;
 
 pub use self::drops::Drops;
+pub use self::flow::FlowCount;
 pub(crate) use self::flow::{FlowCounter, FlowCounters};
 pub use self::linux::Statistic;
+pub(crate) use self::linux::card_statistics;
 pub use self::port::PortStats;
 pub(crate) use self::port::{Lent, PortCounters};
 pub(crate) use self::queue::{Counter, RxCounters, TxCounters};

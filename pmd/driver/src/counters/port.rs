@@ -10,11 +10,12 @@ use cxpmd_prm::{
 };
 
 use super::card::{Reading, Source, wide};
-use super::linux;
-use super::{CounterSet, Drops, FlowCounters, RxCounters, RxStats, Statistic, TxCounters, TxStats};
-use crate::dma::lock;
+use super::{
+    CounterSet, Drops, FlowCounters, RxCounters, RxStats, Statistic, TxCounters, TxStats, linux,
+};
+use crate::error::{Error, Result};
 use crate::resources::Function;
-use crate::{Error, PortConfig, Result};
+use crate::sync::lock;
 
 /// A pool with fewer free buffers cannot give a ring a whole refill.
 const NEARLY_EMPTY: usize = 32;
@@ -90,7 +91,7 @@ impl PortCounters {
     }
 
     /// Counters for new queues, which go on from where the last ones left off.
-    pub fn lend(&self, config: &PortConfig) -> Result<Lent> {
+    pub fn lend(&self, rx_queues: usize, tx_queues: usize) -> Result<Lent> {
         fn first<T: Default>(all: &mut Vec<Arc<T>>, count: usize) -> Option<Vec<Arc<T>>> {
             all.resize_with(all.len().max(count), Arc::default);
             // A counter has one writer.
@@ -98,20 +99,19 @@ impl PortCounters {
             all_back.then(|| all[..count].to_vec())
         }
         let queues = &mut *lock(&self.queues);
-        let lent =
-            first(&mut queues.rx, config.rx_queues).zip(first(&mut queues.tx, config.tx_queues));
+        let lent = first(&mut queues.rx, rx_queues).zip(first(&mut queues.tx, tx_queues));
         lent.ok_or_else(|| {
             Error::Config("drop the port's old queues before it starts again".into())
         })
     }
 
     /// The counters of one receive queue, which the last to have them must have given back.
-    pub fn lend_rx(&self, index: usize, config: &PortConfig) -> Result<Arc<RxCounters>> {
-        lend_one("receive", &mut lock(&self.queues).rx[..config.rx_queues], index)
+    pub fn lend_rx(&self, index: usize, count: usize) -> Result<Arc<RxCounters>> {
+        lend_one("receive", &mut lock(&self.queues).rx[..count], index)
     }
 
-    pub fn lend_tx(&self, index: usize, config: &PortConfig) -> Result<Arc<TxCounters>> {
-        lend_one("send", &mut lock(&self.queues).tx[..config.tx_queues], index)
+    pub fn lend_tx(&self, index: usize, count: usize) -> Result<Arc<TxCounters>> {
+        lend_one("send", &mut lock(&self.queues).tx[..count], index)
     }
 
     /// Names the pool that refills the rings.
@@ -147,9 +147,9 @@ impl PortCounters {
         Ok(stats)
     }
 
-    pub fn read_extended(&self, function: &Function) -> Result<Vec<Statistic>> {
+    pub fn read_extended(&self, function: &Function, has_pfc: bool) -> Result<Vec<Statistic>> {
         let card = self.read_card(function, Source::all())?;
-        linux::statistics(function, &self.read_queues()?, card)
+        Ok(linux::statistics(function, &self.read_queues()?, has_pfc, card))
     }
 
     /// A way to look up how far the counters of `sources` have come since the port was opened. The

@@ -7,10 +7,10 @@ use cxpmd_prm::{
     query_q_counter_in, query_q_counter_out,
 };
 
-use crate::Result;
 use crate::control::{Control, Object, Recipe, Sampled};
-use crate::dma::lock;
+use crate::error::Result;
 use crate::firmware::Command;
+use crate::sync::lock;
 
 const WORDS: usize = query_q_counter_out::BYTES / size_of::<u32>();
 

@@ -7,8 +7,11 @@ use cxpmd_prm::{
     SEND_WQE_DS, cmd_hca_cap, flow_table_prop_layout, per_protocol_networking_offload_caps,
 };
 
+use super::{Rss, Tuning};
+use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
-use crate::{Error, MacAddress, Result, Rss};
+use crate::port::{MacAddress, link};
+use crate::resources::clock;
 
 /// The Ethernet header and one VLAN tag.
 const FRAME_OVERHEAD: usize = 18;
@@ -57,7 +60,7 @@ pub struct PortConfig {
     /// Whether to use AVX2 where the CPU has it, which is the default.
     pub vector: bool,
     /// The queues' formats. What it leaves open is taken from the device string, or chosen.
-    pub tuning: crate::Tuning,
+    pub tuning: Tuning,
 }
 
 impl Default for PortConfig {
@@ -128,9 +131,7 @@ impl PortConfig {
         if self.strip_vlan && !caps.ethernet.has(per_protocol_networking_offload_caps::VLAN_CAP) {
             return Err(Error::Unsupported("the function cannot strip VLAN tags".into()));
         }
-        if self.timestamps
-            && caps.general.get(cmd_hca_cap::RQ_TS_FORMAT) == super::clock::REAL_TIME_ONLY
-        {
+        if self.timestamps && caps.general.get(cmd_hca_cap::RQ_TS_FORMAT) == clock::REAL_TIME_ONLY {
             let why = "this firmware stamps only by its real-time clock, which cxpmd does not read";
             return Err(Error::Unsupported(why.into()));
         }
@@ -182,7 +183,7 @@ impl PortConfig {
 /// Far above any use, and low enough that a slip is refused before memory runs out.
 const MAX_TX_QUEUES: usize = 4096;
 /// The port's own limit is lower, and is checked when the MTU is set.
-const MAX_MTU: usize = u16::MAX as usize - FRAME_OVERHEAD - super::link::FCS_LEN;
+const MAX_MTU: usize = u16::MAX as usize - FRAME_OVERHEAD - link::FCS_LEN;
 
 fn check(what: &str, asked: usize, allowed: RangeInclusive<usize>) -> Result<()> {
     if allowed.contains(&asked) {

@@ -11,10 +11,10 @@ use cxpmd_prm::{
 };
 
 use super::kernels::{self, MIN_INLINE_LEN};
-use super::tx;
+use super::{PortConfig, Tuning, tx};
+use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
 use crate::resources::{Function, PoolKey};
-use crate::{Error, PortConfig, Result, Tuning};
 
 // The defaults are DPDK's, which were tuned on cards.
 const STRIDES: usize = 64;
@@ -67,10 +67,11 @@ impl Plan {
     pub fn new(
         function: &Function,
         config: &PortConfig,
+        device_tuning: Tuning,
         pool: &Pool,
         inline_mode: InlineMode,
     ) -> Result<Self> {
-        let wishes = config.tuning.or(function.tuning);
+        let wishes = config.tuning.or(device_tuning);
         let formats = Formats::choose(function.capabilities(), config, &wishes, pool, inline_mode)?;
         let strides = formats.has_strides().then(|| {
             // Packets wait in the same places whichever pool they are of, so it is as large.

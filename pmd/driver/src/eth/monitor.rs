@@ -8,11 +8,13 @@ use cxpmd_prm::{
     query_rq_out, query_sq_in, query_sq_out, rqc, sqc,
 };
 
+use super::PortConfig;
 use crate::control::Object;
-use crate::counters::PortCounters;
-use crate::dma::lock;
+use crate::counters::{PortCounters, PortStats, Statistic};
+use crate::error::{Error, Result};
 use crate::firmware::Command;
-use crate::{Error, Link, MacAddress, Nic, PortConfig, PortStats, Result, Statistic};
+use crate::port::{Link, MacAddress, Vport, link, qos};
+use crate::sync::lock;
 
 /// Reads a port's counters and state from any thread, through its stops and starts, and never
 /// holds up a worker. It keeps nothing open: once the [`Port`](crate::Port) is dropped, it fails.
@@ -24,7 +26,7 @@ pub struct PortMonitor {
 
 /// What a port shares with its monitors.
 pub(super) struct View {
-    pub nic: Nic,
+    pub vport: Arc<Vport>,
     pub config: Arc<PortConfig>,
     pub counters: PortCounters,
     /// The receive queues and the send queues, while the port runs.
@@ -57,7 +59,7 @@ pub enum QueueState {
 
 impl PortMonitor {
     pub(super) fn new(view: View) -> Self {
-        Self { name: view.nic.name().into(), view: Arc::new(Mutex::new(Some(view))) }
+        Self { name: view.vport.function.name().into(), view: Arc::new(Mutex::new(Some(view))) }
     }
 
     /// Waits for any reader, and lets go of the function.
@@ -96,23 +98,25 @@ impl PortMonitor {
 
     /// The counters of its queues, and its lost frames by cause.
     pub fn stats(&self) -> Result<PortStats> {
-        self.with(|view| view.counters.read(view.nic.function()))
+        self.with(|view| view.counters.read(&view.vport.function))
     }
 
     /// The counters of its queues, its function and the physical port since it was opened, under
     /// Linux's names.
     pub fn xstats(&self) -> Result<Vec<Statistic>> {
-        self.with(|view| view.counters.read_extended(view.nic.function()))
+        self.with(|View { vport, counters, .. }| {
+            counters.read_extended(&vport.function, qos::has_pfc(&vport.function)?)
+        })
     }
 
     /// The state of its link.
     pub fn link(&self) -> Result<Link> {
-        self.with(|view| view.nic.link())
+        self.with(|view| link::query(&view.vport.function))
     }
 
     /// Its address.
     pub fn mac(&self) -> Result<MacAddress> {
-        self.with(|view| Ok(view.nic.mac()))
+        self.with(|view| Ok(view.vport.mac()))
     }
 
     /// Its settings.

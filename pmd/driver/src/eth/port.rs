@@ -1,39 +1,52 @@
 //! Opening a port, and controlling it while its queues run.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex};
 
 use cxpmd_mem::Pool;
 
+use super::capture::Taps;
+use super::filter::Filter;
 use super::flow::Rules;
 use super::monitor::View;
 use super::queues::Supplies;
-use super::steering::{Client, Filter, Part, Receivers, Request};
-use super::{Formats, Queues, RxQueue, TxQueue, link, queues, vport};
-use crate::counters::PortCounters;
-use crate::dma::lock;
-use crate::{
-    Error, FlowCount, FlowId, FlowRule, FlowTarget, MacAddress, Nic, PortConfig, PortMonitor,
-    PortStats, Result,
+use super::tirs::Receivers;
+use super::{
+    FlowId, FlowRule, FlowTarget, Formats, PortConfig, PortMonitor, Queues, Rss, RxQueue, Tuning,
+    TxQueue, queues,
 };
+use crate::counters::{FlowCount, PortCounters};
+use crate::error::{Error, Result};
+use crate::port::steering::{Client, Part, Request};
+use crate::port::{MacAddress, Vport, link, vport_context};
+use crate::sync::lock;
 
-/// An open port and its queues. Move each queue to the worker that is to poll it.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Ethernet {
-    /// The control side. Frames arrive for as long as it lives and is not stopped.
-    pub port: Port,
-    /// The receive queues.
-    pub rx: Vec<RxQueue>,
-    /// The send queues.
-    pub tx: Vec<TxQueue>,
+/// A function's place for its one Ethernet port: what lasts while that is opened and closed.
+#[derive(Default)]
+pub(crate) struct PortSlot {
+    is_taken: AtomicBool,
+    /// From the device string, for whatever a port's own settings leave open.
+    device_tuning: Tuning,
+    pub taps: Arc<Taps>,
+    /// Of the port that was opened last.
+    monitor: Mutex<Option<PortMonitor>>,
 }
 
-/// The control side of an open port. Using it never stops a worker, and a change that fails leaves
-/// the port as it was.
-pub struct Port {
+impl PortSlot {
+    pub fn new(device_tuning: Tuning) -> Self {
+        Self { device_tuning, ..Self::default() }
+    }
+
+    pub fn monitor(&self) -> Option<PortMonitor> {
+        lock(&self.monitor).clone()
+    }
+}
+
+/// An open port: its settings, filters and flow rules, and while it runs its TIRs. The public
+/// [`Port`](crate::Port) wraps it, and documents the methods.
+pub(crate) struct OpenPort {
     config: Arc<PortConfig>,
     rules: Rules,
     /// `None` while it is stopped.
@@ -43,127 +56,100 @@ pub struct Port {
     edition: u64,
     monitor: PortMonitor,
     formats: Formats,
+    vport: Arc<Vport>,
     claim: Claim,
 }
 
-/// The right to be the function's one port.
-struct Claim(Nic);
-
-impl Claim {
-    fn take(nic: &Nic) -> Result<Self> {
-        if std::mem::replace(&mut nic.steering().has_port, true) {
-            return Err(Error::Config(format!("the port of {} is open already", nic.name())));
-        }
-        Ok(Self(nic.clone()))
-    }
-}
+/// Holds the slot, so that no second port opens.
+struct Claim(Arc<PortSlot>);
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.0.steering().has_port = false;
+        self.0.is_taken.store(false, Release);
     }
 }
 
-pub(crate) fn open(nic: &Nic, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
-    let claim = Claim::take(nic)?;
-    let config = Arc::new(config.clone().fit(nic.function().capabilities())?);
-    let counters = PortCounters::new(nic.function())?;
-    let monitor =
-        PortMonitor::new(View { nic: nic.clone(), config: config.clone(), counters, queues: None });
-    *lock(&nic.0.observed.port) = Some(monitor.clone());
-    let mut port = Port {
-        config,
-        rules: Rules::default(),
-        receivers: None,
-        supplies: None,
-        edition: 0,
-        monitor,
-        formats: Formats::default(),
-        claim,
-    };
-    let Queues { rx, tx } = port.start(pool)?;
-    Ok(Ethernet { port, rx, tx })
-}
-
-impl Port {
-    /// The function that it belongs to.
-    pub fn nic(&self) -> &Nic {
-        &self.claim.0
+impl OpenPort {
+    /// The port is stopped at first.
+    pub fn new(vport: &Arc<Vport>, slot: &Arc<PortSlot>, config: &PortConfig) -> Result<Self> {
+        let function = &vport.function;
+        if slot.is_taken.swap(true, Acquire) {
+            return Err(Error::Config(format!("the port of {} is open already", function.name())));
+        }
+        let claim = Claim(Arc::clone(slot));
+        let config = Arc::new(config.clone().fit(function.capabilities())?);
+        let counters = PortCounters::new(function)?;
+        let view =
+            View { vport: Arc::clone(vport), config: config.clone(), counters, queues: None };
+        let monitor = PortMonitor::new(view);
+        *lock(&slot.monitor) = Some(monitor.clone());
+        Ok(Self {
+            config,
+            rules: Rules::default(),
+            receivers: None,
+            supplies: None,
+            edition: 0,
+            monitor,
+            formats: Formats::default(),
+            vport: Arc::clone(vport),
+            claim,
+        })
     }
 
-    /// Its settings now, with the ring sizes as they were rounded.
     pub fn config(&self) -> &PortConfig {
         &self.config
     }
 
-    /// The formats that were chosen for its queues when it was last started.
     pub fn formats(&self) -> Formats {
         self.formats
     }
 
-    /// Reads the counters of its queues, and its lost frames by cause.
-    pub fn stats(&self) -> Result<PortStats> {
-        self.monitor.stats()
+    pub fn monitor(&self) -> &PortMonitor {
+        &self.monitor
     }
 
-    /// A handle by which any thread can read its counters and state.
-    pub fn monitor(&self) -> PortMonitor {
-        self.monitor.clone()
-    }
-
-    /// Whether it is started, as it is when opened.
     pub fn is_running(&self) -> bool {
         self.receivers.is_some()
     }
 
-    /// Stops frames from arriving, if they were. Its queues still give what they hold, and are to
-    /// be dropped then. Its settings, rules and counters stay.
-    ///
-    /// # Errors
-    ///
-    /// If the card has failed. The port is stopped all the same.
     pub fn stop(&mut self) -> Result<()> {
         if let Some(_gone) = self.receivers.take().zip(self.supplies.take()) {
             let filter =
-                Filter { config: &self.config, mac: self.nic().mac(), edition: self.edition };
-            let rules = self.rules.iter().map(|(id, _)| Client::Rule(id));
+                Filter { config: &self.config, mac: self.vport.mac(), edition: self.edition };
+            let rules = self.rules.iter().map(|(id, _)| Client::Rule(id.0));
             let clients = rules.chain(filter.parts().into_iter().map(Client::Filter));
-            self.nic().steering().withdraw(self.nic().function(), clients);
+            self.vport.steering().withdraw(&self.vport.function, clients);
             self.publish(None, None)?;
         }
-        self.nic().health()
+        self.vport.function.health()
     }
 
-    /// Starts a stopped port with new queues, which receive into `pool`. The old ones must be gone.
     pub fn start(&mut self, pool: &Pool) -> Result<Queues> {
         if self.is_running() {
             return Err(Error::Config("the port is started already".into()));
         }
-        let (nic, config) = (&self.claim.0, &self.config);
-        let function = nic.function();
+        let (vport, config) = (&self.vport, &self.config);
+        let (function, slot) = (&vport.function, &self.claim.0);
         let (queues, mut receivers, supplies) = self.monitor.with(|view| {
-            let counters = view.counters.lend(config)?;
+            let counters = view.counters.lend(config.rx_queues, config.tx_queues)?;
             config.check_pool(function.capabilities(), pool)?;
-            link::set_max_frame_len(function, config.max_frame_len())?;
-            vport::set_max_frame_len(function, config.max_frame_len())?;
-            queues::create(nic, config, pool, &view.counters.set, &counters)
+            vport.set_max_frame_len(config.max_frame_len())?;
+            queues::create(vport, config, slot.device_tuning, pool, &view.counters.set, &counters)
         })?;
-        vport::set_loopback(function, config.loopback)?;
-        nic.0.observed.taps.add(&queues.rx, &queues.tx);
+        vport_context::set_loopback(function, config.loopback)?;
+        slot.taps.add(&queues.rx, &queues.tx);
         let mut requests = self.rules.requests(&mut receivers)?;
-        let filter = Filter { config, mac: nic.mac(), edition: self.edition };
+        let filter = Filter { config, mac: vport.mac(), edition: self.edition };
         requests.extend(filter_requests(&self.monitor, &mut receivers, filter, filter.parts())?);
-        nic.steering().submit(function, requests)?;
+        vport.steering().submit(function, requests)?;
         self.formats = supplies.plan.formats;
         (self.receivers, self.supplies) = (Some(receivers), Some(supplies));
         self.publish(Some(&queues), Some(pool))?;
         Ok(queues)
     }
 
-    /// Changes its settings. Those that [`PortConfig`] calls live change while it runs, and no
-    /// frame is lost that both the old and the new ones accept. The others need it stopped.
     pub fn configure(&mut self, change: impl FnOnce(&mut PortConfig)) -> Result<()> {
-        let function = self.claim.0.function();
+        let function = &self.vport.function;
         let caps = function.capabilities();
         let mut config = PortConfig::clone(&self.config);
         change(&mut config);
@@ -181,7 +167,7 @@ impl Port {
         }
         // Otherwise steering refuses the addresses that are too many.
         if !self.is_running() || config.rx_queues == 0 {
-            Filter { config: &config, mac: self.nic().mac(), edition: self.edition }.check(caps)?;
+            Filter { config: &config, mac: self.vport.mac(), edition: self.edition }.check(caps)?;
         }
         self.apply(&config)?;
         self.config = Arc::clone(&config);
@@ -191,57 +177,39 @@ impl Port {
         })
     }
 
-    /// Receives frames for any address, or stops doing so.
-    pub fn set_promiscuous(&mut self, on: bool) -> Result<()> {
-        self.configure(|config| config.promiscuous = on)
-    }
-
-    /// Receives all multicast frames, or stops doing so.
-    pub fn set_all_multicast(&mut self, on: bool) -> Result<()> {
-        self.configure(|config| config.all_multicast = on)
-    }
-
-    /// Changes the function's own address, [`Nic::mac`], until the device is closed. It is refused
-    /// while RDMA uses the address.
     pub fn set_mac(&mut self, mac: MacAddress) -> Result<()> {
-        let nic = &self.claim.0;
-        vport::check_mac(mac)?;
-        vport::choose_mac(nic.function(), Some(mac))?;
-        let old = Filter { config: &self.config, mac: nic.mac(), edition: self.edition };
+        let vport = &self.vport;
+        vport_context::check_mac(mac)?;
+        vport_context::choose_mac(&vport.function, Some(mac))?;
+        let old = Filter { config: &self.config, mac: vport.mac(), edition: self.edition };
         let (new, receivers) = (Filter { mac, ..old }, self.receivers.as_mut());
         let request =
             receivers.map(|to| filter_requests(&self.monitor, to, new, new.changes_from(&old)));
         let request = request.transpose()?.unwrap_or_default();
-        let mut steering = nic.steering();
-        if steering.mac_holders > 0 && nic.mac() != mac {
-            return Err(Error::Config(format!("RDMA is using the address {}", nic.mac())));
-        }
-        steering.submit(nic.function(), request)?;
-        nic.0.mac.store(mac.to_bits(), Relaxed);
-        Ok(())
+        vport.change_mac(mac, request)
     }
 
-    /// The indirection table as the card has it: a frame goes to the queue at its hash modulo the
-    /// length. It is empty without RSS.
     pub fn rss_table(&self) -> Vec<usize> {
-        let full = |rss: &crate::Rss| rss.full_table(self.config.rx_queues, &self.nic().limits());
+        let full = |rss: &Rss| {
+            rss.full_table(self.config.rx_queues, &self.vport.function.capabilities().limits())
+        };
         self.config.rss.as_ref().map(full).unwrap_or_default()
     }
 
     /// Brings a running port to the live settings of `config`.
     fn apply(&mut self, config: &PortConfig) -> Result<()> {
-        let (nic, old) = (&self.claim.0, &self.config);
+        let (vport, old) = (&self.vport, &self.config);
         let Some(receivers) = &mut self.receivers else { return Ok(()) };
         let edition = self.edition + u64::from(config.rss != old.rss);
-        let new = Filter { config, mac: nic.mac(), edition };
+        let new = Filter { config, mac: vport.mac(), edition };
         let parts = new.changes_from(&Filter { config: old, edition: self.edition, ..new });
         let request = filter_requests(&self.monitor, receivers, new, parts)?;
         let strip = |on| match config.strip_vlan == old.strip_vlan {
             true => Ok(()),
             false => queues::set_vlan_stripping(&receivers.queues, on),
         };
-        let outcome =
-            strip(config.strip_vlan).and_then(|()| nic.steering().submit(nic.function(), request));
+        let outcome = strip(config.strip_vlan)
+            .and_then(|()| vport.steering().submit(&vport.function, request));
         if outcome.is_ok() {
             self.edition = edition;
         } else if let Err(error) = strip(old.strip_vlan) {
@@ -263,23 +231,19 @@ impl Port {
     }
 }
 
-/// Recovery. A queue that has failed is dropped, which frees and counts what it held, and then
-/// replaced. The other queues run on, and the counters and rules stay.
-impl Port {
-    /// A new receive queue in place of the one at `index`, which must have been dropped. The flow
-    /// rules that name it are out of force for a moment, or after an error until a call succeeds.
+impl OpenPort {
     pub fn replace_rx_queue(&mut self, index: usize) -> Result<RxQueue> {
-        let (nic, config) = (&self.claim.0, &self.config);
+        let (vport, config) = (&self.vport, &self.config);
         let (receivers, supplies) =
             self.receivers.as_mut().zip(self.supplies.as_ref()).ok_or_else(stopped)?;
         let queue = self.monitor.with(|view| {
-            let counters = view.counters.lend_rx(index, config)?;
-            RxQueue::new(nic.function(), config, &supplies.plan, &view.counters.set, &counters)
+            let counters = view.counters.lend_rx(index, config.rx_queues)?;
+            RxQueue::new(&vport.function, config, &supplies.plan, &view.counters.set, &counters)
         })?;
         let (mut renewed, edition) =
             (receivers.with_queue(index, queue.object()), self.edition + 1);
         let mut requests = self.rules.requests(&mut renewed)?;
-        let filter = Filter { config, mac: nic.mac(), edition };
+        let filter = Filter { config, mac: vport.mac(), edition };
         requests.extend(filter_requests(&self.monitor, &mut renewed, filter, filter.parts())?);
         // The card takes no two entries that match alike, so a rule's old ones must go first.
         let stale = self.rules.iter().filter(|(_, rule)| match &rule.target {
@@ -287,20 +251,19 @@ impl Port {
             FlowTarget::Rss(rss) => rss.table.is_empty() || rss.table.contains(&index),
             FlowTarget::Drop => false,
         });
-        let mut steering = nic.steering();
-        steering.withdraw(nic.function(), stale.map(|(id, _)| Client::Rule(id)));
-        steering.submit(nic.function(), requests)?;
+        let mut steering = vport.steering();
+        steering.withdraw(&vport.function, stale.map(|(id, _)| Client::Rule(id.0)));
+        steering.submit(&vport.function, requests)?;
         drop(steering);
         (*receivers, self.edition) = (renewed, edition);
         self.monitor.replace_queue(false, index, &queue.object()).map(|()| queue)
     }
 
-    /// A new send queue in place of the one at `index`, which must have been dropped. It knows
-    /// only the port's own pool.
     pub fn replace_tx_queue(&mut self, index: usize) -> Result<TxQueue> {
         let Supplies { plan, interface } = self.supplies.as_ref().ok_or_else(stopped)?;
-        let counters = self.monitor.with(|view| view.counters.lend_tx(index, &self.config))?;
-        let queue = TxQueue::new(self.nic(), &self.config, plan, interface, &counters)?;
+        let counters =
+            self.monitor.with(|view| view.counters.lend_tx(index, self.config.tx_queues))?;
+        let queue = TxQueue::new(&self.vport, &self.config, plan, interface, &counters)?;
         self.monitor.replace_queue(true, index, &queue.object()).map(|()| queue)
     }
 }
@@ -309,25 +272,21 @@ fn stopped() -> Error {
     Error::State("the port is stopped; starting it gives new queues".into())
 }
 
-/// Flow rules. They can be made and destroyed while the port runs or is stopped, and no frame is
-/// lost by it.
-impl Port {
-    /// Says whether [`Port::create_flow`] would take a rule, and changes nothing.
+impl OpenPort {
     pub fn validate_flow(&self, rule: &FlowRule) -> Result<()> {
-        let function = self.nic().function();
+        let function = &self.vport.function;
         let rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
-        self.nic().steering().check_room(function, rule.most_entries())
+        self.vport.steering().check_room(function, rule.most_entries())
     }
 
-    /// Adds a rule. It is refused if another has the same pattern and priority.
     pub fn create_flow(&mut self, rule: &FlowRule) -> Result<FlowId> {
-        let (nic, id) = (&self.claim.0, self.rules.next_id()?);
-        let function = nic.function();
+        let (vport, id) = (&self.vport, self.rules.next_id()?);
+        let function = &vport.function;
         let mut rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
         self.monitor.with(|view| rule.take_counter(&mut view.counters.flows))?;
         let installed = self.receivers.as_mut().map_or(Ok(()), |receivers| {
             let request = rule.request(receivers)?;
-            nic.steering().submit(function, [(Client::Rule(id), request)].into())
+            vport.steering().submit(function, [(Client::Rule(id.0), request)].into())
         });
         self.rules.insert(id, rule);
         if let Err(error) = installed {
@@ -337,31 +296,27 @@ impl Port {
         Ok(id)
     }
 
-    /// Its rules, in order of their numbers.
     pub fn flows(&self) -> impl Iterator<Item = (FlowId, &FlowRule)> {
         self.rules.iter()
     }
 
-    /// What a rule with [`FlowRule::count`] has counted.
     pub fn query_flow(&self, id: FlowId) -> Result<FlowCount> {
         self.rules.query(id)
     }
 
-    /// Removes a rule.
     pub fn destroy_flow(&mut self, id: FlowId) -> Result<()> {
-        self.nic().steering().withdraw(self.nic().function(), [Client::Rule(id)]);
+        self.vport.steering().withdraw(&self.vport.function, [Client::Rule(id.0)]);
         self.forget_flow(id)?;
-        self.nic().health()
+        self.vport.function.health()
     }
 
-    /// Removes every rule.
     pub fn flush_flows(&mut self) -> Result<()> {
         let ids: Vec<_> = self.rules.iter().map(|(id, _)| id).collect();
-        self.nic()
+        self.vport
             .steering()
-            .withdraw(self.nic().function(), ids.iter().copied().map(Client::Rule));
+            .withdraw(&self.vport.function, ids.iter().map(|id| Client::Rule(id.0)));
         ids.into_iter().try_for_each(|id| self.forget_flow(id))?;
-        self.nic().health()
+        self.vport.function.health()
     }
 
     fn forget_flow(&mut self, id: FlowId) -> Result<()> {
@@ -373,17 +328,11 @@ impl Port {
     }
 }
 
-impl Drop for Port {
+impl Drop for OpenPort {
     fn drop(&mut self) {
         let stopped = self.stop();
-        self.nic().function().control.report_at_close(stopped);
+        self.vport.function.control.report_at_close(stopped);
         self.monitor.close();
-    }
-}
-
-impl fmt::Debug for Port {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Port").field("nic", self.nic()).field("config", &self.config).finish()
     }
 }
 

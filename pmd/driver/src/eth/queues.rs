@@ -6,12 +6,13 @@ use cxpmd_mem::Pool;
 use cxpmd_prm::{InlineMode, MODIFY_RQ_VSD, Opcode, QueueState, modify_rq_in, rqc};
 
 use super::formats::Plan;
-use super::steering::Receivers;
-use super::{RxQueue, TxQueue, monitor, qos, transport, vport};
+use super::tirs::Receivers;
+use super::{PortConfig, RxQueue, Tuning, TxQueue, monitor};
 use crate::control::Object;
 use crate::counters::{CounterSet, Lent};
+use crate::error::Result;
 use crate::firmware::Command;
-use crate::{Nic, PortConfig, Result, Trust};
+use crate::port::{Trust, Vport, qos, transport, vport_context};
 
 /// The queues of a started port. Move each to the worker that is to poll it.
 #[derive(Debug)]
@@ -31,27 +32,29 @@ pub(super) struct Supplies {
 
 /// Makes a queue for each of the counters. No frame is steered to them yet.
 pub(super) fn create(
-    nic: &Nic,
+    vport: &Arc<Vport>,
     config: &PortConfig,
+    device_tuning: Tuning,
     pool: &Pool,
     counter_set: &CounterSet,
     (rx, tx): &Lent,
 ) -> Result<(Queues, Receivers, Supplies)> {
-    let function = nic.function();
-    let domain = nic.steering().domain(function)?;
-    let interface = transport::create_send_interface(&domain)?;
-    let inline_mode = match vport::inline_mode(function)? {
+    let function = &vport.function;
+    let domain = vport.transport_domain.get_or_create(&function.control)?;
+    let interface = transport::create_tis(&domain)?;
+    let inline_mode = match vport_context::inline_mode(function)? {
         // The card must find the priority in the WQE.
-        InlineMode::L2 if qos::trust(function)? == Some(Trust::Dscp) => InlineMode::IP,
+        InlineMode::L2 if qos::read_trust(function)? == Some(Trust::Dscp) => InlineMode::IP,
         mode => mode,
     };
-    let plan = Plan::new(function, config, pool, inline_mode)?;
-    let tx = tx.iter().map(|own| TxQueue::new(nic, config, &plan, &interface, own));
+    let plan = Plan::new(function, config, device_tuning, pool, inline_mode)?;
+    let tx = tx.iter().map(|own| TxQueue::new(vport, config, &plan, &interface, own));
     let tx = tx.collect::<Result<Vec<_>>>()?;
     let rx = rx.iter().map(|own| RxQueue::new(function, config, &plan, counter_set, own));
     let rx = rx.collect::<Result<Vec<_>>>()?;
     let objects = rx.iter().map(RxQueue::object).collect();
-    let receivers = Receivers::new(objects, domain, nic.limits(), config.loopback);
+    let receivers =
+        Receivers::new(objects, domain, function.capabilities().limits(), config.loopback);
     Ok((Queues { rx, tx }, receivers, Supplies { plan, interface }))
 }
 

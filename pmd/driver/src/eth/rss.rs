@@ -2,7 +2,8 @@
 
 use std::ops::{BitOr, Sub};
 
-use crate::{Error, Limits, Result};
+use crate::error::{Error, Result};
+use crate::firmware::Limits;
 
 /// Enough entries that any number of queues gets nearly equal shares.
 const TABLE_ENTRIES: usize = 512;

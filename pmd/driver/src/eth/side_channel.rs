@@ -10,12 +10,13 @@ use std::sync::Arc;
 use cxpmd_mem::{Pool, PoolConfig};
 use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
 
-use super::steering::matching::Match;
-use super::steering::{Action, Client, Interest, Key, Rank, Request};
-use super::{RxQueue, TxQueue, config, queues};
+use super::{Masked, PortConfig, RxQueue, Tuning, TxQueue, config, queues};
 use crate::control::Object;
 use crate::counters::CounterSet;
-use crate::{Error, IpVersion, MacAddress, Masked, Nic, PortConfig, Result};
+use crate::error::Result;
+use crate::port::steering::matching::Match;
+use crate::port::steering::{Action, Client, Key, Rank, Request};
+use crate::port::{IpVersion, MacAddress, MacHold, Vport};
 
 const ETHERTYPE_ARP: u16 = 0x0806;
 const ICMPV6: u8 = 58;
@@ -31,31 +32,8 @@ pub(crate) struct Watch {
     pub vlan: Option<u16>,
 }
 
-/// Keeps the function's MAC address as it is, and has the card's switch deliver frames for it.
-pub(crate) struct MacHold(Nic);
-
-impl MacHold {
-    pub fn take(nic: &Nic) -> Result<Self> {
-        let mut steering = nic.steering();
-        let interest = Interest { addresses: [nic.mac()].into(), ..Interest::default() };
-        let request = Request { interest, ..Request::default() };
-        steering.submit(nic.function(), [(Client::Holders, request)].into())?;
-        steering.mac_holders += 1;
-        Ok(Self(nic.clone()))
-    }
-}
-
-impl Drop for MacHold {
-    fn drop(&mut self) {
-        let mut steering = self.0.steering();
-        steering.mac_holders -= 1;
-        if steering.mac_holders == 0 {
-            steering.withdraw(self.0.function(), [Client::Holders]);
-        }
-    }
-}
-
-/// A function has at most one.
+/// A function must have at most one, since steering knows it as one client. RDMA's domain, of
+/// which there is one at a time, owns it.
 pub(crate) struct SideChannel {
     // Dropped first, so that frames stop coming before the queue does.
     tap: Tap,
@@ -71,30 +49,24 @@ struct Tap {
 }
 
 impl SideChannel {
-    pub fn open(nic: &Nic, watches: &[Watch]) -> Result<Self> {
-        let function = nic.function();
+    pub fn open(vport: &Arc<Vport>, device_tuning: Tuning, watches: &[Watch]) -> Result<Self> {
+        let function = &vport.function;
         let config = PortConfig {
             rx_descriptors: DESCRIPTORS,
             tx_descriptors: DESCRIPTORS,
-            tuning: crate::Tuning::frugal(),
+            tuning: Tuning::frugal(),
             ..Default::default()
         };
         let config = config.fit(function.capabilities())?;
         let mut buffers = PoolConfig::default();
         // Any thread may poll, so none may keep buffers to itself.
         (buffers.buffers, buffers.cache) = (4 * DESCRIPTORS, 0);
-        let pool = nic.create_pool(&buffers)?;
+        let pool = function.create_pool(&buffers)?;
         let counters = (vec![Arc::default()], vec![Arc::default()]);
         let counter_set = CounterSet::new(&function.control)?;
         let (mut made, mut receivers, _) =
-            queues::create(nic, &config, &pool, &counter_set, &counters)?;
-        let (receiver, hold) = (receivers.direct(0)?, MacHold::take(nic)?);
-        if std::mem::replace(&mut nic.steering().has_side_channel, true) {
-            return Err(Error::Config(format!(
-                "{} already answers for its neighbours",
-                nic.name()
-            )));
-        }
+            queues::create(vport, &config, device_tuning, &pool, &counter_set, &counters)?;
+        let (receiver, hold) = (receivers.direct(0)?, MacHold::take(vport)?);
         let (rx, tx) = (made.rx.remove(0), made.tx.remove(0));
         let mut channel = Self { tap: Tap { receiver, hold }, rx, tx, pool };
         channel.set_watches(watches)?;
@@ -103,11 +75,11 @@ impl SideChannel {
 
     /// Replaces the addresses, and loses no frame for one that stays.
     pub fn set_watches(&mut self, watches: &[Watch]) -> Result<()> {
-        let nic = &self.tap.hold.0;
+        let vport = self.tap.hold.vport();
         let mut request = Request::default();
         for watch in watches {
             watch.vlan.into_iter().try_for_each(config::check_vlan)?;
-            let (group, kinds) = watch.frames(nic.mac());
+            let (group, kinds) = watch.frames(vport.mac());
             request.interest.addresses.insert(group);
             request.entries.extend(kinds.map(|frames| {
                 let key = Key { rank: Rank::Side, coarseness: 0, is_whole: true, frames };
@@ -117,15 +89,14 @@ impl SideChannel {
                 )
             }));
         }
-        nic.steering().submit(nic.function(), [(Client::Side, request)].into())
+        vport.steering().submit(&vport.function, [(Client::Side, request)].into())
     }
 }
 
 impl Drop for Tap {
     fn drop(&mut self) {
-        let mut steering = self.hold.0.steering();
-        steering.withdraw(self.hold.0.function(), [Client::Side]);
-        steering.has_side_channel = false;
+        let vport = self.hold.vport();
+        vport.steering().withdraw(&vport.function, [Client::Side]);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a user may say about the formats of a port's queues.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Of queues or bytes in a device string. It is above what any card offers.
 const MAX_COUNT: usize = 1 << 16;

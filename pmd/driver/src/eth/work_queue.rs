@@ -10,13 +10,13 @@ use cxpmd_prm::{
     modify_sq_in, query_rq_in, query_rq_out, rqc, sqc, wq, wqe_srq_next_seg,
 };
 
-use super::clock;
+use super::{Formats, PortConfig};
 use crate::control::{Object, Recipe};
 use crate::dma::DmaBuf;
+use crate::error::Result;
 use crate::firmware::Command;
-use crate::resources::Function;
+use crate::resources::{Function, clock};
 use crate::rings::{CompletionRing, SendRing};
-use crate::{Formats, PortConfig, Result};
 
 /// A multi-packet WQE starts with a link, which a cyclic queue ignores, and then has its buffer.
 pub(super) const STRIDED_WQE_LEN: usize = wqe_srq_next_seg::BYTES + SEND_WQE_DS;
@@ -114,7 +114,7 @@ pub(super) fn create_send_queue(
 ) -> Result<SendParts> {
     // After an error every WQE completes, signalled or not.
     let (completion_queue, completions) = function.create_completion_queue(blocks)?;
-    let doorbell = function.doorbell_register()?;
+    let doorbell = function.doorbell()?;
     let ring = Ring::new(function, blocks, SEND_WQE_BB)?;
     let context = create_sq_in::CTX;
     let mut create = ring
@@ -145,7 +145,7 @@ pub(super) fn create_send_queue(
         .with(modify_sq_in::SQ_STATE, QueueState::RST)
         .with(modify_sq_in::CTX.field(sqc::STATE), QueueState::RDY);
     function.control.execute(start)?;
-    let ring = SendRing::new(entries, blocks, object.number(), &record, doorbell);
+    let ring = SendRing::new(entries, blocks, object.number(), &record, doorbell.register);
     Ok(SendParts { object, completions, ring })
 }
 

@@ -15,10 +15,10 @@ use cxpmd_vfio::{Device, Fault};
 use super::capabilities::{Page, Which};
 use super::events::{self, EventQueue};
 use super::{
-    Capabilities, Command, CommandQueue, Failure, Firmware, PageRequest, Stage, health, pause,
-    read_field, uar_page,
+    Capabilities, Command, CommandQueue, Firmware, PageRequest, Stage, health, read_field, uar_page,
 };
-use crate::{Error, NicOptions, Result};
+use crate::error::{Error, Failure, Result};
+use crate::sync::pause;
 
 /// Linux's limits: firmware can take minutes after power-on, and a command can wait for pages.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,6 +27,13 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_LOG_MAX_QP: u32 = 17;
 /// The interface step without which the Ethernet capabilities read as zero.
 const ISSI: u32 = 1;
+
+/// As the fields of [`NicOptions`](crate::NicOptions) with these names.
+#[derive(Clone, Copy)]
+pub(crate) struct BootOptions {
+    pub max_qp: Option<usize>,
+    pub command_timeout: Option<Duration>,
+}
 
 /// What the rest of the driver needs to know of a started function.
 #[derive(Clone)]
@@ -39,7 +46,7 @@ pub(crate) struct Started {
 
 impl Firmware {
     /// On failure, [`Firmware::shut_down`] undoes as much as was done.
-    pub fn start(&mut self, options: &NicOptions) -> Result<Started> {
+    pub fn start(&mut self, options: BootOptions) -> Result<Started> {
         self.open_command_queue(options)?;
         self.execute(Command::new(Opcode::ENABLE_HCA, enable_hca_in::BYTES))?;
         self.stage = Stage::Enabled;
@@ -55,7 +62,7 @@ impl Firmware {
         Ok(Started { capabilities, event_queue, uar })
     }
 
-    fn open_command_queue(&mut self, options: &NicOptions) -> Result<()> {
+    fn open_command_queue(&mut self, options: BootOptions) -> Result<()> {
         // Whoever had the function last may have died with it running.
         self.device.reset()?;
         wait_until_ready(&*self.device)?;
@@ -90,7 +97,7 @@ impl Firmware {
         Ok(())
     }
 
-    fn set_capabilities(&mut self, options: &NicOptions) -> Result<()> {
+    fn set_capabilities(&mut self, options: BootOptions) -> Result<()> {
         if !self.device.info().is_virtual_function() {
             let mut endianness = [0; 16];
             endianness[0] = if cfg!(target_endian = "big") { 0x80 } else { 0 };

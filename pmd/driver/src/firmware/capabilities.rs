@@ -7,7 +7,7 @@ use cxpmd_prm::{
 };
 
 use super::Command;
-use crate::Result;
+use crate::error::Result;
 
 /// One page of capabilities. A page that the function lacks is empty, and reads as zeros.
 #[derive(Clone, Default)]

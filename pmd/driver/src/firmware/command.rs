@@ -5,8 +5,7 @@ use cxpmd_prm::{
     mbox_out,
 };
 
-use crate::error::Cause;
-use crate::{CommandError, Error};
+use crate::error::{Cause, CommandError, Error};
 
 #[derive(Clone)]
 pub(crate) struct Command {

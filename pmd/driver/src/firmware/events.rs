@@ -4,8 +4,8 @@ use cxpmd_mem::{Window, barrier};
 use cxpmd_prm::{EventType, Opcode, UAR_EQ_UPDATE, create_eq_in, eq_doorbell, eqc, eqe};
 
 use super::Command;
-use crate::Result;
 use crate::dma::{DmaBuf, DmaHeap};
+use crate::error::Result;
 
 const LOG_ENTRIES: u32 = 12;
 

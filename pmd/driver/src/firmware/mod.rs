@@ -10,27 +10,29 @@ mod queue;
 mod teardown;
 
 use std::sync::Arc;
-use std::time::Duration;
-use std::{fmt, mem, thread};
+use std::{fmt, mem};
 
 use cxpmd_mem::{Window, base_page_size};
 use cxpmd_prm::{ADAPTER_PAGE_SIZE, Bits, cmd_hca_cap, init_seg};
 use cxpmd_vfio::Device;
 
-pub(crate) use self::boot::Started;
+pub(crate) use self::boot::{BootOptions, Started};
 pub(crate) use self::capabilities::Capabilities;
 pub use self::capabilities::Limits;
 pub(crate) use self::command::{Command, register_data};
 pub(crate) use self::events::Eqe;
 use self::events::EventQueue;
-pub use self::health::{Failure, HealthReport};
 use self::pages::Pages;
 pub(crate) use self::pages::{PageRequest, Transfer};
 pub(crate) use self::queue::{CommandQueue, Lane, Ticket};
-use crate::Result;
-use crate::control::Tracer;
 use crate::dma::DmaHeap;
-use crate::error::Cause;
+use crate::error::{Cause, Failure, Result};
+use crate::sync::pause;
+use crate::trace::Tracer;
+
+/// `local_port` in commands and registers: a function sees its port as number 1, whichever it is on
+/// the card.
+pub(crate) const PORT: u8 = 1;
 
 /// Memory, or anything that owns some, which the card may be using.
 pub(crate) type Held = Box<dyn Send + Sync>;
@@ -142,21 +144,6 @@ impl Firmware {
 /// Reads a field of the init segment.
 fn read_field(device: &dyn Device, field: Bits) -> u32 {
     field.from_word(device.read_register(field.word()))
-}
-
-/// How long to sleep in a wait that has lasted `waited`. Most commands take microseconds, so at
-/// first not at all.
-pub(crate) fn backoff(waited: Duration) -> Duration {
-    const EAGER: Duration = Duration::from_micros(100);
-    const LONGEST: Duration = Duration::from_millis(2);
-    if waited < EAGER { Duration::ZERO } else { (waited / 4).min(LONGEST) }
-}
-
-pub(crate) fn pause(waited: Duration) {
-    match backoff(waited) {
-        Duration::ZERO => thread::yield_now(),
-        sleep => thread::sleep(sleep),
-    }
 }
 
 /// The doorbell registers of the UAR with this index.

@@ -7,7 +7,7 @@ use cxpmd_prm::{Opcode, PageAction, manage_pages_in, manage_pages_out};
 
 use super::Command;
 use crate::dma::{DmaBuf, DmaHeap};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The most pages that one command asks back: a reply of twelve mailboxes, as in Linux.
 const RECLAIM_BATCH: usize = 768;

@@ -11,10 +11,9 @@ use cxpmd_prm::{
 use cxpmd_vfio::Device;
 
 use super::{Command, read_field};
-use crate::control::{Step, Tracer};
 use crate::dma::{DmaBuf, DmaHeap};
-use crate::error::Cause;
-use crate::{Error, Result};
+use crate::error::{Cause, Error, Result};
+use crate::trace::{Step, Tracer};
 
 const INLINE: usize = entry::INPUT_INLINE.len;
 const BLOCK: usize = mailbox::DATA.len;

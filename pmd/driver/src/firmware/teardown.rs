@@ -7,8 +7,9 @@ use cxpmd_prm::{
     Opcode, TeardownProfile, dealloc_uar_in, destroy_eq_in, disable_hca_in, teardown_hca_in,
 };
 
-use super::{Command, Firmware, Stage, pause};
-use crate::{Error, Result};
+use super::{Command, Firmware, Stage};
+use crate::error::{Error, Result};
+use crate::sync::pause;
 
 /// How long the firmware may go on returning no pages. Real cards state the same limit.
 const RECLAIM_TIMEOUT: Duration = Duration::from_secs(5);

@@ -13,10 +13,11 @@ use cxpmd_prm::{
 
 use crate::control::Object;
 use crate::counters::{self, Totals};
-use crate::dma::lock;
+use crate::error::{Error, Result};
 use crate::firmware::Command;
+use crate::port::Vport;
 use crate::resources::Function;
-use crate::{Error, Nic, Result};
+use crate::sync::lock;
 
 type Group = &'static [(&'static str, Bits)];
 
@@ -162,25 +163,25 @@ impl Sub for &Counters {
 #[derive(Clone)]
 pub struct CounterSet {
     set: Arc<counters::CounterSet>,
-    nic: Nic,
+    vport: Arc<Vport>,
 }
 
 impl CounterSet {
-    pub(super) fn new(nic: &Nic) -> Result<Self> {
-        let set = Arc::new(counters::CounterSet::new(&nic.function().control)?);
-        Ok(Self { set, nic: nic.clone() })
+    pub(crate) fn new(vport: &Arc<Vport>) -> Result<Self> {
+        let set = Arc::new(counters::CounterSet::new(&vport.function.control)?);
+        Ok(Self { set, vport: Arc::clone(vport) })
     }
 
-    /// The firmware's object, for a queue of `nic`.
-    pub(super) fn object(&self, nic: &Nic) -> Result<&Arc<Object>> {
-        let is_own = Arc::ptr_eq(&self.nic.0, &nic.0);
+    /// The firmware's object, for a queue of `vport`.
+    pub(super) fn object(&self, vport: &Arc<Vport>) -> Result<&Arc<Object>> {
+        let is_own = Arc::ptr_eq(&self.vport, vport);
         let foreign = || Error::Config("the counter set is another device's".into());
         is_own.then_some(&self.set.object).ok_or_else(foreign)
     }
 
     /// Asks the card for them.
     pub fn read(&self) -> Result<Counters> {
-        Ok(Counters::of_queues(self.nic.function(), self.set.read()?))
+        Ok(Counters::of_queues(&self.vport.function, self.set.read()?))
     }
 }
 

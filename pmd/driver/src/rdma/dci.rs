@@ -13,8 +13,8 @@ use super::{
     Request, Retries, SendConfig, WorkError, in_range,
 };
 use crate::control::ChoreStep;
+use crate::error::{Error, Result};
 use crate::firmware::Command;
-use crate::{Error, Result};
 
 /// How to make a [`Dci`].
 #[derive(Clone, Debug)]
@@ -70,7 +70,7 @@ pub struct Dci {
 }
 
 impl Dci {
-    pub(super) fn new(domain: &Arc<Domain>, config: &DciConfig) -> Result<Self> {
+    pub(crate) fn new(domain: &Arc<Domain>, config: &DciConfig) -> Result<Self> {
         domain.require_dc()?;
         config.retries.check()?;
         check_priority(config.priority)?;

@@ -14,9 +14,8 @@ use super::network::mtu_code;
 use super::rc::{DEFAULT_RNR_TIMER, check_rnr_timer};
 use super::{Access, CounterSet, DcEndpoint, Domain, Path, ReceiveQueue, ReceiverId, random};
 use crate::control::{Object, Recipe, Watch};
-use crate::eth::link::PORT;
-use crate::firmware::Command;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::firmware::{Command, PORT};
 
 /// A target drains once its initiators have disconnected or timed out.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -75,7 +74,7 @@ pub struct Dct {
 }
 
 impl Dct {
-    pub(super) fn new(
+    pub(crate) fn new(
         domain: &Arc<Domain>,
         config: &DctConfig,
         into: &ReceiveQueue,
@@ -173,7 +172,7 @@ impl Dct {
         if self.watch.wait(EventType::DCT_DRAINED, DRAIN_TIMEOUT) {
             return Ok(());
         }
-        self.domain.nic.health()?;
+        self.domain.function().health()?;
         Err(Error::TimedOut { what: "draining a DC target", limit: DRAIN_TIMEOUT })
     }
 

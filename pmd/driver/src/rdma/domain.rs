@@ -13,65 +13,70 @@ use super::gids::GidTable;
 use super::neighbours::Neighbours;
 use super::network::check_unicast;
 use super::receive::Placeholder;
-use super::{CounterSet, IpPrefix, RdmaLimits, ReceiverId, random};
+use super::{
+    Access, Buffer, CounterSet, Counters, IpPrefix, Network, RdmaLimits, ReceiverId, Region,
+    Registration, ResponderOptions, in_range, random,
+};
 use crate::control::Object;
-use crate::dma::{DmaHeap, lock};
-use crate::eth::side_channel::MacHold;
-use crate::eth::vport;
-use crate::firmware::pause;
+use crate::dma::DmaHeap;
+use crate::error::{Error, Result};
+use crate::port::{MacAddress, MacHold, RoceEnabled, Vport};
 use crate::resources::Function;
-use crate::{Error, MacAddress, Nic, Result};
+use crate::sync::{lock, pause};
 
 /// What a packet has beside its payload: Ethernet with a tag, IPv6, UDP, and transport headers with
 /// room for DC's.
 const PACKET_OVERHEAD: usize = 18 + 40 + 8 + 80;
 
-/// A function's link to its domain, which does not keep it alive.
-#[derive(Default)]
-pub(crate) struct Current(Mutex<(Weak<Domain>, Weak<()>)>);
+/// The most that one call registers. Far above any use, so that a slip is refused at once.
+const MAX_REGISTERED: usize = 1 << 40;
+const MAX_BUFFERS: usize = 1 << 24;
+const CACHE_LINE: usize = 64;
 
-pub(super) struct Domain {
+/// A function's place for its one domain. It does not keep the domain alive.
+pub(crate) struct DomainSlot {
+    pub network: Network,
+    responder: ResponderOptions,
+    /// The domain, and a token that lasts until the domain's teardown is over.
+    current: Mutex<(Weak<Domain>, Weak<()>)>,
+}
+
+pub(crate) struct Domain {
     /// No other domain of the process has it, so it tells which device memory is registered with.
     /// Counts from 1.
     pub id: u32,
     pub limits: RdmaLimits,
     pub mtu: usize,
+    pub network: Network,
+    responder: ResponderOptions,
     /// Apart from the rings' heap, so that no page holds both a ring and what peers may write.
     pub heap: DmaHeap,
     pub next_variant: AtomicU32,
     next_receiver: AtomicU32,
     pub counters: CounterSet,
-    pub vport_totals: VportTotals,
-    pub placeholder: Placeholder,
+    vport_totals: VportTotals,
+    pub(super) placeholder: Placeholder,
     /// Started by the first address or question, so that a port with neither has no thread for it.
     neighbours: Mutex<Option<Neighbours>>,
-    pub gids: GidTable,
+    pub(super) gids: GidTable,
     _mac: MacHold,
-    _enabled: Enabled,
-    pub nic: Nic,
-}
-
-/// Turns RoCE off when it is dropped, and then lets another domain start.
-struct Enabled {
-    nic: Nic,
+    _enabled: RoceEnabled,
+    /// Dropped after RoCE is off again, which lets another domain start.
     _claim: Arc<()>,
+    pub vport: Arc<Vport>,
 }
 
-impl Drop for Enabled {
-    fn drop(&mut self) {
-        let function = self.nic.function();
-        function.least_frame_len.store(0, Relaxed);
-        function.control.report_at_close(vport::enable_roce(function, false));
-    }
-}
-
-impl Current {
-    pub(super) fn get(&self) -> Option<Arc<Domain>> {
-        lock(&self.0).0.upgrade()
+impl DomainSlot {
+    pub fn new(network: Network, responder: ResponderOptions) -> Self {
+        Self { network, responder, current: Mutex::default() }
     }
 
-    pub(super) fn get_or_start(&self, nic: &Nic) -> Result<Arc<Domain>> {
-        let mut current = lock(&self.0);
+    pub fn get(&self) -> Option<Arc<Domain>> {
+        lock(&self.current).0.upgrade()
+    }
+
+    pub fn get_or_start(&self, vport: &Arc<Vport>) -> Result<Arc<Domain>> {
+        let mut current = lock(&self.current);
         if let Some(domain) = current.0.upgrade() {
             return Ok(domain);
         }
@@ -82,38 +87,39 @@ impl Current {
         }
         let claim = Arc::new(());
         current.1 = Arc::downgrade(&claim);
-        let domain = Arc::new(Domain::start(nic, claim)?);
+        let domain = Arc::new(Domain::start(vport, self, claim)?);
         current.0 = Arc::downgrade(&domain);
         Ok(domain)
     }
 }
 
 impl Domain {
-    fn start(nic: &Nic, claim: Arc<()>) -> Result<Self> {
+    fn start(vport: &Arc<Vport>, slot: &DomainSlot, claim: Arc<()>) -> Result<Self> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
-        let (function, network) = (nic.function(), nic.network());
+        let (function, network) = (&vport.function, &slot.network);
         let limits = RdmaLimits::of(function)?;
-        let enabled = Enabled { nic: nic.clone(), _claim: claim };
-        vport::keep_room_for_frames(function, network.roce_mtu + PACKET_OVERHEAD)?;
-        vport::enable_roce(function, true)?;
+        let enabled = RoceEnabled::new(vport, network.roce_mtu + PACKET_OVERHEAD)?;
         let domain = Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             limits,
             mtu: network.roce_mtu,
+            network: network.clone(),
+            responder: slot.responder,
             placeholder: Placeholder::default(),
             heap: DmaHeap::new(Arc::clone(&function.device), function.heap.placement()),
             next_variant: (random() as u32).into(),
             next_receiver: 0.into(),
-            counters: CounterSet::new(nic)?,
+            counters: CounterSet::new(vport)?,
             vport_totals: VportTotals::default(),
             neighbours: Mutex::default(),
             gids: GidTable::default(),
-            _mac: MacHold::take(nic)?,
+            _mac: MacHold::take(vport)?,
             _enabled: enabled,
-            nic: nic.clone(),
+            _claim: claim,
+            vport: Arc::clone(vport),
         };
-        let link_local = IpPrefix::link_local(nic.mac());
-        domain.gids.add(function, link_local, nic.mac(), network.vlan)?;
+        let link_local = IpPrefix::link_local(vport.mac());
+        domain.gids.add(function, link_local, vport.mac(), network.vlan)?;
         for &address in network.addresses.iter().filter(|given| given.ip() != link_local.ip()) {
             domain.add_address(address)?;
         }
@@ -121,11 +127,43 @@ impl Domain {
     }
 
     pub fn function(&self) -> &Function {
-        self.nic.function()
+        &self.vport.function
+    }
+
+    pub fn create_buffers(self: &Arc<Self>, count: usize, len: usize) -> Result<Vec<Buffer>> {
+        in_range("the length of a buffer", len, 1..=self.limits.max_message)?;
+        let stride = len.next_multiple_of(CACHE_LINE);
+        let most = MAX_BUFFERS.min(MAX_REGISTERED / stride);
+        in_range("the number of buffers of this length", count, 1..=most)?;
+        Ok(Buffer::cut(Registration::private(self, count * stride)?, count, len as u32, stride))
+    }
+
+    pub fn create_region(self: &Arc<Self>, len: usize, access: Access) -> Result<Region> {
+        in_range("the length of a region", len, 1..=MAX_REGISTERED)?;
+        let limits = &self.limits;
+        if access.atomic && !limits.rc_atomics && !limits.dc_atomics {
+            return Err(Error::Unsupported(format!(
+                "{} has no atomic operations",
+                self.function().name()
+            )));
+        }
+        Ok(Region::new(Registration::shared(self, len, access)?, limits.max_message))
+    }
+
+    pub fn read_counters(&self) -> Result<Counters> {
+        self.counters.read()?.with_function(self.function())
+    }
+
+    pub fn read_vport_counters(&self, vport: u16) -> Result<Counters> {
+        self.vport_totals.read(self.function(), vport)
+    }
+
+    pub fn addresses(&self) -> Vec<IpPrefix> {
+        self.gids.addresses()
     }
 
     pub fn add_address(&self, address: IpPrefix) -> Result<()> {
-        self.gids.add(self.function(), address, self.nic.mac(), self.nic.network().vlan)?;
+        self.gids.add(self.function(), address, self.vport.mac(), self.network.vlan)?;
         self.announce().inspect_err(|_| drop(self.gids.remove(address.ip())))
     }
 
@@ -139,8 +177,15 @@ impl Domain {
         let mut neighbours = lock(&self.neighbours);
         match &*neighbours {
             Some(running) => return running.adopt(self.ips()),
-            None if !self.nic.network().neighbour_discovery => {}
-            None => *neighbours = Some(Neighbours::start(&self.nic, self.ips())?),
+            None if !self.network.neighbour_discovery => {}
+            None => {
+                *neighbours = Some(Neighbours::start(
+                    &self.vport,
+                    self.responder,
+                    self.network.vlan,
+                    self.ips(),
+                )?)
+            }
         }
         Ok(())
     }
@@ -148,7 +193,7 @@ impl Domain {
     pub fn resolve(&self, ip: IpAddr) -> Result<MacAddress> {
         check_unicast(ip)?;
         if self.ips().contains(&ip) {
-            return Ok(self.nic.mac());
+            return Ok(self.vport.mac());
         }
         let from = self.gids.source_towards(ip)?.address.ip();
         if lock(&self.neighbours).is_none() {
@@ -172,12 +217,13 @@ impl Domain {
 
     /// The set that was asked for, or else the domain's own.
     pub fn counter_set<'a>(&'a self, asked: Option<&'a CounterSet>) -> Result<&'a Arc<Object>> {
-        asked.unwrap_or(&self.counters).object(&self.nic)
+        asked.unwrap_or(&self.counters).object(&self.vport)
     }
 
     pub fn require_dc(&self) -> Result<()> {
-        let lack =
-            || Error::Unsupported(format!("{} has no DC transport; use RC", self.nic.name()));
+        let lack = || {
+            Error::Unsupported(format!("{} has no DC transport; use RC", self.function().name()))
+        };
         self.limits.dc.then_some(()).ok_or_else(lack)
     }
 

@@ -11,8 +11,9 @@ use cxpmd_prm::qpc;
 
 use super::in_range;
 use super::network::check_mtu;
+use crate::error::{Error, Result};
+use crate::port::MacAddress;
 use crate::rings::Segment;
-use crate::{Error, MacAddress, Result};
 
 /// Memory of a peer's. Its text is `region,address=0x3b9e41c7d2a05000,len=4096,key=0x1c2d01`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -11,11 +11,11 @@ use cxpmd_prm::{
 use super::IpPrefix;
 use super::network::{gid_bytes, is_link_local};
 use crate::control::{Object, Recipe};
-use crate::dma::lock;
-use crate::eth::link::PORT;
-use crate::firmware::Command;
+use crate::error::{Error, Result};
+use crate::firmware::{Command, PORT};
+use crate::port::MacAddress;
 use crate::resources::Function;
-use crate::{Error, MacAddress, Result};
+use crate::sync::lock;
 
 /// An entry, which is cleared when this is dropped.
 pub(super) struct Gid {

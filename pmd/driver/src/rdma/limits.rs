@@ -4,8 +4,8 @@ use cxpmd_prm::{SEND_WQE_DS, atomic_caps, cmd_hca_cap as general, roce_cap, wqe_
 
 use super::gids::GidTable;
 use super::queue_pair::MAX_BLOCKS;
+use crate::error::{Error, Result};
 use crate::resources::Function;
-use crate::{Error, Result};
 
 /// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
 const BOTH_ATOMICS: u32 = 0b11;

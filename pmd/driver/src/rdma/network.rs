@@ -7,7 +7,8 @@ use std::str::FromStr;
 use cxpmd_prm::PathMtu;
 
 use super::in_range;
-use crate::{Error, MacAddress, Result};
+use crate::error::{Error, Result};
+use crate::port::MacAddress;
 
 /// An IP address with the length of its network's prefix, written `10.0.0.1/24` or `fd00::1/64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

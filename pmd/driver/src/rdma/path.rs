@@ -7,8 +7,9 @@ use cxpmd_prm::{SEND_WQE_DS, av, roce_cap};
 
 use super::network::{check_unicast, gid_bytes, is_link_local};
 use super::{DcEndpoint, Domain, in_range, random};
+use crate::error::{Error, Result};
+use crate::port::MacAddress;
 use crate::rings::Segment;
-use crate::{Error, MacAddress, Result};
 
 /// RoCE's UDP source ports start here. They serve only to spread flows over links.
 const FIRST_UDP_PORT: u16 = 0xc000;
@@ -118,7 +119,7 @@ impl Domain {
 
     fn gateway_to(&self, ip: IpAddr) -> Option<IpAddr> {
         let is_near = is_link_local(ip) || self.gids.addresses().iter().any(|own| own.contains(ip));
-        let gateways = self.nic.network().gateways.iter();
+        let gateways = self.network.gateways.iter();
         gateways.copied().find(|gateway| !is_near && gateway.is_ipv4() == ip.is_ipv4())
     }
 }
@@ -132,7 +133,7 @@ pub(super) type AddressVector = [Segment; av::BYTES / SEND_WQE_DS];
 pub struct AddressHandle(pub(super) AddressVector);
 
 impl AddressHandle {
-    pub(super) fn new(domain: &Domain, target: &DcEndpoint, path: &Path) -> Result<Self> {
+    pub(crate) fn new(domain: &Domain, target: &DcEndpoint, path: &Path) -> Result<Self> {
         domain.require_dc()?;
         target.check()?;
         if target.mtu != domain.mtu {

@@ -16,10 +16,9 @@ use super::registration::Registration;
 use super::send::{FetchedWords, SendQueue};
 use super::{CounterSet, Domain, SendConfig, in_range};
 use crate::control::{Object, Recipe, Watch};
-use crate::eth::link::PORT;
-use crate::firmware::Command;
+use crate::error::{Error, Result};
+use crate::firmware::{Command, PORT};
 use crate::rings::SendRing;
-use crate::{Error, Result};
 
 /// Ring counters have 16 bits, and a full ring must differ from an empty one.
 pub(super) const MAX_BLOCKS: usize = 1 << 15;
@@ -109,7 +108,7 @@ impl QueuePair {
             are_big_endian: !function.capabilities().has_host_order_atomics(),
         });
         let (completion_queue, completions) = function.create_completion_queue(depth)?;
-        let doorbell = function.doorbell_register()?;
+        let doorbell = function.doorbell()?;
         let (memory, record) = (function.heap.ring(blocks * SEND_WQE_BB)?, function.heap.record()?);
 
         let field = |field| create_qp_in::QPC.field(field);
@@ -157,7 +156,7 @@ impl QueuePair {
             .create(&function.control)
             .map_err(|error| domain.explain_shortage(error))?;
         let ring_len = entries.len();
-        let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell);
+        let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell.register);
         let completions_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
         let unless_dc = |queue: &Object| if is_dc { 0 } else { queue.number() };
         let queue =
@@ -255,7 +254,7 @@ impl QueuePair {
 
     /// The first error of the queue pair or the device, without asking the card.
     pub fn check(&self, queue: &SendQueue) -> Result<()> {
-        self.domain.nic.health()?;
+        self.domain.function().health()?;
         let causes = [
             (EventType::WQ_ACCESS_ERROR, "the peer named memory that it may not use"),
             (EventType::WQ_INVAL_REQ_ERROR, "the peer sent an invalid request"),

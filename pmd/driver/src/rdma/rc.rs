@@ -14,7 +14,7 @@ use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
     Refused, Request, Retries, SendConfig, WorkError, in_range, random,
 };
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// 0.64 ms, which perftest and most applications use.
 pub(super) const DEFAULT_RNR_TIMER: u8 = 12;
@@ -84,7 +84,7 @@ pub struct RcQueue {
 }
 
 impl RcQueue {
-    pub(super) fn new(
+    pub(crate) fn new(
         domain: &Arc<Domain>,
         config: &RcConfig,
         receive: Option<&ReceiveQueue>,

@@ -14,12 +14,12 @@ use super::buffer::Extent;
 use super::{
     Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError, in_range,
 };
-use crate::Result;
 use crate::control::{Object, Recipe};
-use crate::dma::lock;
+use crate::error::{Error, Result};
 use crate::firmware::Command;
 use crate::resources::Function;
 use crate::rings::{CompletionRing, Cqe, Descriptors, Record, Segment, Table};
+use crate::sync::lock;
 
 /// A DC target can put a message in a completion only if that has 64 bytes to spare.
 const ENTRY: usize = 2 * cqe64::BYTES;
@@ -137,7 +137,7 @@ impl Placeholder {
 }
 
 impl ReceiveQueue {
-    pub(super) fn new(domain: &Arc<Domain>, config: &ReceiveConfig) -> Result<Self> {
+    pub(crate) fn new(domain: &Arc<Domain>, config: &ReceiveConfig) -> Result<Self> {
         let (function, limits) = (domain.function(), &domain.limits);
         in_range("a receive queue's depth", config.depth, 1..=limits.max_receive_depth)?;
         let max_segments = config.max_segments;
@@ -176,7 +176,7 @@ impl ReceiveQueue {
 
     pub(super) fn attachment(&self, domain: &Domain) -> Result<Attachment> {
         if self.attachment.domain != domain.id {
-            return Err(crate::Error::Config("the receive queue is another device's".into()));
+            return Err(Error::Config("the receive queue is another device's".into()));
         }
         Ok(self.attachment.clone())
     }
@@ -273,7 +273,7 @@ impl ReceiveQueue {
             CqeOpcode::RESP_SEND_IMM => (Ok(()), Operation::Send, len, immediate),
             CqeOpcode::RESP_WR_IMM => (Ok(()), Operation::Write, len, immediate),
             CqeOpcode::RESP_ERR => {
-                (Err(WorkError::from_cqe(cqe, Side::Responder)), Operation::Send, 0, None)
+                (Err(cqe.to_work_error(Side::Responder)), Operation::Send, 0, None)
             }
             _ => return self.skip_garbled(),
         };
@@ -352,7 +352,7 @@ impl ReceiveQueue {
     /// An error if the card has failed, or has written a completion that made no sense. Call it
     /// when nothing has arrived for a while.
     pub fn check(&self) -> Result<()> {
-        self.domain.nic.health()?;
+        self.domain.function().health()?;
         if self.is_garbled { Err(WorkError::GARBLED.into()) } else { Ok(()) }
     }
 }

@@ -8,7 +8,7 @@ use cxpmd_mem::barrier;
 
 use super::buffer::Extent;
 use super::registration::Registration;
-use super::{Remote, atomic_copy};
+use super::{OutOfRange, Remote, atomic_copy};
 
 /// What peers may do. Combine the constants with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,37 +40,6 @@ impl std::ops::BitOr for Access {
             write: self.write || other.write,
             atomic: self.atomic || other.atomic,
         }
-    }
-}
-
-/// Bytes were named that a buffer or region does not have. It was left as it was.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum OutOfRange {
-    /// They run past its end.
-    #[error("{len} bytes at offset {offset} do not fit in {size}")]
-    #[non_exhaustive]
-    PastEnd {
-        /// Where they start.
-        offset: usize,
-        /// How many they are.
-        len: usize,
-        /// How many there are.
-        size: usize,
-    },
-    /// A word does not start at a multiple of its size.
-    #[error("offset {0} is not a multiple of 8")]
-    Misaligned(usize),
-    /// A span is longer than a message can be.
-    #[error("a span of {0} bytes is longer than the longest message")]
-    TooLong(usize),
-}
-
-impl OutOfRange {
-    #[inline(always)]
-    pub(super) fn check(offset: usize, len: usize, size: usize) -> Result<(), Self> {
-        let fits = offset <= size && len <= size - offset;
-        if fits { Ok(()) } else { Err(Self::PastEnd { offset, len, size }) }
     }
 }
 

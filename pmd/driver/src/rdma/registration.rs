@@ -11,7 +11,7 @@ use cxpmd_mem::Window;
 use cxpmd_prm::{Bits, mkc};
 
 use super::{Access, Domain};
-use crate::Result;
+use crate::error::Result;
 use crate::resources::{MemoryKey, Naming};
 
 /// Memory of this size or more gets a mapping of its own, which goes back to the system.

@@ -2,7 +2,8 @@
 
 use cxpmd_prm::{FenceMode, WqeControl, WqeOpcode};
 
-use super::{Buffer, Remote, Span};
+use super::{Buffer, Refusal, Remote, Span};
+use crate::error::Error;
 
 #[derive(Debug)]
 pub(super) enum Data<'a> {
@@ -200,72 +201,14 @@ pub struct Refused<T> {
     pub rejected: T,
 }
 
-/// Why a queue did not take a request or a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Refusal {
-    /// Poll, and try again.
-    #[error("the queue is full; poll it and try again")]
-    Full,
-    /// A pool has yet to give back requests of the peer that failed or were cancelled. Poll, and
-    /// try again.
-    #[error("the peer's earlier requests are being flushed; poll the pool and try again")]
-    Recovering,
-    /// An RC queue pair has no peer yet.
-    #[error("the queue pair is not connected")]
-    NotConnected,
-    /// The queue has stopped after an error, until it is reset.
-    #[error("the queue has stopped after an error; reset it")]
-    Failed,
-    /// The stream has stopped after an error, until it is reset.
-    #[error("the stream has stopped after an error; reset it")]
-    StreamFailed,
-    /// The initiator has no such stream.
-    #[error("the initiator has no such stream")]
-    NoSuchStream,
-    /// The peer stopped answering, and has not been revived.
-    #[error("the peer stopped answering; revive it to try again")]
-    PeerDown,
-    /// The pool has no such peer.
-    #[error("the pool has no such peer")]
-    NoSuchPeer,
-    /// More bytes are inlined than the queue was made for.
-    #[error("more bytes are inlined than the queue's max_inline; raise it, or send a buffer")]
-    InlineTooLong,
-    /// There are more segments than the queue was made for.
-    #[error("there are more segments than the queue's max_segments")]
-    TooManySegments,
-    /// The segments add up to more than the longest message.
-    #[error("the message is longer than the card can carry")]
-    TooLong,
-    /// The operation runs past the end of the [`Remote`].
-    #[error("the operation runs past the end of the peer's memory")]
-    PastRemoteEnd,
-    /// An atomic operation's word is not at a multiple of 8.
-    #[error("an atomic operation needs an address that is a multiple of 8")]
-    Misaligned,
-    /// The card has no atomic operations on this transport.
-    #[error("the card has no atomic operations on this transport")]
-    NoAtomics,
-    /// The memory was registered with another device.
-    #[error("the memory was registered with another device")]
-    ForeignMemory,
-}
-
 impl Refusal {
-    /// Whether polling and trying again is all that it takes.
-    #[inline]
-    pub fn is_transient(self) -> bool {
-        matches!(self, Self::Full | Self::Recovering)
-    }
-
     #[inline(always)]
     pub(super) fn of<T>(self, rejected: T) -> Result<(), Refused<T>> {
         Err(Refused { reason: self, rejected })
     }
 }
 
-impl<T> From<Refused<T>> for crate::Error {
+impl<T> From<Refused<T>> for Error {
     fn from(refused: Refused<T>) -> Self {
         Self::Refused(refused.reason)
     }

@@ -418,7 +418,7 @@ impl SendQueue {
                     Ok(())
                 }
                 CqeOpcode::REQ_ERR if is_known && cqe.get(err_cqe::SYNDROME) != 0 => {
-                    let error = WorkError::from_cqe(cqe, Side::Requester);
+                    let error = cqe.to_work_error(Side::Requester);
                     self.consume_cqe();
                     Err(error)
                 }

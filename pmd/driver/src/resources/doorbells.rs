@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cxpmd_mem::Window;
 use cxpmd_prm::{
     ADAPTER_PAGE_SIZE, Opcode, UAR_BLUEFLAME, alloc_uar_in, alloc_uar_out, cmd_hca_cap,
     dealloc_uar_in,
@@ -10,9 +9,10 @@ use cxpmd_prm::{
 
 use super::Function;
 use crate::control::{Object, Recipe};
-use crate::dma::lock;
+use crate::error::{Error, Result};
 use crate::firmware::{Command, uar_page};
-use crate::{Error, Result};
+use crate::rings::DoorbellRegister;
+use crate::sync::lock;
 
 /// A VF's BAR has room for 256 UARs in all.
 const MAX_UARS: usize = 64;
@@ -22,7 +22,7 @@ const REGISTERS_PER_UAR: usize = 2;
 pub(super) struct Doorbells {
     /// Whether the BAR is mapped write-combined, for BlueFlame.
     is_combined: bool,
-    registers: Vec<Arc<DoorbellRegister>>,
+    registers: Vec<Doorbell>,
 }
 
 impl Doorbells {
@@ -31,28 +31,30 @@ impl Doorbells {
     }
 }
 
-/// One BlueFlame register. Sharing is safe as long as each doorbell is a single 64-bit store.
-pub(crate) struct DoorbellRegister {
+/// A doorbell register, and the UAR that a queue which rings it must name.
+#[derive(Clone)]
+pub(crate) struct Doorbell {
     pub uar: Arc<Object>,
-    /// Both halves.
-    pub halves: Window,
-    pub is_combined: bool,
-    /// Whether it has one user at most, which may therefore copy WQEs to it.
-    pub is_exclusive: bool,
+    pub register: Arc<DoorbellRegister>,
+}
+
+impl Doorbell {
+    /// How many queues ring it. [`Doorbells`] holds the one other reference.
+    fn users(&self) -> usize {
+        Arc::strong_count(&self.register) - 1
+    }
 }
 
 impl Function {
     /// The register with the fewest users. With BlueFlame, only those of the first UAR are shared,
     /// and only once no other is left.
-    pub fn doorbell_register(&self) -> Result<Arc<DoorbellRegister>> {
+    pub fn doorbell(&self) -> Result<Doorbell> {
         let Doorbells { is_combined, registers } = &mut *lock(&self.doorbells);
         let copies = *is_combined && self.capabilities().general.has(cmd_hca_cap::BF);
         loop {
-            let is_free = |it: &&Arc<DoorbellRegister>| {
-                Arc::strong_count(it) == 1 && it.is_exclusive == copies
-            };
+            let is_free = |it: &&Doorbell| it.users() == 0 && it.register.is_exclusive == copies;
             if let Some(free) = registers.iter().find(is_free) {
-                return Ok(Arc::clone(free));
+                return Ok(free.clone());
             } else if registers.len() >= MAX_UARS * REGISTERS_PER_UAR {
                 break;
             }
@@ -62,16 +64,12 @@ impl Function {
                 Err(error) => return Err(error),
             }
         }
-        let shared = registers.iter().filter(|register| !register.is_exclusive);
-        let least_used = shared.min_by_key(|register| Arc::strong_count(register));
-        Ok(Arc::clone(least_used.expect("the first UAR is for sharing")))
+        let shared = registers.iter().filter(|it| !it.register.is_exclusive);
+        let least_used = shared.min_by_key(|it| it.users());
+        Ok(least_used.expect("the first UAR is for sharing").clone())
     }
 
-    fn allocate_uar(
-        &self,
-        is_combined: bool,
-        is_exclusive: bool,
-    ) -> Result<Vec<Arc<DoorbellRegister>>> {
+    fn allocate_uar(&self, is_combined: bool, is_exclusive: bool) -> Result<Vec<Doorbell>> {
         let uar = Recipe::new(
             Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES),
             Command::new(Opcode::DEALLOC_UAR, dealloc_uar_in::BYTES),
@@ -87,12 +85,8 @@ impl Function {
             let halves = page.slice(UAR_BLUEFLAME + index * len, len).ok_or_else(|| {
                 Error::Firmware(format!("BlueFlame registers of {stated} bytes do not fit a UAR"))
             })?;
-            Ok(Arc::new(DoorbellRegister {
-                uar: Arc::clone(&uar),
-                halves,
-                is_combined,
-                is_exclusive,
-            }))
+            let register = Arc::new(DoorbellRegister { halves, is_combined, is_exclusive });
+            Ok(Doorbell { uar: Arc::clone(&uar), register })
         };
         (0..count).map(register).collect()
     }

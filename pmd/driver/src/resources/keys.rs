@@ -11,10 +11,11 @@ use cxpmd_prm::{
 };
 
 use super::{Function, fresh_addresses};
-use crate::Result;
 use crate::control::{Object, Recipe};
-use crate::dma::{DmaBuf, DmaMap, lock};
+use crate::dma::{DmaBuf, DmaMap};
+use crate::error::Result;
 use crate::firmware::Command;
+use crate::sync::lock;
 
 const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
 /// The read and write bits of a translation, which a card that can page looks at.

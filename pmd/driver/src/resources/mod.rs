@@ -1,28 +1,28 @@
 //! Firmware objects that Ethernet and RDMA both build on.
 
+pub(crate) mod clock;
 mod doorbells;
 mod fresh_addresses;
 #[allow(unsafe_code)]
 mod keys;
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
+use cxpmd_mem::{Pool, PoolConfig};
 use cxpmd_prm::{
     Bits, Opcode, alloc_pd_in, alloc_pd_out, cqc, cqe64, create_cq_in, create_cq_out,
     dealloc_pd_in, destroy_cq_in, wq,
 };
 use cxpmd_vfio::Device;
 
-pub(crate) use self::doorbells::DoorbellRegister;
 use self::doorbells::Doorbells;
 use self::keys::PoolKeys;
 pub(crate) use self::keys::{MemoryKey, Naming, PoolKey};
 use crate::control::{Control, Object, Recipe};
 use crate::dma::{DmaBuf, DmaHeap};
+use crate::error::Result;
 use crate::firmware::{Capabilities, Command, Started};
 use crate::rings::CompletionRing;
-use crate::{NicOptions, Result};
 
 /// A started function, and what all its queues share.
 pub(crate) struct Function {
@@ -32,38 +32,40 @@ pub(crate) struct Function {
     pub protection_domain: Arc<Object>,
     doorbells: Mutex<Doorbells>,
     pool_keys: Mutex<PoolKeys>,
-    /// The port passes frames of this length for RDMA, whatever Ethernet asks.
-    pub least_frame_len: AtomicUsize,
-    pub tuning: crate::Tuning,
     pub control: Control,
 }
 
 impl Function {
-    pub fn start(device: Arc<dyn Device>, options: &NicOptions) -> Result<Self> {
-        let placement =
-            cxpmd_mem::Placement { pages: options.pages, node: device.info().numa_node };
-        let heap = Arc::new(DmaHeap::new(Arc::clone(&device), placement));
-        let (control, started) =
-            Control::start(Arc::clone(&device), Arc::clone(&heap), options.clone())?;
+    /// Builds on the firmware that `control` has started.
+    pub fn new(
+        device: Arc<dyn Device>,
+        heap: Arc<DmaHeap>,
+        (control, started): (Control, Started),
+        blueflame: bool,
+    ) -> Result<Self> {
         let protection_domain = Recipe::new(
             Command::new(Opcode::ALLOC_PD, alloc_pd_in::BYTES),
             Command::new(Opcode::DEALLOC_PD, dealloc_pd_in::BYTES),
         )
         .numbered(alloc_pd_out::PD, dealloc_pd_in::PD)
         .create(&control)?;
-        let doorbells = Mutex::new(Doorbells::new(options.blueflame));
-        let (pool_keys, least_frame_len) = Default::default();
-        Ok(Self {
-            device,
-            heap,
-            started,
-            protection_domain,
-            doorbells,
-            pool_keys,
-            least_frame_len,
-            tuning: options.tuning,
-            control,
-        })
+        let (doorbells, pool_keys) = (Mutex::new(Doorbells::new(blueflame)), Mutex::default());
+        Ok(Self { device, heap, started, protection_domain, doorbells, pool_keys, control })
+    }
+
+    /// What messages call it, such as its PCI address.
+    pub fn name(&self) -> &str {
+        &self.device.info().name
+    }
+
+    /// An error if the card has failed. It asks nothing of the card.
+    pub fn health(&self) -> Result<()> {
+        self.control.failure().map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// A pool on this function's NUMA node and kind of pages.
+    pub fn create_pool(&self, config: &PoolConfig) -> Result<Pool> {
+        Ok(Pool::new(config, self.heap.placement())?)
     }
 
     pub fn capabilities(&self) -> &Capabilities {

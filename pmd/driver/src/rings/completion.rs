@@ -1,10 +1,12 @@
 //! The consumer's side of a completion queue.
 
 use cxpmd_mem::{Window, barrier};
-use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, cq_doorbell_record, cqe64};
+use cxpmd_prm::explain::Side;
+use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, CqeSyndrome, cq_doorbell_record, cqe64, err_cqe};
 
 use super::Record;
-use crate::QueueError;
+use crate::error::QueueError;
+use crate::error::rdma::WorkError;
 
 const OP_OWN: usize = cqe64::OWNER.byte();
 
@@ -82,6 +84,12 @@ impl Cqe {
     #[cold]
     pub fn to_error(self) -> QueueError {
         QueueError::from_cqe(&std::array::from_fn::<u8, { cqe64::BYTES }, _>(|at| self.load(at)))
+    }
+
+    /// The error in an RDMA error CQE.
+    pub fn to_work_error(self, side: Side) -> WorkError {
+        let syndrome = CqeSyndrome(self.get(err_cqe::SYNDROME) as u8);
+        WorkError::new(syndrome, self.get(err_cqe::VENDOR_ERR_SYND) as u8, side)
     }
 }
 

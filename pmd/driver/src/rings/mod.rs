@@ -9,7 +9,7 @@ mod table;
 use cxpmd_mem::Window;
 
 pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
-pub(crate) use self::send::{NextWqe, SEGMENTS_PER_BLOCK, Segment, SendRing};
+pub(crate) use self::send::{DoorbellRegister, NextWqe, SEGMENTS_PER_BLOCK, Segment, SendRing};
 pub(crate) use self::table::{Descriptors, Table, spaced};
 
 /// One counter of a doorbell record.

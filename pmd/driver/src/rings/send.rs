@@ -10,9 +10,19 @@ use cxpmd_prm::{
 };
 
 use super::Record;
-use crate::resources::DoorbellRegister;
 
 pub(crate) const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
+
+/// One BlueFlame register of a UAR. Queues can share it as long as each doorbell is a single 64-bit
+/// store.
+pub(crate) struct DoorbellRegister {
+    /// Its two buffers, between which doorbells alternate.
+    pub halves: Window,
+    /// Whether it is mapped write-combined.
+    pub is_combined: bool,
+    /// Whether it has one user at most, which may therefore copy whole WQEs to it.
+    pub is_exclusive: bool,
+}
 
 /// Sixteen bytes of a WQE, as two big-endian halves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,9 +5,9 @@ mod rules;
 
 use std::fmt;
 
-pub use self::pattern::{FlowPattern, IpVersion, Masked};
+pub use self::pattern::{FlowPattern, Masked};
 pub(super) use self::rules::Rules;
-use crate::Rss;
+use super::Rss;
 
 /// A rule that steers the frames which match a pattern, whatever the port's filters say.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,14 +56,4 @@ impl fmt::Display for FlowId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(out)
     }
-}
-
-/// What a rule has counted since it was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FlowCount {
-    /// The frames that it took.
-    pub packets: u64,
-    /// Their bytes.
-    pub bytes: u64,
 }

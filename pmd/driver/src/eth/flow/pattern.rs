@@ -7,9 +7,10 @@ use cxpmd_prm::{
     fte_match_set_lyr_2_4 as headers,
 };
 
-use crate::eth::steering::matching::{DESTINATION_MAC, Match, SOURCE_MAC, TCP, UDP};
+use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
-use crate::{Error, MacAddress, Result};
+use crate::port::steering::matching::{DESTINATION_MAC, Match, SOURCE_MAC, TCP, UDP};
+use crate::port::{IpVersion, MacAddress};
 
 /// The priority, the drop bit and the id lie together, as they do in a tag.
 const TAG: Bits = Bits::new(headers::FIRST_PRIO.offset, 16);
@@ -38,21 +39,6 @@ const FIELDS: [(Bits, &str, Bits); 16] = [
     (headers::UDP_SPORT, "UDP source port", can::OUTER_UDP_SPORT),
     (headers::UDP_DPORT, "UDP destination port", can::OUTER_UDP_DPORT),
 ];
-
-/// A version of the Internet Protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum IpVersion {
-    /// IPv4.
-    V4,
-    /// IPv6.
-    V6,
-}
-
-impl IpVersion {
-    pub(crate) fn of(address: IpAddr) -> Self {
-        if address.is_ipv4() { Self::V4 } else { Self::V6 }
-    }
-}
 
 /// A value of which only the bits of a mask are compared. `value.into()` compares them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{FlowCount, FlowId, FlowRule, FlowTarget};
-use crate::counters::{FlowCounter, FlowCounters};
-use crate::eth::steering::matching::Match;
-use crate::eth::steering::{Action, Client, Rank, Receivers, Request, Route};
+use super::{FlowId, FlowRule, FlowTarget};
+use crate::counters::{FlowCount, FlowCounter, FlowCounters};
+use crate::error::{Error, Result};
+use crate::eth::tirs::{Receivers, Route};
 use crate::firmware::Capabilities;
-use crate::{Error, Result};
+use crate::port::steering::matching::Match;
+use crate::port::steering::{Action, Client, Rank, Request};
 
 /// A rule that the function can carry out.
 pub(in crate::eth) struct Rule {
@@ -81,7 +82,8 @@ impl Rules {
     }
 
     pub fn requests(&self, receivers: &mut Receivers) -> Result<BTreeMap<Client, Request>> {
-        let request = |(&id, rule): (_, &Rule)| Ok((Client::Rule(id), rule.request(receivers)?));
+        let request =
+            |(id, rule): (&FlowId, &Rule)| Ok((Client::Rule(id.0), rule.request(receivers)?));
         self.by_id.iter().map(request).collect()
     }
 

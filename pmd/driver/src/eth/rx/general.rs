@@ -8,7 +8,7 @@ use cxpmd_mem::{Burst, Packet};
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe, mpwrq_cqe_bc};
 
 use super::RxQueue;
-use crate::QueueError;
+use crate::error::QueueError;
 use crate::eth::kernels::Portable;
 use crate::rings::Cqe;
 

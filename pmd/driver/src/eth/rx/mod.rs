@@ -15,13 +15,13 @@ use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, mpwrq_cqe_bc};
 use self::session::Session;
 use super::formats::Plan;
 use super::kernels::{Done, Fit, Kernels, Portable};
-use super::work_queue;
-use crate::capture::{Tap, Tapped};
+use super::{PortConfig, work_queue};
 use crate::control::Object;
-use crate::counters::{CounterSet, RxCounters};
+use crate::counters::{CounterSet, RxCounters, RxStats};
+use crate::error::{Error, QueueError, Result};
+use crate::eth::capture::{Tap, Tapped};
 use crate::resources::{Function, PoolKey};
 use crate::rings::{CompletionRing, Record, Segment, Table};
-use crate::{Error, PortConfig, QueueError, Result, RxStats};
 
 /// The ring is refilled once it lacks this many descriptors, or one that has strides.
 const REFILL_BATCH: usize = 32;

@@ -16,14 +16,16 @@ use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inlin
 use self::single::{Outcome, Rules};
 use super::formats::Plan;
 use super::kernels::{self, FILL_CHECKSUMS, Inliner, Kernels, Portable, Session};
-use super::work_queue;
-use crate::capture::{Tap, Tapped};
+use super::{PortConfig, RxQueue, work_queue};
 use crate::control::Object;
-use crate::counters::TxCounters;
-use crate::firmware::{Capabilities, pause};
+use crate::counters::{TxCounters, TxStats};
+use crate::error::{Error, QueueError, Result};
+use crate::eth::capture::{Tap, Tapped};
+use crate::firmware::Capabilities;
+use crate::port::Vport;
 use crate::resources::PoolKey;
 use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
-use crate::{Error, Nic, PortConfig, QueueError, Result, RxQueue, TxStats};
+use crate::sync::pause;
 
 /// The most packets in one WQE, as in DPDK: a longer one only delays its first packet.
 const SESSION_PACKETS: usize = 32;
@@ -87,12 +89,12 @@ pub struct TxQueue {
     object: Arc<Object>,
     /// The port's own pool comes first.
     pools: Vec<Arc<PoolKey>>,
-    nic: Nic,
+    vport: Arc<Vport>,
 }
 
 impl TxQueue {
     pub(super) fn new(
-        nic: &Nic,
+        vport: &Arc<Vport>,
         config: &PortConfig,
         plan: &Plan,
         interface: &Arc<Object>,
@@ -102,9 +104,11 @@ impl TxQueue {
         let (size, max_len) = (config.tx_descriptors, config.max_frame_len());
         let inline_len = formats.inline_len.min(max_len);
         // The shortest frames take more than a block each when they are inlined.
-        let blocks = (size << usize::from(inline_len > 0)).min(nic.limits().max_descriptors);
-        let parts = work_queue::create_send_queue(nic.function(), blocks, interface, *inline_mode)?;
-        let rules = Rules::new(nic.function().capabilities(), config, *inline_mode);
+        let blocks = (size << usize::from(inline_len > 0))
+            .min(vport.function.capabilities().limits().max_descriptors);
+        let parts =
+            work_queue::create_send_queue(&vport.function, blocks, interface, *inline_mode)?;
+        let rules = Rules::new(vport.function.capabilities(), config, *inline_mode);
         let has_plenty = size.min(pool_key.pool.capacity()) >= PLENTY;
         let interval =
             if has_plenty { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };
@@ -142,7 +146,7 @@ impl TxQueue {
             rules,
             object: parts.object,
             pools: [pool_key].into_iter().chain(strides).cloned().collect(),
-            nic: nic.clone(),
+            vport: Arc::clone(vport),
         })
     }
 
@@ -199,7 +203,7 @@ impl TxQueue {
             if waited > limit {
                 return Err(Error::TimedOut { what: "sending a queue's last packets", limit });
             }
-            self.nic.health()?;
+            self.vport.function.health()?;
             pause(waited);
         }
     }
@@ -208,7 +212,7 @@ impl TxQueue {
     /// cards. It waits for the firmware, so do it before polling starts.
     pub fn add_pool(&mut self, pool: &Pool) -> Result<()> {
         if self.key_of(raw::pool_number(pool)).is_none() {
-            self.pools.push(self.nic.function().pool_key(pool)?);
+            self.pools.push(self.vport.function.pool_key(pool)?);
         }
         Ok(())
     }

@@ -11,8 +11,8 @@ use cxpmd_prm::{
 
 use super::TxQueue;
 use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE_VLAN, MIN_INLINE, VLAN_TAG_LEN};
-use crate::PortConfig;
 use crate::counters::{Counter, TxCounters};
+use crate::eth::PortConfig;
 use crate::eth::kernels::FILL_CHECKSUMS;
 use crate::firmware::Capabilities;
 use crate::rings::Segment;

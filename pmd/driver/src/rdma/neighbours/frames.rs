@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use crate::MacAddress;
+use crate::port::MacAddress;
 
 const VLAN: [u8; 2] = [0x81, 0x00];
 const ARP: [u8; 2] = [0x08, 0x06];

@@ -5,6 +5,7 @@ mod frames;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -12,8 +13,10 @@ use std::time::{Duration, Instant};
 use cxpmd_mem::Burst;
 
 use self::frames::{Host, Message, Speaker};
+use crate::error::{Error, Result};
+use crate::eth::Tuning;
 use crate::eth::side_channel::{SideChannel, Watch};
-use crate::{Error, MacAddress, Nic, Result};
+use crate::port::{MacAddress, Vport};
 
 const THREAD_NAME: &str = "cx-neighbours";
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -24,6 +27,12 @@ const ASK_INTERVAL: Duration = Duration::from_millis(250);
 const LIFETIME: Duration = Duration::from_secs(30);
 /// The most frames that are read in one turn, so that a storm cannot take a core.
 const BURST: usize = 64;
+
+/// The settings of the thread's Ethernet queues.
+#[derive(Clone, Copy)]
+pub(crate) struct ResponderOptions {
+    pub tuning: Tuning,
+}
 
 enum Request {
     Adopt(Vec<IpAddr>, SyncSender<Result<()>>),
@@ -48,12 +57,16 @@ pub(super) struct Neighbours {
 pub(super) struct Resolver(Sender<Request>);
 
 impl Neighbours {
-    pub fn start(nic: &Nic, addresses: Vec<IpAddr>) -> Result<Self> {
+    pub fn start(
+        vport: &Arc<Vport>,
+        options: ResponderOptions,
+        vlan: Option<u16>,
+        addresses: Vec<IpAddr>,
+    ) -> Result<Self> {
         // With VLAN 0 a tag carries only a priority, and the network is the untagged one.
-        let speaker =
-            Speaker { mac: nic.mac(), vlan: nic.network().vlan.filter(|&vlan| vlan != 0) };
+        let speaker = Speaker { mac: vport.mac(), vlan: vlan.filter(|&vlan| vlan != 0) };
         let agent = Agent {
-            channel: SideChannel::open(nic, &watches(&addresses, speaker))?,
+            channel: SideChannel::open(vport, options.tuning, &watches(&addresses, speaker))?,
             speaker,
             addresses,
             searches: Vec::new(),

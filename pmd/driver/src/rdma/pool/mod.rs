@@ -32,7 +32,7 @@ use super::{
     AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request, in_range,
 };
 use crate::control::Chore;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A set of the pool's initiators, a bit for each.
 type Lanes = u64;
@@ -104,7 +104,7 @@ pub struct DciPool {
 }
 
 impl DciPool {
-    pub(super) fn new(domain: &Arc<Domain>, count: usize, config: &DciConfig) -> Result<Self> {
+    pub(crate) fn new(domain: &Arc<Domain>, count: usize, config: &DciConfig) -> Result<Self> {
         in_range("the number of a pool's initiators", count, 1..=Lanes::BITS as usize)?;
         // A card that tried for ever would never give the initiator up, so the pool does that part.
         let mut config = config.clone();
@@ -371,7 +371,7 @@ impl DciPool {
     /// An error if the device has failed, or an initiator could not be reset and is out of use. It
     /// asks nothing of the card; call it when nothing has completed for a while.
     pub fn check(&self) -> Result<()> {
-        self.lanes[0].initiator.pair.domain.nic.health()?;
+        self.lanes[0].initiator.pair.domain.function().health()?;
         match self.lanes.iter().find_map(|lane| lane.recovery.failure()) {
             Some(cause) => Err(Error::State(format!("an initiator could not be reset: {cause}"))),
             None => Ok(()),

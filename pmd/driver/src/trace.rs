@@ -10,8 +10,8 @@ use std::thread::{self, JoinHandle};
 use cxpmd_prm::explain::{command_name, delivery_words};
 use cxpmd_prm::{Delivery, Opcode};
 
-use crate::dma::lock;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::sync::lock;
 
 const THREAD_NAME: &str = "cx-trace";
 /// How many inputs and outputs may wait for a slow writer.

@@ -1,7 +1,6 @@
-//! The function's virtual port: which frames the card's switch sends its way.
+//! Commands on the NIC vport context, which tells the e-switch what frames the function wants.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd_prm::{
     AddressListType, Bits, InlineCapability, InlineMode, Opcode, cmd_hca_cap,
@@ -10,11 +9,12 @@ use cxpmd_prm::{
     query_nic_vport_context_in, query_nic_vport_context_out, set_l2_table_entry_in,
 };
 
+use super::MacAddress;
 use super::link::FCS_LEN;
 use crate::control::{Object, Recipe};
+use crate::error::{Error, Result};
 use crate::firmware::Command;
 use crate::resources::Function;
-use crate::{Error, MacAddress, Result};
 
 /// Both halves of a `mac_address_layout` as one number.
 const ADDRESS: Bits = Bits::new(mac_address_layout::MAC_ADDR_47_32.offset, 48);
@@ -71,7 +71,7 @@ fn random_local_address() -> MacAddress {
 }
 
 /// The headers that the card must find in each send WQE.
-pub(super) fn inline_mode(function: &Function) -> Result<InlineMode> {
+pub(crate) fn inline_mode(function: &Function) -> Result<InlineMode> {
     let mode = match function.capabilities().inline_capability() {
         InlineCapability::NOT_REQUIRED => InlineMode::NONE,
         InlineCapability::VPORT_CONTEXT => {
@@ -83,20 +83,15 @@ pub(super) fn inline_mode(function: &Function) -> Result<InlineMode> {
     mode.name().map(|_| mode).ok_or_else(unknown)
 }
 
-pub(crate) fn enable_roce(function: &Function, on: bool) -> Result<()> {
+pub(super) fn enable_roce(function: &Function, on: bool) -> Result<()> {
     change(function, select::ROCE_EN, 0, |new| context::ROCE_EN.set(new, on))
 }
 
-/// Lets frames of `frame_len` bytes through from now on, whatever less the Ethernet port asks for.
-pub(crate) fn keep_room_for_frames(function: &Function, frame_len: usize) -> Result<()> {
-    function.least_frame_len.store(frame_len, Relaxed);
-    let current = (context::MTU.get(&query(function)?) as usize).saturating_sub(FCS_LEN);
-    super::link::set_max_frame_len(function, current)?;
-    set_max_frame_len(function, current)
+pub(super) fn max_frame_len(function: &Function) -> Result<usize> {
+    Ok((context::MTU.get(&query(function)?) as usize).saturating_sub(FCS_LEN))
 }
 
 pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
-    let frame_len = frame_len.max(function.least_frame_len.load(Relaxed));
     change(function, select::MTU, 0, |new| context::MTU.set(new, (frame_len + FCS_LEN) as u64))
 }
 
@@ -109,7 +104,7 @@ pub(super) fn set_promiscuous(function: &Function, all: bool, multicast: bool) -
 
 /// Has the switch turn the function's own unicast frames back to it, or else none, which is what
 /// Linux starts with. Firmware that cannot be told always does.
-pub(super) fn set_loopback(function: &Function, on: bool) -> Result<()> {
+pub(crate) fn set_loopback(function: &Function, on: bool) -> Result<()> {
     let mut command = Command::new(Opcode::MODIFY_NIC_VPORT_CONTEXT, modify::BYTES);
     let mut can_be_told = false;
     for (capability, selected, field, disabled) in [

@@ -2,43 +2,53 @@
 //! side channel each put in a [`Request`], and one flow table serves them all.
 
 mod entry;
-mod filter;
 mod group;
-pub(super) mod matching;
-mod receivers;
+pub(crate) mod matching;
 mod spacing;
 mod subscription;
 mod table;
+mod vlan_block;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
 
-pub(super) use self::entry::{Action, Entry, Key, Rank};
-pub(super) use self::filter::{Filter, Part};
+pub(crate) use self::entry::{Action, Entry, Key, Rank};
+pub use self::matching::IpVersion;
 use self::matching::Match;
-pub(super) use self::receivers::{Receivers, Route};
-pub(super) use self::subscription::Interest;
 use self::subscription::Subscription;
+pub(crate) use self::subscription::{Interest, check_address_counts};
 use self::table::FlowTable;
-use super::transport;
-use crate::control::Object;
+pub(crate) use self::vlan_block::VlanBlock;
+use super::MacAddress;
+use crate::error::Result;
 use crate::resources::Function;
-use crate::{FlowId, Result};
 
 /// Who makes a request.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Client {
+pub(crate) enum Client {
     /// Those who hold the function's address, without a queue.
-    Holders,
+    MacHolds,
     /// Its entries take nothing from the others: where they overlap, both get the frame.
     Side,
     Filter(Part),
-    Rule(FlowId),
+    /// By its number.
+    Rule(u32),
+}
+
+/// A part of the Ethernet port's filter, which is added and removed by itself.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    /// All frames or all groups, as far as the port wants them.
+    Wildcard,
+    Address(MacAddress),
+    /// Drops frames with an 802.1ad tag.
+    ServiceTags,
+    /// Drops the frames of a block of VLANs.
+    Vlans(VlanBlock),
 }
 
 /// What a client wants. An empty one withdraws it.
 #[derive(Default)]
-pub(super) struct Request {
+pub(crate) struct Request {
     pub entries: Vec<Entry>,
     pub interest: Interest,
 }
@@ -46,38 +56,20 @@ pub(super) struct Request {
 /// The receiving side of a function.
 #[derive(Default)]
 pub(crate) struct Steering {
-    /// How many rely on its MAC address to stay.
-    pub(super) mac_holders: usize,
-    pub(super) has_port: bool,
-    pub(super) has_side_channel: bool,
     requests: BTreeMap<Client, Request>,
     table: FlowTable,
     subscription: Subscription,
-    domain: Weak<Object>,
 }
 
 impl Steering {
-    /// The one transport domain. The card would loop frames between two.
-    pub(super) fn domain(&mut self, function: &Function) -> Result<Arc<Object>> {
-        let domain = self.domain.upgrade().map(Ok);
-        let domain = domain.unwrap_or_else(|| transport::create_domain(&function.control))?;
-        self.domain = Arc::downgrade(&domain);
-        Ok(domain)
-    }
-
-    /// Whether any Ethernet queue exists.
-    pub(super) fn has_queues(&self) -> bool {
-        self.domain.strong_count() > 0
-    }
-
     /// Refuses `more` entries if the table cannot hold them.
-    pub(super) fn check_room(&self, function: &Function, more: usize) -> Result<()> {
+    pub(crate) fn check_room(&self, function: &Function, more: usize) -> Result<()> {
         table::check_size(function.capabilities(), self.table.len() + more)
     }
 
     /// Replaces the requests of some clients, all or none. What is new is in place before what is
     /// old goes, so a frame that both would take is never lost.
-    pub(super) fn submit(
+    pub(crate) fn submit(
         &mut self,
         function: &Function,
         new: BTreeMap<Client, Request>,
@@ -94,7 +86,7 @@ impl Steering {
     }
 
     /// Forgets the requests of `clients`. It takes nothing new of the card, so it cannot fail.
-    pub(super) fn withdraw(
+    pub(crate) fn withdraw(
         &mut self,
         function: &Function,
         clients: impl IntoIterator<Item = Client>,

@@ -7,21 +7,24 @@ use std::sync::Arc;
 use cxpmd_prm::{AddressListType, cmd_hca_cap};
 
 use crate::control::Object;
-use crate::eth::vport;
+use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
+use crate::port::{MacAddress, vport_context};
 use crate::resources::Function;
-use crate::{Error, MacAddress, Result};
 
 /// What one client wants of the switch.
 #[derive(Clone, Default, PartialEq)]
-pub(in crate::eth) struct Interest {
+pub(crate) struct Interest {
     pub addresses: BTreeSet<MacAddress>,
     pub promiscuous: bool,
     pub all_multicast: bool,
 }
 
 /// Refuses more unicast addresses, or groups, than the function's lists hold.
-pub(super) fn check_counts(caps: &Capabilities, [unicast, groups]: [usize; 2]) -> Result<()> {
+pub(crate) fn check_address_counts(
+    caps: &Capabilities,
+    [unicast, groups]: [usize; 2],
+) -> Result<()> {
     for (kind, count, limit) in [
         ("unicast", unicast, cmd_hca_cap::LOG_MAX_CURRENT_UC_LIST),
         ("multicast", groups, cmd_hca_cap::LOG_MAX_CURRENT_MC_LIST),
@@ -100,14 +103,14 @@ impl Subscription {
     /// table entry before [`Self::narrow`].
     pub fn widen(&mut self, function: &Function, new: &[Interest]) -> Result<()> {
         let counts = self.lists.each_ref().map(|list| list.wanted.len());
-        check_counts(function.capabilities(), counts)?;
+        check_address_counts(function.capabilities(), counts)?;
         let wanted = [0, 1].map(|at| self.promiscuous[at] || self.promiscuous_clients[at] > 0);
         self.set_promiscuous(function, wanted)?;
         for address in unicast(new) {
             let count = self.l2_entries.len();
             if let Entry::Vacant(place) = self.l2_entries.entry(address) {
                 let index = self.l2_holes.first().copied().unwrap_or(count);
-                place.insert((index, vport::claim_in_l2_table(function, address, index)?));
+                place.insert((index, vport_context::claim_in_l2_table(function, address, index)?));
                 self.l2_holes.remove(&index);
             }
         }
@@ -127,7 +130,11 @@ impl Subscription {
     fn tell_lists(&mut self, function: &Function) -> Result<()> {
         let kinds = [AddressListType::UC, AddressListType::MC];
         for (list, kind) in self.lists.iter_mut().zip(kinds).filter(|(list, _)| list.is_stale) {
-            vport::subscribe(function, kind, list.wanted.iter().map(|(address, _)| address))?;
+            vport_context::subscribe(
+                function,
+                kind,
+                list.wanted.iter().map(|(address, _)| address),
+            )?;
             list.is_stale = false;
         }
         Ok(())
@@ -140,10 +147,10 @@ impl Subscription {
         if wanted[0] && !self.promiscuous[0] && !function.capabilities().owns_port() {
             tracing::warn!(
                 "{}: a VF may not be promiscuous unless its PF trusts it (ip link set PF vf N trust on)",
-                function.device.info().name
+                function.name()
             );
         }
-        vport::set_promiscuous(function, wanted[0], wanted[1])?;
+        vport_context::set_promiscuous(function, wanted[0], wanted[1])?;
         self.promiscuous = wanted;
         Ok(())
     }

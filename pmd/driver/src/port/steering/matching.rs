@@ -4,20 +4,35 @@ use std::net::IpAddr;
 
 use cxpmd_prm::{Bits, Bytes, fte_match_set_lyr_2_4 as headers};
 
-use crate::{IpVersion, MacAddress};
+use crate::port::MacAddress;
 
 /// Both halves of an address as one number.
-pub(in crate::eth) const SOURCE_MAC: Bits = Bits::new(headers::SMAC_47_16.offset, 48);
-pub(in crate::eth) const DESTINATION_MAC: Bits = Bits::new(headers::DMAC_47_16.offset, 48);
-pub(in crate::eth) const TCP: u8 = 6;
-pub(in crate::eth) const UDP: u8 = 17;
+pub(crate) const SOURCE_MAC: Bits = Bits::new(headers::SMAC_47_16.offset, 48);
+pub(crate) const DESTINATION_MAC: Bits = Bits::new(headers::DMAC_47_16.offset, 48);
+pub(crate) const TCP: u8 = 6;
+pub(crate) const UDP: u8 = 17;
+
+/// A version of the Internet Protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IpVersion {
+    /// IPv4.
+    V4,
+    /// IPv6.
+    V6,
+}
+
+impl IpVersion {
+    pub(crate) fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+}
 
 /// The outer headers of `fte_match_param`.
-pub(in crate::eth) type Headers = [u8; headers::BYTES];
+pub(crate) type Headers = [u8; headers::BYTES];
 
 /// The frames whose headers equal `value` in the bits of `mask`. `value` has no other bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::eth) struct Match {
+pub(crate) struct Match {
     pub mask: Headers,
     pub value: Headers,
 }

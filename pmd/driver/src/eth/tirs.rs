@@ -11,11 +11,13 @@ use cxpmd_prm::{
     fte_match_set_lyr_2_4 as headers, rq_num, rqtc, rx_hash_field_select as select, tirc,
 };
 
-use super::entry::{Action, Entry, Key, Rank};
-use super::matching::{Match, TCP, UDP};
+use super::{Rss, RssFields};
 use crate::control::{Object, Recipe};
-use crate::firmware::Command;
-use crate::{IpVersion, Limits, Result, Rss, RssFields};
+use crate::error::Result;
+use crate::firmware::{Command, Limits};
+use crate::port::IpVersion;
+use crate::port::steering::matching::{Match, TCP, UDP};
+use crate::port::steering::{Action, Entry, Key, Rank};
 
 /// A kind of traffic that is hashed in one way.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,7 +37,7 @@ const UNHASHED: u8 = 2;
 
 /// Where the frames of an entry go.
 #[derive(Clone, Copy)]
-pub(in crate::eth) enum Route<'a> {
+pub(super) enum Route<'a> {
     Queue(usize),
     Spread(&'a Rss),
     Nowhere,
@@ -43,7 +45,7 @@ pub(in crate::eth) enum Route<'a> {
 
 /// The ways into a set of receive queues. Each is made when first wanted, is shared by all entries
 /// that want the same, and goes with the last of them.
-pub(in crate::eth) struct Receivers {
+pub(super) struct Receivers {
     pub queues: Vec<Arc<Object>>,
     domain: Arc<Object>,
     limits: Limits,

@@ -12,14 +12,14 @@ use cxpmd_prm::{
 };
 
 use super::matching::{Headers, Match};
-use crate::Result;
 use crate::control::{Control, Object, Recipe};
 use crate::counters::FlowCounter;
+use crate::error::Result;
 use crate::firmware::Command;
 
 /// Where an entry stands among the others; the least is tried first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::eth) enum Rank {
+pub(crate) enum Rank {
     /// Rules of one rank compare the same bits, so they overlap only if they are the same.
     Rule { priority: u32, detail: Reverse<(u8, u32)>, mask: Headers },
     /// What the VLAN filter drops.
@@ -50,7 +50,7 @@ impl Rank {
 
 /// An entry without its action. Keys sort in the order of the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::eth) struct Key {
+pub(crate) struct Key {
     pub rank: Rank,
     /// How few headers its receiver hashes.
     pub coarseness: u8,
@@ -60,7 +60,7 @@ pub(in crate::eth) struct Key {
 }
 
 #[derive(Clone, Default)]
-pub(in crate::eth) struct Action {
+pub(crate) struct Action {
     /// Each gets a copy. With none, the frame is dropped.
     pub receivers: Vec<Arc<Object>>,
     /// Zero for none.
@@ -68,7 +68,7 @@ pub(in crate::eth) struct Action {
     pub counter: Option<FlowCounter>,
 }
 
-pub(in crate::eth) type Entry = (Key, Action);
+pub(crate) type Entry = (Key, Action);
 
 /// Every flow command has the table's type and number at the same place.
 fn command(opcode: Opcode, len: usize, table: Option<&Object>) -> Command {

@@ -5,10 +5,10 @@ use cxpmd_prm::{
     qcam_reg, qpts_reg,
 };
 
-use super::link::{self, PORT};
-use super::vport;
+use super::{Vport, link, vport_context};
+use crate::error::{Error, Result};
+use crate::firmware::PORT;
 use crate::resources::Function;
-use crate::{Error, Nic, Result};
 
 /// How the ends of a link hold each other back. `rx` heeds the other's pauses and `tx` sends them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,68 +39,62 @@ pub enum Trust {
     Dscp,
 }
 
-/// The settings of the physical port. A VF gets [`Error::Unsupported`] from each.
-impl Nic {
-    /// The port's flow control.
-    pub fn flow_control(&self) -> Result<FlowControl> {
-        flow_control(self.function())
+pub(crate) fn set_flow_control(function: &Function, wanted: FlowControl) -> Result<()> {
+    let priorities = |setting| match setting {
+        FlowControl::Pause { .. } => (0, 0),
+        FlowControl::Priority { rx, tx } => (rx, tx),
+    };
+    let (rx, tx) = priorities(wanted);
+    let changes_pfc = priorities(flow_control(function)?) != (rx, tx);
+    let write = |fill: &dyn Fn(&mut [u8])| {
+        let mut setting = [0; pfcc_reg::BYTES];
+        pfcc_reg::LOCAL_PORT.set(&mut setting, PORT);
+        fill(&mut setting);
+        function.control.register(RegisterAccess::WRITE, RegisterId::PFCC, &setting).map(drop)
+    };
+    // The two exclude each other, and this write turns pause off.
+    if changes_pfc {
+        write(&|setting| {
+            pfcc_reg::PRIO_MASK_RX.set(setting, u8::MAX);
+            pfcc_reg::PRIO_MASK_TX.set(setting, u8::MAX);
+            pfcc_reg::PFCRX.set(setting, rx);
+            pfcc_reg::PFCTX.set(setting, tx);
+        })?;
     }
-
-    /// Sets the port's flow control. As in Linux, a change of PFC takes the link down for a moment.
-    pub fn set_flow_control(&self, wanted: FlowControl) -> Result<()> {
-        let function = self.function();
-        let priorities = |setting| match setting {
-            FlowControl::Pause { .. } => (0, 0),
-            FlowControl::Priority { rx, tx } => (rx, tx),
-        };
-        let (rx, tx) = priorities(wanted);
-        let changes_pfc = priorities(flow_control(function)?) != (rx, tx);
-        let write = |fill: &dyn Fn(&mut [u8])| {
-            let mut setting = [0; pfcc_reg::BYTES];
-            pfcc_reg::LOCAL_PORT.set(&mut setting, PORT);
-            fill(&mut setting);
-            function.control.register(RegisterAccess::WRITE, RegisterId::PFCC, &setting).map(drop)
-        };
-        // The two exclude each other, and this write turns pause off.
-        if changes_pfc {
-            write(&|setting| {
-                pfcc_reg::PRIO_MASK_RX.set(setting, u8::MAX);
-                pfcc_reg::PRIO_MASK_TX.set(setting, u8::MAX);
-                pfcc_reg::PFCRX.set(setting, rx);
-                pfcc_reg::PFCTX.set(setting, tx);
-            })?;
-        }
-        if (rx, tx) == (0, 0) {
-            write(&|setting| {
-                pfcc_reg::PPRX.set(setting, matches!(wanted, FlowControl::Pause { rx: true, .. }));
-                pfcc_reg::PPTX.set(setting, matches!(wanted, FlowControl::Pause { tx: true, .. }));
-            })?;
-        }
-        if changes_pfc {
-            link::set_status(function, PortStatus::DOWN)?;
-            link::set_status(function, PortStatus::UP)?;
-        }
-        Ok(())
+    if (rx, tx) == (0, 0) {
+        write(&|setting| {
+            pfcc_reg::PPRX.set(setting, matches!(wanted, FlowControl::Pause { rx: true, .. }));
+            pfcc_reg::PPTX.set(setting, matches!(wanted, FlowControl::Pause { tx: true, .. }));
+        })?;
     }
-
-    /// The port's trust mode.
-    pub fn trust(&self) -> Result<Trust> {
-        require_port(self.function(), "the trust mode")?;
-        trust(self.function()).map(|trust| trust.unwrap_or(Trust::Pcp))
+    if changes_pfc {
+        link::set_status(function, PortStatus::DOWN)?;
+        link::set_status(function, PortStatus::UP)?;
     }
+    Ok(())
+}
 
-    /// Sets the port's trust mode. A card that needs headers inlined, as a ConnectX-4 Lx does,
-    /// needs more of them for [`Trust::Dscp`], so there it must be set before any queue exists.
-    pub fn set_trust(&self, wanted: Trust) -> Result<()> {
-        let function = self.function();
-        if self.trust()? == wanted {
-            return Ok(());
-        }
-        if trust(function)?.is_none() {
-            return Err(Error::Unsupported("this firmware trusts only the VLAN priority".into()));
-        }
-        let steering = self.steering();
-        if steering.has_queues() && vport::inline_mode(function)? == InlineMode::L2 {
+/// Whether the port runs priority flow control, as far as the function can tell.
+pub(crate) fn has_pfc(function: &Function) -> Result<bool> {
+    Ok(function.capabilities().owns_port()
+        && matches!(flow_control(function)?, FlowControl::Priority { .. }))
+}
+
+pub(crate) fn trust(function: &Function) -> Result<Trust> {
+    require_port(function, "the trust mode")?;
+    read_trust(function).map(|trust| trust.unwrap_or(Trust::Pcp))
+}
+
+pub(crate) fn set_trust(vport: &Vport, wanted: Trust) -> Result<()> {
+    let function = &vport.function;
+    if trust(function)? == wanted {
+        return Ok(());
+    }
+    if read_trust(function)?.is_none() {
+        return Err(Error::Unsupported("this firmware trusts only the VLAN priority".into()));
+    }
+    vport.transport_domain.with_queues_held(|has_queues| {
+        if has_queues && vport_context::inline_mode(function)? == InlineMode::L2 {
             let why =
                 "this card's send queues depend on the trust mode; stop the port and drop them";
             return Err(Error::Config(why.into()));
@@ -110,7 +104,7 @@ impl Nic {
         let state = if wanted == Trust::Dscp { TrustState::DSCP } else { TrustState::PCP };
         qpts_reg::TRUST_STATE.set(&mut setting, state);
         function.control.register(RegisterAccess::WRITE, RegisterId::QPTS, &setting).map(drop)
-    }
+    })
 }
 
 fn require_port(function: &Function, setting: &str) -> Result<()> {
@@ -119,7 +113,7 @@ fn require_port(function: &Function, setting: &str) -> Result<()> {
     }
     Err(Error::Unsupported(format!(
         "{setting} belongs to the physical port, and {} is a VF; use its PF",
-        function.device.info().name
+        function.name()
     )))
 }
 
@@ -138,7 +132,7 @@ pub(crate) fn flow_control(function: &Function) -> Result<FlowControl> {
 }
 
 /// `None` if the function has no such register.
-pub(super) fn trust(function: &Function) -> Result<Option<Trust>> {
+pub(crate) fn read_trust(function: &Function) -> Result<Option<Trust>> {
     let read = |id, query: &[u8]| function.control.register(RegisterAccess::READ, id, query);
     if !function.capabilities().general.has(cmd_hca_cap::QCAM_REG)
         || !qcam_reg::QPTS.is_set(&read(RegisterId::QCAM, &[0; qcam_reg::BYTES])?)

@@ -8,38 +8,20 @@ use std::collections::BTreeSet;
 
 use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
 
-use super::entry::{Action, Rank};
-use super::matching::{DESTINATION_MAC, Match};
-use super::receivers::{Receivers, Route};
-use super::subscription::{self, Interest};
-use super::{Client, Request};
+use super::PortConfig;
+use super::tirs::{Receivers, Route};
 use crate::counters::FlowCounter;
+use crate::error::Result;
 use crate::firmware::Capabilities;
-use crate::{MacAddress, PortConfig, Result};
-
-const VLAN_BITS: u32 = headers::FIRST_VID.width as u32;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::eth) enum Part {
-    /// All frames or all groups, as far as the port wants them.
-    Wildcard,
-    Address(MacAddress),
-    /// Drops frames with an 802.1ad tag.
-    ServiceTags,
-    /// Drops the frames of a block of VLANs.
-    Vlans(Block),
-}
-
-/// The VLAN ids that one value and mask match.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::eth) struct Block {
-    first: u16,
-    len: u16,
-}
+use crate::port::MacAddress;
+use crate::port::steering::matching::{DESTINATION_MAC, Match};
+use crate::port::steering::{
+    Action, Client, Interest, Part, Rank, Request, VlanBlock, check_address_counts,
+};
 
 /// A port's filter as it is at one time.
 #[derive(Clone, Copy)]
-pub(in crate::eth) struct Filter<'a> {
+pub(super) struct Filter<'a> {
     pub config: &'a PortConfig,
     pub mac: MacAddress,
     /// See [`Rank::Filter`].
@@ -53,7 +35,7 @@ impl Filter<'_> {
         for address in self.config.addresses.iter().copied().chain(self.unlisted()) {
             counts[usize::from(!address.is_unicast())] += 1;
         }
-        subscription::check_counts(caps, counts)
+        check_address_counts(caps, counts)
     }
 
     pub fn refuses_vlans(&self) -> bool {
@@ -68,7 +50,7 @@ impl Filter<'_> {
         if self.refuses_vlans() {
             parts.insert(Part::ServiceTags);
             let ids = self.config.vlans.iter().copied().chain([0]);
-            parts.extend(ids.flat_map(Block::near).map(Part::Vlans));
+            parts.extend(ids.flat_map(VlanBlock::near).map(Part::Vlans));
         }
         parts
     }
@@ -86,7 +68,7 @@ impl Filter<'_> {
         addresses
             .copied()
             .map(Part::Address)
-            .chain(ids.flat_map(Block::near).map(Part::Vlans))
+            .chain(ids.flat_map(VlanBlock::near).map(Part::Vlans))
             .collect()
     }
 
@@ -115,7 +97,7 @@ impl Filter<'_> {
                 Some(Match::ANY.untagged().exactly(headers::SVLAN_TAG, true))
             }
             Part::Vlans(block) if self.refuses_vlans() && block.is_refused(&self.config.vlans) => {
-                Some(Match::ANY.tagged().masked(headers::FIRST_VID, block.first, !(block.len - 1)))
+                Some(block.frames())
             }
             _ => None,
         };
@@ -140,47 +122,5 @@ impl Filter<'_> {
     fn unlisted(&self) -> impl Iterator<Item = MacAddress> {
         let own = [self.mac, MacAddress::BROADCAST].into_iter();
         own.filter(|address| !self.config.addresses.contains(address))
-    }
-}
-
-impl Block {
-    /// The blocks whose fate depends on `id`: those that hold it, and the other half beside each.
-    fn near(id: u16) -> impl Iterator<Item = Self> {
-        let halves = move |len: u16| [id, id ^ len].map(|id| Self { first: id & !(len - 1), len });
-        (0..VLAN_BITS).flat_map(move |log| halves(1 << log))
-    }
-
-    /// Whether it holds no wanted id, and is not half of a larger block that holds none.
-    fn is_refused(self, wanted: &BTreeSet<u16>) -> bool {
-        // Id 0 is no VLAN: its tag carries only a priority.
-        let has_wanted =
-            |first| first == 0 || wanted.range(first..first + self.len).next().is_some();
-        !has_wanted(self.first) && has_wanted(self.first ^ self.len)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn refused(wanted: &BTreeSet<u16>) -> BTreeSet<Block> {
-        let near = wanted.iter().copied().chain([0]).flat_map(Block::near);
-        near.filter(|block| block.is_refused(wanted)).collect()
-    }
-
-    proptest! {
-        #[test]
-        fn blocks_cover_just_the_other_ids_once_and_change_only_near_a_new_one(
-            mut wanted in prop::collection::btree_set(prop_oneof![0..32u16, 0..4096u16], 0..40),
-            new in 0..4096u16,
-        ) {
-            let (blocks, mut covered) = (refused(&wanted), Vec::new());
-            blocks.iter().for_each(|block| covered.extend(block.first..block.first + block.len));
-            prop_assert!(covered.into_iter().eq((1..4096).filter(|id| !wanted.contains(id))));
-            wanted.insert(new);
-            prop_assert!((&blocks ^ &refused(&wanted)).is_subset(&Block::near(new).collect()));
-        }
     }
 }

@@ -9,8 +9,8 @@ use cxpmd_mem::{Burst, Packet};
 
 use super::CaptureOptions;
 use super::ring::{Frame, Ring};
-use crate::QueueError;
-use crate::dma::lock;
+use crate::error::QueueError;
+use crate::sync::lock;
 
 /// The rings of one device share this many bytes, within the limits below.
 const ALL_RINGS: usize = 64 << 20;

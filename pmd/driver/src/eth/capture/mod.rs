@@ -5,6 +5,7 @@ mod ring;
 mod tap;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use self::pcap::Pcap;
 use self::tap::Session;
 pub(crate) use self::tap::{Tap, Tapped, Taps};
-use crate::{Error, Nic, Result};
+use crate::error::{Error, Result};
 
 const THREAD_NAME: &str = "cx-capture";
 /// How long frames wait in the rings when few come.
@@ -67,37 +68,31 @@ pub struct CaptureStats {
     pub dropped: u64,
 }
 
-/// A running capture, from [`Nic::capture`]. Dropping it stops it.
+/// A running capture, from [`Nic::capture`](crate::Nic::capture). Dropping it stops it.
 #[derive(Debug)]
 pub struct Capture {
     /// Closing it asks the thread to end.
     running: Option<(Sender<()>, JoinHandle<io::Result<CaptureStats>>)>,
 }
 
-impl Nic {
-    /// Writes the frames that pass through the port's queues to `out`, as pcap. Any thread may ask,
-    /// whoever polls the queues, and it goes on through stops and starts of the port. A device has
-    /// one capture at a time.
-    ///
-    /// Each worker copies its frames into a ring, which a thread of the capture's empties. When
-    /// that falls behind, the capture loses frames and counts them; the worker never waits.
-    pub fn capture(
-        &self,
+impl Capture {
+    /// Turns on the `taps` of the function called `device`.
+    pub(crate) fn start(
+        taps: &Arc<Taps>,
+        device: &str,
         options: &CaptureOptions,
         out: impl Write + Send + 'static,
-    ) -> Result<Capture> {
+    ) -> Result<Self> {
         options.check()?;
-        let busy = || Error::Config(format!("{} is being captured already", self.name()));
-        let session = self.0.observed.taps.start(options).ok_or_else(busy)?;
+        let busy = || Error::Config(format!("{device} is being captured already"));
+        let session = taps.start(options).ok_or_else(busy)?;
         let pcap = Pcap::new(out, options.snap_len).map_err(write_error)?;
         let ((keep_going, told), count) = (mpsc::channel(), options.count.unwrap_or(u64::MAX));
         let body = move || copy(session, pcap, count, &told);
         let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
-        Ok(Capture { running: Some((keep_going, thread.map_err(Error::Spawn)?)) })
+        Ok(Self { running: Some((keep_going, thread.map_err(Error::Spawn)?)) })
     }
-}
 
-impl Capture {
     /// Whether it has its count of frames, or could not write.
     pub fn is_finished(&self) -> bool {
         self.running.as_ref().is_none_or(|(_, thread)| thread.is_finished())

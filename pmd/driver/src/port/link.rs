@@ -1,20 +1,16 @@
 //! The physical port: its state, speed and MTU.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use cxpmd_prm::{
     Opcode, PortStatus, RegisterAccess, RegisterId, VportState, paos_reg, pmtu_reg, ptys_reg,
     query_vport_state_in, query_vport_state_out,
 };
 
-use crate::firmware::Command;
+use crate::error::{Error, Result};
+use crate::firmware::{Command, PORT};
 use crate::resources::Function;
-use crate::{Error, Result};
 
-/// A function sees its port as number 1, whichever it is on the card.
-pub(crate) const PORT: u8 = 1;
 /// The card's MTUs count the frame check sequence.
-pub(super) const FCS_LEN: usize = 4;
+pub(crate) const FCS_LEN: usize = 4;
 const PROTOCOL_ETHERNET: u8 = 1 << 2;
 
 /// Speeds in Mbit/s, each with the bits of `ext_eth_proto_oper` and of `eth_proto_oper` that
@@ -69,7 +65,7 @@ fn speed(function: &Function) -> Result<Option<u32>> {
 }
 
 /// Sets the port administratively up, where that is this function's to do.
-pub(crate) fn bring_up(function: &Function) -> Result<()> {
+pub(super) fn bring_up(function: &Function) -> Result<()> {
     if function.capabilities().owns_port() { set_status(function, PortStatus::UP) } else { Ok(()) }
 }
 
@@ -82,7 +78,7 @@ pub(super) fn set_status(function: &Function, status: PortStatus) -> Result<()> 
 }
 
 /// Refuses frames that the card cannot take, and gives the longest that the port passes now.
-pub(super) fn check_max_frame_len(function: &Function, frame_len: usize) -> Result<u64> {
+pub(crate) fn check_max_frame_len(function: &Function, frame_len: usize) -> Result<u64> {
     let mut query = [0; pmtu_reg::BYTES];
     pmtu_reg::LOCAL_PORT.set(&mut query, PORT);
     let state = function.control.register(RegisterAccess::READ, RegisterId::PMTU, &query)?;
@@ -98,7 +94,6 @@ pub(super) fn check_max_frame_len(function: &Function, frame_len: usize) -> Resu
 
 /// Lets frames of `frame_len` bytes through the physical port. A VF can only say that its PF must.
 pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
-    let frame_len = frame_len.max(function.least_frame_len.load(Relaxed));
     let (wanted, current) =
         ((frame_len + FCS_LEN) as u64, check_max_frame_len(function, frame_len)?);
     if function.capabilities().owns_port() {

@@ -17,9 +17,9 @@ use super::group::Group;
 use super::matching::Match;
 use super::spacing::{self, Neighbour};
 use crate::control::Object;
+use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
 use crate::resources::Function;
-use crate::{Error, Result};
 
 /// A new table has so many indices for each entry, as far as the card allows.
 const SPACING: usize = 32;

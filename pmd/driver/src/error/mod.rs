@@ -1,13 +1,19 @@
 //! What can go wrong, in words that say what to do.
 
+mod command;
+mod failure;
+mod queue;
+pub(crate) mod rdma;
+
 use std::time::Duration;
 use std::{fmt, io};
 
-pub(crate) use cxpmd_prm::explain::REOPEN;
-use cxpmd_prm::explain::{FailedCommand, FailedCompletion, Outcome, Side};
-use cxpmd_prm::{CqeOpcode, CqeSyndrome, Delivery, Opcode, Status, cqe64, err_cqe};
+use cxpmd_prm::Status;
 
-use crate::Failure;
+pub(crate) use self::command::Cause;
+pub use self::command::CommandError;
+pub use self::failure::{Failure, HealthReport};
+pub use self::queue::QueueError;
 
 /// A result whose error is the driver's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,13 +42,13 @@ pub enum Error {
     Queue(#[from] QueueError),
     /// An RDMA request or receive failed.
     #[error(transparent)]
-    Work(#[from] crate::rdma::WorkError),
+    Work(#[from] rdma::WorkError),
     /// An RDMA queue did not take a request or a buffer.
     #[error(transparent)]
-    Refused(#[from] crate::rdma::Refusal),
+    Refused(#[from] rdma::Refusal),
     /// Bytes were named that an RDMA buffer or region does not have.
     #[error(transparent)]
-    OutOfRange(#[from] crate::rdma::OutOfRange),
+    OutOfRange(#[from] rdma::OutOfRange),
     /// A host did not say which MAC address it has.
     #[error(
         "{0} does not answer ARP or neighbour discovery; check the cable, the VLAN and its \
@@ -136,122 +142,5 @@ impl Error {
         let text = panic.downcast_ref::<&str>().copied();
         let message = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
         Self::Panicked { thread: thread.into(), message: message.unwrap_or("no message").into() }
-    }
-}
-
-/// A firmware command that failed. It prints as Linux logs one, with advice.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CommandError {
-    pub(crate) opcode: Opcode,
-    pub(crate) op_mod: u16,
-    pub(crate) cause: Cause,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
-    Refused { status: Status, syndrome: u32 },
-    Undelivered(Delivery),
-    Unanswered(Duration),
-    Abandoned(Failure),
-}
-
-impl CommandError {
-    /// The command's opcode.
-    pub fn opcode(&self) -> u16 {
-        self.opcode.0
-    }
-
-    /// The firmware's status, if it answered.
-    pub fn status(&self) -> Option<u8> {
-        self.refusal().map(|(status, _)| status.0)
-    }
-
-    /// The firmware's syndrome, if it answered. Only NVIDIA can look one up.
-    pub fn syndrome(&self) -> Option<u32> {
-        self.refusal().map(|(_, syndrome)| syndrome)
-    }
-
-    fn refusal(&self) -> Option<(Status, u32)> {
-        match self.cause {
-            Cause::Refused { status, syndrome } => Some((status, syndrome)),
-            _ => None,
-        }
-    }
-}
-
-impl std::error::Error for CommandError {}
-
-impl fmt::Display for CommandError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let failed = |outcome| FailedCommand {
-            opcode: Some(self.opcode),
-            op_mod: Some(self.op_mod),
-            ..FailedCommand::unnamed(outcome)
-        };
-        match &self.cause {
-            &Cause::Refused { status, syndrome } => {
-                let (status, syndrome) = (Some(status), Some(syndrome));
-                failed(Outcome::Refused { status, syndrome }).explain().fmt(f)
-            }
-            &Cause::Undelivered(delivery) => {
-                write!(f, "{}; {REPORT}", failed(Outcome::Undelivered(delivery)).explain())
-            }
-            Cause::Unanswered(limit) => {
-                let mut explanation = failed(Outcome::Unanswered).explain();
-                explanation.summary += &format!(" in {limit:?}");
-                explanation.fmt(f)
-            }
-            Cause::Abandoned(failure) => {
-                write!(f, "{} failed, {failure}", failed(Outcome::Unanswered).subject())
-            }
-        }
-    }
-}
-
-const REPORT: &str = "please report this with the card's model and firmware version";
-
-/// The completion that stopped a queue. Every later call on that queue gives the same one, so the
-/// flushes that follow it never hide it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct QueueError {
-    opcode: CqeOpcode,
-    syndrome: CqeSyndrome,
-    vendor_syndrome: u8,
-    wqe_counter: u16,
-}
-
-impl QueueError {
-    #[cold]
-    pub(crate) fn from_cqe(cqe: &[u8]) -> Self {
-        Self {
-            opcode: CqeOpcode::read(cqe64::OPCODE, cqe),
-            syndrome: CqeSyndrome::read(err_cqe::SYNDROME, cqe),
-            vendor_syndrome: err_cqe::VENDOR_ERR_SYND.get(cqe) as u8,
-            wqe_counter: cqe64::WQE_COUNTER.get(cqe) as u16,
-        }
-    }
-
-    /// The syndrome, or `None` if the completion was no error but made no sense where it came.
-    pub fn syndrome(&self) -> Option<u8> {
-        Side::of_error(self.opcode).map(|_| self.syndrome.0)
-    }
-
-    /// The vendor's finer syndrome.
-    pub fn vendor_syndrome(&self) -> Option<u8> {
-        self.syndrome().map(|_| self.vendor_syndrome)
-    }
-}
-
-impl std::error::Error for QueueError {}
-
-impl fmt::Display for QueueError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a queue stopped at WQE {}: ", self.wqe_counter)?;
-        let side = Side::of_error(self.opcode);
-        if side.is_none() {
-            return write!(f, "the card wrote an unexpected completion, {}; {REOPEN}", self.opcode);
-        }
-        let (syndrome, vendor_syndrome) = (self.syndrome, Some(self.vendor_syndrome));
-        FailedCompletion { side, syndrome, vendor_syndrome, ..Default::default() }.fmt(f)
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::entry::{self, Action, Entry, Key};
 use super::matching::Headers;
-use crate::Result;
 use crate::control::Object;
+use crate::error::Result;
 
 pub(super) struct Group {
     slots: BTreeMap<Key, Slot>,

@@ -1,0 +1,205 @@
+//! RDMA's errors. They stand below the `rdma` module, which exports them, because [`Error`]
+//! carries them.
+//!
+//! [`Error`]: super::Error
+
+use std::fmt;
+
+use cxpmd_prm::CqeSyndrome;
+use cxpmd_prm::explain::{FailedCompletion, REOPEN, Side};
+
+/// Why a request or a receive failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorkError {
+    syndrome: CqeSyndrome,
+    vendor_syndrome: u8,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Queue(Side),
+    /// The request was waiting in a pool.
+    Cancelled,
+}
+
+/// The kinds of [`WorkError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Its queue or stream had stopped because of something else. The outcome is unknown: the
+    /// peer may have carried it out.
+    Flushed,
+    /// The peer did not answer, as when it is gone. The outcome is unknown.
+    RetriesExceeded,
+    /// The peer had no receive buffer for too long.
+    RnrRetriesExceeded,
+    /// The peer refused the rkey, the range or the kind of access, or the DC key.
+    RemoteAccess,
+    /// The peer found the request invalid, as when a message is longer than its buffer.
+    RemoteInvalidRequest,
+    /// The peer could not finish it.
+    RemoteOperation,
+    /// A message was longer than the receive buffer, or than the card can send.
+    LocalLength,
+    /// The card could not reach local memory, as when a span's region is gone.
+    LocalProtection,
+    /// The card wrote a completion that makes no sense. It may still hold the request's buffer, so
+    /// that is not given back.
+    Garbled,
+    /// Something else; see [`WorkError::syndrome`].
+    Other,
+    /// A pool gave it up while it waited for an initiator, so it was not carried out. At most, a
+    /// write with an immediate that found no receive buffer has left its bytes.
+    Cancelled,
+}
+
+impl WorkError {
+    /// No card uses this syndrome.
+    pub(crate) const GARBLED: Self = Self::made_up(CqeSyndrome(0));
+    /// For a request that a reset took from the card.
+    pub(crate) const ABANDONED: Self = Self::made_up(CqeSyndrome::WR_FLUSH_ERR);
+    pub(crate) const CANCELLED: Self = Self { origin: Origin::Cancelled, ..Self::ABANDONED };
+
+    const fn made_up(syndrome: CqeSyndrome) -> Self {
+        Self { syndrome, vendor_syndrome: 0, origin: Origin::Queue(Side::Requester) }
+    }
+
+    pub(crate) fn new(syndrome: CqeSyndrome, vendor_syndrome: u8, side: Side) -> Self {
+        Self { syndrome, vendor_syndrome, origin: Origin::Queue(side) }
+    }
+
+    /// What kind it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self.syndrome {
+            _ if self.origin == Origin::Cancelled => ErrorKind::Cancelled,
+            CqeSyndrome(0) => ErrorKind::Garbled,
+            CqeSyndrome::WR_FLUSH_ERR => ErrorKind::Flushed,
+            CqeSyndrome::TRANSPORT_RETRY_EXC_ERR => ErrorKind::RetriesExceeded,
+            CqeSyndrome::RNR_RETRY_EXC_ERR => ErrorKind::RnrRetriesExceeded,
+            CqeSyndrome::REMOTE_ACCESS_ERR => ErrorKind::RemoteAccess,
+            CqeSyndrome::REMOTE_INVAL_REQ_ERR => ErrorKind::RemoteInvalidRequest,
+            CqeSyndrome::REMOTE_OP_ERR => ErrorKind::RemoteOperation,
+            CqeSyndrome::LOCAL_LENGTH_ERR => ErrorKind::LocalLength,
+            CqeSyndrome::LOCAL_PROT_ERR => ErrorKind::LocalProtection,
+            _ => ErrorKind::Other,
+        }
+    }
+
+    /// The completion's syndrome.
+    pub fn syndrome(&self) -> u8 {
+        self.syndrome.0
+    }
+
+    /// The vendor's finer syndrome.
+    pub fn vendor_syndrome(&self) -> u8 {
+        self.vendor_syndrome
+    }
+}
+
+impl std::error::Error for WorkError {}
+
+impl fmt::Display for WorkError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.kind() == ErrorKind::Garbled {
+            return write!(f, "the card wrote a senseless completion; {REOPEN}");
+        }
+        let Origin::Queue(side) = self.origin else {
+            return f.write_str("the request was cancelled before it was carried out");
+        };
+        let (side, vendor_syndrome) = (Some(side), Some(self.vendor_syndrome));
+        FailedCompletion { side, syndrome: self.syndrome, vendor_syndrome, ..Default::default() }
+            .fmt(f)
+    }
+}
+
+/// Why a queue did not take a request or a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Poll, and try again.
+    #[error("the queue is full; poll it and try again")]
+    Full,
+    /// A pool has yet to give back requests of the peer that failed or were cancelled. Poll, and
+    /// try again.
+    #[error("the peer's earlier requests are being flushed; poll the pool and try again")]
+    Recovering,
+    /// An RC queue pair has no peer yet.
+    #[error("the queue pair is not connected")]
+    NotConnected,
+    /// The queue has stopped after an error, until it is reset.
+    #[error("the queue has stopped after an error; reset it")]
+    Failed,
+    /// The stream has stopped after an error, until it is reset.
+    #[error("the stream has stopped after an error; reset it")]
+    StreamFailed,
+    /// The initiator has no such stream.
+    #[error("the initiator has no such stream")]
+    NoSuchStream,
+    /// The peer stopped answering, and has not been revived.
+    #[error("the peer stopped answering; revive it to try again")]
+    PeerDown,
+    /// The pool has no such peer.
+    #[error("the pool has no such peer")]
+    NoSuchPeer,
+    /// More bytes are inlined than the queue was made for.
+    #[error("more bytes are inlined than the queue's max_inline; raise it, or send a buffer")]
+    InlineTooLong,
+    /// There are more segments than the queue was made for.
+    #[error("there are more segments than the queue's max_segments")]
+    TooManySegments,
+    /// The segments add up to more than the longest message.
+    #[error("the message is longer than the card can carry")]
+    TooLong,
+    /// The operation runs past the end of the [`Remote`](crate::rdma::Remote).
+    #[error("the operation runs past the end of the peer's memory")]
+    PastRemoteEnd,
+    /// An atomic operation's word is not at a multiple of 8.
+    #[error("an atomic operation needs an address that is a multiple of 8")]
+    Misaligned,
+    /// The card has no atomic operations on this transport.
+    #[error("the card has no atomic operations on this transport")]
+    NoAtomics,
+    /// The memory was registered with another device.
+    #[error("the memory was registered with another device")]
+    ForeignMemory,
+}
+
+impl Refusal {
+    /// Whether polling and trying again is all that it takes.
+    #[inline]
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Full | Self::Recovering)
+    }
+}
+
+/// Bytes were named that a buffer or region does not have. It was left as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OutOfRange {
+    /// They run past its end.
+    #[error("{len} bytes at offset {offset} do not fit in {size}")]
+    #[non_exhaustive]
+    PastEnd {
+        /// Where they start.
+        offset: usize,
+        /// How many they are.
+        len: usize,
+        /// How many there are.
+        size: usize,
+    },
+    /// A word does not start at a multiple of its size.
+    #[error("offset {0} is not a multiple of 8")]
+    Misaligned(usize),
+    /// A span is longer than a message can be.
+    #[error("a span of {0} bytes is longer than the longest message")]
+    TooLong(usize),
+}
+
+impl OutOfRange {
+    #[inline(always)]
+    pub(crate) fn check(offset: usize, len: usize, size: usize) -> Result<(), Self> {
+        let fits = offset <= size && len <= size - offset;
+        if fits { Ok(()) } else { Err(Self::PastEnd { offset, len, size }) }
+    }
+}

@@ -1,0 +1,163 @@
+//! The public handle to a function's Ethernet port.
+
+use std::fmt;
+
+use cxpmd_mem::Pool;
+
+use super::Nic;
+use crate::counters::{FlowCount, PortStats};
+use crate::error::Result;
+use crate::eth::{
+    FlowId, FlowRule, Formats, OpenPort, PortConfig, PortMonitor, Queues, RxQueue, TxQueue,
+};
+use crate::port::MacAddress;
+
+/// An open port and its queues. Move each queue to the worker that is to poll it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Ethernet {
+    /// The control side. Frames arrive for as long as it lives and is not stopped.
+    pub port: Port,
+    /// The receive queues.
+    pub rx: Vec<RxQueue>,
+    /// The send queues.
+    pub tx: Vec<TxQueue>,
+}
+
+/// The control side of an open port. Using it never stops a worker, and a change that fails leaves
+/// the port as it was.
+pub struct Port {
+    pub(super) inner: OpenPort,
+    pub(super) nic: Nic,
+}
+
+impl Port {
+    /// The function that it belongs to.
+    pub fn nic(&self) -> &Nic {
+        &self.nic
+    }
+
+    /// Its settings now, with the ring sizes as they were rounded.
+    pub fn config(&self) -> &PortConfig {
+        self.inner.config()
+    }
+
+    /// The formats that were chosen for its queues when it was last started.
+    pub fn formats(&self) -> Formats {
+        self.inner.formats()
+    }
+
+    /// Reads the counters of its queues, and its lost frames by cause.
+    pub fn stats(&self) -> Result<PortStats> {
+        self.inner.monitor().stats()
+    }
+
+    /// A handle by which any thread can read its counters and state.
+    pub fn monitor(&self) -> PortMonitor {
+        self.inner.monitor().clone()
+    }
+
+    /// Whether it is started, as it is when opened.
+    pub fn is_running(&self) -> bool {
+        self.inner.is_running()
+    }
+
+    /// Stops frames from arriving, if they were. Its queues still give what they hold, and are to
+    /// be dropped then. Its settings, rules and counters stay.
+    ///
+    /// # Errors
+    ///
+    /// If the card has failed. The port is stopped all the same.
+    pub fn stop(&mut self) -> Result<()> {
+        self.inner.stop()
+    }
+
+    /// Starts a stopped port with new queues, which receive into `pool`. The old ones must be gone.
+    pub fn start(&mut self, pool: &Pool) -> Result<Queues> {
+        self.inner.start(pool)
+    }
+
+    /// Changes its settings. Those that [`PortConfig`] calls live change while it runs, and no
+    /// frame is lost that both the old and the new ones accept. The others need it stopped.
+    pub fn configure(&mut self, change: impl FnOnce(&mut PortConfig)) -> Result<()> {
+        self.inner.configure(change)
+    }
+
+    /// Receives frames for any address, or stops doing so.
+    pub fn set_promiscuous(&mut self, on: bool) -> Result<()> {
+        self.configure(|config| config.promiscuous = on)
+    }
+
+    /// Receives all multicast frames, or stops doing so.
+    pub fn set_all_multicast(&mut self, on: bool) -> Result<()> {
+        self.configure(|config| config.all_multicast = on)
+    }
+
+    /// Changes the function's own address, [`Nic::mac`], until the device is closed. It is refused
+    /// while RDMA uses the address.
+    pub fn set_mac(&mut self, mac: MacAddress) -> Result<()> {
+        self.inner.set_mac(mac)
+    }
+
+    /// The indirection table as the card has it: a frame goes to the queue at its hash modulo the
+    /// length. It is empty without RSS.
+    pub fn rss_table(&self) -> Vec<usize> {
+        self.inner.rss_table()
+    }
+}
+
+/// Recovery. A queue that has failed is dropped, which frees and counts what it held, and then
+/// replaced. The other queues run on, and the counters and rules stay.
+impl Port {
+    /// A new receive queue in place of the one at `index`, which must have been dropped. The flow
+    /// rules that name it are out of force for a moment, or after an error until a call succeeds.
+    pub fn replace_rx_queue(&mut self, index: usize) -> Result<RxQueue> {
+        self.inner.replace_rx_queue(index)
+    }
+
+    /// A new send queue in place of the one at `index`, which must have been dropped. It knows
+    /// only the port's own pool.
+    pub fn replace_tx_queue(&mut self, index: usize) -> Result<TxQueue> {
+        self.inner.replace_tx_queue(index)
+    }
+}
+
+/// Flow rules. They can be made and destroyed while the port runs or is stopped, and no frame is
+/// lost by it.
+impl Port {
+    /// Says whether [`Port::create_flow`] would take a rule, and changes nothing.
+    pub fn validate_flow(&self, rule: &FlowRule) -> Result<()> {
+        self.inner.validate_flow(rule)
+    }
+
+    /// Adds a rule. It is refused if another has the same pattern and priority.
+    pub fn create_flow(&mut self, rule: &FlowRule) -> Result<FlowId> {
+        self.inner.create_flow(rule)
+    }
+
+    /// Its rules, in order of their numbers.
+    pub fn flows(&self) -> impl Iterator<Item = (FlowId, &FlowRule)> {
+        self.inner.flows()
+    }
+
+    /// What a rule with [`FlowRule::count`] has counted.
+    pub fn query_flow(&self, id: FlowId) -> Result<FlowCount> {
+        self.inner.query_flow(id)
+    }
+
+    /// Removes a rule.
+    pub fn destroy_flow(&mut self, id: FlowId) -> Result<()> {
+        self.inner.destroy_flow(id)
+    }
+
+    /// Removes every rule.
+    pub fn flush_flows(&mut self) -> Result<()> {
+        self.inner.flush_flows()
+    }
+}
+
+impl fmt::Debug for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Port").field("nic", &self.nic).field("config", self.config()).finish()
+    }
+}

@@ -1,0 +1,281 @@
+//! The handles that applications hold: [`Nic`], and its [`Port`] and [`Rdma`]. They document the
+//! API, and leave the work to the layers below.
+
+mod ethernet;
+mod options;
+mod rdma;
+
+use std::fmt;
+use std::io::Write;
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex};
+
+use cxpmd_mem::{Placement, Pool, PoolConfig};
+use cxpmd_vfio::Device;
+
+pub use self::ethernet::{Ethernet, Port};
+pub use self::options::NicOptions;
+pub use self::rdma::Rdma;
+use crate::control::{Control, Event};
+use crate::counters::{self, Statistic};
+use crate::dma::DmaHeap;
+use crate::error::Result;
+use crate::eth::{Capture, CaptureOptions, OpenPort, PortConfig, PortSlot, Queues};
+use crate::firmware::{BootOptions, FirmwareVersion, Limits};
+use crate::port::{
+    FlowControl, Link, MacAddress, PortQuery, Trust, Vport, eswitch, link, qos, vport_context,
+};
+use crate::rdma::{DomainSlot, Network, RdmaLimits, ResponderOptions};
+use crate::resources::{Function, clock};
+use crate::sync::lock;
+use crate::trace::CommandTrace;
+
+/// A started ConnectX function. Clones share it, from any thread.
+///
+/// It stops when the last clone, port and queue is gone, in whatever order they go.
+#[derive(Clone)]
+pub struct Nic {
+    pub(crate) vport: Arc<Vport>,
+    pub(crate) shared: Arc<Shared>,
+}
+
+/// What the clones of a [`Nic`] share beside the vport. None of it keeps the function open.
+pub(crate) struct Shared {
+    firmware_version: FirmwareVersion,
+    pub ethernet: Arc<PortSlot>,
+    rdma: DomainSlot,
+    /// Held by an observer while it has a handle, so that closing never finds one in its way.
+    pub observing: Mutex<()>,
+}
+
+impl Nic {
+    /// Resets the function, starts its firmware and brings its link up.
+    pub fn start(device: Box<dyn Device>, options: &NicOptions) -> Result<Self> {
+        options.mac.into_iter().try_for_each(vport_context::check_mac)?;
+        options.network.check()?;
+        let function = start_function(device.into(), options)?;
+        let responder = ResponderOptions { tuning: options.tuning };
+        let shared = Shared {
+            firmware_version: FirmwareVersion::read(&*function.device),
+            ethernet: Arc::new(PortSlot::new(options.tuning)),
+            rdma: DomainSlot::new(options.network.clone(), responder),
+            observing: Mutex::default(),
+        };
+        Ok(Self { vport: Arc::new(Vport::new(function, options.mac)?), shared: Arc::new(shared) })
+    }
+
+    /// What messages call it, such as its PCI address.
+    pub fn name(&self) -> &str {
+        self.function().name()
+    }
+
+    /// Whether it is an SR-IOV virtual function, which its PF may restrict.
+    pub fn is_virtual_function(&self) -> bool {
+        self.function().device.info().is_virtual_function()
+    }
+
+    /// Its PCI device id, which says what kind of ConnectX it is.
+    pub fn pci_device_id(&self) -> u16 {
+        self.function().device.info().device_id
+    }
+
+    /// Its NUMA node, where the host has several.
+    pub fn numa_node(&self) -> Option<u32> {
+        self.function().device.info().numa_node
+    }
+
+    /// The firmware that it runs.
+    pub fn firmware_version(&self) -> FirmwareVersion {
+        self.shared.firmware_version
+    }
+
+    /// What the firmware allows it.
+    pub fn limits(&self) -> Limits {
+        self.function().capabilities().limits()
+    }
+
+    /// The address that it receives at.
+    pub fn mac(&self) -> MacAddress {
+        self.vport.mac()
+    }
+
+    /// The IP addresses, routers and VLAN that it was started with.
+    pub fn network(&self) -> &Network {
+        &self.shared.rdma.network
+    }
+
+    /// The state of its link now.
+    pub fn link(&self) -> Result<Link> {
+        link::query(self.function())
+    }
+
+    /// An error if the card has failed. It asks nothing of the card, so it is cheap.
+    pub fn health(&self) -> Result<()> {
+        self.function().health()
+    }
+
+    /// Events from now on. A receiver that leaves 1,024 unread misses later ones.
+    pub fn events(&self) -> Receiver<Event> {
+        self.function().control.subscribe()
+    }
+
+    /// Sends its firmware commands to `trace` from now on, for as long as that runs.
+    pub fn trace_commands(&self, trace: &CommandTrace) {
+        self.function().control.tracer().add(trace);
+    }
+
+    /// A pool on this function's NUMA node and kind of pages. Any device can use it.
+    pub fn create_pool(&self, config: &PoolConfig) -> Result<Pool> {
+        self.function().create_pool(config)
+    }
+
+    /// Opens the Ethernet port, which receives into `pool` from then on. A function has one port.
+    pub fn open_port(&self, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
+        let mut inner = OpenPort::new(&self.vport, &self.shared.ethernet, config)?;
+        let Queues { rx, tx } = inner.start(pool)?;
+        Ok(Ethernet { port: Port { inner, nic: self.clone() }, rx, tx })
+    }
+
+    /// Stops the function at once, for a program that is ending and cannot wait for thousands of
+    /// queues to be destroyed one by one.
+    ///
+    /// No queue moves after this, and every command fails with [`Failure::Aborted`], those that
+    /// other threads wait for too. So dropping a handle takes no time. When the last is gone, the
+    /// function is reset and the memory freed.
+    ///
+    /// [`Failure::Aborted`]: crate::Failure::Aborted
+    pub fn abort(&self) {
+        self.function().control.abort();
+    }
+
+    /// Stops the function and reports what dropping it could only log: an object that the
+    /// firmware would not destroy, or pages that it kept.
+    pub fn close(self) -> Result<()> {
+        let shared = Arc::clone(&self.shared);
+        let _no_observer = lock(&shared.observing);
+        let control = self.function().control.clone();
+        drop(self);
+        control.close()
+    }
+
+    fn function(&self) -> &Function {
+        &self.vport.function
+    }
+}
+
+fn start_function(device: Arc<dyn Device>, options: &NicOptions) -> Result<Function> {
+    let placement = Placement { pages: options.pages, node: device.info().numa_node };
+    let heap = Arc::new(DmaHeap::new(Arc::clone(&device), placement));
+    let started = Control::start(
+        Arc::clone(&device),
+        Arc::clone(&heap),
+        BootOptions { max_qp: options.max_qp, command_timeout: options.command_timeout },
+        options.health_timeout,
+        options.trace.as_ref(),
+    )?;
+    Function::new(device, heap, started, options.blueflame)
+}
+
+/// Counters, the clock and captures.
+impl Nic {
+    /// The part of [`PortMonitor::xstats`](crate::PortMonitor::xstats) that needs no open port: the
+    /// counters of the function and the physical port. They are the card's own values, which
+    /// include what it counted before the device was opened.
+    pub fn xstats(&self) -> Result<Vec<Statistic>> {
+        counters::card_statistics(self.function(), qos::has_pfc(self.function())?)
+    }
+
+    /// The card's clock now, in the ticks of [`Packet::timestamp`](cxpmd_mem::Packet::timestamp).
+    /// It reads registers over PCIe, which is too slow to do for each packet.
+    pub fn clock_ticks(&self) -> Result<u64> {
+        clock::ticks(&*self.function().device)
+    }
+
+    /// The ticks of its clock in a second, if the firmware says.
+    pub fn clock_hz(&self) -> Option<u64> {
+        clock::hz(self.function().capabilities())
+    }
+
+    /// Writes the frames that pass through the port's queues to `out`, as pcap. Any thread may ask,
+    /// whoever polls the queues, and it goes on through stops and starts of the port. A device has
+    /// one capture at a time.
+    ///
+    /// Each worker copies its frames into a ring, which the capture's own thread empties. When
+    /// that falls behind, the capture loses frames and counts them; the worker never waits.
+    pub fn capture(
+        &self,
+        options: &CaptureOptions,
+        out: impl Write + Send + 'static,
+    ) -> Result<Capture> {
+        Capture::start(&self.shared.ethernet.taps, self.name(), options, out)
+    }
+}
+
+/// The settings of the physical port. A VF gets [`Error::Unsupported`](crate::Error::Unsupported)
+/// from each.
+impl Nic {
+    /// The port's flow control.
+    pub fn flow_control(&self) -> Result<FlowControl> {
+        qos::flow_control(self.function())
+    }
+
+    /// Sets the port's flow control. As in Linux, a change of PFC takes the link down for a moment.
+    pub fn set_flow_control(&self, wanted: FlowControl) -> Result<()> {
+        qos::set_flow_control(self.function(), wanted)
+    }
+
+    /// The port's trust mode.
+    pub fn trust(&self) -> Result<Trust> {
+        qos::trust(self.function())
+    }
+
+    /// Sets the port's trust mode. A card that needs headers inlined, as a ConnectX-4 Lx does,
+    /// needs more of them for [`Trust::Dscp`], so there it must be set before any queue exists.
+    pub fn set_trust(&self, wanted: Trust) -> Result<()> {
+        qos::set_trust(&self.vport, wanted)
+    }
+}
+
+/// The e-switch.
+impl Nic {
+    /// The function's own vport.
+    pub fn query_port(&self) -> Result<PortQuery> {
+        eswitch::query_port(self.function())
+    }
+
+    /// For the e-switch's owner, any vport: 0 is the PF, and VFs count from 1.
+    pub fn query_vport(&self, vport: u16) -> Result<PortQuery> {
+        eswitch::query_vport(self.function(), vport)
+    }
+}
+
+/// RDMA.
+impl Nic {
+    /// Turns RoCE on, unless it is on already, with the addresses of [`Nic::network`]. It stays on
+    /// for as long as the handle, or anything made with it, lives. Ethernet works beside it.
+    pub fn rdma(&self) -> Result<Rdma> {
+        Ok(Rdma { domain: self.shared.rdma.get_or_start(&self.vport)?, nic: self.clone() })
+    }
+
+    /// The RDMA handle, if RoCE is on now.
+    pub fn active_rdma(&self) -> Option<Rdma> {
+        Some(Rdma { domain: self.shared.rdma.get()?, nic: self.clone() })
+    }
+
+    /// What the firmware offers RDMA, or why the function has none. This does not turn RoCE on.
+    pub fn rdma_limits(&self) -> Result<RdmaLimits> {
+        RdmaLimits::of(self.function())
+    }
+}
+
+impl AsRef<Self> for Nic {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl fmt::Debug for Nic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nic").field("name", &self.name()).field("mac", &self.mac()).finish()
+    }
+}

@@ -1,0 +1,52 @@
+//! How to start a function.
+
+use std::time::Duration;
+
+use cxpmd_mem::PagePolicy;
+
+use crate::eth::Tuning;
+use crate::port::MacAddress;
+use crate::rdma::Network;
+use crate::trace::CommandTrace;
+
+/// How to start a function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NicOptions {
+    /// The pages for rings, pools and the firmware.
+    pub pages: PagePolicy,
+    /// How many queue pairs the firmware is to prepare for, as far as it can. Each costs it some
+    /// host memory. The default is 131,072.
+    pub max_qp: Option<usize>,
+    /// The address to receive at, in place of the function's own.
+    pub mac: Option<MacAddress>,
+    /// Its IP addresses, routers and VLAN.
+    pub network: Network,
+    /// How long a command may take. The default is what the firmware states, or a minute.
+    pub command_timeout: Option<Duration>,
+    /// How long the firmware's health counter may stand still. The default is 6 seconds.
+    pub health_timeout: Duration,
+    /// A trace that is to have every command, from the first.
+    pub trace: Option<CommandTrace>,
+    /// The formats of its queues, where [`PortConfig::tuning`](crate::PortConfig::tuning) leaves them open.
+    pub tuning: Tuning,
+    /// Whether a lone request is written to the card with its doorbell, which saves the card a
+    /// read and costs the CPU two fences and a copy. On a card it needs root. It is off by default.
+    pub blueflame: bool,
+}
+
+impl Default for NicOptions {
+    fn default() -> Self {
+        Self {
+            pages: PagePolicy::default(),
+            max_qp: None,
+            mac: None,
+            network: Network::default(),
+            command_timeout: None,
+            health_timeout: Duration::from_secs(6),
+            trace: None,
+            tuning: Default::default(),
+            blueflame: false,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The public handle to a function's RDMA.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::Nic;
+use crate::error::Result;
+use crate::port::MacAddress;
+use crate::rdma::{
+    Access, AddressHandle, Buffer, CounterSet, Counters, DcEndpoint, Dci, DciConfig, DciPool, Dct,
+    DctConfig, Domain, IpPrefix, Path, RcConfig, RcQueue, RdmaLimits, ReceiveConfig, ReceiveQueue,
+    Region,
+};
+
+/// A function's RDMA. Clones share it, from any thread.
+#[derive(Clone)]
+pub struct Rdma {
+    pub(super) domain: Arc<Domain>,
+    pub(super) nic: Nic,
+}
+
+impl Rdma {
+    /// The function that it belongs to.
+    pub fn nic(&self) -> &Nic {
+        &self.nic
+    }
+
+    /// What the firmware offers.
+    pub fn limits(&self) -> RdmaLimits {
+        self.domain.limits
+    }
+
+    /// The port's addresses, which are its GIDs. The first is the default, and the last the
+    /// link-local one.
+    pub fn addresses(&self) -> Vec<IpPrefix> {
+        self.domain.addresses()
+    }
+
+    /// Gives the port another address.
+    pub fn add_address(&self, address: IpPrefix) -> Result<()> {
+        self.domain.add_address(address)
+    }
+
+    /// Takes away an address that no queue pair or target has. Requests fail if their
+    /// [`AddressHandle`] was made to come from it.
+    pub fn remove_address(&self, ip: IpAddr) -> Result<()> {
+        self.domain.remove_address(ip)
+    }
+
+    /// Finds the MAC address of a host on the link, by ARP or neighbour discovery.
+    pub fn resolve(&self, ip: IpAddr) -> Result<MacAddress> {
+        self.domain.resolve(ip.to_canonical())
+    }
+
+    /// Registers `count` zeroed buffers of `len` bytes each. Their memory goes with the last.
+    pub fn create_buffers(&self, count: usize, len: usize) -> Result<Vec<Buffer>> {
+        self.domain.create_buffers(count, len)
+    }
+
+    /// Registers `len` zeroed bytes, which peers may use as far as `access` allows.
+    pub fn create_region(&self, len: usize, access: Access) -> Result<Region> {
+        self.domain.create_region(len, access)
+    }
+
+    /// Makes a shared receive queue, with no buffers yet.
+    pub fn create_receive_queue(&self, config: &ReceiveConfig) -> Result<ReceiveQueue> {
+        ReceiveQueue::new(&self.domain, config)
+    }
+
+    /// Makes an RC queue pair, whose messages arrive on `receive`. Without one it takes only writes,
+    /// reads and atomic requests.
+    pub fn create_rc(&self, config: &RcConfig, receive: Option<&ReceiveQueue>) -> Result<RcQueue> {
+        RcQueue::new(&self.domain, config, receive)
+    }
+
+    /// Makes a DC target, whose messages arrive on `receive`.
+    pub fn create_dct(&self, config: &DctConfig, receive: &ReceiveQueue) -> Result<Dct> {
+        Dct::new(&self.domain, config, receive)
+    }
+
+    /// Makes a DC initiator.
+    pub fn create_dci(&self, config: &DciConfig) -> Result<Dci> {
+        Dci::new(&self.domain, config)
+    }
+
+    /// Makes a pool of 1 to 64 DC initiators.
+    pub fn create_dci_pool(&self, initiators: usize, config: &DciConfig) -> Result<DciPool> {
+        DciPool::new(&self.domain, initiators, config)
+    }
+
+    /// Prepares the way to a DC target, for this function's initiators. It may have to
+    /// [resolve](Rdma::resolve) the next hop.
+    pub fn address_handle(&self, target: &DcEndpoint, path: &Path) -> Result<AddressHandle> {
+        AddressHandle::new(&self.domain, target, path)
+    }
+
+    /// Makes a set of counters, for some queue pairs and targets to count into by themselves.
+    pub fn create_counter_set(&self) -> Result<CounterSet> {
+        CounterSet::new(&self.domain.vport)
+    }
+
+    /// The queue counters of everything that has no set of its own, and the function's congestion
+    /// and RDMA traffic counters.
+    pub fn counters(&self) -> Result<Counters> {
+        self.domain.read_counters()
+    }
+
+    /// For the e-switch's owner, the queue and traffic counters of a vport: 0 is the PF, and VFs
+    /// count from 1. They are widened to 64 bits from the first call on.
+    pub fn vport_counters(&self, vport: u16) -> Result<Counters> {
+        self.domain.read_vport_counters(vport)
+    }
+}
+
+impl fmt::Debug for Rdma {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rdma")
+            .field("nic", self.nic())
+            .field("addresses", &self.addresses())
+            .finish()
+    }
+}

@@ -1,0 +1,84 @@
+//! What Ethernet and RDMA share of a function's port: the link, the vport with its MAC address and
+//! MTU, QoS, and receive steering.
+
+mod address;
+pub(crate) mod eswitch;
+pub(crate) mod link;
+mod mac;
+pub(crate) mod qos;
+pub(crate) mod steering;
+pub(crate) mod transport;
+pub(crate) mod vport_context;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub(crate) use self::address::MacHold;
+use self::address::OwnAddress;
+pub use self::eswitch::PortQuery;
+pub use self::link::Link;
+pub use self::mac::{MacAddress, ParseMacError};
+pub use self::qos::{FlowControl, Trust};
+pub use self::steering::IpVersion;
+use self::steering::Steering;
+use self::transport::TransportDomain;
+use crate::error::Result;
+use crate::resources::Function;
+use crate::sync::lock;
+
+/// A started function with its link up. Each handle and queue that needs the function holds this,
+/// and the function stops when the last is gone.
+pub(crate) struct Vport {
+    pub function: Function,
+    pub transport_domain: TransportDomain,
+    address: OwnAddress,
+    /// The longest RoCE frame, or 0 while RoCE is off. The MTU is never set below it.
+    roce_frame_len: AtomicUsize,
+    steering: Mutex<Steering>,
+}
+
+impl Vport {
+    /// Brings the link up. Without `mac`, the vport has the function's permanent address.
+    pub fn new(function: Function, mac: Option<MacAddress>) -> Result<Self> {
+        let address = OwnAddress::new(vport_context::choose_mac(&function, mac)?);
+        link::bring_up(&function)?;
+        let (transport_domain, roce_frame_len, steering) = Default::default();
+        Ok(Self { function, transport_domain, address, roce_frame_len, steering })
+    }
+
+    pub fn steering(&self) -> MutexGuard<'_, Steering> {
+        lock(&self.steering)
+    }
+
+    /// Sets the MTU of the physical port and of the vport, to pass frames of `frame_len` bytes and
+    /// RoCE's.
+    pub fn set_max_frame_len(&self, frame_len: usize) -> Result<()> {
+        let wanted = || frame_len.max(self.roce_frame_len.load(Relaxed));
+        link::set_max_frame_len(&self.function, wanted())?;
+        vport_context::set_max_frame_len(&self.function, wanted())
+    }
+}
+
+/// Keeps RoCE turned on in the vport, until it is dropped.
+pub(crate) struct RoceEnabled(Arc<Vport>);
+
+impl RoceEnabled {
+    /// Raises the MTU if it does not pass frames of `frame_len` bytes.
+    pub fn new(vport: &Arc<Vport>, frame_len: usize) -> Result<Self> {
+        // Made first, so that a failure below is undone too.
+        let enabled = Self(Arc::clone(vport));
+        vport.roce_frame_len.store(frame_len, Relaxed);
+        vport.set_max_frame_len(vport_context::max_frame_len(&vport.function)?)?;
+        vport_context::enable_roce(&vport.function, true)?;
+        Ok(enabled)
+    }
+}
+
+impl Drop for RoceEnabled {
+    fn drop(&mut self) {
+        let function = &self.0.function;
+        self.0.roce_frame_len.store(0, Relaxed);
+        function.control.report_at_close(vport_context::enable_roce(function, false));
+    }
+}

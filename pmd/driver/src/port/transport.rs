@@ -1,0 +1,55 @@
+//! The transport domain, and the TISes in it.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use cxpmd_prm::{
+    Opcode, alloc_transport_domain_in, alloc_transport_domain_out, create_tis_in, create_tis_out,
+    dealloc_transport_domain_in, destroy_tis_in, tisc,
+};
+
+use crate::control::{Control, Object, Recipe};
+use crate::error::Result;
+use crate::firmware::Command;
+use crate::sync::lock;
+
+/// The function's one transport domain, which exists while any Ethernet queue does. The card would
+/// loop frames back between two domains.
+#[derive(Default)]
+pub(crate) struct TransportDomain(Mutex<Weak<Object>>);
+
+impl TransportDomain {
+    pub fn get_or_create(&self, control: &Control) -> Result<Arc<Object>> {
+        let mut current = lock(&self.0);
+        let domain = current.upgrade().map_or_else(|| create_domain(control), Ok)?;
+        *current = Arc::downgrade(&domain);
+        Ok(domain)
+    }
+
+    /// Tells `work` whether any Ethernet queue exists, and lets no first one be made meanwhile.
+    pub(super) fn with_queues_held<T>(&self, work: impl FnOnce(bool) -> T) -> T {
+        let current = lock(&self.0);
+        work(current.strong_count() > 0)
+    }
+}
+
+fn create_domain(control: &Control) -> Result<Arc<Object>> {
+    Recipe::new(
+        Command::new(Opcode::ALLOC_TRANSPORT_DOMAIN, alloc_transport_domain_in::BYTES),
+        Command::new(Opcode::DEALLOC_TRANSPORT_DOMAIN, dealloc_transport_domain_in::BYTES),
+    )
+    .numbered(
+        alloc_transport_domain_out::TRANSPORT_DOMAIN,
+        dealloc_transport_domain_in::TRANSPORT_DOMAIN,
+    )
+    .create(control)
+}
+
+/// A TIS (transport interface send), which each SQ must name.
+pub(crate) fn create_tis(domain: &Arc<Object>) -> Result<Arc<Object>> {
+    let create = Command::new(Opcode::CREATE_TIS, create_tis_in::BYTES)
+        .with(create_tis_in::CTX.field(tisc::TRANSPORT_DOMAIN), domain.number());
+    Recipe::new(create, Command::new(Opcode::DESTROY_TIS, destroy_tis_in::BYTES))
+        .numbered(create_tis_out::TISN, destroy_tis_in::TISN)
+        .needs(domain)
+        .create(domain.control())
+}
