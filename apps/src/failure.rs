@@ -53,7 +53,9 @@ impl Failure {
 impl From<cxpmd::Error> for Failure {
     fn from(error: cxpmd::Error) -> Self {
         match error {
-            cxpmd::Error::Config(why) | cxpmd::Error::Unsupported(why) => Self::Usage(why),
+            cxpmd::Error::Config(_) | cxpmd::Error::Unsupported(_) => {
+                Self::Usage(error.to_string())
+            }
             cxpmd::Error::Device(error) => error.into(),
             _ => Self::Run(error.to_string()),
         }

@@ -110,7 +110,7 @@ impl Device {
 #[cfg(feature = "emu")]
 fn model_error(error: emu::Error) -> crate::Error {
     if error.is_config() {
-        return crate::Error::Config(error.to_string());
+        return crate::Error::config(crate::error::ErrorKind::InvalidInput, error.to_string());
     }
     let (device, action) = ("emu".into(), "run the model".into());
     cxpmd_vfio::Error::Refused { device, action, cause: std::io::Error::other(error) }.into()

@@ -26,6 +26,7 @@
 #![forbid(unsafe_code)]
 
 mod device;
+pub mod error;
 #[cfg(feature = "monitor")]
 mod monitor;
 pub mod rdma;

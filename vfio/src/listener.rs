@@ -24,6 +24,13 @@ pub struct ListenError {
     cause: io::Error,
 }
 
+impl ListenError {
+    /// Its kind is `AddrInUse` if a live process listens there.
+    pub fn cause(&self) -> &io::Error {
+        &self.cause
+    }
+}
+
 /// A non-blocking listener whose file has mode 0600, and is removed when it is dropped.
 #[derive(Debug)]
 pub struct PrivateListener {
@@ -57,7 +64,7 @@ impl PrivateListener {
                 return Err(io::Error::other("it exists and is not a socket"));
             }
             if net::connect(new_socket()?, &address) != Err(rustix::io::Errno::CONNREFUSED) {
-                return Err(io::Error::other("another process is using it"));
+                return Err(io::Error::new(ErrorKind::AddrInUse, "another process is using it"));
             }
             fs::remove_file(path)?;
         }

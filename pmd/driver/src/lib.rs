@@ -23,7 +23,7 @@ mod worker;
 
 pub use control::Event;
 pub use counters::{Drops, FlowCount, PortStats, RxStats, Statistic, TxStats};
-pub use error::{CommandError, Error, Failure, HealthReport, QueueError, Result};
+pub use error::{CommandError, Error, ErrorKind, Failure, HealthReport, QueueError, Result};
 pub use eth::{
     Capture, CaptureOptions, CaptureStats, FlowId, FlowPattern, FlowRule, FlowTarget, Formats,
     Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss, RssFields, RxQueue,

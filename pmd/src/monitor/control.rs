@@ -59,7 +59,7 @@ fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<(
     };
     let (kind, words) = match outcome {
         Ok(notice) => (Kind::Done, notice),
-        Err(Error::Config(why)) => (Kind::Refused, why),
+        Err(error @ Error::Config(_)) => (Kind::Refused, error.to_string()),
         Err(error) => (Kind::Failed, error.to_string()),
     };
     send(&mut client, kind, words.as_bytes()).map(drop)

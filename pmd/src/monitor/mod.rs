@@ -15,6 +15,7 @@ use cxpmd_vfio::PrivateListener;
 
 use self::server::Server;
 use self::snapshot::Devices;
+use crate::error::ErrorKind;
 use crate::{Error, Nic, Result};
 
 /// Where a [`Monitor`] listens. By default, nowhere.
@@ -81,7 +82,8 @@ impl Monitor {
         };
         let metrics = options.metrics.as_deref().map(listen_for_scrapes).transpose()?;
         let control = options.control.as_deref().map(PrivateListener::bind).transpose();
-        let control = control.map_err(|error| Error::Config(error.to_string()))?;
+        let control =
+            control.map_err(|error| Error::config(kind_of(error.cause()), error.to_string()))?;
         let metrics_address = metrics.as_ref().and_then(|listener| listener.local_addr().ok());
         let listens = metrics.is_some() || control.is_some();
         let server = listens.then(|| Server::start(metrics, control, devices)).transpose()?;
@@ -95,14 +97,22 @@ impl Monitor {
 }
 
 fn listen_for_scrapes(address: &str) -> Result<TcpListener> {
-    let refuse = |why: String| Error::Config(format!("cannot serve metrics at {address:?}: {why}"));
+    let refuse =
+        |kind, why| Error::config(kind, format!("cannot serve metrics at {address:?}: {why}"));
     let candidates: Vec<_> = match address.strip_prefix(':').unwrap_or(address).parse::<u16>() {
         Ok(port) => vec![(Ipv4Addr::LOCALHOST, port).into()],
         Err(_) => (address.to_socket_addrs())
-            .map_err(|cause| refuse(format!("{cause}; expected ADDRESS:PORT or PORT")))?
+            .map_err(|cause| {
+                refuse(ErrorKind::InvalidInput, format!("{cause}; expected ADDRESS:PORT or PORT"))
+            })?
             .collect(),
     };
     let listener = TcpListener::bind(&*candidates);
     let listener = listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
-    listener.map_err(|cause| refuse(cause.to_string()))
+    listener.map_err(|cause| refuse(kind_of(&cause), cause.to_string()))
+}
+
+fn kind_of(bind_error: &std::io::Error) -> ErrorKind {
+    let is_taken = bind_error.kind() == std::io::ErrorKind::AddrInUse;
+    if is_taken { ErrorKind::Busy } else { ErrorKind::InvalidInput }
 }

@@ -6,6 +6,7 @@ mod accounting;
 mod capture;
 mod checksums;
 mod device_strings;
+mod error_kinds;
 mod filters;
 mod firmware;
 mod flows;

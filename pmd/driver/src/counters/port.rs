@@ -13,7 +13,7 @@ use super::card::{Reading, Source, wide};
 use super::{
     CounterSet, Drops, FlowCounters, RxCounters, RxStats, Statistic, TxCounters, TxStats, linux,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::resources::Function;
 use crate::sync::lock;
 
@@ -101,7 +101,7 @@ impl PortCounters {
         let queues = &mut *lock(&self.queues);
         let lent = first(&mut queues.rx, rx_queues).zip(first(&mut queues.tx, tx_queues));
         lent.ok_or_else(|| {
-            Error::Config("drop the port's old queues before it starts again".into())
+            Error::config(ErrorKind::Busy, "drop the port's old queues before it starts again")
         })
     }
 
@@ -183,10 +183,16 @@ impl PortCounters {
 
 fn lend_one<T>(kind: &str, all: &mut [Arc<T>], index: usize) -> Result<Arc<T>> {
     let count = all.len();
-    let missing =
-        || Error::Config(format!("there is no {kind} queue {index}; the port has {count}"));
+    let missing = || {
+        Error::config(
+            ErrorKind::NotFound,
+            format!("there is no {kind} queue {index}; the port has {count}"),
+        )
+    };
     let counters = all.get_mut(index).ok_or_else(missing)?;
-    let in_use = || Error::State(format!("drop {kind} queue {index} before it is replaced"));
+    let in_use = || {
+        Error::state(ErrorKind::Busy, format!("drop {kind} queue {index} before it is replaced"))
+    };
     Arc::get_mut(counters).ok_or_else(in_use)?;
     Ok(Arc::clone(counters))
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod failure;
+mod kind;
 mod queue;
 pub(crate) mod rdma;
 
@@ -13,17 +14,19 @@ use cxpmd_prm::Status;
 pub(crate) use self::command::Cause;
 pub use self::command::CommandError;
 pub use self::failure::{Failure, HealthReport};
+pub use self::kind::ErrorKind;
 pub use self::queue::QueueError;
 
 /// A result whose error is the driver's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why the driver could not do something.
+/// Why the driver could not do something. To act on it, ask for its [kind](Error::kind).
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A setting cannot work, on any card or on this one.
-    #[error("{0}")]
+    /// A setting cannot work, or cannot be made now. [`Error::kind`] tells the cases apart; for
+    /// some, the string starts with a tag such as `[busy]`, which printing the error leaves out.
+    #[error("{}", kind::untag(.0).1)]
     Config(String),
     /// The function lacks something that is needed.
     #[error("{0}")]
@@ -55,8 +58,9 @@ pub enum Error {
          address, or give its MAC address"
     )]
     Unresolved(std::net::IpAddr),
-    /// An object is not in the state that the call needs.
-    #[error("{0}")]
+    /// An object is not in the state that the call needs. The string may have a tag, as that of
+    /// [`Error::Config`] may.
+    #[error("{}", kind::untag(.0).1)]
     State(String),
     /// The function has no more queue pairs, initiators or targets to give.
     #[error(
@@ -110,7 +114,7 @@ pub enum Error {
     InUse,
 }
 
-/// The words, since this is what `main` and `unwrap` print.
+/// The message, since this is what `main` and `unwrap` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -135,7 +139,8 @@ impl Error {
         if !self.is_refusal() {
             return self;
         }
-        Self::Config(format!("the e-switch has no vport {vport}, or it is not enabled ({self})"))
+        let why = format!("the e-switch has no vport {vport}, or it is not enabled ({self})");
+        Self::config(ErrorKind::NotFound, why)
     }
 
     pub(crate) fn panicked(thread: &str, panic: &(dyn std::any::Any + Send)) -> Self {

@@ -11,7 +11,7 @@ use cxpmd_prm::{
 use super::PortConfig;
 use crate::control::Object;
 use crate::counters::{PortCounters, PortStats, Statistic};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::Command;
 use crate::port::{Link, MacAddress, Vport, link, qos};
 use crate::sync::lock;
@@ -68,7 +68,9 @@ impl PortMonitor {
     }
 
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
-        let closed = || Error::Config(format!("the port of {} is closed", self.name));
+        let closed = || {
+            Error::config(ErrorKind::InvalidState, format!("the port of {} is closed", self.name))
+        };
         work(lock(&self.view).as_mut().ok_or_else(closed)?)
     }
 
@@ -142,7 +144,7 @@ impl PortMonitor {
             };
             if index >= count {
                 let fault = format!("there is no {kind} queue {index}; the port has {count}");
-                return Err(Error::Config(fault));
+                return Err(Error::config(ErrorKind::NotFound, fault));
             }
             let queue =
                 queues.as_ref().and_then(|all| all[usize::from(sends)].get(index)?.upgrade());

@@ -18,7 +18,7 @@ use super::{
     TxQueue, queues,
 };
 use crate::counters::{FlowCount, PortCounters};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::port::steering::{Client, Part, Request};
 use crate::port::{MacAddress, Vport, link, vport_context};
 use crate::sync::lock;
@@ -74,7 +74,10 @@ impl OpenPort {
     pub fn new(vport: &Arc<Vport>, slot: &Arc<PortSlot>, config: &PortConfig) -> Result<Self> {
         let function = &vport.function;
         if slot.is_taken.swap(true, Acquire) {
-            return Err(Error::Config(format!("the port of {} is open already", function.name())));
+            return Err(Error::config(
+                ErrorKind::AlreadyStarted,
+                format!("the port of {} is open already", function.name()),
+            ));
         }
         let claim = Claim(Arc::clone(slot));
         let config = Arc::new(config.clone().fit(function.capabilities())?);
@@ -126,7 +129,7 @@ impl OpenPort {
 
     pub fn start(&mut self, pool: &Pool) -> Result<Queues> {
         if self.is_running() {
-            return Err(Error::Config("the port is started already".into()));
+            return Err(Error::config(ErrorKind::AlreadyStarted, "the port is started already"));
         }
         let (vport, config) = (&self.vport, &self.config);
         let (function, slot) = (&vport.function, &self.claim.0);
@@ -157,7 +160,7 @@ impl OpenPort {
         if self.is_running() && !config.differs_only_live(&self.config) {
             let why =
                 "only filters, VLAN stripping and RSS change while the port runs; stop it first";
-            return Err(Error::Config(why.into()));
+            return Err(Error::config(ErrorKind::Busy, why));
         }
         if config.rx_queues != self.config.rx_queues {
             self.rules.check_queues(config.rx_queues, caps)?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::steering::{Client, Interest, Request};
 use super::{MacAddress, Vport};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock;
 
 pub(super) struct OwnAddress {
@@ -32,7 +32,10 @@ impl Vport {
     pub fn change_mac(&self, mac: MacAddress, requests: BTreeMap<Client, Request>) -> Result<()> {
         let holds = lock(&self.address.holds);
         if *holds > 0 && self.mac() != mac {
-            return Err(Error::Config(format!("RDMA is using the address {}", self.mac())));
+            return Err(Error::config(
+                ErrorKind::Busy,
+                format!("RDMA is using the address {}", self.mac()),
+            ));
         }
         self.steering().submit(&self.function, requests)?;
         self.address.bits.store(mac.to_bits(), Relaxed);

@@ -6,7 +6,7 @@ use cxpmd_prm::{
 };
 
 use super::{Vport, link, vport_context};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::PORT;
 use crate::resources::Function;
 
@@ -97,7 +97,7 @@ pub(crate) fn set_trust(vport: &Vport, wanted: Trust) -> Result<()> {
         if has_queues && vport_context::inline_mode(function)? == InlineMode::L2 {
             let why =
                 "this card's send queues depend on the trust mode; stop the port and drop them";
-            return Err(Error::Config(why.into()));
+            return Err(Error::config(ErrorKind::Busy, why));
         }
         let mut setting = [0; qpts_reg::BYTES];
         qpts_reg::LOCAL_PORT.set(&mut setting, PORT);

@@ -11,7 +11,7 @@ use cxpmd_prm::{
 use super::IpPrefix;
 use super::network::{gid_bytes, is_link_local};
 use crate::control::{Object, Recipe};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::{Command, PORT};
 use crate::port::MacAddress;
 use crate::resources::Function;
@@ -44,12 +44,19 @@ impl GidTable {
     ) -> Result<()> {
         let (mut entries, ip) = (lock(&self.0), address.ip());
         if entries.iter().any(|gid| gid.address.ip() == ip) {
-            return Err(Error::Config(format!("the port has the address {ip} already")));
+            return Err(Error::config(
+                ErrorKind::AlreadyExists,
+                format!("the port has the address {ip} already"),
+            ));
         }
         let size = Self::size(function);
         let mut indices = (0..=u8::MAX).take(size);
-        let full =
-            || Error::Config(format!("no room for {ip}: the GID table holds {size} addresses"));
+        let full = || {
+            Error::config(
+                ErrorKind::NoSpace,
+                format!("no room for {ip}: the GID table holds {size} addresses"),
+            )
+        };
         let index =
             indices.find(|&index| entries.iter().all(|gid| gid.index != index)).ok_or_else(full)?;
 
@@ -82,9 +89,10 @@ impl GidTable {
         match entries.iter().position(|gid| gid.address.ip() == ip) {
             None => Err(not_ours(ip)),
             Some(0) => Err(Error::Config(format!("the port keeps its link-local address, {ip}"))),
-            Some(place) if Arc::strong_count(&entries[place]) > 1 => {
-                Err(Error::State(format!("a queue pair or a target still has the address {ip}")))
-            }
+            Some(place) if Arc::strong_count(&entries[place]) > 1 => Err(Error::state(
+                ErrorKind::Busy,
+                format!("a queue pair or a target still has the address {ip}"),
+            )),
             Some(place) => {
                 entries.remove(place);
                 Ok(())
@@ -126,5 +134,5 @@ impl GidTable {
 }
 
 fn not_ours(ip: IpAddr) -> Error {
-    Error::Config(format!("{ip} is not one of the port's addresses"))
+    Error::config(ErrorKind::NotFound, format!("{ip} is not one of the port's addresses"))
 }

@@ -16,7 +16,7 @@ use super::registration::Registration;
 use super::send::{FetchedWords, SendQueue};
 use super::{CounterSet, Domain, SendConfig, in_range};
 use crate::control::{Object, Recipe, Watch};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::{Command, PORT};
 use crate::rings::SendRing;
 
@@ -261,9 +261,10 @@ impl QueuePair {
             (EventType::WQ_CATAS_ERROR, "the card could not use its rings"),
         ];
         match causes.into_iter().find(|&(event, _)| self.watch.has_seen(event)) {
-            Some((_, cause)) => {
-                Err(Error::State(format!("queue pair {:#x} has stopped: {cause}", self.number())))
-            }
+            Some((_, cause)) => Err(Error::state(
+                ErrorKind::QueueFailed,
+                format!("queue pair {:#x} has stopped: {cause}", self.number()),
+            )),
             None => queue.error().map_or(Ok(()), |error| Err(error.into())),
         }
     }

@@ -14,7 +14,7 @@ use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
     Refused, Request, Retries, SendConfig, WorkError, in_range, random,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// 0.64 ms, which perftest and most applications use.
 pub(super) const DEFAULT_RNR_TIMER: u8 = 12;
@@ -254,7 +254,11 @@ impl RcQueue {
         match self.state()? {
             QueueState::Ready => {}
             QueueState::Unconnected => return Err(self.wrong_state("is not connected")),
-            QueueState::Failed => return Err(self.wrong_state("has stopped after an error")),
+            QueueState::Failed => {
+                let why =
+                    format!("queue pair {:#x} has stopped after an error", self.pair.number());
+                return Err(Error::state(ErrorKind::QueueFailed, why));
+            }
         }
         let timer = [(qpc::MIN_RNR_NAK, code.into())];
         self.pair.execute(self.pair.transition(

@@ -13,7 +13,7 @@ use std::time::Duration;
 use self::pcap::Pcap;
 use self::tap::Session;
 pub(crate) use self::tap::{Tap, Tapped, Taps};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 const THREAD_NAME: &str = "cx-capture";
 /// How long frames wait in the rings when few come.
@@ -84,7 +84,7 @@ impl Capture {
         out: impl Write + Send + 'static,
     ) -> Result<Self> {
         options.check()?;
-        let busy = || Error::Config(format!("{device} is being captured already"));
+        let busy = || Error::config(ErrorKind::Busy, format!("{device} is being captured already"));
         let session = taps.start(options).ok_or_else(busy)?;
         let pcap = Pcap::new(out, options.snap_len).map_err(write_error)?;
         let ((keep_going, told), count) = (mpsc::channel(), options.count.unwrap_or(u64::MAX));

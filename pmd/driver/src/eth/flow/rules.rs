@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{FlowId, FlowRule, FlowTarget};
 use crate::counters::{FlowCount, FlowCounter, FlowCounters};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::eth::tirs::{Receivers, Route};
 use crate::firmware::Capabilities;
 use crate::port::steering::matching::Match;
@@ -44,7 +44,8 @@ impl Rules {
         } else if given.mark.is_some() && given.target == FlowTarget::Drop {
             "a rule that drops frames cannot mark them".into()
         } else if let Some(twin) = self.by_frames.get(&(rank, pattern.frames)) {
-            format!("flow rule {twin} has the same pattern and priority")
+            let why = format!("flow rule {twin} has the same pattern and priority");
+            return Err(Error::config(ErrorKind::AlreadyExists, why));
         } else {
             let (frames, variants) = (pattern.frames, pattern.variants);
             return Ok(Rule { given: given.clone(), rank, frames, variants, counter: None });
@@ -56,14 +57,17 @@ impl Rules {
     pub fn check_queues(&self, queues: usize, caps: &Capabilities) -> Result<()> {
         self.iter().try_for_each(|(id, rule)| {
             let checked = check_target(&rule.target, queues, caps);
-            checked.map_err(|error| Error::Config(format!("flow rule {id} is in the way: {error}")))
+            checked.map_err(|error| {
+                Error::config(ErrorKind::Busy, format!("flow rule {id} is in the way: {error}"))
+            })
         })
     }
 
     pub fn next_id(&self) -> Result<FlowId> {
         let next = self.by_id.keys().next_back().map_or(Some(0), |id| id.0.checked_add(1));
-        next.map(FlowId)
-            .ok_or_else(|| Error::Config("rule numbers have run out; flush them".into()))
+        next.map(FlowId).ok_or_else(|| {
+            Error::config(ErrorKind::NoSpace, "rule numbers have run out; flush them")
+        })
     }
 
     pub fn insert(&mut self, id: FlowId, rule: Rule) {
@@ -152,5 +156,5 @@ fn check_target(target: &FlowTarget, queues: usize, caps: &Capabilities) -> Resu
 }
 
 fn no_such_rule(id: FlowId) -> Error {
-    Error::Config(format!("there is no flow rule {id}"))
+    Error::config(ErrorKind::NotFound, format!("there is no flow rule {id}"))
 }

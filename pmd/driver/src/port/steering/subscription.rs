@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cxpmd_prm::{AddressListType, cmd_hca_cap};
 
 use crate::control::Object;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::Capabilities;
 use crate::port::{MacAddress, vport_context};
 use crate::resources::Function;
@@ -32,10 +32,13 @@ pub(crate) fn check_address_counts(
         // The command has 12 bits for the count.
         let most = caps.general.count(limit).min((1 << 12) - 1);
         if count > most {
-            return Err(Error::Config(format!(
-                "that makes {count} {kind} addresses with the port's own, and the function takes \
+            return Err(Error::config(
+                ErrorKind::NoSpace,
+                format!(
+                    "that makes {count} {kind} addresses with the port's own, and the function takes \
                  {most}"
-            )));
+                ),
+            ));
         }
     }
     Ok(())

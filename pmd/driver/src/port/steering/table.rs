@@ -17,7 +17,7 @@ use super::group::Group;
 use super::matching::Match;
 use super::spacing::{self, Neighbour};
 use crate::control::Object;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::Capabilities;
 use crate::resources::Function;
 
@@ -75,9 +75,12 @@ pub(super) fn check_size(caps: &Capabilities, entries: usize) -> Result<()> {
     if entries <= most {
         return Ok(());
     }
-    Err(Error::Config(format!(
-        "the rules and filters need {entries} flow table entries, and this card holds {most}"
-    )))
+    Err(Error::config(
+        ErrorKind::NoSpace,
+        format!(
+            "the rules and filters need {entries} flow table entries, and this card holds {most}"
+        ),
+    ))
 }
 
 impl FlowTable {

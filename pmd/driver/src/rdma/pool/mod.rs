@@ -32,7 +32,7 @@ use super::{
     AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request, in_range,
 };
 use crate::control::Chore;
-use crate::error::{Error, Result};
+use crate::error::{self, Error, Result};
 
 /// A set of the pool's initiators, a bit for each.
 type Lanes = u64;
@@ -373,7 +373,10 @@ impl DciPool {
     pub fn check(&self) -> Result<()> {
         self.lanes[0].initiator.pair.domain.function().health()?;
         match self.lanes.iter().find_map(|lane| lane.recovery.failure()) {
-            Some(cause) => Err(Error::State(format!("an initiator could not be reset: {cause}"))),
+            Some(cause) => Err(Error::state(
+                error::ErrorKind::QueueFailed,
+                format!("an initiator could not be reset: {cause}"),
+            )),
             None => Ok(()),
         }
     }
