@@ -1,4 +1,4 @@
-//! The answers of the control socket.
+//! Answers the requests of `cx-tool attach` on the control socket.
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,26 +10,26 @@ use super::snapshot::Devices;
 use super::{metrics, tables};
 use crate::{CaptureOptions, CommandTrace, Error, Result};
 
-/// How soon it is noticed that a capture or a trace has ended by itself.
+/// How often a running capture or trace is checked for having ended by itself.
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) const SERVICE: Service = Service {
-    is_whole: |bytes| bytes.contains(&b'\n'),
+    is_complete: |bytes| bytes.contains(&b'\n'),
     answer,
-    turn_away: |out| send(out, Kind::Failed, b"too many clients are attached").map(drop),
+    busy_reply: |out| send(out, Kind::Failed, b"too many clients are attached").map(drop),
 };
 
-/// Wraps what is written in messages of data. Those of its clones never mix.
+/// Sends what is written as [`Kind::Data`] messages. The lock keeps its clones' messages apart.
 #[derive(Clone)]
-struct Data(Arc<Mutex<Client>>);
+struct DataWriter(Arc<Mutex<Client>>);
 
-impl Data {
+impl DataWriter {
     fn to(client: &Client) -> Self {
         Self(Arc::new(client.clone().into()))
     }
 }
 
-impl Write for Data {
+impl Write for DataWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         send(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner), Kind::Data, bytes)
     }
@@ -41,8 +41,8 @@ impl Write for Data {
 
 fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<()> {
     let text = |text: String| {
-        let written = Data::to(&client).write_all(text.as_bytes());
-        written.map_err(unanswered).map(|()| String::new())
+        let written = DataWriter::to(&client).write_all(text.as_bytes());
+        written.map_err(answer_error).map(|()| String::new())
     };
     let unknown = || {
         let version = env!("CARGO_PKG_VERSION");
@@ -74,27 +74,27 @@ fn capture(
     let count = devices.observers.len();
     let absent = || Error::Config(format!("there is no port {port}; the application has {count}"));
     let device = devices.observers.get(port).ok_or_else(absent)?;
-    let capture = device.visit(|nic, _| nic.capture(options, Data::to(client)));
+    let capture = device.visit(|nic, _| nic.capture(options, DataWriter::to(client)));
     let capture = capture.ok_or_else(|| Error::Config(format!("port {port} is closed")))??;
-    while !capture.is_finished() && !client.has_spoken(POLL) {}
+    while !capture.is_finished() && !client.wait_readable(POLL) {}
     let stats = capture.stop()?;
     Ok(format!("{} frames captured, {} dropped by the capture", stats.frames, stats.dropped))
 }
 
 fn trace(client: &Client, devices: &Devices) -> Result<String> {
-    let mut out = Data::to(client);
+    let mut out = DataWriter::to(client);
     let trace = CommandTrace::new(out.clone())?;
     for device in &devices.observers {
         device.visit(|nic, _| nic.trace_commands(&trace));
     }
     // An empty message tells the client that the trace has begun.
-    out.write(&[]).map_err(unanswered)?;
-    while !client.has_spoken(POLL) {
+    out.write(&[]).map_err(answer_error)?;
+    while !client.wait_readable(POLL) {
         trace.flush()?;
     }
     trace.stop().map(|()| String::new())
 }
 
-fn unanswered(cause: io::Error) -> Error {
+fn answer_error(cause: io::Error) -> Error {
     Error::Io { action: "answer".into(), cause }
 }

@@ -1,17 +1,19 @@
-//! As much of HTTP as a scraper needs: one `GET` a connection.
+//! The HTTP server for Prometheus. It answers one `GET` or `HEAD` on each connection.
 
 use std::io::{self, Write};
+
+use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use super::metrics;
 use super::server::{Client, Service};
 use super::snapshot::Devices;
 
 pub(super) const SERVICE: Service = Service {
-    is_whole: |bytes| {
+    is_complete: |bytes| {
         bytes.windows(2).any(|pair| pair == b"\n\n") || bytes.windows(3).any(|end| end == b"\n\r\n")
     },
     answer,
-    turn_away: |out| respond(out, "503 Service Unavailable", "too many scrapes at once\n", true),
+    busy_reply: |out| respond(out, "503 Service Unavailable", "too many scrapes at once\n", true),
 };
 
 fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<()> {
@@ -34,7 +36,7 @@ fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<(
 
 fn respond(out: &mut impl Write, status: &str, body: &str, with_body: bool) -> io::Result<()> {
     let response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+        "HTTP/1.1 {status}\r\nContent-Type: {CONTENT_TYPE}\r\n\
          Content-Length: {}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
         body.len(),
         if with_body { body } else { "" }

@@ -1,50 +1,74 @@
-//! Prometheus's text format.
+//! The metrics: which there are, and their samples. `prometheus-client` writes the text format.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::registry::Registry;
 
 use super::snapshot::Snapshot;
 use crate::QueueState;
 
-/// Each metric's name after `cxpmd_`, and its help. Those that end in `_total` are counters.
-const FAMILIES: [(&str, &str); 14] = [
-    ("device_info", "A device that is open, and its firmware."),
-    ("device_healthy", "Whether the card works and all its counters could be read."),
-    ("link_up", "Whether the link is up."),
-    ("link_speed_bits_per_second", "The speed of the link."),
-    ("port_running", "Whether the Ethernet port is open and started."),
-    ("queue_failed", "Whether the card has stopped the queue after an error."),
-    ("rx_packets_total", "Packets handed to the application."),
-    ("rx_bytes_total", "Bytes handed to the application."),
-    ("rx_dropped_total", "Frames that did not reach the application, each under one cause."),
-    ("tx_packets_total", "Packets handed to the card."),
-    ("tx_bytes_total", "Bytes handed to the card."),
-    ("tx_dropped_total", "Packets that could not be sent, each under one cause."),
-    ("ethtool_total", "The counters that Linux shows in ethtool -S."),
-    ("rdma_total", "The counters that Linux shows in hw_counters, while RDMA is on."),
+/// Each metric's name, type and help. The encoder adds `cxpmd_`, and `_total` to a counter.
+const FAMILIES: [(&str, MetricType, &str); 14] = [
+    ("device_info", Gauge, "A device that is open, and its firmware."),
+    ("device_healthy", Gauge, "Whether the card works and all its counters could be read."),
+    ("link_up", Gauge, "Whether the link is up."),
+    ("link_speed_bits_per_second", Gauge, "The speed of the link."),
+    ("port_running", Gauge, "Whether the Ethernet port is open and started."),
+    ("queue_failed", Gauge, "Whether the card has stopped the queue after an error."),
+    ("rx_packets", Counter, "Packets handed to the application."),
+    ("rx_bytes", Counter, "Bytes handed to the application."),
+    ("rx_dropped", Counter, "Frames that did not reach the application, each under one cause."),
+    ("tx_packets", Counter, "Packets handed to the card."),
+    ("tx_bytes", Counter, "Bytes handed to the card."),
+    ("tx_dropped", Counter, "Packets that could not be sent, each under one cause."),
+    ("ethtool", Counter, "The counters that Linux shows in ethtool -S."),
+    ("rdma", Counter, "The counters that Linux shows in hw_counters, while RDMA is on."),
 ];
 
-/// A value that cannot be had has no sample, so that it is never taken for zero.
-pub(super) fn render(devices: &[Snapshot]) -> String {
-    let mut samples = BTreeMap::new();
-    devices.iter().for_each(|device| gather(device, &mut samples));
-    let family = |&(name, help): &(&str, &str)| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let samples = samples.get(name)?;
-        Some(format!("# HELP cxpmd_{name} {help}\n# TYPE cxpmd_{name} {kind}\n{samples}"))
-    };
-    FAMILIES.iter().filter_map(family).collect()
+type Labels = Vec<(&'static str, String)>;
+
+/// The samples of one scrape, by the metric's name in [`FAMILIES`].
+#[derive(Debug, Default)]
+struct Samples(BTreeMap<String, Vec<(Labels, u64)>>);
+
+impl Collector for Samples {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (name, kind, help) in FAMILIES {
+            let Some(samples) = self.0.get(name) else { continue };
+            let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+            for (labels, value) in samples {
+                let mut sample = family.encode_family(labels)?;
+                match kind {
+                    Counter => sample.encode_counter::<NoLabelSet, _, f64>(value, None)?,
+                    _ => sample.encode_gauge(value)?,
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Adds the lines of one device to those of each metric.
-fn gather(device: &Snapshot, samples: &mut BTreeMap<String, String>) {
-    let own = format!("port=\"{}\",device=\"{}\"", device.number, escaped(&device.name));
-    let mut add = |name: &str, labels: &[(&str, &dyn Display)], value: Option<u64>| {
+/// The text of one scrape. A value that cannot be read has no sample, so it is never taken for 0.
+pub(super) fn render(devices: &[Snapshot]) -> String {
+    let mut samples = Samples::default();
+    devices.iter().for_each(|device| gather(device, &mut samples));
+    let (mut registry, mut text) = (Registry::with_prefix("cxpmd"), String::new());
+    registry.register_collector(Box::new(samples));
+    prometheus_text::encode(&mut text, &registry).expect("writing to a String cannot fail");
+    text
+}
+
+/// Adds the samples of one device.
+fn gather(device: &Snapshot, samples: &mut Samples) {
+    let mut add = |name: &str, labels: &[(&'static str, &dyn Display)], value: Option<u64>| {
         let Some(value) = value else { return };
-        let label = |(key, value): &(&str, _)| format!(",{key}=\"{}\"", escaped(value));
-        let labels: String = labels.iter().map(label).collect();
-        *samples.entry(name.into()).or_default() +=
-            &format!("cxpmd_{name}{{{own}{labels}}} {value}\n");
+        let mut all = vec![("port", device.number.to_string()), ("device", device.name.clone())];
+        all.extend(labels.iter().map(|&(key, value)| (key, value.to_string())));
+        samples.0.entry(name.into()).or_default().push((all, value));
     };
     add("device_info", &[("firmware", &device.firmware)], Some(1));
     add("device_healthy", &[], Some(device.fault.is_none().into()));
@@ -55,28 +79,52 @@ fn gather(device: &Snapshot, samples: &mut BTreeMap<String, String>) {
     add("port_running", &[], is_known.then_some(device.is_running.into()));
     for queue in device.queues() {
         let (direction, label) = (queue.direction, ("queue", &queue.index as &dyn Display));
-        add(&format!("{direction}_packets_total"), &[label], Some(queue.packets));
-        add(&format!("{direction}_bytes_total"), &[label], Some(queue.bytes));
+        add(&format!("{direction}_packets"), &[label], Some(queue.packets));
+        add(&format!("{direction}_bytes"), &[label], Some(queue.bytes));
         let failed = queue.info.map(|info| (info.state == QueueState::Failed).into());
         add("queue_failed", &[("direction", &direction), label], failed);
     }
     for (direction, cause, count) in device.drops() {
         let cause = cause.to_lowercase().replace(' ', "_");
-        add(&format!("{direction}_dropped_total"), &[("cause", &cause)], count);
+        add(&format!("{direction}_dropped"), &[("cause", &cause)], count);
     }
-    for (tool, name, value) in device.counters() {
-        add(&format!("{tool}_total"), &[("counter", &name)], value);
+    for (group, name, value) in device.counters() {
+        add(group, &[("counter", &name)], value);
     }
-}
-
-fn escaped(value: impl Display) -> String {
-    value.to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::tables;
     use super::*;
+
+    #[test]
+    #[cfg(feature = "emu")]
+    fn gauges_and_counters_are_declared_under_their_full_names() {
+        let device = crate::open("emu,max_qp=1").unwrap();
+        let pool = device.create_pool(&Default::default()).unwrap();
+        let _ethernet = device.open_port(&Default::default(), &pool).unwrap();
+        let text = render(
+            &super::super::Devices { observers: vec![cxpmd_driver::Observer::new(&device)] }.read(),
+        );
+        let labels = format!("port=\"0\",device=\"{}\"", device.name());
+        for family in [
+            format!(
+                "# HELP cxpmd_link_up Whether the link is up.\n\
+                 # TYPE cxpmd_link_up gauge\n\
+                 cxpmd_link_up{{{labels}}} 1\n"
+            ),
+            format!(
+                "# HELP cxpmd_tx_bytes_total Bytes handed to the card.\n\
+                 # TYPE cxpmd_tx_bytes_total counter\n\
+                 cxpmd_tx_bytes_total{{{labels},queue=\"0\"}} 0\n"
+            ),
+        ] {
+            assert!(text.contains(&family), "no {family} in {text}");
+        }
+        // RDMA is off, so its family is not even declared.
+        assert!(!text.contains("cxpmd_rdma"), "{text}");
+    }
 
     #[test]
     fn a_hostile_name_stays_inside_its_label_and_its_cell() {

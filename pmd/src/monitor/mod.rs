@@ -30,8 +30,8 @@ pub struct MonitorOptions {
 }
 
 impl MonitorOptions {
-    /// What the variables `CXPMD_METRICS` and `CXPMD_CONTROL` ask for, which leaves the choice to
-    /// whoever runs the program.
+    /// Takes the options from the variables `CXPMD_METRICS` and `CXPMD_CONTROL`, so that whoever
+    /// runs the program chooses them.
     pub fn from_env() -> Self {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         Self {
@@ -44,7 +44,7 @@ impl MonitorOptions {
 /// Shows devices to Prometheus and to `cx-tool attach`, until it is dropped.
 ///
 /// It follows each device's port through stops, restarts and reopening, and keeps nothing open.
-/// Its threads run where the calling thread may, so start it before pinning that one.
+/// Its threads inherit the caller's CPU affinity, so start it before pinning the calling thread.
 ///
 /// ```
 /// use cxpmd::{Monitor, MonitorOptions};

@@ -1,8 +1,8 @@
 //! What `cx-tool attach` and a control socket say to each other. It is no part of the API.
 //!
-//! The client sends one line. The answer is a run of messages, each a kind, a 32-bit big-endian
-//! length and that many bytes, of which only the last is not [`Kind::Data`]. A capture or a trace
-//! goes on until the client shuts down its sending side.
+//! The client sends one line. The answer is any number of [`Kind::Data`] messages, then one of
+//! another kind. A message is a byte for its kind, a 32-bit big-endian length, and that many
+//! bytes. A capture or a trace goes on until the client shuts down its sending side.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::{fmt, str};
@@ -16,7 +16,7 @@ const MAX_MESSAGE: usize = 1 << 16;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     /// A table of that name, with a heading row and tabs between cells. An empty cell is a value
-    /// that cannot be had.
+    /// that cannot be read.
     Table(String),
     /// The metrics, as Prometheus gets them.
     Metrics,
@@ -66,9 +66,9 @@ pub enum Kind {
     Data = 1,
     /// The end, with a notice or nothing.
     Done,
-    /// Why the request makes no sense.
+    /// The end, with why the request is invalid.
     Refused,
-    /// Why it could not be carried out.
+    /// The end, with why a valid request failed.
     Failed,
 }
 

@@ -1,5 +1,5 @@
-//! The thread that accepts clients. It gathers each request without waiting for it, and only a
-//! whole one gets a thread, so clients that say nothing cost a file descriptor and no more.
+//! The thread that accepts clients and reads their requests without blocking. Only a complete
+//! request gets a thread to answer it, so a silent client costs just a file descriptor.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
@@ -21,32 +21,32 @@ use crate::{Error, Result};
 
 const THREAD_NAME: &str = "cx-monitor";
 const MAX_REQUEST: usize = 8192;
-/// For each socket. One more pushes the oldest out.
+/// The most clients of one socket whose request is incomplete. One more drops the oldest.
 const MAX_WAITING: usize = 64;
-/// For each socket.
+/// The most clients of one socket that are being answered.
 const MAX_SERVED: usize = 16;
-/// How long a client may take to ask, or to make room for more of the answer.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How long clients get to take their last bytes when the monitor ends.
-const FAREWELL: Duration = Duration::from_secs(1);
-const TICK: Duration = Duration::from_millis(10);
+/// How long a client may take to send its request, or to read more of the answer.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long clients get to read the rest of their answers when the monitor ends.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// How one socket's clients are served.
 pub(super) struct Service {
     /// Whether these bytes hold all of a request.
-    pub is_whole: fn(&[u8]) -> bool,
+    pub is_complete: fn(&[u8]) -> bool,
     pub answer: fn(&[u8], Client, &Devices) -> io::Result<()>,
-    /// Tells a client that too many are being served.
-    pub turn_away: fn(&mut Vec<u8>) -> io::Result<()>,
+    /// Writes the reply for a client that comes while `MAX_SERVED` are being answered.
+    pub busy_reply: fn(&mut Vec<u8>) -> io::Result<()>,
 }
 
-/// A connection of either kind. Writing waits only so long, and raises no SIGPIPE.
+/// A TCP or Unix connection. A write waits at most `CLIENT_TIMEOUT`, and raises no SIGPIPE.
 #[derive(Clone)]
 pub(super) struct Client(Arc<OwnedFd>);
 
 impl Client {
     /// Waits up to `limit` for it to send more or hang up, and says whether it did.
-    pub fn has_spoken(&self, limit: Duration) -> bool {
+    pub fn wait_readable(&self, limit: Duration) -> bool {
         wait(&mut [PollFd::new(&*self.0, PollFlags::IN)], Some(limit))
     }
 
@@ -65,7 +65,7 @@ impl Write for Client {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let start = Instant::now();
         loop {
-            match (self.write_now(bytes), PATIENCE.checked_sub(start.elapsed())) {
+            match (self.write_now(bytes), CLIENT_TIMEOUT.checked_sub(start.elapsed())) {
                 (Err(Errno::AGAIN), None) => {
                     // Nothing may follow a message that was cut short.
                     net::shutdown(&*self.0, Shutdown::Both)?;
@@ -90,6 +90,7 @@ fn wait(files: &mut [PollFd<'_>], limit: Option<Duration>) -> bool {
     poll(files, limit.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
+/// A client whose request is incomplete.
 struct Waiting {
     client: Client,
     since: Instant,
@@ -97,36 +98,37 @@ struct Waiting {
 }
 
 /// A listening socket and its clients.
-struct Door {
-    listener: Box<dyn AsFd + Send>,
+struct Listener {
+    socket: Box<dyn AsFd + Send>,
     service: &'static Service,
     waiting: VecDeque<Waiting>,
     served: Vec<(Weak<OwnedFd>, JoinHandle<()>)>,
 }
 
-impl Door {
-    fn new(listener: impl AsFd + Send + 'static, service: &'static Service) -> Self {
-        Self { listener: Box::new(listener), service, waiting: VecDeque::new(), served: Vec::new() }
+impl Listener {
+    fn new(socket: impl AsFd + Send + 'static, service: &'static Service) -> Self {
+        Self { socket: Box::new(socket), service, waiting: VecDeque::new(), served: Vec::new() }
     }
 
-    fn turn(&mut self, devices: &Arc<Devices>) {
-        match net::accept_with(&self.listener, net::SocketFlags::CLOEXEC) {
+    /// Accepts one client, reads what the waiting ones have sent, and serves complete requests.
+    fn poll_clients(&mut self, devices: &Arc<Devices>) {
+        match net::accept_with(&self.socket, net::SocketFlags::CLOEXEC) {
             Ok(socket) => {
                 self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING - 1));
                 let (client, since) = (Client(Arc::new(socket)), Instant::now());
                 self.waiting.push_back(Waiting { client, since, request: Vec::new() });
             }
             Err(Errno::AGAIN) => {}
-            // Out of file descriptors, the listener stays ready.
-            Err(_) => thread::sleep(TICK),
+            // When file descriptors run out, the socket stays readable. Do not spin on it.
+            Err(_) => thread::sleep(RETRY_DELAY),
         }
         for mut waiting in std::mem::take(&mut self.waiting) {
             let room = (MAX_REQUEST - waiting.request.len()) as u64;
             let read = Read::take(&mut waiting.client, room).read_to_end(&mut waiting.request);
-            let may_go_on = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-            if (self.service.is_whole)(&waiting.request) {
+            let is_still_open = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+            if (self.service.is_complete)(&waiting.request) {
                 self.serve(waiting, devices);
-            } else if may_go_on && waiting.since.elapsed() < PATIENCE {
+            } else if is_still_open && waiting.since.elapsed() < CLIENT_TIMEOUT {
                 self.waiting.push_back(waiting);
             }
         }
@@ -136,7 +138,7 @@ impl Door {
         self.served.retain(|(_, thread)| !thread.is_finished());
         if self.served.len() >= MAX_SERVED {
             let mut refusal = Vec::new();
-            let _ = (self.service.turn_away)(&mut refusal).map(|()| client.write_now(&refusal));
+            let _ = (self.service.busy_reply)(&mut refusal).map(|()| client.write_now(&refusal));
             return;
         }
         let (socket, devices) = (Arc::downgrade(&client.0), Arc::clone(devices));
@@ -160,13 +162,15 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for Listener {
     fn drop(&mut self) {
-        // To a capture or a trace, this is its client asking it to end.
+        // A capture or a trace ends on this, as it does when its client stops sending.
         self.hang_up(Shutdown::Read);
         let start = Instant::now();
-        while start.elapsed() < FAREWELL && self.served.iter().any(|(_, it)| !it.is_finished()) {
-            thread::sleep(TICK);
+        while start.elapsed() < SHUTDOWN_GRACE
+            && self.served.iter().any(|(_, it)| !it.is_finished())
+        {
+            thread::sleep(RETRY_DELAY);
         }
         self.hang_up(Shutdown::Both);
         // A panic has been printed already.
@@ -177,7 +181,8 @@ impl Drop for Door {
 /// Dropping it closes the sockets, and waits for its threads.
 #[derive(Debug)]
 pub(super) struct Server {
-    alarm: UnixStream,
+    /// Shutting this down wakes the thread and ends it.
+    stop_sender: UnixStream,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -188,32 +193,33 @@ impl Server {
         control: Option<PrivateListener>,
         devices: Devices,
     ) -> Result<Self> {
-        let metrics = metrics.map(|listener| Door::new(listener, &http::SERVICE));
-        let control = control.map(|listener| Door::new(listener, &control::SERVICE));
-        let doors = metrics.into_iter().chain(control).collect();
-        let (alarm, bell) = UnixStream::pair().map_err(Error::Spawn)?;
-        let body = move || run(doors, &Client(Arc::new(bell.into())), &Arc::new(devices));
+        let metrics = metrics.map(|listener| Listener::new(listener, &http::SERVICE));
+        let control = control.map(|listener| Listener::new(listener, &control::SERVICE));
+        let listeners = metrics.into_iter().chain(control).collect();
+        let (stop_sender, stop_receiver) = UnixStream::pair().map_err(Error::Spawn)?;
+        let body =
+            move || run(listeners, &Client(Arc::new(stop_receiver.into())), &Arc::new(devices));
         let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
-        Ok(Self { alarm, thread: Some(thread.map_err(Error::Spawn)?) })
+        Ok(Self { stop_sender, thread: Some(thread.map_err(Error::Spawn)?) })
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Closing would not do: a forked child may hold a copy.
-        if self.alarm.shutdown(std::net::Shutdown::Write).is_ok() {
+        // Shut down rather than closed, since a forked child may hold a copy of the descriptor.
+        if self.stop_sender.shutdown(std::net::Shutdown::Write).is_ok() {
             drop(self.thread.take().map(JoinHandle::join));
         }
     }
 }
 
-fn run(mut doors: Vec<Door>, bell: &Client, devices: &Arc<Devices>) {
-    while !bell.has_spoken(Duration::ZERO) {
-        doors.iter_mut().for_each(|door| door.turn(devices));
-        let waiting = || doors.iter().flat_map(|door| &door.waiting);
-        let limit = waiting().map(|it| PATIENCE.saturating_sub(it.since.elapsed())).min();
-        let files = waiting().map(|it| it.client.0.as_fd()).chain([bell.0.as_fd()]);
-        let files = files.chain(doors.iter().map(|door| door.listener.as_fd()));
+fn run(mut listeners: Vec<Listener>, stop_receiver: &Client, devices: &Arc<Devices>) {
+    while !stop_receiver.wait_readable(Duration::ZERO) {
+        listeners.iter_mut().for_each(|listener| listener.poll_clients(devices));
+        let waiting = || listeners.iter().flat_map(|listener| &listener.waiting);
+        let limit = waiting().map(|it| CLIENT_TIMEOUT.saturating_sub(it.since.elapsed())).min();
+        let files = waiting().map(|it| it.client.0.as_fd()).chain([stop_receiver.0.as_fd()]);
+        let files = files.chain(listeners.iter().map(|listener| listener.socket.as_fd()));
         let mut files: Vec<_> =
             files.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
         wait(&mut files, limit);

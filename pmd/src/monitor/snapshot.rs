@@ -12,7 +12,7 @@ pub(super) struct Devices {
 /// One device. Whatever is absent or could not be read is empty.
 #[derive(Default)]
 pub(super) struct Snapshot {
-    /// Its place in the monitor's list.
+    /// Its index in the monitor's list, which is shown as `port`.
     pub number: usize,
     pub name: String,
     pub firmware: String,
@@ -44,7 +44,7 @@ impl Devices {
 }
 
 impl Snapshot {
-    /// Stops at the first error, since a card that does not answer makes each question slow.
+    /// Stops at the first error, since on a card that does not answer each command would time out.
     fn fill(&mut self, nic: &Nic, port: Option<&PortMonitor>) -> Result<()> {
         self.link = Some(nic.link()?);
         if let Some(rdma) = nic.active_rdma() {
@@ -52,7 +52,7 @@ impl Snapshot {
         }
         let Some(port) = port else { return Ok(()) };
         match self.fill_port(port) {
-            // The application has closed the port, or changed its queues, perhaps just now.
+            // Not a fault: the application has closed the port or changed its queues.
             Err(crate::Error::Config(_)) => Ok(()),
             outcome => outcome,
         }
@@ -70,7 +70,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// The lost frames as direction, cause and count.
+    /// The counts of lost frames, as (direction, cause, count).
     pub fn drops(&self) -> Vec<(&'static str, &'static str, Option<u64>)> {
         let Some(stats) = &self.stats else { return Vec::new() };
         let TxStats { too_short, too_long, bad_offload, .. } = stats.tx();
@@ -95,7 +95,7 @@ impl Snapshot {
         rx.chain(tx.map(|counts| queue("tx", &self.tx_queues, counts))).collect()
     }
 
-    /// Linux's counters as the tool that shows them there, name and value.
+    /// The counters under Linux's names, as (group, name, value). The group is `ethtool` or `rdma`.
     pub fn counters(&self) -> impl Iterator<Item = (&'static str, &str, Option<u64>)> {
         let ethernet = self.xstats.iter().map(|it| ("ethtool", &*it.name, it.value));
         ethernet.chain(self.rdma.iter().map(|(name, value)| ("rdma", name, Some(value))))
