@@ -14,9 +14,9 @@ const CACHES: [&str; 4] =
 pub struct Scope {
     /// A pattern for the functions inside which work counts.
     pub inside: &'static str,
-    /// The function whose every return ends a part.
+    /// Counts are reported in parts, and each return from this function ends one.
     pub part: &'static str,
-    /// Whether caches are simulated, which takes several times as long. If not, no access misses.
+    /// Whether caches are simulated, which takes several times as long. If not, misses are 0.
     pub caches: bool,
 }
 
@@ -31,8 +31,8 @@ pub struct Counts {
     pub l2_misses: u64,
 }
 
-/// Runs this program again with `arguments`. It is to print a line for each part, which comes back
-/// with that part's counts.
+/// Runs this program under Callgrind with `arguments`. That run must print one line for each part.
+/// Returns each line with its part's counts.
 pub fn count(scope: Scope, arguments: &[&str]) -> Result<Vec<(String, Counts)>> {
     let folder = tempfile::tempdir()?;
     let profile = folder.path().join("profile");

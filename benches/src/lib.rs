@@ -1,9 +1,10 @@
 //! Benchmarks of cxpmd.
 
 pub mod callgrind;
+pub mod recorded;
 pub mod replay;
 
-/// A benchmark only prints its errors.
+/// Any error will do, since a benchmark only prints it.
 pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 /// Prints the error, if `program` ended in one.

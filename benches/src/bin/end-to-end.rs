@@ -1,4 +1,4 @@
-//! What a user of the model waits for, and the memory that a run takes.
+//! Start-up time, packet rate and resident memory of the driver and the model together.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -15,8 +15,8 @@ const FIRMWARE_PAGE: usize = 4096;
 const RING_BYTES_PER_DESCRIPTOR: usize = 16 + 64 + 64 + 64;
 /// What a process may take beside its pools, rings and firmware pages.
 const ALLOWANCE: f64 = 32.0 * MIB;
-/// How far resident memory may move and still be flat.
-const FLAT: f64 = MIB;
+/// How much resident memory may grow during the long run.
+const MAX_GROWTH: f64 = MIB;
 
 /// Forwards 64-byte frames through the model and its thread, and reports how soon the port was
 /// ready, the packet rate and resident memory. Fails if that is over its bound, or grows.
@@ -59,13 +59,13 @@ fn run(&Arguments { queues }: &Arguments) -> Result<()> {
         after_long_run / MIB,
         needed / MIB
     );
-    if after_long_run > (needed + ALLOWANCE).min(after_short_run + FLAT) {
+    if after_long_run > (needed + ALLOWANCE).min(after_short_run + MAX_GROWTH) {
         return Err("resident memory has grown, or is more than 32 MiB above those".into());
     }
     Ok(())
 }
 
-/// Packets a second.
+/// Forwards for `time`, and returns the packets a second.
 fn forward(Ethernet { rx, tx, .. }: &mut Ethernet, time: Duration) -> Result<f64> {
     let (mut burst, mut packets, start) = (Burst::default(), 0, Instant::now());
     while start.elapsed() < time {

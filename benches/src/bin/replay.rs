@@ -1,21 +1,21 @@
 //! Reports instructions, cycles and simulated cache misses on replayed rings.
 
-use std::path::PathBuf;
+use std::env;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs};
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use cxpmd_benches::Result;
 use cxpmd_benches::callgrind::{self, Counts, Scope};
+use cxpmd_benches::recorded::Recorded;
 use cxpmd_benches::replay::{CASES, Case, MEASURED, ONE_CASE};
 
+/// How many packets or operations a timed run has.
 const TIMED: usize = 1 << 18;
+/// The same for a run whose instructions are counted.
 const COUNTED: usize = 1 << 13;
 const MIB: f64 = (1 << 20) as f64;
-/// How far a count may rise above the recorded one.
-const TOLERANCE: f64 = 1.05;
-const TABLE_START: &str = "| Case | Instructions |";
 
 /// The cost of a packet or an operation on replayed rings. Counting needs valgrind.
 #[derive(Parser)]
@@ -23,9 +23,12 @@ struct Arguments {
     /// The cases to run. By default, all but those of 100 peers or more
     #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
-    /// Time nothing, and fail if a case takes 5% more instructions than this page's table says
+    /// Time nothing, and fail if a case takes 5% more instructions than this TOML file records
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
+    /// Time nothing, and write the cases' instructions to this file. Other cases keep theirs
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["check", "cycles", "on"])]
+    record: Option<PathBuf>,
     /// Count nothing, and print only each case's TSC cycles and MiB
     #[arg(long, conflicts_with = "check")]
     cycles: bool,
@@ -48,9 +51,10 @@ fn run(arguments: &Arguments) -> Result<()> {
     };
     let cases: Vec<_> = CASES.iter().filter(is_wanted).collect();
     if let Some(path) = &arguments.check {
-        let page =
-            fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        return check(&cases, &page);
+        return check(&cases, path);
+    }
+    if let Some(path) = &arguments.record {
+        return record(&cases, path);
     }
     if !(arguments.counted || arguments.cycles || arguments.on.is_some()) {
         return print_table(&cases);
@@ -70,7 +74,8 @@ fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn print_table(cases: &[&Case]) -> Result<()> {
-    println!("{TABLE_START} TSC cycles | L1 misses | L2 misses | MiB |\n|---|---|---|---|---|---|");
+    println!("| Case | Instructions | TSC cycles | L1 misses | L2 misses | MiB |");
+    println!("|---|---|---|---|---|---|");
     for (case, [instructions, l1, l2]) in cases.iter().zip(count(cases, true)?) {
         let (name, [cycles, memory]) = (case.name, time(case)?);
         println!(
@@ -80,7 +85,7 @@ fn print_table(cases: &[&Case]) -> Result<()> {
     Ok(())
 }
 
-/// Cycles and memory, in a process of its own, so that no other case has made memory resident.
+/// Cycles and MiB. The case runs in a new process, so that it reuses no memory of another case.
 fn time(case: &Case) -> Result<[f64; 2]> {
     let run = Command::new(env::current_exe()?).args(["--cycles", case.name]).output()?;
     let (output, complaint) = (String::from_utf8(run.stdout)?, String::from_utf8(run.stderr)?);
@@ -100,24 +105,30 @@ fn count(cases: &[&Case], caches: bool) -> Result<Vec<[f64; 3]>> {
     callgrind::count(scope, &arguments)?.into_iter().map(divide).collect()
 }
 
-fn check(cases: &[&Case], page: &str) -> Result<()> {
-    let record = |case: &&Case| {
-        recorded(page, case.name).ok_or_else(|| format!("no row records {}", case.name))
-    };
-    let (records, mut risen) = (cases.iter().map(record).collect::<Result<Vec<_>, _>>()?, vec![]);
-    for ((case, recorded), [now, ..]) in cases.iter().zip(records).zip(count(cases, false)?) {
-        println!("{:<20}{now:>8.1} instructions, recorded {recorded:.1}", case.name);
-        risen.extend((now > recorded * TOLERANCE).then_some(case.name));
-    }
-    if risen.is_empty() {
-        return Ok(());
-    }
-    Err(format!("more than 5% above the recorded count: {}", risen.join(", ")).into())
+/// Each case's name and instructions.
+fn instructions(cases: &[&Case]) -> Result<Vec<(&'static str, f64)>> {
+    let counts = cases.iter().zip(count(cases, false)?);
+    Ok(counts.map(|(case, [instructions, ..])| (case.name, instructions)).collect())
 }
 
-/// The instructions in a case's row. Tables before that of the cases may have rows of its name.
-fn recorded(page: &str, name: &str) -> Option<f64> {
-    let (start, (_, table)) = (format!("| `{name}` |"), page.split_once(TABLE_START)?);
-    let row = table.lines().find_map(|line| line.strip_prefix(&start))?;
-    row.split('|').next()?.trim().parse().ok()
+fn check(cases: &[&Case], path: &Path) -> Result<()> {
+    let names: Vec<_> = cases.iter().map(|case| case.name).collect();
+    let recorded = Recorded::for_check(path, &names)?;
+    let measured = instructions(cases)?;
+    measured.iter().for_each(|&(name, count)| print_beside(&recorded, name, count));
+    recorded.check(&measured)
+}
+
+fn record(cases: &[&Case], path: &Path) -> Result<()> {
+    let mut recorded = Recorded::for_update(path)?;
+    for (name, count) in instructions(cases)? {
+        print_beside(&recorded, name, count);
+        recorded.set(name, count);
+    }
+    recorded.write(path)
+}
+
+fn print_beside(recorded: &Recorded, name: &str, count: f64) {
+    let old = recorded.get(name).map(|old| format!(", recorded {old:.1}")).unwrap_or_default();
+    println!("{name:<20}{count:>8.1} instructions{old}");
 }

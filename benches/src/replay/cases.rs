@@ -1,10 +1,10 @@
-//! What is measured.
+//! The list of cases, and what each runs.
 
 use cxpmd::emu::{Pace, wire};
 use cxpmd::{Device, DeviceSpec, PagePolicy};
 
 use super::ethernet::{Forwarding, Mode, Setup};
-use super::peers::{DcPeers, RcPeers};
+use super::peers::Peers;
 use super::rdma::{BATCH, DcWrites, RcSends};
 use super::{Run, run};
 use crate::Result;
@@ -12,7 +12,7 @@ use crate::Result;
 /// One thing to measure.
 #[derive(Clone, Copy, Debug)]
 pub struct Case {
-    /// What reports call it.
+    /// Its name on the command line, in reports and in `benches/instructions.toml`.
     pub name: &'static str,
     work: Work,
 }
@@ -29,7 +29,7 @@ enum Work {
 }
 
 impl Case {
-    /// Whether setting it up takes so many commands that Callgrind may need minutes.
+    /// Whether its set-up may take minutes under Callgrind. Such a case runs only when named.
     pub fn is_slow(&self) -> bool {
         matches!(self.work, Work::DcPeers(100..) | Work::RcPeers(100..))
     }
@@ -45,7 +45,7 @@ impl Case {
         self.run_on(&Device::open_on_wire(&spec, wire::memory().0, Pace::Stepped)?, count)
     }
 
-    /// The same on a device of the caller's, for an RDMA case.
+    /// Runs an RDMA case on `device`, which may be a card.
     pub fn run_on(&self, device: &Device, count: usize) -> Result<Run> {
         match self.work {
             Work::Ethernet(_) => Err(format!("{} runs only on a stepped model", self.name).into()),
@@ -53,8 +53,8 @@ impl Case {
             Work::DcWriteInlined => run(|| DcWrites::<1, true>::new(device), count / BATCH),
             Work::DcWrites => run(|| DcWrites::<BATCH, false>::new(device), count),
             Work::RcSends => run(|| RcSends::new(device), count),
-            Work::DcPeers(peers) => run(|| DcPeers::new(device, peers), count.max(peers)),
-            Work::RcPeers(peers) => run(|| RcPeers::new(device, peers), count.max(peers)),
+            Work::DcPeers(peers) => run(|| Peers::dc(device, peers), count.max(peers)),
+            Work::RcPeers(peers) => run(|| Peers::rc(device, peers), count.max(peers)),
         }
     }
 }

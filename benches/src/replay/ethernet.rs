@@ -14,7 +14,7 @@ use super::Workload;
 use super::traffic::{self, HEADERS_LEN, PORT_MAC, RSS_KEY, Traffic};
 use crate::Result;
 
-/// The packets of each queue between two turns of the model.
+/// How many packets each queue moves in a round.
 const ROUND: usize = 256;
 const TICK: Duration = Duration::from_micros(1);
 
@@ -33,7 +33,7 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub mode: Mode,
-    /// For the device string.
+    /// Options to add to the device string.
     pub options: &'static str,
     pub burst: usize,
     pub vector: bool,
@@ -63,7 +63,8 @@ impl Forwarding {
         let mut expected = frames.clone();
         match mode {
             Mode::MacSwap => expected.iter_mut().for_each(|frame| swap_addresses(frame)),
-            // The payload of the first queue's frame is zeros, like a fresh buffer.
+            // Nothing is received. What is sent equals the first queue's frame, since that has a
+            // payload of zeros, as a fresh buffer does.
             Mode::TxOnly | Mode::TxChecksums => frames.clear(),
             Mode::Io | Mode::Checksums | Mode::RxOnly => {}
         }
@@ -106,28 +107,28 @@ impl Workload for Forwarding {
     fn round(&mut self) -> Result<()> {
         let Self { setup, ethernet, burst, pool, headers, .. } = self;
         Ok(match setup.mode {
-            Mode::Io => visit(ethernet, burst, |rx, tx, burst| {
+            Mode::Io => poll_all(ethernet, burst, |rx, tx, burst| {
                 rx.rx_burst(burst)?;
                 tx.tx_burst(burst)
             }),
-            Mode::MacSwap => visit(ethernet, burst, |rx, tx, burst| {
+            Mode::MacSwap => poll_all(ethernet, burst, |rx, tx, burst| {
                 rx.rx_burst(burst)?;
                 burst.iter_mut().for_each(|packet| swap_addresses(packet.data_mut()));
                 tx.tx_burst(burst)
             }),
-            Mode::Checksums => visit(ethernet, burst, |rx, tx, burst| {
+            Mode::Checksums => poll_all(ethernet, burst, |rx, tx, burst| {
                 rx.rx_burst(burst)?;
                 burst.iter_mut().for_each(request_checksums);
                 tx.tx_burst(burst)
             }),
-            Mode::RxOnly => {
-                visit(ethernet, burst, |rx, _, burst| rx.rx_burst(burst).inspect(|_| burst.clear()))
-            }
-            Mode::TxOnly => visit(ethernet, burst, |_, tx, burst| {
+            Mode::RxOnly => poll_all(ethernet, burst, |rx, _, burst| {
+                rx.rx_burst(burst).inspect(|_| burst.clear())
+            }),
+            Mode::TxOnly => poll_all(ethernet, burst, |_, tx, burst| {
                 build(pool, burst, setup.frame_len, *headers, |_| {});
                 tx.tx_burst(burst)
             }),
-            Mode::TxChecksums => visit(ethernet, burst, |_, tx, burst| {
+            Mode::TxChecksums => poll_all(ethernet, burst, |_, tx, burst| {
                 build(pool, burst, setup.frame_len, *headers, request_checksums);
                 tx.tx_burst(burst)
             }),
@@ -151,9 +152,9 @@ impl Workload for Forwarding {
     }
 }
 
-/// Has `step` move a round's bursts, visiting the queues in turn.
+/// Runs a round: calls `step` on each pair of queues in turn, once for each burst.
 #[inline(never)]
-fn visit(
+fn poll_all(
     ethernet: &mut Ethernet,
     burst: &mut Burst,
     mut step: impl FnMut(&mut RxQueue, &mut TxQueue, &mut Burst) -> Result<usize, QueueError>,

@@ -19,12 +19,12 @@ use crate::Result;
 
 /// Callgrind's pattern for the function that holds all the counted work.
 pub const MEASURED: &str = "*replay::measured_round*";
-/// Its name for [`Case::run`].
+/// Callgrind's name for [`Case::run`]. Each return from it ends one case's counts.
 pub const ONE_CASE: &str = "cxpmd_benches::replay::cases::Case::run";
 
 /// Queues on a stepped model, and a loop over them.
 trait Workload {
-    /// The packets or operations of one round.
+    /// How many packets or operations one round has.
     fn round_len(&self) -> usize;
 
     /// How many rounds it takes for every ring to wrap.
@@ -32,13 +32,13 @@ trait Workload {
         256 / self.round_len()
     }
 
-    /// Lets the model do its part.
+    /// Steps the model, to fill the receive rings and complete the sends. Not measured.
     fn prepare(&mut self) -> Result<()>;
 
-    /// The driver's part.
+    /// Runs the driver for one round. This is what is measured.
     fn round(&mut self) -> Result<()>;
 
-    /// Fails unless the model saw all of so many packets or operations, intact.
+    /// Fails unless all `total` packets or operations arrived intact.
     fn verify(&mut self, total: usize) -> Result<()>;
 }
 
@@ -47,7 +47,7 @@ trait Workload {
 pub struct Run {
     /// How many packets or operations.
     pub count: usize,
-    /// The TSC's ticks for each of those, round by round, less what reading the TSC takes.
+    /// For each round, the TSC cycles a packet or operation, less the cost of reading the TSC.
     pub rounds: Vec<f64>,
     /// The bytes that setting up made resident, the model's own included.
     pub memory: usize,

@@ -1,4 +1,4 @@
-//! Writes to many peers in turn: through a pool of DC initiators, and through a queue pair each.
+//! Writes to many peers in turn: through a pool of DCIs, or through an RC queue pair each.
 
 use cxpmd::Device;
 use cxpmd::rdma::{DciConfig, DciPool, Dct, PeerId, RcConfig, RcQueue, Request};
@@ -8,152 +8,172 @@ use super::rdma::{self, BATCH, Memory};
 use crate::Result;
 
 const INITIATORS: usize = 4;
-/// Enough for a round's writes to the fewest peers.
+/// Deep enough for one peer's share of a round, in the case with the fewest peers.
 const RC_DEPTH: usize = 8;
 
-/// The peers of each round, one after the other.
-struct Turns {
+/// Which peers each round writes to.
+pub struct RoundRobin {
     peers: usize,
+    /// The first peer of this round.
     first: usize,
     /// The writes of a round, at most `BATCH`.
     len: usize,
 }
 
-impl Turns {
+impl RoundRobin {
+    /// Each write's index in the round, and its peer.
     #[inline(always)]
-    fn of_round(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+    fn this_round(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
         (0..self.len.min(BATCH)).zip((self.first..self.peers).chain((0..self.peers).cycle()))
     }
 
     #[inline(always)]
-    fn next_round(&mut self) {
+    fn advance(&mut self) {
         self.first = (self.first + self.len) % self.peers;
     }
-
-    fn warm_up_rounds(&self) -> usize {
-        self.peers.max(BATCH * BATCH).div_ceil(self.len)
-    }
 }
 
-/// A round takes the completions of one turn of each initiator, which starts the next turns, and
-/// posts for as many peers again. With more peers than initiators, every request waits in the pool.
-pub struct DcPeers {
-    pool: DciPool,
-    peers: Vec<PeerId>,
-    turns: Turns,
+/// How writes reach the peers.
+pub trait Transport {
+    fn write(&mut self, peer: usize, request: Request<'_>) -> Result<()>;
+
+    /// Called after the last write of a round.
+    fn ring_doorbell(&mut self);
+
+    /// Takes a successful completion for each write of the round.
+    fn complete(&mut self, order: &RoundRobin) -> Result<()>;
+}
+
+/// A round takes the completions of one round of writes, and posts to the next peers.
+pub struct Peers<T> {
+    transport: T,
+    order: RoundRobin,
     memory: Memory,
-    _targets: Vec<Dct>,
 }
 
-impl DcPeers {
-    pub fn new(device: &Device, count: usize) -> Result<Self> {
-        let rdma = device.rdma()?;
-        let (targets, addresses): (_, Vec<_>) = rdma::targets(&rdma, count)?.into_iter().unzip();
-        let mut pool = rdma.create_dci_pool(INITIATORS, &DciConfig::default())?;
-        let peers = addresses.iter().map(|address| pool.add_peer(address)).collect();
-        let is_crowded = count > INITIATORS;
-        let turns =
-            Turns { peers: count, first: 0, len: if is_crowded { INITIATORS } else { BATCH } };
-        let memory = Memory::new(device, &rdma, turns.len)?;
-        let mut writes = Self { pool, peers, turns, memory, _targets: targets };
+impl<T: Transport> Peers<T> {
+    /// Posts the first round, of `len` writes.
+    fn start(transport: T, memory: Memory, peers: usize, len: usize) -> Result<Self> {
+        let mut writes = Self { transport, order: RoundRobin { peers, first: 0, len }, memory };
         writes.post()?;
-        if is_crowded {
-            writes.turns.next_round();
-            writes.post()?;
-        }
         Ok(writes)
     }
 
     #[inline(always)]
     fn post(&mut self) -> Result<()> {
-        for (at, peer) in self.turns.of_round() {
-            let write = Request::write(self.memory.sources[at], self.memory.targets[at]);
-            self.pool.enqueue(self.peers[peer], write).map_err(|it| it.reason)?;
+        for (at, peer) in self.order.this_round() {
+            let request = Request::write(self.memory.sources[at], self.memory.targets[at]);
+            self.transport.write(peer, request)?;
         }
-        self.pool.ring_doorbell();
+        self.transport.ring_doorbell();
         Ok(())
     }
 }
 
-impl Workload for DcPeers {
+impl<T: Transport> Workload for Peers<T> {
     fn round_len(&self) -> usize {
-        self.turns.len
+        self.order.len
     }
 
     fn warm_up_rounds(&self) -> usize {
-        self.turns.warm_up_rounds()
+        self.order.peers.max(BATCH * BATCH).div_ceil(self.order.len)
     }
 
     fn prepare(&mut self) -> Result<()> {
-        self.memory.turn()
+        self.memory.check_and_refill()
     }
 
     fn round(&mut self) -> Result<()> {
-        for _ in 0..self.turns.len {
-            self.pool.poll().ok_or("a write has not completed")?.completion.result?;
-        }
-        self.turns.next_round();
+        self.transport.complete(&self.order)?;
+        self.order.advance();
         self.post()
     }
 
     fn verify(&mut self, _total: usize) -> Result<()> {
-        self.memory.turn()
+        self.memory.check_and_refill()
     }
 }
 
-pub struct RcPeers {
+/// A pool of DCIs, and a DCT for each peer.
+pub struct Dc {
+    pool: DciPool,
+    peers: Vec<PeerId>,
+    _targets: Vec<Dct>,
+}
+
+impl Peers<Dc> {
+    /// With more peers than DCIs, a round has one write for each DCI, and one more round is kept
+    /// posted. So every write first waits in the pool, until a completion frees a DCI for it.
+    pub fn dc(device: &Device, count: usize) -> Result<Self> {
+        let rdma = device.rdma()?;
+        let (targets, addresses): (_, Vec<_>) = rdma::targets(&rdma, count)?.into_iter().unzip();
+        let mut pool = rdma.create_dci_pool(INITIATORS, &DciConfig::default())?;
+        let peers = addresses.iter().map(|address| pool.add_peer(address)).collect();
+        let shares_initiators = count > INITIATORS;
+        let len = if shares_initiators { INITIATORS } else { BATCH };
+        let memory = Memory::new(device, &rdma, len)?;
+        let mut writes = Self::start(Dc { pool, peers, _targets: targets }, memory, count, len)?;
+        if shares_initiators {
+            writes.order.advance();
+            writes.post()?;
+        }
+        Ok(writes)
+    }
+}
+
+impl Transport for Dc {
+    #[inline(always)]
+    fn write(&mut self, peer: usize, request: Request<'_>) -> Result<()> {
+        Ok(self.pool.enqueue(self.peers[peer], request).map_err(|it| it.reason)?)
+    }
+
+    #[inline(always)]
+    fn ring_doorbell(&mut self) {
+        self.pool.ring_doorbell();
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, order: &RoundRobin) -> Result<()> {
+        for _ in 0..order.len {
+            self.pool.poll().ok_or("a write has not completed")?.completion.result?;
+        }
+        Ok(())
+    }
+}
+
+/// A connected pair of RC queue pairs for each peer.
+pub struct Rc {
     queues: Vec<RcQueue>,
-    turns: Turns,
-    memory: Memory,
     _targets: Vec<RcQueue>,
 }
 
-impl RcPeers {
-    pub fn new(device: &Device, count: usize) -> Result<Self> {
+impl Peers<Rc> {
+    pub fn rc(device: &Device, count: usize) -> Result<Self> {
         let (rdma, mut config) = (device.rdma()?, RcConfig::default());
         config.send.depth = RC_DEPTH;
         let connect = |_| rdma::connection(&rdma, &config, None).map(Into::into);
         let (queues, targets) =
             (0..count).map(connect).collect::<Result<(Vec<RcQueue>, Vec<RcQueue>)>>()?;
-        let (turns, memory) =
-            (Turns { peers: count, first: 0, len: BATCH }, Memory::new(device, &rdma, BATCH)?);
-        let mut writes = Self { queues, turns, memory, _targets: targets };
-        writes.post()?;
-        Ok(writes)
-    }
-
-    #[inline(always)]
-    fn post(&mut self) -> Result<()> {
-        for (at, peer) in self.turns.of_round() {
-            let write = Request::write(self.memory.sources[at], self.memory.targets[at]);
-            self.queues[peer].post(write).map_err(|it| it.reason)?;
-        }
-        Ok(())
+        let memory = Memory::new(device, &rdma, BATCH)?;
+        Self::start(Rc { queues, _targets: targets }, memory, count, BATCH)
     }
 }
 
-impl Workload for RcPeers {
-    fn round_len(&self) -> usize {
-        BATCH
+impl Transport for Rc {
+    #[inline(always)]
+    fn write(&mut self, peer: usize, request: Request<'_>) -> Result<()> {
+        Ok(self.queues[peer].post(request).map_err(|it| it.reason)?)
     }
 
-    fn warm_up_rounds(&self) -> usize {
-        self.turns.warm_up_rounds()
-    }
+    /// Each write has rung its own queue's doorbell.
+    #[inline(always)]
+    fn ring_doorbell(&mut self) {}
 
-    fn prepare(&mut self) -> Result<()> {
-        self.memory.turn()
-    }
-
-    fn round(&mut self) -> Result<()> {
-        for (_, peer) in self.turns.of_round() {
+    #[inline(always)]
+    fn complete(&mut self, order: &RoundRobin) -> Result<()> {
+        for (_, peer) in order.this_round() {
             self.queues[peer].poll().ok_or("a write has not completed")?.result?;
         }
-        self.turns.next_round();
-        self.post()
-    }
-
-    fn verify(&mut self, _total: usize) -> Result<()> {
-        self.memory.turn()
+        Ok(())
     }
 }

@@ -18,17 +18,19 @@ pub const BATCH: usize = 32;
 const LEN: usize = 64;
 const TICK: Duration = Duration::from_micros(1);
 /// How long a card may take over a round.
-const PATIENCE: Duration = Duration::from_secs(60);
+const ROUND_TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_micros(500);
 
-/// Memory that is written from one half to the other, with new bytes in each round.
+/// A region whose first half is the source of the writes and whose second half is their target.
+/// The source gets new bytes for each round, so that a lost write shows.
 pub struct Memory {
     device: Device,
     region: Region,
     pub sources: [Span; BATCH],
     pub targets: [Remote; BATCH],
-    /// Only the first so many are used.
+    /// How many of the sources and targets a round uses.
     count: usize,
+    /// What the sources hold in this round.
     pub bytes: [[u8; LEN]; BATCH],
     /// How many rounds have been posted.
     rounds: usize,
@@ -48,7 +50,7 @@ impl Memory {
             bytes: [[0; LEN]; BATCH],
             rounds: 0,
         };
-        memory.refresh()?;
+        memory.refill()?;
         Ok(memory)
     }
 
@@ -63,23 +65,23 @@ impl Memory {
             }
             if was_done {
                 return Ok(());
-            } else if start.elapsed() > PATIENCE {
+            } else if start.elapsed() > ROUND_TIMEOUT {
                 return Err("a round's bytes did not arrive intact".into());
             }
         }
     }
 
-    /// Waits for the last round's writes, and prepares the next one's bytes.
-    pub fn turn(&mut self) -> Result<()> {
+    /// Waits until the last round's bytes have arrived, then puts new ones in the sources.
+    pub fn check_and_refill(&mut self) -> Result<()> {
         self.wait(|| {
             let mut arrived = [[0; LEN]; BATCH];
             self.region.read(BATCH * LEN, arrived.as_flattened_mut())?;
             Ok(arrived == self.bytes)
         })?;
-        self.refresh()
+        self.refill()
     }
 
-    fn refresh(&mut self) -> Result<()> {
+    fn refill(&mut self) -> Result<()> {
         self.rounds += 1;
         for (at, bytes) in self.bytes[..self.count].iter_mut().enumerate() {
             bytes.fill(1 + ((self.rounds + at) % 255) as u8);
@@ -88,7 +90,7 @@ impl Memory {
     }
 }
 
-/// Has `poll` give `count` completions, with the tags from 0 on. Each must be a success.
+/// Polls for `count` successful completions, whose tags (`wr_id`) must count up from 0.
 #[inline(always)]
 fn complete(count: usize, mut poll: impl FnMut() -> Option<cxpmd::rdma::Completion>) -> Result<()> {
     let mut tag = 0;
@@ -107,7 +109,7 @@ fn unexpected(error: Option<cxpmd::rdma::WorkError>) -> Box<dyn std::error::Erro
     error.map_or("a completion is not of the operation that was due".into(), Into::into)
 }
 
-/// DC targets on `rdma`, and the way to each.
+/// `count` DCTs on one SRQ, each with its address handle.
 pub fn targets(rdma: &Rdma, count: usize) -> Result<Vec<(Dct, AddressHandle)>> {
     let receiver = rdma.create_receive_queue(&ReceiveConfig::default())?;
     let target = |_| {
@@ -118,7 +120,7 @@ pub fn targets(rdma: &Rdma, count: usize) -> Result<Vec<(Dct, AddressHandle)>> {
     (0..count).map(target).collect()
 }
 
-/// Two queue pairs that are connected to each other. The second takes messages.
+/// Two queue pairs that are connected to each other. The second receives into `receive`.
 pub fn connection(
     rdma: &Rdma,
     config: &RcConfig,
@@ -170,7 +172,7 @@ impl<const COUNT: usize, const INLINE: bool> Workload for DcWrites<COUNT, INLINE
     }
 
     fn prepare(&mut self) -> Result<()> {
-        self.memory.turn()
+        self.memory.check_and_refill()
     }
 
     #[inline(always)]
@@ -184,7 +186,7 @@ impl<const COUNT: usize, const INLINE: bool> Workload for DcWrites<COUNT, INLINE
     }
 
     fn verify(&mut self, _total: usize) -> Result<()> {
-        self.memory.turn()
+        self.memory.check_and_refill()
     }
 }
 
@@ -218,16 +220,16 @@ impl RcSends {
         Ok(())
     }
 
-    /// Takes a round's messages, shows each to `look`, and posts its buffer again.
+    /// Polls for a round's messages, passes each to `inspect`, and posts its buffer again.
     #[inline(always)]
-    fn receive(&mut self, mut look: impl FnMut(usize, &Buffer)) -> Result<()> {
+    fn receive(&mut self, mut inspect: impl FnMut(usize, &Buffer)) -> Result<()> {
         let mut count = 0;
         while count < BATCH {
             let Some(arrival) = self.receiver.poll() else { continue };
             if arrival.result.is_err() || arrival.len != LEN {
                 return Err(unexpected(arrival.result.err()));
             }
-            look(count, &arrival.buffer);
+            inspect(count, &arrival.buffer);
             self.receiver.post(arrival.buffer).map_err(|it| it.reason)?;
             count += 1;
         }
@@ -240,11 +242,12 @@ impl Workload for RcSends {
         BATCH
     }
 
-    /// A round cannot look at its bytes uncounted, so each has an uncounted one before it that does.
+    /// Checking payloads in the measured round would add to its cost. So an unmeasured round that
+    /// checks them runs before each measured one.
     fn prepare(&mut self) -> Result<()> {
         self.verify(BATCH)?;
         complete(BATCH, || self.pair[0].poll())?;
-        self.memory.refresh()?;
+        self.memory.refill()?;
         self.post()?;
         self.memory.wait(|| Ok(true))
     }

@@ -13,7 +13,7 @@ const PEER_MAC: [u8; 6] = [2, 0, 0, 0, 0, 2];
 /// Ethernet, IPv4 and UDP.
 pub const HEADERS_LEN: usize = 42;
 
-/// With bit 111 alone set, the low half of a Toeplitz hash is the destination port, mirrored.
+/// With bit 111 alone set, the low half of a Toeplitz hash is the bit-reversed destination port.
 pub const RSS_KEY: [u8; 40] = {
     let mut key = [0; 40];
     key[111 / 8] = 1;
@@ -33,26 +33,26 @@ pub fn frame(queue: usize, len: usize) -> Vec<u8> {
 
 pub struct Traffic {
     frames: Vec<Vec<u8>>,
-    turn: usize,
+    next: usize,
     expected: HashSet<Vec<u8>>,
     intact: Arc<AtomicUsize>,
 }
 
 impl Traffic {
-    /// Also gives the count of sent frames that were among those `expected`.
+    /// The wire, and a count of the frames sent on it that are in `expected`.
     pub fn new(frames: Vec<Vec<u8>>, expected: HashSet<Vec<u8>>) -> (Self, Arc<AtomicUsize>) {
         let intact = Arc::default();
-        (Self { frames, turn: 0, expected, intact: Arc::clone(&intact) }, intact)
+        (Self { frames, next: 0, expected, intact: Arc::clone(&intact) }, intact)
     }
 }
 
 impl Wire for Traffic {
     fn peek(&mut self, _now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
-        Ok(self.frames.get(self.turn).map(|frame| Arrival { frame, patient: true }))
+        Ok(self.frames.get(self.next).map(|frame| Arrival { frame, patient: true }))
     }
 
     fn consume(&mut self) {
-        self.turn = (self.turn + 1) % self.frames.len();
+        self.next = (self.next + 1) % self.frames.len();
     }
 
     fn send(&mut self, frame: &[u8], _now: Duration) -> Result<(), WireError> {
