@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cxlab import Guest, Lab, LabError, expect, expect_equal, wait_until
 from cxlab.host import notice
 from cxlab.suites import _dpdk
+from cxlab.suites._testpmd import Forwarded, Testpmd, forwarding
 
 from . import port
 from .machine import COUNTING
@@ -16,7 +17,7 @@ from .rows import Row
 
 _BURST = 32
 _PACKETS = {_BURST: 200_000, 1: 15_000}
-# A run of txonly cannot be fenced in by holding the input, so its start and stop must drown.
+# txonly has no input to hold back, so its run is long enough to make its start and stop negligible.
 _TXONLY_PACKETS = 1_000_000
 _RINGS = "--rxd=1024 --txd=1024 --record-core-cycles"
 _DPDK_OPTIONS = f"{_RINGS} --mbcache=512"
@@ -89,15 +90,15 @@ def rows(lab: Lab) -> Iterator[Row]:
 
 
 def _measure_dpdk(guest: Guest, nic: Port) -> dict[str, dict[str, Run]]:
-    """Its runs, by the work and then by the way in which it was done."""
+    """DPDK's runs, by workload and then by the name of its receive or send mode."""
     runs: dict[str, dict[str, Run]] = defaultdict(dict)
 
-    def session(name: str, arguments: str, works: dict[str, tuple[str, int]]) -> None:
+    def run_in_mode(name: str, arguments: str, works: dict[str, tuple[str, int]]) -> None:
         with _dpdk.testpmd(guest, {nic.model: arguments}, _DPDK_OPTIONS) as testpmd:
             expect_equal("Vector" in testpmd.burst_modes()[0], "vector" in name, "its vector mode")
             for work, (mode, burst) in works.items():
                 testpmd.command(f"set fwd {mode}\nset burst {burst}")
-                # The first run brings its code in, and touches its rings.
+                # A warm-up, which pages in the code and the rings.
                 _run_at_prompt(testpmd, nic, mode, _PACKETS[burst] // 10)
                 run = _run_at_prompt(testpmd, nic, mode, _PACKETS[burst])
                 runs[work][name] = _checked("DPDK", run, (mode, arguments, burst))
@@ -109,48 +110,43 @@ def _measure_dpdk(guest: Guest, nic: Port) -> dict[str, dict[str, Run]]:
         runs["txonly"][name] = _run_once(guest, nic, command, ("txonly", arguments, _BURST))
     in_bursts = {mode: (mode, _BURST) for mode in ("io", "macswap", "rxonly")}
     for name, arguments in _VECTOR_MODES.items():
-        session(name, arguments, in_bursts)
+        run_in_mode(name, arguments, in_bursts)
     for name, arguments in _SCALAR_MODES.items():
-        session(name, arguments, {"io": ("io", _BURST), "burst1": ("io", 1)})
+        run_in_mode(name, arguments, {"io": ("io", _BURST), "burst1": ("io", 1)})
     best = min(runs["io"], key=lambda name: runs["io"][name].instructions)
     arguments = f"{(_VECTOR_MODES | _SCALAR_MODES)[best]},{_INLINE}".lstrip(",")
-    session(f"{best}, inlined", arguments, {"inline": ("io", _BURST)})
+    run_in_mode(f"{best}, inlined", arguments, {"inline": ("io", _BURST)})
     return runs
 
 
-def _run_at_prompt(testpmd: _dpdk.Testpmd, nic: Port, mode: str, packets: int) -> Run:
+def _run_at_prompt(testpmd: Testpmd, nic: Port, mode: str, packets: int) -> Run:
     testpmd.command("clear port stats all\nstart")
     nic.flow(mode, packets)
     arrived = f"RX-packets: {nic.count('frames_received')} "
     wait_until(lambda: arrived in testpmd.command("show port stats 0"), SECONDS, "the last frames")
-    return _finish(nic, mode, testpmd.stop().text)
+    return _finish(nic, mode, testpmd.stop())
 
 
 def _run_once(guest: Guest, nic: Port, command: str, work: tuple[str, str, int]) -> Run:
     """Runs either testpmd without its prompt, until a signal."""
     mode, _, burst = work
-    job = guest.start(f"exec {command} --forward-mode={mode}", interactive=True)
-    try:
-        job.wait_for("Press (enter|Ctrl-C)", SECONDS)
+    command += f" --forward-mode={mode}"
+    with forwarding(guest, command, keep_stdin_open=True, timeout=SECONDS) as job:
         nic.flow(mode, _TXONLY_PACKETS if mode == "txonly" else _PACKETS[burst])
         if mode == "rxonly":
-            # Nothing that the model sees says that the ring is empty, but the guest's clock does.
+            # The model cannot see when the program has emptied the ring, so wait in guest time.
             guest.run("sleep 0.01", SECONDS)
         job.signal("INT")
-        text = job.wait(SECONDS).stdout
-    finally:
-        job.signal("KILL")
-        job.wait(SECONDS, check=False)
-    return _checked("DPDK" if "dpdk" in command else "cxpmd", _finish(nic, mode, text), work)
+        forwarded = Forwarded.parse(job.wait(SECONDS).stdout)
+    return _checked("DPDK" if "dpdk" in command else "cxpmd", _finish(nic, mode, forwarded), work)
 
 
-def _finish(nic: Port, mode: str, text: str) -> Run:
-    cycles = re.search(r"CPU cycles/packet=([\d.]+)", text)
-    if not cycles:
-        raise LabError(f"testpmd counted no cycles:\n{text}")
-    received, sent = map(int, re.findall(r"[RT]X-packets: (\d+)", text)[-2:])
-    expect_equal(re.findall(r"TX-dropped: (\d+)", text)[-1], "0", "the packets that it dropped")
-    return Run(float(cycles[1]), nic.finish(mode, received, sent))
+def _finish(nic: Port, mode: str, forwarded: Forwarded) -> Run:
+    if forwarded.cycles_per_packet is None:
+        raise LabError(f"testpmd counted no cycles:\n{forwarded.text}")
+    dropped = re.findall(r"TX-dropped: (\d+)", forwarded.text)[-1]
+    expect_equal(dropped, "0", "the packets that it dropped")
+    return Run(forwarded.cycles_per_packet, nic.finish(mode, forwarded.received, forwarded.sent))
 
 
 def _checked(who: str, run: Run, work: tuple[str, str, int]) -> Run:

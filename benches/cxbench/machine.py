@@ -5,12 +5,13 @@ from cxlab import Machine
 COUNTING = Machine(
     icount=True,
     kernel_args=[
-        # Linux then maps all memory once, and not each of its pages for the model to hear of.
+        # Linux then maps all memory once. Otherwise each DMA mapping is a message to the model.
         "iommu=pt",
         # For BlueFlame.
         "iomem=relaxed",
     ],
-    # A doorbell waits for the model, uncounted, so that no send ring fills on a busy host.
+    # Each doorbell waits for the model, which costs the guest no instructions. Otherwise send
+    # rings would fill on a busy host.
     qemu_args=["-global", "vfio-user-pci.x-no-posted-writes=on"],
     timeout=3600,
 )

@@ -31,7 +31,7 @@ def rows(lab: Lab) -> Iterator[Row]:
 
 
 def _net_null(lab: Lab) -> tuple[float, float]:
-    """The cycles and nanoseconds a packet of the guest's testpmd, run on the host.
+    """Runs the guest's dpdk-testpmd on the host, and returns cycles and nanoseconds a packet.
 
     The time for which its worker had to wait for a core is left out.
     """
@@ -42,7 +42,7 @@ def _net_null(lab: Lab) -> tuple[float, float]:
     for driver in ("net_null", "mempool_ring"):
         argv += ["-d", next((drivers.parent.parent).glob(f"librte_{driver}.so.*"))]
     argv += ["--vdev=net_null0", "--", "--total-num-mbufs=16384", "--mbcache=512", "--no-mlockall"]
-    # With a period it does not wait for a line of input.
+    # With --stats-period, testpmd runs until a signal and does not read its input.
     argv += ["--stats-period=1000", "--record-core-cycles"]
     log = lab.folder / "net_null.log"
     log.unlink(missing_ok=True)

@@ -58,7 +58,7 @@ class Port:
         return self.model.stats()[name] - self._before[name]
 
     def flow(self, mode: str, packets: int) -> None:
-        """Waits until about so many have gone through a program that is forwarding."""
+        """Lets at least `packets` go through a program that is forwarding, and waits for them."""
         if mode == "txonly":
             self._wait(lambda: self.count("frames_out") >= packets)
             return
@@ -69,7 +69,7 @@ class Port:
             self._wait(lambda: self.count("frames_out") >= self.count("frames_received"))
 
     def finish(self, mode: str, received: int, sent: int) -> Seen:
-        """Fails unless all that the stopped program counted went by, intact, and nothing else."""
+        """Ends a run. Fails unless the counts equal the model's, and every sent frame is intact."""
         self._wait(lambda: self.count("frames_out") >= sent)
         self.model.flush()
         now = Counter(self.model.stats())
@@ -89,7 +89,7 @@ class Port:
             capture.seek(self._read)
             records = capture.read()
         self._read += len(records)
-        # The model writes on at its own offset, so this only frees the disk.
+        # This only frees disk space: the model keeps its offset, so later frames follow a hole.
         os.truncate(self._capture, 0)
         starts = range(_RECORD_HEADER_LEN, len(records), _RECORD_HEADER_LEN + FRAME_LEN)
         return Counter(records[start : start + FRAME_LEN] for start in starts)
@@ -99,7 +99,7 @@ class Port:
 
 
 def _is_intact(frame: bytes, mode: str) -> bool:
-    """The checksums cover all but the addresses. `txonly` leaves UDP's out, as testpmd does."""
+    """Checks our MAC address and both checksums. `txonly` sends no UDP checksum, as in testpmd."""
     destination, source, ip, udp = frame[:6], frame[6:12], frame[14:34], frame[34:]
     own = destination if mode == "io" else source
     pseudo_header = ip[12:] + b"\0" + ip[9:10] + udp[4:6]
@@ -107,11 +107,11 @@ def _is_intact(frame: bytes, mode: str) -> bool:
         own.hex(":") == _MAC
         and frame[12:14] == b"\x08\x00"
         and int.from_bytes(udp[4:6]) == len(udp)
-        and _sums_up(ip)
-        and (mode == "txonly" or _sums_up(pseudo_header + udp))
+        and _has_valid_checksum(ip)
+        and (mode == "txonly" or _has_valid_checksum(pseudo_header + udp))
     )
 
 
-def _sums_up(data: bytes) -> bool:
+def _has_valid_checksum(data: bytes) -> bool:
     words: tuple[int, ...] = struct.unpack(f">{len(data) // 2}H", data)
     return sum(words) % 0xFFFF == 0

@@ -80,15 +80,15 @@ def _give_address(guest: Guest, nic: Model) -> str:
 
 
 def _run(guest: Guest, nic: Model, command: str) -> Run:
-    """Runs a program that checks its own payloads, and prints each round's cost an operation."""
+    """Runs a program that checks its own payloads, and prints each round's cost."""
     before = Counter(nic.stats())
     rounds = sorted(map(float, guest.output(command, SECONDS).split()))
     seen = Counter(nic.stats()) - before
     expect_equal([name for name in _TROUBLE if seen[name]], [], "the model's trouble")
     expect(seen["rdma_wqes"] >= len(rounds), f"the model saw too few WQEs of `{command}`")
-    # A round that met an interrupt, or had to wait for the model, is not of busy polls alone.
-    busy = [cost for cost in rounds if cost < _OUTLIER * rounds[0]]
-    expect(2 * len(busy) > len(rounds), f"most rounds of `{command}` were held up")
+    # Leave out the rounds that include an interrupt or a wait for the model.
+    undisturbed = [cost for cost in rounds if cost < _OUTLIER * rounds[0]]
+    expect(2 * len(undisturbed) > len(rounds), f"most rounds of `{command}` were held up")
     reads = (seen["rdma_wqe_reads"] + seen["rdma_payload_reads"]) / seen["rdma_wqes"]
-    notice(f"{command}: {statistics.mean(busy):.1f} instructions, {reads:.2f} reads")
-    return Run(statistics.mean(busy), round(reads, 1))
+    notice(f"{command}: {statistics.mean(undisturbed):.1f} instructions, {reads:.2f} reads")
+    return Run(statistics.mean(undisturbed), round(reads, 1))

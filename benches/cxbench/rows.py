@@ -17,13 +17,13 @@ TARGETS = {
     "rc-send-32": 0.33,
     "native-cycles": 0.75,
 }
-"""The most that ours may be of the peer's."""
-_ALMOST_NOTHING = 1e-3
+"""The highest ratio of our cost to the peer's that meets the target."""
+_MIN_DIVISOR = 1e-3
 
 
 @dataclass(frozen=True)
 class Row:
-    """One cost, of which less is better."""
+    """One cost, ours and the peer's. Less is better."""
 
     name: str
     unit: str
@@ -41,8 +41,8 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        """Two costs of nothing are equal."""
-        return 1.0 if self.ours == self.peer else self.ours / max(self.peer, _ALMOST_NOTHING)
+        """Ours over the peer's, and 1 if both are zero."""
+        return 1.0 if self.ours == self.peer else self.ours / max(self.peer, _MIN_DIVISOR)
 
     @property
     def misses(self) -> bool:

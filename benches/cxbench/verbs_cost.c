@@ -9,7 +9,7 @@
  * Set MLX5_SINGLE_THREADED=1, so that it takes no lock.
  *
  * A round takes the completions of the round before and posts as many operations again. It prints
- * each round's ticks of the time-stamp counter for an operation, less those of an empty round.
+ * the TSC cycles an operation for each round, less those of an empty round.
  */
 #include <float.h>
 #include <infiniband/mlx5dv.h>
@@ -44,7 +44,7 @@ struct bench {
     struct {
         char from[BATCH][LEN], to[BATCH][LEN];
     } *memory;
-    /* Lists are built once, which is as cheap as they can be. */
+    /* The work request lists are built once, so that building them is not counted. */
     struct ibv_send_wr sends[BATCH];
     struct ibv_recv_wr receives[BATCH];
     struct ibv_sge sources[BATCH], sinks[BATCH];
@@ -58,7 +58,7 @@ static __attribute__((noreturn, cold)) void fail(const char *what)
     exit(1);
 }
 
-/* Takes `count` completions, whose tags count from 0. */
+/* Takes `count` completions, whose wr_ids count from 0. */
 INLINE void complete(struct ibv_cq_ex *cq, int count, bool extended, bool arrivals)
 {
     uint64_t tag = 0, end = count;
@@ -197,7 +197,7 @@ static struct ibv_qp_init_attr_ex describe_qp(struct bench *b, enum ibv_qp_type 
     };
 }
 
-/* Takes a queue pair through INIT, RTR and RTS, as far as it has a mask for each. */
+/* Takes a queue pair through INIT, RTR and RTS. It stops at the first state without a mask. */
 static void start(struct bench *b, struct ibv_qp *qp, uint32_t peer, const int masks[3])
 {
     struct ibv_qp_attr attributes = {
@@ -269,7 +269,7 @@ static void connect_rc(struct bench *b)
     b->builder = ibv_qp_to_qp_ex(b->sender);
 }
 
-/* Waits, uncounted, until the round's bytes have arrived and their completions have had time to. */
+/* Waits until the round's bytes have arrived, then a little more for their CQEs. Not counted. */
 static void await_round(struct bench *b, int count)
 {
     const struct timespec pause = {.tv_nsec = 500000};

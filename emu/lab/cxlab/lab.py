@@ -10,10 +10,10 @@ from pathlib import Path
 
 from . import cargo, image
 from .guest import Guest, boot
-from .host import LabError, reference_data
+from .host import reference_data
 from .model import Nic
 from .qemu import Machine
-from .report import Report
+from .report import Report, Skip
 
 
 class Lab:
@@ -38,10 +38,10 @@ class Lab:
 
     @property
     def reference(self) -> Path:
-        """The reference data, which every guest has as /reference. Raises if there is none."""
+        """The reference data, which every guest has as /reference. Without it, raises `Skip`."""
         if folder := reference_data():
             return folder
-        raise LabError("set CXPMD_REFERENCE_DATA to the folder of reference data")
+        raise Skip("no reference data: CXPMD_REFERENCE_DATA is not set")
 
     def check(self, name: str) -> AbstractContextManager[None]:
         """A named check. It fails if its body raises, and the suite goes on after it."""

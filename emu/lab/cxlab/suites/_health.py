@@ -1,8 +1,17 @@
-"""Checks that nothing went wrong on the side."""
+"""Checks that the kernel logged no warning, and that the models saw no fault."""
+
+from collections.abc import Callable
 
 from .. import Guest, Model, expect_equal
 
-_TROUBLE = ["commands_refused", "cq_overruns", "dma_faults", "error_cqes", "stray_doorbells"]
+_TROUBLE = [
+    "commands_refused",
+    "cq_overruns",
+    "dma_faults",
+    "eq_overruns",
+    "error_cqes",
+    "stray_doorbells",
+]
 
 
 def expect_no_trouble(nic: Model) -> None:
@@ -11,10 +20,11 @@ def expect_no_trouble(nic: Model) -> None:
     expect_equal({name: stats[name] for name in _TROUBLE if stats[name]}, {}, "the model's trouble")
 
 
-def expect_quiet_kernel(guest: Guest) -> None:
-    """Fails on any warning since the kernel's log was last read."""
+def expect_quiet_kernel(guest: Guest, is_expected: Callable[[str], bool] = lambda _: False) -> None:
+    """Fails on any warning or IOMMU message since the log was last read, unless `is_expected`."""
     complaints = [m.text for m in guest.kernel_messages() if m.is_complaint or "DMAR" in m.text]
-    expect_equal(complaints, [], "what the kernel complained of")
+    unexpected = [text for text in complaints if not is_expected(text)]
+    expect_equal(unexpected, [], "what the kernel complained of")
 
 
 def expect_all_quiet(guest: Guest) -> None:

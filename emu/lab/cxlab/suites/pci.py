@@ -1,6 +1,7 @@
 """The model as a PCI function of the guest, before any NIC driver; and the lab's own workings."""
 
 from .. import AS_USER, Guest, Lab, LabError, Machine, Model, Nic, expect, expect_equal, wait_until
+from ._health import expect_quiet_kernel
 
 _SIGNALLED = 128
 _SIGINT = 2
@@ -56,8 +57,7 @@ def _check_functions(lab: Lab, guest: Guest) -> None:
     with lab.check("Linux resets it by FLR"):
         expect("flr" in guest.output(f"cat {_sysfs(card)}/reset_method"), "FLR is not offered")
         guest.run(f"echo flr > {_sysfs(card)}/reset_method; echo 1 > {_sysfs(card)}/reset")
-        complaints = [message for message in guest.kernel_messages() if message.is_complaint]
-        expect_equal(complaints, [], "what the kernel complained of")
+        expect_quiet_kernel(guest)
     with lab.check("a held input waits for its release"):
         expect_equal(card.stats()["frames_in"], 0, "the count of frames taken")
         card.release()

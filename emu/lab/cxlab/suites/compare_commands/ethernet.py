@@ -1,7 +1,8 @@
 """Bring-up, Ethernet queues and steering: what each driver is made to do."""
 
 from ... import Guest, Model
-from .._dpdk import MULTI_PACKET_RECEIVE, SECONDS, testpmd
+from .._dpdk import MULTI_PACKET_RECEIVE, testpmd
+from .._testpmd import SECONDS
 
 _QUEUES = "--rxq=2 --txq=2"
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from ... import Guest, Lab, expect, expect_equal
 from .._cable import FarEnd
-from .._dpdk import Testpmd, testpmd
+from .._dpdk import testpmd
 from .._frames import TCP, Frame
+from .._testpmd import Testpmd
 from .watching import watch
 
 _QUEUES = 4

@@ -7,16 +7,9 @@ from dataclasses import dataclass
 from ... import Guest, Lab, expect, expect_equal
 from .. import _pcap
 from .._cable import FarEnd
-from .._dpdk import (
-    INLINED_SENDS,
-    LOSSLESS,
-    MULTI_PACKET_RECEIVE,
-    PLAIN_CQES,
-    SCALAR,
-    Testpmd,
-    testpmd,
-)
+from .._dpdk import INLINED_SENDS, LOSSLESS, MULTI_PACKET_RECEIVE, PLAIN_CQES, SCALAR, testpmd
 from .._frames import PEER_MAC, PORT_MAC, TCP, UDP, Frame
+from .._testpmd import Testpmd
 
 # Enough to go round the rings several times.
 _FRAMES = 3000

@@ -7,8 +7,9 @@ from dataclasses import replace
 from ... import Guest, Lab, expect_equal
 from .. import _pcap
 from .._cable import FarEnd
-from .._dpdk import Testpmd, testpmd
+from .._dpdk import testpmd
 from .._frames import PEER_MAC, PORT_MAC, TCP, UDP, Frame
+from .._testpmd import Testpmd
 from .watching import watch
 
 _TAG = 4

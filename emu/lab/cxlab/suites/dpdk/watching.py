@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ... import wait_until
 from .._cable import FarEnd
-from .._dpdk import SECONDS, Testpmd
 from .._frames import Frame
+from .._testpmd import SECONDS, Testpmd
 
 _PACKET = re.compile(r"^ +src=.* - dst=.*\n +ol_flags: .*\n", re.MULTILINE)
 

@@ -3,6 +3,7 @@
 import re
 
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
+from .._health import expect_no_trouble, expect_quiet_kernel
 from .._linux import FEW_KEYS
 from . import priorities, receiving, traffic
 from .port import Port
@@ -19,7 +20,6 @@ _CARDS = [
 # Linux says this of a real ConnectX-4 Lx with the traced firmware too, whose capabilities lack
 # `device_frequency_khz` and `self_lb_en_modifiable`.
 _OF_OLD_FIRMWARE = ("invalid device_frequency_khz", "Self loop back prevention is not supported")
-_FAULTS = ("dma_faults", "error_cqes", "cq_overruns", "eq_overruns", "stray_doorbells")
 
 
 def run(lab: Lab) -> None:
@@ -100,14 +100,10 @@ def _expect_quiet(guest: Guest, section: str) -> None:
             card in text and words in text for card in old_cards for words in _OF_OLD_FIRMWARE
         )
 
-    complaints = [message.text for message in guest.kernel_messages() if message.is_complaint]
-    unexpected = [text for text in complaints if not is_expected(text)]
-    expect_equal(unexpected, [], "what the kernel complained of")
+    expect_quiet_kernel(guest, is_expected)
     for nic in guest.nics:
         commands = nic.commands(section)
         expect(commands, f"{nic.address} was sent no command")
         refused = [f"{sent['name']}: {sent['reason']}" for sent in commands if sent["status"]]
         expect_equal(refused, [], f"what {nic.address} refused")
-        stats = nic.stats()
-        faults = {name: stats[name] for name in _FAULTS if stats[name]}
-        expect_equal(faults, {}, f"what went wrong in {nic.address}")
+        expect_no_trouble(nic)

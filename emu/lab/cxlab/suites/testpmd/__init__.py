@@ -1,16 +1,16 @@
 """One script through DPDK's testpmd and through cx-testpmd: the same counts, the same bytes."""
 
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ... import Guest, Lab, Model, expect, expect_equal, wait_until
+from ... import Lab, expect, expect_equal, wait_until
 from .. import _pcap
 from .._cable import FarEnd, cable
-from .._dpdk import SECONDS, Testpmd, load_drivers, testpmd
+from .._dpdk import load_drivers, testpmd
 from .._health import expect_all_quiet
+from .._testpmd import SECONDS, Testpmd, at_prompt
 from . import traffic
 
 _OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --tx-offloads=0x8000"
@@ -39,19 +39,6 @@ def _steps() -> list[_Step]:
         count, *uncompared = terms.split(" without ")
         steps.append(_Step(name, int(count), uncompared, lines))
     return steps
-
-
-@contextmanager
-def _ours(guest: Guest, nic: Model) -> Iterator[Testpmd]:
-    job = guest.start(f"exec cx-testpmd -a {nic.address} -- -i {_OPTIONS}", interactive=True)
-    try:
-        yield Testpmd(job)
-        job.send("quit")
-        # Its status is 1 if any command failed.
-        job.wait(SECONDS)
-    finally:
-        job.signal("KILL")
-        job.wait(SECONDS, check=False)
 
 
 def _feed(program: Testpmd, end: FarEnd) -> None:
@@ -94,7 +81,7 @@ def run(lab: Lab) -> None:
         guest.kernel_messages()
         with (
             testpmd(guest, {their_end.model: ""}, _OPTIONS) as dpdk,
-            _ours(guest, our_end.model) as cxpmd,
+            at_prompt(guest, f"cx-testpmd -a {our_end.model.address} -- -i {_OPTIONS}") as cxpmd,
         ):
             for step in _steps():
                 with lab.check(step.name):

@@ -1,14 +1,15 @@
 """What the checks of this suite are made of."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ... import Guest, Job, Lab, Model, Nic, expect, expect_equal, wait_until
 from .. import _pcap
 from .._health import expect_no_trouble
+from .._testpmd import Forwarded, forwarding
 
 SECONDS = 120
 """How long a start, a probe or a transfer may take on a busy host."""
@@ -51,19 +52,12 @@ def group(guest: Guest, nic: Model) -> str:
     return guest.output(f"basename $(readlink {sysfs(nic)}/iommu_group)")
 
 
-@contextmanager
 def testpmd(
     guest: Guest, *nics: Model, prefix: str = "", eal: str = "", options: str = ""
-) -> Iterator[Job]:
+) -> AbstractContextManager[Job]:
     """cx-testpmd, once it forwards. Whatever happens, it is gone after the `with` block."""
     ports = " ".join(f"-a {nic.address}" for nic in nics)
-    job = guest.start(f"exec {prefix} cx-testpmd {ports} {eal} -- {options}")
-    try:
-        job.wait_for("Press Ctrl-C", SECONDS)
-        yield job
-    finally:
-        job.signal("KILL")
-        job.wait(SECONDS, check=False)
+    return forwarding(guest, f"{prefix} cx-testpmd {ports} {eal} -- {options}")
 
 
 def stop(job: Job, notice: str = "") -> tuple[int, int]:
@@ -72,8 +66,8 @@ def stop(job: Job, notice: str = "") -> tuple[int, int]:
     result = job.wait(SECONDS)
     notices = [notice in line for line in result.stderr.splitlines()]
     expect(notices == [True] * bool(notice), f"its standard error is {result.stderr!r}")
-    received, sent = re.findall(r"[RT]X-packets: (\d+)", result.stdout)[-2:]
-    return int(received), int(sent)
+    forwarded = Forwarded.parse(result.stdout)
+    return forwarded.received, forwarded.sent
 
 
 def forward(job: Job, ports: Sequence[tuple[Model, Replay]], notice: str = "") -> None:

@@ -57,7 +57,7 @@ def run(lab: Lab) -> None:
         _check_as_root(lab, guest, first, replays[0])
         with lab.check("a ConnectX-4 Lx forwards a public capture byte for byte"):
             if not reference:
-                raise Skip("CXPMD_REFERENCE_DATA is not set")
+                raise Skip("no reference data: CXPMD_REFERENCE_DATA is not set")
             with testpmd(guest, old) as job:
                 forward(job, [(old, replays[2])])
         _check_as_user(lab, guest, vf, replays[1])
