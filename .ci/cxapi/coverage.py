@@ -1,4 +1,4 @@
-"""Holds the cases to the programs' help, so that a release is not recorded with gaps."""
+"""Finds options and shell commands that no case uses, so that a release is recorded whole."""
 
 import re
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def untried(programs: Path, log: str) -> Iterator[str]:
-    """What the programs' help offers and no case has used, by the log of all the cases."""
+    """What the programs' help lists and `log`, the output of all the cases, does not show."""
     for program in sorted(programs.glob("cx-*")):
         if not program.suffix:
             yield from _untried_options(program, [], log)

@@ -1,6 +1,6 @@
 """Writes a Rust program that uses every documented item in each way that a user may.
 
-It compiles for as long as users' programs do, so rustc is the judge of what is compatible.
+It compiles for as long as users' programs do, so rustc decides what is compatible.
 """
 
 import re
@@ -135,7 +135,7 @@ def _uses(documentation: Documentation, export: Export) -> Iterator[str]:
 def _call(
     syntax: Syntax, function: Item, callee: str, outer: Json, label: str = "", also: str = ""
 ) -> str:
-    """A function that calls it, with its signature and perhaps `also` one more parameter."""
+    """A wrapper that has the function's signature. `also` is one more generic parameter."""
     header, signature, generics = (function.inner[key] for key in ("header", "sig", "generics"))
     declared, inputs, arguments = syntax.parameters(outer, generics), [], []
     output = syntax.type(signature["output"]) if signature["output"] else "()"
@@ -143,7 +143,7 @@ def _call(
         text = syntax.type(type_)
         if name == "self":
             name = "it"
-            # Beside other references, a result that borrows from `self` must say so.
+            # With several arguments, a result that borrows from `self` needs a named lifetime.
             tied = replace(syntax, elided=RECEIVER)
             result = tied.type(signature["output"]) if signature["output"] else output
             if len(signature["inputs"]) > 1 and tied.type(type_) != text and result != output:
@@ -168,7 +168,7 @@ def _function(start: str, output: str, where: str, value: str) -> str:
 
 
 def _trait(syntax: Syntax, trait: Item, name: str) -> Iterator[str]:
-    """Callers need every method, and implementers need that no more is asked of them."""
+    """Calls every method, and implements the trait, so that a new requirement breaks too."""
     methods = _visible(trait.children("items"))
     if trait.inner["generics"]["params"] or any(each.kind != "function" for each in methods):
         raise NotImplementedError(f"{name} has generic parameters, or types or constants")
@@ -278,7 +278,7 @@ class _Type:
             yield self._function("exhaustive", "()", f"match it {{ {arms} => () }}")
 
     def _variant(self, item: Item) -> str:
-        """Takes it apart and, if users can, makes one."""
+        """Matches on the variant and, if users can, constructs it."""
         path, (shape, fields, is_whole) = f"{self.name}::{item.name}", _fields(item)
         patterns, checks = [], ""
         for field in _visible(fields):

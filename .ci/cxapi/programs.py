@@ -18,9 +18,9 @@ from typing import NamedTuple
 from .rustdoc import Json
 
 DEADLINE_SECONDS = 600
-# Objects whose keys are the card's and come and go with their values.
+# Objects whose keys are not recorded, since they depend on the card and on which fields are set.
 OPEN_OBJECTS = re.compile(r"\.capabilities\..+|\.commands\[\]\.(in|out)put")
-# The labels of metrics whose values are names, which queries spell out.
+# Metric labels whose values are recorded too, since users' queries name them.
 NAMING_LABELS = {"cause", "counter", "direction"}
 JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}
 
@@ -97,6 +97,6 @@ def _json_keys(path: str, value: Json) -> Iterator[str]:
 
 
 def missing(released: list[str], found: set[str]) -> list[str]:
-    """The released lines that no line begins with. So what was null may be given any value."""
+    """The released keys that are no prefix of a found one, so a null may become any value."""
     starts = {key[: end.start()] for key in found for end in re.finditer(r"[ .[]|$", key)}
     return [key for key in released if key not in starts]

@@ -61,7 +61,7 @@ class Export(NamedTuple):
 
 class Documentation:
     def __init__(self, files: Iterable[Path], roots: Iterable[str]) -> None:
-        """Each root is the path of a module, and is offered even if its crate is hidden."""
+        """Each root is the path of a module, which counts as public even in a hidden crate."""
         crates = [Crate(file) for file in files]
         self.crates = {crate.definition(crate.json["root"])[1] for crate in crates}
         items = (item for crate in crates for item in crate.items(crate.json["index"]))

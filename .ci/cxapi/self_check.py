@@ -43,7 +43,7 @@ COMPATIBLE = {
     "a field in a non-exhaustive struct": ("pub burst: usize", "pub burst: usize, pub more: u8"),
     "a provided method": ("fn send(&self);", "fn send(&self); fn close(&self) {}"),
 }
-# A case would pass for ever if the programs let what they do not know go by.
+# The programs must refuse these. If they ignored unknown input, no case could notice a removal.
 UNKNOWN_TO_PROGRAMS = {
     "an unknown flag": "cx-tool info -d emu --no-such-flag",
     "an unknown shell command": "cx-testpmd -a emu -- -i <<<'no-such-command'",

@@ -43,7 +43,7 @@ class Syntax:
         return name + self._arguments(path["args"])
 
     def _foreign(self, crate: str, *names: str) -> str:
-        """A definition's path has private modules in it. The top one nearly always exports it."""
+        """Another crate's public path, guessed: its top module nearly always re-exports it."""
         if crate in ("alloc", "core", "std"):
             crate = "std"
             if names[-1] in PRELUDE:

@@ -9,7 +9,7 @@ from pathlib import Path
 from . import rustdoc
 
 ROOT = Path(__file__).resolve().parents[2]
-# What docs/library.md and docs/testpmd.md offer. The second returns the third.
+# The public API, as in docs/library.md and docs/testpmd.md. `testpmd` returns `Failure`.
 OFFERED = ["cxpmd", "cxpmd_apps::testpmd", "cxpmd_apps::Failure"]
 EVERYTHING = ["--locked", "--workspace", "--all-features"]
 
