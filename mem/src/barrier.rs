@@ -38,7 +38,7 @@ pub fn before_doorbell() {
 /// Flushes the write-combining buffers, and orders stores to a write-combined mapping (BlueFlame)
 /// against all other stores. Call it before and after such stores.
 #[inline(always)]
-pub fn around_combined_writes() {
+pub fn flush_write_combining() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction.
     unsafe {

@@ -39,7 +39,7 @@ pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
 
     let (groups, rest) = handles.as_chunks::<8>();
     let (places, other_places) = out[..handles.len()].as_chunks_mut::<8>();
-    let expected = _mm256_set1_epi64x(crate::raw::middle(pool, 0, 0).cast_signed());
+    let expected = _mm256_set1_epi64x(crate::raw::fast_path_word(pool, 0, 0).cast_signed());
     let mut differences = _mm256_setzero_si256();
     for (group, places) in groups.iter().zip(places) {
         for half in 0..2 {
@@ -49,12 +49,13 @@ pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
                 let (one, other) = (pair(2 * half), pair(2 * half + 1));
                 let addresses = _mm256_unpacklo_epi64(one, other);
                 _mm256_storeu_si256(places.as_mut_ptr().cast::<__m256i>().add(half), addresses);
-                let difference = _mm256_xor_si256(crate::raw::middles(one, other), expected);
+                let difference =
+                    _mm256_xor_si256(crate::raw::fast_path_words(one, other), expected);
                 differences = _mm256_or_si256(differences, difference);
             }
         }
     }
-    let checked = _mm256_set1_epi64x(crate::raw::middle(!0, 0, NOT_PLAIN).cast_signed());
+    let checked = _mm256_set1_epi64x(crate::raw::fast_path_word(!0, 0, NOT_PLAIN).cast_signed());
     let is_plain = |(handle, place): (&Handle, &mut u64)| {
         *place = handle.address;
         handle.pool() == pool && handle.flags & NOT_PLAIN == 0

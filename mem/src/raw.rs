@@ -17,8 +17,8 @@ pub const ADDRESS_BITS: u32 = 48;
 /// The bits of [`Handle::flags`].
 ///
 /// The positions are chosen so that the data path needs no shifts. The receive flags are where a
-/// little-endian load of CQE bytes 28 and 29 (`l4_ok` to `l3_hdr_type`) puts them. `FILL_L3` and
-/// `FILL_L4` equal the bits of `cs_flags` in a WQE's Ethernet segment.
+/// little-endian load of CQE bytes 28 and 29 (`l4_ok` to `l3_hdr_type`) puts them. `TX_L3_CSUM` and
+/// `TX_L4_CSUM` equal the bits of `cs_flags` in a WQE's Ethernet segment.
 pub mod flag {
     /// The card confirmed the IP checksum.
     pub const L3_OK: u16 = 1 << 1;
@@ -29,15 +29,15 @@ pub mod flag {
     /// The packet's record beside the pool is valid: next segment, VLAN tags, mark, timestamp, TSO.
     pub const EXTRA: u16 = 1 << 4;
     /// The packet must take the general send path: it may be chained, ask for VLAN insertion or
-    /// TSO, or have [`VET_L4`].
-    pub const SPECIAL: u16 = 1 << 5;
+    /// TSO, or have [`CHECK_L4`].
+    pub const SLOW_TX: u16 = 1 << 5;
     /// The card is to fill in the IP checksum.
-    pub const FILL_L3: u16 = 1 << 6;
+    pub const TX_L3_CSUM: u16 = 1 << 6;
     /// The card is to fill in the TCP or UDP checksum.
-    pub const FILL_L4: u16 = 1 << 7;
-    /// The card may be unable to do [`FILL_L4`] for these headers, so the send queue must call
-    /// [`vet_l4_request`](super::vet_l4_request).
-    pub const VET_L4: u16 = 1 << 8;
+    pub const TX_L4_CSUM: u16 = 1 << 7;
+    /// The card may be unable to do [`TX_L4_CSUM`] for these headers, so the send queue must call
+    /// [`check_l4_request`](super::check_l4_request).
+    pub const CHECK_L4: u16 = 1 << 8;
     /// The card found an IPv6 header.
     pub const IPV6: u16 = 1 << 10;
     /// The card found an IPv4 header.
@@ -47,7 +47,7 @@ pub mod flag {
     /// The card found an IP fragment.
     pub const FRAGMENT: u16 = 1 << 15;
     /// All the flags that are copied from a CQE.
-    pub const FROM_CARD: u16 = L3_OK | L4_OK | IPV6 | IPV4 | L4_TYPE | FRAGMENT;
+    pub const FROM_CQE: u16 = L3_OK | L4_OK | IPV6 | IPV4 | L4_TYPE | FRAGMENT;
 }
 
 /// The 16 bytes of a [`Packet`], without ownership of its buffer.
@@ -65,7 +65,7 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// A packet of `len` bytes in a buffer from [`take`].
+    /// A packet of `len` bytes in a buffer from [`alloc_buffers`].
     #[inline(always)]
     pub fn new(buffer: u64, len: u16) -> Self {
         Self { address: buffer, len, flags: 0, hash: 0 }
@@ -88,8 +88,8 @@ impl Handle {
     /// # Safety
     ///
     /// The caller gives up the buffer, which no device is using. Either the handle came from a
-    /// packet, or it has a buffer from [`take`], a length that fits in that buffer, and no flags
-    /// outside [`flag::FROM_CARD`].
+    /// packet, or it has a buffer from [`alloc_buffers`], a length that fits in that buffer, and no flags
+    /// outside [`flag::FROM_CQE`].
     #[inline(always)]
     pub unsafe fn own(self) -> Packet {
         Packet(self)
@@ -119,10 +119,10 @@ impl Handle {
     }
 }
 
-/// Parses a packet with [`flag::VET_L4`], and returns false if its checksum or TSO request cannot
+/// Parses a packet with [`flag::CHECK_L4`], and returns false if its checksum or TSO request cannot
 /// be met. If only software can compute the checksum, this fills it in and clears the request.
-pub fn vet_l4_request(packet: &mut Packet) -> bool {
-    packet.vet_l4_request()
+pub fn check_l4_request(packet: &mut Packet) -> bool {
+    packet.check_l4_request()
 }
 
 /// Bytes 4 to 11 of a handle with these fields, as one word. From the low end it holds address
@@ -131,11 +131,11 @@ pub fn vet_l4_request(packet: &mut Packet) -> bool {
 /// Those bytes decide whether a packet can take a fast path, so the send and free loops check them
 /// with one mask and one comparison. This builds the masks and the expected values.
 #[inline(always)]
-pub const fn middle(pool: u16, len: u16, flags: u16) -> u64 {
+pub const fn fast_path_word(pool: u16, len: u16, flags: u16) -> u64 {
     (pool as u64) << 16 | (len as u64) << 32 | (flags as u64) << 48
 }
 
-/// The [`middle`] words of four handles, two in each argument. If `one` holds handles 0 and 1, and
+/// The [`fast_path_word`] words of four handles, two in each argument. If `one` holds handles 0 and 1, and
 /// `other` 2 and 3, the order of the result is 0, 2, 1, 3.
 ///
 /// # Safety
@@ -144,7 +144,7 @@ pub const fn middle(pool: u16, len: u16, flags: u16) -> u64 {
 #[cfg(target_arch = "x86_64")]
 #[inline]
 #[target_feature(enable = "avx2")]
-pub fn middles(one: __m256i, other: __m256i) -> __m256i {
+pub fn fast_path_words(one: __m256i, other: __m256i) -> __m256i {
     use std::arch::x86_64::{_mm256_castps_si256, _mm256_castsi256_ps, _mm256_shuffle_ps};
 
     /// In each 128-bit lane, selects dwords 1 and 2 of the first source and then of the second.
@@ -163,7 +163,7 @@ pub fn virtual_address(address: u64) -> u64 {
 
 /// The fields of a CQE that do not fit in a handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Received {
+pub struct RxMetadata {
     /// See [`Packet::vlan`].
     pub vlan: Option<u16>,
     /// See [`Packet::mark`].
@@ -172,7 +172,7 @@ pub struct Received {
     pub timestamp: Option<u64>,
 }
 
-impl Received {
+impl RxMetadata {
     /// Records it on `packet`.
     #[inline]
     pub fn attach_to(self, packet: &mut Packet) {
@@ -182,16 +182,16 @@ impl Received {
     }
 }
 
-/// Gives `packet` the RSS hash and the [`flag::FROM_CARD`] flags of a CQE.
+/// Gives `packet` the RSS hash and the [`flag::FROM_CQE`] flags of a CQE.
 #[inline]
-pub fn describe(packet: &mut Packet, flags: u16, hash: u32) {
-    packet.0.flags |= flags & flag::FROM_CARD;
+pub fn set_rx_flags(packet: &mut Packet, flags: u16, hash: u32) {
+    packet.0.flags |= flags & flag::FROM_CQE;
     packet.0.hash = hash;
 }
 
-/// The shape of a [`grouped_pool`].
+/// The shape of a [`mprq_pool`].
 #[derive(Clone, Copy, Debug)]
-pub struct GroupShape {
+pub struct MprqShape {
     /// How many groups it has. One group backs one MPRQ WQE.
     pub groups: usize,
     /// The buffers in each group, at least one. One buffer backs one stride.
@@ -202,10 +202,10 @@ pub struct GroupShape {
     pub headroom: usize,
 }
 
-/// A pool for a multi-packet receive queue (MPRQ). [`take`] returns only whole groups of contiguous
+/// A pool for a multi-packet receive queue (MPRQ). [`alloc_buffers`] returns only whole groups of contiguous
 /// buffers, and the card may write `members * stride` bytes from the first one's address. A group
 /// is free again once all its buffers have been freed.
-pub fn grouped_pool(shape: &GroupShape, placement: Placement) -> Result<Pool, Error> {
+pub fn mprq_pool(shape: &MprqShape, placement: Placement) -> Result<Pool, Error> {
     Pool::grouped(shape, placement)
 }
 
@@ -232,7 +232,7 @@ pub fn prepare_thread() {
 
 /// Fills the start of `out` with free buffers, which the caller then owns, and returns how many.
 #[inline(always)]
-pub fn take(pool: &Pool, out: &mut [u64]) -> usize {
+pub fn alloc_buffers(pool: &Pool, out: &mut [u64]) -> usize {
     pool.store().take(out)
 }
 
@@ -240,8 +240,8 @@ pub fn take(pool: &Pool, out: &mut [u64]) -> usize {
 ///
 /// # Safety
 ///
-/// The caller gives up these buffers from [`take`] on this pool, and no device is using them.
-pub unsafe fn give(pool: &Pool, buffers: &[u64]) {
+/// The caller gives up these buffers from [`alloc_buffers`] on this pool, and no device is using them.
+pub unsafe fn free_buffers(pool: &Pool, buffers: &[u64]) {
     // SAFETY: the caller's promise.
     unsafe { store::put(pool_number(pool), buffers) };
 }

@@ -46,7 +46,7 @@ pub fn checksum(tape: &mut Tape) -> bool {
 
     // The offload is passed to the card exactly when software could fill the checksum too.
     whole.request_l4_checksum();
-    let needs_check = Handle::of(&whole).flags & flag::VET_L4 != 0;
-    assert_eq!(!needs_check || raw::vet_l4_request(&mut whole), is_filled);
+    let needs_check = Handle::of(&whole).flags & flag::CHECK_L4 != 0;
+    assert_eq!(!needs_check || raw::check_l4_request(&mut whole), is_filled);
     is_filled
 }

@@ -237,8 +237,8 @@ impl Packet {
             || Datagram::of(self).is_some_and(|it| it.can_offload && it.is_whole(self))
     }
 
-    /// See [`crate::raw::vet_l4_request`].
-    pub(crate) fn vet_l4_request(&mut self) -> bool {
+    /// See [`crate::raw::check_l4_request`].
+    pub(crate) fn check_l4_request(&mut self) -> bool {
         let Some(datagram) = Datagram::of(self) else { return false };
         // With TSO the card writes each segment's IP length, so the packet's own is not checked.
         if self.requested_tso().is_some() {
@@ -247,7 +247,7 @@ impl Packet {
         let is_whole = datagram.is_whole(self);
         if is_whole && !datagram.can_offload {
             datagram.fill(self);
-            self.0.flags &= !(flag::FILL_L4 | flag::VET_L4);
+            self.0.flags &= !(flag::TX_L4_CSUM | flag::CHECK_L4);
         }
         is_whole
     }

@@ -86,7 +86,7 @@ impl Packet {
     #[doc(alias = "RTE_MBUF_F_TX_IP_CKSUM")]
     #[inline]
     pub fn request_ip_checksum(&mut self) {
-        self.0.flags |= flag::FILL_L3;
+        self.0.flags |= flag::TX_L3_CSUM;
     }
 
     /// Asks the card to fill in the TCP or UDP checksum as it sends. Where the card would compute
@@ -100,7 +100,7 @@ impl Packet {
     #[doc(alias("RTE_MBUF_F_TX_TCP_CKSUM", "RTE_MBUF_F_TX_UDP_CKSUM"))]
     #[inline]
     pub fn request_l4_checksum(&mut self) {
-        self.0.flags |= flag::FILL_L4;
+        self.0.flags |= flag::TX_L4_CSUM;
         if !self.can_offload_l4() {
             self.defer_l4_check();
         }
@@ -110,20 +110,20 @@ impl Packet {
     /// packet off the fast paths, which never read packet data.
     #[inline]
     pub(super) fn defer_l4_check(&mut self) {
-        self.0.flags |= flag::SPECIAL | flag::VET_L4;
+        self.0.flags |= flag::SLOW_TX | flag::CHECK_L4;
     }
 
     /// Asks for an 802.1Q tag with this TCI to be inserted as the packet is sent.
     #[doc(alias = "RTE_MBUF_F_TX_VLAN")]
     pub fn request_vlan(&mut self, tci: u16) {
-        self.0.flags |= flag::SPECIAL;
+        self.0.flags |= flag::SLOW_TX;
         self.extra_mut().insert_vlan = Some(tci);
     }
 
     /// Asks for TCP segmentation offload. The card also fills in the IP and TCP checksums.
     #[doc(alias = "RTE_MBUF_F_TX_TCP_SEG")]
     pub fn request_tso(&mut self, tso: Tso) {
-        self.0.flags |= flag::FILL_L3 | flag::FILL_L4;
+        self.0.flags |= flag::TX_L3_CSUM | flag::TX_L4_CSUM;
         self.defer_l4_check();
         self.extra_mut().tso = Some(tso);
     }
@@ -142,8 +142,8 @@ impl Packet {
 
     pub(crate) fn copy_metadata_from(&mut self, from: &Packet) {
         self.0.hash = from.0.hash;
-        self.0.flags |= from.0.flags & (flag::FROM_CARD | flag::FILL_L3 | flag::FILL_L4);
-        if from.0.flags & flag::VET_L4 != 0 {
+        self.0.flags |= from.0.flags & (flag::FROM_CQE | flag::TX_L3_CSUM | flag::TX_L4_CSUM);
+        if from.0.flags & flag::CHECK_L4 != 0 {
             self.defer_l4_check();
         }
         if let Some(extra) = from.extra() {

@@ -13,7 +13,7 @@ pub use self::burst::Burst;
 pub use self::metadata::{Checksum, Tso};
 use crate::pool::registry;
 use crate::pool::store::{self, Store};
-use crate::raw::{Handle, Received, flag};
+use crate::raw::{Handle, RxMetadata, flag};
 
 /// The rarely used fields of a packet. Each buffer has one in an array beside the pool, which is
 /// valid only while the handle has [`flag::EXTRA`], so that most packets never touch it.
@@ -21,7 +21,7 @@ use crate::raw::{Handle, Received, flag};
 #[repr(align(64))]
 pub(crate) struct Extra {
     next: Option<Packet>,
-    pub(crate) received: Received,
+    pub(crate) received: RxMetadata,
     insert_vlan: Option<u16>,
     tso: Option<Tso>,
 }
@@ -197,7 +197,7 @@ impl Packet {
     #[inline]
     fn mark_moved(&mut self) {
         self.0.flags |= flag::MOVED;
-        if self.0.flags & flag::FILL_L4 != 0 {
+        if self.0.flags & flag::TX_L4_CSUM != 0 {
             self.defer_l4_check();
         }
     }
@@ -210,7 +210,7 @@ impl Packet {
     /// Makes `next` follow this segment, and returns it.
     #[inline]
     pub(crate) fn link(&mut self, next: Packet) -> &mut Packet {
-        self.0.flags |= flag::SPECIAL;
+        self.0.flags |= flag::SLOW_TX;
         self.extra_mut().next.insert(next)
     }
 

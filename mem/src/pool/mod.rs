@@ -25,7 +25,7 @@ use self::geometry::Geometry;
 use self::groups::Groups;
 use self::store::{Sharing, Store};
 use self::sync::MAGAZINE;
-use crate::raw::{ADDRESS_BITS, GroupShape, Handle};
+use crate::raw::{ADDRESS_BITS, Handle, MprqShape};
 use crate::{Burst, Error, Packet, Placement, Region};
 
 const CACHE_LINE: usize = 64;
@@ -125,8 +125,8 @@ impl Pool {
         Self::build(config, config.stride(), sharing, placement)
     }
 
-    /// See [`raw::grouped_pool`](crate::raw::grouped_pool).
-    pub(crate) fn grouped(shape: &GroupShape, placement: Placement) -> Result<Self, Error> {
+    /// See [`raw::mprq_pool`](crate::raw::mprq_pool).
+    pub(crate) fn grouped(shape: &MprqShape, placement: Placement) -> Result<Self, Error> {
         let config = PoolConfig {
             buffers: shape.groups.saturating_mul(shape.members.saturating_add(Groups::GUARDS)),
             // One byte less than the stride leaves, as `PoolConfig::stride` explains.

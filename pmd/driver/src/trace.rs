@@ -32,12 +32,12 @@ const BACKLOG: usize = 16_384;
 pub struct CommandTrace(Arc<Writer>);
 
 struct Writer {
-    inlet: Inlet,
+    sender: TraceSender,
     thread: Mutex<Option<JoinHandle<io::Result<()>>>>,
 }
 
 #[derive(Clone)]
-struct Inlet {
+struct TraceSender {
     messages: SyncSender<Message>,
     missed: Arc<AtomicU64>,
     has_failed_command: Arc<AtomicBool>,
@@ -79,25 +79,26 @@ impl CommandTrace {
     /// Starts a trace that goes to `out`.
     pub fn new(out: impl Write + Send + 'static) -> Result<Self> {
         let (messages, inbox) = mpsc::sync_channel(BACKLOG);
-        let inlet = Inlet { messages, missed: Arc::default(), has_failed_command: Arc::default() };
-        let missed = Arc::clone(&inlet.missed);
+        let sender =
+            TraceSender { messages, missed: Arc::default(), has_failed_command: Arc::default() };
+        let missed = Arc::clone(&sender.missed);
         let body = move || write_records(&inbox, &missed, BufWriter::new(out));
         let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
-        Ok(Self(Arc::new(Writer { inlet, thread: Some(thread.map_err(Error::Spawn)?).into() })))
+        Ok(Self(Arc::new(Writer { sender, thread: Some(thread.map_err(Error::Spawn)?).into() })))
     }
 
     /// Waits until every command so far is written. A write that failed has ended the trace, and
     /// is reported once, here or by [`CommandTrace::stop`].
     pub fn flush(&self) -> Result<()> {
         let (done, flushed) = mpsc::sync_channel(1);
-        drop(self.0.inlet.messages.send(Message::Flush(done)));
+        drop(self.0.sender.messages.send(Message::Flush(done)));
         flushed.recv().or_else(|_| self.0.stop())
     }
 
     /// Whether the firmware has refused a traced command, or left one unanswered.
     #[doc(hidden)]
     pub fn has_failed_command(&self) -> bool {
-        self.0.inlet.has_failed_command.load(Relaxed)
+        self.0.sender.has_failed_command.load(Relaxed)
     }
 
     /// Writes what is left and ends the trace, for all its clones and devices.
@@ -110,7 +111,7 @@ impl Writer {
     fn stop(&self) -> Result<()> {
         let Some(thread) = lock(&self.thread).take() else { return Ok(()) };
         // If the thread has ended already, joining it says why.
-        drop(self.inlet.messages.send(Message::Stop));
+        drop(self.sender.messages.send(Message::Stop));
         let written = thread.join().map_err(|panic| Error::panicked(THREAD_NAME, &*panic))?;
         written.map_err(|cause| Error::Io { action: "write the command trace".into(), cause })
     }
@@ -202,28 +203,28 @@ impl fmt::Display for Record {
 #[derive(Clone)]
 pub(crate) struct Tracer {
     device: Arc<str>,
-    inlets: Arc<Mutex<Vec<Inlet>>>,
+    senders: Arc<Mutex<Vec<TraceSender>>>,
 }
 
 impl Tracer {
     pub fn new(device: &str) -> Self {
-        Self { device: device.into(), inlets: Arc::default() }
+        Self { device: device.into(), senders: Arc::default() }
     }
 
     pub fn add(&self, trace: &CommandTrace) {
-        let (mut inlets, new) = (lock(&self.inlets), &trace.0.inlet);
-        if !inlets.iter().any(|inlet| Arc::ptr_eq(&inlet.missed, &new.missed)) {
-            inlets.push(new.clone());
+        let (mut senders, new) = (lock(&self.senders), &trace.0.sender);
+        if !senders.iter().any(|sender| Arc::ptr_eq(&sender.missed, &new.missed)) {
+            senders.push(new.clone());
         }
     }
 
     /// Calls `step` only if somebody is tracing.
     pub fn record(&self, slot: usize, opcode: Opcode, step: impl Fn() -> Step) {
-        lock(&self.inlets).retain(|inlet| {
+        lock(&self.senders).retain(|sender| {
             let record = Record { device: Arc::clone(&self.device), slot, opcode, step: step() };
-            inlet.has_failed_command.fetch_or(record.step.is_failure(), Relaxed);
-            let sent = inlet.messages.try_send(Message::Record(record));
-            inlet.missed.fetch_add(sent.is_err().into(), Relaxed);
+            sender.has_failed_command.fetch_or(record.step.is_failure(), Relaxed);
+            let sent = sender.messages.try_send(Message::Record(record));
+            sender.missed.fetch_add(sent.is_err().into(), Relaxed);
             !matches!(sent, Err(TrySendError::Disconnected(_)))
         });
     }

@@ -117,9 +117,9 @@ impl Bar {
     }
 
     pub(super) fn write(&self, offset: usize, value: u32) -> io::Result<()> {
-        barrier::around_combined_writes();
+        barrier::flush_write_combining();
         self.file.write_all_at(&value.to_be_bytes(), self.register_position(offset)?)?;
-        barrier::around_combined_writes();
+        barrier::flush_write_combining();
         Ok(())
     }
 

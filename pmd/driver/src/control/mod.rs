@@ -1,7 +1,7 @@
 //! The control thread, which owns the command queue and the event queue, and the handle by
 //! which other threads reach it.
 
-mod chore;
+mod deferred;
 mod event;
 mod idle;
 mod object;
@@ -16,15 +16,15 @@ use std::time::Duration;
 use cxpmd_prm::{RegisterAccess, RegisterId};
 use cxpmd_vfio::Device;
 
-use self::chore::Script;
-pub(crate) use self::chore::{Chore, ChoreStep, Progress};
+use self::deferred::Sequence;
+pub(crate) use self::deferred::{DeferredCommands, DeferredStep, Progress};
 pub use self::event::Event;
-pub(crate) use self::object::{Object, Recipe};
+pub(crate) use self::object::{Object, ObjectBuilder};
 pub(crate) use self::watch::Watch;
 use self::watch::Watches;
 use crate::dma::DmaHeap;
 use crate::error::{Cause, Error, Failure, Result};
-use crate::firmware::{BootOptions, Command, Held, Started, register_data};
+use crate::firmware::{BootOptions, Command, DeviceMemory, Started, register_data};
 use crate::sync::lock;
 use crate::trace::{CommandTrace, Tracer};
 
@@ -42,18 +42,18 @@ enum Request {
     Execute(Command, SyncSender<Result<Vec<u8>>>),
     Sample(Weak<dyn Sampled>),
     /// The firmware may still have an object that uses this memory.
-    Orphan(Vec<Held>, Option<Error>),
+    Orphan(Vec<DeviceMemory>, Option<Error>),
     Unreported(Error),
-    Prepare(Weak<Script>),
+    Defer(Weak<Sequence>),
     /// Somebody waits for an event.
-    Look,
+    PollEvents,
     /// The sender is dropped once it is done.
     Abort(SyncSender<()>),
     Stop,
 }
 
 /// What the control thread publishes.
-struct Board {
+struct Published {
     tracer: Tracer,
     failure: Mutex<Option<Failure>>,
     subscribers: Mutex<Vec<SyncSender<Event>>>,
@@ -62,11 +62,11 @@ struct Board {
 
 /// A handle to the control thread. Dropping the last one stops the function.
 #[derive(Clone)]
-pub(crate) struct Control(Arc<Line>);
+pub(crate) struct Control(Arc<ControlThread>);
 
-struct Line {
+struct ControlThread {
     requests: Sender<Request>,
-    board: Arc<Board>,
+    published: Arc<Published>,
     thread: Option<JoinHandle<Result<()>>>,
 }
 
@@ -84,18 +84,19 @@ impl Control {
         let tracer = Tracer::new(&device.info().name);
         trace.inspect(|trace| tracer.add(trace));
         let (failure, subscribers) = Default::default();
-        let board = Arc::new(Board { tracer, failure, subscribers, watches: Watches::default() });
-        let published = Arc::clone(&board);
+        let published =
+            Arc::new(Published { tracer, failure, subscribers, watches: Watches::default() });
+        let for_thread = Arc::clone(&published);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())
             .spawn(move || {
-                thread::run(device, heap, boot, health_timeout, &report, inbox, published)
+                thread::run(device, heap, boot, health_timeout, &report, inbox, for_thread)
             })
             .map_err(Error::Spawn)?;
-        let mut line = Line { requests, board, thread: Some(thread) };
+        let mut handle = ControlThread { requests, published, thread: Some(thread) };
         match started.recv() {
-            Ok(started) => Ok((Self(Arc::new(line)), started)),
-            Err(_) => Err(line.stop().err().unwrap_or_else(thread_gone)),
+            Ok(started) => Ok((Self(Arc::new(handle)), started)),
+            Err(_) => Err(handle.stop().err().unwrap_or_else(thread_gone)),
         }
     }
 
@@ -120,12 +121,12 @@ impl Control {
 
     /// Keeps `memory` until the function has stopped, since the card may still be using it. The
     /// `cause`, if nobody else is told of it, is reported when the device closes.
-    pub fn orphan(&self, memory: Vec<Held>, cause: Option<Error>) {
+    pub fn orphan(&self, memory: Vec<DeviceMemory>, cause: Option<Error>) {
         self.send(Request::Orphan(memory, cause));
     }
 
     pub fn tracer(&self) -> &Tracer {
-        &self.0.board.tracer
+        &self.0.published.tracer
     }
 
     /// Keeps an error that has no caller to go to, for when the device closes.
@@ -136,12 +137,12 @@ impl Control {
     }
 
     pub fn failure(&self) -> Option<Failure> {
-        lock(&self.0.board.failure).clone()
+        lock(&self.0.published.failure).clone()
     }
 
     pub fn subscribe(&self) -> Receiver<Event> {
         let (subscriber, events) = mpsc::sync_channel(EVENT_BACKLOG);
-        lock(&self.0.board.subscribers).push(subscriber);
+        lock(&self.0.published.subscribers).push(subscriber);
         events
     }
 
@@ -165,7 +166,7 @@ impl Control {
     }
 }
 
-impl Line {
+impl ControlThread {
     fn stop(&mut self) -> Result<()> {
         let Some(thread) = self.thread.take() else { return Ok(()) };
         // If the thread has ended already, joining it says why.
@@ -174,7 +175,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for ControlThread {
     fn drop(&mut self) {
         if let Err(error) = self.stop() {
             tracing::warn!("the device did not close cleanly: {error}");

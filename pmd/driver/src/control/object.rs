@@ -7,20 +7,20 @@ use cxpmd_prm::Bits;
 
 use super::Control;
 use crate::error::Result;
-use crate::firmware::{Command, Held};
+use crate::firmware::{Command, DeviceMemory};
 use crate::sync::lock;
 
 /// How to make a firmware object and how to destroy it.
-pub(crate) struct Recipe {
+pub(crate) struct ObjectBuilder {
     create: Command,
     destroy: Command,
     /// Where its number is in the reply to `create`, and where it goes in `destroy`.
     number: Option<(Bits, Bits)>,
     parents: Vec<Arc<Object>>,
-    memory: Vec<Held>,
+    memory: Vec<DeviceMemory>,
 }
 
-impl Recipe {
+impl ObjectBuilder {
     pub fn new(create: Command, destroy: Command) -> Self {
         Self { create, destroy, number: None, parents: Vec::new(), memory: Vec::new() }
     }
@@ -74,7 +74,7 @@ pub(crate) struct Object {
     number: u32,
     /// `None` once it has been sent with success.
     destroy: Mutex<Option<Command>>,
-    memory: Mutex<Vec<Held>>,
+    memory: Mutex<Vec<DeviceMemory>>,
     parents: Mutex<Vec<Arc<Object>>>,
     control: Control,
 }

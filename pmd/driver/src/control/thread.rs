@@ -10,12 +10,12 @@ use cxpmd_vfio::Device;
 
 use super::event::{self, Decoded};
 use super::idle::IdlePoll;
-use super::{Board, Event, Request, Sampled, Script};
+use super::{Event, Published, Request, Sampled, Sequence};
 use crate::dma::DmaHeap;
 use crate::error::{Cause, Error, Failure, Result};
 use crate::firmware::health::{self, Heartbeat};
 use crate::firmware::{
-    BootOptions, Command, Firmware, Lane, PageRequest, Started, Ticket, Transfer,
+    BootOptions, Command, Firmware, PageRequest, PostedCommand, SlotClass, Started, Transfer,
 };
 use crate::sync::{backoff, lock};
 
@@ -33,9 +33,9 @@ pub(super) fn run(
     health_timeout: Duration,
     report: &SyncSender<Started>,
     inbox: Receiver<Request>,
-    board: Arc<Board>,
+    published: Arc<Published>,
 ) -> Result<()> {
-    let mut firmware = Firmware::new(device, heap, board.tracer.clone());
+    let mut firmware = Firmware::new(device, heap, published.tracer.clone());
     match firmware.start(boot) {
         Ok(started) => drop(report.send(started)),
         Err(error) => {
@@ -47,12 +47,12 @@ pub(super) fn run(
     }
     let mut server = Server {
         firmware,
-        board,
+        published,
         waiting: VecDeque::new(),
         posted: Vec::new(),
         page_requests: VecDeque::new(),
         sampled: Vec::new(),
-        scripts: Vec::new(),
+        sequences: Vec::new(),
         heartbeat: Heartbeat::new(health_timeout),
         health_checked: Instant::now(),
         idle_poll: IdlePoll::join(),
@@ -70,17 +70,17 @@ enum Client {
     Sampler(Weak<dyn Sampled>),
     Pages(PageRequest, Transfer),
     /// With the step that comes next.
-    Script(Arc<Script>, usize),
+    Sequence(Arc<Sequence>, usize),
 }
 
 struct Server {
     firmware: Firmware,
-    board: Arc<Board>,
+    published: Arc<Published>,
     waiting: VecDeque<(Instant, Command, Client)>,
-    posted: Vec<(Ticket, Client)>,
+    posted: Vec<(PostedCommand, Client)>,
     page_requests: VecDeque<PageRequest>,
     sampled: Vec<Weak<dyn Sampled>>,
-    scripts: Vec<Weak<Script>>,
+    sequences: Vec<Weak<Sequence>>,
     heartbeat: Heartbeat,
     health_checked: Instant,
     idle_poll: IdlePoll,
@@ -101,14 +101,14 @@ impl Server {
                 }
                 Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
                 Ok(Request::Unreported(error)) => self.report_at_close(Some(error)),
-                Ok(Request::Prepare(script)) => self.scripts.push(script),
+                Ok(Request::Defer(sequence)) => self.sequences.push(sequence),
                 Ok(Request::Orphan(memory, cause)) => {
                     self.firmware.adopt_orphan(memory);
                     self.report_at_close(cause);
                 }
                 Ok(Request::Abort(_done)) => self.abort(),
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => stopping = true,
-                Ok(Request::Look) | Err(RecvTimeoutError::Timeout) => {}
+                Ok(Request::PollEvents) | Err(RecvTimeoutError::Timeout) => {}
             }
             self.read_events();
             self.collect_replies();
@@ -118,15 +118,15 @@ impl Server {
             self.check_health();
             if !stopping {
                 self.sample();
-                self.start_scripts();
+                self.start_deferred();
                 self.post_waiting();
             }
         }
     }
 
     fn next_request(&self, inbox: &Receiver<Request>) -> Result<Request, RecvTimeoutError> {
-        let youngest = self.posted.iter().map(|(ticket, _)| ticket.age()).min();
-        let wait = youngest.map_or(self.idle_poll.interval(!self.scripts.is_empty()), backoff);
+        let youngest = self.posted.iter().map(|(posted, _)| posted.age()).min();
+        let wait = youngest.map_or(self.idle_poll.interval(!self.sequences.is_empty()), backoff);
         if wait.is_zero() {
             std::thread::yield_now();
         }
@@ -155,7 +155,7 @@ impl Server {
         while let Some((since, command, client)) = self.waiting.pop_front() {
             let dead = self.firmware.dead.clone();
             let queue = self.firmware.queue();
-            let cause = match (dead, queue.free_slot(Lane::General)) {
+            let cause = match (dead, queue.free_slot(SlotClass::General)) {
                 (Some(failure), _) => Cause::Abandoned(failure),
                 (None, Some(slot)) => {
                     self.post(slot, command, client);
@@ -170,7 +170,7 @@ impl Server {
 
     fn post_page_command(&mut self) {
         if self.firmware.dead.is_none()
-            && let Some(slot) = self.firmware.queue().free_slot(Lane::Pages)
+            && let Some(slot) = self.firmware.queue().free_slot(SlotClass::Pages)
             && let Some(request) = self.page_requests.pop_front()
         {
             let (command, transfer) = self.firmware.pages.answer(request);
@@ -180,7 +180,7 @@ impl Server {
 
     fn post(&mut self, slot: usize, command: Command, client: Client) {
         match self.firmware.queue().post(slot, command) {
-            Ok(ticket) => self.posted.push((ticket, client)),
+            Ok(posted) => self.posted.push((posted, client)),
             Err(error) => self.deliver(client, Err(error)),
         }
     }
@@ -202,9 +202,9 @@ impl Server {
                     sampled.record(&reply);
                 }
             }
-            Client::Script(script, next) => match outcome {
-                Ok(_) => self.run_script(script, next),
-                Err(error) => script.fail(error),
+            Client::Sequence(sequence, next) => match outcome {
+                Ok(_) => self.run_sequence(sequence, next),
+                Err(error) => sequence.fail(error),
             },
             Client::Pages(request, transfer) => match self.firmware.pages.finish(transfer, outcome)
             {
@@ -222,17 +222,18 @@ impl Server {
         }
     }
 
-    fn start_scripts(&mut self) {
-        self.scripts.retain(|script| script.strong_count() > 0);
-        let asked = self.scripts.iter().filter_map(Weak::upgrade).filter(|script| script.claim());
-        for script in asked.collect::<Vec<_>>() {
-            self.run_script(script, 0);
+    fn start_deferred(&mut self) {
+        self.sequences.retain(|sequence| sequence.strong_count() > 0);
+        let asked =
+            self.sequences.iter().filter_map(Weak::upgrade).filter(|sequence| sequence.claim());
+        for sequence in asked.collect::<Vec<_>>() {
+            self.run_sequence(sequence, 0);
         }
     }
 
-    fn run_script(&mut self, script: Arc<Script>, from: usize) {
-        if let Some((command, next)) = script.advance(from) {
-            self.enqueue(command, Client::Script(script, next));
+    fn run_sequence(&mut self, sequence: Arc<Sequence>, from: usize) {
+        if let Some((command, next)) = sequence.advance(from) {
+            self.enqueue(command, Client::Sequence(sequence, next));
         }
     }
 
@@ -240,7 +241,7 @@ impl Server {
         for _ in 0..EVENTS_PER_TURN {
             let Some(entry) = self.firmware.next_event() else { return };
             if let Some((subject, kind)) = event::subject(&entry) {
-                self.board.watches.record(subject, kind);
+                self.published.watches.record(subject, kind);
             }
             match event::decode(&entry) {
                 Some(Decoded::Pages(request)) if request.count != 0 => {
@@ -269,7 +270,7 @@ impl Server {
     }
 
     fn announce(&self, failure: Failure) {
-        if lock(&self.board.failure).replace(failure.clone()).as_ref() != Some(&failure) {
+        if lock(&self.published.failure).replace(failure.clone()).as_ref() != Some(&failure) {
             self.publish(&Event::Failed(failure));
         }
     }
@@ -286,7 +287,7 @@ impl Server {
     }
 
     fn publish(&self, event: &Event) {
-        lock(&self.board.subscribers).retain(|subscriber| {
+        lock(&self.published.subscribers).retain(|subscriber| {
             !matches!(subscriber.try_send(event.clone()), Err(TrySendError::Disconnected(_)))
         });
     }

@@ -41,7 +41,7 @@ pub(crate) struct Watch {
 impl Control {
     pub fn watch(&self, kind: EventQueueType, number: u32) -> Watch {
         let (subject, seen) = ((kind, number), Arc::default());
-        lock(&self.0.board.watches.0).insert(subject, Arc::clone(&seen));
+        lock(&self.0.published.watches.0).insert(subject, Arc::clone(&seen));
         Watch { subject, seen, control: self.clone() }
     }
 }
@@ -55,7 +55,7 @@ impl Watch {
     pub fn wait(&self, event: EventType, limit: Duration) -> bool {
         let start = Instant::now();
         while !self.has_seen(event) && start.elapsed() < limit && self.control.failure().is_none() {
-            self.control.send(Request::Look);
+            self.control.send(Request::PollEvents);
             pause(start.elapsed());
         }
         self.has_seen(event)
@@ -68,6 +68,6 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        lock(&self.control.0.board.watches.0).remove(&self.subject);
+        lock(&self.control.0.published.watches.0).remove(&self.subject);
     }
 }

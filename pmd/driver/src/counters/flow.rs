@@ -8,7 +8,7 @@ use cxpmd_prm::{
     traffic_counter,
 };
 
-use crate::control::{Control, Object, Recipe};
+use crate::control::{Control, Object, ObjectBuilder};
 use crate::error::Result;
 use crate::firmware::{Capabilities, Command};
 use crate::resources::Function;
@@ -121,7 +121,7 @@ fn block_len(bulk: u32) -> u32 {
 }
 
 fn allocate(control: &Control, bulk: u32) -> Result<Arc<Object>> {
-    Recipe::new(
+    ObjectBuilder::new(
         Command::new(Opcode::ALLOC_FLOW_COUNTER, alloc_flow_counter_in::BYTES)
             .with(alloc_flow_counter_in::FLOW_COUNTER_BULK, bulk),
         Command::new(Opcode::DEALLOC_FLOW_COUNTER, dealloc_flow_counter_in::BYTES),

@@ -14,7 +14,7 @@ pub(crate) use self::flow::{FlowCounter, FlowCounters};
 pub use self::linux::Statistic;
 pub(crate) use self::linux::card_statistics;
 pub use self::port::PortStats;
-pub(crate) use self::port::{Lent, PortCounters};
+pub(crate) use self::port::{PortCounters, QueueCounters};
 pub(crate) use self::queue::{Counter, RxCounters, TxCounters};
 pub use self::queue::{RxStats, TxStats};
 pub(crate) use self::set::{CounterSet, Totals};

@@ -65,11 +65,11 @@ struct Queues {
 }
 
 /// The counters for each receive queue and each send queue of one run.
-pub(crate) type Lent = (Vec<Arc<RxCounters>>, Vec<Arc<TxCounters>>);
+pub(crate) type QueueCounters = (Vec<Arc<RxCounters>>, Vec<Arc<TxCounters>>);
 
 impl Queues {
     /// Gives the frames that found no buffer since the last reading their cause.
-    fn blame(&mut self, out_of_buffer: u64) {
+    fn attribute_drops(&mut self, out_of_buffer: u64) {
         let failed_refills =
             self.rx.iter().map(|queue| queue.snapshot()).sum::<RxStats>().pool_empty;
         let was_starved = self.is_starved || failed_refills != self.failed_refills;
@@ -85,13 +85,15 @@ impl PortCounters {
     pub fn new(function: &Function) -> Result<Self> {
         let queues = Arc::new(Mutex::new(Queues::default()));
         let watched = Arc::clone(&queues);
-        let set = CounterSet::watched(&function.control, move |total| lock(&watched).blame(total))?;
+        let set = CounterSet::watched(&function.control, move |total| {
+            lock(&watched).attribute_drops(total)
+        })?;
         let at_open = Reading::first(function)?;
         Ok(Self { set, flows: FlowCounters::new(function), queues, at_open })
     }
 
     /// Counters for new queues, which go on from where the last ones left off.
-    pub fn lend(&self, rx_queues: usize, tx_queues: usize) -> Result<Lent> {
+    pub fn lend(&self, rx_queues: usize, tx_queues: usize) -> Result<QueueCounters> {
         fn first<T: Default>(all: &mut Vec<Arc<T>>, count: usize) -> Option<Vec<Arc<T>>> {
             all.resize_with(all.len().max(count), Arc::default);
             // A counter has one writer.
@@ -169,7 +171,7 @@ impl PortCounters {
     }
 
     fn read_queues(&self) -> Result<PortStats> {
-        // The reading reaches `blame`.
+        // The reading reaches `attribute_drops`.
         drop(self.set.read()?);
         let queues = lock(&self.queues);
         let (ring_full, pool_empty) = (queues.ring_full, queues.pool_empty);

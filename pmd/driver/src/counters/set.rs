@@ -7,7 +7,7 @@ use cxpmd_prm::{
     query_q_counter_in, query_q_counter_out,
 };
 
-use crate::control::{Control, Object, Recipe, Sampled};
+use crate::control::{Control, Object, ObjectBuilder, Sampled};
 use crate::error::Result;
 use crate::firmware::Command;
 use crate::sync::lock;
@@ -33,7 +33,7 @@ impl CounterSet {
         control: &Control,
         watcher: impl Fn(u64) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let object = Recipe::new(
+        let object = ObjectBuilder::new(
             Command::new(Opcode::ALLOC_Q_COUNTER, alloc_q_counter_in::BYTES),
             Command::new(Opcode::DEALLOC_Q_COUNTER, dealloc_q_counter_in::BYTES),
         )

@@ -9,14 +9,14 @@ use std::collections::BTreeSet;
 use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
 
 use super::PortConfig;
-use super::tirs::{Receivers, Route};
+use super::tirs::{Route, Tirs};
 use crate::counters::FlowCounter;
 use crate::error::Result;
 use crate::firmware::Capabilities;
 use crate::port::MacAddress;
 use crate::port::steering::matching::{DESTINATION_MAC, Match};
 use crate::port::steering::{
-    Action, Client, Interest, Part, Rank, Request, VlanBlock, check_address_counts,
+    Action, Client, Part, Rank, Request, VlanBlock, VportFilter, check_address_counts,
 };
 
 /// A port's filter as it is at one time.
@@ -25,7 +25,7 @@ pub(super) struct Filter<'a> {
     pub config: &'a PortConfig,
     pub mac: MacAddress,
     /// See [`Rank::Filter`].
-    pub edition: u64,
+    pub generation: u64,
 }
 
 impl Filter<'_> {
@@ -58,7 +58,13 @@ impl Filter<'_> {
     /// Every part in which it may differ from `old`.
     pub fn changes_from(&self, old: &Self) -> BTreeSet<Part> {
         let mode = |it: &Self| {
-            (it.mac, it.edition, it.config.promiscuous, it.config.all_multicast, it.refuses_vlans())
+            (
+                it.mac,
+                it.generation,
+                it.config.promiscuous,
+                it.config.all_multicast,
+                it.refuses_vlans(),
+            )
         };
         if mode(self) != mode(old) {
             return &self.parts() | &old.parts();
@@ -77,19 +83,20 @@ impl Filter<'_> {
     pub fn request(
         &self,
         part: Part,
-        receivers: &mut Receivers,
+        tirs: &mut Tirs,
         refused: Option<&FlowCounter>,
     ) -> Result<(Client, Request)> {
         let PortConfig { promiscuous, all_multicast, .. } = *self.config;
-        let (mut interest, group) = (Interest::default(), MacAddress::GROUP_BIT.to_bits());
+        let (mut vport_filter, group) = (VportFilter::default(), MacAddress::GROUP_BIT.to_bits());
         let frames = match part {
             Part::Wildcard => {
-                (interest.promiscuous, interest.all_multicast) = (promiscuous, all_multicast);
+                (vport_filter.promiscuous, vport_filter.all_multicast) =
+                    (promiscuous, all_multicast);
                 let groups = Match::ANY.masked(DESTINATION_MAC, group, group);
                 if promiscuous { Some(Match::ANY) } else { all_multicast.then_some(groups) }
             }
             Part::Address(address) if self.has(address) => {
-                interest.addresses.insert(address);
+                vport_filter.addresses.insert(address);
                 let is_covered = promiscuous || (all_multicast && !address.is_unicast());
                 (!is_covered).then(|| Match::ANY.sent_to(address))
             }
@@ -102,15 +109,17 @@ impl Filter<'_> {
             _ => None,
         };
         let (rank, route, counter) = match part {
-            Part::ServiceTags | Part::Vlans(_) => (Rank::Tags, Route::Nowhere, refused.cloned()),
+            Part::ServiceTags | Part::Vlans(_) => {
+                (Rank::VlanDrop, Route::Nowhere, refused.cloned())
+            }
             Part::Wildcard | Part::Address(_) => {
                 let route = self.config.rss.as_ref().map_or(Route::Queue(0), Route::Spread);
-                (Rank::Filter { edition: self.edition }, route, None)
+                (Rank::Filter { generation: self.generation }, route, None)
             }
         };
         let action = Action { counter, ..Action::default() };
-        let entries = receivers.entries(rank, frames.as_slice(), route, &action)?;
-        Ok((Client::Filter(part), Request { entries, interest }))
+        let entries = tirs.entries(rank, frames.as_slice(), route, &action)?;
+        Ok((Client::Filter(part), Request { entries, vport_filter }))
     }
 
     fn has(&self, address: MacAddress) -> bool {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use cxpmd_mem::Pool;
-use cxpmd_mem::raw::{self, GroupShape};
+use cxpmd_mem::raw::{self, MprqShape};
 use cxpmd_prm::{
     InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_NUM_STRIDES_EXT_BASE, cmd_hca_cap,
 };
@@ -54,7 +54,7 @@ pub struct Formats {
 }
 
 /// What all the queues of a port are made from.
-pub(super) struct Plan {
+pub(super) struct QueuePlan {
     pub formats: Formats,
     pub inline_mode: InlineMode,
     /// The application's pool.
@@ -63,7 +63,7 @@ pub(super) struct Plan {
     pub strides: Option<Arc<PoolKey>>,
 }
 
-impl Plan {
+impl QueuePlan {
     pub fn new(
         function: &Function,
         config: &PortConfig,
@@ -71,18 +71,18 @@ impl Plan {
         pool: &Pool,
         inline_mode: InlineMode,
     ) -> Result<Self> {
-        let wishes = config.tuning.or(device_tuning);
-        let formats = Formats::choose(function.capabilities(), config, &wishes, pool, inline_mode)?;
+        let tuning = config.tuning.or(device_tuning);
+        let formats = Formats::choose(function.capabilities(), config, &tuning, pool, inline_mode)?;
         let strides = formats.has_strides().then(|| {
             // Packets wait in the same places whichever pool they are of, so it is as large.
             let buffers = pool.capacity().max(2 * config.rx_queues * formats.receive_slots(config));
-            let shape = GroupShape {
+            let shape = MprqShape {
                 groups: buffers.div_ceil(formats.strides),
                 members: formats.strides,
                 stride: formats.stride_len,
                 headroom: pool.headroom(),
             };
-            function.pool_key(&raw::grouped_pool(&shape, function.heap.placement())?)
+            function.pool_key(&raw::mprq_pool(&shape, function.heap.placement())?)
         });
         let strides = strides.transpose()?;
         Ok(Self { formats, inline_mode, pool: function.pool_key(pool)?, strides })
@@ -93,51 +93,51 @@ impl Formats {
     fn choose(
         caps: &Capabilities,
         config: &PortConfig,
-        wishes: &Tuning,
+        tuning: &Tuning,
         pool: &Pool,
         inline_mode: InlineMode,
     ) -> Result<Self> {
         let lacking = |field| (!caps.general.has(field)).then_some("the function lacks them");
         let vector = config.vector && kernels::has_vector_path();
         let mut formats = Self {
-            compressed_completions: grant(
+            compressed_completions: enable_format(
                 "compressed completions",
-                (wishes.compress_completions, true),
+                (tuning.compress_completions, true),
                 lacking(cmd_hca_cap::CQE_COMPRESSION)
                     .or(config.timestamps.then_some("they would lose the timestamps")),
             ),
-            padded_frames: grant(
+            padded_frames: enable_format(
                 "padded frames",
-                (wishes.pad_frames, false),
+                (tuning.pad_frames, false),
                 lacking(cmd_hca_cap::END_PAD),
             ),
-            multi_packet_send: grant(
+            multi_packet_send: enable_format(
                 "multi-packet send WQEs",
-                (wishes.multi_packet_send, true),
+                (tuning.multi_packet_send, true),
                 (!caps.limits().multi_packet_send || inline_mode != InlineMode::NONE)
                     .then_some("the function lacks the enhanced kind, or wants headers inlined"),
             ),
-            vector_receive: vector && wishes.vector_receive != Some(false),
+            vector_receive: vector && tuning.vector_receive != Some(false),
             vector_send: vector,
             ..Self::default()
         };
-        if config.rx_queues >= wishes.multi_packet_receive_from.unwrap_or(1).max(1)
-            && grant(
+        if config.rx_queues >= tuning.multi_packet_receive_from.unwrap_or(1).max(1)
+            && enable_format(
                 "multi-packet receive queues",
-                (wishes.multi_packet_receive, false),
+                (tuning.multi_packet_receive, false),
                 lacking(cmd_hca_cap::STRIDING_RQ),
             )
         {
-            formats.stride_len = stride_len(config, wishes, pool.headroom())?;
-            formats.strides = strides(caps, config, wishes, formats.stride_len)?;
+            formats.stride_len = stride_len(config, tuning, pool.headroom())?;
+            formats.strides = strides(caps, config, tuning, formats.stride_len)?;
         }
-        let from = wishes.inline_len.map_or(INLINE_FROM_QUEUES, |_| 1);
-        let len = wishes.inline_len.unwrap_or(INLINE_LEN);
-        if config.tx_queues >= wishes.inline_from.unwrap_or(from)
+        let from = tuning.inline_len.map_or(INLINE_FROM_QUEUES, |_| 1);
+        let len = tuning.inline_len.unwrap_or(INLINE_LEN);
+        if config.tx_queues >= tuning.inline_from.unwrap_or(from)
             && len >= MIN_INLINE_LEN
-            && grant(
+            && enable_format(
                 "inlined packets",
-                (wishes.inline_len.map(|_| true), true),
+                (tuning.inline_len.map(|_| true), true),
                 (!formats.multi_packet_send).then_some("they need multi-packet send WQEs"),
             )
         {
@@ -158,14 +158,18 @@ impl Formats {
 }
 
 /// Whether to use a format. Only the user's own wish gets a notice if there is an obstacle.
-fn grant(what: &str, (wish, default): (Option<bool>, bool), obstacle: Option<&str>) -> bool {
-    if let (Some(true), Some(obstacle)) = (wish, obstacle) {
+fn enable_format(
+    what: &str,
+    (asked, default): (Option<bool>, bool),
+    obstacle: Option<&str>,
+) -> bool {
+    if let (Some(true), Some(obstacle)) = (asked, obstacle) {
         tracing::warn!("{what} are not used: {obstacle}");
     }
-    wish.unwrap_or(default) && obstacle.is_none()
+    asked.unwrap_or(default) && obstacle.is_none()
 }
 
-fn stride_len(config: &PortConfig, wishes: &Tuning, headroom: usize) -> Result<usize> {
+fn stride_len(config: &PortConfig, tuning: &Tuning, headroom: usize) -> Result<usize> {
     let least = (headroom + MIN_STRIDE_DATA).next_power_of_two();
     if least > MAX_STRIDE_LEN {
         return Err(Error::Config(format!(
@@ -175,10 +179,10 @@ fn stride_len(config: &PortConfig, wishes: &Tuning, headroom: usize) -> Result<u
     }
     let fitting = (headroom + config.max_frame_len() + 1).next_power_of_two();
     let usual = if fitting <= MAX_STRIDE_LEN { fitting } else { STRIDE_LEN.max(least) };
-    power_of_two("bytes a stride", wishes.stride_len.unwrap_or(usual), least..=MAX_STRIDE_LEN)
+    power_of_two("bytes a stride", tuning.stride_len.unwrap_or(usual), least..=MAX_STRIDE_LEN)
 }
 
-fn strides(caps: &Capabilities, config: &PortConfig, wishes: &Tuning, len: usize) -> Result<usize> {
+fn strides(caps: &Capabilities, config: &PortConfig, tuning: &Tuning, len: usize) -> Result<usize> {
     let by_card = if caps.general.has(cmd_hca_cap::EXT_STRIDE_NUM_RANGE) {
         1 << MPWQE_LOG_NUM_STRIDES_EXT_BASE
     } else {
@@ -187,7 +191,7 @@ fn strides(caps: &Capabilities, config: &PortConfig, wishes: &Tuning, len: usize
     let buffer = MIN_STRIDED_BUFFER.max(config.max_frame_len().next_power_of_two());
     let least = (buffer / len).max(by_card);
     let usual = STRIDES.min(config.rx_descriptors / MIN_STRIDED_WQES).max(least);
-    power_of_two("strides a descriptor", wishes.strides.unwrap_or(usual), least..=MAX_STRIDES)
+    power_of_two("strides a descriptor", tuning.strides.unwrap_or(usual), least..=MAX_STRIDES)
 }
 
 fn power_of_two(what: &str, asked: usize, allowed: RangeInclusive<usize>) -> Result<usize> {

@@ -21,11 +21,11 @@ use crate::sync::lock;
 #[derive(Clone)]
 pub struct PortMonitor {
     name: Arc<str>,
-    view: Arc<Mutex<Option<View>>>,
+    state: Arc<Mutex<Option<PortState>>>,
 }
 
 /// What a port shares with its monitors.
-pub(super) struct View {
+pub(super) struct PortState {
     pub vport: Arc<Vport>,
     pub config: Arc<PortConfig>,
     pub counters: PortCounters,
@@ -58,20 +58,20 @@ pub enum QueueState {
 }
 
 impl PortMonitor {
-    pub(super) fn new(view: View) -> Self {
-        Self { name: view.vport.function.name().into(), view: Arc::new(Mutex::new(Some(view))) }
+    pub(super) fn new(state: PortState) -> Self {
+        Self { name: state.vport.function.name().into(), state: Arc::new(Mutex::new(Some(state))) }
     }
 
     /// Waits for any reader, and lets go of the function.
     pub(super) fn close(&self) {
-        lock(&self.view).take();
+        lock(&self.state).take();
     }
 
-    pub(super) fn with<T>(&self, work: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut PortState) -> Result<T>) -> Result<T> {
         let closed = || {
             Error::config(ErrorKind::InvalidState, format!("the port of {} is closed", self.name))
         };
-        work(lock(&self.view).as_mut().ok_or_else(closed)?)
+        work(lock(&self.state).as_mut().ok_or_else(closed)?)
     }
 
     pub(super) fn replace_queue(
@@ -80,8 +80,8 @@ impl PortMonitor {
         index: usize,
         queue: &Arc<Object>,
     ) -> Result<()> {
-        self.with(|view| {
-            if let Some(queues) = &mut view.queues {
+        self.with(|state| {
+            if let Some(queues) = &mut state.queues {
                 queues[usize::from(sends)][index] = Arc::downgrade(queue);
             }
             Ok(())
@@ -95,35 +95,35 @@ impl PortMonitor {
 
     /// Whether the port is open and started.
     pub fn is_running(&self) -> bool {
-        self.with(|view| Ok(view.queues.is_some())).unwrap_or(false)
+        self.with(|state| Ok(state.queues.is_some())).unwrap_or(false)
     }
 
     /// The counters of its queues, and its lost frames by cause.
     pub fn stats(&self) -> Result<PortStats> {
-        self.with(|view| view.counters.read(&view.vport.function))
+        self.with(|state| state.counters.read(&state.vport.function))
     }
 
     /// The counters of its queues, its function and the physical port since it was opened, under
     /// Linux's names.
     pub fn xstats(&self) -> Result<Vec<Statistic>> {
-        self.with(|View { vport, counters, .. }| {
+        self.with(|PortState { vport, counters, .. }| {
             counters.read_extended(&vport.function, qos::has_pfc(&vport.function)?)
         })
     }
 
     /// The state of its link.
     pub fn link(&self) -> Result<Link> {
-        self.with(|view| link::query(&view.vport.function))
+        self.with(|state| link::query(&state.vport.function))
     }
 
     /// Its address.
     pub fn mac(&self) -> Result<MacAddress> {
-        self.with(|view| Ok(view.vport.mac()))
+        self.with(|state| Ok(state.vport.mac()))
     }
 
     /// Its settings.
     pub fn config(&self) -> Result<PortConfig> {
-        self.with(|view| Ok(PortConfig::clone(&view.config)))
+        self.with(|state| Ok(PortConfig::clone(&state.config)))
     }
 
     /// Asks the card about a receive queue.
@@ -137,7 +137,7 @@ impl PortMonitor {
     }
 
     fn queue_info(&self, sends: bool, index: usize) -> Result<QueueInfo> {
-        self.with(|View { config, queues, .. }| {
+        self.with(|PortState { config, queues, .. }| {
             let (kind, count, descriptors) = match sends {
                 true => ("send", config.tx_queues, config.tx_descriptors),
                 false => ("receive", config.rx_queues, config.rx_descriptors),

@@ -10,9 +10,9 @@ use cxpmd_mem::Pool;
 use super::capture::Taps;
 use super::filter::Filter;
 use super::flow::Rules;
-use super::monitor::View;
-use super::queues::Supplies;
-use super::tirs::Receivers;
+use super::monitor::PortState;
+use super::queues::QueueResources;
+use super::tirs::Tirs;
 use super::{
     FlowId, FlowRule, FlowTarget, Formats, PortConfig, PortMonitor, Queues, Rss, RxQueue, Tuning,
     TxQueue, queues,
@@ -50,10 +50,10 @@ pub(crate) struct OpenPort {
     config: Arc<PortConfig>,
     rules: Rules,
     /// `None` while it is stopped.
-    receivers: Option<Receivers>,
-    supplies: Option<Supplies>,
+    tirs: Option<Tirs>,
+    resources: Option<QueueResources>,
     /// How often its RSS or its queues have changed.
-    edition: u64,
+    generation: u64,
     monitor: PortMonitor,
     formats: Formats,
     vport: Arc<Vport>,
@@ -82,16 +82,16 @@ impl OpenPort {
         let claim = Claim(Arc::clone(slot));
         let config = Arc::new(config.clone().fit(function.capabilities())?);
         let counters = PortCounters::new(function)?;
-        let view =
-            View { vport: Arc::clone(vport), config: config.clone(), counters, queues: None };
-        let monitor = PortMonitor::new(view);
+        let state =
+            PortState { vport: Arc::clone(vport), config: config.clone(), counters, queues: None };
+        let monitor = PortMonitor::new(state);
         *lock(&slot.monitor) = Some(monitor.clone());
         Ok(Self {
             config,
             rules: Rules::default(),
-            receivers: None,
-            supplies: None,
-            edition: 0,
+            tirs: None,
+            resources: None,
+            generation: 0,
             monitor,
             formats: Formats::default(),
             vport: Arc::clone(vport),
@@ -112,13 +112,13 @@ impl OpenPort {
     }
 
     pub fn is_running(&self) -> bool {
-        self.receivers.is_some()
+        self.tirs.is_some()
     }
 
     pub fn stop(&mut self) -> Result<()> {
-        if let Some(_gone) = self.receivers.take().zip(self.supplies.take()) {
+        if let Some(_gone) = self.tirs.take().zip(self.resources.take()) {
             let filter =
-                Filter { config: &self.config, mac: self.vport.mac(), edition: self.edition };
+                Filter { config: &self.config, mac: self.vport.mac(), generation: self.generation };
             let rules = self.rules.iter().map(|(id, _)| Client::Rule(id.0));
             let clients = rules.chain(filter.parts().into_iter().map(Client::Filter));
             self.vport.steering().withdraw(&self.vport.function, clients);
@@ -133,20 +133,20 @@ impl OpenPort {
         }
         let (vport, config) = (&self.vport, &self.config);
         let (function, slot) = (&vport.function, &self.claim.0);
-        let (queues, mut receivers, supplies) = self.monitor.with(|view| {
-            let counters = view.counters.lend(config.rx_queues, config.tx_queues)?;
+        let (queues, mut tirs, resources) = self.monitor.with(|state| {
+            let counters = state.counters.lend(config.rx_queues, config.tx_queues)?;
             config.check_pool(function.capabilities(), pool)?;
             vport.set_max_frame_len(config.max_frame_len())?;
-            queues::create(vport, config, slot.device_tuning, pool, &view.counters.set, &counters)
+            queues::create(vport, config, slot.device_tuning, pool, &state.counters.set, &counters)
         })?;
         vport_context::set_loopback(function, config.loopback)?;
         slot.taps.add(&queues.rx, &queues.tx);
-        let mut requests = self.rules.requests(&mut receivers)?;
-        let filter = Filter { config, mac: vport.mac(), edition: self.edition };
-        requests.extend(filter_requests(&self.monitor, &mut receivers, filter, filter.parts())?);
+        let mut requests = self.rules.requests(&mut tirs)?;
+        let filter = Filter { config, mac: vport.mac(), generation: self.generation };
+        requests.extend(filter_requests(&self.monitor, &mut tirs, filter, filter.parts())?);
         vport.steering().submit(function, requests)?;
-        self.formats = supplies.plan.formats;
-        (self.receivers, self.supplies) = (Some(receivers), Some(supplies));
+        self.formats = resources.plan.formats;
+        (self.tirs, self.resources) = (Some(tirs), Some(resources));
         self.publish(Some(&queues), Some(pool))?;
         Ok(queues)
     }
@@ -170,12 +170,13 @@ impl OpenPort {
         }
         // Otherwise steering refuses the addresses that are too many.
         if !self.is_running() || config.rx_queues == 0 {
-            Filter { config: &config, mac: self.vport.mac(), edition: self.edition }.check(caps)?;
+            Filter { config: &config, mac: self.vport.mac(), generation: self.generation }
+                .check(caps)?;
         }
         self.apply(&config)?;
         self.config = Arc::clone(&config);
-        self.monitor.with(|view| {
-            view.config = config;
+        self.monitor.with(|state| {
+            state.config = config;
             Ok(())
         })
     }
@@ -184,10 +185,10 @@ impl OpenPort {
         let vport = &self.vport;
         vport_context::check_mac(mac)?;
         vport_context::choose_mac(&vport.function, Some(mac))?;
-        let old = Filter { config: &self.config, mac: vport.mac(), edition: self.edition };
-        let (new, receivers) = (Filter { mac, ..old }, self.receivers.as_mut());
+        let old = Filter { config: &self.config, mac: vport.mac(), generation: self.generation };
+        let (new, tirs) = (Filter { mac, ..old }, self.tirs.as_mut());
         let request =
-            receivers.map(|to| filter_requests(&self.monitor, to, new, new.changes_from(&old)));
+            tirs.map(|to| filter_requests(&self.monitor, to, new, new.changes_from(&old)));
         let request = request.transpose()?.unwrap_or_default();
         vport.change_mac(mac, request)
     }
@@ -202,19 +203,19 @@ impl OpenPort {
     /// Brings a running port to the live settings of `config`.
     fn apply(&mut self, config: &PortConfig) -> Result<()> {
         let (vport, old) = (&self.vport, &self.config);
-        let Some(receivers) = &mut self.receivers else { return Ok(()) };
-        let edition = self.edition + u64::from(config.rss != old.rss);
-        let new = Filter { config, mac: vport.mac(), edition };
-        let parts = new.changes_from(&Filter { config: old, edition: self.edition, ..new });
-        let request = filter_requests(&self.monitor, receivers, new, parts)?;
+        let Some(tirs) = &mut self.tirs else { return Ok(()) };
+        let generation = self.generation + u64::from(config.rss != old.rss);
+        let new = Filter { config, mac: vport.mac(), generation };
+        let parts = new.changes_from(&Filter { config: old, generation: self.generation, ..new });
+        let request = filter_requests(&self.monitor, tirs, new, parts)?;
         let strip = |on| match config.strip_vlan == old.strip_vlan {
             true => Ok(()),
-            false => queues::set_vlan_stripping(&receivers.queues, on),
+            false => queues::set_vlan_stripping(&tirs.queues, on),
         };
         let outcome = strip(config.strip_vlan)
             .and_then(|()| vport.steering().submit(&vport.function, request));
         if outcome.is_ok() {
-            self.edition = edition;
+            self.generation = generation;
         } else if let Err(error) = strip(old.strip_vlan) {
             tracing::warn!("the queues may differ in whether they strip VLAN tags: {error}");
         }
@@ -223,9 +224,9 @@ impl OpenPort {
 
     /// Tells the monitors of a start or a stop.
     fn publish(&self, queues: Option<&Queues>, pool: Option<&Pool>) -> Result<()> {
-        self.monitor.with(|view| {
-            view.counters.set_pool(pool.cloned());
-            view.queues = queues.map(|Queues { rx, tx }| {
+        self.monitor.with(|state| {
+            state.counters.set_pool(pool.cloned());
+            state.queues = queues.map(|Queues { rx, tx }| {
                 let rx = rx.iter().map(|queue| Arc::downgrade(&queue.object()));
                 [rx.collect(), tx.iter().map(|queue| Arc::downgrade(&queue.object())).collect()]
             });
@@ -237,16 +238,16 @@ impl OpenPort {
 impl OpenPort {
     pub fn replace_rx_queue(&mut self, index: usize) -> Result<RxQueue> {
         let (vport, config) = (&self.vport, &self.config);
-        let (receivers, supplies) =
-            self.receivers.as_mut().zip(self.supplies.as_ref()).ok_or_else(stopped)?;
-        let queue = self.monitor.with(|view| {
-            let counters = view.counters.lend_rx(index, config.rx_queues)?;
-            RxQueue::new(&vport.function, config, &supplies.plan, &view.counters.set, &counters)
+        let (tirs, resources) =
+            self.tirs.as_mut().zip(self.resources.as_ref()).ok_or_else(stopped)?;
+        let queue = self.monitor.with(|state| {
+            let counters = state.counters.lend_rx(index, config.rx_queues)?;
+            RxQueue::new(&vport.function, config, &resources.plan, &state.counters.set, &counters)
         })?;
-        let (mut renewed, edition) =
-            (receivers.with_queue(index, queue.object()), self.edition + 1);
+        let (mut renewed, generation) =
+            (tirs.with_queue(index, queue.object()), self.generation + 1);
         let mut requests = self.rules.requests(&mut renewed)?;
-        let filter = Filter { config, mac: vport.mac(), edition };
+        let filter = Filter { config, mac: vport.mac(), generation };
         requests.extend(filter_requests(&self.monitor, &mut renewed, filter, filter.parts())?);
         // The card takes no two entries that match alike, so a rule's old ones must go first.
         let stale = self.rules.iter().filter(|(_, rule)| match &rule.target {
@@ -258,15 +259,15 @@ impl OpenPort {
         steering.withdraw(&vport.function, stale.map(|(id, _)| Client::Rule(id.0)));
         steering.submit(&vport.function, requests)?;
         drop(steering);
-        (*receivers, self.edition) = (renewed, edition);
+        (*tirs, self.generation) = (renewed, generation);
         self.monitor.replace_queue(false, index, &queue.object()).map(|()| queue)
     }
 
     pub fn replace_tx_queue(&mut self, index: usize) -> Result<TxQueue> {
-        let Supplies { plan, interface } = self.supplies.as_ref().ok_or_else(stopped)?;
+        let QueueResources { plan, tis } = self.resources.as_ref().ok_or_else(stopped)?;
         let counters =
-            self.monitor.with(|view| view.counters.lend_tx(index, self.config.tx_queues))?;
-        let queue = TxQueue::new(&self.vport, &self.config, plan, interface, &counters)?;
+            self.monitor.with(|state| state.counters.lend_tx(index, self.config.tx_queues))?;
+        let queue = TxQueue::new(&self.vport, &self.config, plan, tis, &counters)?;
         self.monitor.replace_queue(true, index, &queue.object()).map(|()| queue)
     }
 }
@@ -286,9 +287,9 @@ impl OpenPort {
         let (vport, id) = (&self.vport, self.rules.next_id()?);
         let function = &vport.function;
         let mut rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
-        self.monitor.with(|view| rule.take_counter(&mut view.counters.flows))?;
-        let installed = self.receivers.as_mut().map_or(Ok(()), |receivers| {
-            let request = rule.request(receivers)?;
+        self.monitor.with(|state| rule.take_counter(&mut state.counters.flows))?;
+        let installed = self.tirs.as_mut().map_or(Ok(()), |tirs| {
+            let request = rule.request(tirs)?;
             vport.steering().submit(function, [(Client::Rule(id.0), request)].into())
         });
         self.rules.insert(id, rule);
@@ -324,8 +325,8 @@ impl OpenPort {
 
     fn forget_flow(&mut self, id: FlowId) -> Result<()> {
         let rule = self.rules.remove(id)?;
-        self.monitor.with(|view| {
-            rule.return_counter(&mut view.counters.flows);
+        self.monitor.with(|state| {
+            rule.return_counter(&mut state.counters.flows);
             Ok(())
         })
     }
@@ -342,7 +343,7 @@ impl Drop for OpenPort {
 /// What `parts` of the port's filter ask of steering, which is nothing without receive queues.
 fn filter_requests(
     monitor: &PortMonitor,
-    receivers: &mut Receivers,
+    tirs: &mut Tirs,
     filter: Filter,
     parts: BTreeSet<Part>,
 ) -> Result<BTreeMap<Client, Request>> {
@@ -350,8 +351,8 @@ fn filter_requests(
         return Ok(BTreeMap::new());
     }
     let refused = match filter.refuses_vlans() {
-        true => monitor.with(|view| view.counters.flows.for_vlan_filter())?,
+        true => monitor.with(|state| state.counters.flows.for_vlan_filter())?,
         false => None,
     };
-    parts.into_iter().map(|part| filter.request(part, receivers, refused.as_ref())).collect()
+    parts.into_iter().map(|part| filter.request(part, tirs, refused.as_ref())).collect()
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use cxpmd_mem::Pool;
 use cxpmd_prm::{InlineMode, MODIFY_RQ_VSD, Opcode, QueueState, modify_rq_in, rqc};
 
-use super::formats::Plan;
-use super::tirs::Receivers;
+use super::formats::QueuePlan;
+use super::tirs::Tirs;
 use super::{PortConfig, RxQueue, Tuning, TxQueue, monitor};
 use crate::control::Object;
-use crate::counters::{CounterSet, Lent};
+use crate::counters::{CounterSet, QueueCounters};
 use crate::error::Result;
 use crate::firmware::Command;
 use crate::port::{Trust, Vport, qos, transport, vport_context};
@@ -25,9 +25,9 @@ pub struct Queues {
 }
 
 /// What a started port's queues are made from.
-pub(super) struct Supplies {
-    pub plan: Plan,
-    pub interface: Arc<Object>,
+pub(super) struct QueueResources {
+    pub plan: QueuePlan,
+    pub tis: Arc<Object>,
 }
 
 /// Makes a queue for each of the counters. No frame is steered to them yet.
@@ -37,25 +37,24 @@ pub(super) fn create(
     device_tuning: Tuning,
     pool: &Pool,
     counter_set: &CounterSet,
-    (rx, tx): &Lent,
-) -> Result<(Queues, Receivers, Supplies)> {
+    (rx, tx): &QueueCounters,
+) -> Result<(Queues, Tirs, QueueResources)> {
     let function = &vport.function;
     let domain = vport.transport_domain.get_or_create(&function.control)?;
-    let interface = transport::create_tis(&domain)?;
+    let tis = transport::create_tis(&domain)?;
     let inline_mode = match vport_context::inline_mode(function)? {
         // The card must find the priority in the WQE.
         InlineMode::L2 if qos::read_trust(function)? == Some(Trust::Dscp) => InlineMode::IP,
         mode => mode,
     };
-    let plan = Plan::new(function, config, device_tuning, pool, inline_mode)?;
-    let tx = tx.iter().map(|own| TxQueue::new(vport, config, &plan, &interface, own));
+    let plan = QueuePlan::new(function, config, device_tuning, pool, inline_mode)?;
+    let tx = tx.iter().map(|own| TxQueue::new(vport, config, &plan, &tis, own));
     let tx = tx.collect::<Result<Vec<_>>>()?;
     let rx = rx.iter().map(|own| RxQueue::new(function, config, &plan, counter_set, own));
     let rx = rx.collect::<Result<Vec<_>>>()?;
     let objects = rx.iter().map(RxQueue::object).collect();
-    let receivers =
-        Receivers::new(objects, domain, function.capabilities().limits(), config.loopback);
-    Ok((Queues { rx, tx }, receivers, Supplies { plan, interface }))
+    let tirs = Tirs::new(objects, domain, function.capabilities().limits(), config.loopback);
+    Ok((Queues { rx, tx }, tirs, QueueResources { plan, tis }))
 }
 
 /// Turns VLAN stripping on or off in each receive queue that runs.

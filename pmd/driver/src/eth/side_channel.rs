@@ -26,7 +26,7 @@ const SOLICITED_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 1, 0xff00, 0
 
 /// One of the function's own addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Watch {
+pub(crate) struct LocalAddress {
     pub address: IpAddr,
     /// `None` for untagged frames.
     pub vlan: Option<u16>,
@@ -36,25 +36,29 @@ pub(crate) struct Watch {
 /// which there is one at a time, owns it.
 pub(crate) struct SideChannel {
     // Dropped first, so that frames stop coming before the queue does.
-    tap: Tap,
+    steered: Steered,
     /// Tags are not stripped.
     pub rx: RxQueue,
     pub tx: TxQueue,
     pub pool: Pool,
 }
 
-struct Tap {
-    receiver: Arc<Object>,
+struct Steered {
+    tir: Arc<Object>,
     hold: MacHold,
 }
 
 impl SideChannel {
-    pub fn open(vport: &Arc<Vport>, device_tuning: Tuning, watches: &[Watch]) -> Result<Self> {
+    pub fn open(
+        vport: &Arc<Vport>,
+        device_tuning: Tuning,
+        local_addresses: &[LocalAddress],
+    ) -> Result<Self> {
         let function = &vport.function;
         let config = PortConfig {
             rx_descriptors: DESCRIPTORS,
             tx_descriptors: DESCRIPTORS,
-            tuning: Tuning::frugal(),
+            tuning: Tuning::for_light_traffic(),
             ..Default::default()
         };
         let config = config.fit(function.capabilities())?;
@@ -64,43 +68,40 @@ impl SideChannel {
         let pool = function.create_pool(&buffers)?;
         let counters = (vec![Arc::default()], vec![Arc::default()]);
         let counter_set = CounterSet::new(&function.control)?;
-        let (mut made, mut receivers, _) =
+        let (mut made, mut tirs, _) =
             queues::create(vport, &config, device_tuning, &pool, &counter_set, &counters)?;
-        let (receiver, hold) = (receivers.direct(0)?, MacHold::take(vport)?);
+        let (tir, hold) = (tirs.direct(0)?, MacHold::take(vport)?);
         let (rx, tx) = (made.rx.remove(0), made.tx.remove(0));
-        let mut channel = Self { tap: Tap { receiver, hold }, rx, tx, pool };
-        channel.set_watches(watches)?;
+        let mut channel = Self { steered: Steered { tir, hold }, rx, tx, pool };
+        channel.set_addresses(local_addresses)?;
         Ok(channel)
     }
 
     /// Replaces the addresses, and loses no frame for one that stays.
-    pub fn set_watches(&mut self, watches: &[Watch]) -> Result<()> {
-        let vport = self.tap.hold.vport();
+    pub fn set_addresses(&mut self, local_addresses: &[LocalAddress]) -> Result<()> {
+        let vport = self.steered.hold.vport();
         let mut request = Request::default();
-        for watch in watches {
-            watch.vlan.into_iter().try_for_each(config::check_vlan)?;
-            let (group, kinds) = watch.frames(vport.mac());
-            request.interest.addresses.insert(group);
+        for local in local_addresses {
+            local.vlan.into_iter().try_for_each(config::check_vlan)?;
+            let (group, kinds) = local.frames(vport.mac());
+            request.vport_filter.addresses.insert(group);
             request.entries.extend(kinds.map(|frames| {
-                let key = Key { rank: Rank::Side, coarseness: 0, is_whole: true, frames };
-                (
-                    key,
-                    Action { receivers: vec![Arc::clone(&self.tap.receiver)], ..Action::default() },
-                )
+                let key = Key { rank: Rank::SideChannel, hash_level: 0, is_whole: true, frames };
+                (key, Action { tirs: vec![Arc::clone(&self.steered.tir)], ..Action::default() })
             }));
         }
-        vport.steering().submit(&vport.function, [(Client::Side, request)].into())
+        vport.steering().submit(&vport.function, [(Client::SideChannel, request)].into())
     }
 }
 
-impl Drop for Tap {
+impl Drop for Steered {
     fn drop(&mut self) {
         let vport = self.hold.vport();
-        vport.steering().withdraw(&vport.function, [Client::Side]);
+        vport.steering().withdraw(&vport.function, [Client::SideChannel]);
     }
 }
 
-impl Watch {
+impl LocalAddress {
     /// The group that questions about the address go to; and those questions, and what is sent to
     /// the function alone.
     fn frames(self, mac: MacAddress) -> (MacAddress, [Match; 2]) {

@@ -12,7 +12,7 @@ use cxpmd_prm::{
 };
 
 use super::{Rss, RssFields};
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::error::Result;
 use crate::firmware::{Command, Limits};
 use crate::port::IpVersion;
@@ -45,14 +45,14 @@ pub(super) enum Route<'a> {
 
 /// The ways into a set of receive queues. Each is made when first wanted, is shared by all entries
 /// that want the same, and goes with the last of them.
-pub(super) struct Receivers {
+pub(super) struct Tirs {
     pub queues: Vec<Arc<Object>>,
     domain: Arc<Object>,
     limits: Limits,
     loopback: bool,
     direct: Cache<usize>,
     hashing: Cache<(Rss, Class)>,
-    tables: Cache<Vec<usize>>,
+    rqts: Cache<Vec<usize>>,
 }
 
 struct Cache<K>(HashMap<K, Weak<Object>>);
@@ -73,16 +73,16 @@ impl<K: Eq + Hash> Cache<K> {
     }
 }
 
-impl Receivers {
+impl Tirs {
     pub fn new(
         queues: Vec<Arc<Object>>,
         domain: Arc<Object>,
         limits: Limits,
         loopback: bool,
     ) -> Self {
-        let (direct, hashing, tables) =
+        let (direct, hashing, rqts) =
             (Cache(HashMap::new()), Cache(HashMap::new()), Cache(HashMap::new()));
-        Self { queues, domain, limits, loopback, direct, hashing, tables }
+        Self { queues, domain, limits, loopback, direct, hashing, rqts }
     }
 
     /// The same, with another queue at `index`, and so with interfaces yet to be made.
@@ -101,9 +101,9 @@ impl Receivers {
         action: &Action,
     ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        let mut add = |coarseness, frames, receiver: Option<Arc<Object>>| {
-            let action = Action { receivers: receiver.into_iter().collect(), ..action.clone() };
-            entries.push((Key { rank, coarseness, is_whole: true, frames }, action));
+        let mut add = |hash_level, frames, tir: Option<Arc<Object>>| {
+            let action = Action { tirs: tir.into_iter().collect(), ..action.clone() };
+            entries.push((Key { rank, hash_level, is_whole: true, frames }, action));
         };
         'next: for &whole in frames {
             let rest = match route {
@@ -128,7 +128,7 @@ impl Receivers {
     pub fn direct(&mut self, queue: usize) -> Result<Arc<Object>> {
         let target = &self.queues[queue];
         self.direct.get(queue, || {
-            create_interface(&self.domain, target, self.loopback, |context| {
+            create_tir(&self.domain, target, self.loopback, |context| {
                 tirc::DISP_TYPE.set(context, Dispatch::DIRECT);
                 tirc::INLINE_RQN.set(context, target.number());
             })
@@ -137,12 +137,12 @@ impl Receivers {
 
     fn hashing(&mut self, rss: &Rss, class: Class) -> Result<Arc<Object>> {
         self.hashing.get((rss.clone(), class), || {
-            let table = self.tables.get(rss.table.clone(), || {
-                create_table(&self.queues, &rss.full_table(self.queues.len(), &self.limits))
+            let rqt = self.rqts.get(rss.table.clone(), || {
+                create_rqt(&self.queues, &rss.full_table(self.queues.len(), &self.limits))
             })?;
-            create_interface(&self.domain, &table, self.loopback, |context| {
+            create_tir(&self.domain, &rqt, self.loopback, |context| {
                 tirc::DISP_TYPE.set(context, Dispatch::INDIRECT);
-                tirc::INDIRECT_TABLE.set(context, table.number());
+                tirc::INDIRECT_TABLE.set(context, rqt.number());
                 class.describe_hash(context, rss);
             })
         })
@@ -183,7 +183,7 @@ impl Class {
     }
 }
 
-fn create_interface(
+fn create_tir(
     domain: &Arc<Object>,
     target: &Arc<Object>,
     loopback: bool,
@@ -194,7 +194,7 @@ fn create_interface(
         .with(create_tir_in::CTX.field(tirc::TRANSPORT_DOMAIN), domain.number())
         .with(create_tir_in::CTX.field(tirc::SELF_LB_BLOCK), own_frames);
     fill(create_tir_in::CTX.of_mut(&mut create.input));
-    Recipe::new(create, Command::new(Opcode::DESTROY_TIR, destroy_tir_in::BYTES))
+    ObjectBuilder::new(create, Command::new(Opcode::DESTROY_TIR, destroy_tir_in::BYTES))
         .numbered(create_tir_out::TIRN, destroy_tir_in::TIRN)
         .needs(domain)
         .needs(target)
@@ -202,7 +202,7 @@ fn create_interface(
 }
 
 /// An indirection table, whose `entries` are places in `queues`.
-fn create_table(queues: &[Arc<Object>], entries: &[usize]) -> Result<Arc<Object>> {
+fn create_rqt(queues: &[Arc<Object>], entries: &[usize]) -> Result<Arc<Object>> {
     let len = create_rqt_in::BYTES + entries.len() * rq_num::BYTES;
     let mut create = Command::new(Opcode::CREATE_RQT, len);
     let context = create_rqt_in::RQT_CONTEXT.of_mut(&mut create.input);
@@ -211,7 +211,8 @@ fn create_table(queues: &[Arc<Object>], entries: &[usize]) -> Result<Arc<Object>
     for (index, &queue) in entries.iter().enumerate() {
         rqtc::RQ_NUM.at(index).field(rq_num::RQ_NUM).set(context, queues[queue].number());
     }
-    let recipe = Recipe::new(create, Command::new(Opcode::DESTROY_RQT, destroy_rqt_in::BYTES))
-        .numbered(create_rqt_out::RQTN, destroy_rqt_in::RQTN);
-    queues.iter().fold(recipe, Recipe::needs).create(queues[0].control())
+    let builder =
+        ObjectBuilder::new(create, Command::new(Opcode::DESTROY_RQT, destroy_rqt_in::BYTES))
+            .numbered(create_rqt_out::RQTN, destroy_rqt_in::RQTN);
+    queues.iter().fold(builder, ObjectBuilder::needs).create(queues[0].control())
 }

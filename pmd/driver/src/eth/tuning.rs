@@ -84,7 +84,7 @@ impl Tuning {
     ];
 
     /// For a queue with little traffic, which the device string's wishes are not meant for.
-    pub(super) fn frugal() -> Self {
+    pub(super) fn for_light_traffic() -> Self {
         Self { multi_packet_receive: Some(false), inline_len: Some(0), ..Self::default() }
     }
 

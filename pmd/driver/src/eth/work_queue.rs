@@ -11,7 +11,7 @@ use cxpmd_prm::{
 };
 
 use super::{Formats, PortConfig};
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::dma::DmaBuf;
 use crate::error::Result;
 use crate::firmware::Command;
@@ -69,7 +69,7 @@ pub(super) fn create_receive_queue(
             .with(in_ring(wq::LOG_WQE_STRIDE_SIZE), len);
     }
     let (descriptors, record) = (ring.entries.clone(), ring.record.clone());
-    let object = Recipe::new(create, Command::new(Opcode::DESTROY_RQ, destroy_rq_in::BYTES))
+    let object = ObjectBuilder::new(create, Command::new(Opcode::DESTROY_RQ, destroy_rq_in::BYTES))
         .numbered(create_rq_out::RQN, destroy_rq_in::RQN)
         .needs(&completion_queue)
         .needs(counter_set)
@@ -109,7 +109,7 @@ pub(super) struct SendParts {
 pub(super) fn create_send_queue(
     function: &Function,
     blocks: usize,
-    interface: &Arc<Object>,
+    tis: &Arc<Object>,
     inline_mode: InlineMode,
 ) -> Result<SendParts> {
     // After an error every WQE completes, signalled or not.
@@ -126,16 +126,16 @@ pub(super) fn create_send_queue(
         .with(context.field(sqc::FLUSH_IN_ERROR_EN), true)
         .with(context.field(sqc::CQN), completion_queue.number())
         .with(context.field(sqc::TIS_LST_SZ), 1u8)
-        .with(context.field(sqc::TIS_NUM_0), interface.number())
+        .with(context.field(sqc::TIS_NUM_0), tis.number())
         .with(context.field(sqc::WQ.field(wq::UAR_PAGE)), doorbell.uar.number());
     if function.capabilities().inline_capability() == InlineCapability::VPORT_CONTEXT {
         create = create.with(context.field(sqc::MIN_WQE_INLINE_MODE), inline_mode);
     }
     let (entries, record) = (ring.entries.clone(), ring.record.clone());
-    let object = Recipe::new(create, Command::new(Opcode::DESTROY_SQ, destroy_sq_in::BYTES))
+    let object = ObjectBuilder::new(create, Command::new(Opcode::DESTROY_SQ, destroy_sq_in::BYTES))
         .numbered(create_sq_out::SQN, destroy_sq_in::SQN)
         .needs(&completion_queue)
-        .needs(interface)
+        .needs(tis)
         .needs(&doorbell.uar)
         .needs(&function.protection_domain)
         .owns(ring)

@@ -24,7 +24,7 @@ pub(crate) use self::events::Eqe;
 use self::events::EventQueue;
 use self::pages::Pages;
 pub(crate) use self::pages::{PageRequest, Transfer};
-pub(crate) use self::queue::{CommandQueue, Lane, Ticket};
+pub(crate) use self::queue::{CommandQueue, PostedCommand, SlotClass};
 use crate::dma::DmaHeap;
 use crate::error::{Cause, Failure, Result};
 use crate::sync::pause;
@@ -35,7 +35,7 @@ use crate::trace::Tracer;
 pub(crate) const PORT: u8 = 1;
 
 /// Memory, or anything that owns some, which the card may be using.
-pub(crate) type Held = Box<dyn Send + Sync>;
+pub(crate) type DeviceMemory = Box<dyn Send + Sync>;
 
 /// How far bring-up has come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,7 @@ pub(crate) struct Firmware {
     pub pages: Pages,
     uar: Option<u32>,
     events: Option<EventQueue>,
-    kept: Vec<Held>,
+    kept: Vec<DeviceMemory>,
     /// Some object could not be destroyed.
     has_orphans: bool,
     /// The failure after which no command is sent.
@@ -88,20 +88,20 @@ impl Firmware {
     }
 
     /// The command's outcome, once it has one or the card has failed.
-    pub fn poll(&mut self, ticket: &Ticket) -> Option<Result<Vec<u8>>> {
-        self.queue().poll(ticket).or_else(|| {
+    pub fn poll(&mut self, posted: &PostedCommand) -> Option<Result<Vec<u8>>> {
+        self.queue().poll(posted).or_else(|| {
             let failure = self.check_alive().err()?;
-            Some(Err(ticket.command().failed(Cause::Abandoned(failure))))
+            Some(Err(posted.command().failed(Cause::Abandoned(failure))))
         })
     }
 
     /// Takes the memory of an object that the firmware may still have.
-    pub fn adopt_orphan(&mut self, memory: Vec<Held>) {
+    pub fn adopt_orphan(&mut self, memory: Vec<DeviceMemory>) {
         self.has_orphans = true;
         self.kept.extend(memory);
     }
 
-    fn keep_until_stopped(&mut self, memory: Held) {
+    fn keep_until_stopped(&mut self, memory: DeviceMemory) {
         self.kept.push(memory);
     }
 
@@ -114,25 +114,25 @@ impl Firmware {
 
     /// Runs one command to its end. For bring-up and teardown, when nothing else goes on.
     fn execute(&mut self, command: Command) -> Result<Vec<u8>> {
-        self.execute_in(Lane::General, command)
+        self.execute_in(SlotClass::General, command)
     }
 
-    fn execute_in(&mut self, lane: Lane, command: Command) -> Result<Vec<u8>> {
+    fn execute_in(&mut self, class: SlotClass, command: Command) -> Result<Vec<u8>> {
         let queue = self.queue();
-        let slot = queue.free_slot(lane);
+        let slot = queue.free_slot(class);
         let slot = slot.ok_or_else(|| command.failed(Cause::Unanswered(queue.timeout)))?;
-        let ticket = queue.post(slot, command)?;
+        let posted = queue.post(slot, command)?;
         loop {
-            match self.poll(&ticket) {
+            match self.poll(&posted) {
                 Some(outcome) => return outcome,
-                None => pause(ticket.age()),
+                None => pause(posted.age()),
             }
         }
     }
 
     fn transfer_pages(&mut self, request: PageRequest) -> Result<usize> {
         let (command, transfer) = self.pages.answer(request);
-        let outcome = self.execute_in(Lane::Pages, command);
+        let outcome = self.execute_in(SlotClass::Pages, command);
         self.pages.finish(transfer, outcome)
     }
 

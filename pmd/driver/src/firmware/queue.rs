@@ -21,25 +21,25 @@ const BLOCK: usize = mailbox::DATA.len;
 /// Which slots a command may take. The last is kept for pages, because the firmware may hold up
 /// any other command until it has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum SlotClass {
     General,
     Pages,
 }
 
 /// A posted command. Hand it to [`CommandQueue::poll`] until that gives the outcome.
-pub(crate) struct Ticket {
+pub(crate) struct PostedCommand {
     slot: usize,
-    posted: Instant,
+    posted_at: Instant,
     command: Command,
 }
 
-impl Ticket {
+impl PostedCommand {
     pub fn command(&self) -> &Command {
         &self.command
     }
 
     pub fn age(&self) -> Duration {
-        self.posted.elapsed()
+        self.posted_at.elapsed()
     }
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct CommandQueue {
     token: u8,
     pub timeout: Duration,
     /// A command went unanswered, so the firmware's state is no longer known.
-    pub lost_track: bool,
+    pub has_timed_out: bool,
 }
 
 impl CommandQueue {
@@ -105,13 +105,13 @@ impl CommandQueue {
             slots,
             token: 0,
             timeout,
-            lost_track: false,
+            has_timed_out: false,
         })
     }
 
-    pub fn free_slot(&self, lane: Lane) -> Option<usize> {
+    pub fn free_slot(&self, class: SlotClass) -> Option<usize> {
         let last = self.slots.len() - 1;
-        let mut candidates = if lane == Lane::Pages { last..last + 1 } else { 0..last };
+        let mut candidates = if class == SlotClass::Pages { last..last + 1 } else { 0..last };
         candidates.find(|&slot| match self.slots[slot] {
             Slot::Free => true,
             Slot::Waiting(_) => false,
@@ -120,11 +120,11 @@ impl CommandQueue {
     }
 
     /// Posts to a slot from [`CommandQueue::free_slot`].
-    pub fn post(&mut self, slot: usize, command: Command) -> Result<Ticket> {
+    pub fn post(&mut self, slot: usize, command: Command) -> Result<PostedCommand> {
         self.token = self.token.checked_add(1).unwrap_or(1);
         let mailboxes = Mailboxes {
-            input: Chain::new(&self.heap, command.input.len(), self.token)?,
-            output: Chain::new(&self.heap, command.output_len, self.token)?,
+            input: MailboxChain::new(&self.heap, command.input.len(), self.token)?,
+            output: MailboxChain::new(&self.heap, command.output_len, self.token)?,
         };
         mailboxes.input.write(&command.input);
 
@@ -144,32 +144,32 @@ impl CommandQueue {
         self.entries.write(slot * self.stride, &bytes);
         self.slots[slot] = Slot::Waiting(mailboxes);
         self.device.write_register(init_seg::CMD_DBELL.word(), 1 << slot);
-        Ok(Ticket { slot, posted: Instant::now(), command })
+        Ok(PostedCommand { slot, posted_at: Instant::now(), command })
     }
 
     /// The command's reply or error, once it has one or its time is up.
-    pub fn poll(&mut self, ticket: &Ticket) -> Option<Result<Vec<u8>>> {
+    pub fn poll(&mut self, posted: &PostedCommand) -> Option<Result<Vec<u8>>> {
         // The clock is read first, so that being descheduled here is not taken for a timeout.
-        let late = ticket.age() > self.timeout;
-        let answered = self.is_answered(ticket.slot);
+        let late = posted.age() > self.timeout;
+        let answered = self.is_answered(posted.slot);
         if !answered && !late {
             return None;
         }
-        let Slot::Waiting(mailboxes) = std::mem::replace(&mut self.slots[ticket.slot], Slot::Free)
+        let Slot::Waiting(mailboxes) = std::mem::replace(&mut self.slots[posted.slot], Slot::Free)
         else {
             unreachable!("a ticket is polled only until it has an outcome");
         };
         if !answered {
-            self.slots[ticket.slot] = Slot::Abandoned { _mailboxes: mailboxes };
-            self.lost_track = true;
-            self.trace(ticket, || Step::TimedOut);
-            return Some(Err(ticket.command.failed(Cause::Unanswered(self.timeout))));
+            self.slots[posted.slot] = Slot::Abandoned { _mailboxes: mailboxes };
+            self.has_timed_out = true;
+            self.trace(posted, || Step::TimedOut);
+            return Some(Err(posted.command.failed(Cause::Unanswered(self.timeout))));
         }
-        Some(self.read_reply(ticket, &mailboxes).map_err(|cause| ticket.command.failed(cause)))
+        Some(self.read_reply(posted, &mailboxes).map_err(|cause| posted.command.failed(cause)))
     }
 
-    fn trace(&self, ticket: &Ticket, step: impl Fn() -> Step) {
-        self.tracer.record(ticket.slot, ticket.command.opcode(), step);
+    fn trace(&self, posted: &PostedCommand, step: impl Fn() -> Step) {
+        self.tracer.record(posted.slot, posted.command.opcode(), step);
     }
 
     fn is_answered(&self, slot: usize) -> bool {
@@ -179,18 +179,18 @@ impl CommandQueue {
     }
 
     /// The signature is not checked: real firmware leaves it stale.
-    fn read_reply(&self, ticket: &Ticket, mailboxes: &Mailboxes) -> Result<Vec<u8>, Cause> {
+    fn read_reply(&self, posted: &PostedCommand, mailboxes: &Mailboxes) -> Result<Vec<u8>, Cause> {
         let mut bytes = [0; entry::BYTES];
-        self.entries.read(ticket.slot * self.stride, &mut bytes);
+        self.entries.read(posted.slot * self.stride, &mut bytes);
         let delivery = Delivery::read(entry::STATUS, &bytes);
         if delivery != Delivery::OK {
-            self.trace(ticket, || Step::Undelivered(delivery));
+            self.trace(posted, || Step::Undelivered(delivery));
             return Err(Cause::Undelivered(delivery));
         }
         let mut reply = entry::OUTPUT_INLINE.of(&bytes).to_vec();
-        reply.resize(ticket.command.output_len, 0);
+        reply.resize(posted.command.output_len, 0);
         mailboxes.output.read(&mut reply);
-        self.trace(ticket, || Step::Output(reply.clone()));
+        self.trace(posted, || Step::Output(reply.clone()));
         let status = Status::read(mbox_out::STATUS, &reply);
         if status != Status::OK {
             return Err(Cause::Refused { status, syndrome: mbox_out::SYNDROME.get32(&reply) });
@@ -200,14 +200,14 @@ impl CommandQueue {
 }
 
 struct Mailboxes {
-    input: Chain,
-    output: Chain,
+    input: MailboxChain,
+    output: MailboxChain,
 }
 
 /// The mailboxes for all but the inline bytes of a message, if it has more.
-struct Chain(Option<DmaBuf>);
+struct MailboxChain(Option<DmaBuf>);
 
-impl Chain {
+impl MailboxChain {
     /// Output chains need their links, numbers and tokens just as input chains do.
     fn new(heap: &DmaHeap, message_len: usize, token: u8) -> Result<Self> {
         let blocks = message_len.saturating_sub(INLINE).div_ceil(BLOCK);

@@ -21,7 +21,7 @@ impl Firmware {
         let Some(queue) = &self.queue else {
             return Ok(self.device.set_bus_master(false)?);
         };
-        let listening = !queue.lost_track && self.check_alive().is_ok();
+        let listening = !queue.has_timed_out && self.check_alive().is_ok();
         let orderly = listening.then(|| self.undo_start());
         let quiet = self.device.set_bus_master(false);
         let clean = matches!(orderly, Some(Ok(()))) && quiet.is_ok() && !self.has_orphans;

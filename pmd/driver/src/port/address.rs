@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::steering::{Client, Interest, Request};
+use super::steering::{Client, Request, VportFilter};
 use super::{MacAddress, Vport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock;
@@ -50,8 +50,9 @@ pub(crate) struct MacHold(Arc<Vport>);
 impl MacHold {
     pub fn take(vport: &Arc<Vport>) -> Result<Self> {
         let mut holds = lock(&vport.address.holds);
-        let interest = Interest { addresses: [vport.mac()].into(), ..Interest::default() };
-        let request = Request { interest, ..Request::default() };
+        let vport_filter =
+            VportFilter { addresses: [vport.mac()].into(), ..VportFilter::default() };
+        let request = Request { vport_filter, ..Request::default() };
         vport.steering().submit(&vport.function, [(Client::MacHolds, request)].into())?;
         *holds += 1;
         Ok(Self(Arc::clone(vport)))

@@ -7,7 +7,7 @@ use cxpmd_prm::{
     dealloc_transport_domain_in, destroy_tis_in, tisc,
 };
 
-use crate::control::{Control, Object, Recipe};
+use crate::control::{Control, Object, ObjectBuilder};
 use crate::error::Result;
 use crate::firmware::Command;
 use crate::sync::lock;
@@ -33,7 +33,7 @@ impl TransportDomain {
 }
 
 fn create_domain(control: &Control) -> Result<Arc<Object>> {
-    Recipe::new(
+    ObjectBuilder::new(
         Command::new(Opcode::ALLOC_TRANSPORT_DOMAIN, alloc_transport_domain_in::BYTES),
         Command::new(Opcode::DEALLOC_TRANSPORT_DOMAIN, dealloc_transport_domain_in::BYTES),
     )
@@ -48,7 +48,7 @@ fn create_domain(control: &Control) -> Result<Arc<Object>> {
 pub(crate) fn create_tis(domain: &Arc<Object>) -> Result<Arc<Object>> {
     let create = Command::new(Opcode::CREATE_TIS, create_tis_in::BYTES)
         .with(create_tis_in::CTX.field(tisc::TRANSPORT_DOMAIN), domain.number());
-    Recipe::new(create, Command::new(Opcode::DESTROY_TIS, destroy_tis_in::BYTES))
+    ObjectBuilder::new(create, Command::new(Opcode::DESTROY_TIS, destroy_tis_in::BYTES))
         .numbered(create_tis_out::TISN, destroy_tis_in::TISN)
         .needs(domain)
         .create(domain.control())

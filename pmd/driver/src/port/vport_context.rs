@@ -11,7 +11,7 @@ use cxpmd_prm::{
 
 use super::MacAddress;
 use super::link::FCS_LEN;
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::error::{Error, Result};
 use crate::firmware::Command;
 use crate::resources::Function;
@@ -132,7 +132,7 @@ pub(crate) fn set_loopback(function: &Function, on: bool) -> Result<()> {
 }
 
 /// Tells the switch which addresses of one kind the function wants.
-pub(super) fn subscribe<'a>(
+pub(super) fn set_address_list<'a>(
     function: &Function,
     kind: AddressListType,
     list: impl ExactSizeIterator<Item = &'a MacAddress>,
@@ -161,5 +161,5 @@ pub(super) fn claim_in_l2_table(
         .with(set_l2_table_entry_in::TABLE_INDEX, index as u64);
     let delete = Command::new(Opcode::DELETE_L2_TABLE_ENTRY, delete_l2_table_entry_in::BYTES)
         .with(delete_l2_table_entry_in::TABLE_INDEX, index as u64);
-    Recipe::new(set, delete).create(&function.control).map(Some)
+    ObjectBuilder::new(set, delete).create(&function.control).map(Some)
 }

@@ -51,11 +51,11 @@ impl Buffer {
             let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
             let start = start.expect("the memory was allocated for these buffers");
             Self(ManuallyDrop::new(Box::new(Piece {
-                whole: Segment::data(len, memory.key.key, start.addr().get() as u64),
+                whole: Segment::data(len, memory.key.lkey, start.addr().get() as u64),
                 start,
                 len,
                 capacity: len,
-                key: memory.key.key,
+                key: memory.key.lkey,
                 domain: memory.domain,
                 lone_in: memory.domain,
                 next: None,

@@ -12,7 +12,7 @@ use super::{
     AddressHandle, Completion, CounterSet, Domain, ErrorKind, QueueState, Refusal, Refused,
     Request, Retries, SendConfig, WorkError, in_range,
 };
-use crate::control::ChoreStep;
+use crate::control::DeferredStep;
 use crate::error::{Error, Result};
 use crate::firmware::Command;
 
@@ -104,7 +104,7 @@ impl Dci {
     }
 
     /// It has no peer, and still passes through each state.
-    fn start_steps(&self) -> Vec<ChoreStep> {
+    fn start_steps(&self) -> Vec<DeferredStep> {
         let (pair, domain) = (&self.pair, &self.pair.domain);
         let priority = [(in_path(ads::ETH_PRIO), self.priority.into())];
         let commands = [
@@ -112,22 +112,22 @@ impl Dci {
             pair.to_ready_to_receive(domain.mtu, 0, &priority),
             pair.to_ready_to_send(self.retries, domain.limits.max_dc_reads_issued, 0),
         ];
-        commands.map(ChoreStep::Execute).into()
+        commands.map(DeferredStep::Execute).into()
     }
 
     /// What takes it from any state to a working one.
-    pub(super) fn reset_steps(&self) -> Vec<ChoreStep> {
-        let reset = ChoreStep::Execute(self.pair.bare_transition(Opcode::TO_RST_QP));
-        [reset, ChoreStep::Clear(self.pair.record.clone())]
+    pub(super) fn reset_steps(&self) -> Vec<DeferredStep> {
+        let reset = DeferredStep::Execute(self.pair.bare_transition(Opcode::TO_RST_QP));
+        [reset, DeferredStep::Clear(self.pair.record.clone())]
             .into_iter()
             .chain(self.start_steps())
             .collect()
     }
 
-    fn run(&self, steps: Vec<ChoreStep>) -> Result<()> {
+    fn run(&self, steps: Vec<DeferredStep>) -> Result<()> {
         steps.into_iter().try_for_each(|step| match step {
-            ChoreStep::Execute(command) => self.pair.execute(command),
-            ChoreStep::Clear(memory) => {
+            DeferredStep::Execute(command) => self.pair.execute(command),
+            DeferredStep::Clear(memory) => {
                 memory.clear();
                 Ok(())
             }

@@ -13,7 +13,7 @@ use super::gids::Gid;
 use super::network::mtu_code;
 use super::rc::{DEFAULT_RNR_TIMER, check_rnr_timer};
 use super::{Access, CounterSet, DcEndpoint, Domain, Path, ReceiveQueue, ReceiverId, random};
-use crate::control::{Object, Recipe, Watch};
+use crate::control::{Object, ObjectBuilder, Watch};
 use crate::error::{Error, Result};
 use crate::firmware::{Command, PORT};
 
@@ -111,14 +111,15 @@ impl Dct {
             // Old firmware reads the traffic class, and newer the DSCP.
             .with(field(dctc::TCLASS), path.traffic_class)
             .with(field(dctc::DSCP), path.dscp());
-        let object = Recipe::new(create, Command::new(Opcode::DESTROY_DCT, destroy_dct_in::BYTES))
-            .numbered(create_dct_out::DCTN, destroy_dct_in::DCTN)
-            .needs(&receive.queue)
-            .needs(&receive.completion_queue)
-            .needs(counter_set)
-            .needs(&function.protection_domain)
-            .create(&function.control)
-            .map_err(|error| domain.explain_shortage(error))?;
+        let object =
+            ObjectBuilder::new(create, Command::new(Opcode::DESTROY_DCT, destroy_dct_in::BYTES))
+                .numbered(create_dct_out::DCTN, destroy_dct_in::DCTN)
+                .needs(&receive.queue)
+                .needs(&receive.completion_queue)
+                .needs(counter_set)
+                .needs(&function.protection_domain)
+                .create(&function.control)
+                .map_err(|error| domain.explain_shortage(error))?;
         let watch = function.control.watch(EventQueueType::DCT, object.number());
         Ok(Self { watch, object, source, key, id, is_draining: false, domain: Arc::clone(domain) })
     }

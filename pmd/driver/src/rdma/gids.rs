@@ -10,7 +10,7 @@ use cxpmd_prm::{
 
 use super::IpPrefix;
 use super::network::{gid_bytes, is_link_local};
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::{Command, PORT};
 use crate::port::MacAddress;
@@ -79,7 +79,7 @@ impl GidTable {
             .with(field(entry::SOURCE_MAC_31_0), mac.to_bits());
         let place = field(entry::SOURCE_L3_ADDRESS.at(0)).byte();
         set.input[place..][..16].copy_from_slice(&gid_bytes(ip));
-        let entry = Recipe::new(set, clear).create(&function.control)?;
+        let entry = ObjectBuilder::new(set, clear).create(&function.control)?;
         entries.push(Arc::new(Gid { index, address, mac, _entry: entry }));
         Ok(())
     }

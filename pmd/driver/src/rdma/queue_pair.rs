@@ -15,7 +15,7 @@ use super::receive::Attachment;
 use super::registration::Registration;
 use super::send::{FetchedWords, SendQueue};
 use super::{CounterSet, Domain, SendConfig, in_range};
-use crate::control::{Object, Recipe, Watch};
+use crate::control::{Object, ObjectBuilder, Watch};
 use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::{Command, PORT};
 use crate::rings::SendRing;
@@ -144,17 +144,18 @@ impl QueuePair {
         memory.list_pages(create_qp_in::PAS, &mut create.input);
 
         let (entries, counters) = (memory.clone(), record.clone());
-        let object = Recipe::new(create, Command::new(Opcode::DESTROY_QP, destroy_qp_in::BYTES))
-            .numbered(create_qp_out::QPN, destroy_qp_in::QPN)
-            .needs(&completion_queue)
-            .needs(receive_completions)
-            .needs(receive_queue.as_ref().unwrap_or(&completion_queue))
-            .needs(counter_set)
-            .needs(&doorbell.uar)
-            .needs(&function.protection_domain)
-            .owns((memory, record))
-            .create(&function.control)
-            .map_err(|error| domain.explain_shortage(error))?;
+        let object =
+            ObjectBuilder::new(create, Command::new(Opcode::DESTROY_QP, destroy_qp_in::BYTES))
+                .numbered(create_qp_out::QPN, destroy_qp_in::QPN)
+                .needs(&completion_queue)
+                .needs(receive_completions)
+                .needs(receive_queue.as_ref().unwrap_or(&completion_queue))
+                .needs(counter_set)
+                .needs(&doorbell.uar)
+                .needs(&function.protection_domain)
+                .owns((memory, record))
+                .create(&function.control)
+                .map_err(|error| domain.explain_shortage(error))?;
         let ring_len = entries.len();
         let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell.register);
         let completions_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);

@@ -14,11 +14,11 @@ use super::buffer::Extent;
 use super::{
     Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError, in_range,
 };
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::error::{Error, Result};
 use crate::firmware::Command;
 use crate::resources::Function;
-use crate::rings::{CompletionRing, Cqe, Descriptors, Record, Segment, Table};
+use crate::rings::{CompletionRing, Cqe, Descriptors, DoorbellRecord, Segment, Table};
 use crate::sync::lock;
 
 /// A DC target can put a message in a completion only if that has 64 bytes to spare.
@@ -76,7 +76,7 @@ pub struct ReceiveQueue {
     completions: CompletionRing<ENTRY>,
     descriptors: Descriptors,
     stride: usize,
-    record: Record,
+    record: DoorbellRecord,
     /// The free descriptors form a list from `head` to `tail`. The card may have read ahead, so the
     /// tail is never posted.
     head: u16,
@@ -100,7 +100,7 @@ fn create_shared_queue(
     function: &Function,
     size: usize,
     stride: usize,
-) -> Result<(Arc<Object>, Descriptors, Record)> {
+) -> Result<(Arc<Object>, Descriptors, DoorbellRecord)> {
     let (memory, record) = (function.heap.ring(size * stride)?, function.heap.record()?);
 
     let start = (create_rmp_in::CTX.offset + rmpc::WQ.offset) / 8;
@@ -109,12 +109,13 @@ fn create_shared_queue(
     function.describe_ring(&mut create.input[start..], &memory, &record, size, stride);
     wq::WQ_TYPE.set(&mut create.input[start..], WqType::LINKED_LIST);
     let (descriptors, counter) =
-        (Descriptors::new(memory.clone()), Record::new(&record, RECEIVE_DOORBELL_RECORD));
-    let queue = Recipe::new(create, Command::new(Opcode::DESTROY_RMP, destroy_rmp_in::BYTES))
-        .numbered(create_rmp_out::RMPN, destroy_rmp_in::RMPN)
-        .needs(&function.protection_domain)
-        .owns((memory, record))
-        .create(&function.control)?;
+        (Descriptors::new(memory.clone()), DoorbellRecord::new(&record, RECEIVE_DOORBELL_RECORD));
+    let queue =
+        ObjectBuilder::new(create, Command::new(Opcode::DESTROY_RMP, destroy_rmp_in::BYTES))
+            .numbered(create_rmp_out::RMPN, destroy_rmp_in::RMPN)
+            .needs(&function.protection_domain)
+            .owns((memory, record))
+            .create(&function.control)?;
 
     Ok((queue, descriptors, counter))
 }

@@ -75,7 +75,7 @@ impl Region {
     /// What a peer needs in order to reach it. The address is not a pointer: no other region has
     /// it, so a request that comes after the region has gone reaches nothing.
     pub fn remote(&self) -> Remote {
-        Remote::new(self.memory.key.address, self.len() as u64, self.memory.key.key)
+        Remote::new(self.memory.key.address, self.len() as u64, self.memory.key.lkey)
     }
 
     /// The `len` bytes from `offset`.
@@ -86,7 +86,7 @@ impl Region {
             return Err(OutOfRange::TooLong(len));
         }
         let Registration { key, domain, .. } = &*self.memory;
-        Ok(Span(Extent::new(key.address + offset as u64, len as u32, key.key, *domain)))
+        Ok(Span(Extent::new(key.address + offset as u64, len as u32, key.lkey, *domain)))
     }
 
     /// Copies bytes out. A write that arrives meanwhile may show in part.

@@ -12,7 +12,7 @@ use cxpmd_prm::{Bits, mkc};
 
 use super::{Access, Domain};
 use crate::error::Result;
-use crate::resources::{MemoryKey, Naming};
+use crate::resources::{Addressing, MemoryKey};
 
 /// Memory of this size or more gets a mapping of its own, which goes back to the system.
 const LARGE: usize = 1 << 20;
@@ -31,7 +31,7 @@ pub(super) struct Registration {
 impl Registration {
     /// Zeroed memory that only the driver's own descriptors name.
     pub fn private(domain: &Arc<Domain>, len: usize) -> Result<Self> {
-        Self::new(domain, len, &[mkc::LR, mkc::LW], Naming::Local)
+        Self::new(domain, len, &[mkc::LR, mkc::LW], Addressing::Local)
     }
 
     /// Zeroed memory whose key the application holds, and may give to peers.
@@ -40,22 +40,32 @@ impl Registration {
         let granted = remote.into_iter().filter_map(|(granted, right)| granted.then_some(right));
         let rights: Vec<_> = [mkc::LR, mkc::LW].into_iter().chain(granted).collect();
         let turn = domain.next_variant.fetch_add(1, Relaxed) % u32::from(u8::MAX);
-        Self::new(domain, len, &rights, Naming::Shared(NonZeroU8::MIN.saturating_add(turn as u8)))
+        Self::new(
+            domain,
+            len,
+            &rights,
+            Addressing::Shared(NonZeroU8::MIN.saturating_add(turn as u8)),
+        )
     }
 
     pub fn is_private(&self) -> bool {
-        self.key.key as u8 == 0
+        self.key.lkey as u8 == 0
     }
 
-    fn new(domain: &Arc<Domain>, len: usize, rights: &[Bits], naming: Naming) -> Result<Self> {
+    fn new(
+        domain: &Arc<Domain>,
+        len: usize,
+        rights: &[Bits],
+        addressing: Addressing,
+    ) -> Result<Self> {
         let function = domain.function();
         let (bytes, key) = if len >= LARGE {
             let region = Arc::new(cxpmd_mem::Region::allocate(len, domain.heap.placement())?);
-            let key = function.create_memory_key(&region, len, rights, naming)?;
+            let key = function.create_memory_key(&region, len, rights, addressing)?;
             (Window::from(region), key)
         } else {
             let piece = domain.heap.allocate(len.next_multiple_of(ALIGN), ALIGN)?;
-            (piece.clone(), function.create_key_to_piece(piece, len, rights, naming)?)
+            (piece.clone(), function.create_key_to_piece(piece, len, rights, addressing)?)
         };
         let bytes = bytes.slice(0, len.next_multiple_of(size_of::<u64>()));
         let bytes = bytes.expect("whole cache lines were allocated");

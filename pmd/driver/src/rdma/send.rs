@@ -286,7 +286,7 @@ impl SendQueue {
         let fetched = self.fetched.as_ref().expect("the encoder refuses atomics without them");
         let (key, index) = (&fetched.memory.key, self.slots.index_of(self.posted));
         self.ring
-            .write(at, Segment::data(WORD as u32, key.key, key.address + (index * WORD) as u64));
+            .write(at, Segment::data(WORD as u32, key.lkey, key.address + (index * WORD) as u64));
         at + 1
     }
 

@@ -8,7 +8,7 @@ use cxpmd_prm::{
 };
 
 use super::Function;
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::error::{Error, Result};
 use crate::firmware::{Command, uar_page};
 use crate::rings::DoorbellRegister;
@@ -70,7 +70,7 @@ impl Function {
     }
 
     fn allocate_uar(&self, is_combined: bool, is_exclusive: bool) -> Result<Vec<Doorbell>> {
-        let uar = Recipe::new(
+        let uar = ObjectBuilder::new(
             Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES),
             Command::new(Opcode::DEALLOC_UAR, dealloc_uar_in::BYTES),
         )

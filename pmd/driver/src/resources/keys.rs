@@ -11,7 +11,7 @@ use cxpmd_prm::{
 };
 
 use super::{Function, fresh_addresses};
-use crate::control::{Object, Recipe};
+use crate::control::{Object, ObjectBuilder};
 use crate::dma::{DmaBuf, DmaMap};
 use crate::error::Result;
 use crate::firmware::Command;
@@ -32,7 +32,7 @@ struct Extent {
 
 /// By which addresses, and with which low byte of its key, memory is named.
 #[derive(Clone, Copy)]
-pub(crate) enum Naming {
+pub(crate) enum Addressing {
     /// By its virtual addresses, so that a WQE holds plain pointers. The low byte is 0.
     Local,
     /// By [`fresh_addresses`], so that the name reaches nothing once the key is gone. The low byte
@@ -44,7 +44,7 @@ pub(crate) struct MemoryKey {
     object: Arc<Object>,
     memory: Arc<dyn Send + Sync>,
     /// What a WQE names it by.
-    pub key: u32,
+    pub lkey: u32,
     /// What a WQE names its first byte by.
     pub address: u64,
 }
@@ -86,7 +86,8 @@ impl Function {
         ];
         let offered = relaxed.into_iter().filter(|&(cap, _)| self.capabilities().general.has(cap));
         let rights: Vec<_> = offered.map(|(_, bit)| bit).chain([mkc::LR, mkc::LW]).collect();
-        let memory_key = self.create_memory_key(region, region.len(), &rights, Naming::Local)?;
+        let memory_key =
+            self.create_memory_key(region, region.len(), &rights, Addressing::Local)?;
         let key = Arc::new(PoolKey { memory_key, pool: pool.clone() });
         keys.push(Arc::downgrade(&key));
         Ok(key)
@@ -98,11 +99,11 @@ impl Function {
         region: &Arc<Region>,
         len: usize,
         rights: &[Bits],
-        naming: Naming,
+        addressing: Addressing,
     ) -> Result<MemoryKey> {
         let map = DmaMap::new(&self.device, region)?;
         let extent = Extent { start: region.as_ptr().addr() as u64, iova: map.iova(), len };
-        self.create_key(extent, map, rights, naming)
+        self.create_key(extent, map, rights, addressing)
     }
 
     /// The like for a piece of a heap, which the key then owns.
@@ -111,10 +112,10 @@ impl Function {
         piece: DmaBuf,
         len: usize,
         rights: &[Bits],
-        naming: Naming,
+        addressing: Addressing,
     ) -> Result<MemoryKey> {
         let extent = Extent { start: piece.as_ptr().addr() as u64, iova: piece.iova(), len };
-        self.create_key(extent, piece, rights, naming)
+        self.create_key(extent, piece, rights, addressing)
     }
 
     fn create_key(
@@ -122,11 +123,11 @@ impl Function {
         Extent { start, iova, len }: Extent,
         memory: impl Send + Sync + 'static,
         rights: &[Bits],
-        naming: Naming,
+        addressing: Addressing,
     ) -> Result<MemoryKey> {
-        let (start, variant) = match naming {
-            Naming::Local => (start, 0),
-            Naming::Shared(variant) => (fresh_addresses::take(iova, len), variant.get()),
+        let (start, variant) = match addressing {
+            Addressing::Local => (start, 0),
+            Addressing::Shared(variant) => (fresh_addresses::take(iova, len), variant.get()),
         };
         // I/O addresses are contiguous, so a page can be as large as the two addresses' low bits
         // agree.
@@ -158,12 +159,12 @@ impl Function {
         }
         let memory: Arc<dyn Send + Sync> = Arc::new(memory);
         let object =
-            Recipe::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
+            ObjectBuilder::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
                 .numbered(create_mkey_out::MKEY_INDEX, destroy_mkey_in::MKEY_INDEX)
                 .needs(&self.protection_domain)
                 .owns(Arc::clone(&memory))
                 .create(&self.control)?;
-        let key = object.number() << u8::BITS | u32::from(variant);
-        Ok(MemoryKey { object, memory, key, address: start })
+        let lkey = object.number() << u8::BITS | u32::from(variant);
+        Ok(MemoryKey { object, memory, lkey, address: start })
     }
 }

@@ -17,8 +17,8 @@ use cxpmd_vfio::Device;
 
 use self::doorbells::Doorbells;
 use self::keys::PoolKeys;
-pub(crate) use self::keys::{MemoryKey, Naming, PoolKey};
-use crate::control::{Control, Object, Recipe};
+pub(crate) use self::keys::{Addressing, MemoryKey, PoolKey};
+use crate::control::{Control, Object, ObjectBuilder};
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::Result;
 use crate::firmware::{Capabilities, Command, Started};
@@ -43,7 +43,7 @@ impl Function {
         (control, started): (Control, Started),
         blueflame: bool,
     ) -> Result<Self> {
-        let protection_domain = Recipe::new(
+        let protection_domain = ObjectBuilder::new(
             Command::new(Opcode::ALLOC_PD, alloc_pd_in::BYTES),
             Command::new(Opcode::DEALLOC_PD, dealloc_pd_in::BYTES),
         )
@@ -115,10 +115,11 @@ impl Function {
             .with(context.field(cqc::DBR_ADDR), record.iova());
         features.iter().for_each(|&bit| context.field(bit).set(&mut create.input, true));
         memory.list_pages(create_cq_in::PAS, &mut create.input);
-        let queue = Recipe::new(create, Command::new(Opcode::DESTROY_CQ, destroy_cq_in::BYTES))
-            .numbered(create_cq_out::CQN, destroy_cq_in::CQN)
-            .owns((memory, record))
-            .create(&self.control)?;
+        let queue =
+            ObjectBuilder::new(create, Command::new(Opcode::DESTROY_CQ, destroy_cq_in::BYTES))
+                .numbered(create_cq_out::CQN, destroy_cq_in::CQN)
+                .owns((memory, record))
+                .create(&self.control)?;
         Ok((queue, ring))
     }
 }

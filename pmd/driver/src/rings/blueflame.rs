@@ -13,14 +13,14 @@ impl SendRing {
     /// As libmlx5 does it: only a WQE that is alone since the last doorbell is copied, in whole
     /// blocks, and only to a register that no other queue writes to.
     #[inline(never)]
-    pub(super) fn ring_combined(&mut self, first_unrung: u16, register: *mut u64) {
-        let len = usize::from(self.produced().wrapping_sub(first_unrung)) * SEND_WQE_BB;
-        let is_copied = self.last() == first_unrung && len <= self.longest_copy();
+    pub(super) fn ring_blueflame(&mut self, first_new: u16, register: *mut u64) {
+        let len = usize::from(self.produced().wrapping_sub(first_new)) * SEND_WQE_BB;
+        let is_copied = self.last() == first_new && len <= self.longest_copy();
         // Stores to such a mapping are ordered against no others, and may wait in the CPU.
-        barrier::around_combined_writes();
+        barrier::flush_write_combining();
         if is_copied {
             for block in 0..len / SEND_WQE_BB {
-                let from = self.at(self.offset(first_unrung, block * SEGMENTS_PER_BLOCK));
+                let from = self.at(self.offset(first_new, block * SEGMENTS_PER_BLOCK));
                 // SAFETY: the block is inside the ring, and `len` bytes fit the register's half.
                 unsafe {
                     let (words, to) =
@@ -32,6 +32,6 @@ impl SendRing {
             // SAFETY: the register has room for a word.
             unsafe { register.write_volatile(self.doorbell_value()) };
         }
-        barrier::around_combined_writes();
+        barrier::flush_write_combining();
     }
 }

@@ -4,7 +4,7 @@ use cxpmd_mem::{Window, barrier};
 use cxpmd_prm::explain::Side;
 use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, CqeSyndrome, cq_doorbell_record, cqe64, err_cqe};
 
-use super::Record;
+use super::DoorbellRecord;
 use crate::error::QueueError;
 use crate::error::rdma::WorkError;
 
@@ -69,11 +69,11 @@ impl Cqe {
     }
 
     #[inline(always)]
-    fn summary(self, lap: u32) -> u32 {
+    fn summary(self, owner_bit: u32) -> u32 {
         const _: () = assert!(cqe64::WQE_COUNTER.byte() + 3 == OP_OWN);
         let word = u32::from_le(self.load(cqe64::WQE_COUNTER.word()));
         barrier::from_device();
-        (word ^ lap) & (u32::from(Self::KIND) << 24 | 0xffff)
+        (word ^ owner_bit) & (u32::from(Self::KIND) << 24 | 0xffff)
     }
 
     pub fn opcode(self) -> CqeOpcode {
@@ -114,10 +114,10 @@ pub(crate) struct CompletionRing<const ENTRY: usize = { cqe64::BYTES }> {
     /// What follows from `consumed`, since polls far outnumber completions: the front entry's CQE,
     /// and the owner bit that it has once it is written, in the top byte.
     front: Cqe,
-    lap: u32,
+    owner_bit: u32,
     /// Where the CQE of an entry after the last would be.
     end: *const u8,
-    record: Record,
+    record: DoorbellRecord,
 }
 
 // SAFETY: the pointers are into `entries`, which any thread may use.
@@ -134,10 +134,10 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         assert!(size.is_power_of_two() && entries.as_ptr().addr().is_multiple_of(cqe64::BYTES));
         let unused = in_op_own(cqe64::OPCODE, CqeOpcode::INVALID.0) | in_op_own(cqe64::OWNER, 1);
         (0..size).for_each(|index| entries.store_u8(index * ENTRY + Self::LEAD + OP_OWN, unused));
-        let record = Record::new(&record, cq_doorbell_record::CONSUMER_INDEX.word());
+        let record = DoorbellRecord::new(&record, cq_doorbell_record::CONSUMER_INDEX.word());
         let front = Cqe(entries.as_ptr().wrapping_add(Self::LEAD));
         let end = front.0.wrapping_add(size * ENTRY);
-        Self { entries, size: size as u32, consumed: 0, front, lap: 0, end, record }
+        Self { entries, size: size as u32, consumed: 0, front, owner_bit: 0, end, record }
     }
 
     /// The place of the next completion, written or not.
@@ -176,23 +176,23 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
 
     #[inline(always)]
     fn owner(&self) -> u8 {
-        (self.lap >> 24) as u8
+        (self.owner_bit >> 24) as u8
     }
 
     /// The kind and the WQE counter of the front entry, to compare with [`Cqe::summary_of`]. Its
     /// other fields may be read once that has matched.
     #[inline(always)]
     pub fn summary(&self) -> u32 {
-        self.front.summary(self.lap)
+        self.front.summary(self.owner_bit)
     }
 
     /// How many entries from the front on, and before the ring's end, have these summaries.
     #[inline(always)]
     pub fn count_matching<T>(&self, items: &[T], summary: impl Fn(&T) -> u32) -> usize {
-        let (first, lap) = (self.front.0, self.lap);
+        let (first, owner_bit) = (self.front.0, self.owner_bit);
         let items = &items[..items.len().min(self.contiguous())];
         let matches = |index: usize, item: &T| {
-            Cqe(first.wrapping_add(index * ENTRY)).summary(lap) == summary(item)
+            Cqe(first.wrapping_add(index * ENTRY)).summary(owner_bit) == summary(item)
         };
         let all_match = |(group, items): &(usize, &[T; 4])| {
             (0..4).all(|at| matches(4 * group + at, &items[at]))
@@ -220,7 +220,7 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
             std::hint::cold_path();
             self.consumed = cq_doorbell_record::CONSUMER_INDEX.in_word(self.consumed);
             self.front = self.ahead(0);
-            self.lap = u32::from(self.consumed & self.size != 0) << 24;
+            self.owner_bit = u32::from(self.consumed & self.size != 0) << 24;
         }
     }
 

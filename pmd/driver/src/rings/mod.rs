@@ -13,9 +13,9 @@ pub(crate) use self::send::{DoorbellRegister, NextWqe, SEGMENTS_PER_BLOCK, Segme
 pub(crate) use self::table::{Descriptors, Table, spaced};
 
 /// One counter of a doorbell record.
-pub(crate) struct Record(Window);
+pub(crate) struct DoorbellRecord(Window);
 
-impl Record {
+impl DoorbellRecord {
     pub fn new(record: &Window, offset: usize) -> Self {
         let word = record.slice(offset, size_of::<u32>()).expect("a record has two counters");
         word.store_be32(0, 0);

@@ -9,7 +9,7 @@ use cxpmd_prm::{
     wqe_data_seg,
 };
 
-use super::Record;
+use super::DoorbellRecord;
 
 pub(crate) const SEGMENTS_PER_BLOCK: usize = SEND_WQE_BB / SEND_WQE_DS;
 
@@ -32,9 +32,9 @@ pub(crate) struct Segment(pub [u64; 2]);
 impl Segment {
     /// A pointer to `len` bytes. A length of 0 would mean 2 GiB.
     #[inline(always)]
-    pub fn data(len: u32, key: u32, address: u64) -> Self {
+    pub fn data(len: u32, lkey: u32, address: u64) -> Self {
         const _: () = assert!(wqe_data_seg::LKEY.word() == 4 && wqe_data_seg::ADDR.word() == 8);
-        Self([(u64::from(len) << 32 | u64::from(key)).to_be(), address.to_be()])
+        Self([(u64::from(len) << 32 | u64::from(lkey)).to_be(), address.to_be()])
     }
 
     #[inline(always)]
@@ -66,9 +66,9 @@ impl Segment {
 /// A counter of blocks, in the top half of a word. There it wraps as the card's does, and one swap
 /// of the word's bytes gives it as the card has it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Counter(u32);
+struct WqeCounter(u32);
 
-impl Counter {
+impl WqeCounter {
     #[inline(always)]
     fn get(self) -> u16 {
         (self.0 >> 16) as u16
@@ -117,15 +117,15 @@ pub(crate) struct SendRing {
     /// One less than the ring's bytes.
     mask: usize,
     /// The next block, and the first that is not free.
-    produced: Counter,
+    produced: WqeCounter,
     limit: u16,
     /// `produced` at the last doorbell.
-    rung: Counter,
+    doorbelled: WqeCounter,
     /// The first eight bytes of the last WQE, which are the doorbell's value.
-    last_words: u64,
+    doorbell_words: u64,
     /// The same with only the queue's number.
     number: u64,
-    record: Record,
+    record: DoorbellRecord,
     /// The half of the register that is next. Doorbells alternate between the two.
     register: *mut u64,
     /// The bits in which the halves' addresses differ.
@@ -159,12 +159,12 @@ impl SendRing {
             blocks,
             size,
             mask,
-            produced: Counter::default(),
+            produced: WqeCounter::default(),
             limit: size,
-            rung: Counter::default(),
-            last_words: 0,
+            doorbelled: WqeCounter::default(),
+            doorbell_words: 0,
             number: u64::from(wqe_ctrl_seg::QPN.in_word(number)).to_be(),
-            record: Record::new(record, SEND_DOORBELL_RECORD),
+            record: DoorbellRecord::new(record, SEND_DOORBELL_RECORD),
             register: register.as_ptr().cast(),
             other_half: start ^ (start + half_len(register)),
             is_combined: doorbell.is_combined,
@@ -180,7 +180,7 @@ impl SendRing {
     /// The counter that a completion of the last WQE will carry.
     #[inline(always)]
     pub fn last(&self) -> u16 {
-        wqe_ctrl_seg::WQE_INDEX.from_word((u64::from_be(self.last_words) >> 32) as u32) as u16
+        wqe_ctrl_seg::WQE_INDEX.from_word((u64::from_be(self.doorbell_words) >> 32) as u32) as u16
     }
 
     /// Frees the blocks before `counter`, an earlier value of [`SendRing::produced`].
@@ -191,8 +191,8 @@ impl SendRing {
 
     /// Starts again from the first block, as the card does once it has reset the queue.
     pub fn restart(&mut self) {
-        (self.produced, self.limit, self.rung) =
-            (Counter::default(), self.size, Counter::default());
+        (self.produced, self.limit, self.doorbelled) =
+            (WqeCounter::default(), self.size, WqeCounter::default());
         self.record.publish(0);
     }
 
@@ -253,7 +253,7 @@ impl SendRing {
         const _: () = assert!(wqe_ctrl_seg::WQE_INDEX.byte() == 1);
         let index = u64::from(counter.big_endian() << 8);
         let words = self.number | (opcode | segments as u64).to_be() | index;
-        (self.last_words, self.produced) = (words, counter.after(segments));
+        (self.doorbell_words, self.produced) = (words, counter.after(segments));
         // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
         unsafe { control.write(Segment([words, options.to_be()])) };
         counter.big_endian()
@@ -288,13 +288,13 @@ impl SendRing {
     /// Hands all committed WQEs to the card.
     #[inline(always)]
     pub fn ring(&mut self) {
-        let (produced, register, words) = (self.produced, self.register, self.last_words);
-        let first_unrung = std::mem::replace(&mut self.rung, produced);
+        let (produced, register, words) = (self.produced, self.register, self.doorbell_words);
+        let first_new = std::mem::replace(&mut self.doorbelled, produced);
         self.register = register.map_addr(|address| address ^ self.other_half);
         self.record.publish(produced.get().into());
         if self.is_combined {
             std::hint::cold_path();
-            return self.ring_combined(first_unrung.get(), register);
+            return self.ring_blueflame(first_new.get(), register);
         }
         barrier::before_doorbell();
         // SAFETY: both halves are aligned, and inside the register.
@@ -304,11 +304,11 @@ impl SendRing {
     /// Whether a WQE has been committed since the last doorbell.
     #[inline(always)]
     pub fn is_unrung(&self) -> bool {
-        self.rung != self.produced
+        self.doorbelled != self.produced
     }
 
     pub(super) fn doorbell_value(&self) -> u64 {
-        self.last_words
+        self.doorbell_words
     }
 
     /// The most bytes that may be written to a half of the register.

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use self::pcap::Pcap;
-use self::tap::Session;
+use self::tap::TapReader;
 pub(crate) use self::tap::{Tap, Tapped, Taps};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -85,10 +85,10 @@ impl Capture {
     ) -> Result<Self> {
         options.check()?;
         let busy = || Error::config(ErrorKind::Busy, format!("{device} is being captured already"));
-        let session = taps.start(options).ok_or_else(busy)?;
+        let reader = taps.start(options).ok_or_else(busy)?;
         let pcap = Pcap::new(out, options.snap_len).map_err(write_error)?;
         let ((keep_going, told), count) = (mpsc::channel(), options.count.unwrap_or(u64::MAX));
-        let body = move || copy(session, pcap, count, &told);
+        let body = move || copy(reader, pcap, count, &told);
         let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
         Ok(Self { running: Some((keep_going, thread.map_err(Error::Spawn)?)) })
     }
@@ -123,7 +123,7 @@ fn write_error(cause: io::Error) -> Error {
 }
 
 fn copy(
-    mut session: Session,
+    mut reader: TapReader,
     mut pcap: Pcap<impl Write>,
     count: u64,
     told: &Receiver<()>,
@@ -131,7 +131,7 @@ fn copy(
     let (mut stats, mut wait) = (CaptureStats::default(), Duration::ZERO);
     loop {
         let is_last = told.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected);
-        let (frames, dropped) = session.take();
+        let (frames, dropped) = reader.take();
         wait = if frames.is_empty() { IDLE_POLL } else { Duration::ZERO };
         stats.dropped += dropped;
         for (frame, _) in frames.into_iter().zip(stats.frames..count) {

@@ -26,7 +26,7 @@ pub(super) fn now() -> u64 {
 
 /// Where a queue's frames are copied while a capture runs.
 #[derive(Default)]
-pub(crate) struct Tap(Arc<Point>);
+pub(crate) struct Tap(Arc<TapState>);
 
 /// A queue with a tap.
 pub(crate) trait Tapped {
@@ -35,11 +35,11 @@ pub(crate) trait Tapped {
 
 #[derive(Default)]
 #[repr(align(128))]
-struct Point {
+struct TapState {
     on: AtomicBool,
     snap_len: AtomicUsize,
     /// The value of `copied` at which the capture can want no more from this queue.
-    enough: AtomicU64,
+    copy_limit: AtomicU64,
     copied: AtomicU64,
     dropped: AtomicU64,
     /// Made by the first capture and kept, since a worker may be in it at any time.
@@ -67,8 +67,8 @@ impl Tap {
         receive: impl FnOnce(&mut Q, &mut Burst) -> Result<usize, QueueError>,
     ) -> Result<usize, QueueError> {
         let count = receive(queue, burst)?;
-        let point = &queue.tap().0;
-        point.publish(&point.stage(&burst[burst.len() - count..], Packet::vlan), count);
+        let tap_state = &queue.tap().0;
+        tap_state.publish(&tap_state.stage(&burst[burst.len() - count..], Packet::vlan), count);
         Ok(count)
     }
 
@@ -88,13 +88,13 @@ impl Tap {
     }
 }
 
-impl Point {
+impl TapState {
     fn stage(&self, packets: &[Packet], tag: fn(&Packet) -> Option<u16>) -> Staged {
         let is_wanted = !packets.is_empty() && self.on.load(Acquire);
         let Some(ring) = self.ring.get().filter(|_| is_wanted) else {
             return Staged { wanted: 0, fitted: 0 };
         };
-        let allowed = self.enough.load(Relaxed).saturating_sub(self.copied.load(Relaxed));
+        let allowed = self.copy_limit.load(Relaxed).saturating_sub(self.copied.load(Relaxed));
         let wanted = allowed.min(packets.len() as u64) as usize;
         let (time, snap_len) = (now(), self.snap_len.load(Relaxed));
         let ends = packets[..wanted].iter().scan(ring.end(), |at, packet| {
@@ -117,21 +117,22 @@ impl Point {
 
 /// A tap that the running capture reads.
 struct Source {
-    point: Arc<Point>,
+    tap_state: Arc<TapState>,
     /// As far as it has been reported.
     dropped: u64,
 }
 
 impl Source {
-    fn start(point: Arc<Point>, options: &CaptureOptions, queues: usize) -> Self {
+    fn start(tap_state: Arc<TapState>, options: &CaptureOptions, queues: usize) -> Self {
         let share = (ALL_RINGS / queues.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
-        point.ring.get_or_init(|| Ring::new(share)).skip_all();
-        let enough = point.copied.load(Relaxed).saturating_add(options.count.unwrap_or(u64::MAX));
-        point.enough.store(enough, Relaxed);
-        point.snap_len.store(options.snap_len, Relaxed);
-        let dropped = point.dropped.load(Relaxed);
-        point.on.store(true, Release);
-        Self { point, dropped }
+        tap_state.ring.get_or_init(|| Ring::new(share)).skip_all();
+        let copy_limit =
+            tap_state.copied.load(Relaxed).saturating_add(options.count.unwrap_or(u64::MAX));
+        tap_state.copy_limit.store(copy_limit, Relaxed);
+        tap_state.snap_len.store(options.snap_len, Relaxed);
+        let dropped = tap_state.dropped.load(Relaxed);
+        tap_state.on.store(true, Release);
+        Self { tap_state, dropped }
     }
 }
 
@@ -141,10 +142,10 @@ pub(crate) struct Taps(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    rx: Vec<Weak<Point>>,
-    tx: Vec<Weak<Point>>,
+    rx: Vec<Weak<TapState>>,
+    tx: Vec<Weak<TapState>>,
     running: Option<CaptureOptions>,
-    /// Turned on, and not yet taken over by the [`Session`].
+    /// Turned on, and not yet taken over by the [`TapReader`].
     started: Vec<Source>,
 }
 
@@ -153,20 +154,20 @@ impl State {
     fn start_from(&mut self, rx: usize, tx: usize) {
         let Some(options) = &self.running else { return };
         let sides = [(options.rx, &self.rx[rx..]), (options.tx, &self.tx[tx..])];
-        let points = sides.into_iter().filter(|side| side.0).flat_map(|side| side.1);
+        let tap_states = sides.into_iter().filter(|side| side.0).flat_map(|side| side.1);
         let queues = self.rx.len() + self.tx.len();
-        let start = |point| Source::start(point, options, queues);
-        self.started.extend(points.filter_map(Weak::upgrade).map(start));
+        let start = |tap_state| Source::start(tap_state, options, queues);
+        self.started.extend(tap_states.filter_map(Weak::upgrade).map(start));
     }
 }
 
 impl Taps {
     /// Makes new queues part of every capture, a running one too.
     pub fn add(&self, rx: &[impl Tapped], tx: &[impl Tapped]) {
-        fn extend(points: &mut Vec<Weak<Point>>, queues: &[impl Tapped]) -> usize {
-            points.retain(|point| point.strong_count() > 0);
-            points.extend(queues.iter().map(|queue| Arc::downgrade(&queue.tap().0)));
-            points.len() - queues.len()
+        fn extend(tap_states: &mut Vec<Weak<TapState>>, queues: &[impl Tapped]) -> usize {
+            tap_states.retain(|tap_state| tap_state.strong_count() > 0);
+            tap_states.extend(queues.iter().map(|queue| Arc::downgrade(&queue.tap().0)));
+            tap_states.len() - queues.len()
         }
         let mut state = lock(&self.0);
         let (rx, tx) = (extend(&mut state.rx, rx), extend(&mut state.tx, tx));
@@ -174,7 +175,7 @@ impl Taps {
     }
 
     /// Turns them on, unless they are on already.
-    pub(super) fn start(self: &Arc<Self>, options: &CaptureOptions) -> Option<Session> {
+    pub(super) fn start(self: &Arc<Self>, options: &CaptureOptions) -> Option<TapReader> {
         let mut state = lock(&self.0);
         if state.running.is_some() {
             return None;
@@ -183,17 +184,17 @@ impl Taps {
         now();
         state.running = Some(options.clone());
         state.start_from(0, 0);
-        Some(Session { taps: Arc::clone(self), sources: Vec::new() })
+        Some(TapReader { taps: Arc::clone(self), sources: Vec::new() })
     }
 }
 
 /// The reading side of a device's taps. Dropping it turns them off.
-pub(super) struct Session {
+pub(super) struct TapReader {
     taps: Arc<Taps>,
     sources: Vec<Source>,
 }
 
-impl Session {
+impl TapReader {
     /// Takes the frames so far in the order of their times, and says how many were dropped since
     /// the last call.
     pub fn take(&mut self) -> (Vec<Frame>, u64) {
@@ -202,12 +203,12 @@ impl Session {
         self.sources.append(&mut lock(&self.taps.0).started);
         let (mut frames, mut dropped) = (Vec::new(), 0);
         self.sources.retain_mut(|source| {
-            let has_queue = Arc::strong_count(&source.point) > 1;
+            let has_queue = Arc::strong_count(&source.tap_state) > 1;
             std::sync::atomic::fence(Acquire);
-            if let Some(ring) = source.point.ring.get() {
+            if let Some(ring) = source.tap_state.ring.get() {
                 ring.take(if has_queue { until } else { u64::MAX }, &mut frames);
             }
-            let total = source.point.dropped.load(Relaxed);
+            let total = source.tap_state.dropped.load(Relaxed);
             dropped += total - std::mem::replace(&mut source.dropped, total);
             has_queue
         });
@@ -216,12 +217,12 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for TapReader {
     fn drop(&mut self) {
         let mut state = lock(&self.taps.0);
         state.running = None;
         for source in state.started.drain(..).chain(self.sources.drain(..)) {
-            source.point.on.store(false, Relaxed);
+            source.tap_state.on.store(false, Relaxed);
         }
     }
 }

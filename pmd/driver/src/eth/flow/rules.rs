@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{FlowId, FlowRule, FlowTarget};
 use crate::counters::{FlowCount, FlowCounter, FlowCounters};
 use crate::error::{Error, ErrorKind, Result};
-use crate::eth::tirs::{Receivers, Route};
+use crate::eth::tirs::{Route, Tirs};
 use crate::firmware::Capabilities;
 use crate::port::steering::matching::Match;
 use crate::port::steering::{Action, Client, Rank, Request};
@@ -85,9 +85,8 @@ impl Rules {
         self.by_id.iter().map(|(&id, rule)| (id, &rule.given))
     }
 
-    pub fn requests(&self, receivers: &mut Receivers) -> Result<BTreeMap<Client, Request>> {
-        let request =
-            |(id, rule): (&FlowId, &Rule)| Ok((Client::Rule(id.0), rule.request(receivers)?));
+    pub fn requests(&self, tirs: &mut Tirs) -> Result<BTreeMap<Client, Request>> {
+        let request = |(id, rule): (&FlowId, &Rule)| Ok((Client::Rule(id.0), rule.request(tirs)?));
         self.by_id.iter().map(request).collect()
     }
 
@@ -122,7 +121,7 @@ impl Rule {
         self.counter.into_iter().for_each(|(counter, _)| counters.give_back(counter, drops));
     }
 
-    pub fn request(&self, receivers: &mut Receivers) -> Result<Request> {
+    pub fn request(&self, tirs: &mut Tirs) -> Result<Request> {
         let route = match &self.given.target {
             FlowTarget::Queue(queue) => Route::Queue(*queue),
             FlowTarget::Rss(rss) => Route::Spread(rss),
@@ -134,7 +133,7 @@ impl Rule {
             counter: self.counter.as_ref().map(|(counter, _)| counter.clone()),
             ..Action::default()
         };
-        let entries = receivers.entries(self.rank, &self.variants, route, &action)?;
+        let entries = tirs.entries(self.rank, &self.variants, route, &action)?;
         Ok(Request { entries, ..Request::default() })
     }
 

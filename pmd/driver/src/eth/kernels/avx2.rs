@@ -4,11 +4,11 @@ use std::arch::x86_64::*;
 use std::mem::{MaybeUninit, offset_of};
 
 use cxpmd_mem::barrier;
-use cxpmd_mem::raw::{self, ADDRESS_BITS, Handle, flag, middle, middles};
+use cxpmd_mem::raw::{self, ADDRESS_BITS, Handle, fast_path_word, fast_path_words, flag};
 use cxpmd_prm::{cqe64, mini_cqe8};
 
 use super::portable::{FLAGS_OFFSET, STRIPPED, TAIL_BITS, tail_of};
-use super::{Done, Fit, Kernels, Mini, Portable, SESSION_FLAGS, Session};
+use super::{ByteCountCheck, EMPW_FLAGS, EmpwFilter, Kernels, MiniCqe, Portable, Processed};
 use crate::rings::{Cqe, Segment};
 
 const GROUP: usize = 4;
@@ -33,7 +33,7 @@ pub(in crate::eth) struct Avx2;
 impl Kernels for Avx2 {
     #[inline(never)]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    unsafe fn apart<T>(work: impl FnOnce() -> T) -> T {
+    unsafe fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
 
@@ -48,70 +48,73 @@ impl Kernels for Avx2 {
         first: Cqe,
         kind: u8,
         buffers: &[u64],
-        fit: Fit,
+        check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
-    ) -> Done {
+    ) -> Processed {
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
-            let groups = receive_groups(first, kind, buffers, fit, out.as_mut_ptr().cast());
+            let groups = receive_groups(first, kind, buffers, check, out.as_mut_ptr().cast());
             let next = groups.packets;
             if next == buffers.len() {
                 return groups;
             }
             let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
-            sum(groups, Portable::receive(first.add(next), kind, buffers, fit, out))
+            sum(groups, Portable::receive(first.add(next), kind, buffers, check, out))
         }
     }
 
     #[inline(always)]
     unsafe fn expand(
-        minis: &[Mini],
+        minis: &[MiniCqe],
         flags: u16,
         buffers: &[u64],
-        fit: Fit,
+        check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
-    ) -> Done {
+    ) -> Processed {
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
             let groups =
-                expand_groups(minis.as_ptr(), flags, buffers, fit, out.as_mut_ptr().cast());
+                expand_groups(minis.as_ptr(), flags, buffers, check, out.as_mut_ptr().cast());
             let next = groups.packets;
             if next == buffers.len() {
                 return groups;
             }
             let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
-            sum(groups, Portable::expand(minis.get_unchecked(next..), flags, buffers, fit, out))
+            sum(groups, Portable::expand(minis.get_unchecked(next..), flags, buffers, check, out))
         }
     }
 
     #[inline(always)]
-    unsafe fn post(buffers: &[u64], len: u16, key: u32, out: *mut Segment) {
+    unsafe fn post(buffers: &[u64], len: u16, lkey: u32, out: *mut Segment) {
         let (groups, rest) = buffers.as_chunks();
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
-            post_groups(groups, len, key, out.cast());
-            Portable::post(rest, len, key, out.add(groups.len() * GROUP));
+            post_groups(groups, len, lkey, out.cast());
+            Portable::post(rest, len, lkey, out.add(groups.len() * GROUP));
         }
     }
 
     #[inline(always)]
-    unsafe fn point_to(
+    unsafe fn write_data_segments(
         packets: &[Handle],
-        session: &Session,
+        empw: &EmpwFilter,
         checksums: u16,
         out: *mut Segment,
         keep: &mut [Handle],
-    ) -> Done {
+    ) -> Processed {
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
             let kept = keep.as_mut_ptr().cast();
-            let groups = point_to_groups(packets, session, checksums, out.cast(), kept);
+            let groups = data_segment_groups(packets, empw, checksums, out.cast(), kept);
             let next = groups.packets;
             if next == packets.len() {
                 return groups;
             }
             let (packets, keep) = (packets.get_unchecked(next..), keep.get_unchecked_mut(next..));
-            sum(groups, Portable::point_to(packets, session, checksums, out.add(next), keep))
+            sum(
+                groups,
+                Portable::write_data_segments(packets, empw, checksums, out.add(next), keep),
+            )
         }
     }
 }
@@ -119,7 +122,7 @@ impl Kernels for Avx2 {
 /// Makes handles from hashes and byte counts, and sums the lengths. Its vectors have the words of
 /// four packets in the order of [`INTERLEAVE`].
 struct Handles {
-    above_len: __m256i,
+    stride_bits: __m256i,
     limits: __m256i,
     /// The low half of each word has a sum of lengths.
     lengths: __m256i,
@@ -128,10 +131,10 @@ struct Handles {
 impl Handles {
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn new(fit: Fit) -> Self {
+    fn new(check: ByteCountCheck) -> Self {
         Self {
-            above_len: _mm256_set1_epi64x(fit.above_len.into()),
-            limits: _mm256_set1_epi64x(!0 << 32 | i64::from(fit.max_len)),
+            stride_bits: _mm256_set1_epi64x(check.stride_bits.into()),
+            limits: _mm256_set1_epi64x(!0 << 32 | i64::from(check.max_len)),
             lengths: _mm256_setzero_si256(),
         }
     }
@@ -142,13 +145,13 @@ impl Handles {
     fn fields(&self, minis: __m256i) -> __m256i {
         let reverse =
             both_lanes(_mm_setr_epi8(7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8));
-        _mm256_xor_si256(_mm256_shuffle_epi8(minis, reverse), self.above_len)
+        _mm256_xor_si256(_mm256_shuffle_epi8(minis, reverse), self.stride_bits)
     }
 
     /// Zero, if all of them fit.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn misfits(&self, fields: __m256i) -> __m256i {
+    fn excess_len(&self, fields: __m256i) -> __m256i {
         _mm256_subs_epu16(fields, self.limits)
     }
 
@@ -177,8 +180,8 @@ impl Handles {
     /// A ring's worth of the longest frames is less than 4 GiB.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn done(&self, packets: usize) -> Done {
-        Done { packets, bytes: add_words(self.lengths) as u32 as usize }
+    fn done(&self, packets: usize) -> Processed {
+        Processed { packets, bytes: add_words(self.lengths) as u32 as usize }
     }
 }
 
@@ -191,14 +194,14 @@ unsafe fn receive_groups(
     first: Cqe,
     kind: u8,
     buffers: &[u64],
-    fit: Fit,
+    check: ByteCountCheck,
     out: *mut __m256i,
-) -> Done {
+) -> Processed {
     let last_word = |word: u64| _mm_set_epi64x(word.cast_signed(), 0);
     let (expected, tail_bits) = (last_word(tail_of(kind)), last_word(TAIL_BITS));
     let [card_flags, stripped] =
-        [flag::FROM_CARD, STRIPPED].map(|bits| _mm256_set1_epi64x(i64::from(bits) << 16));
-    let (mut handles, mut packets) = (Handles::new(fit), 0);
+        [flag::FROM_CQE, STRIPPED].map(|bits| _mm256_set1_epi64x(i64::from(bits) << 16));
+    let (mut handles, mut packets) = (Handles::new(check), 0);
 
     for group in buffers.as_chunks::<GROUP>().0 {
         // SAFETY: the ring has an entry for each buffer.
@@ -223,7 +226,8 @@ unsafe fn receive_groups(
         let odd = _mm256_unpackhi_epi64(gather(1), gather(3));
         let fields = handles.fields(_mm256_permute2x128_si256::<0x20>(even, odd));
         let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(even, odd));
-        if !is_zero(_mm256_or_si256(handles.misfits(fields), _mm256_and_si256(flags, stripped))) {
+        if !is_zero(_mm256_or_si256(handles.excess_len(fields), _mm256_and_si256(flags, stripped)))
+        {
             break;
         }
         let (flags, out) =
@@ -241,14 +245,14 @@ unsafe fn receive_groups(
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn expand_groups(
-    minis: *const Mini,
+    minis: *const MiniCqe,
     flags: u16,
     buffers: &[u64],
-    fit: Fit,
+    check: ByteCountCheck,
     out: *mut __m256i,
-) -> Done {
+) -> Processed {
     let flags = _mm256_set1_epi64x(i64::from(flags) << 16);
-    let (mut handles, mut packets) = (Handles::new(fit), 0);
+    let (mut handles, mut packets) = (Handles::new(check), 0);
     while packets < buffers.len() & !(2 * GROUP - 1) {
         // SAFETY: there is a mini CQE, and room for a handle, for each buffer.
         unsafe {
@@ -256,7 +260,7 @@ unsafe fn expand_groups(
                 (minis.add(packets).cast::<__m256i>(), buffers.as_ptr().add(packets));
             let fields =
                 [handles.fields(interleaved(minis)), handles.fields(interleaved(minis.add(1)))];
-            if !is_zero(handles.misfits(_mm256_max_epu16(fields[0], fields[1]))) {
+            if !is_zero(handles.excess_len(_mm256_max_epu16(fields[0], fields[1]))) {
                 break;
             }
             let out = out.byte_add(packets * HANDLE);
@@ -273,8 +277,8 @@ unsafe fn expand_groups(
 /// As for [`Kernels::post`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, key: u32, out: *mut __m256i) {
-    let front = _mm256_set1_epi64x(Segment::data(len.into(), key, 0).0[0].cast_signed());
+unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, lkey: u32, out: *mut __m256i) {
+    let front = _mm256_set1_epi64x(Segment::data(len.into(), lkey, 0).0[0].cast_signed());
     // Big-endian, without the pool's number.
     let swap = both_lanes(_mm_setr_epi8(Z, Z, 5, 4, 3, 2, 1, 0, Z, Z, 13, 12, 11, 10, 9, 8));
     for (index, group) in groups.iter().enumerate() {
@@ -289,24 +293,24 @@ unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, key: u32, out: *mut __m
 
 /// # Safety
 ///
-/// As for [`Kernels::point_to`].
+/// As for [`Kernels::write_data_segments`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn point_to_groups(
+unsafe fn data_segment_groups(
     packets: &[Handle],
-    session: &Session,
+    empw: &EmpwFilter,
     checksums: u16,
     out: *mut __m256i,
     keep: *mut __m256i,
-) -> Done {
+) -> Processed {
     let all = |word: u64| _mm256_set1_epi64x(word.cast_signed());
     // A packet fits if, in 16-bit parts, what is checked less the least is within the slack.
-    let checked = all(middle(!0, !0, SESSION_FLAGS));
-    let least = all(middle(session.pool(), session.min_len(), checksums));
-    let slack = all(middle(0, session.slack as u16, 0));
+    let checked = all(fast_path_word(!0, !0, EMPW_FLAGS));
+    let least = all(fast_path_word(empw.pool(), empw.min_len(), checksums));
+    let slack = all(fast_path_word(0, empw.slack as u16, 0));
     // From a handle to a big-endian length, no key, and the address without the pool's number.
     let swap = both_lanes(_mm_setr_epi8(Z, Z, 9, 8, Z, Z, Z, Z, Z, Z, 5, 4, 3, 2, 1, 0));
-    let key = both_lanes(_mm_set_epi64x(0, session.key.cast_signed()));
+    let lkey = both_lanes(_mm_set_epi64x(0, empw.lkey.cast_signed()));
     let (mut extra_bytes, mut at) = (_mm256_setzero_si256(), 0);
 
     while at < (packets.len() & !(2 * GROUP - 1)) * HANDLE {
@@ -315,15 +319,16 @@ unsafe fn point_to_groups(
             _mm256_loadu_si256(packets.as_ptr().byte_add(at).cast::<__m256i>().add(index))
         };
         let pairs = [pair(0), pair(1), pair(2), pair(3)];
-        let excess =
-            |one, other| _mm256_sub_epi16(_mm256_and_si256(middles(one, other), checked), least);
+        let excess = |one, other| {
+            _mm256_sub_epi16(_mm256_and_si256(fast_path_words(one, other), checked), least)
+        };
         let (front, back) = (excess(pairs[0], pairs[1]), excess(pairs[2], pairs[3]));
         if !is_zero(_mm256_subs_epu16(_mm256_max_epu16(front, back), slack)) {
             break;
         }
         extra_bytes = _mm256_add_epi64(extra_bytes, _mm256_add_epi64(front, back));
         for (index, pair) in pairs.into_iter().enumerate() {
-            let pointers = _mm256_or_si256(_mm256_shuffle_epi8(pair, swap), key);
+            let pointers = _mm256_or_si256(_mm256_shuffle_epi8(pair, swap), lkey);
             // SAFETY: both have room for all packets, and a handle is as long as a segment.
             unsafe {
                 _mm256_storeu_si256(out.byte_add(at).add(index), pointers);
@@ -333,7 +338,7 @@ unsafe fn point_to_groups(
         at += 2 * GROUP * HANDLE;
     }
     let (packets, extra_bytes) = (at / HANDLE, add_words(extra_bytes) >> u32::BITS);
-    Done { packets, bytes: extra_bytes + packets * usize::from(session.min_len()) }
+    Processed { packets, bytes: extra_bytes + packets * usize::from(empw.min_len()) }
 }
 
 /// # Safety
@@ -366,6 +371,6 @@ fn add_words(words: __m256i) -> usize {
 }
 
 #[inline(always)]
-fn sum(one: Done, other: Done) -> Done {
-    Done { packets: one.packets + other.packets, bytes: one.bytes + other.bytes }
+fn sum(one: Processed, other: Processed) -> Processed {
+    Processed { packets: one.packets + other.packets, bytes: one.bytes + other.bytes }
 }

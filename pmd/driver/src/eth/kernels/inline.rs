@@ -1,10 +1,10 @@
 //! Copying short packets into a multi-packet WQE. It is plain code, which takes on the vector
 //! width of the function that it is inlined in.
 
-use cxpmd_mem::raw::{Handle, middle};
+use cxpmd_mem::raw::{Handle, fast_path_word};
 use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
 
-use super::{SESSION_FLAGS, Session};
+use super::{EMPW_FLAGS, EmpwFilter};
 use crate::rings::Segment;
 
 /// Shorter packets go by pointer. DPDK never inlines one of 18 bytes or less either.
@@ -16,40 +16,40 @@ type Piece = [u8; 32];
 /// to the others.
 pub(in crate::eth) struct Inliner<'a> {
     left: &'a [Handle],
-    session: &'a Session,
+    empw: &'a EmpwFilter,
     checksums: u16,
-    /// The [`traits`] of the shortest packet that is copied, and by how much others may be longer.
+    /// The [`inline_key`] of the shortest packet that is copied, and by how much others may be longer.
     least: u64,
     slack: u64,
     bytes: usize,
 }
 
-/// Of the [`middle`] of a handle, what decides whether it is copied, with its length lowest. So a
+/// Of the [`fast_path_word`] of a handle, what decides whether it is copied, with its length lowest. So a
 /// difference in anything else puts two further apart than any lengths do.
 #[inline(always)]
-fn traits(middle_bytes: u64) -> u64 {
-    middle_bytes.rotate_right(32) & middle(!0, !0, SESSION_FLAGS).rotate_right(32)
+fn inline_key(word: u64) -> u64 {
+    word.rotate_right(32) & fast_path_word(!0, !0, EMPW_FLAGS).rotate_right(32)
 }
 
 #[inline(always)]
-fn middle_of(packet: &Handle) -> u64 {
+fn fast_path_word_of(packet: &Handle) -> u64 {
     // SAFETY: a handle is sixteen bytes with no padding.
     unsafe { std::ptr::from_ref(packet).byte_add(4).cast::<u64>().read_unaligned() }
 }
 
 impl<'a> Inliner<'a> {
-    /// It stops at a packet that does not fit `session`, or asks for other `checksums`.
-    /// `inline_len` is at least [`MIN_INLINE_LEN`], and lengths from there to it fit `session`.
+    /// It stops at a packet that does not fit `empw`, or asks for other `checksums`.
+    /// `inline_len` is at least [`MIN_INLINE_LEN`], and lengths from there to it fit `empw`.
     #[inline(always)]
     pub fn new(
         packets: &'a [Handle],
-        session: &'a Session,
+        empw: &'a EmpwFilter,
         checksums: u16,
         inline_len: usize,
     ) -> Self {
-        let least = traits(middle(session.pool(), MIN_INLINE_LEN as u16, checksums));
+        let least = inline_key(fast_path_word(empw.pool(), MIN_INLINE_LEN as u16, checksums));
         let slack = (inline_len - MIN_INLINE_LEN) as u64;
-        Self { left: packets, session, checksums, least, slack, bytes: 0 }
+        Self { left: packets, empw, checksums, least, slack, bytes: 0 }
     }
 
     /// How many packets it has yet to write.
@@ -73,7 +73,7 @@ impl<'a> Inliner<'a> {
     pub unsafe fn fill(&mut self, out: *mut Segment, room: usize) -> usize {
         let (mut next, end) = (out, out.wrapping_add(room));
         while let [packet, rest @ ..] = self.left {
-            let excess = traits(middle_of(packet)).wrapping_sub(self.least);
+            let excess = inline_key(fast_path_word_of(packet)).wrapping_sub(self.least);
             // SAFETY: the caller's promises, and nothing is written from `end` on.
             unsafe {
                 if excess <= self.slack {
@@ -85,8 +85,8 @@ impl<'a> Inliner<'a> {
                     }
                     write_inline(next.cast(), packet.pointer(), len);
                     (next, self.bytes) = (next.byte_add(padded), self.bytes + len);
-                } else if next < end && self.session.admits(packet, self.checksums) {
-                    next.write(self.session.pointer_to(packet));
+                } else if next < end && self.empw.admits(packet, self.checksums) {
+                    next.write(self.empw.data_segment(packet));
                     next = next.add(1);
                     self.bytes += usize::from(packet.len);
                 } else {

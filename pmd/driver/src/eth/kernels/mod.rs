@@ -20,30 +20,30 @@ pub(super) use self::portable::Portable;
 use crate::rings::{Cqe, Segment};
 
 /// The checksum requests, which all packets of a session share.
-pub(super) const FILL_CHECKSUMS: u16 = flag::FILL_L3 | flag::FILL_L4;
+pub(super) const TX_CSUMS: u16 = flag::TX_L3_CSUM | flag::TX_L4_CSUM;
 /// The flags that decide whether a packet can join a session.
-const SESSION_FLAGS: u16 = FILL_CHECKSUMS | flag::SPECIAL;
+const EMPW_FLAGS: u16 = TX_CSUMS | flag::SLOW_TX;
 
 /// How many packets a loop handled, and their bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Done {
+pub(super) struct Processed {
     pub packets: usize,
     pub bytes: usize,
 }
 
 /// Which completions a handle can stand for with no more ado.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fit {
+pub(super) struct ByteCountCheck {
     /// What the byte count has above the length: one stride, or on other queues nothing.
-    pub above_len: u32,
+    pub stride_bits: u32,
     pub max_len: u16,
 }
 
-impl Fit {
+impl ByteCountCheck {
     /// The length in a byte count that fits.
     #[inline(always)]
     pub fn len(self, byte_count: u32) -> Option<u16> {
-        let len = byte_count ^ self.above_len;
+        let len = byte_count ^ self.stride_bits;
         (len <= self.max_len.into()).then_some(len as u16)
     }
 }
@@ -51,9 +51,9 @@ impl Fit {
 /// A mini CQE, as it lies in memory.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub(super) struct Mini([u32; 2]);
+pub(super) struct MiniCqe([u32; 2]);
 
-impl Mini {
+impl MiniCqe {
     #[inline(always)]
     pub fn hash(self) -> u32 {
         u32::from_be(self.0[mini_cqe8::RX_HASH_RESULT.word() / size_of::<u32>()])
@@ -67,24 +67,24 @@ impl Mini {
 
 /// Which packets can share one multi-packet WQE.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Session {
+pub(super) struct EmpwFilter {
     /// The [`Handle::pool_and_len`] of the shortest, and by how much others may be longer.
     least: u32,
     slack: u32,
     /// The pool's memory key, as a data segment with no length starts.
-    key: u64,
+    lkey: u64,
 }
 
-impl Session {
-    pub fn new(pool: u16, key: u32, lens: RangeInclusive<u16>) -> Self {
+impl EmpwFilter {
+    pub fn new(pool: u16, lkey: u32, lens: RangeInclusive<u16>) -> Self {
         let (least, most) = lens.into_inner();
-        let key = Segment::data(0, key, 0).0[0];
-        Self { least: u32::from(pool) << 16 | u32::from(least), slack: (most - least).into(), key }
+        let lkey = Segment::data(0, lkey, 0).0[0];
+        Self { least: u32::from(pool) << 16 | u32::from(least), slack: (most - least).into(), lkey }
     }
 
     /// The same lengths from another pool.
-    pub fn with_pool(self, pool: u16, key: u32) -> Self {
-        Self::new(pool, key, self.min_len()..=self.min_len() + self.slack as u16)
+    pub fn with_pool(self, pool: u16, lkey: u32) -> Self {
+        Self::new(pool, lkey, self.min_len()..=self.min_len() + self.slack as u16)
     }
 
     #[inline(always)]
@@ -107,13 +107,13 @@ impl Session {
     #[inline(always)]
     pub fn admits(&self, packet: &Handle, checksums: u16) -> bool {
         packet.pool_and_len().wrapping_sub(self.least) <= self.slack
-            && packet.flags & SESSION_FLAGS == checksums
+            && packet.flags & EMPW_FLAGS == checksums
     }
 
     #[inline(always)]
-    pub fn pointer_to(&self, packet: &Handle) -> Segment {
+    pub fn data_segment(&self, packet: &Handle) -> Segment {
         let len = u64::from(u32::from(packet.len).to_be());
-        Segment([self.key | len, virtual_address(packet.address).to_be()])
+        Segment([self.lkey | len, virtual_address(packet.address).to_be()])
     }
 }
 
@@ -125,7 +125,7 @@ pub(super) trait Kernels {
     /// # Safety
     ///
     /// Just that of all methods.
-    unsafe fn apart<T>(work: impl FnOnce() -> T) -> T;
+    unsafe fn out_of_line<T>(work: impl FnOnce() -> T) -> T;
 
     /// Drops packets.
     ///
@@ -135,7 +135,7 @@ pub(super) trait Kernels {
     unsafe fn free(packets: &[Handle]);
 
     /// Turns completions from `first` on into handles to `buffers`, for as long as they are of
-    /// `kind`, `fit`, and carry neither a mark nor a stripped tag.
+    /// `kind`, `check`, and carry neither a mark nor a stripped tag.
     ///
     /// # Safety
     ///
@@ -144,43 +144,43 @@ pub(super) trait Kernels {
         first: Cqe,
         kind: u8,
         buffers: &[u64],
-        fit: Fit,
+        check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
-    ) -> Done;
+    ) -> Processed;
 
-    /// Turns mini CQEs into handles to `buffers` with these `flags`, for as long as they `fit`.
+    /// Turns mini CQEs into handles to `buffers` with these `flags`, for as long as they `check`.
     ///
     /// # Safety
     ///
     /// Neither `minis` nor `out` is shorter than `buffers`.
     unsafe fn expand(
-        minis: &[Mini],
+        minis: &[MiniCqe],
         flags: u16,
         buffers: &[u64],
-        fit: Fit,
+        check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
-    ) -> Done;
+    ) -> Processed;
 
     /// Writes a receive descriptor of `len` bytes for each buffer.
     ///
     /// # Safety
     ///
     /// `out` has room for them.
-    unsafe fn post(buffers: &[u64], len: u16, key: u32, out: *mut Segment);
+    unsafe fn post(buffers: &[u64], len: u16, lkey: u32, out: *mut Segment);
 
-    /// Writes a pointer to each packet and keeps its handle, for as long as they fit `session`
+    /// Writes a pointer to each packet and keeps its handle, for as long as they fit `empw`
     /// and ask for just the `checksums`.
     ///
     /// # Safety
     ///
     /// `out` and `keep` have room for all `packets`.
-    unsafe fn point_to(
+    unsafe fn write_data_segments(
         packets: &[Handle],
-        session: &Session,
+        empw: &EmpwFilter,
         checksums: u16,
         out: *mut Segment,
         keep: &mut [Handle],
-    ) -> Done;
+    ) -> Processed;
 }
 
 /// Whether [`Avx2`], and the functions that inline it, can run here.

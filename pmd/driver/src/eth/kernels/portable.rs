@@ -6,7 +6,7 @@ use cxpmd_mem::barrier;
 use cxpmd_mem::raw::{self, Handle, flag, virtual_address};
 use cxpmd_prm::{Bits, ChecksumFlags, L3HeaderType, cqe64};
 
-use super::{Done, Fit, Kernels, Mini, Session};
+use super::{ByteCountCheck, EmpwFilter, Kernels, MiniCqe, Processed};
 use crate::rings::{Cqe, Segment};
 
 /// Where a CQE has its two bytes of header flags.
@@ -35,17 +35,17 @@ const _: () = {
     assert!(as_flag(cqe64::L3_HDR_TYPE, L3HeaderType::IPV6.0 as u32) == flag::IPV6);
     assert!(as_flag(cqe64::L4_HDR_TYPE, !0) == flag::L4_TYPE);
     assert!(as_flag(cqe64::IP_FRAG, 1) == flag::FRAGMENT);
-    assert!(ChecksumFlags::L3_CSUM.0 as u16 == flag::FILL_L3);
-    assert!(ChecksumFlags::L4_CSUM.0 as u16 == flag::FILL_L4);
+    assert!(ChecksumFlags::L3_CSUM.0 as u16 == flag::TX_L3_CSUM);
+    assert!(ChecksumFlags::L4_CSUM.0 as u16 == flag::TX_L4_CSUM);
 };
 
 pub(in crate::eth) struct Portable;
 
 impl Portable {
-    /// The [`flag::FROM_CARD`] flags of a completion.
+    /// The [`flag::FROM_CQE`] flags of a completion.
     #[inline(always)]
     pub fn flags(cqe: Cqe) -> u16 {
-        u16::from_le(cqe.load(FLAGS_OFFSET)) & flag::FROM_CARD
+        u16::from_le(cqe.load(FLAGS_OFFSET)) & flag::FROM_CQE
     }
 
     /// The same, if it is of `kind` and has neither a mark nor a stripped tag.
@@ -56,28 +56,36 @@ impl Portable {
         }
         barrier::from_device();
         let flags = u16::from_le(cqe.load(FLAGS_OFFSET));
-        (flags & STRIPPED == 0).then_some(flags & flag::FROM_CARD)
+        (flags & STRIPPED == 0).then_some(flags & flag::FROM_CQE)
     }
 
     /// One turn of [`Kernels::receive`].
     #[inline(always)]
-    pub fn receive_one(cqe: Cqe, kind: u8, address: u64, fit: Fit) -> Option<Handle> {
+    pub fn receive_one(cqe: Cqe, kind: u8, address: u64, check: ByteCountCheck) -> Option<Handle> {
         let flags = Self::plain_flags(cqe, kind)?;
-        let len = fit.len(cqe.get(cqe64::BYTE_CNT))?;
+        let len = check.len(cqe.get(cqe64::BYTE_CNT))?;
         Some(Handle { address, len, flags, hash: cqe.get(cqe64::RSS_HASH_RESULT) })
     }
 
     /// One turn of [`Kernels::expand`].
     #[inline(always)]
-    pub fn expand_one(mini: Mini, flags: u16, address: u64, fit: Fit) -> Option<Handle> {
-        Some(Handle { address, len: fit.len(mini.byte_count())?, flags, hash: mini.hash() })
+    pub fn expand_one(
+        mini: MiniCqe,
+        flags: u16,
+        address: u64,
+        check: ByteCountCheck,
+    ) -> Option<Handle> {
+        Some(Handle { address, len: check.len(mini.byte_count())?, flags, hash: mini.hash() })
     }
 }
 
 /// Writes handles to `out` until one is `None`.
 #[inline(always)]
-fn collect(handles: impl Iterator<Item = Option<Handle>>, out: &mut [MaybeUninit<Handle>]) -> Done {
-    let mut done = Done::default();
+fn collect(
+    handles: impl Iterator<Item = Option<Handle>>,
+    out: &mut [MaybeUninit<Handle>],
+) -> Processed {
+    let mut done = Processed::default();
     for (handle, place) in handles.zip(out) {
         let Some(handle) = handle else { break };
         place.write(handle);
@@ -89,7 +97,7 @@ fn collect(handles: impl Iterator<Item = Option<Handle>>, out: &mut [MaybeUninit
 
 impl Kernels for Portable {
     #[inline(never)]
-    unsafe fn apart<T>(work: impl FnOnce() -> T) -> T {
+    unsafe fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
 
@@ -104,52 +112,52 @@ impl Kernels for Portable {
         first: Cqe,
         kind: u8,
         buffers: &[u64],
-        fit: Fit,
+        check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
-    ) -> Done {
+    ) -> Processed {
         // SAFETY: the ring has an entry for each buffer.
         let cqe = |index| unsafe { first.add(index) };
         let buffers = buffers.iter().enumerate();
-        collect(buffers.map(|(index, &to)| Self::receive_one(cqe(index), kind, to, fit)), out)
+        collect(buffers.map(|(index, &to)| Self::receive_one(cqe(index), kind, to, check)), out)
     }
 
     #[inline(always)]
     unsafe fn expand(
-        minis: &[Mini],
+        minis: &[MiniCqe],
         flags: u16,
         buffers: &[u64],
-        fit: Fit,
+        check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
-    ) -> Done {
+    ) -> Processed {
         let pairs = minis.iter().zip(buffers);
-        collect(pairs.map(|(&mini, &to)| Self::expand_one(mini, flags, to, fit)), out)
+        collect(pairs.map(|(&mini, &to)| Self::expand_one(mini, flags, to, check)), out)
     }
 
     #[inline(always)]
-    unsafe fn post(buffers: &[u64], len: u16, key: u32, out: *mut Segment) {
+    unsafe fn post(buffers: &[u64], len: u16, lkey: u32, out: *mut Segment) {
         for (index, &buffer) in buffers.iter().enumerate() {
             // SAFETY: `out` has room for each buffer.
             unsafe {
-                out.add(index).write(Segment::data(len.into(), key, virtual_address(buffer)))
+                out.add(index).write(Segment::data(len.into(), lkey, virtual_address(buffer)))
             };
         }
     }
 
     #[inline(always)]
-    unsafe fn point_to(
+    unsafe fn write_data_segments(
         packets: &[Handle],
-        session: &Session,
+        empw: &EmpwFilter,
         checksums: u16,
         out: *mut Segment,
         keep: &mut [Handle],
-    ) -> Done {
-        let mut done = Done::default();
+    ) -> Processed {
+        let mut done = Processed::default();
         for (packet, kept) in packets.iter().zip(keep) {
-            if !session.admits(packet, checksums) {
+            if !empw.admits(packet, checksums) {
                 break;
             }
             // SAFETY: `out` has room for each packet.
-            unsafe { out.add(done.packets).write(session.pointer_to(packet)) };
+            unsafe { out.add(done.packets).write(empw.data_segment(packet)) };
             *kept = *packet;
             done.packets += 1;
             done.bytes += usize::from(packet.len);

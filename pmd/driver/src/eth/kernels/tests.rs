@@ -11,7 +11,7 @@ use super::*;
 use crate::rings::CompletionRing;
 
 const MOST: usize = 64;
-const FIT: Fit = Fit { above_len: 1 << 16, max_len: 1919 };
+const CHECK: ByteCountCheck = ByteCountCheck { stride_bits: 1 << 16, max_len: 1919 };
 const POOL: u16 = 7;
 const LENS: RangeInclusive<u16> = 14..=1518;
 
@@ -32,7 +32,7 @@ fn packet() -> impl Strategy<Value = Handle> {
     let edges = select(vec![0, 13, 14, 1518, 1519, u16::MAX]);
     let len = mostly(LENS, edges);
     let flags =
-        mostly(any::<u16>().prop_map(|flags| flags & !SESSION_FLAGS | flag::FILL_L4), any::<u16>());
+        mostly(any::<u16>().prop_map(|flags| flags & !EMPW_FLAGS | flag::TX_L4_CSUM), any::<u16>());
     (pool, 0..1u64 << 48, len, flags, any::<u32>()).prop_map(|(pool, address, len, flags, hash)| {
         Handle { address: u64::from(pool) << 48 | address, len, flags, hash }
     })
@@ -40,47 +40,49 @@ fn packet() -> impl Strategy<Value = Handle> {
 
 /// Nearly always one that fits, and otherwise one at the edge or any.
 fn byte_count() -> impl Strategy<Value = u32> {
-    let len = u32::from(FIT.max_len);
-    let edges = [len, FIT.above_len | (len + 1), 2 << 16 | len, 1 << 31 | FIT.above_len];
+    let len = u32::from(CHECK.max_len);
+    let edges = [len, CHECK.stride_bits | (len + 1), 2 << 16 | len, 1 << 31 | CHECK.stride_bits];
     mostly(
-        (0..=len).prop_map(|len| FIT.above_len | len),
+        (0..=len).prop_map(|len| CHECK.stride_bits | len),
         prop_oneof![select(edges.to_vec()), any::<u32>()],
     )
 }
 
-fn collected(kernel: impl FnOnce(&mut [MaybeUninit<Handle>]) -> Done) -> (Done, Vec<Handle>) {
+fn collected(
+    kernel: impl FnOnce(&mut [MaybeUninit<Handle>]) -> Processed,
+) -> (Processed, Vec<Handle>) {
     let mut out = [MaybeUninit::new(Handle::default()); MOST];
     let done = kernel(&mut out);
     // SAFETY: all were initialised above.
     (done, out.iter().map(|handle| unsafe { handle.assume_init() }).collect())
 }
 
-fn received<K: Kernels>(ring: &CompletionRing, buffers: &[u64]) -> (Done, Vec<Handle>) {
+fn received<K: Kernels>(ring: &CompletionRing, buffers: &[u64]) -> (Processed, Vec<Handle>) {
     let kind = ring.kind_of(CqeOpcode::RESP_SEND);
     // SAFETY: the ring and `out` have `MOST` entries, and the caller checked the CPU.
-    collected(|out| unsafe { K::receive(ring.front(), kind, buffers, FIT, out) })
+    collected(|out| unsafe { K::receive(ring.front(), kind, buffers, CHECK, out) })
 }
 
-fn expanded<K: Kernels>(minis: &[Mini], buffers: &[u64]) -> (Done, Vec<Handle>) {
+fn expanded<K: Kernels>(minis: &[MiniCqe], buffers: &[u64]) -> (Processed, Vec<Handle>) {
     // SAFETY: there is a mini CQE for each buffer, and the caller checked the CPU.
-    collected(|out| unsafe { K::expand(minis, flag::IPV4, buffers, FIT, out) })
+    collected(|out| unsafe { K::expand(minis, flag::IPV4, buffers, CHECK, out) })
 }
 
-fn posted<K: Kernels>(buffers: &[u64], len: u16, key: u32) -> [Segment; MOST] {
+fn posted<K: Kernels>(buffers: &[u64], len: u16, lkey: u32) -> [Segment; MOST] {
     let mut out = [Segment::default(); MOST];
     // SAFETY: `out` has `MOST` entries, and the caller checked the CPU.
-    unsafe { K::post(buffers, len, key, out.as_mut_ptr()) };
+    unsafe { K::post(buffers, len, lkey, out.as_mut_ptr()) };
     out
 }
 
-fn pointed<K: Kernels>(packets: &[Handle]) -> (Done, [Segment; MOST], [Handle; MOST]) {
+fn pointed<K: Kernels>(packets: &[Handle]) -> (Processed, [Segment; MOST], [Handle; MOST]) {
     let (mut out, mut keep) = ([Segment::default(); MOST], [Handle::default(); MOST]);
     // SAFETY: both have `MOST` entries, and the caller checked the CPU.
     let done = unsafe {
-        K::point_to(
+        K::write_data_segments(
             packets,
-            &Session::new(POOL, 0x1234_5678, LENS),
-            flag::FILL_L4,
+            &EmpwFilter::new(POOL, 0x1234_5678, LENS),
+            flag::TX_L4_CSUM,
             out.as_mut_ptr(),
             &mut keep,
         )
@@ -110,24 +112,24 @@ proptest! {
         }
         let buffers: Vec<u64> = entries.iter().map(|entry| entry.3).collect();
         let (done, handles) = received::<Portable>(&ring, &buffers);
-        let plain = entries.iter().take_while(|entry| entry.1 == 4 && FIT.len(entry.2).is_some());
+        let plain = entries.iter().take_while(|entry| entry.1 == 4 && CHECK.len(entry.2).is_some());
         prop_assert_eq!(done.packets, plain.count());
-        prop_assert!(handles.iter().all(|h| h.len <= FIT.max_len && h.flags & !flag::FROM_CARD == 0));
+        prop_assert!(handles.iter().all(|h| h.len <= CHECK.max_len && h.flags & !flag::FROM_CQE == 0));
         prop_assert_eq!(received::<Avx2>(&ring, &buffers), (done, handles));
     }
 
     #[test]
     fn expanding_agrees(entries in vec((any::<u32>(), byte_count(), any::<u64>()), 0..=MOST)) {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
-        let minis: Vec<_> = entries.iter().map(|entry| Mini([entry.0, entry.1.to_be()])).collect();
+        let minis: Vec<_> = entries.iter().map(|entry| MiniCqe([entry.0, entry.1.to_be()])).collect();
         let buffers: Vec<u64> = entries.iter().map(|entry| entry.2).collect();
         prop_assert_eq!(expanded::<Avx2>(&minis, &buffers), expanded::<Portable>(&minis, &buffers));
     }
 
     #[test]
-    fn posting_agrees(buffers in vec(any::<u64>(), 0..=MOST), len: u16, key: u32) {
+    fn posting_agrees(buffers in vec(any::<u64>(), 0..=MOST), len: u16, lkey: u32) {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
-        prop_assert_eq!(posted::<Avx2>(&buffers, len, key), posted::<Portable>(&buffers, len, key));
+        prop_assert_eq!(posted::<Avx2>(&buffers, len, lkey), posted::<Portable>(&buffers, len, lkey));
     }
 
     #[test]

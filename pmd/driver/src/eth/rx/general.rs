@@ -3,7 +3,7 @@
 
 use std::slice;
 
-use cxpmd_mem::raw::{self, Handle, Received};
+use cxpmd_mem::raw::{self, Handle, RxMetadata};
 use cxpmd_mem::{Burst, Packet};
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe, mpwrq_cqe_bc};
 
@@ -60,11 +60,13 @@ impl RxQueue {
             self.counters.too_long.add(usize::from(!completion.is_frame));
             if kept < buffers {
                 // SAFETY: the card has given these back, and no packet has them.
-                unsafe { raw::give(&self.source.pool, &self.next_buffers()[kept..buffers]) };
+                unsafe {
+                    raw::free_buffers(&self.source.pool, &self.next_buffers()[kept..buffers])
+                };
             }
             self.consumed = self.consumed.wrapping_add(buffers as u32);
             self.pass_completion();
-            if self.plain_above < self.outstanding() {
+            if self.general_reserve < self.outstanding() {
                 break;
             }
         }
@@ -84,9 +86,9 @@ impl RxQueue {
     }
 
     fn pass_completion(&mut self) {
-        if self.session.is_open() {
+        if self.compressed.is_open() {
             // SAFETY: an open session has one or more.
-            unsafe { self.session.advance(1) };
+            unsafe { self.compressed.advance(1) };
         } else {
             self.completions.advance(1);
             self.completions.release();
@@ -94,22 +96,22 @@ impl RxQueue {
     }
 
     fn next_completion(&mut self) -> Option<Completion> {
-        if !self.session.is_open() {
+        if !self.compressed.is_open() {
             let cqe = self.completions.peek()?;
             let is_frame = cqe.kind() == self.completions.kind_of(CqeOpcode::RESP_SEND);
-            if is_frame || !self.session.open(&mut self.completions) {
+            if is_frame || !self.compressed.open(&mut self.completions) {
                 let (byte_count, hash) =
                     (cqe.get(cqe64::BYTE_CNT), cqe.get(cqe64::RSS_HASH_RESULT));
                 return Some(Completion { cqe, byte_count, hash, is_frame });
             }
         }
-        let (cqe, mini) = (self.session.title(), self.session.minis().first()?);
+        let (cqe, mini) = (self.compressed.title(), self.compressed.minis().first()?);
         Some(Completion { cqe, byte_count: mini.byte_count(), hash: mini.hash(), is_frame: true })
     }
 
     /// The frame in the next descriptor, as a chain of its buffers.
     fn assemble(&self, completion: &Completion) -> Outcome {
-        let (buffers, buffer_len) = (self.next_buffers(), usize::from(self.fit.max_len));
+        let (buffers, buffer_len) = (self.next_buffers(), usize::from(self.check.max_len));
         if !completion.is_frame {
             return Outcome { packet: None, buffers: buffers.len(), kept: 0 };
         }
@@ -148,7 +150,7 @@ impl RxQueue {
         let handle = Handle::new(left[0], len as u16);
         // Frames in the ring's last descriptor are copied, so that it can be posted again however
         // long the application keeps its packets.
-        if handle.len <= self.fit.max_len && self.outstanding() > 1 << self.log_buffers {
+        if handle.len <= self.check.max_len && self.outstanding() > 1 << self.log_buffers {
             // SAFETY: the card has given the stride back, the length fits, and the caller moves on.
             return Ok(Some(Outcome { packet: Some(unsafe { handle.own() }), buffers, kept: 1 }));
         }
@@ -162,9 +164,9 @@ impl RxQueue {
     }
 
     fn describe(&self, packet: &mut Packet, &Completion { cqe, hash, .. }: &Completion) {
-        raw::describe(packet, Portable::flags(cqe), hash);
+        raw::set_rx_flags(packet, Portable::flags(cqe), hash);
         let stripped = cqe.get(cqe64::VLAN_STRIPPED) != 0;
-        let received = Received {
+        let received = RxMetadata {
             vlan: stripped.then(|| cqe.get(cqe64::VLAN_INFO) as u16),
             // As in DPDK, a rule's tag is one more than its mark, so that 0 is none.
             mark: cqe.get(cqe64::QPN).checked_sub(1),

@@ -1,8 +1,8 @@
 //! A receive queue: completions become packets, and the ring is refilled in batches.
 
+mod compressed;
 mod general;
 mod refill;
-mod session;
 
 use std::fmt;
 use std::mem::MaybeUninit;
@@ -12,16 +12,16 @@ use cxpmd_mem::raw::{self, Handle};
 use cxpmd_mem::{Burst, Packet, Pool, Window};
 use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, mpwrq_cqe_bc};
 
-use self::session::Session;
-use super::formats::Plan;
-use super::kernels::{Done, Fit, Kernels, Portable};
+use self::compressed::CompressedCqes;
+use super::formats::QueuePlan;
+use super::kernels::{ByteCountCheck, Kernels, Portable, Processed};
 use super::{PortConfig, work_queue};
 use crate::control::Object;
 use crate::counters::{CounterSet, RxCounters, RxStats};
 use crate::error::{Error, QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
 use crate::resources::{Function, PoolKey};
-use crate::rings::{CompletionRing, Record, Segment, Table};
+use crate::rings::{CompletionRing, DoorbellRecord, Segment, Table};
 
 /// The ring is refilled once it lacks this many descriptors, or one that has strides.
 const REFILL_BATCH: usize = 32;
@@ -36,10 +36,10 @@ type Receive = unsafe fn(&mut RxQueue, &mut Burst) -> Result<usize, QueueError>;
 #[repr(align(128))]
 pub struct RxQueue {
     completions: CompletionRing,
-    session: Session,
+    compressed: CompressedCqes,
     /// One data segment for each of `buffers`, or one WQE for each group of strides.
     descriptors: Window,
-    record: Record,
+    record: DoorbellRecord,
     /// Each buffer or stride of the ring. Those from `consumed` to `posted` are the card's.
     buffers: Table<u64>,
     consumed: u32,
@@ -52,11 +52,11 @@ pub struct RxQueue {
     low_water: usize,
     /// The last so many posted buffers take the general path. All do if a handle has no room for
     /// what is wanted of a completion.
-    plain_above: usize,
+    general_reserve: usize,
     /// A lone packet takes its short path while more are posted, since no refill follows then.
-    lone_above: u32,
-    fit: Fit,
-    key: u32,
+    single_above: u32,
+    check: ByteCountCheck,
+    lkey: u32,
     timestamps: bool,
     receive: Receive,
     counters: Arc<RxCounters>,
@@ -71,7 +71,7 @@ impl RxQueue {
     pub(super) fn new(
         function: &Function,
         config: &PortConfig,
-        plan: &Plan,
+        plan: &QueuePlan,
         counter_set: &CounterSet,
         counters: &Arc<RxCounters>,
     ) -> Result<Self> {
@@ -93,25 +93,26 @@ impl RxQueue {
             let batch = (REFILL_BATCH << usize::from(slots >= LARGE_RING)).min(slots / 4);
             (slots * buffers, batch * buffers)
         };
-        let plain_above = if config.timestamps || size > slots { size } else { formats.strides };
+        let general_reserve =
+            if config.timestamps || size > slots { size } else { formats.strides };
         let mut queue = Self {
             completions: parts.completions,
-            session: Session::new(if formats.compressed_completions { slots } else { 0 }),
+            compressed: CompressedCqes::new(if formats.compressed_completions { slots } else { 0 }),
             descriptors: parts.descriptors,
-            record: Record::new(&parts.record, RECEIVE_DOORBELL_RECORD),
+            record: DoorbellRecord::new(&parts.record, RECEIVE_DOORBELL_RECORD),
             buffers: Table::new(size),
             consumed: 0,
             posted: 0,
             log_buffers: buffers.ilog2(),
             stride_len: formats.stride_len,
             low_water: size - batch,
-            plain_above,
-            lone_above: plain_above.max(size - batch + 1) as u32,
-            fit: Fit {
-                above_len: mpwrq_cqe_bc::CONSUMED_STRIDES.in_word(has_strides.into()),
+            general_reserve,
+            single_above: general_reserve.max(size - batch + 1) as u32,
+            check: ByteCountCheck {
+                stride_bits: mpwrq_cqe_bc::CONSUMED_STRIDES.in_word(has_strides.into()),
                 max_len: buffer_len as u16,
             },
-            key: source.memory_key.key,
+            lkey: source.memory_key.lkey,
             timestamps: config.timestamps,
             receive: match formats.vector_receive {
                 #[cfg(target_arch = "x86_64")]
@@ -178,19 +179,19 @@ impl RxQueue {
     /// Fills `burst`, if it has one free place and that takes nothing but a handle.
     #[inline(always)]
     fn receive_one(&mut self, burst: &mut Burst) -> bool {
-        if burst.room() != 1 || self.posted.wrapping_sub(self.consumed) <= self.lone_above {
+        if burst.room() != 1 || self.posted.wrapping_sub(self.consumed) <= self.single_above {
             return false;
         }
         let buffer = *self.buffers.at(self.consumed);
-        let handle = if let Some(&mini) = self.session.minis().first() {
-            let expand = |flags| Portable::expand_one(mini, flags, buffer, self.fit);
-            let Some(handle) = self.session.plain_flags().and_then(expand) else { return false };
+        let handle = if let Some(&mini) = self.compressed.minis().first() {
+            let expand = |flags| Portable::expand_one(mini, flags, buffer, self.check);
+            let Some(handle) = self.compressed.plain_flags().and_then(expand) else { return false };
             // SAFETY: it has that one.
-            unsafe { self.session.advance(1) };
+            unsafe { self.compressed.advance(1) };
             handle
         } else {
             let (cqe, kind) = (self.completions.front(), self.frame_kind());
-            let Some(handle) = Portable::receive_one(cqe, kind, buffer, self.fit) else {
+            let Some(handle) = Portable::receive_one(cqe, kind, buffer, self.check) else {
                 return false;
             };
             self.completions.advance(1);
@@ -227,14 +228,14 @@ impl RxQueue {
                 self.receive_run::<K>(burst);
                 if burst.room() > 0 && self.has_completion() {
                     let queue = &mut *self;
-                    K::apart(
+                    K::out_of_line(
                         #[inline(always)]
                         || queue.receive_rest::<K>(burst, before),
                     )?;
                 }
             }
             if self.outstanding() <= self.low_water {
-                K::apart(
+                K::out_of_line(
                     #[inline(always)]
                     || self.refill::<K>(),
                 );
@@ -272,7 +273,7 @@ impl RxQueue {
 
     #[inline(always)]
     fn has_completion(&self) -> bool {
-        self.session.is_open() || self.completions.peek().is_some()
+        self.compressed.is_open() || self.completions.peek().is_some()
     }
 
     /// Takes completions that need only a handle, up to the end of a ring or of a session, and
@@ -283,11 +284,11 @@ impl RxQueue {
     /// The CPU can run `K`, and [`RxQueue::has_completion`] was true.
     #[inline(always)]
     unsafe fn receive_run<K: Kernels>(&mut self, burst: &mut Burst) -> usize {
-        let fit = self.fit;
+        let check = self.check;
         // SAFETY: the caller's promises. As many entries as are passed on lie before the end of the
         // completion ring or the session.
         unsafe {
-            if !self.session.is_open() {
+            if !self.compressed.is_open() {
                 let (first, kind) = (self.completions.front(), self.frame_kind());
                 if first.kind() == kind {
                     let most = self.completions.contiguous();
@@ -295,28 +296,30 @@ impl RxQueue {
                         burst,
                         most,
                         #[inline(always)]
-                        |_, buffers, out| K::receive(first, kind, buffers, fit, out),
+                        |_, buffers, out| K::receive(first, kind, buffers, check, out),
                     );
                     self.completions.advance(count);
                     self.completions.release();
                     return count;
                 }
-                if !K::apart(
+                if !K::out_of_line(
                     #[inline(always)]
-                    || self.session.open(&mut self.completions),
+                    || self.compressed.open(&mut self.completions),
                 ) {
                     return 0;
                 }
             }
-            let Some(flags) = self.session.plain_flags() else { return 0 };
-            let most = self.session.minis().len();
+            let Some(flags) = self.compressed.plain_flags() else { return 0 };
+            let most = self.compressed.minis().len();
             let count = self.fill(
                 burst,
                 most,
                 #[inline(always)]
-                |session, buffers, out| K::expand(session.minis(), flags, buffers, fit, out),
+                |compressed, buffers, out| {
+                    K::expand(compressed.minis(), flags, buffers, check, out)
+                },
             );
-            self.session.advance(count);
+            self.compressed.advance(count);
             count
         }
     }
@@ -332,14 +335,17 @@ impl RxQueue {
         &mut self,
         burst: &mut Burst,
         most: usize,
-        kernel: impl FnOnce(&Session, &[u64], &mut [MaybeUninit<Handle>]) -> Done,
+        kernel: impl FnOnce(&CompressedCqes, &[u64], &mut [MaybeUninit<Handle>]) -> Processed,
     ) -> usize {
         let (index, out) = (self.index(self.consumed), raw::spare(burst));
-        let plain = self.outstanding().saturating_sub(self.plain_above);
+        let plain = self.outstanding().saturating_sub(self.general_reserve);
         let most = most.min(out.len()).min(self.buffers.len() - index).min(plain);
         // SAFETY: the range ends inside the ring.
-        let done =
-            kernel(&self.session, unsafe { self.buffers.get_unchecked(index..index + most) }, out);
+        let done = kernel(
+            &self.compressed,
+            unsafe { self.buffers.get_unchecked(index..index + most) },
+            out,
+        );
         // SAFETY: the caller's promise.
         unsafe { raw::grow(burst, done.packets) };
         self.consumed = self.consumed.wrapping_add(done.packets as u32);

@@ -27,7 +27,7 @@ impl RxQueue {
             missing -= count;
             // SAFETY: the range ends inside the ring.
             let places = unsafe { self.buffers.get_unchecked_mut(index..index + count) };
-            let taken = raw::take(&self.source.pool, places);
+            let taken = raw::alloc_buffers(&self.source.pool, places);
             if taken < count {
                 (count, missing) = (self.keep_whole_descriptors(index, taken), 0);
             }
@@ -37,7 +37,7 @@ impl RxQueue {
                 unsafe {
                     let out = self.descriptors.as_ptr().cast::<Segment>().add(index);
                     let buffers = self.buffers.get_unchecked(index..index + count);
-                    K::post(buffers, self.fit.max_len, self.key, out);
+                    K::post(buffers, self.check.max_len, self.lkey, out);
                 }
             } else {
                 self.post_strides(index, count);
@@ -55,7 +55,7 @@ impl RxQueue {
     fn keep_whole_descriptors(&self, index: usize, taken: usize) -> usize {
         let kept = taken >> self.log_buffers << self.log_buffers;
         // SAFETY: they were just taken from this pool, and are not posted.
-        unsafe { raw::give(&self.source.pool, &self.buffers[index + kept..index + taken]) };
+        unsafe { raw::free_buffers(&self.source.pool, &self.buffers[index + kept..index + taken]) };
         self.counters.pool_empty.add(1);
         kept
     }
@@ -67,7 +67,7 @@ impl RxQueue {
         let len = (self.stride_len << self.log_buffers) as u32;
         for wqe in index >> self.log_buffers..(index + count) >> self.log_buffers {
             let address = virtual_address(self.buffers[wqe << self.log_buffers]);
-            let Segment(words) = Segment::data(len, self.key, address);
+            let Segment(words) = Segment::data(len, self.lkey, address);
             let at = (wqe + 1) * STRIDED_WQE_LEN - size_of::<Segment>();
             self.descriptors.write(at, words.map(u64::to_ne_bytes).as_flattened());
         }

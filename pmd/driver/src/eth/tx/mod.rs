@@ -13,9 +13,9 @@ use cxpmd_mem::raw::{self, Handle};
 use cxpmd_mem::{Burst, Packet, Pool};
 use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inline_seg};
 
-use self::single::{Outcome, Rules};
-use super::formats::Plan;
-use super::kernels::{self, FILL_CHECKSUMS, Inliner, Kernels, Portable, Session};
+use self::single::{Outcome, SendLimits};
+use super::formats::QueuePlan;
+use super::kernels::{self, EmpwFilter, Inliner, Kernels, Portable, TX_CSUMS};
 use super::{PortConfig, RxQueue, work_queue};
 use crate::control::Object;
 use crate::counters::{TxCounters, TxStats};
@@ -28,12 +28,12 @@ use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table}
 use crate::sync::pause;
 
 /// The most packets in one WQE, as in DPDK: a longer one only delays its first packet.
-const SESSION_PACKETS: usize = 32;
+const MAX_EMPW_PACKETS: usize = 32;
 /// A completion is asked for once this many packets have gone without, or a quarter of the ring.
 const SIGNAL_INTERVAL: usize = 32;
-/// The same where the ring and the pool have [`PLENTY`] of places, so that few are held back.
+/// The same where the ring and the pool have [`LARGE_RING`] of places, so that few are held back.
 const LONG_SIGNAL_INTERVAL: usize = 64;
-const PLENTY: usize = 1024;
+const LARGE_RING: usize = 1024;
 /// The control and Ethernet segments.
 const HEAD_SEGMENTS: usize = 2;
 /// How long dropping a queue waits for its last packets to leave.
@@ -41,7 +41,7 @@ const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
 
 /// A WQE that will complete, and how far the queue had come with it.
 #[derive(Clone, Copy, Default)]
-struct Mark {
+struct SignalledWqe {
     wqe: u16,
     blocks: u16,
     packets: u32,
@@ -66,26 +66,26 @@ pub struct TxQueue {
     packets: Table<Handle>,
     stored: u32,
     freed: u32,
-    /// A ring with room for every WQE. Those from `marks_seen` to `marks_made` are yet to complete.
-    marks: Table<Mark>,
-    marks_made: u32,
-    marks_seen: u32,
-    last_mark: Mark,
+    /// A ring with room for every WQE. Those from `signalled_done` to `signalled_posted` are yet to complete.
+    signalled: Table<SignalledWqe>,
+    signalled_posted: u32,
+    signalled_done: u32,
+    last_signalled: SignalledWqe,
     /// The packets, and the blocks, that may go without a completion.
     signal_packets: u32,
     signal_blocks: u16,
     /// For the pool that was last used.
-    session: Session,
+    empw: EmpwFilter,
     /// The segments that the packets of a multi-packet WQE may take, or 0 if it cannot be used.
-    session_segments: usize,
+    empw_segments: usize,
     /// The longest packet that is inlined in one, or 0.
     inline_len: usize,
     /// How many lone packets can take their short path: there is room, and no completion to ask for.
-    lone_credit: usize,
+    single_credit: usize,
     send: Send,
     counters: Arc<TxCounters>,
     tap: Tap,
-    rules: Rules,
+    limits: SendLimits,
     object: Arc<Object>,
     /// The port's own pool comes first.
     pools: Vec<Arc<PoolKey>>,
@@ -96,43 +96,41 @@ impl TxQueue {
     pub(super) fn new(
         vport: &Arc<Vport>,
         config: &PortConfig,
-        plan: &Plan,
-        interface: &Arc<Object>,
+        plan: &QueuePlan,
+        tis: &Arc<Object>,
         counters: &Arc<TxCounters>,
     ) -> Result<Self> {
-        let Plan { formats, inline_mode, pool: pool_key, strides } = plan;
+        let QueuePlan { formats, inline_mode, pool: pool_key, strides } = plan;
         let (size, max_len) = (config.tx_descriptors, config.max_frame_len());
         let inline_len = formats.inline_len.min(max_len);
         // The shortest frames take more than a block each when they are inlined.
         let blocks = (size << usize::from(inline_len > 0))
             .min(vport.function.capabilities().limits().max_descriptors);
-        let parts =
-            work_queue::create_send_queue(&vport.function, blocks, interface, *inline_mode)?;
-        let rules = Rules::new(vport.function.capabilities(), config, *inline_mode);
-        let has_plenty = size.min(pool_key.pool.capacity()) >= PLENTY;
-        let interval =
-            if has_plenty { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };
-        let segments = if formats.multi_packet_send { rules.max_segments } else { 0 };
+        let parts = work_queue::create_send_queue(&vport.function, blocks, tis, *inline_mode)?;
+        let limits = SendLimits::new(vport.function.capabilities(), config, *inline_mode);
+        let is_large = size.min(pool_key.pool.capacity()) >= LARGE_RING;
+        let interval = if is_large { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };
+        let segments = if formats.multi_packet_send { limits.max_segments } else { 0 };
         Ok(Self {
             ring: parts.ring,
             completions: parts.completions,
             packets: Table::new(size),
             stored: 0,
             freed: 0,
-            marks: Table::new(blocks),
-            marks_made: 0,
-            marks_seen: 0,
-            last_mark: Mark::default(),
+            signalled: Table::new(blocks),
+            signalled_posted: 0,
+            signalled_done: 0,
+            last_signalled: SignalledWqe::default(),
             signal_packets: interval as u32,
             signal_blocks: (blocks / 4) as u16,
-            session: Session::new(
+            empw: EmpwFilter::new(
                 raw::pool_number(&pool_key.pool),
-                pool_key.memory_key.key,
+                pool_key.memory_key.lkey,
                 headers::ETHERNET_LEN as u16..=max_len as u16,
             ),
-            session_segments: segments.saturating_sub(HEAD_SEGMENTS),
+            empw_segments: segments.saturating_sub(HEAD_SEGMENTS),
             inline_len,
-            lone_credit: 0,
+            single_credit: 0,
             send: match (formats.vector_send, inline_len > 0) {
                 #[cfg(target_arch = "x86_64")]
                 (true, true) => Self::send_avx2::<true>,
@@ -143,7 +141,7 @@ impl TxQueue {
             },
             counters: Arc::clone(counters),
             tap: Tap::default(),
-            rules,
+            limits,
             object: parts.object,
             pools: [pool_key].into_iter().chain(strides).cloned().collect(),
             vport: Arc::clone(vport),
@@ -181,7 +179,7 @@ impl TxQueue {
     /// many it still has. Sending frees packets as it goes, but holds up to 63 back until more
     /// follow, so call this when none will.
     pub fn reclaim(&mut self) -> Result<usize, QueueError> {
-        self.lone_credit = 0;
+        self.single_credit = 0;
         // SAFETY: the portable loops run anywhere.
         unsafe { self.free_completed::<Portable>() }?;
         if self.unsignalled() > 0 && self.ring.room() > 0 {
@@ -211,7 +209,7 @@ impl TxQueue {
     /// Lets the queue send packets of `pool` without copying them, as when forwarding between
     /// cards. It waits for the firmware, so do it before polling starts.
     pub fn add_pool(&mut self, pool: &Pool) -> Result<()> {
-        if self.key_of(raw::pool_number(pool)).is_none() {
+        if self.lkey_of(raw::pool_number(pool)).is_none() {
             self.pools.push(self.vport.function.pool_key(pool)?);
         }
         Ok(())
@@ -237,20 +235,20 @@ impl TxQueue {
     #[inline(always)]
     fn send_one(&mut self, burst: &mut Burst) -> bool {
         let [packet] = raw::handles(burst) else { return false };
-        let (checksums, len) = (packet.flags & FILL_CHECKSUMS, packet.len);
-        if self.lone_credit == 0
-            || !self.session.admits(packet, checksums)
+        let (checksums, len) = (packet.flags & TX_CSUMS, packet.len);
+        if self.single_credit == 0
+            || !self.empw.admits(packet, checksums)
             || self.completions.peek().is_some()
         {
             return false;
         }
-        self.lone_credit -= 1;
+        self.single_credit -= 1;
         let (wqe, index) = (self.ring.front().0, self.index(self.stored));
         // SAFETY: the credit stands for a free block, which has room for three segments, and for
         // a free place in `packets`, whose index is masked.
         unsafe {
             wqe.add(1).write(ethernet_segment(checksums));
-            wqe.add(HEAD_SEGMENTS).write(self.session.pointer_to(packet));
+            wqe.add(HEAD_SEGMENTS).write(self.empw.data_segment(packet));
             self.packets.as_mut_ptr().add(index).copy_from_nonoverlapping(packet, 1);
         }
         raw::forget_first(burst, 1);
@@ -279,7 +277,7 @@ impl TxQueue {
         // SAFETY: the caller's promises; and what is taken is forgotten.
         let taken = unsafe {
             if self.completions.peek().is_some() {
-                K::apart(
+                K::out_of_line(
                     #[inline(always)]
                     || self.free_completed::<K>(),
                 )?;
@@ -287,9 +285,9 @@ impl TxQueue {
             if offered == 0 {
                 return Ok(0);
             }
-            let mut taken = if INLINE { 0 } else { self.post_session::<K>(raw::handles(burst)) };
+            let mut taken = if INLINE { 0 } else { self.post_empw::<K>(raw::handles(burst)) };
             if taken < offered {
-                taken = K::apart(
+                taken = K::out_of_line(
                     #[inline(always)]
                     || self.post_rest::<K, INLINE>(burst, taken),
                 );
@@ -298,21 +296,21 @@ impl TxQueue {
             taken
         };
         if self.stored != before {
-            let blocks = self.ring.produced().wrapping_sub(self.last_mark.blocks);
+            let blocks = self.ring.produced().wrapping_sub(self.last_signalled.blocks);
             if self.unsignalled() >= self.signal_packets || blocks >= self.signal_blocks {
                 self.signal();
             }
             self.ring.ring();
         }
-        self.lone_credit = if !INLINE && offered == 1 { self.credit_for_lone_packets() } else { 0 };
+        self.single_credit =
+            if !INLINE && offered == 1 { self.credit_for_single_packets() } else { 0 };
         Ok(taken)
     }
 
     #[inline(always)]
-    fn credit_for_lone_packets(&self) -> usize {
+    fn credit_for_single_packets(&self) -> usize {
         let before_signal = (self.signal_packets - 1).saturating_sub(self.unsignalled());
-        let blocks =
-            if self.session_segments > 0 { self.ring.room() / SEGMENTS_PER_BLOCK } else { 0 };
+        let blocks = if self.empw_segments > 0 { self.ring.room() / SEGMENTS_PER_BLOCK } else { 0 };
         (before_signal as usize).min(blocks).min(self.packets.len() - self.in_flight())
     }
 
@@ -332,13 +330,13 @@ impl TxQueue {
             unsafe {
                 let packets = &raw::handles(burst)[taken..];
                 let count = match INLINE {
-                    false => self.post_session::<K>(packets),
-                    true => match K::apart(
+                    false => self.post_empw::<K>(packets),
+                    true => match K::out_of_line(
                         #[inline(always)]
                         || self.post_inlined(packets),
                     ) {
                         // Too little is left before the ring's end to inline the first.
-                        0 => self.post_session::<Portable>(&packets[..1]),
+                        0 => self.post_empw::<Portable>(&packets[..1]),
                         count => count,
                     },
                 };
@@ -361,17 +359,23 @@ impl TxQueue {
     ///
     /// As for [`TxQueue::send`]. The caller owns `packets`, and gives up those that are posted.
     #[inline(always)]
-    unsafe fn post_session<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
+    unsafe fn post_empw<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
         let (wqe, room) = self.ring.front();
-        let room = room.saturating_sub(HEAD_SEGMENTS).min(self.session_segments);
+        let room = room.saturating_sub(HEAD_SEGMENTS).min(self.empw_segments);
         let (index, places) = self.free_places();
-        let most = packets.len().min(SESSION_PACKETS).min(places).min(room);
-        let checksums = packets[0].flags & FILL_CHECKSUMS;
+        let most = packets.len().min(MAX_EMPW_PACKETS).min(places).min(room);
+        let checksums = packets[0].flags & TX_CSUMS;
         // SAFETY: the caller's promises; and before their ends the ring has `room` free segments
         // after a WQE's head, and `packets` has `most` free places.
         let done = unsafe {
             let keep = self.packets.get_unchecked_mut(index..index + most);
-            K::point_to(&packets[..most], &self.session, checksums, wqe.add(HEAD_SEGMENTS), keep)
+            K::write_data_segments(
+                &packets[..most],
+                &self.empw,
+                checksums,
+                wqe.add(HEAD_SEGMENTS),
+                keep,
+            )
         };
         if done.packets > 0 {
             // SAFETY: it is the second segment of a WQE that has room.
@@ -389,12 +393,12 @@ impl TxQueue {
     /// The caller owns `packets`, and gives up those that are posted.
     #[inline(always)]
     unsafe fn post_inlined(&mut self, packets: &[Handle]) -> usize {
-        let ((index, places), checksums) = (self.free_places(), packets[0].flags & FILL_CHECKSUMS);
-        let packets = &packets[..packets.len().min(places).min(SESSION_PACKETS)];
-        let mut inliner = Inliner::new(packets, &self.session, checksums, self.inline_len);
+        let ((index, places), checksums) = (self.free_places(), packets[0].flags & TX_CSUMS);
+        let packets = &packets[..packets.len().min(places).min(MAX_EMPW_PACKETS)];
+        let mut inliner = Inliner::new(packets, &self.empw, checksums, self.inline_len);
         while inliner.left() > 0 {
             let (wqe, room) = self.ring.front();
-            let room = room.saturating_sub(HEAD_SEGMENTS).min(self.session_segments);
+            let room = room.saturating_sub(HEAD_SEGMENTS).min(self.empw_segments);
             // SAFETY: the caller's promise; and before its end the ring has `room` free segments
             // after a WQE's head.
             let segments = unsafe { inliner.fill(wqe.add(HEAD_SEGMENTS), room) };
@@ -429,16 +433,19 @@ impl TxQueue {
     /// The packets that have gone since a completion was asked for.
     #[inline(always)]
     fn unsignalled(&self) -> u32 {
-        self.stored.wrapping_sub(self.last_mark.packets)
+        self.stored.wrapping_sub(self.last_signalled.packets)
     }
 
     #[inline(always)]
     fn signal(&mut self) {
         self.ring.signal_last();
-        self.last_mark =
-            Mark { wqe: self.ring.last(), blocks: self.ring.produced(), packets: self.stored };
-        *self.marks.at_mut(self.marks_made) = self.last_mark;
-        self.marks_made = self.marks_made.wrapping_add(1);
+        self.last_signalled = SignalledWqe {
+            wqe: self.ring.last(),
+            blocks: self.ring.produced(),
+            packets: self.stored,
+        };
+        *self.signalled.at_mut(self.signalled_posted) = self.last_signalled;
+        self.signalled_posted = self.signalled_posted.wrapping_add(1);
     }
 
     /// A completion that stops the queue is left in the ring, so every later call meets it again.
@@ -451,17 +458,17 @@ impl TxQueue {
         while let Some(cqe) = self.completions.peek() {
             let is_success = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ);
             let wqe = cqe.get(cqe64::WQE_COUNTER) as u16;
-            let mark = *self.marks.at(self.marks_seen);
-            if !is_success || self.marks_seen == self.marks_made || mark.wqe != wqe {
+            let oldest = *self.signalled.at(self.signalled_done);
+            if !is_success || self.signalled_done == self.signalled_posted || oldest.wqe != wqe {
                 return Err(cqe.to_error());
             }
-            self.marks_seen = self.marks_seen.wrapping_add(1);
+            self.signalled_done = self.signalled_done.wrapping_add(1);
             self.completions.advance(1);
             self.completions.release();
-            self.ring.complete(mark.blocks);
-            while self.freed != mark.packets {
+            self.ring.complete(oldest.blocks);
+            while self.freed != oldest.packets {
                 let index = self.index(self.freed);
-                let count = (mark.packets.wrapping_sub(self.freed) as usize)
+                let count = (oldest.packets.wrapping_sub(self.freed) as usize)
                     .min(self.packets.len() - index);
                 // SAFETY: the range ends inside the ring. The queue owns these packets, the card
                 // has finished with them, and `freed` moves past them.
@@ -472,9 +479,9 @@ impl TxQueue {
         Ok(())
     }
 
-    fn key_of(&self, pool: u16) -> Option<u32> {
+    fn lkey_of(&self, pool: u16) -> Option<u32> {
         let known = self.pools.iter().find(|known| raw::pool_number(&known.pool) == pool);
-        known.map(|known| known.memory_key.key)
+        known.map(|known| known.memory_key.lkey)
     }
 
     #[inline(always)]

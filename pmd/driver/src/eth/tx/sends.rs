@@ -8,7 +8,7 @@ use cxpmd_prm::{InlineMode, SEND_WQE_DS, WqeOpcode, wqe_eth_seg};
 use super::headers::{self, MIN_INLINE};
 use super::single::{INLINE_START, Outcome};
 use super::{HEAD_SEGMENTS, TxQueue, ethernet_segment};
-use crate::eth::kernels::FILL_CHECKSUMS;
+use crate::eth::kernels::TX_CSUMS;
 use crate::rings::{SEGMENTS_PER_BLOCK, Segment};
 
 const _: () = assert!(INLINE_START + MIN_INLINE == 2 * SEND_WQE_DS);
@@ -23,12 +23,12 @@ impl TxQueue {
     pub(super) unsafe fn post_sends(&mut self, packets: &mut [Packet]) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe {
-            let count = match self.rules.inline_mode {
-                _ if !self.rules.can_checksum => 0,
+            let count = match self.limits.inline_mode {
+                _ if !self.limits.can_checksum => 0,
                 InlineMode::NONE if packets[0].next().is_some() => {
                     packets.iter().take_while(|packet| self.post_chain(packet)).count()
                 }
-                _ if self.session_segments > 0 => 0,
+                _ if self.empw_segments > 0 => 0,
                 InlineMode::NONE => self.post_blocks::<false>(packets),
                 InlineMode::L2 => self.post_blocks::<true>(packets),
                 _ => 0,
@@ -47,24 +47,24 @@ impl TxQueue {
     unsafe fn post_chain(&mut self, packet: &Packet) -> bool {
         // A request for TSO sets that flag too.
         let is_plain =
-            packet.requested_vlan().is_none() && Handle::of(packet).flags & flag::VET_L4 == 0;
+            packet.requested_vlan().is_none() && Handle::of(packet).flags & flag::CHECK_L4 == 0;
         if !is_plain || packet.next().is_none() || self.in_flight() == self.packets.len() {
             return false;
         }
-        let (session, room) = (self.session, self.ring.room().min(self.rules.max_segments));
+        let (empw, room) = (self.empw, self.ring.room().min(self.limits.max_segments));
         let (mut segments, mut len) = (HEAD_SEGMENTS, 0);
         for part in Handle::of_segments(packet) {
-            if segments >= room || part.pool() != session.pool() || part.len == 0 {
+            if segments >= room || part.pool() != empw.pool() || part.len == 0 {
                 return false;
             }
-            self.ring.write(segments, session.pointer_to(&part));
+            self.ring.write(segments, empw.data_segment(&part));
             (segments, len) = (segments + 1, len + usize::from(part.len));
         }
-        if !session.admits_len(len) {
+        if !empw.admits_len(len) {
             return false;
         }
         let (first, index) = (Handle::of(packet), self.index(self.stored));
-        self.ring.write(1, ethernet_segment(first.flags & FILL_CHECKSUMS));
+        self.ring.write(1, ethernet_segment(first.flags & TX_CSUMS));
         self.ring.commit(WqeOpcode::SEND, segments);
         self.packets[index] = first;
         self.count_posted(1, len);
@@ -78,11 +78,11 @@ impl TxQueue {
     unsafe fn post_blocks<const WITH_HEADER: bool>(&mut self, packets: &[Packet]) -> usize {
         let ((mut wqe, room), (index, places)) = (self.ring.front(), self.free_places());
         let keep = &mut self.packets[index..][..places.min(room / SEGMENTS_PER_BLOCK)];
-        let (session, mut count, mut bytes) = (self.session, 0, 0);
+        let (empw, mut count, mut bytes) = (self.empw, 0, 0);
         for (packet, kept) in packets.iter().zip(keep) {
             let handle = Handle::of(packet);
-            let checksums = handle.flags & FILL_CHECKSUMS;
-            if !session.admits(&handle, checksums) {
+            let checksums = handle.flags & TX_CSUMS;
+            if !empw.admits(&handle, checksums) {
                 break;
             }
             let (mut rest, mut segments) = (handle, HEAD_SEGMENTS);
@@ -100,7 +100,7 @@ impl TxQueue {
                     rest.len -= MIN_INLINE as u16;
                     segments += 1;
                 }
-                wqe.add(segments).write(session.pointer_to(&rest));
+                wqe.add(segments).write(empw.data_segment(&rest));
                 wqe = wqe.add(SEGMENTS_PER_BLOCK);
             }
             self.ring.commit(WqeOpcode::SEND, segments + 1);

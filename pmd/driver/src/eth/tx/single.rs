@@ -13,7 +13,7 @@ use super::TxQueue;
 use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE_VLAN, MIN_INLINE, VLAN_TAG_LEN};
 use crate::counters::{Counter, TxCounters};
 use crate::eth::PortConfig;
-use crate::eth::kernels::FILL_CHECKSUMS;
+use crate::eth::kernels::TX_CSUMS;
 use crate::firmware::Capabilities;
 use crate::rings::Segment;
 
@@ -36,7 +36,7 @@ pub(super) enum Outcome {
 }
 
 /// What the card and the port allow.
-pub(super) struct Rules {
+pub(super) struct SendLimits {
     pub inline_mode: InlineMode,
     max_frame_len: usize,
     max_tso_len: usize,
@@ -45,10 +45,10 @@ pub(super) struct Rules {
 }
 
 /// Picks the counter for a packet that cannot be sent.
-type Refusal = fn(&TxCounters) -> &Counter;
+type DropCounter = fn(&TxCounters) -> &Counter;
 
 /// The shape of one packet's WQE.
-struct Plan {
+struct WqeLayout {
     len: usize,
     /// Bytes of the packet that go in the WQE.
     inlined: usize,
@@ -61,7 +61,7 @@ pub(super) fn max_segments(caps: &Capabilities) -> usize {
     (caps.general.get(cmd_hca_cap::MAX_WQE_SZ_SQ) as usize / SEND_WQE_DS).min(MAX_SEGMENTS)
 }
 
-impl Rules {
+impl SendLimits {
     pub fn new(caps: &Capabilities, config: &PortConfig, inline_mode: InlineMode) -> Self {
         Self {
             inline_mode,
@@ -72,7 +72,7 @@ impl Rules {
         }
     }
 
-    fn plan(&self, packet: &mut Packet) -> Result<Plan, Refusal> {
+    fn layout(&self, packet: &mut Packet) -> Result<WqeLayout, DropCounter> {
         let len = packet.len();
         let tag = packet.requested_vlan().map_or(0, |_| VLAN_TAG_LEN);
         if len < ETHERNET_LEN {
@@ -97,15 +97,15 @@ impl Rules {
             return Err(|counters| &counters.too_long);
         }
         let flags = Handle::of(packet).flags;
-        if (flags & FILL_CHECKSUMS != 0 && !self.can_checksum)
-            || (flags & flag::VET_L4 != 0 && !raw::vet_l4_request(packet))
+        if (flags & TX_CSUMS != 0 && !self.can_checksum)
+            || (flags & flag::CHECK_L4 != 0 && !raw::check_l4_request(packet))
         {
             return Err(|counters| &counters.bad_offload);
         }
         let inlined = headers.min(len).min(MAX_INLINE);
         // A frame shorter than the least inline header is padded, as the wire would pad it.
         let header_len = if inlined == 0 { 0 } else { (inlined + tag).max(MIN_INLINE) };
-        Ok(Plan { len, inlined, header_len })
+        Ok(WqeLayout { len, inlined, header_len })
     }
 
     fn demanded_headers(&self, packet: &Packet) -> usize {
@@ -123,14 +123,14 @@ fn with_start<T>(packet: &Packet, look: impl FnOnce(&[u8]) -> T) -> T {
     look(&start[..len])
 }
 
-impl Plan {
+impl WqeLayout {
     /// The control and Ethernet segments, and those that the inlined headers run into.
     fn head_segments(&self) -> usize {
         1 + (INLINE_START + self.header_len).div_ceil(SEND_WQE_DS)
     }
 
     /// The parts of the packet that are not inlined. An empty one would mean 2 GiB to the card.
-    fn pointed_to<'a>(&self, packet: &'a Packet) -> impl Iterator<Item = Handle> + use<'a> {
+    fn not_inlined<'a>(&self, packet: &'a Packet) -> impl Iterator<Item = Handle> + use<'a> {
         let mut skip = self.inlined;
         Handle::of_segments(packet).filter_map(move |mut part| {
             let skipped = skip.min(part.len.into());
@@ -152,44 +152,44 @@ impl TxQueue {
             return Outcome::NoRoom;
         }
         let first = Handle::of(packet);
-        if first.pool() != self.session.pool()
-            && let Some(key) = self.key_of(first.pool())
+        if first.pool() != self.empw.pool()
+            && let Some(lkey) = self.lkey_of(first.pool())
         {
-            self.session = self.session.with_pool(first.pool(), key);
+            self.empw = self.empw.with_pool(first.pool(), lkey);
             return Outcome::TryAgain;
         }
-        let refusal: Refusal = match self.rules.plan(packet) {
-            Err(refusal) => refusal,
-            Ok(plan) => match self.segments_needed(packet, &plan) {
+        let drop_counter: DropCounter = match self.limits.layout(packet) {
+            Err(drop_counter) => drop_counter,
+            Ok(layout) => match self.segments_needed(packet, &layout) {
                 Some(segments) if segments > self.ring.room() => return Outcome::NoRoom,
                 Some(_) => {
-                    self.write_wqe(packet, &plan);
+                    self.write_wqe(packet, &layout);
                     let index = self.index(self.stored);
                     self.packets[index] = first;
-                    self.count_posted(1, plan.len);
+                    self.count_posted(1, layout.len);
                     return Outcome::Taken(1);
                 }
-                None if self.copy_would_fit(&plan) => return self.replace_with_copy(packet),
+                None if self.copy_would_fit(&layout) => return self.replace_with_copy(packet),
                 None => |counters| &counters.too_long,
             },
         };
-        refusal(&self.counters).add(1);
+        drop_counter(&self.counters).add(1);
         // SAFETY: the caller forgets it.
         unsafe { ptr::drop_in_place(packet) };
         Outcome::Taken(1)
     }
 
     /// `None` if the packet has too many parts, or one that the card cannot reach.
-    fn segments_needed(&self, packet: &Packet, plan: &Plan) -> Option<usize> {
-        let count = |segments, part: Handle| self.key_of(part.pool()).map(|_| segments + 1);
-        let segments = plan.pointed_to(packet).try_fold(plan.head_segments(), count)?;
-        (segments <= self.rules.max_segments).then_some(segments)
+    fn segments_needed(&self, packet: &Packet, layout: &WqeLayout) -> Option<usize> {
+        let count = |segments, part: Handle| self.lkey_of(part.pool()).map(|_| segments + 1);
+        let segments = layout.not_inlined(packet).try_fold(layout.head_segments(), count)?;
+        (segments <= self.limits.max_segments).then_some(segments)
     }
 
-    fn copy_would_fit(&self, plan: &Plan) -> bool {
+    fn copy_would_fit(&self, layout: &WqeLayout) -> bool {
         let (own, parts) =
-            (&self.pools[0].pool, plan.len.div_ceil(self.pools[0].pool.buffer_len()));
-        plan.head_segments() + parts <= self.rules.max_segments && parts <= own.capacity()
+            (&self.pools[0].pool, layout.len.div_ceil(self.pools[0].pool.buffer_len()));
+        layout.head_segments() + parts <= self.limits.max_segments && parts <= own.capacity()
     }
 
     #[cold]
@@ -200,30 +200,30 @@ impl TxQueue {
         Outcome::TryAgain
     }
 
-    fn write_wqe(&mut self, packet: &Packet, plan: &Plan) {
+    fn write_wqe(&mut self, packet: &Packet, layout: &WqeLayout) {
         let mut head = [0; HEAD_BYTES];
-        wqe_eth_seg::CS_FLAGS.set(&mut head, Handle::of(packet).flags & FILL_CHECKSUMS);
+        wqe_eth_seg::CS_FLAGS.set(&mut head, Handle::of(packet).flags & TX_CSUMS);
         wqe_eth_seg::MSS.set(&mut head, packet.requested_tso().map_or(0, |tso| tso.mss));
-        wqe_eth_seg::INLINE_HDR_SZ.set(&mut head, plan.header_len as u64);
+        wqe_eth_seg::INLINE_HDR_SZ.set(&mut head, layout.header_len as u64);
         let headers = &mut head[INLINE_START..];
-        packet.copy_to(&mut headers[..plan.inlined]);
+        packet.copy_to(&mut headers[..layout.inlined]);
         // The tag is spliced in here, since not every card can insert one, nor any with TSO.
         if let Some(tci) = packet.requested_vlan() {
-            headers.copy_within(ADDRESSES_LEN..plan.inlined, ADDRESSES_LEN + VLAN_TAG_LEN);
+            headers.copy_within(ADDRESSES_LEN..layout.inlined, ADDRESSES_LEN + VLAN_TAG_LEN);
             let tag = u32::from(ETHERTYPE_VLAN) << 16 | u32::from(tci);
             headers[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&tag.to_be_bytes());
         }
 
         let mut segments = 1;
-        for &bytes in &head.as_chunks().0[..plan.head_segments() - 1] {
+        for &bytes in &head.as_chunks().0[..layout.head_segments() - 1] {
             self.ring.write(segments, Segment::from_bytes(bytes));
             segments += 1;
         }
-        for part in plan.pointed_to(packet) {
-            let key = self.key_of(part.pool()).expect("its segments were counted");
+        for part in layout.not_inlined(packet) {
+            let lkey = self.lkey_of(part.pool()).expect("its segments were counted");
             self.ring.write(
                 segments,
-                Segment::data(part.len.into(), key, virtual_address(part.address)),
+                Segment::data(part.len.into(), lkey, virtual_address(part.address)),
             );
             segments += 1;
         }

@@ -12,7 +12,7 @@ use cxpmd_prm::{
 };
 
 use super::matching::{Headers, Match};
-use crate::control::{Control, Object, Recipe};
+use crate::control::{Control, Object, ObjectBuilder};
 use crate::counters::FlowCounter;
 use crate::error::Result;
 use crate::firmware::Command;
@@ -23,11 +23,11 @@ pub(crate) enum Rank {
     /// Rules of one rank compare the same bits, so they overlap only if they are the same.
     Rule { priority: u32, detail: Reverse<(u8, u32)>, mask: Headers },
     /// What the VLAN filter drops.
-    Tags,
+    VlanDrop,
     /// Each change of RSS starts an edition, so that old and new entries can stand side by side.
-    Filter { edition: u64 },
+    Filter { generation: u64 },
     /// What only the side channel wants.
-    Side,
+    SideChannel,
 }
 
 impl Rank {
@@ -53,7 +53,7 @@ impl Rank {
 pub(crate) struct Key {
     pub rank: Rank,
     /// How few headers its receiver hashes.
-    pub coarseness: u8,
+    pub hash_level: u8,
     /// False for the part of an entry's frames that the side channel gets a copy of.
     pub is_whole: bool,
     pub frames: Match,
@@ -62,7 +62,7 @@ pub(crate) struct Key {
 #[derive(Clone, Default)]
 pub(crate) struct Action {
     /// Each gets a copy. With none, the frame is dropped.
-    pub receivers: Vec<Arc<Object>>,
+    pub tirs: Vec<Arc<Object>>,
     /// Zero for none.
     pub flow_tag: u32,
     pub counter: Option<FlowCounter>,
@@ -80,7 +80,7 @@ fn command(opcode: Opcode, len: usize, table: Option<&Object>) -> Command {
 // ASSUMED: a second table of level 0 may exist while the first is the root.
 pub(super) fn create_table(control: &Control, size: usize) -> Result<Arc<Object>> {
     let log_size = create_flow_table_in::FLOW_TABLE_CONTEXT.field(flow_table_context::LOG_SIZE);
-    Recipe::new(
+    ObjectBuilder::new(
         command(Opcode::CREATE_FLOW_TABLE, create_flow_table_in::BYTES, None)
             .with(log_size, size.ilog2()),
         command(Opcode::DESTROY_FLOW_TABLE, destroy_flow_table_in::BYTES, None),
@@ -108,7 +108,7 @@ pub(super) fn create_group(
     let masks = create_flow_group_in::MATCH_CRITERIA.of_mut(&mut create.input);
     fte_match_param::OUTER_HEADERS.bytes().set(masks, mask);
     let destroy = command(Opcode::DESTROY_FLOW_GROUP, destroy_flow_group_in::BYTES, Some(table));
-    Recipe::new(create, destroy)
+    ObjectBuilder::new(create, destroy)
         .numbered(create_flow_group_out::GROUP_ID, destroy_flow_group_in::GROUP_ID)
         .needs(table)
         .create(table.control())
@@ -120,32 +120,33 @@ pub(super) fn create_entry(
     index: usize,
     (key, action): &Entry,
 ) -> Result<Arc<Object>> {
-    let (receivers, counter) = (&action.receivers, action.counter.as_ref());
-    let listed = receivers.len() + usize::from(counter.is_some());
+    let (tirs, counter) = (&action.tirs, action.counter.as_ref());
+    let listed = tirs.len() + usize::from(counter.is_some());
     let len = set_fte_in::BYTES + listed * dest_format_struct::BYTES;
     let mut set = command(Opcode::SET_FLOW_TABLE_ENTRY, len, Some(table))
         .with(set_fte_in::FLOW_INDEX, index as u64);
     let context = set_fte_in::FLOW_CONTEXT.of_mut(&mut set.input);
-    let fate = if receivers.is_empty() { FlowAction::DROP } else { FlowAction::FWD_DEST };
+    let fate = if tirs.is_empty() { FlowAction::DROP } else { FlowAction::FWD_DEST };
     flow_context::GROUP_ID.set(context, group.number());
     flow_context::FLOW_TAG.set(context, action.flow_tag);
     flow_context::ACTION.set(context, fate.0 | counter.map_or(0, |_| FlowAction::COUNT.0));
-    flow_context::DESTINATION_LIST_SIZE.set(context, receivers.len() as u64);
+    flow_context::DESTINATION_LIST_SIZE.set(context, tirs.len() as u64);
     let values = flow_context::MATCH_VALUE.of_mut(context);
     fte_match_param::OUTER_HEADERS.bytes().set(values, &key.frames.value);
-    for (place, receiver) in receivers.iter().enumerate() {
+    for (place, tir) in tirs.iter().enumerate() {
         let destination = flow_context::DESTINATION.at(place).of_mut(context);
         dest_format_struct::DESTINATION_TYPE.set(destination, DestinationType::TIR);
-        dest_format_struct::DESTINATION_ID.set(destination, receiver.number());
+        dest_format_struct::DESTINATION_ID.set(destination, tir.number());
     }
     if let Some(counter) = counter {
         flow_context::FLOW_COUNTER_LIST_SIZE.set(context, 1u8);
-        let place = flow_context::DESTINATION.at(receivers.len());
+        let place = flow_context::DESTINATION.at(tirs.len());
         place.field(flow_counter_list::FLOW_COUNTER_ID).set(context, counter.id);
     }
 
     let delete = command(Opcode::DELETE_FLOW_TABLE_ENTRY, delete_fte_in::BYTES, Some(table))
         .with(delete_fte_in::FLOW_INDEX, index as u64);
-    let used = receivers.iter().chain(counter.map(|counter| &counter.block));
-    used.fold(Recipe::new(set, delete).needs(group), Recipe::needs).create(table.control())
+    let used = tirs.iter().chain(counter.map(|counter| &counter.block));
+    used.fold(ObjectBuilder::new(set, delete).needs(group), ObjectBuilder::needs)
+        .create(table.control())
 }

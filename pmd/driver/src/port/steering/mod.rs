@@ -5,19 +5,19 @@ mod entry;
 mod group;
 pub(crate) mod matching;
 mod spacing;
-mod subscription;
 mod table;
 mod vlan_block;
+mod vport_filter;
 
 use std::collections::BTreeMap;
 
 pub(crate) use self::entry::{Action, Entry, Key, Rank};
 pub use self::matching::IpVersion;
 use self::matching::Match;
-use self::subscription::Subscription;
-pub(crate) use self::subscription::{Interest, check_address_counts};
 use self::table::FlowTable;
 pub(crate) use self::vlan_block::VlanBlock;
+use self::vport_filter::VportFilters;
+pub(crate) use self::vport_filter::{VportFilter, check_address_counts};
 use super::MacAddress;
 use crate::error::Result;
 use crate::resources::Function;
@@ -28,7 +28,7 @@ pub(crate) enum Client {
     /// Those who hold the function's address, without a queue.
     MacHolds,
     /// Its entries take nothing from the others: where they overlap, both get the frame.
-    Side,
+    SideChannel,
     Filter(Part),
     /// By its number.
     Rule(u32),
@@ -50,7 +50,7 @@ pub(crate) enum Part {
 #[derive(Default)]
 pub(crate) struct Request {
     pub entries: Vec<Entry>,
-    pub interest: Interest,
+    pub vport_filter: VportFilter,
 }
 
 /// The receiving side of a function.
@@ -58,7 +58,7 @@ pub(crate) struct Request {
 pub(crate) struct Steering {
     requests: BTreeMap<Client, Request>,
     table: FlowTable,
-    subscription: Subscription,
+    eswitch: VportFilters,
 }
 
 impl Steering {
@@ -74,12 +74,12 @@ impl Steering {
         function: &Function,
         new: BTreeMap<Client, Request>,
     ) -> Result<()> {
-        let (before, after) = (self.interests(new.keys()), interests(new.values()));
-        self.subscription.exchange(&before, &after);
-        let widened = self.subscription.widen(function, &after);
+        let (before, after) = (self.vport_filters(new.keys()), vport_filters(new.values()));
+        self.eswitch.exchange(&before, &after);
+        let widened = self.eswitch.widen(function, &after);
         let outcome = widened.and_then(|()| self.replace_entries(function, new));
         if outcome.is_err() {
-            self.subscription.exchange(&after, &before);
+            self.eswitch.exchange(&after, &before);
         }
         self.narrow(function, if outcome.is_ok() { &before } else { &after });
         outcome
@@ -93,15 +93,15 @@ impl Steering {
     ) {
         let empty = clients.into_iter().map(|client| (client, Request::default()));
         let empty: BTreeMap<_, _> = empty.collect();
-        let before = self.interests(empty.keys());
+        let before = self.vport_filters(empty.keys());
         self.replace_entries(function, empty).expect("no entry is added");
-        self.subscription.exchange(&before, &[]);
+        self.eswitch.exchange(&before, &[]);
         self.narrow(function, &before);
     }
 
     /// The flow table does the filtering, so a switch that sends too much does little harm.
-    fn narrow(&mut self, function: &Function, gone: &[Interest]) {
-        if let Err(error) = self.subscription.narrow(function, gone)
+    fn narrow(&mut self, function: &Function, gone: &[VportFilter]) {
+        if let Err(error) = self.eswitch.narrow(function, gone)
             && function.control.failure().is_none()
         {
             tracing::warn!("the card's switch still sends frames that are not wanted: {error}");
@@ -110,8 +110,8 @@ impl Steering {
     }
 
     /// What `clients` ask of the switch now.
-    fn interests<'a>(&self, clients: impl Iterator<Item = &'a Client>) -> Vec<Interest> {
-        interests(clients.filter_map(|client| self.requests.get(client)))
+    fn vport_filters<'a>(&self, clients: impl Iterator<Item = &'a Client>) -> Vec<VportFilter> {
+        vport_filters(clients.filter_map(|client| self.requests.get(client)))
     }
 
     fn replace_entries(
@@ -120,7 +120,7 @@ impl Steering {
         new: BTreeMap<Client, Request>,
     ) -> Result<()> {
         let mut touched: Vec<_> = new.keys().copied().collect();
-        if new.contains_key(&Client::Side) {
+        if new.contains_key(&Client::SideChannel) {
             touched.extend(self.requests.keys());
         }
         let old = expand(&touched, |client| self.requests.get(client));
@@ -129,7 +129,7 @@ impl Steering {
         let added: Vec<_> = wanted.into_iter().filter(|(key, _)| !old.contains_key(key)).collect();
         self.table.change(function, &added, &removed)?;
         for (client, request) in new {
-            if request.entries.is_empty() && request.interest == Interest::default() {
+            if request.entries.is_empty() && request.vport_filter == VportFilter::default() {
                 self.requests.remove(&client);
             } else {
                 self.requests.insert(client, request);
@@ -139,8 +139,8 @@ impl Steering {
     }
 }
 
-fn interests<'a>(requests: impl Iterator<Item = &'a Request>) -> Vec<Interest> {
-    requests.map(|request| request.interest.clone()).collect()
+fn vport_filters<'a>(requests: impl Iterator<Item = &'a Request>) -> Vec<VportFilter> {
+    requests.map(|request| request.vport_filter.clone()).collect()
 }
 
 /// The entries of `clients`. Before each stands one for its overlap with each of the side
@@ -154,12 +154,13 @@ fn expand<'a>(
     let mut all = BTreeMap::new();
     for (key, action) in clients.iter().flat_map(entries_of) {
         all.insert(*key, action.clone());
-        let taps = entries_of(&Client::Side).iter().filter(|_| key.rank != Rank::Side);
+        let taps =
+            entries_of(&Client::SideChannel).iter().filter(|_| key.rank != Rank::SideChannel);
         for (tap, copy) in taps {
             if let Some(frames) = Match::and(key.frames, &tap.frames) {
-                let receivers = [&action.receivers[..], &copy.receivers].concat();
+                let tirs = [&action.tirs[..], &copy.tirs].concat();
                 let key = Key { is_whole: false, frames, ..*key };
-                all.insert(key, Action { receivers, ..action.clone() });
+                all.insert(key, Action { tirs, ..action.clone() });
             }
         }
     }

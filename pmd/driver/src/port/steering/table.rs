@@ -32,12 +32,12 @@ const MAX_LOG_SIZE: u32 = 21;
 
 /// What the entries of a group share: a key with no value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Band(Key);
+struct GroupKey(Key);
 
 /// A group's band and first index. Places sort in the order of the table.
-type Place = (Band, usize);
+type Place = (GroupKey, usize);
 
-impl Band {
+impl GroupKey {
     fn of(key: &Key) -> Self {
         Self(Key { frames: Match { mask: key.frames.mask, ..Match::ANY }, ..*key })
     }
@@ -114,9 +114,9 @@ impl FlowTable {
     }
 }
 
-fn bands(entries: &[Entry]) -> impl Iterator<Item = (Band, &[Entry])> {
-    let runs = entries.chunk_by(|(one, _), (next, _)| Band::of(one) == Band::of(next));
-    runs.map(|run| (Band::of(&run[0].0), run))
+fn runs_by_group_key(entries: &[Entry]) -> impl Iterator<Item = (GroupKey, &[Entry])> {
+    let runs = entries.chunk_by(|(one, _), (next, _)| GroupKey::of(one) == GroupKey::of(next));
+    runs.map(|run| (GroupKey::of(&run[0].0), run))
 }
 
 impl Layout {
@@ -129,12 +129,12 @@ impl Layout {
         let object = entry::create_table(&function.control, size)?;
         let mut layout = Self { groups: BTreeMap::new(), entries: 0, used: 0, size, object };
         let room = |run: &[Entry]| run.len() + run.len() / 2;
-        let filled: usize = bands(entries).map(|(_, run)| room(run)).sum();
+        let filled: usize = runs_by_group_key(entries).map(|(_, run)| room(run)).sum();
         let (third, mut next) = ((size - filled) / 3, 0);
-        for (band, run) in bands(entries) {
+        for (group_key, run) in runs_by_group_key(entries) {
             next += 2 * third * room(run) / filled;
-            let start = next + if band.holds_rules() { 0 } else { third - third / 16 };
-            layout.add_group(band, start..start + room(run))?;
+            let start = next + if group_key.holds_rules() { 0 } else { third - third / 16 };
+            layout.add_group(group_key, start..start + room(run))?;
             run.iter().try_for_each(|entry| layout.add(entry))?;
             next += room(run);
         }
@@ -159,21 +159,22 @@ impl Layout {
     /// Sees to it that each of `entries` has a free index. False if that takes a new table.
     fn make_room(&mut self, entries: &[Entry]) -> Result<bool> {
         for of_rank in entries.chunk_by(|(one, _), (next, _)| one.rank == next.rank) {
-            let needs: Vec<_> = bands(of_rank).map(|(band, run)| (band, run.len())).collect();
+            let needs: Vec<_> =
+                runs_by_group_key(of_rank).map(|(group_key, run)| (group_key, run.len())).collect();
             let (first, last) = (needs[0].0, needs[needs.len() - 1].0);
             // The groups of one new rule are placed as one, or each would crowd the next.
             let is_new = self.groups.range((first, 0)..=(last, usize::MAX)).next().is_none();
             if is_new && first.holds_rules() {
                 let len = needs.iter().map(|(_, len)| len).sum();
                 let Some(mut start) = self.find_room((first, 0), len)? else { return Ok(false) };
-                for (band, len) in needs {
-                    self.add_group(band, start..start + len)?;
+                for (group_key, len) in needs {
+                    self.add_group(group_key, start..start + len)?;
                     start += len;
                 }
                 continue;
             }
-            for (band, needed) in needs {
-                if !self.grow(band, needed)? {
+            for (group_key, needed) in needs {
+                if !self.grow(group_key, needed)? {
                     return Ok(false);
                 }
             }
@@ -181,9 +182,9 @@ impl Layout {
         Ok(true)
     }
 
-    /// Sees to it that `band` has `needed` free indices.
-    fn grow(&mut self, band: Band, needed: usize) -> Result<bool> {
-        let own = self.groups.range(band.places()).map(|(_, group)| group);
+    /// Sees to it that `group_key` has `needed` free indices.
+    fn grow(&mut self, group_key: GroupKey, needed: usize) -> Result<bool> {
+        let own = self.groups.range(group_key.places()).map(|(_, group)| group);
         let (free, size) = own
             .fold((0, 0), |(free, size), group| (free + group.room(), size + group.indices.len()));
         if free >= needed {
@@ -191,23 +192,24 @@ impl Layout {
         }
         // The filter's bands may grow to thousands of entries. While moves are cheap, each is given
         // most of its share of the table.
-        let has_share = self.wider_side(band).0 * self.used * 3 >= size * self.size * 2;
-        if matches!(band.0.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share {
-            self.make_way((band, 0), needed)?;
+        let has_share = self.wider_side(group_key).0 * self.used * 3 >= size * self.size * 2;
+        if matches!(group_key.0.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share
+        {
+            self.make_way((group_key, 0), needed)?;
         }
-        let (width, end) = self.wider_side(band);
+        let (width, end) = self.wider_side(group_key);
         // Doubling keeps the groups few, and the card spends a lookup on each. But a gap that is
         // somewhat too small for that is better used than widened.
         let (least, most) = ((needed - free).max(size / 4), (needed - free).max(size));
         let len = if width >= least { most.min(width) } else { most };
-        let Some(start) = self.find_room((band, end), len)? else { return Ok(false) };
-        self.add_group(band, start..start + len).map(|()| true)
+        let Some(start) = self.find_room((group_key, end), len)? else { return Ok(false) };
+        self.add_group(group_key, start..start + len).map(|()| true)
     }
 
     /// The wider gap of those on each side of a band's groups, as its width and an index that sorts
     /// on that side.
-    fn wider_side(&self, band: Band) -> (usize, usize) {
-        let [below, above] = [0, usize::MAX].map(|end| (self.gap_at((band, end)).len(), end));
+    fn wider_side(&self, group_key: GroupKey) -> (usize, usize) {
+        let [below, above] = [0, usize::MAX].map(|end| (self.gap_at((group_key, end)).len(), end));
         below.max(above)
     }
 
@@ -253,31 +255,32 @@ impl Layout {
     /// No other group lies between the two places, so it is all one which of them takes a frame.
     // ASSUMED: two groups of a table may hold equal entries, of which only the first acts.
     fn move_group(&mut self, from: Place, start: usize) -> Result<()> {
-        let (band, old) = (from.0, &self.groups[&from]);
+        let (group_key, old) = (from.0, &self.groups[&from]);
         let indices = start..start + old.indices.len();
-        let mut copy = Group::create(&self.object, indices, &band.0.frames.mask)?;
+        let mut copy = Group::create(&self.object, indices, &group_key.0.frames.mask)?;
         old.entries().try_for_each(|entry| copy.add(&self.object, &entry))?;
-        self.groups.insert((band, start), copy);
+        self.groups.insert((group_key, start), copy);
         self.groups.remove(&from);
         Ok(())
     }
 
-    fn add_group(&mut self, band: Band, indices: Range<usize>) -> Result<()> {
-        let group = Group::create(&self.object, indices, &band.0.frames.mask)?;
+    fn add_group(&mut self, group_key: GroupKey, indices: Range<usize>) -> Result<()> {
+        let group = Group::create(&self.object, indices, &group_key.0.frames.mask)?;
         self.used += group.indices.len();
-        self.groups.insert((band, group.indices.start), group);
+        self.groups.insert((group_key, group.indices.start), group);
         Ok(())
     }
 
     fn add(&mut self, entry: &Entry) -> Result<()> {
-        let mut own = self.groups.range_mut(Band::of(&entry.0).places()).map(|(_, group)| group);
+        let mut own =
+            self.groups.range_mut(GroupKey::of(&entry.0).places()).map(|(_, group)| group);
         own.find(|group| group.room() > 0).expect("room was made").add(&self.object, entry)?;
         self.entries += 1;
         Ok(())
     }
 
     fn remove(&mut self, key: &Key) {
-        let mut own = self.groups.range_mut(Band::of(key).places());
+        let mut own = self.groups.range_mut(GroupKey::of(key).places());
         let found = own.find_map(|(&place, group)| group.remove(key).then_some((place, group)));
         let Some((place, group)) = found else { return };
         self.entries -= 1;

@@ -15,7 +15,7 @@ use cxpmd_mem::Burst;
 use self::frames::{Host, Message, Speaker};
 use crate::error::{Error, Result};
 use crate::eth::Tuning;
-use crate::eth::side_channel::{SideChannel, Watch};
+use crate::eth::side_channel::{LocalAddress, SideChannel};
 use crate::port::{MacAddress, Vport};
 
 const THREAD_NAME: &str = "cx-neighbours";
@@ -66,7 +66,11 @@ impl Neighbours {
         // With VLAN 0 a tag carries only a priority, and the network is the untagged one.
         let speaker = Speaker { mac: vport.mac(), vlan: vlan.filter(|&vlan| vlan != 0) };
         let agent = Agent {
-            channel: SideChannel::open(vport, options.tuning, &watches(&addresses, speaker))?,
+            channel: SideChannel::open(
+                vport,
+                options.tuning,
+                &local_addresses(&addresses, speaker),
+            )?,
             speaker,
             addresses,
             searches: Vec::new(),
@@ -113,8 +117,8 @@ fn stopped() -> Error {
     Error::State("the port's ARP and neighbour discovery have stopped after an error".into())
 }
 
-fn watches(addresses: &[IpAddr], Speaker { vlan, .. }: Speaker) -> Vec<Watch> {
-    addresses.iter().map(|&address| Watch { address, vlan }).collect()
+fn local_addresses(addresses: &[IpAddr], Speaker { vlan, .. }: Speaker) -> Vec<LocalAddress> {
+    addresses.iter().map(|&address| LocalAddress { address, vlan }).collect()
 }
 
 struct Agent {
@@ -143,7 +147,7 @@ impl Agent {
     }
 
     fn adopt(&mut self, addresses: Vec<IpAddr>) -> Result<()> {
-        self.channel.set_watches(&watches(&addresses, self.speaker))?;
+        self.channel.set_addresses(&local_addresses(&addresses, self.speaker))?;
         self.addresses = addresses;
         Ok(())
     }

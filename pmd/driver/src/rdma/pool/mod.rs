@@ -31,7 +31,7 @@ use super::send::Destination;
 use super::{
     AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request, in_range,
 };
-use crate::control::Chore;
+use crate::control::DeferredCommands;
 use crate::error::{self, Error, Result};
 
 /// A set of the pool's initiators, a bit for each.
@@ -56,7 +56,7 @@ pub struct PeerCompletion {
 
 struct Lane {
     // Dropped first, so that no command of a recovery outlives the initiator.
-    recovery: Chore,
+    recovery: DeferredCommands,
     initiator: Dci,
     /// Whose turn it is, while the initiator or `taken_back` has requests.
     peer: u32,
@@ -112,7 +112,7 @@ impl DciPool {
         config.retries.rnr_count -= u8::from(retries_stalled);
         let lane = |_| {
             let initiator = Dci::new(domain, &config)?;
-            let recovery = domain.function().control.chore(initiator.reset_steps());
+            let recovery = domain.function().control.defer(initiator.reset_steps());
             Ok(Lane { recovery, initiator, peer: 0, taken_back: List::EMPTY })
         };
         let lanes: Box<[Lane]> = (0..count).map(lane).collect::<Result<_>>()?;

@@ -14,7 +14,7 @@ use crate::resources::Function;
 
 /// What one client wants of the switch.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Interest {
+pub(crate) struct VportFilter {
     pub addresses: BTreeSet<MacAddress>,
     pub promiscuous: bool,
     pub all_multicast: bool,
@@ -46,7 +46,7 @@ pub(crate) fn check_address_counts(
 
 /// What all clients want, and what the switch has been told.
 #[derive(Default)]
-pub(super) struct Subscription {
+pub(super) struct VportFilters {
     /// The unicast addresses and the groups.
     lists: [AddressList; 2],
     /// How many clients want all frames, and all multicast.
@@ -85,18 +85,18 @@ impl AddressList {
     }
 }
 
-impl Subscription {
+impl VportFilters {
     /// Notes that clients now want `new` in place of `old`, and tells the switch nothing yet.
-    pub fn exchange(&mut self, old: &[Interest], new: &[Interest]) {
-        new.iter().for_each(|interest| self.count(interest, 1));
-        old.iter().for_each(|interest| self.count(interest, -1));
+    pub fn exchange(&mut self, old: &[VportFilter], new: &[VportFilter]) {
+        new.iter().for_each(|vport_filter| self.count(vport_filter, 1));
+        old.iter().for_each(|vport_filter| self.count(vport_filter, -1));
     }
 
-    fn count(&mut self, interest: &Interest, change: isize) {
-        for &address in &interest.addresses {
+    fn count(&mut self, vport_filter: &VportFilter, change: isize) {
+        for &address in &vport_filter.addresses {
             self.lists[usize::from(!address.is_unicast())].count(address, change);
         }
-        let wants = [interest.promiscuous, interest.all_multicast];
+        let wants = [vport_filter.promiscuous, vport_filter.all_multicast];
         for (clients, _) in self.promiscuous_clients.iter_mut().zip(wants).filter(|it| it.1) {
             *clients = clients.strict_add_signed(change);
         }
@@ -104,7 +104,7 @@ impl Subscription {
 
     /// Asks for all that is wanted, of which `new` has just come. It gives up no promiscuity or L2
     /// table entry before [`Self::narrow`].
-    pub fn widen(&mut self, function: &Function, new: &[Interest]) -> Result<()> {
+    pub fn widen(&mut self, function: &Function, new: &[VportFilter]) -> Result<()> {
         let counts = self.lists.each_ref().map(|list| list.wanted.len());
         check_address_counts(function.capabilities(), counts)?;
         let wanted = [0, 1].map(|at| self.promiscuous[at] || self.promiscuous_clients[at] > 0);
@@ -117,23 +117,23 @@ impl Subscription {
                 self.l2_holes.remove(&index);
             }
         }
-        self.tell_lists(function)
+        self.send_lists(function)
     }
 
     /// Gives up all that is not wanted, of which `old` has just gone.
-    pub fn narrow(&mut self, function: &Function, old: &[Interest]) -> Result<()> {
+    pub fn narrow(&mut self, function: &Function, old: &[VportFilter]) -> Result<()> {
         for address in unicast(old).filter(|&address| self.lists[0].find(address).is_err()) {
             self.l2_holes.extend(self.l2_entries.remove(&address).map(|(index, _)| index));
         }
-        self.tell_lists(function)?;
+        self.send_lists(function)?;
         self.set_promiscuous(function, self.promiscuous_clients.map(|clients| clients > 0))
     }
 
     /// The firmware takes a list only as a whole.
-    fn tell_lists(&mut self, function: &Function) -> Result<()> {
+    fn send_lists(&mut self, function: &Function) -> Result<()> {
         let kinds = [AddressListType::UC, AddressListType::MC];
         for (list, kind) in self.lists.iter_mut().zip(kinds).filter(|(list, _)| list.is_stale) {
-            vport_context::subscribe(
+            vport_context::set_address_list(
                 function,
                 kind,
                 list.wanted.iter().map(|(address, _)| address),
@@ -159,7 +159,7 @@ impl Subscription {
     }
 }
 
-fn unicast(interests: &[Interest]) -> impl Iterator<Item = MacAddress> {
-    let addresses = interests.iter().flat_map(|interest| &interest.addresses);
+fn unicast(vport_filters: &[VportFilter]) -> impl Iterator<Item = MacAddress> {
+    let addresses = vport_filters.iter().flat_map(|vport_filter| &vport_filter.addresses);
     addresses.copied().filter(|address| address.is_unicast())
 }

@@ -6,12 +6,12 @@
 use cxpmd_mem::barrier;
 use cxpmd_prm::{CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64};
 
-use crate::eth::kernels::{Mini, Portable};
+use crate::eth::kernels::{MiniCqe, Portable};
 use crate::rings::{CompletionRing, Cqe, SavedCqe, spaced};
 
-type MiniArray = [Mini; MINI_CQE_ARRAY_SIZE];
+type MiniArray = [MiniCqe; MINI_CQE_ARRAY_SIZE];
 
-pub(super) struct Session {
+pub(super) struct CompressedCqes {
     /// The mini CQEs from `next` to `end` are yet to be delivered.
     next: usize,
     end: usize,
@@ -22,7 +22,7 @@ pub(super) struct Session {
     title: SavedCqe,
 }
 
-impl Session {
+impl CompressedCqes {
     /// For a ring of `slots`, which is 0 if it does not compress.
     pub fn new(slots: usize) -> Self {
         Self {
@@ -70,7 +70,7 @@ impl Session {
 
     /// The mini CQEs that are yet to be delivered.
     #[inline(always)]
-    pub fn minis(&self) -> &[Mini] {
+    pub fn minis(&self) -> &[MiniCqe] {
         // SAFETY: `open` kept `end` inside the arrays, and `advance` keeps `next` from passing it.
         unsafe { self.arrays.as_flattened().get_unchecked(self.next..self.end) }
     }
@@ -86,7 +86,7 @@ impl Session {
 
     /// # Safety
     ///
-    /// [`Session::minis`] has `count` or more.
+    /// [`CompressedCqes::minis`] has `count` or more.
     #[inline(always)]
     pub unsafe fn advance(&mut self, count: usize) {
         self.next += count;

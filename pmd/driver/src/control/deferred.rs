@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::firmware::Command;
 use crate::sync::pause;
 
-pub(crate) enum ChoreStep {
+pub(crate) enum DeferredStep {
     Execute(Command),
     Clear(Window),
 }
@@ -34,13 +34,13 @@ const DONE: u8 = 3;
 const FAILED: u8 = 4;
 
 /// The control thread's side.
-pub(super) struct Script {
-    steps: Vec<ChoreStep>,
+pub(super) struct Sequence {
+    steps: Vec<DeferredStep>,
     state: AtomicU8,
     failure: OnceLock<Error>,
 }
 
-impl Script {
+impl Sequence {
     /// Whether it was asked for; if so it now counts as running.
     pub fn claim(&self) -> bool {
         self.state.compare_exchange(ASKED, RUNNING, AcqRel, Acquire).is_ok()
@@ -50,8 +50,8 @@ impl Script {
     pub fn advance(&self, from: usize) -> Option<(Command, usize)> {
         for (index, step) in self.steps.iter().enumerate().skip(from) {
             match step {
-                ChoreStep::Execute(command) => return Some((command.clone(), index + 1)),
-                ChoreStep::Clear(memory) => memory.clear(),
+                DeferredStep::Execute(command) => return Some((command.clone(), index + 1)),
+                DeferredStep::Clear(memory) => memory.clear(),
             }
         }
         self.state.store(DONE, Release);
@@ -65,17 +65,17 @@ impl Script {
 }
 
 /// The worker's side. Dropping it waits until none of its commands is running.
-pub(crate) struct Chore(Arc<Script>);
+pub(crate) struct DeferredCommands(Arc<Sequence>);
 
 impl Control {
-    pub fn chore(&self, steps: Vec<ChoreStep>) -> Chore {
-        let script = Arc::new(Script { steps, state: IDLE.into(), failure: OnceLock::new() });
-        self.send(Request::Prepare(Arc::downgrade(&script)));
-        Chore(script)
+    pub fn defer(&self, steps: Vec<DeferredStep>) -> DeferredCommands {
+        let sequence = Arc::new(Sequence { steps, state: IDLE.into(), failure: OnceLock::new() });
+        self.send(Request::Defer(Arc::downgrade(&sequence)));
+        DeferredCommands(sequence)
     }
 }
 
-impl Chore {
+impl DeferredCommands {
     pub fn progress(&self) -> Progress {
         match self.0.state.load(Acquire) {
             IDLE => Progress::Idle,
@@ -100,7 +100,7 @@ impl Chore {
     }
 }
 
-impl Drop for Chore {
+impl Drop for DeferredCommands {
     fn drop(&mut self) {
         let _ = self.0.state.compare_exchange(ASKED, IDLE, AcqRel, Acquire);
         // Each command has a deadline, and a thread that ends lets go of the script.
