@@ -33,16 +33,16 @@ pub(crate) fn send_doorbells() -> impl Iterator<Item = usize> {
 #[derive(Default)]
 pub(crate) struct Bar {
     reset_at: Duration,
-    /// The latest time at which the card was looked at.
+    /// The time of the latest step or register read.
     seen_at: Duration,
-    /// Time that has passed for the firmware alone; see [`Bar::hurry`].
+    /// Time that has passed for the firmware alone; see [`Bar::advance_firmware_time`].
     head_start: Duration,
     stopped_health_counter: Option<u32>,
     queue_address_high: u32,
     interface_disabled: bool,
-    /// The first words of doorbells that are being written in two halves, by offset.
+    /// The first words of 64-bit doorbells whose second word has yet to be written, by offset.
     half_written: BTreeMap<u64, u32>,
-    /// The latest send doorbell, and the offset at which a BlueFlame copy of its WQE would go on.
+    /// The latest send doorbell, and the offset of the next word if a BlueFlame copy follows it.
     last_send: Option<([u32; 2], u64)>,
 }
 
@@ -51,8 +51,9 @@ impl Bar {
         *self = Self { reset_at: now, seen_at: now, ..Self::default() };
     }
 
-    /// Lets a little time pass for the firmware, for a driver that waits while the clock stands.
-    pub fn hurry(&mut self) {
+    /// Lets the firmware's own time pass, so that a driver can boot a stepped model whose clock
+    /// stands still.
+    pub fn advance_firmware_time(&mut self) {
         self.head_start += HEALTH_TICK;
     }
 
@@ -154,7 +155,7 @@ impl Bar {
         } else if register == init_seg::CMDQ_ADDR_H.word() {
             self.queue_address_high = word;
         } else if register == init_seg::CMDQ_ADDR_L.word() {
-            // The low word latches both, so the high one must come first.
+            // Writing the low word sets the whole address, so the high word must come first.
             let low = word & init_seg::CMDQ_ADDR_L.in_word(u32::MAX);
             commands.move_to(u64::from(self.queue_address_high) << 32 | u64::from(low));
             self.interface_disabled = init_seg::NIC_INTERFACE.from_word(word) != 0;

@@ -52,8 +52,8 @@ impl Card {
 
     /// Whether no doorbell waits to be served, and no completion or event to be written.
     pub fn is_idle(&self) -> bool {
-        let Hca { late_cqs, compressing_cqs, events, .. } = &self.hca;
-        let all_written = late_cqs.is_empty() && compressing_cqs.is_empty() && events.is_empty();
+        let Hca { delayed_cqs, compressing_cqs, events, .. } = &self.hca;
+        let all_written = delayed_cqs.is_empty() && compressing_cqs.is_empty() && events.is_empty();
         all_written && self.eth.is_idle() && self.roce.is_idle()
     }
 

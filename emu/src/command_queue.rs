@@ -11,7 +11,7 @@ use crate::card::Card;
 use crate::firmware::eq;
 use crate::hca::command::{Command, Refusal};
 use crate::hca::event::Event;
-use crate::host::{DmaFault, Host, hand_over};
+use crate::host::{DmaFault, Host, publish_entry};
 use crate::timing::Timing;
 
 pub(crate) const SLOTS: usize = 32;
@@ -71,9 +71,9 @@ impl From<Opcode> for Which {
     }
 }
 
-/// What a test has in store for a command.
+/// A fault that a test has injected into one command.
 #[derive(Clone, Copy)]
-pub(crate) enum Mishap {
+pub(crate) enum CommandFault {
     Fail(Status),
     Ignore,
     Delay(Duration),
@@ -84,7 +84,7 @@ struct Waiting {
     slot: usize,
     opcode: Opcode,
     due: Duration,
-    mishap: Option<Mishap>,
+    injected: Option<CommandFault>,
 }
 
 /// Why an entry and its mailboxes could not be read or written.
@@ -105,7 +105,7 @@ pub(crate) struct CommandQueue {
     rung: u32,
     waiting: Vec<Waiting>,
     timing: Timing,
-    planned: Vec<(Which, Mishap)>,
+    planned: Vec<(Which, CommandFault)>,
     pub recording: bool,
     pub records: Vec<CommandRecord>,
 }
@@ -140,16 +140,17 @@ impl CommandQueue {
         self.rung |= slots;
     }
 
-    pub fn plan(&mut self, which: Which, mishap: Mishap) {
-        self.planned.push((which, mishap));
+    pub fn plan(&mut self, which: Which, injected: CommandFault) {
+        self.planned.push((which, injected));
     }
 
     pub fn is_idle(&self) -> bool {
         self.rung == 0 && self.waiting.is_empty()
     }
 
-    /// Answers the commands that are due. In a `hurry`, only a planned delay holds one back.
-    pub fn serve(&mut self, card: &mut Card, host: &mut dyn Host, hurry: bool) -> bool {
+    /// Answers the commands that are due. With `skip_delays`, only an injected delay holds one
+    /// back.
+    pub fn serve(&mut self, card: &mut Card, host: &mut dyn Host, skip_delays: bool) -> bool {
         if self.is_idle() {
             return false;
         }
@@ -169,17 +170,18 @@ impl CommandQueue {
         }
         let mut worked = rung != 0;
         while card.hca.is_alive()
-            && let Some(next) = self.waiting.iter().position(|waiting| waiting.is_due(card, hurry))
+            && let Some(next) =
+                self.waiting.iter().position(|waiting| waiting.is_due(card, skip_delays))
         {
             let waiting = self.waiting.remove(next);
-            // The command that creates the event queue must not be reported to it.
-            let report = eq::hears_commands(&card.firmware.eqs);
-            match self.answer(card, host, address_of(waiting.slot), waiting.mishap) {
+            // Checked first, so that `CREATE_EQ` is not reported to the EQ that it creates.
+            let report = eq::reports_commands(&card.firmware.eqs);
+            match self.answer(card, host, address_of(waiting.slot), waiting.injected) {
                 Ok(()) if report => card.hca.events.push_back(Event::CommandDone(waiting.slot)),
                 Ok(()) => {}
                 Err(fault) => card.hca.stats.note_fault(fault, "answering a command"),
             }
-            card.firmware.pages.work_in(&mut card.hca, host);
+            card.firmware.pages.check_next(&mut card.hca, host);
             worked = true;
         }
         worked
@@ -191,27 +193,27 @@ impl CommandQueue {
             return;
         }
         let opcode = Opcode::read(mbox_in::OPCODE, entry::INPUT_INLINE.of(posted));
-        let mishap = self.take_mishap(opcode);
-        let delay = match mishap {
-            Some(Mishap::Ignore) => return,
-            Some(Mishap::Delay(delay)) => delay,
+        let injected = self.take_injected_fault(opcode);
+        let delay = match injected {
+            Some(CommandFault::Ignore) => return,
+            Some(CommandFault::Delay(delay)) => delay,
             _ => self.timing.delay(),
         };
         let due = now.saturating_add(delay);
         let place = self.waiting.partition_point(|other| other.due <= due);
-        self.waiting.insert(place, Waiting { slot, opcode, due, mishap });
+        self.waiting.insert(place, Waiting { slot, opcode, due, injected });
     }
 
-    fn take_mishap(&mut self, opcode: Opcode) -> Option<Mishap> {
+    fn take_injected_fault(&mut self, opcode: Opcode) -> Option<CommandFault> {
         let hit = |which| which == Which::Nth(0) || which == Which::Opcode(opcode);
         let found = self.planned.iter().position(|&(which, _)| hit(which));
-        let mishap = found.map(|index| self.planned.remove(index).1);
+        let injected = found.map(|index| self.planned.remove(index).1);
         for (which, _) in &mut self.planned {
             if let Which::Nth(others) = which {
                 *others = others.saturating_sub(1);
             }
         }
-        mishap
+        injected
     }
 
     fn answer(
@@ -219,12 +221,12 @@ impl CommandQueue {
         card: &mut Card,
         host: &mut dyn Host,
         address: u64,
-        mishap: Option<Mishap>,
+        injected: Option<CommandFault>,
     ) -> Result<(), DmaFault> {
         let mut posted = [0; ENTRY_LEN];
         host.read(address, &mut posted)?;
         card.hca.stats.commands += 1;
-        let delivery = match self.carry_out(card, host, &mut posted, mishap) {
+        let delivery = match self.carry_out(card, host, &mut posted, injected) {
             Ok(()) => Delivery::OK,
             Err(Undeliverable::Malformed(delivery)) => delivery,
             Err(Undeliverable::Fault(fault)) => {
@@ -240,7 +242,7 @@ impl CommandQueue {
         // The signature is left stale, as real firmware leaves it.
         entry::STATUS.set(&mut posted, delivery);
         entry::OWNERSHIP.set(&mut posted, false);
-        hand_over(host, address, &posted)
+        publish_entry(host, address, &posted)
     }
 
     fn carry_out(
@@ -248,13 +250,15 @@ impl CommandQueue {
         card: &mut Card,
         host: &mut dyn Host,
         posted: &mut [u8],
-        mishap: Option<Mishap>,
+        injected: Option<CommandFault>,
     ) -> Result<(), Undeliverable> {
         let (input, output_blocks) = fetch(host, posted)?;
         let opcode = Opcode::read(mbox_in::OPCODE, &input);
         let mut output = vec![0; entry::OUTPUT_LENGTH.get(posted) as usize];
-        let outcome = match mishap {
-            Some(Mishap::Fail(status)) => Err(Refusal::new(status, "a test asked for it to fail")),
+        let outcome = match injected {
+            Some(CommandFault::Fail(status)) => {
+                Err(Refusal::new(status, "a test asked for it to fail"))
+            }
             _ => card.execute(&mut Command::new(&input, &mut output, host)),
         };
         if let Err(Refusal { status, syndrome, reason }) = &outcome {
@@ -279,11 +283,11 @@ impl CommandQueue {
 }
 
 impl Waiting {
-    fn is_due(&self, card: &Card, hurry: bool) -> bool {
-        if hurry && !matches!(self.mishap, Some(Mishap::Delay(_))) {
+    fn is_due(&self, card: &Card, skip_delays: bool) -> bool {
+        if skip_delays && !matches!(self.injected, Some(CommandFault::Delay(_))) {
             return true;
         }
-        self.due <= card.hca.now && !card.firmware.pages.holds_up(&card.hca, self.opcode)
+        self.due <= card.hca.now && !card.firmware.pages.blocks(&card.hca, self.opcode)
     }
 }
 

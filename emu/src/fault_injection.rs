@@ -1,15 +1,15 @@
-//! Faults that a test has the card commit.
+//! Faults that a test injects into the card.
 
 use cxpmd_prm::{Opcode, mbox_out};
 
-/// It outlives a reset, as a card's defects would.
+/// The faults that are set. A reset does not clear them.
 #[derive(Default)]
 pub(crate) struct FaultInjection {
     /// The card is off the bus.
     pub is_removed: bool,
     /// The next completion finds its queue full.
     pub overruns_next: bool,
-    pub lies: Option<Lies>,
+    pub garbler: Option<Garbler>,
 }
 
 /// What a lying card garbles.
@@ -24,7 +24,7 @@ pub enum Lie {
     Replies,
 }
 
-pub(crate) struct Lies {
+pub(crate) struct Garbler {
     pub about: Lie,
     pub chance: f64,
     pub random: fastrand::Rng,
@@ -34,21 +34,23 @@ impl FaultInjection {
     /// Perhaps changes some of `bytes`, and says whether it did.
     #[inline]
     pub fn garble(&mut self, what: Lie, bytes: &mut [u8]) -> bool {
-        self.lies.as_mut().is_some_and(|lies| lies.about == what && lies.garble(bytes))
+        self.garbler.as_mut().is_some_and(|garbler| garbler.about == what && garbler.garble(bytes))
     }
 
-    /// The count of pages is spared: a driver must believe a wish for gigabytes.
+    /// Leaves `QUERY_PAGES` alone: a driver would have to give whatever memory a garbled count asks
+    /// for.
     pub fn garble_reply(&mut self, opcode: Opcode, reply: &mut [u8]) -> bool {
         let after_status = reply.get_mut(mbox_out::SYNDROME.byte() + size_of::<u32>()..);
         opcode != Opcode::QUERY_PAGES && self.garble(Lie::Replies, after_status.unwrap_or_default())
     }
 }
 
-impl Lies {
-    /// Few changes leave a plausible entry, which gets furthest. The extremes are likeliest to hurt.
+impl Garbler {
+    /// Changes 1 to 32 bytes. An entry with few changes passes more of a driver's checks, and 0x00
+    /// and 0xff are the values most likely to break it.
     #[cold]
     fn garble(&mut self, bytes: &mut [u8]) -> bool {
-        /// Capability pages are zero after this.
+        /// Capability pages are zero after this, so half of the changes stay before it.
         const BUSY_LEN: usize = 256;
         let random = &mut self.random;
         if bytes.is_empty() || random.f64() >= self.chance {

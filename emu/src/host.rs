@@ -31,9 +31,14 @@ pub trait Host {
     fn interrupt(&mut self, vector: u16);
 }
 
-/// Writes a queue entry so that its last byte, which hands it over, arrives last.
+/// Writes a CQE, an EQE or a command entry. Its last byte holds the ownership bit, so it is written
+/// last.
 #[inline]
-pub(crate) fn hand_over(host: &mut dyn Host, iova: u64, entry: &[u8; 64]) -> Result<(), DmaFault> {
+pub(crate) fn publish_entry(
+    host: &mut dyn Host,
+    iova: u64,
+    entry: &[u8; 64],
+) -> Result<(), DmaFault> {
     let [body @ .., ownership] = entry;
     host.write(iova, body)?;
     host.publish(iova.wrapping_add(body.len() as u64), *ownership)

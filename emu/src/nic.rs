@@ -6,10 +6,10 @@ use cxpmd_prm::{HealthSyndrome, Status};
 
 use crate::bar::Bar;
 use crate::card::Card;
-use crate::command_queue::{CommandQueue, CommandRecord, Mishap, Which};
+use crate::command_queue::{CommandFault, CommandQueue, CommandRecord, Which};
 use crate::error::{Error, WireError};
 use crate::eth::{Receiver, Sender};
-use crate::fault_injection::{Lie, Lies};
+use crate::fault_injection::{Garbler, Lie};
 use crate::hca::{Hca, cq};
 use crate::host::Host;
 use crate::options::Options;
@@ -50,7 +50,7 @@ impl Nic {
         let (profile, mut timing) = (options.profile(), options.timing());
         let mut commands = CommandQueue::new(timing.fork());
         if let Some(opcode) = options.failing() {
-            commands.plan(opcode.into(), Mishap::Fail(Status::INT_ERR));
+            commands.plan(opcode.into(), CommandFault::Fail(Status::INT_ERR));
         }
         Self {
             commands,
@@ -147,19 +147,20 @@ impl Nic {
         self.serve_firmware(host, now, is_stepped)
     }
 
-    /// Serves commands and events, but no queue. In a `hurry`, no command is late.
-    fn serve_firmware(&mut self, host: &mut dyn Host, now: Duration, hurry: bool) -> bool {
+    /// Serves commands and events, but no work queue. With `skip_delays`, irregular timing delays
+    /// no command.
+    fn serve_firmware(&mut self, host: &mut dyn Host, now: Duration, skip_delays: bool) -> bool {
         self.card.hca.now = now;
         self.bar.advance(&self.card.hca, now);
-        if hurry {
-            self.bar.hurry();
+        if skip_delays {
+            self.bar.advance_firmware_time();
         }
-        let served = self.commands.serve(&mut self.card, host, hurry);
+        let served = self.commands.serve(&mut self.card, host, skip_delays);
         if !self.card.hca.is_alive() {
             return served;
         }
         let Card { hca, firmware, roce, .. } = &mut self.card;
-        roce.finish_draining(hca, host, hurry);
+        roce.finish_draining(hca, host, skip_delays);
         served | firmware.deliver_events(hca, host)
     }
 
@@ -188,7 +189,7 @@ impl Nic {
         Ok(self.cable.set_files_locked(is_locked)?)
     }
 
-    /// Leaves it with no wire.
+    /// Takes its wire away, and leaves it unplugged.
     pub(crate) fn take_cable(&mut self) -> Cable {
         std::mem::replace(&mut self.cable, Cable::new(Box::new(Unplugged)))
     }
@@ -241,23 +242,23 @@ impl Nic {
 
     /// Garbles this fraction of one kind of what it writes, repeatably by `seed`.
     pub fn lie(&mut self, about: Lie, chance: f64, seed: u64) {
-        self.card.hca.faults.lies =
-            Some(Lies { about, chance, random: fastrand::Rng::with_seed(seed) });
+        self.card.hca.faults.garbler =
+            Some(Garbler { about, chance, random: fastrand::Rng::with_seed(seed) });
     }
 
     /// Answers one command with `status`, without carrying it out.
     pub fn fail_command(&mut self, which: impl Into<Which>, status: Status) {
-        self.commands.plan(which.into(), Mishap::Fail(status));
+        self.commands.plan(which.into(), CommandFault::Fail(status));
     }
 
     /// Never answers one command.
     pub fn ignore_command(&mut self, which: impl Into<Which>) {
-        self.commands.plan(which.into(), Mishap::Ignore);
+        self.commands.plan(which.into(), CommandFault::Ignore);
     }
 
     /// Carries out one command only `delay` after its doorbell.
     pub fn delay_command(&mut self, which: impl Into<Which>, delay: Duration) {
-        self.commands.plan(which.into(), Mishap::Delay(delay));
+        self.commands.plan(which.into(), CommandFault::Delay(delay));
     }
 
     /// Starts or stops keeping each answered command for [`Nic::take_commands`].

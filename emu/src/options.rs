@@ -6,12 +6,14 @@ use cxpmd_prm::Opcode;
 
 use crate::error::Error;
 use crate::port::Corruption;
-use crate::port::traffic::{Cast, Mac};
+use crate::port::traffic::{Mac, MacKind};
 use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{PendingOutputs, WireOptions, fraction};
 
 const OWN_KEYS: [&str; 6] = ["profile", "mac", "timing", "bad_crc", "roce", "fail"];
+/// Every command opcode is below this.
+const OPCODE_LIMIT: u16 = 0x1000;
 /// The first byte of a made-up address: unicast and locally administered.
 const LOCAL_UNICAST: u8 = 0x02;
 
@@ -63,7 +65,7 @@ impl Options {
                 let named = |opcode: &Opcode| {
                     opcode.name().is_some_and(|name| name.eq_ignore_ascii_case(value))
                 };
-                let opcode = (0..0x1000).map(Opcode).find(named);
+                let opcode = (0..OPCODE_LIMIT).map(Opcode).find(named);
                 let opcode =
                     opcode.ok_or_else(|| refuse("expected a command, such as CREATE_CQ"))?;
                 self.failing.replace(opcode).is_some()
@@ -129,7 +131,7 @@ impl Options {
             let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
             let mut mac = [LOCAL_UNICAST, 0xc5, 0, 0, high, low];
             if self.shared_wire {
-                // Process ids repeat across containers, so chance does better.
+                // Random bytes, since process ids repeat across containers.
                 fastrand::Rng::with_seed(fastrand::u64(..) ^ u64::from(std::process::id()))
                     .fill(&mut mac[1..4]);
             }
@@ -146,7 +148,7 @@ fn parse_mac(text: &str) -> Result<Mac, &'static str> {
     let bytes: Option<Vec<u8>> = text.split([':', '-']).map(byte).collect();
     let mac = bytes.and_then(|bytes| Mac::try_from(bytes).ok());
     let mac = mac.ok_or("expected six hexadecimal bytes, such as 02:00:00:00:00:01")?;
-    if Cast::of(&mac) == Cast::Unicast && mac != Mac::default() {
+    if MacKind::of(&mac) == MacKind::Unicast && mac != Mac::default() {
         Ok(mac)
     } else {
         Err("a port's address must be unicast and not zero")

@@ -1,4 +1,4 @@
-//! What the model knows about itself and a card would not tell.
+//! The model's own counts and records, which no card would give.
 
 use std::collections::BTreeMap;
 
@@ -96,7 +96,7 @@ stats! {
     cqes,
     /// Those completions that were written as mini CQEs.
     compressed_cqes,
-    /// The titles that those shared.
+    /// Compression sessions: runs of mini CQEs that share one title CQE.
     compression_sessions,
     /// Frames written to the strides of a multi-packet receive queue.
     frames_in_strides,
@@ -126,7 +126,7 @@ stats! {
     rdma_retransmissions,
     /// RoCE frames that were cut short or had a wrong invariant CRC.
     rdma_bad_icrc,
-    /// Sound RoCE frames of an unknown kind, or for no queue pair or connection that takes them.
+    /// Intact RoCE frames of an unknown kind, or for no queue pair or connection that takes them.
     rdma_strays,
     /// Completions that held their message.
     cqes_with_data,
@@ -187,7 +187,7 @@ impl Leaks {
 pub struct WqeRecord {
     /// The number of its queue pair.
     pub qp: u32,
-    /// The transport of that.
+    /// The transport of that queue pair.
     pub service: QpService,
     /// All its segments.
     pub bytes: Vec<u8>,

@@ -22,7 +22,7 @@ impl Timing {
         Self(Some(Rng::with_seed(seed)))
     }
 
-    /// A source of its own, so that how often one is drawn from does not change the other.
+    /// A separate source, so that drawing from one does not change the other's sequence.
     pub fn fork(&mut self) -> Self {
         Self(self.0.as_mut().map(Rng::fork))
     }

@@ -5,18 +5,20 @@ use crate::port::headers::{Headers, Ip, Transport, be16, set_be16};
 const IPV4_CHECKSUM_AT: usize = 10;
 const TCP_CHECKSUM_AT: usize = 16;
 const UDP_CHECKSUM_AT: usize = 6;
-/// What data that includes its right checksum adds up to.
+/// The sum of data whose checksum is right.
 const VALID: u16 = 0xffff;
 
 /// What a receive completion says about a packet's checksums.
-pub(super) struct Verdict {
+pub(super) struct Checksums {
     pub network_ok: bool,
     pub transport_ok: bool,
     /// The ones' complement sum from the IP header to the packet's end.
     pub sum: u16,
 }
 
-/// Not yet folded to 16 bits. `bytes` starts at an even offset of what is summed.
+/// The ones' complement sum of `bytes`, not yet folded to 16 bits. They must start at an even
+/// offset of what is summed. For speed it adds 32-bit little-endian words, which x86 loads without
+/// a swap.
 #[inline]
 fn sum(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks();
@@ -27,13 +29,14 @@ fn sum(bytes: &[u8]) -> u64 {
         _ => 0,
     };
     let swapped = words.iter().map(|&word| u64::from(u32::from_le_bytes(word))).sum::<u64>();
-    // In ones' complement, a shift by a byte swaps the bytes of every 16 bits.
+    // Back to network order: modulo 0xffff, a shift by 8 bits swaps the two bytes of the sum.
     (swapped + u64::from(last)) << u8::BITS
 }
 
 #[inline]
 fn fold(sum: u64) -> u16 {
-    // Adding a word to itself, rotated by half, leaves the halves' sum and its carry on top.
+    // Adding a word to itself rotated by half puts the sum of its halves, with the end-around
+    // carry, in the upper half. That folds 64 bits to 32, and 32 to 16, without a loop.
     let word = (sum.wrapping_add(sum.rotate_left(32)) >> 32) as u32;
     (word.wrapping_add(word.rotate_left(16)) >> 16) as u16
 }
@@ -44,7 +47,7 @@ fn pseudo_header(frame: &[u8], ip: &Ip) -> u64 {
 }
 
 #[inline]
-pub(super) fn check(frame: &[u8], ip: &Ip) -> Verdict {
+pub(super) fn check(frame: &[u8], ip: &Ip) -> Checksums {
     let end = ip.end.min(frame.len());
     let header = sum(&frame[ip.start..ip.payload.min(frame.len())]);
     let payload = sum(frame.get(ip.payload..end).unwrap_or_default());
@@ -54,7 +57,7 @@ pub(super) fn check(frame: &[u8], ip: &Ip) -> Verdict {
         Some(Transport::Udp) if !ip.is_v6 && be16(frame, ip.payload + UDP_CHECKSUM_AT) == 0 => true,
         Some(_) => fold(pseudo_header(frame, ip) + payload) == VALID,
     };
-    Verdict {
+    Checksums {
         network_ok: is_whole && (ip.is_v6 || fold(header) == VALID),
         transport_ok: is_whole && transport_ok,
         sum: fold(header + payload),

@@ -12,10 +12,10 @@ use crate::hca::dispatch::{HandlerWith, Needs};
 use crate::hca::objects::{Id, Kind, Object, Table};
 use crate::port::traffic::Tally;
 
-/// A counter's id is the number of its block above so many bits for its place in the block. That
-/// is room for the one size of bulk that the profiles offer.
+/// A counter's id has its index in its block in this many low bits, and the block's number above
+/// them. That is enough for the one bulk size that the profiles offer.
 const PLACE_BITS: u32 = 9;
-/// A query of several counters starts at, and covers, a multiple of so many.
+/// In a query of several counters, the first id and the count are multiples of this.
 const QUERY_ALIGN: u32 = 4;
 
 pub(super) const COMMANDS: &[HandlerWith<Table<FlowCounters>>] = &[
@@ -87,7 +87,7 @@ fn query(blocks: &mut Table<FlowCounters>, _: &mut Hca, command: &mut Command) -
         let aligned = first.is_multiple_of(QUERY_ALIGN) && count.is_multiple_of(QUERY_ALIGN);
         require(aligned, "a query of several counters is aligned to four")?;
     }
-    // Linux reads across the ids that lie between its counters.
+    // Linux queries ranges with unallocated ids in them, which read as zero.
     for (index, id) in (first..=u32::MAX).take(count.max(1) as usize).enumerate() {
         let Some(tally) = blocks.counter(id) else { continue };
         let place = query_flow_counter_out::FLOW_STATISTICS.at(index);

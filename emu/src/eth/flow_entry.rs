@@ -42,7 +42,7 @@ fn read_destinations(
     let count = command.get(at(flow_context::DESTINATION_LIST_SIZE));
     let sensible = match action {
         FlowAction::FWD_DEST => count > 0,
-        // Past the receive tables there is nothing to be allowed into.
+        // `ALLOW` drops too: nothing comes after the receive tables.
         FlowAction::DROP | FlowAction::ALLOW => count == 0,
         _ => return Err(Refusal::bad_parameter("the model lacks this action")),
     };
@@ -109,7 +109,7 @@ fn set(flows: &mut Flows, hca: &mut Hca, command: &mut Command) -> Outcome {
     require(group.indices.contains(&index), "the index is outside the group")?;
     let inside_mask = value.iter().zip(&group.mask).all(|(value, mask)| value & !mask == 0);
     require(inside_mask, "the value has a bit that the group's mask lacks")
-        .map_err(|refusal| refusal.real(SYNDROME_VALUE_OUTSIDE_MASK))?;
+        .map_err(|refusal| refusal.with_syndrome(SYNDROME_VALUE_OUTSIDE_MASK))?;
     let pattern = Pattern::new(&group.mask, &value);
     match (table.rules.get(&index), op_mod == OP_MOD_MODIFY) {
         (None, false) => {

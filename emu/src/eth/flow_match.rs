@@ -10,7 +10,7 @@ use crate::hca::command::{Outcome, require};
 use crate::port::headers::{Headers, TYPE_AT, Transport};
 
 const WORD: usize = size_of::<u64>();
-/// A frame's side of the comparison: as much of `fte_match_param` as the parser fills in.
+/// A frame's header fields, laid out as the outer headers of `fte_match_param`.
 pub(super) type Key = [u8; outer::BYTES];
 
 /// The priority, the drop bit and the id of a VLAN tag lie together, as they do in a frame.
@@ -39,7 +39,8 @@ const FIELDS: [(Bits, Option<Bits>); 16] = [
     (outer::UDP_DPORT, None),
 ];
 
-/// The words of a [`Key`] that matter, each as its place, its mask and its value.
+/// The 64-bit words of a [`Key`] that an entry compares, each as its index, mask and value. Words
+/// with a zero mask are left out, so most entries cost a few comparisons.
 pub(super) struct Pattern(Box<[(usize, u64, u64)]>);
 
 impl Pattern {

@@ -69,7 +69,7 @@ pub(super) enum Destination {
 
 /// A flow table entry. With no destination it drops.
 pub(super) struct Rule {
-    /// Its number among the objects.
+    /// The number of its [`FlowEntry`].
     pub entry: u32,
     pub pattern: Pattern,
     pub tag: u32,
@@ -77,7 +77,7 @@ pub(super) struct Rule {
     pub counter: Option<u32>,
 }
 
-/// Stands for a [`Rule`] among the objects, to keep its group and destinations alive.
+/// A [`Rule`]'s entry in the registry of objects, which keeps its group and destinations alive.
 pub(super) struct FlowEntry;
 
 impl Object for FlowEntry {
@@ -100,7 +100,7 @@ fn check_domain(command: &mut Command) -> Outcome {
     let names_vport = command.flag(create_flow_table_in::VPORT_NUMBER)
         && !create_flow_table_in::OTHER_VPORT.is_set(command.input());
     require(!names_vport, "a vport number is given without other_vport")
-        .map_err(|refusal| refusal.real(SYNDROME_VPORT_WITHOUT_FLAG))?;
+        .map_err(|refusal| refusal.with_syndrome(SYNDROME_VPORT_WITHOUT_FLAG))?;
     let kind = FlowTableType(command.get8(create_flow_table_in::TABLE_TYPE));
     require(kind == FlowTableType::NIC_RX, "the model has only NIC receive tables")
 }
@@ -221,9 +221,9 @@ fn create_group(flows: &mut Flows, hca: &mut Hca, command: &mut Command) -> Outc
     for (bit, part) in mask.chunks(CRITERION_LEN).enumerate() {
         let (enabled, used) = (criteria >> bit & 1 != 0, part.iter().any(|&byte| byte != 0));
         require(used || !enabled, "a criterion is enabled, and its mask is zero")
-            .map_err(|refusal| refusal.real(SYNDROME_CRITERION_WITHOUT_MASK))?;
+            .map_err(|refusal| refusal.with_syndrome(SYNDROME_CRITERION_WITHOUT_MASK))?;
         require(enabled || !used, "a mask is set, and its criterion is not enabled")
-            .map_err(|refusal| refusal.real(SYNDROME_MASK_WITHOUT_CRITERION))?;
+            .map_err(|refusal| refusal.with_syndrome(SYNDROME_MASK_WITHOUT_CRITERION))?;
     }
     flow_match::check_mask(hca, &mask)?;
     let group = FlowGroup { table, indices: first..=last, mask };
@@ -252,7 +252,7 @@ fn destroy_group(flows: &mut Flows, hca: &mut Hca, command: &mut Command) -> Out
     let number = command.only(destroy_flow_group_in::GROUP_ID)?;
     group_in(flows, hca, table, number)?;
     let destroyed = hca.objects.destroy(&mut flows.groups, number);
-    let group = destroyed.map_err(|refusal| refusal.real(SYNDROME_GROUP_HAS_ENTRIES))?;
+    let group = destroyed.map_err(|refusal| refusal.with_syndrome(SYNDROME_GROUP_HAS_ENTRIES))?;
     if let Some(table) = flows.tables.get_mut(table) {
         table.groups.remove(group.indices.start());
     }

@@ -8,27 +8,29 @@ use std::collections::VecDeque;
 use cxpmd_prm::SelfLoopbackBlock;
 
 use crate::hca::Hca;
-use crate::port::traffic::Cast;
+use crate::port::traffic::MacKind;
 
 #[derive(Default)]
 pub(super) struct Loopback {
-    /// The kinds of frame that any TIR takes, as in its `self_lb_block`.
+    /// The `self_lb_block` bits of all TIRs together. Despite the name, a set bit lets looped
+    /// frames in.
     pub wanted: u8,
     pub frames: VecDeque<Vec<u8>>,
 }
 
 /// The bit of `self_lb_block` that lets a frame in.
 pub(super) fn kind_of(frame: &[u8]) -> u8 {
-    match Cast::of(frame) {
-        Cast::Unicast => SelfLoopbackBlock::BLOCK_UNICAST.0,
+    match MacKind::of(frame) {
+        MacKind::Unicast => SelfLoopbackBlock::BLOCK_UNICAST.0,
         _ => SelfLoopbackBlock::BLOCK_MULTICAST.0,
     }
 }
 
 impl Loopback {
-    /// Keeps a copy of a sent frame for the receiver if it loops, and says whether it goes no further.
+    /// Queues a copy of a sent frame for the receiver if it loops back. True if it must stay off
+    /// the wire.
     #[inline]
-    pub(super) fn turn_back(&mut self, hca: &mut Hca, frame: &[u8]) -> bool {
+    pub(super) fn loop_back(&mut self, hca: &mut Hca, frame: &[u8]) -> bool {
         self.wanted != 0 && self.offer(hca, frame)
     }
 
@@ -39,7 +41,7 @@ impl Loopback {
         }
         self.frames.push_back(frame.to_vec());
         hca.stats.frames_looped += 1;
-        let stays_inside = Cast::of(frame) == Cast::Unicast;
+        let stays_inside = MacKind::of(frame) == MacKind::Unicast;
         if stays_inside {
             hca.vport.counters.sent.count(frame);
         }

@@ -17,13 +17,13 @@ const TCP_FLAGS_OF_FIRST: u8 = 0x80;
 
 /// How the message of an LSO WQE is cut.
 #[derive(Clone, Copy)]
-pub(super) struct Cut {
+pub(super) struct Segmentation {
     ip: Ip,
     header_len: usize,
     mss: usize,
 }
 
-impl Cut {
+impl Segmentation {
     /// `header` is what the WQE inlines, which must end where the TCP or UDP header does.
     pub fn new(header: &[u8], mss: usize) -> Result<Self, Failure> {
         let ip = Headers::parse(header).ip.ok_or(Failure::HEADERS_NOT_INLINED)?;
@@ -49,7 +49,7 @@ impl Cut {
         (len - self.header_len).div_ceil(self.mss).max(1)
     }
 
-    /// Writes one frame of `message`, but for its checksums, to `frame`, and gives its length.
+    /// Writes segment `index` of `message` to `frame`, without its checksums, and gives its length.
     ///
     /// A UDP header is repeated as it is: Linux writes a segment's length there itself.
     /// ASSUMED: that the IPv4 id counts up, and which TCP flags go where, as in Linux's software.

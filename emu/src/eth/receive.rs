@@ -11,13 +11,13 @@ use super::rq::{self, Rq};
 use super::state::Ethernet;
 use super::steering::Steering;
 use super::strides::Strides;
-use super::tir::Choice;
+use super::tir::RxTarget;
 use super::work_queue::WorkQueue;
 use super::{checksum, loopback};
 use crate::hca::Hca;
-use crate::hca::cq::{self, Pause};
+use crate::hca::cq::{self, RxPause};
 use crate::hca::cqe::{Cqe, Failure};
-use crate::hca::mkey::{KeyError, Mkey, Pointer};
+use crate::hca::mkey::{KeyError, KeyedAddress, Mkey};
 use crate::hca::objects::Table;
 use crate::host::Host;
 use crate::port::cable::Cable;
@@ -31,9 +31,10 @@ const BATCH: usize = 64;
 const START_PADDING: u32 = 1 << 31;
 const TCP_ACK: u16 = 0x10;
 
-/// How a frame fared at one queue, from best to worst.
+/// What became of a frame at one RQ, from best to worst. A frame for several RQs counts as its
+/// best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
+enum RxOutcome {
     Received,
     BadBuffer,
     OutOfBuffer,
@@ -42,15 +43,16 @@ enum Fate {
 
 #[derive(Default)]
 pub(crate) struct Receiver {
-    /// Whether the wire is left alone.
+    /// While set, nothing is taken from the wire.
     pub held: bool,
     steering: Steering,
     /// Kept between frames, so that none allocates.
-    choices: Vec<Choice>,
+    targets: Vec<RxTarget>,
     untagged: Vec<u8>,
-    /// A time, and the card's timer at that time.
+    /// The last time that was converted to a CQE timestamp, and the result. The conversion is slow,
+    /// and all frames of a step share it.
     timestamp: (Duration, u64),
-    told_of_too_long: bool,
+    has_warned_too_long: bool,
 }
 
 impl Receiver {
@@ -68,7 +70,7 @@ impl Receiver {
     ) -> bool {
         let frames_before = hca.stats.frames_in;
         while let Some(frame) = eth.loopback.frames.pop_front() {
-            self.take_own(eth, hca, host, &frame);
+            self.take_looped(eth, hca, host, &frame);
         }
         let pause = self.take_batch(eth, hca, host, cable, divert);
         (hca.is_alive() && cq::pause(hca, host, pause)) | (hca.stats.frames_in > frames_before)
@@ -81,27 +83,27 @@ impl Receiver {
         host: &mut dyn Host,
         cable: &mut Cable,
         divert: &mut impl FnMut(&mut Hca, &mut dyn Host, &[u8]) -> bool,
-    ) -> Pause {
+    ) -> RxPause {
         if self.held || !is_listening(eth, hca) {
             let has_end = cable.drained().is_some();
             if self.held || has_end {
                 cable.skip_to(hca.now);
-                // A link or a TAP needs looks to move.
+                // A link or a TAP does its I/O only when it is polled.
                 if !has_end {
                     cable.peek(hca.now);
                 }
-                return Pause::Dry;
+                return RxPause::NoFrame;
             }
         }
         for _ in 0..BATCH {
-            let Some(arrival) = cable.peek(hca.now) else { return Pause::Dry };
+            let Some(arrival) = cable.peek(hca.now) else { return RxPause::NoFrame };
             if !self.take(eth, hca, host, arrival, divert) {
-                return Pause::Starved;
+                return RxPause::NoBuffer;
             }
             cable.consume();
             hca.stats.frames_in += 1;
         }
-        Pause::Breath
+        RxPause::BatchDone
     }
 
     /// Receives or drops a frame and counts it, or else leaves it to wait and returns false.
@@ -122,35 +124,41 @@ impl Receiver {
             return true;
         }
         let headers = Headers::parse(frame);
-        self.choices.clear();
-        let matched = self.steering.steer(eth, frame, &headers, &mut self.choices);
-        for to in &self.choices {
-            make_room(&mut eth.rqs.table, hca, host, to.rq, frame, &headers);
-            if patient && is_worth_waiting_for(&mut eth.rqs.table, hca, host, to.rq) {
+        self.targets.clear();
+        let matched = self.steering.steer(eth, frame, &headers, &mut self.targets);
+        for to in &self.targets {
+            complete_filler(&mut eth.rqs.table, hca, host, to.rq, frame, &headers);
+            if patient && may_have_room_later(&mut eth.rqs.table, hca, host, to.rq) {
                 return false;
             }
         }
         hca.port.count_received(frame);
-        self.hand_out(eth, hca, host, frame, &headers, matched);
+        self.deliver_to_all(eth, hca, host, frame, &headers, matched);
         true
     }
 
     /// Receives a frame that the function has sent to itself, on the TIRs that allow it.
     #[cold]
-    fn take_own(&mut self, eth: &mut Ethernet, hca: &mut Hca, host: &mut dyn Host, frame: &[u8]) {
+    fn take_looped(
+        &mut self,
+        eth: &mut Ethernet,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        frame: &[u8],
+    ) {
         let headers = Headers::parse(frame);
-        self.choices.clear();
-        let matched = self.steering.steer(eth, frame, &headers, &mut self.choices);
-        self.choices.retain(|to| to.own_frames & loopback::kind_of(frame) != 0);
-        self.choices
+        self.targets.clear();
+        let matched = self.steering.steer(eth, frame, &headers, &mut self.targets);
+        self.targets.retain(|to| to.self_lb_block & loopback::kind_of(frame) != 0);
+        self.targets
             .iter()
-            .for_each(|to| make_room(&mut eth.rqs.table, hca, host, to.rq, frame, &headers));
-        self.hand_out(eth, hca, host, frame, &headers, matched);
+            .for_each(|to| complete_filler(&mut eth.rqs.table, hca, host, to.rq, frame, &headers));
+        self.deliver_to_all(eth, hca, host, frame, &headers, matched);
     }
 
-    /// Gives a steered frame to its queues, and counts how it fared.
+    /// Gives a steered frame to its RQs, and counts the outcome.
     #[inline(always)]
-    fn hand_out(
+    fn deliver_to_all(
         &mut self,
         eth: &mut Ethernet,
         hca: &mut Hca,
@@ -161,13 +169,13 @@ impl Receiver {
     ) {
         hca.vport.counters.received.count(frame);
         self.steering.count(&mut eth.flows.counters, frame);
-        let fates = (0..self.choices.len())
-            .map(|index| self.deliver(eth, hca, host, frame, headers, self.choices[index]));
-        match fates.min() {
-            Some(Fate::Received) => hca.stats.frames_received += 1,
-            Some(Fate::BadBuffer) => hca.stats.dropped_bad_buffer += 1,
-            Some(Fate::OutOfBuffer) => hca.stats.dropped_out_of_buffer += 1,
-            Some(Fate::QueueDown) => hca.stats.dropped_queue_down += 1,
+        let outcomes = (0..self.targets.len())
+            .map(|index| self.deliver(eth, hca, host, frame, headers, self.targets[index]));
+        match outcomes.min() {
+            Some(RxOutcome::Received) => hca.stats.frames_received += 1,
+            Some(RxOutcome::BadBuffer) => hca.stats.dropped_bad_buffer += 1,
+            Some(RxOutcome::OutOfBuffer) => hca.stats.dropped_out_of_buffer += 1,
+            Some(RxOutcome::QueueDown) => hca.stats.dropped_queue_down += 1,
             None if matched => hca.stats.dropped_by_rule += 1,
             None => count_miss(hca),
         }
@@ -181,7 +189,7 @@ impl Receiver {
             hca.stats.dropped_port_down += 1;
             return false;
         }
-        if hca.port.corruption.strikes(hca.stats.frames_in) {
+        if hca.port.corruption.corrupts(hca.stats.frames_in) {
             hca.port.counters.bad_crc += 1;
             hca.stats.dropped_bad_crc += 1;
             return false;
@@ -221,7 +229,7 @@ impl Receiver {
     #[cold]
     fn drop_too_long(&mut self, hca: &mut Hca, frame: &[u8]) {
         hca.stats.dropped_too_long += 1;
-        if std::mem::replace(&mut self.told_of_too_long, true) {
+        if std::mem::replace(&mut self.has_warned_too_long, true) {
             return;
         }
         let (len, limit) = (frame.len(), hca.port.mtu.min(hca.vport.mtu) - FCS_LEN);
@@ -245,23 +253,23 @@ impl Receiver {
         host: &mut dyn Host,
         frame: &[u8],
         headers: &Headers,
-        choice: Choice,
-    ) -> Fate {
+        target: RxTarget,
+    ) -> RxOutcome {
         if self.timestamp.0 != hca.now {
             self.timestamp = (hca.now, hca.timer(hca.now));
         }
-        let rq = eth.rqs.table.get_mut(choice.rq).filter(|rq| rq.queue.state == QueueState::RDY);
-        let Some(rq) = rq else { return Fate::QueueDown };
+        let rq = eth.rqs.table.get_mut(target.rq).filter(|rq| rq.queue.state == QueueState::RDY);
+        let Some(rq) = rq else { return RxOutcome::QueueDown };
         match rq.has_buffer(host) {
             Ok(true) => {}
             Ok(false) => {
                 hca.count(rq.counter_set, cxpmd_prm::query_q_counter_out::OUT_OF_BUFFER);
-                return Fate::OutOfBuffer;
+                return RxOutcome::OutOfBuffer;
             }
             Err(fault) => {
                 hca.stats.note_fault(fault, "reading a receive queue's doorbell record");
-                rq::fail(&mut eth.rqs, choice.rq);
-                return Fate::QueueDown;
+                rq::fail(&mut eth.rqs, target.rq);
+                return RxOutcome::QueueDown;
             }
         }
 
@@ -284,26 +292,26 @@ impl Receiver {
             Some(strides) => strides.store(&rq.queue, &hca.mkeys, host, data),
         };
         hca.stats.frames_in_strides += u64::from(written.is_ok() && rq.strides.is_some());
-        let (mut cqe, advance) = rq.consume(choice.rq, written.is_ok().then_some(data.len()));
-        let completions = rq.queue.cq;
+        let (mut cqe, advance) = rq.consume(target.rq, written.is_ok().then_some(data.len()));
+        let cqn = rq.queue.cq;
         if let Err(failure) = written {
             failure.report(&mut hca.stats, &mut cqe, CqeOpcode::RESP_ERR);
-            cq::complete(hca, host, completions, &mut cqe);
+            cq::complete(hca, host, cqn, &mut cqe);
             // A buffer that is merely too short leaves the queue running.
             if failure.syndrome == CqeSyndrome::LOCAL_LENGTH_ERR {
                 hca.diagnostics.wqes_too_small += 1;
             } else {
                 hca.diagnostics.error_queues += 1;
-                rq::fail(&mut eth.rqs, choice.rq);
+                rq::fail(&mut eth.rqs, target.rq);
             }
-            return Fate::BadBuffer;
+            return RxOutcome::BadBuffer;
         }
 
         cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
         cqe64::TIMESTAMP.set(&mut cqe, self.timestamp.1);
-        cqe64::QPN.set(&mut cqe, choice.flow_tag);
-        cqe64::RSS_HASH_RESULT.set(&mut cqe, choice.hash);
-        cqe64::RSS_HASH_TYPE.set(&mut cqe, choice.hash_type);
+        cqe64::QPN.set(&mut cqe, target.flow_tag);
+        cqe64::RSS_HASH_RESULT.set(&mut cqe, target.hash);
+        cqe64::RSS_HASH_TYPE.set(&mut cqe, target.hash_type);
         cqe64::L2_OK.set(&mut cqe, true);
         if let Some(tag) = stripped {
             cqe64::VLAN_STRIPPED.set(&mut cqe, true);
@@ -312,8 +320,8 @@ impl Receiver {
         if let Some(ip) = &headers.ip {
             describe_packet(&mut cqe, frame, ip);
         }
-        cq::complete_frame(hca, host, completions, &mut cqe, advance);
-        Fate::Received
+        cq::complete_frame(hca, host, cqn, &mut cqe, advance);
+        RxOutcome::Received
     }
 }
 
@@ -322,7 +330,8 @@ fn count_miss(hca: &mut Hca) {
     hca.diagnostics.steering_discards += 1;
 }
 
-/// Whether the driver has got far enough for a patient frame to come in.
+/// Whether the driver has a root flow table on a working port. A frame that is
+/// [`patient`](Arrival::patient) waits for that.
 #[inline]
 fn is_listening(eth: &Ethernet, hca: &Hca) -> bool {
     hca.is_alive() && hca.port.is_up() && eth.flows.root.is_some()
@@ -333,9 +342,9 @@ fn tag_to_strip(rq: &Rq, headers: &Headers) -> Option<Tag> {
     headers.tag.filter(|tag| tag.is_customer && rq.strips_vlan)
 }
 
-/// Gives up, with a filler, what is left of a multi-packet WQE if that is too little for the frame.
+/// Ends an MPRQ's current WQE with a filler CQE if its remaining strides are too few for the frame.
 #[inline]
-fn make_room(
+fn complete_filler(
     rqs: &mut Table<Rq>,
     hca: &mut Hca,
     host: &mut dyn Host,
@@ -349,18 +358,19 @@ fn make_room(
         && strides.needed_for(len) > strides.left()
         && rq.queue.state == QueueState::RDY
     {
-        let ((mut cqe, advance), completions) = (rq.consume(number, None), rq.queue.cq);
+        let ((mut cqe, advance), cqn) = (rq.consume(number, None), rq.queue.cq);
         mpwrq_cqe_bc::FILLER.set(&mut cqe[cqe64::BYTE_CNT.byte()..], true);
         cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
         cqe64::QPN.set(&mut cqe, 0u8);
         hca.stats.filler_cqes += 1;
-        cq::complete_frame(hca, host, completions, &mut cqe, advance);
+        cq::complete_frame(hca, host, cqn, &mut cqe, advance);
     }
 }
 
-/// Whether a queue has no room for a frame now, and may well have some later.
+/// Whether an RQ cannot take a frame now but probably can later, so that a patient frame should
+/// wait.
 #[inline]
-fn is_worth_waiting_for(
+fn may_have_room_later(
     rqs: &mut Table<Rq>,
     hca: &mut Hca,
     host: &mut dyn Host,
@@ -368,8 +378,8 @@ fn is_worth_waiting_for(
 ) -> bool {
     rqs.get_mut(number).is_some_and(|rq| match rq.queue.state {
         QueueState::RDY => {
-            // DPDK posts a multi-packet WQE again just before it frees the CQ's slots for it. No
-            // real wire fills a WQE in that time, but one that waits would.
+            // DPDK posts an MPRQ WQE again just before it frees that WQE's CQ slots. A real wire
+            // cannot fill a WQE in that gap, but patient frames could, and would overrun the CQ.
             rq.has_buffer(host) == Ok(false)
                 || (rq.strides.is_some()
                     && hca.cqs.get_mut(rq.queue.cq).is_some_and(|cq| cq.is_full(host)))
@@ -382,7 +392,7 @@ fn is_worth_waiting_for(
 #[inline]
 fn scatter(
     queue: &WorkQueue,
-    keys: &Table<Mkey>,
+    mkeys: &Table<Mkey>,
     host: &mut dyn Host,
     mut frame: &[u8],
 ) -> Result<(), Failure> {
@@ -400,8 +410,8 @@ fn scatter(
             room => room as usize,
         };
         let (part, rest) = frame.split_at(room.min(frame.len()));
-        let to = Pointer { key, pd: queue.pd, address: wqe_data_seg::ADDR.get(&segment) };
-        keys.write(host, to, part).map_err(KeyError::failure)?;
+        let to = KeyedAddress { key, pd: queue.pd, address: wqe_data_seg::ADDR.get(&segment) };
+        mkeys.write(host, to, part).map_err(KeyError::failure)?;
         if rest.is_empty() {
             return Ok(());
         }
@@ -424,11 +434,11 @@ fn describe_packet(cqe: &mut Cqe, frame: &[u8], ip: &Ip) {
             }
         }
     };
-    let verdict = checksum::check(frame, ip);
+    let checksums = checksum::check(frame, ip);
     cqe64::L3_HDR_TYPE.set(cqe, if ip.is_v6 { L3HeaderType::IPV6 } else { L3HeaderType::IPV4 });
     cqe64::L4_HDR_TYPE.set(cqe, transport);
     cqe64::IP_FRAG.set(cqe, ip.is_fragment);
-    cqe64::L3_OK.set(cqe, verdict.network_ok);
-    cqe64::L4_OK.set(cqe, verdict.transport_ok);
-    cqe64::CHECK_SUM.set(cqe, verdict.sum);
+    cqe64::L3_OK.set(cqe, checksums.network_ok);
+    cqe64::L4_OK.set(cqe, checksums.transport_ok);
+    cqe64::CHECK_SUM.set(cqe, checksums.sum);
 }

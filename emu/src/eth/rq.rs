@@ -1,4 +1,4 @@
-//! Receive queues, as commands see them, and their flushing.
+//! RQs: their commands, and the flushing of those in error.
 
 use cxpmd_prm::{
     CqeOpcode, MODIFY_RQ_VSD, Opcode, QueueState, RECEIVE_DOORBELL_RECORD, WqType, cmd_hca_cap,
@@ -61,7 +61,7 @@ impl Object for Rq {
 }
 
 impl Rq {
-    /// Whether a buffer is posted. The doorbell record is read only when none is known of.
+    /// Whether a buffer is posted. The doorbell record is read only once all known ones are used.
     #[inline]
     pub fn has_buffer(&mut self, host: &mut dyn Host) -> Result<bool, DmaFault> {
         let queue = &mut self.queue;
@@ -71,8 +71,8 @@ impl Rq {
         Ok(queue.backlog() > 0)
     }
 
-    /// Takes the room for a frame or, given none, the rest of the WQE. Gives the start of the
-    /// completion, and how far that advances `wqe_counter`.
+    /// Uses up the room for a frame or, with no frame, the rest of the WQE. Gives the CQE with its
+    /// common fields set, and how far `wqe_counter` advances.
     #[inline]
     pub fn consume(&mut self, number: u32, frame_len: Option<usize>) -> (Cqe, u16) {
         let mut cqe = self.queue.completion(number);
@@ -103,7 +103,7 @@ pub(super) fn fail(rqs: &mut Rqs, number: u32) {
     }
 }
 
-/// Gives back a buffer of each queue that is in error.
+/// Completes one posted buffer of each failed RQ as flushed, and says whether there was any.
 pub(super) fn flush_failed(rqs: &mut Rqs, hca: &mut Hca, host: &mut dyn Host) -> bool {
     let mut worked = false;
     for index in 0..rqs.failed.len() {
@@ -111,12 +111,13 @@ pub(super) fn flush_failed(rqs: &mut Rqs, hca: &mut Hca, host: &mut dyn Host) ->
         let Some(rq) = rqs.table.get_mut(number) else { continue };
         if rq.has_buffer(host) == Ok(true) {
             if let Some(strides) = &mut rq.strides {
-                // Only the link matters, and a WQE that cannot be read is flushed all the same.
+                // This is only for the link to the next WQE. One that cannot be read is flushed all
+                // the same.
                 strides.fetch(&rq.queue, host).ok();
             }
-            let ((mut cqe, _), completions) = (rq.consume(number, None), rq.queue.cq);
+            let ((mut cqe, _), cqn) = (rq.consume(number, None), rq.queue.cq);
             Failure::FLUSHED.report(&mut hca.stats, &mut cqe, CqeOpcode::RESP_ERR);
-            cq::complete(hca, host, completions, &mut cqe);
+            cq::complete(hca, host, cqn, &mut cqe);
             worked = true;
         }
     }
@@ -168,10 +169,10 @@ fn modify(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     if let Some(strides) = rq.strides.as_mut().filter(|_| to == QueueState::RST) {
         strides.reset();
     }
-    let completions = rq.queue.cq;
+    let cqn = rq.queue.cq;
     match to {
         QueueState::ERR => fail(rqs, number),
-        QueueState::RST => stop(rqs, hca, command.host, number, completions),
+        QueueState::RST => stop(rqs, hca, command.host, number, cqn),
         _ => {}
     }
     Ok(())
@@ -184,7 +185,7 @@ fn destroy(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn stop(rqs: &mut Rqs, hca: &mut Hca, host: &mut dyn Host, number: u32, completions: u32) {
+fn stop(rqs: &mut Rqs, hca: &mut Hca, host: &mut dyn Host, number: u32, cqn: u32) {
     rqs.failed.retain(|&failed| failed != number);
-    cq::settle(hca, host, completions);
+    cq::write_delayed(hca, host, cqn);
 }

@@ -1,4 +1,4 @@
-//! Tables of receive queues, which a hash chooses from.
+//! RQTs: the indirection tables in which a TIR's hash chooses an RQ.
 
 use cxpmd_prm::{
     Array, Nested, OPEN, Opcode, cmd_hca_cap, create_rqt_in, create_rqt_out, destroy_rqt_in,
@@ -33,13 +33,14 @@ impl Object for Rqt {
 impl Rqt {
     #[inline]
     pub fn choose(&self, hash: u32) -> u32 {
+        // The length is a power of two.
         self.queues[hash as usize & (self.queues.len() - 1)]
     }
 
     fn read(command: &mut Command, context: Nested, max_size: u64) -> Outcome<Self> {
         let size = command.get(context.field(rqtc::RQT_ACTUAL_SIZE));
         require(size <= max_size, "rqt_max_size does not cover rqt_actual_size")
-            .map_err(|refusal| refusal.real(SYNDROME_TABLE_TOO_SMALL))?;
+            .map_err(|refusal| refusal.with_syndrome(SYNDROME_TABLE_TOO_SMALL))?;
         // ASSUMED: drivers round the size up to one.
         require(size.is_power_of_two(), "an RQT's size must be a power of two")?;
         let queues = command.list(ENTRIES.inside(context), size)?;

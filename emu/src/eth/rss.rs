@@ -1,4 +1,4 @@
-//! The hash that spreads frames over receive queues.
+//! RSS: the hash that spreads frames over the RQs of an RQT.
 
 use std::array;
 
@@ -17,7 +17,7 @@ pub(super) struct Rss {
 }
 
 pub(super) enum Function {
-    /// For each byte of the input, what each of its values adds to the hash.
+    /// A table for each byte of the input, with what each value of that byte XORs into the hash.
     Toeplitz(Box<[[u32; 256]]>),
     InvertedXor8,
 }
@@ -25,6 +25,9 @@ pub(super) enum Function {
 impl Function {
     /// `key` has 40 bytes, which is enough for two IPv6 addresses and two ports.
     pub fn toeplitz(key: &[u8]) -> Self {
+        // Each set bit of the input XORs in the 32 bits of the key that start at its position, so
+        // one input byte depends on 5 key bytes. A value's entry is that of its lowest set bit,
+        // XORed with the entry, already built, of the value without that bit.
         let tables = key.windows(5).map(|window| {
             let bits = window.iter().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
             let mut table = [0; 256];
@@ -38,7 +41,7 @@ impl Function {
     }
 }
 
-/// A hash in the making.
+/// A hash of the `position` bytes that have been fed so far.
 struct Hasher<'a> {
     function: &'a Function,
     position: usize,

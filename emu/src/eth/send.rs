@@ -9,11 +9,11 @@ use cxpmd_prm::{
 
 use super::checksum;
 use super::loopback::Loopback;
-use super::lso::Cut;
+use super::lso::Segmentation;
 use super::state::Ethernet;
 use super::work_queue::WorkQueue;
 use crate::hca::cqe::Failure;
-use crate::hca::mkey::{KeyError, Pointer};
+use crate::hca::mkey::{KeyError, KeyedAddress};
 use crate::hca::{Hca, cq};
 use crate::host::Host;
 use crate::port::FCS_LEN;
@@ -24,11 +24,13 @@ use crate::port::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
 const BATCH: usize = 64;
 const MAX_WQE_LEN: usize = 1024;
 const MIN_FRAME_LEN: usize = 60;
-/// What a WQE may gather: a card's `max_lso_cap` allows no longer message.
+/// The most that a WQE may gather, as `max_lso_cap` allows.
 const MAX_MESSAGE_LEN: usize = 1 << 18;
 /// Where the segments start if no header is inlined.
 const SEGMENTS_AT: usize = control::BYTES + wqe_eth_seg::BYTES;
 const INLINE_HEADER_AT: usize = control::BYTES + wqe_eth_seg::INLINE_HDR_START.byte();
+/// Where `fm_ce_se` has the completion mode.
+const COMPLETION_MODE_BITS: u8 = WqeControl::CQ_UPDATE_AND_EQE.0;
 /// The completion mode, in `fm_ce_se`, that asks for the first error and no flush.
 const ONLY_FIRST_ERROR: u8 = 0x04;
 
@@ -50,8 +52,9 @@ impl Default for Sender {
 /// How far a WQE got.
 enum Progress {
     Done,
-    /// The wire is full. An enhanced multi-packet WQE goes on from this offset, others from this frame.
-    HeldUp(Option<usize>),
+    /// The wire is full. It holds where to go on: a byte offset in an enhanced multi-packet WQE, or
+    /// else the index of a frame.
+    WireFull(Option<usize>),
 }
 
 /// One WQE being carried out.
@@ -140,7 +143,7 @@ impl Sender {
             return None;
         }
         let fetched = fetch(&sq.queue, host, number, &mut self.wqe);
-        let (mut cqe, completions) = (sq.queue.completion(number), sq.queue.cq);
+        let (mut cqe, cqn) = (sq.queue.completion(number), sq.queue.cq);
         let (pd, min_inline, may_send) = (sq.queue.pd, sq.min_inline, sq.may_send);
         let (resume_at, allows_legacy) = (sq.resume_at.take(), sq.allows_legacy_multi_packet);
         let (outcome, frames) = match fetched {
@@ -166,14 +169,14 @@ impl Sender {
         };
 
         let sq = eth.sqs.table.get_mut(number)?;
-        if let Ok(Progress::HeldUp(resume_at)) = outcome {
+        if let Ok(Progress::WireFull(resume_at)) = outcome {
             sq.resume_at = resume_at;
             return (frames > 0).then_some(frames);
         }
         let blocks = wqe_len(&self.wqe[..]).div_ceil(SEND_WQE_BB).clamp(1, sq.queue.backlog());
         sq.queue.served = sq.queue.served.wrapping_add(blocks as u16);
         hca.stats.bus_send_wqe_bytes += (blocks * SEND_WQE_BB) as u64;
-        let mode = control::FM_CE_SE.get(&self.wqe[..]) as u8 & WqeControl::CQ_UPDATE_AND_EQE.0;
+        let mode = control::FM_CE_SE.get(&self.wqe[..]) as u8 & COMPLETION_MODE_BITS;
         cqe64::WQE_OPCODE.set(&mut cqe, control::OPCODE.get(&self.wqe[..]));
         let completes = match outcome {
             Ok(_) if mode & WqeControl::CQ_UPDATE.0 == 0 => false,
@@ -191,7 +194,7 @@ impl Sender {
             }
         };
         if completes {
-            cq::complete(hca, host, completions, &mut cqe);
+            cq::complete(hca, host, cqn, &mut cqe);
         }
         Some(frames.max(1))
     }
@@ -249,14 +252,14 @@ impl Work<'_> {
                     && allows_legacy
                     && control::OPMOD.get(self.wqe) == u64::from(OPC_MOD_MPW) =>
             {
-                self.send_equal_frames(resume_at)
+                self.send_legacy_mpw(resume_at)
             }
             _ if control::OPMOD.is_set(self.wqe) => Err(Failure::bad_wqe("no such modifier")),
             _ if !may_send => Err(Failure::bad_wqe("a queue with no TIS cannot send")),
             WqeOpcode::SEND => self.send_one(),
-            WqeOpcode::LSO => self.send_large(resume_at),
+            WqeOpcode::LSO => self.send_lso(resume_at),
             WqeOpcode::ENHANCED_MPSW if offers(offloads::ENHANCED_MULTI_PKT_SEND_WQE) != 0 => {
-                self.send_many(resume_at)
+                self.send_empw(resume_at)
             }
             _ => Err(Failure::bad_wqe("the function lacks this opcode on a send queue")),
         }
@@ -278,8 +281,8 @@ impl Work<'_> {
 
     fn send_one(&mut self) -> Result<Progress, Failure> {
         let (flags, inlined) = self.ethernet_segment()?;
-        if self.is_held_up() {
-            return Ok(Progress::HeldUp(None));
+        if self.is_wire_full() {
+            return Ok(Progress::WireFull(None));
         }
         let len = self.gather_message(inlined)?;
         self.transmit(len, inlined, flags)?;
@@ -288,18 +291,18 @@ impl Work<'_> {
         Ok(Progress::Done)
     }
 
-    fn send_large(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
+    fn send_lso(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
         let (flags, inlined) = self.ethernet_segment()?;
-        if self.is_held_up() {
-            return Ok(Progress::HeldUp(resume_at));
+        if self.is_wire_full() {
+            return Ok(Progress::WireFull(resume_at));
         }
-        let (len, mss) = self.gather_for_cutting(inlined, resume_at.is_some())?;
-        let cut = Cut::new(&self.frame[..inlined], mss)?;
-        for index in resume_at.unwrap_or(0)..cut.count(len) {
-            if self.is_held_up() {
-                return Ok(Progress::HeldUp(Some(index)));
+        let (len, mss) = self.gather_for_splitting(inlined, resume_at.is_some())?;
+        let segmentation = Segmentation::new(&self.frame[..inlined], mss)?;
+        for index in resume_at.unwrap_or(0)..segmentation.count(len) {
+            if self.is_wire_full() {
+                return Ok(Progress::WireFull(Some(index)));
             }
-            let len = cut.write(self.message, index, self.frame);
+            let len = segmentation.write(self.message, index, self.frame);
             self.transmit(len, inlined, flags)?;
             self.hca.stats.lso_segments += 1;
         }
@@ -308,15 +311,15 @@ impl Work<'_> {
     }
 
     /// A legacy multi-packet WQE gathers frames of `mss` bytes each, end to end.
-    fn send_equal_frames(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
+    fn send_legacy_mpw(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
         let (flags, inlined) = self.ethernet_segment()?;
-        let (len, mss) = self.gather_for_cutting(inlined, resume_at.is_some())?;
+        let (len, mss) = self.gather_for_splitting(inlined, resume_at.is_some())?;
         if inlined > 0 || len == 0 || !len.is_multiple_of(mss) {
             return Err(Failure::bad_wqe("a legacy multi-packet WQE has only frames of its mss"));
         }
         for index in resume_at.unwrap_or(0)..len / mss {
-            if self.is_held_up() {
-                return Ok(Progress::HeldUp(Some(index)));
+            if self.is_wire_full() {
+                return Ok(Progress::WireFull(Some(index)));
             }
             self.frame[..mss].copy_from_slice(&self.message[index * mss..][..mss]);
             // DPDK sends these by pointer on a ConnectX-4 Lx, so no header need be inlined.
@@ -327,7 +330,7 @@ impl Work<'_> {
     }
 
     /// Gathers into `message`, and gives its length and the WQE's `mss`.
-    fn gather_for_cutting(
+    fn gather_for_splitting(
         &mut self,
         inlined: usize,
         again: bool,
@@ -358,15 +361,15 @@ impl Work<'_> {
     }
 
     /// Each segment of an enhanced multi-packet WQE is a frame.
-    fn send_many(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
+    fn send_empw(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
         let (flags, inlined) = self.ethernet_segment()?;
         if inlined > 0 || self.wqe.len() == SEGMENTS_AT {
             return Err(Failure::bad_wqe("a multi-packet WQE has frames, and no inlined header"));
         }
         let mut at = resume_at.unwrap_or(SEGMENTS_AT);
         while at < self.wqe.len() {
-            if self.is_held_up() {
-                return Ok(Progress::HeldUp(Some(at)));
+            if self.is_wire_full() {
+                return Ok(Progress::WireFull(Some(at)));
             }
             let is_inline = wqe_inline_seg::INLINE.is_set(&self.wqe[at..]);
             let (next, len) = self.gather(at, 0)?;
@@ -378,11 +381,12 @@ impl Work<'_> {
     }
 
     #[inline]
-    fn is_held_up(&mut self) -> bool {
+    fn is_wire_full(&mut self) -> bool {
         self.hca.port.is_up() && self.cable.is_full(self.hca.now)
     }
 
-    /// Appends the segment at `at` to a frame of `len` bytes. Gives the next values of both.
+    /// Appends the data segment at offset `at` of the WQE to a frame of `len` bytes. Gives the next
+    /// segment's offset and the frame's new length.
     #[inline]
     fn gather(&mut self, at: usize, len: usize) -> Result<(usize, usize), Failure> {
         let segment = &self.wqe[at..];
@@ -400,7 +404,7 @@ impl Work<'_> {
             return Err(Failure::bad_length("a length of zero stands for 2 GiB"));
         }
         let (key, address) = (wqe_data_seg::LKEY.get32(segment), wqe_data_seg::ADDR.get(segment));
-        let from = Pointer { key, pd: self.pd, address };
+        let from = KeyedAddress { key, pd: self.pd, address };
         self.hca.mkeys.read(self.host, from, place).map_err(KeyError::failure)?;
         self.hca.stats.pointer_segments += 1;
         Ok((at + wqe_data_seg::BYTES, len + count))
@@ -431,7 +435,7 @@ impl Work<'_> {
         } else if len + FCS_LEN > hca.port.mtu.min(hca.vport.mtu) {
             hca.stats.unsent_too_long += 1;
             hca.vport.counters.send_errors.count(frame);
-        } else if self.loopback.turn_back(hca, frame) {
+        } else if self.loopback.loop_back(hca, frame) {
             return Ok(());
         } else if hca.port.is_up() && self.cable.send(frame, hca.now) {
             hca.stats.frames_out += 1;

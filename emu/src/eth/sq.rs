@@ -1,4 +1,4 @@
-//! Send queues, as commands and doorbells see them.
+//! SQs: their commands and doorbells.
 
 use std::time::Duration;
 
@@ -46,17 +46,17 @@ pub(super) struct Sqs {
 pub(super) struct Sq {
     pub queue: WorkQueue,
     uar: u32,
-    /// A queue with no TIS does only the driver's own housekeeping.
+    /// False for an SQ with no TIS, which takes only NOPs.
     pub may_send: bool,
     pub min_inline: InlineMode,
     pub allows_legacy_multi_packet: bool,
     /// Whether a doorbell has come since the record was read.
     pub rung: bool,
-    /// Whether it is among the card's busy queues.
+    /// Whether it is in [`Sqs::busy`].
     pub busy: bool,
-    /// When an irregular card next looks at it, once that is decided.
+    /// When it is next served, once irregular timing has chosen the delay.
     pub due: Option<Duration>,
-    /// The offset of the next frame in a multi-packet WQE that a full wire has held up.
+    /// Where to go on in a WQE that a full wire has held up.
     pub resume_at: Option<usize>,
 }
 
@@ -79,7 +79,7 @@ pub(super) fn wake(sqs: &mut Sqs, uar: u32, number: u32) -> bool {
 
 fn create(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let at = |field| create_sq_in::CTX.field(field);
-    // It concerns only UMR.
+    // `fre` concerns only UMR, which the model's SQs do not take.
     command.ignore([at(sqc::FRE)]);
     let allows_legacy_multi_packet = command.flag(at(sqc::ALLOW_MULTI_PKT_SEND_WQE));
     let queue = WorkQueue::read(hca, command, &CONTEXT)?;
@@ -117,15 +117,15 @@ fn modify(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     command.bytes(modify_sq_in::CTX.bytes());
     let number = command.only(modify_sq_in::SQN)?;
     let sq = hca.objects.get_mut(&mut sqs.table, number)?;
-    // Linux's raw packet queue pairs go from RST to RST on their way to INIT.
+    // Linux's raw packet QPs go from RST to RST on their way to INIT.
     if [from, to, sq.queue.state] != [QueueState::RST; 3] {
         sq.queue.check_transition(from, to)?;
     }
     sq.queue.enter(to);
-    let (uar, completions) = (sq.uar, sq.queue.cq);
+    let (uar, cqn) = (sq.uar, sq.queue.cq);
     if to == QueueState::RST {
         (sq.rung, sq.resume_at) = (false, None);
-        cq::settle(hca, command.host, completions);
+        cq::write_delayed(hca, command.host, cqn);
     } else if to == QueueState::ERR {
         wake(sqs, uar, number);
     }
@@ -136,6 +136,6 @@ fn destroy(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.only(destroy_sq_in::SQN)?;
     let sq = hca.objects.destroy(&mut sqs.table, number)?;
     sqs.busy.retain(|&busy| busy != number);
-    cq::settle(hca, command.host, sq.queue.cq);
+    cq::write_delayed(hca, command.host, sq.queue.cq);
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::flow_counter::FlowCounters;
 use super::flow_match::key_of;
 use super::flow_table::Destination;
 use super::state::Ethernet;
-use super::tir::Choice;
+use super::tir::RxTarget;
 use crate::hca::objects::Table;
 use crate::port::headers::Headers;
 
@@ -15,14 +15,15 @@ pub(super) struct Steering {
 }
 
 impl Steering {
-    /// Adds each queue that gets the frame to `choices`. False if it ended by matching no rule.
+    /// Adds each RQ that gets the frame to `targets`. False if the last table had no matching
+    /// entry.
     #[inline]
     pub fn steer(
         &mut self,
         eth: &Ethernet,
         frame: &[u8],
         headers: &Headers,
-        choices: &mut Vec<Choice>,
+        targets: &mut Vec<RxTarget>,
     ) -> bool {
         let key = key_of(frame, headers);
         self.counters.clear();
@@ -43,7 +44,7 @@ impl Steering {
                     Destination::Table(number) => next = Some(number),
                     Destination::Tir(number) => {
                         let tir = eth.tirs.get(number);
-                        choices
+                        targets
                             .extend(tir.and_then(|tir| tir.choose(&eth.rqts, frame, headers, tag)));
                     }
                 }
@@ -52,7 +53,8 @@ impl Steering {
         matched
     }
 
-    /// Counts the frame that was last steered. One that waits for a buffer is steered many times.
+    /// Adds the frame that was last steered to its entries' counters. It is apart from `steer`,
+    /// since a frame that waits for a buffer is steered many times.
     #[inline]
     pub fn count(&self, counters: &mut Table<FlowCounters>, frame: &[u8]) {
         for &id in &self.counters {

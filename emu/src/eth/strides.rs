@@ -1,4 +1,4 @@
-//! Multi-packet receive queues, whose WQEs each give one buffer that frames fill stride by stride.
+//! MPRQs (striding RQs): each WQE gives one buffer, which frames fill stride by stride.
 
 use cxpmd_prm::{
     MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_NUM_STRIDES_EXT_BASE, MPWQE_LOG_NUM_STRIDES_MAX,
@@ -10,11 +10,11 @@ use super::work_queue::WorkQueue;
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, require};
 use crate::hca::cqe::{Cqe, Failure};
-use crate::hca::mkey::{KeyError, Mkey, Pointer};
+use crate::hca::mkey::{KeyError, KeyedAddress, Mkey};
 use crate::hca::objects::Table;
 use crate::host::Host;
 
-/// A link to the next WQE, which a cyclic queue has too and ignores, and then the buffer.
+/// A WQE has a link to the next, which a cyclic queue ignores, and then one data segment.
 const WQE_LEN: usize = wqe_srq_next_seg::BYTES + wqe_data_seg::BYTES;
 /// What `two_byte_shift_en` puts before each frame, to align its IP header.
 const SHIFT: [u8; 2] = [0; 2];
@@ -48,6 +48,7 @@ impl Strides {
         require(1 << queue.log_stride >= WQE_LEN, "a multi-packet WQE has two segments")?;
         let field = wq::LOG_WQE_NUM_OF_STRIDES;
         let above_base = command.get32(place.field(field));
+        // The field is a two's complement offset from the base, so large values stand for fewer.
         let log_count = match MPWQE_LOG_NUM_STRIDES_BASE + above_base {
             log_count @ ..=MPWQE_LOG_NUM_STRIDES_MAX => log_count,
             beyond => beyond - (1 << field.width),
@@ -94,7 +95,7 @@ impl Strides {
     pub fn store(
         &mut self,
         queue: &WorkQueue,
-        keys: &Table<Mkey>,
+        mkeys: &Table<Mkey>,
         host: &mut dyn Host,
         frame: &[u8],
     ) -> Result<(), Failure> {
@@ -109,12 +110,12 @@ impl Strides {
             return Err(Failure::bad_length("the frame is longer than all the strides of a WQE"));
         }
         let address = start.wrapping_add((self.used as u64) << log_len);
-        let mut to = Pointer { key, pd: queue.pd, address };
+        let mut to = KeyedAddress { key, pd: queue.pd, address };
         if !self.padding.is_empty() {
-            keys.write(host, to, self.padding).map_err(KeyError::failure)?;
+            mkeys.write(host, to, self.padding).map_err(KeyError::failure)?;
             to.address = address.wrapping_add(self.padding.len() as u64);
         }
-        keys.write(host, to, frame).map_err(KeyError::failure)
+        mkeys.write(host, to, frame).map_err(KeyError::failure)
     }
 
     /// The WQE that is being filled, which is read only once.

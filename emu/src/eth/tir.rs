@@ -1,4 +1,5 @@
-//! Transport interface receive: where flow rules send frames, and which queue each then gets.
+//! TIRs (transport interface receive): a flow entry forwards to one, which picks the RQ, directly
+//! or by RSS.
 
 use cxpmd_prm::{
     CapabilityType, Dispatch, HashFunction, HashL3, HashL4, Nested, Opcode, cmd_hca_cap,
@@ -33,8 +34,8 @@ pub(super) const COMMANDS: &[Handler<Run>] = &[
 pub(super) struct Tir {
     target: Target,
     rss: Option<Rss>,
-    /// Its `self_lb_block`: the kinds of the function's own frames that it takes.
-    pub own_frames: u8,
+    /// Which looped-back frames it takes: unicast, multicast or both.
+    pub self_lb_block: u8,
 }
 
 impl Object for Tir {
@@ -47,14 +48,14 @@ enum Target {
     Table(u32),
 }
 
-/// The queue that a frame goes to, and what its completion says about why.
+/// The RQ that a frame goes to, with the hash and the flow tag for its CQE.
 #[derive(Clone, Copy)]
-pub(super) struct Choice {
+pub(super) struct RxTarget {
     pub rq: u32,
     pub hash: u32,
     pub hash_type: u8,
     pub flow_tag: u32,
-    pub own_frames: u8,
+    pub self_lb_block: u8,
 }
 
 impl Tir {
@@ -65,19 +66,19 @@ impl Tir {
         frame: &[u8],
         headers: &Headers,
         flow_tag: u32,
-    ) -> Option<Choice> {
+    ) -> Option<RxTarget> {
         let (hash, hash_type) = self.rss.as_ref().map_or((0, 0), |rss| rss.hash(frame, headers));
         let rq = match self.target {
             Target::Queue(number) => number,
             Target::Table(number) => rqts.get(number)?.choose(hash),
         };
-        Some(Choice { rq, hash, hash_type, flow_tag, own_frames: self.own_frames })
+        Some(RxTarget { rq, hash, hash_type, flow_tag, self_lb_block: self.self_lb_block })
     }
 }
 
 /// To be called when a TIR has been created, changed or destroyed.
 fn update_loopback(tirs: &Table<Tir>, loopback: &mut Loopback) {
-    loopback.wanted = tirs.iter().fold(0, |wanted, (_, tir)| wanted | tir.own_frames);
+    loopback.wanted = tirs.iter().fold(0, |wanted, (_, tir)| wanted | tir.self_lb_block);
 }
 
 fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
@@ -116,8 +117,8 @@ fn create(
         }
         _ => return Err(Refusal::bad_parameter("no such dispatch type")),
     };
-    let own_frames = command.get8(at(tirc::SELF_LB_BLOCK));
-    let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)?, own_frames };
+    let self_lb_block = command.get8(at(tirc::SELF_LB_BLOCK));
+    let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)?, self_lb_block };
     // DPDK makes the TIR that drops frames before it has a domain, and so names none.
     let domain = command.only(at(tirc::TRANSPORT_DOMAIN))?;
     let mut uses = vec![used];
@@ -145,7 +146,7 @@ fn modify(
         hca.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, offloads::SELF_LB_EN_MODIFIABLE)
             != 0;
     let changes_loopback = modifiable && command.flag(selected(modify_tir_bitmask::SELF_LB_EN));
-    let own_frames =
+    let self_lb_block =
         changes_loopback.then(|| command.get8(modify_tir_in::CTX.field(tirc::SELF_LB_BLOCK)));
     // Fields that are not selected may hold anything.
     command.bytes(modify_tir_in::CTX.bytes());
@@ -153,7 +154,7 @@ fn modify(
     if let Some(rss) = rss {
         tir.rss = rss;
     }
-    tir.own_frames = own_frames.unwrap_or(tir.own_frames);
+    tir.self_lb_block = self_lb_block.unwrap_or(tir.self_lb_block);
     update_loopback(tirs, loopback);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Transport interface send: ties send queues to a transport domain.
+//! TISes (transport interface send), which tie SQs to a transport domain.
 
 use cxpmd_prm::{Opcode, cmd_hca_cap, create_tis_in, create_tis_out, destroy_tis_in, tisc};
 

@@ -11,7 +11,7 @@ use crate::hca::objects::{Id, Kind};
 use crate::hca::ring::PageList;
 use crate::hca::umem::{QueueFields, QueueMemory};
 
-/// Where a command has the fields that both kinds of context have.
+/// Where `CREATE_SQ` or `CREATE_RQ` has the fields that `sqc` and `rqc` have in common.
 pub(super) struct Context {
     pub place: Nested,
     pub wq: Nested,
@@ -110,7 +110,8 @@ impl WorkQueue {
         }
     }
 
-    /// Fills in the context of a query's output, which lies where that of the creation does.
+    /// Fills in the output of `QUERY_SQ` or `QUERY_RQ`, which has the context where the create
+    /// command has.
     pub fn describe(&self, output: &mut [u8], context: &Context) {
         context.place.bytes().set(output, &self.context);
         let out = context.place.of_mut(output);
@@ -131,7 +132,7 @@ impl WorkQueue {
         (u64::from(self.served) % (1 << self.log_size)) << self.log_stride
     }
 
-    /// The start of the completion of the next WQE.
+    /// The CQE of the next WQE, with only the fields that every CQE has.
     #[inline]
     pub fn completion(&self, number: u32) -> Cqe {
         let mut cqe = [0; cqe64::BYTES];

@@ -44,8 +44,8 @@ struct State {
 
 impl OutputFile {
     /// Reserves `path`, without waiting. It fails with [`WireError::Config`] if the path cannot be
-    /// written, or if this run or another reads or writes that file. A FIFO is opened and locked only
-    /// by [`OutputFile::wait_for_reader`].
+    /// written, or if this run or another reads or writes that file. A FIFO is opened and locked
+    /// only by [`OutputFile::wait_for_reader`].
     pub fn claim(path: &Path) -> Result<Self, WireError> {
         Self::try_claim(path).map_err(|why| refusal(path, why))
     }

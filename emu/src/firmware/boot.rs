@@ -12,7 +12,7 @@ use crate::hca::dispatch::{HandlerWith, Needs};
 use crate::hca::{Hca, Stage};
 use crate::port::vport::Vport;
 
-/// The one interface step that firmware offers. Step 0 is what it speaks until told otherwise.
+/// The only ISSI (interface step sequence id) on offer. Firmware speaks ISSI 0 until `SET_ISSI`.
 const ISSI: u32 = 1;
 const MELLANOX_OUI: u32 = 0x0002c9;
 

@@ -5,7 +5,7 @@ use cxpmd_prm::{
     query_hca_cap_in, query_hca_cap_out, roce_cap, set_hca_cap_in,
 };
 
-use super::eswitch::Subject;
+use super::eswitch::QueriedVport;
 use crate::hca::capabilities::Capabilities;
 use crate::hca::command::{Command, Outcome, Refusal, require};
 use crate::hca::dispatch::{Handler, Needs};
@@ -43,7 +43,8 @@ pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::SET_HCA_CAP, Needs::BootPages, set),
 ];
 
-/// The modifier holds the type above one bit, which in a query asks for the current values.
+/// Splits `op_mod` into the capability type and its lowest bit, which asks a query for the current
+/// values and not the maxima.
 fn decode_op_mod(command: &mut Command) -> (CapabilityType, bool) {
     let op_mod = command.op_mod();
     (CapabilityType(op_mod >> 1), op_mod & 1 != 0)
@@ -51,17 +52,17 @@ fn decode_op_mod(command: &mut Command) -> (CapabilityType, bool) {
 
 fn no_such(kind: CapabilityType) -> Refusal {
     let refusal = Refusal::bad_parameter("the function lacks this type of capability");
-    refusal.real(SYNDROME_NO_SUCH_CAPABILITY).about(kind)
+    refusal.with_syndrome(SYNDROME_NO_SUCH_CAPABILITY).about(kind)
 }
 
 fn query(hca: &mut Hca, command: &mut Command) -> Outcome {
     let (kind, current) = decode_op_mod(command);
     let (other, function) = (query_hca_cap_in::OTHER_FUNCTION, query_hca_cap_in::FUNCTION_ID);
-    let subject = Subject::read(hca, command, other, function)?;
+    let queried = QueriedVport::read(hca, command, other, function)?;
     command.finish()?;
-    let capabilities = match subject {
-        Subject::Own => &hca.capabilities,
-        Subject::IdleVf => &hca.capabilities.of_vf(hca.profile),
+    let capabilities = match queried {
+        QueriedVport::Own => &hca.capabilities,
+        QueriedVport::IdleVf => &hca.capabilities.of_vf(hca.profile),
     };
     let pages = if current { &capabilities.current } else { &capabilities.maximum };
     let mut page = pages.get(&kind).ok_or_else(|| no_such(kind))?.clone();

@@ -7,13 +7,13 @@ use cxpmd_prm::{
     vnic_diagnostic_statistics as vnic,
 };
 
-use super::eswitch::Subject;
+use super::eswitch::QueriedVport;
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, ensure, require};
 use crate::hca::counters::{Diagnostics, QueueCounters};
 use crate::hca::dispatch::{Handler, Needs};
 use crate::port::PORT_NUMBER;
-use crate::port::traffic::Cast;
+use crate::port::traffic::MacKind;
 
 pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::ALLOC_Q_COUNTER, Needs::InitHca, alloc_set),
@@ -40,11 +40,11 @@ fn query_set(hca: &mut Hca, command: &mut Command) -> Outcome {
     let counters = if hca.capabilities.has(cmd_hca_cap::Q_COUNTER_AGGREGATION)
         && command.flag(AGGREGATE)
     {
-        let subject = Subject::read(hca, command, OTHER_VPORT, VPORT_NUMBER)?;
+        let queried = QueriedVport::read(hca, command, OTHER_VPORT, VPORT_NUMBER)?;
         command.finish()?;
-        match subject {
-            Subject::Own => hca.diagnostics.all_queues.clone(),
-            Subject::IdleVf => QueueCounters::default(),
+        match queried {
+            QueriedVport::Own => hca.diagnostics.all_queues.clone(),
+            QueriedVport::IdleVf => QueueCounters::default(),
         }
     } else if command.flag(CLEAR) {
         std::mem::take(hca.objects.get_mut(&mut hca.counter_sets, command.only(COUNTER_SET_ID)?)?)
@@ -76,22 +76,22 @@ fn query_vport(hca: &mut Hca, command: &mut Command) -> Outcome {
     let clear = command.flag(query_vport_counter_in::CLEAR);
     let (other, number) =
         (query_vport_counter_in::OTHER_VPORT, query_vport_counter_in::VPORT_NUMBER);
-    let subject = Subject::read(hca, command, other, number)?;
+    let queried = QueriedVport::read(hca, command, other, number)?;
     let port = command.only(query_vport_counter_in::PORT_NUM)?;
     require(port <= u32::from(PORT_NUMBER), "no such port")?;
-    if subject == Subject::IdleVf {
+    if queried == QueriedVport::IdleVf {
         return Ok(());
     }
     let counters = &mut hca.vport.counters;
     for (place, tally) in [
         (vport_out::RECEIVED_ERRORS, counters.receive_errors),
         (vport_out::TRANSMIT_ERRORS, counters.send_errors),
-        (vport_out::RECEIVED_ETH_UNICAST, counters.received[Cast::Unicast]),
-        (vport_out::RECEIVED_ETH_MULTICAST, counters.received[Cast::Multicast]),
-        (vport_out::RECEIVED_ETH_BROADCAST, counters.received[Cast::Broadcast]),
-        (vport_out::TRANSMITTED_ETH_UNICAST, counters.sent[Cast::Unicast]),
-        (vport_out::TRANSMITTED_ETH_MULTICAST, counters.sent[Cast::Multicast]),
-        (vport_out::TRANSMITTED_ETH_BROADCAST, counters.sent[Cast::Broadcast]),
+        (vport_out::RECEIVED_ETH_UNICAST, counters.received[MacKind::Unicast]),
+        (vport_out::RECEIVED_ETH_MULTICAST, counters.received[MacKind::Multicast]),
+        (vport_out::RECEIVED_ETH_BROADCAST, counters.received[MacKind::Broadcast]),
+        (vport_out::TRANSMITTED_ETH_UNICAST, counters.sent[MacKind::Unicast]),
+        (vport_out::TRANSMITTED_ETH_MULTICAST, counters.sent[MacKind::Multicast]),
+        (vport_out::TRANSMITTED_ETH_BROADCAST, counters.sent[MacKind::Broadcast]),
         (vport_out::RECEIVED_IB_UNICAST, counters.rdma_received),
         (vport_out::TRANSMITTED_IB_UNICAST, counters.rdma_sent),
         (vport_out::LOCAL_LOOPBACK, counters.looped),

@@ -14,7 +14,7 @@ pub(super) const COMMANDS: &[HandlerWith<Pages>] = &[
     (Opcode::DESTROY_CQ, Needs::InitHca, |_, hca, command| {
         let number = command.only(destroy_cq_in::CQN)?;
         hca.objects.destroy(&mut hca.cqs, number)?;
-        hca.late_cqs.retain(|&late| late != number);
+        hca.delayed_cqs.retain(|&delayed| delayed != number);
         hca.compressing_cqs.retain(|&compressing| compressing != number);
         Ok(())
     }),

@@ -20,7 +20,7 @@ impl Object for Uar {
     const KIND: Kind = Kind::Uar;
 }
 
-/// Memory keys work only for queues of the same protection domain.
+/// Memory keys work only for queues of the same PD.
 struct Pd;
 
 impl Object for Pd {
@@ -34,7 +34,7 @@ impl Object for TransportDomain {
     const KIND: Kind = Kind::TransportDomain;
 }
 
-/// The model has no XRC transport, but Linux names such a domain in every queue pair.
+/// The model has no XRC transport, but Linux names such a domain in every QP.
 struct Xrcd;
 
 impl Object for Xrcd {
@@ -93,7 +93,11 @@ fn dealloc_pd(domains: &mut Domains, hca: &mut Hca, command: &mut Command) -> Ou
     hca.objects.get(&domains.pds, pd)?;
     hca.objects.destroy(&mut domains.pds, pd).map(drop).map_err(|refusal| {
         let has_keys = hca.mkeys.iter().any(|(_, key)| key.pd() == pd);
-        refusal.real(if has_keys { SYNDROME_PD_HAS_KEYS } else { SYNDROME_PD_HAS_OTHER_OBJECTS })
+        refusal.with_syndrome(if has_keys {
+            SYNDROME_PD_HAS_KEYS
+        } else {
+            SYNDROME_PD_HAS_OTHER_OBJECTS
+        })
     })
 }
 

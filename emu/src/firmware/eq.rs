@@ -1,4 +1,4 @@
-//! Event queues, and the interrupts that they raise.
+//! EQs, and the interrupts that they raise.
 
 use cxpmd_prm::{
     EventType, HealthSyndrome, Opcode, cmd_hca_cap, create_eq_in, create_eq_out, destroy_eq_in,
@@ -13,7 +13,7 @@ use crate::hca::dispatch::{HandlerWith, Needs};
 use crate::hca::event::Event;
 use crate::hca::objects::{Kind, Object, Table};
 use crate::hca::ring::{COUNTER_MASK, PageList};
-use crate::host::{Host, hand_over};
+use crate::host::{Host, publish_entry};
 
 /// The `st` of a queue that is armed from the start.
 const STATE_ARMED: u8 = 0x9;
@@ -44,7 +44,7 @@ impl Object for Eq {
 }
 
 impl Eq {
-    fn hears(&self, kind: EventType) -> bool {
+    fn subscribes_to(&self, kind: EventType) -> bool {
         self.mask[usize::from(kind.0 / 64)] >> (kind.0 % 64) & 1 != 0
     }
 
@@ -60,12 +60,12 @@ impl Eq {
     }
 }
 
-fn listener(eqs: &Table<Eq>, kind: EventType) -> Option<u32> {
-    eqs.iter().find(|(_, eq)| eq.hears(kind)).map(|(number, _)| number)
+fn subscriber(eqs: &Table<Eq>, kind: EventType) -> Option<u32> {
+    eqs.iter().find(|(_, eq)| eq.subscribes_to(kind)).map(|(number, _)| number)
 }
 
-pub(crate) fn hears_commands(eqs: &Table<Eq>) -> bool {
-    listener(eqs, EventType::CMD).is_some()
+pub(crate) fn reports_commands(eqs: &Table<Eq>) -> bool {
+    subscriber(eqs, EventType::CMD).is_some()
 }
 
 /// A write to one of the two EQ registers of a UAR.
@@ -92,7 +92,7 @@ pub(crate) fn deliver(
     hca: &mut Hca,
     host: &mut dyn Host,
 ) -> bool {
-    if pages.has_news() && listener(eqs, EventType::PAGE_REQUEST).is_some() {
+    if pages.needs_event() && subscriber(eqs, EventType::PAGE_REQUEST).is_some() {
         hca.events.push_back(Event::PageRequest(pages.announce()));
     }
     let worked = !hca.events.is_empty();
@@ -106,7 +106,7 @@ pub(crate) fn deliver(
             }
             Event::Completion { eq, .. } => post(eqs, hca, host, eq, entry),
             _ => {
-                if let Some(eq) = listener(eqs, EventType::read(eqe::TYPE, &entry)) {
+                if let Some(eq) = subscriber(eqs, EventType::read(eqe::TYPE, &entry)) {
                     post(eqs, hca, host, eq, entry);
                 }
             }
@@ -123,7 +123,8 @@ fn post(
     mut entry: [u8; eqe::BYTES],
 ) {
     let Some(eq) = eqs.get_mut(number).filter(|eq| !eq.failed) else { return };
-    if !eq.ignores_overrun && eq.unread() >> eq.log_size != 0 {
+    let is_full = eq.unread() >> eq.log_size != 0;
+    if is_full && !eq.ignores_overrun {
         eq.failed = true;
         hca.stats.eq_overruns += 1;
         if EventType::read(eqe::TYPE, &entry) == EventType::COMP {
@@ -135,11 +136,12 @@ fn post(
         return;
     }
     hca.stats.lies += u64::from(hca.faults.garble(Lie::Events, &mut entry));
+    // The one-bit field keeps only the parity of the pass over the ring.
     eqe::OWNER.set(&mut entry, eq.produced >> eq.log_size);
     let index = u64::from(eq.produced & ((1 << eq.log_size) - 1));
     let (address, _) = eq.ring.locate(index * eqe::BYTES as u64);
     eq.produced = eq.produced.wrapping_add(1);
-    match hand_over(host, address, &entry) {
+    match publish_entry(host, address, &entry) {
         Ok(()) => eq.interrupt_if_armed(host),
         Err(fault) => {
             hca.stats.note_fault(fault, "writing an event");

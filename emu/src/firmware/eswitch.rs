@@ -19,7 +19,7 @@ const STEERING_ENTRY_LEN: u64 = 64;
 
 pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::QUERY_ESW_VPORT_CONTEXT, Needs::InitHca, query),
-    // The answer is all zeros: no other host's PF stands behind this one, as on a BlueField.
+    // The answer is all zeros: this is no BlueField, whose e-switch also serves another host's PF.
     (Opcode::QUERY_ESW_FUNCTIONS, Needs::InitHca, |hca, command| {
         check_owner(hca)?;
         command.finish()
@@ -28,12 +28,12 @@ pub(super) const COMMANDS: &[Handler] = &[
 
 /// The vport that a command is about.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Subject {
+pub(crate) enum QueriedVport {
     Own,
     IdleVf,
 }
 
-impl Subject {
+impl QueriedVport {
     /// Reads a command's `other_vport` or `other_function` flag, and the number that goes with it.
     pub fn read(hca: &Hca, command: &mut Command, other: Bits, number: Bits) -> Outcome<Self> {
         let number = VportNumber(command.get(number) as u16);
@@ -54,11 +54,11 @@ fn check_owner(hca: &Hca) -> Outcome {
 
 fn query(hca: &mut Hca, command: &mut Command) -> Outcome {
     check_owner(hca)?;
-    let subject = Subject::read(hca, command, query_in::OTHER_VPORT, query_in::VPORT_NUMBER)?;
+    let queried = QueriedVport::read(hca, command, query_in::OTHER_VPORT, query_in::VPORT_NUMBER)?;
     command.finish()?;
     // Firmware from before software steering does not say.
     if hca.capabilities.has_software_steering() {
-        let entry = subject as u64 * STEERING_ENTRY_LEN;
+        let entry = queried as u64 * STEERING_ENTRY_LEN;
         let out = query_out::ESW_VPORT_CONTEXT.of_mut(command.output);
         esw_vport_context::SW_STEERING_VPORT_ICM_ADDRESS_RX.set(out, STEERING_RX + entry);
         esw_vport_context::SW_STEERING_VPORT_ICM_ADDRESS_TX.set(out, STEERING_TX + entry);

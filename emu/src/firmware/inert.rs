@@ -2,8 +2,8 @@
 
 use cxpmd_prm::{
     Bits, CounterGroup, Opcode, RegisterAccess, RegisterId, access_register_in,
-    create_flow_table_in, create_tir_in, create_tis_in, flow_table_context, mbox_in,
-    modify_tir_bitmask, modify_tir_in, ppcnt_reg, tirc, tisc,
+    create_flow_table_in, create_tis_in, flow_table_context, mbox_in, modify_tir_bitmask,
+    modify_tir_in, ppcnt_reg, tisc,
 };
 
 use crate::hca::Hca;
@@ -27,8 +27,7 @@ const ACCEPTED_WITHOUT_EFFECT: &[Inert] = &[
     Inert::Command(Opcode::SET_DRIVER_VERSION, 0),
     // Interrupt moderation.
     Inert::Command(Opcode::MODIFY_CQ, 0),
-    // The model loops no frame back, so there is none to block.
-    Inert::Field(Opcode::CREATE_TIR, create_tir_in::CTX.field(tirc::SELF_LB_BLOCK)),
+    // Firmware without `self_lb_en_modifiable` keeps the TIR's `self_lb_block` as it is.
     Inert::Field(Opcode::MODIFY_TIR, modify_tir_in::BITMASK.field(modify_tir_bitmask::SELF_LB_EN)),
     // The port has one queue, and takes a frame's priority from its headers.
     Inert::Field(Opcode::CREATE_TIS, create_tis_in::CTX.field(tisc::PRIO)),
@@ -41,7 +40,7 @@ const ACCEPTED_WITHOUT_EFFECT: &[Inert] = &[
     Inert::MissField(flow_table_context::TABLE_MISS_ID),
 ];
 
-/// Passes over the fields that have no effect, and says whether the whole command has none.
+/// Marks the fields that have no effect as read, and says whether the whole command has none.
 pub(crate) fn accepts(hca: &Hca, command: &mut Command) -> bool {
     let (opcode, input) = (command.opcode(), command.input());
     let op_mod = mbox_in::OP_MOD.get(input);

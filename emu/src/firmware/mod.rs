@@ -1,5 +1,5 @@
 //! The firmware's commands that belong to neither Ethernet nor RoCE, and the state that only they
-//! use: boot, pages, EQs, domains, and the commands on what [`Hca`](crate::hca::Hca) keeps.
+//! use: boot, pages, EQs, domains, and the commands on what [`Hca`] keeps.
 
 pub mod boot;
 mod capabilities;

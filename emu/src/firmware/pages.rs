@@ -12,8 +12,8 @@ use crate::hca::dispatch::{HandlerWith, Needs};
 use crate::hca::{Hca, Stage};
 use crate::host::Host;
 
-/// What firmware keeps in every page. A driver that still uses the page sees it; firmware, in
-/// turn, notices when it changes.
+/// Firmware fills each page with this. That shows a driver which still reads the page, and lets
+/// firmware notice one that writes to it.
 const CONTENTS: [u8; ADAPTER_PAGE_SIZE] = [0xfd; ADAPTER_PAGE_SIZE];
 /// ASSUMED: firmware asks for [`GROWTH_PAGES`] more at the first of every so many CQs.
 const CQS_PER_GROWTH: usize = 64;
@@ -31,9 +31,9 @@ pub(crate) struct Pages {
     wanted: i32,
     /// Whether an event has told the driver of them.
     announced: bool,
-    /// The most CQs that firmware has asked for room for.
+    /// How many CQs the pages asked for so far are enough for.
     cq_room: usize,
-    /// The page that was last worked in.
+    /// The page that was last checked.
     cursor: u64,
 }
 
@@ -54,7 +54,7 @@ impl Pages {
 
     /// Whether there is a request that no event has told of.
     #[inline]
-    pub fn has_news(&self) -> bool {
+    pub fn needs_event(&self) -> bool {
         self.wanted != 0 && !self.announced
     }
 
@@ -67,15 +67,17 @@ impl Pages {
         self.held() >= needed_to_init(hca)
     }
 
-    /// Whether a command waits for pages that the driver has been asked for. Only the irregular card
-    /// is short of them, which shows a driver that cannot serve pages while another command waits.
-    pub fn holds_up(&self, hca: &Hca, opcode: Opcode) -> bool {
+    /// Whether a command must wait for pages that the driver has been asked for. This happens only
+    /// with irregular timing, and catches a driver that cannot give pages while another command is
+    /// in flight.
+    pub fn blocks(&self, hca: &Hca, opcode: Opcode) -> bool {
         let short = hca.timing.is_irregular() && self.announced && self.wanted > 0;
         short && [Opcode::CREATE_SQ, Opcode::CREATE_RQ].contains(&opcode)
     }
 
-    /// Reads the next of the pages, as firmware does with every command.
-    pub fn work_in(&mut self, hca: &mut Hca, host: &mut dyn Host) {
+    /// Checks that the next page in turn is still mapped and unchanged. It runs after every
+    /// command.
+    pub fn check_next(&mut self, hca: &mut Hca, host: &mut dyn Host) {
         let next = self.held.range(self.cursor + 1..).next().or(self.held.first());
         if let Some(&page) = next.filter(|_| hca.stage != Stage::Disabled) {
             self.cursor = page;

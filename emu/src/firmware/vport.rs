@@ -11,14 +11,14 @@ use cxpmd_prm::{
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, Refusal, ensure, require};
 use crate::hca::dispatch::{Handler, Needs};
-use crate::port::traffic::{Cast, Mac};
+use crate::port::traffic::{Mac, MacKind};
 use crate::port::vport::{MAC_BITS, number_of};
 use crate::port::{MAX_MTU, MIN_MTU};
 
 /// What the vport context says about promiscuity.
 const PROMISCUOUS: [Bits; 3] = [context::PROMISC_UC, context::PROMISC_MC, context::PROMISC_ALL];
-/// What keeps the function's unicast frames from coming back to it, and its multicast ones: each
-/// with the bit that selects it and the capability for that.
+/// The fields that turn off local loopback, for unicast and for multicast. Each comes with its bit
+/// in `field_select` and the capability that it needs.
 const NO_LOOPBACK: [[Bits; 3]; 2] = [
     [context::DISABLE_UC_LOCAL_LB, select::DISABLE_UC_LOCAL_LB, cmd_hca_cap::DISABLE_LOCAL_LB_UC],
     [context::DISABLE_MC_LOCAL_LB, select::DISABLE_MC_LOCAL_LB, cmd_hca_cap::DISABLE_LOCAL_LB_MC],
@@ -45,6 +45,7 @@ fn query(hca: &mut Hca, command: &mut Command) -> Outcome {
     let vport = &hca.vport;
     let list = &vport.lists[list_index(kind)?];
     let [a, b, c, d, e, f] = hca.port.mac;
+    // The GUID is the MAC address with two bytes put in its middle.
     let guid = u64::from_be_bytes([a, b, c, 0x03, 0x00, d, e, f]);
     let out = query_nic_vport_context_out::NIC_VPORT_CONTEXT.of_mut(command.output);
     context::MIN_WQE_INLINE_MODE.set(out, hca.profile.min_inline);
@@ -98,7 +99,7 @@ fn modify(hca: &mut Hca, command: &mut Command) -> Outcome {
     let vport = &mut hca.vport;
     require(mtu.is_none_or(|mtu| (MIN_MTU..=MAX_MTU).contains(&mtu)), "the MTU is out of range")?;
     require(address.is_none() || vport.trusted, "a VF's address is fixed")?;
-    let is_unicast = |mac: Mac| Cast::of(&mac) == Cast::Unicast;
+    let is_unicast = |mac: Mac| MacKind::of(&mac) == MacKind::Unicast;
     require(address.is_none_or(is_unicast), "the address must be unicast")?;
     require(inline.is_none_or(|mode| mode == hca.profile.min_inline), "the inline mode is fixed")?;
     let has_roce = hca.capabilities.has(cmd_hca_cap::ROCE);

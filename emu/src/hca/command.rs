@@ -6,7 +6,7 @@ use cxpmd_prm::{Array, Bits, Bytes, Layout, Member, Nested, Opcode, Status, mbox
 
 use crate::host::Host;
 
-/// Real syndromes have 24 bits. Those that the model makes up have this above them.
+/// Real syndromes have 24 bits. Those that the model makes up have this in the top byte.
 const MADE_UP_SYNDROME: u32 = 0xee00_0000;
 
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
@@ -22,6 +22,7 @@ pub(crate) struct Refusal {
 impl Refusal {
     /// ASSUMED: the status, wherever no real syndrome goes with it.
     pub fn new(status: Status, reason: &'static str) -> Self {
+        // A hash of the reason, so that each refusal has a stable syndrome of its own.
         let hash = reason.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31) ^ u32::from(byte));
         Self { status, syndrome: MADE_UP_SYNDROME | hash & 0xff_ffff, reason: reason.into() }
     }
@@ -30,8 +31,8 @@ impl Refusal {
         Self::new(Status::BAD_PARAM_ERR, reason)
     }
 
-    /// With the syndrome that real firmware gives.
-    pub fn real(self, syndrome: u32) -> Self {
+    /// Replaces the made-up syndrome with the one that real firmware gives.
+    pub fn with_syndrome(self, syndrome: u32) -> Self {
         Self { syndrome, ..self }
     }
 
@@ -50,7 +51,8 @@ pub(crate) fn require(holds: bool, reason: &'static str) -> Outcome {
     ensure(holds, Status::BAD_PARAM_ERR, reason)
 }
 
-/// A command's input, which remembers what has been read of it, and its zeroed output.
+/// A command's input and its zeroed output. It tracks which bits the handler has read, so that
+/// [`Command::finish`] can refuse any other that is set.
 pub(crate) struct Command<'a> {
     input: &'a [u8],
     /// The input, with each bit cleared that has been read.
@@ -67,7 +69,7 @@ impl<'a> Command<'a> {
         command
     }
 
-    /// The whole input. Looking at it counts as reading nothing.
+    /// The whole input. Nothing is marked as read.
     pub fn input(&self) -> &'a [u8] {
         self.input
     }
@@ -137,7 +139,7 @@ impl<'a> Command<'a> {
         }
     }
 
-    /// Accepts any value in fields that make no difference that the model could show.
+    /// Accepts any value in these fields, which have no effect that the model could show.
     pub fn ignore(&mut self, fields: impl IntoIterator<Item = Bits>) {
         for field in fields {
             self.get(field);

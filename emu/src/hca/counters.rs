@@ -4,7 +4,7 @@ use cxpmd_prm::{Bits, query_q_counter_out};
 
 use super::objects::{Kind, Object};
 
-/// The counters that some queues share. They have 32 bits, and wrap.
+/// A queue counter set, laid out as `query_q_counter_out`. Its counters have 32 bits, and wrap.
 #[derive(Clone)]
 pub(crate) struct QueueCounters(pub [u8; query_q_counter_out::BYTES]);
 
@@ -40,8 +40,8 @@ pub(crate) struct Diagnostics {
     pub invalid_commands: u64,
     /// The sum over all queues, with a set of counters or without.
     pub all_queues: QueueCounters,
-    /// RoCE packets that arrived with the mark of congestion.
+    /// RoCE packets that arrived with the ECN mark "congestion experienced".
     pub congestion_marks: u64,
-    /// Congestion notification packets that arrived.
+    /// CNPs that arrived.
     pub congestion_notices: u64,
 }

@@ -10,7 +10,7 @@ use crate::port::PORT_NUMBER;
 /// Something to tell the driver.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event {
-    /// An armed CQ has a completion. It goes to the CQ's own event queue.
+    /// An armed CQ has a completion. It goes to the CQ's own EQ.
     Completion {
         eq: u32,
         cq: u32,
@@ -23,10 +23,10 @@ pub(crate) enum Event {
     CommandDone(usize),
     PageRequest(i32),
     Port(PortChange),
-    /// About a queue pair or a shared receive queue.
+    /// About a QP or an SRQ.
     Queue(EventType, u32),
     Dct(EventType, u32),
-    /// An event queue was armed, and interrupts if it still has entries.
+    /// An EQ was armed. This writes no EQE, and raises the interrupt if unread ones are left.
     Armed {
         eq: u32,
     },

@@ -69,7 +69,7 @@ pub(crate) struct Hca {
     pub counter_sets: Table<QueueCounters>,
     pub cqs: Table<Cq>,
     /// CQs that have completions which irregular timing has delayed.
-    pub late_cqs: Vec<u32>,
+    pub delayed_cqs: Vec<u32>,
     /// CQs that may be in the middle of a compression session.
     pub compressing_cqs: Vec<u32>,
     /// Events that wait to be written to their EQs.
@@ -97,7 +97,7 @@ impl Hca {
             mkeys: Table::default(),
             counter_sets: Table::default(),
             cqs: Table::default(),
-            late_cqs: Vec::new(),
+            delayed_cqs: Vec::new(),
             compressing_cqs: Vec::new(),
             events: VecDeque::new(),
         }
@@ -117,7 +117,7 @@ impl Hca {
     /// Drops the registry and the objects that are kept here, with their pending work.
     pub fn clear_objects(&mut self) {
         (self.objects, self.umems, self.mkeys, self.counter_sets, self.cqs) = Default::default();
-        self.late_cqs.clear();
+        self.delayed_cqs.clear();
         self.compressing_cqs.clear();
         self.events.clear();
     }

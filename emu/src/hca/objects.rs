@@ -35,8 +35,9 @@ macro_rules! kinds {
     };
 }
 
-// UARs and EQs start where a real card's do. The others start apart and above zero, so that a
-// number of the wrong kind, a field left unset, or a table indexed by number shows.
+// UAR and EQ numbers start where a real card's do. The other ranges start apart and above zero,
+// which catches a driver that mixes up two kinds, leaves a field unset, or uses a number as an
+// index.
 kinds! {
     Uar = "UAR" in 0x10..1 << 24,
     Eq = "EQ" in 0x10..1 << 8,
@@ -49,9 +50,9 @@ kinds! {
     Mkey = "memory key" in 0x1800..1 << 24,
     Cq = "CQ" in 0x400..1 << 24,
     Tis = "TIS" in 0x60..1 << 24,
-    // Send queues share their numbers with QPs, which have all from 0x20000 on.
+    // SQ and QP numbers must differ, since a doorbell may name either.
     Sq = "SQ" in 0x1000..0x2_0000,
-    // As on a card, their numbers are above the count that there may be.
+    // As on a card, QP numbers are above the count that `log_max_qp` allows.
     Qp = "QP" in 0x4_0100..0x80_0000,
     Dct = "DCT" in 0x80_0000..0xc0_0000,
     Srq = "RMP" in 0x700..0x80_0000,
@@ -135,7 +136,7 @@ impl Objects {
     /// Removes an object that no other uses.
     pub fn destroy<T: Object>(&mut self, table: &mut Table<T>, number: u32) -> Outcome<T> {
         let id = T::KIND.id(number);
-        self.check_reach(id, Uid::commands)?;
+        self.check_access(id, Uid::may_modify)?;
         let unused = self.links.get(&id).ok_or_else(|| id.missing())?.users == 0;
         ensure(unused, Status::BAD_RES_STATE_ERR, "other objects still use it")
             .map_err(|refusal| refusal.about(id))?;
@@ -160,7 +161,7 @@ impl Objects {
     }
 
     pub fn get<'a, T: Object>(&self, table: &'a Table<T>, number: u32) -> Outcome<&'a T> {
-        self.check_reach(T::KIND.id(number), Uid::sees)?;
+        self.check_access(T::KIND.id(number), Uid::may_use)?;
         table.get(number).ok_or_else(|| T::KIND.id(number).missing())
     }
 
@@ -169,7 +170,7 @@ impl Objects {
         table: &'a mut Table<T>,
         number: u32,
     ) -> Outcome<&'a mut T> {
-        self.check_reach(T::KIND.id(number), Uid::commands)?;
+        self.check_access(T::KIND.id(number), Uid::may_modify)?;
         table.get_mut(number).ok_or_else(|| T::KIND.id(number).missing())
     }
 
@@ -184,10 +185,10 @@ impl Objects {
     }
 
     pub fn check_exist(&self, ids: &[Id]) -> Outcome {
-        ids.iter().try_for_each(|&id| self.check_reach(id, Uid::sees))
+        ids.iter().try_for_each(|&id| self.check_access(id, Uid::may_use))
     }
 
-    fn check_reach(&self, id: Id, may: fn(Uid, Uid) -> bool) -> Outcome {
+    fn check_access(&self, id: Id, may: fn(Uid, Uid) -> bool) -> Outcome {
         let owner = self.owner(id).ok_or_else(|| id.missing())?;
         ensure(may(self.acting, owner), Status::BAD_RES_ERR, "it is another user context's")
             .map_err(|refusal| refusal.about(id))
@@ -205,7 +206,8 @@ impl Objects {
 /// The objects of one kind. The data path finds one by indexing.
 pub(crate) struct Table<T> {
     slots: Vec<Option<T>>,
-    /// The lowest is used first, so that a stale number soon names another object.
+    /// Free slots. The lowest is reused first, so that a driver's stale number soon names another
+    /// object.
     vacant: BTreeSet<usize>,
 }
 
@@ -238,7 +240,8 @@ impl<T: Object> Table<T> {
         slots.filter_map(|(number, slot)| Some((number, slot.as_ref()?)))
     }
 
-    /// The numbers that are or have been in use, to walk over while the card is borrowed.
+    /// The numbers that are or have been in use. Unlike [`Table::iter`], it does not borrow the
+    /// table.
     pub fn span(&self) -> Range<u32> {
         Self::FIRST..Self::FIRST + self.slots.len() as u32
     }

@@ -9,14 +9,14 @@ const SYNDROME_MISALIGNED_QUEUE: u32 = 0x357275;
 /// A queue's `page_offset` counts 64ths of its page.
 const LOG_OFFSET_UNITS: u32 = 6;
 
-/// Queue counters have 24 bits.
+/// The producer and consumer counters of CQs and EQs have 24 bits.
 pub(crate) const COUNTER_MASK: u32 = 0xff_ffff;
 
 /// The low bits of a translation entry say whether the page may be read and written, which
 /// matters only to on-demand paging.
 pub(crate) const PAGE_FLAGS: u64 = 0b11;
 
-/// Bytes that start somewhere in the first of a list of equal pages.
+/// A buffer in pages of one size, which starts at some offset in the first.
 pub(crate) struct PageList {
     pages: Box<[u64]>,
     shift: u32,
@@ -41,7 +41,8 @@ impl PageList {
         let shift = ADAPTER_PAGE_SHIFT + command.get32(log_page_size);
         let start = command.get(page_offset) << (shift - LOG_OFFSET_UNITS);
         let pages = command.list(list, (start + len).div_ceil(1 << shift))?;
-        Self::new(pages, shift, start).map_err(|refusal| refusal.real(SYNDROME_MISALIGNED_QUEUE))
+        Self::new(pages, shift, start)
+            .map_err(|refusal| refusal.with_syndrome(SYNDROME_MISALIGNED_QUEUE))
     }
 
     /// The `len` bytes from `offset`, which must lie inside.

@@ -2,7 +2,7 @@
 
 use cxpmd_prm::SHARED_RESOURCE_UID;
 
-/// Whom a command acts for, and whom the objects that it creates belong to.
+/// The user context that a command acts for, and that owns the objects which it creates.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Uid(pub u16);
 
@@ -12,13 +12,13 @@ impl Uid {
     pub const SHARED: Self = Self(SHARED_RESOURCE_UID);
 
     /// Whether it may change or destroy what `owner` has.
-    pub(super) fn commands(self, owner: Self) -> bool {
+    pub(super) fn may_modify(self, owner: Self) -> bool {
         self == Self::DRIVER || self == owner
     }
 
     /// Whether it may look at what `owner` has, and build on it. ASSUMED: that this holds for all
     /// of the driver's objects. Linux names some of them in its users' queue pairs.
-    pub(super) fn sees(self, owner: Self) -> bool {
-        self.commands(owner) || owner == Self::DRIVER || owner == Self::SHARED
+    pub(super) fn may_use(self, owner: Self) -> bool {
+        self.may_modify(owner) || owner == Self::DRIVER || owner == Self::SHARED
     }
 }

@@ -19,17 +19,20 @@ use crate::stats::Leaks;
 /// What a 39-bit IOMMU allows on x86: all but the window that MSI writes go to.
 const IOVA_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
 
+/// The offsets in a BlueFlame register of the two 64-bit words of a WQE's second segment.
+const SECOND_SEGMENT: [usize; 2] = [16, 24];
+
 /// What makes a model's time pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// The clock, with the process's one model thread doing the work.
     Threaded,
-    /// [`Model::step`](crate::Model::step) alone, so that a run repeats exactly. Commands are still answered, within
-    /// the driver's register accesses, so that it can boot.
+    /// [`Model::step`](super::Model::step) alone, so that a run repeats exactly. Commands are still
+    /// answered, within the driver's register accesses, so that it can boot.
     Stepped,
 }
 
-/// A [`Machine`] behind a lock that the model thread lets others have first.
+/// A [`Machine`] behind a lock, for which every other thread goes before the model thread.
 pub(super) struct Shared {
     machine: Mutex<Machine>,
     waiting: AtomicUsize,
@@ -58,15 +61,16 @@ impl Shared {
         machine
     }
 
-    /// A mutex is not fair, so a thread that takes it in a loop would starve the others.
+    /// Locks it unless another thread is waiting. A mutex is not fair, so the model thread, which
+    /// takes it in a loop, would otherwise starve the others.
     pub fn lock_unless_wanted(&self) -> Option<MutexGuard<'_, Machine>> {
         let is_free = self.waiting.load(Ordering::Relaxed) == 0;
         is_free.then(|| self.machine.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-/// Closes the wire when the last handle of the application goes. The model thread lets go of a card
-/// only later, and a process that has ended by then would leave the socket of `link=` behind.
+/// Closes the wire when the application drops its last handle. The model thread drops the card only
+/// later, and a process that exits before that would leave the socket of `link=` behind.
 pub(super) struct WireOwner(pub Arc<Shared>);
 
 impl Drop for WireOwner {
@@ -110,14 +114,16 @@ impl Machine {
         self.nic.step_firmware(&mut self.maps, now, self.started.is_none());
     }
 
-    /// Empties each doorbell register that has been stored to, so that an equal store shows too.
+    /// Passes on each doorbell that the driver has stored, and zeroes its register, so that a
+    /// second store of the same value is seen too.
     pub fn take_doorbells(&mut self) -> bool {
         let card = self.nic.card_mut();
         let (shift, mut found) = (card.hca.capabilities.uar_shift(), false);
         for uar in card.firmware.domains.uars.span() {
             let take = |register: usize| {
                 let word = self.bar.atomic_u64(((uar as usize) << shift) + register);
-                // Looking first leaves the cache line with the driver.
+                // A plain load first, since a swap would take the cache line from the driver's
+                // core.
                 let is_rung = word.load(Ordering::Relaxed) != 0;
                 let value = is_rung.then(|| u64::from_be(word.swap(0, Ordering::Acquire)));
                 value.map(|value| ((value >> 32) as u32, value as u32))
@@ -129,11 +135,12 @@ impl Machine {
                     self.latest_doorbell = Some(((uar, register), [first, second]));
                     rung = true;
                 }
-                // No RDMA request has a second segment of zeros, so a BlueFlame copy shows there.
-                // It comes a word at a time, and may not have got so far at the first look.
+                // A BlueFlame copy shows in the WQE's second segment, which is never all zeros in
+                // an RDMA request. The driver writes it a word at a time, so it may show only on a
+                // later look.
                 if let Some((place, doorbell)) = self.latest_doorbell
                     && place == (uar, register)
-                    && [2, 3].map(|word| take(register + word * size_of::<u64>())) != [None; 2]
+                    && SECOND_SEGMENT.map(|offset| take(register + offset)) != [None; 2]
                 {
                     card.note_blueflame(doorbell);
                 }

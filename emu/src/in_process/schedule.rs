@@ -9,12 +9,12 @@ use std::time::Duration;
 
 /// With no work for this long, the thread starts to sleep.
 const SPIN: Duration = Duration::from_millis(2);
-/// A sleep is this small a part of the time since there was work.
+/// A sleep lasts the time since there was last work, divided by this.
 const IDLE_PER_SLEEP: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// A card is idle once the thread would sleep its longest for it.
 const IDLE_AFTER: Duration = LONGEST_SLEEP.saturating_mul(IDLE_PER_SLEEP);
-/// So many idle cards get their turn in the time of the longest sleep.
+/// This many idle cards are visited in the time of the longest sleep.
 const TURNS_PER_SLEEP: u128 = 16;
 
 pub(super) type CardId = usize;
@@ -34,8 +34,8 @@ pub(super) enum Pause {
     Sleep(Duration),
 }
 
-pub(super) struct Schedule<Card> {
-    cards: BTreeMap<CardId, Card>,
+pub(super) struct Schedule<Handle> {
+    cards: BTreeMap<CardId, Handle>,
     /// The cards that are not idle, and when each last had work.
     active: BTreeMap<CardId, Duration>,
     /// Idle cards that are to be visited in the next round.
@@ -44,7 +44,7 @@ pub(super) struct Schedule<Card> {
     last_turn: (CardId, Duration),
 }
 
-impl<Card> Schedule<Card> {
+impl<Handle> Schedule<Handle> {
     pub fn new() -> Self {
         Self {
             cards: BTreeMap::new(),
@@ -58,7 +58,7 @@ impl<Card> Schedule<Card> {
         self.cards.is_empty()
     }
 
-    pub fn add(&mut self, id: CardId, card: Card) {
+    pub fn add(&mut self, id: CardId, card: Handle) {
         self.cards.insert(id, card);
         self.wake(id);
     }
@@ -76,7 +76,7 @@ impl<Card> Schedule<Card> {
         }
     }
 
-    pub fn round(&mut self, now: Duration, mut visit: impl FnMut(&Card) -> Visit) -> Pause {
+    pub fn round(&mut self, now: Duration, mut visit: impl FnMut(&Handle) -> Visit) -> Pause {
         self.give_turns(now);
         self.active.retain(|id, last_work| match visit(&self.cards[id]) {
             Visit::Worked => {
@@ -100,7 +100,8 @@ impl<Card> Schedule<Card> {
         }
     }
 
-    /// As many as the time since the last round is worth, and at least one.
+    /// Wakes the next idle cards in turn: a number in proportion to the time since the last round,
+    /// and at least one.
     fn give_turns(&mut self, now: Duration) {
         let (mut id, then) = self.last_turn;
         if self.active.len() < self.cards.len() {

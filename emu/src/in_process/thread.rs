@@ -24,7 +24,7 @@ struct Registry {
 }
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { changes: Vec::new(), thread: None });
-/// Whether there are changes, which spares most rounds the lock.
+/// Whether there are changes, so that most rounds need not take the lock.
 static CHANGED: AtomicBool = AtomicBool::new(false);
 
 impl Registry {

@@ -1,4 +1,5 @@
-//! The wire as the port uses it: errors are kept, and sent frames are pushed out in a pause.
+//! The wire as the port uses it: its first errors are kept, and sent frames are flushed once
+//! sending pauses.
 
 use std::time::Duration;
 

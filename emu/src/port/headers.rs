@@ -1,4 +1,4 @@
-//! What the card's parser finds in a frame. It goes as far as the headers are whole and sane.
+//! The card's header parser. It stops at the first header that is cut short or malformed.
 
 use etherparse::{EtherType, IpNumber};
 

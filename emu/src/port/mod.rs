@@ -14,12 +14,12 @@ use crate::profile::Profile;
 
 pub(crate) const PORT_NUMBER: u8 = 1;
 pub(crate) const FCS_LEN: usize = 4;
-/// An MTU is the length of the longest frame, with its frame check sequence.
+/// An MTU is the length of the longest frame, with its FCS.
 pub(crate) const DEFAULT_MTU: usize = 1522;
 pub(crate) const MIN_MTU: usize = 64;
 /// Linux shows this as a maximum of 9,978.
 pub(crate) const MAX_MTU: usize = 10_000;
-/// What the administrator of a VF's PF is taken to have set.
+/// The port's MTU as a VF sees it: its PF is taken to allow jumbo frames.
 const MTU_UNDER_A_VF: usize = 9022;
 /// The longest frame, with its check sequence, of each class of size.
 const SIZE_LIMITS: [usize; 10] = [64, 127, 255, 511, 1023, 1518, 2047, 4095, 8191, 10_239];
@@ -39,21 +39,23 @@ pub(crate) struct Port {
 /// Which frames arrive with a bad check sequence.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Corruption {
-    /// So many of the next frames do.
+    /// How many of the next frames are corrupted.
     pub next: u64,
-    /// After those, this fraction does.
+    /// The fraction of later frames that is.
     pub chance: f64,
     pub seed: u64,
 }
 
 impl Corruption {
-    /// By the frame's place on the wire, since one that waits for a buffer is asked about again.
+    /// Whether the frame with this sequence number on the wire is corrupted. The chance depends on
+    /// `place` and the seed alone, since a frame that waits for a buffer is asked about again.
     #[inline]
-    pub fn strikes(&mut self, place: u64) -> bool {
+    pub fn corrupts(&mut self, place: u64) -> bool {
         if self.next > 0 {
             self.next -= 1;
             return true;
         }
+        // Scrambled twice, so that neighbouring seeds and places give unrelated results.
         let mixed = || fastrand::Rng::with_seed(self.seed).u64(..) ^ place;
         self.chance > 0.0 && fastrand::Rng::with_seed(mixed()).fork().f64() < self.chance
     }
@@ -63,7 +65,7 @@ impl Corruption {
 pub(crate) struct PortCounters {
     pub received: Traffic,
     pub sent: Traffic,
-    /// The same frames by priority, but for those of MAC control.
+    /// The same frames by priority, without MAC control frames.
     pub received_at: [Tally; PRIORITIES],
     pub sent_at: [Tally; PRIORITIES],
     pub mac_control: MacControl,

@@ -1,10 +1,11 @@
-//! Priorities and pause: how the port sorts frames, and what its peer has asked of it.
+//! Priorities, pause and PFC: which priority a frame has, and the pause frames that have arrived.
 //!
 //! The port counts pause frames. It neither waits for them nor sends any.
 
 use std::time::Duration;
 
 use cxpmd_prm::TrustState;
+use etherparse::EtherType;
 
 use super::headers::{ETHERNET_LEN, Headers, TYPE_AT, be16};
 
@@ -48,7 +49,11 @@ impl Priorities {
     /// ASSUMED: that a sent frame is sorted by its headers too, and by its tag if it has no DSCP.
     #[inline]
     pub fn of(&self, frame: &[u8]) -> usize {
-        let tagged = matches!(be16(frame, TYPE_AT), 0x8100 | 0x88a8);
+        // Most frames are untagged and the port trusts PCP, so most need no parsing.
+        let tagged = matches!(
+            EtherType(be16(frame, TYPE_AT)),
+            EtherType::VLAN_TAGGED_FRAME | EtherType::PROVIDER_BRIDGING
+        );
         if tagged || self.trust == TrustState::DSCP { self.by_headers(frame) } else { 0 }
     }
 
@@ -61,7 +66,7 @@ impl Priorities {
     }
 }
 
-/// Whether a frame is for the port's MAC itself.
+/// Whether it is a MAC control frame, such as a pause or PFC frame, which ends at the port.
 #[inline]
 pub(crate) fn is_mac_control(frame: &[u8]) -> bool {
     be16(frame, TYPE_AT) == MAC_CONTROL_TYPE && frame.starts_with(&MAC_CONTROL_ADDRESS)
@@ -80,19 +85,25 @@ pub(crate) struct MacControl {
 impl MacControl {
     /// Counts a frame that reached a port of `gigabits` a second.
     #[cold]
-    pub(crate) fn take(&mut self, frame: &[u8], heeds: FlowControl, gigabits: u64, now: Duration) {
+    pub(crate) fn take(
+        &mut self,
+        frame: &[u8],
+        enabled: FlowControl,
+        gigabits: u64,
+        now: Duration,
+    ) {
         let word = |index: usize| be16(frame, ETHERNET_LEN + 2 * index);
         let time = |at| Duration::from_nanos(u64::from(word(at)) * BITS_IN_A_QUANTUM / gigabits);
         self.frames += 1;
         match word(0) {
             OPCODE_PAUSE => {
                 self.pause_frames += 1;
-                if heeds.global_pause {
+                if enabled.global_pause {
                     self.pauses[0].take(time(1), now);
                 }
             }
             OPCODE_PRIORITY_PAUSE => {
-                let named = word(1) as u8 & heeds.priorities;
+                let named = word(1) as u8 & enabled.priorities;
                 for priority in (0..PRIORITIES).filter(|priority| named >> priority & 1 != 0) {
                     self.pauses[priority].take(time(2 + priority), now);
                 }
@@ -107,13 +118,13 @@ impl MacControl {
 pub(crate) struct Pauses {
     pub frames: u64,
     begun: u64,
-    /// Their length, if the last one runs to its end at `until`.
+    /// Their total length, counting the last one up to its end at `until`.
     total: Duration,
     until: Duration,
 }
 
 impl Pauses {
-    /// A new time replaces what is left of the last.
+    /// Takes a pause frame, whose time replaces what is left of the last one's.
     fn take(&mut self, time: Duration, now: Duration) {
         self.frames += 1;
         self.begun += u64::from(self.until <= now && !time.is_zero());

@@ -4,15 +4,15 @@ use std::ops::Index;
 
 pub(crate) type Mac = [u8; 6];
 
-/// Whom a frame is for.
+/// The kind of a destination address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cast {
+pub(crate) enum MacKind {
     Unicast,
     Multicast,
     Broadcast,
 }
 
-impl Cast {
+impl MacKind {
     /// Of a frame, or of an address.
     #[inline]
     pub fn of(frame: &[u8]) -> Self {
@@ -24,7 +24,7 @@ impl Cast {
     }
 }
 
-/// A count of frames, and of their bytes without the frame check sequence.
+/// A count of frames, and of their bytes without the FCS.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
     pub frames: u64,
@@ -39,14 +39,14 @@ impl Tally {
     }
 }
 
-/// A [`Tally`] for each [`Cast`].
+/// A [`Tally`] for each [`MacKind`].
 #[derive(Default)]
 pub(crate) struct Traffic([Tally; 3]);
 
 impl Traffic {
     #[inline]
     pub fn count(&mut self, frame: &[u8]) {
-        self.0[Cast::of(frame) as usize].count(frame);
+        self.0[MacKind::of(frame) as usize].count(frame);
     }
 
     pub fn total(&self) -> Tally {
@@ -55,10 +55,10 @@ impl Traffic {
     }
 }
 
-impl Index<Cast> for Traffic {
+impl Index<MacKind> for Traffic {
     type Output = Tally;
 
-    fn index(&self, cast: Cast) -> &Tally {
-        &self.0[cast as usize]
+    fn index(&self, kind: MacKind) -> &Tally {
+        &self.0[kind as usize]
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cxpmd_prm::{AddressListType, Bits};
 
 use super::DEFAULT_MTU;
-use super::traffic::{Cast, Mac, Tally, Traffic};
+use super::traffic::{Mac, MacKind, Tally, Traffic};
 use crate::profile::Profile;
 
 pub(crate) const MAC_BITS: usize = 48;
@@ -13,7 +13,8 @@ pub(crate) const MAC_BITS: usize = 48;
 pub(crate) struct Vport {
     pub mac: Mac,
     pub mtu: usize,
-    /// An untrusted function's wishes for more frames are noted, and not granted.
+    /// False for a VF, whose requests for promiscuous or all-multicast mode succeed and have no
+    /// effect.
     pub trusted: bool,
     pub roce_enabled: bool,
     /// `disable_uc_local_lb` and `disable_mc_local_lb`.
@@ -59,30 +60,31 @@ impl Vport {
     ///
     /// ASSUMED: a PF shares its port, so that a unicast address other than its permanent one must
     /// be in the L2 table. A card that is alone on its port may be more generous.
-    #[inline]
+    // Left to itself, the compiler makes this and `owns` two calls for every received frame.
+    #[inline(always)]
     pub fn is_addressed_by(&self, frame: &[u8]) -> bool {
         let Some(&destination) = frame.first_chunk() else { return false };
         let [unicast, _, all] = self.promiscuous;
-        match Cast::of(frame) {
-            Cast::Broadcast => true,
-            Cast::Multicast => {
+        match MacKind::of(frame) {
+            MacKind::Broadcast => true,
+            MacKind::Multicast => {
                 let subscribed = &self.lists[usize::from(AddressListType::MC.0)];
                 self.trusted || subscribed.contains(&number_of(destination))
             }
-            Cast::Unicast => self.owns(destination) || (self.trusted && (unicast || all)),
+            MacKind::Unicast => self.owns(destination) || (self.trusted && (unicast || all)),
         }
     }
 
-    /// Whether the port turns back this frame of the function's own.
+    /// Whether the port loops this sent frame back to the function.
     pub fn loops(&self, frame: &[u8]) -> bool {
         let [no_unicast, no_multicast] = self.no_loopback;
-        match Cast::of(frame) {
-            Cast::Unicast => !no_unicast && frame.first_chunk().is_some_and(|&to| self.owns(to)),
+        match MacKind::of(frame) {
+            MacKind::Unicast => !no_unicast && frame.first_chunk().is_some_and(|&to| self.owns(to)),
             _ => !no_multicast && self.is_addressed_by(frame),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn owns(&self, address: Mac) -> bool {
         address == self.mac || self.l2_table.values().any(|&known| known == number_of(address))
     }

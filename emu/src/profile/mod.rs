@@ -69,10 +69,10 @@ pub(crate) struct Profile {
     pub hardware_id: u32,
     pub board_id: &'static str,
     pub link_mode: u32,
-    /// That mode's speed, a second.
+    /// That mode's speed, in Gbit/s.
     pub gigabits: u64,
     pub min_inline: InlineMode,
-    /// An administrator may turn it off.
+    /// False if the administrator has turned RoCE off, as `roce=off` says.
     pub has_roce: bool,
     pub boot_pages: usize,
     /// The pages that `INIT_HCA` needs with `log_max_qp` at 14 and at 17.

@@ -1,4 +1,4 @@
-//! RDMA's completions: their errors and the counters of those, and data that travels in them.
+//! RDMA's CQEs: their error syndromes, the queue counters for those, and scatter to CQE.
 
 use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, CqeSyndrome, cqe64, query_q_counter_out as counter};
 
@@ -8,7 +8,7 @@ use crate::host::Host;
 
 /// The user index that asks for CQE version 0.
 const NO_USER_INDEX: u32 = 0xff_ffff;
-/// The data that fits in a CQE, and in the first half of a 128-byte one.
+/// The most data that is scattered to a 64-byte CQE, and to the first half of a 128-byte one.
 pub(super) const SHORT_DATA: usize = 32;
 pub(super) const LONG_DATA: usize = 64;
 
@@ -32,21 +32,21 @@ pub(super) const BAD_RESPONSE: Failure =
 pub(super) const ABORTED: Failure =
     reported(CqeSyndrome::REMOTE_ABORTED_ERR, 0, "the sender gave the message up");
 
-/// Where the completions of one side of a queue pair or DC target go.
+/// Writes the CQEs of one side of a QP or DCT.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Reporter {
+pub(super) struct CqeWriter {
     pub number: u32,
     pub user_index: u32,
     pub cq: u32,
     pub counter_set: u32,
     /// The most data that goes into a completion in place of the WQE's buffers.
     pub inline_limit: usize,
-    /// A DC target needs the start of the CQE for itself.
+    /// A DCT's CQEs use their first 32 bytes for other fields, so data goes only to 128-byte CQEs.
     pub lacks_short_format: bool,
 }
 
-impl Reporter {
-    /// The start of the completion of a WQE. `srq` is where that came from, or else zero.
+impl CqeWriter {
+    /// The CQE of a WQE, with only the fields that every CQE has. `srq` is the WQE's SRQ, or zero.
     #[inline]
     pub fn begin(&self, wqe_counter: u16, srq: u32) -> Cqe {
         let mut cqe = [0; cqe64::BYTES];
@@ -61,7 +61,7 @@ impl Reporter {
         (1..=self.inline_limit).contains(&len)
     }
 
-    /// Reports a success, with the data that is to be in it.
+    /// Writes a successful CQE, with `inline` scattered to it.
     #[inline]
     pub fn succeed(&self, hca: &mut Hca, host: &mut dyn Host, cqe: &mut Cqe, inline: &[u8]) {
         cqe64::TIMESTAMP.set(cqe, hca.timer(hca.now));

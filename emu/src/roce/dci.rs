@@ -1,4 +1,4 @@
-//! A DC initiator: each of its streams connects to one target after another.
+//! A DCI: each of its streams connects to one DCT after another.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use cxpmd_prm::query_q_counter_out as counter;
 
 use super::completion::RETRIES_EXCEEDED;
+use super::egress::Egress;
 use super::env::Shared;
-use super::outlet::Outlet;
 use super::packet::{Arrival, Operation, Packet, Peer, Psn, Service, Tags};
 use super::requester::{Requester, Scope, Wait, fatal};
 use super::wqe::{Request, Target};
@@ -16,7 +16,7 @@ use crate::hca::cqe::Failure;
 /// How far a connection is from carrying requests.
 #[derive(Clone, Copy, PartialEq)]
 enum Handshake {
-    /// A connect is to be sent. So many have gone unanswered.
+    /// A connect is to be sent. This and `Sent` hold how many have gone unanswered.
     Due(u8),
     Sent(u8, Wait),
     Done,
@@ -32,35 +32,35 @@ impl Connection {
     fn new(shared: &mut Shared, target: Target, first: Psn) -> Self {
         shared.last_connection = shared.last_connection.wrapping_add(1);
         let tags = Tags { initiator: shared.last_connection, target: 0 };
-        let peer = Peer { path: target.path, service: Service::Dynamic, qp: target.qp, tags };
+        let peer = Peer { path: target.path, service: Service::Dc, qp: target.qp, tags };
         Self { target, handshake: Handshake::Due(0), requester: Requester::new(peer, first) }
     }
 
-    fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet, qp: u32) -> Result<(), Failure> {
+    fn transmit(&mut self, scope: &mut Scope, egress: &mut Egress, qp: u32) -> Result<(), Failure> {
         if let Handshake::Sent(lost, ref mut wait) = self.handshake
             && wait.is_overdue(scope)
         {
             scope.count(counter::LOCAL_ACK_TIMEOUT_ERR);
-            if lost == scope.settings.retries {
+            if lost == scope.attrs.retries {
                 return Err(RETRIES_EXCEEDED);
             }
             self.handshake = Handshake::Due(lost + 1);
         }
         let peer = &self.requester.peer;
         match self.handshake {
-            Handshake::Due(lost) if outlet.has_room(scope.env, &peer.path) => {
+            Handshake::Due(lost) if egress.has_room(scope.env, &peer.path) => {
                 let packet = Packet {
-                    wants_ack: true,
+                    ack_req: true,
                     access_key: self.target.access_key,
                     source_qp: qp,
-                    timeout: scope.settings.timeout,
+                    timeout: scope.attrs.timeout,
                     ..peer.packet(Operation::Connect, self.requester.in_flight().start)
                 };
-                outlet.send(scope.env, &peer.path, packet);
+                egress.send(scope.env, &peer.path, packet);
                 self.handshake = Handshake::Sent(lost, scope.begin_wait());
                 Ok(())
             }
-            Handshake::Done => self.requester.transmit(scope, outlet),
+            Handshake::Done => self.requester.transmit(scope, egress),
             _ => Ok(()),
         }
     }
@@ -89,7 +89,8 @@ impl Connection {
         }
     }
 
-    /// Frees the target's side. If the packet is lost, that runs out by itself.
+    /// Queues a disconnect, and gives the next PSN. If the packet is lost, the DCT's side times
+    /// out.
     fn close(&self, shared: &mut Shared) -> Psn {
         let (peer, next) = (&self.requester.peer, self.requester.in_flight().end);
         if self.handshake == Handshake::Done {
@@ -113,7 +114,7 @@ pub(super) struct Dci {
     most_streams: usize,
     /// The streams in error, and whether a completion has said so yet.
     errored: BTreeMap<u16, bool>,
-    /// With so many in error, the whole queue pair is.
+    /// With this many streams in error, the whole QP fails.
     fatal_errors: usize,
     pub next_psn: Psn,
 }
@@ -141,12 +142,12 @@ impl Dci {
     pub fn push(&mut self, scope: &mut Scope, id: u16, request: Request, target: Target) {
         match self.streams.iter_mut().find(|stream| stream.id == id) {
             Some(stream) if stream.waiting.is_empty() && stream.connection.target == target => {
-                stream.connection.requester.push(request, scope.settings.mtu);
+                stream.connection.requester.push(request, scope.attrs.mtu);
             }
             Some(stream) => stream.waiting.push_back((request, target)),
             None => {
                 let mut connection = Connection::new(scope.env.shared, target, self.next_psn);
-                connection.requester.push(request, scope.settings.mtu);
+                connection.requester.push(request, scope.attrs.mtu);
                 self.streams.push_back(Stream { id, connection, waiting: VecDeque::new() });
             }
         }
@@ -154,7 +155,7 @@ impl Dci {
 
     /// Gives each stream its turn. One that has finished with its target goes on to the next.
     /// Says whether any has run out of work, and so made room for another.
-    pub fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> bool {
+    pub fn transmit(&mut self, scope: &mut Scope, egress: &mut Egress) -> bool {
         let (mut index, streams_before) = (0, self.streams.len());
         while let Some(stream) = self.streams.get_mut(index) {
             if stream.connection.requester.is_empty() {
@@ -166,10 +167,10 @@ impl Dci {
                 stream.connection = Connection::new(scope.env.shared, target, self.next_psn);
                 while let Some((request, _)) = stream.waiting.pop_front_if(|next| next.1 == target)
                 {
-                    stream.connection.requester.push(request, scope.settings.mtu);
+                    stream.connection.requester.push(request, scope.attrs.mtu);
                 }
             }
-            match stream.connection.transmit(scope, outlet, self.number) {
+            match stream.connection.transmit(scope, egress, self.number) {
                 Ok(()) => index += 1,
                 Err(failure) => self.abort(scope, index, failure),
             }
@@ -193,10 +194,10 @@ impl Dci {
 
     fn abort(&mut self, scope: &mut Scope, index: usize, failure: Failure) {
         let Some(mut stream) = self.streams.remove(index) else { return };
-        stream.connection.requester.abort(scope.ledger, failure);
+        stream.connection.requester.abort(scope.outstanding, failure);
         self.next_psn = stream.connection.close(scope.env.shared);
         for (request, _) in stream.waiting {
-            scope.ledger.settle(request.serial, Err(Failure::FLUSHED));
+            scope.outstanding.set_outcome(request.serial, Err(Failure::FLUSHED));
         }
         self.errored.insert(stream.id, false);
     }

@@ -1,4 +1,4 @@
-//! DC targets, as commands see them.
+//! DCTs, and the commands on them.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use cxpmd_prm::{
     dctc, destroy_dct_in, drain_dct_in, query_dct_in, query_dct_out,
 };
 
-use super::completion::{Reporter, SHORT_DATA};
+use super::completion::{CqeWriter, SHORT_DATA};
 use super::fields::{
     allows_atomics, check_port, check_qp_allowance, inline_limit, mtu_of, require_enabled,
 };
 use super::gid::GidTable;
-use super::responder::Terms;
+use super::responder::ResponderAttrs;
 use crate::hca::command::{Command, Outcome, ensure, require};
 use crate::hca::dispatch::{Handler, Needs};
 use crate::hca::event::Event;
@@ -46,7 +46,7 @@ pub(super) struct Dcts {
 
 pub(super) struct Dct {
     pub(super) context: Vec<u8>,
-    pub(super) terms: Terms,
+    pub(super) attrs: ResponderAttrs,
     /// Whether the next wrong key raises an event.
     is_armed: bool,
 }
@@ -64,7 +64,7 @@ impl Dct {
         self.state() == DctState::ACTIVE
     }
 
-    /// Says whether an event is to tell of it.
+    /// Counts a wrong DC key, and says whether the DCT was armed to raise an event for it.
     pub(super) fn count_key_violation(&mut self) -> bool {
         let count = dctc::DC_ACCESS_KEY_VIOLATION_COUNT;
         let violations = count.get(&self.context) + 1;
@@ -94,7 +94,7 @@ fn create(dcts: &mut Dcts, gids: &GidTable, hca: &mut Hca, command: &mut Command
     require_enabled(hca)?;
     check_port(get(dctc::PORT), get(dctc::PKEY_INDEX))?;
     gids.require(get(dctc::MY_ADDR_INDEX))?;
-    let reporter = Reporter {
+    let cqe_writer = CqeWriter {
         number: 0,
         user_index: get(dctc::USER_INDEX),
         cq: get(dctc::CQN),
@@ -102,28 +102,30 @@ fn create(dcts: &mut Dcts, gids: &GidTable, hca: &mut Hca, command: &mut Command
         inline_limit: inline_limit(hca, get(dctc::CS_RES), false, get(dctc::CQN))?,
         lacks_short_format: true,
     };
-    require(reporter.inline_limit != SHORT_DATA, "a DCT scatters only to 128-byte CQEs")?;
-    let terms = Terms {
-        reporter,
+    require(cqe_writer.inline_limit != SHORT_DATA, "a DCT scatters only to 128-byte CQEs")?;
+    let attrs = ResponderAttrs {
+        cqe_writer,
         pd: get(dctc::PD),
         mtu: mtu_of(get(dctc::MTU))?,
         allows_read: get(dctc::RRE) != 0,
         allows_write: get(dctc::RWE) != 0,
         allows_atomic: allows_atomics(get(dctc::RAE), get(dctc::ATOMIC_MODE))?,
         rnr_timer: get(dctc::MIN_RNR_NAK) as u8,
-        fetches: hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RA_RES_DC) as usize,
+        max_dest_rd_atomic: hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RA_RES_DC) as usize,
     };
     let mut uses =
-        vec![Kind::Pd.id(terms.pd), Kind::Cq.id(reporter.cq), Kind::Srq.id(get(dctc::SRQN_XRQN))];
-    uses.extend((reporter.counter_set != 0).then(|| Kind::QueueCounters.id(reporter.counter_set)));
+        vec![Kind::Pd.id(attrs.pd), Kind::Cq.id(cqe_writer.cq), Kind::Srq.id(get(dctc::SRQN_XRQN))];
+    uses.extend(
+        (cqe_writer.counter_set != 0).then(|| Kind::QueueCounters.id(cqe_writer.counter_set)),
+    );
     check_qp_allowance(hca)?;
     let number = hca.objects.create(
         &mut dcts.table,
-        Dct { context, terms, is_armed: false },
+        Dct { context, attrs, is_armed: false },
         u64::MAX,
         uses,
     )?;
-    hca.objects.get_mut(&mut dcts.table, number)?.terms.reporter.number = number;
+    hca.objects.get_mut(&mut dcts.table, number)?.attrs.cqe_writer.number = number;
     command.reply(create_dct_out::DCTN, number)
 }
 
@@ -140,7 +142,7 @@ fn drain(dcts: &mut Dcts, _: &GidTable, hca: &mut Hca, command: &mut Command) ->
 pub(super) fn finish_drain(dcts: &mut Dcts, hca: &mut Hca, host: &mut dyn Host, number: u32) {
     if let Some(dct) = dcts.table.get_mut(number) {
         dctc::STATE.set(&mut dct.context, DctState::DRAINED);
-        cq::settle(hca, host, dct.terms.reporter.cq);
+        cq::write_delayed(hca, host, dct.attrs.cqe_writer.cq);
         hca.events.push_back(Event::Dct(EventType::DCT_DRAINED, number));
     }
 }

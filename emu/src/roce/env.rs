@@ -8,7 +8,7 @@ use super::packet::Packet;
 use super::path::Path;
 use super::scheduler::Scheduler;
 use super::srq::Srqs;
-use super::timers::{Backlog, Clock};
+use super::timers::{Clock, QueueingDelay};
 use crate::hca::Hca;
 use crate::host::Host;
 
@@ -17,12 +17,12 @@ use crate::host::Host;
 pub(super) struct Shared {
     pub clock: Clock,
     /// How long requesters have lately waited for their answers.
-    pub backlog: Backlog,
+    pub queueing: QueueingDelay,
     pub scheduler: Scheduler,
     pub gids: GidTable,
     pub srqs: Srqs,
     /// The QP that gets what is sent to QP number 1.
-    pub management_qp: Option<u32>,
+    pub gsi_qpn: Option<u32>,
     /// The initiator's tag of the last DC connection from this function.
     pub last_connection: u32,
 

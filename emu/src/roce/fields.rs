@@ -1,4 +1,4 @@
-//! What the fields mean that queue pairs and DC targets share, and which values firmware takes.
+//! The context fields that QPs and DCTs share, and the checks on them.
 
 use cxpmd_prm::{AtomicMode, PathMtu, RequesterScatter, ResponderScatter, Status, cmd_hca_cap};
 
@@ -16,20 +16,20 @@ pub(super) fn require_enabled(hca: &Hca) -> Outcome {
     require(hca.vport.roce_enabled, "roce_en is not set in the vport context")
 }
 
-/// Queue pairs and DC targets come out of one allowance.
+/// QPs and DCTs come out of one allowance.
 pub(super) fn check_qp_allowance(hca: &Hca) -> Outcome {
     let used = (hca.objects.count(Kind::Qp) + hca.objects.count(Kind::Dct)) as u64;
     let fits = used + RESERVED_QPS < hca.capabilities.limit(cmd_hca_cap::LOG_MAX_QP);
     ensure(fits, Status::BAD_RES_ERR, "the function may have no more QPs")
-        .map_err(|refusal| refusal.real(SYNDROME_TOO_MANY_QPS))
+        .map_err(|refusal| refusal.with_syndrome(SYNDROME_TOO_MANY_QPS))
 }
 
-pub(super) fn check_port(port: u32, partition_index: u32) -> Outcome {
+pub(super) fn check_port(port: u32, pkey_index: u32) -> Outcome {
     require(port == u32::from(PORT_NUMBER), "no such port")?;
-    require(partition_index == 0, "RoCE has only the default partition")
+    require(pkey_index == 0, "RoCE has only the default partition")
 }
 
-/// The most payload in a packet.
+/// The path MTU in bytes: code 1 is 256, and each further code doubles it.
 pub(super) fn mtu_of(code: u32) -> Outcome<usize> {
     require(PathMtu(code as u8).name().is_some(), "no such path MTU").map(|()| 128 << code)
 }
@@ -40,7 +40,7 @@ pub(super) fn allows_atomics(enabled: u32, mode: u32) -> Outcome<bool> {
     Ok(enabled != 0 && is_known)
 }
 
-/// The most data that a `cs_req` or a `cs_res` lets into the completions of a queue.
+/// The most data that `cs_req` or `cs_res` lets the card scatter to a CQE of `cq`.
 pub(super) fn inline_limit(hca: &Hca, code: u32, of_requester: bool, cq: u32) -> Outcome<usize> {
     let limit = match (of_requester, RequesterScatter(code as u8), ResponderScatter(code as u8)) {
         _ if code == 0 => return Ok(0),

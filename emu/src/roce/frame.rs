@@ -1,11 +1,11 @@
-//! The headers around a transport packet, and the invariant CRC that ends it.
+//! The Ethernet, IP and UDP headers before a RoCE packet's BTH, and the ICRC that ends it.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{EtherType, IpNumber};
 
-use super::packet::{BASE_HEADER_LEN, CONGESTION_BYTE};
+use super::packet::{BTH_LEN, FECN_BECN_BYTE};
 use super::path::{Network, Path, gid_at, mac_at};
 
 const UDP_PORT: u16 = 4791;
@@ -18,7 +18,7 @@ const IPV4_LEN: usize = 20;
 pub(super) const GRH_LEN: usize = 40;
 const UDP_LEN: usize = 8;
 const ICRC_LEN: usize = 4;
-/// InfiniBand's link header, which the CRC counts as all ones.
+/// InfiniBand's LRH, which RoCE lacks and the ICRC counts as all ones.
 const LINK_HEADER: [u8; 8] = [0xff; 8];
 
 mod ipv4 {
@@ -67,16 +67,17 @@ impl Network {
         if self == Self::Ipv4 { IPV4_LEN } else { GRH_LEN }
     }
 
-    /// From the start of its header to the start of the transport's.
+    /// The length from the start of the network header to the BTH.
     fn overhead(self) -> usize {
         self.header_len() + if self == Self::Grh { 0 } else { UDP_LEN }
     }
 }
 
-/// The CRC of a packet from its network header on, with all ones for what may change on the way.
+/// The ICRC of a packet from its network header on. Fields that routers may change count as all
+/// ones.
 fn icrc(network: Network, covered: &[u8]) -> [u8; ICRC_LEN] {
-    let (headers, rest) = covered.split_at(network.overhead() + BASE_HEADER_LEN);
-    let mut masked = [0xff; LINK_HEADER.len() + GRH_LEN + UDP_LEN + BASE_HEADER_LEN];
+    let (headers, rest) = covered.split_at(network.overhead() + BTH_LEN);
+    let mut masked = [0xff; LINK_HEADER.len() + GRH_LEN + UDP_LEN + BTH_LEN];
     let masked = &mut masked[..LINK_HEADER.len() + headers.len()];
     let ip = &mut masked[LINK_HEADER.len()..];
     ip.copy_from_slice(headers);
@@ -90,7 +91,7 @@ fn icrc(network: Network, covered: &[u8]) -> [u8; ICRC_LEN] {
     if network != Network::Grh {
         udp::CHECKSUM.set(&mut ip[network.header_len()..], u64::MAX);
     }
-    ip[network.overhead() + CONGESTION_BYTE] = 0xff;
+    ip[network.overhead() + FECN_BECN_BYTE] = 0xff;
     let mut crc = crc32fast::Hasher::new();
     crc.update(masked);
     crc.update(rest);
@@ -159,8 +160,8 @@ pub(super) fn finish(frame: &mut Vec<u8>, start: usize, path: &Path, ipv4_id: u1
     frame.extend_from_slice(&crc);
 }
 
-/// A frame that says that it is RoCE.
-pub(super) struct Envelope<'a> {
+/// A frame whose headers say that it is RoCE. Its ICRC has not been checked yet.
+pub(super) struct RoceFrame<'a> {
     pub path: Path,
     /// From the network header on, with any padding of the frame.
     bytes: &'a [u8],
@@ -168,8 +169,8 @@ pub(super) struct Envelope<'a> {
     len: usize,
 }
 
-impl<'a> Envelope<'a> {
-    pub fn open(frame: &'a [u8]) -> Option<Self> {
+impl<'a> RoceFrame<'a> {
+    pub fn parse(frame: &'a [u8]) -> Option<Self> {
         let mut rest = frame.get(ADDRESSES_LEN..)?;
         let mut next = || {
             let (&word, after) = rest.split_first_chunk()?;
@@ -209,12 +210,12 @@ impl<'a> Envelope<'a> {
         &self.bytes[..self.path.network.header_len()]
     }
 
-    /// The packet from its base transport header on, unless it is cut short or its CRC is wrong.
+    /// The packet from its BTH on, unless it is cut short or its ICRC is wrong.
     pub fn transport(&self) -> Option<&'a [u8]> {
         let network = self.path.network;
         let (covered, crc) = self.bytes.get(..self.len)?.split_last_chunk()?;
         let packet = covered.get(network.overhead()..)?;
-        (packet.len() >= BASE_HEADER_LEN && icrc(network, covered) == *crc).then_some(packet)
+        (packet.len() >= BTH_LEN && icrc(network, covered) == *crc).then_some(packet)
     }
 }
 

@@ -10,14 +10,14 @@ use cxpmd_prm::{
 };
 
 use super::fields::require_enabled;
-use super::packet::DEFAULT_PARTITION;
-use super::path::{ECN_BITS, ECN_CAPABLE, Network, Path, gid_at, mac_at, vlan_tag};
+use super::packet::DEFAULT_PKEY;
+use super::path::{Network, Path, gid_at, mac_at, traffic_class, vlan_tag};
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, Refusal, ensure, require};
 use crate::hca::cqe::Failure;
 use crate::hca::dispatch::{HandlerWith, Needs};
 use crate::port::PORT_NUMBER;
-use crate::port::traffic::{Cast, Mac};
+use crate::port::traffic::{Mac, MacKind};
 
 const SYNDROME_MULTICAST_MAC: u32 = 0x63c66;
 const SYNDROME_NO_SUCH_VERSION: u32 = 0x12822d;
@@ -26,7 +26,7 @@ const VLAN_ID_MASK: u16 = 0xfff;
 pub(super) const COMMANDS: &[HandlerWith<GidTable>] = &[
     (Opcode::SET_ROCE_ADDRESS, Needs::InitHca, set),
     (Opcode::QUERY_ROCE_ADDRESS, Needs::InitHca, query),
-    (Opcode::QUERY_HCA_VPORT_PKEY, Needs::InitHca, query_partition),
+    (Opcode::QUERY_HCA_VPORT_PKEY, Needs::InitHca, query_pkey),
 ];
 
 pub(super) struct Entry {
@@ -73,7 +73,7 @@ impl GidTable {
     }
 
     /// Whether a frame that came along `path` is for one of the entries.
-    pub fn is_end_of(&self, path: &Path) -> bool {
+    pub fn has_destination_of(&self, path: &Path) -> bool {
         // A tag with VLAN 0 carries only a priority.
         let vlan = path.tag.unwrap_or(0) & VLAN_ID_MASK;
         self.0.values().any(|entry| {
@@ -106,10 +106,11 @@ impl GidTable {
         Ok(Path {
             traffic_class: match from.network {
                 Network::Grh => ads::TCLASS.get(path) as u8,
-                _ => (ads::DSCP.get(path) as u8) << ECN_BITS | ECN_CAPABLE,
+                _ => traffic_class(ads::DSCP.get(path) as u8),
             },
             flow_label: ads::FLOW_LABEL.get32(path),
             hop_limit: ads::HOP_LIMIT.get(path) as u8,
+            // ORing the minimum in moves any port into the range that the card sends from.
             source_port: (port | least_port) as u16,
             ..ends.unwrap_or(Path::LOOPBACK)
         })
@@ -123,7 +124,9 @@ impl GidTable {
         let from = self.get(av::SRC_ADDR_INDEX.get32(vector));
         let from = from.ok_or(Failure::bad_wqe("the GID table has no such entry"))?;
         let (to, mac) = (gid_at(av::RGID, vector), mac_at(av::RMAC.byte(), vector));
-        let ends = from.path_to(av::SL.get(vector) >> 1, to, mac);
+        // On Ethernet, the upper three of the four `sl` bits are the priority.
+        let priority = av::SL.get(vector) >> 1;
+        let ends = from.path_to(priority, to, mac);
         Ok(Path {
             traffic_class: av::TCLASS.get(vector) as u8,
             flow_label: av::FLOW_LABEL.get32(vector),
@@ -158,15 +161,15 @@ fn set(gids: &mut GidTable, hca: &mut Hca, command: &mut Command) -> Outcome {
         version.name().is_some() && offered >> version.0 & 1 != 0,
         "the function lacks this version of RoCE",
     )
-    .map_err(|refusal| refusal.real(SYNDROME_NO_SUCH_VERSION))?;
+    .map_err(|refusal| refusal.with_syndrome(SYNDROME_NO_SUCH_VERSION))?;
     let gid = gid_at(layout::SOURCE_L3_ADDRESS.bytes(), &bytes);
     if gid.is_unspecified() {
         gids.0.remove(&index);
         return Ok(());
     }
     let mac = mac_at(layout::SOURCE_MAC_47_32.byte(), &bytes);
-    require(Cast::of(&mac) == Cast::Unicast, "a GID's MAC address must be unicast")
-        .map_err(|refusal| refusal.real(SYNDROME_MULTICAST_MAC))?;
+    require(MacKind::of(&mac) == MacKind::Unicast, "a GID's MAC address must be unicast")
+        .map_err(|refusal| refusal.with_syndrome(SYNDROME_MULTICAST_MAC))?;
     let is_ipv4 = gid.to_ipv4_mapped().is_some();
     let network = match RoceL3Type::read(layout::ROCE_L3_TYPE, &bytes) {
         _ if version == RoceVersion::VERSION_1 => Network::Grh,
@@ -188,8 +191,8 @@ fn query(gids: &mut GidTable, hca: &mut Hca, command: &mut Command) -> Outcome {
     Ok(())
 }
 
-fn query_partition(_: &mut GidTable, _: &mut Hca, command: &mut Command) -> Outcome {
+fn query_pkey(_: &mut GidTable, _: &mut Hca, command: &mut Command) -> Outcome {
     let index = command.only(query_hca_vport_pkey_in::PKEY_INDEX)?;
     require(index == 0, "RoCE has only the default partition")?;
-    command.reply(query_hca_vport_pkey_out::PKEY.at(0).field(pkey::PKEY), DEFAULT_PARTITION)
+    command.reply(query_hca_vport_pkey_out::PKEY.at(0).field(pkey::PKEY), DEFAULT_PKEY)
 }

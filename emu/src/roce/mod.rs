@@ -1,23 +1,22 @@
 //! RoCE: its objects, and the transports RC, DC and UD.
 //!
 //! A send WQE goes from a QP's [`send_queue`] to its transport. For RC that is one [`requester`],
-//! and for a [`dci`] one for each stream. An arriving request goes to the [`responder`] of its QP or
-//! of its [`dct_connection`]. No step scans QPs for work: those that have some are queued in the
+//! and for a [`dci`] one for each stream. An arriving request goes to the [`responder`] of its QP
+//! or of its [`dct_connection`]. No step scans QPs for work: those that have some are queued in the
 //! [`scheduler`].
 
 mod completion;
-mod datagram;
 mod dci;
 mod dct;
 mod dct_connection;
+mod egress;
 mod env;
 mod fields;
 mod frame;
 mod gid;
-mod message;
-mod outlet;
 mod packet;
 mod path;
+mod payload;
 mod qp;
 mod receive_queue;
 mod receives;
@@ -25,8 +24,10 @@ mod requester;
 mod responder;
 mod scheduler;
 mod send_queue;
+mod sg_list;
 mod srq;
 mod timers;
+mod ud;
 mod wqe;
 
 use std::time::Duration;
@@ -35,26 +36,27 @@ use cxpmd_prm::wqe_ctrl_seg;
 
 use self::dct::Dcts;
 use self::dct_connection::DctConnections;
+use self::egress::Egress;
 use self::env::{Env, Shared};
-use self::frame::Envelope;
-use self::outlet::Outlet;
-use self::packet::{Arrival, CONGESTION_NOTICE, Packet, Service};
+use self::frame::RoceFrame;
+use self::packet::{Arrival, CNP_OPCODE, Packet, Service};
 use self::path::Path;
 use self::qp::Qps;
-use self::scheduler::{Party, Role};
+use self::scheduler::{Role, Sender};
 use crate::hca::Hca;
 use crate::hca::dispatch::Dispatch;
 use crate::host::Host;
 use crate::port::cable::Cable;
 use crate::stats::Stats;
 
-/// The most packets in one turn.
-const PACKETS_A_TURN: usize = 32;
-/// A step gives this many turns that send, to responders and again to requesters.
-const TURNS_A_STEP: usize = 16;
-/// The most that a step puts on the wire. A port takes more in one, so none pile up between two.
-const FRAMES_A_STEP: u64 = 48;
-/// The share that answers leave to requests.
+/// The most packets that one sender sends in a turn.
+const PACKETS_PER_TURN: usize = 32;
+/// The most turns that send in one step, for responders and again for requesters.
+const TURNS_PER_STEP: usize = 16;
+/// The most frames that a step puts on the wire. A peer takes more than this in its step, so none
+/// pile up between two models.
+const FRAMES_PER_STEP: u64 = 48;
+/// How many of those are kept for requesters while any are waiting.
 const FRAMES_FOR_REQUESTS: u64 = 16;
 
 /// A function's RoCE objects and state.
@@ -108,11 +110,11 @@ impl Roce {
         }
     }
 
-    /// Ends each drain of a DCT whose time has come or, in a `hurry`, all.
+    /// Ends each drain of a DCT whose time has come or, in a `skip_delays`, all.
     #[inline]
-    pub fn finish_draining(&mut self, hca: &mut Hca, host: &mut dyn Host, hurry: bool) {
+    pub fn finish_draining(&mut self, hca: &mut Hca, host: &mut dyn Host, skip_delays: bool) {
         while let Some((number, _)) =
-            self.dcts.draining.pop_front_if(|drain| hurry || drain.1 <= hca.now)
+            self.dcts.draining.pop_front_if(|drain| skip_delays || drain.1 <= hca.now)
         {
             self.connections.close_all_of(&mut Env { shared: &mut self.shared, hca, host }, number);
             dct::finish_drain(&mut self.dcts, hca, host, number);
@@ -128,13 +130,14 @@ impl Roce {
     }
 
     fn take_if_addressed(&mut self, hca: &mut Hca, host: &mut dyn Host, frame: &[u8]) -> bool {
-        let envelope = Envelope::open(frame).filter(|roce| self.shared.gids.is_end_of(&roce.path));
-        let Some(envelope) = envelope else { return false };
+        let roce_frame =
+            RoceFrame::parse(frame).filter(|roce| self.shared.gids.has_destination_of(&roce.path));
+        let Some(roce_frame) = roce_frame else { return false };
         hca.stats.frames_to_rdma += 1;
         hca.port.count_received(frame);
         hca.vport.counters.rdma_received.count(frame);
-        hca.diagnostics.congestion_marks += u64::from(envelope.path.met_congestion());
-        self.deliver(hca, host, &envelope);
+        hca.diagnostics.congestion_marks += u64::from(roce_frame.path.met_congestion());
+        self.deliver(hca, host, &roce_frame);
         true
     }
 
@@ -142,11 +145,12 @@ impl Roce {
     fn loop_back(&mut self, hca: &mut Hca, host: &mut dyn Host) -> bool {
         let worked = !self.shared.looped.is_empty();
         while let Some(frame) = self.shared.looped.pop_front() {
-            let is_ours = |path: &Path| *path == Path::LOOPBACK || self.shared.gids.is_end_of(path);
-            match Envelope::open(&frame).filter(|roce| is_ours(&roce.path)) {
-                Some(envelope) => {
+            let is_ours =
+                |path: &Path| *path == Path::LOOPBACK || self.shared.gids.has_destination_of(path);
+            match RoceFrame::parse(&frame).filter(|roce| is_ours(&roce.path)) {
+                Some(roce_frame) => {
                     hca.vport.counters.rdma_received.count(&frame);
-                    self.deliver(hca, host, &envelope);
+                    self.deliver(hca, host, &roce_frame);
                 }
                 None => hca.stats.rdma_strays += 1,
             }
@@ -155,20 +159,20 @@ impl Roce {
     }
 
     /// Checks a frame's ICRC, and gives its packet to the QP or the DCT that it names.
-    fn deliver(&mut self, hca: &mut Hca, host: &mut dyn Host, envelope: &Envelope) {
-        let Some(bytes) = envelope.transport() else {
+    fn deliver(&mut self, hca: &mut Hca, host: &mut dyn Host, roce_frame: &RoceFrame) {
+        let Some(bytes) = roce_frame.transport() else {
             hca.stats.rdma_bad_icrc += 1;
             return;
         };
-        if bytes.first() == Some(&CONGESTION_NOTICE) {
+        if bytes.first() == Some(&CNP_OPCODE) {
             hca.diagnostics.congestion_notices += 1;
             return;
         }
         let env = &mut Env { shared: &mut self.shared, hca, host };
         let is_taken = Packet::read(bytes).is_some_and(|(packet, payload)| {
-            let network_header = envelope.network_header();
-            let arrival = Arrival { path: &envelope.path, network_header, packet, payload };
-            if packet.service == Service::Dynamic && !packet.operation.is_response() {
+            let network_header = roce_frame.network_header();
+            let arrival = Arrival { path: &roce_frame.path, network_header, packet, payload };
+            if packet.service == Service::Dc && !packet.operation.is_response() {
                 self.connections.take(&mut self.dcts.table, env, &arrival)
             } else {
                 qp::take(&mut self.qps, env, &arrival)
@@ -201,24 +205,24 @@ impl Roce {
         connections.sweep(env);
         while let Some((time, number)) = env.shared.scheduler.take_due_alarm(env.now()) {
             if let Some(qp) = qps.get_mut(number) {
-                qp.sound_alarm(&mut env.shared.scheduler, time);
+                qp.fire_alarm(&mut env.shared.scheduler, time);
             }
         }
-        let last_frame = env.hca.stats.rdma_frames_out + FRAMES_A_STEP;
-        let kept = if env.shared.scheduler.line(Role::Requester).is_empty() {
+        let last_frame = env.hca.stats.rdma_frames_out + FRAMES_PER_STEP;
+        let kept = if env.shared.scheduler.run_queue(Role::Requester).is_empty() {
             0
         } else {
             FRAMES_FOR_REQUESTS
         };
         worked |= give_turns(qps, connections, env, cable, Role::Responder, last_frame - kept);
         worked |= give_turns(qps, connections, env, cable, Role::Requester, last_frame);
-        let mut outlet = Outlet::new(cable, PACKETS_A_TURN * TURNS_A_STEP);
-        outlet.send_disconnects(env);
-        worked || outlet.has_sent
+        let mut egress = Egress::new(cable, PACKETS_PER_TURN * TURNS_PER_STEP);
+        egress.send_disconnects(env);
+        worked || egress.has_sent
     }
 }
 
-/// Gives a turn to each waiting sender of one role. It stops early after [`TURNS_A_STEP`] turns,
+/// Gives a turn to each waiting sender of one role. It stops early after [`TURNS_PER_STEP`] turns,
 /// or once `rdma_frames_out` has reached `last_frame`.
 fn give_turns(
     qps: &mut Qps,
@@ -229,28 +233,28 @@ fn give_turns(
     last_frame: u64,
 ) -> bool {
     let (mut worked, mut turns) = (false, 0);
-    for _ in 0..env.shared.scheduler.line(role).begin_pass(|| cable.is_full(env.hca.now)) {
+    for _ in 0..env.shared.scheduler.run_queue(role).begin_pass(|| cable.is_full(env.hca.now)) {
         let frames = last_frame.saturating_sub(env.hca.stats.rdma_frames_out) as usize;
-        if turns == TURNS_A_STEP || frames == 0 {
+        if turns == TURNS_PER_STEP || frames == 0 {
             break;
         }
-        let Some(party) = env.shared.scheduler.line(role).next() else { break };
-        let outlet = &mut Outlet::new(cable, env.hca.timing.batch(PACKETS_A_TURN).min(frames));
-        match party {
-            Party::Requester(number) => {
-                worked |= qps.get_mut(number).is_some_and(|qp| qp.request(env, outlet))
+        let Some(sender) = env.shared.scheduler.run_queue(role).next() else { break };
+        let egress = &mut Egress::new(cable, env.hca.timing.batch(PACKETS_PER_TURN).min(frames));
+        match sender {
+            Sender::Requester(number) => {
+                worked |= qps.get_mut(number).is_some_and(|qp| qp.request(env, egress))
             }
-            Party::Responder(number) => {
+            Sender::Responder(number) => {
                 if let Some(qp) = qps.get_mut(number) {
-                    qp.answer(env, outlet);
+                    qp.answer(env, egress);
                 }
             }
-            Party::DctConnection(tag) => connections.answer(env, outlet, tag),
+            Sender::DctConnection(tag) => connections.answer(env, egress, tag),
         }
-        worked |= outlet.has_sent;
-        turns += usize::from(outlet.has_sent || outlet.held_back);
-        if outlet.held_back && !outlet.has_sent {
-            env.shared.scheduler.line(role).pass(party);
+        worked |= egress.has_sent;
+        turns += usize::from(egress.has_sent || egress.held_back);
+        if egress.held_back && !egress.has_sent {
+            env.shared.scheduler.run_queue(role).block(sender);
         }
     }
     worked

@@ -1,24 +1,24 @@
-//! Transport packets: the base header, and the extended headers that each opcode has.
+//! Transport packets: the BTH, and the extended headers (RETH, AETH and others) of each opcode.
 //!
 //! RC and UD are InfiniBand's. Of DC only the opcodes and the headers' lengths are public, so what
 //! those headers hold is the model's own.
 
 use super::path::Path;
 
-pub(super) const BASE_HEADER_LEN: usize = 12;
-/// The opcode of a congestion notification packet.
-pub(super) const CONGESTION_NOTICE: u8 = 0x81;
-/// The byte of the base header that switches mark congestion in.
-pub(super) const CONGESTION_BYTE: usize = 4;
-/// Sequence numbers, like the numbers of queue pairs, have 24 bits.
+pub(super) const BTH_LEN: usize = 12;
+/// The opcode of a CNP (congestion notification packet).
+pub(super) const CNP_OPCODE: u8 = 0x81;
+/// The byte of the BTH with the FECN and BECN bits, which switches may set.
+pub(super) const FECN_BECN_BYTE: usize = 4;
+/// PSNs, like QP numbers, have 24 bits on the wire.
 const MASK_24: u32 = 0xff_ffff;
 /// RoCE has only the default partition.
-pub(super) const DEFAULT_PARTITION: u16 = 0xffff;
+pub(super) const DEFAULT_PKEY: u16 = 0xffff;
 const FULL_MEMBER: u16 = 0x8000;
 const OPERATION_BITS: u8 = 0x1f;
 const PAYLOAD_ALIGN: usize = 4;
 
-mod base {
+mod bth {
     use cxpmd_prm::Bits;
 
     pub const OPCODE: Bits = Bits::new(0, 8);
@@ -26,23 +26,24 @@ mod base {
     pub const MIGRATED: Bits = Bits::new(9, 1);
     pub const PADDING: Bits = Bits::new(10, 2);
     pub const VERSION: Bits = Bits::new(12, 4);
-    pub const PARTITION: Bits = Bits::new(16, 16);
+    pub const PKEY: Bits = Bits::new(16, 16);
     pub const QP: Bits = Bits::new(40, 24);
-    pub const WANTS_ACK: Bits = Bits::new(64, 1);
+    pub const ACK_REQ: Bits = Bits::new(64, 1);
     pub const PSN: Bits = Bits::new(72, 24);
 }
 
-/// A packet's place in its connection. Unlike the 24 bits on the wire, it never wraps.
+/// A PSN extended to 64 bits, so that it never wraps and can be compared directly.
 pub(super) type Psn = u64;
 
-/// The place of a connection's first packet, which leaves room to count back from.
+/// Extends a connection's first PSN. It starts one wrap up, so that earlier PSNs stay above zero.
 pub(super) fn first_psn(on_wire: u32) -> Psn {
     Psn::from(on_wire) + Psn::from(MASK_24) + 1
 }
 
-/// The place nearest to `near` that has these low 24 bits.
+/// Extends a PSN from the wire to the value nearest to `near`.
 #[inline]
 pub(super) fn psn_near(near: Psn, on_wire: u32) -> Psn {
+    // The shifts sign-extend the 24-bit difference.
     let distance = (on_wire.wrapping_sub(near as u32) << 8).cast_signed() >> 8;
     near.wrapping_add_signed(distance.into())
 }
@@ -57,9 +58,9 @@ pub(super) fn packets_for(len: usize, mtu: usize) -> u64 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Service {
     #[default]
-    Reliable = 0x00,
-    Dynamic = 0x40,
-    Datagram = 0x60,
+    Rc = 0x00,
+    Dc = 0x40,
+    Ud = 0x60,
 }
 
 /// Which part of its message a packet is.
@@ -74,8 +75,12 @@ pub(super) enum Part {
 impl Part {
     #[inline]
     pub fn of(starts: bool, ends: bool) -> Self {
-        [[Self::Middle, Self::Last], [Self::First, Self::Only]][usize::from(starts)]
-            [usize::from(ends)]
+        match (starts, ends) {
+            (true, false) => Self::First,
+            (false, false) => Self::Middle,
+            (false, true) => Self::Last,
+            (true, true) => Self::Only,
+        }
     }
 
     pub fn starts(self) -> bool {
@@ -87,7 +92,7 @@ impl Part {
     }
 }
 
-/// What the word that may end a message's headers is.
+/// Which optional header ends a message's headers: ImmDt or IETH.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Extra {
     None,
@@ -154,7 +159,7 @@ impl Operation {
     }
 }
 
-/// What an acknowledgement says.
+/// The syndrome of an AETH: an ACK, an RNR NAK or a NAK.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Syndrome(pub u8);
 
@@ -176,7 +181,7 @@ impl Syndrome {
         self.0 & !Self::VALUE_BITS == 0
     }
 
-    /// The timer's code, if the receiver was not ready.
+    /// The timer's code, if it is an RNR NAK.
     pub fn rnr_timer(self) -> Option<u8> {
         (self.0 & !Self::VALUE_BITS == Self::NOT_READY).then_some(self.0 & Self::VALUE_BITS)
     }
@@ -195,11 +200,11 @@ pub(super) struct Packet {
     pub service: Service,
     pub operation: Operation,
     pub solicited: bool,
-    pub wants_ack: bool,
+    pub ack_req: bool,
     pub qp: u32,
     pub psn: u32,
     pub tags: Tags,
-    /// A datagram's Q_Key, or a DC target's access key.
+    /// A datagram's Q_Key, or a DCT's access key.
     pub access_key: u64,
     pub source_qp: u32,
     /// The code of a connecting initiator's timeout.
@@ -211,14 +216,15 @@ pub(super) struct Packet {
     pub operand: u64,
     pub compare: u64,
     pub syndrome: Syndrome,
-    /// How many messages the responder has finished.
-    pub messages: u32,
+    /// The MSN: how many messages the responder has finished.
+    pub msn: u32,
     /// Immediate data, or the key to invalidate.
     pub extra: u32,
 }
 
 impl Packet {
-    /// Passes each field behind the base header, with its length in bytes, through `each`.
+    /// Calls `each` with the value and the length in bytes of every field after the BTH, in wire
+    /// order, and stores what it returns. So this one list serves both writing and reading.
     #[inline]
     fn extended_headers(&mut self, mut each: impl FnMut(u64, usize) -> u64) {
         use Operation::*;
@@ -228,16 +234,16 @@ impl Packet {
             }};
         }
         match self.service {
-            Service::Reliable => {}
-            Service::Dynamic => fields!(tags.initiator: 4, tags.target: 4),
-            Service::Datagram => fields!(access_key: 4, source_qp: 4),
+            Service::Rc => {}
+            Service::Dc => fields!(tags.initiator: 4, tags.target: 4),
+            Service::Ud => fields!(access_key: 4, source_qp: 4),
         }
         match self.operation {
             Write(Part::First | Part::Only, _) | Read => fields!(address: 8, rkey: 4, len: 4),
             CompareSwap | FetchAdd => fields!(address: 8, rkey: 4, operand: 8, compare: 8),
             Send(..) | Write(..) | ReadResponse(Part::Middle) | Disconnect => {}
-            ReadResponse(_) | Ack => fields!(syndrome.0: 1, messages: 3),
-            AtomicAck => fields!(syndrome.0: 1, messages: 3, operand: 8),
+            ReadResponse(_) | Ack => fields!(syndrome.0: 1, msn: 3),
+            AtomicAck => fields!(syndrome.0: 1, msn: 3, operand: 8),
             Connect => fields!(access_key: 8, source_qp: 4, timeout: 4),
         }
         if matches!(self.operation, Send(_, extra) | Write(_, extra) if extra != Extra::None) {
@@ -249,15 +255,15 @@ impl Packet {
     #[inline]
     pub fn write(mut self, out: &mut Vec<u8>, len: usize) -> std::ops::Range<usize> {
         let padded = len.next_multiple_of(PAYLOAD_ALIGN);
-        let mut header = [0; BASE_HEADER_LEN];
-        base::OPCODE.set(&mut header, self.service as u8 | self.operation.code());
-        base::SOLICITED.set(&mut header, self.solicited || self.operation == Operation::Disconnect);
-        base::MIGRATED.set(&mut header, true);
-        base::PADDING.set(&mut header, (padded - len) as u8);
-        base::PARTITION.set(&mut header, DEFAULT_PARTITION);
-        base::QP.set(&mut header, self.qp);
-        base::WANTS_ACK.set(&mut header, self.wants_ack);
-        base::PSN.set(&mut header, self.psn);
+        let mut header = [0; BTH_LEN];
+        bth::OPCODE.set(&mut header, self.service as u8 | self.operation.code());
+        bth::SOLICITED.set(&mut header, self.solicited || self.operation == Operation::Disconnect);
+        bth::MIGRATED.set(&mut header, true);
+        bth::PADDING.set(&mut header, (padded - len) as u8);
+        bth::PKEY.set(&mut header, DEFAULT_PKEY);
+        bth::QP.set(&mut header, self.qp);
+        bth::ACK_REQ.set(&mut header, self.ack_req);
+        bth::PSN.set(&mut header, self.psn);
         out.extend_from_slice(&header);
         self.extended_headers(|value, len| {
             out.extend_from_slice(&value.to_be_bytes()[size_of::<u64>() - len..]);
@@ -271,32 +277,31 @@ impl Packet {
     /// The headers and the payload, unless the packet is malformed or of a kind that is unknown.
     #[inline]
     pub fn read(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        let (header, rest) = bytes.split_at_checked(BASE_HEADER_LEN)?;
-        let (opcode, solicited) = (base::OPCODE.get(header) as u8, base::SOLICITED.is_set(header));
-        let service = [Service::Reliable, Service::Dynamic, Service::Datagram]
+        let (header, rest) = bytes.split_at_checked(BTH_LEN)?;
+        let (opcode, solicited) = (bth::OPCODE.get(header) as u8, bth::SOLICITED.is_set(header));
+        let service = [Service::Rc, Service::Dc, Service::Ud]
             .into_iter()
             .find(|&service| service as u8 == opcode & !OPERATION_BITS)?;
         let operation = match (service, *OPERATIONS.get(usize::from(opcode & OPERATION_BITS))?) {
-            (Service::Dynamic, Operation::Connect) if solicited => Operation::Disconnect,
-            (Service::Reliable, Operation::Connect) => return None,
-            (
-                Service::Datagram,
-                send @ Operation::Send(Part::Only, Extra::None | Extra::Immediate),
-            ) => send,
-            (Service::Datagram, _) => return None,
+            (Service::Dc, Operation::Connect) if solicited => Operation::Disconnect,
+            (Service::Rc, Operation::Connect) => return None,
+            (Service::Ud, send @ Operation::Send(Part::Only, Extra::None | Extra::Immediate)) => {
+                send
+            }
+            (Service::Ud, _) => return None,
             (_, operation) => operation,
         };
-        let partition = base::PARTITION.get(header) as u16 | FULL_MEMBER;
-        if partition != DEFAULT_PARTITION || base::VERSION.is_set(header) {
+        let pkey = bth::PKEY.get(header) as u16 | FULL_MEMBER;
+        if pkey != DEFAULT_PKEY || bth::VERSION.is_set(header) {
             return None;
         }
         let mut packet = Self {
             service,
             operation,
             solicited,
-            wants_ack: base::WANTS_ACK.is_set(header),
-            qp: base::QP.get32(header),
-            psn: base::PSN.get32(header),
+            ack_req: bth::ACK_REQ.is_set(header),
+            qp: bth::QP.get32(header),
+            psn: bth::PSN.get32(header),
             ..Self::default()
         };
         let mut at = 0;
@@ -306,7 +311,7 @@ impl Packet {
             field.iter().fold(0, |value, &byte| value << 8 | u64::from(byte))
         });
         packet.source_qp &= MASK_24;
-        let end = rest.len().checked_sub(base::PADDING.get(header) as usize)?;
+        let end = rest.len().checked_sub(bth::PADDING.get(header) as usize)?;
         Some((packet, rest.get(at..end)?))
     }
 }
@@ -321,7 +326,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    /// The start of a packet to it.
+    /// A packet to it, with only the BTH and the DC tags set.
     #[inline]
     pub fn packet(&self, operation: Operation, psn: Psn) -> Packet {
         let &Self { service, qp, tags, .. } = self;

@@ -7,8 +7,8 @@ use cxpmd_prm::{Bytes, dctc};
 use crate::port::traffic::Mac;
 
 /// The ECN bits that captured frames of real cards have.
-pub(super) const ECN_CAPABLE: u8 = 0b10;
-pub(super) const ECN_BITS: u32 = 2;
+const ECN_CAPABLE: u8 = 0b10;
+const ECN_BITS: u32 = 2;
 const PRIORITY_SHIFT: u32 = 13;
 
 /// The header between Ethernet and the transport.
@@ -25,7 +25,7 @@ pub(super) enum Network {
 pub(super) struct Path {
     pub source_mac: Mac,
     pub destination_mac: Mac,
-    /// The priority above the VLAN.
+    /// The VLAN tag's TCI: the priority in the top three bits, and the VLAN id.
     pub tag: Option<u16>,
     pub network: Network,
     pub source: Ipv6Addr,
@@ -49,8 +49,13 @@ pub(super) fn vlan_tag(vlan: Option<u16>, priority: u64) -> Option<u16> {
     vlan.map(|vlan| (priority as u16) << PRIORITY_SHIFT | vlan & ((1 << PRIORITY_SHIFT) - 1))
 }
 
+/// The IP traffic class of an ECN-capable packet with this DSCP.
+pub(super) fn traffic_class(dscp: u8) -> u8 {
+    dscp << ECN_BITS | ECN_CAPABLE
+}
+
 impl Path {
-    /// That of a queue pair with forced loopback, which needs no address.
+    /// The path of a QP with forced loopback, which needs no address.
     pub const LOOPBACK: Self = Self {
         source_mac: [0; 6],
         destination_mac: [0; 6],
@@ -64,7 +69,7 @@ impl Path {
         source_port: 0,
     };
 
-    /// The way back, for the answers of the DC target whose context this is.
+    /// The path back to the sender, for the answers of the DCT whose `dctc` is `target`.
     pub fn reversed_by(&self, target: &[u8]) -> Self {
         let class = dctc::TCLASS.get(target) as u8;
         Self {
@@ -73,11 +78,12 @@ impl Path {
             tag: vlan_tag(self.tag, dctc::ETH_PRIO.get(target)),
             source: self.destination,
             destination: self.source,
-            // Linux gives a target only the traffic class.
+            // Linux sets only `tclass` in a DCT, so a `dscp` of zero means that the DSCP is in
+            // there.
             traffic_class: match dctc::DSCP.get(target) as u8 {
                 _ if self.network == Network::Grh => class,
-                0 => class >> ECN_BITS << ECN_BITS | ECN_CAPABLE,
-                dscp => dscp << ECN_BITS | ECN_CAPABLE,
+                0 => traffic_class(class >> ECN_BITS),
+                dscp => traffic_class(dscp),
             },
             flow_label: dctc::FLOW_LABEL.get32(target),
             hop_limit: dctc::HOP_LIMIT.get(target) as u8,
@@ -91,6 +97,7 @@ impl Path {
         (self.destination, self.source) == (arrival.source, arrival.destination)
     }
 
+    /// Whether both ECN bits are set, which means "congestion experienced".
     pub fn met_congestion(&self) -> bool {
         self.network != Network::Grh && self.traffic_class.trailing_ones() >= ECN_BITS
     }

@@ -2,21 +2,21 @@
 
 use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, wqe_srq_next_seg as link};
 
-use super::completion::Reporter;
-use super::message::Message;
+use super::completion::CqeWriter;
+use super::sg_list::SgList;
 use crate::hca::Hca;
 use crate::hca::cqe::{Cqe, Failure};
 use crate::hca::ring::PageList;
 use crate::host::Host;
 
 /// The `max_wqe_sz_rq` of every profile.
-pub(super) const LONGEST_WQE: usize = 512;
+pub(super) const MAX_RECEIVE_WQE_LEN: usize = 512;
 
 /// How the WQEs of a ring follow each other.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
     Cyclic,
-    /// In turn too, and each starts with a link that is not followed.
+    /// Cyclic too, but each WQE starts with a link, which is ignored.
     CyclicWithLinks,
     Linked,
 }
@@ -31,24 +31,30 @@ pub(super) struct ReceiveQueue {
     /// The counter in the doorbell record when that was last read.
     pub posted: u16,
     pub taken: u16,
-    /// What the next completion calls its WQE.
+    /// The index of the next WQE, which its CQE gives as `wqe_counter`.
     next: u16,
 }
 
 /// A receive WQE that has been taken from its queue.
-pub(super) struct Buffer {
+pub(super) struct ReceiveWqe {
     index: u16,
     srq: u32,
-    pub message: Result<Message, Failure>,
+    pub sg_list: Result<SgList, Failure>,
 }
 
-impl Buffer {
-    pub fn completion(&self, reporter: &Reporter) -> Cqe {
-        reporter.begin(self.index, self.srq)
+impl ReceiveWqe {
+    pub fn completion(&self, cqe_writer: &CqeWriter) -> Cqe {
+        cqe_writer.begin(self.index, self.srq)
     }
 
-    pub fn fail(&self, hca: &mut Hca, host: &mut dyn Host, reporter: &Reporter, failure: Failure) {
-        reporter.fail(hca, host, &mut self.completion(reporter), CqeOpcode::RESP_ERR, failure);
+    pub fn fail(
+        &self,
+        hca: &mut Hca,
+        host: &mut dyn Host,
+        cqe_writer: &CqeWriter,
+        failure: Failure,
+    ) {
+        cqe_writer.fail(hca, host, &mut self.completion(cqe_writer), CqeOpcode::RESP_ERR, failure);
     }
 }
 
@@ -67,7 +73,8 @@ impl ReceiveQueue {
         (self.posted, self.taken, self.next) = (0, 0, 0);
     }
 
-    /// How many WQEs are left. The record is read only if fewer than `enough` are known of.
+    /// How many posted WQEs are left. The doorbell record is read only if fewer than `enough` are
+    /// known.
     pub fn left(&mut self, host: &mut dyn Host, enough: u16) -> Result<u16, Failure> {
         if self.posted.wrapping_sub(self.taken) < enough {
             let counter = host.load_be32(self.record + RECEIVE_DOORBELL_RECORD as u64);
@@ -78,8 +85,8 @@ impl ReceiveQueue {
         if fits { Ok(left) } else { Err(Failure::bad_wqe("more is posted than the ring holds")) }
     }
 
-    /// Takes the next WQE, if one is posted. Fails if the queue itself is unsound.
-    pub fn take(&mut self, host: &mut dyn Host, srq: u32) -> Result<Option<Buffer>, Failure> {
+    /// Takes the next WQE, if one is posted. Fails if the doorbell record or a link is bad.
+    pub fn take(&mut self, host: &mut dyn Host, srq: u32) -> Result<Option<ReceiveWqe>, Failure> {
         if self.left(host, 1)? == 0 {
             return Ok(None);
         }
@@ -87,7 +94,7 @@ impl ReceiveQueue {
         if self.order == Order::Linked && u64::from(index) >= size {
             return Err(Failure::bad_wqe("a link leads outside the ring"));
         }
-        let wqe = &mut [0; LONGEST_WQE][..1 << self.log_stride];
+        let wqe = &mut [0; MAX_RECEIVE_WQE_LEN][..1 << self.log_stride];
         let read = self.ring.read(host, (u64::from(index) % size) << self.log_stride, wqe);
         self.taken = self.taken.wrapping_add(1);
         self.next = match self.order {
@@ -95,7 +102,7 @@ impl ReceiveQueue {
             _ => self.taken,
         };
         let segments = &wqe[if self.order == Order::Cyclic { 0 } else { link::BYTES }..];
-        let message = read.map(|()| Message::of_receive(segments, self.pd));
-        Ok(Some(Buffer { index, srq, message: message.map_err(Failure::read_fault) }))
+        let sg_list = read.map(|()| SgList::of_receive(segments, self.pd));
+        Ok(Some(ReceiveWqe { index, srq, sg_list: sg_list.map_err(Failure::read_fault) }))
     }
 }

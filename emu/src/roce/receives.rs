@@ -3,11 +3,11 @@
 use cxpmd_prm::EventType;
 
 use super::env::Env;
-use super::receive_queue::{Buffer, ReceiveQueue};
+use super::receive_queue::{ReceiveQueue, ReceiveWqe};
 use crate::hca::cqe::Failure;
 use crate::hca::event::Event;
 
-/// The receive side of a queue pair or DC target.
+/// The receive side of a QP or DCT.
 pub(super) enum Receives {
     None,
     Own(ReceiveQueue),
@@ -15,8 +15,8 @@ pub(super) enum Receives {
 }
 
 impl Receives {
-    /// Takes the next WQE, if one is posted. Fails if the queue itself is unsound.
-    pub fn take(&mut self, env: &mut Env) -> Result<Option<Buffer>, Failure> {
+    /// Takes the next WQE, if one is posted. Fails if the queue is in error or corrupt.
+    pub fn take(&mut self, env: &mut Env) -> Result<Option<ReceiveWqe>, Failure> {
         let (taken, log_stride) = match *self {
             Self::None => return Ok(None),
             Self::Own(ref mut queue) => (queue.take(env.host, 0)?, queue.log_stride),
@@ -30,7 +30,7 @@ impl Receives {
     }
 }
 
-fn take_shared(env: &mut Env, number: u32) -> Result<(Option<Buffer>, u32), Failure> {
+fn take_shared(env: &mut Env, number: u32) -> Result<(Option<ReceiveWqe>, u32), Failure> {
     let srq = env.shared.srqs.rmps.get_mut(number).filter(|srq| !srq.failed);
     let srq = srq.ok_or(Failure::bad_wqe("the shared receive queue is in error"))?;
     let taken = srq.queue.take(env.host, number);

@@ -1,4 +1,5 @@
-//! The sending end of one reliable connection. It goes back to the first packet that is missing.
+//! The sending end of one RC or DC connection. After a loss it sends again from the first missing
+//! packet (go-back-N).
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,12 +10,12 @@ use super::completion::{
     BAD_RESPONSE, REMOTE_ACCESS, REMOTE_INVALID_REQUEST, REMOTE_OPERATION, RETRIES_EXCEEDED,
     RNR_RETRIES_EXCEEDED,
 };
+use super::egress::Egress;
 use super::env::Env;
-use super::outlet::Outlet;
 use super::packet::{
     Arrival, Extra, Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near,
 };
-use super::send_queue::{Ledger, Success};
+use super::send_queue::{Outstanding, Success};
 use super::wqe::{Fence, Request, Verb};
 use crate::hca::cqe::Failure;
 
@@ -22,17 +23,19 @@ use crate::hca::cqe::Failure;
 const WINDOW: u64 = 64;
 /// A long message asks for an acknowledgement this often, which keeps the window open.
 const ACK_INTERVAL: u64 = 16;
-/// The RNR retry count that has no end.
+/// The `rnr_retry` that means "retry for ever".
 const ENDLESS_RNR_RETRIES: u8 = 7;
 const TIMEOUT_UNIT: Duration = Duration::from_nanos(4096);
 const RNR_TIMER_UNIT: Duration = Duration::from_micros(10);
 
-/// The wait for an acknowledgement that a code stands for. Zero is for ever.
+/// The local ACK timeout that a code stands for. Code 0 means no timeout.
 pub(super) fn ack_timeout(code: u8) -> Option<Duration> {
     (code != 0).then(|| TIMEOUT_UNIT * (1 << code.min(31)))
 }
 
-/// From 10 µs for code 1, each second code doubles it. Code 0 is the longest, as if it were 32.
+/// The delay that an RNR timer code stands for. In units of 10 µs, codes 1, 2, 3, 4, 5, 6 and so on
+/// are 1, 2, 3, 4, 6, 8: from code 2 it doubles with every second code. Code 0 is the longest, as
+/// if it were 32.
 fn rnr_delay(code: u8) -> Duration {
     RNR_TIMER_UNIT
         * match if code == 0 { 32 } else { u32::from(code) } {
@@ -41,41 +44,42 @@ fn rnr_delay(code: u8) -> Duration {
         }
 }
 
-/// What a queue pair's context says about its connections.
+/// The attributes in a QP's context that its requesters use.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Settings {
+pub(super) struct RequesterAttrs {
     pub mtu: usize,
     /// A code for [`ack_timeout`].
     pub timeout: u8,
     pub retries: u8,
     pub rnr_retries: u8,
     /// How many reads and atomic operations may be unanswered.
-    pub fetches: usize,
+    pub max_rd_atomic: usize,
     pub counter_set: u32,
 }
 
-/// All that a requester works with. A method that fails does so for its oldest request.
+/// What a requester borrows from its QP. When one of its methods returns a failure, that is the
+/// failure of its oldest request.
 pub(super) struct Scope<'a, 'b> {
     pub env: &'a mut Env<'b>,
-    pub settings: &'a Settings,
-    pub ledger: &'a mut Ledger,
+    pub attrs: &'a RequesterAttrs,
+    pub outstanding: &'a mut Outstanding,
 }
 
 impl Scope<'_, '_> {
     pub fn count(&mut self, counter: cxpmd_prm::Bits) {
-        self.env.hca.count(self.settings.counter_set, counter);
+        self.env.hca.count(self.attrs.counter_set, counter);
     }
 
     /// A wait for an acknowledgement that begins now.
     pub fn begin_wait(&self) -> Wait {
         let since = self.env.now();
-        Wait { since, deadline: ack_timeout(self.settings.timeout).map(|timeout| since + timeout) }
+        Wait { since, deadline: ack_timeout(self.attrs.timeout).map(|timeout| since + timeout) }
     }
 
-    /// Notes an answer that has been awaited since then.
+    /// Notes that a wait which began at `since` has been answered.
     pub fn note_answer(&mut self, since: Duration) {
         let now = self.env.now();
-        self.env.shared.backlog.note_answer(since, now);
+        self.env.shared.queueing.note_answer(since, now);
     }
 }
 
@@ -89,15 +93,16 @@ pub(super) struct Wait {
 impl Wait {
     /// Whether a whole timeout has passed since the packets ahead of ours were answered.
     pub fn is_overdue(&mut self, scope: &Scope) -> bool {
-        self.is_overdue_from(scope, |since| scope.env.shared.backlog.cleared(since))
+        self.is_overdue_from(scope, |since| scope.env.shared.queueing.cleared(since))
     }
 
-    /// At the deadline, moves it to one timeout after `start`, and says whether that is past too.
+    /// Once the deadline has passed, moves it to one timeout after the time that `start` gives, and
+    /// says whether that has passed too.
     fn is_overdue_from(&mut self, scope: &Scope, start: impl FnOnce(Duration) -> Duration) -> bool {
         let is_past = |deadline: Duration| deadline <= scope.env.now();
         if self.deadline.is_some_and(is_past) {
             let start = start(self.since).max(self.since);
-            self.deadline = ack_timeout(scope.settings.timeout).map(|timeout| start + timeout);
+            self.deadline = ack_timeout(scope.attrs.timeout).map(|timeout| start + timeout);
         }
         self.deadline.is_some_and(is_past)
     }
@@ -105,7 +110,7 @@ impl Wait {
 
 struct InFlight {
     request: Request,
-    /// The numbers of its packets or, if it fetches, of the answer's.
+    /// The PSNs of its packets or, for a read or an atomic operation, of the response's.
     psns: std::ops::Range<Psn>,
     inline: Vec<u8>,
 }
@@ -121,17 +126,18 @@ enum Timer {
 pub(super) struct Requester {
     pub peer: Peer,
     requests: VecDeque<InFlight>,
-    /// The first packet that is not acknowledged.
+    /// The first PSN that is not acknowledged.
     unacked: Psn,
-    /// The next to send, and the request that it is of.
+    /// The next PSN to send, and the index of its request in `requests`.
     next: Psn,
     cursor: usize,
-    /// The first that has never been sent.
+    /// The first PSN that has never been sent.
     unsent: Psn,
-    /// The first that no request has.
+    /// The first PSN after those of all requests.
     end: Psn,
-    /// The packets that are owed an answer: the number that follows each, and since when.
-    asked: VecDeque<(Psn, Duration)>,
+    /// For each packet that asked for an ACK and has had none: the PSN after it, and when it was
+    /// sent.
+    awaiting_ack: VecDeque<(Psn, Duration)>,
     timer: Timer,
     /// The retries used since the last progress.
     retries: u8,
@@ -151,7 +157,7 @@ impl Requester {
             cursor: 0,
             unsent: first,
             end: first,
-            asked: VecDeque::new(),
+            awaiting_ack: VecDeque::new(),
             timer: Timer::Off,
             retries: 0,
             rnr_retries: 0,
@@ -162,7 +168,7 @@ impl Requester {
 
     pub fn push(&mut self, request: Request, mtu: usize) {
         let start = self.end;
-        self.end += packets_for(request.message.len(), mtu);
+        self.end += packets_for(request.sg_list.len(), mtu);
         self.requests.push_back(InFlight { request, psns: start..self.end, inline: Vec::new() });
     }
 
@@ -184,71 +190,72 @@ impl Requester {
     }
 
     /// Fails the oldest request, and flushes the others.
-    pub fn abort(&mut self, ledger: &mut Ledger, mut failure: Failure) {
+    pub fn abort(&mut self, outstanding: &mut Outstanding, mut failure: Failure) {
         for flight in self.requests.drain(..) {
-            ledger.settle(flight.request.serial, Err(failure));
+            outstanding.set_outcome(flight.request.serial, Err(failure));
             failure = Failure::FLUSHED;
         }
         *self = Self::new(self.peer, self.unsent);
     }
 
-    /// Heeds the timer, and sends what may be sent.
-    pub fn transmit(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> Result<(), Failure> {
+    /// Handles an expired timer, and sends what may be sent.
+    pub fn transmit(&mut self, scope: &mut Scope, egress: &mut Egress) -> Result<(), Failure> {
         match self.timer {
             Timer::Rnr(until) if scope.env.now() < until => return Ok(()),
             Timer::Rnr(_) => self.restart_timer(scope),
             _ => {}
         }
-        if self.has_timed_out(scope, outlet) {
+        if self.has_timed_out(scope, egress) {
             scope.count(counter::LOCAL_ACK_TIMEOUT_ERR);
             self.retry(scope)?;
         }
         while self.unreadable.is_none()
-            && self.may_send(scope.settings)
-            && outlet.has_room(scope.env, &self.peer.path)
+            && self.may_send(scope.attrs)
+            && egress.has_room(scope.env, &self.peer.path)
         {
-            self.unreadable = self.send_next(scope, outlet).err();
+            self.unreadable = self.send_next(scope, egress).err();
         }
         self.unreadable.filter(|_| self.cursor == 0).map_or(Ok(()), Err)
     }
 
-    fn has_timed_out(&mut self, scope: &Scope, outlet: &mut Outlet) -> bool {
+    fn has_timed_out(&mut self, scope: &Scope, egress: &mut Egress) -> bool {
         let Timer::Ack(wait) = &mut self.timer else { return false };
-        if !self.asked.is_empty() {
+        if !self.awaiting_ack.is_empty() {
             return wait.is_overdue(scope);
         }
-        // The peer owes nothing until more is sent, so only a wire that stands still is a fault.
-        wait.is_overdue_from(scope, |_| outlet.last_open(scope.env, &self.peer.path))
+        // No ACK has been asked for, so the timer runs only while the wire takes nothing.
+        wait.is_overdue_from(scope, |_| egress.last_open(scope.env, &self.peer.path))
     }
 
-    fn may_send(&self, settings: &Settings) -> bool {
+    fn may_send(&self, attrs: &RequesterAttrs) -> bool {
         let Some(InFlight { request, .. }) = self.requests.get(self.cursor) else { return false };
         let earlier = self.requests.iter().take(self.cursor);
-        let fetches = || earlier.clone().filter(|flight| flight.request.verb.fetches()).count();
+        let rd_atomics =
+            || earlier.clone().filter(|flight| flight.request.verb.is_read_or_atomic()).count();
         self.next - self.unacked < WINDOW
-            && (!request.verb.fetches() || fetches() < settings.fetches)
+            && (!request.verb.is_read_or_atomic() || rd_atomics() < attrs.max_rd_atomic)
             && match request.fence {
                 Fence::Nothing => true,
-                Fence::Fetches => fetches() == 0,
+                Fence::ReadsAndAtomics => rd_atomics() == 0,
                 Fence::Everything => self.cursor == 0,
             }
     }
 
-    fn send_next(&mut self, scope: &mut Scope, outlet: &mut Outlet) -> Result<(), Failure> {
+    fn send_next(&mut self, scope: &mut Scope, egress: &mut Egress) -> Result<(), Failure> {
         let InFlight { request, psns, .. } = &self.requests[self.cursor];
-        let offset = (self.next - psns.start) as usize * scope.settings.mtu;
-        let left = request.message.len() - offset;
+        let offset = (self.next - psns.start) as usize * scope.attrs.mtu;
+        let left = request.sg_list.len() - offset;
         // A read that is sent again asks for the rest.
-        let (len, next) = match request.verb.fetches() {
+        let (len, next) = match request.verb.is_read_or_atomic() {
             true => (0, psns.end),
-            false => (left.min(scope.settings.mtu), self.next + 1),
+            false => (left.min(scope.attrs.mtu), self.next + 1),
         };
         let ends = next == psns.end;
         let consumes_receive =
             matches!(request.verb, Verb::Send(_) | Verb::Write(Extra::Immediate));
         let packet = Packet {
             solicited: request.solicited && ends && consumes_receive,
-            wants_ack: ends || next.is_multiple_of(ACK_INTERVAL),
+            ack_req: ends || next.is_multiple_of(ACK_INTERVAL),
             address: request.address.wrapping_add(offset as u64),
             rkey: request.rkey,
             len: left as u32,
@@ -258,16 +265,16 @@ impl Requester {
             ..self.peer.packet(request.verb.operation(Part::of(offset == 0, ends)), self.next)
         };
         let gather =
-            |env: &mut Env, out: &mut [u8]| request.message.read(env.hca, env.host, offset, out);
-        outlet.send_with(scope.env, &self.peer.path, packet, len, gather)?;
+            |env: &mut Env, out: &mut [u8]| request.sg_list.read(env.hca, env.host, offset, out);
+        egress.send_with(scope.env, &self.peer.path, packet, len, gather)?;
         scope.env.hca.stats.rdma_retransmissions += u64::from(self.next < self.unsent);
         (self.next, self.unsent) = (next, self.unsent.max(next));
         self.cursor += usize::from(ends);
-        if self.timer == Timer::Off || (packet.wants_ack && self.asked.is_empty()) {
+        if self.timer == Timer::Off || (packet.ack_req && self.awaiting_ack.is_empty()) {
             self.restart_timer(scope);
         }
-        if packet.wants_ack {
-            self.asked.push_back((next, scope.env.now()));
+        if packet.ack_req {
+            self.awaiting_ack.push_back((next, scope.env.now()));
         }
         Ok(())
     }
@@ -279,11 +286,11 @@ impl Requester {
 
     fn go_back(&mut self) {
         (self.next, self.cursor, self.went_back, self.unreadable) = (self.unacked, 0, true, None);
-        self.asked.clear();
+        self.awaiting_ack.clear();
     }
 
     fn retry(&mut self, scope: &Scope) -> Result<(), Failure> {
-        if self.retries == scope.settings.retries {
+        if self.retries == scope.attrs.retries {
             return Err(RETRIES_EXCEEDED);
         }
         self.retries += 1;
@@ -297,7 +304,7 @@ impl Requester {
         let Packet { operation, syndrome, .. } = arrival.packet;
         let psn = psn_near(self.unacked, arrival.packet.psn);
         let is_nak = operation == Operation::Ack && !syndrome.is_ack();
-        // Whatever it is, it says that all before it have been carried out.
+        // Any response also acknowledges every packet before its PSN.
         let done = if operation == Operation::Ack && !is_nak { psn + 1 } else { psn };
         if psn < self.unacked || done > self.unsent {
             return Ok(());
@@ -323,10 +330,12 @@ impl Requester {
         }
     }
 
-    /// Advances towards `done`, as far as the first request that awaits data.
+    /// Acknowledges requests up to the PSN `done`, but stops at a read or an atomic operation,
+    /// which only its response completes.
     fn acknowledge_messages(&mut self, scope: &mut Scope, done: Psn) {
         while self.unacked < done
-            && let Some(oldest) = self.requests.front().filter(|old| !old.request.verb.fetches())
+            && let Some(oldest) =
+                self.requests.front().filter(|old| !old.request.verb.is_read_or_atomic())
         {
             self.advance(scope, done.min(oldest.psns.end));
         }
@@ -336,12 +345,13 @@ impl Requester {
     fn advance(&mut self, scope: &mut Scope, to: Psn) {
         self.unacked = to;
         self.next = self.next.max(to);
-        if let Some((_, since)) = self.asked.front_mut() {
-            // The rest of a read's answer goes to the back of the responder's line.
+        if let Some((_, since)) = self.awaiting_ack.front_mut() {
+            // The wait starts again, since the rest of a read's response queues for a new turn at
+            // the responder.
             let now = scope.env.now();
             scope.note_answer(std::mem::replace(since, now));
         }
-        while self.asked.pop_front_if(|&mut (end, _)| end <= to).is_some() {}
+        while self.awaiting_ack.pop_front_if(|&mut (end, _)| end <= to).is_some() {}
         (self.retries, self.rnr_retries, self.went_back) = (0, 0, false);
         self.restart_timer(scope);
         if let Some(done) = self.requests.pop_front_if(|oldest| oldest.psns.end == to) {
@@ -349,8 +359,8 @@ impl Requester {
                 self.unreadable = None;
             }
             self.cursor = self.cursor.saturating_sub(1);
-            let success = Success { len: done.request.message.len(), inline: done.inline };
-            scope.ledger.settle(done.request.serial, Ok(success));
+            let success = Success { len: done.request.sg_list.len(), inline: done.inline };
+            scope.outstanding.set_outcome(done.request.serial, Ok(success));
         }
     }
 
@@ -360,8 +370,8 @@ impl Requester {
         }
         if let Some(code) = syndrome.rnr_timer() {
             scope.count(counter::RNR_NAK_RETRY_ERR);
-            if scope.settings.rnr_retries != ENDLESS_RNR_RETRIES {
-                if self.rnr_retries == scope.settings.rnr_retries {
+            if scope.attrs.rnr_retries != ENDLESS_RNR_RETRIES {
+                if self.rnr_retries == scope.attrs.rnr_retries {
                     return Err(RNR_RETRIES_EXCEEDED);
                 }
                 self.rnr_retries += 1;
@@ -383,7 +393,7 @@ impl Requester {
         let Some(InFlight { request, psns, inline }) = self.requests.front_mut() else {
             return Ok(());
         };
-        let offset = (self.unacked - psns.start) as usize * scope.settings.mtu;
+        let offset = (self.unacked - psns.start) as usize * scope.attrs.mtu;
         let mode = atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE;
         let original;
         let data = match arrival.packet.operation {
@@ -397,19 +407,19 @@ impl Requester {
             }
             _ => return Err(BAD_RESPONSE),
         };
-        if data.len() != scope.settings.mtu.min(request.message.len() - offset) {
+        if data.len() != scope.attrs.mtu.min(request.sg_list.len() - offset) {
             return Err(BAD_RESPONSE);
         } else if request.answers_inline {
             *inline = data.to_vec();
         } else {
-            request.message.write(scope.env.hca, scope.env.host, offset, data)?;
+            request.sg_list.write(scope.env.hca, scope.env.host, offset, data)?;
         }
         self.advance(scope, self.unacked + 1);
         Ok(())
     }
 }
 
-/// The error that a negative acknowledgement stands for, unless the request may be tried again.
+/// The error that a NAK stands for, unless the request may be retried.
 pub(super) fn fatal(syndrome: Syndrome) -> Option<Failure> {
     match syndrome {
         Syndrome::INVALID_REQUEST => Some(REMOTE_INVALID_REQUEST),

@@ -1,4 +1,4 @@
-//! Who has work, who waits for a time, and the step that gives each its turn.
+//! Which QPs and DC connections have something to send, and which QPs wait for a timer.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -8,9 +8,9 @@ use cxpmd_prm::SEND_DOORBELL_RECORD;
 
 use crate::host::Host;
 
-/// One that has something to send.
+/// What can get a turn to send: one side of a QP by its number, or a DCT's connection by its tag.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Party {
+pub(super) enum Sender {
     Requester(u32),
     Responder(u32),
     DctConnection(u32),
@@ -22,41 +22,42 @@ pub(super) enum Role {
     Responder,
 }
 
-/// Parties that wait for a turn. One that finds no room to send keeps its place, as
-/// [`Backlog`](super::timers::Backlog) assumes, but holds up nobody's loopback or timer.
+/// Senders that wait for a turn, first come, first served. One that finds the wire full keeps its
+/// place, as [`QueueingDelay`](super::timers::QueueingDelay) assumes. Those behind it still get
+/// turns, since they may only loop back or have a timer to serve.
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct RunQueue {
     /// Those that found no room. They stand before all that are `waiting`.
-    passed: VecDeque<Party>,
-    waiting: VecDeque<Party>,
-    /// The turns until those that were passed get another, even if the wire stays full.
-    lap: usize,
+    blocked: VecDeque<Sender>,
+    waiting: VecDeque<Sender>,
+    /// The turns left until the blocked senders get another, even if the wire stays full.
+    turns_until_retry: usize,
 }
 
-impl Line {
+impl RunQueue {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty() && self.passed.is_empty()
+        self.waiting.is_empty() && self.blocked.is_empty()
     }
 
-    /// Starts a step's pass along the line, and says how many may get a turn in it. Those that found
-    /// no room come first again, unless the wire is still full and others have yet to get a turn.
+    /// Starts a step's pass over the queue, and says how many may get a turn in it. Blocked senders
+    /// go back to the front, unless the wire is still full and others have yet to get a turn.
     pub fn begin_pass(&mut self, is_wire_full: impl FnOnce() -> bool) -> usize {
-        if self.passed.is_empty() || self.lap == 0 || !is_wire_full() {
-            self.passed.drain(..).rev().for_each(|party| self.waiting.push_front(party));
-            self.lap = self.waiting.len();
+        if self.blocked.is_empty() || self.turns_until_retry == 0 || !is_wire_full() {
+            self.blocked.drain(..).rev().for_each(|sender| self.waiting.push_front(sender));
+            self.turns_until_retry = self.waiting.len();
         }
         self.waiting.len()
     }
 
-    pub fn next(&mut self) -> Option<Party> {
-        self.lap = self.lap.saturating_sub(1);
+    pub fn next(&mut self) -> Option<Sender> {
+        self.turns_until_retry = self.turns_until_retry.saturating_sub(1);
         self.waiting.pop_front()
     }
 
-    /// Gives its place back to a party that has just joined the line again.
-    pub fn pass(&mut self, party: Party) {
-        self.passed.extend(self.waiting.pop_back_if(|last| *last == party));
+    /// Marks a sender as blocked. It has just been scheduled again, and so is last in `waiting`.
+    pub fn block(&mut self, sender: Sender) {
+        self.blocked.extend(self.waiting.pop_back_if(|last| *last == sender));
     }
 }
 
@@ -68,12 +69,12 @@ struct Record {
 
 #[derive(Default)]
 pub(super) struct Scheduler {
-    /// Answers have a line of their own, so that no crowd of requests makes a peer time out.
-    answering: Line,
-    requesting: Line,
-    /// When to look at which queue pair. One that no longer needs it ignores the look.
+    /// Responders have their own queue, so that many local requests cannot make a peer time out.
+    responders: RunQueue,
+    requesters: RunQueue,
+    /// Times and QP numbers, earliest first. None is ever removed early: a QP ignores a stale one.
     alarms: BinaryHeap<Reverse<(Duration, u32)>>,
-    /// The records of the queue pairs that serve doorbells, by UAR and number.
+    /// The doorbell records of the QPs that take doorbells, by UAR and QP number.
     records: BTreeMap<(u32, u32), Record>,
     /// UARs on which one doorbell may have overwritten another.
     rung_uars: Vec<u32>,
@@ -82,30 +83,30 @@ pub(super) struct Scheduler {
 impl Scheduler {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.answering.is_empty() && self.requesting.is_empty() && self.rung_uars.is_empty()
+        self.responders.is_empty() && self.requesters.is_empty() && self.rung_uars.is_empty()
     }
 
-    /// Puts a party in line, unless its flag says that it is.
+    /// Queues a sender for a turn, unless its `is_scheduled` says that it is queued already.
     #[inline]
-    pub fn enlist(&mut self, party: Party, in_line: &mut bool) {
-        if !std::mem::replace(in_line, true) {
-            let role = if matches!(party, Party::Requester(_)) {
+    pub fn schedule(&mut self, sender: Sender, is_scheduled: &mut bool) {
+        if !std::mem::replace(is_scheduled, true) {
+            let role = if matches!(sender, Sender::Requester(_)) {
                 Role::Requester
             } else {
                 Role::Responder
             };
-            self.line(role).waiting.push_back(party);
+            self.run_queue(role).waiting.push_back(sender);
         }
     }
 
-    pub fn line(&mut self, role: Role) -> &mut Line {
+    pub fn run_queue(&mut self, role: Role) -> &mut RunQueue {
         match role {
-            Role::Requester => &mut self.requesting,
-            Role::Responder => &mut self.answering,
+            Role::Requester => &mut self.requesters,
+            Role::Responder => &mut self.responders,
         }
     }
 
-    /// Has a queue pair looked at by `time`. `set` is the earliest alarm that it has.
+    /// Has a QP get a turn at `time`, unless `set`, its earliest alarm so far, is sooner.
     #[inline]
     pub fn set_alarm(&mut self, qp: u32, time: Duration, set: &mut Option<Duration>) {
         if set.is_none_or(|set| time < set) {

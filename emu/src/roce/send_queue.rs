@@ -1,4 +1,4 @@
-//! A queue pair's send queue: WQEs are fetched from its ring, and completed in the same order.
+//! A QP's send queue: WQEs are fetched from its ring, and completed in the same order.
 
 use std::collections::VecDeque;
 
@@ -7,7 +7,7 @@ use cxpmd_prm::{
     wqe_ctrl_seg as control, wqe_ctrl_seg_dci,
 };
 
-use super::completion::Reporter;
+use super::completion::CqeWriter;
 use crate::hca::Hca;
 use crate::hca::cqe::Failure;
 use crate::hca::ring::PageList;
@@ -25,6 +25,7 @@ pub(super) struct Success {
 pub(super) struct Entry {
     index: u16,
     opcode: u8,
+    /// The completion mode: the two `ce` bits of `fm_ce_se`.
     mode: u8,
     pub stream: u16,
     pub outcome: Option<Result<Success, Failure>>,
@@ -36,31 +37,32 @@ impl Entry {
         &self,
         hca: &mut Hca,
         host: &mut dyn Host,
-        reporter: &Reporter,
+        cqe_writer: &CqeWriter,
         outcome: Result<&Success, Failure>,
     ) {
-        let mut cqe = reporter.begin(self.index, 0);
+        let mut cqe = cqe_writer.begin(self.index, 0);
         cqe64::WQE_OPCODE.set(&mut cqe, self.opcode);
         match outcome {
             Ok(_) if self.mode & WqeControl::CQ_UPDATE.0 == 0 => {}
             Ok(success) => {
                 cqe64::BYTE_CNT.set(&mut cqe, success.len as u64);
                 cqe64::SOLICITED.set(&mut cqe, self.mode == WqeControl::CQ_UPDATE_AND_EQE.0);
-                reporter.succeed(hca, host, &mut cqe, &success.inline);
+                cqe_writer.succeed(hca, host, &mut cqe, &success.inline);
             }
-            Err(failure) => reporter.fail(hca, host, &mut cqe, CqeOpcode::REQ_ERR, failure),
+            Err(failure) => cqe_writer.fail(hca, host, &mut cqe, CqeOpcode::REQ_ERR, failure),
         }
     }
 }
 
-/// The WQEs in flight, oldest first. Streams may settle them in any order.
+/// The WQEs in flight, oldest first. DCI streams finish them in any order, but they complete in
+/// this one.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Outstanding {
     entries: VecDeque<Entry>,
     first_serial: u64,
 }
 
-impl Ledger {
+impl Outstanding {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -69,15 +71,16 @@ impl Ledger {
         serial == self.first_serial
     }
 
-    pub fn settle(&mut self, serial: u64, outcome: Result<Success, Failure>) {
+    pub fn set_outcome(&mut self, serial: u64, outcome: Result<Success, Failure>) {
         if let Some(entry) = self.entries.get_mut(serial.wrapping_sub(self.first_serial) as usize) {
             entry.outcome = Some(outcome);
         }
     }
 
-    /// Takes the oldest, if it is settled or if that does not matter.
-    pub fn retire(&mut self, even_unsettled: bool) -> Option<Entry> {
-        let entry = self.entries.pop_front_if(|entry| even_unsettled || entry.outcome.is_some())?;
+    /// Takes the oldest WQE if it has an outcome or, with `even_unfinished`, in any case.
+    pub fn retire(&mut self, even_unfinished: bool) -> Option<Entry> {
+        let entry =
+            self.entries.pop_front_if(|entry| even_unfinished || entry.outcome.is_some())?;
         self.first_serial += 1;
         Some(entry)
     }
@@ -99,7 +102,7 @@ pub(super) struct SendQueue {
     pub posted: u16,
     /// The count of blocks that have been fetched.
     pub fetched: u16,
-    pub ledger: Ledger,
+    pub outstanding: Outstanding,
     /// Whether the next WQE has come with its doorbell.
     has_copy: bool,
     /// The index and the length of the last WQE, if it was counted as read.
@@ -108,7 +111,7 @@ pub(super) struct SendQueue {
 
 impl SendQueue {
     pub fn new(ring: PageList, log_size: u32, longest_wqe: usize, record: u64) -> Self {
-        let ledger = Ledger::default();
+        let outstanding = Outstanding::default();
         Self {
             ring,
             log_size,
@@ -116,20 +119,21 @@ impl SendQueue {
             record,
             posted: 0,
             fetched: 0,
-            ledger,
+            outstanding,
             has_copy: false,
             last_read: None,
         }
     }
 
     pub fn reset(&mut self) {
-        (self.posted, self.fetched, self.ledger) = (0, 0, Ledger::default());
+        (self.posted, self.fetched, self.outstanding) = (0, 0, Outstanding::default());
         (self.has_copy, self.last_read) = (false, None);
     }
 
-    /// Counts a WQE as one that came by BlueFlame, unless others wait before it. A trapped copy
-    /// comes a word at a time, so the WQE may have been fetched, and counted as read, meanwhile.
-    pub fn spare_read(&mut self, stats: &mut Stats, index: u16) {
+    /// Counts the WQE at `index` as one that came by BlueFlame, unless others wait before it. Over
+    /// vfio-user the copy comes a word at a time, so the WQE may already have been fetched. Its
+    /// read is then taken back out of the counts.
+    pub fn note_blueflame(&mut self, stats: &mut Stats, index: u16) {
         if index == self.fetched {
             self.has_copy = true;
         } else if let Some((_, len)) = self.last_read.take_if(|last| last.0 == index) {
@@ -151,7 +155,7 @@ impl SendQueue {
         self.posted != self.fetched
     }
 
-    /// Fetches the next WQE, if one is posted, and enters it in the ledger.
+    /// Fetches the next WQE, if one is posted, and adds it to `outstanding`.
     pub fn fetch(&mut self, hca: &mut Hca, host: &mut dyn Host, qp: u32) -> Option<Fetched> {
         if !self.has_backlog() {
             return None;
@@ -161,8 +165,8 @@ impl SendQueue {
         let len = control::DS.get(&wqe) as usize * SEND_WQE_DS;
         let blocks = len.div_ceil(SEND_WQE_BB).clamp(1, self.backlog());
         let stream = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.get(&wqe) as u16;
-        let serial = self.ledger.first_serial + self.ledger.len() as u64;
-        self.ledger.entries.push_back(Entry {
+        let serial = self.outstanding.first_serial + self.outstanding.len() as u64;
+        self.outstanding.entries.push_back(Entry {
             index: self.fetched,
             opcode: control::OPCODE.get(&wqe) as u8,
             mode: control::FM_CE_SE.get(&wqe) as u8 & WqeControl::CQ_UPDATE_AND_EQE.0,

@@ -1,4 +1,4 @@
-//! Shared receive queues, which firmware calls RMPs.
+//! SRQs, which firmware calls RMPs.
 
 use cxpmd_prm::{
     Opcode, RmpState, SEND_WQE_DS, Status, WqType, cmd_hca_cap, create_rmp_in, create_rmp_out,
@@ -6,7 +6,7 @@ use cxpmd_prm::{
     query_rmp_in, query_rmp_out, rmp_bitmask, rmpc, wq, xrc_srqc,
 };
 
-use super::receive_queue::{LONGEST_WQE, Order, ReceiveQueue};
+use super::receive_queue::{MAX_RECEIVE_WQE_LEN, Order, ReceiveQueue};
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, Refusal, ensure, require};
 use crate::hca::dispatch::{HandlerWith, Needs};
@@ -57,7 +57,10 @@ fn check_shape(hca: &Hca, log_size: u32, log_stride: u32, order: Order) -> Outco
     let fits = u64::from(log_size) <= hca.capabilities.general(cmd_hca_cap::LOG_MAX_SRQ_SZ);
     require(fits, "the queue is larger than log_max_srq_sz")?;
     let shortest = SEND_WQE_DS * if order == Order::Cyclic { 1 } else { 2 };
-    require((shortest..=LONGEST_WQE).contains(&(1 << log_stride)), "the stride is out of range")
+    require(
+        (shortest..=MAX_RECEIVE_WQE_LEN).contains(&(1 << log_stride)),
+        "the stride is out of range",
+    )
 }
 
 fn create(srqs: &mut Srqs, hca: &mut Hca, command: &mut Command) -> Outcome {

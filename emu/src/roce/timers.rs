@@ -1,7 +1,7 @@
-//! What keeps the transports' timers from running out for the model's own slowness.
+//! Keeps the transports' timers from expiring only because the model is slow.
 //!
-//! A card serves thousands of queue pairs well within one timeout, and no host stops it. The model
-//! is a hundred times slower, and runs when it is let.
+//! A card serves thousands of QPs well within one timeout, and never stops. The model is a hundred
+//! times slower, and runs only when the host schedules it.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use std::time::Duration;
 const LONGEST_GAP: Duration = Duration::from_millis(3);
 /// Answers this close together are remembered as one.
 const GRAIN: Duration = Duration::from_micros(100);
-const MOST_ANSWERS: usize = 1024;
+const MAX_ANSWERS: usize = 1024;
 
 /// The time that the transports' timers run on.
 #[derive(Default)]
@@ -20,7 +20,8 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    /// Follows the card's time, but for any real time in which the host did not run the model.
+    /// Follows the card's time. In real time, a long gap means that the host did not run the model,
+    /// so it counts as [`LONGEST_GAP`] only.
     #[inline]
     pub fn advance(&mut self, to: Duration, is_real_time: bool) {
         let gap = to.saturating_sub(std::mem::replace(&mut self.last_step, to));
@@ -33,18 +34,19 @@ impl Clock {
     }
 }
 
-/// Tells a packet that stands in line from one that is lost.
+/// Tells a packet that is still queued from one that is lost.
 ///
-/// Wires and turns are first come, first served, on both cards. So while waits that began before
-/// one's own are still being answered, one's own answer is not late. There are only so many of
-/// those, so a loss still shows however much other traffic goes on.
+/// Wires and turns are first come, first served, on both cards. So an answer is not late while
+/// waits that began earlier are still being answered, and its timeout counts from the last of
+/// those. Only a limited number began earlier, so a loss still times out under any amount of
+/// traffic.
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(super) struct QueueingDelay {
     /// When a wait began, and when it was answered. Both rise from front to back.
     answers: VecDeque<(Duration, Duration)>,
 }
 
-impl Backlog {
+impl QueueingDelay {
     /// Notes an answer to a wait that began at `since`.
     #[inline]
     pub fn note_answer(&mut self, since: Duration, now: Duration) {
@@ -52,13 +54,13 @@ impl Backlog {
         if self.answers.back().is_some_and(|&(_, answered)| now - answered < GRAIN) {
             return;
         }
-        if self.answers.len() == MOST_ANSWERS {
+        if self.answers.len() == MAX_ANSWERS {
             self.answers.pop_front();
         }
         self.answers.push_back((since, now));
     }
 
-    /// When a wait that began at `since` came to the head of the line, as far as is known.
+    /// When the last known wait from `since` or before was answered, or else `since`.
     pub fn cleared(&self, since: Duration) -> Duration {
         let ahead = self.answers.partition_point(|&(began, _)| began <= since);
         ahead.checked_sub(1).map_or(since, |last| self.answers[last].1.max(since))
@@ -72,11 +74,11 @@ mod tests {
     #[test]
     fn only_the_answers_to_older_waits_put_a_timer_off() {
         let ms = Duration::from_millis;
-        let mut backlog = Backlog::default();
+        let mut queueing = QueueingDelay::default();
         for (since, now) in [(1, 10), (5, 20), (19, 21), (3, 30), (29, 31)] {
-            backlog.note_answer(ms(since), ms(now));
+            queueing.note_answer(ms(since), ms(now));
         }
-        let cleared = [0, 1, 2, 3, 20, 29, 40].map(|since| backlog.cleared(ms(since)).as_millis());
+        let cleared = [0, 1, 2, 3, 20, 29, 40].map(|since| queueing.cleared(ms(since)).as_millis());
         assert_eq!(cleared, [0, 10, 10, 30, 30, 31, 40]);
     }
 }

@@ -5,9 +5,9 @@ use cxpmd_prm::{
 };
 
 use super::env::Env;
-use super::message::Message;
 use super::packet::{Extra, Operation, Part, Service};
 use super::path::Path;
+use super::sg_list::SgList;
 use crate::hca::cqe::Failure;
 use crate::hca::mkey::Access;
 
@@ -40,7 +40,7 @@ impl Verb {
     }
 
     /// Whether the peer answers with data.
-    pub fn fetches(self) -> bool {
+    pub fn is_read_or_atomic(self) -> bool {
         !matches!(self, Self::Send(_) | Self::Write(_))
     }
 
@@ -60,15 +60,15 @@ impl Verb {
     }
 }
 
-/// What must have been answered before a request starts.
+/// Which earlier requests must have finished before a request starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fence {
     Nothing,
-    Fetches,
+    ReadsAndAtomics,
     Everything,
 }
 
-/// Whom a DC or UD request is for.
+/// The destination of a DC or UD request, from its address vector.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Target {
     pub path: Path,
@@ -78,15 +78,15 @@ pub(super) struct Target {
 
 impl Target {
     fn read(env: &Env, vector: &[u8], service: Service) -> Result<Self, Failure> {
-        let key = if service == Service::Dynamic { av::DC_KEY } else { av::QKEY };
+        let key = if service == Service::Dc { av::DC_KEY } else { av::QKEY };
         let path = env.shared.gids.path_of_request(vector)?;
         Ok(Self { path, qp: av::DQP_DCT.get32(vector), access_key: key.get(vector) })
     }
 }
 
-/// What a queue pair's context allows of its requests.
+/// What a QP's context allows of its requests.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Rules {
+pub(super) struct WqeLimits {
     pub service: Service,
     pub pd: u32,
     pub longest_message: usize,
@@ -106,23 +106,23 @@ pub(super) struct Request {
     pub rkey: u32,
     pub operand: u64,
     pub compare: u64,
-    pub message: Message,
+    pub sg_list: SgList,
     /// Whether the answer goes into the completion, and not through the message's keys.
     pub answers_inline: bool,
 }
 
 impl Request {
-    /// Reads a WQE that is for a peer, and names that peer unless the queue pair is connected.
+    /// Parses a send, write, read or atomic WQE. For DC and UD it also gives the destination.
     pub fn read(
         env: &mut Env,
         wqe: &[u8],
-        rules: &Rules,
+        limits: &WqeLimits,
         serial: u64,
     ) -> Result<(Self, Option<Target>), Failure> {
         let verb = Verb::of(WqeOpcode::read(control::OPCODE, wqe))
             .filter(|_| !control::OPMOD.is_set(wqe))
             .filter(|verb| {
-                rules.service != Service::Datagram
+                limits.service != Service::Ud
                     || matches!(verb, Verb::Send(Extra::None | Extra::Immediate))
             })
             .ok_or(Failure::bad_wqe("the queue pair lacks this opcode"))?;
@@ -131,28 +131,28 @@ impl Request {
             let segment = rest.split_off(..if is_there { len } else { 0 });
             segment.ok_or(Failure::bad_wqe("the WQE is shorter than its segments"))
         };
-        let vector = take(rules.service != Service::Reliable, av::BYTES)?;
+        let vector = take(limits.service != Service::Rc, av::BYTES)?;
         let remote = take(!matches!(verb, Verb::Send(_)), wqe_raddr_seg::BYTES)?;
         let operands = take(verb.is_atomic(), wqe_atomic_seg::BYTES)?;
-        let target = (!vector.is_empty()).then(|| Target::read(env, vector, rules.service));
-        let (target, message) =
-            (target.transpose()?, Message::of_send(&mut env.hca.stats, rest, rules.pd)?);
+        let target = (!vector.is_empty()).then(|| Target::read(env, vector, limits.service));
+        let (target, sg_list) =
+            (target.transpose()?, SgList::of_send(&mut env.hca.stats, rest, limits.pd)?);
 
-        if verb.fetches() && message.has_inline_data() {
+        if verb.is_read_or_atomic() && sg_list.has_inline_data() {
             return Err(Failure::bad_wqe("a read or an atomic operation has inlined data"));
-        } else if verb.is_atomic() && message.len() != ATOMIC_LEN {
+        } else if verb.is_atomic() && sg_list.len() != ATOMIC_LEN {
             return Err(Failure::bad_length("an atomic operation has 8 bytes"));
-        } else if message.len() > rules.longest_message {
+        } else if sg_list.len() > limits.longest_message {
             return Err(Failure::bad_length("the message is longer than the queue pair allows"));
         }
         let flags = control::FM_CE_SE.get(wqe) as u8;
-        let answers_inline = verb.fetches()
+        let answers_inline = verb.is_read_or_atomic()
             && flags & WqeControl::CQ_UPDATE.0 != 0
-            && (1..=rules.inline_limit).contains(&message.len());
+            && (1..=limits.inline_limit).contains(&sg_list.len());
         if !answers_inline {
-            message.check(
+            sg_list.check(
                 env.hca,
-                if verb.fetches() { Access::LocalWrite } else { Access::LocalRead },
+                if verb.is_read_or_atomic() { Access::LocalWrite } else { Access::LocalRead },
             )?;
         }
         let request = Self {
@@ -160,7 +160,7 @@ impl Request {
             verb,
             fence: match FenceMode(flags & FENCE_BITS) {
                 FenceMode::NONE | FenceMode::INITIATOR_SMALL => Fence::Nothing,
-                FenceMode::FENCE | FenceMode::SMALL_AND_FENCE => Fence::Fetches,
+                FenceMode::FENCE | FenceMode::SMALL_AND_FENCE => Fence::ReadsAndAtomics,
                 FenceMode::STRONG_ORDERING => Fence::Everything,
                 _ => return Err(Failure::bad_wqe("no such fence")),
             },
@@ -170,7 +170,7 @@ impl Request {
             rkey: wqe_raddr_seg::RKEY.get32(remote),
             operand: wqe_atomic_seg::SWAP_ADD.get(operands),
             compare: wqe_atomic_seg::COMPARE.get(operands),
-            message,
+            sg_list,
             answers_inline,
         };
         Ok((request, target))

@@ -86,8 +86,8 @@ impl GuestMemory {
     }
 
     fn whole_file(&mut self, file: &File) -> Result<Window, Box<dyn std::error::Error>> {
-        let facts = file.metadata()?;
-        let (identity, len) = ((facts.dev(), facts.ino()), facts.len() as usize);
+        let metadata = file.metadata()?;
+        let (identity, len) = ((metadata.dev(), metadata.ino()), metadata.len() as usize);
         let known = self.files.get(&identity).and_then(Weak::upgrade);
         if let Some(region) = known.filter(|region| region.len() == len) {
             return Ok(region.into());

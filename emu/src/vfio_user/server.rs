@@ -55,12 +55,13 @@ impl Server {
             let quiet = self.last_work.elapsed();
             sleep = (quiet / QUIET_TIME_DIVISOR).clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
         }
-        let [knocked, spoke] = self.wait(sleep)?;
-        if spoke && self.serve_message()?.is_break() {
+        let [has_connection, has_message] = self.wait(sleep)?;
+        if has_message && self.serve_message()?.is_break() {
             return Ok(ControlFlow::Break(()));
         }
-        // What the client has said comes first: it may be a goodbye that makes room for the next.
-        if knocked && !spoke {
+        // The client's message comes first: if it has closed, the new connection can take its
+        // place.
+        if has_connection && !has_message {
             // While there is a client, another is turned away by closing its socket.
             if let Some(stream) = self.listener.accept()?.filter(|_| self.client.is_none()) {
                 self.client = Some(Connection::new(stream)?);
@@ -69,7 +70,8 @@ impl Server {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// Whether the listener, and the client, have something for us.
+    /// Sleeps until there is a new connection or a message from the client, and says which there
+    /// is.
     fn wait(&self, sleep: Duration) -> io::Result<[bool; 2]> {
         let listener = self.listener.as_fd();
         let client = self.client.as_ref().map_or(listener, AsFd::as_fd);
@@ -79,8 +81,8 @@ impl Server {
             Ok(_) | Err(Errno::INTR) => {}
             Err(errno) => return Err(errno.into()),
         }
-        let [knocked, spoke] = fds.map(|fd| !fd.revents().is_empty());
-        Ok([knocked, spoke && self.client.is_some()])
+        let [has_connection, has_message] = fds.map(|fd| !fd.revents().is_empty());
+        Ok([has_connection, has_message && self.client.is_some()])
     }
 
     fn serve_message(&mut self) -> io::Result<ControlFlow<()>> {

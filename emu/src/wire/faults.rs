@@ -8,8 +8,8 @@ use super::{Arrival, Wire, WireError};
 
 /// How long a held-back frame waits for another to overtake it.
 const HOLD: Duration = Duration::from_micros(100);
-/// Bounds one peek at an endless input whose every frame is lost.
-const MAX_FRAMES_A_PEEK: usize = 256;
+/// Ends a peek at an endless input that loses every frame.
+const MAX_FRAMES_PER_PEEK: usize = 256;
 
 /// The chance of each fault, for each frame.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,7 +40,7 @@ impl Faulty {
         Self { cable, chances, random, arrived: VecDeque::new(), held: None }
     }
 
-    /// Decides the fate of the cable's next frame; false if there is none.
+    /// Takes the cable's next frame and applies the faults to it; false if there is none.
     fn pull(&mut self, now: Duration) -> Result<bool, WireError> {
         let Some(arrival) = self.cable.peek(now)? else { return Ok(false) };
         // Three draws for every frame, so that its fate depends on its place and the seed alone.
@@ -65,7 +65,7 @@ impl Faulty {
     }
 
     fn refill(&mut self, now: Duration) -> Result<(), WireError> {
-        for _ in 0..MAX_FRAMES_A_PEEK {
+        for _ in 0..MAX_FRAMES_PER_PEEK {
             match self.pull(now) {
                 Ok(true) if self.arrived.is_empty() => continue,
                 Ok(true) => {}

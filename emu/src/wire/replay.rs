@@ -14,7 +14,7 @@ use crate::files::{Lock, stop};
 /// Frames that are read ahead from a pipe.
 const PIPE_DEPTH: usize = 64;
 /// How long connecting waits for a pipe's first frame. A fault that comes later is a failure.
-const PIPE_PATIENCE: Duration = Duration::from_secs(2);
+const PIPE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A frame, the end, or a fault.
 type Item = Result<Option<Vec<u8>>, WireError>;
@@ -58,7 +58,7 @@ impl Replay {
             .map_err(|error| {
                 WireError::Failed(format!("{}: cannot start reading: {error}", path.display()))
             })?;
-        let deadline = Instant::now() + PIPE_PATIENCE;
+        let deadline = Instant::now() + PIPE_TIMEOUT;
         let next = loop {
             match items.recv_timeout(stop::CHECK_PERIOD) {
                 Ok(Err(refusal @ WireError::Config(_))) => return Err(refusal),

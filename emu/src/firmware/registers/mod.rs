@@ -42,7 +42,7 @@ const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
     (RegisterId::MCAM, Some(cmd_hca_cap::MCAM_REG), mcam),
 ];
 
-/// A command, addressed by the fields of its register.
+/// An `ACCESS_REG` command, whose fields are read by their offsets in the register.
 struct Access<'a, 'b> {
     command: &'a mut Command<'b>,
     writes: bool,

@@ -10,7 +10,7 @@ use super::Access;
 use crate::hca::Hca;
 use crate::hca::command::{Outcome, Refusal, require};
 use crate::port::priority::PRIORITIES;
-use crate::port::traffic::{Cast, Tally};
+use crate::port::traffic::{MacKind, Tally};
 use crate::port::{FCS_LEN, PortCounters};
 
 /// Counter groups in which nothing that the model does would count.
@@ -89,10 +89,10 @@ fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Counts> 
             (ieee::A_FRAMES_RECEIVED_OK_HIGH, all_in.frames),
             (ieee::A_OCTETS_TRANSMITTED_OK_HIGH, octets_out),
             (ieee::A_OCTETS_RECEIVED_OK_HIGH, octets_in),
-            (ieee::A_MULTICAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Multicast].frames),
-            (ieee::A_BROADCAST_FRAMES_XMITTED_OK_HIGH, sent[Cast::Broadcast].frames),
-            (ieee::A_MULTICAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Multicast].frames),
-            (ieee::A_BROADCAST_FRAMES_RECEIVED_OK_HIGH, received[Cast::Broadcast].frames),
+            (ieee::A_MULTICAST_FRAMES_XMITTED_OK_HIGH, sent[MacKind::Multicast].frames),
+            (ieee::A_BROADCAST_FRAMES_XMITTED_OK_HIGH, sent[MacKind::Broadcast].frames),
+            (ieee::A_MULTICAST_FRAMES_RECEIVED_OK_HIGH, received[MacKind::Multicast].frames),
+            (ieee::A_BROADCAST_FRAMES_RECEIVED_OK_HIGH, received[MacKind::Broadcast].frames),
             (ieee::A_FRAME_CHECK_SEQUENCE_ERRORS_HIGH, *bad_crc),
             (ieee::A_FRAME_TOO_LONG_ERRORS_HIGH, *too_long),
             (ieee::A_MAC_CONTROL_FRAMES_RECEIVED_HIGH, mac_control.frames),
@@ -101,20 +101,20 @@ fn port_counts(counters: &PortCounters, group: CounterGroup) -> Outcome<Counts> 
         ],
         CounterGroup::RFC_2863_COUNTERS => vec![
             (rfc2863::IF_IN_OCTETS_HIGH, octets_in),
-            (rfc2863::IF_IN_UCAST_PKTS_HIGH, received[Cast::Unicast].frames),
-            (rfc2863::IF_IN_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
-            (rfc2863::IF_IN_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
+            (rfc2863::IF_IN_UCAST_PKTS_HIGH, received[MacKind::Unicast].frames),
+            (rfc2863::IF_IN_MULTICAST_PKTS_HIGH, received[MacKind::Multicast].frames),
+            (rfc2863::IF_IN_BROADCAST_PKTS_HIGH, received[MacKind::Broadcast].frames),
             (rfc2863::IF_IN_ERRORS_HIGH, too_long + bad_crc),
             (rfc2863::IF_OUT_OCTETS_HIGH, octets_out),
-            (rfc2863::IF_OUT_UCAST_PKTS_HIGH, sent[Cast::Unicast].frames),
-            (rfc2863::IF_OUT_MULTICAST_PKTS_HIGH, sent[Cast::Multicast].frames),
-            (rfc2863::IF_OUT_BROADCAST_PKTS_HIGH, sent[Cast::Broadcast].frames),
+            (rfc2863::IF_OUT_UCAST_PKTS_HIGH, sent[MacKind::Unicast].frames),
+            (rfc2863::IF_OUT_MULTICAST_PKTS_HIGH, sent[MacKind::Multicast].frames),
+            (rfc2863::IF_OUT_BROADCAST_PKTS_HIGH, sent[MacKind::Broadcast].frames),
         ],
         CounterGroup::RFC_2819_COUNTERS => [
             (rfc2819::ETHER_STATS_OCTETS_HIGH, octets_in),
             (rfc2819::ETHER_STATS_PKTS_HIGH, all_in.frames + too_long + bad_crc),
-            (rfc2819::ETHER_STATS_MULTICAST_PKTS_HIGH, received[Cast::Multicast].frames),
-            (rfc2819::ETHER_STATS_BROADCAST_PKTS_HIGH, received[Cast::Broadcast].frames),
+            (rfc2819::ETHER_STATS_MULTICAST_PKTS_HIGH, received[MacKind::Multicast].frames),
+            (rfc2819::ETHER_STATS_BROADCAST_PKTS_HIGH, received[MacKind::Broadcast].frames),
             (rfc2819::ETHER_STATS_OVERSIZE_PKTS_HIGH, *too_long),
             (rfc2819::ETHER_STATS_CRC_ALIGN_ERRORS_HIGH, *bad_crc),
         ]

@@ -7,7 +7,8 @@ use crate::hca::Hca;
 use crate::hca::command::{Outcome, require};
 use crate::port::priority::{FlowControl, PRIORITIES};
 
-/// For each direction: global pause, the priorities, and which of those a write changes.
+/// For sending and for receiving: the global pause bit, the PFC priorities, and the mask of the
+/// priorities that a write changes.
 const DIRECTIONS: [[Bits; 3]; 2] = [
     [pfcc_reg::PPTX, pfcc_reg::PFCTX, pfcc_reg::PRIO_MASK_TX],
     [pfcc_reg::PPRX, pfcc_reg::PFCRX, pfcc_reg::PRIO_MASK_RX],

@@ -12,10 +12,10 @@ use crate::hca::capabilities::Capabilities;
 use crate::hca::command::{Command, Outcome, require};
 use crate::hca::cqe::Cqe;
 
-/// How long a session waits for a driver that neither posts buffers nor reports its progress.
+/// How long a session stays open while frames wait for buffers and the driver does not poll.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
-/// What a mini CQE carries, or a driver that asks for compression does without.
+/// The fields that may differ within a session: a mini CQE carries them, or compression loses them.
 const NOT_SHARED: [Bits; 5] = [
     cqe64::BYTE_CNT,
     cqe64::WQE_COUNTER,
@@ -37,9 +37,9 @@ pub(super) struct Session {
     pub minis: Vec<[u8; mini_cqe8::BYTES]>,
     /// The `wqe_counter` that a driver would work out for one more completion.
     next_counter: u16,
-    /// When the card last paused with this session longer than before. `None` until then.
+    /// The first pause since the session last grew. `None` until that pause.
     pub grew_at: Option<Duration>,
-    /// Whether the queue is among the card's compressing ones.
+    /// Whether the CQ is in `Hca::compressing_cqs`.
     pub listed: bool,
 }
 
@@ -114,7 +114,7 @@ impl Session {
         (self.next_counter, self.grew_at) = (counter.wrapping_add(advance), None);
     }
 
-    /// Unless it is empty: what its first slot is to hold, and how many slots it takes.
+    /// The title CQE and the number of slots that the session takes, unless it is empty.
     pub fn title(&self) -> Option<(Cqe, usize)> {
         let (mut title, count) = (self.first, self.len());
         if count > 1 {

@@ -42,8 +42,8 @@ pub(crate) fn complete_with_data(
     }
 }
 
-/// Adds the completion of a received frame, or a filler: these alone may be compressed. The
-/// `wqe_counter` of the next one from that WQE or cyclic queue is `advance` more than its own.
+/// Adds the completion of a received frame, or a filler CQE: only these may be compressed.
+/// `advance` is how far `wqe_counter` moves on for the next one: 1, or the strides used on an MPRQ.
 #[inline]
 pub(crate) fn complete_frame(
     hca: &mut Hca,
@@ -60,11 +60,11 @@ fn add(hca: &mut Hca, host: &mut dyn Host, number: u32, cqe: &mut Cqe, advance: 
     if !hca.timing.is_irregular() {
         add_now(hca, host, number, cqe, advance);
     } else if let Some(cq) = hca.cqs.get_mut(number) {
-        if cq.late.is_empty() {
-            cq.late_until = hca.now + hca.timing.delay();
-            hca.late_cqs.push(number);
+        if cq.delayed.is_empty() {
+            cq.delayed_until = hca.now + hca.timing.delay();
+            hca.delayed_cqs.push(number);
         }
-        cq.late.push_back((*cqe, advance));
+        cq.delayed.push_back((*cqe, advance));
     }
 }
 
@@ -121,14 +121,14 @@ fn write(hca: &mut Hca, host: &mut dyn Host, number: u32, cqe: &mut Cqe, count: 
     hca.events.push_back(Event::CqError { cq: number, syndrome });
 }
 
-/// Writes some of the late completions of each queue whose time has come.
+/// Writes some of the delayed completions of each CQ whose time has come.
 pub(crate) fn release_due(hca: &mut Hca, host: &mut dyn Host) -> bool {
     let mut worked = false;
-    for index in (0..hca.late_cqs.len()).rev() {
-        let number = hca.late_cqs[index];
-        if let Some(cq) = hca.cqs.get_mut(number).filter(|cq| cq.late_until <= hca.now) {
-            cq.late_until = hca.now + hca.timing.delay();
-            let count = hca.timing.batch(cq.late.len());
+    for index in (0..hca.delayed_cqs.len()).rev() {
+        let number = hca.delayed_cqs[index];
+        if let Some(cq) = hca.cqs.get_mut(number).filter(|cq| cq.delayed_until <= hca.now) {
+            cq.delayed_until = hca.now + hca.timing.delay();
+            let count = hca.timing.batch(cq.delayed.len());
             release(hca, host, number, count);
             worked = true;
         }
@@ -136,17 +136,18 @@ pub(crate) fn release_due(hca: &mut Hca, host: &mut dyn Host) -> bool {
     worked
 }
 
-/// Writes all late completions, as a card has before it answers a command that stops a queue.
-pub(crate) fn settle(hca: &mut Hca, host: &mut dyn Host, number: u32) {
+/// Writes all of a CQ's delayed completions, as a card does before it answers a command that stops
+/// a queue.
+pub(crate) fn write_delayed(hca: &mut Hca, host: &mut dyn Host, number: u32) {
     release(hca, host, number, usize::MAX);
 }
 
 fn release(hca: &mut Hca, host: &mut dyn Host, number: u32, count: usize) {
     for _ in 0..count {
         let Some(cq) = hca.cqs.get_mut(number) else { return };
-        let Some((mut cqe, advance)) = cq.late.pop_front() else { break };
-        if cq.late.is_empty() {
-            hca.late_cqs.retain(|&late| late != number);
+        let Some((mut cqe, advance)) = cq.delayed.pop_front() else { break };
+        if cq.delayed.is_empty() {
+            hca.delayed_cqs.retain(|&delayed| delayed != number);
         }
         add_now(hca, host, number, &mut cqe, advance);
     }
@@ -165,7 +166,9 @@ pub(crate) fn arm(hca: &mut Hca, uar: u32, word: u32, number: u32) {
     let seen = record::ARM_CONSUMER_INDEX.from_word(word);
     let since = |count: u32| count.wrapping_sub(seen) & COUNTER_MASK;
     let latest = if only_solicited { cq.solicited } else { cq.produced };
-    if (1..=since(cq.produced)).contains(&since(latest)) {
+    // Arming fires at once if such a CQE lies between the consumer index and the producer's.
+    let has_unseen = (1..=since(cq.produced)).contains(&since(latest));
+    if has_unseen {
         cq.arming = Arming::Off;
         hca.events.push_back(Event::Completion { eq: cq.eq, cq: number });
     } else if cq.arming != Arming::Any {
@@ -173,7 +176,8 @@ pub(crate) fn arm(hca: &mut Hca, uar: u32, word: u32, number: u32) {
     }
 }
 
-/// Arms each CQ of a UAR whose doorbell record shows a store that another has overwritten.
+/// Arms each CQ of a UAR whose doorbell record holds an arming word that no doorbell brought. In
+/// process, one store to the register can overwrite another before the model sees it.
 pub(crate) fn arm_overwritten(hca: &mut Hca, host: &mut dyn Host, uar: u32) {
     for number in hca.cqs.span() {
         if let Some(cq) = hca.cqs.get(number).filter(|cq| cq.uar == uar)
@@ -211,7 +215,8 @@ fn compress(hca: &mut Hca, host: &mut dyn Host, number: u32, cqe: &mut Cqe, adva
     }
 }
 
-/// Writes what the queue has gathered, if anything. One completion alone is written as it is.
+/// Writes the CQ's open compression session, if it has one. A session of one is written as a plain
+/// CQE.
 #[inline]
 fn end_session(hca: &mut Hca, host: &mut dyn Host, number: u32) {
     if let Some((mut title, count)) = session_of(hca, number).and_then(|session| session.title()) {
@@ -227,33 +232,35 @@ fn session_of(hca: &mut Hca, number: u32) -> Option<&mut Session> {
     hca.cqs.get_mut(number)?.session.as_deref_mut()
 }
 
-/// Why the card has stopped taking frames, for now.
+/// Why the receiver has stopped taking frames for this step.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Pause {
-    /// It has done enough for one step.
-    Breath,
+pub(crate) enum RxPause {
+    /// It has taken a whole batch.
+    BatchDone,
     /// A frame waits for a buffer.
-    Starved,
+    NoBuffer,
     /// No frame is coming.
-    Dry,
+    NoFrame,
 }
 
-/// Ends each session that should not outlast the pause, and says whether there was any.
+/// Ends the compression sessions that should not stay open over this pause, and says whether any
+/// did.
 ///
-/// While frames keep coming, sessions are the same whatever the driver's pace and batches.
-pub(crate) fn pause(hca: &mut Hca, host: &mut dyn Host, pause: Pause) -> bool {
+/// A session stays open while frames keep coming, so that its length does not depend on the
+/// driver's pace or on the size of a batch.
+pub(crate) fn pause(hca: &mut Hca, host: &mut dyn Host, pause: RxPause) -> bool {
     let mut worked = false;
     for index in (0..hca.compressing_cqs.len()).rev() {
         let number = hca.compressing_cqs[index];
         if let Some(cq) = hca.cqs.get_mut(number) {
-            let all_taken = pause == Pause::Starved && cq.is_caught_up(host);
+            let all_taken = pause == RxPause::NoBuffer && cq.is_caught_up(host);
             let Some(session) = &mut cq.session else { continue };
             let has_grown = session.grew_at.is_none();
             let waited = hca.now - *session.grew_at.get_or_insert(hca.now);
             let goes_on = match pause {
-                Pause::Breath => has_grown,
-                Pause::Starved => !all_taken && waited < LONGEST_WAIT,
-                Pause::Dry => false,
+                RxPause::BatchDone => has_grown,
+                RxPause::NoBuffer => !all_taken && waited < LONGEST_WAIT,
+                RxPause::NoFrame => false,
             };
             if goes_on && session.len() > 0 {
                 continue;

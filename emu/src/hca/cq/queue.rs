@@ -15,7 +15,7 @@ use crate::hca::cqe::Cqe;
 use crate::hca::objects::{Id, Kind, Object, Objects, Table};
 use crate::hca::ring::{COUNTER_MASK, PageList};
 use crate::hca::umem::{QueueFields, QueueMemory, Umem};
-use crate::host::{DmaFault, Host, hand_over};
+use crate::host::{DmaFault, Host, publish_entry};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Arming {
@@ -43,10 +43,11 @@ pub(crate) struct Cq {
     pub(super) arming: Arming,
     /// The value that last armed it.
     pub(super) last_armed_by: u32,
-    /// Completions that an irregular card has yet to write, and when it writes some.
-    pub(super) late: VecDeque<(Cqe, Option<u16>)>,
-    pub(super) late_until: Duration,
-    /// The first halves of the completions with data that are yet to be written.
+    /// Completions that irregular timing has delayed, each with its `advance` if it may be
+    /// compressed.
+    pub(super) delayed: VecDeque<(Cqe, Option<u16>)>,
+    pub(super) delayed_until: Duration,
+    /// The first 64 bytes of each 128-byte CQE with scattered data that is yet to be written.
     pub(super) data: VecDeque<Cqe>,
     /// Only a queue that compresses has one.
     pub(super) session: Option<Box<Session>>,
@@ -65,7 +66,7 @@ impl Cq {
         command: &mut Command,
     ) -> Outcome<(Self, Vec<Id>)> {
         let at = |field| create_cq_in::CQ_CONTEXT.field(field);
-        // Moderation only delays events, which it may do by nothing at all.
+        // Moderation may delay an event but need not, so the model ignores it.
         command.ignore([cqc::CQ_PERIOD, cqc::CQ_MAX_COUNT, cqc::CQ_PERIOD_MODE].map(at));
         let log_size = command.get32(at(cqc::LOG_CQ_SIZE));
         let fits = u64::from(log_size) <= capabilities.general(cmd_hca_cap::LOG_MAX_CQ_SZ);
@@ -94,8 +95,8 @@ impl Cq {
             solicited: 0,
             arming: Arming::Off,
             last_armed_by: 0,
-            late: VecDeque::new(),
-            late_until: Duration::ZERO,
+            delayed: VecDeque::new(),
+            delayed_until: Duration::ZERO,
             data: VecDeque::new(),
             session: Session::read(capabilities, command, entry_len)?,
         };
@@ -136,7 +137,7 @@ impl Cq {
         self.read_record(host).is_err() || self.occupied() == 0
     }
 
-    /// The record is read only when too little room is known of.
+    /// Reads the doorbell record only if the last known consumer index leaves too little room.
     #[inline]
     fn has_room(&mut self, host: &mut dyn Host, slots: usize) -> Result<bool, DmaFault> {
         let fits = |cq: &Self| cq.ignores_overrun || cq.occupied() + slots <= 1 << cq.log_size;
@@ -149,7 +150,8 @@ impl Cq {
     /// Whether one more completion, after all that are held back, would overrun it.
     #[inline]
     pub fn is_full(&mut self, host: &mut dyn Host) -> bool {
-        let held_back = self.late.len() + self.session.as_ref().map_or(0, |session| session.len());
+        let held_back =
+            self.delayed.len() + self.session.as_ref().map_or(0, |session| session.len());
         self.status == CqStatus::OK && self.has_room(host, held_back + 1) == Ok(false)
     }
 
@@ -167,13 +169,16 @@ impl Cq {
         for (index, minis) in minis.enumerate() {
             let (mut array, bytes) = ([0; cqe64::BYTES], minis.as_flattened());
             array[..bytes.len()].copy_from_slice(bytes);
+            // Slot 0 holds the title, so the first array goes in slot 1. Later ones go in 8, 16 and
+            // on.
             let slot = (index * MINI_CQE_ARRAY_SIZE).max(1) as u32;
             host.write(self.slot(self.produced.wrapping_add(slot)), &array)?;
         }
         Ok(())
     }
 
-    /// Writes a completion, or the session that it is the title of. `Ok(false)` if the queue overran.
+    /// Writes one CQE or, if `count` is above 1, the title of a session with its mini CQEs.
+    /// `Ok(false)` if the CQ overran.
     #[inline]
     pub(super) fn write(
         &mut self,
@@ -187,6 +192,7 @@ impl Cq {
         if count > 1 {
             self.write_arrays(host)?;
         }
+        // The one-bit field keeps only the parity of the pass over the ring.
         cqe64::OWNER.set(cqe, self.produced >> self.log_size);
         let address = self.slot(self.produced);
         if CqeFormat::read(cqe64::FORMAT, cqe) == CqeFormat::INLINE_DATA64_SEG
@@ -195,6 +201,6 @@ impl Cq {
             host.write(address - data.len() as u64, &data)?;
         }
         self.produced = self.produced.wrapping_add(count as u32);
-        hand_over(host, address, cqe).map(|()| true)
+        publish_entry(host, address, cqe).map(|()| true)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cxpmd_prm::{AccessMode, Bits, klm, mkc};
 
-use super::{ANY_QP, DUMP_FILL_KEY, Mkey, NULL_KEY, WORDS_PER_OCTWORD, mode};
+use super::{ANY_QP, DUMP_FILL_KEY, Mkey, NULL_KEY, WORDS_PER_OCTWORD, index_of, mode};
 use crate::hca::cqe::Failure;
 use crate::hca::objects::Table;
 use crate::hca::ring::PAGE_FLAGS;
@@ -35,7 +35,8 @@ impl Access {
         }
     }
 
-    /// What it needs of the keys behind an indirect one, as of the region behind a window.
+    /// The right that it needs of the keys that an indirect key points to. As with the MR under a
+    /// memory window, that is a local one.
     fn local(self) -> Self {
         match self {
             Self::LocalRead | Self::RemoteRead => Self::LocalRead,
@@ -70,9 +71,9 @@ impl KeyError {
     }
 }
 
-/// An address in a WQE or a packet, with its key and the protection domain of its queue.
+/// An address with its lkey or rkey, and the PD of the queue that uses it.
 #[derive(Clone, Copy)]
-pub(crate) struct Pointer {
+pub(crate) struct KeyedAddress {
     pub key: u32,
     pub pd: u32,
     pub address: u64,
@@ -82,10 +83,10 @@ pub(crate) struct Pointer {
 enum Place {
     Host(u64),
     /// Behind another key.
-    Key(Pointer),
+    Key(KeyedAddress),
 }
 
-/// What is done with each contiguous part of an access. A null key's parts have no I/O address.
+/// Called for each contiguous part of an access, with its I/O address, or `None` for a null key.
 type Visit<'a> = dyn FnMut(Option<u64>, Range<usize>) -> Result<(), KeyError> + 'a;
 
 impl Mkey {
@@ -110,17 +111,17 @@ impl Mkey {
                 let page = self.list.get(index)? & !PAGE_FLAGS;
                 Some((Place::Host(page.wrapping_add(inside)), room))
             }
-            AccessMode::KSM => Some((self.behind(self.entries().nth(index)?, inside), room)),
-            _ => self.locate_among_unequal(address - start),
+            AccessMode::KSM => Some((self.through_entry(self.entries().nth(index)?, inside), room)),
+            _ => self.locate_in_klms(address - start),
         }
     }
 
-    fn locate_among_unequal(&self, mut offset: u64) -> Option<(Place, u64)> {
+    fn locate_in_klms(&self, mut offset: u64) -> Option<(Place, u64)> {
         for entry in self.entries() {
             let len = klm::BCOUNT.get(&entry[0].to_be_bytes());
             match offset.checked_sub(len) {
                 Some(beyond) => offset = beyond,
-                None => return Some((self.behind(entry, offset), len - offset)),
+                None => return Some((self.through_entry(entry, offset), len - offset)),
             }
         }
         None
@@ -130,9 +131,9 @@ impl Mkey {
         self.list.chunks_exact(WORDS_PER_OCTWORD as usize)
     }
 
-    fn behind(&self, entry: &[u64], offset: u64) -> Place {
+    fn through_entry(&self, entry: &[u64], offset: u64) -> Place {
         let key = klm::KEY.get32(&entry[0].to_be_bytes());
-        Place::Key(Pointer { key, pd: self.pd(), address: entry[1].wrapping_add(offset) })
+        Place::Key(KeyedAddress { key, pd: self.pd(), address: entry[1].wrapping_add(offset) })
     }
 
     #[inline]
@@ -148,12 +149,22 @@ impl Mkey {
 
 impl Table<Mkey> {
     #[inline]
-    pub fn read(&self, host: &mut dyn Host, from: Pointer, out: &mut [u8]) -> Result<(), KeyError> {
+    pub fn read(
+        &self,
+        host: &mut dyn Host,
+        from: KeyedAddress,
+        out: &mut [u8],
+    ) -> Result<(), KeyError> {
         self.read_as(host, from, Access::LocalRead, out)
     }
 
     #[inline]
-    pub fn write(&self, host: &mut dyn Host, to: Pointer, bytes: &[u8]) -> Result<(), KeyError> {
+    pub fn write(
+        &self,
+        host: &mut dyn Host,
+        to: KeyedAddress,
+        bytes: &[u8],
+    ) -> Result<(), KeyError> {
         self.write_as(host, to, Access::LocalWrite, bytes)
     }
 
@@ -161,11 +172,11 @@ impl Table<Mkey> {
     pub fn read_as(
         &self,
         host: &mut dyn Host,
-        from: Pointer,
+        from: KeyedAddress,
         access: Access,
         out: &mut [u8],
     ) -> Result<(), KeyError> {
-        if let Some(iova) = self.in_one_piece(from, out.len(), access) {
+        if let Some(iova) = self.contiguous_iova(from, out.len(), access) {
             return host.read(iova, out).map_err(KeyError::ReadFault);
         }
         self.walk(from, 0..out.len(), access, MAX_INDIRECTION, &mut |iova, part| match iova {
@@ -181,11 +192,11 @@ impl Table<Mkey> {
     pub fn write_as(
         &self,
         host: &mut dyn Host,
-        to: Pointer,
+        to: KeyedAddress,
         access: Access,
         bytes: &[u8],
     ) -> Result<(), KeyError> {
-        if let Some(iova) = self.in_one_piece(to, bytes.len(), access) {
+        if let Some(iova) = self.contiguous_iova(to, bytes.len(), access) {
             return host.write(iova, bytes).map_err(KeyError::WriteFault);
         }
         self.walk(to, 0..bytes.len(), access, MAX_INDIRECTION, &mut |iova, part| {
@@ -194,21 +205,21 @@ impl Table<Mkey> {
     }
 
     /// Whether the keys allow the whole of an access. It touches no memory.
-    pub fn check(&self, pointer: Pointer, len: usize, access: Access) -> Result<(), KeyError> {
+    pub fn check(&self, pointer: KeyedAddress, len: usize, access: Access) -> Result<(), KeyError> {
         self.walk(pointer, 0..len, access, MAX_INDIRECTION, &mut |_, _| Ok(()))
     }
 
-    /// Whether `key` is a memory window that is bound to a queue pair other than `qp`.
+    /// Whether `key` is a memory window that is bound to a QP other than `qp`.
     pub fn is_bound_elsewhere(&self, key: u32, qp: u32) -> bool {
         let bound = |key: &Mkey| ![ANY_QP, qp].contains(&mkc::QPN.get32(&key.context));
-        self.get(key >> 8).is_some_and(bound)
+        self.get(index_of(key)).is_some_and(bound)
     }
 
     /// Frees a key, as a send with invalidate asks.
     pub fn invalidate(&mut self, key: u32, pd: u32, remote: bool) -> Result<(), KeyError> {
         let right = if remote { mkc::EN_RINVAL } else { mkc::UMR_EN };
         self.find(key, pd, right)?;
-        let context = &mut self.get_mut(key >> 8).ok_or(KeyError::NoSuchKey)?.context;
+        let context = &mut self.get_mut(index_of(key)).ok_or(KeyError::NoSuchKey)?.context;
         mkc::FREE.set(context, true);
         mkc::QPN.set(context, ANY_QP);
         Ok(())
@@ -216,7 +227,7 @@ impl Table<Mkey> {
 
     #[inline(always)]
     fn find(&self, number: u32, pd: u32, right: Bits) -> Result<&Mkey, KeyError> {
-        let key = self.get(number >> 8).ok_or(KeyError::NoSuchKey)?;
+        let key = self.get(index_of(number)).ok_or(KeyError::NoSuchKey)?;
         if mkc::MKEY_7_0.get(&key.context) as u8 != number as u8 || mkc::FREE.is_set(&key.context) {
             Err(KeyError::NoSuchKey)
         } else if key.pd() != pd {
@@ -228,9 +239,10 @@ impl Table<Mkey> {
         }
     }
 
-    /// The I/O address of an access that is allowed and lies in one page, as most do.
+    /// The fast path: the I/O address of an access that is allowed and lies in one page, as most
+    /// do. Any other access, and every error, is left to [`Self::walk`].
     #[inline(always)]
-    fn in_one_piece(&self, pointer: Pointer, len: usize, access: Access) -> Option<u64> {
+    fn contiguous_iova(&self, pointer: KeyedAddress, len: usize, access: Access) -> Option<u64> {
         let key = self.find(pointer.key, pointer.pd, access.right()).ok()?;
         if len == 0 || !key.covers(pointer.address, len) {
             return None;
@@ -244,7 +256,7 @@ impl Table<Mkey> {
     /// Visits the `bytes` of an access, the first of which is at `pointer`.
     fn walk(
         &self,
-        pointer: Pointer,
+        pointer: KeyedAddress,
         bytes: Range<usize>,
         access: Access,
         levels_left: u8,

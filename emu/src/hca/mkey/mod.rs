@@ -8,7 +8,7 @@ use cxpmd_prm::{
     create_mkey_in, create_mkey_umem, mkc,
 };
 
-pub(crate) use self::access::{Access, KeyError, Pointer};
+pub(crate) use self::access::{Access, KeyError, KeyedAddress};
 use super::capabilities::Capabilities;
 use super::command::{Command, Outcome, Refusal, require};
 use super::objects::{Id, Kind, Object, Objects, Table};
@@ -18,7 +18,7 @@ use super::umem::Umem;
 /// The `qpn` of a key that any queue may use.
 const ANY_QP: u32 = 0xff_ffff;
 const PAGE_SHIFTS: std::ops::RangeInclusive<u32> = ADAPTER_PAGE_SHIFT..=31;
-/// A list is kept as 64-bit words: one for a page, two for an entry of an indirect key.
+/// The translation list, as 64-bit words: one for an MTT entry, and two for a KLM or KSM entry.
 const LIST: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
 const OCTWORD_LEN: usize = 16;
 const WORDS_PER_OCTWORD: u64 = 2;
@@ -87,7 +87,7 @@ impl Mkey {
         let needed = words_needed(&context).map_err(Refusal::bad_parameter)?;
         let mut key = Self { context, list: Vec::new(), umem: None };
         let mut uses = vec![Kind::Pd.id(key.pd())];
-        // Linux marks every key that a process makes itself as one in a umem.
+        // Linux sets `mkey_umem_valid` in every key that a process creates through DEVX.
         let from_user = command.flag(create_mkey_in::MKEY_UMEM_VALID);
         if mode(&context) == AccessMode::PA {
             require(!from_user, "a process may not have a physical key")?;
@@ -115,18 +115,25 @@ impl Mkey {
     }
 }
 
+/// The mkey index of an lkey or rkey, whose low byte is the variant that the driver chooses.
+#[inline]
+fn index_of(key: u32) -> u32 {
+    key >> u8::BITS
+}
+
 #[inline]
 fn mode(context: &Context) -> AccessMode {
     AccessMode::read(mkc::ACCESS_MODE_1_0, context)
 }
 
-/// How many words its list may have. Linux asks for less than the 64 bytes that it then writes.
+/// How many words the key's list may have. It is rounded up to 64 bytes, since Linux's UMRs write
+/// that much even to a key that it created with less.
 fn room(context: &Context) -> u64 {
     let octwords = mkc::TRANSLATIONS_OCTWORD_SIZE.get(context);
     octwords.next_multiple_of((UMR_FLEX_ALIGNMENT / OCTWORD_LEN) as u64) * WORDS_PER_OCTWORD
 }
 
-/// How many words of its list a key reaches, or why no key can be like this.
+/// How many words of its list the key's range needs, or why the context is invalid.
 fn words_needed(context: &Context) -> Result<u64, &'static str> {
     let (start, len) = (mkc::START_ADDR.get(context), mkc::LEN.get(context));
     start.checked_add(len.saturating_sub(1)).ok_or("the key's range wraps")?;

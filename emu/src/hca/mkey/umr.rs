@@ -5,8 +5,8 @@ use cxpmd_prm::{
     wqe_data_seg, wqe_umr_ctrl_seg as control,
 };
 
-use super::access::{KeyError, Pointer};
-use super::{Context, OCTWORD_LEN, mode, room, words_needed};
+use super::access::{KeyError, KeyedAddress};
+use super::{Context, OCTWORD_LEN, index_of, mode, room, words_needed};
 use crate::hca::Hca;
 use crate::hca::cqe::Failure;
 use crate::hca::objects::Kind;
@@ -86,7 +86,7 @@ impl<'a> Umr<'a> {
         Ok(context)
     }
 
-    /// The word of the key's list at which this one starts, and its length in bytes.
+    /// Where the UMR's list goes in the key's: its offset in words, and its length in bytes.
     fn extent(&self, hca: &Hca, context: &Context) -> Result<(usize, usize), Failure> {
         let low = control::XLT_OFFSET.get(self.control);
         let high = control::XLT_OFFSET_47_16.get(self.control);
@@ -123,13 +123,12 @@ impl<'a> Umr<'a> {
         let (key, address) =
             (wqe_data_seg::LKEY.get32(self.rest), wqe_data_seg::ADDR.get(self.rest));
         let mut list = vec![0; len];
-        let read = hca.mkeys.read(host, Pointer { key, pd, address }, &mut list);
+        let read = hca.mkeys.read(host, KeyedAddress { key, pd, address }, &mut list);
         read.map(|()| list).map_err(KeyError::failure)
     }
 }
 
-/// Carries out a whole UMR WQE for a queue of the protection domain `pd`. If it fails, the key is
-/// as it was.
+/// Carries out a whole UMR WQE for a queue of the PD `pd`. If it fails, the key is as it was.
 pub(crate) fn execute(
     hca: &mut Hca,
     host: &mut dyn Host,
@@ -137,7 +136,7 @@ pub(crate) fn execute(
     wqe: &[u8],
 ) -> Result<(), Failure> {
     let umr = Umr::parse(wqe).ok_or(Failure::bad_wqe("the UMR is shorter than its segments"))?;
-    let index = wqe_ctrl_seg::IMM.get32(umr.head) >> 8;
+    let index = index_of(wqe_ctrl_seg::IMM.get32(umr.head));
     let missing = Failure::bad_binding("the key does not exist");
     let key = hca.mkeys.get(index).ok_or(missing)?;
     allowed(key.umem.is_none(), "a key in a umem cannot be changed")?;

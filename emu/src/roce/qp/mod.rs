@@ -1,4 +1,4 @@
-//! Queue pairs, and the commands that make, show and destroy them.
+//! QPs, and the commands that create, query and destroy them.
 
 mod traffic;
 mod transition;
@@ -13,17 +13,17 @@ use cxpmd_prm::{
 
 use self::traffic::Work;
 pub(super) use self::traffic::take;
-use super::completion::{Reporter, SHORT_DATA};
-use super::datagram::DatagramSender;
+use super::completion::{CqeWriter, SHORT_DATA};
 use super::dci::Dci;
 use super::env::{Env, Shared};
 use super::fields::{check_qp_allowance, inline_limit, require_enabled};
-use super::receive_queue::{LONGEST_WQE, Order, ReceiveQueue};
+use super::receive_queue::{MAX_RECEIVE_WQE_LEN, Order, ReceiveQueue};
 use super::receives::Receives;
-use super::requester::{Requester, Settings};
-use super::responder::{Responder, Terms};
+use super::requester::{Requester, RequesterAttrs};
+use super::responder::{Responder, ResponderAttrs};
 use super::send_queue::SendQueue;
-use super::wqe::Rules;
+use super::ud::UdSender;
+use super::wqe::WqeLimits;
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, Refusal, require};
 use crate::hca::dispatch::{Handler, Needs};
@@ -80,29 +80,30 @@ impl Object for Box<QueuePair> {
     const KIND: Kind = Kind::Qp;
 }
 
-/// What carries a queue pair's requests.
+/// What carries a QP's requests.
 enum Transport {
     /// It is not ready to send, or sends nothing but NOPs and UMRs.
     None,
-    Reliable(Requester),
-    Dynamic(Dci),
-    Datagram(DatagramSender),
+    Rc(Requester),
+    Dc(Dci),
+    Ud(UdSender),
 }
 
 pub(super) struct QueuePair {
     number: u32,
     service: QpService,
     state: QpState,
-    /// As it was created, which a reset brings back, and as transitions have made it since.
+    /// The `qpc` as it was created, which a reset brings back.
     created: Vec<u8>,
+    /// The `qpc` as transitions have changed it since.
     context: Vec<u8>,
     umems: Vec<Id>,
 
     // What the context says, in the form that the data path wants.
-    reporter: Reporter,
-    rules: Rules,
-    settings: Settings,
-    terms: Terms,
+    cqe_writer: CqeWriter,
+    limits: WqeLimits,
+    requester_attrs: RequesterAttrs,
+    responder_attrs: ResponderAttrs,
 
     sends: Option<SendQueue>,
     /// A WQE that has been fetched, and must wait for those before it or for room.
@@ -111,9 +112,9 @@ pub(super) struct QueuePair {
     receives: Receives,
     responder: Option<Responder>,
 
-    /// Whether its requester is on the agenda.
-    in_line: bool,
-    /// When the doorbell that has come is served.
+    /// Whether its requester is queued in the scheduler.
+    is_scheduled: bool,
+    /// When the doorbell that is pending will be served.
     doorbell: Option<Duration>,
     alarm: Option<Duration>,
     /// When it went into error.
@@ -131,7 +132,7 @@ fn uses(context: &[u8], umems: &[Id]) -> Vec<Id> {
     };
     let has_sends = get(qpc::NO_SQ) == 0;
     [
-        // Linux names the domain of its UMR queue pair only in the first transition.
+        // Linux gives the PD of its UMR QP only in `RST2INIT_QP`.
         named(qpc::PD, service != QpService::REG_UMR, Kind::Pd),
         named(qpc::UAR_PAGE, has_sends, Kind::Uar),
         named(qpc::CQN_SND, has_sends, Kind::Cq),
@@ -159,7 +160,7 @@ fn check_service(shared: &Shared, hca: &Hca, service: QpService, context: &[u8])
     if service != QpService::REG_UMR && (service != QpService::RC || may_loop == 0) {
         require_enabled(hca)?;
     }
-    let is_second = service == QpService::QP1 && shared.management_qp.is_some();
+    let is_second = service == QpService::QP1 && shared.gsi_qpn.is_some();
     require(!is_second, "the port has a queue pair 1 already")?;
     for (field, most) in [
         (qpc::LOG_NUM_DCI_STREAM_CHANNELS, cmd_hca_cap::LOG_MAX_DCI_STREAM_CHANNELS),
@@ -177,7 +178,7 @@ fn receive_ring_len(service: QpService, context: &[u8]) -> Outcome<u64> {
         RqType::SRQ_RQ | RqType::ZERO_LEN_RQ => Ok(0),
         RqType::NON_ZERO_RQ if service != QpService::DCI => {
             let stride = SEND_WQE_DS << qpc::LOG_RQ_STRIDE.get(context);
-            require(stride <= LONGEST_WQE, "the stride is larger than max_wqe_sz_rq")?;
+            require(stride <= MAX_RECEIVE_WQE_LEN, "the stride is larger than max_wqe_sz_rq")?;
             Ok((stride as u64) << qpc::LOG_RQ_SIZE.get(context))
         }
         _ => Err(Refusal::bad_parameter("the queue pair cannot have this rq_type")),
@@ -221,11 +222,11 @@ fn create(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Comma
 
     check_qp_allowance(hca)?;
     let uses = uses(&context, &umems);
-    let reporter = |cq, inline_limit| Reporter {
+    let cqe_writer = |cq, inline_limit| CqeWriter {
         user_index: get(qpc::USER_INDEX),
         cq: get(cq),
         inline_limit,
-        ..Reporter::default()
+        ..CqeWriter::default()
     };
     let qp = Box::new(QueuePair {
         number: 0,
@@ -233,17 +234,20 @@ fn create(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Comma
         state: QpState::RST,
         created: context.clone(),
         umems,
-        reporter: reporter(qpc::CQN_SND, answers_limit),
-        rules: Rules::default(),
-        settings: Settings::default(),
-        terms: Terms { reporter: reporter(qpc::CQN_RCV, messages_limit), ..Terms::default() },
+        cqe_writer: cqe_writer(qpc::CQN_SND, answers_limit),
+        limits: WqeLimits::default(),
+        requester_attrs: RequesterAttrs::default(),
+        responder_attrs: ResponderAttrs {
+            cqe_writer: cqe_writer(qpc::CQN_RCV, messages_limit),
+            ..ResponderAttrs::default()
+        },
         context,
         sends: (sends_len > 0).then_some(sends),
         held: None,
         transport: Transport::None,
         receives,
         responder: None,
-        in_line: false,
+        is_scheduled: false,
         doorbell: None,
         alarm: None,
         failed_at: Duration::ZERO,
@@ -251,9 +255,9 @@ fn create(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Comma
     });
     let number = hca.objects.create(qps, qp, u64::MAX, uses)?;
     let qp = hca.objects.get_mut(qps, number)?;
-    [qp.number, qp.reporter.number, qp.terms.reporter.number] = [number; 3];
+    [qp.number, qp.cqe_writer.number, qp.responder_attrs.cqe_writer.number] = [number; 3];
     if service == QpService::QP1 {
-        shared.management_qp = Some(number);
+        shared.gsi_qpn = Some(number);
     }
     command.reply(create_qp_out::QPN, number)
 }
@@ -269,16 +273,16 @@ fn query(qps: &mut Qps, _: &mut Shared, hca: &mut Hca, command: &mut Command) ->
     qpc::STATE.set(context, qp.state);
     match &qp.transport {
         Transport::None => {}
-        Transport::Reliable(requester) => {
+        Transport::Rc(requester) => {
             qpc::NEXT_SEND_PSN.set(context, requester.in_flight().end);
             qpc::LAST_ACKED_PSN.set(context, requester.in_flight().start - 1);
         }
-        Transport::Dynamic(dci) => qpc::NEXT_SEND_PSN.set(context, dci.next_psn),
-        Transport::Datagram(sender) => qpc::NEXT_SEND_PSN.set(context, sender.next_psn),
+        Transport::Dc(dci) => qpc::NEXT_SEND_PSN.set(context, dci.next_psn),
+        Transport::Ud(sender) => qpc::NEXT_SEND_PSN.set(context, sender.next_psn),
     }
     if let Some(responder) = &qp.responder {
         qpc::NEXT_RCV_PSN.set(context, responder.expected);
-        qpc::RMSN.set(context, responder.messages);
+        qpc::RMSN.set(context, responder.msn);
     }
     if let Some(sends) = &qp.sends {
         qpc::HW_SQ_WQEBB_COUNTER.set(context, sends.fetched);
@@ -294,6 +298,6 @@ fn query(qps: &mut Qps, _: &mut Shared, hca: &mut Hca, command: &mut Command) ->
 fn destroy(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Command) -> Outcome {
     let number = command.only(destroy_qp_in::QPN)?;
     hca.objects.get_mut(qps, number)?.reset(&mut Env { shared, hca, host: command.host });
-    shared.management_qp.take_if(|&mut management| management == number);
+    shared.gsi_qpn.take_if(|&mut gsi| gsi == number);
     hca.objects.destroy(qps, number).map(drop)
 }

@@ -1,33 +1,35 @@
-//! A queue pair's turns: its doorbells, the packets that come for it, and its errors.
+//! A QP's data path: its doorbells, its turns to send, the packets for it, and its errors.
 
 use std::time::Duration;
 
 use cxpmd_prm::{CqeSyndrome, EventType, QpState, WqeOpcode, qpc, wqe_ctrl_seg};
 
-use super::transition::MANAGEMENT_QP;
+use super::transition::GSI_QPN;
 use super::{Qps, QueuePair, Transport};
 use crate::hca::cqe::Failure;
 use crate::hca::event::Event;
 use crate::hca::mkey::umr;
 use crate::hca::{Hca, cq};
-use crate::roce::datagram;
+use crate::roce::egress::Egress;
 use crate::roce::env::{Env, Shared};
-use crate::roce::outlet::Outlet;
 use crate::roce::packet::{Arrival, Service, Syndrome};
 use crate::roce::receives::Receives;
 use crate::roce::requester::Scope;
-use crate::roce::responder::Breach;
-use crate::roce::scheduler::{Party, Scheduler};
+use crate::roce::responder::FatalNak;
+use crate::roce::scheduler::{Scheduler, Sender};
 use crate::roce::send_queue::{Fetched, Success};
+use crate::roce::ud;
 use crate::roce::wqe::{Request, Target};
 use crate::stats::{Stats, WqeRecord};
 
 /// How many WQEs are fetched ahead of their completion.
-const MOST_IN_FLIGHT: usize = 256;
-/// No doorbell tells of a receive that is posted in error. The pauses between looks for one grow
-/// with the time since the error.
+const MAX_IN_FLIGHT: usize = 256;
+/// A receive WQE that is posted to a QP in error must be flushed, and has no doorbell. So the QP
+/// polls for them, with pauses in this range that grow with the time since the error.
 const FLUSH_PAUSES: std::ops::RangeInclusive<Duration> =
     Duration::from_micros(100)..=Duration::from_millis(100);
+/// A pause is the time since the error, divided by this.
+const FLUSH_PAUSE_DIVISOR: u32 = 4;
 
 enum Task {
     Remote(Request, Option<Target>),
@@ -37,17 +39,17 @@ enum Task {
     Fail(Failure),
 }
 
-/// A WQE that has been understood.
+/// A send WQE that has been parsed.
 pub(super) struct Work {
     serial: u64,
     stream: u16,
     task: Task,
 }
 
-/// Takes a packet for a queue pair. False if it is for none.
+/// Takes a packet for a QP. False if it is for none.
 pub(in crate::roce) fn take(qps: &mut Qps, env: &mut Env, arrival: &Arrival) -> bool {
     let number = match arrival.packet.qp {
-        MANAGEMENT_QP => env.shared.management_qp,
+        GSI_QPN => env.shared.gsi_qpn,
         number => Some(number),
     };
     number.and_then(|number| qps.get_mut(number)).is_some_and(|qp| qp.take(env, arrival))
@@ -57,57 +59,57 @@ impl QueuePair {
     /// Takes a doorbell, which irregular timing has it serve late.
     pub fn ring(&mut self, scheduler: &mut Scheduler, hca: &mut Hca) {
         self.doorbell.get_or_insert_with(|| hca.now + hca.timing.delay());
-        scheduler.enlist(Party::Requester(self.number), &mut self.in_line);
+        scheduler.schedule(Sender::Requester(self.number), &mut self.is_scheduled);
     }
 
     /// The WQE at `index` has come with its doorbell.
     pub fn note_blueflame(&mut self, stats: &mut Stats, index: u16) {
         if let Some(sends) = &mut self.sends {
-            sends.spare_read(stats, index);
+            sends.note_blueflame(stats, index);
         }
     }
 
     /// Asks for a turn, unless the alarm for `time` has been replaced since it was set.
-    pub fn sound_alarm(&mut self, scheduler: &mut Scheduler, time: Duration) {
+    pub fn fire_alarm(&mut self, scheduler: &mut Scheduler, time: Duration) {
         if self.alarm.take_if(|&mut alarm| alarm == time).is_some() {
-            scheduler.enlist(Party::Requester(self.number), &mut self.in_line);
+            scheduler.schedule(Sender::Requester(self.number), &mut self.is_scheduled);
         }
     }
 
     /// The requester's turn. Says whether any WQE was fetched or completed.
-    pub fn request(&mut self, env: &mut Env, outlet: &mut Outlet) -> bool {
-        self.in_line = false;
-        let worked = self.serve(env, outlet);
+    pub fn request(&mut self, env: &mut Env, egress: &mut Egress) -> bool {
+        self.is_scheduled = false;
+        let worked = self.serve(env, egress);
         // What has been completed may have made room for more.
         let has_more = worked && self.sends.as_ref().is_some_and(|sends| sends.has_backlog());
-        if outlet.held_back
+        if egress.held_back
             || has_more
             || self.doorbell.is_some()
             || (worked && self.held.is_some())
         {
-            env.shared.scheduler.enlist(Party::Requester(self.number), &mut self.in_line);
+            env.shared.scheduler.schedule(Sender::Requester(self.number), &mut self.is_scheduled);
         }
         self.set_alarm(env.shared);
         worked
     }
 
     /// The responder's turn.
-    pub fn answer(&mut self, env: &mut Env, outlet: &mut Outlet) {
+    pub fn answer(&mut self, env: &mut Env, egress: &mut Egress) {
         let Some(responder) = &mut self.responder else { return };
-        responder.in_line = false;
-        let outcome = responder.answer(env, &self.terms, outlet);
+        responder.is_scheduled = false;
+        let outcome = responder.answer(env, &self.responder_attrs, egress);
         self.after_responding(env, outcome);
     }
 
     fn take(&mut self, env: &mut Env, arrival: &Arrival) -> bool {
         let packet = &arrival.packet;
         let is_ready = matches!(self.state, QpState::RTR | QpState::RTS | QpState::SQER);
-        if !is_ready || packet.service != self.rules.service {
+        if !is_ready || packet.service != self.limits.service {
             return false;
         }
-        if packet.service == Service::Datagram {
+        if packet.service == Service::Ud {
             let has_key = packet.access_key == qpc::Q_KEY.get(&self.context);
-            if has_key && !datagram::receive(env, &self.terms, &mut self.receives, arrival) {
+            if has_key && !ud::receive(env, &self.responder_attrs, &mut self.receives, arrival) {
                 self.fail(env);
             }
             return has_key;
@@ -123,13 +125,13 @@ impl QueuePair {
         if !std::mem::replace(&mut self.has_heard_peer, true) && self.state == QpState::RTR {
             env.hca.events.push_back(Event::Queue(EventType::COMM_EST, self.number));
         }
-        let outcome = responder.receive(env, &self.terms, &mut self.receives, arrival);
+        let outcome = responder.receive(env, &self.responder_attrs, &mut self.receives, arrival);
         self.after_responding(env, outcome);
         true
     }
 
-    fn after_responding(&mut self, env: &mut Env, outcome: Result<(), Breach>) {
-        if let Err(Breach { syndrome, is_completed }) = outcome {
+    fn after_responding(&mut self, env: &mut Env, outcome: Result<(), FatalNak>) {
+        if let Err(FatalNak { syndrome, is_completed }) = outcome {
             let event = match syndrome {
                 Syndrome::INVALID_REQUEST => EventType::WQ_INVAL_REQ_ERROR,
                 Syndrome::ACCESS_ERROR => EventType::WQ_ACCESS_ERROR,
@@ -140,31 +142,34 @@ impl QueuePair {
             self.fail(env);
         }
         if let Some(responder) = self.responder.as_mut().filter(|it| it.has_answers()) {
-            env.shared.scheduler.enlist(Party::Responder(self.number), &mut responder.in_line);
+            env.shared
+                .scheduler
+                .schedule(Sender::Responder(self.number), &mut responder.is_scheduled);
         }
     }
 
     fn take_response(&mut self, env: &mut Env, arrival: &Arrival) -> bool {
         let Some(sends) = &mut self.sends else { return false };
-        let scope = &mut Scope { env, settings: &self.settings, ledger: &mut sends.ledger };
+        let scope =
+            &mut Scope { env, attrs: &self.requester_attrs, outstanding: &mut sends.outstanding };
         let is_taken = match &mut self.transport {
-            Transport::Reliable(requester) if requester.peer.path.is_answered_by(arrival.path) => {
+            Transport::Rc(requester) if requester.peer.path.is_answered_by(arrival.path) => {
                 if let Err(failure) = requester.receive(scope, arrival) {
-                    requester.abort(scope.ledger, failure);
+                    requester.abort(scope.outstanding, failure);
                 }
                 true
             }
-            Transport::Dynamic(dci) => dci.receive(scope, arrival),
+            Transport::Dc(dci) => dci.receive(scope, arrival),
             _ => false,
         };
         if is_taken {
             self.retire(env);
-            env.shared.scheduler.enlist(Party::Requester(self.number), &mut self.in_line);
+            env.shared.scheduler.schedule(Sender::Requester(self.number), &mut self.is_scheduled);
         }
         is_taken
     }
 
-    fn serve(&mut self, env: &mut Env, outlet: &mut Outlet) -> bool {
+    fn serve(&mut self, env: &mut Env, egress: &mut Egress) -> bool {
         let now = env.hca.now;
         if self.doorbell.take_if(|&mut due| due <= now).is_some() {
             self.read_record(env);
@@ -173,9 +178,9 @@ impl QueuePair {
             return self.flush(env);
         }
         let mut worked = false;
-        for _ in 0..env.hca.timing.batch(MOST_IN_FLIGHT) {
+        for _ in 0..env.hca.timing.batch(MAX_IN_FLIGHT) {
             let Some(work) = self.held.take().or_else(|| self.fetch(env)) else { break };
-            self.held = self.dispatch(env, outlet, work);
+            self.held = self.dispatch(env, egress, work);
             if self.held.is_some() {
                 break;
             }
@@ -183,15 +188,16 @@ impl QueuePair {
             worked = true;
         }
         let Some(sends) = &mut self.sends else { return worked };
-        let scope = &mut Scope { env, settings: &self.settings, ledger: &mut sends.ledger };
+        let scope =
+            &mut Scope { env, attrs: &self.requester_attrs, outstanding: &mut sends.outstanding };
         match &mut self.transport {
-            Transport::Reliable(requester) => {
-                if let Err(failure) = requester.transmit(scope, outlet) {
-                    requester.abort(scope.ledger, failure);
+            Transport::Rc(requester) => {
+                if let Err(failure) = requester.transmit(scope, egress) {
+                    requester.abort(scope.outstanding, failure);
                 }
             }
-            Transport::Dynamic(dci) => worked |= dci.transmit(scope, outlet),
-            Transport::None | Transport::Datagram(_) => {}
+            Transport::Dc(dci) => worked |= dci.transmit(scope, egress),
+            Transport::None | Transport::Ud(_) => {}
         }
         self.retire(env) || worked
     }
@@ -207,7 +213,7 @@ impl QueuePair {
     }
 
     fn fetch(&mut self, env: &mut Env) -> Option<Work> {
-        let sends = self.sends.as_mut().filter(|sends| sends.ledger.len() < MOST_IN_FLIGHT)?;
+        let sends = self.sends.as_mut().filter(|sends| sends.outstanding.len() < MAX_IN_FLIGHT)?;
         let Fetched { serial, stream, bytes } = sends.fetch(env.hca, env.host, self.number)?;
         let task = bytes.and_then(|wqe| {
             if let Some(records) = &mut env.hca.wqe_records {
@@ -220,7 +226,7 @@ impl QueuePair {
             match WqeOpcode::read(wqe_ctrl_seg::OPCODE, &wqe) {
                 WqeOpcode::NOP => Ok(Task::Nop),
                 WqeOpcode::UMR => Ok(Task::Umr(wqe)),
-                _ => Request::read(env, &wqe, &self.rules, serial)
+                _ => Request::read(env, &wqe, &self.limits, serial)
                     .map(|(request, target)| Task::Remote(request, target)),
             }
         });
@@ -228,64 +234,66 @@ impl QueuePair {
     }
 
     /// Starts a WQE, or gives it back if it must wait.
-    fn dispatch(&mut self, env: &mut Env, outlet: &mut Outlet, work: Work) -> Option<Work> {
-        let ledger = &mut self.sends.as_mut()?.ledger;
+    fn dispatch(&mut self, env: &mut Env, egress: &mut Egress, work: Work) -> Option<Work> {
+        let outstanding = &mut self.sends.as_mut()?.outstanding;
         let is_flushed =
-            matches!(&self.transport, Transport::Dynamic(dci) if dci.is_errored(work.stream));
+            matches!(&self.transport, Transport::Dc(dci) if dci.is_errored(work.stream));
         let may_start = match (&work.task, &self.transport) {
-            (Task::Remote(..), Transport::Reliable(_)) => true,
-            (Task::Remote(..), Transport::Dynamic(dci)) => dci.has_room_for(work.stream),
-            (Task::Remote(_, Some(target)), _) => outlet.has_room(env, &target.path),
-            _ => ledger.is_oldest(work.serial),
+            (Task::Remote(..), Transport::Rc(_)) => true,
+            (Task::Remote(..), Transport::Dc(dci)) => dci.has_room_for(work.stream),
+            (Task::Remote(_, Some(target)), _) => egress.has_room(env, &target.path),
+            _ => outstanding.is_oldest(work.serial),
         };
         if !may_start && !is_flushed {
             return Some(work);
         }
         let outcome = match (work.task, &mut self.transport) {
             _ if is_flushed => Err(Failure::FLUSHED),
-            (Task::Remote(request, _), Transport::Reliable(requester)) => {
-                requester.push(request, self.settings.mtu);
+            (Task::Remote(request, _), Transport::Rc(requester)) => {
+                requester.push(request, self.requester_attrs.mtu);
                 return None;
             }
-            (Task::Remote(request, Some(target)), Transport::Dynamic(dci)) => {
+            (Task::Remote(request, Some(target)), Transport::Dc(dci)) => {
                 dci.push(
-                    &mut Scope { env, settings: &self.settings, ledger },
+                    &mut Scope { env, attrs: &self.requester_attrs, outstanding },
                     work.stream,
                     request,
                     target,
                 );
                 return None;
             }
-            (Task::Remote(request, Some(target)), Transport::Datagram(sender)) => {
-                sender.send(env, outlet, &request, &target, qpc::Q_KEY.get(&self.context))
+            (Task::Remote(request, Some(target)), Transport::Ud(sender)) => {
+                sender.send(env, egress, &request, &target, qpc::Q_KEY.get(&self.context))
             }
             (Task::Remote(..), _) => Err(Failure::bad_wqe("a UMR queue pair has no peer")),
             (Task::Nop, _) => {
                 env.hca.stats.wqes_nop += 1;
                 Ok(())
             }
-            (Task::Umr(wqe), _) => umr::execute(env.hca, env.host, self.rules.pd, &wqe),
+            (Task::Umr(wqe), _) => umr::execute(env.hca, env.host, self.limits.pd, &wqe),
             (Task::Fail(failure), _) => Err(failure),
         };
-        ledger.settle(work.serial, outcome.map(|()| Success::default()));
+        outstanding.set_outcome(work.serial, outcome.map(|()| Success::default()));
         None
     }
 
-    /// Completes the oldest WQEs as far as they are settled, and says whether any was.
+    /// Completes the oldest WQEs as far as they have outcomes, and says whether any had.
     fn retire(&mut self, env: &mut Env) -> bool {
         let mut worked = false;
-        while let Some(entry) = self.sends.as_mut().and_then(|sends| sends.ledger.retire(false)) {
+        while let Some(entry) =
+            self.sends.as_mut().and_then(|sends| sends.outstanding.retire(false))
+        {
             worked = true;
             let Some(outcome) = &entry.outcome else { break };
             entry.complete(
                 env.hca,
                 env.host,
-                &self.reporter,
+                &self.cqe_writer,
                 outcome.as_ref().map_err(|&failure| failure),
             );
             match outcome {
                 Err(failure) if failure.syndrome != CqeSyndrome::WR_FLUSH_ERR => {
-                    self.suffer(env, entry.stream, failure.syndrome);
+                    self.stop_after_error(env, entry.stream, failure.syndrome);
                 }
                 _ => {}
             }
@@ -293,18 +301,19 @@ impl QueuePair {
         worked
     }
 
-    /// Stops as much as a failed WQE stops: its stream, the send queue, or the queue pair.
+    /// After a WQE has failed, stops its DCI stream, the send queue of a UD QP, or else the whole
+    /// QP.
     #[cold]
-    fn suffer(&mut self, env: &mut Env, stream: u16, syndrome: CqeSyndrome) {
+    fn stop_after_error(&mut self, env: &mut Env, stream: u16, syndrome: CqeSyndrome) {
         match &mut self.transport {
             // ASSUMED: that any error but a malformed WQE stops only its own stream of a DCI.
-            Transport::Dynamic(dci) if syndrome != CqeSyndrome::LOCAL_QP_OP_ERR => {
+            Transport::Dc(dci) if syndrome != CqeSyndrome::LOCAL_QP_OP_ERR => {
                 if dci.survives_error_on(stream) {
                     return;
                 }
                 self.fail(env);
             }
-            Transport::Datagram(_) => {
+            Transport::Ud(_) => {
                 self.state = QpState::SQER;
                 self.flush(env);
             }
@@ -321,15 +330,15 @@ impl QueuePair {
         }
         self.failed_at = env.now();
         self.stop_transport(env.shared);
-        self.heed_doorbells(env.shared);
+        self.watch_doorbells(env.shared);
         if let Some(responder) = &mut self.responder {
-            responder.abandon_message(env, &self.terms, Failure::FLUSHED);
+            responder.abandon_message(env, &self.responder_attrs, Failure::FLUSHED);
         }
         self.read_record(env);
         self.flush(env);
         self.set_alarm(env.shared);
         if let Receives::Shared(_) = self.receives {
-            cq::settle(env.hca, env.host, self.terms.reporter.cq);
+            cq::write_delayed(env.hca, env.host, self.responder_attrs.cqe_writer.cq);
             env.hca.events.push_back(Event::Queue(EventType::SRQ_LAST_WQE, self.number));
         }
     }
@@ -340,15 +349,15 @@ impl QueuePair {
         let is_failed = matches!(self.state, QpState::ERR | QpState::SQER);
         if let Some(sends) = self.sends.as_mut().filter(|_| is_failed) {
             while sends.fetch(env.hca, env.host, self.number).is_some() {}
-            while let Some(entry) = sends.ledger.retire(true) {
-                entry.complete(env.hca, env.host, &self.reporter, Err(Failure::FLUSHED));
+            while let Some(entry) = sends.outstanding.retire(true) {
+                entry.complete(env.hca, env.host, &self.cqe_writer, Err(Failure::FLUSHED));
                 worked = true;
             }
         }
         while self.flushes_receives()
             && let Ok(Some(buffer)) = self.receives.take(env)
         {
-            buffer.fail(env.hca, env.host, &self.terms.reporter, Failure::FLUSHED);
+            buffer.fail(env.hca, env.host, &self.responder_attrs.cqe_writer, Failure::FLUSHED);
             worked = true;
         }
         worked
@@ -360,11 +369,11 @@ impl QueuePair {
 
     fn set_alarm(&mut self, shared: &mut Shared) {
         let time = match &self.transport {
-            Transport::Reliable(requester) => requester.alarm(),
-            Transport::Dynamic(dci) => dci.alarm(),
+            Transport::Rc(requester) => requester.alarm(),
+            Transport::Dc(dci) => dci.alarm(),
             _ => self.flushes_receives().then(|| {
                 let now = shared.clock.now();
-                let pause = (now - self.failed_at) / 4;
+                let pause = (now - self.failed_at) / FLUSH_PAUSE_DIVISOR;
                 now + pause.clamp(*FLUSH_PAUSES.start(), *FLUSH_PAUSES.end())
             }),
         };

@@ -1,4 +1,4 @@
-//! A queue pair's state machine, and which fields of the context each transition takes.
+//! A QP's state machine, and which fields of the context each transition takes.
 
 use cxpmd_prm::{
     Bits, Bytes, Opcode, PathMigration, QpOptional, QpOptionalHigh, QpService, QpState, Status,
@@ -10,19 +10,19 @@ use crate::hca::command::{Command, Outcome, Refusal, ensure, require};
 use crate::hca::cqe::Failure;
 use crate::hca::objects::Kind;
 use crate::hca::{Hca, cq};
-use crate::roce::datagram::DatagramSender;
 use crate::roce::dci::Dci;
 use crate::roce::env::{Env, Shared};
 use crate::roce::fields::{allows_atomics, check_port, mtu_of};
 use crate::roce::gid::GidTable;
 use crate::roce::packet::{Peer, Service, Tags, first_psn};
 use crate::roce::receives::Receives;
-use crate::roce::requester::{Requester, Settings};
-use crate::roce::responder::{Responder, Terms};
-use crate::roce::wqe::Rules;
+use crate::roce::requester::{Requester, RequesterAttrs};
+use crate::roce::responder::{Responder, ResponderAttrs};
+use crate::roce::ud::UdSender;
+use crate::roce::wqe::WqeLimits;
 
-/// The queue pair that management datagrams are to and from.
-pub(super) const MANAGEMENT_QP: u32 = 1;
+/// The number of the GSI QP, which management datagrams are to and from.
+pub(super) const GSI_QPN: u32 = 1;
 
 const fn path(field: Bits) -> Bits {
     qpc::PRIMARY_ADDRESS_PATH.field(field)
@@ -49,9 +49,9 @@ struct Transition {
     opcode: Opcode,
     from: QpState,
     to: QpState,
-    /// The fields that it always takes. It ignores those that it neither takes nor is asked to.
+    /// The fields that it always takes. Others are ignored unless `opt_param_mask` selects them.
     takes: &'static [Bits],
-    /// The bits of `opt_param_mask` that it allows of a reliable and of a datagram queue pair.
+    /// The bits of `opt_param_mask` that it allows of a reliable and of a datagram QP.
     optional: [u32; 2],
 }
 
@@ -145,7 +145,7 @@ const TRANSITIONS: [Transition; 6] = [
     },
 ];
 
-/// Any transition that has a context. They all have it, and the mask, where `RTS2RTS_QP` has.
+/// Handles every transition that carries a `qpc`. All have it and the mask where `RTS2RTS_QP` does.
 pub(super) fn advance(
     qps: &mut Qps,
     shared: &mut Shared,
@@ -170,13 +170,12 @@ pub(super) fn advance(
     let peer = qp.check(hca, &shared.gids, &context, transition)?;
     if let Some(stream) = stream {
         require(mask == 0, "a stream's reset changes nothing else")?;
-        let is_reset =
-            matches!(&qp.transport, Transport::Dynamic(dci) if dci.is_resettable(stream));
+        let is_reset = matches!(&qp.transport, Transport::Dc(dci) if dci.is_resettable(stream));
         require(is_reset, "the queue pair has no such stream in error")?;
     }
     hca.objects.relink(Kind::Qp.id(number), uses(&context, &qp.umems))?;
     (qp.context, qp.state) = (context, transition.to);
-    qp.take_up_context();
+    qp.apply_context();
     qp.start(shared, transition.opcode, peer, stream);
     Ok(())
 }
@@ -202,7 +201,7 @@ pub(super) fn to_error(
     let qp = hca.objects.get_mut(qps, number)?;
     let env = &mut Env { shared, hca, host: command.host };
     if let Some(responder) = &mut qp.responder {
-        responder.close(env, &qp.terms, Failure::FLUSHED);
+        responder.close(env, &qp.responder_attrs, Failure::FLUSHED);
     }
     qp.fail(env);
     Ok(())
@@ -224,15 +223,15 @@ pub(super) fn to_reset(
 impl QueuePair {
     fn wire_service(&self) -> Service {
         match self.service {
-            QpService::DCI => Service::Dynamic,
-            QpService::UD | QpService::QP1 => Service::Datagram,
-            _ => Service::Reliable,
+            QpService::DCI => Service::Dc,
+            QpService::UD | QpService::QP1 => Service::Ud,
+            _ => Service::Rc,
         }
     }
 
     /// The context that a transition would give it.
     fn merge(&self, transition: &Transition, given: &[u8], mask: u32) -> Outcome<Vec<u8>> {
-        let allowed = transition.optional[usize::from(self.wire_service() == Service::Datagram)];
+        let allowed = transition.optional[usize::from(self.wire_service() == Service::Ud)];
         require(mask & !allowed == 0, "the transition lacks this optional parameter")?;
         let mut context = self.context.clone();
         let selected = OPTIONAL.iter().filter(|(bit, _)| mask & bit.0 != 0);
@@ -249,7 +248,8 @@ impl QueuePair {
         require(!migrates, "the model has no path migration").map(|()| context)
     }
 
-    /// Checks that context. Gives the peer, if the transition connects the queue pair to one.
+    /// Checks the context from [`Self::merge`]. Gives the peer, if the transition connects the QP
+    /// to one.
     fn check(
         &self,
         hca: &Hca,
@@ -264,14 +264,14 @@ impl QueuePair {
             return Ok(None);
         }
         mtu_of(get(qpc::MTU))?;
-        let most_fetches = match self.service {
+        let most_rd_atomics = match self.service {
             QpService::DCI => cmd_hca_cap::LOG_MAX_RA_REQ_DC,
             _ => cmd_hca_cap::LOG_MAX_RA_REQ_QP,
         };
         for (field, most, reason) in [
             (qpc::LOG_MSG_MAX, cmd_hca_cap::LOG_MAX_MSG, "log_msg_max is above its maximum"),
             (qpc::LOG_RRA_MAX, cmd_hca_cap::LOG_MAX_RA_RES_QP, "log_rra_max is above its maximum"),
-            (qpc::LOG_SRA_MAX, most_fetches, "log_sra_max is above its maximum"),
+            (qpc::LOG_SRA_MAX, most_rd_atomics, "log_sra_max is above its maximum"),
         ] {
             require(field.get(context) <= hca.capabilities.general(most), reason)?;
         }
@@ -279,43 +279,44 @@ impl QueuePair {
             return Ok(None);
         }
         let path = gids.path_of_connection(hca, qpc::PRIMARY_ADDRESS_PATH.of(context))?;
-        let (service, qp) = (Service::Reliable, get(qpc::REMOTE_QPN));
+        let (service, qp) = (Service::Rc, get(qpc::REMOTE_QPN));
         Ok(Some(Peer { path, service, qp, tags: Tags::default() }))
     }
 
-    fn take_up_context(&mut self) {
+    fn apply_context(&mut self) {
         let get = |field: Bits| field.get32(&self.context);
         let (pd, counter_set) = (get(qpc::PD), get(qpc::COUNTER_SET_ID));
         let (service, mtu) = (self.wire_service(), mtu_of(get(qpc::MTU)).unwrap_or_default());
         let longest_message = match (service, 1 << get(qpc::LOG_MSG_MAX)) {
-            (Service::Datagram, longest) => mtu.min(longest),
+            (Service::Ud, longest) => mtu.min(longest),
             (_, longest) => longest,
         };
-        self.reporter.counter_set = counter_set;
-        self.terms.reporter.counter_set = counter_set;
-        self.rules =
-            Rules { service, pd, longest_message, inline_limit: self.reporter.inline_limit };
-        self.settings = Settings {
+        self.cqe_writer.counter_set = counter_set;
+        self.responder_attrs.cqe_writer.counter_set = counter_set;
+        self.limits =
+            WqeLimits { service, pd, longest_message, inline_limit: self.cqe_writer.inline_limit };
+        self.requester_attrs = RequesterAttrs {
             mtu,
             timeout: get(path(ads::ACK_TIMEOUT)) as u8,
             retries: get(qpc::RETRY_COUNT) as u8,
             rnr_retries: get(qpc::RNR_RETRY) as u8,
-            fetches: 1 << get(qpc::LOG_SRA_MAX),
+            max_rd_atomic: 1 << get(qpc::LOG_SRA_MAX),
             counter_set,
         };
-        self.terms = Terms {
-            reporter: self.terms.reporter,
+        self.responder_attrs = ResponderAttrs {
+            cqe_writer: self.responder_attrs.cqe_writer,
             pd,
             mtu,
             allows_read: get(qpc::RRE) != 0,
             allows_write: get(qpc::RWE) != 0,
             allows_atomic: allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE)).unwrap_or(false),
             rnr_timer: get(qpc::MIN_RNR_NAK) as u8,
-            fetches: 1 << get(qpc::LOG_RRA_MAX),
+            max_dest_rd_atomic: 1 << get(qpc::LOG_RRA_MAX),
         };
     }
 
-    /// Starts whatever the transition that has just been made is there to start.
+    /// After a transition: starts the responder at RTR and the requester at RTS, or resets a DCI
+    /// stream.
     fn start(
         &mut self,
         shared: &mut Shared,
@@ -327,7 +328,7 @@ impl QueuePair {
         if let Some(peer) = peer {
             self.responder = Some(Responder::new(peer, first_psn(get(qpc::NEXT_RCV_PSN))));
         }
-        if let (Transport::Dynamic(dci), Some(stream)) = (&mut self.transport, stream) {
+        if let (Transport::Dc(dci), Some(stream)) = (&mut self.transport, stream) {
             dci.reset_stream(stream);
         }
         if opcode != Opcode::RTR2RTS_QP {
@@ -335,47 +336,47 @@ impl QueuePair {
         }
         let next_psn = first_psn(get(qpc::NEXT_SEND_PSN));
         self.transport = match (self.wire_service(), &self.responder) {
-            (Service::Reliable, None) => Transport::None,
-            (Service::Reliable, Some(responder)) => {
-                Transport::Reliable(Requester::new(responder.peer, next_psn))
+            (Service::Rc, None) => Transport::None,
+            (Service::Rc, Some(responder)) => {
+                Transport::Rc(Requester::new(responder.peer, next_psn))
             }
-            (Service::Dynamic, _) => Transport::Dynamic(Dci::new(
+            (Service::Dc, _) => Transport::Dc(Dci::new(
                 self.number,
                 get(qpc::LOG_NUM_DCI_STREAM_CHANNELS),
                 get(qpc::LOG_NUM_DCI_ERRORED_STREAMS),
                 next_psn,
             )),
-            (Service::Datagram, _) => {
+            (Service::Ud, _) => {
                 let source_qp = match get(qpc::DETH_SQPN) {
-                    _ if self.service == QpService::QP1 => MANAGEMENT_QP,
+                    _ if self.service == QpService::QP1 => GSI_QPN,
                     0 => self.number,
                     other => other,
                 };
-                Transport::Datagram(DatagramSender { source_qp, next_psn })
+                Transport::Ud(UdSender { source_qp, next_psn })
             }
         };
-        self.heed_doorbells(shared);
+        self.watch_doorbells(shared);
     }
 
-    pub(super) fn heed_doorbells(&self, shared: &mut Shared) {
+    pub(super) fn watch_doorbells(&self, shared: &mut Shared) {
         if let Some(sends) = &self.sends {
             shared.scheduler.watch(qpc::UAR_PAGE.get32(&self.context), self.number, sends.record);
         }
     }
 
     pub(super) fn stop_transport(&mut self, shared: &mut Shared) {
-        if let Transport::Dynamic(dci) = &mut self.transport {
+        if let Transport::Dc(dci) = &mut self.transport {
             dci.close(shared);
         }
         (self.transport, self.held) = (Transport::None, None);
     }
 
-    /// Forgets all WQEs, with no completion. Those that were on their way are written first.
+    /// Drops all WQEs without completing them. CQEs that were only delayed are still written.
     pub(super) fn reset(&mut self, env: &mut Env) {
         self.stop_transport(env.shared);
         env.shared.scheduler.forget(qpc::UAR_PAGE.get32(&self.context), self.number);
         self.context.clone_from(&self.created);
-        self.take_up_context();
+        self.apply_context();
         (self.state, self.responder, self.doorbell) = (QpState::RST, None, None);
         self.has_heard_peer = false;
         if let Some(sends) = &mut self.sends {
@@ -384,8 +385,8 @@ impl QueuePair {
         if let Receives::Own(queue) = &mut self.receives {
             queue.reset();
         }
-        for completions in [self.reporter.cq, self.terms.reporter.cq] {
-            cq::settle(env.hca, env.host, completions);
+        for cqn in [self.cqe_writer.cq, self.responder_attrs.cqe_writer.cq] {
+            cq::write_delayed(env.hca, env.host, cqn);
         }
     }
 }

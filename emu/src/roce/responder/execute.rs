@@ -1,115 +1,125 @@
-//! What a request that comes in its turn does to memory and to the receive queue.
+//! Carrying out a request packet that has the expected PSN.
 
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, cqe64_rdma, query_q_counter_out as counter};
 
-use super::{Breach, Responder, Wanted};
+use super::{FatalNak, Responder, Wanted};
 use crate::hca::cqe::{Cqe, Failure};
-use crate::hca::mkey::{Access, KeyError, Pointer};
-use crate::roce::completion::Reporter;
+use crate::hca::mkey::{Access, KeyError, KeyedAddress};
+use crate::roce::completion::CqeWriter;
 use crate::roce::env::Env;
-use crate::roce::message;
 use crate::roce::packet::{Arrival, Extra, Operation, Packet, Part, Syndrome};
-use crate::roce::receive_queue::Buffer;
+use crate::roce::payload;
+use crate::roce::receive_queue::ReceiveWqe;
 use crate::roce::receives::Receives;
 use crate::roce::wqe::ATOMIC_LEN;
 
-/// What the context of a queue pair or DC target says about requests to it.
+/// The attributes in the context of a QP or DCT that its responders use.
 #[derive(Clone, Copy, Default)]
-pub(in crate::roce) struct Terms {
-    pub reporter: Reporter,
+pub(in crate::roce) struct ResponderAttrs {
+    pub cqe_writer: CqeWriter,
     pub pd: u32,
     pub mtu: usize,
     pub allows_read: bool,
     pub allows_write: bool,
     pub allows_atomic: bool,
     pub rnr_timer: u8,
-    /// How many reads and atomic operations it keeps.
-    pub fetches: usize,
+    /// How many reads and atomic operations may be unanswered, and how many it keeps for
+    /// duplicates.
+    pub max_dest_rd_atomic: usize,
 }
 
 /// A message whose last packet is still to come.
 pub(super) enum Inbound {
-    Send { buffer: Buffer, received: usize },
-    Write { to: Pointer, len: usize, received: usize },
+    Send { buffer: ReceiveWqe, received: usize },
+    Write { to: KeyedAddress, len: usize, received: usize },
 }
 
 pub(super) enum Refused {
     NotReady,
-    ForGood(Breach),
+    Fatal(FatalNak),
 }
 
-impl From<Breach> for Refused {
-    fn from(breach: Breach) -> Self {
-        Self::ForGood(breach)
+impl From<FatalNak> for Refused {
+    fn from(fatal_nak: FatalNak) -> Self {
+        Self::Fatal(fatal_nak)
     }
 }
 
 #[cold]
-fn invalid(env: &mut Env, terms: &Terms, reason: &str) -> Breach {
-    tracing::debug!("a request to {:#x} is invalid: {reason}", terms.reporter.number);
-    env.hca.count(terms.reporter.counter_set, counter::RESP_REMOTE_INVALID_REQUEST);
-    Breach { syndrome: Syndrome::INVALID_REQUEST, is_completed: false }
+fn invalid(env: &mut Env, attrs: &ResponderAttrs, reason: &str) -> FatalNak {
+    tracing::debug!("a request to {:#x} is invalid: {reason}", attrs.cqe_writer.number);
+    env.hca.count(attrs.cqe_writer.counter_set, counter::RESP_REMOTE_INVALID_REQUEST);
+    FatalNak { syndrome: Syndrome::INVALID_REQUEST, is_completed: false }
 }
 
 #[cold]
-pub(super) fn no_access(env: &mut Env, terms: &Terms, error: KeyError) -> Breach {
+pub(super) fn no_access(env: &mut Env, attrs: &ResponderAttrs, error: KeyError) -> FatalNak {
     tracing::debug!(
         "a request to {:#x} may not reach its memory: {error:?}",
-        terms.reporter.number
+        attrs.cqe_writer.number
     );
     let syndrome = if let KeyError::ReadFault(fault) | KeyError::WriteFault(fault) = error {
         env.hca.stats.note_fault(fault, "serving a peer's request");
         Syndrome::OPERATION_ERROR
     } else {
-        env.hca.count(terms.reporter.counter_set, counter::RESP_REMOTE_ACCESS_ERRORS);
+        env.hca.count(attrs.cqe_writer.counter_set, counter::RESP_REMOTE_ACCESS_ERRORS);
         Syndrome::ACCESS_ERROR
     };
-    Breach { syndrome, is_completed: false }
+    FatalNak { syndrome, is_completed: false }
 }
 
 /// Completes a buffer with the error that it has met.
 #[cold]
-fn bad_buffer(env: &mut Env, terms: &Terms, buffer: &Buffer, failure: Failure) -> Breach {
-    buffer.fail(env.hca, env.host, &terms.reporter, failure);
+fn bad_buffer(
+    env: &mut Env,
+    attrs: &ResponderAttrs,
+    buffer: &ReceiveWqe,
+    failure: Failure,
+) -> FatalNak {
+    buffer.fail(env.hca, env.host, &attrs.cqe_writer, failure);
     let syndrome = match failure.syndrome {
         CqeSyndrome::LOCAL_LENGTH_ERR => Syndrome::INVALID_REQUEST,
         _ => Syndrome::OPERATION_ERROR,
     };
-    Breach { syndrome, is_completed: true }
+    FatalNak { syndrome, is_completed: true }
 }
 
-fn take_buffer(env: &mut Env, terms: &Terms, receives: &mut Receives) -> Result<Buffer, Refused> {
+fn take_buffer(
+    env: &mut Env,
+    attrs: &ResponderAttrs,
+    receives: &mut Receives,
+) -> Result<ReceiveWqe, Refused> {
     let taken = receives.take(env).map_err(|failure| {
-        tracing::debug!("the receive queue of {:#x} fails: {failure:?}", terms.reporter.number);
-        Breach { syndrome: Syndrome::OPERATION_ERROR, is_completed: false }
+        tracing::debug!("the receive queue of {:#x} fails: {failure:?}", attrs.cqe_writer.number);
+        FatalNak { syndrome: Syndrome::OPERATION_ERROR, is_completed: false }
     });
     taken?.ok_or(Refused::NotReady)
 }
 
 /// Checks the whole of the memory that a request names, before any of it is touched.
-fn reach(
+fn check_remote_access(
     env: &mut Env,
-    terms: &Terms,
+    attrs: &ResponderAttrs,
     packet: &Packet,
     len: usize,
     access: Access,
-) -> Result<Pointer, Breach> {
+) -> Result<KeyedAddress, FatalNak> {
     let is_allowed = match access {
-        Access::RemoteRead => terms.allows_read,
-        Access::RemoteWrite => terms.allows_write,
-        _ => terms.allows_atomic,
+        Access::RemoteRead => attrs.allows_read,
+        Access::RemoteWrite => attrs.allows_write,
+        _ => attrs.allows_atomic,
     };
-    let at = Pointer { key: packet.rkey, pd: terms.pd, address: packet.address };
+    let at = KeyedAddress { key: packet.rkey, pd: attrs.pd, address: packet.address };
     if !is_allowed {
-        return Err(invalid(env, terms, "its context does not allow the operation"));
+        return Err(invalid(env, attrs, "its context does not allow the operation"));
     }
-    let keys = &env.hca.mkeys;
+    let mkeys = &env.hca.mkeys;
     let checked = match len {
         0 => Ok(()),
-        _ if keys.is_bound_elsewhere(at.key, terms.reporter.number) => Err(KeyError::NotAllowed),
-        _ => keys.check(at, len, access),
+        _ if mkeys.is_bound_elsewhere(at.key, attrs.cqe_writer.number) => Err(KeyError::NotAllowed),
+        _ => mkeys.check(at, len, access),
     };
-    checked.map(|()| at).map_err(|error| no_access(env, terms, error))
+    checked.map(|()| at).map_err(|error| no_access(env, attrs, error))
 }
 
 /// Fills in what every received message's completion has.
@@ -137,13 +147,13 @@ impl Responder {
     pub(super) fn execute(
         &mut self,
         env: &mut Env,
-        terms: &Terms,
+        attrs: &ResponderAttrs,
         receives: &mut Receives,
         arrival: &Arrival,
     ) -> Result<Option<Wanted>, Refused> {
         let Arrival { packet, payload, .. } = arrival;
         let (part, longest) = match packet.operation {
-            Operation::Send(part, _) | Operation::Write(part, _) => (part, terms.mtu),
+            Operation::Send(part, _) | Operation::Write(part, _) => (part, attrs.mtu),
             _ => (Part::Only, 0),
         };
         let continues = matches!(
@@ -153,14 +163,14 @@ impl Responder {
         );
         let follows = if part.starts() { self.inbound.is_none() } else { continues };
         if !follows {
-            return Err(invalid(env, terms, "its opcode does not follow the last").into());
+            return Err(invalid(env, attrs, "its opcode does not follow the last").into());
         } else if payload.len() > longest || (!part.ends() && payload.len() < longest) {
-            return Err(invalid(env, terms, "its length does not fit the path MTU").into());
+            return Err(invalid(env, attrs, "its length does not fit the path MTU").into());
         }
         match packet.operation {
-            Operation::Send(_, extra) => self.send(env, terms, receives, arrival, part, extra)?,
-            Operation::Write(_, extra) => self.write(env, terms, receives, arrival, part, extra)?,
-            _ => return Ok(Some(self.fetch(env, terms, packet)?)),
+            Operation::Send(_, extra) => self.send(env, attrs, receives, arrival, part, extra)?,
+            Operation::Write(_, extra) => self.write(env, attrs, receives, arrival, part, extra)?,
+            _ => return Ok(Some(self.read_or_atomic(env, attrs, packet)?)),
         }
         Ok(None)
     }
@@ -168,7 +178,7 @@ impl Responder {
     fn send(
         &mut self,
         env: &mut Env,
-        terms: &Terms,
+        attrs: &ResponderAttrs,
         receives: &mut Receives,
         &Arrival { ref packet, payload, .. }: &Arrival,
         part: Part,
@@ -176,36 +186,41 @@ impl Responder {
     ) -> Result<(), Refused> {
         let (buffer, offset) = match self.inbound.take() {
             Some(Inbound::Send { buffer, received }) => (buffer, received),
-            _ => (take_buffer(env, terms, receives)?, 0),
+            _ => (take_buffer(env, attrs, receives)?, 0),
         };
         let received = offset + payload.len();
-        let is_inline = part == Part::Only && terms.reporter.takes_inline(received);
-        let placed = match &buffer.message {
-            Ok(message) if is_inline => message.check_room(received),
-            Ok(message) => message.write(env.hca, env.host, offset, payload),
+        let is_inline = part == Part::Only && attrs.cqe_writer.takes_inline(received);
+        let placed = match &buffer.sg_list {
+            Ok(sg_list) if is_inline => sg_list.check_room(received),
+            Ok(sg_list) => sg_list.write(env.hca, env.host, offset, payload),
             Err(failure) => Err(*failure),
         };
-        placed.map_err(|failure| bad_buffer(env, terms, &buffer, failure))?;
+        placed.map_err(|failure| bad_buffer(env, attrs, &buffer, failure))?;
         if !part.ends() {
             self.inbound = Some(Inbound::Send { buffer, received });
             return Ok(());
         }
         if extra == Extra::Invalidate
-            && let Err(error) = env.hca.mkeys.invalidate(packet.extra, terms.pd, true)
+            && let Err(error) = env.hca.mkeys.invalidate(packet.extra, attrs.pd, true)
         {
             self.inbound = Some(Inbound::Send { buffer, received });
-            return Err(no_access(env, terms, error).into());
+            return Err(no_access(env, attrs, error).into());
         }
-        let mut cqe = buffer.completion(&terms.reporter);
+        let mut cqe = buffer.completion(&attrs.cqe_writer);
         complete_receive(&mut cqe, packet, self.peer.qp, received);
-        terms.reporter.succeed(env.hca, env.host, &mut cqe, if is_inline { payload } else { &[] });
+        attrs.cqe_writer.succeed(
+            env.hca,
+            env.host,
+            &mut cqe,
+            if is_inline { payload } else { &[] },
+        );
         Ok(())
     }
 
     fn write(
         &mut self,
         env: &mut Env,
-        terms: &Terms,
+        attrs: &ResponderAttrs,
         receives: &mut Receives,
         &Arrival { ref packet, payload, .. }: &Arrival,
         part: Part,
@@ -215,65 +230,72 @@ impl Responder {
             Some(Inbound::Write { to, len, received }) => (to, len, received),
             _ => {
                 let len = packet.len as usize;
-                (reach(env, terms, packet, len, Access::RemoteWrite)?, len, 0)
+                (check_remote_access(env, attrs, packet, len, Access::RemoteWrite)?, len, 0)
             }
         };
         let received = offset + payload.len();
         if received > len || part.ends() != (received == len) {
-            return Err(invalid(env, terms, "the write is not as long as it said").into());
+            return Err(invalid(env, attrs, "the write is not as long as it said").into());
         }
         let buffer =
-            (extra != Extra::None).then(|| take_buffer(env, terms, receives)).transpose()?;
-        let at = message::after(to, offset);
+            (extra != Extra::None).then(|| take_buffer(env, attrs, receives)).transpose()?;
+        let at = payload::after(to, offset);
         let written = match part.ends() {
-            true => message::write_in_order(env.hca, env.host, at, payload),
-            false => message::write(env.hca, env.host, at, Access::RemoteWrite, payload),
+            true => payload::write_in_order(env.hca, env.host, at, payload),
+            false => payload::write(env.hca, env.host, at, Access::RemoteWrite, payload),
         };
         if let Err(error) = written {
             self.inbound = buffer.map(|buffer| Inbound::Send { buffer, received: 0 });
-            return Err(no_access(env, terms, error).into());
+            return Err(no_access(env, attrs, error).into());
         }
         if part.starts() {
-            env.hca.count(terms.reporter.counter_set, counter::RX_WRITE_REQUESTS);
+            env.hca.count(attrs.cqe_writer.counter_set, counter::RX_WRITE_REQUESTS);
         }
         self.inbound = (!part.ends()).then_some(Inbound::Write { to, len, received });
         if let Some(buffer) = buffer {
-            let mut cqe = buffer.completion(&terms.reporter);
+            let mut cqe = buffer.completion(&attrs.cqe_writer);
             complete_receive(&mut cqe, packet, self.peer.qp, len);
-            terms.reporter.succeed(env.hca, env.host, &mut cqe, &[]);
+            attrs.cqe_writer.succeed(env.hca, env.host, &mut cqe, &[]);
         }
         Ok(())
     }
 
-    fn fetch(&self, env: &mut Env, terms: &Terms, packet: &Packet) -> Result<Wanted, Breach> {
-        if self.answers.iter().filter(|answer| !answer.is_repeated).count() >= terms.fetches {
-            return Err(invalid(env, terms, "too many reads and atomic operations are unanswered"));
+    fn read_or_atomic(
+        &self,
+        env: &mut Env,
+        attrs: &ResponderAttrs,
+        packet: &Packet,
+    ) -> Result<Wanted, FatalNak> {
+        if self.answers.iter().filter(|answer| !answer.is_repeated).count()
+            >= attrs.max_dest_rd_atomic
+        {
+            return Err(invalid(env, attrs, "too many reads and atomic operations are unanswered"));
         }
         if packet.operation == Operation::Read {
             let len = packet.len as usize;
-            let from = reach(env, terms, packet, len, Access::RemoteRead)?;
-            env.hca.count(terms.reporter.counter_set, counter::RX_READ_REQUESTS);
+            let from = check_remote_access(env, attrs, packet, len, Access::RemoteRead)?;
+            env.hca.count(attrs.cqe_writer.counter_set, counter::RX_READ_REQUESTS);
             return Ok(Wanted::Memory { from, len });
         }
         if !packet.address.is_multiple_of(ATOMIC_LEN as u64) {
-            return Err(invalid(env, terms, "the atomic operation is misaligned"));
+            return Err(invalid(env, attrs, "the atomic operation is misaligned"));
         }
-        let at = reach(env, terms, packet, ATOMIC_LEN, Access::Atomic)?;
-        env.hca.count(terms.reporter.counter_set, counter::RX_ATOMIC_REQUESTS);
-        atomically(env, at, packet).map_err(|error| no_access(env, terms, error))
+        let at = check_remote_access(env, attrs, packet, ATOMIC_LEN, Access::Atomic)?;
+        env.hca.count(attrs.cqe_writer.counter_set, counter::RX_ATOMIC_REQUESTS);
+        atomically(env, at, packet).map_err(|error| no_access(env, attrs, error))
     }
 }
 
 /// The word is little-endian, which is all that the host endianness register takes.
-fn atomically(env: &mut Env, at: Pointer, packet: &Packet) -> Result<Wanted, KeyError> {
+fn atomically(env: &mut Env, at: KeyedAddress, packet: &Packet) -> Result<Wanted, KeyError> {
     let mut word = [0; ATOMIC_LEN];
-    message::read(env.hca, env.host, at, Access::Atomic, &mut word)?;
+    payload::read(env.hca, env.host, at, Access::Atomic, &mut word)?;
     let original = u64::from_le_bytes(word);
     let new = match packet.operation {
         Operation::FetchAdd => original.wrapping_add(packet.operand),
         _ if original == packet.compare => packet.operand,
         _ => return Ok(Wanted::Original(original)),
     };
-    message::write(env.hca, env.host, at, Access::Atomic, &new.to_le_bytes())
+    payload::write(env.hca, env.host, at, Access::Atomic, &new.to_le_bytes())
         .map(|()| Wanted::Original(original))
 }

@@ -45,8 +45,8 @@ impl Format {
 
 /// Reads pcap or pcapng, gzipped or not, holding one frame at a time.
 ///
-/// Frames come as they were captured, less any frame check sequence, and are not padded. Frames
-/// of other link types are skipped and those cut short are passed on, with one notice for each kind.
+/// Frames come as they were captured, less any frame check sequence, and are not padded. Frames of
+/// other link types are skipped and those cut short are passed on, with one notice for each kind.
 pub struct CaptureReader {
     name: String,
     source: Source,
@@ -58,8 +58,8 @@ pub struct CaptureReader {
     frames_read: u64,
     /// The number and link type of the first frame that was skipped.
     first_skipped: Option<(u64, u16)>,
-    told_of_skipped: bool,
-    told_of_cut: bool,
+    has_warned_skipped: bool,
+    has_warned_cut: bool,
 }
 
 impl CaptureReader {
@@ -90,8 +90,8 @@ impl CaptureReader {
             ahead: None,
             frames_read: 0,
             first_skipped: None,
-            told_of_skipped: false,
-            told_of_cut: false,
+            has_warned_skipped: false,
+            has_warned_cut: false,
         };
         // pcapng may describe an Ethernet interface anywhere before its first frame.
         if matches!(reader.format, Format::PcapNg(_)) {
@@ -112,7 +112,7 @@ impl CaptureReader {
     pub fn next_frame(&mut self) -> Result<Option<&[u8]>, WireError> {
         let next = self.ahead.take().unwrap_or_else(|| self.next_ethernet_record());
         if let Some((frame, link_type)) = self.first_skipped
-            && !mem::replace(&mut self.told_of_skipped, true)
+            && !mem::replace(&mut self.has_warned_skipped, true)
         {
             tracing::warn!(
                 "{}: frame {frame} has {}; frames that are not Ethernet are skipped",
@@ -125,7 +125,7 @@ impl CaptureReader {
 
         let captured = &self.buffer[record.captured];
         let whole_len = record.original_len.max(captured.len()).saturating_sub(record.fcs_len);
-        if captured.len() < whole_len && !mem::replace(&mut self.told_of_cut, true) {
+        if captured.len() < whole_len && !mem::replace(&mut self.has_warned_cut, true) {
             tracing::warn!(
                 "{}: the capture cut frames short (frame {} has {} of its {whole_len} bytes); \
                  only the captured bytes are used",

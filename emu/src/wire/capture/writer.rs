@@ -19,7 +19,7 @@ const BATCH_LEN: usize = 64 << 10;
 /// Any record fits on top of a batch, so a full pipe never interrupts one halfway.
 const BUFFER_LEN: usize = 2 * SNAP_LEN;
 /// How long a pipe may have no reader, or a reader that takes nothing.
-const READER_PATIENCE: Duration = Duration::from_secs(30);
+const READER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Writes Ethernet frames as classic pcap with microsecond timestamps.
 ///
@@ -45,7 +45,7 @@ impl CaptureWriter {
         let name = path.display().to_string();
         let refuse = |why: &dyn Display| WireError::Config(format!("{name}: cannot create: {why}"));
         let file = OutputFile::claim(path)?;
-        file.limit_wait_for_reader(READER_PATIENCE);
+        file.limit_wait_for_reader(READER_TIMEOUT);
         let output = NonBlocking(file.clone());
         let header = PcapHeader {
             snaplen: SNAP_LEN as u32,
@@ -92,8 +92,8 @@ impl CaptureWriter {
         while !self.try_flush()? {
             if self.file.wait_for_room() {
                 last_read = Instant::now();
-            } else if last_read.elapsed() >= READER_PATIENCE {
-                return Err(self.fail(format!("nothing has read it for {READER_PATIENCE:?}")));
+            } else if last_read.elapsed() >= READER_TIMEOUT {
+                return Err(self.fail(format!("nothing has read it for {READER_TIMEOUT:?}")));
             }
         }
         Ok(())

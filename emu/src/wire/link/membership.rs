@@ -23,7 +23,7 @@ const MAX_MEMBERS: u16 = 1000;
 const MAX_PATH_LEN: usize = 103;
 const OWNER_ONLY: u32 = 0o600;
 const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
 
 /// This member's listening socket, whose file goes when it does.
@@ -97,13 +97,13 @@ fn socket() -> io::Result<OwnedFd> {
 fn lock(directory: &Path) -> io::Result<File> {
     let problem = |why: String| io::Error::other(format!("{}: {why}", directory.display()));
     let file = File::open(directory).map_err(|error| problem(error.to_string()))?;
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => thread::sleep(LOCK_RETRY),
             Err(TryLockError::WouldBlock) => {
-                return Err(problem(format!("locked by another program for {LOCK_PATIENCE:?}")));
+                return Err(problem(format!("locked by another program for {LOCK_TIMEOUT:?}")));
             }
             Err(TryLockError::Error(error)) => {
                 return Err(problem(format!("cannot lock: {error}")));

@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use self::membership::Membership;
-use self::peer::{Batch, MAX_FRAME_LEN, Malformed, PATIENCE, Peer, Received};
+use self::peer::{Batch, MAX_FRAME_LEN, Malformed, Peer, Received, STUCK_AFTER};
 use super::polling::Pause;
 use super::{Arrival, Wire, WireError, refuse};
 
@@ -25,7 +25,7 @@ type PeerId = u64;
 
 /// In an address's first byte.
 const MULTICAST: u8 = 1;
-/// The table starts afresh when it is so large or so old, as stations move and go.
+/// The MAC table is cleared when it reaches this size or this age, since stations move and leave.
 const MAX_STATIONS: usize = 8192;
 const STATION_LIFETIME: Duration = Duration::from_secs(30);
 
@@ -44,7 +44,7 @@ pub(super) struct Link {
     idle: Pause,
     /// When a flood last looked for new members; once is enough for a burst.
     admitted_at: Option<Duration>,
-    told_of_stuck: bool,
+    has_warned_stuck: bool,
 }
 
 impl Link {
@@ -65,7 +65,7 @@ impl Link {
             shown: None,
             idle: Pause::default(),
             admitted_at: None,
-            told_of_stuck: false,
+            has_warned_stuck: false,
         })
     }
 
@@ -201,9 +201,9 @@ impl Wire for Link {
         let mut ready = true;
         for peer in self.peers.values_mut() {
             ready &= !peer.holds_sender_back(now);
-            if peer.is_stuck() && !mem::replace(&mut self.told_of_stuck, true) {
+            if peer.is_stuck() && !mem::replace(&mut self.has_warned_stuck, true) {
                 tracing::warn!(
-                    "link={}: a member has taken nothing for {PATIENCE:?}; \
+                    "link={}: a member has taken nothing for {STUCK_AFTER:?}; \
                      frames for it are dropped until it reads again",
                     self.name
                 );
@@ -224,7 +224,7 @@ impl Wire for Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STUCK_AFTER;
         for peer in self.peers.values_mut() {
             if !peer.drain(deadline) {
                 tracing::warn!("link={}: a member did not take the last frames in time", self.name);

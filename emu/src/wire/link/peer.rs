@@ -21,8 +21,9 @@ const BATCH_LEN: usize = 32 << 10;
 const FULL_BATCHES: usize = 4;
 /// Bounds the memory of a sender that goes on regardless, as in the middle of a TSO send.
 const MAX_BATCHES: usize = 256;
-/// A member that takes nothing for so long holds nobody back any more, and loses frames.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// A member that reads nothing for this long no longer holds senders back, and loses frames
+/// instead.
+pub(super) const STUCK_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Peer {
     pub(super) socket: OwnedFd,
@@ -106,7 +107,7 @@ impl Peer {
             return false;
         }
         let full = self.waiting.len() >= FULL_BATCHES;
-        self.stuck = full && now.saturating_sub(*self.full_since.get_or_insert(now)) >= PATIENCE;
+        self.stuck = full && now.saturating_sub(*self.full_since.get_or_insert(now)) >= STUCK_AFTER;
         full && !self.stuck
     }
 

@@ -14,8 +14,8 @@ use crate::port::cable::Cable;
 /// The frames that loopback holds before it holds their senders back.
 const LOOP_DEPTH: usize = 256;
 
-/// The way out for packets, during one turn of one sender.
-pub(super) struct Outlet<'a> {
+/// Sends the packets of one sender's turn.
+pub(super) struct Egress<'a> {
     cable: &'a mut Cable,
     /// How many more packets the turn has.
     allowance: usize,
@@ -28,12 +28,13 @@ fn is_local(shared: &Shared, path: &Path) -> bool {
     path.destination_mac == path.source_mac || shared.gids.has_mac(path.destination_mac)
 }
 
-impl<'a> Outlet<'a> {
+impl<'a> Egress<'a> {
     pub fn new(cable: &'a mut Cable, allowance: usize) -> Self {
         Self { cable, allowance, held_back: false, has_sent: false }
     }
 
-    /// Whether a packet may be sent now. Ask only with one to send.
+    /// Whether a packet may be sent now. Ask only with a packet to send, since a refusal sets
+    /// `held_back`.
     #[inline]
     pub fn has_room(&mut self, env: &Env, path: &Path) -> bool {
         let has_room = self.allowance > 0
@@ -46,7 +47,7 @@ impl<'a> Outlet<'a> {
         has_room
     }
 
-    /// When the way to a peer was last open.
+    /// When a packet could last have been sent on `path`: now, unless the wire is full.
     pub fn last_open(&mut self, env: &Env, path: &Path) -> Duration {
         let is_open = is_local(env.shared, path) || !self.is_wire_full(env.hca);
         if is_open { env.shared.clock.now() } else { env.shared.last_sent }
@@ -119,7 +120,7 @@ impl<'a> Outlet<'a> {
     }
 }
 
-/// Only an empty send over IPv4 is shorter than a frame may be.
+/// Pads a frame to Ethernet's minimum. Only an empty send over IPv4 is shorter.
 fn padded<'a>(frame: &'a [u8], shortest: &'a mut [u8; crate::wire::MIN_FRAME_LEN]) -> &'a [u8] {
     match shortest.get_mut(..frame.len()) {
         Some(start) => {
