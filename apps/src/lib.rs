@@ -16,6 +16,7 @@ pub mod perf;
 #[allow(unsafe_code)]
 mod signals;
 pub mod testpmd;
+mod text;
 pub mod tool;
 
 use std::process::ExitCode;

@@ -1,95 +1,37 @@
-//! Lines of text, however an editor or a shell saved them.
+//! The lines of a configuration file, a script or the shell's input.
 
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
+
 use super::values::Parsed;
 use crate::files::{InputFile, InputLock};
+use crate::text::{self, Line};
 
-/// The longest line, in bytes or UTF-16 units.
+/// The most characters in a line.
 pub const MAX_LINE: usize = 64 << 10;
-/// The largest configuration or script.
+/// The most bytes in a configuration file or script.
 const MAX_FILE: u64 = 16 << 20;
 pub const MAX_LINES: usize = 250_000;
-const CR: u16 = b'\r' as u16;
-const LF: u16 = b'\n' as u16;
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
-/// Reads UTF-8, or UTF-16 after its byte-order mark, with lines that end in LF, CRLF or CR. It
-/// never reads past the end of a line, so it suits a pipe.
-pub struct Lines<R> {
-    reader: R,
-    encoding: Option<Encoding>,
-    after_cr: bool,
-}
-
-impl<R: BufRead> Lines<R> {
-    pub fn new(reader: R) -> Self {
-        Self { reader, encoding: None, after_cr: false }
-    }
-
-    fn detect(&mut self) -> io::Result<Encoding> {
-        let (encoding, mark_len) = match self.reader.fill_buf()? {
-            [0xff, 0xfe, ..] => (Encoding::Utf16(u16::from_le_bytes), 2),
-            [0xfe, 0xff, ..] => (Encoding::Utf16(u16::from_be_bytes), 2),
-            _ => (Encoding::Utf8, 0),
-        };
-        self.reader.consume(mark_len);
-        Ok(*self.encoding.insert(encoding))
-    }
-
-    fn unit(&mut self, encoding: Encoding) -> io::Result<Option<u16>> {
-        let mut bytes = [0; 2];
-        let read = match encoding {
-            Encoding::Utf8 => self.reader.read_exact(&mut bytes[..1]).map(|()| bytes[0].into()),
-            Encoding::Utf16(unit) => self.reader.read_exact(&mut bytes).map(|()| unit(bytes)),
-        };
-        match read {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
-            read => read.map(Some),
+/// Reads UTF-8, or UTF-16 that starts with a byte-order mark. Invalid bytes are not an error, so a
+/// comment in a legacy code page does no harm.
+pub fn lines(input: impl BufRead) -> impl Iterator<Item = io::Result<String>> {
+    text::lines(text::chars(input, UTF_8.new_decoder()), MAX_LINE + 1).map(|line| {
+        let Line { text, is_cut, .. } = line?;
+        if text.contains('\0') {
+            return Err(io::Error::other("it has a NUL, so it is not text in UTF-8 or UTF-16"));
         }
-    }
-
-    fn line(&mut self) -> io::Result<Option<String>> {
-        let encoding = self.encoding.map_or_else(|| self.detect(), Ok)?;
-        let mut units = Vec::new();
-        loop {
-            let unit = self.unit(encoding)?;
-            let after_cr = std::mem::replace(&mut self.after_cr, unit == Some(CR));
-            match unit {
-                None if units.is_empty() => return Ok(None),
-                Some(LF) if after_cr => {}
-                None | Some(CR | LF) => break,
-                Some(0) => {
-                    return Err(io::Error::other(
-                        "it has a NUL, so it is not text in UTF-8 or UTF-16",
-                    ));
-                }
-                Some(_) if units.len() == MAX_LINE => {
-                    return Err(io::Error::other(format!("a line is over {MAX_LINE} bytes long")));
-                }
-                Some(unit) => units.push(unit),
-            }
+        if is_cut {
+            return Err(io::Error::other(format!("a line is over {MAX_LINE} bytes long")));
         }
-        // A comment in a legacy code page does no harm.
-        let line = match encoding {
-            Encoding::Utf16(_) => String::from_utf16_lossy(&units),
-            Encoding::Utf8 => {
-                let bytes: Vec<_> = units.iter().map(|&unit| unit as u8).collect();
-                String::from_utf8_lossy(&bytes).into_owned()
-            }
-        };
-        // Files that were joined have a mark in the middle. Ctrl-Z ended a file in DOS.
-        Ok(Some(uncoloured(line.trim_start_matches('\u{feff}').trim_end_matches('\x1a'))))
-    }
+        // Concatenated files have byte-order marks in the middle, and DOS ends a file with Ctrl-Z.
+        Ok(uncoloured(text.trim_start_matches('\u{feff}').trim_end_matches('\x1a')))
+    })
 }
 
-/// A transcript keeps the terminal's colour codes, which no message about them could show.
+/// Removes the colour codes of a pasted transcript, which would be invisible in an error message.
 fn uncoloured(line: &str) -> String {
     let mut parts = line.split("\x1b[");
     let mut plain = parts.next().unwrap_or_default().to_owned();
@@ -103,14 +45,6 @@ fn uncoloured(line: &str) -> String {
     plain
 }
 
-impl<R: BufRead> Iterator for Lines<R> {
-    type Item = io::Result<String>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.line().transpose()
-    }
-}
-
 /// All the lines of a file. No output can replace it while its lock stays in `locks`.
 pub fn read_lines(path: &Path, locks: &mut Vec<InputLock>) -> Parsed<Vec<String>> {
     let mut read = || {
@@ -120,7 +54,7 @@ pub fn read_lines(path: &Path, locks: &mut Vec<InputLock>) -> Parsed<Vec<String>
         if bytes.len() as u64 > MAX_FILE {
             return Err(io::Error::other(format!("it is over {} MiB long", MAX_FILE >> 20)));
         }
-        let lines: Vec<_> = Lines::new(&bytes[..]).take(MAX_LINES + 1).collect::<Result<_, _>>()?;
+        let lines: Vec<_> = lines(&bytes[..]).take(MAX_LINES + 1).collect::<Result<_, _>>()?;
         if lines.len() > MAX_LINES {
             return Err(io::Error::other(format!("it has over {MAX_LINES} lines")));
         }
@@ -137,7 +71,7 @@ mod tests {
     use super::*;
 
     fn lines(bytes: &[u8]) -> io::Result<Vec<String>> {
-        Lines::new(bytes).collect()
+        super::lines(bytes).collect()
     }
 
     #[test]
@@ -154,6 +88,21 @@ mod tests {
                 assert_eq!(lines(&file).unwrap(), ["é", "", "b"], "{file:x?}");
             }
         }
+    }
+
+    #[test]
+    fn stray_bytes_around_the_commands_do_no_harm() {
+        assert_eq!(lines(b"a # caf\xe9\nb").unwrap(), ["a # caf\u{fffd}", "b"]);
+        assert_eq!(lines(b"a\n\xef\xbb\xbfb\x1a").unwrap(), ["a", "b"]);
+        // DOS's `copy` ends UTF-16 with a Ctrl-Z of one byte.
+        assert_eq!(lines(b"\xff\xfea\0\n\0b\0\x1a").unwrap(), ["a", "b"]);
+    }
+
+    #[test]
+    fn a_line_that_grows_when_it_is_decoded_is_still_within_the_limit() {
+        let utf16 = [&b"\xff\xfe"[..], &b"\xac\x20".repeat(MAX_LINE)].concat();
+        assert_eq!(lines(&utf16).unwrap(), ["€".repeat(MAX_LINE)]);
+        assert_eq!(lines(&[0xa0; MAX_LINE]).unwrap().len(), 1);
     }
 
     #[test]

@@ -228,6 +228,22 @@ fn utf_16_reads_the_same() {
 }
 
 #[test]
+fn logs_in_several_encodings_may_be_concatenated() {
+    let log = format!("caf\u{e9}\r\n{REFUSAL}\r\n");
+    let marked = format!("\u{feff}{log}");
+    let parts: [Vec<u8>; 6] = [
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        log.chars().map(|latin_1| latin_1 as u8).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.clone().into(),
+        log.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.chars().flat_map(|next| u32::from(next).to_le_bytes()).collect(),
+    ];
+    let expected = [2, 4, 6, 8, 10, 12].map(|line| json!({"command": "CREATE_DCT", "line": line}));
+    assert_findings(&decode(parts.concat()), &expected, &log);
+}
+
+#[test]
 fn rubbish_neither_panics_nor_hides_what_follows() {
     let pieces = [
         "dump wqe at",

@@ -16,7 +16,7 @@ use rustyline::{
     EventHandler, KeyEvent, Movement, RepeatCount,
 };
 
-use super::super::text::Lines;
+use super::super::text;
 use super::{PROMPT, grammar};
 use crate::{Failure, Interrupt, Output};
 
@@ -56,7 +56,7 @@ impl Input {
                     Err(error) => answer.send(Err(io::Error::other(error))).ok(),
                 }
             } else {
-                let mut lines = Lines::new(io::stdin().lock());
+                let mut lines = text::lines(io::stdin().lock());
                 serve(&mut || lines.next().transpose())
             }
         };

@@ -1,6 +1,10 @@
-//! Lines of plain lower-case ASCII, out of whatever a terminal, mailer or logger made of a log.
+//! A log as lines of lower-case ASCII, without what terminals, mailers and loggers add to it.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
+
+use encoding_rs::UTF_8;
+
+use crate::text;
 
 /// A longer line is read as several, so that memory stays bounded.
 const MAX_LINE: usize = 1 << 20;
@@ -8,45 +12,26 @@ const MAX_LINE: usize = 1 << 20;
 const LINE_BREAKS: [&str; 2] = ["\\n", "#012"];
 /// What stands for a space in JSON, syslog and HTML.
 const SPACES: [&str; 5] = ["\\r", "\\t", "#011", "#015", "&nbsp;"];
-const ESCAPE: u8 = 0x1b;
+const ESCAPE: char = '\x1b';
 
-pub struct Lines<R> {
-    input: R,
-    number: u64,
-    /// The last byte of the last piece.
-    ended_with: u8,
+/// Each line's number and text. The text has a line feed wherever the log had an escaped one.
+///
+/// A log is often several files concatenated, so a byte-order mark at its start says nothing about
+/// the rest, and is ignored. So is NUL. All that the scanner looks for is ASCII, and is therefore
+/// found in any mix of UTF-8, UTF-16 and 8-bit code pages.
+pub fn read(input: impl BufRead) -> impl Iterator<Item = io::Result<(u64, String)>> {
+    let chars = text::chars(input, UTF_8.new_decoder_without_bom_handling());
+    let lines = text::lines(chars.filter(|next| !matches!(next, Ok('\0'))), MAX_LINE);
+    lines.map(|line| line.map(|line| (line.number, plain(&line.text))))
 }
 
-impl<R: BufRead> Lines<R> {
-    pub fn new(input: R) -> Self {
-        Self { input, number: 0, ended_with: b'\n' }
-    }
-
-    /// The next line's number and text. The text has a line feed wherever one was escaped.
-    pub fn next(&mut self) -> io::Result<Option<(u64, String)>> {
-        let mut bytes = Vec::new();
-        // Without its zero bytes, UTF-16 reads as ASCII.
-        for byte in self.input.by_ref().bytes().filter(|byte| !matches!(byte, Ok(0))) {
-            bytes.push(byte?);
-            if bytes.len() == MAX_LINE || matches!(bytes[..], [.., b'\r' | b'\n']) {
-                break;
-            }
-        }
-        let Some(&last) = bytes.last() else { return Ok(None) };
-        let is_new = self.ended_with == b'\n' || self.ended_with == b'\r' && bytes != b"\n";
-        self.number += u64::from(is_new);
-        self.ended_with = last;
-        Ok(Some((self.number, plain(&bytes))))
-    }
-}
-
-fn plain(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    let mut bytes = bytes.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            ESCAPE => drop(bytes.find(u8::is_ascii_alphabetic)),
-            b'!'..=b'~' => text.push(byte.to_ascii_lowercase().into()),
+fn plain(line: &str) -> String {
+    let mut text = String::with_capacity(line.len());
+    let mut chars = line.chars();
+    while let Some(next) = chars.next() {
+        match next {
+            ESCAPE => drop(chars.find(char::is_ascii_alphabetic)),
+            '!'..='~' => text.push(next.to_ascii_lowercase()),
             _ => text.push(' '),
         }
     }

@@ -10,7 +10,6 @@ use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use self::finding::Finding;
-use self::lines::Lines;
 use self::scanner::Scanner;
 use crate::files::InputFile;
 use crate::{Failure, Output};
@@ -58,9 +57,9 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
 
 /// Gives `take` each finding as it is made, until that wants no more.
 pub fn scan(input: impl BufRead, mut take: impl FnMut(Finding) -> bool) -> io::Result<()> {
-    let (mut lines, mut scanner) = (Lines::new(input), Scanner::default());
+    let (mut lines, mut scanner) = (lines::read(input), Scanner::default());
     let read = loop {
-        match lines.next() {
+        match lines.next().transpose() {
             Ok(Some((number, line))) => {
                 if !scanner.read(number, &line).into_iter().all(&mut take) {
                     return Ok(());
