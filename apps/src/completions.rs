@@ -40,9 +40,6 @@ pub fn with_arguments<T: Parser>(
     print_if_asked(program).unwrap_or_else(|| {
         let matches = program().try_get_matches();
         let matches = matches.unwrap_or_else(|ending| exit_with(T::command().get_name(), ending));
-        if matches.contains_id(OPTION) {
-            return Err(Failure::Usage(format!("--{OPTION} goes with no other argument")));
-        }
         run(FromArgMatches::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
     })
 }

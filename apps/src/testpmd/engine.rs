@@ -10,11 +10,12 @@ use std::{hint, mem, thread};
 
 use crossbeam_utils::CachePadded;
 use cxpmd::{QueueError, Worker};
+use cxpmd_mem::clock;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::modes::{self, Egress, Forward, Mode};
 use super::stream::Fittings;
-use super::{Progress, Settings, Stream, clock};
+use super::{Progress, Settings, Stream};
 use crate::Failure;
 
 /// How long a worker may take to end one round. Only a starved one needs any of it.

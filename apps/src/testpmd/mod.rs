@@ -5,8 +5,6 @@
 //! and calls [`modes::Forward::step`], which is all that a worker does.
 
 mod checks;
-#[allow(unsafe_code)]
-mod clock;
 mod cores;
 mod counters;
 mod engine;
