@@ -13,12 +13,11 @@ use cxpmd::{
     PortConfig, RxQueue, TxQueue,
 };
 
-use super::devices::Station;
 use super::meter::{Exchange, Meter};
 use super::pattern::{Pattern, Tally};
 use super::plan::{Plan, Role, Stage, WORD};
 use super::protocol::{Counters, Offer};
-use super::session::Traffic;
+use super::traffic::Traffic;
 use super::watch::Watch;
 use crate::Failure;
 
@@ -87,7 +86,8 @@ struct End<'a> {
 }
 
 pub fn connect<'a>(
-    station: &'a mut Station,
+    nic: &Nic,
+    socket: &'a mut Option<Socket>,
     role: Role,
     plan: &Plan,
     stage: &Stage,
@@ -95,16 +95,16 @@ pub fn connect<'a>(
 ) -> Result<Box<dyn Traffic + 'a>, Failure> {
     // A server learns the size from its client, after it has opened its port.
     let is_too_small = |socket: &mut Socket| socket.port.config().mtu < mtu_for(stage.size);
-    if station.socket.take_if(is_too_small).map(drop).is_some() {
-        station.socket = open(&station.device, &[role], plan.last_stage().size)?.pop();
+    if socket.take_if(is_too_small).map(drop).is_some() {
+        *socket = open(nic, &[role], plan.last_stage().size)?.pop();
     }
-    let own = station.device.mac();
+    let own = nic.mac();
     let offer = watch.swap_offers(Offer { endpoints: vec![own.to_string()], region: None }, 1)?;
     let peer: MacAddress = watch.parse(&offer.endpoints[0])?;
     if !peer.is_unicast() {
         return Err(watch.fault(format_args!("offered {peer}, which is no station's address")));
     }
-    let vlan = station.device.network().vlan;
+    let vlan = nic.network().vlan;
     let tag = vlan.map(|id| [VLAN_TYPE, u16::from(plan.priority) << 13 | id]);
     let header = |to: MacAddress, from: MacAddress, receiver| -> Vec<u8> {
         let words = tag.into_iter().flatten().chain([type_for(receiver)]);
@@ -113,7 +113,7 @@ pub fn connect<'a>(
     let mut frame = header(peer, own, role.other());
     frame.resize(stage.size - CHECK_SEQUENCE_LEN, 0);
     Ok(Box::new(End {
-        socket: station.socket.as_mut().expect("a station for eth-lat has a socket"),
+        socket: socket.as_mut().expect("the port of eth-lat is open"),
         burst: Burst::new(BURST),
         frame,
         header: header(own, peer, role),

@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
 use super::plan::{Length, Plan};
-use super::statistics::{Latencies, Rate, Spread, due, nanos};
+use super::statistics::{Latencies, Measurement, Rate, due, nanos};
 use super::timeline::Timeline;
 use super::watch::Watch;
 use crate::Failure;
@@ -59,22 +57,6 @@ impl Stopwatch {
     fn resume(&mut self) {
         self.start = (self.latest, Instant::now());
     }
-}
-
-/// The figures of a round.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Measurement {
-    pub average: Rate,
-    /// The fastest of the slices.
-    pub peak: Rate,
-    /// The rate of a stream as time went on.
-    pub slices: Vec<Rate>,
-    pub latency: Spread,
-    /// At a fixed rate, the latency without the time that operations were overdue.
-    pub uncorrected: Option<Spread>,
-    /// Whether the round was cut short.
-    #[serde(default)]
-    pub is_partial: bool,
 }
 
 /// Times a round. Its clock stands still between batches.

@@ -16,6 +16,7 @@ mod run;
 mod session;
 mod statistics;
 mod timeline;
+mod traffic;
 mod watch;
 
 // All but `run` are exported only for the tests of bad input and the fuzz targets.

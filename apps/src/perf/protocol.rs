@@ -21,8 +21,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Settings, Test};
-use super::meter::Measurement;
 use super::pattern::Tally;
+use super::statistics::Measurement;
 
 /// Each end's first line is this, and then [`VERSION`].
 pub const GREETING: &str = "cx-perf protocol ";

@@ -1,40 +1,15 @@
 //! One end's way through the [protocol](crate::perf::protocol).
 
-use std::ops::Range;
-
 use super::arguments::{Arguments, Transport};
 use super::devices::Station;
 use super::meter::Meter;
 use super::pattern::Tally;
 use super::plan::{Kind, Length, Plan, Role, Stage};
 use super::protocol::{Counters, DeviceFacts, Message, Outcome, Remains};
+use super::traffic::Traffic;
 use super::watch::Watch;
 use super::{ethernet, rdma};
 use crate::Failure;
-
-/// One end's queues and memory for a stage. Each round numbers its operations from 0.
-pub trait Traffic {
-    /// The most operations that can be done before their payloads must be checked.
-    fn batch_len(&self) -> u64;
-    /// Sets up memory, before the peer starts on the batch.
-    fn prepare(&mut self, batch: Range<u64>) -> Result<(), Failure>;
-    /// The requester's part, which a timed round may cut short.
-    fn request(
-        &mut self,
-        batch: Range<u64>,
-        meter: &mut Meter,
-        watch: &mut Watch,
-    ) -> Result<(), Failure>;
-    /// The responder's part, if it has one, until [`Watch::has_mail`].
-    fn respond(&mut self, watch: &mut Watch) -> Result<(), Failure>;
-    /// Waits for the last of the operations that were `done`, and checks their payloads.
-    fn settle(&mut self, done: Range<u64>, watch: &mut Watch) -> Result<Tally, Failure>;
-    /// What has been checked since the last batch was settled.
-    fn take_tally(&mut self) -> Tally;
-    fn counters(&self) -> Result<Counters, Failure>;
-    /// The bytes that its send queues take.
-    fn memory_len(&self) -> usize;
-}
 
 /// Who is told how a run goes.
 pub trait Audience {
@@ -79,8 +54,13 @@ pub fn run(
         watch.lanes = stage.lanes;
         watch.polls_a_turn = if plan.test.kind() == Kind::Bandwidth { stage.lanes } else { 1 };
         let traffic = match stage.transport {
-            Some(transport) => rdma::connect(station, role, &plan, stage, transport, watch),
-            None => ethernet::connect(station, role, &plan, stage, watch),
+            Some(transport) => {
+                let rdma = station.rdma.clone().expect("a station for RDMA has it turned on");
+                rdma::connect(rdma, role, &plan, stage, transport, watch)
+            }
+            None => {
+                ethernet::connect(&station.device, &mut station.socket, role, &plan, stage, watch)
+            }
         };
         let mut traffic = traffic.inspect_err(|failure| watch.abort(failure))?;
         let ran = match role {

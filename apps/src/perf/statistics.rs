@@ -149,6 +149,22 @@ impl Rate {
     }
 }
 
+/// The figures of a round.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Measurement {
+    pub average: Rate,
+    /// The fastest of the slices.
+    pub peak: Rate,
+    /// The rate of a stream as time went on.
+    pub slices: Vec<Rate>,
+    pub latency: Spread,
+    /// At a fixed rate, the latency without the time that operations were overdue.
+    pub uncorrected: Option<Spread>,
+    /// Whether the round was cut short.
+    #[serde(default)]
+    pub is_partial: bool,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

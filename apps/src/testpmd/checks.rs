@@ -1,6 +1,6 @@
 //! Whether settings can work. Each refusal gives the numbers, and says where the setting was made.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
@@ -27,25 +27,6 @@ const MIN_BUFFER_LEN: usize = 64;
 /// The addresses from flowgen's first to the end of its /8.
 const MAX_FLOWS: usize = 3 << 16;
 const CRC_LEN: usize = 4;
-
-/// Where each option was last set, so that a message can name it as the user did.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Origins {
-    /// The file and line of those that a configuration file set.
-    pub in_file: BTreeMap<&'static str, String>,
-    /// Whether the shell has taken over, where options have no dashes.
-    pub in_shell: bool,
-}
-
-impl Origins {
-    pub fn name(&self, option: &str) -> String {
-        match self.in_file.get(option) {
-            _ if self.in_shell => option.into(),
-            Some(place) => format!("{place}: {option}"),
-            None => format!("--{option}"),
-        }
-    }
-}
 
 /// The size of a ring of at least `descriptors`.
 pub(super) fn ring_size(descriptors: usize) -> usize {

@@ -2,20 +2,15 @@
 
 use std::iter;
 
-use cxpmd::{Device, Link, MacAddress};
+use cxpmd::{Device, Link};
 
 use super::modes::Mode;
 use super::ports::OpenPort;
-use super::values::joined;
+use super::values::{joined, upper};
 use super::{Counters, Drops, Flow, Route, Session};
 use crate::{Failure, Output};
 
 pub const BITS_PER_BYTE: u64 = 8;
-
-/// An address as testpmd writes it.
-pub fn upper(mac: MacAddress) -> String {
-    mac.to_string().to_uppercase()
-}
 
 /// A count that the function may be unable to read.
 pub fn count(count: Option<u64>) -> String {

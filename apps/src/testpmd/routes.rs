@@ -1,7 +1,7 @@
 //! Which queues feed which.
 
 use super::Settings;
-use super::modes::Mode;
+use super::fwd_config::{Mode, Topology};
 
 /// The queues of one stream. No queue is in two routes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,32 +15,6 @@ pub struct Route {
     pub tx_port: usize,
     /// Its queue there, unless it only receives.
     pub tx_queue: Option<usize>,
-}
-
-/// Which of the forwarding ports feeds which.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Topology {
-    /// The first and second feed each other, and so on. One that is left over feeds itself.
-    Paired,
-    /// Each feeds the next, and the last the first.
-    Chained,
-    /// Each feeds itself.
-    Loop,
-}
-
-impl Topology {
-    pub(super) const NAMES: [(&str, Self); 3] =
-        [("paired", Self::Paired), ("chained", Self::Chained), ("loop", Self::Loop)];
-
-    /// The place, among `count`, of the port that the one at `place` feeds.
-    fn partner(self, place: usize, count: usize) -> usize {
-        match self {
-            Self::Paired => (place ^ 1).min(count - 1),
-            Self::Chained => (place + 1) % count,
-            Self::Loop => place,
-        }
-    }
 }
 
 /// The streams of the `open` ports in testpmd's order: the first queue of every port, then the

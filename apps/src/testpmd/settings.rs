@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use cxpmd::{DeviceSpec, MacAddress, PciAddress, PortConfig, RssFields};
 
-use super::checks::Origins;
 use super::cores::usable_cpus;
-use super::modes::{Mode, Offloads};
+use super::fwd_config::{Mode, Offloads};
 use super::{Lcore, ScriptLine, Topology, rss};
 use crate::Output;
 use crate::files::InputLock;
@@ -128,6 +127,25 @@ pub struct Settings {
     pub(super) script_is_taken: bool,
     /// On the files that these settings were read from.
     pub(super) input_locks: Vec<InputLock>,
+}
+
+/// Where each option was last set, so that a message can name it as the user did.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Origins {
+    /// The file and line of those that a configuration file set.
+    pub in_file: BTreeMap<&'static str, String>,
+    /// Whether the shell has taken over, where options have no dashes.
+    pub in_shell: bool,
+}
+
+impl Origins {
+    pub fn name(&self, option: &str) -> String {
+        match self.in_file.get(option) {
+            _ if self.in_shell => option.into(),
+            Some(place) => format!("{place}: {option}"),
+            None => format!("--{option}"),
+        }
+    }
 }
 
 impl Default for Settings {

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use cxpmd::MacAddress;
+
 /// A value, or why the text is none.
 pub type Parsed<T> = Result<T, String>;
 
@@ -124,6 +126,11 @@ pub fn did_you_mean<'a>(prefix: &str, typed: &str, known: impl Iterator<Item = &
     // `min_by` keeps the first of equals.
     let best = known.filter_map(rate).min_by(|one, other| other.0.total_cmp(&one.0));
     best.map_or_else(String::new, |(_, word)| format!("; did you mean `{prefix}{word}`?"))
+}
+
+/// An address as testpmd writes it.
+pub fn upper(mac: MacAddress) -> String {
+    mac.to_string().to_uppercase()
 }
 
 /// `items` with `separator` between them.

@@ -10,8 +10,8 @@ use std::time::Duration;
 use cxpmd::{Checksum, MacAddress, Packet};
 use rtrb::{Consumer, Producer, RingBuffer};
 
-use super::modes::layers::{self, Layers};
-use super::report::upper;
+use super::layers::{self, Layers};
+use super::values::upper;
 use crate::{Failure, Output};
 
 /// The packets that may wait to be printed, over all streams, and at least for one.

@@ -3,6 +3,7 @@
 mod payloads;
 mod queues;
 mod streams;
+mod workload;
 
 use std::ops::Range;
 
@@ -11,39 +12,15 @@ use cxpmd::rdma::{CounterSet, Rdma};
 use self::payloads::Payloads;
 use self::queues::{Lane, Queues};
 use self::streams::{DcFan, RcFan, SideBySide};
+use self::workload::Part;
 use crate::Failure;
 use crate::perf::arguments::Transport;
-use crate::perf::devices::Station;
 use crate::perf::meter::{Exchange, Meter};
 use crate::perf::pattern::Tally;
 use crate::perf::plan::{Kind, Plan, Role, Stage, Verb};
 use crate::perf::protocol::{Counters, Offer};
-use crate::perf::session::Traffic;
+use crate::perf::traffic::Traffic;
 use crate::perf::watch::Watch;
-
-/// What an end's queues and memory are made for.
-#[derive(Clone, Copy)]
-struct Part<'a> {
-    role: Role,
-    plan: &'a Plan,
-    stage: &'a Stage,
-}
-
-impl Part<'_> {
-    fn verb(self) -> Verb {
-        self.plan.test.verb()
-    }
-
-    /// Whether it posts requests.
-    fn initiates(self) -> bool {
-        self.role == Role::Requester || self.plan.test.is_ping_pong()
-    }
-
-    /// Whether requests come to it.
-    fn is_target(self) -> bool {
-        self.role == Role::Responder || self.plan.test.is_ping_pong()
-    }
-}
 
 struct End<'a> {
     part: Part<'a>,
@@ -56,14 +33,13 @@ struct End<'a> {
 }
 
 pub fn connect<'a>(
-    station: &Station,
+    rdma: Rdma,
     role: Role,
     plan: &'a Plan,
     stage: &'a Stage,
     transport: Transport,
     watch: &mut Watch,
 ) -> Result<Box<dyn Traffic + 'a>, Failure> {
-    let rdma = station.rdma.clone().expect("a station for RDMA has it turned on");
     let part = Part { role, plan, stage };
     // A set of its own tells this end's counts from the other's, on one function too.
     let counters = rdma.create_counter_set()?;

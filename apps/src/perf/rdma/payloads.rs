@@ -10,7 +10,7 @@ use std::ops::Range;
 use cxpmd::Result;
 use cxpmd::rdma::{Access, Rdma, Region, Remote, Request, Source};
 
-use super::Part;
+use super::workload::Part;
 use crate::Failure;
 use crate::perf::arguments::Atomic;
 use crate::perf::pattern::{Pattern, Tally, marker};

@@ -8,8 +8,8 @@ use cxpmd::rdma::{
     Refusal, Request, Retries, SendConfig, WorkError,
 };
 
-use super::Part;
 use super::payloads::Payloads;
+use super::workload::Part;
 use crate::Failure;
 use crate::perf::arguments::Transport;
 use crate::perf::plan::{Kind, Verb};

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use cxpmd::rdma::Completion;
 
-use super::Part;
 use super::payloads::Payloads;
 use super::queues::{Lane, Pool, failed, refused};
+use super::workload::Part;
 use crate::Failure;
 use crate::perf::meter::{Stopwatch, Stream};
 use crate::perf::statistics::nanos;

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{MODEL_NOTE, Row, Run, Unit, micros};
+use super::results::{MODEL_NOTE, Row, Run, Unit, micros};
 use crate::Failure;
 use crate::perf::plan::Kind;
 use crate::perf::statistics::Spread;

@@ -3,6 +3,7 @@
 mod json;
 mod plot;
 mod progress;
+mod results;
 mod table;
 
 use std::sync::Arc;
@@ -11,69 +12,15 @@ use crossbeam_utils::CachePadded;
 
 use self::plot::PlotFile;
 use self::progress::Progress;
+use self::results::{MODEL_NOTE, Row, Run, Unit};
 use crate::files::PendingOutputs;
 use crate::perf::arguments::Arguments;
 use crate::perf::channel::Pulse;
-use crate::perf::meter::Measurement;
 use crate::perf::pattern::Tally;
 use crate::perf::plan::{Plan, Stage};
-use crate::perf::protocol::{Counters, DeviceFacts, Outcome, printable};
+use crate::perf::protocol::{DeviceFacts, Outcome, printable};
 use crate::perf::session::Audience;
-use crate::perf::statistics::Rate;
 use crate::{Failure, Output};
-
-const MODEL_NOTE: &str = "This ran on the software model: the times are the model's, not a card's.";
-
-/// One result.
-struct Row {
-    stage: Stage,
-    measurement: Measurement,
-    memory: usize,
-}
-
-/// All that is known of a run.
-struct Run {
-    plan: Plan,
-    device: String,
-    /// Whether either end is.
-    is_model: bool,
-    roce_mtu: usize,
-    rows: Vec<Row>,
-    tally: Tally,
-    /// The requester's and the responder's, over all rows.
-    counters: [Counters; 2],
-}
-
-impl Run {
-    /// Whether the last row was cut short.
-    fn ends_in_a_row(&self) -> bool {
-        self.rows.last().is_some_and(|row| row.measurement.is_partial)
-    }
-
-    fn is_partial(&self) -> bool {
-        self.ends_in_a_row() || self.rows.len() < self.plan.stages.len()
-    }
-}
-
-/// What bandwidth is given in.
-#[derive(Clone, Copy)]
-struct Unit {
-    name: &'static str,
-    bytes: f64,
-}
-
-impl Unit {
-    const MIB: Self = Self { name: "MiB/sec", bytes: 1_048_576.0 };
-    const GBIT: Self = Self { name: "Gb/sec", bytes: 125e6 };
-
-    fn of(self, rate: Rate, size: usize) -> f64 {
-        rate.bytes_a_second(size) / self.bytes
-    }
-}
-
-fn micros(nanos: u64) -> f64 {
-    nanos as f64 / 1000.0
-}
 
 pub struct Report {
     out: Output,
@@ -184,6 +131,7 @@ mod tests {
 
     use super::*;
     use crate::perf::arguments::{Settings, Test};
+    use crate::perf::statistics::{Measurement, Rate};
 
     /// Replaces each number with one from the edges of its range.
     fn distort(value: &mut Value, random: &mut fastrand::Rng) {

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::{MODEL_NOTE, Row, Run, Unit, micros, table};
+use super::results::{MODEL_NOTE, Row, Run, Unit, micros};
+use super::table;
 use crate::Failure;
 use crate::files::{self, OutputFile};
 use crate::perf::arguments::Transport;

@@ -1,6 +1,6 @@
 //! The results as text, under perftest's headings and in its order.
 
-use super::{MODEL_NOTE, Row, Run, Unit, micros};
+use super::results::{MODEL_NOTE, Row, Run, Unit, micros};
 use crate::perf::arguments::{Test, Transport};
 use crate::perf::plan::{Kind, Verb};
 

@@ -3,8 +3,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cxpmd::{Checksum, Packet, QueueError, Tso};
 
-use super::layers::{self, Ip, Layers, word};
-use super::{ADDRESSES_LEN, Board, Egress, Forward, Offloads, Progress, Settings, Stream, stamp};
+use super::Offloads;
+use super::forward::{ADDRESSES_LEN, Board, Egress, Forward, stamp};
+use crate::testpmd::layers::{self, Ip, Layers, word};
+use crate::testpmd::{Progress, Settings, Stream};
 
 const UDP_CHECKSUM: usize = 6;
 

@@ -4,9 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd::{Pool, QueueError};
 
-use super::layers::{self, ETHERNET_LEN};
+use super::TxOnly;
+use super::forward::{Board, Egress, Forward};
 use super::txonly::udp_headers;
-use super::{Board, Egress, Forward, Progress, Settings, Stream, TxOnly};
+use crate::testpmd::layers::{self, ETHERNET_LEN};
+use crate::testpmd::{Progress, Settings, Stream};
 
 // As in testpmd.
 const ADDRESSES: [u8; 12] = [0, 1, 2, 3, 4, 1, 0, 1, 2, 3, 4, 0];

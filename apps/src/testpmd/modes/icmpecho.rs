@@ -2,8 +2,9 @@ use std::net::Ipv4Addr;
 
 use cxpmd::{MacAddress, QueueError};
 
-use super::layers::{self, Ip, Layers, set_word, swap_halves, word};
-use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream};
+use super::forward::{ADDRESSES_LEN, Egress, Forward};
+use crate::testpmd::layers::{self, Ip, Layers, set_word, swap_halves, word};
+use crate::testpmd::{Progress, Settings, Stream};
 
 /// Ethernet and IPv4, the lengths of their addresses, and the operation.
 const ARP_REQUEST: [u8; 8] = [0, 1, 8, 0, 6, 4, 0, 1];

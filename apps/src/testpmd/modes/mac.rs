@@ -1,6 +1,7 @@
 use cxpmd::QueueError;
 
-use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream, stamp};
+use super::forward::{ADDRESSES_LEN, Egress, Forward, stamp};
+use crate::testpmd::{Progress, Settings, Stream};
 
 /// Forwards frames from the sending port's address to its peer's.
 #[derive(Debug)]

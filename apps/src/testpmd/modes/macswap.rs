@@ -1,6 +1,7 @@
 use cxpmd::{Packet, QueueError};
 
-use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream};
+use super::forward::{ADDRESSES_LEN, Egress, Forward};
+use crate::testpmd::{Progress, Settings, Stream};
 
 /// Forwards frames with their source and destination swapped.
 #[derive(Debug)]
@@ -56,5 +57,5 @@ fn shuffle_all(packets: &mut [Packet]) {
         // SAFETY: it points to one vector's worth of bytes that are borrowed exclusively.
         unsafe { _mm_storeu_si128(start, _mm_shuffle_epi8(_mm_loadu_si128(start), order)) };
     };
-    super::for_each_unrolled(packets, shuffle);
+    super::forward::for_each_unrolled(packets, shuffle);
 }

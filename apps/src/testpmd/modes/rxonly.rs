@@ -1,6 +1,7 @@
 use cxpmd::QueueError;
 
-use super::{Egress, Forward, Progress, Settings, Stream};
+use super::forward::{Egress, Forward};
+use crate::testpmd::{Progress, Settings, Stream};
 
 /// Receives frames and drops them.
 #[derive(Debug)]

@@ -1,7 +1,8 @@
 use cxpmd::{Checksum, Packet, QueueError};
 
-use super::layers::{Ip, Layers, swap_halves};
-use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream};
+use super::forward::{ADDRESSES_LEN, Egress, Forward};
+use crate::testpmd::layers::{Ip, Layers, swap_halves};
+use crate::testpmd::{Progress, Settings, Stream};
 
 /// The two ports at the start of a TCP or UDP header.
 const PORTS_LEN: usize = 4;

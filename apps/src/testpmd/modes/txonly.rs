@@ -3,7 +3,8 @@ use std::net::SocketAddrV4;
 use cxpmd::{Burst, Packet, Pool, QueueError};
 use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, UdpHeader};
 
-use super::{ADDRESSES_LEN, Egress, Forward, Progress, Settings, Stream, stamp};
+use super::forward::{ADDRESSES_LEN, Egress, Forward, stamp};
+use crate::testpmd::{Progress, Settings, Stream};
 
 const TIME_TO_LIVE: u8 = 64;
 const SOURCE_PORT: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN;

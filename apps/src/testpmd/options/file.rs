@@ -11,8 +11,8 @@ use toml::de::{DeTable, DeValue};
 use super::super::text::{MAX_LINE, MAX_LINES};
 use super::super::values::{Parsed, did_you_mean, number, parsed};
 use super::super::{ScriptLine, Settings, text};
-use super::table::{Effect, OPTIONAL, Opt};
-use super::{CONFIG, DEVICE, RIVALS, options};
+use super::opt::{Effect, OPTIONAL, Opt};
+use super::table::{CONFIG, DEVICE, RIVALS, options};
 
 /// The newest format that this release reads. A file that names none is of format 1.
 const FORMAT: u64 = 1;

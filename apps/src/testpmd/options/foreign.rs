@@ -1,8 +1,8 @@
 //! DPDK's other options: those that mean nothing here, and those that cxpmd lacks.
 
 use super::super::values::{Parsed, number};
-use super::table::Side::{Application, Eal};
-use super::table::{Effect, OPTIONAL, Opt, Side};
+use super::opt::Side::{Application, Eal};
+use super::opt::{Effect, OPTIONAL, Opt, Side};
 
 const VALUE: &str = "VALUE";
 const FLAG: &str = "";

@@ -4,6 +4,7 @@
 
 mod file;
 mod foreign;
+mod opt;
 mod table;
 
 use std::ffi::OsString;
@@ -12,7 +13,8 @@ use std::path::Path;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command};
 
-use self::table::{Effect, Opt, Side};
+use self::opt::{OPTIONAL, Opt, Side};
+use self::table::{CONFIG, CORE_OPTIONS, DEVICE, RIVALS, SCRIPT, options};
 use super::Settings;
 use super::values::{did_you_mean, joined};
 use crate::output::exit_with;
@@ -20,14 +22,6 @@ use crate::{Failure, Interrupt, completions};
 
 const PROGRAM: &str = "cx-testpmd";
 const SEPARATOR: &str = "--";
-const CONFIG: &str = "config";
-const DEVICE: &str = "allow";
-const SCRIPT: &str = "cmdline-file";
-/// The ways to name cores, of which a command line may use one.
-const CORE_OPTIONS: [&str; 3] = ["cores", "core-mask", "lcores"];
-/// Options that set the same thing.
-const RIVALS: [&[&str]; 3] =
-    [&CORE_OPTIONS, &["portmask", "portlist"], &["disable-rss", "rss-ip", "rss-udp"]];
 
 /// An option as it was given, with its value; a flag's is empty.
 type Given = (&'static Opt, String);
@@ -99,10 +93,6 @@ fn tidy(word: OsString) -> Result<String, Failure> {
     Ok(format!("{}{rest}", if rest.len() == 1 { "-" } else { SEPARATOR }))
 }
 
-fn options() -> impl Iterator<Item = &'static Opt> + Clone {
-    table::OPTIONS.iter().chain(foreign::OPTIONS)
-}
-
 fn options_of(side: Side) -> impl Iterator<Item = &'static Opt> + Clone {
     options().filter(move |option| option.side == side || option.side == Side::Either)
 }
@@ -124,9 +114,7 @@ fn argument(option: &'static Opt) -> Arg {
     let argument = argument.visible_short_aliases(option.old_short);
     match option.value {
         None => argument.num_args(0).default_missing_value(""),
-        Some(table::OPTIONAL) => {
-            argument.num_args(0..=1).require_equals(true).default_missing_value("")
-        }
+        Some(OPTIONAL) => argument.num_args(0..=1).require_equals(true).default_missing_value(""),
         Some(name) => argument.value_name(name).allow_negative_numbers(true),
     }
 }
@@ -205,32 +193,5 @@ fn explain_unknown(side: Side, word: &str) -> String {
     } else {
         let hint = did_you_mean(SEPARATOR, name, long_names(side).chain(long_names(other)));
         format!("unknown option {word}{hint}")
-    }
-}
-
-impl Opt {
-    fn spelling(&self) -> String {
-        match self.short {
-            Some(letter) if !self.has_long || self.side == Side::Eal => format!("-{letter}"),
-            _ => format!("--{}", self.name),
-        }
-    }
-
-    fn apply(
-        &self,
-        settings: &mut Settings,
-        value: &str,
-        ignored: &mut Vec<String>,
-    ) -> Result<(), String> {
-        match self.effect {
-            Effect::Set(set) => return set(settings, value),
-            Effect::Refused(why) => return Err(format!("not supported, since {why}")),
-            Effect::IgnoredIf(check) => check(value)?,
-            Effect::Ignored => {}
-        }
-        if !ignored.contains(&self.spelling()) {
-            ignored.push(self.spelling());
-        }
-        Ok(())
     }
 }

@@ -10,69 +10,18 @@ use super::super::values::{
     Parsed, choice, id_list, id_mask, mask_bits, number, numbers, pair, parsed, seconds,
 };
 use super::super::{Lcore, Settings, Topology, cores, script, text};
-use super::{CONFIG, DEVICE, SCRIPT};
+use super::foreign;
+use super::opt::{Effect, Opt, Side};
 
-/// The value's name for an option that takes one only after `=`, and needs none.
-pub const OPTIONAL: &str = "OPTIONAL";
+pub const CONFIG: &str = "config";
+pub const DEVICE: &str = "allow";
+pub const SCRIPT: &str = "cmdline-file";
+/// The ways to name cores, of which a command line may use one.
+pub const CORE_OPTIONS: [&str; 3] = ["cores", "core-mask", "lcores"];
+/// Options that set the same thing.
+pub const RIVALS: [&[&str]; 3] =
+    [&CORE_OPTIONS, &["portmask", "portlist"], &["disable-rss", "rss-ip", "rss-udp"]];
 const AVX2_BITS: usize = 256;
-
-/// Where an option stands, relative to `--`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    Eal,
-    Application,
-    Either,
-}
-
-#[derive(Clone, Copy)]
-pub enum Effect {
-    Set(fn(&mut Settings, &str) -> Parsed<()>),
-    /// It has no meaning here.
-    Ignored,
-    /// Likewise, for the values that pass.
-    IgnoredIf(fn(&str) -> Parsed<()>),
-    /// It would change the traffic, and is lacking for this reason.
-    Refused(&'static str),
-}
-
-pub struct Opt {
-    pub name: &'static str,
-    /// Whether `name` is also a long option, and not only a key.
-    pub has_long: bool,
-    pub short: Option<char>,
-    /// What older releases of DPDK called it.
-    pub old_short: Option<char>,
-    pub aliases: &'static [&'static str],
-    pub side: Side,
-    /// What its value is called, if it takes one.
-    pub value: Option<&'static str>,
-    pub help: &'static str,
-    pub effect: Effect,
-}
-
-impl Opt {
-    pub const fn new(side: Side, name: &'static str, value: &'static str, effect: Effect) -> Self {
-        let value = if value.is_empty() { None } else { Some(value) };
-        let (short, old_short) = (None, None);
-        Self { name, has_long: true, short, old_short, aliases: &[], side, value, help: "", effect }
-    }
-
-    pub const fn short(self, letter: char) -> Self {
-        Self { short: Some(letter), ..self }
-    }
-
-    pub const fn only_short(self, letter: char) -> Self {
-        Self { has_long: false, ..self.short(letter) }
-    }
-
-    const fn old_short(self, letter: char) -> Self {
-        Self { old_short: Some(letter), ..self }
-    }
-
-    pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
-        Self { aliases, ..self }
-    }
-}
 
 /// An option whose effect is a statement on `settings`, which may use `?` on `text`.
 macro_rules! option {
@@ -213,6 +162,11 @@ pub static OPTIONS: &[Opt] = &[
         |it, text| it.command_trace = Some(text.into())),
     option!(Either CONFIG "FILE", "Read settings from TOML; options given here win", |_, _| {}),
 ];
+
+/// These options, and then DPDK's others.
+pub fn options() -> impl Iterator<Item = &'static Opt> + Clone {
+    OPTIONS.iter().chain(foreign::OPTIONS)
+}
 
 fn lcores(cpus: Vec<usize>) -> Vec<Lcore> {
     cpus.into_iter().map(Lcore::from).collect()

@@ -6,9 +6,9 @@ use super::super::grammar::{Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
 use super::on_or_off;
 use crate::testpmd::ports::{OpenPort, on_port};
-use crate::testpmd::report::{self, upper};
+use crate::testpmd::report;
 use crate::testpmd::rss;
-use crate::testpmd::values::{self, joined};
+use crate::testpmd::values::{self, joined, upper};
 use crate::{Output, device_info};
 
 const BORDER: &str = "*********************";

@@ -5,8 +5,7 @@ use cxpmd::MacAddress;
 use super::super::grammar::{ALL, Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
 use crate::testpmd::ports::{OpenPort, on_port};
-use crate::testpmd::report::upper;
-use crate::testpmd::values::{self, Parsed};
+use crate::testpmd::values::{self, Parsed, upper};
 
 const MAX_VLAN: u16 = 4095;
 

@@ -7,7 +7,7 @@ use cxpmd::{FlowPattern, FlowRule, FlowTarget, IpVersion, MacAddress, Masked, Rs
 
 use super::super::grammar::{Arguments, bad_arguments};
 use crate::Failure;
-use crate::testpmd::modes::layers;
+use crate::testpmd::layers;
 use crate::testpmd::rss;
 use crate::testpmd::values::{self, Parsed};
 

@@ -7,10 +7,9 @@ use super::super::{Outcome, Shell};
 use crate::Failure;
 use crate::testpmd::checks::MIN_MTU;
 use crate::testpmd::ports::on_port;
-use crate::testpmd::report::upper;
 use crate::testpmd::rss;
 use crate::testpmd::settings::HEADER_AND_CRC;
-use crate::testpmd::values::{self, Parsed};
+use crate::testpmd::values::{self, Parsed, upper};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
