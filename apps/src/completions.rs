@@ -16,8 +16,8 @@ pub(crate) fn option() -> Arg {
     option.value_parser(value_parser!(Shell)).help("Print a script that completes this program")
 }
 
-/// Prints the script for `program` if the command line starts with the option. It is parsed apart
-/// from the others, since it needs none of the arguments that they require.
+/// Prints the completion script of `program` if the command line starts with `--completions`. That
+/// option is parsed separately, so that the program's required arguments may be missing.
 pub(crate) fn print_if_asked(program: impl FnOnce() -> Command) -> Option<Result<(), Failure>> {
     let first = env::args_os().nth(1)?;
     first.to_str()?.split('=').next()?.strip_prefix("--").filter(|&name| name == OPTION)?;
@@ -39,7 +39,7 @@ pub fn with_arguments<T: Parser>(
     let program = || T::command().arg(option());
     print_if_asked(program).unwrap_or_else(|| {
         let matches = program().try_get_matches();
-        let matches = matches.unwrap_or_else(|ending| exit_with(T::command().get_name(), ending));
+        let matches = matches.unwrap_or_else(|outcome| exit_with(T::command().get_name(), outcome));
         run(FromArgMatches::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
     })
 }

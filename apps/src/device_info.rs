@@ -1,4 +1,4 @@
-//! What a device says of itself, as `cx-tool info` and cx-testpmd's shell show it.
+//! A device's identity and capabilities, as `cx-tool info` and cx-testpmd's shell show them.
 
 use cxpmd::{Device, Error};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::Output;
 /// The keys whose numbers are addresses or masks.
 const IN_HEX: [&str; 2] = ["port.vport_steering_icm", "port.reg_c0"];
 
-/// Its firmware, link, limits and place in the e-switch, as one JSON object.
+/// The firmware version, link, limits and e-switch vport, as one JSON object.
 pub fn gather(device: &Device) -> Result<Value, Error> {
     let (limits, link, port) = (device.limits(), device.link()?, device.query_port()?);
     let (rdma, why_not) = match device.rdma_limits() {
@@ -59,7 +59,8 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
     }))
 }
 
-/// A line for each value, under its path in the JSON, with those that belong to no group first.
+/// Prints a line for each value, named by its dotted path in the JSON. Plain values come before
+/// nested objects.
 pub fn print(out: &mut Output, path: &str, value: &Value) {
     let text = match value {
         Value::Object(members) => {

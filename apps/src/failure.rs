@@ -28,7 +28,7 @@ impl Failure {
         }
     }
 
-    /// The same kind of failure, said of `subject`.
+    /// The same kind of failure, with `subject` in front of its message.
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         match self {
             Self::Usage(why) => Self::Usage(format!("{subject}: {why}")),

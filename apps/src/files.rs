@@ -20,7 +20,7 @@ use crate::Failure;
 
 /// Replaces what a claimed file holds with `bytes`.
 pub fn write_whole(mut file: OutputFile, path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    // The run is over, so this is no refusal.
+    // The run has already happened, so an error here is not bad usage.
     file.begin().map_err(|error| Failure::Run(error.to_string()))?;
     let written = file.write_all(bytes);
     written.map_err(|error| Failure::Run(format!("cannot write {}: {error}", path.display())))

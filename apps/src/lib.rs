@@ -1,5 +1,5 @@
 //! The command-line programs of cxpmd, and what they share: results go to standard output, notices
-//! to standard error, and the exit status says whose fault a failure was.
+//! to standard error, and the exit status tells bad usage from a failure while running.
 //!
 //! Each program is a module: `testpmd`, `perf`, `tool` and `emu`. Only `testpmd` and `Failure` are
 //! a released API. The rest is public for the binaries and their tests, and changes with them.
@@ -47,7 +47,7 @@ pub fn run_program_at(
     match Interrupt::catch().and_then(|_| body()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            // With standard error closed too, the status is all that is left to say it.
+            // If standard error is closed, only the exit status reports the failure.
             writeln!(Output::stderr(), "{name}: {failure}");
             failure.exit_code()
         }

@@ -38,9 +38,9 @@ impl Write for Stream {
     }
 }
 
-/// A stream of results that cannot interrupt the work: `write!` to it returns nothing, and an
-/// error is kept for [`Output::finish`]. A full pipe holds a write up, until soon after a signal;
-/// see [`Interrupt`].
+/// A stream for results. `write!` to it returns nothing, so an output error cannot interrupt the
+/// work; [`Output::finish`] reports it. A write to a full pipe blocks, but gives up soon after a
+/// signal; see [`Interrupt`].
 pub struct Output {
     is_stdout: bool,
 }
@@ -73,7 +73,7 @@ impl Output {
         self.is_stdout
     }
 
-    /// Whether nothing more will be seen.
+    /// Whether a write has failed, after which all further output is dropped.
     pub fn is_closed(&self) -> bool {
         self.error().get().is_some()
     }
@@ -96,13 +96,13 @@ impl Output {
     }
 }
 
-/// Prints the help, version or complaint that ended a parse, and exits. `clap::Error::exit` would
+/// Prints the help, version or usage error that clap returned, and exits. `clap::Error::exit` would
 /// report success for help that could not be written.
-pub(crate) fn exit_with(program: &str, ending: clap::Error) -> ! {
-    let out = if ending.use_stderr() { Output::stderr() } else { Output::stdout() };
-    let status = ending.exit_code();
+pub(crate) fn exit_with(program: &str, outcome: clap::Error) -> ! {
+    let out = if outcome.use_stderr() { Output::stderr() } else { Output::stdout() };
+    let status = outcome.exit_code();
     out.note(Interrupt::unless_requested(move || {
-        ending.print().and_then(|()| io::stdout().flush())
+        outcome.print().and_then(|()| io::stdout().flush())
     }));
     if let Err(failure) = Output::stdout().finish() {
         writeln!(Output::stderr(), "{program}: {failure}");

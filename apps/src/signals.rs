@@ -12,15 +12,15 @@ use signal_hook::low_level::emulate_default_handler;
 use crate::Failure;
 
 /// Signals this close together are one request: `timeout` signals its child and then the group.
-const ECHO: Duration = Duration::from_millis(100);
+const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
 
 /// Whether the user has asked the program to stop. A second SIGINT or SIGTERM ends it at once.
 ///
-/// Every loop of a program must look at [`Interrupt::requested`], and then wind up as usual.
-/// [`Output`](crate::Output), notices and the types of [`files`](crate::files) look by themselves:
-/// reading and the wait for a FIFO's other end fail at once, and writing fails once a pipe has
-/// taken nothing for a second, or is still behind after two. Any other call that can block for long
-/// goes through [`Interrupt::unless_requested`].
+/// Every loop of a program must poll [`Interrupt::requested`], and then shut down as usual.
+/// [`Output`](crate::Output), notices and the types of [`files`](crate::files) poll it themselves:
+/// a read, or a wait for a FIFO's other end, fails at once, and a write fails once a pipe has
+/// accepted nothing for a second, or has not accepted everything after two. Any other call that can
+/// block for long goes through [`Interrupt::unless_requested`].
 #[derive(Clone, Debug)]
 pub struct Interrupt(Arc<Mutex<Option<(Instant, i32)>>>);
 
@@ -42,7 +42,7 @@ impl Interrupt {
         let watch = move || {
             for signal in &mut signals {
                 // A terminal that closes sends SIGHUP twice, from the shell and from the kernel.
-                if theirs.note(signal).elapsed() > ECHO && signal != SIGHUP {
+                if theirs.note(signal).elapsed() > DUPLICATE_WINDOW && signal != SIGHUP {
                     // It fails only for a signal that it does not know.
                     let _ = emulate_default_handler(signal);
                 }
@@ -92,7 +92,7 @@ impl Interrupt {
         self.note(SIGINT);
     }
 
-    /// Forgets a Ctrl-C that has done its work by ending one command. Other signals stand.
+    /// Clears a Ctrl-C that only interrupted one shell command. SIGTERM and SIGHUP stay pending.
     pub fn dismiss_ctrl_c(&self) {
         let mut first = self.first();
         if first.take_if(|(_, signal)| *signal == SIGINT).is_some() {
@@ -100,7 +100,7 @@ impl Interrupt {
         }
     }
 
-    /// Whether a signal has come that cannot be dismissed.
+    /// Whether SIGTERM or SIGHUP has come, which [`Self::dismiss_ctrl_c`] does not clear.
     pub(crate) fn is_final(&self) -> bool {
         self.first().is_some_and(|(_, signal)| signal != SIGINT)
     }

@@ -35,7 +35,7 @@ fn check(plan: Result<Plan, Failure>) -> bool {
     match &plan {
         Ok(plan) => {
             let stage = plan.last_stage();
-            assert!(stage.size <= 256 << 20 && stage.lanes <= 1 << 14 && plan.depth <= 15_000);
+            assert!(stage.size <= 256 << 20 && stage.qps <= 1 << 14 && plan.depth <= 15_000);
         }
         Err(failure) => assert!(!failure.to_string().contains(char::is_control), "{failure}"),
     }

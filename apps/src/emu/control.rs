@@ -13,7 +13,7 @@ use super::trace::Trace;
 
 const REQUESTS: &str = "stats, hold, release, drained, flush, link up, link down, mark LABEL";
 const LONGEST_LINE: usize = 4096;
-/// The sockets are looked at no more often than this, which spares a busy NIC the system calls.
+/// The sockets are polled at most this often, to save a busy model the system calls.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct Control {
@@ -50,7 +50,7 @@ impl Control {
 }
 
 impl Client {
-    /// Says whether more may come.
+    /// Answers the client's complete lines, and returns whether its connection stays open.
     fn serve(
         &mut self,
         mut respond: impl FnMut(&str) -> Result<Value, String>,

@@ -46,7 +46,7 @@ fn parse_model(text: &str) -> Result<Options, String> {
     let parse = |text: &str| text.parse::<DeviceSpec>().map_err(|error| error.to_string());
     let spec = parse(text)?;
     let model = spec.model_options().ok_or("only a model can be served; start with `emu`")?;
-    // The model is born with `mac=`. The driver's other options would be lost without a word.
+    // `mac=` also sets the model's own address. Any other driver option would be silently ignored.
     let mut expected = parse("emu")?.options;
     expected.mac = spec.options.mac;
     if spec.options != expected {

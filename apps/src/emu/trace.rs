@@ -14,7 +14,8 @@ use crate::files::{OutputFile, PendingOutputs};
 pub struct Trace {
     file: OutputFile,
     path: PathBuf,
-    /// Once a line is lost, so that a lost mark ends the run as any other line does.
+    /// The first write error. `mark` reports it only to a control client, so it is kept for the
+    /// next `record`, which ends the run.
     failure: Option<Failure>,
 }
 

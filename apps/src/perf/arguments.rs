@@ -161,7 +161,7 @@ pub enum Atomic {
     CmpAndSwap,
 }
 
-macro_rules! display_as_typed {
+macro_rules! display_as_on_command_line {
     ($($choice:ty),*) => {$(
         impl fmt::Display for $choice {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -171,7 +171,7 @@ macro_rules! display_as_typed {
     )*};
 }
 
-display_as_typed!(Test, Transport, Atomic);
+display_as_on_command_line!(Test, Transport, Atomic);
 
 fn size(text: &str) -> Result<usize, &'static str> {
     let units = [(['K', 'k'], 1 << 10), (['M', 'm'], 1 << 20)];

@@ -1,5 +1,5 @@
-//! The connection between the two ends. A thread of its own reads it, so that a polling loop
-//! learns of the peer without a syscall.
+//! The out-of-band connection between the two ends. A separate thread reads it, so that a polling
+//! loop can check for messages without a syscall.
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -16,11 +16,11 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 
 use super::protocol::{
-    GREETING, MAX_GREETING_LEN, MAX_MESSAGE_LEN, Message, Remains, VERSION, printable,
+    GREETING, MAX_GREETING_LEN, MAX_MESSAGE_LEN, Message, PartialRound, VERSION, printable,
 };
 use crate::Failure;
 
-/// How long a call on the socket may block, and so how often progress is told.
+/// How long a call on the socket may block, and so how often `Progress` is sent.
 pub const TICK: Duration = Duration::from_millis(100);
 
 /// Who is at the other end.
@@ -33,9 +33,9 @@ pub enum Peer {
 }
 
 impl Peer {
-    /// The failure of a peer that has done something wrong.
-    pub fn fault(self, deed: impl Display) -> Failure {
-        Failure::Run(format!("{} {}", self.name(), printable(&deed.to_string())))
+    /// A failure that blames the peer, such as "the server has gone".
+    pub fn fault(self, what: impl Display) -> Failure {
+        Failure::Run(format!("{} {}", self.name(), printable(&what.to_string())))
     }
 
     fn name(self) -> &'static str {
@@ -51,10 +51,10 @@ impl Peer {
     }
 }
 
-/// What a polling loop shows of itself to other threads.
+/// The progress of a polling loop, for the threads that inform the peer and draw the progress bar.
 #[derive(Default)]
-pub struct Pulse {
-    /// It changes for as long as the loop gets on.
+pub struct Heartbeat {
+    /// Incremented whenever the loop makes progress.
     pub beats: AtomicU64,
     /// The operations of the round that are done.
     pub done: AtomicU64,
@@ -65,10 +65,10 @@ struct Shared {
     socket: UnixStream,
     writing: Mutex<()>,
     peer: Peer,
-    /// How often the peer has told of progress.
-    heard: AtomicU64,
+    /// The number of `Progress` messages received.
+    peer_beats: AtomicU64,
     /// What came with the peer's `Abort`.
-    remains: OnceLock<Option<Box<Remains>>>,
+    remains: OnceLock<Option<Box<PartialRound>>>,
 }
 
 pub struct Channel {
@@ -77,26 +77,27 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Greets the peer, and from then on tells it whenever `pulse` has beaten.
+    /// Sends the greeting and starts the reader thread, which also sends `Progress` whenever
+    /// `heartbeat` has advanced.
     pub fn open(
         socket: OwnedFd,
         peer: Peer,
-        pulse: Option<Arc<CachePadded<Pulse>>>,
+        heartbeat: Option<Arc<CachePadded<Heartbeat>>>,
     ) -> Result<Self, Failure> {
         let socket = UnixStream::from(socket);
-        let (writing, heard, remains) = Default::default();
-        let shared = Arc::new(Shared { socket, writing, peer, heard, remains });
-        let (post, inbox) = mpsc::sync_channel(1);
+        let (writing, peer_beats, remains) = Default::default();
+        let shared = Arc::new(Shared { socket, writing, peer, peer_beats, remains });
+        let (sender, inbox) = mpsc::sync_channel(1);
         let start = || {
             shared.socket.set_read_timeout(Some(TICK))?;
             shared.socket.set_write_timeout(Some(TICK))?;
-            // If the peer has gone already, what it sent says more than this error would.
+            // If the peer has closed already, its last message explains more than this error would.
             let _ = (&shared.socket).write_all(format!("{GREETING}{VERSION}\n").as_bytes());
             let theirs = Arc::clone(&shared);
             thread::Builder::new().name("cx-channel".into()).spawn(move || {
-                let (stream, pulse) = (BufReader::new(&theirs.socket), pulse.as_deref());
-                let pulse = pulse.map(|pulse| &**pulse);
-                Reader { shared: &theirs, stream, pulse, told: 0 }.run(&post);
+                let (stream, heartbeat) = (BufReader::new(&theirs.socket), heartbeat.as_deref());
+                let heartbeat = heartbeat.map(|heartbeat| &**heartbeat);
+                Reader { shared: &theirs, stream, heartbeat, reported: 0 }.run(&sender);
             })
         };
         start().map_err(|error| Failure::Run(format!("cannot use the connection: {error}")))?;
@@ -107,9 +108,9 @@ impl Channel {
         self.shared.peer
     }
 
-    /// A number that changes whenever the peer tells of progress.
-    pub fn heard(&self) -> u64 {
-        self.shared.heard.load(Relaxed)
+    /// The number of `Progress` messages received.
+    pub fn peer_beats(&self) -> u64 {
+        self.shared.peer_beats.load(Relaxed)
     }
 
     /// The next message, if it is there. This makes no syscall.
@@ -126,28 +127,29 @@ impl Channel {
         }
     }
 
-    /// Passes over messages until the peer gives up or goes, and gives what it had of the round.
-    pub fn await_remains(&self, limit: Duration) -> Option<Remains> {
+    /// Discards messages until the peer aborts or disconnects, and returns the partial results that
+    /// came with its `Abort`.
+    pub fn await_partial(&self, limit: Duration) -> Option<PartialRound> {
         let is_over = expires(limit);
         while self.wait().is_ok() && !is_over() {}
         self.shared.remains.get()?.as_deref().cloned()
     }
 
-    /// Sends a message. While the peer is slow to take it, `may_wait` decides.
+    /// Sends a message. While the socket is full, it retries until `may_wait` returns an error.
     pub fn send(
         &self,
         message: &Message,
         may_wait: impl Fn() -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let _turn = self.shared.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writing = self.shared.writing.lock().unwrap_or_else(PoisonError::into_inner);
         let line = encode(message);
         let mut left = &line[..];
         loop {
             match (&self.shared.socket).write(left) {
                 Ok(written) if written == left.len() => return Ok(()),
                 Ok(written) => left = &left[written..],
-                Err(error) if is_pause(&error) => {}
-                // It may have said why it went.
+                Err(error) if is_retryable(&error) => {}
+                // If the peer sent `Abort` before it closed, report that instead.
                 Err(error) => return self.wait().and(Err(self.peer().lost(&error))),
             }
             may_wait()?;
@@ -168,25 +170,25 @@ fn encode(message: &Message) -> Vec<u8> {
     line
 }
 
-fn is_pause(error: &io::Error) -> bool {
+fn is_retryable(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }
 
 struct Reader<'a> {
     shared: &'a Shared,
     stream: BufReader<&'a UnixStream>,
-    pulse: Option<&'a Pulse>,
-    /// The beats that the peer knows of.
-    told: u64,
+    heartbeat: Option<&'a Heartbeat>,
+    /// The value of `Heartbeat::beats` when `Progress` was last sent.
+    reported: u64,
 }
 
 impl Reader<'_> {
-    /// Passes messages on until one is a failure, or nobody takes them.
-    fn run(mut self, post: &SyncSender<Result<Message, Failure>>) {
+    /// Forwards messages until one is a failure, or the `Channel` is dropped.
+    fn run(mut self, sender: &SyncSender<Result<Message, Failure>>) {
         let mut next = self.greeting().and_then(|()| self.message());
         loop {
             let is_last = next.is_err();
-            if post.send(next).is_err() || is_last {
+            if sender.send(next).is_err() || is_last {
                 return;
             }
             next = self.message();
@@ -219,7 +221,7 @@ impl Reader<'_> {
             let unreadable =
                 |error| peer.fault(format_args!("sent an unreadable message: {error}"));
             match serde_json::from_slice(&line).map_err(unreadable)? {
-                Message::Progress => drop(self.shared.heard.fetch_add(1, Relaxed)),
+                Message::Progress => drop(self.shared.peer_beats.fetch_add(1, Relaxed)),
                 Message::Abort { why, is_usage, remains } => {
                     self.shared.remains.get_or_init(|| remains);
                     let kind = if is_usage { Failure::Usage } else { Failure::Run };
@@ -233,7 +235,7 @@ impl Reader<'_> {
         }
     }
 
-    /// A line with its end, or else the first `limit` bytes of one.
+    /// A line with its line feed, or else the first `limit` bytes of a longer one.
     fn line(&mut self, limit: usize) -> Result<Vec<u8>, Failure> {
         let mut line = Vec::new();
         loop {
@@ -241,25 +243,25 @@ impl Reader<'_> {
             match (&mut self.stream).take(room).read_until(b'\n', &mut line) {
                 Ok(_) if line.ends_with(b"\n") || line.len() == limit => return Ok(line),
                 Ok(_) => return Err(self.shared.peer.fault("has gone: it closed the connection")),
-                Err(error) if is_pause(&error) => self.tell_progress(),
+                Err(error) if is_retryable(&error) => self.report_progress(),
                 Err(error) => return Err(self.shared.peer.lost(&error)),
             }
         }
     }
 
-    fn tell_progress(&mut self) {
-        let beats = self.pulse.map_or(0, |pulse| pulse.beats.load(Relaxed));
-        if beats != self.told
-            && let Ok(_turn) = self.shared.writing.try_lock()
+    fn report_progress(&mut self) {
+        let beats = self.heartbeat.map_or(0, |heartbeat| heartbeat.beats.load(Relaxed));
+        if beats != self.reported
+            && let Ok(_writing) = self.shared.writing.try_lock()
         {
-            self.told = beats;
-            // A connection that has failed says so to the next read.
+            self.reported = beats;
+            // The next read reports a broken connection.
             let _ = (&self.shared.socket).write_all(&encode(&Message::Progress));
         }
     }
 }
 
-/// A test of whether a wait that starts now has lasted longer than `limit`.
+/// Returns a function that says whether `limit` has passed since this call.
 pub fn expires(limit: Duration) -> impl Fn() -> bool {
     let start = Instant::now();
     move || start.elapsed() > limit

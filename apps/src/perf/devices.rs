@@ -12,39 +12,39 @@ use super::arguments::{Arguments, Test, Transport};
 use super::channel::expires;
 use super::ethernet::{self, Socket};
 use super::plan::{Plan, Role, Verb};
-use super::protocol::DeviceFacts;
-use super::watch::Patience;
+use super::protocol::DeviceInfo;
+use super::watchdog::WaitPolicy;
 use crate::Failure;
 
 /// A card's link trains for some seconds after a reset.
-const LINK_PATIENCE: Duration = Duration::from_secs(30);
-/// The model's options that cable it to other processes.
-const SHARED_CABLES: [&str; 2] = ["link", "tap"];
-/// Those that leave no room for a second model of this process.
-const OWN_INPUTS: [&str; 3] = ["gen", "rx_pcap", "tap"];
+const LINK_TIMEOUT: Duration = Duration::from_secs(30);
+/// The device options that connect a model to other processes.
+const EXTERNAL_WIRES: [&str; 2] = ["link", "tap"];
+/// The device options that supply a model's input, so that a second model cannot be cabled to it.
+const EXCLUSIVE_INPUTS: [&str; 3] = ["gen", "rx_pcap", "tap"];
 
 /// The device that the command line names.
-pub struct Choice {
+pub struct DeviceChoice {
     text: String,
     pub spec: DeviceSpec,
 }
 
-/// One end's share of a device.
-pub struct Station {
+/// One end's resources on a device. With `--local`, both ends may use the same device.
+pub struct DeviceContext {
     pub device: Device,
-    /// Whichever the test uses.
+    /// RDMA tests have `rdma`, and `eth-lat` has `socket`.
     pub rdma: Option<Rdma>,
     pub socket: Option<Socket>,
 }
 
-impl Station {
-    pub fn facts(&self) -> DeviceFacts {
+impl DeviceContext {
+    pub fn info(&self) -> DeviceInfo {
         let roce_mtu = self.device.network().roce_mtu;
-        DeviceFacts { is_model: self.device.model().is_some(), roce_mtu }
+        DeviceInfo { is_model: self.device.model().is_some(), roce_mtu }
     }
 }
 
-impl Choice {
+impl DeviceChoice {
     pub fn new(arguments: &Arguments) -> Result<Self, Failure> {
         let text = arguments.device.clone().map_or_else(only_card, Ok)?;
         let mut spec: DeviceSpec = text.parse()?;
@@ -61,17 +61,17 @@ impl Choice {
     }
 
     /// Opens the device of an end whose peer is another process.
-    pub fn open(&self, patience: &Patience) -> Result<Device, Failure> {
-        if self.spec.model_options().is_some() && !SHARED_CABLES.iter().any(|key| self.has(key)) {
+    pub fn open(&self, policy: &WaitPolicy) -> Result<Device, Failure> {
+        if self.spec.model_options().is_some() && !EXTERNAL_WIRES.iter().any(|key| self.has(key)) {
             tracing::warn!("the model has no cable to its peer; give both ends the same link=PATH");
         }
         let device = Device::open(&self.spec)?;
-        let is_over = expires(LINK_PATIENCE.max(patience.timeout));
+        let is_over = expires(LINK_TIMEOUT.max(policy.timeout));
         if !device.link()?.up {
             tracing::info!("waiting for the link of {} to come up", device.name());
         }
         while !device.link()?.up {
-            patience.check_interrupt()?;
+            policy.check_interrupt()?;
             if is_over() {
                 return Err(Failure::Run(format!("the link of {} stays down", device.name())));
             }
@@ -85,7 +85,7 @@ impl Choice {
         let Some(options) = self.spec.model_options().filter(|_| !loopback) else {
             return Ok(vec![Device::open(&self.spec)?]);
         };
-        if let Some(key) = OWN_INPUTS.iter().find(|key| self.has(key)) {
+        if let Some(key) = EXCLUSIVE_INPUTS.iter().find(|key| self.has(key)) {
             return Err(Failure::Usage(format!(
                 "--local cables two models together, so {key}= cannot be used"
             )));
@@ -105,7 +105,8 @@ impl Choice {
             .collect()
     }
 
-    /// The same model with addresses and faults of its own, and no capture.
+    /// The second model of `--local`: the same options, but its own addresses and fault seed, and
+    /// no capture.
     fn twin(&self, seed: u64) -> Result<DeviceSpec, Failure> {
         let is_shared = |part: &&str| !["mac", "tx_pcap", "seed"].contains(&key_of(part));
         let shared: Vec<_> = self.text.split(',').filter(is_shared).collect();
@@ -151,34 +152,39 @@ fn neighbour(own: IpPrefix, network: &Network) -> Result<IpPrefix, Failure> {
     Ok(IpPrefix::new(near.ok_or_else(crowded)?, own.prefix_len())?)
 }
 
-/// A station for each of `roles`: on a device of its own if there are enough, or else on the one.
-pub fn stations(devices: &[Device], roles: &[Role], plan: &Plan) -> Result<Vec<Station>, Failure> {
-    let mut stations = Vec::new();
+/// A context for each of `roles`: each on its own device if there are enough, or else all on one.
+pub fn contexts(
+    devices: &[Device],
+    roles: &[Role],
+    plan: &Plan,
+) -> Result<Vec<DeviceContext>, Failure> {
+    let mut contexts = Vec::new();
     for (device, roles) in devices.iter().zip(roles.chunks(roles.len() / devices.len())) {
-        let station = |rdma, socket| Station { device: device.clone(), rdma, socket };
+        let context = |rdma, socket| DeviceContext { device: device.clone(), rdma, socket };
         if plan.test == Test::EthLat {
             let sockets = ethernet::open(device, roles, plan.last_stage().size)?.into_iter();
-            stations.extend(sockets.map(|socket| station(None, Some(socket))));
+            contexts.extend(sockets.map(|socket| context(None, Some(socket))));
         } else {
-            check_offers(device, plan)?;
+            check_capabilities(device, plan)?;
             let rdma = device.rdma()?;
-            stations.extend(roles.iter().map(|_| station(Some(rdma.clone()), None)));
+            contexts.extend(roles.iter().map(|_| context(Some(rdma.clone()), None)));
         }
     }
-    Ok(stations)
+    Ok(contexts)
 }
 
-/// Finds at once what the function lacks, which else would show only part of the way through.
-fn check_offers(device: &Device, plan: &Plan) -> Result<(), Failure> {
-    let (limits, lanes) = (device.rdma_limits()?, plan.last_stage().lanes);
+/// Checks the function's capabilities up front, so that the run does not fail part of the way
+/// through.
+fn check_capabilities(device: &Device, plan: &Plan) -> Result<(), Failure> {
+    let (limits, qps) = (device.rdma_limits()?, plan.last_stage().qps);
     let uses_dc = plan.uses(Transport::Dc);
     let has_atomics = if uses_dc { limits.dc_atomics } else { limits.rc_atomics };
     let lack = if uses_dc && !limits.dc {
         "no DC transport; use -c RC".into()
     } else if plan.test.verb() == Verb::Atomic && !has_atomics {
         "no atomic operations on this transport".into()
-    } else if lanes > limits.max_qp {
-        format!("only {} queue pairs, and {lanes} were asked for", limits.max_qp)
+    } else if qps > limits.max_qp {
+        format!("only {} queue pairs, and {qps} were asked for", limits.max_qp)
     } else {
         return Ok(());
     };

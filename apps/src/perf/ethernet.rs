@@ -18,7 +18,7 @@ use super::pattern::{Pattern, Tally};
 use super::plan::{Plan, Role, Stage, WORD};
 use super::protocol::{Counters, Offer};
 use super::traffic::Traffic;
-use super::watch::Watch;
+use super::watchdog::Watchdog;
 use crate::Failure;
 
 const VLAN_TYPE: u16 = 0x8100;
@@ -30,7 +30,7 @@ const BURST: usize = 16;
 const RESEND_AFTER: Duration = Duration::from_millis(50);
 const POLLS_PER_CLOCK_READ: u32 = 64;
 
-/// The type of the frames that go to an end. IEEE 802 keeps these two for experiments.
+/// The EtherType of the frames that go to an end. IEEE 802 reserves these two for experiments.
 fn type_for(role: Role) -> u16 {
     if role == Role::Responder { 0x88b5 } else { 0x88b6 }
 }
@@ -45,7 +45,8 @@ pub struct Socket {
     tx: TxQueue,
     pool: Pool,
     port: Arc<Port>,
-    /// That of the latest frame, over all stages, so that a late copy is known for one.
+    /// The latest sequence number. It runs on through all stages, so that a late duplicate is
+    /// recognised.
     sequence: u64,
 }
 
@@ -76,7 +77,8 @@ pub fn open(nic: &Nic, roles: &[Role], size: usize) -> Result<Vec<Socket>, Failu
 struct End<'a> {
     socket: &'a mut Socket,
     burst: Burst,
-    /// The next frame to send. A responder uses its header, and the rest to compare with.
+    /// The requester's next frame. The responder takes the header of its replies from here, and
+    /// with `--verify` builds the expected body here.
     frame: Vec<u8>,
     /// What the peer's frames start with.
     header: Vec<u8>,
@@ -91,7 +93,7 @@ pub fn connect<'a>(
     role: Role,
     plan: &Plan,
     stage: &Stage,
-    watch: &mut Watch,
+    watchdog: &mut Watchdog,
 ) -> Result<Box<dyn Traffic + 'a>, Failure> {
     // A server learns the size from its client, after it has opened its port.
     let is_too_small = |socket: &mut Socket| socket.port.config().mtu < mtu_for(stage.size);
@@ -99,10 +101,11 @@ pub fn connect<'a>(
         *socket = open(nic, &[role], plan.last_stage().size)?.pop();
     }
     let own = nic.mac();
-    let offer = watch.swap_offers(Offer { endpoints: vec![own.to_string()], region: None }, 1)?;
-    let peer: MacAddress = watch.parse(&offer.endpoints[0])?;
+    let offer =
+        watchdog.exchange_offers(Offer { endpoints: vec![own.to_string()], region: None }, 1)?;
+    let peer: MacAddress = watchdog.parse(&offer.endpoints[0])?;
     if !peer.is_unicast() {
-        return Err(watch.fault(format_args!("offered {peer}, which is no station's address")));
+        return Err(watchdog.fault(format_args!("offered {peer}, which is no station's address")));
     }
     let vlan = nic.network().vlan;
     let tag = vlan.map(|id| [VLAN_TYPE, u16::from(plan.priority) << 13 | id]);
@@ -147,7 +150,7 @@ impl End<'_> {
         Ok(self.socket.rx.rx_burst(&mut self.burst).map_err(cxpmd::Error::from)?)
     }
 
-    /// What finds no room is lost, as on the wire.
+    /// Frames that do not fit in the send ring are dropped, and count as lost on the wire.
     #[inline]
     fn send_burst(&mut self) -> Result<(), Failure> {
         self.socket.tx.tx_burst(&mut self.burst).map_err(cxpmd::Error::from)?;
@@ -183,7 +186,7 @@ impl End<'_> {
 
 impl Exchange for End<'_> {
     #[inline]
-    fn make_ready(&mut self, _: u64, _: &mut Watch) -> Result<(), Failure> {
+    fn make_ready(&mut self, _: u64, _: &mut Watchdog) -> Result<(), Failure> {
         self.socket.sequence += 1;
         write_body(&mut self.frame[self.header.len()..], self.socket.sequence, self.pattern);
         self.load_frame();
@@ -191,11 +194,11 @@ impl Exchange for End<'_> {
     }
 
     #[inline]
-    fn round_trip(&mut self, _: u64, watch: &mut Watch) -> Result<(), Failure> {
+    fn round_trip(&mut self, _: u64, watchdog: &mut Watchdog) -> Result<(), Failure> {
         self.send_burst()?;
         let (mut waiting_since, mut polls) = (None, 0_u32);
         while !self.take_echo()? {
-            watch.idle()?;
+            watchdog.idle()?;
             polls = polls.wrapping_add(1);
             if polls.is_multiple_of(POLLS_PER_CLOCK_READ)
                 && waiting_since.get_or_insert_with(Instant::now).elapsed() > RESEND_AFTER
@@ -223,14 +226,14 @@ impl Traffic for End<'_> {
         &mut self,
         batch: Range<u64>,
         meter: &mut Meter,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure> {
-        meter.time_each(batch, self, watch)
+        meter.time_each(batch, self, watchdog)
     }
 
-    fn respond(&mut self, watch: &mut Watch) -> Result<(), Failure> {
+    fn respond(&mut self, watchdog: &mut Watchdog) -> Result<(), Failure> {
         let start = self.header.len();
-        while !watch.has_mail() {
+        while !watchdog.has_message() {
             self.receive()?;
             let before = self.socket.sequence;
             self.burst.retain(|packet| {
@@ -249,14 +252,14 @@ impl Traffic for End<'_> {
                 self.send_burst()?;
             }
             match self.socket.sequence {
-                latest if latest == before => watch.idle()?,
-                latest => watch.advance(latest)?,
+                latest if latest == before => watchdog.idle()?,
+                latest => watchdog.advance(latest)?,
             }
         }
         Ok(())
     }
 
-    fn settle(&mut self, _: Range<u64>, _: &mut Watch) -> Result<Tally, Failure> {
+    fn finish_batch(&mut self, _: Range<u64>, _: &mut Watchdog) -> Result<Tally, Failure> {
         Ok(self.take_tally())
     }
 

@@ -6,32 +6,33 @@ use std::time::{Duration, Instant};
 use super::plan::{Length, Plan};
 use super::statistics::{Latencies, Measurement, Rate, due, nanos};
 use super::timeline::Timeline;
-use super::watch::Watch;
+use super::watchdog::Watchdog;
 use crate::Failure;
 
 /// Operations that go one at a time.
 pub trait Exchange {
-    /// Does what need not be timed.
-    fn make_ready(&mut self, operation: u64, watch: &mut Watch) -> Result<(), Failure>;
+    /// Prepares the operation, outside the timed interval.
+    fn make_ready(&mut self, operation: u64, watchdog: &mut Watchdog) -> Result<(), Failure>;
     /// Sends the operation, and waits for its answer.
-    fn round_trip(&mut self, operation: u64, watch: &mut Watch) -> Result<(), Failure>;
+    fn round_trip(&mut self, operation: u64, watchdog: &mut Watchdog) -> Result<(), Failure>;
 }
 
 /// A batch of operations, of which many are outstanding.
 pub trait Stream {
-    /// Posts what there is room for, and returns how many.
+    /// Posts as many operations as the queues have room for, and returns the count.
     fn fill(&mut self, stopwatch: &mut Stopwatch) -> Result<u64, Failure>;
     /// Records each operation that has completed.
     fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure>;
-    /// How many operations may be done with no completion to show for it yet.
-    fn most_unseen(&self) -> u64 {
+    /// The most operations that the card may have finished without reporting a completion yet.
+    fn max_unreported(&self) -> u64 {
         u64::MAX
     }
-    /// From now on, posts only what it takes to end.
-    fn wind_down(&mut self);
+    /// Posts no more operations, except for any that are needed to get the last completions.
+    fn stop_posting(&mut self);
 }
 
-/// Times every operation of a stream. Those that are posted or reaped together share a reading.
+/// Times every operation of a stream. Operations that are posted or reaped together share one
+/// reading of the clock.
 pub struct Stopwatch {
     start: (Duration, Instant),
     latest: Duration,
@@ -53,7 +54,7 @@ impl Stopwatch {
         self.done += count;
     }
 
-    /// Goes on from the latest reading.
+    /// Restarts the clock from its latest reading, so that the time between batches does not count.
     fn resume(&mut self) {
         self.start = (self.latest, Instant::now());
     }
@@ -63,7 +64,8 @@ impl Stopwatch {
 pub struct Meter {
     length: Length,
     rate: Option<u64>,
-    /// The two ends must know which of a stream's operations there were, to check them.
+    /// With `--verify` a batch is never cut short, since both ends must know which operations to
+    /// check.
     needs_whole_batches: bool,
     stopwatch: Stopwatch,
     timeline: Timeline,
@@ -100,22 +102,22 @@ impl Meter {
         &mut self,
         batch: Range<u64>,
         exchange: &mut impl Exchange,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure> {
         self.stopwatch.resume();
         for operation in batch {
-            exchange.make_ready(operation, watch)?;
+            exchange.make_ready(operation, watchdog)?;
             let due = self.rate.map(|rate| due(operation, rate));
             let mut sent = self.stopwatch.read();
             while due.is_some_and(|due| sent < due) {
-                watch.bide()?;
+                watchdog.idle_until_due()?;
                 sent = self.stopwatch.read();
             }
-            exchange.round_trip(operation, watch)?;
+            exchange.round_trip(operation, watchdog)?;
             let answered = self.stopwatch.read();
             self.stopwatch.latencies.record(due, sent, answered);
             self.stopwatch.done += 1;
-            watch.advance(self.done())?;
+            watchdog.advance(self.done())?;
             if self.is_time_up() {
                 break;
             }
@@ -127,18 +129,22 @@ impl Meter {
     pub fn time_stream(
         &mut self,
         stream: &mut impl Stream,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure> {
         self.stopwatch.resume();
-        self.run_stream(stream, watch).inspect_err(|_| {
-            // A stall in which the run was given up is part of it.
+        self.run_stream(stream, watchdog).inspect_err(|_| {
+            // If the run was aborted during a stall, the stall belongs on the timeline.
             let (now, done) = (self.stopwatch.read(), self.done());
             self.timeline.note(now, done, done, 0);
         })
     }
 
-    fn run_stream(&mut self, stream: &mut impl Stream, watch: &mut Watch) -> Result<(), Failure> {
-        let (mut posted, unseen) = (self.done(), stream.most_unseen());
+    fn run_stream(
+        &mut self,
+        stream: &mut impl Stream,
+        watchdog: &mut Watchdog,
+    ) -> Result<(), Failure> {
+        let (mut posted, unseen) = (self.done(), stream.max_unreported());
         loop {
             posted += stream.fill(&mut self.stopwatch)?;
             let before = self.done();
@@ -147,20 +153,20 @@ impl Meter {
             }
             stream.reap(&mut self.stopwatch)?;
             while self.done() == before {
-                watch.idle()?;
+                watchdog.idle()?;
                 stream.reap(&mut self.stopwatch)?;
             }
             self.timeline.note(self.stopwatch.latest, posted, self.done(), unseen);
-            watch.advance(self.done())?;
+            watchdog.advance(self.done())?;
             if !self.needs_whole_batches && self.is_time_up() {
-                stream.wind_down();
+                stream.stop_posting();
             }
         }
     }
 
     pub fn finish(self) -> Measurement {
         let average = Rate { operations: self.done(), nanos: nanos(self.stopwatch.latest) };
-        let (latency, uncorrected) = self.stopwatch.latencies.spreads();
+        let (latency, uncorrected) = self.stopwatch.latencies.stats();
         let slices = self.timeline.slices();
         let peak = slices.iter().copied().max_by(Rate::compare).unwrap_or(average);
         Measurement { average, peak, slices, latency, uncorrected, is_partial: false }

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::{Role, WORD};
 
-/// The payloads of a run. No two operations, directions or places in a payload have the same.
+/// Generates payloads from a seed. The bytes differ by operation, by direction and by offset.
 #[derive(Clone, Copy)]
 pub struct Pattern(pub u64);
 
-/// A payload's last byte, which a peer can poll for. It is never 0, nor that of the one before.
+/// A payload's last byte, which the peer of `write-lat` polls for. It is never 0, and differs from
+/// that of the previous operation.
 #[inline]
 pub fn marker(operation: u64) -> u8 {
     (operation % 255) as u8 + 1
@@ -44,6 +45,7 @@ fn mix(word: u64) -> u64 {
     word ^ word >> 31
 }
 
+/// How many payloads `--verify` found right and wrong.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub verified: u64,
@@ -62,7 +64,8 @@ impl Tally {
         self.corrupt = self.corrupt.saturating_add(more.corrupt);
     }
 
-    /// Joins what the two ends found of the same operations. One that both check counts once.
+    /// Merges the two ends' tallies of the same operations. An operation that both checked counts
+    /// once.
     pub fn with_other_end(self, other: Self) -> Self {
         let checking = [self, other].into_iter().filter(|&end| end != Self::default());
         Self {

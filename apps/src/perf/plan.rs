@@ -13,12 +13,12 @@ use crate::Failure;
 const MAX_SIZE: usize = 256 << 20;
 const LARGEST_OF_ALL: usize = 8 << 20;
 const MAX_ITERATIONS: u64 = 1 << 32;
-const MAX_LANES: usize = 16_384;
+const MAX_QPS: usize = 16_384;
 const MAX_DEPTH: usize = 15_000;
 const MAX_RECEIVE_DEPTH: usize = 16_384;
 const MAX_SECONDS: f64 = 7.0 * 86_400.0;
 const MAX_RING_BYTES: usize = 1 << 30;
-/// With the check sequence, as perftest counts them.
+/// Including the FCS, as in perftest.
 const FRAME_SIZES: RangeInclusive<usize> = 64..=9018;
 const STANDARD_FRAME: usize = 1518;
 pub const WORD: usize = size_of::<u64>();
@@ -93,7 +93,7 @@ pub enum Length {
 
 impl Length {
     pub fn most_operations(self) -> u64 {
-        /// More than any timed round comes to.
+        /// More operations than any timed round reaches.
         const ENDLESS: u64 = 1 << 62;
         if let Self::Operations(count) = self { count } else { ENDLESS }
     }
@@ -114,7 +114,7 @@ pub struct Plan {
     pub traffic_class: u8,
     pub qp_timeout: u8,
     pub dcis: usize,
-    /// What payloads are made from.
+    /// The seed of the payload pattern.
     pub seed: u64,
 }
 
@@ -124,8 +124,8 @@ pub struct Stage {
     /// `None` for raw Ethernet.
     pub transport: Option<Transport>,
     pub size: usize,
-    /// Queue pairs, or peers.
-    pub lanes: usize,
+    /// The number of QPs (`-q`), or of fanout's peers.
+    pub qps: usize,
     pub max_inline: usize,
     pub cq_mod: usize,
     pub warmup: u64,
@@ -140,14 +140,13 @@ impl Plan {
         let depth = given.tx_depth.unwrap_or(if is_latency { 1 } else { 128 });
         let mut stages = Vec::new();
         for size in sizes(test, given) {
-            for lanes in lane_counts(test, given) {
+            for qps in qp_counts(test, given) {
                 for transport in transports(test, given) {
-                    let (warmup, length) = lengths(test, given, lanes as u64);
-                    let max_inline = given.inline_size.unwrap_or(usual_inline(test, transport));
-                    let cq_mod = given.cq_mod.unwrap_or(if size > 8192 { 1 } else { 100 });
+                    let (warmup, length) = lengths(test, given, qps as u64);
+                    let max_inline = given.inline_size.unwrap_or(default_inline(test, transport));
+                    let cq_mod = given.cq_mod.unwrap_or(default_cq_mod(size));
                     let cq_mod = cq_mod.min(depth);
-                    let stage =
-                        Stage { transport, size, lanes, max_inline, cq_mod, warmup, length };
+                    let stage = Stage { transport, size, qps, max_inline, cq_mod, warmup, length };
                     stages.push(stage);
                 }
             }
@@ -169,16 +168,17 @@ impl Plan {
         })
     }
 
-    /// The stage with the most lanes and the largest size.
+    /// The last stage, which has the most QPs and the largest size.
     pub fn last_stage(&self) -> &Stage {
-        self.stages.last().expect("there is always a size, a count of lanes and a transport")
+        self.stages.last().expect("there is always a size, a count of QPs and a transport")
     }
 
     pub fn uses(&self, transport: Transport) -> bool {
         self.stages.iter().any(|stage| stage.transport == Some(transport))
     }
 
-    /// Refuses a flag of the server's that would change this plan, which the client's made.
+    /// Refuses any flag on the server's command line that would change this plan, which was made
+    /// from the client's flags.
     pub fn check_agrees(&self, client: &Settings, server: &Settings) -> Result<(), Failure> {
         let flags = |settings| serde_json::to_value(settings).expect("settings are plain data");
         let server = flags(server);
@@ -241,7 +241,7 @@ fn check_ranges(test: Test, given: &Settings) -> Result<(), Failure> {
     check_range("-D", given.duration, 0.001..=MAX_SECONDS)?;
     check_range("--warmup", given.warmup, 0..=MAX_ITERATIONS)?;
     check_range("--rate", given.rate, 1..=1_000_000_000)?;
-    check_range("-q", given.qp, 1..=MAX_LANES)?;
+    check_range("-q", given.qp, 1..=MAX_QPS)?;
     check_range("-t", given.tx_depth, 1..=MAX_DEPTH)?;
     check_range("-r", given.rx_depth, 1..=MAX_RECEIVE_DEPTH)?;
     check_range("-I", given.inline_size, 0..=1024)?;
@@ -249,9 +249,9 @@ fn check_ranges(test: Test, given: &Settings) -> Result<(), Failure> {
     check_range("-Q", given.cq_mod, 1..=1024)?;
     check_range("-S", given.sl, 0..=7)?;
     check_range("-u", given.qp_timeout, 0..=31)?;
-    check_range("--peers", given.peers, 1..=MAX_LANES)?;
+    check_range("--peers", given.peers, 1..=MAX_QPS)?;
     check_range("--dcis", given.dcis, 1..=64)?;
-    // A request's WQE, its completion and the driver's note of it, at about their largest.
+    // An upper estimate of the bytes of a request's WQE, its CQE and the driver's bookkeeping.
     let per_request = 256 + 2 * given.inline_size.unwrap_or(0);
     let requests = given.qp.unwrap_or(1) * given.tx_depth.unwrap_or(128).next_power_of_two();
     if requests * per_request > MAX_RING_BYTES {
@@ -278,7 +278,7 @@ fn steps(first: usize, factor: usize, last: usize) -> Vec<usize> {
 }
 
 fn sizes(test: Test, given: &Settings) -> Vec<usize> {
-    let usual = match (test.verb(), test.kind()) {
+    let default = match (test.verb(), test.kind()) {
         (Verb::Frame, _) if given.all => return steps(*FRAME_SIZES.start(), 2, STANDARD_FRAME),
         _ if given.all => return steps(2, 2, LARGEST_OF_ALL),
         (Verb::Atomic, _) => WORD,
@@ -286,10 +286,10 @@ fn sizes(test: Test, given: &Settings) -> Vec<usize> {
         (_, Kind::Latency) => 2,
         (_, Kind::Bandwidth) => 65_536,
     };
-    vec![given.size.unwrap_or(usual)]
+    vec![given.size.unwrap_or(default)]
 }
 
-fn lane_counts(test: Test, given: &Settings) -> Vec<usize> {
+fn qp_counts(test: Test, given: &Settings) -> Vec<usize> {
     match test {
         Test::Fanout => steps(1, 10, given.peers.unwrap_or(1000)),
         _ => vec![given.qp.unwrap_or(1)],
@@ -305,24 +305,29 @@ fn transports(test: Test, given: &Settings) -> Vec<Option<Transport>> {
 }
 
 /// The operations of the warm-up, and the length of what is measured.
-fn lengths(test: Test, given: &Settings, lanes: u64) -> (u64, Length) {
+fn lengths(test: Test, given: &Settings, qps: u64) -> (u64, Length) {
     let iterations = given.iters.unwrap_or(match test {
         Test::WriteBw => 5000,
         Test::Fanout => 10_000,
         _ => 1000,
     });
     let warmup = given.warmup.unwrap_or((iterations / 10).clamp(1, 100));
-    // Fanout's peers share the operations, and none goes without.
+    // Fanout divides the operations among its peers, and gives each at least one.
     let total = |count: u64| match test {
-        Test::Fanout if count > 0 => count.max(lanes),
-        _ => count * lanes,
+        Test::Fanout if count > 0 => count.max(qps),
+        _ => count * qps,
     };
     let time = given.duration.map(|seconds| Length::Time(Duration::from_secs_f64(seconds)));
     (total(warmup), time.unwrap_or(Length::Operations(total(iterations))))
 }
 
-/// perftest's choices.
-fn usual_inline(test: Test, transport: Option<Transport>) -> usize {
+/// Short messages get a completion for every 100 requests, and longer ones for each.
+fn default_cq_mod(size: usize) -> usize {
+    if size > 8192 { 1 } else { 100 }
+}
+
+/// perftest's default inline sizes.
+fn default_inline(test: Test, transport: Option<Transport>) -> usize {
     match (test, transport) {
         (Test::SendLat | Test::WriteLat, Some(Transport::Dc)) => 150,
         (Test::SendLat, _) => 236,
@@ -367,9 +372,9 @@ mod tests {
         let powers: Vec<_> = (1..=23).map(|power| 1 << power).collect();
         assert_eq!(each("send-bw -a", |stage| stage.size), powers);
         assert_eq!(each("eth-lat -a", |stage| stage.size), [64, 128, 256, 512, 1024, 1518]);
-        let peers = each("fanout --peers 250 -n 50 -c DC", |stage| (stage.lanes, stage.length));
+        let peers = each("fanout --peers 250 -n 50 -c DC", |stage| (stage.qps, stage.length));
         let expected = [(1, 50), (10, 50), (100, 100), (250, 250)];
-        assert_eq!(peers, expected.map(|(lanes, count)| (lanes, Length::Operations(count))));
+        assert_eq!(peers, expected.map(|(qps, count)| (qps, Length::Operations(count))));
     }
 
     #[test]

@@ -13,8 +13,8 @@
 //!   Outcome ──▶
 //! ```
 //!
-//! Either end may send `Abort` in place of any of these. In a measured round it holds what that
-//! end has of the round, and the other end answers with its own.
+//! Either end may send `Abort` in place of any of these. In a measured round it carries that end's
+//! partial results, and the other end answers with an `Abort` of its own.
 
 use std::collections::BTreeMap;
 
@@ -26,13 +26,13 @@ use super::statistics::Measurement;
 
 /// Each end's first line is this, and then [`VERSION`].
 pub const GREETING: &str = "cx-perf protocol ";
-/// It changes with the messages, the payloads' pattern, and how settings become a plan.
+/// Raise this when the messages, the payload pattern or the way that settings become a plan change.
 pub const VERSION: u32 = 1;
 pub const MAX_GREETING_LEN: usize = 64;
-/// An offer of the most queue pairs takes about half of it.
+/// An `Offer` of the maximum number of QPs takes about half of this.
 pub const MAX_MESSAGE_LEN: usize = 4 << 20;
 
-/// Under Linux's names.
+/// Hardware counters, under Linux's names.
 pub type Counters = BTreeMap<String, u64>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,16 +42,16 @@ pub enum Message {
         test: Test,
         settings: Box<Settings>,
         seed: u64,
-        device: DeviceFacts,
+        device: DeviceInfo,
     },
-    Welcome(DeviceFacts),
+    Welcome(DeviceInfo),
     Offer(Offer),
-    /// At most so many operations follow. Without `--verify` a round is one batch.
+    /// Starts a batch of at most this many operations. Without `--verify` a round is one batch.
     Begin(u64),
     Ready,
     /// The client is still at work.
     Progress,
-    /// So many operations of the batch were done.
+    /// Ends the batch, with the number of operations that were done.
     Done(u64),
     Checked(Tally),
     Finish,
@@ -60,24 +60,25 @@ pub enum Message {
     Abort {
         why: String,
         is_usage: bool,
-        remains: Option<Box<Remains>>,
+        remains: Option<Box<PartialRound>>,
     },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct DeviceFacts {
+pub struct DeviceInfo {
     pub is_model: bool,
     pub roce_mtu: usize,
 }
 
-/// The way to one end's queues and memory, in the driver's text forms.
+/// One end's QPNs or DCT numbers, and its memory's address and rkey, in the driver's text forms.
+/// For `eth-lat`, its MAC address.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub endpoints: Vec<String>,
     pub region: Option<String>,
 }
 
-/// All that a stage found. The server gets it too, so both ends report the same.
+/// The results of a stage. The server gets them too, so both ends report the same.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub measurement: Measurement,
@@ -88,13 +89,13 @@ pub struct Outcome {
     pub responder: Counters,
 }
 
-/// What one end has of a measured round that was cut short.
+/// One end's results of a measured round that was aborted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Remains {
+pub struct PartialRound {
     /// Only the requester has these two.
     pub measurement: Measurement,
     pub memory: usize,
-    /// Of the batches that were finished, and of the last.
+    /// `settled` covers the finished batches, and `unsettled` the one that was aborted.
     pub settled: Tally,
     pub unsettled: Tally,
     pub counters: Counters,
@@ -102,7 +103,7 @@ pub struct Remains {
 
 impl Outcome {
     /// The result of a round that was cut short, if any operation was measured.
-    pub fn partial(requester: Remains, responder: Remains) -> Option<Self> {
+    pub fn partial(requester: PartialRound, responder: PartialRound) -> Option<Self> {
         let done = requester.measurement.average.operations;
         let mut tally = requester.settled;
         tally.add(requester.unsettled.with_other_end(responder.unsettled));

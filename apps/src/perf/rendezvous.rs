@@ -1,4 +1,4 @@
-//! How the two ends find each other.
+//! The TCP connection between client and server: listening, and connecting.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -7,15 +7,15 @@ use std::thread;
 use std::time::Duration;
 
 use super::channel::expires;
-use super::watch::Patience;
+use super::watchdog::WaitPolicy;
 use crate::Failure;
 
 const PAUSE: Duration = Duration::from_millis(10);
-/// How long a client that was started with its server waits for that to listen.
-const HEAD_START: Duration = Duration::from_secs(3);
+/// How long the client retries a refused connection, in case the server is still starting.
+const RETRY_FOR: Duration = Duration::from_secs(3);
 
 /// Waits for one client, for as long as it takes.
-pub fn accept(address: SocketAddr, patience: &Patience) -> Result<OwnedFd, Failure> {
+pub fn accept(address: SocketAddr, policy: &WaitPolicy) -> Result<OwnedFd, Failure> {
     let listener = TcpListener::bind(address)
         .map_err(|error| Failure::Usage(format!("cannot listen on {address}: {error}")))?;
     let failure = |error| Failure::Run(format!("cannot take a client: {error}"));
@@ -29,11 +29,11 @@ pub fn accept(address: SocketAddr, patience: &Patience) -> Result<OwnedFd, Failu
             Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(PAUSE),
             Err(error) => return Err(failure(error)),
         }
-        patience.check_interrupt()?;
+        policy.check_interrupt()?;
     }
 }
 
-pub fn connect(server: &str, port: u16, patience: &Patience) -> Result<OwnedFd, Failure> {
+pub fn connect(server: &str, port: u16, policy: &WaitPolicy) -> Result<OwnedFd, Failure> {
     let failure = |error: io::Error| {
         let advice = match error.kind() {
             ErrorKind::ConnectionRefused => "; start the server, with --bind if on another host",
@@ -41,12 +41,12 @@ pub fn connect(server: &str, port: u16, patience: &Patience) -> Result<OwnedFd, 
         };
         Failure::Run(format!("cannot reach the server at {server}, port {port}: {error}{advice}"))
     };
-    // Neither a name's lookup nor a connection's start can be interrupted, so a thread does them.
-    let (host, timeout) = (server.trim_matches(['[', ']']).to_owned(), patience.timeout);
+    // A signal cannot interrupt name resolution or `connect`, so they run on another thread.
+    let (host, timeout) = (server.trim_matches(['[', ']']).to_owned(), policy.timeout);
     let attempt = thread::Builder::new().spawn(move || dial(&host, port, timeout / 2));
     let (attempt, is_over) = (attempt.map_err(failure)?, expires(timeout));
     while !attempt.is_finished() {
-        patience.check_interrupt()?;
+        policy.check_interrupt()?;
         if is_over() {
             return Err(failure(ErrorKind::TimedOut.into()));
         }
@@ -57,7 +57,7 @@ pub fn connect(server: &str, port: u16, patience: &Patience) -> Result<OwnedFd, 
 
 fn dial(host: &str, port: u16, retry_for: Duration) -> io::Result<TcpStream> {
     let addresses: Vec<_> = (host, port).to_socket_addrs()?.collect();
-    let is_over = expires(retry_for.min(HEAD_START));
+    let is_over = expires(retry_for.min(RETRY_FOR));
     loop {
         match TcpStream::connect(&addresses[..]) {
             Err(error) if error.kind() == ErrorKind::ConnectionRefused && !is_over() => {}

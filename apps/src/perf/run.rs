@@ -11,18 +11,19 @@ use crossbeam_utils::CachePadded;
 use cxpmd::Device;
 
 use super::arguments::Arguments;
-use super::channel::{Channel, Peer, Pulse};
-use super::devices::{self, Choice, Station};
-use super::ending::Ending;
+use super::channel::{Channel, Heartbeat, Peer};
+use super::devices::{self, DeviceChoice, DeviceContext};
 use super::plan::{Plan, Role};
 use super::report::Report;
-use super::session::Audience;
-use super::watch::{Patience, Watch};
+use super::session::Reporter;
+use super::teardown::Teardown;
+use super::watchdog::{WaitPolicy, Watchdog};
 use super::{rendezvous, session};
 use crate::{Failure, Interrupt, Output};
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    // A server's own plan serves only to find faults early: the client's settings decide.
+    // A server uses its own plan only to report bad flags early. The client's flags decide what
+    // runs.
     let plan = Plan::new(arguments.test, &arguments.settings, 0)?;
     let roles: &[Role] = match arguments.server {
         _ if arguments.local => &[Role::Requester, Role::Responder],
@@ -30,67 +31,67 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         None => &[Role::Responder],
     };
     check_cores(&arguments.cores, roles.len())?;
-    let mut choice = Choice::new(arguments)?;
+    let mut choice = DeviceChoice::new(arguments)?;
     let model = choice.spec.model_options();
     let is_stdout_taken = model.is_some_and(|model| model.wire().writes_to_stdout());
     let out = if is_stdout_taken { Output::stderr() } else { Output::stdout() };
-    let pulse = Arc::default();
-    let mut report = Report::new(arguments, out, &pulse)?;
-    let patience = Patience {
+    let heartbeat = Arc::default();
+    let mut report = Report::new(arguments, out, &heartbeat)?;
+    let policy = WaitPolicy {
         timeout: arguments.timeout,
         yields: model.is_some() && must_share_cores(arguments),
         interrupt: Interrupt::catch()?,
-        ending: Ending::default(),
+        teardown: Teardown::default(),
     };
 
     choice.spec.defer_outputs(&report.outputs);
     let devices = match roles {
-        [_] => vec![choice.open(&patience)?],
+        [_] => vec![choice.open(&policy)?],
         _ => choice.open_local(arguments.loopback)?,
     };
     report.device = devices[0].name().into();
-    let ends = Ends { arguments, patience: &patience };
-    let ending = report.outputs.wait_for_readers().map_err(Failure::from).and_then(|()| {
-        let ending = patience.ending.bound(&devices, &patience.interrupt, || {
-            ends.run(devices::stations(&devices, roles, &plan)?, pulse, &mut report)
+    let ends = Ends { arguments, policy: &policy };
+    let result = report.outputs.wait_for_readers().map_err(Failure::from).and_then(|()| {
+        let result = policy.teardown.abort_if_slow(&devices, &policy.interrupt, || {
+            ends.run(devices::contexts(&devices, roles, &plan)?, heartbeat, &mut report)
         });
-        // What fails after a signal may do so only because its device was aborted.
-        ending.or_else(|failure| patience.check_interrupt().and(Err(failure)))
+        // After a signal, a failure may be only the effect of aborting the device.
+        result.or_else(|failure| policy.check_interrupt().and(Err(failure)))
     });
     let closed = devices.into_iter().map(|device| Ok(Device::close(device)?));
-    report.finish(Failure::first_of([ending].into_iter().chain(closed)))
+    report.finish(Failure::first_of([result].into_iter().chain(closed)))
 }
 
 /// The ends that this process runs.
 struct Ends<'a> {
     arguments: &'a Arguments,
-    patience: &'a Patience,
+    policy: &'a WaitPolicy,
 }
 
 impl Ends<'_> {
     /// Runs the end that reports on this thread, and with `--local` the responder on another.
     fn run(
         &self,
-        mut stations: Vec<Station>,
-        pulse: Arc<CachePadded<Pulse>>,
+        mut contexts: Vec<DeviceContext>,
+        heartbeat: Arc<CachePadded<Heartbeat>>,
         report: &mut Report,
     ) -> Result<(), Failure> {
         let Arguments { server, port, bind, .. } = self.arguments;
-        let own = stations.remove(0);
-        let Some(other) = stations.pop() else {
+        let own = contexts.remove(0);
+        let Some(other) = contexts.pop() else {
             let (role, peer, socket) = match server {
                 Some(server) => (
                     Role::Requester,
                     Peer::Server,
-                    rendezvous::connect(server, *port, self.patience)?,
+                    rendezvous::connect(server, *port, self.policy)?,
                 ),
                 None => {
                     let address =
                         SocketAddr::new(bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), *port);
-                    (Role::Responder, Peer::Client, rendezvous::accept(address, self.patience)?)
+                    (Role::Responder, Peer::Client, rendezvous::accept(address, self.policy)?)
                 }
             };
-            return self.run_one(role, own, (socket, peer), pulse, report);
+            return self.run_one(role, own, (socket, peer), heartbeat, report);
         };
         let cannot = |error| Failure::Run(format!("cannot start the responder: {error}"));
         let (near, far) = UnixStream::pair().map_err(cannot)?;
@@ -106,26 +107,26 @@ impl Ends<'_> {
             };
             let responder = thread::Builder::new().name("cx-responder".into());
             let responder = responder.spawn_scoped(scope, respond).map_err(cannot)?;
-            let ending =
-                self.run_one(Role::Requester, own, (near.into(), Peer::Local), pulse, report);
-            // The responder tells the requester of any failure while that still has work to do.
+            let result =
+                self.run_one(Role::Requester, own, (near.into(), Peer::Local), heartbeat, report);
+            // The requester's result includes any failure of the responder that affects the run.
             let panicked = |_| Failure::Run("the responder panicked".into());
-            responder.join().map_err(panicked).and(ending)
+            responder.join().map_err(panicked).and(result)
         })
     }
 
     fn run_one(
         &self,
         role: Role,
-        mut station: Station,
+        mut context: DeviceContext,
         (socket, peer): (OwnedFd, Peer),
-        pulse: Arc<CachePadded<Pulse>>,
-        audience: &mut dyn Audience,
+        heartbeat: Arc<CachePadded<Heartbeat>>,
+        reporter: &mut dyn Reporter,
     ) -> Result<(), Failure> {
-        let told = (role == Role::Requester).then(|| Arc::clone(&pulse));
-        let channel = Channel::open(socket, peer, told)?;
-        let mut watch = Watch::new(channel, pulse, &station.device, self.patience);
-        // Only now, since a thread inherits the cores of the one that starts it.
+        let reported = (role == Role::Requester).then(|| Arc::clone(&heartbeat));
+        let channel = Channel::open(socket, peer, reported)?;
+        let mut watchdog = Watchdog::new(channel, heartbeat, &context.device, self.policy);
+        // Pin only after the channel's thread has started, or it would inherit the affinity.
         let cores = &self.arguments.cores;
         let core = if role == Role::Requester { cores.first() } else { cores.last() };
         if let Some(&id) = core
@@ -133,10 +134,10 @@ impl Ends<'_> {
         {
             let closed =
                 Failure::Usage(format!("core {id} does not exist or is closed to this process"));
-            watch.abort(&closed);
+            watchdog.abort(&closed);
             return Err(closed);
         }
-        session::run(role, self.arguments, &mut station, &mut watch, audience)
+        session::run(role, self.arguments, &mut context, &mut watchdog, reporter)
     }
 }
 

@@ -1,80 +1,86 @@
-//! One end's way through the [protocol](crate::perf::protocol).
+//! One end's side of the [protocol](super::protocol): agreeing on a plan, then running each stage.
 
 use super::arguments::{Arguments, Transport};
-use super::devices::Station;
+use super::devices::DeviceContext;
 use super::meter::Meter;
 use super::pattern::Tally;
 use super::plan::{Kind, Length, Plan, Role, Stage};
-use super::protocol::{Counters, DeviceFacts, Message, Outcome, Remains};
+use super::protocol::{Counters, DeviceInfo, Message, Outcome, PartialRound};
 use super::traffic::Traffic;
-use super::watch::Watch;
+use super::watchdog::Watchdog;
 use super::{ethernet, rdma};
 use crate::Failure;
 
-/// Who is told how a run goes.
-pub trait Audience {
-    fn agreed(&mut self, _plan: &Plan, _devices: [DeviceFacts; 2]) {}
-    /// Both ends have their queues and memory, so the run can no longer be refused. It is told
-    /// before each batch.
+/// Receives the progress and the results of a run.
+pub trait Reporter {
+    fn agreed(&mut self, _plan: &Plan, _devices: [DeviceInfo; 2]) {}
+    /// Called before each batch. Both ends have their queues and memory by then, so the run can no
+    /// longer be refused, and output files may be emptied.
     fn connected(&mut self) -> Result<(), Failure> {
         Ok(())
     }
     fn measuring(&mut self, _stage: &Stage) {}
     fn measured(&mut self, _stage: &Stage, _outcome: &Outcome) {}
-    /// Whether more results would be of use.
+    /// False once the results have nowhere to go, as after `| head`.
     fn wants_more(&self) -> bool {
         true
     }
 }
 
-/// For the responder of `--local`.
-impl Audience for () {}
+/// The responder of `--local` reports nothing.
+impl Reporter for () {}
 
-/// The message of one kind that is due.
+/// Receives the next message, and fails unless it matches the pattern.
 macro_rules! expect {
-    ($watch:expr, $name:literal, $pattern:pat => $value:expr) => {
-        $watch.receive($name, |message| if let $pattern = message { Some($value) } else { None })
+    ($watchdog:expr, $name:literal, $pattern:pat => $value:expr) => {
+        $watchdog.receive($name, |message| if let $pattern = message { Some($value) } else { None })
     };
 }
 
 pub fn run(
     role: Role,
     given: &Arguments,
-    station: &mut Station,
-    watch: &mut Watch,
-    audience: &mut dyn Audience,
+    context: &mut DeviceContext,
+    watchdog: &mut Watchdog,
+    reporter: &mut dyn Reporter,
 ) -> Result<(), Failure> {
     let agreed = match role {
-        Role::Requester => propose(given, station.facts(), watch),
-        Role::Responder => accept(given, station.facts(), watch),
+        Role::Requester => propose(given, context.info(), watchdog),
+        Role::Responder => accept(given, context.info(), watchdog),
     };
-    let (plan, devices) = agreed.inspect_err(|failure| watch.abort(failure))?;
-    audience.agreed(&plan, devices);
+    let (plan, devices) = agreed.inspect_err(|failure| watchdog.abort(failure))?;
+    reporter.agreed(&plan, devices);
     for stage in &plan.stages {
-        watch.lanes = stage.lanes;
-        watch.polls_a_turn = if plan.test.kind() == Kind::Bandwidth { stage.lanes } else { 1 };
+        watchdog.qps = stage.qps;
+        watchdog.polls_per_iteration =
+            if plan.test.kind() == Kind::Bandwidth { stage.qps } else { 1 };
         let traffic = match stage.transport {
             Some(transport) => {
-                let rdma = station.rdma.clone().expect("a station for RDMA has it turned on");
-                rdma::connect(rdma, role, &plan, stage, transport, watch)
+                let rdma = context.rdma.clone().expect("an RDMA test has turned RDMA on");
+                rdma::connect(rdma, role, &plan, stage, transport, watchdog)
             }
-            None => {
-                ethernet::connect(&station.device, &mut station.socket, role, &plan, stage, watch)
-            }
+            None => ethernet::connect(
+                &context.device,
+                &mut context.socket,
+                role,
+                &plan,
+                stage,
+                watchdog,
+            ),
         };
-        let mut traffic = traffic.inspect_err(|failure| watch.abort(failure))?;
+        let mut traffic = traffic.inspect_err(|failure| watchdog.abort(failure))?;
         let ran = match role {
-            Role::Requester => lead(&mut *traffic, &plan, stage, watch, audience),
-            Role::Responder => follow(&mut *traffic, stage, watch, audience),
+            Role::Requester => run_requester(&mut *traffic, &plan, stage, watchdog, reporter),
+            Role::Responder => run_responder(&mut *traffic, stage, watchdog, reporter),
         };
-        // The peer is told while the queues still stand, so that it learns the cause and not the
-        // effect, and stops the traffic that would keep a DC target from draining.
-        ran.inspect_err(|failure| watch.abort(failure))?;
+        // Send `Abort` before the queues are destroyed. The peer then reports the cause rather than
+        // a transport error, and stops the traffic that would keep a DCT from draining.
+        ran.inspect_err(|failure| watchdog.abort(failure))?;
         if stage == plan.last_stage() {
-            watch.patience.ending.begin();
+            watchdog.policy.teardown.begin();
         }
-        if !audience.wants_more() {
-            watch.abort(&Failure::Run("its results have no reader".into()));
+        if !reporter.wants_more() {
+            watchdog.abort(&Failure::Run("its results have no reader".into()));
             break;
         }
     }
@@ -83,28 +89,28 @@ pub fn run(
 
 fn propose(
     given: &Arguments,
-    own: DeviceFacts,
-    watch: &mut Watch,
-) -> Result<(Plan, [DeviceFacts; 2]), Failure> {
+    own: DeviceInfo,
+    watchdog: &mut Watchdog,
+) -> Result<(Plan, [DeviceInfo; 2]), Failure> {
     let (test, seed) = (given.test, fastrand::u64(..));
     let plan = Plan::new(test, &given.settings, seed)?;
-    watch.send(&Message::Hello {
+    watchdog.send(&Message::Hello {
         test,
         settings: given.settings.clone().into(),
         seed,
         device: own,
     })?;
-    let theirs = expect!(watch, "a welcome", Message::Welcome(device) => device)?;
+    let theirs = expect!(watchdog, "a welcome", Message::Welcome(device) => device)?;
     Ok((plan, [own, theirs]))
 }
 
 fn accept(
     given: &Arguments,
-    own: DeviceFacts,
-    watch: &mut Watch,
-) -> Result<(Plan, [DeviceFacts; 2]), Failure> {
+    own: DeviceInfo,
+    watchdog: &mut Watchdog,
+) -> Result<(Plan, [DeviceInfo; 2]), Failure> {
     let (test, settings, seed, theirs) = expect!(
-        watch,
+        watchdog,
         "a hello",
         Message::Hello { test, settings, seed, device } => (test, settings, seed, device)
     )?;
@@ -115,7 +121,7 @@ fn accept(
         )));
     }
     let plan = Plan::new(test, &settings, seed)
-        .map_err(|why| watch.fault(format_args!("asked for what cannot be run: {why}")))?;
+        .map_err(|why| watchdog.fault(format_args!("asked for what cannot be run: {why}")))?;
     plan.check_agrees(&settings, &given.settings)?;
     if plan.uses(Transport::Dc) && own.roce_mtu != theirs.roce_mtu {
         return Err(Failure::Usage(format!(
@@ -123,11 +129,11 @@ fn accept(
             own.roce_mtu, theirs.roce_mtu
         )));
     }
-    watch.send(&Message::Welcome(own))?;
+    watchdog.send(&Message::Welcome(own))?;
     Ok((plan, [theirs, own]))
 }
 
-/// One end's account of a round.
+/// One end's tally of a round, and its counters at the start.
 struct Round {
     before: Counters,
     tally: Tally,
@@ -138,7 +144,7 @@ impl Round {
         Ok(Self { before: traffic.counters()?, tally: Tally::default() })
     }
 
-    /// Of the warm-up, only corrupt payloads count.
+    /// Starts the measured round. Of the warm-up, only the count of corrupt payloads carries over.
     fn then_measured(self, traffic: &dyn Traffic) -> Result<Self, Failure> {
         Ok(Self { before: traffic.counters()?, tally: Tally { verified: 0, ..self.tally } })
     }
@@ -151,104 +157,106 @@ impl Round {
         Ok(now)
     }
 
-    fn remains(&self, traffic: &mut dyn Traffic) -> Remains {
-        Remains {
+    fn partial(&self, traffic: &mut dyn Traffic) -> PartialRound {
+        PartialRound {
             settled: self.tally,
             unsettled: traffic.take_tally(),
-            // A card that has failed gives none.
+            // A failed card's counters cannot be read.
             counters: self.counters(traffic).unwrap_or_default(),
-            ..Remains::default()
+            ..PartialRound::default()
         }
     }
 }
 
-fn lead(
+fn run_requester(
     traffic: &mut dyn Traffic,
     plan: &Plan,
     stage: &Stage,
-    watch: &mut Watch,
-    audience: &mut dyn Audience,
+    watchdog: &mut Watchdog,
+    reporter: &mut dyn Reporter,
 ) -> Result<(), Failure> {
     let mut warmup = Round::warmup(traffic)?;
     let mut meter = Meter::new(plan, Length::Operations(stage.warmup), None);
-    lead_round(traffic, &mut warmup, &mut meter, watch, audience)?;
-    watch.advance(0)?;
-    audience.measuring(stage);
+    request_round(traffic, &mut warmup, &mut meter, watchdog, reporter)?;
+    watchdog.advance(0)?;
+    reporter.measuring(stage);
     let mut round = warmup.then_measured(traffic)?;
     let mut meter = Meter::new(plan, stage.length, plan.rate);
-    let counted = lead_round(traffic, &mut round, &mut meter, watch, audience);
+    let counted = request_round(traffic, &mut round, &mut meter, watchdog, reporter);
     let (measurement, memory) = (meter.finish(), traffic.memory_len());
     match counted {
         Ok([requester, responder]) => {
             let outcome = Outcome { measurement, memory, tally: round.tally, requester, responder };
-            let told = watch.send(&Message::Outcome(outcome.clone().into()));
-            audience.measured(stage, &outcome);
+            let told = watchdog.send(&Message::Outcome(outcome.clone().into()));
+            reporter.measured(stage, &outcome);
             told
         }
         Err(failure) => {
-            let own = Remains { measurement, memory, ..round.remains(traffic) };
-            let theirs = watch.swap_remains(&failure, &own);
-            Outcome::partial(own, theirs).inspect(|outcome| audience.measured(stage, outcome));
+            let own = PartialRound { measurement, memory, ..round.partial(traffic) };
+            let theirs = watchdog.exchange_partial(&failure, &own);
+            Outcome::partial(own, theirs).inspect(|outcome| reporter.measured(stage, outcome));
             Err(failure)
         }
     }
 }
 
-/// Gives what the requester's card and the responder's counted.
-fn lead_round(
+/// Runs the round's batches, and returns the requester's counters and the responder's.
+fn request_round(
     traffic: &mut dyn Traffic,
     round: &mut Round,
     meter: &mut Meter,
-    watch: &mut Watch,
-    audience: &mut dyn Audience,
+    watchdog: &mut Watchdog,
+    reporter: &mut dyn Reporter,
 ) -> Result<[Counters; 2], Failure> {
     while let Some(batch) = meter.next_batch(traffic.batch_len()) {
         traffic.prepare(batch.clone())?;
-        watch.send(&Message::Begin(batch.end - batch.start))?;
-        expect!(watch, "the word to start", Message::Ready => ())?;
-        audience.connected()?;
-        traffic.request(batch.clone(), meter, watch)?;
-        watch.send(&Message::Done(meter.done() - batch.start))?;
-        let theirs = expect!(watch, "its check", Message::Checked(tally) => tally)?;
-        round.tally.add(traffic.settle(batch.start..meter.done(), watch)?.with_other_end(theirs));
+        watchdog.send(&Message::Begin(batch.end - batch.start))?;
+        expect!(watchdog, "the word to start", Message::Ready => ())?;
+        reporter.connected()?;
+        traffic.request(batch.clone(), meter, watchdog)?;
+        watchdog.send(&Message::Done(meter.done() - batch.start))?;
+        let theirs = expect!(watchdog, "its check", Message::Checked(tally) => tally)?;
+        round
+            .tally
+            .add(traffic.finish_batch(batch.start..meter.done(), watchdog)?.with_other_end(theirs));
     }
-    watch.send(&Message::Finish)?;
-    let responder = expect!(watch, "its counters", Message::Counted(counters) => counters)?;
+    watchdog.send(&Message::Finish)?;
+    let responder = expect!(watchdog, "its counters", Message::Counted(counters) => counters)?;
     Ok([round.counters(traffic)?, responder])
 }
 
-fn follow(
+fn run_responder(
     traffic: &mut dyn Traffic,
     stage: &Stage,
-    watch: &mut Watch,
-    audience: &mut dyn Audience,
+    watchdog: &mut Watchdog,
+    reporter: &mut dyn Reporter,
 ) -> Result<(), Failure> {
     let mut warmup = Round::warmup(traffic)?;
-    follow_round(traffic, &mut warmup, Length::Operations(stage.warmup), watch, audience)?;
+    respond_round(traffic, &mut warmup, Length::Operations(stage.warmup), watchdog, reporter)?;
     let mut round = warmup.then_measured(traffic)?;
-    let told = follow_round(traffic, &mut round, stage.length, watch, audience)
-        .and_then(|()| expect!(watch, "the outcome", Message::Outcome(outcome) => outcome));
+    let told = respond_round(traffic, &mut round, stage.length, watchdog, reporter)
+        .and_then(|()| expect!(watchdog, "the outcome", Message::Outcome(outcome) => outcome));
     match told {
         Ok(mut outcome) => {
             outcome.tally.corrupt = outcome.tally.corrupt.max(round.tally.corrupt);
-            audience.measured(stage, &outcome);
+            reporter.measured(stage, &outcome);
             Ok(())
         }
         Err(failure) => {
-            let own = round.remains(traffic);
-            let theirs = watch.swap_remains(&failure, &own);
-            Outcome::partial(theirs, own).inspect(|outcome| audience.measured(stage, outcome));
+            let own = round.partial(traffic);
+            let theirs = watchdog.exchange_partial(&failure, &own);
+            Outcome::partial(theirs, own).inspect(|outcome| reporter.measured(stage, outcome));
             Err(failure)
         }
     }
 }
 
-fn follow_round(
+fn respond_round(
     traffic: &mut dyn Traffic,
     round: &mut Round,
     length: Length,
-    watch: &mut Watch,
-    audience: &mut dyn Audience,
+    watchdog: &mut Watchdog,
+    reporter: &mut dyn Reporter,
 ) -> Result<(), Failure> {
     let mut done = 0;
     let begun = |message| match message {
@@ -256,22 +264,26 @@ fn follow_round(
         Message::Finish => Some(None),
         _ => None,
     };
-    while let Some(count) = watch.receive("a batch", begun)? {
+    while let Some(count) = watchdog.receive("a batch", begun)? {
         if !(1..=traffic.batch_len().min(length.most_operations() - done)).contains(&count) {
-            return Err(watch.fault(format_args!("began a batch of {count}, which is not planned")));
+            return Err(
+                watchdog.fault(format_args!("began a batch of {count}, which is not planned"))
+            );
         }
-        audience.connected()?;
+        reporter.connected()?;
         traffic.prepare(done..done + count)?;
-        watch.send(&Message::Ready)?;
-        watch.follow_peer(|watch| traffic.respond(watch))?;
-        let end = expect!(watch, "the batch's end", Message::Done(count) => count)?;
+        watchdog.send(&Message::Ready)?;
+        watchdog.follow_peer(|watchdog| traffic.respond(watchdog))?;
+        let end = expect!(watchdog, "the batch's end", Message::Done(count) => count)?;
         if !(1..=count).contains(&end) {
-            return Err(watch.fault(format_args!("claims {end} operations of a batch of {count}")));
+            return Err(
+                watchdog.fault(format_args!("claims {end} operations of a batch of {count}"))
+            );
         }
-        let found = traffic.settle(done..done + end, watch)?;
+        let found = traffic.finish_batch(done..done + end, watchdog)?;
         round.tally.add(found);
-        watch.send(&Message::Checked(found))?;
+        watchdog.send(&Message::Checked(found))?;
         done += end;
     }
-    watch.send(&Message::Counted(round.counters(traffic)?))
+    watchdog.send(&Message::Counted(round.counters(traffic)?))
 }

@@ -1,4 +1,4 @@
-//! What times and counts add up to. Nothing here reads a clock, and recording allocates nothing.
+//! Latency percentiles and rates. Nothing here reads a clock, and recording allocates nothing.
 
 use std::cmp::Ordering;
 use std::time::Duration;
@@ -24,10 +24,10 @@ pub fn due(operation: u64, rate: u64) -> Duration {
     Duration::new(operation / rate, (operation % rate * 1_000_000_000 / rate) as u32)
 }
 
-/// A spread of latencies, in nanoseconds.
+/// A latency distribution, in nanoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spread {
-    /// How many there were. An older peer does not say.
+pub struct LatencyStats {
+    /// The number of latencies. An older peer does not send it.
     pub samples: Option<u64>,
     pub min: u64,
     pub max: u64,
@@ -37,7 +37,8 @@ pub struct Spread {
     pub p99: u64,
     pub p99_9: u64,
     pub p99_99: u64,
-    /// Point N is the latency that one in 10 to the power of N / [`POINTS_PER_NINE`] exceeds.
+    /// The percentile curve. Point N is the latency that a fraction 10^(-N / [`POINTS_PER_NINE`])
+    /// of the samples exceed.
     pub curve: Vec<u64>,
 }
 
@@ -54,16 +55,17 @@ impl Samples {
         self.0.saturating_record(nanos(latency));
     }
 
-    fn spread(&self) -> Spread {
+    fn stats(&self) -> LatencyStats {
         let count = self.0.len();
-        // The smallest sample that at most one in `rarity` exceeds. Aiming between two ranks keeps
-        // rounding from picking the next.
+        // The smallest sample that at most one in `rarity` exceeds. The 1e-6 keeps a whole quotient
+        // from being rounded down, and the 0.5 aims between two ranks, so that floating-point error
+        // cannot select the next.
         let exceeded_by_one_in = |rarity: f64| {
             let rank = count - (count as f64 / rarity + 1e-6) as u64;
             self.0.value_at_quantile((rank.max(1) as f64 - 0.5) / count.max(1) as f64)
         };
         let rarity = |point| 10_f64.powf(point as f64 / POINTS_PER_NINE as f64);
-        Spread {
+        LatencyStats {
             samples: Some(count),
             min: self.0.min(),
             max: self.0.max(),
@@ -91,9 +93,9 @@ impl Latencies {
         Self { halves, from_sending: Samples::new(), from_due: Samples::new() }
     }
 
-    /// Records an operation. One that had a time to be `due` is charged for all of its wait too:
-    /// else a stall would count once, though it held up every operation that fell due in it. That
-    /// error is called coordinated omission.
+    /// Records an operation. At a fixed rate it is also timed from when it was `due`, which
+    /// corrects for coordinated omission: otherwise a stall would count once, though it delayed
+    /// every operation that fell due during it.
     #[inline]
     pub fn record(&mut self, due: Option<Duration>, sent: Duration, answered: Duration) {
         let round_trip = answered.saturating_sub(sent);
@@ -104,24 +106,25 @@ impl Latencies {
         }
     }
 
-    /// Records so many operations of a stream that took the same time.
+    /// Records `count` operations of a stream that had the same latency.
     #[inline]
     pub fn record_many(&mut self, latency: Duration, count: u64) {
         self.from_sending.0.saturating_record_n(nanos(latency), count);
     }
 
-    /// The spread, and at a fixed rate also what it would be without the waits.
-    pub fn spreads(&self) -> (Spread, Option<Spread>) {
-        let plain = self.from_sending.spread();
+    /// The distribution, and at a fixed rate also the one without the correction for coordinated
+    /// omission.
+    pub fn stats(&self) -> (LatencyStats, Option<LatencyStats>) {
+        let plain = self.from_sending.stats();
         if self.from_due.0.is_empty() {
             (plain, None)
         } else {
-            (self.from_due.spread(), Some(plain))
+            (self.from_due.stats(), Some(plain))
         }
     }
 }
 
-/// So many operations in so much time.
+/// A number of operations, and the time that they took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rate {
     pub operations: u64,
@@ -140,11 +143,11 @@ impl Rate {
         self.nanos.max(1) as f64 / 1e9
     }
 
-    pub fn millions_a_second(self) -> f64 {
+    pub fn mpps(self) -> f64 {
         self.operations as f64 / self.seconds() / 1e6
     }
 
-    pub fn bytes_a_second(self, size: usize) -> f64 {
+    pub fn bytes_per_second(self, size: usize) -> f64 {
         self.operations as f64 * size as f64 / self.seconds()
     }
 }
@@ -157,9 +160,9 @@ pub struct Measurement {
     pub peak: Rate,
     /// The rate of a stream as time went on.
     pub slices: Vec<Rate>,
-    pub latency: Spread,
+    pub latency: LatencyStats,
     /// At a fixed rate, the latency without the time that operations were overdue.
-    pub uncorrected: Option<Spread>,
+    pub uncorrected: Option<LatencyStats>,
     /// Whether the round was cut short.
     #[serde(default)]
     pub is_partial: bool,
@@ -178,12 +181,12 @@ mod tests {
     fn a_known_spread_comes_out_exactly() {
         let mut latencies = Latencies::new(false);
         (1..=1000).rev().for_each(|latency| latencies.record(None, ns(7), ns(7 + latency)));
-        let (spread, uncorrected) = latencies.spreads();
-        let Spread { min, median, mean, deviation, p99, p99_9, p99_99, max, .. } = spread;
+        let (stats, uncorrected) = latencies.stats();
+        let LatencyStats { min, median, mean, deviation, p99, p99_9, p99_99, max, .. } = stats;
         assert_eq!([min, median, p99, p99_9, p99_99, max], [1, 500, 990, 999, 1000, 1000]);
         // 500.5, and the root of (1000² - 1) / 12.
         assert_eq!([mean, deviation], [501, 289]);
-        let nines: Vec<_> = spread.curve.iter().step_by(POINTS_PER_NINE).copied().collect();
+        let nines: Vec<_> = stats.curve.iter().step_by(POINTS_PER_NINE).copied().collect();
         assert_eq!(nines, [1, 900, 990, 999, 1000]);
         assert_eq!(uncorrected, None);
     }
@@ -195,8 +198,8 @@ mod tests {
             for index in 0..10_000 {
                 latencies.record(None, ns(0), ns(if index < outliers { 4000 } else { 200 }));
             }
-            let spread = latencies.spreads().0;
-            assert_eq!([spread.p99_9, spread.p99_99, spread.max], [100, expected, 2000]);
+            let stats = latencies.stats().0;
+            assert_eq!([stats.p99_9, stats.p99_99, stats.max], [100, expected, 2000]);
         }
     }
 
@@ -212,8 +215,8 @@ mod tests {
             now = sent + ns(if operation == 0 { 802 } else { 2 });
             latencies.record(Some(due), sent, now);
         }
-        let (corrected, uncorrected) = latencies.spreads();
-        let figures = |of: &Spread| [of.median, of.mean, of.p99, of.p99_9, of.max];
+        let (corrected, uncorrected) = latencies.stats();
+        let figures = |of: &LatencyStats| [of.median, of.mean, of.p99, of.p99_9, of.max];
         assert_eq!(figures(&corrected), [2, 42, 722, 794, 802]);
         assert_eq!(figures(&uncorrected.unwrap()), [2, 3, 2, 2, 802]);
     }
@@ -222,7 +225,7 @@ mod tests {
     fn only_the_round_trip_is_halved_and_not_the_wait() {
         let mut latencies = Latencies::new(true);
         latencies.record(Some(ns(100)), ns(400), ns(500));
-        let (corrected, uncorrected) = latencies.spreads();
+        let (corrected, uncorrected) = latencies.stats();
         assert_eq!([corrected.median, uncorrected.unwrap().median], [350, 50]);
     }
 
@@ -235,6 +238,6 @@ mod tests {
     #[test]
     fn rates_are_in_the_units_that_they_name() {
         let rate = Rate { operations: 5_000_000, nanos: 2_000_000_000 };
-        assert_eq!((rate.millions_a_second(), rate.bytes_a_second(100)), (2.5, 250e6));
+        assert_eq!((rate.mpps(), rate.bytes_per_second(100)), (2.5, 250e6));
     }
 }

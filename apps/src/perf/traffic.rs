@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::meter::Meter;
 use super::pattern::Tally;
 use super::protocol::Counters;
-use super::watch::Watch;
+use super::watchdog::Watchdog;
 use crate::Failure;
 
 /// One end's queues and memory for a stage. Each round numbers its operations from 0.
@@ -14,18 +14,19 @@ pub trait Traffic {
     fn batch_len(&self) -> u64;
     /// Sets up memory, before the peer starts on the batch.
     fn prepare(&mut self, batch: Range<u64>) -> Result<(), Failure>;
-    /// The requester's part, which a timed round may cut short.
+    /// Runs the requester's side of a batch. It may stop early when the round's time is up.
     fn request(
         &mut self,
         batch: Range<u64>,
         meter: &mut Meter,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure>;
-    /// The responder's part, if it has one, until [`Watch::has_mail`].
-    fn respond(&mut self, watch: &mut Watch) -> Result<(), Failure>;
+    /// Runs the responder's side, if the test has one, until [`Watchdog::has_message`].
+    fn respond(&mut self, watchdog: &mut Watchdog) -> Result<(), Failure>;
     /// Waits for the last of the operations that were `done`, and checks their payloads.
-    fn settle(&mut self, done: Range<u64>, watch: &mut Watch) -> Result<Tally, Failure>;
-    /// What has been checked since the last batch was settled.
+    fn finish_batch(&mut self, done: Range<u64>, watchdog: &mut Watchdog)
+    -> Result<Tally, Failure>;
+    /// Takes the tally of the payloads checked since the last `finish_batch`.
     fn take_tally(&mut self) -> Tally;
     fn counters(&self) -> Result<Counters, Failure>;
     /// The bytes that its send queues take.

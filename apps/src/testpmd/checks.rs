@@ -1,4 +1,5 @@
-//! Whether settings can work. Each refusal gives the numbers, and says where the setting was made.
+//! Validation of the settings. Each error gives the allowed range, and says where the setting was
+//! made.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -19,7 +20,7 @@ pub(super) const MIN_MTU: usize = 68;
 const SMALLEST_RING: usize = 64;
 /// Above what any card offers. The card's own limits are checked once it is open.
 const MAX_COUNT: usize = 1 << 16;
-/// What a send descriptor of any ConnectX has room for.
+/// The data segments that fit in a send WQE of any ConnectX.
 const MAX_TX_SEGMENTS: usize = 32;
 /// A port's number is the last byte of its default peer's address.
 const MAX_PORTS: usize = 256;
@@ -91,8 +92,8 @@ impl Settings {
         }
     }
 
-    /// Refuses a CPU that is not there. Only pinning tells: an isolated one is usable, though the
-    /// process is not on it.
+    /// Refuses a CPU that does not exist or is not allowed. It tries to pin a thread there, because
+    /// an isolated CPU is usable although it is not in the process's affinity mask.
     pub(super) fn check_cpus(&self) -> Result<(), Failure> {
         let mut cpus = self.cores.iter().map(|core| core.cpu).collect::<BTreeSet<_>>().into_iter();
         let pinned = cpus.try_for_each(|cpu| cxpmd::Worker::spawn(cpu, |_| ())?.join());

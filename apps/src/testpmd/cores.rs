@@ -48,7 +48,7 @@ pub(super) fn mapping(text: &str) -> Parsed<Vec<Lcore>> {
             return Err(format!("it names lcores over {MAX_NAMED} times"));
         }
         for (id, &cpu) in ids.into_iter().zip(set(cpus)?.iter().cycle()) {
-            // As in DPDK, the last word on an lcore stands.
+            // As in DPDK, the last mapping of an lcore wins.
             lcores.retain(|earlier| earlier.id != id);
             lcores.push(Lcore { id, cpu });
         }

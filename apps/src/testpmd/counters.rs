@@ -1,4 +1,4 @@
-//! A port's counts, in the terms in which they are shown.
+//! A port's counters, grouped as testpmd shows them.
 
 use std::iter;
 use std::ops::Sub;
@@ -66,7 +66,7 @@ pub struct Counters {
     pub(super) taken: Instant,
 }
 
-/// Nothing counted.
+/// All zero.
 impl Default for Counters {
     fn default() -> Self {
         Self::new(PortStats::default(), Vec::new(), None)
@@ -74,8 +74,8 @@ impl Default for Counters {
 }
 
 impl Counters {
-    /// The model fills in what a VF or an old card cannot read of itself, so that no frame of a capture goes
-    /// missing without a word.
+    /// `model` supplies the drop counters that a VF or an old card cannot read, so that every frame
+    /// of a capture is accounted for.
     pub(super) fn new(port: PortStats, unsent: Vec<u64>, model: Option<emu::Stats>) -> Self {
         let PortStats { rx_queues, tx_queues, mut drops, .. } = port;
         if let Some(model) = &model {
@@ -122,13 +122,13 @@ impl Counters {
         (stats, stats.dropped() + unsent)
     }
 
-    /// What arrived.
+    /// The receive side.
     pub fn rx(&self) -> Flow {
         let RxStats { packets, bytes, .. } = self.rx_queues.iter().copied().sum();
         Flow { packets, bytes, drops: self.rx_drops.clone() }
     }
 
-    /// What was to leave.
+    /// The send side.
     pub fn tx(&self) -> Flow {
         let sum: TxStats = self.tx_queues.iter().copied().sum();
         let drops = Drops(vec![

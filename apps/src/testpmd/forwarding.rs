@@ -1,4 +1,5 @@
-//! Starting and stopping a session's workers, and knowing when its inputs have gone through.
+//! Starting and stopping a session's workers, and detecting when the models' inputs are fully
+//! forwarded.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,25 +10,26 @@ use cxpmd::emu::Model;
 use cxpmd::{Device, DeviceSpec};
 
 use super::cores::usable_cpus;
-use super::engine::{Engine, Order, WhenIdle};
 use super::modes::{Forward, Mode, TxOnly};
-use super::stream::Fittings;
+use super::stream::StreamOptions;
 use super::verbose::{Direction, Verbose};
+use super::workers::{WhenIdle, WorkerConfig, Workers};
 use super::{Lcore, Progress, Route, Session, Settings, Stream, routes};
 use crate::{Failure, Interrupt};
 
 /// How long a stop waits for packets under way to be forwarded, and again for them to leave.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
-const SETTLE_POLL: Duration = Duration::from_micros(200);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+const QUIESCE_POLL: Duration = Duration::from_micros(200);
 /// One thread serves all the models of a process.
 const MODEL_THREADS: usize = 1;
 
 /// What a session has while it forwards.
 pub(super) struct Forwarding {
-    pub engine: Engine,
+    pub workers: Workers,
     verbose: Option<Verbose>,
     routes: Vec<Route>,
-    /// The workers' mark from when the models had delivered the last frame of a held input.
+    /// [`Workers::quiet_rounds`] at the moment when the models had delivered the last frame before
+    /// their inputs were held.
     delivered: Option<Vec<u64>>,
 }
 
@@ -37,7 +39,8 @@ impl Session {
         self.start_after_bursts(0)
     }
 
-    /// Sends so many of `txonly`'s bursts on the send queue of each stream, then starts.
+    /// `start tx_first`: sends `bursts` of `txonly`'s bursts on each stream's send queue, then
+    /// starts.
     pub(super) fn start_after_bursts(&mut self, bursts: usize) -> Result<(), Failure> {
         if self.is_forwarding() {
             return Err(Failure::Usage("Packet forwarding already started".into()));
@@ -67,15 +70,15 @@ impl Session {
 
     /// The cycles that workers have spent on packets since the start, if they record them.
     pub(super) fn busy_cycles(&mut self) -> u64 {
-        self.busy_cycles += self.forwarding.as_ref().map_or(0, |it| it.engine.take_busy_cycles());
+        self.busy_cycles += self.forwarding.as_ref().map_or(0, |it| it.workers.take_busy_cycles());
         self.busy_cycles
     }
 
-    /// Each core that has streams, with those.
-    pub(super) fn shares(&self) -> Vec<(Lcore, Vec<Route>)> {
+    /// Each forwarding core, with the routes of its streams.
+    pub(super) fn routes_by_core(&self) -> Vec<(Lcore, Vec<Route>)> {
         let routes = self.routes();
-        let shares = routes::spread(&routes, self.settings.worker_cores());
-        shares.map(|(core, routes)| (core, routes.to_vec())).collect()
+        let routes_by_core = routes::spread(&routes, self.settings.worker_cores());
+        routes_by_core.map(|(core, routes)| (core, routes.to_vec())).collect()
     }
 
     fn check_startable(&self) -> Result<(), Failure> {
@@ -97,12 +100,12 @@ impl Session {
         settings.check_queues()?;
         for route in routes::plan(&settings, &self.ports.numbers()) {
             let egress = self.ports.egress(&route, &settings)?;
-            let mut fittings = Fittings::new(settings.burst);
-            fittings.vlan = egress.offloads.vlan;
+            let mut options = StreamOptions::new(settings.burst);
+            options.vlan = egress.offloads.vlan;
             let mut stream = self.ports.lend(&route, settings.burst)?;
-            stream.refit(&mut fittings);
+            stream.swap_options(&mut options);
             let sent = send_bursts(&mut TxOnly::new(&settings, &egress), &mut stream, bursts);
-            let returned = self.ports.take_back(&route, stream, Instant::now() + STOP_PATIENCE);
+            let returned = self.ports.take_back(&route, stream, Instant::now() + STOP_TIMEOUT);
             sent.and(returned)?;
         }
         Ok(())
@@ -112,19 +115,19 @@ impl Session {
     pub(super) fn launch(&mut self) -> Result<(), Failure> {
         let routes = self.routes();
         routes.iter().try_for_each(|route| self.ports.prepare(route))?;
-        let (orders, verbose) = self.draft_orders()?;
-        let mut workers = Vec::new();
-        for ((core, routes), order) in self.shares().into_iter().zip(orders) {
+        let (configs, verbose) = self.worker_configs()?;
+        let mut assigned = Vec::new();
+        for ((core, routes), config) in self.routes_by_core().into_iter().zip(configs) {
             let streams = routes.iter().map(|route| self.ports.lend(route, self.settings.burst));
-            workers.push((core.cpu, streams.collect::<Result<_, _>>()?, order));
+            assigned.push((core.cpu, streams.collect::<Result<_, _>>()?, config));
         }
-        let engine = Engine::start(workers).inspect_err(|_| self.abandon(&routes))?;
-        self.forwarding = Some(Forwarding { engine, verbose, routes, delivered: None });
+        let workers = Workers::start(assigned).inspect_err(|_| self.stop_ports_of(&routes))?;
+        self.forwarding = Some(Forwarding { workers, verbose, routes, delivered: None });
         self.resume_inputs();
         Ok(())
     }
 
-    /// Has the workers, if they run, follow the settings and the ports as they are now.
+    /// Applies the current settings and port state to the workers, if they are running.
     pub(super) fn refresh(&mut self) -> Result<(), Failure> {
         let Some(forwarding) = &self.forwarding else { return Ok(()) };
         self.check_startable()?;
@@ -132,67 +135,68 @@ impl Session {
             self.stop()?;
             return self.launch();
         }
-        let (orders, verbose) = self.draft_orders()?;
+        let (configs, verbose) = self.worker_configs()?;
         let Some(forwarding) = &mut self.forwarding else { return Ok(()) };
-        let commanded = forwarding.engine.command(orders);
+        let reconfigured = forwarding.workers.reconfigure(configs);
         forwarding.verbose = verbose;
-        commanded
+        reconfigured
     }
 
-    fn draft_orders(&mut self) -> Result<(Vec<Order>, Option<Verbose>), Failure> {
-        let shares = self.shares();
-        let idle = self.choose_idling(&shares);
-        let (settings, streams) = (&self.settings, shares.iter().map(|(_, it)| it.len()).sum());
+    fn worker_configs(&mut self) -> Result<(Vec<WorkerConfig>, Option<Verbose>), Failure> {
+        let routes_by_core = self.routes_by_core();
+        let idle = self.choose_idling(&routes_by_core);
+        let (settings, streams) =
+            (&self.settings, routes_by_core.iter().map(|(_, it)| it.len()).sum());
         let verbose = (settings.verbose > 0).then(|| Verbose::start(streams, settings.output()));
         let verbose = verbose.transpose()?;
-        let witness = |direction: Direction, port, queues: &[usize]| {
+        let packet_log = |direction: Direction, port, queues: &[usize]| {
             let is_wanted = direction.is_shown_at(settings.verbose) && !queues.is_empty();
-            Some(verbose.as_ref().filter(|_| is_wanted)?.witness(direction, port, queues))
+            Some(verbose.as_ref().filter(|_| is_wanted)?.packet_log(direction, port, queues))
         };
-        let order = |(core, routes): &(Lcore, Vec<Route>)| {
-            let equip = |route: &Route| {
+        let config = |(core, routes): &(Lcore, Vec<Route>)| {
+            let configure_stream = |route: &Route| {
                 let mut egress = self.ports.egress(route, settings)?;
                 egress.core = core.id;
-                let mut fittings = Fittings::new(settings.burst);
-                fittings.vlan = egress.offloads.vlan;
-                fittings.rx_witness = witness(Direction::Received, route.rx_port, &route.rx_queues);
-                fittings.tx_witness =
-                    witness(Direction::Sent, route.tx_port, route.tx_queue.as_slice());
-                Ok((egress, fittings))
+                let mut options = StreamOptions::new(settings.burst);
+                options.vlan = egress.offloads.vlan;
+                options.rx_log = packet_log(Direction::Received, route.rx_port, &route.rx_queues);
+                options.tx_log =
+                    packet_log(Direction::Sent, route.tx_port, route.tx_queue.as_slice());
+                Ok((egress, options))
             };
-            Ok(Order::new(
+            Ok(WorkerConfig::new(
                 settings,
                 idle,
-                routes.iter().map(equip).collect::<Result<_, Failure>>()?,
+                routes.iter().map(configure_stream).collect::<Result<_, Failure>>()?,
             ))
         };
-        let orders = shares.iter().map(order).collect::<Result<_, Failure>>()?;
-        Ok((orders, verbose))
+        let configs = routes_by_core.iter().map(config).collect::<Result<_, Failure>>()?;
+        Ok((configs, verbose))
     }
 
-    fn choose_idling(&mut self, shares: &[(Lcore, Vec<Route>)]) -> WhenIdle {
-        let (workers, lcores) = (shares.len(), self.settings.lcores());
-        if workers < self.settings.forwarding_cores {
+    fn choose_idling(&mut self, routes_by_core: &[(Lcore, Vec<Route>)]) -> WhenIdle {
+        let (worker_count, lcores) = (routes_by_core.len(), self.settings.lcores());
+        if worker_count < self.settings.forwarding_cores {
             let asked = self.settings.forwarding_cores;
             self.notice_once(format!(
-                "only {workers} of {asked} cores have a stream to forward; raise rxq and txq"
+                "only {worker_count} of {asked} cores have a stream to forward; raise rxq and txq"
             ));
         }
         if let [_, .., main] = &lcores[..]
-            && shares.iter().any(|(core, _)| core == main)
+            && routes_by_core.iter().any(|(core, _)| core == main)
         {
             self.notice_once(format!("the main core, {}, forwards too", main.id));
         }
-        let taken: BTreeSet<_> = shares.iter().map(|(core, _)| core.cpu).collect();
+        let taken: BTreeSet<_> = routes_by_core.iter().map(|(core, _)| core.cpu).collect();
         let cpus =
             taken.len() + usable_cpus().iter().filter(|it| !taken.contains(it)).take(1).count();
-        if self.models().next().is_none() || workers + MODEL_THREADS <= cpus {
+        if self.models().next().is_none() || worker_count + MODEL_THREADS <= cpus {
             return WhenIdle::Spin;
         }
         self.notice_once(format!(
             "the model and the workers are {} busy threads on {cpus} core(s), so workers yield \
              when idle; on a card they never do",
-            workers + MODEL_THREADS
+            worker_count + MODEL_THREADS
         ));
         WhenIdle::Yield
     }
@@ -200,25 +204,26 @@ impl Session {
     /// Stops forwarding, if it runs. What the models have taken from their wires is forwarded
     /// first, and what is in the send rings leaves.
     pub fn stop(&mut self) -> Result<(), Failure> {
-        // A card's input cannot be held, so its rings need never be empty.
+        // Only models are drained. A card's input cannot be held, so its rings may never become
+        // empty.
         if self.polled_models().next().is_some() {
-            let deadline = Instant::now() + STOP_PATIENCE;
-            while !self.settle() && !self.worker_failed() && Instant::now() < deadline {
-                thread::sleep(SETTLE_POLL);
+            let deadline = Instant::now() + STOP_TIMEOUT;
+            while !self.quiesce() && !self.worker_failed() && Instant::now() < deadline {
+                thread::sleep(QUIESCE_POLL);
             }
         }
         self.busy_cycles();
-        let Some(Forwarding { engine, verbose, routes, .. }) = self.forwarding.take() else {
+        let Some(Forwarding { workers, verbose, routes, .. }) = self.forwarding.take() else {
             return Ok(());
         };
-        let (streams, outcome) = engine.stop();
+        let (streams, outcome) = workers.stop();
         drop(verbose);
         self.resume_inputs();
         if streams.len() != routes.len() {
-            self.abandon(&routes);
+            self.stop_ports_of(&routes);
             return outcome;
         }
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         let streams = routes.iter().zip(streams);
         let returned: Vec<_> =
             streams.map(|(route, stream)| self.ports.take_back(route, stream, deadline)).collect();
@@ -227,8 +232,9 @@ impl Session {
         Failure::first_of([queues, self.flush_outputs()])
     }
 
-    /// Stops the ports whose queues went down with a worker, so that starting them makes new ones.
-    fn abandon(&mut self, routes: &[Route]) {
+    /// Stops the ports whose queues were lost with a failed worker, so that `port start` makes new
+    /// ones.
+    fn stop_ports_of(&mut self, routes: &[Route]) {
         let used =
             self.ports.iter_mut().filter(|it| routes.iter().any(|to| to.tx_port == it.number));
         used.filter_map(|port| port.stop().err()).for_each(|failure| tracing::warn!("{failure}"));
@@ -243,20 +249,20 @@ impl Session {
 
     /// Whether a worker has ended by itself. [`Session::stop`] says why.
     pub fn worker_failed(&self) -> bool {
-        self.forwarding.as_ref().is_some_and(|forwarding| forwarding.engine.has_failed())
+        self.forwarding.as_ref().is_some_and(|forwarding| forwarding.workers.has_failed())
     }
 
-    /// Whether the workers poll a port whose input has an end.
+    /// Whether the workers poll a port with a finite input: an `rx_pcap` or a counted `gen`.
     pub fn input_ends(&self) -> bool {
         self.polled_models().any(|model| model.input_drained().is_some())
     }
 
-    /// Whether every such input has reached its end, and all its frames have been dealt with. From
-    /// the first of these on, endless inputs are held, so that the rest can come about.
+    /// Whether every finite input has ended, and all its frames have been forwarded or dropped.
+    /// Once the finite inputs have ended, this holds the endless ones, so that the rings can empty.
     pub fn is_drained(&mut self) -> bool {
         self.input_ends()
             && self.polled_models().all(|model| model.input_drained() != Some(false))
-            && self.settle()
+            && self.quiesce()
     }
 
     /// Lets the inputs that [`Session::is_drained`] held flow again.
@@ -265,10 +271,10 @@ impl Session {
         self.pace_inputs();
     }
 
-    /// Holds each capture and generator that nothing would take frames from. A TAP or a link has
-    /// others on it, who do not wait.
+    /// Holds each capture or generator whose port no worker polls, and releases the others. A TAP
+    /// or a `link=` is not held, since its other users do not wait.
     pub(super) fn pace_inputs(&self) {
-        self.ports.iter().for_each(|port| port.board.is_settling.store(false, Relaxed));
+        self.ports.iter().for_each(|port| port.shared.is_quiescing.store(false, Relaxed));
         for (number, (device, spec)) in
             self.devices().iter().zip(&self.settings.devices).enumerate()
         {
@@ -291,35 +297,35 @@ impl Session {
         devices.filter(|(number, _)| self.polls(*number)).filter_map(|(_, device)| device.model())
     }
 
-    /// Holds the models' input, and says whether all that they took before has gone through.
-    /// The order matters: the models write their last completions, then every worker finds its
-    /// rings empty, then the models send what the workers gave them.
-    fn settle(&mut self) -> bool {
+    /// Holds the models' inputs, and returns whether every frame that they had taken has been
+    /// forwarded. The order matters: the models write their last CQEs, then every worker finds its
+    /// rings empty, then the models send what the workers posted.
+    fn quiesce(&mut self) -> bool {
         self.polled_models().for_each(|model| model.hold_input(true));
-        self.ports.iter().for_each(|port| port.board.is_settling.store(true, Relaxed));
+        self.ports.iter().for_each(|port| port.shared.is_quiescing.store(true, Relaxed));
         let are_idle = self.models().all(Model::is_idle);
-        let Some(Forwarding { engine, delivered, .. }) = &mut self.forwarding else { return true };
+        let Some(Forwarding { workers, delivered, .. }) = &mut self.forwarding else { return true };
         if delivered.is_none() && are_idle {
-            *delivered = Some(engine.quiet_rounds());
+            *delivered = Some(workers.quiet_rounds());
         }
-        delivered.as_ref().is_some_and(|mark| engine.was_quiet_since(mark))
+        delivered.as_ref().is_some_and(|mark| workers.was_quiet_since(mark))
             && self.models().all(Model::is_idle)
     }
 }
 
-/// Gives up, with the rest unsent, once the ring has been full for as long as a stop would wait,
-/// or on a signal.
+/// Sends `bursts` bursts. It gives up on a signal, or once the ring has been full for
+/// [`STOP_TIMEOUT`].
 fn send_bursts(mode: &mut TxOnly, stream: &mut Stream, mut bursts: usize) -> Result<(), Failure> {
     let mut last_moved = Instant::now();
     while bursts > 0 && Interrupt::check().is_ok() {
         if mode.step(stream).map_err(cxpmd::Error::from)? == Progress::Moved {
             bursts -= usize::from(stream.burst.is_empty());
             last_moved = Instant::now();
-        } else if last_moved.elapsed() > STOP_PATIENCE {
+        } else if last_moved.elapsed() > STOP_TIMEOUT {
             tracing::warn!("the send queue is stuck, with {bursts} of the first bursts unsent");
             break;
         } else {
-            thread::sleep(SETTLE_POLL);
+            thread::sleep(QUIESCE_POLL);
         }
     }
     Ok(())

@@ -101,7 +101,7 @@ impl Topology {
     pub(super) const NAMES: [(&str, Self); 3] =
         [("paired", Self::Paired), ("chained", Self::Chained), ("loop", Self::Loop)];
 
-    /// The place, among `count`, of the port that the one at `place` feeds.
+    /// The index of the port that the port at index `place` feeds, among `count` ports.
     pub(super) fn partner(self, place: usize, count: usize) -> usize {
         match self {
             Self::Paired => (place ^ 1).min(count - 1),

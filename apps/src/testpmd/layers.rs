@@ -37,7 +37,7 @@ pub struct Layers {
 
 pub struct Ip {
     pub is_v4: bool,
-    /// The one behind any extension headers.
+    /// The protocol after any extension headers.
     pub protocol: u8,
     pub is_fragment: bool,
     /// The source address, then the destination.
@@ -110,7 +110,7 @@ impl Ip {
         }
     }
 
-    /// Passes the IPv6 extension headers that are whole in `frame`.
+    /// Skips the IPv6 extension headers that are complete in `frame`.
     #[inline]
     fn behind_extensions(mut self, frame: &[u8]) -> Self {
         while !self.is_fragment
@@ -152,7 +152,7 @@ impl Ip {
 
 /// Recomputes the checksum of an IPv4 header.
 #[inline]
-pub fn seal_ipv4(header: &mut [u8]) {
+pub fn set_ipv4_checksum(header: &mut [u8]) {
     set_word(header, IPV4_CHECKSUM, 0);
     set_word(header, IPV4_CHECKSUM, !sum(header));
 }

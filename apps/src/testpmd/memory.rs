@@ -17,9 +17,9 @@ const HUGEPAGE: usize = 2 << 20;
 /// A descriptor and its completion, at their largest.
 const BYTES_PER_DESCRIPTOR: usize = 128;
 
-/// The pool that ports with the configurations of `sharers`, among all the `ports`, receive into.
-/// Unless the user sizes it, it cannot run dry: it fills every ring, burst and cache that its
-/// buffers can reach.
+/// The configuration of the pool that the ports in `sharers` receive into; the run has `ports`
+/// ports in all. Unless the user sizes it, it has a buffer for every ring entry, burst and cache
+/// that its buffers can reach, so it cannot run out.
 pub(super) fn pool_config(settings: &Settings, sharers: &[PortConfig], ports: usize) -> PoolConfig {
     let mut pool = PoolConfig::default();
     let whole_frames = sharers.iter().filter(|port| !port.scatter).map(PortConfig::max_frame_len);
@@ -99,7 +99,8 @@ pub fn default_memory_need(ports: usize) -> Vec<usize> {
     [port_bytes(&settings), pool_bytes(&settings, ports, ports)].repeat(ports)
 }
 
-/// States the cards' whole need at once, so that the user does not raise a limit step by step.
+/// Checks hugepages and the memlock limit against the total need of all cards, so that the user has
+/// to raise a limit only once.
 pub(super) fn check_host(
     host: &Host,
     settings: &Settings,
@@ -108,7 +109,7 @@ pub(super) fn check_host(
     let mut nodes = BTreeMap::new();
     for (port, device) in devices.iter().enumerate() {
         let Some(address) = device.address() else { continue };
-        // A card that cannot be opened at all is the thing to mend first.
+        // Report first that a card cannot be opened at all.
         if let Some(error) = host.diagnose(address, &[]).into_iter().next() {
             return Err(error.into());
         }

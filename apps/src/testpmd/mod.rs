@@ -7,7 +7,6 @@
 mod checks;
 mod cores;
 mod counters;
-mod engine;
 mod forwarding;
 mod fwd_config;
 mod layers;
@@ -28,6 +27,7 @@ mod stream;
 mod text;
 mod values;
 mod verbose;
+mod workers;
 
 pub use self::cores::Lcore;
 pub use self::counters::{Counters, Drops, Flow};

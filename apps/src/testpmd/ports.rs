@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use cxpmd::{Device, Ethernet, Pool, PoolConfig, Port, PortConfig, RxQueue, TxQueue};
 
-use super::modes::{Board, Egress, Offloads};
+use super::modes::{Egress, Offloads, PortShared};
 use super::values::joined;
 use super::{Counters, Route, Settings, Stream, memory};
 use crate::Failure;
@@ -35,7 +35,7 @@ impl Started {
 pub struct Baselines {
     pub cleared: Counters,
     pub forwarding: Counters,
-    /// For rates.
+    /// The reading when statistics were last shown, for rates.
     pub shown: Counters,
     pub xstats: BTreeMap<String, u64>,
 }
@@ -46,7 +46,7 @@ pub struct OpenPort {
     started: Option<Started>,
     pub device: Device,
     pub offloads: Offloads,
-    pub board: Arc<Board>,
+    pub shared: Arc<PortShared>,
     pub baselines: Baselines,
     /// For each send queue, the packets that were still waiting for it at a stop.
     unsent: Vec<u64>,
@@ -60,9 +60,9 @@ pub fn on_port<E: Into<Failure>>(port: usize) -> impl Fn(E) -> Failure {
     move |error| error.into().about(format_args!("port {port}"))
 }
 
-/// Devices of one place share a pool. A model does not share with a card, which may need other
-/// pages.
-fn place(device: &Device) -> (Option<u32>, bool) {
+/// Devices with the same key share a pool: those of one NUMA node. A model does not share with a
+/// card, which may need hugepages.
+fn pool_key(device: &Device) -> (Option<u32>, bool) {
     (device.numa_node(), device.model().is_some())
 }
 
@@ -95,8 +95,8 @@ impl OpenPort {
         let stats = self.port.stats().map_err(on_port(self.number))?;
         let model = self.device.model().map(|model| model.stats());
         let mut counters = Counters::new(stats, self.unsent.clone(), model);
-        counters.bad_checksums =
-            [&self.board.bad_ip_checksums, &self.board.bad_l4_checksums].map(|it| it.load(Relaxed));
+        counters.bad_checksums = [&self.shared.bad_ip_checksums, &self.shared.bad_l4_checksums]
+            .map(|it| it.load(Relaxed));
         Ok(counters)
     }
 
@@ -118,7 +118,7 @@ impl Ports {
         }
         let mut ports = Self(devices.iter().map(|_| None).collect());
         for (number, device) in devices.iter().enumerate() {
-            let count = devices.iter().filter(|other| place(other) == place(device)).count();
+            let count = devices.iter().filter(|other| pool_key(other) == pool_key(device)).count();
             ports.open_one(number, device, settings, &vec![settings.port_config(); count])?;
         }
         Ok(ports)
@@ -140,11 +140,11 @@ impl Ports {
             started: Some(Started::new(rx, tx, pool)),
             device: device.clone(),
             offloads: settings.offloads,
-            board: Arc::default(),
+            shared: Arc::default(),
             baselines: Baselines::default(),
             unsent: Vec::new(),
         };
-        // The model's counts go back to before a reset.
+        // The model's counters survive `port reset`, so start from their current values.
         let now = open.counters()?;
         let [cleared, forwarding, shown] = [now.clone(), now.clone(), now];
         open.baselines = Baselines { cleared, forwarding, shown, xstats: BTreeMap::new() };
@@ -152,7 +152,8 @@ impl Ports {
         Ok(())
     }
 
-    /// A pool for `device`: a neighbour's if that is as it must be, and else a new one.
+    /// A pool for `device`: that of a port with the same key if it has the right configuration, or
+    /// else a new one.
     fn pool_for(
         &self,
         device: &Device,
@@ -169,7 +170,7 @@ impl Ports {
     }
 
     fn neighbours(&self, device: &Device) -> impl Iterator<Item = &OpenPort> {
-        self.iter().filter(move |port| place(&port.device) == place(device))
+        self.iter().filter(move |port| pool_key(&port.device) == pool_key(device))
     }
 
     fn sharers(&self, device: &Device) -> Vec<PortConfig> {
@@ -255,7 +256,8 @@ impl Ports {
         Ok(())
     }
 
-    /// Does all that could fail in lending the queues of `route`.
+    /// Adds the receive queues of `route` as sources of its send queue. This is the part of
+    /// starting a stream that can fail, so it is done before any queue is lent.
     pub fn prepare(&mut self, route: &Route) -> Result<(), Failure> {
         let (rx, mut tx, _) = self.lend(route, 0)?.into_parts();
         let added = tx.iter_mut().try_for_each(|tx| rx.iter().try_for_each(|rx| tx.add_source(rx)));
@@ -291,7 +293,7 @@ impl Ports {
         settings.check_frames(to.port.config(), pool.buffer_len())?;
         let mut egress = Egress::new(to.device.mac(), settings.peer(to.number), pool.clone());
         egress.offloads = to.offloads;
-        egress.board = Arc::clone(&self.get(route.rx_port)?.board);
+        egress.shared = Arc::clone(&self.get(route.rx_port)?.shared);
         Ok(egress)
     }
 

@@ -46,7 +46,7 @@ impl Traffic {
 impl Sample {
     pub fn take(session: &Session) -> Result<Self, Failure> {
         let quiet_rounds =
-            session.forwarding.iter().flat_map(|it| it.engine.quiet_rounds()).collect();
+            session.forwarding.iter().flat_map(|it| it.workers.quiet_rounds()).collect();
         Ok(Self { ports: session.forwarded()?, quiet_rounds, taken: Instant::now() })
     }
 
@@ -78,7 +78,7 @@ impl Sample {
         }
         let idle =
             self.quiet_rounds.iter().zip(&earlier.quiet_rounds).map(|(now, then)| now - then);
-        for ((core, routes), idle) in session.shares().iter().zip(idle) {
+        for ((core, routes), idle) in session.routes_by_core().iter().zip(idle) {
             let traffic = figures(format!("Core {}", core.id), Traffic::of_routes(routes, &ports));
             lines.push(format!("{traffic} {:14}", rate(idle)));
         }

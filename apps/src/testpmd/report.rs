@@ -6,7 +6,7 @@ use cxpmd::{Device, Link};
 
 use super::modes::Mode;
 use super::ports::OpenPort;
-use super::values::{joined, upper};
+use super::values::{joined, upper_mac};
 use super::{Counters, Drops, Flow, Route, Session};
 use crate::{Failure, Output};
 
@@ -34,25 +34,26 @@ pub fn socket(device: &Device) -> u32 {
 /// One line that introduces a port.
 pub fn port(out: &mut Output, number: usize, device: &Device, link: Link) {
     let rate = link.speed_mbps.map(|_| format!(" at {}", speed(link))).unwrap_or_default();
-    let (mac, state) = (upper(device.mac()), up_or_down(link));
+    let (mac, state) = (upper_mac(device.mac()), up_or_down(link));
     let (name, firmware) = (device.name(), device.firmware_version());
     writeln!(out, "Port {number}: {mac} ({name}, firmware {firmware}, link {state}{rate})");
 }
 
 /// Which core forwards what.
 pub fn forwarding(out: &mut Output, session: &Session) {
-    let (settings, shares) = (session.settings(), session.shares());
-    let (mode, ports, cores) = (settings.mode, session.forwarding_ports().len(), shares.len());
+    let (settings, routes_by_core) = (session.settings(), session.routes_by_core());
+    let (mode, ports, cores) =
+        (settings.mode, session.forwarding_ports().len(), routes_by_core.len());
     let streams = session.routes().len();
     writeln!(out, "{mode} packet forwarding - ports={ports} - cores={cores} - streams={streams}");
-    for (core, routes) in shares {
+    for (core, routes) in routes_by_core {
         let (id, count) = (core.id, routes.len());
         let cpu = if core.cpu == id { String::new() } else { format!(" (CPU {})", core.cpu) };
         writeln!(out, "Logical Core {id}{cpu} forwards packets on {count} streams:");
         for route in &routes {
             let (Route { rx_port, tx_port, .. }, (rx, tx)) = (route, queue_names(route));
             let [from, to] = [rx_port, tx_port].map(|&port| socket(&session.devices()[port]));
-            let peer = upper(settings.peer(*tx_port));
+            let peer = upper_mac(settings.peer(*tx_port));
             writeln!(
                 out,
                 "  RX P={rx_port}/Q={rx} (socket {from}) -> TX P={tx_port}/Q={tx} (socket {to}) \

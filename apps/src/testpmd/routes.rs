@@ -21,7 +21,7 @@ pub struct Route {
 /// second.
 pub(super) fn plan(settings: &Settings, open: &[usize]) -> Vec<Route> {
     let ports = &settings.chosen_ports(open);
-    // An answer goes back the way that its question came.
+    // A reply leaves by the port on which the request came.
     let topology = if settings.mode == Mode::IcmpEcho { Topology::Loop } else { settings.topology };
     let (receives, sends) = (settings.mode.receives(), settings.mode.sends());
     let rx_queues = if receives { settings.rx_queues } else { 0 };
@@ -44,6 +44,7 @@ pub(super) fn plan(settings: &Settings, open: &[usize]) -> Vec<Route> {
 pub(super) fn spread<T, C>(mut streams: &[T], cores: Vec<C>) -> impl Iterator<Item = (C, &[T])> {
     let (count, busy) = (streams.len(), cores.len().min(streams.len()));
     cores.into_iter().take(busy).enumerate().map(move |(index, core)| {
+        // Adding the index gives one more stream to each of the last `count % busy` cores.
         let (share, rest) = streams.split_at((count + index) / busy);
         streams = rest;
         (core, share)

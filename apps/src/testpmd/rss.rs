@@ -1,4 +1,4 @@
-//! RSS in testpmd's words.
+//! testpmd's names for RSS hash types, and its format for keys.
 
 use cxpmd::{IpVersion, PortConfig, Rss, RssFields};
 
@@ -35,7 +35,8 @@ const OTHER: [(&str, RssFields); 13] = [
     ("ipv6-udp-ex", RssFields::IPV6_UDP),
 ];
 
-/// A port's RSS. It is turned off by having no fields, so that its key and table last.
+/// A port's RSS configuration. RSS is turned off by clearing its fields, so that the key and the
+/// indirection table are kept.
 pub fn of(config: &mut PortConfig) -> &mut Rss {
     config.rss.get_or_insert_default()
 }

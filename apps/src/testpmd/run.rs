@@ -13,11 +13,11 @@ use crate::{Failure, Interrupt};
 pub fn run(settings: Settings) -> Result<(), Failure> {
     let interrupt = Interrupt::catch()?;
     let mut shell = Shell::new(Session::prepare(settings)?, interrupt);
-    let ran = introduce(&mut shell).and_then(|()| proceed(&mut shell));
+    let ran = print_ports(&mut shell).and_then(|()| run_script_and_forward(&mut shell));
     Failure::first_of([ran, shell.close()])
 }
 
-fn introduce(Shell { session, out, .. }: &mut Shell) -> Result<(), Failure> {
+fn print_ports(Shell { session, out, .. }: &mut Shell) -> Result<(), Failure> {
     for (number, device) in session.devices().iter().enumerate() {
         report::port(out, number, device, device.link().map_err(on_port(number))?);
     }
@@ -30,7 +30,7 @@ fn introduce(Shell { session, out, .. }: &mut Shell) -> Result<(), Failure> {
     Ok(())
 }
 
-fn proceed(shell: &mut Shell) -> Result<(), Failure> {
+fn run_script_and_forward(shell: &mut Shell) -> Result<(), Failure> {
     let Settings { interactive, auto_start, tx_first, .. } = *shell.session.settings();
     let script = shell.session.settings.take_script();
     shell.session.outputs.wait_for_readers()?;
@@ -43,22 +43,23 @@ fn proceed(shell: &mut Shell) -> Result<(), Failure> {
         return Ok(shell.session.outputs.begin()?);
     }
     let mut inputs = shell.session.models().filter_map(|model| model.input_drained()).peekable();
-    let is_spent = shell.has_forwarded && inputs.peek().is_some() && inputs.all(|drained| drained);
+    let inputs_are_used_up =
+        shell.has_forwarded && inputs.peek().is_some() && inputs.all(|drained| drained);
     drop(inputs);
-    if !shell.session.is_forwarding() && (auto_start || !interactive && !is_spent) {
+    if !shell.session.is_forwarding() && (auto_start || !interactive && !inputs_are_used_up) {
         shell.start(tx_first.into())?;
     }
     shell.session.outputs.begin()?;
     if interactive {
         shell.interact()
     } else if shell.session.is_forwarding() {
-        watch(shell)
+        forward_until_done(shell)
     } else {
         Ok(())
     }
 }
 
-fn watch(shell: &mut Shell) -> Result<(), Failure> {
+fn forward_until_done(shell: &mut Shell) -> Result<(), Failure> {
     let Settings { duration, stats_period, mode, .. } = *shell.session.settings();
     let is_endless = duration.is_none() && !shell.session.input_ends();
     if !mode.receives() && shell.session.models().any(|model| model.input_drained().is_some()) {
@@ -70,7 +71,7 @@ fn watch(shell: &mut Shell) -> Result<(), Failure> {
     let (start, period) = (Instant::now(), stats_period.unwrap_or(Duration::MAX));
     let mut next_show = period;
     loop {
-        // Like any other command, `cx-testpmd ... | head` comes to an end.
+        // An endless run stops when its output is closed, as in `cx-testpmd ... | head`.
         let is_done = |it: &mut Shell| it.session.is_drained() || is_endless && it.out.is_closed();
         if shell.wait_until(next_show.saturating_sub(start.elapsed()), is_done)? {
             return Ok(());

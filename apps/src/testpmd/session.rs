@@ -1,4 +1,4 @@
-//! Open devices, whose ports stop and start, and forward and stop, as often as asked.
+//! The open devices of a run, and changing their ports and settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ pub struct Session {
     pub(super) forwarding: Option<Forwarding>,
     monitor: Option<Monitor>,
     pub(super) ports: Ports,
-    /// For the ports that have used RDMA, so that their counters last.
+    /// Keeps RoCE enabled on the ports that have used it, so that their RDMA counters are not lost.
     rdma: BTreeMap<usize, Rdma>,
     devices: Vec<Device>,
     pub(super) trace: Option<CommandTrace>,
@@ -57,7 +57,7 @@ impl Session {
         trace_file.iter().try_for_each(|file| outputs.add(file))?;
         let trace = trace_file.clone().map(CommandTrace::new).transpose()?;
         let opened = open_ports(&settings, trace.as_ref(), &outputs);
-        // A trace of a bring-up that the firmware failed is what the user came for.
+        // If a firmware command failed the bring-up, write the trace anyway: it shows why.
         if let (Err(Failure::Run(_)), Some(file), Some(trace)) = (&opened, trace_file, &trace)
             && trace.has_failed_command()
             && let Err(error) = file.begin()
@@ -99,9 +99,10 @@ impl Session {
         &self.devices
     }
 
-    /// Changes the settings, or leaves them all as they were. The queues can change only while all
-    /// ports are stopped, and the cores and ports that forward only while nothing does. The rest
-    /// applies at once, but for what only says how devices and ports are opened.
+    /// Changes the settings, or on an error leaves them all as they were. Queue counts and sizes
+    /// can change only while all ports are stopped, and the forwarding cores and ports only while
+    /// forwarding is stopped. Other settings apply at once, except those that are read only when a
+    /// device or port is opened.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<(), Failure> {
         let mut next = self.settings.clone();
         change(&mut next);
@@ -109,8 +110,8 @@ impl Session {
         next.check()?;
         next.check_ports(self.devices.len())?;
         let open = self.ports.numbers();
-        let workforce = |it: &Settings| (it.worker_cores(), it.chosen_ports(&open), it.topology);
-        if workforce(&next) != workforce(&self.settings) {
+        let assignment = |it: &Settings| (it.worker_cores(), it.chosen_ports(&open), it.topology);
+        if assignment(&next) != assignment(&self.settings) {
             self.require_not_forwarding()?;
         }
         let queues =
@@ -174,7 +175,7 @@ impl Session {
         routes::plan(&self.settings, &self.ports.numbers())
     }
 
-    /// The ports that do, or would.
+    /// The ports that are forwarding, or that a start would use.
     pub(super) fn forwarding_ports(&self) -> Vec<usize> {
         self.settings.chosen_ports(&self.ports.numbers())
     }
@@ -186,7 +187,7 @@ impl Session {
         Ok(rdma)
     }
 
-    /// Fails if a card or a wire has.
+    /// Fails if a card, or a model's wire, has failed.
     pub fn health(&self) -> Result<(), Failure> {
         self.devices.iter().enumerate().try_for_each(|(number, device)| {
             device.health().map_err(on_port(number))?;
@@ -205,7 +206,7 @@ impl Session {
         Ok(all)
     }
 
-    /// Stops and closes everything, and reports what dropping could only log.
+    /// Stops and closes everything. Unlike a drop, which can only log errors, it returns them.
     pub fn close(mut self) -> Result<(), Failure> {
         let stopped = self.stop();
         drop((self.monitor, self.ports, self.rdma));

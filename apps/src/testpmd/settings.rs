@@ -1,4 +1,4 @@
-//! What a run is to do, wherever that was said.
+//! The settings of a run, from the command line, a configuration file or the shell.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -125,7 +125,7 @@ pub struct Settings {
 
     pub(super) origins: Origins,
     pub(super) script_is_taken: bool,
-    /// On the files that these settings were read from.
+    /// Locks on the files that these settings were read from, so that no output overwrites them.
     pub(super) input_locks: Vec<InputLock>,
 }
 
@@ -268,7 +268,8 @@ impl Settings {
         config.tx_descriptors = self.tx_descriptors;
     }
 
-    /// Every logical core, with the main one last: its thread only sleeps, so it can be spared.
+    /// Every lcore, with the main one last: the main thread mostly sleeps, so its core can forward
+    /// when no other is left.
     pub(super) fn lcores(&self) -> Vec<Lcore> {
         let mut cores = self.cores.clone();
         if cores.is_empty() {

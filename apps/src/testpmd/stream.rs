@@ -4,9 +4,9 @@ use std::mem;
 
 use cxpmd::{Burst, QueueError, RxQueue, TxQueue};
 
-use super::verbose::Witness;
+use super::verbose::PacketLog;
 
-/// What a step came to. Of several steps, the greatest stands for all.
+/// The result of a step. The result of several steps is the greatest of theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
     /// Every receive queue was empty, and no packet waits to be sent.
@@ -19,74 +19,78 @@ pub enum Progress {
 
 /// Receive queues that take turns to feed one send queue.
 ///
-/// What the send ring has no room for is kept, and nothing is received until it has gone. So
-/// overload shows in one place, as frames that found no receive buffer.
+/// Packets that do not fit in the send ring are kept, and nothing is received until they have been
+/// sent. So overload shows in one counter: frames that found no receive buffer.
 #[derive(Debug)]
 pub struct Stream {
-    /// A queue is here while it needs nothing but a call, and else in the detour. So what is off
-    /// costs not even a branch of its own.
+    /// The fast path. A queue is here if it needs only `rx_burst` or `tx_burst`, and otherwise in
+    /// `slow`. So one test of the `Option` covers all the features that are off.
     rx: Option<RxQueue>,
     tx: Option<TxQueue>,
     pub(super) burst: Burst,
-    detour: Detour,
+    slow: SlowPath,
 }
 
+/// The queues that need more than one call: several receive queues, VLAN insertion or verbose
+/// output.
 #[derive(Debug)]
-struct Detour {
+struct SlowPath {
     rx: Vec<RxQueue>,
     /// The receive queue to try first.
     turn: usize,
     tx: Option<TxQueue>,
-    /// Whether the burst holds packets that have been offered to the send queue before.
+    /// Whether the burst was offered to the send queue before, and so has been tagged and logged
+    /// already.
     is_retry: bool,
-    fittings: Fittings,
+    options: StreamOptions,
 }
 
-/// What can be changed on a stream while it runs. It is all allocated beforehand.
+/// The options that can change while a stream runs. The main thread allocates all that they need.
 #[derive(Debug)]
-pub(super) struct Fittings {
+pub(super) struct StreamOptions {
     pub vlan: Option<u16>,
-    pub rx_witness: Option<Witness>,
-    pub tx_witness: Option<Witness>,
+    pub rx_log: Option<PacketLog>,
+    pub tx_log: Option<PacketLog>,
     burst_size: usize,
     /// An empty burst of that size, until it is swapped with the stream's.
     spare: Burst,
 }
 
-impl Fittings {
+impl StreamOptions {
     pub fn new(burst_size: usize) -> Self {
         let spare = Burst::new(burst_size);
-        Self { vlan: None, rx_witness: None, tx_witness: None, burst_size, spare }
+        Self { vlan: None, rx_log: None, tx_log: None, burst_size, spare }
     }
 }
 
 impl Stream {
     /// A stream that moves up to `burst` packets at a time.
     pub fn new(rx: Vec<RxQueue>, tx: Option<TxQueue>, burst: usize) -> Self {
-        let detour = Detour { rx, turn: 0, tx, is_retry: false, fittings: Fittings::new(burst) };
-        let mut stream = Self { rx: None, tx: None, burst: Burst::new(burst), detour };
-        stream.take_shortcuts();
+        let slow =
+            SlowPath { rx, turn: 0, tx, is_retry: false, options: StreamOptions::new(burst) };
+        let mut stream = Self { rx: None, tx: None, burst: Burst::new(burst), slow };
+        stream.enter_fast_path();
         stream
     }
 
     /// Its queues, and the packets that it had still to send.
     pub(super) fn into_parts(mut self) -> (Vec<RxQueue>, Option<TxQueue>, Burst) {
-        self.leave_shortcuts();
-        (self.detour.rx, self.detour.tx, self.burst)
+        self.leave_fast_path();
+        (self.slow.rx, self.slow.tx, self.burst)
     }
 
-    /// Swaps its fittings for these.
-    pub(super) fn refit(&mut self, fittings: &mut Fittings) {
-        self.leave_shortcuts();
-        mem::swap(&mut self.detour.fittings, fittings);
-        self.detour.is_retry = false;
-        self.take_shortcuts();
+    /// Swaps its options with `options`.
+    pub(super) fn swap_options(&mut self, options: &mut StreamOptions) {
+        self.leave_fast_path();
+        mem::swap(&mut self.slow.options, options);
+        self.slow.is_retry = false;
+        self.enter_fast_path();
     }
 
-    /// Changes to the burst size of its fittings, unless too many packets wait. Says whether it
-    /// has that size now.
+    /// Switches to the burst size of its options, unless more packets than that are waiting.
+    /// Returns whether it has that size.
     pub(super) fn resize(&mut self) -> bool {
-        let Fittings { burst_size, spare, .. } = &mut self.detour.fittings;
+        let StreamOptions { burst_size, spare, .. } = &mut self.slow.options;
         if self.burst.capacity() != *burst_size && self.burst.len() <= *burst_size {
             self.burst.drain().for_each(|packet| _ = spare.push(packet));
             mem::swap(&mut self.burst, spare);
@@ -94,24 +98,27 @@ impl Stream {
         self.burst.capacity() == *burst_size
     }
 
-    fn leave_shortcuts(&mut self) {
-        self.detour.rx.extend(self.rx.take());
-        self.detour.tx = self.detour.tx.take().or(self.tx.take());
+    fn leave_fast_path(&mut self) {
+        self.slow.rx.extend(self.rx.take());
+        self.slow.tx = self.slow.tx.take().or(self.tx.take());
     }
 
-    fn take_shortcuts(&mut self) {
-        let Detour { rx, tx, fittings, .. } = &mut self.detour;
-        if rx.len() == 1 && fittings.rx_witness.is_none() {
+    fn enter_fast_path(&mut self) {
+        let SlowPath { rx, tx, options, .. } = &mut self.slow;
+        if rx.len() == 1 && options.rx_log.is_none() {
             self.rx = rx.pop();
         }
-        if fittings.vlan.is_none() && fittings.tx_witness.is_none() {
+        if options.vlan.is_none() && options.tx_log.is_none() {
             self.tx = tx.take();
         }
     }
 
     /// Receives a burst, has `edit` change it, and sends it.
     #[inline(always)]
-    pub(super) fn relay(&mut self, edit: impl FnOnce(&mut Burst)) -> Result<Progress, QueueError> {
+    pub(super) fn forward(
+        &mut self,
+        edit: impl FnOnce(&mut Burst),
+    ) -> Result<Progress, QueueError> {
         if self.burst.is_empty() {
             if !self.receive()? {
                 return Ok(Progress::Quiet);
@@ -126,7 +133,7 @@ impl Stream {
     pub(super) fn receive(&mut self) -> Result<bool, QueueError> {
         match &mut self.rx {
             Some(only) => Ok(only.rx_burst(&mut self.burst)? > 0),
-            None => self.detour.receive(&mut self.burst),
+            None => self.slow.receive(&mut self.burst),
         }
     }
 
@@ -135,28 +142,28 @@ impl Stream {
     pub(super) fn send(&mut self) -> Result<Progress, QueueError> {
         let sent = match &mut self.tx {
             Some(tx) => tx.tx_burst(&mut self.burst)?,
-            None => self.detour.send(&mut self.burst)?,
+            None => self.slow.send(&mut self.burst)?,
         };
         Ok(if sent > 0 { Progress::Moved } else { Progress::Blocked })
     }
 
-    /// Frees the packets that the send queue holds back.
+    /// Frees the buffers of completed sends.
     #[cold]
     pub(super) fn reclaim(&mut self) -> Result<Progress, QueueError> {
-        self.tx.as_mut().or(self.detour.tx.as_mut()).map(TxQueue::reclaim).transpose()?;
+        self.tx.as_mut().or(self.slow.tx.as_mut()).map(TxQueue::reclaim).transpose()?;
         Ok(Progress::Blocked)
     }
 }
 
-impl Detour {
+impl SlowPath {
     #[inline(never)]
     fn receive(&mut self, burst: &mut Burst) -> Result<bool, QueueError> {
         for _ in 0..self.rx.len() {
             let queue = self.turn;
             self.turn = if queue + 1 == self.rx.len() { 0 } else { queue + 1 };
             if self.rx[queue].rx_burst(burst)? > 0 {
-                if let Some(witness) = &mut self.fittings.rx_witness {
-                    witness.note(queue, burst);
+                if let Some(packet_log) = &mut self.options.rx_log {
+                    packet_log.note(queue, burst);
                 }
                 return Ok(true);
             }
@@ -168,11 +175,11 @@ impl Detour {
     fn send(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         let Some(tx) = &mut self.tx else { return Ok(0) };
         if !self.is_retry {
-            if let Some(tag) = self.fittings.vlan {
+            if let Some(tag) = self.options.vlan {
                 burst.iter_mut().for_each(|packet| packet.request_vlan(tag));
             }
-            if let Some(witness) = &mut self.fittings.tx_witness {
-                witness.note(0, burst);
+            if let Some(packet_log) = &mut self.options.tx_log {
+                packet_log.note(0, burst);
             }
         }
         let sent = tx.tx_burst(burst)?;

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use cxpmd::MacAddress;
 
-/// A value, or why the text is none.
+/// A value, or an error message.
 pub type Parsed<T> = Result<T, String>;
 
 /// Cores and ports are numbered below this, which is the size of the kernel's CPU set.
 pub const MAX_ID: usize = libc::CPU_SETSIZE as usize;
-/// How alike two words must be for one to pass as a slip for the other.
-const LIKENESS: f64 = 0.6;
-/// No known word is like a longer one, and comparing takes time.
-const LONGEST_SLIP: usize = 100;
+/// The least normalised Damerau-Levenshtein similarity at which a word is suggested for a typo.
+const MIN_SIMILARITY: f64 = 0.6;
+/// A longer word gets no suggestion: it resembles no known word, and comparing is slow.
+const MAX_TYPO_LEN: usize = 100;
 
 fn hex_digits(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
@@ -91,7 +91,7 @@ pub fn seconds(text: &str) -> Parsed<Duration> {
     duration.ok_or_else(|| "expected a number of seconds, such as 3 or 0.5".into())
 }
 
-/// Anything whose own error says enough.
+/// Parses with `FromStr`, for types whose error message needs no addition.
 pub fn parsed<T: FromStr<Err: Display>>(text: &str) -> Parsed<T> {
     text.trim().parse().map_err(|error: T::Err| error.to_string())
 }
@@ -113,23 +113,23 @@ pub fn choice<T: Copy>(word: &str, choices: &[(&str, T)]) -> Parsed<T> {
 
 /// The end of a message that suggests the `known` word most like `typed`, if any is like it.
 pub fn did_you_mean<'a>(prefix: &str, typed: &str, known: impl Iterator<Item = &'a str>) -> String {
-    if typed.len() > LONGEST_SLIP {
+    if typed.len() > MAX_TYPO_LEN {
         return String::new();
     }
     let typed = typed.to_lowercase();
     let rate = |word| {
-        let likeness = strsim::normalized_damerau_levenshtein(&typed, word);
+        let similarity = strsim::normalized_damerau_levenshtein(&typed, word);
         let starts_it = typed.len() > 1 && word.starts_with(&typed);
-        let is_like = likeness >= LIKENESS || starts_it;
-        is_like.then(|| (likeness + strsim::jaro_winkler(&typed, word), word))
+        let is_like = similarity >= MIN_SIMILARITY || starts_it;
+        is_like.then(|| (similarity + strsim::jaro_winkler(&typed, word), word))
     };
     // `min_by` keeps the first of equals.
     let best = known.filter_map(rate).min_by(|one, other| other.0.total_cmp(&one.0));
     best.map_or_else(String::new, |(_, word)| format!("; did you mean `{prefix}{word}`?"))
 }
 
-/// An address as testpmd writes it.
-pub fn upper(mac: MacAddress) -> String {
+/// A MAC address in upper case, as testpmd prints it.
+pub fn upper_mac(mac: MacAddress) -> String {
     mac.to_string().to_uppercase()
 }
 

@@ -1,5 +1,5 @@
-//! `set verbose`: a line for each packet. A worker only copies a few facts into a bounded ring,
-//! and another thread puts them into words.
+//! `set verbose`: a line for each packet. A worker only copies the headers and metadata into a
+//! bounded ring, and another thread formats them.
 
 use std::fmt::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,10 +11,10 @@ use cxpmd::{Checksum, MacAddress, Packet};
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::layers::{self, Layers};
-use super::values::upper;
+use super::values::upper_mac;
 use crate::{Failure, Output};
 
-/// The packets that may wait to be printed, over all streams, and at least for one.
+/// The ring entries of all streams together, and the least that one stream gets.
 const BACKLOG: usize = 16 << 10;
 const LEAST_BACKLOG: usize = 1 << 10;
 /// Enough for two tags, IPv4 with all its options, and the fixed part of TCP.
@@ -35,7 +35,7 @@ impl Direction {
 }
 
 #[derive(Debug)]
-struct Sighting {
+struct PacketRecord {
     /// The index of the queue among its stream's.
     queue: usize,
     /// On the first packet of a burst, the burst's length.
@@ -51,21 +51,21 @@ struct Sighting {
     timestamp: Option<u64>,
 }
 
-/// A worker's end of a ring.
+/// A worker's end of the ring of one stream and direction.
 #[derive(Debug)]
-pub struct Witness {
-    ring: Producer<Sighting>,
+pub struct PacketLog {
+    ring: Producer<PacketRecord>,
     missed: Arc<AtomicU64>,
 }
 
-impl Witness {
+impl PacketLog {
     pub fn note(&mut self, queue: usize, packets: &[Packet]) {
         let room = self.ring.slots().min(packets.len());
         for (index, packet) in packets[..room].iter().enumerate() {
             let mut head = [0; HEAD_LEN];
             packet.copy_to(&mut head);
             // There is room, and nobody else adds to the ring.
-            let _ = self.ring.push(Sighting {
+            let _ = self.ring.push(PacketRecord {
                 queue,
                 opens_burst: (index == 0).then_some(packets.len()),
                 head,
@@ -86,7 +86,7 @@ impl Witness {
 }
 
 struct Source {
-    ring: Consumer<Sighting>,
+    ring: Consumer<PacketRecord>,
     direction: Direction,
     port: usize,
     queues: Vec<usize>,
@@ -97,7 +97,8 @@ struct Printer {
     out: Output,
 }
 
-/// Prints what its witnesses see. Dropping it prints the rest, and says how much was missed.
+/// Prints the records of its [`PacketLog`]s. Dropping it prints the rest, and says how many were
+/// lost.
 pub struct Verbose {
     printer: Arc<Mutex<Printer>>,
     missed: Arc<AtomicU64>,
@@ -115,11 +116,11 @@ impl Verbose {
         Ok(Self { printer, missed: Arc::default(), backlog })
     }
 
-    pub fn witness(&self, direction: Direction, port: usize, queues: &[usize]) -> Witness {
+    pub fn packet_log(&self, direction: Direction, port: usize, queues: &[usize]) -> PacketLog {
         let (producer, ring) = RingBuffer::new(self.backlog);
         let mut printer = self.printer.lock().unwrap_or_else(PoisonError::into_inner);
         printer.sources.push(Source { ring, direction, port, queues: queues.into() });
-        Witness { ring: producer, missed: Arc::clone(&self.missed) }
+        PacketLog { ring: producer, missed: Arc::clone(&self.missed) }
     }
 
     /// Prints all that has been seen so far.
@@ -150,9 +151,9 @@ fn print_backlog(printer: &Mutex<Printer>) {
     for source in sources {
         let mut text = String::new();
         for _ in 0..source.ring.slots() {
-            let Ok(sighting) = source.ring.pop() else { break };
+            let Ok(record) = source.ring.pop() else { break };
             // Writing to a string cannot fail.
-            let _ = describe(&mut text, source, &sighting);
+            let _ = describe(&mut text, source, &record);
         }
         if !text.is_empty() {
             write!(out, "{text}");
@@ -160,7 +161,7 @@ fn print_backlog(printer: &Mutex<Printer>) {
     }
 }
 
-fn describe(text: &mut String, source: &Source, packet: &Sighting) -> std::fmt::Result {
+fn describe(text: &mut String, source: &Source, packet: &PacketRecord) -> std::fmt::Result {
     let (port, queue) = (source.port, source.queues[packet.queue]);
     let is_received = source.direction == Direction::Received;
     if let Some(count) = packet.opens_burst {
@@ -168,7 +169,7 @@ fn describe(text: &mut String, source: &Source, packet: &Sighting) -> std::fmt::
         writeln!(text, "port {port}/queue {queue}: {verb} {count} packets")?;
     }
     let [destination, from] =
-        [0, 6].map(|at| upper(MacAddress(std::array::from_fn(|byte| packet.head[at + byte]))));
+        [0, 6].map(|at| upper_mac(MacAddress(std::array::from_fn(|byte| packet.head[at + byte]))));
     let kind = layers::word(&packet.head, layers::ETHER_TYPE);
     write!(text, "  src={from} - dst={destination} - type={kind:#06x}")?;
     write!(text, " - length={} - nb_segs={}", packet.len, packet.segments)?;

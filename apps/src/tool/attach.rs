@@ -17,7 +17,7 @@ use crate::files::OutputFile;
 use crate::{Failure, Interrupt, Output};
 
 /// Longer than a firmware command may take.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_TABLE_LEN: usize = 16 << 20;
 
 #[derive(clap::Args)]
@@ -182,14 +182,14 @@ fn capture(socket: &Path, arguments: &Capture) -> Result<(), Failure> {
 struct Connection<'a> {
     socket: &'a Path,
     stream: UnixStream,
-    /// For an answer that goes on until it is asked to end: since when, and for how long at most.
-    ending: Option<(Instant, Duration)>,
+    /// For a streaming answer, such as a capture: when it began, and how long it may last.
+    stop_after: Option<(Instant, Duration)>,
     grace: Grace,
 }
 
 impl<'a> Connection<'a> {
     fn ask(socket: &'a Path, request: &Request) -> Result<Self, Failure> {
-        // It blocks once a stopped application's backlog is full.
+        // `connect` blocks if the application is stopped and its listen backlog is full.
         let path = socket.to_owned();
         let connected = Interrupt::unless_requested(|| UnixStream::connect(path));
         let mut stream = connected.map_err(|cause| {
@@ -202,28 +202,29 @@ impl<'a> Connection<'a> {
             Failure::Run(format!("cannot attach to {}: {cause}{advice}", socket.display()))
         })?;
         let sent = stream.write_all(format!("{request}\n").as_bytes());
-        let connection = Self { socket, stream, ending: None, grace: Grace::default() };
+        let connection = Self { socket, stream, stop_after: None, grace: Grace::default() };
         sent.and_then(|()| connection.stream.set_read_timeout(Some(stop::CHECK_PERIOD)))
             .map_err(|cause| connection.broken(&cause))?;
         Ok(connection)
     }
 
-    /// Waits for the answer for as long as it takes, and asks for its end on a signal or in time.
+    /// Turns off the answer's timeout. The application is asked to end the answer after `limit`, or
+    /// on a signal.
     fn end_after(&mut self, limit: Option<Duration>) {
-        self.ending = Some((Instant::now(), limit.unwrap_or(Duration::MAX)));
+        self.stop_after = Some((Instant::now(), limit.unwrap_or(Duration::MAX)));
     }
 
     /// The next bytes of the result.
     fn next(&mut self) -> Result<Option<Vec<u8>>, Failure> {
         let (kind, bytes) = protocol::receive(self).map_err(|cause| self.broken(&cause))?;
-        let words = || String::from_utf8_lossy(&bytes).into_owned();
+        let message = || String::from_utf8_lossy(&bytes).into_owned();
         match kind {
             Kind::Data => Ok(Some(bytes)),
-            Kind::Refused => Err(Failure::Usage(words())),
-            Kind::Failed => Err(Failure::Run(words())),
+            Kind::Refused => Err(Failure::Usage(message())),
+            Kind::Failed => Err(Failure::Run(message())),
             Kind::Done => {
                 if !bytes.is_empty() {
-                    tracing::info!("{}", words());
+                    tracing::info!("{}", message());
                 }
                 Ok(None)
             }
@@ -243,7 +244,7 @@ impl<'a> Connection<'a> {
                 "the application has ended, or gave up waiting for its answer to be read".into()
             }
             ErrorKind::WouldBlock => {
-                format!("no answer in {PATIENCE:?}; is the application stopped?")
+                format!("no answer in {TIMEOUT:?}; is the application stopped?")
             }
             _ => cause.to_string(),
         };
@@ -255,7 +256,7 @@ impl Read for Connection<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let start = Instant::now();
         loop {
-            match self.ending {
+            match self.stop_after {
                 None => stop::check()?,
                 Some((since, limit)) if since.elapsed() >= limit || stop::check().is_err() => {
                     self.stream.shutdown(Shutdown::Write)?;
@@ -264,7 +265,7 @@ impl Read for Connection<'_> {
             }
             match self.stream.read(bytes) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    if self.ending.is_none() && start.elapsed() >= PATIENCE {
+                    if self.stop_after.is_none() && start.elapsed() >= TIMEOUT {
                         return Err(error);
                     }
                     if self.grace.is_over_after_stall() {

@@ -61,7 +61,7 @@ fn default_addresses(host: &Host) -> Vec<PciAddress> {
 fn examine(host: &Host, address: PciAddress, memory: &[usize]) -> Vec<String> {
     let errors = host.diagnose(address, memory);
     let mut faults: Vec<_> = errors.iter().map(Error::to_string).collect();
-    // The trial needs no hugepages, so it can tell of the next fault before they are reserved.
+    // The trial start needs no hugepages, so it can find further faults before they are reserved.
     let can_open = errors.iter().all(|e| matches!(e, Error::Fault(Fault::TooFewHugePages(_))));
     if can_open && host.is_system() {
         faults.extend(start_and_stop(address).err().map(|error| describe(address, &error)));
@@ -69,8 +69,8 @@ fn examine(host: &Host, address: PciAddress, memory: &[usize]) -> Vec<String> {
     faults
 }
 
-/// Only a start shows the port's link type, sick firmware or a lack of interrupt remapping. It
-/// disturbs nobody: the kernel gives a function to one process at a time.
+/// Only starting the function shows a wrong link type, unhealthy firmware or missing interrupt
+/// remapping. It cannot disturb another user, since VFIO gives a function to one process at a time.
 fn start_and_stop(address: PciAddress) -> cxpmd::Result<()> {
     let mut spec = DeviceSpec::from(address);
     spec.options.pages = PagePolicy::Ordinary;

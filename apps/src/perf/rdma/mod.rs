@@ -10,9 +10,9 @@ use std::ops::Range;
 use cxpmd::rdma::{CounterSet, Rdma};
 
 use self::payloads::Payloads;
-use self::queues::{Lane, Queues};
-use self::streams::{DcFan, RcFan, SideBySide};
-use self::workload::Part;
+use self::queues::{Qp, Queues};
+use self::streams::{BandwidthStream, DcFanout, RcFanout};
+use self::workload::Workload;
 use crate::Failure;
 use crate::perf::arguments::Transport;
 use crate::perf::meter::{Exchange, Meter};
@@ -20,10 +20,10 @@ use crate::perf::pattern::Tally;
 use crate::perf::plan::{Kind, Plan, Role, Stage, Verb};
 use crate::perf::protocol::{Counters, Offer};
 use crate::perf::traffic::Traffic;
-use crate::perf::watch::Watch;
+use crate::perf::watchdog::Watchdog;
 
 struct End<'a> {
-    part: Part<'a>,
+    workload: Workload<'a>,
     queues: Queues,
     payloads: Payloads<'a>,
     /// The operations of the round that have come from the peer.
@@ -38,88 +38,94 @@ pub fn connect<'a>(
     plan: &'a Plan,
     stage: &'a Stage,
     transport: Transport,
-    watch: &mut Watch,
+    watchdog: &mut Watchdog,
 ) -> Result<Box<dyn Traffic + 'a>, Failure> {
-    let part = Part { role, plan, stage };
-    // A set of its own tells this end's counts from the other's, on one function too.
+    let workload = Workload { role, plan, stage };
+    // A counter set for each end keeps their counts apart when they share a function.
     let counters = rdma.create_counter_set()?;
-    let payloads = Payloads::new(&rdma, part)?;
-    let mut end = End { part, queues: Queues::default(), payloads, arrived: 0, counters, rdma };
+    let payloads = Payloads::new(&rdma, workload)?;
+    let mut end = End { workload, queues: Queues::default(), payloads, arrived: 0, counters, rdma };
     // The peer hears of a failure before the queues are destroyed, which may take long.
-    end.connect(transport, watch).inspect_err(|failure| watch.abort(failure))?;
+    end.connect(transport, watchdog).inspect_err(|failure| watchdog.abort(failure))?;
     Ok(Box::new(end))
 }
 
 impl End<'_> {
-    fn connect(&mut self, transport: Transport, watch: &mut Watch) -> Result<(), Failure> {
-        let Self { part, ref mut queues, ref mut payloads, ref counters, ref rdma, .. } = *self;
-        let endpoints = queues.create(rdma, part, transport, counters, watch)?;
-        let has_peers = part.initiates() || transport == Transport::Rc;
-        let expected = if has_peers { part.stage.lanes } else { 0 };
+    fn connect(&mut self, transport: Transport, watchdog: &mut Watchdog) -> Result<(), Failure> {
+        let Self { workload, ref mut queues, ref mut payloads, ref counters, ref rdma, .. } = *self;
+        let endpoints = queues.create(rdma, workload, transport, counters, watchdog)?;
+        let has_peers = workload.initiates() || transport == Transport::Rc;
+        let expected = if has_peers { workload.stage.qps } else { 0 };
         let region = Some(payloads.shared().to_string());
-        let offer = watch.swap_offers(Offer { endpoints, region }, expected)?;
-        payloads.aim_at(watch.parse(&offer.region.unwrap_or_default())?);
+        let offer = watchdog.exchange_offers(Offer { endpoints, region }, expected)?;
+        payloads.set_remote(watchdog.parse(&offer.region.unwrap_or_default())?);
         match transport {
-            Transport::Rc => queues.connect_rc(part, &offer.endpoints, watch),
-            Transport::Dc => queues.connect_dc(rdma, part, &offer.endpoints, counters, watch),
+            Transport::Rc => queues.connect_rc(workload, &offer.endpoints, watchdog),
+            Transport::Dc => {
+                queues.connect_dc(rdma, workload, &offer.endpoints, counters, watchdog)
+            }
         }
     }
 
-    /// The one lane of a latency test, once it has fewer than `limit` requests outstanding.
+    /// Polls the one QP of a latency test until it has fewer than `limit` requests outstanding.
     #[inline]
-    fn wait_for_fewer(&mut self, limit: usize, watch: &mut Watch) -> Result<&mut Lane, Failure> {
-        let lane = &mut self.queues.lanes[0];
-        while lane.outstanding() >= limit {
-            if lane.reap(&mut self.payloads)? == 0 {
-                watch.idle()?;
+    fn wait_for_fewer(
+        &mut self,
+        limit: usize,
+        watchdog: &mut Watchdog,
+    ) -> Result<&mut Qp, Failure> {
+        let qp = &mut self.queues.qps[0];
+        while qp.outstanding() >= limit {
+            if qp.reap(&mut self.payloads)? == 0 {
+                watchdog.idle()?;
             }
         }
-        Ok(lane)
+        Ok(qp)
     }
 
     #[inline(always)]
     fn post(&mut self, operation: u64) -> Result<(), Failure> {
-        let lane = &mut self.queues.lanes[0];
-        lane.enqueue(self.payloads.request(operation)?)?;
-        lane.ring_doorbell();
+        let qp = &mut self.queues.qps[0];
+        qp.enqueue(self.payloads.request(operation)?)?;
+        qp.ring_doorbell();
         Ok(())
     }
 
     /// Takes the peer's next send or write, if it has come.
     #[inline(always)]
-    fn take_arrival(&mut self) -> Result<bool, Failure> {
-        let has_come = match self.part.verb() {
-            Verb::Send => self.queues.take_message(&mut self.payloads)?,
+    fn poll_arrival(&mut self) -> Result<bool, Failure> {
+        let has_come = match self.workload.verb() {
+            Verb::Send => self.queues.poll_message(&mut self.payloads)?,
             _ => self.payloads.is_written(self.arrived)?,
         };
         self.arrived += u64::from(has_come);
         Ok(has_come)
     }
 
-    /// Waits a moment for the peer, and meanwhile sees to the completions of our own requests.
+    /// One idle iteration while waiting for the peer. It also reaps our own send completions.
     #[inline(always)]
-    fn idle(&mut self, watch: &mut Watch) -> Result<(), Failure> {
-        if self.part.initiates() {
-            self.queues.lanes[0].reap(&mut self.payloads)?;
+    fn idle(&mut self, watchdog: &mut Watchdog) -> Result<(), Failure> {
+        if self.workload.initiates() {
+            self.queues.qps[0].reap(&mut self.payloads)?;
         }
-        watch.idle()
+        watchdog.idle()
     }
 }
 
 impl Exchange for End<'_> {
     #[inline]
-    fn make_ready(&mut self, _: u64, watch: &mut Watch) -> Result<(), Failure> {
-        self.wait_for_fewer(self.part.plan.depth, watch).map(drop)
+    fn make_ready(&mut self, _: u64, watchdog: &mut Watchdog) -> Result<(), Failure> {
+        self.wait_for_fewer(self.workload.plan.depth, watchdog).map(drop)
     }
 
     #[inline]
-    fn round_trip(&mut self, operation: u64, watch: &mut Watch) -> Result<(), Failure> {
+    fn round_trip(&mut self, operation: u64, watchdog: &mut Watchdog) -> Result<(), Failure> {
         self.post(operation)?;
-        if !self.part.is_target() {
-            return self.wait_for_fewer(1, watch).map(drop);
+        if !self.workload.is_target() {
+            return self.wait_for_fewer(1, watchdog).map(drop);
         }
-        while !self.take_arrival()? {
-            self.idle(watch)?;
+        while !self.poll_arrival()? {
+            self.idle(watchdog)?;
         }
         Ok(())
     }
@@ -133,7 +139,7 @@ impl Traffic for End<'_> {
     fn prepare(&mut self, batch: Range<u64>) -> Result<(), Failure> {
         if batch.start == 0 {
             self.arrived = 0;
-            self.queues.expect_from_the_start();
+            self.queues.reset_receive_counts();
         }
         Ok(self.payloads.prepare(batch)?)
     }
@@ -142,47 +148,54 @@ impl Traffic for End<'_> {
         &mut self,
         batch: Range<u64>,
         meter: &mut Meter,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure> {
-        let (part, payloads) = (self.part, &mut self.payloads);
-        match (part.plan.test.kind(), &mut self.queues) {
-            (Kind::Latency, _) => meter.time_each(batch, self, watch),
-            (Kind::Bandwidth, Queues { lanes, .. }) => {
-                meter.time_stream(&mut SideBySide::new(part, lanes, payloads, batch), watch)
-            }
+        let (workload, payloads) = (self.workload, &mut self.payloads);
+        match (workload.plan.test.kind(), &mut self.queues) {
+            (Kind::Latency, _) => meter.time_each(batch, self, watchdog),
+            (Kind::Bandwidth, Queues { qps, .. }) => meter
+                .time_stream(&mut BandwidthStream::new(workload, qps, payloads, batch), watchdog),
             (Kind::Fanout, Queues { pool: Some(pool), .. }) => {
-                meter.time_stream(&mut DcFan::new(part, pool, payloads, batch), watch)
+                meter.time_stream(&mut DcFanout::new(workload, pool, payloads, batch), watchdog)
             }
-            (Kind::Fanout, Queues { lanes, .. }) => {
-                meter.time_stream(&mut RcFan::new(part, lanes, payloads, batch), watch)
+            (Kind::Fanout, Queues { qps, .. }) => {
+                meter.time_stream(&mut RcFanout::new(workload, qps, payloads, batch), watchdog)
             }
         }
     }
 
-    fn respond(&mut self, watch: &mut Watch) -> Result<(), Failure> {
-        while self.part.plan.test.responder_polls() && !watch.has_mail() {
-            if !self.take_arrival()? {
-                self.idle(watch)?;
+    fn respond(&mut self, watchdog: &mut Watchdog) -> Result<(), Failure> {
+        while self.workload.plan.test.responder_polls() && !watchdog.has_message() {
+            if !self.poll_arrival()? {
+                self.idle(watchdog)?;
                 continue;
             }
-            if self.part.initiates() {
-                self.wait_for_fewer(self.part.plan.depth, watch)?;
+            if self.workload.initiates() {
+                self.wait_for_fewer(self.workload.plan.depth, watchdog)?;
                 self.post(self.arrived - 1)?;
             }
-            watch.advance(self.arrived)?;
+            watchdog.advance(self.arrived)?;
         }
         Ok(())
     }
 
-    fn settle(&mut self, done: Range<u64>, watch: &mut Watch) -> Result<Tally, Failure> {
-        if self.part.plan.test.is_ping_pong() {
-            self.wait_for_fewer(1, watch)?;
-        } else if self.part.verb() == Verb::Send && self.part.is_target() {
+    fn finish_batch(
+        &mut self,
+        done: Range<u64>,
+        watchdog: &mut Watchdog,
+    ) -> Result<Tally, Failure> {
+        if self.workload.plan.test.is_ping_pong() {
+            self.wait_for_fewer(1, watchdog)?;
+        } else if self.workload.verb() == Verb::Send && self.workload.is_target() {
             while self.arrived < done.end {
-                if self.take_arrival()? { watch.advance(self.arrived)? } else { watch.idle()? }
+                if self.poll_arrival()? {
+                    watchdog.advance(self.arrived)?
+                } else {
+                    watchdog.idle()?
+                }
             }
         }
-        Ok(self.payloads.settle(done)?)
+        Ok(self.payloads.finish_batch(done)?)
     }
 
     fn take_tally(&mut self) -> Tally {

@@ -1,8 +1,9 @@
 //! An end's memory, the requests that move it, and its checking.
 //!
-//! Memory is a ring of slots, which operations take in turn. With `--verify` a batch has no more
-//! operations than there are slots. Before it, each source is given its own payload, and each
-//! destination the opposite of that, so that a byte that does not arrive shows too.
+//! Memory is a ring of slots, which operations use in turn. With `--verify` a batch has no more
+//! operations than there are slots. Before the batch, each source slot is filled with its payload,
+//! and each destination slot with the bitwise complement, so that a byte that never arrives is
+//! detected too.
 
 use std::mem;
 use std::ops::Range;
@@ -10,29 +11,30 @@ use std::ops::Range;
 use cxpmd::Result;
 use cxpmd::rdma::{Access, Rdma, Region, Remote, Request, Source};
 
-use super::workload::Part;
+use super::workload::Workload;
 use crate::Failure;
 use crate::perf::arguments::Atomic;
 use crate::perf::pattern::{Pattern, Tally, marker};
 use crate::perf::plan::{Kind, Role, Verb, WORD};
 
 const CACHE_LINE: usize = 64;
-/// As in perftest, a lane's short messages go round a page: a card is slower on one address.
-const CYCLE: usize = 4096;
-/// The slots take no more than this, unless one message does.
+/// perftest's cycle buffer: a QP's short messages rotate through this many bytes, because a card is
+/// slower when all go to one address.
+const CYCLE_BUFFER: usize = 4096;
+/// The most bytes of all slots together, unless a single message is longer.
 const MAX_AREA: usize = 16 << 20;
 const MAX_CHECKED_SLOTS: usize = 4096;
 
 pub struct Payloads<'a> {
-    part: Part<'a>,
+    workload: Workload<'a>,
     verb: Verb,
     size: usize,
     stride: usize,
     /// One less than the number of slots.
     mask: u64,
-    /// What our requests send from or read into.
+    /// The local MR, which our requests send from or read into.
     own: Region,
-    /// What the peer's requests reach.
+    /// The MR whose rkey the peer has.
     shared: Region,
     remote: Remote,
     /// The next payload, if they are inlined.
@@ -45,7 +47,7 @@ pub struct Payloads<'a> {
     tally: Tally,
 }
 
-/// A message may be longer than the memory that is left, at which `vec!` would abort.
+/// Allocates zeros, and fails where `vec!` would abort for lack of memory.
 fn zeros(len: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     let lacking = |_| Failure::Run(format!("cannot allocate {len} bytes of memory for a payload"));
@@ -55,18 +57,19 @@ fn zeros(len: usize) -> Result<Vec<u8>, Failure> {
 }
 
 impl<'a> Payloads<'a> {
-    pub fn new(rdma: &Rdma, part: Part<'a>) -> Result<Self, Failure> {
-        let (Part { plan, stage, .. }, verb) = (part, part.verb());
+    pub fn new(rdma: &Rdma, workload: Workload<'a>) -> Result<Self, Failure> {
+        let (Workload { plan, stage, .. }, verb) = (workload, workload.verb());
         let (size, stride) = (stage.size, stage.size.next_multiple_of(CACHE_LINE));
         let wanted = match plan.test.kind() {
             _ if plan.verify => MAX_CHECKED_SLOTS,
             Kind::Latency => 1,
-            Kind::Bandwidth => stage.lanes * (CYCLE / stride).max(1),
-            Kind::Fanout => (CYCLE / stride).max(1),
+            Kind::Bandwidth => stage.qps * (CYCLE_BUFFER / stride).max(1),
+            Kind::Fanout => (CYCLE_BUFFER / stride).max(1),
         };
+        // Rounded down to a power of two, so that a mask finds an operation's slot.
         let slots = 1 << wanted.min(MAX_AREA / stride).max(1).ilog2();
         let access = match verb {
-            _ if !part.is_target() => Access::NONE,
+            _ if !workload.is_target() => Access::NONE,
             Verb::Write => Access::WRITE,
             Verb::Read => Access::READ,
             Verb::Atomic => Access::ATOMIC,
@@ -75,12 +78,12 @@ impl<'a> Payloads<'a> {
         let area = |is_used| if is_used { slots * stride } else { CACHE_LINE };
         let payload_if = |is_needed| zeros(if is_needed { size } else { 0 });
         Ok(Self {
-            part,
+            workload,
             verb,
             size,
             stride,
             mask: slots as u64 - 1,
-            own: rdma.create_region(area(part.initiates()), Access::NONE)?,
+            own: rdma.create_region(area(workload.initiates()), Access::NONE)?,
             shared: rdma.create_region(area(access != Access::NONE), access)?,
             remote: Remote::new(0, 0, 0),
             inlined: payload_if(size <= stage.max_inline)?,
@@ -96,7 +99,7 @@ impl<'a> Payloads<'a> {
         self.shared.remote()
     }
 
-    pub fn aim_at(&mut self, remote: Remote) {
+    pub fn set_remote(&mut self, remote: Remote) {
         self.remote = remote;
     }
 
@@ -122,7 +125,7 @@ impl<'a> Payloads<'a> {
             Verb::Send | Verb::Frame => Request::send(self.source(operation)?),
             Verb::Write => Request::write(self.source(operation)?, remote),
             Verb::Read => Request::read(self.own.span(offset, self.size)?, remote),
-            Verb::Atomic if self.part.plan.atomic == Atomic::FetchAndAdd => {
+            Verb::Atomic if self.workload.plan.atomic == Atomic::FetchAndAdd => {
                 Request::fetch_and_add(remote, 1).tag(operation)
             }
             Verb::Atomic => {
@@ -157,7 +160,7 @@ impl<'a> Payloads<'a> {
         Ok(word.to_ne_bytes()[last % WORD] == marker(operation))
     }
 
-    /// What an atomic operation is to find.
+    /// With `--verify`, the value that an atomic operation must fetch.
     #[inline(always)]
     fn first_word(&self, operation: u64) -> Option<u64> {
         self.pattern.map(|pattern| pattern.word(Role::Responder, operation))
@@ -166,8 +169,8 @@ impl<'a> Payloads<'a> {
     /// The region that holds this end's payloads, if it has any.
     fn origin(&self) -> Option<&Region> {
         match self.verb {
-            Verb::Send | Verb::Write => self.part.initiates().then_some(&self.own),
-            Verb::Read => self.part.is_target().then_some(&self.shared),
+            Verb::Send | Verb::Write => self.workload.initiates().then_some(&self.own),
+            Verb::Read => self.workload.is_target().then_some(&self.shared),
             _ => None,
         }
     }
@@ -175,20 +178,20 @@ impl<'a> Payloads<'a> {
     /// The region in which the peer's payloads land, if any do.
     fn destination(&self) -> Option<&Region> {
         match self.verb {
-            Verb::Write => self.part.is_target().then_some(&self.shared),
-            Verb::Read => self.part.initiates().then_some(&self.own),
+            Verb::Write => self.workload.is_target().then_some(&self.shared),
+            Verb::Read => self.workload.initiates().then_some(&self.own),
             _ => None,
         }
     }
 
-    fn holds_words(&self) -> bool {
-        self.verb == Verb::Atomic && self.part.is_target()
+    fn is_atomic_target(&self) -> bool {
+        self.verb == Verb::Atomic && self.workload.is_target()
     }
 
     pub fn prepare(&mut self, batch: Range<u64>) -> Result<()> {
         let Some(pattern) = self.pattern else {
             if self.is_marked {
-                // The marker of the last round could pass for the first of this one.
+                // Clear the previous round's last marker, which could equal this round's first.
                 self.shared.write(self.size - 1, &[0])?;
             }
             return Ok(());
@@ -197,26 +200,26 @@ impl<'a> Payloads<'a> {
         for operation in batch {
             let offset = self.offset(operation);
             if let Some(origin) = &origin {
-                pattern.fill(self.part.role, operation, &mut self.expected);
+                pattern.fill(self.workload.role, operation, &mut self.expected);
                 origin.write(offset, &self.expected)?;
             }
             if let Some(destination) = &destination {
-                pattern.fill(self.part.role.other(), operation, &mut self.expected);
+                pattern.fill(self.workload.role.other(), operation, &mut self.expected);
                 self.expected.iter_mut().for_each(|byte| *byte = !*byte);
                 destination.write(offset, &self.expected)?;
             }
-            if self.holds_words() {
+            if self.is_atomic_target() {
                 self.shared.store(offset, pattern.word(Role::Responder, operation))?;
             }
         }
         Ok(())
     }
 
-    /// Checks a message, which is corrupt too if it belongs to no operation.
+    /// Checks a received message. One that belongs to no operation counts as corrupt.
     pub fn check_message(&mut self, operation: Option<u64>, message: &[u8]) {
         let known = operation.zip(self.pattern);
         self.tally.count(known.is_some_and(|(operation, pattern)| {
-            pattern.fill(self.part.role.other(), operation, &mut self.expected);
+            pattern.fill(self.workload.role.other(), operation, &mut self.expected);
             message == self.expected
         }));
     }
@@ -229,17 +232,17 @@ impl<'a> Payloads<'a> {
     }
 
     /// Checks what the operations left in memory, and gives the tally since the last call.
-    pub fn settle(&mut self, done: Range<u64>) -> Result<Tally> {
+    pub fn finish_batch(&mut self, done: Range<u64>) -> Result<Tally> {
         let Some(pattern) = self.pattern else { return Ok(Tally::default()) };
         let destination = self.destination().cloned();
         for operation in done {
             let offset = self.offset(operation);
             if let Some(destination) = &destination {
-                pattern.fill(self.part.role.other(), operation, &mut self.expected);
+                pattern.fill(self.workload.role.other(), operation, &mut self.expected);
                 destination.read(offset, &mut self.found)?;
                 self.tally.count(self.found == self.expected);
             }
-            if self.holds_words() {
+            if self.is_atomic_target() {
                 let raised_once = pattern.word(Role::Responder, operation).wrapping_add(1);
                 self.tally.count(self.shared.load(offset)? == raised_once);
             }

@@ -9,35 +9,36 @@ use cxpmd::rdma::{
 };
 
 use super::payloads::Payloads;
-use super::workload::Part;
+use super::workload::Workload;
 use crate::Failure;
 use crate::perf::arguments::Transport;
 use crate::perf::plan::{Kind, Verb};
-use crate::perf::watch::Watch;
+use crate::perf::watchdog::Watchdog;
 
 /// Long messages get fewer receive buffers, so that they take at most this much, or two buffers.
 const RECEIVE_BYTES: usize = 32 << 20;
 
-/// The way to one of the peer's queue pairs or targets.
-pub enum Lane {
+/// A send queue to one peer: an RC QP, or a DCI with the address handle of a DCT.
+pub enum Qp {
     Rc(RcQueue),
     Dc(Dci, AddressHandle),
 }
 
 /// Fanout's DC initiators, and their peers.
 pub struct Pool {
-    pub initiators: DciPool,
+    pub dcis: DciPool,
     pub peers: Vec<PeerId>,
 }
 
 #[derive(Default)]
 pub struct Queues {
-    // Initiators go first, since the peer's targets cannot drain while they are connected.
-    pub lanes: Vec<Lane>,
+    // DCIs are dropped first, since the peer's DCTs cannot drain while they are connected.
+    pub qps: Vec<Qp>,
     pub pool: Option<Pool>,
-    targets: Vec<Dct>,
-    receive: Option<ReceiveQueue>,
-    /// For each receiver, its lane and how many messages have come through it in this round.
+    dcts: Vec<Dct>,
+    srq: Option<ReceiveQueue>,
+    /// For each receiving QP or DCT: its index, and the messages that it has received in this
+    /// round.
     received: HashMap<ReceiverId, (u64, u64)>,
 }
 
@@ -51,12 +52,12 @@ pub fn failed(error: WorkError) -> Failure {
     Failure::Run(format!("an operation failed: {error}"))
 }
 
-impl Lane {
+impl Qp {
     #[inline(always)]
     pub fn enqueue(&mut self, request: Request<'_>) -> Result<(), Failure> {
         let taken = match self {
             Self::Rc(queue) => queue.enqueue(request),
-            Self::Dc(initiator, target) => initiator.enqueue(target, request),
+            Self::Dc(dci, target) => dci.enqueue(target, request),
         };
         taken.map_err(|refusal| refused(refusal.reason))
     }
@@ -65,7 +66,7 @@ impl Lane {
     pub fn ring_doorbell(&mut self) {
         match self {
             Self::Rc(queue) => queue.ring_doorbell(),
-            Self::Dc(initiator, _) => initiator.ring_doorbell(),
+            Self::Dc(dci, _) => dci.ring_doorbell(),
         }
     }
 
@@ -73,7 +74,7 @@ impl Lane {
     pub fn outstanding(&self) -> usize {
         match self {
             Self::Rc(queue) => queue.outstanding(),
-            Self::Dc(initiator, _) => initiator.outstanding(),
+            Self::Dc(dci, _) => dci.outstanding(),
         }
     }
 
@@ -81,11 +82,11 @@ impl Lane {
     pub fn poll(&mut self) -> Option<Completion> {
         match self {
             Self::Rc(queue) => queue.poll(),
-            Self::Dc(initiator, _) => initiator.poll(),
+            Self::Dc(dci, _) => dci.poll(),
         }
     }
 
-    /// Takes all completions, and returns how many requests they stand for.
+    /// Polls the CQ until it is empty. Returns the requests completed, including unsignalled ones.
     #[inline(always)]
     pub fn reap(&mut self, payloads: &mut Payloads<'_>) -> Result<u64, Failure> {
         let before = self.outstanding();
@@ -99,7 +100,7 @@ impl Lane {
     }
 }
 
-impl Part<'_> {
+impl Workload<'_> {
     fn path(self) -> Path {
         let mut path = Path::default();
         (path.priority, path.traffic_class) = (self.plan.priority, self.plan.traffic_class);
@@ -122,116 +123,117 @@ impl Part<'_> {
 }
 
 impl Queues {
-    /// Makes what the peer must know of, and gives the endpoints of that.
+    /// Creates the SRQ and the RC QPs or DCTs, and returns their endpoints for the offer.
     pub fn create(
         &mut self,
         rdma: &Rdma,
-        part: Part<'_>,
+        workload: Workload<'_>,
         transport: Transport,
         counters: &CounterSet,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<Vec<String>, Failure> {
         let mut endpoints = Vec::new();
-        let Part { plan, stage, .. } = part;
-        let takes_messages = part.is_target() && part.verb() == Verb::Send;
-        if takes_messages || (part.is_target() && transport == Transport::Dc) {
+        let Workload { plan, stage, .. } = workload;
+        let takes_messages = workload.is_target() && workload.verb() == Verb::Send;
+        if takes_messages || (workload.is_target() && transport == Transport::Dc) {
             let most = (RECEIVE_BYTES / stage.size).max(2);
             let buffers = if takes_messages { plan.receive_depth.min(most) } else { 0 };
-            self.receive = Some(create_receive_queue(rdma, buffers, stage.size)?);
+            self.srq = Some(create_receive_queue(rdma, buffers, stage.size)?);
         }
 
         let mut pair = RcConfig::default();
         // Fanout's peers share the depth, so each gets the smallest ring that holds its share.
-        let sharers = if plan.test.kind() == Kind::Fanout { stage.lanes } else { 1 };
-        pair.send = part.send_queue(plan.depth.div_ceil(sharers));
+        let peers = if plan.test.kind() == Kind::Fanout { stage.qps } else { 1 };
+        pair.send = workload.send_queue(plan.depth.div_ceil(peers));
         pair.counters = Some(counters.clone());
         let mut target = DctConfig::default();
-        (target.path, target.counters) = (part.path(), Some(counters.clone()));
+        (target.path, target.counters) = (workload.path(), Some(counters.clone()));
 
-        for lane in 0..stage.lanes as u64 {
-            let (receiver, endpoint) = match (transport, &self.receive) {
-                (Transport::Rc, receive) => {
-                    let queue = rdma.create_rc(&pair, receive.as_ref())?;
+        for qp in 0..stage.qps as u64 {
+            let (receiver, endpoint) = match (transport, &self.srq) {
+                (Transport::Rc, srq) => {
+                    let queue = rdma.create_rc(&pair, srq.as_ref())?;
                     let named = (queue.id(), queue.endpoint().to_string());
-                    self.lanes.push(Lane::Rc(queue));
+                    self.qps.push(Qp::Rc(queue));
                     named
                 }
-                (Transport::Dc, Some(receive)) => {
-                    let target = rdma.create_dct(&target, receive)?;
+                (Transport::Dc, Some(srq)) => {
+                    let target = rdma.create_dct(&target, srq)?;
                     let named = (target.id(), target.endpoint().to_string());
-                    self.targets.push(target);
+                    self.dcts.push(target);
                     named
                 }
                 (Transport::Dc, None) => break,
             };
-            self.received.insert(receiver, (lane, 0));
+            self.received.insert(receiver, (qp, 0));
             endpoints.push(endpoint);
-            watch.step()?;
+            watchdog.step()?;
         }
         Ok(endpoints)
     }
 
     pub fn connect_rc(
         &mut self,
-        part: Part<'_>,
+        workload: Workload<'_>,
         endpoints: &[String],
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure> {
         let mut options = ConnectOptions::default();
-        (options.path, options.retries) = (part.path(), part.retries());
-        for (lane, endpoint) in self.lanes.iter_mut().zip(endpoints) {
-            if let Lane::Rc(queue) = lane {
-                queue.connect(&watch.parse(endpoint)?, &options)?;
+        (options.path, options.retries) = (workload.path(), workload.retries());
+        for (qp, endpoint) in self.qps.iter_mut().zip(endpoints) {
+            if let Qp::Rc(queue) = qp {
+                queue.connect(&watchdog.parse(endpoint)?, &options)?;
             }
-            watch.step()?;
+            watchdog.step()?;
         }
         Ok(())
     }
 
-    /// Makes an initiator for each of the peer's targets, or for fanout a pool for them all.
+    /// Creates a DCI for each of the peer's DCTs, or for fanout one DCI pool for them all.
     pub fn connect_dc(
         &mut self,
         rdma: &Rdma,
-        part: Part<'_>,
+        workload: Workload<'_>,
         endpoints: &[String],
         counters: &CounterSet,
-        watch: &mut Watch,
+        watchdog: &mut Watchdog,
     ) -> Result<(), Failure> {
         let mut config = DciConfig::default();
-        (config.send, config.retries) = (part.send_queue(part.plan.depth), part.retries());
-        (config.priority, config.counters) = (part.plan.priority, Some(counters.clone()));
-        if part.plan.test.kind() == Kind::Fanout && part.initiates() {
-            let initiators = rdma.create_dci_pool(part.plan.dcis, &config)?;
-            self.pool = Some(Pool { initiators, peers: Vec::with_capacity(endpoints.len()) });
+        (config.send, config.retries) =
+            (workload.send_queue(workload.plan.depth), workload.retries());
+        (config.priority, config.counters) = (workload.plan.priority, Some(counters.clone()));
+        if workload.plan.test.kind() == Kind::Fanout && workload.initiates() {
+            let dcis = rdma.create_dci_pool(workload.plan.dcis, &config)?;
+            self.pool = Some(Pool { dcis, peers: Vec::with_capacity(endpoints.len()) });
         }
         for endpoint in endpoints {
             let target =
-                rdma.address_handle(&watch.parse::<DcEndpoint>(endpoint)?, &part.path())?;
+                rdma.address_handle(&watchdog.parse::<DcEndpoint>(endpoint)?, &workload.path())?;
             match &mut self.pool {
-                Some(pool) => pool.peers.push(pool.initiators.add_peer(&target)),
-                None => self.lanes.push(Lane::Dc(rdma.create_dci(&config)?, target)),
+                Some(pool) => pool.peers.push(pool.dcis.add_peer(&target)),
+                None => self.qps.push(Qp::Dc(rdma.create_dci(&config)?, target)),
             }
-            watch.step()?;
+            watchdog.step()?;
         }
         Ok(())
     }
 
-    pub fn expect_from_the_start(&mut self) {
+    pub fn reset_receive_counts(&mut self) {
         self.received.values_mut().for_each(|(_, count)| *count = 0);
     }
 
     /// Takes the next message, if it has come, and posts its buffer again.
     #[inline(always)]
-    pub fn take_message(&mut self, payloads: &mut Payloads<'_>) -> Result<bool, Failure> {
-        let Some(queue) = &mut self.receive else { return Ok(false) };
+    pub fn poll_message(&mut self, payloads: &mut Payloads<'_>) -> Result<bool, Failure> {
+        let Some(queue) = &mut self.srq else { return Ok(false) };
         let Some(arrival) = queue.poll() else { return Ok(false) };
         arrival.result.map_err(failed)?;
         if payloads.are_checked() {
-            // Operations are dealt to the lanes in turn, and each lane keeps its order.
-            let lanes = self.received.len() as u64;
-            let operation = self.received.get_mut(&arrival.receiver).map(|(lane, count)| {
+            // Operations go to the QPs round-robin, and each QP delivers in order.
+            let qps = self.received.len() as u64;
+            let operation = self.received.get_mut(&arrival.receiver).map(|(qp, count)| {
                 *count += 1;
-                (*count - 1) * lanes + *lane
+                (*count - 1) * qps + *qp
             });
             payloads.check_message(operation, &arrival.buffer);
         }
@@ -240,12 +242,12 @@ impl Queues {
     }
 
     pub fn memory_len(&self) -> usize {
-        let lanes = self.lanes.iter().map(|lane| match lane {
-            Lane::Rc(queue) => queue.memory_len(),
-            Lane::Dc(initiator, target) => initiator.memory_len() + size_of_val(target),
+        let qps = self.qps.iter().map(|qp| match qp {
+            Qp::Rc(queue) => queue.memory_len(),
+            Qp::Dc(dci, target) => dci.memory_len() + size_of_val(target),
         });
-        let pool = |pool: &Pool| pool.initiators.memory_len() + size_of_val(&pool.peers[..]);
-        lanes.chain(self.pool.as_ref().map(pool)).sum()
+        let pool = |pool: &Pool| pool.dcis.memory_len() + size_of_val(&pool.peers[..]);
+        qps.chain(self.pool.as_ref().map(pool)).sum()
     }
 }
 

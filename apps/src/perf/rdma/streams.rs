@@ -1,5 +1,5 @@
-//! Keeping many requests outstanding. Operation N always goes to lane, or peer, N modulo their
-//! number.
+//! The posting loops of the bandwidth and fanout tests, which keep many requests outstanding.
+//! Operation N always goes to QP, or peer, N modulo their number.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,18 +8,18 @@ use std::time::Duration;
 use cxpmd::rdma::Completion;
 
 use super::payloads::Payloads;
-use super::queues::{Lane, Pool, failed, refused};
-use super::workload::Part;
+use super::queues::{Pool, Qp, failed, refused};
+use super::workload::Workload;
 use crate::Failure;
 use crate::perf::meter::{Stopwatch, Stream};
 use crate::perf::statistics::nanos;
 
-/// An allowance for the messages that one acknowledgement completes together.
-const BYTES_AN_ACK: usize = 256 << 10;
+/// An estimate of the most bytes that one ACK completes together.
+const BYTES_PER_ACK: usize = 256 << 10;
 
-/// A bandwidth test's lanes, each at its own pace.
-pub struct SideBySide<'a, 'p> {
-    lanes: Vec<(&'a mut Lane, Share)>,
+/// A bandwidth test. Each QP is refilled independently of the others.
+pub struct BandwidthStream<'a, 'p> {
+    qps: Vec<(&'a mut Qp, QpState)>,
     payloads: &'a mut Payloads<'p>,
     depth: usize,
     post_list: usize,
@@ -27,18 +27,18 @@ pub struct SideBySide<'a, 'p> {
     size: usize,
 }
 
-/// A lane's part of a batch.
-struct Share {
+/// One QP's progress through a batch.
+struct QpState {
     next: u64,
     left: u64,
-    /// Requests since the last that asked for a completion.
+    /// Requests since the last signalled one.
     unsignalled: usize,
-    /// The outstanding requests, oldest first: when so many were posted.
+    /// The outstanding requests, oldest first: the time and size of each posted burst.
     bursts: VecDeque<(Duration, u64)>,
 }
 
-impl Share {
-    /// Records the oldest requests, since a lane completes them in order.
+impl QpState {
+    /// Records the latency of the `count` oldest requests, since a QP completes them in order.
     #[inline]
     fn complete(&mut self, mut count: u64, stopwatch: &mut Stopwatch) {
         while count > 0
@@ -52,57 +52,58 @@ impl Share {
     }
 }
 
-impl<'a, 'p> SideBySide<'a, 'p> {
+impl<'a, 'p> BandwidthStream<'a, 'p> {
     pub fn new(
-        part: Part<'_>,
-        lanes: &'a mut [Lane],
+        workload: Workload<'_>,
+        qps: &'a mut [Qp],
         payloads: &'a mut Payloads<'p>,
         batch: Range<u64>,
     ) -> Self {
-        let count = lanes.len() as u64;
-        let share = |lane: u64| {
-            let next = batch.start + (lane + count - batch.start % count) % count;
+        let count = qps.len() as u64;
+        let state = |qp: u64| {
+            // The first operation of the batch that goes to this QP.
+            let next = batch.start + (qp + count - batch.start % count) % count;
             let left = batch.end.saturating_sub(next).div_ceil(count);
-            let bursts = VecDeque::with_capacity(left.min(part.plan.depth as u64) as usize);
-            Share { next, left, unsignalled: 0, bursts }
+            let bursts = VecDeque::with_capacity(left.min(workload.plan.depth as u64) as usize);
+            QpState { next, left, unsignalled: 0, bursts }
         };
         Self {
-            lanes: lanes.iter_mut().zip((0..).map(share)).collect(),
+            qps: qps.iter_mut().zip((0..).map(state)).collect(),
             payloads,
-            depth: part.plan.depth,
-            post_list: part.plan.post_list,
-            cq_mod: part.stage.cq_mod,
-            size: part.stage.size,
+            depth: workload.plan.depth,
+            post_list: workload.plan.post_list,
+            cq_mod: workload.stage.cq_mod,
+            size: workload.stage.size,
         }
     }
 }
 
-impl Stream for SideBySide<'_, '_> {
+impl Stream for BandwidthStream<'_, '_> {
     #[inline]
     fn fill(&mut self, stopwatch: &mut Stopwatch) -> Result<u64, Failure> {
-        let (step, mut posted) = (self.lanes.len() as u64, 0);
-        for (lane, share) in &mut self.lanes {
-            let count = share.left.min((self.depth - lane.outstanding()) as u64);
+        let (step, mut posted) = (self.qps.len() as u64, 0);
+        for (qp, state) in &mut self.qps {
+            let count = state.left.min((self.depth - qp.outstanding()) as u64);
             if count == 0 {
                 continue;
             }
-            share.bursts.push_back((stopwatch.read(), count));
-            let mut unrung = 0;
+            state.bursts.push_back((stopwatch.read(), count));
+            let mut since_doorbell = 0;
             for _ in 0..count {
-                let request = self.payloads.request(share.next)?;
-                (share.next, share.left) = (share.next + step, share.left - 1);
-                share.unsignalled += 1;
-                if share.unsignalled == self.cq_mod || share.left == 0 {
-                    share.unsignalled = 0;
+                let request = self.payloads.request(state.next)?;
+                (state.next, state.left) = (state.next + step, state.left - 1);
+                state.unsignalled += 1;
+                if state.unsignalled == self.cq_mod || state.left == 0 {
+                    state.unsignalled = 0;
                 }
-                lane.enqueue(if share.unsignalled == 0 { request } else { request.unsignalled() })?;
-                unrung += 1;
-                if unrung == self.post_list {
-                    unrung = 0;
-                    lane.ring_doorbell();
+                qp.enqueue(if state.unsignalled == 0 { request } else { request.unsignalled() })?;
+                since_doorbell += 1;
+                if since_doorbell == self.post_list {
+                    since_doorbell = 0;
+                    qp.ring_doorbell();
                 }
             }
-            lane.ring_doorbell();
+            qp.ring_doorbell();
             posted += count;
         }
         Ok(posted)
@@ -110,49 +111,49 @@ impl Stream for SideBySide<'_, '_> {
 
     #[inline]
     fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure> {
-        for (lane, share) in &mut self.lanes {
-            let count = lane.reap(self.payloads)?;
+        for (qp, state) in &mut self.qps {
+            let count = qp.reap(self.payloads)?;
             if count > 0 {
                 stopwatch.read();
-                share.complete(count, stopwatch);
+                state.complete(count, stopwatch);
             }
         }
         Ok(())
     }
 
-    fn most_unseen(&self) -> u64 {
-        (self.lanes.len() * self.cq_mod + BYTES_AN_ACK / self.size) as u64
+    fn max_unreported(&self) -> u64 {
+        (self.qps.len() * self.cq_mod + BYTES_PER_ACK / self.size) as u64
     }
 
-    /// Each lane ends on a request that asks for a completion.
-    fn wind_down(&mut self) {
-        self.lanes.iter_mut().for_each(|(_, share)| share.left = share.left.min(1));
+    /// Each QP posts one more request, which is signalled, so that its unsignalled ones complete.
+    fn stop_posting(&mut self) {
+        self.qps.iter_mut().for_each(|(_, state)| state.left = state.left.min(1));
     }
 }
 
-/// Fanout's operations, dealt to the peers in turn with `-t` of them outstanding in all. They
-/// complete in any order, so each is tagged with the time of its posting.
-struct Dealer {
+/// Hands fanout's operations to the peers round-robin, with `-t` outstanding in all. They complete
+/// in any order, so each carries the time of its posting as its tag (`wr_id`).
+struct RoundRobin {
     left: Range<u64>,
     peer: usize,
     peers: usize,
     room: usize,
-    /// The tags of the completions that wait for a reading of the clock.
+    /// The tags of one poll's completions, which share one reading of the clock.
     tags: Vec<u64>,
 }
 
-impl Dealer {
-    fn new(part: Part<'_>, batch: Range<u64>) -> Self {
-        let peers = part.stage.lanes;
+impl RoundRobin {
+    fn new(workload: Workload<'_>, batch: Range<u64>) -> Self {
+        let peers = workload.stage.qps;
         let peer = (batch.start % peers as u64) as usize;
-        let room = part.plan.depth;
+        let room = workload.plan.depth;
         Self { left: batch, peer, peers, room, tags: Vec::with_capacity(room) }
     }
 
-    /// Has `post` post each operation that there is room for to its peer, with a tag, and returns
-    /// how many.
+    /// Calls `post(operation, peer, tag)` for each operation that there is room for, and returns
+    /// the count.
     #[inline(always)]
-    fn deal(
+    fn post_each(
         &mut self,
         stopwatch: &mut Stopwatch,
         mut post: impl FnMut(u64, usize, u64) -> Result<(), Failure>,
@@ -194,33 +195,33 @@ impl Dealer {
 }
 
 /// Fanout over a queue pair for each peer.
-pub struct RcFan<'a, 'p> {
-    dealer: Dealer,
-    lanes: &'a mut [Lane],
+pub struct RcFanout<'a, 'p> {
+    round_robin: RoundRobin,
+    qps: &'a mut [Qp],
     payloads: &'a mut Payloads<'p>,
-    /// The peer of each outstanding operation. Only the oldest's queue is polled, so that RC is not
-    /// charged for a search of all.
+    /// The peer of each outstanding operation, oldest first. Only that one's CQ is polled, so that
+    /// RC's result does not include a scan of every CQ.
     awaited: VecDeque<usize>,
 }
 
-impl<'a, 'p> RcFan<'a, 'p> {
+impl<'a, 'p> RcFanout<'a, 'p> {
     pub fn new(
-        part: Part<'_>,
-        lanes: &'a mut [Lane],
+        workload: Workload<'_>,
+        qps: &'a mut [Qp],
         payloads: &'a mut Payloads<'p>,
         batch: Range<u64>,
     ) -> Self {
-        let awaited = VecDeque::with_capacity(part.plan.depth);
-        Self { dealer: Dealer::new(part, batch), lanes, payloads, awaited }
+        let awaited = VecDeque::with_capacity(workload.plan.depth);
+        Self { round_robin: RoundRobin::new(workload, batch), qps, payloads, awaited }
     }
 }
 
-impl Stream for RcFan<'_, '_> {
+impl Stream for RcFanout<'_, '_> {
     #[inline]
     fn fill(&mut self, stopwatch: &mut Stopwatch) -> Result<u64, Failure> {
-        self.dealer.deal(stopwatch, |operation, peer, tag| {
-            self.lanes[peer].enqueue(self.payloads.request(operation)?.tag(tag))?;
-            self.lanes[peer].ring_doorbell();
+        self.round_robin.post_each(stopwatch, |operation, peer, tag| {
+            self.qps[peer].enqueue(self.payloads.request(operation)?.tag(tag))?;
+            self.qps[peer].ring_doorbell();
             self.awaited.push_back(peer);
             Ok(())
         })
@@ -228,52 +229,52 @@ impl Stream for RcFan<'_, '_> {
 
     #[inline]
     fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure> {
-        self.dealer.collect(stopwatch, || {
-            let completion = self.lanes[*self.awaited.front()?].poll()?;
+        self.round_robin.collect(stopwatch, || {
+            let completion = self.qps[*self.awaited.front()?].poll()?;
             self.awaited.pop_front();
             Some(completion)
         })
     }
 
-    fn wind_down(&mut self) {
-        self.dealer.stop();
+    fn stop_posting(&mut self) {
+        self.round_robin.stop();
     }
 }
 
 /// Fanout over a pool of DC initiators.
-pub struct DcFan<'a, 'p> {
-    dealer: Dealer,
+pub struct DcFanout<'a, 'p> {
+    round_robin: RoundRobin,
     pool: &'a mut Pool,
     payloads: &'a mut Payloads<'p>,
 }
 
-impl<'a, 'p> DcFan<'a, 'p> {
+impl<'a, 'p> DcFanout<'a, 'p> {
     pub fn new(
-        part: Part<'_>,
+        workload: Workload<'_>,
         pool: &'a mut Pool,
         payloads: &'a mut Payloads<'p>,
         batch: Range<u64>,
     ) -> Self {
-        Self { dealer: Dealer::new(part, batch), pool, payloads }
+        Self { round_robin: RoundRobin::new(workload, batch), pool, payloads }
     }
 }
 
-impl Stream for DcFan<'_, '_> {
+impl Stream for DcFanout<'_, '_> {
     #[inline]
     fn fill(&mut self, stopwatch: &mut Stopwatch) -> Result<u64, Failure> {
-        let Pool { initiators, peers } = self.pool;
-        self.dealer.deal(stopwatch, |operation, peer, tag| {
-            let posted = initiators.post(peers[peer], self.payloads.request(operation)?.tag(tag));
+        let Pool { dcis, peers } = self.pool;
+        self.round_robin.post_each(stopwatch, |operation, peer, tag| {
+            let posted = dcis.post(peers[peer], self.payloads.request(operation)?.tag(tag));
             posted.map_err(|refusal| refused(refusal.reason))
         })
     }
 
     #[inline]
     fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure> {
-        self.dealer.collect(stopwatch, || Some(self.pool.initiators.poll()?.completion))
+        self.round_robin.collect(stopwatch, || Some(self.pool.dcis.poll()?.completion))
     }
 
-    fn wind_down(&mut self) {
-        self.dealer.stop();
+    fn stop_posting(&mut self) {
+        self.round_robin.stop();
     }
 }

@@ -3,23 +3,23 @@
 use crate::perf::plan::{Plan, Role, Stage, Verb};
 
 #[derive(Clone, Copy)]
-pub struct Part<'a> {
+pub struct Workload<'a> {
     pub role: Role,
     pub plan: &'a Plan,
     pub stage: &'a Stage,
 }
 
-impl Part<'_> {
+impl Workload<'_> {
     pub fn verb(self) -> Verb {
         self.plan.test.verb()
     }
 
-    /// Whether it posts requests.
+    /// Whether this end posts work requests.
     pub fn initiates(self) -> bool {
         self.role == Role::Requester || self.plan.test.is_ping_pong()
     }
 
-    /// Whether requests come to it.
+    /// Whether the peer's requests are addressed to this end.
     pub fn is_target(self) -> bool {
         self.role == Role::Responder || self.plan.test.is_ping_pong()
     }

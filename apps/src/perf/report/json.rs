@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::results::{MODEL_NOTE, Row, Run, Unit, micros};
 use crate::Failure;
 use crate::perf::plan::Kind;
-use crate::perf::statistics::Spread;
+use crate::perf::statistics::LatencyStats;
 
 pub fn object(run: &Run, failure: Option<&Failure>) -> Value {
     let [requester, responder] = &run.counters;
@@ -35,35 +35,35 @@ fn result(kind: Kind, row: &Row) -> Value {
     add("partial", measured.is_partial.into());
     add("seconds", measured.average.seconds().into());
     add("gbit_s", Unit::GBIT.of(measured.average, stage.size).into());
-    add("mpps", measured.average.millions_a_second().into());
+    add("mpps", measured.average.mpps().into());
     match kind {
         Kind::Latency => {
             add("uncorrected", measured.uncorrected.as_ref().map(times).into());
         }
         Kind::Bandwidth => {
-            add("qps", stage.lanes.into());
+            add("qps", stage.qps.into());
             add("peak_gbit_s", Unit::GBIT.of(measured.peak, stage.size).into());
         }
         Kind::Fanout => {
-            add("peers", stage.lanes.into());
+            add("peers", stage.qps.into());
             add("memory_bytes", row.memory.into());
-            add("memory_bytes_per_peer", (row.memory as f64 / stage.lanes as f64).into());
+            add("memory_bytes_per_peer", (row.memory as f64 / stage.qps as f64).into());
         }
     }
     result.into()
 }
 
-fn times(spread: &Spread) -> Map<String, Value> {
+fn times(stats: &LatencyStats) -> Map<String, Value> {
     let times = [
-        ("t_min_us", spread.min),
-        ("t_max_us", spread.max),
-        ("t_typical_us", spread.median),
-        ("t_avg_us", spread.mean),
-        ("t_stdev_us", spread.deviation),
-        ("t_p99_us", spread.p99),
-        ("t_p99_9_us", spread.p99_9),
-        ("t_p99_99_us", spread.p99_99),
+        ("t_min_us", stats.min),
+        ("t_max_us", stats.max),
+        ("t_typical_us", stats.median),
+        ("t_avg_us", stats.mean),
+        ("t_stdev_us", stats.deviation),
+        ("t_p99_us", stats.p99),
+        ("t_p99_9_us", stats.p99_9),
+        ("t_p99_99_us", stats.p99_99),
     ];
     let times = times.into_iter().map(|(key, time)| (key.into(), micros(time).into()));
-    times.chain([("samples".into(), spread.samples.into())]).collect()
+    times.chain([("samples".into(), stats.samples.into())]).collect()
 }

@@ -15,11 +15,11 @@ use self::progress::Progress;
 use self::results::{MODEL_NOTE, Row, Run, Unit};
 use crate::files::PendingOutputs;
 use crate::perf::arguments::Arguments;
-use crate::perf::channel::Pulse;
+use crate::perf::channel::Heartbeat;
 use crate::perf::pattern::Tally;
 use crate::perf::plan::{Plan, Stage};
-use crate::perf::protocol::{DeviceFacts, Outcome, printable};
-use crate::perf::session::Audience;
+use crate::perf::protocol::{DeviceInfo, Outcome, printable};
+use crate::perf::session::Reporter;
 use crate::{Failure, Output};
 
 pub struct Report {
@@ -36,11 +36,11 @@ pub struct Report {
 }
 
 impl Report {
-    /// Its progress bar follows `pulse`.
+    /// Its progress bar follows `heartbeat`.
     pub fn new(
         arguments: &Arguments,
         out: Output,
-        pulse: &Arc<CachePadded<Pulse>>,
+        heartbeat: &Arc<CachePadded<Heartbeat>>,
     ) -> Result<Self, Failure> {
         Ok(Self {
             out,
@@ -48,35 +48,35 @@ impl Report {
             unit: if arguments.report_gbits { Unit::GBIT } else { Unit::MIB },
             plot: arguments.plot.clone().map(PlotFile::reserve).transpose()?,
             outputs: PendingOutputs::new(),
-            progress: Progress::new(pulse),
+            progress: Progress::new(heartbeat),
             device: String::new(),
             run: None,
         })
     }
 
-    /// Shows what was measured, even if the run then failed, and gives the program's result.
-    pub fn finish(mut self, ending: Result<(), Failure>) -> Result<(), Failure> {
+    /// Prints what was measured, even if the run then failed, and returns the program's result.
+    pub fn finish(mut self, result: Result<(), Failure>) -> Result<(), Failure> {
         self.progress.clear();
         let Some(run) = self.run.filter(|run| !run.rows.is_empty()) else {
-            return Failure::first_of([ending, self.out.finish()]);
+            return Failure::first_of([result, self.out.finish()]);
         };
         let checked = match run.tally.corrupt {
             0 => Ok(()),
             count => Err(Failure::Run(format!("{count} payloads were corrupt"))),
         };
-        let ending = Failure::first_of([ending, checked]);
+        let result = Failure::first_of([result, checked]);
         if self.is_json {
-            writeln!(self.out, "{}", json::object(&run, ending.as_ref().err()));
+            writeln!(self.out, "{}", json::object(&run, result.as_ref().err()));
         } else {
             write!(self.out, "{}", table::foot(&run));
         }
         let drawn = self.plot.map_or(Ok(()), |file| file.draw(&run, self.unit));
-        Failure::first_of([ending, drawn, self.out.finish()])
+        Failure::first_of([result, drawn, self.out.finish()])
     }
 }
 
-impl Audience for Report {
-    fn agreed(&mut self, plan: &Plan, [first, second]: [DeviceFacts; 2]) {
+impl Reporter for Report {
+    fn agreed(&mut self, plan: &Plan, [first, second]: [DeviceInfo; 2]) {
         let run = self.run.insert(Run {
             plan: plan.clone(),
             device: self.device.clone(),

@@ -14,11 +14,11 @@ use crate::Failure;
 use crate::files::{self, OutputFile};
 use crate::perf::arguments::Transport;
 use crate::perf::plan::Kind;
-use crate::perf::statistics::{NINES, POINTS_PER_NINE, Spread};
+use crate::perf::statistics::{LatencyStats, NINES, POINTS_PER_NINE};
 
 const PANEL_SIZE: (u32, u32) = (760, 500);
 const FONT: &str = "sans-serif";
-/// Told apart with any common colour blindness.
+/// These stay distinct under the common forms of colour blindness.
 const COLOURS: [RGBColor; 4] =
     [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
 const MAX_LABELS: usize = 12;
@@ -75,8 +75,8 @@ impl Scale {
         }
     }
 
-    /// The stretch of the axis that holds `values`, and how many labels it takes. Those of a
-    /// logarithmic axis are so few that each falls on a whole power.
+    /// The range of the axis that holds `values`, and its number of labels. A logarithmic axis gets
+    /// few enough that each falls on a whole power.
     fn fit(self, values: impl Iterator<Item = f64>) -> (Range<f64>, usize) {
         let widen = |(least, most): (f64, f64), place: f64| (least.min(place), most.max(place));
         let (least, most) = values.map(|value| self.place(value)).fold((64.0, 1e-6), widen);
@@ -135,14 +135,15 @@ fn panels(run: &Run, unit: Unit) -> Vec<Panel> {
 }
 
 fn curves(row: &Row) -> Vec<Line> {
-    let curve = |name: String, spread: &Spread| {
+    let curve = |name: String, stats: &LatencyStats| {
         let nines =
             (0..=NINES * POINTS_PER_NINE).map(|point| point as f64 / POINTS_PER_NINE as f64);
-        Line(name, nines.zip(spread.curve.iter().copied().map(micros)).collect())
+        Line(name, nines.zip(stats.curve.iter().copied().map(micros)).collect())
     };
     let (size, measured) = (row.stage.size, &row.measurement);
     let uncorrected = measured.uncorrected.iter().map(|plain| curve("uncorrected".into(), plain));
-    // One stall in a long run lies beyond the last percentile.
+    // The maximum gets a line of its own, since one stall in a long run is beyond the last
+    // percentile.
     let max = level("max", NINES as f64, micros(measured.latency.max));
     [curve(format!("{size} bytes"), &measured.latency), max]
         .into_iter()
@@ -175,7 +176,7 @@ fn fanout(run: &Run) -> Vec<Panel> {
             let rows = run.rows.iter().filter(|row| row.stage.transport == Some(transport));
             Line(
                 transport.to_string(),
-                rows.map(|row| (row.stage.lanes as f64, value(row))).collect(),
+                rows.map(|row| (row.stage.qps as f64, value(row))).collect(),
             )
         };
         let used = [Transport::Dc, Transport::Rc].into_iter().filter(|&one| run.plan.uses(one));
@@ -183,7 +184,7 @@ fn fanout(run: &Run) -> Vec<Panel> {
     };
     vec![
         panel(Axis("Message rate [Mpps]".into(), Scale::Linear), |row| {
-            row.measurement.average.millions_a_second()
+            row.measurement.average.mpps()
         }),
         panel(Axis("Initiator's memory [KiB]".into(), Scale::Tens), |row| {
             row.memory as f64 / 1024.0
@@ -221,7 +222,8 @@ fn draw_panel(
 ) -> Result<(), Box<dyn Error>> {
     let Panel { x: Axis(x_name, x), y: Axis(y_name, y), lines } = panel;
     let points = || lines.iter().flat_map(|line| &line.1);
-    // A curve over time may go anywhere, so the legend gets room of its own beside it.
+    // A curve over time can cross any corner, so the axis is lengthened to make room for the
+    // legend.
     let stretch = if *x == Scale::Linear { 1.25 } else { 1.0 };
     let (x_range, x_labels) = x.fit(points().map(|point| point.0 * stretch));
     let (y_range, y_labels) = y.fit(points().map(|point| point.1));

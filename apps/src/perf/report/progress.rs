@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::Interrupt;
-use crate::perf::channel::{Pulse, TICK};
+use crate::perf::channel::{Heartbeat, TICK};
 use crate::perf::plan::{Length, Stage};
 
 type Shown = Mutex<Option<(ProgressBar, Length)>>;
@@ -18,13 +18,13 @@ type Shown = Mutex<Option<(ProgressBar, Length)>>;
 pub struct Progress(Arc<Shown>);
 
 impl Progress {
-    pub fn new(pulse: &Arc<CachePadded<Pulse>>) -> Self {
+    pub fn new(heartbeat: &Arc<CachePadded<Heartbeat>>) -> Self {
         let shown = Arc::default();
         if io::stderr().is_terminal() {
-            let (shown, pulse) = (Arc::downgrade(&shown), Arc::clone(pulse));
+            let (shown, heartbeat) = (Arc::downgrade(&shown), Arc::clone(heartbeat));
             let drawer = thread::Builder::new().name("cx-progress".into());
             // The run is as good without a bar.
-            let _ = drawer.spawn(move || draw(&shown, &pulse));
+            let _ = drawer.spawn(move || draw(&shown, &heartbeat));
         }
         Self(shown)
     }
@@ -48,7 +48,8 @@ impl Progress {
 
     fn replace(&self, next: Option<(ProgressBar, Length)>) {
         let shown = Arc::clone(&self.0);
-        // A terminal whose output is stopped blocks this, and the thread that holds the lock.
+        // A terminal that is stopped with Ctrl-S blocks both this and the drawing thread, which
+        // holds the lock.
         let _ = Interrupt::unless_requested(move || {
             let mut shown = shown.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some((bar, _)) = std::mem::replace(&mut *shown, next) {
@@ -59,11 +60,11 @@ impl Progress {
     }
 }
 
-fn draw(shown: &Weak<Shown>, pulse: &Pulse) {
+fn draw(shown: &Weak<Shown>, heartbeat: &Heartbeat) {
     while let Some(shown) = shown.upgrade() {
         if let Some((bar, length)) = &*shown.lock().unwrap_or_else(PoisonError::into_inner) {
             bar.set_position(match length {
-                Length::Operations(_) => pulse.done.load(Relaxed),
+                Length::Operations(_) => heartbeat.done.load(Relaxed),
                 Length::Time(_) => bar.elapsed().as_millis() as u64,
             });
         }

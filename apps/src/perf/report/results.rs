@@ -19,7 +19,7 @@ pub struct Row {
 pub struct Run {
     pub plan: Plan,
     pub device: String,
-    /// Whether either end is.
+    /// Whether either end runs on the model.
     pub is_model: bool,
     pub roce_mtu: usize,
     pub rows: Vec<Row>,
@@ -30,12 +30,12 @@ pub struct Run {
 
 impl Run {
     /// Whether the last row was cut short.
-    pub fn ends_in_a_row(&self) -> bool {
+    pub fn last_row_is_partial(&self) -> bool {
         self.rows.last().is_some_and(|row| row.measurement.is_partial)
     }
 
     pub fn is_partial(&self) -> bool {
-        self.ends_in_a_row() || self.rows.len() < self.plan.stages.len()
+        self.last_row_is_partial() || self.rows.len() < self.plan.stages.len()
     }
 }
 
@@ -51,7 +51,7 @@ impl Unit {
     pub const GBIT: Self = Self { name: "Gb/sec", bytes: 125e6 };
 
     pub fn of(self, rate: Rate, size: usize) -> f64 {
-        rate.bytes_a_second(size) / self.bytes
+        rate.bytes_per_second(size) / self.bytes
     }
 }
 

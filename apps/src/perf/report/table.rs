@@ -35,10 +35,10 @@ pub fn head(run: &Run, unit: Unit) -> String {
     let is_rdma = verb != Verb::Frame;
     let latency = if plan.test.is_ping_pong() { "half the round trip" } else { "the round trip" };
     let rate = format!("{} a second, each timed from when it was due", plan.rate.unwrap_or(0));
-    let facts = [
+    let header = [
         (true, "Device", run.device.clone()),
         (is_rdma, "Connection type", transports.join(", ")),
-        (is_rdma && kind != Kind::Fanout, "Number of qps", stage.lanes.to_string()),
+        (is_rdma && kind != Kind::Fanout, "Number of qps", stage.qps.to_string()),
         (kind == Kind::Fanout && plan.uses(Transport::Dc), "Number of DCIs", plan.dcis.to_string()),
         (is_rdma, "TX depth", plan.depth.to_string()),
         (is_rdma, "Mtu", format!("{}[B]", run.roce_mtu)),
@@ -51,7 +51,7 @@ pub fn head(run: &Run, unit: Unit) -> String {
         (plan.rate.is_some(), "Fixed rate", rate),
     ];
     let mut text = format!("{}{:20}{}\n", rule(), "", title(run));
-    for (_, name, value) in facts.into_iter().filter(|fact| fact.0) {
+    for (_, name, value) in header.into_iter().filter(|line| line.0) {
         text += &format!(" {name:<16}: {value}\n");
     }
     if run.is_model {
@@ -82,19 +82,19 @@ fn columns(run: &Run, row: &Row, unit: Unit) -> Vec<(String, String)> {
             format!("{value:.0$}", if value < 0.1 { 6 } else { 2 }),
         )
     };
-    let messages = ("MsgRate[Mpps]".into(), format!("{:.6}", measured.average.millions_a_second()));
+    let messages = ("MsgRate[Mpps]".into(), format!("{:.6}", measured.average.mpps()));
     match run.plan.test.kind() {
         Kind::Latency => {
-            let spread = &measured.latency;
+            let stats = &measured.latency;
             let times = [
-                ("t_min", spread.min),
-                ("t_max", spread.max),
-                ("t_typical", spread.median),
-                ("t_avg", spread.mean),
-                ("t_stdev", spread.deviation),
-                ("99% percentile", spread.p99),
-                ("99.9% percentile", spread.p99_9),
-                ("99.99% percentile", spread.p99_99),
+                ("t_min", stats.min),
+                ("t_max", stats.max),
+                ("t_typical", stats.median),
+                ("t_avg", stats.mean),
+                ("t_stdev", stats.deviation),
+                ("99% percentile", stats.p99),
+                ("99.9% percentile", stats.p99_9),
+                ("99.99% percentile", stats.p99_99),
             ];
             let column = |(name, time)| (format!("{name}[usec]"), format!("{:.2}", micros(time)));
             columns.extend(times.map(column));
@@ -105,23 +105,24 @@ fn columns(run: &Run, row: &Row, unit: Unit) -> Vec<(String, String)> {
             messages,
         ]),
         Kind::Fanout => columns.extend([
-            ("#peers".into(), stage.lanes.to_string()),
+            ("#peers".into(), stage.qps.to_string()),
             ("type".into(), stage.transport.map(|used| used.to_string()).unwrap_or_default()),
             bandwidth("average", measured.average),
             messages,
             ("memory[KiB]".into(), (row.memory / 1024).to_string()),
-            ("memory/peer[B]".into(), (row.memory / stage.lanes).to_string()),
+            ("memory/peer[B]".into(), (row.memory / stage.qps).to_string()),
         ]),
     }
     columns
 }
 
-/// What is missing, the tally, and the counters that are not 0.
+/// The footer: whether the results are partial, the `--verify` tally, and the counters that are not
+/// 0.
 pub fn foot(run: &Run) -> String {
     let mut text = rule();
     if run.is_partial() {
         let (shown, planned) = (run.rows.len(), run.plan.stages.len());
-        let place = if run.ends_in_a_row() { "in the middle of" } else { "after" };
+        let place = if run.last_row_is_partial() { "in the middle of" } else { "after" };
         text += &format!(
             " These results are partial: the run ended {place} row {shown} of {planned}\n"
         );
@@ -140,7 +141,7 @@ pub fn foot(run: &Run) -> String {
     text
 }
 
-/// Plain counts of traffic are many, and are left to the JSON.
+/// Whether the footer shows a counter. The many plain traffic counters appear only in the JSON.
 fn is_of_note(run: &Run, counter: &str) -> bool {
     let trouble = ["resent", "err", "discard", "drop", "out_of_buffer"];
     match run.plan.test {

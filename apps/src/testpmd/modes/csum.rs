@@ -4,36 +4,37 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use cxpmd::{Checksum, Packet, QueueError, Tso};
 
 use super::Offloads;
-use super::forward::{ADDRESSES_LEN, Board, Egress, Forward, stamp};
+use super::forward::{ADDRESSES_LEN, Egress, Forward, PortShared, write_headers};
 use crate::testpmd::layers::{self, Ip, Layers, word};
 use crate::testpmd::{Progress, Settings, Stream};
 
 const UDP_CHECKSUM: usize = 6;
 
-/// Counts the bad checksums that the card found, and forwards frames with all of them made anew,
-/// by the card or in software. It has long TCP packets segmented if the port has a size for that.
+/// Counts the bad checksums that the card reported, and forwards frames with their checksums
+/// recomputed, by the card or in software. If the port has a TSO size, long TCP packets are
+/// segmented.
 #[derive(Debug)]
 pub struct Csum {
     addresses: [u8; ADDRESSES_LEN],
     offloads: Offloads,
-    board: Arc<Board>,
+    shared: Arc<PortShared>,
 }
 
 impl Forward for Csum {
     fn new(_: &Settings, egress: &Egress) -> Self {
-        let board = Arc::clone(&egress.board);
-        Self { addresses: egress.addresses(), offloads: egress.offloads, board }
+        let shared = Arc::clone(&egress.shared);
+        Self { addresses: egress.addresses(), offloads: egress.offloads, shared }
     }
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|burst| {
-            count_bad(burst, Packet::ip_checksum, &self.board.bad_ip_checksums);
-            count_bad(burst, Packet::l4_checksum, &self.board.bad_l4_checksums);
+        stream.forward(|burst| {
+            count_bad(burst, Packet::ip_checksum, &self.shared.bad_ip_checksums);
+            count_bad(burst, Packet::l4_checksum, &self.shared.bad_l4_checksums);
             if !self.offloads.keep_addresses {
-                stamp(burst, self.addresses);
+                write_headers(burst, self.addresses);
             }
-            burst.iter_mut().for_each(|packet| self.renew(packet));
+            burst.iter_mut().for_each(|packet| self.recompute_checksums(packet));
         })
     }
 }
@@ -47,7 +48,7 @@ fn count_bad(packets: &[Packet], verdict: impl Fn(&Packet) -> Checksum, total: &
 }
 
 impl Csum {
-    fn renew(&self, packet: &mut Packet) {
+    fn recompute_checksums(&self, packet: &mut Packet) {
         let Some(Layers { l3, ip: Some(ip), .. }) = Layers::of(packet.data()) else { return };
         let headers_len = ip.transport_len(packet.data()).map(|len| ip.l4 + len);
         // A transport checksum needs the whole datagram.
@@ -65,21 +66,22 @@ impl Csum {
         if ip.is_v4 && self.offloads.ip_checksum {
             packet.request_ip_checksum();
         } else if ip.is_v4 {
-            layers::seal_ipv4(&mut packet.data_mut()[l3..ip.l4]);
+            layers::set_ipv4_checksum(&mut packet.data_mut()[l3..ip.l4]);
         }
         if headers_len.is_some() {
-            self.renew_transport(packet, &ip);
+            self.recompute_l4_checksum(packet, &ip);
         }
     }
 
-    fn renew_transport(&self, packet: &mut Packet, ip: &Ip) {
+    fn recompute_l4_checksum(&self, packet: &mut Packet, ip: &Ip) {
         let is_udp = ip.protocol == layers::UDP;
         // In UDP, zero says that there is no checksum.
         if is_udp && word(packet.data(), ip.l4 + UDP_CHECKSUM) == 0 {
             return;
         }
         let by_card = if is_udp { self.offloads.udp_checksum } else { self.offloads.tcp_checksum };
-        // Behind a route of an unknown type, a request would drop the packet, and this leaves it.
+        // IP options or extension headers may hold a source route. If its type is unknown, an
+        // offload request would drop the packet, whereas `fill_l4_checksum` leaves it unchanged.
         if by_card && !ip.is_extended() {
             packet.request_l4_checksum();
         } else {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cxpmd::{Pool, QueueError};
 
 use super::TxOnly;
-use super::forward::{Board, Egress, Forward};
+use super::forward::{Egress, Forward, PortShared};
 use super::txonly::udp_headers;
 use crate::testpmd::layers::{self, ETHERNET_LEN};
 use crate::testpmd::{Progress, Settings, Stream};
@@ -25,7 +25,7 @@ pub struct FlowGen {
     flows: u32,
     next_flow: u32,
     pool: Pool,
-    board: Arc<Board>,
+    shared: Arc<PortShared>,
 }
 
 impl FlowGen {
@@ -42,7 +42,7 @@ impl Forward for FlowGen {
             flows: settings.flows as u32,
             next_flow: 0,
             pool: egress.pool.clone(),
-            board: Arc::clone(&egress.board),
+            shared: Arc::clone(&egress.shared),
         }
     }
 
@@ -53,7 +53,7 @@ impl Forward for FlowGen {
         }
         let received = stream.receive()?;
         stream.burst.clear();
-        if self.board.is_settling.load(Relaxed) {
+        if self.shared.is_quiescing.load(Relaxed) {
             return Ok(if received { Progress::Moved } else { Progress::Quiet });
         }
         if self.pool.alloc_burst(&mut stream.burst, self.len) == 0 {
@@ -66,7 +66,7 @@ impl Forward for FlowGen {
             *headers = self.headers;
             let ip = &mut headers[ETHERNET_LEN..][..IP_LEN];
             ip[IP_LEN - 4..].copy_from_slice(&destination.to_be_bytes());
-            layers::seal_ipv4(ip);
+            layers::set_ipv4_checksum(ip);
         }
         stream.send()
     }

@@ -10,11 +10,12 @@ use crate::testpmd::{Progress, Settings, Stream};
 
 /// What the streams that receive on one port share with the main thread.
 #[derive(Debug, Default)]
-pub(crate) struct Board {
+pub(crate) struct PortShared {
     pub bad_ip_checksums: AtomicU64,
     pub bad_l4_checksums: AtomicU64,
-    /// Asks a mode that both makes and receives frames to make none, so that it can fall quiet.
-    pub is_settling: AtomicBool,
+    /// Tells `flowgen`, which both generates and receives frames, to stop generating, so that its
+    /// streams become quiet before a stop.
+    pub is_quiescing: AtomicBool,
 }
 
 /// The port that a stream sends on.
@@ -30,13 +31,13 @@ pub struct Egress {
     pub offloads: Offloads,
     /// The logical core that sends.
     pub core: usize,
-    pub(crate) board: Arc<Board>,
+    pub(crate) shared: Arc<PortShared>,
 }
 
 impl Egress {
     /// A port with no offloads.
     pub fn new(mac: MacAddress, peer: MacAddress, pool: Pool) -> Self {
-        Self { mac, peer, pool, offloads: Offloads::default(), core: 0, board: Arc::default() }
+        Self { mac, peer, pool, offloads: Offloads::default(), core: 0, shared: Arc::default() }
     }
 
     /// The start of a frame from the port to its peer.
@@ -59,7 +60,7 @@ pub trait Forward: Send + 'static {
 /// The destination and source at the start of a frame.
 pub(super) const ADDRESSES_LEN: usize = 12;
 
-/// Edits four packets to a turn of the loop, since an edit costs little more than a turn does.
+/// Unrolled four times, since an edit costs little more than the loop's own overhead.
 #[inline(always)]
 pub(super) fn for_each_unrolled(packets: &mut [Packet], edit: impl Fn(&mut Packet)) {
     let (fours, rest) = packets.as_chunks_mut::<4>();
@@ -75,7 +76,7 @@ pub(super) fn for_each_unrolled(packets: &mut [Packet], edit: impl Fn(&mut Packe
 
 /// Overwrites the start of each packet that is long enough.
 #[inline(always)]
-pub(super) fn stamp<const LEN: usize>(packets: &mut [Packet], bytes: [u8; LEN]) {
+pub(super) fn write_headers<const LEN: usize>(packets: &mut [Packet], bytes: [u8; LEN]) {
     for_each_unrolled(packets, |packet| {
         if let Some(start) = packet.data_mut().first_chunk_mut() {
             *start = bytes;

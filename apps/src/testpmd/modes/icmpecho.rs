@@ -28,7 +28,7 @@ impl Forward for IcmpEcho {
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|burst| burst.retain(|packet| self.answer(packet.data_mut()).is_some()))
+        stream.forward(|burst| burst.retain(|packet| self.answer(packet.data_mut()).is_some()))
     }
 }
 
@@ -62,19 +62,21 @@ fn answer_ping(frame: &mut [u8], l3: usize, ip: &Ip) -> Option<()> {
     let echo = frame[ip.l4..].first_chunk_mut::<ECHO_LEN>()?;
     let is_icmp = ip.is_v4 && ip.protocol == layers::ICMP && !ip.is_fragment;
     (is_icmp && word(echo, 0) == ECHO_REQUEST).then_some(())?;
+    // An incremental checksum update: take the old type out of the sum. The new one adds 0.
     let rest = layers::add(!word(echo, 2), !ECHO_REQUEST);
     set_word(echo, 0, ECHO_REPLY);
-    // Of the two zeros, only this one is right for a reply that is all zeros itself.
+    // One's complement has two zeros, and an all-zero reply needs the checksum 0xffff.
     set_word(echo, 2, if rest == !0 { !0 } else { !rest });
 
     let addresses = &mut frame[ip.addresses.clone()];
     swap_halves(addresses);
     let (source, asker) = addresses.split_first_chunk_mut()?;
     if Ipv4Addr::from(*source).is_multicast() {
-        // As testpmd does, reply as the asker's neighbour in its /30.
+        // A reply cannot come from a multicast address. As testpmd does, use the other host address
+        // of the requester's /30.
         source.copy_from_slice(asker);
         source[3] = source[3] & !3 | if source[3] & 3 == 1 { 2 } else { 1 };
-        layers::seal_ipv4(&mut frame[l3..ip.l4]);
+        layers::set_ipv4_checksum(&mut frame[l3..ip.l4]);
     }
     Some(())
 }

@@ -14,6 +14,6 @@ impl Forward for Io {
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|_| {})
+        stream.forward(|_| {})
     }
 }

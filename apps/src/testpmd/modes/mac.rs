@@ -1,6 +1,6 @@
 use cxpmd::QueueError;
 
-use super::forward::{ADDRESSES_LEN, Egress, Forward, stamp};
+use super::forward::{ADDRESSES_LEN, Egress, Forward, write_headers};
 use crate::testpmd::{Progress, Settings, Stream};
 
 /// Forwards frames from the sending port's address to its peer's.
@@ -16,6 +16,6 @@ impl Forward for Mac {
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|burst| stamp(burst, self.addresses))
+        stream.forward(|burst| write_headers(burst, self.addresses))
     }
 }

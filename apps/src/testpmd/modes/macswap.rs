@@ -21,7 +21,7 @@ impl Forward for MacSwap {
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|burst| {
+        stream.forward(|burst| {
             #[cfg(target_arch = "x86_64")]
             if self.shuffle {
                 // SAFETY: `shuffle` is set only on a CPU that has SSSE3.

@@ -14,7 +14,7 @@ mod txonly;
 
 pub use self::csum::Csum;
 pub use self::flowgen::FlowGen;
-pub(super) use self::forward::Board;
+pub(super) use self::forward::PortShared;
 pub use self::forward::{Egress, Forward};
 pub use self::icmpecho::IcmpEcho;
 pub use self::io::Io;

@@ -19,7 +19,7 @@ impl Forward for TupleSwap {
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
-        stream.relay(|burst| burst.iter_mut().for_each(swap))
+        stream.forward(|burst| burst.iter_mut().for_each(swap))
     }
 }
 
@@ -28,7 +28,8 @@ fn swap(packet: &mut Packet) {
     let Some(layers) = Layers::of(packet.data()) else { return };
     swap_halves(&mut packet.data_mut()[..ADDRESSES_LEN]);
     let Some(ip) = layers.ip else { return };
-    // Swapping changes no sum, unless a source route gives the destination that is summed.
+    // Swapping leaves the checksums valid, unless the pseudo-header takes its destination from a
+    // source route.
     let needs_checksum = ip.is_extended() && packet.l4_checksum() == Checksum::Good;
     swap_ends(packet.data_mut(), ip);
     if needs_checksum {

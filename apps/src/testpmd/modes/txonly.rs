@@ -3,7 +3,7 @@ use std::net::SocketAddrV4;
 use cxpmd::{Burst, Packet, Pool, QueueError};
 use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, UdpHeader};
 
-use super::forward::{ADDRESSES_LEN, Egress, Forward, stamp};
+use super::forward::{ADDRESSES_LEN, Egress, Forward, write_headers};
 use crate::testpmd::{Progress, Settings, Stream};
 
 const TIME_TO_LIVE: u8 = 64;
@@ -18,11 +18,11 @@ pub struct TxOnly {
     len: usize,
     pool: Pool,
     /// `None` for frames that are all alike and in one segment.
-    variety: Option<Variety>,
+    varied: Option<VariedFrames>,
 }
 
 #[derive(Debug)]
-struct Variety {
+struct VariedFrames {
     segments: Vec<usize>,
     /// If the source port varies, its high byte. The low one is the logical core, as in testpmd.
     flow: Option<u8>,
@@ -70,22 +70,22 @@ impl Forward for TxOnly {
         let source = SocketAddrV4::new(addresses.0, source_port);
         let destination = SocketAddrV4::new(addresses.1, ports.1);
         let len = settings.tx_packet_len();
-        let variety = (multi_flow || settings.tx_segments.len() > 1).then(|| Variety {
+        let varied = (multi_flow || settings.tx_segments.len() > 1).then(|| VariedFrames {
             segments: settings.tx_segments.clone(),
             flow: multi_flow.then_some(0),
         });
         let headers = udp_headers(egress.addresses(), source, destination, len);
-        Self { headers, len, pool: egress.pool.clone(), variety }
+        Self { headers, len, pool: egress.pool.clone(), varied }
     }
 
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
         if stream.burst.is_empty() {
-            if let Some(variety) = &mut self.variety {
-                variety.build(&mut stream.burst, &self.pool, self.headers);
+            if let Some(varied) = &mut self.varied {
+                varied.build(&mut stream.burst, &self.pool, self.headers);
             } else {
                 self.pool.alloc_burst(&mut stream.burst, self.len);
-                stamp(&mut stream.burst, self.headers);
+                write_headers(&mut stream.burst, self.headers);
             }
             if stream.burst.is_empty() {
                 return stream.reclaim();
@@ -95,7 +95,7 @@ impl Forward for TxOnly {
     }
 }
 
-impl Variety {
+impl VariedFrames {
     #[inline(never)]
     fn build(&mut self, burst: &mut Burst, pool: &Pool, mut headers: [u8; TxOnly::HEADERS_LEN]) {
         let mut next_headers = || {
@@ -107,7 +107,7 @@ impl Variety {
         };
         if let [len] = self.segments[..] {
             pool.alloc_burst(burst, len);
-            burst.chunks_mut(1).for_each(|packet| stamp(packet, next_headers()));
+            burst.chunks_mut(1).for_each(|packet| write_headers(packet, next_headers()));
             return;
         }
         while burst.room() > 0

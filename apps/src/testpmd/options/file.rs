@@ -12,7 +12,7 @@ use super::super::text::{MAX_LINE, MAX_LINES};
 use super::super::values::{Parsed, did_you_mean, number, parsed};
 use super::super::{ScriptLine, Settings, text};
 use super::opt::{Effect, OPTIONAL, Opt};
-use super::table::{CONFIG, DEVICE, RIVALS, options};
+use super::table::{CONFIG, CONFLICTS, DEVICE, options};
 
 /// The newest format that this release reads. A file that names none is of format 1.
 const FORMAT: u64 = 1;
@@ -55,12 +55,13 @@ pub fn read(path: &Path, settings: &mut Settings, ignored: &mut Vec<String>) -> 
         reader.at(&place, format_args!("{}, in `{shown}`", error.message()))
     })?;
     let mut entries = reader.entries(table.get_ref())?;
-    // A later format may hold anything, and `nb-cores` takes the first few of `coremask`.
+    // Apply `format` first, since a newer format may have unknown keys, and `nb-cores` last, since
+    // it takes the first cores of `coremask`.
     entries.sort_by_key(|entry| (entry.key != "format", entry.key == "nb-cores"));
-    // Keys have no order, so none can win over another.
-    for rivals in RIVALS {
+    // TOML keys are unordered, so conflicting ones are an error rather than the last one winning.
+    for group in CONFLICTS {
         let is_set = |entry: &&Entry| entry.value.get_ref().as_bool() != Some(false);
-        let mut found = entries.iter().filter(is_set).filter(|it| rivals.contains(&&*it.key));
+        let mut found = entries.iter().filter(is_set).filter(|it| group.contains(&&*it.key));
         if let (Some(one), Some(other)) = (found.next(), found.next()) {
             let why = format_args!("`{}` contradicts `{}`; keep one", other.key, one.key);
             return Err(reader.at(&other.place, why));
@@ -200,7 +201,7 @@ impl Reader<'_> {
     }
 }
 
-/// A string or a list may go on over many lines, but gets no more room than one.
+/// A string or a list may span many lines, but has the length limit of one.
 fn bounded(value: &str) -> Parsed<&str> {
     let too_long = || format!("the value is over {MAX_LINE} bytes long");
     (value.len() <= MAX_LINE).then_some(value).ok_or_else(too_long)

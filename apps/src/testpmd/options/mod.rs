@@ -14,7 +14,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command};
 
 use self::opt::{OPTIONAL, Opt, Side};
-use self::table::{CONFIG, CORE_OPTIONS, DEVICE, RIVALS, SCRIPT, options};
+use self::table::{CONFIG, CONFLICTS, CORE_OPTIONS, DEVICE, SCRIPT, options};
 use super::Settings;
 use super::values::{did_you_mean, joined};
 use crate::output::exit_with;
@@ -29,7 +29,7 @@ type Given = (&'static Opt, String);
 /// Reads a command line, which starts with the program's name, and the file that its `--config`
 /// names. For `--help` and `--version`, it prints and exits.
 pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
-    // A file that a signal kept from being read is no fault of the user's.
+    // A read that a signal interrupted is not bad usage.
     read(line).map_err(|failure| match Interrupt::check() {
         Ok(()) => failure,
         Err(_) => Failure::Run(failure.to_string()),
@@ -37,7 +37,7 @@ pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failu
 }
 
 fn read(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
-    let words: Vec<_> = line.into_iter().skip(1).map(tidy).collect::<Result<_, _>>()?;
+    let words: Vec<_> = line.into_iter().skip(1).map(normalize).collect::<Result<_, _>>()?;
     let mut parts = words.splitn(2, |word| word == SEPARATOR);
     let mut given = read_side(Side::Eal, parts.next().unwrap_or_default())?;
     given.extend(read_side(Side::Application, parts.next().unwrap_or_default())?);
@@ -67,8 +67,8 @@ fn read(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
         settings.forwarding_ports = None;
     }
     let is_overridden = |key: &str| {
-        let mut rivals = RIVALS.iter().filter(|rivals| rivals.contains(&key)).copied().flatten();
-        has(key) || rivals.any(|rival| has(rival))
+        let mut group = CONFLICTS.iter().filter(|group| group.contains(&key)).copied().flatten();
+        has(key) || group.any(|other| has(other))
     };
     settings.origins.in_file.retain(|key, _| !is_overridden(key));
     for (option, value) in &given {
@@ -81,8 +81,9 @@ fn read(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
     Ok(settings)
 }
 
-/// Undoes what web pages do to dashes, and what scripts saved on Windows do to a line's last word.
-fn tidy(word: OsString) -> Result<String, Failure> {
+/// Turns the Unicode dashes of text copied from a web page into `-` or `--`, and removes the CR
+/// that a script saved on Windows leaves on its last argument.
+fn normalize(word: OsString) -> Result<String, Failure> {
     let not_text = |word| Failure::Usage(format!("the argument {word:?} is not UTF-8"));
     let word = word.into_string().map_err(not_text)?;
     let word = word.trim_end_matches('\r');
@@ -119,7 +120,8 @@ fn argument(option: &'static Opt) -> Arg {
     }
 }
 
-/// Both sides' options, which no one parser can hold, since each side has its own `-a`.
+/// Both sides' options, for help and completions only. No one parser can read both, since each side
+/// has its own `-a`.
 fn both_sides() -> Command {
     let documented = |option: &'static Opt| {
         let heading = match option.side {
@@ -157,11 +159,11 @@ fn read_side(side: Side, words: &[String]) -> Result<Vec<Given>, Failure> {
 }
 
 fn explain(side: Side, error: clap::Error) -> Failure {
-    let culprit = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
     Failure::Usage(match error.kind() {
         ErrorKind::DisplayHelp => exit_with(PROGRAM, help()),
         ErrorKind::DisplayVersion => exit_with(PROGRAM, error),
-        ErrorKind::UnknownArgument => explain_unknown(side, &culprit),
+        ErrorKind::UnknownArgument => explain_unknown(side, &argument),
         _ => {
             let message = error.to_string();
             message.lines().next().unwrap_or_default().trim_start_matches("error: ").into()

@@ -19,9 +19,9 @@ pub enum Effect {
     Set(fn(&mut Settings, &str) -> Parsed<()>),
     /// It has no meaning here.
     Ignored,
-    /// Likewise, for the values that pass.
+    /// It is ignored if this function accepts its value.
     IgnoredIf(fn(&str) -> Parsed<()>),
-    /// It would change the traffic, and is lacking for this reason.
+    /// It is not supported, for this reason, and ignoring it would change the traffic.
     Refused(&'static str),
 }
 

@@ -19,7 +19,7 @@ pub const SCRIPT: &str = "cmdline-file";
 /// The ways to name cores, of which a command line may use one.
 pub const CORE_OPTIONS: [&str; 3] = ["cores", "core-mask", "lcores"];
 /// Options that set the same thing.
-pub const RIVALS: [&[&str]; 3] =
+pub const CONFLICTS: [&[&str]; 3] =
     [&CORE_OPTIONS, &["portmask", "portlist"], &["disable-rss", "rss-ip", "rss-udp"]];
 const AVX2_BITS: usize = 256;
 
@@ -222,7 +222,7 @@ fn set_tx_offloads(settings: &mut Settings, text: &str) -> Parsed<()> {
             1 => settings.offloads.ip_checksum = true,
             2 => settings.offloads.udp_checksum = true,
             3 => settings.offloads.tcp_checksum = true,
-            // VLAN insertion, TSO, chains and fast freeing need no permission here.
+            // VLAN insertion, TSO, multi-segment sends and fast free need not be enabled here.
             0 | 5 | 15 | 16 => {}
             _ => return Err(lacking_offload(bit)),
         }

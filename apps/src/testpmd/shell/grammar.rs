@@ -22,7 +22,8 @@ pub struct Command {
     pub syntax: &'static str,
     pub help: &'static str,
     pub run: fn(&mut Shell, &mut Arguments) -> Outcome,
-    /// Reads its arguments without acting, so that a grammar of its own can be completed too.
+    /// Parses the arguments without acting. Tab completion runs it for commands that parse `X...`
+    /// themselves.
     pub dry_run: Option<fn(&mut Arguments)>,
 }
 
@@ -46,7 +47,7 @@ impl Command {
         })
     }
 
-    /// Holds `words` against its syntax.
+    /// Matches `words` against its syntax.
     fn fit<'a>(&self, words: &[&'a str]) -> Fit<'a> {
         let (mut arguments, mut tokens) = (Vec::new(), self.tokens());
         for matched in 0.. {
@@ -105,7 +106,7 @@ impl Token {
         self.keywords().count() < self.text.split('|').count()
     }
 
-    /// Whether the command needs to be told what stood here.
+    /// Whether the word that matches this token is passed to the command.
     fn is_argument(self) -> bool {
         self.is_value() || self.is_optional || self.text.contains('|')
     }
@@ -195,7 +196,7 @@ pub fn wants_file(words: &[&str]) -> bool {
 /// The choices and values of a command, to be read in order.
 pub struct Arguments<'a> {
     words: std::iter::Peekable<std::vec::IntoIter<&'a str>>,
-    /// The keywords that were looked for after the last word.
+    /// The keywords that the command expected after the last word, for tab completion.
     wanted: Vec<&'static str>,
 }
 

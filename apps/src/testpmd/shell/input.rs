@@ -35,7 +35,7 @@ pub enum Reply {
 pub struct Input {
     requests: Sender<()>,
     replies: Receiver<Read>,
-    /// The terminal as it was, if the line editor has it.
+    /// The terminal's original settings, if the line editor is in use.
     terminal: Option<Termios>,
     is_reading: bool,
 }
@@ -78,8 +78,8 @@ impl Input {
         self.is_reading = self.requests.send(()).is_ok();
     }
 
-    pub fn reply(&mut self, patience: Duration) -> Result<Reply, Failure> {
-        let read = match self.replies.recv_timeout(patience) {
+    pub fn reply(&mut self, timeout: Duration) -> Result<Reply, Failure> {
+        let read = match self.replies.recv_timeout(timeout) {
             Err(RecvTimeoutError::Timeout) => return Ok(Reply::NotYet),
             Err(RecvTimeoutError::Disconnected) => Err(io::Error::other("its reader has ended")),
             Ok(read) => read,
@@ -89,7 +89,7 @@ impl Input {
     }
 }
 
-/// A run that ends in the middle of a line leaves the editor no chance to tidy up.
+/// Restores the terminal if the run ends while the line editor has it in raw mode.
 impl Drop for Input {
     fn drop(&mut self) {
         if let (true, Some(before)) = (self.is_reading, &self.terminal) {

@@ -12,7 +12,8 @@ use super::{ScriptLine, Session, report};
 use crate::{Failure, Interrupt, Output};
 
 const PROMPT: &str = "testpmd> ";
-/// How often the main thread looks at a run: often only if it waits for an input to end.
+/// How often the main thread checks the run. The shorter period is for when it waits for an input
+/// to end.
 const WATCH_PERIOD: Duration = Duration::from_millis(50);
 const DRAIN_WATCH_PERIOD: Duration = Duration::from_millis(2);
 
@@ -28,7 +29,7 @@ pub struct Shell {
     interrupt: Interrupt,
     began: Instant,
     has_quit: bool,
-    /// Whether a person is typing, whose slips do not count as failures of the run.
+    /// Whether the input is a terminal. A command that fails there does not change the exit status.
     is_attended: bool,
     failed_commands: usize,
     /// What went wrong while no command ran.
@@ -163,14 +164,15 @@ impl Shell {
         }
     }
 
-    /// Watches the run for up to `limit`, and says whether it was over or `is_done` before that.
+    /// Waits for up to `limit`, checking the devices' health. Returns true if the run ended or
+    /// `is_done` before then.
     pub fn wait_until(
         &mut self,
         limit: Duration,
         mut is_done: impl FnMut(&mut Self) -> bool,
     ) -> Result<bool, Failure> {
         let start = Instant::now();
-        let nap = if self.session.input_ends() { DRAIN_WATCH_PERIOD } else { WATCH_PERIOD };
+        let period = if self.session.input_ends() { DRAIN_WATCH_PERIOD } else { WATCH_PERIOD };
         loop {
             self.state.serve();
             let is_ended = self.is_over() || is_done(self);
@@ -179,11 +181,11 @@ impl Shell {
             if is_ended || left.is_zero() {
                 return Ok(is_ended);
             }
-            thread::sleep(left.min(self.time_left()).min(nap));
+            thread::sleep(left.min(self.time_left()).min(period));
         }
     }
 
-    /// Starts forwarding, after so many bursts, and says how.
+    /// Sends `first_bursts` bursts, starts forwarding, and prints which core forwards what.
     pub fn start(&mut self, first_bursts: usize) -> Outcome {
         self.session.start_after_bursts(first_bursts)?;
         self.has_forwarded = true;
@@ -198,7 +200,8 @@ impl Shell {
         Failure::first_of([stopped, reported])
     }
 
-    /// Stops and closes everything. It fails if anything has, that nobody was there to see.
+    /// Stops and closes everything. It fails if a device failed, or a command that was not typed on
+    /// a terminal.
     pub fn close(mut self) -> Outcome {
         let stopped = if self.session.is_forwarding() { self.stop() } else { Ok(()) };
         let released = self.state.close(&mut self.out);

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 pub struct Finding {
     /// Where in the log it starts.
     pub line: u64,
-    pub what: What,
+    pub event: Event,
 }
 
 #[derive(Clone)]
-pub enum What {
+pub enum Event {
     Completion(FailedCompletion),
     Wqe(Wqe),
     Command(FailedCommand),
@@ -47,8 +47,8 @@ impl Health {
     }
 }
 
-impl What {
-    /// Its `kind` in JSON, its heading, and its words.
+impl Event {
+    /// Its `kind` in JSON, its heading, and its explanation.
     fn describe(&self) -> (&'static str, &'static str, Explanation) {
         match self {
             Self::Completion(failed) => ("error_cqe", "error CQE", failed.explain()),
@@ -60,7 +60,7 @@ impl What {
 
     /// The lines that go below its summary.
     fn details(&self) -> Vec<String> {
-        let facts = match self {
+        let details = match self {
             Self::Wqe(wqe) => return wqe.segments.clone(),
             Self::Command(_) => Vec::new(),
             Self::Completion(failed) => vec![
@@ -79,8 +79,8 @@ impl What {
                 health.assert_callra.map(|place| format!("assert_callra {place:#010x}")),
             ],
         };
-        let facts: Vec<_> = facts.into_iter().flatten().collect();
-        Vec::from_iter((!facts.is_empty()).then(|| facts.join(", ")))
+        let details: Vec<_> = details.into_iter().flatten().collect();
+        Vec::from_iter((!details.is_empty()).then(|| details.join(", ")))
     }
 
     fn fields(&self) -> Value {
@@ -135,8 +135,8 @@ impl What {
 
 impl Finding {
     pub fn to_json(&self) -> Value {
-        let (kind, _, Explanation { summary, causes }) = self.what.describe();
-        let mut object = self.what.fields();
+        let (kind, _, Explanation { summary, causes }) = self.event.describe();
+        let mut object = self.event.fields();
         object["kind"] = kind.into();
         object["line"] = self.line.into();
         object["summary"] = summary.into();
@@ -147,9 +147,9 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (_, heading, Explanation { summary, causes }) = self.what.describe();
+        let (_, heading, Explanation { summary, causes }) = self.event.describe();
         writeln!(f, "line {}: {heading}: {summary}", self.line)?;
-        self.what.details().iter().try_for_each(|detail| writeln!(f, "  {detail}"))?;
+        self.event.details().iter().try_for_each(|detail| writeln!(f, "  {detail}"))?;
         causes.iter().try_for_each(|cause| writeln!(f, "  likely cause: {cause}"))
     }
 }

@@ -55,7 +55,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Gives `take` each finding as it is made, until that wants no more.
+/// Passes each finding to `take` as soon as it is complete, until `take` returns false.
 pub fn scan(input: impl BufRead, mut take: impl FnMut(Finding) -> bool) -> io::Result<()> {
     let (mut lines, mut scanner) = (lines::read(input), Scanner::default());
     let read = loop {

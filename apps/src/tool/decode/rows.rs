@@ -1,7 +1,8 @@
 //! The 16-byte rows of hex dumps, wherever in a line they stand.
 
 pub const ROW: usize = 16;
-/// Hex without spaces counts as a dump only from this many bytes, which a digest rarely has.
+/// Hex without spaces counts as a dump only in multiples of this many bytes, which excludes most
+/// hashes.
 const UNBROKEN: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -50,7 +51,8 @@ impl RowReader {
 
 impl Run {
     fn rows(&self) -> impl Iterator<Item = Row> {
-        // A stray number, such as a date, can only come first where no offset marks the start.
+        // Without an offset to mark the row's start, leading numbers such as a date may precede it.
+        // Skip the bytes that do not fill a row.
         let stray = if self.offset.is_some() { 0 } else { self.bytes.len() % ROW };
         let (rows, _) = self.bytes[stray..].as_chunks::<ROW>();
         rows.iter().enumerate().map(|(index, &bytes)| Row {
@@ -93,7 +95,8 @@ fn runs(line: &str) -> Vec<Run> {
     runs
 }
 
-/// A process id before a colon has no leading zero.
+/// A row's offset, as in `00000030:`. It must have a leading zero, which a process id before a
+/// colon has not.
 fn offset(word: &str) -> Option<usize> {
     let is_padded = (3..=8).contains(&word.len()) && word.starts_with('0');
     usize::from_str_radix(word, 16).ok().filter(|offset| is_padded && offset % ROW == 0)

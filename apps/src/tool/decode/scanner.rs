@@ -5,7 +5,7 @@ use std::mem;
 use cxpmd_prm::explain::{FailedCommand, FailedCompletion, Outcome, Side, Transport, Wqe};
 use cxpmd_prm::{CqeSyndrome, Opcode, SEND_WQE_BB, Status, cmd_queue_entry, cqe64, mbox_out};
 
-use super::finding::{Finding, Health, What};
+use super::finding::{Event, Finding, Health};
 use super::lines::unquoted;
 use super::rows::{ROW, Row, RowReader};
 use super::statement::{self, Reader};
@@ -16,7 +16,7 @@ const GAP: usize = 12;
 const WRAPS: usize = 3;
 /// A send ring of 65,536 blocks.
 const MAX_DUMP: usize = 4 << 20;
-/// Where the row that tells all about an error starts in a CQE.
+/// The offset of a CQE's last row, which has the syndromes, the QPN and the opcode.
 const LAST_ROW: usize = cqe64::BYTES - ROW;
 
 const CQE_HEADINGS: [&str; 6] = [
@@ -78,7 +78,8 @@ struct Unfinished {
     wraps: usize,
 }
 
-/// How a log told a failure. Drivers often tell one twice: in words, and as a dump.
+/// The form in which a log reported a failure. Drivers often report one twice: in words, and as a
+/// dump.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Form {
     Words,
@@ -94,14 +95,16 @@ pub struct Scanner {
     unfinished: Option<Unfinished>,
     /// With the line of its heading.
     dump: Option<(u64, Dump)>,
-    /// A completion that was told in words, and whose dump may follow with more.
+    /// An error CQE that was reported in words. It is held back, since its dump may follow with
+    /// more fields.
     announced: Option<(u64, FailedCompletion)>,
     health: Option<(u64, Health)>,
-    /// Lines since anything above last changed.
+    /// Lines since any of the fields above changed. After [`GAP`] of them, pending findings are
+    /// flushed.
     quiet: usize,
     /// The failure that a WQE dump would belong to.
-    culprit: Option<FailedCompletion>,
-    last: Option<(What, Form)>,
+    last_failure: Option<FailedCompletion>,
+    last: Option<(Event, Form)>,
     found: Vec<Finding>,
 }
 
@@ -115,19 +118,19 @@ impl Scanner {
             self.read_line(&line);
             self.previous = line;
             if self.quiet == GAP {
-                self.settle();
+                self.flush();
             }
         }
         mem::take(&mut self.found)
     }
 
-    /// The findings that waited for more.
+    /// Ends the log, and returns the findings that were still pending.
     pub fn finish(mut self) -> Vec<Finding> {
-        self.settle();
+        self.flush();
         self.found
     }
 
-    fn settle(&mut self) {
+    fn flush(&mut self) {
         self.end_statement();
         self.end_dump();
         self.end_announcement();
@@ -141,9 +144,9 @@ impl Scanner {
         self.read_heading(line);
         if !self.continue_statement(lead)
             && openings.is_empty()
-            && let Some(what) = statement::lone_syndrome(line)
+            && let Some(event) = statement::lone_syndrome(line)
         {
-            self.report(self.line, what, Form::Words);
+            self.report(self.line, event, Form::Words);
         }
         for (&(start, reader), end) in openings.iter().zip(ends) {
             self.end_statement();
@@ -174,20 +177,20 @@ impl Scanner {
 
     fn end_statement(&mut self) {
         let Some(Unfinished { line, text, reader, .. }) = self.unfinished.take() else { return };
-        match reader(&text).map(|statement| statement.what) {
-            Some(What::Completion(failed)) => {
+        match reader(&text).map(|statement| statement.event) {
+            Some(Event::Completion(failed)) => {
                 self.end_announcement();
                 self.announced = Some((line, failed));
-                self.culprit = Some(failed);
+                self.last_failure = Some(failed);
             }
-            Some(what) => self.report(line, what, Form::Words),
+            Some(event) => self.report(line, event, Form::Words),
             None => {}
         }
     }
 
     fn end_announcement(&mut self) {
         if let Some((line, failed)) = self.announced.take() {
-            self.report(line, What::Completion(failed), Form::Words);
+            self.report(line, Event::Completion(failed), Form::Words);
         }
     }
 
@@ -210,7 +213,7 @@ impl Scanner {
 
     fn end_health(&mut self) {
         if let Some((line, health)) = self.health.take().filter(|(_, health)| health.is_failure()) {
-            self.report(line, What::Health(health), Form::Words);
+            self.report(line, Event::Health(health), Form::Words);
         }
     }
 
@@ -285,7 +288,7 @@ impl Scanner {
                 *dump = Dump::Other;
                 if let Some(failed) = refusal_in(row) {
                     let failed = FailedCommand { opcode: Some(opcode), ..failed };
-                    self.report(line, What::Command(failed), form);
+                    self.report(line, Event::Command(failed), form);
                 }
             }
             // The rows of these dumps all have offsets.
@@ -296,27 +299,28 @@ impl Scanner {
         }
     }
 
-    /// A row without a heading has to speak for itself.
+    /// A row without a heading counts only if it looks like the end of an error CQE, or like a
+    /// reply with a known syndrome.
     fn read_stray_row(&mut self, row: Row, form: Form) {
         if let Some(failed) = failure_in(row).filter(|failed| is_plausible(failed, row)) {
             self.report_completion(self.line, failed, form);
         } else if let Some(failed) = refusal_in(row).filter(FailedCommand::has_known_syndrome) {
-            self.report(self.line, What::Command(failed), form);
+            self.report(self.line, Event::Command(failed), form);
         }
     }
 
     fn end_dump(&mut self) {
         let Some((line, dump)) = self.dump.take() else { return };
-        let culprit = self.culprit.filter(|failed| failed.side != Some(Side::Responder));
+        let last_failure = self.last_failure.filter(|failed| failed.side != Some(Side::Responder));
         let read = |bytes: &[u8], transport| {
             let qpn = Wqe::read(bytes, transport, None).qpn;
-            let own = culprit.filter(|failed| failed.qpn == Some(qpn));
+            let own = last_failure.filter(|failed| failed.qpn == Some(qpn));
             Wqe::read(bytes, transport, own.map(|failed| failed.syndrome))
         };
         let wqe = match dump {
             Dump::Wqe { transport, bytes, .. } if !bytes.is_empty() => read(&bytes, transport),
             Dump::SendRing(mut ring) => {
-                let counter = culprit.and_then(|failed| failed.wqe_counter).map(usize::from);
+                let counter = last_failure.and_then(|failed| failed.wqe_counter).map(usize::from);
                 let blocks = ring.len() / SEND_WQE_BB;
                 // A ring's size is a power of two, so any other was cut short.
                 let start = counter.map(|counter| counter % blocks.next_power_of_two());
@@ -332,7 +336,7 @@ impl Scanner {
             _ => return,
         };
         self.end_announcement();
-        self.report(line, What::Wqe(wqe), Form::Rows);
+        self.report(line, Event::Wqe(wqe), Form::Rows);
     }
 
     fn report_completion(&mut self, mut line: u64, failed: FailedCompletion, form: Form) {
@@ -342,22 +346,22 @@ impl Scanner {
         } else if !matches!(self.dump, Some((_, Dump::Completions { ring: true, .. }))) {
             self.end_announcement();
         }
-        let follows_culprit = self.culprit.is_some_and(|culprit| culprit.qpn == failed.qpn);
-        if !follows_culprit || failed.syndrome != CqeSyndrome::WR_FLUSH_ERR {
-            self.culprit = Some(failed);
+        let is_same_qp = self.last_failure.is_some_and(|last| last.qpn == failed.qpn);
+        if !is_same_qp || failed.syndrome != CqeSyndrome::WR_FLUSH_ERR {
+            self.last_failure = Some(failed);
         }
-        self.report(line, What::Completion(failed), form);
+        self.report(line, Event::Completion(failed), form);
     }
 
-    fn report(&mut self, line: u64, what: What, form: Form) {
-        if !matches!(what, What::Completion(_)) {
+    fn report(&mut self, line: u64, event: Event, form: Form) {
+        if !matches!(event, Event::Completion(_)) {
             self.end_announcement();
         }
         let repeats = self.last.as_ref().is_some_and(|(last, last_form)| {
             *last_form != form
-                && match (last, &what) {
-                    (What::Completion(last), What::Completion(this)) => last == this,
-                    (What::Command(last), What::Command(this)) => last.outcome == this.outcome,
+                && match (last, &event) {
+                    (Event::Completion(last), Event::Completion(this)) => last == this,
+                    (Event::Command(last), Event::Command(this)) => last.outcome == this.outcome,
                     _ => false,
                 }
         });
@@ -365,14 +369,14 @@ impl Scanner {
             self.last = None;
             return;
         }
-        if !matches!(what, What::Wqe(_)) {
-            self.last = Some((what.clone(), form));
+        if !matches!(event, Event::Wqe(_)) {
+            self.last = Some((event.clone(), form));
         }
-        self.found.push(Finding { line, what });
+        self.found.push(Finding { line, event });
     }
 }
 
-/// `line`, after the first words of a phrase that the line before it left unfinished.
+/// If a line break split one of [`PHRASES`], puts its first words back in front of `line`.
 fn with_whole_phrase(previous: &str, line: String) -> String {
     let mut halves = PHRASES
         .iter()
@@ -397,7 +401,7 @@ fn failure_in(row: Row) -> Option<FailedCompletion> {
     FailedCompletion::from_cqe(&cqe)
 }
 
-/// Whether other data, such as a packet, is unlikely to look so.
+/// Whether the row is likely to be an error CQE's, and not other data such as a packet.
 fn is_plausible(failed: &FailedCompletion, row: Row) -> bool {
     failed.syndrome.name().is_some()
         && failed.vendor_syndrome != Some(0)

@@ -5,11 +5,11 @@ use cxpmd_prm::explain::{
 };
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, Delivery, Opcode, Status};
 
-use super::finding::{Health, What};
+use super::finding::{Event, Health};
 
-/// A failure as far as the text has told it.
+/// A failure, with the fields that have been read so far.
 pub struct Statement {
-    pub what: What,
+    pub event: Event,
     /// If not, a mailer may have put the rest on the next line.
     pub is_whole: bool,
 }
@@ -93,7 +93,7 @@ pub fn decimal<T: TryFrom<u64>>(text: &str, key: &str) -> Option<T> {
 }
 
 fn completion(failed: FailedCompletion, is_whole: bool) -> Option<Statement> {
-    Some(Statement { what: What::Completion(failed), is_whole })
+    Some(Statement { event: Event::Completion(failed), is_whole })
 }
 
 /// `Error cqe on cqn 0x817, ci 0x8, qn 0x1dbb, opcode 0xd, syndrome 0x1, vendor syndrome 0x68`
@@ -141,7 +141,7 @@ fn ucx_completion(text: &str) -> Option<Statement> {
 
 fn command(failed: FailedCommand) -> Option<Statement> {
     let is_whole = !matches!(failed.outcome, Outcome::Refused { syndrome: None, .. });
-    Some(Statement { what: What::Command(failed), is_whole })
+    Some(Statement { event: Event::Command(failed), is_whole })
 }
 
 /// The status as `status bad parameter(0x3)`, `status=0x3` or `BAD_PARAM`, and the syndrome.
@@ -212,7 +212,7 @@ fn undelivered_command(text: &str) -> Option<Statement> {
 
 /// A command's syndrome in words of any other kind. Memory errors have syndromes too, so
 /// something must tie it to a ConnectX.
-pub fn lone_syndrome(line: &str) -> Option<What> {
+pub fn lone_syndrome(line: &str) -> Option<Event> {
     let line = clipped(&line[line.find("syndrome")?.saturating_sub(MAX_LEN / 2)..]);
     hex::<u32>(line, "syndrome").filter(|&syndrome| syndrome > u8::MAX.into())?;
     let failed = FailedCommand::unnamed(refusal(line)?);
@@ -220,7 +220,7 @@ pub fn lone_syndrome(line: &str) -> Option<What> {
     (failed.has_known_syndrome()
         || has_status_name
         || line.contains("mlx5") && line.contains("fail"))
-    .then_some(What::Command(failed))
+    .then_some(Event::Command(failed))
 }
 
 /// Adds what `line` says of a health buffer to `health`, and returns whether it says anything.

@@ -9,12 +9,12 @@ use cxpmd::Device;
 use crate::Interrupt;
 
 /// A card takes microseconds. An emulated guest on a busy host can take seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why a check ended early.
 pub enum Stop {
     /// The function lacks the feature.
-    Lacking(String),
+    Unsupported(String),
     /// The card did something else than expected.
     Unexpected(String),
     /// A step on the way failed.
@@ -26,7 +26,7 @@ pub type Outcome<T = ()> = Result<T, Stop>;
 impl<E: Into<cxpmd::Error>> From<E> for Stop {
     fn from(error: E) -> Self {
         match error.into() {
-            cxpmd::Error::Unsupported(lack) => Self::Lacking(lack),
+            cxpmd::Error::Unsupported(lack) => Self::Unsupported(lack),
             error => Self::Broken(error.to_string()),
         }
     }
@@ -46,7 +46,7 @@ impl Verdict {
     pub fn of(outcome: Outcome) -> Self {
         match outcome {
             Ok(()) => Self::Passed,
-            Err(Stop::Lacking(lack)) => Self::Skipped(lack),
+            Err(Stop::Unsupported(lack)) => Self::Skipped(lack),
             Err(Stop::Unexpected(fault) | Stop::Broken(fault)) => Self::Failed(fault),
         }
     }
@@ -72,22 +72,23 @@ impl Verdict {
 pub struct Check {
     pub name: &'static str,
     body: fn(&Device) -> Outcome,
-    /// Whether only the model depends on the answer.
-    is_models_guess: bool,
+    /// Whether it tests an assumption of the model, on which the driver does not depend. A card
+    /// that behaves otherwise then "differs" and does not fail.
+    is_model_assumption: bool,
 }
 
 impl Check {
     pub const fn feature(name: &'static str, body: fn(&Device) -> Outcome) -> Self {
-        Self { name, body, is_models_guess: false }
+        Self { name, body, is_model_assumption: false }
     }
 
-    pub const fn guess(name: &'static str, body: fn(&Device) -> Outcome) -> Self {
-        Self { name, body, is_models_guess: true }
+    pub const fn model_assumption(name: &'static str, body: fn(&Device) -> Outcome) -> Self {
+        Self { name, body, is_model_assumption: true }
     }
 
     pub fn run(&self, device: &Device) -> Verdict {
         match catch_unwind(AssertUnwindSafe(|| (self.body)(device))) {
-            Ok(Err(Stop::Unexpected(seen))) if self.is_models_guess => Verdict::Differs(seen),
+            Ok(Err(Stop::Unexpected(seen))) if self.is_model_assumption => Verdict::Differs(seen),
             Ok(outcome) => Verdict::of(outcome),
             Err(_) => Verdict::Failed("it panicked".into()),
         }
@@ -104,31 +105,32 @@ pub fn expect<T: PartialEq + Debug>(what: &str, seen: T, expected: T) -> Outcome
 }
 
 pub fn require(is_offered: bool, lack: &str) -> Outcome {
-    if is_offered { Ok(()) } else { Err(Stop::Lacking(lack.into())) }
+    if is_offered { Ok(()) } else { Err(Stop::Unsupported(lack.into())) }
 }
 
 pub fn wait_for<T>(what: &str, mut ready: impl FnMut() -> Outcome<Option<T>>) -> Outcome<T> {
     let start = Instant::now();
     loop {
         // The clock is read first, so that being descheduled is not taken for a timeout.
-        let is_late = start.elapsed() > PATIENCE;
+        let is_late = start.elapsed() > TIMEOUT;
         if let Some(outcome) = ready()? {
             return Ok(outcome);
         }
-        ensure(!is_late, || format!("{what} did not come in {PATIENCE:?}"))?;
+        ensure(!is_late, || format!("{what} did not come in {TIMEOUT:?}"))?;
         Interrupt::check().map_err(|why| Stop::Broken(why.to_string()))?;
         std::thread::yield_now();
     }
 }
 
-/// A default value with some changes, since the library's settings cannot be spelled out.
+/// A default value with some changes, since a `#[non_exhaustive]` struct cannot be written as a
+/// literal.
 pub fn with<T: Default>(change: impl FnOnce(&mut T)) -> T {
     let mut value = T::default();
     change(&mut value);
     value
 }
 
-/// Bytes in which a shift, or a swap of two blocks, shows.
+/// A test pattern that shows shifted data and swapped blocks. Its period, 251, is prime.
 pub fn pattern(len: usize) -> Vec<u8> {
     (0..len).map(|place| (place % 251 + len) as u8).collect()
 }

@@ -46,14 +46,26 @@ pub const CHECKS: &[Check] = &[
     Check::feature("Ethernet: a full ring is counted", full_ring),
     Check::feature("assumed by cxpmd: two flow groups may hold equal entries", moving_rules),
     Check::feature("assumed by cxpmd: the card sums UDP behind IPv6 options", sum_behind_options),
-    Check::guess("assumed by the model: TSO counts the IPv4 id up", tso_ids),
-    Check::guess("assumed by the model: symmetric RSS hashes the OR and the XOR", symmetric_hash),
-    Check::guess("assumed by the model: flow counters leave out the check sequence", counted_bytes),
-    Check::guess("assumed by the model: vport counters leave out the check sequence", vport_bytes),
-    Check::guess("assumed by the model: the port has global pause and trusts PCP", port_defaults),
+    Check::model_assumption("assumed by the model: TSO counts the IPv4 id up", tso_ids),
+    Check::model_assumption(
+        "assumed by the model: symmetric RSS hashes the OR and the XOR",
+        symmetric_hash,
+    ),
+    Check::model_assumption(
+        "assumed by the model: flow counters leave out the check sequence",
+        counted_bytes,
+    ),
+    Check::model_assumption(
+        "assumed by the model: vport counters leave out the check sequence",
+        vport_bytes,
+    ),
+    Check::model_assumption(
+        "assumed by the model: the port has global pause and trusts PCP",
+        port_defaults,
+    ),
 ];
 
-/// Frames pass in plain descriptors but for the format that `choose` turns on.
+/// Loops frames with every optional WQE and CQE format off, except the one that `choose` turns on.
 fn format(device: &Device, choose: fn(&mut Tuning), is_used: fn(Formats) -> bool) -> Outcome {
     let mut port = LoopedPort::open(device, |PortConfig { tuning, .. }| {
         (tuning.compress_completions, tuning.multi_packet_receive) = (Some(false), Some(false));
@@ -64,7 +76,7 @@ fn format(device: &Device, choose: fn(&mut Tuning), is_used: fn(Formats) -> bool
     frames_of_all_sizes(&mut port)
 }
 
-/// Enough to wrap the rings, in bursts that give a card cause to compress.
+/// Sends enough frames to wrap the rings, in bursts long enough for a card to compress CQEs.
 fn frames_of_all_sizes(port: &mut LoopedPort) -> Outcome {
     let lens: Vec<usize> =
         [60; 128].into_iter().chain(61..=300).chain((301..=1514).rev().step_by(3)).collect();
@@ -92,7 +104,7 @@ fn checksums(device: &Device) -> Outcome {
     let status = |packet: &Packet| [packet.ip_checksum(), packet.l4_checksum()];
     expect(
         "the status of a wrong sum",
-        status(&port.bounce(port.packet(&wrong)?)?),
+        status(&port.loop_back(port.packet(&wrong)?)?),
         [Checksum::Good, Checksum::Bad],
     )?;
 
@@ -100,7 +112,7 @@ fn checksums(device: &Device) -> Outcome {
     let mut packet = port.packet(&wrong)?;
     packet.request_ip_checksum();
     packet.request_l4_checksum();
-    let mended = port.bounce(packet)?;
+    let mended = port.loop_back(packet)?;
     ensure(mended.to_vec() == right, || "the card filled in other sums than ours".into())?;
     expect("the status of right sums", status(&mended), [Checksum::Good; 2])
 }
@@ -114,7 +126,7 @@ fn vlan_tags(device: &Device) -> Outcome {
         port.ethernet.port.configure(|config| config.strip_vlan = strips)?;
         let mut packet = port.packet(&frame)?;
         packet.request_vlan(TAG);
-        let came = port.bounce(packet)?;
+        let came = port.loop_back(packet)?;
         expect("the stripped tag", came.vlan(), strips.then_some(TAG))?;
         ensure(came.to_vec() == *expected, || {
             format!("the frame is wrong with stripping {strips}")
@@ -123,7 +135,7 @@ fn vlan_tags(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// Has a TCP message cut in five, and gives the IPv4 id of each part.
+/// Has TSO cut a TCP message into five segments, and returns the IPv4 id of each.
 fn segmented(device: &Device) -> Outcome<Vec<u16>> {
     const MSS: usize = 1000;
     require(device.limits().max_tso_len > 0, "the function has no TSO")?;
@@ -239,8 +251,8 @@ fn dropping_rules(device: &Device) -> Outcome {
     bytes_of(&port, dropping, 2).map(drop)
 }
 
-/// Each rule's priority lies between those of the last two. That soon leaves no room there,
-/// so that their groups are moved.
+/// Each rule's priority lies between those of the previous two. The flow table soon has no free
+/// entries there, so the driver has to move flow groups.
 fn moving_rules(device: &Device) -> Outcome {
     const RULES: u16 = 30;
     let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
@@ -266,7 +278,9 @@ fn sum_behind_options(device: &Device) -> Outcome {
     let mut packet = port.packet(&right)?;
     packet.data_mut()[UDP_SUM] ^= 0x55;
     packet.request_l4_checksum();
-    ensure(port.bounce(packet)?.to_vec() == right, || "the card left another sum than ours".into())
+    ensure(port.loop_back(packet)?.to_vec() == right, || {
+        "the card left another sum than ours".into()
+    })
 }
 
 fn counted_bytes(device: &Device) -> Outcome {
@@ -286,7 +300,7 @@ fn vport_bytes(device: &Device) -> Outcome {
 fn timestamps(device: &Device) -> Outcome {
     let mut port = LoopedPort::open(device, |config| config.timestamps = true)?;
     let before = device.clock_ticks()?;
-    let stamp = port.bounce(port.packet(&port.udp([1, 9], 64))?)?.timestamp();
+    let stamp = port.loop_back(port.packet(&port.udp([1, 9], 64))?)?.timestamp();
     let span = before..=device.clock_ticks()?;
     ensure(stamp.is_some_and(|stamp| span.contains(&stamp)), || {
         format!("{stamp:?} is not in {span:?}")

@@ -82,13 +82,13 @@ impl LoopedPort {
     }
 
     /// Sends one packet, and gives what comes back.
-    pub fn bounce(&mut self, packet: Packet) -> Outcome<Packet> {
+    pub fn loop_back(&mut self, packet: Packet) -> Outcome<Packet> {
         Ok(self.exchange(vec![packet], 1)?.remove(0).1)
     }
 
     pub fn statistic(&self, name: &str) -> Outcome<u64> {
         let all = self.ethernet.port.monitor().xstats()?;
         let value = all.into_iter().find(|known| known.name == name).and_then(|known| known.value);
-        value.ok_or_else(|| Stop::Lacking(format!("the function cannot read {name}")))
+        value.ok_or_else(|| Stop::Unsupported(format!("the function cannot read {name}")))
     }
 }

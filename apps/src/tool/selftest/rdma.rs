@@ -31,10 +31,11 @@ pub const CHECKS: &[Check] = &[
         wrong_key(device, true).map(drop)
     }),
     Check::feature("assumed by cxpmd: a DC send that found no buffer may be sent again", stall),
-    Check::guess("assumed by the model: a wrong DC key is a remote access error", |device| {
-        expect("the error", wrong_key(device, false)?.kind(), ErrorKind::RemoteAccess)
-    }),
-    Check::guess("assumed by the model: a receive length error is 01/68", length_error),
+    Check::model_assumption(
+        "assumed by the model: a wrong DC key is a remote access error",
+        |device| expect("the error", wrong_key(device, false)?.kind(), ErrorKind::RemoteAccess),
+    ),
+    Check::model_assumption("assumed by the model: a receive length error is 01/68", length_error),
 ];
 
 enum Ends {
@@ -45,7 +46,7 @@ enum Ends {
 /// An initiator, its target, and memory at the target's end.
 struct Link {
     ends: Ends,
-    inbox: ReceiveQueue,
+    srq: ReceiveQueue,
     region: Region,
     rdma: Rdma,
 }
@@ -56,18 +57,18 @@ impl Link {
         connect: impl FnOnce(&Rdma, &ReceiveQueue) -> Outcome<Ends>,
     ) -> Outcome<Self> {
         let rdma = device.rdma()?;
-        let inbox = rdma.create_receive_queue(&Default::default())?;
+        let srq = rdma.create_receive_queue(&Default::default())?;
         let region = rdma.create_region(LEN, Access::READ | Access::WRITE)?;
-        Ok(Self { ends: connect(&rdma, &inbox)?, inbox, region, rdma })
+        Ok(Self { ends: connect(&rdma, &srq)?, srq, region, rdma })
     }
 
     fn rc(device: &Device) -> Outcome<Self> {
-        Self::new(device, |rdma, inbox| {
-            let mut near = rdma.create_rc(&Default::default(), None)?;
-            let mut far = rdma.create_rc(&Default::default(), Some(inbox))?;
-            near.connect(&far.endpoint(), &Default::default())?;
-            far.connect(&near.endpoint(), &Default::default())?;
-            Ok(Ends::Rc(near, Box::new(far)))
+        Self::new(device, |rdma, srq| {
+            let mut requester = rdma.create_rc(&Default::default(), None)?;
+            let mut responder = rdma.create_rc(&Default::default(), Some(srq))?;
+            requester.connect(&responder.endpoint(), &Default::default())?;
+            responder.connect(&requester.endpoint(), &Default::default())?;
+            Ok(Ends::Rc(requester, Box::new(responder)))
         })
     }
 
@@ -76,8 +77,8 @@ impl Link {
     }
 
     fn dc_with(device: &Device, config: &DciConfig) -> Outcome<Self> {
-        Self::new(device, |rdma, inbox| {
-            let target = rdma.create_dct(&DctConfig::default(), inbox)?;
+        Self::new(device, |rdma, srq| {
+            let target = rdma.create_dct(&DctConfig::default(), srq)?;
             let to = rdma.address_handle(&target.endpoint(), &Path::default())?;
             Ok(Ends::Dc(rdma.create_dci(config)?, to, target))
         })
@@ -91,9 +92,9 @@ impl Link {
 
     fn attempt_on(&mut self, stream: u16, request: Request<'_>) -> Outcome<Completion> {
         match &mut self.ends {
-            Ends::Rc(near, _) => {
-                near.post(request)?;
-                wait_for("a completion", || Ok(near.poll()))
+            Ends::Rc(requester, _) => {
+                requester.post(request)?;
+                wait_for("a completion", || Ok(requester.poll()))
             }
             Ends::Dc(initiator, to, _) => {
                 initiator.enqueue_on(stream, to, request)?;
@@ -115,7 +116,7 @@ impl Link {
     }
 
     fn arrival(&mut self) -> Outcome<Arrival> {
-        wait_for("a message", || Ok(self.inbox.poll()))
+        wait_for("a message", || Ok(self.srq.poll()))
     }
 
     fn initiator(&mut self) -> &mut Dci {
@@ -130,11 +131,11 @@ fn contents(region: &Region) -> Outcome<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Around the limits of what a completion and a packet hold.
+/// The lengths lie around the limits of scatter to CQE (32 and 64 bytes) and of one packet.
 fn sends(mut link: Link) -> Outcome {
     for len in [0, 1, 32, 33, 64, 65, 1024, 1025, LEN] {
         let bytes = pattern(len);
-        link.inbox.post(link.buffer(&[0; LEN])?)?;
+        link.srq.post(link.buffer(&[0; LEN])?)?;
         if len <= 64 {
             link.run(Request::send_with_immediate(&bytes[..], 0x0102_0304))?;
         } else {
@@ -152,7 +153,7 @@ fn writes_and_reads(mut link: Link) -> Outcome {
     let (bytes, at) = (pattern(LEN), link.region.remote());
     let mut chain = link.buffer(&bytes[..3000])?;
     chain.chain(link.buffer(&bytes[3000..])?);
-    link.inbox.post(link.buffer(&[0])?)?;
+    link.srq.post(link.buffer(&[0])?)?;
     link.run(Request::write_with_immediate(chain, at, 7))?;
     let arrival = link.arrival()?;
     expect("the immediate and length", (arrival.immediate, arrival.len), (Some(7), LEN))?;
@@ -191,20 +192,20 @@ fn protection(mut link: Link) -> Outcome {
 fn rnr_timer(device: &Device) -> Outcome {
     let mut link = Link::rc(device)?;
     let late = link.buffer(&[0; 8])?;
-    let Ends::Rc(near, far) = &mut link.ends else { unreachable!("it was made as RC") };
-    far.set_min_rnr_timer(14)?;
-    expect("the timer", far.min_rnr_timer()?, 14)?;
+    let Ends::Rc(requester, responder) = &mut link.ends else { unreachable!("it was made as RC") };
+    responder.set_min_rnr_timer(14)?;
+    expect("the timer", responder.min_rnr_timer()?, 14)?;
     let lacking = || Ok::<_, Stop>(link.rdma.counters()?.get("out_of_buffer"));
     let before = lacking()?;
-    near.post(Request::send(b"late"))?;
+    requester.post(Request::send(b"late"))?;
     wait_for("a count of out_of_buffer", || Ok((lacking()? > before).then_some(())))?;
-    link.inbox.post(late)?;
-    Ok(wait_for("a completion", || Ok(near.poll()))?.result?)
+    link.srq.post(late)?;
+    Ok(wait_for("a completion", || Ok(requester.poll()))?.result?)
 }
 
 fn length_error(device: &Device) -> Outcome {
     let mut link = Link::rc(device)?;
-    link.inbox.post(link.buffer(&[0; 100])?)?;
+    link.srq.post(link.buffer(&[0; 100])?)?;
     link.refused_on(0, Request::send(link.buffer(&[1; 200])?))?;
     let error = link.arrival()?.result.err();
     expect(
@@ -252,10 +253,10 @@ fn streams(device: &Device, errored: usize) -> Outcome {
 }
 
 fn pool(device: &Device) -> Outcome {
-    let Link { inbox, region, rdma, .. } = &Link::dc(device)?;
+    let Link { srq, region, rdma, .. } = &Link::dc(device)?;
     let mut pool = rdma.create_dci_pool(1, &with(|dci: &mut DciConfig| dci.retries.count = 2))?;
     let mut add = || -> Outcome<_> {
-        let target = rdma.create_dct(&DctConfig::default(), inbox)?;
+        let target = rdma.create_dct(&DctConfig::default(), srq)?;
         Ok((pool.add_peer(&rdma.address_handle(&target.endpoint(), &Path::default())?), target))
     };
     let [(live, _target), (dead, drained)] = [add()?, add()?];
@@ -273,7 +274,8 @@ fn pool(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// A pool takes the requests back from its initiator. Each must still take effect once, in order.
+/// After RNR retries run out, a DCI pool takes the requests back and posts them again. Each must
+/// still take effect once, in order.
 fn stall(device: &Device) -> Outcome {
     let mut link = Link::dc(device)?;
     let Ends::Dc(_, address, _) = link.ends else { unreachable!("it is a DC link") };
@@ -288,13 +290,13 @@ fn stall(device: &Device) -> Outcome {
     })?;
     expect("the byte behind the refused send", contents(&link.region)?[0], 0)?;
     for buffer in link.rdma.create_buffers(4, 1)? {
-        link.inbox.post(buffer)?;
+        link.srq.post(buffer)?;
     }
     for _ in 0..3 {
         wait_for("a completion", || Ok(pool.poll()))?.completion.result?;
     }
     let mut messages = vec![link.arrival()?.buffer[0], link.arrival()?.buffer[0]];
-    messages.extend(link.inbox.poll().map(|again| again.buffer[0]));
+    messages.extend(link.srq.poll().map(|again| again.buffer[0]));
     expect("the messages and the byte", (messages, contents(&link.region)?[0]), (vec![1, 3], 2))
 }
 

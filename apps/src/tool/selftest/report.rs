@@ -1,4 +1,4 @@
-//! The report, which must tell us all about a card and nothing about its owner.
+//! The JSON report, which describes the card fully and holds nothing that identifies its owner.
 //!
 //! No raw bytes go in. Commands are given field by field, without the fields that hold addresses,
 //! identifiers or keys, and without arrays and opaque data, which might.
@@ -14,14 +14,14 @@ use cxpmd_prm::{
 use serde_json::{Map, Value, json};
 
 use super::check::Verdict;
-use super::trace::Exchange;
+use super::trace::Command;
 
 /// Rises only if a key changes its meaning.
 const FORMAT: u32 = 1;
 /// A command's field is left out if its name has one of these.
 const PRIVATE: [&str; 9] =
     ["ADDR", "MAC", "GUID", "GID", "IPV", "_IP", "ACCESS_KEY", "SERIAL", "PSID"];
-/// What every command and reply starts with, which is given by itself.
+/// The header fields of every command and reply, which the report lists separately.
 const HEADER: [&str; 4] = ["OPCODE", "OP_MOD", "STATUS", "SYNDROME"];
 
 const CAPABILITY_PAGES: [(CapabilityType, &Layout); 6] = [
@@ -43,7 +43,7 @@ pub fn identity(device: Option<&Device>, is_model: bool) -> Value {
     })
 }
 
-pub fn compose(identity: Value, verdicts: &[(&str, Verdict)], commands: &[Exchange]) -> Value {
+pub fn compose(identity: Value, verdicts: &[(&str, Verdict)], commands: &[Command]) -> Value {
     let layouts: BTreeMap<_, _> =
         cxpmd_prm::layouts().map(|layout| (layout.name, layout)).collect();
     let check = |(name, verdict): &(&str, Verdict)| {
@@ -62,9 +62,9 @@ pub fn compose(identity: Value, verdicts: &[(&str, Verdict)], commands: &[Exchan
 }
 
 /// The function's own pages, each as it was last read.
-fn capabilities(commands: &[Exchange]) -> Value {
+fn capabilities(commands: &[Command]) -> Value {
     let mut pages = Map::new();
-    for Exchange { input, output } in commands {
+    for Command { input, output } in commands {
         let op_mod = mbox_in::OP_MOD.get(input) as u16;
         let page = CAPABILITY_PAGES.iter().find(|page| page.0 == CapabilityType(op_mod >> 1));
         if let Some((_, layout)) = page
@@ -84,7 +84,7 @@ fn capabilities(commands: &[Exchange]) -> Value {
     pages.into()
 }
 
-fn describe(Exchange { input, output }: &Exchange, layouts: &BTreeMap<&str, &Layout>) -> Value {
+fn describe(Command { input, output }: &Command, layouts: &BTreeMap<&str, &Layout>) -> Value {
     let opcode = Opcode::read(mbox_in::OPCODE, input);
     let stem = match opcode {
         Opcode::ACCESS_REG => "access_register".into(),

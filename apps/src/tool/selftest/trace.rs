@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Default)]
-pub struct Exchange {
+pub struct Command {
     pub input: Vec<u8>,
     /// Empty if the firmware never answered.
     pub output: Vec<u8>,
@@ -26,9 +26,9 @@ impl Write for Recording {
 
 impl Recording {
     /// In the order that they were sent.
-    pub fn commands(&self) -> Vec<Exchange> {
+    pub fn commands(&self) -> Vec<Command> {
         let text = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut commands, mut slots) = (Vec::<Exchange>::new(), HashMap::new());
+        let (mut commands, mut slots) = (Vec::<Command>::new(), HashMap::new());
         for line in String::from_utf8_lossy(&text).lines() {
             let Some((slot, rest)) =
                 line.split_once("cmd[").and_then(|(_, on)| on.split_once("]: "))
@@ -37,11 +37,11 @@ impl Recording {
             };
             if rest.ends_with("INPUT") {
                 slots.insert(slot.to_owned(), (commands.len(), true));
-                commands.push(Exchange::default());
+                commands.push(Command::default());
             }
             let Some((index, is_input)) = slots.get_mut(slot) else { continue };
             *is_input &= !rest.ends_with("OUTPUT");
-            let Exchange { input, output } = &mut commands[*index];
+            let Command { input, output } = &mut commands[*index];
             let words = rest
                 .split_once(": ")
                 .filter(|(offset, _)| usize::from_str_radix(offset, 16).is_ok());

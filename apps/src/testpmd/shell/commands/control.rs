@@ -76,7 +76,7 @@ fn wait(shell: &mut Shell, _: &mut Arguments) -> Outcome {
 fn load(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let path = Path::new(arguments.word()?);
     let file = path.canonicalize().unwrap_or_else(|_| path.into());
-    // The depth alone would let a script with n such lines run n to the 8th of them.
+    // The depth limit is not enough: a script that loads itself on n lines would run n^8 commands.
     if shell.state.loading.contains(&file) {
         return Err(Failure::Usage("a script cannot load itself".into()));
     }

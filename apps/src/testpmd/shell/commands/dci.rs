@@ -10,7 +10,7 @@ use cxpmd::rdma::{
 
 use super::super::grammar::{Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
-use super::dct::{MAX_REGION_LEN, MESSAGE_LEN, chosen, free_id, glimpse_of};
+use super::dct::{MAX_REGION_LEN, MESSAGE_LEN, chosen, free_id, preview_of};
 use crate::Failure;
 use crate::testpmd::ports::on_port;
 use crate::testpmd::values::joined;
@@ -20,7 +20,7 @@ const DEFAULT_SIZE: usize = 64;
 const PIECE_LEN: usize = 4096;
 /// How long a transfer may go without a completion. The card's own retries end far sooner, unless
 /// a target takes no messages.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_POLL: Duration = Duration::from_micros(50);
 
 pub const COMMANDS: &[Command] = &[
@@ -229,7 +229,7 @@ fn transfer(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
          failed, in {millis:.1} ms{clock}"
     );
     if verb == "read" && completed > 0 {
-        writeln!(shell.out, "  data: {}", glimpse_of(&local));
+        writeln!(shell.out, "  data: {}", preview_of(&local));
     }
     outcome
 }
@@ -242,8 +242,8 @@ struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    /// Goes round the targets, each on a stream of its own as far as there are enough. After an
-    /// error it posts no more.
+    /// Posts to the targets round-robin, each on its own DCI stream while there are enough streams.
+    /// After an error it posts no more.
     fn run(&self, shell: &mut Shell, initiator: &mut Initiator) -> Outcome {
         let Initiator { dci, completed, failed, .. } = initiator;
         let span = self.local.span(0, self.local.len()).map_err(bad_arguments)?;
@@ -277,7 +277,7 @@ impl Transfer<'_> {
             if dci.outstanding() == 0 && (why.is_some() || turns.peek().is_none()) {
                 return why.map_or(Ok(()), |why| Err(Failure::Run(why)));
             }
-            if shell.is_over() || last_progress.elapsed() > PATIENCE {
+            if shell.is_over() || last_progress.elapsed() > TIMEOUT {
                 return Err(Failure::Run("given up, and the initiator is reset".into()));
             }
             if dci.outstanding() < outstanding {

@@ -16,7 +16,7 @@ pub const MAX_REGION_LEN: usize = 1 << 30;
 const RECEIVE_DEPTH: usize = 255;
 const REGION_LEN: usize = 64 << 10;
 /// How much of a region or a message is shown.
-pub const GLIMPSE_LEN: usize = 32;
+pub const PREVIEW_LEN: usize = 32;
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -44,7 +44,7 @@ pub struct Target {
     last_message: Vec<u8>,
 }
 
-/// The targets by their numbers in the shell, and each port's queue for their messages.
+/// The DCTs by their numbers in the shell, and each port's SRQ.
 #[derive(Default)]
 pub struct Targets {
     pub all: BTreeMap<usize, Target>,
@@ -64,12 +64,12 @@ impl Targets {
                         target.messages += 1;
                         target.bytes += arrival.len as u64;
                         target.last_message =
-                            arrival.buffer.iter().copied().take(GLIMPSE_LEN).collect();
+                            arrival.buffer.iter().copied().take(PREVIEW_LEN).collect();
                     }
                     Some(target) => target.errors += 1,
                     None => {}
                 }
-                // It has just made room.
+                // The SRQ has room, since this buffer just came out of it.
                 let _ = queue.post(arrival.buffer);
             }
         }
@@ -113,15 +113,15 @@ pub fn chosen<T>(
 }
 
 /// Bytes as text, without the zeros that they end in.
-pub fn glimpse(bytes: &[u8]) -> String {
+pub fn preview(bytes: &[u8]) -> String {
     let len = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     format!("\"{}\"", bytes[..len].escape_ascii())
 }
 
 /// The start of a region as text.
-pub fn glimpse_of(region: &Region) -> String {
-    let mut bytes = vec![0; region.len().min(GLIMPSE_LEN)];
-    region.read(0, &mut bytes).map_or_else(|error| error.to_string(), |()| glimpse(&bytes))
+pub fn preview_of(region: &Region) -> String {
+    let mut bytes = vec![0; region.len().min(PREVIEW_LEN)];
+    region.read(0, &mut bytes).map_or_else(|error| error.to_string(), |()| preview(&bytes))
 }
 
 /// How many to make, the size of each one's region, and the rest.
@@ -174,7 +174,7 @@ fn show_one(out: &mut Output, id: usize, target: &Target) -> Outcome {
     let state = if status.active { "active" } else { "drained" };
     writeln!(out, "  state: {state}  key-violations: {}", status.key_violations);
     writeln!(out, "  messages: {messages}  bytes: {bytes}  errors: {errors}");
-    writeln!(out, "  last message: {}\n  region: {}", glimpse(last_message), glimpse_of(region));
+    writeln!(out, "  last message: {}\n  region: {}", preview(last_message), preview_of(region));
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::on_or_off;
 use crate::testpmd::ports::{OpenPort, on_port};
 use crate::testpmd::report;
 use crate::testpmd::rss;
-use crate::testpmd::values::{self, joined, upper};
+use crate::testpmd::values::{self, joined, upper_mac};
 use crate::{Output, device_info};
 
 const BORDER: &str = "*********************";
@@ -62,7 +62,7 @@ fn show_port(open: &mut OpenPort, out: &mut Output) -> Outcome {
     let (config, limits) = (port.config(), device.limits());
     let link = device.link().map_err(on_port(*number))?;
     writeln!(out, "\n{BORDER} Infos for port {number:<2} {BORDER}");
-    writeln!(out, "MAC address: {}", upper(device.mac()));
+    writeln!(out, "MAC address: {}", upper_mac(device.mac()));
     writeln!(out, "Device name: {}\nDriver name: {DRIVER}", device.name());
     writeln!(out, "Firmware-version: {}", device.firmware_version());
     writeln!(out, "Connect to socket: {}", report::socket(device));
@@ -112,7 +112,8 @@ fn show_summary(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     row(&mut shell.out, ["Port", "MAC Address", "Name", "Driver", "Status", "Link"]);
     shell.each_port(ports, |OpenPort { number, device, .. }, out| {
         let link = device.link().map_err(on_port(*number))?;
-        let (number, mac, speed) = (number.to_string(), upper(device.mac()), report::speed(link));
+        let (number, mac, speed) =
+            (number.to_string(), upper_mac(device.mac()), report::speed(link));
         row(out, [&number, &mac, device.name(), DRIVER, report::up_or_down(link), &speed]);
         Ok(())
     })

@@ -5,7 +5,7 @@ use cxpmd::MacAddress;
 use super::super::grammar::{ALL, Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
 use crate::testpmd::ports::{OpenPort, on_port};
-use crate::testpmd::values::{self, Parsed, upper};
+use crate::testpmd::values::{self, Parsed, upper_mac};
 
 const MAX_VLAN: u16 = 4095;
 
@@ -40,7 +40,7 @@ pub const COMMANDS: &[Command] = &[
         let macs = addresses(port, is_unicast);
         let kind = if is_unicast { "" } else { "Multicast " };
         writeln!(shell.out, "Number of {kind}MAC address added: {}", macs.len());
-        macs.into_iter().for_each(|mac| writeln!(shell.out, "  {}", upper(mac)));
+        macs.into_iter().for_each(|mac| writeln!(shell.out, "  {}", upper_mac(mac)));
         Ok(())
     }),
     Command::new(

@@ -188,7 +188,7 @@ fn read_fields(words: &mut Arguments, item: &Item) -> Result<Vec<(&'static str, 
     fields.into_iter().filter(|(_, (_, mask))| *mask != 0).map(masked).collect()
 }
 
-/// As in DPDK, the offsets of a rule are those of no fragment, or of every one.
+/// As in DPDK, `fragment_offset` can match only unfragmented packets, or all fragments.
 fn check_offsets(first: u128, last: u128, mask: u128) -> Result<()> {
     let is_known = matches!((first, last), (0, 0) | (1, FRAGMENT_BITS));
     if mask == 0 || (is_known && mask & FRAGMENT_BITS == FRAGMENT_BITS) {

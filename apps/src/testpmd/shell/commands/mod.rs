@@ -83,12 +83,12 @@ pub struct State {
 }
 
 impl State {
-    /// Does what must go on between commands.
+    /// Background work between commands: reposts the DCTs' receive buffers.
     pub fn serve(&mut self) {
         self.targets.serve();
     }
 
-    /// Ends all that uses a device.
+    /// Finishes the captures, and destroys the DCIs and DCTs.
     pub fn close(self, out: &mut Output) -> Outcome {
         Failure::first_of(self.captures.into_values().map(|recording| recording.finish(out)))
     }

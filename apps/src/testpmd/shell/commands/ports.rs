@@ -9,7 +9,7 @@ use crate::testpmd::checks::MIN_MTU;
 use crate::testpmd::ports::on_port;
 use crate::testpmd::rss;
 use crate::testpmd::settings::HEADER_AND_CRC;
-use crate::testpmd::values::{self, Parsed, upper};
+use crate::testpmd::values::{self, Parsed, upper_mac};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -101,7 +101,7 @@ fn change_state(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
 
 fn start(shell: &mut Shell, port: usize) -> Outcome {
     shell.session.start_port(port)?;
-    writeln!(shell.out, "Port {port}: {}", upper(shell.session.devices()[port].mac()));
+    writeln!(shell.out, "Port {port}: {}", upper_mac(shell.session.devices()[port].mac()));
     Ok(())
 }
 

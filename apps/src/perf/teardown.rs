@@ -1,5 +1,5 @@
-//! Keeping the end of a run short. Each queue takes several commands to destroy, so thousands take
-//! many seconds, where resetting the function frees them all at once.
+//! Bounds the time that teardown takes. Each QP takes several firmware commands to destroy, so
+//! thousands take many seconds, whereas resetting the function frees them all at once.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -14,28 +14,29 @@ use crate::{Failure, Interrupt};
 
 /// How long a run that is over may go on destroying its queues one by one.
 const GRACE: Duration = Duration::from_millis(500);
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Whether the run has no more use for its devices.
+/// A flag that says that the traffic is over and teardown has begun.
 #[derive(Clone, Default)]
-pub struct Ending(Arc<AtomicBool>);
+pub struct Teardown(Arc<AtomicBool>);
 
-impl Ending {
+impl Teardown {
     pub fn begin(&self) {
         self.0.store(true, Relaxed);
     }
 
-    /// Does the `run`, and aborts the devices if it lasts too long after its end or a signal.
-    pub fn bound(
+    /// Calls `run`, and aborts the devices if it has not returned [`GRACE`] after teardown began or
+    /// a signal came.
+    pub fn abort_if_slow(
         &self,
         devices: &[Device],
         interrupt: &Interrupt,
         run: impl FnOnce() -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let (running, finished) = mpsc::channel::<()>();
-        let watch = move || {
+        let guard = move || {
             let outlasts = |time| finished.recv_timeout(time) == Err(Timeout);
-            while !self.0.load(Relaxed) && !interrupt.requested() && outlasts(LOOK_INTERVAL) {}
+            while !self.0.load(Relaxed) && !interrupt.requested() && outlasts(CHECK_INTERVAL) {}
             if outlasts(GRACE) {
                 devices.iter().for_each(|device| device.abort());
             }
@@ -44,7 +45,7 @@ impl Ending {
             let _running = running;
             let watcher = thread::Builder::new().name("cx-ending".into());
             watcher
-                .spawn_scoped(scope, watch)
+                .spawn_scoped(scope, guard)
                 .map_err(|error| Failure::Run(format!("cannot start a thread: {error}")))?;
             run()
         })
@@ -60,11 +61,11 @@ mod tests {
     #[test]
     fn a_run_that_is_over_waits_for_no_slow_command() {
         let devices = [Device::open(&"emu".parse().unwrap()).unwrap()];
-        let ending = Ending::default();
-        let ran = ending.bound(&devices, &Interrupt::catch().unwrap(), || {
+        let teardown = Teardown::default();
+        let ran = teardown.abort_if_slow(&devices, &Interrupt::catch().unwrap(), || {
             let pair = devices[0].rdma()?.create_rc(&Default::default(), None)?;
             devices[0].model().unwrap().ignore_command(Opcode::DESTROY_QP);
-            ending.begin();
+            teardown.begin();
             drop(pair);
             Ok(())
         });

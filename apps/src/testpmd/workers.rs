@@ -1,0 +1,309 @@
+//! The workers, from the start of forwarding to its stop.
+//!
+//! A worker's loop tests one flag, `attention`. When it is set, the worker either stops or takes a
+//! new [`WorkerConfig`] that the main thread has built. So a shell command can change the mode
+//! without stopping the workers, and the hot loop pays one load for that.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use std::{hint, mem, thread};
+
+use crossbeam_utils::CachePadded;
+use cxpmd::{QueueError, Worker};
+use cxpmd_mem::clock;
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use super::modes::{self, Egress, Forward, Mode};
+use super::stream::StreamOptions;
+use super::{Progress, Settings, Stream};
+use crate::Failure;
+
+/// How long a worker may take to pick up a new configuration. Only one that gets no CPU takes long.
+const RECONFIGURE_TIMEOUT: Duration = Duration::from_secs(30);
+const RECONFIGURE_POLL: Duration = Duration::from_micros(100);
+
+/// What a worker does after a round in which no packet moved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhenIdle {
+    Spin,
+    /// A syscall, for when the model needs the same core.
+    Yield,
+}
+
+impl WhenIdle {
+    /// The idle rounds after which the polling loop returns, so that sent buffers are freed. A
+    /// round that yields takes far longer than one that spins.
+    #[inline(always)]
+    fn rounds_between_reclaims(self) -> u32 {
+        if self == Self::Spin { 4096 } else { 16 }
+    }
+}
+
+/// One worker's forwarding loop, and the options of each of its streams.
+pub struct WorkerConfig {
+    forward_loop: Box<dyn ForwardLoop>,
+    options: Vec<StreamOptions>,
+}
+
+impl WorkerConfig {
+    pub fn new(settings: &Settings, idle: WhenIdle, streams: Vec<(Egress, StreamOptions)>) -> Self {
+        let build_loop = match settings.mode {
+            Mode::Io => build_loop::<modes::Io>,
+            Mode::Mac => build_loop::<modes::Mac>,
+            Mode::MacSwap => build_loop::<modes::MacSwap>,
+            Mode::RxOnly => build_loop::<modes::RxOnly>,
+            Mode::TxOnly => build_loop::<modes::TxOnly>,
+            Mode::FlowGen => build_loop::<modes::FlowGen>,
+            Mode::Csum => build_loop::<modes::Csum>,
+            Mode::IcmpEcho => build_loop::<modes::IcmpEcho>,
+            Mode::TupleSwap => build_loop::<modes::TupleSwap>,
+        };
+        let (egresses, options): (Vec<_>, _) = streams.into_iter().unzip();
+        Self { forward_loop: build_loop(settings, idle, &egresses), options }
+    }
+}
+
+/// What a worker and the main thread tell each other.
+#[derive(Default)]
+struct Shared {
+    attention: CachePadded<AtomicBool>,
+    must_stop: AtomicBool,
+    /// Rounds in which all of its streams were [`Progress::Quiet`].
+    quiet_rounds: CachePadded<AtomicU64>,
+    busy_cycles: AtomicU64,
+}
+
+/// The main thread's handle on [`Shared`]. Dropping it stops the worker.
+struct Control(Arc<Shared>);
+
+impl Control {
+    fn notify(&self) {
+        self.0.attention.store(true, Ordering::SeqCst);
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        self.0.must_stop.store(true, Ordering::SeqCst);
+        self.notify();
+    }
+}
+
+struct Running {
+    // Before `worker`, which waits for the thread when it is dropped.
+    control: Control,
+    /// Gives back its streams, and the error that ended it early.
+    worker: Worker<(Vec<Stream>, Result<(), QueueError>)>,
+    configs: Producer<WorkerConfig>,
+    /// Returns each replaced configuration to the main thread, since a worker must not free memory.
+    replaced: Consumer<WorkerConfig>,
+}
+
+/// Workers that are forwarding.
+pub struct Workers(Vec<Running>);
+
+impl Workers {
+    /// Starts a worker on each CPU that is named. If that fails, the queues are gone.
+    pub fn start(workers: Vec<(usize, Vec<Stream>, WorkerConfig)>) -> Result<Self, Failure> {
+        let spawn = |(cpu, mut streams, config): (usize, Vec<Stream>, WorkerConfig)| {
+            let (configs, mut inbox) = RingBuffer::new(1);
+            let (mut outbox, replaced) = RingBuffer::new(1);
+            let shared = Arc::new(Shared::default());
+            let control = Control(Arc::clone(&shared));
+            let worker = Worker::spawn(cpu, move |_| {
+                let outcome = work(&mut streams, config, &shared, &mut inbox, &mut outbox);
+                (streams, outcome)
+            })?;
+            Ok(Running { control, worker, configs, replaced })
+        };
+        Ok(Self(workers.into_iter().map(spawn).collect::<cxpmd::Result<_>>()?))
+    }
+
+    /// Sends each worker its new configuration, and waits until all have switched.
+    pub fn reconfigure(&mut self, configs: Vec<WorkerConfig>) -> Result<(), Failure> {
+        let unresponsive = || Failure::Run("a worker does not answer; stop forwarding".into());
+        for (running, config) in self.0.iter_mut().zip(configs) {
+            // Left over from an earlier call that timed out.
+            drop(running.replaced.pop());
+            running.configs.push(config).map_err(|_| unresponsive())?;
+            running.control.notify();
+        }
+        let start = Instant::now();
+        for running in &mut self.0 {
+            while running.replaced.pop().is_err() {
+                if running.worker.is_finished() || start.elapsed() > RECONFIGURE_TIMEOUT {
+                    return Err(unresponsive());
+                }
+                thread::sleep(RECONFIGURE_POLL);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a worker has exited by itself. [`Workers::stop`] says why.
+    pub fn has_failed(&self) -> bool {
+        self.0.iter().any(|running| running.worker.is_finished())
+    }
+
+    /// Each worker's count of rounds with nothing to do. Pass it to [`Workers::was_quiet_since`] as
+    /// a mark.
+    pub fn quiet_rounds(&self) -> Vec<u64> {
+        self.0
+            .iter()
+            .map(|running| running.control.0.quiet_rounds.load(Ordering::Acquire))
+            .collect()
+    }
+
+    /// Whether every packet that was in a receive ring at `mark` has been dealt with.
+    pub fn was_quiet_since(&self, mark: &[u64]) -> bool {
+        // The first round to end after the mark may have begun before it.
+        self.quiet_rounds().iter().zip(mark).all(|(now, then)| now - then >= 2)
+    }
+
+    /// The clock cycles of the timed rounds in which packets moved, since the last call.
+    pub fn take_busy_cycles(&self) -> u64 {
+        self.0.iter().map(|running| running.control.0.busy_cycles.swap(0, Ordering::Relaxed)).sum()
+    }
+
+    /// Stops the workers. The streams come back in the order in which they were assigned, but
+    /// for those of a worker that panicked.
+    pub fn stop(self) -> (Vec<Stream>, Result<(), Failure>) {
+        // This drops every `Control`, so all workers are told to stop before the first is joined.
+        let workers: Vec<_> = self.0.into_iter().map(|running| running.worker).collect();
+        let mut all = Vec::new();
+        let outcome = Failure::first_of(workers.into_iter().map(|worker| {
+            let (streams, outcome) = worker.join()?;
+            all.extend(streams);
+            Ok(outcome.map_err(cxpmd::Error::from)?)
+        }));
+        (all, outcome)
+    }
+}
+
+fn work(
+    streams: &mut [Stream],
+    mut config: WorkerConfig,
+    shared: &Shared,
+    inbox: &mut Consumer<WorkerConfig>,
+    outbox: &mut Producer<WorkerConfig>,
+) -> Result<(), QueueError> {
+    let swap_options = |streams: &mut [Stream], config: &mut WorkerConfig| {
+        streams
+            .iter_mut()
+            .zip(&mut config.options)
+            .for_each(|(it, options)| it.swap_options(options));
+    };
+    swap_options(streams, &mut config);
+    loop {
+        shared.attention.swap(false, Ordering::SeqCst);
+        if shared.must_stop.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        if let Ok(mut next) = inbox.pop() {
+            swap_options(streams, &mut next);
+            mem::swap(&mut config.forward_loop, &mut next.forward_loop);
+            // There is room: the main thread empties this ring before it sends a configuration.
+            let _ = outbox.push(next);
+        }
+        // A stream that holds more packets than its new burst size cannot shrink yet. Keep
+        // `attention` set, to try again after the next round.
+        if streams.iter_mut().map(Stream::resize).filter(|is_done| !is_done).count() > 0 {
+            shared.attention.store(true, Ordering::SeqCst);
+        }
+        config.forward_loop.run(streams, shared)?;
+        // Sent buffers are normally freed by the next send. If every buffer of a small pool is in a
+        // send ring, nothing can be received and there is no next send, so free them here.
+        streams.iter_mut().try_for_each(|stream| stream.reclaim().map(drop))?;
+    }
+}
+
+/// The polling loop, monomorphised for one mode.
+trait ForwardLoop: Send {
+    /// Runs at least one round. It returns when `attention` is set, or after a number of idle
+    /// rounds.
+    fn run(&mut self, streams: &mut [Stream], shared: &Shared) -> Result<(), QueueError>;
+}
+
+struct Loop<F> {
+    /// One for each stream.
+    modes: Vec<F>,
+    idle: WhenIdle,
+    records_cycles: bool,
+}
+
+fn build_loop<F: Forward>(
+    settings: &Settings,
+    idle: WhenIdle,
+    ports: &[Egress],
+) -> Box<dyn ForwardLoop> {
+    let modes = ports.iter().map(|egress| F::new(settings, egress)).collect();
+    Box::new(Loop { modes, idle, records_cycles: settings.record_cycles })
+}
+
+impl<F: Forward> ForwardLoop for Loop<F> {
+    fn run(&mut self, streams: &mut [Stream], shared: &Shared) -> Result<(), QueueError> {
+        match (&mut self.modes[..], streams) {
+            ([mode], [stream]) if self.records_cycles => {
+                poll(shared, self.idle, || timed(shared, || mode.step(stream)))
+            }
+            (modes, streams) if self.records_cycles => {
+                poll(shared, self.idle, || timed(shared, || step_all(modes, streams)))
+            }
+            ([mode], [stream]) => poll(shared, self.idle, || mode.step(stream)),
+            (modes, streams) => poll(shared, self.idle, || step_all(modes, streams)),
+        }
+    }
+}
+
+/// As testpmd does, it counts only the rounds in which packets moved.
+#[inline(always)]
+fn timed(
+    shared: &Shared,
+    round: impl FnOnce() -> Result<Progress, QueueError>,
+) -> Result<Progress, QueueError> {
+    let start = clock::cycles();
+    let progress = round()?;
+    if progress == Progress::Moved {
+        shared.busy_cycles.fetch_add(clock::cycles().wrapping_sub(start), Ordering::Relaxed);
+    }
+    Ok(progress)
+}
+
+#[inline(always)]
+fn step_all<F: Forward>(modes: &mut [F], streams: &mut [Stream]) -> Result<Progress, QueueError> {
+    let mut progress = Progress::Quiet;
+    for (mode, stream) in modes.iter_mut().zip(streams) {
+        progress = progress.max(mode.step(stream)?);
+    }
+    Ok(progress)
+}
+
+#[inline(never)]
+fn poll(
+    shared: &Shared,
+    idle: WhenIdle,
+    mut round: impl FnMut() -> Result<Progress, QueueError>,
+) -> Result<(), QueueError> {
+    let mut idle_rounds_left = idle.rounds_between_reclaims();
+    loop {
+        let progress = round()?;
+        if progress != Progress::Moved {
+            if progress == Progress::Quiet {
+                let quiet = &shared.quiet_rounds;
+                quiet.store(quiet.load(Ordering::Relaxed) + 1, Ordering::Release);
+            }
+            match idle {
+                WhenIdle::Spin => hint::spin_loop(),
+                WhenIdle::Yield => thread::yield_now(),
+            }
+            idle_rounds_left -= 1;
+            if idle_rounds_left == 0 {
+                return Ok(());
+            }
+        }
+        if shared.attention.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+    }
+}
