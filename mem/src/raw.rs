@@ -135,8 +135,8 @@ pub const fn fast_path_word(pool: u16, len: u16, flags: u16) -> u64 {
     (pool as u64) << 16 | (len as u64) << 32 | (flags as u64) << 48
 }
 
-/// The [`fast_path_word`] words of four handles, two in each argument. If `one` holds handles 0 and 1, and
-/// `other` 2 and 3, the order of the result is 0, 2, 1, 3.
+/// The [`fast_path_word`]s of four handles, two in each argument. If `one` holds handles 0 and 1,
+/// and `other` 2 and 3, the order of the result is 0, 2, 1, 3.
 ///
 /// # Safety
 ///

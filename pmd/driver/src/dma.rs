@@ -1,4 +1,4 @@
-//! Memory that the card can reach: whole mappings, and small pieces cut from them.
+//! Memory that the card can reach: IOMMU mappings, and a heap of small buffers inside them.
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
@@ -11,9 +11,10 @@ use crate::error::Result;
 use crate::sync::lock;
 
 const CHUNK: usize = 2 << 20;
-/// Rings are described in pages of at most this size, so that they pack well.
+/// The largest page size that a ring is described with. A ring is aligned to its page size, so a
+/// larger one would waste heap.
 const MAX_RING_PAGE: usize = 256 << 10;
-/// Two cache lines, because x86 prefetches them in pairs.
+/// The space for a doorbell record: two cache lines, because x86 prefetches them in pairs.
 const RECORD: usize = 128;
 
 /// A region that the device can reach until this is dropped.
@@ -40,7 +41,7 @@ impl Drop for DmaMap {
     }
 }
 
-/// Cuts rings, records, mailboxes and firmware pages out of a few large mappings.
+/// Allocates rings, doorbell records, mailboxes and firmware pages from a few large mappings.
 pub(crate) struct DmaHeap {
     device: Arc<dyn Device>,
     placement: Placement,
@@ -86,6 +87,7 @@ impl DmaHeap {
         (0..count).map(|done| self.cut(PAGE, PAGE, (count - done) * PAGE)).collect()
     }
 
+    /// If no chunk has room, maps a new one of at least `growth` bytes.
     fn cut(&self, len: usize, align: usize, growth: usize) -> Result<DmaBuf> {
         let mut chunks = lock(&self.chunks);
         if let Some(buffer) = chunks.iter().rev().find_map(|chunk| chunk.cut(len, align).ok()) {
@@ -109,8 +111,8 @@ impl Chunk {
     }
 }
 
-/// A piece of the heap, which is used again once this is dropped: keep it while the card may
-/// touch it.
+/// An allocation from the heap. Dropping it frees it for reuse, so keep it for as long as the card
+/// may touch it.
 pub(crate) struct DmaBuf {
     memory: Window,
     iova: u64,
@@ -132,7 +134,7 @@ impl DmaBuf {
         self.len() / self.page_size()
     }
 
-    /// Writes the address of each page to a command's `list`.
+    /// Writes each page's IOVA to `list`, the `pas` array of a CREATE command.
     pub fn list_pages(&self, list: Array, context: &mut [u8]) {
         for page in 0..self.pages() {
             list.at(page).set(context, self.iova + (page * self.page_size()) as u64);

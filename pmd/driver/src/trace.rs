@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::sync::lock;
 
 const THREAD_NAME: &str = "cx-trace";
-/// How many inputs and outputs may wait for a slow writer.
+/// How many dumps may wait for a slow writer.
 const BACKLOG: usize = 16_384;
 
 /// Writes each firmware command and its reply, as Linux does with its `debug_mask` at 1:
@@ -56,7 +56,7 @@ struct Record {
     step: Step,
 }
 
-/// What became of a command.
+/// One event in the life of a command.
 pub(crate) enum Step {
     Input(Vec<u8>),
     Output(Vec<u8>),
@@ -199,7 +199,7 @@ impl fmt::Display for Record {
     }
 }
 
-/// Hands one device's commands to its traces. It keeps none of them going.
+/// Sends one device's commands to each trace that is attached. It does not keep a trace alive.
 #[derive(Clone)]
 pub(crate) struct Tracer {
     device: Arc<str>,

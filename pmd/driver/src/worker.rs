@@ -27,6 +27,7 @@ impl Stop {
 /// A thread named `cx-worker-N` that is pinned to core N. Dropping it stops it and waits.
 ///
 /// Threads that it spawns inherit its one core, so open devices before, or elsewhere.
+#[doc(alias = "lcore")]
 #[derive(Debug)]
 pub struct Worker<T> {
     stop: Stop,
@@ -36,6 +37,7 @@ pub struct Worker<T> {
 
 impl<T: Send + 'static> Worker<T> {
     /// Runs `work` on `core`. It is to poll until [`Stop::requested`].
+    #[doc(alias = "rte_eal_remote_launch")]
     pub fn spawn(core: usize, work: impl FnOnce(&Stop) -> T + Send + 'static) -> Result<Self> {
         let stop = Stop::default();
         let (report, pinned) = mpsc::sync_channel(1);
@@ -77,6 +79,7 @@ impl<T: Send + 'static> Worker<T> {
     }
 
     /// Waits for it to return by itself.
+    #[doc(alias = "rte_eal_wait_lcore")]
     pub fn join(mut self) -> Result<T> {
         match self.thread.take().map(JoinHandle::join) {
             Some(Ok(Some(value))) => Ok(value),

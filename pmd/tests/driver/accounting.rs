@@ -73,11 +73,17 @@ fn forward(mut rig: Rig, seed: u64, total: u32) -> Story {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "only x86-64 has a vector path")]
 fn the_vector_and_portable_paths_agree_across_ring_and_counter_wrap() {
     let tuned = "mprq_en=1,mprq_log_stride_size=8,txq_inline_mpw=128";
     for (seed, options) in [(1, "profile=cx6dx"), (2, "profile=cx4lx"), (3, tuned)] {
-        let run =
-            |vector| forward(Rig::new(options, |config| config.vector = vector), seed, 500_000);
+        let run = |vector| {
+            let rig = Rig::new(options, |config| config.vector = vector);
+            let formats = rig.port.formats();
+            let paths = [formats.vector_receive, formats.vector_send];
+            assert_eq!(paths, [vector; 2], "the two runs must differ, which needs a CPU with AVX2");
+            forward(rig, seed, 500_000)
+        };
         let (vector, portable) = (run(true), run(false));
         assert!(vector.wqes > 1 << 16, "{} WQEs do not wrap the send counter", vector.wqes);
         assert!(vector.seen.len() > 1 << 16);

@@ -1,5 +1,5 @@
-//! Commands that a worker has the control thread run, without a syscall, a lock or a wait: they
-//! are prepared beforehand, and the thread looks at a flag.
+//! Firmware commands that a worker can start without a syscall, a lock or a wait. They are built in
+//! advance; the worker sets a flag, and the control thread polls it and runs them.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -23,7 +23,7 @@ pub(crate) enum Progress {
     Idle,
     Running,
     Done,
-    /// For good.
+    /// A step failed. The commands cannot be started again.
     Failed,
 }
 
@@ -33,7 +33,7 @@ const RUNNING: u8 = 2;
 const DONE: u8 = 3;
 const FAILED: u8 = 4;
 
-/// The control thread's side.
+/// What the worker and the control thread share.
 pub(super) struct Sequence {
     steps: Vec<DeferredStep>,
     state: AtomicU8,
@@ -41,12 +41,13 @@ pub(super) struct Sequence {
 }
 
 impl Sequence {
-    /// Whether it was asked for; if so it now counts as running.
+    /// Marks it as running if the worker has asked for that, and returns whether it has.
     pub fn claim(&self) -> bool {
         self.state.compare_exchange(ASKED, RUNNING, AcqRel, Acquire).is_ok()
     }
 
-    /// Goes on from step `from`, and gives the next command with the step after it.
+    /// Carries out the steps from `from` up to the next command, and returns that command and the
+    /// index after it. `None` when it is done.
     pub fn advance(&self, from: usize) -> Option<(Command, usize)> {
         for (index, step) in self.steps.iter().enumerate().skip(from) {
             match step {
@@ -64,7 +65,7 @@ impl Sequence {
     }
 }
 
-/// The worker's side. Dropping it waits until none of its commands is running.
+/// The worker's handle. Dropping it waits until none of its commands is running.
 pub(crate) struct DeferredCommands(Arc<Sequence>);
 
 impl Control {
@@ -85,12 +86,12 @@ impl DeferredCommands {
         }
     }
 
-    /// Asks for a run of one that is idle.
+    /// Asks the control thread to run them. They must be idle.
     pub fn start(&mut self) {
         self.0.state.store(ASKED, Release);
     }
 
-    /// Makes one that is done idle again.
+    /// Goes from done back to idle.
     pub fn acknowledge(&mut self) {
         self.0.state.store(IDLE, Release);
     }
@@ -103,7 +104,8 @@ impl DeferredCommands {
 impl Drop for DeferredCommands {
     fn drop(&mut self) {
         let _ = self.0.state.compare_exchange(ASKED, IDLE, AcqRel, Acquire);
-        // Each command has a deadline, and a thread that ends lets go of the script.
+        // This ends: each command has a deadline, and a control thread that exits drops its
+        // reference.
         let start = Instant::now();
         while self.0.state.load(Acquire) == RUNNING && Arc::strong_count(&self.0) > 1 {
             pause(start.elapsed());

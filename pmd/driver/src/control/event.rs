@@ -1,4 +1,4 @@
-//! What the card tells the driver unasked.
+//! Asynchronous events: what an EQE means.
 
 use cxpmd_prm::{
     EventQueueType, EventType, PortChange, eqe, eqe_cq_err, eqe_dct, eqe_page_req, eqe_qp_srq,
@@ -9,16 +9,21 @@ use crate::error::Failure;
 use crate::firmware::{Eqe, PageRequest};
 
 /// Something that happened to a device.
+#[doc(alias("ibv_async_event", "rte_eth_event_type", "EQE"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
     /// The link came up.
+    #[doc(alias = "IBV_EVENT_PORT_ACTIVE")]
     LinkUp,
     /// The link went down.
+    #[doc(alias = "IBV_EVENT_PORT_ERR")]
     LinkDown,
     /// The card has stopped working.
+    #[doc(alias = "IBV_EVENT_DEVICE_FATAL")]
     Failed(Failure),
     /// A completion queue overran, or could not be written.
+    #[doc(alias = "IBV_EVENT_CQ_ERR")]
     #[non_exhaustive]
     CompletionQueueError {
         /// The firmware's number for it.
@@ -27,12 +32,14 @@ pub enum Event {
         syndrome: u8,
     },
     /// A work queue has entered its error state.
+    #[doc(alias = "IBV_EVENT_QP_FATAL")]
     #[non_exhaustive]
     WorkQueueError {
         /// The firmware's number for it.
         number: u32,
     },
     /// A shared receive queue has stopped working.
+    #[doc(alias = "IBV_EVENT_SRQ_ERR")]
     #[non_exhaustive]
     ReceiveQueueError {
         /// The firmware's number for it.

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 const SHORTEST: Duration = Duration::from_millis(5);
-/// More threads than this share the wake-ups of so many. A hundred that each woke every 5 ms
-/// would take most of a core.
+/// With more control threads than this, each polls less often, so that the process wakes no more
+/// often in all. A hundred that each woke every 5 ms would take most of a core.
 const THREADS_AT_FULL_RATE: u32 = 8;
 
 static THREADS: AtomicU32 = AtomicU32::new(0);
@@ -19,7 +19,8 @@ impl IdlePoll {
         Self(())
     }
 
-    /// A thread that `is_urgent`, since a worker may come to wait for it, keeps the full rate.
+    /// A thread that `is_urgent`, because a worker may wait for its deferred commands, keeps the
+    /// full rate.
     pub fn interval(&self, is_urgent: bool) -> Duration {
         let shared = SHORTEST * THREADS.load(Relaxed) / THREADS_AT_FULL_RATE;
         if is_urgent { SHORTEST } else { shared.max(SHORTEST) }

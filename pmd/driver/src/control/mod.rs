@@ -41,18 +41,19 @@ pub(crate) trait Sampled: Send + Sync {
 enum Request {
     Execute(Command, SyncSender<Result<Vec<u8>>>),
     Sample(Weak<dyn Sampled>),
-    /// The firmware may still have an object that uses this memory.
+    /// Memory of an object that could not be destroyed, and why, if nobody else is told.
     Orphan(Vec<DeviceMemory>, Option<Error>),
+    /// An error for [`Control::close`] to return.
     Unreported(Error),
     Defer(Weak<Sequence>),
-    /// Somebody waits for an event.
+    /// Wakes the thread, because a caller is waiting for an event.
     PollEvents,
-    /// The sender is dropped once it is done.
+    /// The thread drops the sender when DMA is off.
     Abort(SyncSender<()>),
     Stop,
 }
 
-/// What the control thread publishes.
+/// What other threads can read without asking the control thread.
 struct Published {
     tracer: Tracer,
     failure: Mutex<Option<Failure>>,
@@ -115,6 +116,7 @@ impl Control {
         Ok(register_data(&self.execute(Command::register(access, id, data))?).to_vec())
     }
 
+    /// Has the thread read `sampled` every second, until that is dropped.
     pub fn sample(&self, sampled: Weak<dyn Sampled>) {
         self.send(Request::Sample(sampled));
     }
@@ -159,7 +161,7 @@ impl Control {
     }
 
     fn send(&self, request: Request) {
-        // With the thread gone, nothing says that the card has let go of an orphan's memory.
+        // With the thread gone, nothing will stop the card, so an orphan's memory must leak.
         if let Err(mpsc::SendError(Request::Orphan(memory, _))) = self.0.requests.send(request) {
             std::mem::forget(memory);
         }

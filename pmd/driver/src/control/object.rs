@@ -10,11 +10,11 @@ use crate::error::Result;
 use crate::firmware::{Command, DeviceMemory};
 use crate::sync::lock;
 
-/// How to make a firmware object and how to destroy it.
+/// The commands that create and destroy a firmware object, and what the object depends on.
 pub(crate) struct ObjectBuilder {
     create: Command,
     destroy: Command,
-    /// Where its number is in the reply to `create`, and where it goes in `destroy`.
+    /// The field that holds the object's number in the reply to `create`, and the one in `destroy`.
     number: Option<(Bits, Bits)>,
     parents: Vec<Arc<Object>>,
     memory: Vec<DeviceMemory>,
@@ -30,7 +30,7 @@ impl ObjectBuilder {
         self
     }
 
-    /// Names an object that must outlive it.
+    /// Keeps `parent` alive for as long as the object exists.
     pub fn needs(mut self, parent: &Arc<Object>) -> Self {
         self.parents.push(Arc::clone(parent));
         self
@@ -94,7 +94,7 @@ impl Object {
         lock(&self.memory).push(Box::new(memory));
     }
 
-    /// Names another object that must outlive it.
+    /// Keeps another `parent` alive for as long as it exists.
     pub fn needs(&self, parent: &Arc<Object>) {
         lock(&self.parents).push(Arc::clone(parent));
     }

@@ -24,8 +24,8 @@ const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// So that a flood of events cannot starve commands.
 const EVENTS_PER_TURN: usize = 256;
 
-/// Starts the function, serves it until told to stop, and stops it. A failed start is returned
-/// without a word on `report`.
+/// Starts the function, serves it until told to stop, and stops it. If the start fails, nothing is
+/// sent on `report`, and the thread's result has the error.
 pub(super) fn run(
     device: Arc<dyn Device>,
     heap: Arc<DmaHeap>,
@@ -69,7 +69,7 @@ enum Client {
     Caller(SyncSender<Result<Vec<u8>>>),
     Sampler(Weak<dyn Sampled>),
     Pages(PageRequest, Transfer),
-    /// With the step that comes next.
+    /// Deferred commands, and the index of their next step.
     Sequence(Arc<Sequence>, usize),
 }
 
@@ -96,7 +96,7 @@ impl Server {
             match self.next_request(inbox) {
                 Ok(Request::Execute(command, caller)) => {
                     self.enqueue(command, Client::Caller(caller));
-                    // Now, so that a quick reply is taken in this turn and costs no pause.
+                    // Posted at once, so that a quick reply is collected in this pass of the loop.
                     self.post_waiting();
                 }
                 Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
@@ -133,7 +133,7 @@ impl Server {
         inbox.recv_timeout(wait)
     }
 
-    /// Keeps the first error. Those that an abort causes were asked for.
+    /// Keeps the first error. Errors after an abort are expected, and are dropped.
     fn report_at_close(&mut self, error: Option<Error>) {
         if self.unreported.is_none() && self.firmware.dead != Some(Failure::Aborted) {
             self.unreported = error;
@@ -208,7 +208,7 @@ impl Server {
             },
             Client::Pages(request, transfer) => match self.firmware.pages.finish(transfer, outcome)
             {
-                // A large offer is taken back in several commands.
+                // One command reclaims only a batch, so the rest of the request is queued again.
                 Ok(moved) if moved > 0 && request.count < -(moved as i32) => {
                     let count = request.count + moved as i32;
                     self.page_requests.push_front(PageRequest { count, ..request });
@@ -260,7 +260,7 @@ impl Server {
         self.health_checked = Instant::now();
         let device = &*self.firmware.device;
         let stalled = self.heartbeat.has_stalled(device);
-        // What the firmware says of itself explains a stall better than the stall does.
+        // The health buffer, if it has anything, says more than a stalled counter does.
         let found = self.firmware.dead.clone().or_else(|| health::inspect(device));
         let Some(failure) = found.or(stalled.then_some(Failure::Stalled)) else { return };
         if stalled || failure.is_fatal() {

@@ -1,4 +1,4 @@
-//! Events about one queue pair or DC target, kept for whoever owns it.
+//! Events about one QP or DCT, recorded for its owner to check or wait for.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -30,8 +30,8 @@ fn bit(event: EventType) -> u64 {
     1u64.checked_shl(event.0.into()).unwrap_or(0)
 }
 
-/// Remembers an object's events until it is dropped, which must be before the object's number is
-/// free again.
+/// Records an object's events. Drop it before the object is destroyed, since the number may then
+/// pass to another.
 pub(crate) struct Watch {
     subject: Subject,
     seen: Arc<AtomicU64>,

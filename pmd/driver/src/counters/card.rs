@@ -1,5 +1,5 @@
-//! The counters that the card keeps for a function and its physical port. It never clears them,
-//! and the port may have been used before, so each is read against its value at the start.
+//! The counters that the card keeps for a function and its physical port. They are never cleared,
+//! and may have counted for an earlier user, so the driver subtracts their values at the start.
 
 use std::collections::BTreeMap;
 
@@ -58,7 +58,7 @@ impl Source {
     }
 }
 
-/// The sources that could be read, as they were at one time.
+/// The value of each source that the function can read, at one time.
 pub(super) struct Reading(BTreeMap<Source, Vec<u8>>);
 
 impl Reading {
@@ -81,7 +81,8 @@ impl Reading {
         self.0.get(&source).map(|counters| field.get(counters))
     }
 
-    /// Reads `sources` again, and gives a way to look up how far any of their counters has come.
+    /// Reads `sources` again, and returns a function that gives the increase of any of their
+    /// counters.
     pub fn since<S: IntoIterator<Item = Source>>(
         &self,
         function: &Function,
@@ -100,7 +101,7 @@ impl Reading {
     }
 }
 
-/// A counter of the physical port, by its high word.
+/// The 64-bit PPCNT counter whose upper half is the field `high`.
 pub(super) const fn wide(high: Bits) -> Bits {
     Bits::new(high.offset, 64)
 }

@@ -4,14 +4,17 @@ use std::ops::Sub;
 
 /// The frames that came for a port and did not reach the application. Each is counted under
 /// exactly one cause. A count that the function cannot read is `None`.
+#[doc(alias("imissed", "out_of_buffer"))]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Drops {
     /// The queue's ring was full, because the application did not poll it fast enough.
     pub ring_full: u64,
-    /// The queue had no buffer, because the pool had none to refill it with. The card counts this
-    /// and `ring_full` as one, and each reading of it, at least one a second, goes whole to
-    /// `pool_empty` if a refill has failed since the last, or the pool is still empty.
+    /// The queue had no buffer, because the pool had none to refill it with.
+    ///
+    /// The card has one counter, `out_of_buffer`, for this and `ring_full`. It is read at least
+    /// once a second. The increase is counted here if a refill failed in that time or the pool is
+    /// still empty, and as `ring_full` otherwise.
     pub pool_empty: u64,
     /// No filter or rule took them, or the port was stopped.
     pub no_rule: Option<u64>,

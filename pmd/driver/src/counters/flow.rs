@@ -14,6 +14,7 @@ use crate::firmware::{Capabilities, Command};
 use crate::resources::Function;
 
 /// What a rule has counted since it was made.
+#[doc(alias = "rte_flow_query_count")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FlowCount {
@@ -26,7 +27,7 @@ pub struct FlowCount {
 #[derive(Clone)]
 pub(crate) struct FlowCounter {
     pub id: u32,
-    /// The counters that were allocated with it.
+    /// The bulk allocation that it is part of.
     pub block: Arc<Object>,
 }
 
@@ -36,15 +37,17 @@ impl FlowCounter {
     }
 }
 
-/// A port's flow counters. They are never cleared or freed while it is open, and those of rules
-/// that drop are kept apart, so their sum is all that rules have ever dropped.
+/// A port's flow counters. None is cleared or freed while the port is open, and drop rules take
+/// theirs from a bank of their own. So that bank's sum is all that rules have ever dropped,
+/// destroyed rules included.
 pub(crate) struct FlowCounters {
     control: Control,
-    /// The units in a bulk, or 0 to allocate singly. `None` if the card has no counters.
+    /// `flow_counter_bulk` for each allocation, or 0 to allocate singly. `None` if the card has no
+    /// flow counters.
     bulk: Option<u32>,
     /// For rules that pass, and for those that drop.
     banks: [Bank; 2],
-    /// Once the VLAN filter has been on, its counter if the card has any.
+    /// `None` until the VLAN filter is first used. Then its counter, if the card has counters.
     vlan_filter: Option<Option<FlowCounter>>,
 }
 
@@ -61,7 +64,7 @@ impl FlowCounters {
 
     pub fn new(function: &Function) -> Self {
         let caps = function.capabilities();
-        // Each bit offers a size, and the least will do.
+        // Each bit stands for a bulk size; the lowest one is enough.
         let offered = caps.general.get(cmd_hca_cap::FLOW_COUNTER_BULK_ALLOC);
         let bulk = Self::exist(caps).then_some(offered & offered.wrapping_neg());
         Self {

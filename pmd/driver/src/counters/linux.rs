@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::resources::Function;
 
 /// One counter, by name.
+#[doc(alias = "rte_eth_xstat")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistic {
@@ -22,7 +23,7 @@ pub struct Statistic {
     pub value: Option<u64>,
 }
 
-/// Each with the capability that it needs.
+/// The name, the field, and the capability that it needs.
 const DIAGNOSTICS: [(&str, Bits, Bits); 3] = [
     (
         "rx_steer_missed_packets",
@@ -193,7 +194,8 @@ pub(crate) fn card_statistics(function: &Function, has_pfc: bool) -> Result<Vec<
     Ok(list.0)
 }
 
-/// The names and their order are the same on every card; only the queues' vary in number.
+/// A port's extended statistics. The names and their order are the same on every card, but for the
+/// number of queues.
 pub(super) fn statistics(
     function: &Function,
     stats: &PortStats,

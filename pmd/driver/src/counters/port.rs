@@ -21,6 +21,7 @@ use crate::sync::lock;
 const NEARLY_EMPTY: usize = 32;
 
 /// What a port has counted since it was opened, through any stops and starts.
+#[doc(alias = "rte_eth_stats")]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortStats {
@@ -51,7 +52,7 @@ pub(crate) struct PortCounters {
     at_open: Reading,
 }
 
-/// What the control thread needs, too, to tell a full ring from an empty pool.
+/// The queues' counters. The control thread reads them too, to tell a full ring from an empty pool.
 #[derive(Default)]
 struct Queues {
     rx: Vec<Arc<RxCounters>>,
@@ -64,11 +65,11 @@ struct Queues {
     pool_empty: u64,
 }
 
-/// The counters for each receive queue and each send queue of one run.
+/// The counters of each receive and send queue, from one start of a port to its stop.
 pub(crate) type QueueCounters = (Vec<Arc<RxCounters>>, Vec<Arc<TxCounters>>);
 
 impl Queues {
-    /// Gives the frames that found no buffer since the last reading their cause.
+    /// Adds the increase of `out_of_buffer` to either `ring_full` or `pool_empty`.
     fn attribute_drops(&mut self, out_of_buffer: u64) {
         let failed_refills =
             self.rx.iter().map(|queue| queue.snapshot()).sum::<RxStats>().pool_empty;
@@ -96,7 +97,7 @@ impl PortCounters {
     pub fn lend(&self, rx_queues: usize, tx_queues: usize) -> Result<QueueCounters> {
         fn first<T: Default>(all: &mut Vec<Arc<T>>, count: usize) -> Option<Vec<Arc<T>>> {
             all.resize_with(all.len().max(count), Arc::default);
-            // A counter has one writer.
+            // A counter may have only one writer, so the old queues must be gone.
             let all_back = all.iter_mut().all(|counters| Arc::get_mut(counters).is_some());
             all_back.then(|| all[..count].to_vec())
         }
@@ -107,7 +108,7 @@ impl PortCounters {
         })
     }
 
-    /// The counters of one receive queue, which the last to have them must have given back.
+    /// The counters for a new receive queue at `index`. The old queue must have been dropped.
     pub fn lend_rx(&self, index: usize, count: usize) -> Result<Arc<RxCounters>> {
         lend_one("receive", &mut lock(&self.queues).rx[..count], index)
     }
@@ -154,8 +155,9 @@ impl PortCounters {
         Ok(linux::statistics(function, &self.read_queues()?, has_pfc, card))
     }
 
-    /// A way to look up how far the counters of `sources` have come since the port was opened. The
-    /// VLAN filter drops frames by entries of its own; they count as misses, as they do in Linux.
+    /// Returns a function that gives the increase of any counter of `sources` since the port was
+    /// opened. The VLAN filter drops frames with flow table entries of its own; those are added to
+    /// the steering misses, which is where Linux counts them.
     fn read_card<S: IntoIterator<Item = Source>>(
         &self,
         function: &Function,
@@ -171,7 +173,7 @@ impl PortCounters {
     }
 
     fn read_queues(&self) -> Result<PortStats> {
-        // The reading reaches `attribute_drops`.
+        // Reading the set calls `attribute_drops`.
         drop(self.set.read()?);
         let queues = lock(&self.queues);
         let (ring_full, pool_empty) = (queues.ring_full, queues.pool_empty);

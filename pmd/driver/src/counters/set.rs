@@ -1,4 +1,4 @@
-//! The card's queue counters, widened from 32 to 64 bits.
+//! The card's Q counter sets, widened from 32 to 64 bits.
 
 use std::sync::{Arc, Mutex};
 
@@ -16,7 +16,7 @@ const WORDS: usize = query_q_counter_out::BYTES / size_of::<u32>();
 
 type Watcher = Box<dyn Fn(u64) + Send + Sync>;
 
-/// A set of counters that queues can be told to count into.
+/// A Q counter set, which RQs, QPs and DCTs name when they are created.
 pub(crate) struct CounterSet {
     // Dropped first, so that sampling ends before the set is freed.
     totals: Arc<Totals>,
@@ -28,7 +28,8 @@ impl CounterSet {
         Self::watched(control, |_| {})
     }
 
-    /// A set that tells `watcher` its `out_of_buffer` after each reading, from any thread.
+    /// A set that calls `watcher` with its `out_of_buffer` after each reading, on whichever thread
+    /// read it.
     pub fn watched(
         control: &Control,
         watcher: impl Fn(u64) + Send + Sync + 'static,
@@ -50,7 +51,8 @@ impl CounterSet {
     }
 }
 
-/// What one `QUERY_Q_COUNTER` reads, which the control thread samples often enough to see each wrap.
+/// The 64-bit totals of one `QUERY_Q_COUNTER`. The control thread repeats it often enough to see
+/// each wrap.
 pub(crate) struct Totals {
     query: Command,
     words: Mutex<[u64; WORDS]>,

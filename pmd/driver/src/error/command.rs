@@ -18,9 +18,13 @@ pub struct CommandError {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
+    /// The firmware answered with an error status.
     Refused { status: Status, syndrome: u32 },
+    /// The firmware could not read the command queue entry or its mailboxes.
     Undelivered(Delivery),
+    /// It timed out.
     Unanswered(Duration),
+    /// The card failed before it answered.
     Abandoned(Failure),
 }
 

@@ -9,7 +9,7 @@ use cxpmd_prm::{HealthSyndrome, health_buffer};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
-    /// It reads as all ones.
+    /// Its registers read as all ones, as after a surprise removal or a PCIe error.
     #[error("the card no longer answers on the PCI bus; see the kernel log for PCIe errors")]
     Removed,
     /// Its health counter stands still.
@@ -23,7 +23,7 @@ pub enum Failure {
     Aborted,
 }
 
-/// The firmware's account of its own error.
+/// The health buffer, in which the firmware describes its own error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthReport(pub(crate) Box<[u8; health_buffer::BYTES]>);
 
@@ -58,7 +58,7 @@ impl fmt::Display for HealthReport {
 }
 
 impl Failure {
-    /// Whether it is no use sending more commands.
+    /// Whether the firmware can no longer answer commands.
     pub(crate) fn is_fatal(&self) -> bool {
         !matches!(self, Self::Firmware(report) if !report.needs_reset())
     }

@@ -52,6 +52,7 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     /// The positive `errno` value that stands for it. No two kinds share one.
+    #[doc(alias = "rte_errno")]
     pub fn errno(self) -> i32 {
         match self {
             Self::InvalidInput => libc::EINVAL,

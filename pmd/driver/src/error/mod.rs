@@ -49,10 +49,10 @@ pub enum Error {
     /// An RDMA queue did not take a request or a buffer.
     #[error(transparent)]
     Refused(#[from] rdma::Refusal),
-    /// Bytes were named that an RDMA buffer or region does not have.
+    /// An offset or length lies outside an RDMA buffer or region.
     #[error(transparent)]
     OutOfRange(#[from] rdma::OutOfRange),
-    /// A host did not say which MAC address it has.
+    /// A host did not answer ARP or neighbour discovery.
     #[error(
         "{0} does not answer ARP or neighbour discovery; check the cable, the VLAN and its \
          address, or give its MAC address"
@@ -62,7 +62,7 @@ pub enum Error {
     /// [`Error::Config`] may.
     #[error("{}", kind::untag(.0).1)]
     State(String),
-    /// The function has no more queue pairs, initiators or targets to give.
+    /// The function has run out of QPs, which RC queue pairs, DCIs and DCTs all use.
     #[error(
         "no queue pair is left of the function's {max_qp}, some of which the firmware uses; \
          destroy some, use DC, or raise max_qp= if the firmware allows more ({refusal})"
@@ -86,7 +86,7 @@ pub enum Error {
     /// The PCI function could not be opened or used.
     #[error(transparent)]
     Device(#[from] cxpmd_vfio::Error),
-    /// Memory could not be had.
+    /// Memory could not be allocated.
     #[error(transparent)]
     Memory(#[from] cxpmd_mem::Error),
     /// A file or socket could not be used.
@@ -122,19 +122,19 @@ impl fmt::Debug for Error {
 }
 
 impl Error {
-    /// Whether the firmware read a command and said no, so that it took no effect.
+    /// Whether the firmware answered a command with an error status, so that it took no effect.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self, Self::Command(CommandError { cause: Cause::Refused { .. }, .. }))
     }
 
-    /// Whether the firmware said that it has no more of what a command would make.
+    /// Whether a CREATE or ALLOC command failed because the firmware has run out of such objects.
     pub(crate) fn is_shortage(&self) -> bool {
         let statuses =
             [Status::NO_RES_ERR, Status::LIM_ERR, Status::BAD_RES_ERR].map(|s| Some(s.0));
         matches!(self, Self::Command(error) if statuses.contains(&error.status()))
     }
 
-    /// Says what it means when the firmware refuses a command about another vport.
+    /// Turns the refusal of a command about another vport into "no such vport".
     pub(crate) fn for_vport(self, vport: u16) -> Self {
         if !self.is_refusal() {
             return self;

@@ -5,8 +5,8 @@ use std::fmt;
 use cxpmd_prm::explain::{FailedCompletion, REOPEN, Side};
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe};
 
-/// The completion that stopped a queue. Every later call on that queue gives the same one, so the
-/// flushes that follow it never hide it.
+/// The error CQE that stopped an Ethernet queue. Every later call on that queue returns the same
+/// error, and not one of the flushes that follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QueueError {
     opcode: CqeOpcode,
@@ -26,7 +26,7 @@ impl QueueError {
         }
     }
 
-    /// The syndrome, or `None` if the completion was no error but made no sense where it came.
+    /// The syndrome, or `None` if the CQE was no error CQE but one that the driver did not expect.
     pub fn syndrome(&self) -> Option<u8> {
         Side::of_error(self.opcode).map(|_| self.syndrome.0)
     }

@@ -22,40 +22,54 @@ const MIN_DESCRIPTORS: usize = 64;
 
 /// A port's settings. Those marked live can be changed while it runs, with
 /// [`Port::configure`](crate::Port::configure).
+#[doc(alias = "rte_eth_conf")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortConfig {
     /// Receive queues. The default is 1.
+    #[doc(alias = "nb_rx_queue")]
     pub rx_queues: usize,
     /// Send queues. The default is 1.
+    #[doc(alias = "nb_tx_queue")]
     pub tx_queues: usize,
     /// Frames that a receive ring holds, rounded up to a power of two of at least 64. The
     /// default is 1,024.
+    #[doc(alias = "nb_rx_desc")]
     pub rx_descriptors: usize,
     /// Packets that a send ring holds, rounded alike. The default is 1,024.
+    #[doc(alias = "nb_tx_desc")]
     pub tx_descriptors: usize,
     /// The longest payload, without the Ethernet header and one VLAN tag. The default is 1,500.
+    #[doc(alias = "rte_eth_dev_set_mtu")]
     pub mtu: usize,
     /// Live. Whether to receive frames for any address, on any VLAN.
     pub promiscuous: bool,
     /// Live. Whether to receive all multicast frames.
     pub all_multicast: bool,
     /// Live. The unicast and multicast addresses to receive at, beside its own and broadcast.
+    #[doc(alias("rte_eth_dev_mac_addr_add", "rte_eth_dev_set_mc_addr_list"))]
     pub addresses: BTreeSet<MacAddress>,
     /// Live. Whether to refuse tagged frames of other VLANs than `vlans`.
+    #[doc(alias = "RTE_ETH_RX_OFFLOAD_VLAN_FILTER")]
     pub vlan_filter: bool,
     /// Live. The ids that `vlan_filter` lets through. Id 0, which is no VLAN, always passes.
+    #[doc(alias = "rte_eth_dev_vlan_filter")]
     pub vlans: BTreeSet<u16>,
     /// Live. How to spread frames over the receive queues. With `None`, all go to the first.
+    #[doc(alias = "rte_eth_dev_rss_hash_update")]
     pub rss: Option<Rss>,
     /// Whether a frame that is longer than one buffer may arrive as a chain.
+    #[doc(alias = "RTE_ETH_RX_OFFLOAD_SCATTER")]
     pub scatter: bool,
     /// Live. Whether the card strips the outer VLAN tag, for
     /// [`Packet::vlan`](cxpmd_mem::Packet::vlan).
+    #[doc(alias = "RTE_ETH_RX_OFFLOAD_VLAN_STRIP")]
     pub strip_vlan: bool,
     /// Whether packets carry their [`timestamp`](cxpmd_mem::Packet::timestamp).
+    #[doc(alias = "RTE_ETH_RX_OFFLOAD_TIMESTAMP")]
     pub timestamps: bool,
     /// Whether frames that it sends to its own unicast addresses come back to it, inside the card.
+    #[doc(alias = "lpbk_mode")]
     pub loopback: bool,
     /// Whether to use AVX2 where the CPU has it, which is the default.
     pub vector: bool,
@@ -105,7 +119,7 @@ impl PortConfig {
         if self.scatter { needed.checked_next_power_of_two().unwrap_or(usize::MAX) } else { 1 }
     }
 
-    /// Whether a running port can go from `old` to these.
+    /// Whether they differ from `old` only in what can change while the port runs.
     pub(super) fn differs_only_live(&self, old: &Self) -> bool {
         let fixed = |config: &Self| Self {
             promiscuous: false,
@@ -120,7 +134,7 @@ impl PortConfig {
         fixed(self) == fixed(old)
     }
 
-    /// These settings with their ring sizes rounded, if the function can meet them.
+    /// Checks the settings against the capabilities, and rounds the ring sizes.
     pub(super) fn fit(self, caps: &Capabilities) -> Result<Self> {
         let limits = caps.limits();
         if !caps.general.has(cmd_hca_cap::ETH_NET_OFFLOADS)
@@ -180,7 +194,7 @@ impl PortConfig {
     }
 }
 
-/// Far above any use, and low enough that a slip is refused before memory runs out.
+/// Far above any use, and low enough that a typing error is refused before memory runs out.
 const MAX_TX_QUEUES: usize = 4096;
 /// The port's own limit is lower, and is checked when the MTU is set.
 const MAX_MTU: usize = u16::MAX as usize - FRAME_OVERHEAD - link::FCS_LEN;

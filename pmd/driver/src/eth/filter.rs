@@ -1,8 +1,8 @@
 //! The frames that a port takes when no rule claims them.
 //!
-//! A filter is made of parts that come and go singly, so that a change costs no more than it
-//! changes. Entries that drop the unwanted VLANs stand before those that accept addresses: an entry
-//! for each address on each VLAN would take their product.
+//! The filter is split into [`Part`]s, each a steering client of its own, so that adding one
+//! address or VLAN touches only its own entries. Entries that drop unwanted VLANs come before those
+//! that accept addresses; otherwise each address would need an entry for each VLAN.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,7 @@ pub(super) struct Filter<'a> {
 }
 
 impl Filter<'_> {
-    /// Refuses more addresses than the function's lists hold.
+    /// An error if the vport's lists cannot hold its addresses.
     pub fn check(&self, caps: &Capabilities) -> Result<()> {
         let mut counts = [0, 0];
         for address in self.config.addresses.iter().copied().chain(self.unlisted()) {
@@ -127,7 +127,7 @@ impl Filter<'_> {
             || self.config.addresses.contains(&address)
     }
 
-    /// The addresses that it has without being told.
+    /// The port's own address and broadcast, unless the settings list them too.
     fn unlisted(&self) -> impl Iterator<Item = MacAddress> {
         let own = [self.mac, MacAddress::BROADCAST].into_iter();
         own.filter(|address| !self.config.addresses.contains(address))

@@ -24,11 +24,12 @@ const INLINE_FROM_QUEUES: usize = 8;
 
 const MAX_STRIDES: usize = 8192;
 const MAX_STRIDE_LEN: usize = 8192;
-/// A stride holds at least this much after its headroom.
+/// The least data that a stride must hold after its headroom: more than a minimum-size frame.
 const MIN_STRIDE_DATA: usize = 65;
-/// The least that DPDK puts behind a multi-packet WQE, unless the firmware says less.
+/// The smallest buffer of an MPRQ WQE, as in DPDK.
 const MIN_STRIDED_BUFFER: usize = 16 << 10;
-/// One is being filled, one is being emptied, and the last is kept for when memory runs out.
+/// The fewest WQEs of an MPRQ: one that the card fills, one that the application empties, and a
+/// reserve whose frames are copied when the pool runs out.
 const MIN_STRIDED_WQES: usize = 4;
 
 /// The formats that a port's queues use. It prints as one line.
@@ -38,6 +39,7 @@ pub struct Formats {
     /// Whether the card may compress completions.
     pub compressed_completions: bool,
     /// The strides of a multi-packet receive descriptor, or 0 for a frame to each descriptor.
+    #[doc(alias = "MPRQ")]
     pub strides: usize,
     /// The bytes of a stride, or 0.
     pub stride_len: usize,
@@ -46,6 +48,7 @@ pub struct Formats {
     /// Whether receiving uses AVX2.
     pub vector_receive: bool,
     /// Whether one send WQE takes many packets.
+    #[doc(alias = "eMPW")]
     pub multi_packet_send: bool,
     /// The longest packet that is copied into such a WQE, or 0.
     pub inline_len: usize,
@@ -53,7 +56,7 @@ pub struct Formats {
     pub vector_send: bool,
 }
 
-/// What all the queues of a port are made from.
+/// The formats and pools that all of a port's queues share.
 pub(super) struct QueuePlan {
     pub formats: Formats,
     pub inline_mode: InlineMode,
@@ -74,7 +77,8 @@ impl QueuePlan {
         let tuning = config.tuning.or(device_tuning);
         let formats = Formats::choose(function.capabilities(), config, &tuning, pool, inline_mode)?;
         let strides = formats.has_strides().then(|| {
-            // Packets wait in the same places whichever pool they are of, so it is as large.
+            // The application sized its pool for the packets that it holds, and those will now be
+            // strides.
             let buffers = pool.capacity().max(2 * config.rx_queues * formats.receive_slots(config));
             let shape = MprqShape {
                 groups: buffers.div_ceil(formats.strides),
@@ -157,7 +161,8 @@ impl Formats {
     }
 }
 
-/// Whether to use a format. Only the user's own wish gets a notice if there is an obstacle.
+/// Whether to use a format. If there is an `obstacle`, it warns only if the user asked for the
+/// format.
 fn enable_format(
     what: &str,
     (asked, default): (Option<bool>, bool),

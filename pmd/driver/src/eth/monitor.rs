@@ -105,6 +105,7 @@ impl PortMonitor {
 
     /// The counters of its queues, its function and the physical port since it was opened, under
     /// Linux's names.
+    #[doc(alias = "rte_eth_xstats_get")]
     pub fn xstats(&self) -> Result<Vec<Statistic>> {
         self.with(|PortState { vport, counters, .. }| {
             counters.read_extended(&vport.function, qos::has_pfc(&vport.function)?)
@@ -127,11 +128,13 @@ impl PortMonitor {
     }
 
     /// Asks the card about a receive queue.
+    #[doc(alias = "rte_eth_rx_queue_info_get")]
     pub fn rx_queue_info(&self, index: usize) -> Result<QueueInfo> {
         self.queue_info(false, index)
     }
 
     /// Asks the card about a send queue.
+    #[doc(alias = "rte_eth_tx_queue_info_get")]
     pub fn tx_queue_info(&self, index: usize) -> Result<QueueInfo> {
         self.queue_info(true, index)
     }

@@ -24,13 +24,13 @@ pub struct Queues {
     pub tx: Vec<TxQueue>,
 }
 
-/// What a started port's queues are made from.
+/// What a running port keeps in order to replace a queue.
 pub(super) struct QueueResources {
     pub plan: QueuePlan,
     pub tis: Arc<Object>,
 }
 
-/// Makes a queue for each of the counters. No frame is steered to them yet.
+/// Creates an RQ for each of `rx` and an SQ for each of `tx`. No frame is steered to them yet.
 pub(super) fn create(
     vport: &Arc<Vport>,
     config: &PortConfig,
@@ -43,7 +43,7 @@ pub(super) fn create(
     let domain = vport.transport_domain.get_or_create(&function.control)?;
     let tis = transport::create_tis(&domain)?;
     let inline_mode = match vport_context::inline_mode(function)? {
-        // The card must find the priority in the WQE.
+        // The card reads the priority from the inlined headers, so those must include the DSCP.
         InlineMode::L2 if qos::read_trust(function)? == Some(Trust::Dscp) => InlineMode::IP,
         mode => mode,
     };

@@ -10,10 +10,12 @@ const TABLE_ENTRIES: usize = 512;
 
 /// Receive-side scaling: a Toeplitz hash of a frame's headers picks its queue from a table. Frames
 /// of a kind that is not hashed go to the table's first queue.
+#[doc(alias("rte_eth_rss_conf", "rte_flow_action_rss"))]
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Rss {
     /// The key. The default is the one in Microsoft's RSS specification.
+    #[doc(alias = "rss_key")]
     pub key: [u8; 40],
     /// What is hashed. The default is [`RssFields::ALL`].
     pub fields: RssFields,
@@ -21,6 +23,7 @@ pub struct Rss {
     pub symmetric: bool,
     /// The indirection table: queues, repeated to fill the card's table. The default is empty,
     /// which stands for all queues in turn.
+    #[doc(alias("RETA", "RQT", "rte_eth_dev_rss_reta_update"))]
     pub table: Vec<usize>,
 }
 
@@ -60,6 +63,7 @@ impl Rss {
 }
 
 /// The kinds of traffic that RSS hashes. Join sets with `|`, and take one from another with `-`.
+#[doc(alias = "rss_hf")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RssFields(u16);
 
@@ -67,16 +71,22 @@ impl RssFields {
     /// Nothing.
     pub const NONE: Self = Self(0);
     /// The addresses of any IPv4 packet.
+    #[doc(alias = "RTE_ETH_RSS_IPV4")]
     pub const IPV4: Self = Self(1);
     /// The addresses and ports of TCP over IPv4.
+    #[doc(alias = "RTE_ETH_RSS_NONFRAG_IPV4_TCP")]
     pub const IPV4_TCP: Self = Self(1 << 1);
     /// The addresses and ports of UDP over IPv4.
+    #[doc(alias = "RTE_ETH_RSS_NONFRAG_IPV4_UDP")]
     pub const IPV4_UDP: Self = Self(1 << 2);
     /// The addresses of any IPv6 packet.
+    #[doc(alias = "RTE_ETH_RSS_IPV6")]
     pub const IPV6: Self = Self(1 << 3);
     /// The addresses and ports of TCP over IPv6.
+    #[doc(alias = "RTE_ETH_RSS_NONFRAG_IPV6_TCP")]
     pub const IPV6_TCP: Self = Self(1 << 4);
     /// The addresses and ports of UDP over IPv6.
+    #[doc(alias = "RTE_ETH_RSS_NONFRAG_IPV6_UDP")]
     pub const IPV6_UDP: Self = Self(1 << 5);
     /// Leaves the destination address out.
     pub const L3_SRC_ONLY: Self = Self(1 << 6);

@@ -1,8 +1,9 @@
 //! A small pair of queues for the driver's own ARP and neighbour discovery, which works whether or
 //! not the application has the port open.
 //!
-//! No card matches the fields of ARP, nor the target of a neighbour message. So the channel gets a
-//! copy of each frame that may be for it, and the port gets what it would have got without it.
+//! No card can match ARP's fields, or the target of a neighbour message. So the channel gets a copy
+//! of every frame that might be for it, and the application's port still gets all that it would
+//! without the channel.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub(crate) struct SideChannel {
     pub pool: Pool,
 }
 
+/// Withdraws the channel's flow table entries when it is dropped.
 struct Steered {
     tir: Arc<Object>,
     hold: MacHold,
@@ -102,8 +104,8 @@ impl Drop for Steered {
 }
 
 impl LocalAddress {
-    /// The group that questions about the address go to; and those questions, and what is sent to
-    /// the function alone.
+    /// The multicast or broadcast address that requests for this address are sent to; and two
+    /// matches, for those requests and for unicast to the function.
     fn frames(self, mac: MacAddress) -> (MacAddress, [Match; 2]) {
         let on_vlan = |id| Match::ANY.tagged().exactly(headers::FIRST_VID, id);
         let link = self.vlan.map_or(Match::ANY.untagged(), on_vlan);

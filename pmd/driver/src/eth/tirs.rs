@@ -1,5 +1,9 @@
-//! Receive interfaces (TIRs). Each hashes one set of header fields, so every kind of traffic
-//! needs its own, and entries that lead there. None is ever changed: new settings get new ones.
+//! TIRs (transport interface receive), the destinations of flow table entries. A direct TIR leads
+//! to one RQ; an indirect one hashes header fields and picks an RQ from an RQT, the RSS indirection
+//! table.
+//!
+//! A TIR hashes one fixed set of fields, so each class of traffic needs its own TIR and its own
+//! entry. None is ever modified: new settings get new TIRs.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -19,11 +23,11 @@ use crate::port::IpVersion;
 use crate::port::steering::matching::{Match, TCP, UDP};
 use crate::port::steering::{Action, Entry, Key, Rank};
 
-/// A kind of traffic that is hashed in one way.
+/// A class of traffic with a TIR of its own: the bit that enables it, its IP version and protocol.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Class(RssFields, IpVersion, Option<u8>);
 
-/// The finest come first.
+/// In the order in which the flow table must try them.
 const CLASSES: [Class; 6] = [
     Class(RssFields::IPV4_UDP, IpVersion::V4, Some(UDP)),
     Class(RssFields::IPV4_TCP, IpVersion::V4, Some(TCP)),
@@ -32,7 +36,9 @@ const CLASSES: [Class; 6] = [
     Class(RssFields::IPV4, IpVersion::V4, None),
     Class(RssFields::IPV6, IpVersion::V6, None),
 ];
-/// The coarseness of an entry that hashes nothing.
+/// One entry for each class, and one for the frames of no class.
+pub(super) const MAX_RSS_ENTRIES: usize = CLASSES.len() + 1;
+/// The `hash_level` of an entry that hashes nothing.
 const UNHASHED: u8 = 2;
 
 /// Where the frames of an entry go.
@@ -43,8 +49,8 @@ pub(super) enum Route<'a> {
     Nowhere,
 }
 
-/// The ways into a set of receive queues. Each is made when first wanted, is shared by all entries
-/// that want the same, and goes with the last of them.
+/// The TIRs and RQTs of a set of RQs. Each is created when an entry first needs it, is shared by
+/// all that need the same, and is destroyed with the last of them.
 pub(super) struct Tirs {
     pub queues: Vec<Arc<Object>>,
     domain: Arc<Object>,
@@ -63,7 +69,7 @@ impl<K: Eq + Hash> Cache<K> {
             return Ok(object);
         }
         let object = make()?;
-        // Only when the map is full, so that a search of it is paid for by as many insertions.
+        // Dead entries are swept only when the map is full, which keeps insertion amortised O(1).
         if self.0.len() == self.0.capacity() {
             self.0.retain(|_, known| known.strong_count() > 0);
             self.0.reserve(self.0.len());
@@ -85,7 +91,7 @@ impl Tirs {
         Self { queues, domain, limits, loopback, direct, hashing, rqts }
     }
 
-    /// The same, with another queue at `index`, and so with interfaces yet to be made.
+    /// A set with another RQ at `index`, and no TIRs yet.
     pub fn with_queue(&self, index: usize, queue: Arc<Object>) -> Self {
         let mut queues = self.queues.clone();
         queues[index] = queue;
@@ -201,7 +207,7 @@ fn create_tir(
         .create(domain.control())
 }
 
-/// An indirection table, whose `entries` are places in `queues`.
+/// An RQT, whose `entries` are indices into `queues`.
 fn create_rqt(queues: &[Arc<Object>], entries: &[usize]) -> Result<Arc<Object>> {
     let len = create_rqt_in::BYTES + entries.len() * rq_num::BYTES;
     let mut create = Command::new(Opcode::CREATE_RQT, len);

@@ -1,8 +1,8 @@
-//! What a user may say about the formats of a port's queues.
+//! The device arguments that choose the formats of a port's queues.
 
 use crate::error::{Error, Result};
 
-/// Of queues or bytes in a device string. It is above what any card offers.
+/// The largest count of queues or bytes in a device string. It is above what any card offers.
 const MAX_COUNT: usize = 1 << 16;
 
 /// Arguments of DPDK's mlx5 driver that change nothing that a cxpmd application could see.
@@ -31,39 +31,50 @@ const WITHOUT_EFFECT: [&str; 22] = [
     "txqs_max_vec",
 ];
 
-/// Wishes about the formats of a port's queues, each with the name that DPDK's mlx5 driver and a
-/// device string have for it. `None` leaves the choice to the driver.
+/// Preferences for the formats of a port's queues. Each field names its device argument, which is
+/// that of DPDK's mlx5 driver. `None` leaves the choice to the driver.
 ///
 /// No format changes what is sent or received. One that the function lacks is left out with a
 /// notice, and [`Port::formats`](crate::Port::formats) says what was chosen.
+#[doc(alias = "devargs")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tuning {
     /// `rxq_cqe_comp_en`: whether the card may compress completions under load. It may by
     /// default, and never with timestamps, which compression loses.
+    #[doc(alias = "rxq_cqe_comp_en")]
     pub compress_completions: Option<bool>,
     /// `mprq_en`: whether one receive descriptor takes many frames, a stride each. It is off by
     /// default, since the port then needs a second pool, as large as the first.
+    #[doc(alias = "mprq_en")]
     pub multi_packet_receive: Option<bool>,
     /// `rxqs_min_mprq`: the fewest receive queues for which that holds. The default is 1.
+    #[doc(alias = "rxqs_min_mprq")]
     pub multi_packet_receive_from: Option<usize>,
     /// `mprq_log_stride_num`, as a power of two: the strides of a descriptor, up to 8,192. The
     /// default is 64, or the nearest that suits the card and the ring.
+    #[doc(alias = "mprq_log_stride_num")]
     pub strides: Option<usize>,
     /// `mprq_log_stride_size`, as a power of two: the bytes of a stride, headroom included, up to
     /// 8,192. A frame that needs more is copied. The default fits the MTU if it can.
+    #[doc(alias = "mprq_log_stride_size")]
     pub stride_len: Option<usize>,
     /// `rxq_pkt_pad_en`: whether the card writes whole cache lines. It does not by default.
+    #[doc(alias = "rxq_pkt_pad_en")]
     pub pad_frames: Option<bool>,
     /// `rx_vec_en`: `false` keeps receive queues, and only those, from using AVX2.
+    #[doc(alias = "rx_vec_en")]
     pub vector_receive: Option<bool>,
     /// `txq_mpw_en`: whether one send WQE takes many packets. It does by default.
+    #[doc(alias = "txq_mpw_en")]
     pub multi_packet_send: Option<bool>,
     /// `txq_inline_mpw`: packets of 32 up to this many bytes are copied into such a WQE, which
     /// costs the CPU more and the card less. The default is 268, and the most 924.
+    #[doc(alias = "txq_inline_mpw")]
     pub inline_len: Option<usize>,
     /// `txqs_min_inline`: the fewest send queues for which that holds. The default is 8, or 1
     /// where `inline_len` is given.
+    #[doc(alias = "txqs_min_inline")]
     pub inline_from: Option<usize>,
 }
 
@@ -83,7 +94,7 @@ impl Tuning {
         "txqs_min_inline",
     ];
 
-    /// For a queue with little traffic, which the device string's wishes are not meant for.
+    /// For the side channel, which needs neither the memory of MPRQ nor inlining.
     pub(super) fn for_light_traffic() -> Self {
         Self { multi_packet_receive: Some(false), inline_len: Some(0), ..Self::default() }
     }
@@ -126,7 +137,7 @@ impl Tuning {
         Ok(true)
     }
 
-    /// These wishes, and those of `other` where these say nothing.
+    /// Each field of `self`, or of `other` where that is `None`.
     pub(super) fn or(self, other: Self) -> Self {
         macro_rules! merged {
             ($($field:ident)*) => { Self { $($field: self.$field.or(other.$field),)* } };

@@ -1,4 +1,4 @@
-//! The commands that make, start and stop the card's send and receive queues.
+//! The commands that create, start and stop RQs and SQs.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::firmware::Command;
 use crate::resources::{Function, clock};
 use crate::rings::{CompletionRing, SendRing};
 
-/// A multi-packet WQE starts with a link, which a cyclic queue ignores, and then has its buffer.
+/// An MPRQ WQE is a next-segment link, which a cyclic queue ignores, and then one data segment.
 pub(super) const STRIDED_WQE_LEN: usize = wqe_srq_next_seg::BYTES + SEND_WQE_DS;
 
 /// The card's side of a receive queue.
@@ -80,7 +80,8 @@ pub(super) fn create_receive_queue(
     Ok(ReceiveParts { object, completions, descriptors, record })
 }
 
-/// Stops a receive queue, which steering may still name. Then its buffers are software's again.
+/// Moves an RQ to reset, after which the card no longer writes to its buffers. It cannot be
+/// destroyed yet if a TIR or RQT still names it.
 pub(super) fn stop_receive_queue(queue: &Object) -> Result<()> {
     let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES)
         .with(query_rq_in::RQN, queue.number())
@@ -112,7 +113,7 @@ pub(super) fn create_send_queue(
     tis: &Arc<Object>,
     inline_mode: InlineMode,
 ) -> Result<SendParts> {
-    // After an error every WQE completes, signalled or not.
+    // A CQE for each block, because after an error every WQE completes, signalled or not.
     let (completion_queue, completions) = function.create_completion_queue(blocks)?;
     let doorbell = function.doorbell()?;
     let ring = Ring::new(function, blocks, SEND_WQE_BB)?;

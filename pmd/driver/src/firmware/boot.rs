@@ -23,9 +23,10 @@ use crate::sync::pause;
 /// Linux's limits: firmware can take minutes after power-on, and a command can wait for pages.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
-/// What Linux asked of the traced card. It costs about 50 MiB of firmware pages.
+/// Linux's default, as seen in a real card's command trace. It costs about 50 MiB of firmware
+/// pages.
 const DEFAULT_LOG_MAX_QP: u32 = 17;
-/// The interface step without which the Ethernet capabilities read as zero.
+/// The ISSI (interface step sequence id). At 0, the Ethernet capabilities read as zero.
 const ISSI: u32 = 1;
 
 /// As the fields of [`NicOptions`](crate::NicOptions) with these names.
@@ -40,7 +41,7 @@ pub(crate) struct BootOptions {
 pub(crate) struct Started {
     pub capabilities: Capabilities,
     pub event_queue: u32,
-    /// A UAR for completion queues to name. They are never armed, so all can share it.
+    /// The UAR that CQs name. They are never armed, so all can share it.
     pub uar: u32,
 }
 
@@ -131,6 +132,7 @@ impl Firmware {
         Ok(())
     }
 
+    /// Lets the driver, and not the firmware, choose each RoCE path's UDP source port.
     fn choose_own_udp_ports(&mut self) -> Result<()> {
         let (maximum, mut current) = self.capability_pages(CapabilityType::ROCE)?;
         let field = roce_cap::SW_R_ROCE_SRC_UDP_PORT;
@@ -141,7 +143,7 @@ impl Firmware {
         Ok(())
     }
 
-    /// The most that the firmware offers, and what it has now.
+    /// The maximum and the current capabilities of one type.
     fn capability_pages(&mut self, kind: CapabilityType) -> Result<(Page, Page)> {
         let mut page =
             |which| Ok::<_, Error>(Page::from_reply(&self.execute(Page::query(kind, which))?));
@@ -191,7 +193,7 @@ pub(super) fn choose_general(
     let least = current.get(general::LOG_MAX_QP);
     current.set(general::LOG_MAX_QP, asked.unwrap_or(DEFAULT_LOG_MAX_QP).max(least).min(offered));
     current.set(general::CMDIF_CHECKSUM, 0u8);
-    // Code 0 is the smallest table, 128 keys; Ethernet uses one.
+    // Code 0 is the smallest P_Key table, of 128 entries; Ethernet uses one.
     current.set(general::PKEY_TABLE_SIZE, 0u8);
     current.set(general::LOG_UAR_PAGE_SZ, page_size.ilog2() - ADAPTER_PAGE_SHIFT);
 

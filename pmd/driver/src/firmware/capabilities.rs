@@ -1,4 +1,4 @@
-//! What the function says it can do.
+//! The HCA capabilities, and the limits that follow from them.
 
 use cxpmd_prm::{
     Bits, CapabilityType, InlineCapability, Opcode, atomic_caps, cmd_hca_cap as general,
@@ -9,7 +9,8 @@ use cxpmd_prm::{
 use super::Command;
 use crate::error::Result;
 
-/// One page of capabilities. A page that the function lacks is empty, and reads as zeros.
+/// The capabilities of one type, as `QUERY_HCA_CAP` returns them. A type that the function lacks is
+/// empty, and reads as zeros.
 #[derive(Clone, Default)]
 pub(crate) struct Page(Vec<u8>);
 
@@ -137,6 +138,7 @@ impl Capabilities {
 }
 
 /// The limits of one function, as its firmware states them.
+#[doc(alias("rte_eth_dev_info", "ibv_device_attr"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {

@@ -11,7 +11,7 @@ const LOG_ENTRIES: u32 = 12;
 
 pub(crate) type Eqe = [u8; eqe::BYTES];
 
-/// A ring for events, with every entry still the card's.
+/// A ring of EQEs, each marked as owned by the card.
 pub(crate) fn ring(heap: &DmaHeap) -> Result<DmaBuf> {
     let ring = heap.ring(eqe::BYTES << LOG_ENTRIES)?;
     for entry in (0..ring.len()).step_by(eqe::BYTES) {

@@ -1,4 +1,5 @@
-//! Talking to the firmware. All of this runs on the control thread.
+//! The command queue, the event queue, firmware pages, and starting and stopping the function. Only
+//! the control thread drives them.
 
 mod boot;
 pub(crate) mod capabilities;
@@ -34,7 +35,7 @@ use crate::trace::Tracer;
 /// the card.
 pub(crate) const PORT: u8 = 1;
 
-/// Memory, or anything that owns some, which the card may be using.
+/// Memory that the card may be using, or a value that owns some.
 pub(crate) type DeviceMemory = Box<dyn Send + Sync>;
 
 /// How far bring-up has come.
@@ -56,7 +57,7 @@ pub(crate) struct Firmware {
     uar: Option<u32>,
     events: Option<EventQueue>,
     kept: Vec<DeviceMemory>,
-    /// Some object could not be destroyed.
+    /// Whether some object could not be destroyed, so that teardown must reset the function.
     has_orphans: bool,
     /// The failure after which no command is sent.
     pub dead: Option<Failure>,
@@ -95,7 +96,7 @@ impl Firmware {
         })
     }
 
-    /// Takes the memory of an object that the firmware may still have.
+    /// Keeps the memory of an object that could not be destroyed, until the function has stopped.
     pub fn adopt_orphan(&mut self, memory: Vec<DeviceMemory>) {
         self.has_orphans = true;
         self.kept.extend(memory);

@@ -9,12 +9,12 @@ use super::Command;
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::{Error, Result};
 
-/// The most pages that one command asks back: a reply of twelve mailboxes, as in Linux.
+/// The most pages that one command reclaims: a reply of twelve mailboxes, as in Linux.
 const RECLAIM_BATCH: usize = 768;
-/// The most that the firmware is believed when it asks for pages: 16 GiB.
+/// A request beyond this total, 16 GiB, is taken for a firmware fault.
 const MAX_PAGES: usize = 1 << 22;
 
-/// The firmware's wish for pages or, if negative, its offer to give some back.
+/// A page request: the firmware wants `count` pages or, if that is negative, can give some back.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PageRequest {
     pub function: u16,
@@ -39,7 +39,7 @@ impl Pages {
         Self { heap, given: HashMap::new() }
     }
 
-    /// A request for all that one function holds, until no function holds any.
+    /// A request to reclaim all the pages of one function, or `None` once no page is left.
     pub fn outstanding(&self) -> Option<PageRequest> {
         let &(function, _) = self.given.values().next()?;
         let count = self.given.values().filter(|page| page.0 == function).count();
@@ -76,7 +76,7 @@ impl Pages {
         }
     }
 
-    /// Settles a transfer, and returns how many pages moved.
+    /// Records the outcome of a transfer, and returns how many pages moved.
     pub fn finish(&mut self, transfer: Transfer, outcome: Result<Vec<u8>>) -> Result<usize> {
         match (transfer, outcome) {
             (Transfer::Declining(error), _) => Err(error),

@@ -204,7 +204,7 @@ struct Mailboxes {
     output: MailboxChain,
 }
 
-/// The mailboxes for all but the inline bytes of a message, if it has more.
+/// The mailboxes for the bytes of a message that do not fit in the queue entry, if it has any.
 struct MailboxChain(Option<DmaBuf>);
 
 impl MailboxChain {

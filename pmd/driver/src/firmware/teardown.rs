@@ -15,8 +15,9 @@ use crate::sync::pause;
 const RECLAIM_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Firmware {
-    /// Stops the function in order if it still listens, and by force if not. Its memory is freed
-    /// once it is known to have stopped, and leaked otherwise.
+    /// Stops the function: by commands if the firmware still answers, and otherwise by turning bus
+    /// mastering off and resetting it. Its memory is freed once it is known to have stopped, and
+    /// leaked otherwise.
     pub fn shut_down(&mut self) -> Result<()> {
         let Some(queue) = &self.queue else {
             return Ok(self.device.set_bus_master(false)?);

@@ -26,6 +26,7 @@ pub struct Ethernet {
 
 /// The control side of an open port. Using it never stops a worker, and a change that fails leaves
 /// the port as it was.
+#[doc(alias = "ethdev")]
 pub struct Port {
     pub(super) inner: OpenPort,
     pub(super) nic: Nic,
@@ -38,16 +39,19 @@ impl Port {
     }
 
     /// Its settings now, with the ring sizes as they were rounded.
+    #[doc(alias = "rte_eth_dev_conf_get")]
     pub fn config(&self) -> &PortConfig {
         self.inner.config()
     }
 
     /// The formats that were chosen for its queues when it was last started.
+    #[doc(alias("rte_eth_rx_burst_mode_get", "rte_eth_tx_burst_mode_get"))]
     pub fn formats(&self) -> Formats {
         self.inner.formats()
     }
 
     /// Reads the counters of its queues, and its lost frames by cause.
+    #[doc(alias = "rte_eth_stats_get")]
     pub fn stats(&self) -> Result<PortStats> {
         self.inner.monitor().stats()
     }
@@ -68,39 +72,46 @@ impl Port {
     /// # Errors
     ///
     /// If the card has failed. The port is stopped all the same.
+    #[doc(alias = "rte_eth_dev_stop")]
     pub fn stop(&mut self) -> Result<()> {
         self.inner.stop()
     }
 
     /// Starts a stopped port with new queues, which receive into `pool`. The old ones must be gone.
+    #[doc(alias = "rte_eth_dev_start")]
     pub fn start(&mut self, pool: &Pool) -> Result<Queues> {
         self.inner.start(pool)
     }
 
     /// Changes its settings. Those that [`PortConfig`] calls live change while it runs, and no
     /// frame is lost that both the old and the new ones accept. The others need it stopped.
+    #[doc(alias = "rte_eth_dev_configure")]
     pub fn configure(&mut self, change: impl FnOnce(&mut PortConfig)) -> Result<()> {
         self.inner.configure(change)
     }
 
     /// Receives frames for any address, or stops doing so.
+    #[doc(alias("rte_eth_promiscuous_enable", "rte_eth_promiscuous_disable"))]
     pub fn set_promiscuous(&mut self, on: bool) -> Result<()> {
         self.configure(|config| config.promiscuous = on)
     }
 
     /// Receives all multicast frames, or stops doing so.
+    #[doc(alias("rte_eth_allmulticast_enable", "rte_eth_allmulticast_disable"))]
     pub fn set_all_multicast(&mut self, on: bool) -> Result<()> {
         self.configure(|config| config.all_multicast = on)
     }
 
     /// Changes the function's own address, [`Nic::mac`], until the device is closed. It is refused
     /// while RDMA uses the address.
+    #[doc(alias = "rte_eth_dev_default_mac_addr_set")]
     pub fn set_mac(&mut self, mac: MacAddress) -> Result<()> {
         self.inner.set_mac(mac)
     }
 
     /// The indirection table as the card has it: a frame goes to the queue at its hash modulo the
     /// length. It is empty without RSS.
+    #[doc(alias = "rte_eth_dev_rss_reta_query")]
     pub fn rss_table(&self) -> Vec<usize> {
         self.inner.rss_table()
     }
@@ -126,11 +137,13 @@ impl Port {
 /// lost by it.
 impl Port {
     /// Says whether [`Port::create_flow`] would take a rule, and changes nothing.
+    #[doc(alias = "rte_flow_validate")]
     pub fn validate_flow(&self, rule: &FlowRule) -> Result<()> {
         self.inner.validate_flow(rule)
     }
 
     /// Adds a rule. It is refused if another has the same pattern and priority.
+    #[doc(alias("rte_flow_create", "ibv_create_flow"))]
     pub fn create_flow(&mut self, rule: &FlowRule) -> Result<FlowId> {
         self.inner.create_flow(rule)
     }
@@ -141,16 +154,19 @@ impl Port {
     }
 
     /// What a rule with [`FlowRule::count`] has counted.
+    #[doc(alias = "rte_flow_query")]
     pub fn query_flow(&self, id: FlowId) -> Result<FlowCount> {
         self.inner.query_flow(id)
     }
 
     /// Removes a rule.
+    #[doc(alias("rte_flow_destroy", "ibv_destroy_flow"))]
     pub fn destroy_flow(&mut self, id: FlowId) -> Result<()> {
         self.inner.destroy_flow(id)
     }
 
     /// Removes every rule.
+    #[doc(alias = "rte_flow_flush")]
     pub fn flush_flows(&mut self) -> Result<()> {
         self.inner.flush_flows()
     }

@@ -33,6 +33,7 @@ use crate::trace::CommandTrace;
 /// A started ConnectX function. Clones share it, from any thread.
 ///
 /// It stops when the last clone, port and queue is gone, in whatever order they go.
+#[doc(alias("rte_eth_dev", "ibv_context", "HCA"))]
 #[derive(Clone)]
 pub struct Nic {
     pub(crate) vport: Arc<Vport>,
@@ -44,7 +45,8 @@ pub(crate) struct Shared {
     firmware_version: FirmwareVersion,
     pub ethernet: Arc<PortSlot>,
     rdma: DomainSlot,
-    /// Held by an observer while it has a handle, so that closing never finds one in its way.
+    /// Locked while an observer has a `Nic`, so that [`Nic::close`] never mistakes it for a live
+    /// handle.
     pub observing: Mutex<()>,
 }
 
@@ -80,21 +82,25 @@ impl Nic {
     }
 
     /// Its NUMA node, where the host has several.
+    #[doc(alias = "rte_eth_dev_socket_id")]
     pub fn numa_node(&self) -> Option<u32> {
         self.function().device.info().numa_node
     }
 
     /// The firmware that it runs.
+    #[doc(alias = "rte_eth_dev_fw_version_get")]
     pub fn firmware_version(&self) -> FirmwareVersion {
         self.shared.firmware_version
     }
 
     /// What the firmware allows it.
+    #[doc(alias("rte_eth_dev_info_get", "ibv_query_device"))]
     pub fn limits(&self) -> Limits {
         self.function().capabilities().limits()
     }
 
     /// The address that it receives at.
+    #[doc(alias = "rte_eth_macaddr_get")]
     pub fn mac(&self) -> MacAddress {
         self.vport.mac()
     }
@@ -105,6 +111,7 @@ impl Nic {
     }
 
     /// The state of its link now.
+    #[doc(alias("rte_eth_link_get_nowait", "ibv_query_port"))]
     pub fn link(&self) -> Result<Link> {
         link::query(self.function())
     }
@@ -115,6 +122,7 @@ impl Nic {
     }
 
     /// Events from now on. A receiver that leaves 1,024 unread misses later ones.
+    #[doc(alias("rte_eth_dev_callback_register", "ibv_get_async_event"))]
     pub fn events(&self) -> Receiver<Event> {
         self.function().control.subscribe()
     }
@@ -125,11 +133,13 @@ impl Nic {
     }
 
     /// A pool on this function's NUMA node and kind of pages. Any device can use it.
+    #[doc(alias = "rte_pktmbuf_pool_create")]
     pub fn create_pool(&self, config: &PoolConfig) -> Result<Pool> {
         self.function().create_pool(config)
     }
 
     /// Opens the Ethernet port, which receives into `pool` from then on. A function has one port.
+    #[doc(alias("rte_eth_dev_configure", "rte_eth_rx_queue_setup", "rte_eth_tx_queue_setup"))]
     pub fn open_port(&self, config: &PortConfig, pool: &Pool) -> Result<Ethernet> {
         let mut inner = OpenPort::new(&self.vport, &self.shared.ethernet, config)?;
         let Queues { rx, tx } = inner.start(pool)?;
@@ -150,6 +160,7 @@ impl Nic {
 
     /// Stops the function and reports what dropping it could only log: an object that the
     /// firmware would not destroy, or pages that it kept.
+    #[doc(alias("rte_eth_dev_close", "ibv_close_device"))]
     pub fn close(self) -> Result<()> {
         let shared = Arc::clone(&self.shared);
         let _no_observer = lock(&shared.observing);
@@ -187,11 +198,13 @@ impl Nic {
 
     /// The card's clock now, in the ticks of [`Packet::timestamp`](cxpmd_mem::Packet::timestamp).
     /// It reads registers over PCIe, which is too slow to do for each packet.
+    #[doc(alias("rte_eth_read_clock", "ibv_query_rt_values_ex"))]
     pub fn clock_ticks(&self) -> Result<u64> {
         clock::ticks(&*self.function().device)
     }
 
     /// The ticks of its clock in a second, if the firmware says.
+    #[doc(alias = "hca_core_clock")]
     pub fn clock_hz(&self) -> Option<u64> {
         clock::hz(self.function().capabilities())
     }
@@ -202,6 +215,7 @@ impl Nic {
     ///
     /// Each worker copies its frames into a ring, which the capture's own thread empties. When
     /// that falls behind, the capture loses frames and counts them; the worker never waits.
+    #[doc(alias = "rte_pdump_enable")]
     pub fn capture(
         &self,
         options: &CaptureOptions,
@@ -215,11 +229,13 @@ impl Nic {
 /// from each.
 impl Nic {
     /// The port's flow control.
+    #[doc(alias = "rte_eth_dev_flow_ctrl_get")]
     pub fn flow_control(&self) -> Result<FlowControl> {
         qos::flow_control(self.function())
     }
 
     /// Sets the port's flow control. As in Linux, a change of PFC takes the link down for a moment.
+    #[doc(alias("rte_eth_dev_flow_ctrl_set", "rte_eth_dev_priority_flow_ctrl_set"))]
     pub fn set_flow_control(&self, wanted: FlowControl) -> Result<()> {
         qos::set_flow_control(self.function(), wanted)
     }
@@ -239,6 +255,7 @@ impl Nic {
 /// The e-switch.
 impl Nic {
     /// The function's own vport.
+    #[doc(alias = "mlx5dv_query_port")]
     pub fn query_port(&self) -> Result<PortQuery> {
         eswitch::query_port(self.function())
     }
@@ -253,6 +270,7 @@ impl Nic {
 impl Nic {
     /// Turns RoCE on, unless it is on already, with the addresses of [`Nic::network`]. It stays on
     /// for as long as the handle, or anything made with it, lives. Ethernet works beside it.
+    #[doc(alias = "ibv_alloc_pd")]
     pub fn rdma(&self) -> Result<Rdma> {
         Ok(Rdma { domain: self.shared.rdma.get_or_start(&self.vport)?, nic: self.clone() })
     }

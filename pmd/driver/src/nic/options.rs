@@ -26,12 +26,13 @@ pub struct NicOptions {
     pub command_timeout: Option<Duration>,
     /// How long the firmware's health counter may stand still. The default is 6 seconds.
     pub health_timeout: Duration,
-    /// A trace that is to have every command, from the first.
+    /// A trace that gets every command, those of bring-up too.
     pub trace: Option<CommandTrace>,
     /// The formats of its queues, where [`PortConfig::tuning`](crate::PortConfig::tuning) leaves them open.
     pub tuning: Tuning,
-    /// Whether a lone request is written to the card with its doorbell, which saves the card a
-    /// read and costs the CPU two fences and a copy. On a card it needs root. It is off by default.
+    /// Whether to use BlueFlame: a WQE that is posted alone is written to the card in place of the
+    /// doorbell. That saves the card a DMA read, and costs the CPU two fences and a copy. On a card
+    /// it needs root. It is off by default.
     pub blueflame: bool,
 }
 

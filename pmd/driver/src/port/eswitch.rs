@@ -12,6 +12,7 @@ use crate::firmware::capabilities::{Page, Which};
 use crate::resources::Function;
 
 /// A vport's place in the e-switch. Each part is there only if the device gives it.
+#[doc(alias = "mlx5dv_port")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortQuery {

@@ -32,6 +32,7 @@ const SPEEDS: [(u32, &[u32], &[u32]); 13] = [
 ];
 
 /// The state of a link.
+#[doc(alias = "rte_eth_link")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Link {
@@ -77,7 +78,8 @@ pub(super) fn set_status(function: &Function, status: PortStatus) -> Result<()> 
     function.control.register(RegisterAccess::WRITE, RegisterId::PAOS, &state).map(drop)
 }
 
-/// Refuses frames that the card cannot take, and gives the longest that the port passes now.
+/// An error if `frame_len` is above the card's maximum. Otherwise it returns the port's current
+/// MTU.
 pub(crate) fn check_max_frame_len(function: &Function, frame_len: usize) -> Result<u64> {
     let mut query = [0; pmtu_reg::BYTES];
     pmtu_reg::LOCAL_PORT.set(&mut query, PORT);
@@ -92,7 +94,7 @@ pub(crate) fn check_max_frame_len(function: &Function, frame_len: usize) -> Resu
     Ok(pmtu_reg::OPER_MTU.get(&state))
 }
 
-/// Lets frames of `frame_len` bytes through the physical port. A VF can only say that its PF must.
+/// Sets the physical port's MTU. A VF cannot, and only warns if its PF's is too low.
 pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
     let (wanted, current) =
         ((frame_len + FCS_LEN) as u64, check_max_frame_len(function, frame_len)?);

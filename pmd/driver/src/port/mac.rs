@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 /// An Ethernet address. It parses from six hexadecimal pairs with `:` or `-` between, in any case.
+#[doc(alias = "rte_ether_addr")]
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MacAddress(pub [u8; 6]);
 

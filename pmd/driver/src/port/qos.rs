@@ -10,7 +10,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::PORT;
 use crate::resources::Function;
 
-/// How the ends of a link hold each other back. `rx` heeds the other's pauses and `tx` sends them.
+/// Link-level flow control. `rx` obeys the pause frames that arrive, and `tx` sends them.
+#[doc(alias("rte_eth_fc_conf", "PFC"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FlowControl {
     /// Pause frames stop all traffic. With neither direction there is no flow control.

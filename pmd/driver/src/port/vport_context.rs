@@ -57,7 +57,7 @@ pub(crate) fn choose_mac(function: &Function, asked: Option<MacAddress>) -> Resu
         }
         Some(asked) => Ok(asked),
         None if own.is_unicast() => Ok(own),
-        // A VF to which the administrator gave none, as Linux treats it.
+        // A VF that was given no address gets a random one, as in Linux.
         None => Ok(random_local_address()),
     }
 }
@@ -70,7 +70,7 @@ fn random_local_address() -> MacAddress {
     address
 }
 
-/// The headers that the card must find in each send WQE.
+/// The headers that the card needs inlined in each send WQE.
 pub(crate) fn inline_mode(function: &Function) -> Result<InlineMode> {
     let mode = match function.capabilities().inline_capability() {
         InlineCapability::NOT_REQUIRED => InlineMode::NONE,
@@ -102,8 +102,8 @@ pub(super) fn set_promiscuous(function: &Function, all: bool, multicast: bool) -
     })
 }
 
-/// Has the switch turn the function's own unicast frames back to it, or else none, which is what
-/// Linux starts with. Firmware that cannot be told always does.
+/// Turns local loopback of the function's own unicast frames on or off. That of multicast frames is
+/// always off, as in Linux. Firmware without these capabilities always loops both back.
 pub(crate) fn set_loopback(function: &Function, on: bool) -> Result<()> {
     let mut command = Command::new(Opcode::MODIFY_NIC_VPORT_CONTEXT, modify::BYTES);
     let mut can_be_told = false;
@@ -131,7 +131,7 @@ pub(crate) fn set_loopback(function: &Function, on: bool) -> Result<()> {
     if can_be_told { function.control.execute(command).map(drop) } else { Ok(()) }
 }
 
-/// Tells the switch which addresses of one kind the function wants.
+/// Replaces the vport's unicast or multicast address list.
 pub(super) fn set_address_list<'a>(
     function: &Function,
     kind: AddressListType,
@@ -146,7 +146,8 @@ pub(super) fn set_address_list<'a>(
     })
 }
 
-/// Where several PFs share a port, unicast frames reach one only through the L2 table.
+/// Adds `mac` to the L2 table (MPFS), where the function has one. If several PFs share a port, a
+/// unicast frame reaches one only through that table.
 pub(super) fn claim_in_l2_table(
     function: &Function,
     mac: MacAddress,

@@ -9,7 +9,7 @@ use crate::firmware::Capabilities;
 /// The value of a `ts_format` capability when queues cannot use the free-running clock.
 pub(crate) const REAL_TIME_ONLY: u32 = 1;
 
-/// The clock for a queue whose capability is `offered`: the free-running one, if it may.
+/// A queue's `ts_format`: the free-running clock, unless the capability `offered` rules it out.
 pub(crate) fn format_for(caps: &Capabilities, offered: Bits) -> TimestampFormat {
     match caps.general.get(offered) {
         REAL_TIME_ONLY => TimestampFormat::DEFAULT,

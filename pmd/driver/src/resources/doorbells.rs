@@ -1,4 +1,5 @@
-//! Send doorbells: a register of its own for each queue while UARs last, shared ones after that.
+//! Allocating doorbell registers. Each send queue gets its own until the UARs run out, and then
+//! they are shared.
 
 use std::sync::Arc;
 
@@ -16,7 +17,8 @@ use crate::sync::lock;
 
 /// A VF's BAR has room for 256 UARs in all.
 const MAX_UARS: usize = 64;
-/// A UAR has four registers, but the last two are for the card's "fast path".
+/// A UAR has four BlueFlame registers, but the last two are the card's "fast path" ones, which the
+/// driver does not use.
 const REGISTERS_PER_UAR: usize = 2;
 
 pub(super) struct Doorbells {
@@ -46,8 +48,8 @@ impl Doorbell {
 }
 
 impl Function {
-    /// The register with the fewest users. With BlueFlame, only those of the first UAR are shared,
-    /// and only once no other is left.
+    /// An unused register, or else the shared one with the fewest users. With BlueFlame, a queue
+    /// that copies WQEs needs a register to itself, so the first UAR is set aside for sharing.
     pub fn doorbell(&self) -> Result<Doorbell> {
         let Doorbells { is_combined, registers } = &mut *lock(&self.doorbells);
         let copies = *is_combined && self.capabilities().general.has(cmd_hca_cap::BF);
@@ -77,7 +79,7 @@ impl Function {
         .numbered(alloc_uar_out::UAR, dealloc_uar_in::UAR)
         .create(&self.control)?;
         let page = uar_page(&*self.device, self.capabilities(), uar.number())?;
-        // A function without BlueFlame states no size, and still has the doorbell.
+        // A function without BlueFlame reports no register size, but still has the 8-byte doorbell.
         let stated = self.capabilities().general.count(cmd_hca_cap::LOG_BF_REG_SIZE);
         let len = stated.clamp(size_of::<u64>(), ADAPTER_PAGE_SIZE);
         let count = if stated > size_of::<u64>() { REGISTERS_PER_UAR } else { 1 };

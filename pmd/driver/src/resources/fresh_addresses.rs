@@ -1,8 +1,8 @@
-//! Addresses for memory that peers know, which no earlier key of the process has had.
+//! Start addresses for regions that peers can reach. No address is used twice in a process.
 //!
-//! The card gives a destroyed key's number to the next one, and only 8 bits of a key are the
-//! driver's to choose, so keys soon repeat. But a key may start at any address: Linux's NFS client
-//! puts a request's id in the top half.
+//! The firmware reuses a destroyed mkey's index at once, and the driver chooses only 8 bits of a
+//! key, so rkeys soon repeat. A peer with a stale rkey could then reach a new region, unless that
+//! lies at other addresses. An mkey may start at any address, as Linux's NFS client also relies on.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ use super::keys::MAX_PAGE_SHIFT;
 /// Ranges start below this, so none wraps. It lasts for 8 million of the largest regions.
 const SPACE: u64 = 1 << 63;
 
-/// It starts anywhere, so that a program that is started again does not repeat itself.
+/// It starts at random, so that a restarted program does not repeat its addresses.
 static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(0).into());
 
 /// The first of `len` addresses for the memory at `iova`.
@@ -24,7 +24,8 @@ pub(super) fn take(iova: u64, len: usize) -> u64 {
     take_from(&NEXT, iova, len as u64)
 }
 
-/// It has the offset of `iova` in a page as large as the memory, so that the key needs few pages.
+/// The result has the same offset as `iova` within a page as large as the region, so that the key's
+/// MTT needs only a few entries.
 fn take_from(next: &AtomicU64, iova: u64, len: u64) -> u64 {
     let page = len.next_power_of_two().clamp(ADAPTER_PAGE_SIZE as u64, 1 << MAX_PAGE_SHIFT);
     let first = next.fetch_add(len + page, Relaxed) % SPACE;

@@ -1,5 +1,5 @@
-//! Memory keys. A key covers one stretch of memory, and the card itself refuses any address that
-//! lies outside.
+//! Memory keys (mkeys). Each covers one contiguous range, and the card refuses any address outside
+//! it.
 
 use std::num::NonZeroU8;
 use std::sync::{Arc, Weak};
@@ -18,7 +18,7 @@ use crate::firmware::Command;
 use crate::sync::lock;
 
 const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
-/// The read and write bits of a translation, which a card that can page looks at.
+/// The read and write bits of an MTT entry, which a card with on-demand paging checks.
 const TRANSLATION_PRESENT: u64 = 0b11;
 pub(super) const MAX_PAGE_SHIFT: u32 = 30;
 const NO_QP: u32 = 0xff_ffff;
@@ -30,22 +30,24 @@ struct Extent {
     len: usize,
 }
 
-/// By which addresses, and with which low byte of its key, memory is named.
+/// The addresses that WQEs use for the memory, and the low byte of its key, which the driver
+/// chooses.
 #[derive(Clone, Copy)]
 pub(crate) enum Addressing {
-    /// By its virtual addresses, so that a WQE holds plain pointers. The low byte is 0.
+    /// For an lkey: virtual addresses, so that a WQE holds plain pointers. The low byte is 0.
     Local,
-    /// By [`fresh_addresses`], so that the name reaches nothing once the key is gone. The low byte
-    /// is never 0, so it cannot come to reach memory that is named the other way either.
+    /// For an rkey: [`fresh_addresses`], so that a peer's stale address reaches nothing even if the
+    /// key's number is reused. The low byte is never 0, so a stale rkey never equals a local key
+    /// either.
     Shared(NonZeroU8),
 }
 
 pub(crate) struct MemoryKey {
     object: Arc<Object>,
     memory: Arc<dyn Send + Sync>,
-    /// What a WQE names it by.
+    /// The key as WQEs have it. For shared memory it is the rkey too.
     pub lkey: u32,
-    /// What a WQE names its first byte by.
+    /// The address of its first byte, as WQEs have it.
     pub address: u64,
 }
 
@@ -58,7 +60,7 @@ impl MemoryKey {
     }
 }
 
-/// A pool that the function can reach.
+/// A packet pool that is mapped and registered for this function.
 pub(crate) struct PoolKey {
     pub memory_key: MemoryKey,
     /// Keeps the pool's number from passing to another pool.
@@ -79,7 +81,7 @@ impl Function {
         }
         // SAFETY: the key is local, so the card touches only buffers that a queue has posted.
         let region = unsafe { raw::pool_region(pool) };
-        // As in Linux and DPDK, frames may pass each other on the bus; completions stay behind them.
+        // PCIe relaxed ordering, as in Linux and DPDK. CQEs are still ordered after the frames.
         let relaxed = [
             (cmd_hca_cap::RELAXED_ORDERING_READ, mkc::RELAXED_ORDERING_READ),
             (cmd_hca_cap::RELAXED_ORDERING_WRITE, mkc::RELAXED_ORDERING_WRITE),
@@ -106,7 +108,7 @@ impl Function {
         self.create_key(extent, map, rights, addressing)
     }
 
-    /// The like for a piece of a heap, which the key then owns.
+    /// A key to the first `len` bytes of a heap allocation, which the key then owns.
     pub fn create_key_to_piece(
         &self,
         piece: DmaBuf,
@@ -129,8 +131,8 @@ impl Function {
             Addressing::Local => (start, 0),
             Addressing::Shared(variant) => (fresh_addresses::take(iova, len), variant.get()),
         };
-        // I/O addresses are contiguous, so a page can be as large as the two addresses' low bits
-        // agree.
+        // The IOVAs are contiguous, so the page size is limited only by how many low bits the key's
+        // address and the IOVA share. Large pages keep the MTT short.
         let page_shift = (start ^ iova).trailing_zeros().min(MAX_PAGE_SHIFT);
         let first_page = iova >> page_shift << page_shift;
         let pages = ((iova - first_page) as usize + len).div_ceil(1 << page_shift);

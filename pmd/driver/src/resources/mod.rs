@@ -1,4 +1,4 @@
-//! Firmware objects that Ethernet and RDMA both build on.
+//! Firmware objects that Ethernet and RDMA both build on: the PD, UARs, memory keys and CQs.
 
 pub(crate) mod clock;
 mod doorbells;
@@ -72,7 +72,8 @@ impl Function {
         &self.started.capabilities
     }
 
-    /// Fills in a work queue's `context` for `size` entries of `stride` bytes, but for its type.
+    /// Fills in a `wq` context for a ring of `size` entries of `stride` bytes. The caller sets
+    /// `wq_type`.
     pub fn describe_ring(
         &self,
         context: &mut [u8],
@@ -89,7 +90,7 @@ impl Function {
         entries.list_pages(wq::PAS, context);
     }
 
-    /// A completion queue of `entries`, a power of two, and the ring to poll it through.
+    /// Creates a CQ of `entries`, a power of two, and the ring to poll it through.
     pub fn create_completion_queue<const ENTRY: usize>(
         &self,
         entries: usize,

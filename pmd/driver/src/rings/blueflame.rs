@@ -1,17 +1,17 @@
-//! Doorbells through a write-combined mapping, where a whole WQE can go with its doorbell and
-//! spare the card from fetching it.
+//! BlueFlame: through a write-combined mapping, a whole WQE is written in place of the doorbell, so
+//! the card need not fetch it.
 
 use cxpmd_mem::barrier;
 use cxpmd_prm::SEND_WQE_BB;
 
 use super::send::{SEGMENTS_PER_BLOCK, SendRing};
 
-/// Those of a block.
+/// The 64-bit words of a WQEBB.
 const WORDS: usize = SEND_WQE_BB / size_of::<u64>();
 
 impl SendRing {
-    /// As libmlx5 does it: only a WQE that is alone since the last doorbell is copied, in whole
-    /// blocks, and only to a register that no other queue writes to.
+    /// Rings the doorbell. As in libmlx5, the WQE is copied only if it is the only new one, in
+    /// whole WQEBBs, and only to a register that no other queue writes to.
     #[inline(never)]
     pub(super) fn ring_blueflame(&mut self, first_new: u16, register: *mut u64) {
         let len = usize::from(self.produced().wrapping_sub(first_new)) * SEND_WQE_BB;

@@ -1,4 +1,4 @@
-//! The consumer's side of a completion queue.
+//! The consumer's side of a CQ.
 
 use cxpmd_mem::{Window, barrier};
 use cxpmd_prm::explain::Side;
@@ -10,7 +10,7 @@ use crate::error::rdma::WorkError;
 
 const OP_OWN: usize = cqe64::OWNER.byte();
 
-/// A field of the last byte, at its place in that byte.
+/// `value` in a field of `op_own`, the CQE's last byte.
 const fn in_op_own(field: Bits, value: u8) -> u8 {
     field.in_word(value as u32) as u8
 }
@@ -20,9 +20,9 @@ const fn in_op_own(field: Bits, value: u8) -> u8 {
 pub(crate) struct Cqe(*const u8);
 
 impl Cqe {
-    /// The bits of the last byte that say whose a CQE is, and of what kind and format.
+    /// The bits of `op_own` that the driver compares: the opcode, the format and the owner bit.
     pub const KIND: u8 = !in_op_own(cqe64::SOLICITED, 1);
-    /// What the title of a compressed session has in those bits, beside a plain one's.
+    /// The format bits of a title, the CQE that heads a run of compressed ones.
     pub const COMPRESSED: u8 = in_op_own(cqe64::FORMAT, CqeFormat::COMPRESSED.0);
 
     #[inline(always)]
@@ -30,7 +30,7 @@ impl Cqe {
         self.0
     }
 
-    /// The CQE `count` places on.
+    /// The CQE `count` entries further on.
     ///
     /// # Safety
     ///
@@ -61,13 +61,16 @@ impl Cqe {
         unsafe { self.0.add(offset).cast::<T>().read_volatile() }
     }
 
-    /// The [`CompletionRing::summary`] of a plain success with `opcode` and this WQE counter, which
-    /// is big-endian.
+    /// The [`CompletionRing::summary`] of an uncompressed CQE with `opcode`, for the WQE whose
+    /// big-endian counter is `counter`.
     #[inline(always)]
     pub const fn summary_of(opcode: CqeOpcode, counter: u16) -> u32 {
         (in_op_own(cqe64::OPCODE, opcode.0) as u32) << 24 | counter as u32
     }
 
+    /// The last word of a CQE is the WQE counter, a signature and `op_own`. The XOR makes the owner
+    /// bit zero in a CQE that is software's, and the mask drops the signature and the solicited
+    /// bit.
     #[inline(always)]
     fn summary(self, owner_bit: u32) -> u32 {
         const _: () = assert!(cqe64::WQE_COUNTER.byte() + 3 == OP_OWN);
@@ -80,7 +83,7 @@ impl Cqe {
         CqeOpcode(self.get(cqe64::OPCODE) as u8)
     }
 
-    /// The error for a completion that is one, or that makes no sense.
+    /// The error for an error CQE, or for a CQE that the queue did not expect.
     #[cold]
     pub fn to_error(self) -> QueueError {
         QueueError::from_cqe(&std::array::from_fn::<u8, { cqe64::BYTES }, _>(|at| self.load(at)))
@@ -109,10 +112,11 @@ impl SavedCqe {
 pub(crate) struct CompletionRing<const ENTRY: usize = { cqe64::BYTES }> {
     entries: Window,
     size: u32,
-    /// It has only the bits that the card reads.
+    /// The consumer index, cut at each wrap to the 24 bits that the card reads.
     consumed: u32,
-    /// What follows from `consumed`, since polls far outnumber completions: the front entry's CQE,
-    /// and the owner bit that it has once it is written, in the top byte.
+    /// The next CQE, and the owner bit that it has once the card has written it, shifted to bit 24
+    /// as in a summary. Both follow from `consumed`, but are cached because polls far outnumber
+    /// completions.
     front: Cqe,
     owner_bit: u32,
     /// Where the CQE of an entry after the last would be.
@@ -126,7 +130,7 @@ unsafe impl<const ENTRY: usize> Send for CompletionRing<ENTRY> {}
 unsafe impl<const ENTRY: usize> Sync for CompletionRing<ENTRY> {}
 
 impl<const ENTRY: usize> CompletionRing<ENTRY> {
-    /// Where in an entry its CQE starts.
+    /// Where in an entry its CQE starts. A 128-byte entry has scattered data before it.
     const LEAD: usize = ENTRY - cqe64::BYTES;
 
     /// Takes `size` entries, a power of two, and marks each as the card's: zeros would look valid.
@@ -140,13 +144,13 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         Self { entries, size: size as u32, consumed: 0, front, owner_bit: 0, end, record }
     }
 
-    /// The place of the next completion, written or not.
+    /// The next CQE, whether or not the card has written it.
     #[inline(always)]
     pub fn front(&self) -> Cqe {
         self.front
     }
 
-    /// The place that is `count` after the front.
+    /// The CQE `count` entries after the front, wrapping at the end of the ring.
     #[inline(always)]
     pub fn ahead(&self, count: usize) -> Cqe {
         let index = (self.consumed.wrapping_add(count as u32) & (self.size - 1)) as usize;
@@ -168,7 +172,8 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         (self.end.addr() - self.front.0.addr()) / ENTRY
     }
 
-    /// The [`Cqe::kind`] of a plain completion with this opcode, written in the current lap.
+    /// The [`Cqe::kind`] of an uncompressed CQE with this opcode, written in the current pass
+    /// through the ring.
     #[inline(always)]
     pub fn kind_of(&self, opcode: CqeOpcode) -> u8 {
         in_op_own(cqe64::OPCODE, opcode.0) | self.owner()
@@ -179,14 +184,16 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         (self.owner_bit >> 24) as u8
     }
 
-    /// The kind and the WQE counter of the front entry, to compare with [`Cqe::summary_of`]. Its
-    /// other fields may be read once that has matched.
+    /// The front CQE's opcode, format, ownership and WQE counter in one word. One comparison with
+    /// [`Cqe::summary_of`] then shows that the CQE is written, is a success, and is for the
+    /// expected WQE. Its other fields may be read after that.
     #[inline(always)]
     pub fn summary(&self) -> u32 {
         self.front.summary(self.owner_bit)
     }
 
-    /// How many entries from the front on, and before the ring's end, have these summaries.
+    /// How many leading `items` have a CQE with their `summary`, from the front up to the ring's
+    /// end. It checks four at a time, which the compiler unrolls.
     #[inline(always)]
     pub fn count_matching<T>(&self, items: &[T], summary: impl Fn(&T) -> u32) -> usize {
         let (first, owner_bit) = (self.front.0, self.owner_bit);
@@ -224,8 +231,9 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         }
     }
 
-    /// Advances over the slots of a compressed session. The card has left most of them alone or
-    /// filled them with other things, so each is marked as used, lest it look new in the next lap.
+    /// Advances over the slots of a run of compressed CQEs. The card leaves most of them unwritten,
+    /// or fills them with mini CQEs, so each gets the invalid opcode and the current owner bit.
+    /// Otherwise it could look like a new CQE in the next pass.
     #[inline(always)]
     pub fn discard(&mut self, mut count: usize) {
         while count > self.contiguous() {
@@ -247,7 +255,7 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         run
     }
 
-    /// Gives the entries that were advanced over back to the card.
+    /// Writes the consumer index to the doorbell record, so that the card may reuse those entries.
     #[inline(always)]
     pub fn release(&self) {
         self.record.publish(self.consumed);

@@ -1,5 +1,5 @@
-//! The rings that workers share with the card. Indices are kept here, privately, and masked
-//! before use, so nothing that the card writes can lead an access astray.
+//! The rings that workers share with the card. The driver keeps its own indices and masks them
+//! before use, so nothing that the card writes can cause an access out of bounds.
 
 mod blueflame;
 mod completion;
@@ -12,7 +12,8 @@ pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
 pub(crate) use self::send::{DoorbellRegister, NextWqe, SEGMENTS_PER_BLOCK, Segment, SendRing};
 pub(crate) use self::table::{Descriptors, Table, spaced};
 
-/// One counter of a doorbell record.
+/// One counter of a doorbell record, the word in host memory from which the card reads how far a
+/// ring has come.
 pub(crate) struct DoorbellRecord(Window);
 
 impl DoorbellRecord {
@@ -22,7 +23,7 @@ impl DoorbellRecord {
         Self(word)
     }
 
-    /// Tells the card, after all earlier accesses to the ring.
+    /// Stores `counter`, ordered after all earlier accesses to the ring.
     #[inline(always)]
     pub fn publish(&self, counter: u32) {
         cxpmd_mem::barrier::to_device();

@@ -1,4 +1,7 @@
-//! The producer's side of a send queue.
+//! The producer's side of an SQ, for Ethernet and RDMA alike.
+//!
+//! A *block* is a WQEBB, the 64 bytes that a WQE's place is counted in. A *segment* is a DS, the 16
+//! bytes that its size is counted in.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -30,7 +33,7 @@ pub(crate) struct DoorbellRegister {
 pub(crate) struct Segment(pub [u64; 2]);
 
 impl Segment {
-    /// A pointer to `len` bytes. A length of 0 would mean 2 GiB.
+    /// A data segment, which is the card's form of an SGE. A length of 0 would mean 2 GiB.
     #[inline(always)]
     pub fn data(len: u32, lkey: u32, address: u64) -> Self {
         const _: () = assert!(wqe_data_seg::LKEY.word() == 4 && wqe_data_seg::ADDR.word() == 8);
@@ -47,7 +50,8 @@ impl Segment {
         std::array::from_fn(|at| self.0[at / 8].to_ne_bytes()[at % 8])
     }
 
-    /// Writes it with one store, which suits a segment that is copied and not computed.
+    /// Writes it with one 16-byte store. That is cheaper for a segment that is copied whole; one
+    /// that is computed is better written as two halves.
     ///
     /// # Safety
     ///
@@ -63,8 +67,8 @@ impl Segment {
     }
 }
 
-/// A counter of blocks, in the top half of a word. There it wraps as the card's does, and one swap
-/// of the word's bytes gives it as the card has it.
+/// The 16-bit WQE counter, kept in the top half of a word. It then wraps without a mask, and one
+/// byte swap of the word gives it in big-endian order in the low half.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct WqeCounter(u32);
 
@@ -79,21 +83,22 @@ impl WqeCounter {
         self.0.swap_bytes()
     }
 
+    /// The counter after a WQE of `segments`.
     #[inline(always)]
     fn after(self, segments: usize) -> Self {
         let blocks = (segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2();
         Self(self.0.wrapping_add((blocks as u32) << 16))
     }
 
-    /// The bytes of so many blocks.
+    /// The counter times the size of a block.
     #[inline(always)]
     fn bytes(self) -> usize {
         (self.0 >> (16 - SEND_WQE_BB.ilog2())) as usize
     }
 }
 
-/// Where a ring's next WQE goes. It is a copy of the ring's state, which the compiler would have to
-/// read again after each store to the WQE.
+/// Where a ring's next WQE goes. It copies the ring's fields, because the compiler would otherwise
+/// load them again after each store to the WQE.
 pub(crate) struct NextWqe<'a> {
     blocks: *mut u8,
     start: usize,
@@ -116,21 +121,21 @@ pub(crate) struct SendRing {
     size: u16,
     /// One less than the ring's bytes.
     mask: usize,
-    /// The next block, and the first that is not free.
+    /// The counter of the next block to write, and of the first one that the card still has.
     produced: WqeCounter,
     limit: u16,
     /// `produced` at the last doorbell.
     doorbelled: WqeCounter,
     /// The first eight bytes of the last WQE, which are the doorbell's value.
     doorbell_words: u64,
-    /// The same with only the queue's number.
+    /// Those eight bytes with only the QPN or SQN filled in.
     number: u64,
     record: DoorbellRecord,
     /// The half of the register that is next. Doorbells alternate between the two.
     register: *mut u64,
-    /// The bits in which the halves' addresses differ.
+    /// XORed into `register`, it gives the other half.
     other_half: usize,
-    /// Keeps the register mapped, and counts this ring among its users.
+    /// Keeps the register mapped. The reference count tells the allocator how many rings use it.
     doorbell: Arc<DoorbellRegister>,
     is_combined: bool,
 }
@@ -248,7 +253,7 @@ impl SendRing {
     #[inline(always)]
     pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) -> u32 {
         let (control, counter) = (self.at(self.next_offset(0)), self.produced);
-        // Each part is swapped by itself, so that constant ones cost nothing.
+        // Each field is byte-swapped separately, so that the compiler folds the constant ones.
         let opcode = u64::from(wqe_ctrl_seg::OPCODE.in_word(opcode.0.into())) << 32;
         const _: () = assert!(wqe_ctrl_seg::WQE_INDEX.byte() == 1);
         let index = u64::from(counter.big_endian() << 8);
@@ -277,7 +282,7 @@ impl SendRing {
         counter
     }
 
-    /// Asks for a completion of the last WQE, which must not have been rung yet.
+    /// Asks for a CQE for the last WQE, before its doorbell is rung.
     #[inline(always)]
     pub fn signal_last(&mut self) {
         let control = self.at(self.offset(self.last(), 0)).cast::<u8>();

@@ -1,4 +1,4 @@
-//! What is indexed by a ring's counter, masked in place of a bounds check.
+//! Arrays that a ring's counter indexes. A mask takes the place of the bounds check.
 
 use std::ops::{Deref, DerefMut};
 
@@ -9,15 +9,15 @@ use super::Segment;
 /// Two cache lines, because x86 prefetches them in pairs.
 const GAP: usize = 128;
 
-/// `len` items with an unused gap after them, so that no two of these, which different workers may
-/// write, share a cache line.
+/// `len` items, with spare capacity after them so that two workers' arrays never share a cache
+/// line.
 pub(crate) fn spaced<T: Default>(len: usize) -> Vec<T> {
     let mut items = Vec::with_capacity(len + GAP.div_ceil(size_of::<T>()));
     items.resize_with(len, T::default);
     items
 }
 
-/// The driver's own record of each entry of a ring. It reads as a slice.
+/// The driver's own state for each entry of a ring. It derefs to a slice.
 pub(crate) struct Table<T> {
     items: Vec<T>,
     mask: usize,
@@ -66,7 +66,7 @@ impl<T> DerefMut for Table<T> {
     }
 }
 
-/// The memory of a receive ring.
+/// The WQEs of an SRQ.
 pub(crate) struct Descriptors {
     memory: Window,
     mask: usize,

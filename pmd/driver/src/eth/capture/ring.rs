@@ -33,7 +33,7 @@ pub(super) struct Ring {
 impl Ring {
     /// `bytes` is a power of two.
     pub fn new(bytes: usize) -> Self {
-        // Not zeros, so that every page is there before a worker comes to it.
+        // Filled with ones, so that the pages are faulted in now and not in a worker's loop.
         let words = (0..bytes / WORD).map(|_| AtomicU64::new(1)).collect();
         Self { words, published: Default::default(), consumed: Default::default() }
     }

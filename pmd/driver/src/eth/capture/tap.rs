@@ -38,7 +38,7 @@ pub(crate) trait Tapped {
 struct TapState {
     on: AtomicBool,
     snap_len: AtomicUsize,
-    /// The value of `copied` at which the capture can want no more from this queue.
+    /// The value of `copied` at which this queue alone has given the capture all its frames.
     copy_limit: AtomicU64,
     copied: AtomicU64,
     dropped: AtomicU64,
@@ -46,7 +46,8 @@ struct TapState {
     ring: OnceLock<Ring>,
 }
 
-/// The first packets of a burst, copied but not yet shown.
+/// The first packets of a burst, copied into the ring but not yet visible to the reader. A send
+/// queue learns only afterwards how many of them it took.
 struct Staged {
     wanted: usize,
     fitted: usize,
@@ -104,7 +105,7 @@ impl TapState {
         Staged { wanted, fitted: ends.count() }
     }
 
-    /// Shows the first `count` packets, or counts them as dropped.
+    /// Makes the first `count` packets visible, and counts those that did not fit as dropped.
     fn publish(&self, staged: &Staged, count: usize) {
         let (wanted, fitted) = (staged.wanted.min(count), staged.fitted.min(count));
         let Some(ring) = self.ring.get().filter(|_| wanted > 0) else { return };
@@ -118,7 +119,7 @@ impl TapState {
 /// A tap that the running capture reads.
 struct Source {
     tap_state: Arc<TapState>,
-    /// As far as it has been reported.
+    /// The tap's count of drops when it was last read.
     dropped: u64,
 }
 
@@ -150,7 +151,7 @@ struct State {
 }
 
 impl State {
-    /// Turns on the taps from these places on, if a capture wants them.
+    /// If a capture is running, turns on the taps from these indices on.
     fn start_from(&mut self, rx: usize, tx: usize) {
         let Some(options) = &self.running else { return };
         let sides = [(options.rx, &self.rx[rx..]), (options.tx, &self.tx[tx..])];
@@ -198,7 +199,8 @@ impl TapReader {
     /// Takes the frames so far in the order of their times, and says how many were dropped since
     /// the last call.
     pub fn take(&mut self) -> (Vec<Frame>, u64) {
-        // One moment for all rings, or a forwarded frame could be seen to leave before it came.
+        // One cut-off time for all rings, or a forwarded frame could appear to leave before it
+        // came.
         let until = now();
         self.sources.append(&mut lock(&self.taps.0).started);
         let (mut frames, mut dropped) = (Vec::new(), 0);

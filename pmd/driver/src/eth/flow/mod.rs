@@ -10,6 +10,7 @@ pub(super) use self::rules::Rules;
 use super::Rss;
 
 /// A rule that steers the frames which match a pattern, whatever the port's filters say.
+#[doc(alias("rte_flow", "FTE"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FlowRule {
@@ -21,8 +22,10 @@ pub struct FlowRule {
     /// is the one that looks at the deepest header, and then the one that compares the most bits.
     pub priority: u32,
     /// What [`Packet::mark`](cxpmd_mem::Packet::mark) gives, up to [`FlowRule::MAX_MARK`].
+    #[doc(alias("RTE_FLOW_ACTION_TYPE_MARK", "flow_tag"))]
     pub mark: Option<u32>,
     /// Whether to count its frames, for [`Port::query_flow`](crate::Port::query_flow).
+    #[doc(alias = "RTE_FLOW_ACTION_TYPE_COUNT")]
     pub count: bool,
 }
 
@@ -37,14 +40,18 @@ impl FlowRule {
 }
 
 /// Where a rule sends its frames.
+#[doc(alias("rte_flow_action", "TIR"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FlowTarget {
     /// To one receive queue.
+    #[doc(alias = "RTE_FLOW_ACTION_TYPE_QUEUE")]
     Queue(usize),
     /// Over the queues of [`Rss::table`], by a hash of its own.
+    #[doc(alias = "RTE_FLOW_ACTION_TYPE_RSS")]
     Rss(Rss),
     /// Nowhere.
+    #[doc(alias = "RTE_FLOW_ACTION_TYPE_DROP")]
     Drop,
 }
 

@@ -88,6 +88,7 @@ impl Masked<IpAddr> {
 
 /// The frames that a rule takes: those that agree with every field that is set. The default takes
 /// all. A field implies its header: `vlan_tci` matches only tagged frames, `hop_limit` only IP.
+#[doc(alias("rte_flow_item", "fte_match_param"))]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FlowPattern {
@@ -125,9 +126,10 @@ pub struct FlowPattern {
 
 /// A pattern in the card's terms.
 pub(super) struct Compiled {
-    /// The same for patterns that take the same frames.
+    /// The match in a canonical form, so that two patterns for the same frames compare equal.
     pub frames: Match,
-    /// `frames`, once for each version of IP if it needs IP and names none.
+    /// What goes into the flow table: `frames`, or one match for each IP version if the pattern has
+    /// IP fields but no version.
     pub variants: Vec<Match>,
     /// The deepest header that it looks at: 2 for Ethernet, 3 for IP, 4 for the one above.
     pub layer: u8,
@@ -137,7 +139,7 @@ fn with<T: Into<u64>>(frames: Match, field: Bits, wanted: Option<Masked<T>>) -> 
     wanted.map_or(frames, |wanted| frames.masked(field, wanted.value, wanted.mask))
 }
 
-fn senseless(why: &str) -> Error {
+fn invalid(why: &str) -> Error {
     Error::Config(format!("the flow pattern {why}"))
 }
 
@@ -146,7 +148,7 @@ impl FlowPattern {
         let link = self.link_layer()?;
         let above = self.transport_layer(self.network_layer(Match::ANY))?;
         let version = self.version()?;
-        let not_ip = || senseless("has IP fields, and an Ethernet type that is not theirs");
+        let not_ip = || invalid("has IP fields, and an Ethernet type that is not theirs");
         let above = version.map_or(above, |version| above.over(version));
         let frames = link.and(&above).ok_or_else(not_ip)?;
         let mut variants = vec![frames];
@@ -158,7 +160,7 @@ impl FlowPattern {
             IPV6_EXTENSIONS.into_iter().find(|&it| self.ip_protocol == Some(it.into()))
             && frames.and(&Match::ANY.over(IpVersion::V6)).is_some()
         {
-            return Err(senseless(&format!(
+            return Err(invalid(&format!(
                 "has protocol {protocol}, which in IPv6 is an extension header, and the card sees \
                  the protocol after it; it can only match whether a packet is a fragment"
             )));
@@ -183,12 +185,12 @@ impl FlowPattern {
         let frames = with(frames, DESTINATION_MAC, self.dst_mac.map(bits));
         let frames = with(frames, headers::ETHERTYPE, self.ether_type);
         if [0x8100, 0x88a8].map(|kind: u16| Some(kind.into())).contains(&self.ether_type) {
-            return Err(senseless("has a tag's Ethernet type, but the card sees the one after it"));
+            return Err(invalid("has a tag's Ethernet type, but the card sees the one after it"));
         }
         match (self.tagged, self.vlan_tci) {
             (None, None) => Ok(frames),
             (Some(false), None) => Ok(frames.untagged()),
-            (Some(false), Some(_)) => Err(senseless("wants both no VLAN tag and a certain one")),
+            (Some(false), Some(_)) => Err(invalid("wants both no VLAN tag and a certain one")),
             _ => Ok(with(frames.tagged(), TAG, self.vlan_tci)),
         }
     }
@@ -202,7 +204,7 @@ impl FlowPattern {
         if versions.all(|version| Some(version) == first) {
             return Ok(first);
         }
-        Err(senseless("mixes IPv4 and IPv6"))
+        Err(invalid("mixes IPv4 and IPv6"))
     }
 
     fn network_layer(&self, mut frames: Match) -> Match {
@@ -219,11 +221,11 @@ impl FlowPattern {
     fn transport_layer(&self, frames: Match) -> Result<Match> {
         let is = |protocol: u8| self.ip_protocol == Some(protocol.into());
         if self.tcp_flags.is_some() && !is(TCP) {
-            return Err(senseless("has TCP flags, and its IP protocol is not TCP"));
+            return Err(invalid("has TCP flags, and its IP protocol is not TCP"));
         }
         let has_ports = (self.src_port, self.dst_port) != (None, None);
         if self.fragment == Some(true) && (has_ports || self.tcp_flags.is_some()) {
-            return Err(senseless(
+            return Err(invalid(
                 "wants fragments, and the card finds no ports in a fragment, nor TCP flags",
             ));
         }
@@ -232,7 +234,7 @@ impl FlowPattern {
         } else if is(UDP) || !has_ports {
             [headers::UDP_SPORT, headers::UDP_DPORT]
         } else {
-            return Err(senseless("has ports, and its IP protocol is neither TCP nor UDP"));
+            return Err(invalid("has ports, and its IP protocol is neither TCP nor UDP"));
         };
         let frames = with(with(frames, source, self.src_port), destination, self.dst_port);
         Ok(with(frames, headers::TCP_FLAGS, self.tcp_flags))

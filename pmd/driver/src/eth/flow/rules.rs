@@ -6,18 +6,18 @@ use std::collections::{BTreeMap, HashMap};
 use super::{FlowId, FlowRule, FlowTarget};
 use crate::counters::{FlowCount, FlowCounter, FlowCounters};
 use crate::error::{Error, ErrorKind, Result};
-use crate::eth::tirs::{Route, Tirs};
+use crate::eth::tirs::{self, Route, Tirs};
 use crate::firmware::Capabilities;
 use crate::port::steering::matching::Match;
 use crate::port::steering::{Action, Client, Rank, Request};
 
-/// A rule that the function can carry out.
+/// A rule that has been checked and compiled.
 pub(in crate::eth) struct Rule {
     given: FlowRule,
     rank: Rank,
     frames: Match,
     variants: Vec<Match>,
-    /// With what it had counted before it was this rule's.
+    /// The counter, and its value when the rule got it: counters are reused, and never cleared.
     counter: Option<(FlowCounter, FlowCount)>,
 }
 
@@ -53,7 +53,7 @@ impl Rules {
         Err(Error::Config(fault))
     }
 
-    /// Refuses a number of receive queues that would leave a rule without its own.
+    /// An error if some rule names a queue that a port with only `queues` would lack.
     pub fn check_queues(&self, queues: usize, caps: &Capabilities) -> Result<()> {
         self.iter().try_for_each(|(id, rule)| {
             let checked = check_target(&rule.target, queues, caps);
@@ -108,7 +108,7 @@ impl Rule {
         self.given.target == FlowTarget::Drop
     }
 
-    /// A rule that drops counts even unasked, so that the port can tell where its frames went.
+    /// A drop rule always gets a counter, for the port's count of lost frames.
     pub fn take_counter(&mut self, counters: &mut FlowCounters) -> Result<()> {
         if self.given.count || self.drops() {
             self.counter = counters.take(self.drops())?;
@@ -137,9 +137,10 @@ impl Rule {
         Ok(Request { entries, ..Request::default() })
     }
 
-    /// The most entries that it takes, the side channel's apart.
+    /// The most flow table entries that it needs, without those for the side channel.
     pub fn most_entries(&self) -> usize {
-        self.variants.len() * if let FlowTarget::Rss(_) = self.given.target { 7 } else { 1 }
+        self.variants.len()
+            * if let FlowTarget::Rss(_) = self.given.target { tirs::MAX_RSS_ENTRIES } else { 1 }
     }
 }
 

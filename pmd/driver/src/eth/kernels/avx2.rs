@@ -1,4 +1,6 @@
-//! The inner loops in AVX2, four or eight packets a turn.
+//! The inner loops in AVX2. Each `*_groups` function handles four or eight packets at a time, and
+//! stops at the first group that is short or has a packet that needs more. The portable loop does
+//! the rest.
 
 use std::arch::x86_64::*;
 use std::mem::{MaybeUninit, offset_of};
@@ -139,7 +141,8 @@ impl Handles {
         }
     }
 
-    /// From mini CQEs to the second words of their handles, if they fit, without the flags.
+    /// Turns four mini CQEs into the second words of their handles, without the flags. The result
+    /// is valid only if [`Self::excess_len`] is zero.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn fields(&self, minis: __m256i) -> __m256i {
@@ -148,7 +151,8 @@ impl Handles {
         _mm256_xor_si256(_mm256_shuffle_epi8(minis, reverse), self.stride_bits)
     }
 
-    /// Zero, if all of them fit.
+    /// [`ByteCountCheck::len`] for four at once: zero if all pass. The saturating subtraction
+    /// leaves only what is above the limit, and the hash can be above none.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn excess_len(&self, fields: __m256i) -> __m256i {
@@ -177,7 +181,7 @@ impl Handles {
         }
     }
 
-    /// A ring's worth of the longest frames is less than 4 GiB.
+    /// The sum fits 32 bits: a whole ring of the longest frames is less than 4 GiB.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn done(&self, packets: usize) -> Processed {
@@ -190,7 +194,7 @@ impl Handles {
 /// As for [`Kernels::receive`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn receive_groups(
+pub(super) unsafe fn receive_groups(
     first: Cqe,
     kind: u8,
     buffers: &[u64],
@@ -244,7 +248,7 @@ unsafe fn receive_groups(
 /// As for [`Kernels::expand`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn expand_groups(
+pub(super) unsafe fn expand_groups(
     minis: *const MiniCqe,
     flags: u16,
     buffers: &[u64],
@@ -296,7 +300,7 @@ unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, lkey: u32, out: *mut __
 /// As for [`Kernels::write_data_segments`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn data_segment_groups(
+pub(super) unsafe fn data_segment_groups(
     packets: &[Handle],
     empw: &EmpwFilter,
     checksums: u16,
@@ -304,7 +308,8 @@ unsafe fn data_segment_groups(
     keep: *mut __m256i,
 ) -> Processed {
     let all = |word: u64| _mm256_set1_epi64x(word.cast_signed());
-    // A packet fits if, in 16-bit parts, what is checked less the least is within the slack.
+    // `EmpwFilter::admits` in 16-bit lanes: each field minus its least value must be within its
+    // slack, which is zero for the pool and the flags.
     let checked = all(fast_path_word(!0, !0, EMPW_FLAGS));
     let least = all(fast_path_word(empw.pool(), empw.min_len(), checksums));
     let slack = all(fast_path_word(0, empw.slack as u16, 0));

@@ -1,5 +1,5 @@
-//! Copying short packets into a multi-packet WQE. It is plain code, which takes on the vector
-//! width of the function that it is inlined in.
+//! Inlining short packets in an eMPW. It uses no intrinsics: its copies are as wide as the target
+//! features of its caller allow.
 
 use cxpmd_mem::raw::{Handle, fast_path_word};
 use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
@@ -12,20 +12,20 @@ pub(in crate::eth) const MIN_INLINE_LEN: usize = size_of::<Piece>();
 
 type Piece = [u8; 32];
 
-/// Fills one multi-packet WQE after another: with the short packets themselves, and with pointers
-/// to the others.
+/// Fills one eMPW after another: short packets are copied in, and longer ones get a data segment.
 pub(in crate::eth) struct Inliner<'a> {
     left: &'a [Handle],
     empw: &'a EmpwFilter,
     checksums: u16,
-    /// The [`inline_key`] of the shortest packet that is copied, and by how much others may be longer.
+    /// The lowest [`inline_key`] that is copied, and the size of the range.
     least: u64,
     slack: u64,
     bytes: usize,
 }
 
-/// Of the [`fast_path_word`] of a handle, what decides whether it is copied, with its length lowest. So a
-/// difference in anything else puts two further apart than any lengths do.
+/// A handle's length, flags and pool in one word, with the length lowest. A wrong flag or pool
+/// changes it by more than any length can, so one range check decides whether to inline a packet,
+/// and its result gives the length.
 #[inline(always)]
 fn inline_key(word: u64) -> u64 {
     word.rotate_right(32) & fast_path_word(!0, !0, EMPW_FLAGS).rotate_right(32)
@@ -38,8 +38,8 @@ fn fast_path_word_of(packet: &Handle) -> u64 {
 }
 
 impl<'a> Inliner<'a> {
-    /// It stops at a packet that does not fit `empw`, or asks for other `checksums`.
-    /// `inline_len` is at least [`MIN_INLINE_LEN`], and lengths from there to it fit `empw`.
+    /// It stops at a packet that `empw` does not admit with these `checksums`. `inline_len` is at
+    /// least [`MIN_INLINE_LEN`], and `empw` admits all lengths between the two.
     #[inline(always)]
     pub fn new(
         packets: &'a [Handle],

@@ -19,9 +19,10 @@ pub(super) use self::inline::{Inliner, MIN_INLINE_LEN};
 pub(super) use self::portable::Portable;
 use crate::rings::{Cqe, Segment};
 
-/// The checksum requests, which all packets of a session share.
+/// The checksum offload requests. They are in the Ethernet segment, so all packets of an eMPW share
+/// them.
 pub(super) const TX_CSUMS: u16 = flag::TX_L3_CSUM | flag::TX_L4_CSUM;
-/// The flags that decide whether a packet can join a session.
+/// The flags that decide whether a packet can join an eMPW.
 const EMPW_FLAGS: u16 = TX_CSUMS | flag::SLOW_TX;
 
 /// How many packets a loop handled, and their bytes.
@@ -31,16 +32,18 @@ pub(super) struct Processed {
     pub bytes: usize,
 }
 
-/// Which completions a handle can stand for with no more ado.
+/// The check on a CQE's `byte_cnt` for the fast path: the frame fits one buffer and, on an MPRQ,
+/// used exactly one stride and is no filler.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ByteCountCheck {
-    /// What the byte count has above the length: one stride, or on other queues nothing.
+    /// What the bits above the length must be: a count of one stride on an MPRQ, and otherwise 0.
     pub stride_bits: u32,
     pub max_len: u16,
 }
 
 impl ByteCountCheck {
-    /// The length in a byte count that fits.
+    /// The frame's length, if `byte_count` passes. The XOR clears the upper bits only if they are
+    /// as expected, so one comparison checks both.
     #[inline(always)]
     pub fn len(self, byte_count: u32) -> Option<u16> {
         let len = byte_count ^ self.stride_bits;
@@ -65,13 +68,15 @@ impl MiniCqe {
     }
 }
 
-/// Which packets can share one multi-packet WQE.
+/// Which packets can share an eMPW (enhanced multi-packet WQE) on the fast path: those of one pool,
+/// and so one lkey, with a legal length.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct EmpwFilter {
-    /// The [`Handle::pool_and_len`] of the shortest, and by how much others may be longer.
+    /// The lowest [`Handle::pool_and_len`] that passes, and the size of the range. The pool's
+    /// number is the upper half, so one range check covers both.
     least: u32,
     slack: u32,
-    /// The pool's memory key, as a data segment with no length starts.
+    /// The first half of a data segment with the pool's lkey and a length of 0.
     lkey: u64,
 }
 
@@ -103,7 +108,7 @@ impl EmpwFilter {
         len.wrapping_sub(self.min_len().into()) <= self.slack as usize
     }
 
-    /// Whether `packet` fits, and asks for just the `checksums`.
+    /// Whether `packet` passes, requests exactly these `checksums`, and needs no slow path.
     #[inline(always)]
     pub fn admits(&self, packet: &Handle, checksums: u16) -> bool {
         packet.pool_and_len().wrapping_sub(self.least) <= self.slack
@@ -117,14 +122,16 @@ impl EmpwFilter {
     }
 }
 
-/// All methods are `unsafe` also because the CPU must have what the implementation uses.
+/// The loops that exist once for each instruction set. Beside what each says, every method needs a
+/// CPU that has the implementation's features.
 pub(super) trait Kernels {
-    /// Runs `work` in a function of its own, with this implementation's features. What is done
-    /// only now and then goes there, and leaves the registers to what is done for each burst.
+    /// Calls `work` in a function that is not inlined, but has this implementation's target
+    /// features. Rare work goes through it, so that it does not take registers from the loop of
+    /// each burst.
     ///
     /// # Safety
     ///
-    /// Just that of all methods.
+    /// The CPU has the implementation's features.
     unsafe fn out_of_line<T>(work: impl FnOnce() -> T) -> T;
 
     /// Drops packets.
@@ -134,8 +141,8 @@ pub(super) trait Kernels {
     /// As for [`cxpmd_mem::raw::free`].
     unsafe fn free(packets: &[Handle]);
 
-    /// Turns completions from `first` on into handles to `buffers`, for as long as they are of
-    /// `kind`, `check`, and carry neither a mark nor a stripped tag.
+    /// Turns the CQEs from `first` on into handles to `buffers`. It stops at one that is not of
+    /// `kind`, fails `check`, or has a flow mark or a stripped VLAN tag.
     ///
     /// # Safety
     ///
@@ -148,7 +155,8 @@ pub(super) trait Kernels {
         out: &mut [MaybeUninit<Handle>],
     ) -> Processed;
 
-    /// Turns mini CQEs into handles to `buffers` with these `flags`, for as long as they `check`.
+    /// Turns mini CQEs into handles to `buffers` with these `flags`. It stops at one that fails
+    /// `check`.
     ///
     /// # Safety
     ///
@@ -168,8 +176,8 @@ pub(super) trait Kernels {
     /// `out` has room for them.
     unsafe fn post(buffers: &[u64], len: u16, lkey: u32, out: *mut Segment);
 
-    /// Writes a pointer to each packet and keeps its handle, for as long as they fit `empw`
-    /// and ask for just the `checksums`.
+    /// Writes a data segment for each packet to `out`, and its handle to `keep`. It stops at one
+    /// that `empw` does not admit with these `checksums`.
     ///
     /// # Safety
     ///

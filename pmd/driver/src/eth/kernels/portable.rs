@@ -1,4 +1,5 @@
-//! The inner loops for any CPU. The vector loops finish their odd packets here.
+//! The inner loops for any CPU. The AVX2 loops also use them, for the packets after their last
+//! whole group.
 
 use std::mem::MaybeUninit;
 
@@ -12,14 +13,14 @@ use crate::rings::{Cqe, Segment};
 /// Where a CQE has its two bytes of header flags.
 pub(super) const FLAGS_OFFSET: usize = cqe64::L4_OK.byte();
 
-/// The bit of those that says that a tag was stripped.
+/// The flag in those bytes that says that a VLAN tag was stripped.
 pub(super) const STRIPPED: u16 = as_flag(cqe64::VLAN_STRIPPED, 1);
-/// Where a CQE has its last eight bytes.
+/// A CQE's last eight bytes hold both the flow tag and `op_own`, so one load checks both.
 const TAIL_OFFSET: usize = cqe64::QPN.word();
-/// The mark and the kind, after a little-endian load of those.
+/// The flow tag and the [`Cqe::KIND`] bits, in a little-endian load of those bytes.
 pub(super) const TAIL_BITS: u64 = cqe64::QPN.in_word(!0).swap_bytes() as u64 | tail_of(Cqe::KIND);
 
-/// Those bits in a completion of `kind` with no mark.
+/// Those bits in a CQE of `kind` with no flow tag.
 pub(super) const fn tail_of(kind: u8) -> u64 {
     (kind as u64) << 56
 }

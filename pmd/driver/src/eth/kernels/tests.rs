@@ -1,4 +1,8 @@
-//! The AVX2 loops against the portable ones, on inputs that no sane card would give too.
+//! The AVX2 loops against the portable ones, also on inputs that no working card would give.
+//!
+//! An AVX2 loop hands what it does not take to the portable one, so equal results alone would not
+//! show that it did anything. Where it can stop early, the test also checks that it took every
+//! whole group.
 
 use cxpmd_mem::{Region, Window};
 use cxpmd_prm::{CqeOpcode, cqe64};
@@ -75,7 +79,7 @@ fn posted<K: Kernels>(buffers: &[u64], len: u16, lkey: u32) -> [Segment; MOST] {
     out
 }
 
-fn pointed<K: Kernels>(packets: &[Handle]) -> (Processed, [Segment; MOST], [Handle; MOST]) {
+fn data_segments<K: Kernels>(packets: &[Handle]) -> (Processed, [Segment; MOST], [Handle; MOST]) {
     let (mut out, mut keep) = ([Segment::default(); MOST], [Handle::default(); MOST]);
     // SAFETY: both have `MOST` entries, and the caller checked the CPU.
     let done = unsafe {
@@ -88,6 +92,16 @@ fn pointed<K: Kernels>(packets: &[Handle]) -> (Processed, [Segment; MOST], [Hand
         )
     };
     (done, out, keep)
+}
+
+/// How many packets a `*_groups` function takes, when the portable loop takes `all`.
+fn whole_groups(all: Processed, group: usize) -> usize {
+    all.packets / group * group
+}
+
+/// Room for what a `*_groups` function writes, two packets to a vector.
+fn scratch() -> [[Handle; 2]; MOST / 2] {
+    Default::default()
 }
 
 proptest! {
@@ -116,6 +130,10 @@ proptest! {
         prop_assert_eq!(done.packets, plain.count());
         prop_assert!(handles.iter().all(|h| h.len <= CHECK.max_len && h.flags & !flag::FROM_CQE == 0));
         prop_assert_eq!(received::<Avx2>(&ring, &buffers), (done, handles));
+        let (kind, mut out) = (ring.kind_of(CqeOpcode::RESP_SEND), scratch());
+        // SAFETY: the ring and `out` have `MOST` entries, and the CPU was checked.
+        let vector = unsafe { avx2::receive_groups(ring.front(), kind, &buffers, CHECK, out.as_mut_ptr().cast()) };
+        prop_assert_eq!(vector.packets, whole_groups(done, 4));
     }
 
     #[test]
@@ -123,7 +141,11 @@ proptest! {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
         let minis: Vec<_> = entries.iter().map(|entry| MiniCqe([entry.0, entry.1.to_be()])).collect();
         let buffers: Vec<u64> = entries.iter().map(|entry| entry.2).collect();
-        prop_assert_eq!(expanded::<Avx2>(&minis, &buffers), expanded::<Portable>(&minis, &buffers));
+        let (portable, mut out) = (expanded::<Portable>(&minis, &buffers), scratch());
+        // SAFETY: there is a mini CQE and room in `out` for each buffer, and the CPU was checked.
+        let vector = unsafe { avx2::expand_groups(minis.as_ptr(), 0, &buffers, CHECK, out.as_mut_ptr().cast()) };
+        prop_assert_eq!(vector.packets, whole_groups(portable.0, 8));
+        prop_assert_eq!(expanded::<Avx2>(&minis, &buffers), portable);
     }
 
     #[test]
@@ -133,8 +155,13 @@ proptest! {
     }
 
     #[test]
-    fn pointing_agrees(packets in vec(packet(), 0..=MOST)) {
+    fn data_segments_agree(packets in vec(packet(), 0..=MOST)) {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
-        prop_assert_eq!(pointed::<Avx2>(&packets), pointed::<Portable>(&packets));
+        let (portable, mut out, mut keep) = (data_segments::<Portable>(&packets), scratch(), scratch());
+        let (empw, out, keep) = (EmpwFilter::new(POOL, 0, LENS), out.as_mut_ptr(), keep.as_mut_ptr());
+        // SAFETY: `out` and `keep` have `MOST` entries, and the CPU was checked.
+        let vector = unsafe { avx2::data_segment_groups(&packets, &empw, flag::TX_L4_CSUM, out.cast(), keep.cast()) };
+        prop_assert_eq!(vector.packets, whole_groups(portable.0, 8));
+        prop_assert_eq!(data_segments::<Avx2>(&packets), portable);
     }
 }

@@ -1,13 +1,21 @@
-//! Compressed completions: a title, and eight bytes for each frame.
+//! CQE compression. The card writes one full CQE, the title, for a run of similar frames, and an
+//! 8-byte mini CQE for each of them. Linux calls the run a compression session.
 //!
-//! A session is copied out whole and its slots go back to the card at once. So it can span any
-//! number of bursts, and the ring never holds slots for buffers that have been posted again.
+//! The whole run is copied out of the CQ at once, and its slots are released. So it can be
+//! delivered over any number of bursts, and the CQ cannot overrun when the RQ is refilled
+//! meanwhile.
 
-use cxpmd_mem::barrier;
 use cxpmd_prm::{CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64};
 
 use crate::eth::kernels::{MiniCqe, Portable};
 use crate::rings::{CompletionRing, Cqe, SavedCqe, spaced};
+
+/// Keeps the compiler from unrolling the loop that calls it, which mostly runs only a few times.
+/// On x86 the barrier emits no instruction.
+#[inline(always)]
+fn keep_loop_rolled() {
+    cxpmd_mem::barrier::from_device();
+}
 
 type MiniArray = [MiniCqe; MINI_CQE_ARRAY_SIZE];
 
@@ -17,7 +25,8 @@ pub(super) struct CompressedCqes {
     end: usize,
     /// Room for a whole ring's.
     arrays: Vec<MiniArray>,
-    /// The flags of each packet, if the title has nothing that a handle has no room for.
+    /// The flags that all its packets share, or `None` if the title has a flow mark or a stripped
+    /// tag and so needs the general path.
     plain_flags: Option<u16>,
     title: SavedCqe,
 }
@@ -34,7 +43,8 @@ impl CompressedCqes {
         }
     }
 
-    /// Takes the session whose title is at the front of `ring`, unless it makes no sense.
+    /// Copies out the run whose title is at the front of `ring`. False if that CQE is no valid
+    /// title.
     #[inline(always)]
     pub fn open(&mut self, ring: &mut CompletionRing) -> bool {
         let title = ring.front();
@@ -53,8 +63,7 @@ impl CompressedCqes {
             for (index, array) in (1..).zip(others) {
                 *array =
                     ring.ahead(index * MINI_CQE_ARRAY_SIZE).as_ptr().cast::<MiniArray>().read();
-                // Costs nothing, and keeps the compiler from unrolling a loop that is short.
-                barrier::from_device();
+                keep_loop_rolled();
             }
         }
         (self.next, self.end, self.plain_flags) = (0, count, Portable::plain_flags(title, kind));

@@ -14,7 +14,7 @@ use crate::rings::Cqe;
 
 /// A completion, whole or compressed.
 struct Completion {
-    /// For a compressed one, its session's title.
+    /// For a compressed one, the title.
     cqe: Cqe,
     byte_count: u32,
     hash: u32,
@@ -31,8 +31,8 @@ struct Outcome {
 }
 
 impl RxQueue {
-    /// Deals with the next completion, or with all on a queue that has no other way. Returns
-    /// false if one has to wait for a buffer to be copied to.
+    /// Handles the next CQE, and goes on while the following ones must take this path too. Returns
+    /// false if a frame must be copied and the pool is empty.
     ///
     /// A completion that stops the queue is not consumed, so every later call meets it again.
     #[inline(never)]
@@ -133,8 +133,8 @@ impl RxQueue {
 
     /// The frame in the next strides. `None` if it must be copied, and the pool is empty.
     ///
-    /// Like DPDK's vector path, and Linux on older cards, it counts strides by itself, since a
-    /// mini CQE that has the hash has no room for the stride's index.
+    /// Strides are counted here, as in DPDK's vector path and in Linux on older cards, because the
+    /// mini CQE format that has the RSS hash has no stride index.
     fn cut_from_strides(&self, completion: &Completion) -> Result<Option<Outcome>, QueueError> {
         let field = |bits: cxpmd_prm::Bits| bits.from_word(completion.byte_count) as usize;
         let (buffers, len) = (field(mpwrq_cqe_bc::CONSUMED_STRIDES), field(mpwrq_cqe_bc::BYTE_CNT));
@@ -182,7 +182,7 @@ impl RxQueue {
     }
 }
 
-/// The one error that costs a descriptor and leaves the queue running.
+/// A frame too long for its WQE. It is the one error after which the queue keeps running.
 fn is_length_error(cqe: Cqe) -> bool {
     let syndrome = CqeSyndrome(cqe.get(err_cqe::SYNDROME) as u8);
     cqe.opcode() == CqeOpcode::RESP_ERR && syndrome == CqeSyndrome::LOCAL_LENGTH_ERR

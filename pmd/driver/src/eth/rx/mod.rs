@@ -1,4 +1,9 @@
-//! A receive queue: completions become packets, and the ring is refilled in batches.
+//! A receive queue (RQ): CQEs become packets, and the ring is refilled in batches. There are three
+//! paths:
+//!
+//! - `receive_one`, for a burst with room for one packet.
+//! - The loops of [`Kernels`], for runs of CQEs that need only a 16-byte handle.
+//! - `general`, one CQE at a time, for the rest.
 
 mod compressed;
 mod general;
@@ -23,9 +28,9 @@ use crate::eth::capture::{Tap, Tapped};
 use crate::resources::{Function, PoolKey};
 use crate::rings::{CompletionRing, DoorbellRecord, Segment, Table};
 
-/// The ring is refilled once it lacks this many descriptors, or one that has strides.
+/// The ring is refilled once it lacks this many WQEs. An MPRQ is refilled after each WQE.
 const REFILL_BATCH: usize = 32;
-/// A ring that has so many waits for twice that.
+/// A ring of at least this size refills in batches twice as large.
 const LARGE_RING: usize = 1024;
 
 /// [`RxQueue::receive`] with the loops that suit this CPU.
@@ -33,6 +38,7 @@ type Receive = unsafe fn(&mut RxQueue, &mut Burst) -> Result<usize, QueueError>;
 
 /// One receive queue, for one thread at a time to poll. It makes no syscall, takes no lock and
 /// allocates nothing. Dropping it stops the queue and frees its buffers.
+#[doc(alias("RQ", "rxq"))]
 #[repr(align(128))]
 pub struct RxQueue {
     completions: CompletionRing,
@@ -44,16 +50,18 @@ pub struct RxQueue {
     buffers: Table<u64>,
     consumed: u32,
     posted: u32,
-    /// The log of the buffers to a descriptor.
+    /// Log2 of the buffers, or strides, of one WQE.
     log_buffers: u32,
     /// 0 unless it is a multi-packet queue.
     stride_len: usize,
     /// Refill once no more than this many buffers are posted.
     low_water: usize,
-    /// The last so many posted buffers take the general path. All do if a handle has no room for
-    /// what is wanted of a completion.
+    /// This many posted buffers, the last, are left to the general path. On an MPRQ they are the
+    /// last WQE's strides, whose frames are copied. With timestamps or scatter it is the whole
+    /// ring.
     general_reserve: usize,
-    /// A lone packet takes its short path while more are posted, since no refill follows then.
+    /// `receive_one` runs only while more buffers than this are posted, so that it never has to
+    /// refill or touch the reserve.
     single_above: u32,
     check: ByteCountCheck,
     lkey: u32,
@@ -139,6 +147,7 @@ impl RxQueue {
     /// # Errors
     ///
     /// If the card has stopped the queue. Packets that arrived before are delivered first.
+    #[doc(alias = "rte_eth_rx_burst")]
     #[inline]
     pub fn rx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.tap.is_on() {
@@ -176,7 +185,8 @@ impl RxQueue {
         &self.source.pool
     }
 
-    /// Fills `burst`, if it has one free place and that takes nothing but a handle.
+    /// The path for bursts of one. False if the burst has room for more, or the CQE needs more than
+    /// a handle.
     #[inline(always)]
     fn receive_one(&mut self, burst: &mut Burst) -> bool {
         if burst.room() != 1 || self.posted.wrapping_sub(self.consumed) <= self.single_above {
@@ -276,8 +286,8 @@ impl RxQueue {
         self.compressed.is_open() || self.completions.peek().is_some()
     }
 
-    /// Takes completions that need only a handle, up to the end of a ring or of a session, and
-    /// returns how many.
+    /// Takes CQEs that need only a handle, up to the end of the CQ, of the RQ or of the compressed
+    /// run, and returns how many.
     ///
     /// # Safety
     ///
@@ -353,7 +363,8 @@ impl RxQueue {
         done.packets
     }
 
-    /// The kind of the whole completion of a frame, at the ring's front.
+    /// The [`Cqe::kind`](crate::rings::Cqe::kind) that the front CQE has if it is an uncompressed
+    /// one for a frame.
     #[inline(always)]
     fn frame_kind(&self) -> u8 {
         self.completions.kind_of(CqeOpcode::RESP_SEND)

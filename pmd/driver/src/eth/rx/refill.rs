@@ -60,8 +60,9 @@ impl RxQueue {
         kept
     }
 
-    /// The card's strides start at the first buffer's data. So the end of each, which a frame
-    /// that is not copied never reaches, is the headroom of the next buffer.
+    /// Posts MPRQ WQEs. The card leaves no headroom between strides, so the WQE starts at the first
+    /// buffer's data, and the tail of each stride serves as the next buffer's headroom. A frame
+    /// that reaches into that tail is copied.
     #[inline(never)]
     fn post_strides(&mut self, index: usize, count: usize) {
         let len = (self.stride_len << self.log_buffers) as u32;

@@ -1,4 +1,4 @@
-//! How much of a frame a card wants inside the WQE.
+//! How many bytes of a frame each inline mode requires in the WQE.
 
 use cxpmd_prm::InlineMode;
 

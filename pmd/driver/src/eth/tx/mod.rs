@@ -1,4 +1,10 @@
-//! A send queue: multi-packet WQEs, one doorbell a burst, and one completion for many packets.
+//! A send queue (SQ), with one doorbell a burst and one CQE for many packets. A packet takes the
+//! first path that can send it:
+//!
+//! - `send_one`, for a burst of one packet.
+//! - `post_empw` or `post_inlined`: many packets in one eMPW (enhanced multi-packet WQE).
+//! - `sends`: a WQE of its own, with only data segments and at most an L2 header.
+//! - `single`: anything else.
 
 #[deny(unsafe_code)]
 mod headers;
@@ -31,7 +37,8 @@ use crate::sync::pause;
 const MAX_EMPW_PACKETS: usize = 32;
 /// A completion is asked for once this many packets have gone without, or a quarter of the ring.
 const SIGNAL_INTERVAL: usize = 32;
-/// The same where the ring and the pool have [`LARGE_RING`] of places, so that few are held back.
+/// The interval where both the ring and the pool have at least [`LARGE_RING`] entries, so that they
+/// can spare the packets which wait to be freed.
 const LONG_SIGNAL_INTERVAL: usize = 64;
 const LARGE_RING: usize = 1024;
 /// The control and Ethernet segments.
@@ -39,7 +46,7 @@ const HEAD_SEGMENTS: usize = 2;
 /// How long dropping a queue waits for its last packets to leave.
 const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
 
-/// A WQE that will complete, and how far the queue had come with it.
+/// A WQE that asked for a CQE: its counter, and the blocks and packets that its CQE frees.
 #[derive(Clone, Copy, Default)]
 struct SignalledWqe {
     wqe: u16,
@@ -58,6 +65,7 @@ pub(super) fn longest_inlined(caps: &Capabilities) -> usize {
 
 /// One send queue, for one thread at a time to use. It makes no syscall, takes no lock and
 /// allocates nothing. Dropping it gives its last packets a moment to leave, then frees them.
+#[doc(alias("SQ", "txq"))]
 #[repr(align(128))]
 pub struct TxQueue {
     ring: SendRing,
@@ -66,7 +74,8 @@ pub struct TxQueue {
     packets: Table<Handle>,
     stored: u32,
     freed: u32,
-    /// A ring with room for every WQE. Those from `signalled_done` to `signalled_posted` are yet to complete.
+    /// A FIFO of the signalled WQEs. Those from `signalled_done` to `signalled_posted` await their
+    /// CQEs.
     signalled: Table<SignalledWqe>,
     signalled_posted: u32,
     signalled_done: u32,
@@ -74,13 +83,14 @@ pub struct TxQueue {
     /// The packets, and the blocks, that may go without a completion.
     signal_packets: u32,
     signal_blocks: u16,
-    /// For the pool that was last used.
+    /// The fast path admits one pool, the one that was last used.
     empw: EmpwFilter,
-    /// The segments that the packets of a multi-packet WQE may take, or 0 if it cannot be used.
+    /// The most data segments in an eMPW, or 0 if the queue does not use eMPW.
     empw_segments: usize,
     /// The longest packet that is inlined in one, or 0.
     inline_len: usize,
-    /// How many lone packets can take their short path: there is room, and no completion to ask for.
+    /// How many more times `send_one` can run without checking anything: until then the ring has
+    /// room, and no CQE needs asking for. A full `send` of one packet renews it.
     single_credit: usize,
     send: Send,
     counters: Arc<TxCounters>,
@@ -158,6 +168,7 @@ impl TxQueue {
     /// # Errors
     ///
     /// If the card has stopped the queue. Then no packet is taken.
+    #[doc(alias = "rte_eth_tx_burst")]
     #[inline]
     pub fn tx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.tap.is_on() {
@@ -178,6 +189,7 @@ impl TxQueue {
     /// Frees the packets that have left, asks the card to report on the others, and returns how
     /// many it still has. Sending frees packets as it goes, but holds up to 63 back until more
     /// follow, so call this when none will.
+    #[doc(alias = "rte_eth_tx_done_cleanup")]
     pub fn reclaim(&mut self) -> Result<usize, QueueError> {
         self.single_credit = 0;
         // SAFETY: the portable loops run anywhere.
@@ -231,7 +243,7 @@ impl TxQueue {
         Arc::clone(&self.object)
     }
 
-    /// Sends `burst`, if it is one packet that needs nothing but a pointer.
+    /// The path for bursts of one. False unless the packet needs only a data segment.
     #[inline(always)]
     fn send_one(&mut self, burst: &mut Burst) -> bool {
         let [packet] = raw::handles(burst) else { return false };
@@ -415,7 +427,8 @@ impl TxQueue {
         count
     }
 
-    /// Where the next packet is kept, and how many places are free from there to the end.
+    /// The index in `packets` for the next packet, and how many slots are free from there without
+    /// wrapping.
     #[inline(always)]
     fn free_places(&self) -> (usize, usize) {
         let index = self.index(self.stored);
@@ -430,7 +443,7 @@ impl TxQueue {
         counters.bytes.add(bytes);
     }
 
-    /// The packets that have gone since a completion was asked for.
+    /// The packets posted since the last signalled WQE.
     #[inline(always)]
     fn unsignalled(&self) -> u32 {
         self.stored.wrapping_sub(self.last_signalled.packets)

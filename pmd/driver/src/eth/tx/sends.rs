@@ -1,5 +1,5 @@
-//! Packets that need a WQE each, but no more than pointers: chains, and all plain packets on queues
-//! without multi-packet WQEs.
+//! Packets that need a SEND WQE each but no header parsing: chains, and plain packets on queues
+//! without eMPW.
 
 use cxpmd_mem::Packet;
 use cxpmd_mem::raw::{Handle, flag};
@@ -37,8 +37,8 @@ impl TxQueue {
         }
     }
 
-    /// Posts `packet` if it is a chain, all of the session's pool, that wants no tag, no cutting
-    /// and no look at its headers.
+    /// Posts `packet` if it is a chain from the current pool, and needs no VLAN insertion, TSO or
+    /// check of its headers.
     ///
     /// # Safety
     ///
@@ -71,6 +71,9 @@ impl TxQueue {
         true
     }
 
+    /// Posts leading plain packets as one-block WQEs, and returns how many. `WITH_HEADER` inlines
+    /// the L2 header, as a ConnectX-4 Lx needs.
+    ///
     /// # Safety
     ///
     /// The caller forgets as many packets as this returns.

@@ -20,9 +20,9 @@ use crate::rings::Segment;
 /// The longest run of headers that is inlined.
 const MAX_INLINE: usize = 256;
 pub(super) const INLINE_START: usize = wqe_eth_seg::INLINE_HDR_START.byte();
-/// The Ethernet segment with the most that can follow it.
+/// The Ethernet segment with the longest inlined headers.
 const HEAD_BYTES: usize = (INLINE_START + MAX_INLINE + VLAN_TAG_LEN).next_multiple_of(SEND_WQE_DS);
-/// Whole blocks that the six bits of a WQE's size can count.
+/// A WQE's size has six bits; this is the most that is a whole number of blocks.
 const MAX_SEGMENTS: usize = 60;
 /// Ethernet, IPv4 and TCP without options.
 const MIN_TSO_HEADERS: usize = 54;
@@ -116,7 +116,7 @@ impl SendLimits {
     }
 }
 
-/// Looks at as much of a chain as can be inlined, in one piece.
+/// Calls `look` on the first bytes of a chain, copied into one slice.
 fn with_start<T>(packet: &Packet, look: impl FnOnce(&[u8]) -> T) -> T {
     let mut start = [0; MAX_INLINE];
     let len = packet.copy_to(&mut start);

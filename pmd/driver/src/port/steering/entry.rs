@@ -1,4 +1,4 @@
-//! What goes into the flow table, and the commands that put it there.
+//! Flow table entries (FTEs), their order, and the commands that create tables, groups and entries.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -17,22 +17,25 @@ use crate::counters::FlowCounter;
 use crate::error::Result;
 use crate::firmware::Command;
 
-/// Where an entry stands among the others; the least is tried first.
+/// The first thing that orders the entries of the table. The card tries the least first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Rank {
-    /// Rules of one rank compare the same bits, so they overlap only if they are the same.
+    /// A flow rule. After its priority comes `detail`: the deepest header that it matches, and the
+    /// number of bits. Rules of equal rank have the same mask, so no frame matches two.
     Rule { priority: u32, detail: Reverse<(u8, u32)>, mask: Headers },
     /// What the VLAN filter drops.
     VlanDrop,
-    /// Each change of RSS starts an edition, so that old and new entries can stand side by side.
+    /// The port's accepted addresses. Each change of RSS starts a new generation, so that the new
+    /// entries can be added before the old ones with the same match are removed.
     Filter { generation: u64 },
     /// What only the side channel wants.
     SideChannel,
 }
 
 impl Rank {
-    /// How much later `other` ranks, if both are of rules. A step of priority counts as 1, and each
-    /// thing that breaks a tie as less than any step of the one before it.
+    /// How far after this rank `other` is, if both are of rules. One step of priority is 1, and
+    /// each tie-breaker weighs less than one step of the field before it. Spacing uses this to
+    /// leave room where later rules are likely to go.
     pub(super) fn distance_to(&self, other: &Self) -> Option<f64> {
         /// More than any field after the priority can differ by.
         const RADIX: f64 = 1024.0;
@@ -48,20 +51,22 @@ impl Rank {
     }
 }
 
-/// An entry without its action. Keys sort in the order of the table.
+/// An entry's match and place. Keys sort in the order of the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub rank: Rank,
-    /// How few headers its receiver hashes.
+    /// 0 if its TIR hashes ports and addresses, 1 if only addresses, and 2 if nothing. So TCP and
+    /// UDP are tried before other IP traffic, and that before the rest.
     pub hash_level: u8,
-    /// False for the part of an entry's frames that the side channel gets a copy of.
+    /// False for the extra entry that covers another's overlap with the side channel, and so sorts
+    /// before it.
     pub is_whole: bool,
     pub frames: Match,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Action {
-    /// Each gets a copy. With none, the frame is dropped.
+    /// The destinations, each of which gets a copy. With none, the frame is dropped.
     pub tirs: Vec<Arc<Object>>,
     /// Zero for none.
     pub flow_tag: u32,

@@ -1,4 +1,4 @@
-//! Sets of frames, as the card compares them.
+//! A value and a mask over the outer headers, which is how the card matches frames.
 
 use std::net::IpAddr;
 
@@ -55,7 +55,7 @@ impl Match {
         self.exactly(DESTINATION_MAC, address.to_bits())
     }
 
-    /// By the Ethernet type, which every card can match.
+    /// Matches the IP version by the Ethernet type, which every card supports.
     pub fn over(self, version: IpVersion) -> Self {
         let ether_type: u16 = if version == IpVersion::V4 { 0x0800 } else { 0x86dd };
         self.exactly(headers::ETHERTYPE, ether_type)
@@ -80,7 +80,7 @@ impl Match {
         self.exactly(headers::CVLAN_TAG, true)
     }
 
-    /// The frames that are in both sets, if any can be.
+    /// The frames that match both, or `None` if no frame can.
     pub fn and(mut self, other: &Self) -> Option<Self> {
         for at in 0..headers::BYTES {
             if (self.value[at] ^ other.value[at]) & self.mask[at] & other.mask[at] != 0 {

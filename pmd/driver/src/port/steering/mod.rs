@@ -1,5 +1,8 @@
-//! Which frames a function receives, and on which queue. The port's filter, its flow rules and the
-//! side channel each put in a [`Request`], and one flow table serves them all.
+//! Which frames a function receives, and through which TIR.
+//!
+//! Each [`Client`] (a flow rule, one part of the port's filter, the side channel) submits a
+//! [`Request`]: its flow table entries, and the addresses that the vport must accept. One flow
+//! table and one vport context serve them all. docs/architecture.md has an example.
 
 mod entry;
 mod group;
@@ -25,9 +28,9 @@ use crate::resources::Function;
 /// Who makes a request.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Client {
-    /// Those who hold the function's address, without a queue.
+    /// RDMA, which needs the vport to accept the function's address but has no entries.
     MacHolds,
-    /// Its entries take nothing from the others: where they overlap, both get the frame.
+    /// ARP and neighbour discovery. Where its entries overlap those of others, both get the frame.
     SideChannel,
     Filter(Part),
     /// By its number.
@@ -37,7 +40,7 @@ pub(crate) enum Client {
 /// A part of the Ethernet port's filter, which is added and removed by itself.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
-    /// All frames or all groups, as far as the port wants them.
+    /// Promiscuous and all-multicast mode.
     Wildcard,
     Address(MacAddress),
     /// Drops frames with an 802.1ad tag.
@@ -53,7 +56,7 @@ pub(crate) struct Request {
     pub vport_filter: VportFilter,
 }
 
-/// The receiving side of a function.
+/// The requests of all clients, and the card's state that follows from them.
 #[derive(Default)]
 pub(crate) struct Steering {
     requests: BTreeMap<Client, Request>,
@@ -62,18 +65,14 @@ pub(crate) struct Steering {
 }
 
 impl Steering {
-    /// Refuses `more` entries if the table cannot hold them.
-    pub(crate) fn check_room(&self, function: &Function, more: usize) -> Result<()> {
+    /// An error if the flow table cannot hold `more` entries.
+    pub fn check_room(&self, function: &Function, more: usize) -> Result<()> {
         table::check_size(function.capabilities(), self.table.len() + more)
     }
 
     /// Replaces the requests of some clients, all or none. What is new is in place before what is
     /// old goes, so a frame that both would take is never lost.
-    pub(crate) fn submit(
-        &mut self,
-        function: &Function,
-        new: BTreeMap<Client, Request>,
-    ) -> Result<()> {
+    pub fn submit(&mut self, function: &Function, new: BTreeMap<Client, Request>) -> Result<()> {
         let (before, after) = (self.vport_filters(new.keys()), vport_filters(new.values()));
         self.eswitch.exchange(&before, &after);
         let widened = self.eswitch.widen(function, &after);
@@ -85,12 +84,8 @@ impl Steering {
         outcome
     }
 
-    /// Forgets the requests of `clients`. It takes nothing new of the card, so it cannot fail.
-    pub(crate) fn withdraw(
-        &mut self,
-        function: &Function,
-        clients: impl IntoIterator<Item = Client>,
-    ) {
+    /// Removes the requests of `clients`. That creates nothing in the card, so it cannot fail.
+    pub fn withdraw(&mut self, function: &Function, clients: impl IntoIterator<Item = Client>) {
         let empty = clients.into_iter().map(|client| (client, Request::default()));
         let empty: BTreeMap<_, _> = empty.collect();
         let before = self.vport_filters(empty.keys());
@@ -99,7 +94,7 @@ impl Steering {
         self.narrow(function, &before);
     }
 
-    /// The flow table does the filtering, so a switch that sends too much does little harm.
+    /// A failure only warns: the flow table still drops what the vport accepts needlessly.
     fn narrow(&mut self, function: &Function, gone: &[VportFilter]) {
         if let Err(error) = self.eswitch.narrow(function, gone)
             && function.control.failure().is_none()
@@ -109,7 +104,7 @@ impl Steering {
         }
     }
 
-    /// What `clients` ask of the switch now.
+    /// What `clients` ask of the vport now.
     fn vport_filters<'a>(&self, clients: impl Iterator<Item = &'a Client>) -> Vec<VportFilter> {
         vport_filters(clients.filter_map(|client| self.requests.get(client)))
     }
@@ -143,8 +138,8 @@ fn vport_filters<'a>(requests: impl Iterator<Item = &'a Request>) -> Vec<VportFi
     requests.map(|request| request.vport_filter.clone()).collect()
 }
 
-/// The entries of `clients`. Before each stands one for its overlap with each of the side
-/// channel's, which does the same and sends a copy there too.
+/// The flow table entries for `clients`. A frame hits only one entry, so where an entry overlaps
+/// one of the side channel's, an extra entry for the overlap goes before it, with the TIRs of both.
 fn expand<'a>(
     clients: &[Client],
     request_of: impl Fn(&Client) -> Option<&'a Request>,
@@ -154,11 +149,11 @@ fn expand<'a>(
     let mut all = BTreeMap::new();
     for (key, action) in clients.iter().flat_map(entries_of) {
         all.insert(*key, action.clone());
-        let taps =
+        let side_entries =
             entries_of(&Client::SideChannel).iter().filter(|_| key.rank != Rank::SideChannel);
-        for (tap, copy) in taps {
-            if let Some(frames) = Match::and(key.frames, &tap.frames) {
-                let tirs = [&action.tirs[..], &copy.tirs].concat();
+        for (side_key, side_action) in side_entries {
+            if let Some(frames) = Match::and(key.frames, &side_key.frames) {
+                let tirs = [&action.tirs[..], &side_action.tirs].concat();
                 let key = Key { is_whole: false, frames, ..*key };
                 all.insert(key, Action { tirs, ..action.clone() });
             }

@@ -1,15 +1,16 @@
 //! Where a new group goes among the indices of a flow table, and which groups make way for it.
 //!
-//! This is list labelling, as in a packed-memory array: take ever more neighbours until they are
-//! sparse enough, and spread them out. The more are moved, the sparser they must be, so a large
-//! move is followed by many groups that need none.
+//! This is list labelling, as in a packed-memory array: widen a window around the place until the
+//! groups in it are sparse enough, and spread those out. A wider window must be sparser, so a
+//! costly move is followed by many insertions that need none.
 
 use std::ops::Range;
 
-/// With fewer indices in use, all groups are spread at once. That is cheap, and fits the table to
-/// the priorities that are in use before there are many rules to move.
+/// While fewer indices than this are in use, all groups are spread at once. That is cheap, and fits
+/// the layout to the priorities in use before there are many rules to move.
 pub(super) const FEW: usize = 128;
-/// The part of the priorities' span that is kept free on each side of a new rule at either end.
+/// When a new rule has the highest or lowest priority so far, room is left beyond it for this
+/// fraction of the range of priorities.
 const MARGIN: f64 = 0.25;
 
 /// A group, as seen from the place of a new one.
@@ -42,9 +43,9 @@ pub(super) fn position<T>(below: Option<&Neighbour<T>>, above: Option<&Neighbour
     }
 }
 
-/// The groups to move, each with its new first index, so that `len` indices are free between
-/// `below` and `above`, which start at the nearest. Done in this order, no move passes or overlaps
-/// a group. `used` of the table's `size` indices are in groups. `None` if no moves make room.
+/// The groups to move, each with its new first index, to free `len` indices between `below` and
+/// `above`. Those iterate outwards from the gap. In the order returned, no move passes or overlaps
+/// another group. `used` of the table's `size` indices are in groups. `None` if no moves make room.
 pub(super) fn make_way<T: Copy>(
     below: impl Iterator<Item = Neighbour<T>>,
     above: impl Iterator<Item = Neighbour<T>>,
@@ -84,14 +85,15 @@ pub(super) fn make_way<T: Copy>(
     None
 }
 
-/// How densely `filled` indices may be left: from full for one, to the table's own density for all.
+/// The highest density that is accepted for a window with `filled` indices in use. It falls from 1,
+/// for a single index, to the density of the whole table, for all `used`.
 fn densest(filled: usize, used: usize, size: usize) -> f64 {
     (used as f64 / size as f64).powf((filled as f64).log(used as f64).powi(2))
 }
 
-/// The best first index for each of `groups`, with a new one of `len` indices at `place` in the
-/// list. Half of the free indices are shared out by the groups' sizes, which suits any order of
-/// rules. The rest go by the differences in priority, which suits the likely ones.
+/// The target first index of each of `groups`, with a new group of `len` indices at `place` in the
+/// list. Half of the free indices are shared out by the groups' sizes, which works for rules in any
+/// order. The other half go by the gaps in priority, where new rules are most likely.
 fn spread<T>(
     groups: &[Neighbour<T>],
     (place, len): (usize, usize),

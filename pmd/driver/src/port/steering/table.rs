@@ -1,10 +1,12 @@
 //! The root receive flow table, kept in order as entries come and go.
 //!
 //! There is one table, because an untrusted VF may have no other. The card tries its indices in
-//! order, and each run of them, a group, has one mask. Groups stand far apart, so a new one nearly
-//! always finds room where it belongs. When it does not, its neighbours are moved, each by making
-//! a copy before the original goes. Only a table that is too small or too broken up is built anew
-//! and made the root. Either way no frame meets a half-made table.
+//! order. A flow group is a fixed range of indices whose entries share one mask.
+//!
+//! Groups are placed far apart, so a new one nearly always finds a gap at its place in the order.
+//! If not, its neighbours are moved: each is copied before the original is destroyed. A table that
+//! is too small or too fragmented is replaced by a new one, which is filled before it becomes the
+//! root. So no frame ever meets a half-made table.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -21,20 +23,21 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::Capabilities;
 use crate::resources::Function;
 
-/// A new table has so many indices for each entry, as far as the card allows.
+/// A new table has this many indices for each entry, if the card allows.
 const SPACING: usize = 32;
-/// A table is replaced by a larger one when it has fewer for each.
+/// With fewer indices than this for each entry, a table is replaced by a larger one.
 const LEAST_SPACING: usize = 4;
 /// The size of the tables that Linux makes for the rules of ethtool and of verbs.
 const MIN_SIZE: usize = 1 << 16;
 /// Far above any use; the firmware takes host memory for a table.
 const MAX_LOG_SIZE: u32 = 21;
 
-/// What the entries of a group share: a key with no value.
+/// What the entries of a group share: their [`Key`] without the match value. A group cannot grow,
+/// so several adjacent groups may have the same one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct GroupKey(Key);
 
-/// A group's band and first index. Places sort in the order of the table.
+/// A group's key and first index. Places sort in the order of the table.
 type Place = (GroupKey, usize);
 
 impl GroupKey {
@@ -42,7 +45,7 @@ impl GroupKey {
         Self(Key { frames: Match { mask: key.frames.mask, ..Match::ANY }, ..*key })
     }
 
-    /// Those of all its groups.
+    /// The places of all groups with this key.
     fn places(self) -> RangeInclusive<Place> {
         (self, 0)..=(self, usize::MAX)
     }
@@ -52,7 +55,7 @@ impl GroupKey {
     }
 }
 
-/// Without entries it is no table at all.
+/// `None` while there are no entries, and then the card has no table either.
 #[derive(Default)]
 pub(super) struct FlowTable(Option<Layout>);
 
@@ -69,7 +72,7 @@ fn max_size(caps: &Capabilities) -> usize {
     1 << caps.receive_table(flow_table_prop_layout::LOG_MAX_FT_SIZE).min(MAX_LOG_SIZE)
 }
 
-/// Refuses more entries than the largest table holds with room to spare.
+/// An error if `entries` would fill more than half of the largest table.
 pub(super) fn check_size(caps: &Capabilities, entries: usize) -> Result<()> {
     let most = max_size(caps) / 2;
     if entries <= most {
@@ -88,8 +91,9 @@ impl FlowTable {
         self.0.as_ref().map_or(0, |layout| layout.entries)
     }
 
-    /// Adds entries and then removes others, or fails and leaves all as it was. Both lists are
-    /// sorted. A finer entry comes before and goes after the coarser one that it shields.
+    /// Adds entries and then removes others, or fails and changes nothing. Both lists are sorted.
+    /// Entries are added in table order and removed in reverse, so a broad entry never exists
+    /// without the narrower ones that must be tried before it.
     pub fn change(&mut self, function: &Function, added: &[Entry], removed: &[Key]) -> Result<()> {
         if !added.is_empty() {
             let (caps, total) = (function.capabilities(), self.len() + added.len() - removed.len());
@@ -120,9 +124,10 @@ fn runs_by_group_key(entries: &[Entry]) -> impl Iterator<Item = (GroupKey, &[Ent
 }
 
 impl Layout {
-    /// Builds a table and makes it the root. Each group can grow by half. Two thirds of the other
-    /// free indices lie before the groups, in proportion to their sizes, and most of the rest
-    /// between the rules and the filters.
+    /// Builds a table and makes it the root. Each group gets half as many spare indices as it has
+    /// entries. Of the indices outside groups, two thirds are spread before the groups by their
+    /// sizes. Most of the last third goes between the rules and the filters, where new rules of low
+    /// priority will land.
     fn build(function: &Function, entries: &[Entry]) -> Result<Self> {
         let size = (entries.len() * SPACING).next_power_of_two().max(MIN_SIZE);
         let size = size.min(max_size(function.capabilities()));
@@ -156,7 +161,7 @@ impl Layout {
         outcome
     }
 
-    /// Sees to it that each of `entries` has a free index. False if that takes a new table.
+    /// Creates groups until each of `entries` has a free index. False if that takes a new table.
     fn make_room(&mut self, entries: &[Entry]) -> Result<bool> {
         for of_rank in entries.chunk_by(|(one, _), (next, _)| one.rank == next.rank) {
             let needs: Vec<_> =
@@ -182,7 +187,8 @@ impl Layout {
         Ok(true)
     }
 
-    /// Sees to it that `group_key` has `needed` free indices.
+    /// Adds a group for `group_key` unless its groups have `needed` free indices. False if that
+    /// takes a new table.
     fn grow(&mut self, group_key: GroupKey, needed: usize) -> Result<bool> {
         let own = self.groups.range(group_key.places()).map(|(_, group)| group);
         let (free, size) = own
@@ -190,8 +196,9 @@ impl Layout {
         if free >= needed {
             return Ok(true);
         }
-        // The filter's bands may grow to thousands of entries. While moves are cheap, each is given
-        // most of its share of the table.
+        // The address filter may grow to thousands of entries. While the table is nearly empty and
+        // moves are cheap, make sure that the gap beside it is at least two thirds of its
+        // proportional share.
         let has_share = self.wider_side(group_key).0 * self.used * 3 >= size * self.size * 2;
         if matches!(group_key.0.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share
         {
@@ -206,8 +213,8 @@ impl Layout {
         self.add_group(group_key, start..start + len).map(|()| true)
     }
 
-    /// The wider gap of those on each side of a band's groups, as its width and an index that sorts
-    /// on that side.
+    /// The wider of the gaps before and after the groups of `group_key`: its width, and 0 or
+    /// `usize::MAX` to make a [`Place`] on that side.
     fn wider_side(&self, group_key: GroupKey) -> (usize, usize) {
         let [below, above] = [0, usize::MAX].map(|end| (self.gap_at((group_key, end)).len(), end));
         below.max(above)
@@ -230,7 +237,7 @@ impl Layout {
         spacing::gap(below.next().as_ref(), above.next().as_ref(), self.size)
     }
 
-    /// The first of `len` free indices at `place`, which is either end of its band.
+    /// The first of `len` free indices at `place`, which is before or after all groups of its key.
     fn find_room(&mut self, place: Place, len: usize) -> Result<Option<usize>> {
         if self.gap_at(place).len() < len && !self.make_way(place, len)? {
             return Ok(None);
@@ -252,7 +259,8 @@ impl Layout {
         moves.into_iter().try_for_each(|(from, start)| self.move_group(from, start)).map(|()| true)
     }
 
-    /// No other group lies between the two places, so it is all one which of them takes a frame.
+    /// Copies the group to `start`, and destroys the original. No other group lies between the two,
+    /// so a frame gets the same treatment from either.
     // ASSUMED: two groups of a table may hold equal entries, of which only the first acts.
     fn move_group(&mut self, from: Place, start: usize) -> Result<()> {
         let (group_key, old) = (from.0, &self.groups[&from]);

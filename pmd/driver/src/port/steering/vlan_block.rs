@@ -24,13 +24,15 @@ impl VlanBlock {
         Match::ANY.tagged().masked(headers::FIRST_VID, self.first, !(self.len - 1))
     }
 
-    /// The blocks whose fate depends on `id`: those that hold it, and the other half beside each.
+    /// The blocks whose [`Self::is_refused`] can change when `id` is added or removed: for each
+    /// size, the one that holds it and its sibling.
     pub fn near(id: u16) -> impl Iterator<Item = Self> {
         let halves = move |len: u16| [id, id ^ len].map(|id| Self { first: id & !(len - 1), len });
         (0..VLAN_BITS).flat_map(move |log| halves(1 << log))
     }
 
-    /// Whether it holds no wanted id, and is not half of a larger block that holds none.
+    /// Whether it needs a drop entry: it holds no wanted id, but its sibling does, so no larger
+    /// block covers it.
     pub fn is_refused(self, wanted: &BTreeSet<u16>) -> bool {
         // Id 0 is no VLAN: its tag carries only a priority.
         let has_wanted =

@@ -1,4 +1,5 @@
-//! What the function asks the card's switch to send its way, ahead of the flow table.
+//! The vport's address lists and promiscuous mode, by which the e-switch decides what reaches the
+//! flow table.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +13,7 @@ use crate::firmware::Capabilities;
 use crate::port::{MacAddress, vport_context};
 use crate::resources::Function;
 
-/// What one client wants of the switch.
+/// What one client needs the vport to accept.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct VportFilter {
     pub addresses: BTreeSet<MacAddress>,
@@ -20,7 +21,7 @@ pub(crate) struct VportFilter {
     pub all_multicast: bool,
 }
 
-/// Refuses more unicast addresses, or groups, than the function's lists hold.
+/// An error if the vport's lists cannot hold so many unicast and multicast addresses.
 pub(crate) fn check_address_counts(
     caps: &Capabilities,
     [unicast, groups]: [usize; 2],
@@ -44,15 +45,15 @@ pub(crate) fn check_address_counts(
     Ok(())
 }
 
-/// What all clients want, and what the switch has been told.
+/// The sum of all clients' filters, and what the firmware has been told.
 #[derive(Default)]
 pub(super) struct VportFilters {
-    /// The unicast addresses and the groups.
+    /// The unicast list and the multicast list.
     lists: [AddressList; 2],
     /// How many clients want all frames, and all multicast.
     promiscuous_clients: [usize; 2],
     promiscuous: [bool; 2],
-    /// Each with its index.
+    /// Each unicast address's index and entry in the L2 table.
     l2_entries: BTreeMap<MacAddress, (usize, Option<Arc<Object>>)>,
     /// The indices that were used and are free again.
     l2_holes: BTreeSet<usize>,
@@ -62,7 +63,7 @@ pub(super) struct VportFilters {
 struct AddressList {
     /// In order, each with the number of clients that want it.
     wanted: Vec<(MacAddress, usize)>,
-    /// Whether the switch has another list.
+    /// Whether it differs from the firmware's copy.
     is_stale: bool,
 }
 
@@ -86,7 +87,7 @@ impl AddressList {
 }
 
 impl VportFilters {
-    /// Notes that clients now want `new` in place of `old`, and tells the switch nothing yet.
+    /// Records that clients now want `new` in place of `old`, and sends no command.
     pub fn exchange(&mut self, old: &[VportFilter], new: &[VportFilter]) {
         new.iter().for_each(|vport_filter| self.count(vport_filter, 1));
         old.iter().for_each(|vport_filter| self.count(vport_filter, -1));
@@ -102,8 +103,8 @@ impl VportFilters {
         }
     }
 
-    /// Asks for all that is wanted, of which `new` has just come. It gives up no promiscuity or L2
-    /// table entry before [`Self::narrow`].
+    /// Makes the vport accept what `new`, just recorded, adds. Promiscuous modes and L2 table
+    /// entries that are no longer needed stay until [`Self::narrow`].
     pub fn widen(&mut self, function: &Function, new: &[VportFilter]) -> Result<()> {
         let counts = self.lists.each_ref().map(|list| list.wanted.len());
         check_address_counts(function.capabilities(), counts)?;
@@ -120,7 +121,7 @@ impl VportFilters {
         self.send_lists(function)
     }
 
-    /// Gives up all that is not wanted, of which `old` has just gone.
+    /// Makes the vport stop accepting what only `old`, just removed, needed.
     pub fn narrow(&mut self, function: &Function, old: &[VportFilter]) -> Result<()> {
         for address in unicast(old).filter(|&address| self.lists[0].find(address).is_err()) {
             self.l2_holes.extend(self.l2_entries.remove(&address).map(|(index, _)| index));
