@@ -11,7 +11,8 @@ use cxpmd_prm::{
 
 use super::card::{Reading, Source, wide};
 use super::{
-    CounterSet, Drops, FlowCounters, RxCounters, RxStats, Statistic, TxCounters, TxStats, linux,
+    CounterSet, Drops, FlowCounters, PortStats, RxCounters, RxStats, Statistic, TxCounters,
+    TxStats, linux,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::resources::Function;
@@ -19,31 +20,6 @@ use crate::sync::lock;
 
 /// A pool with fewer free buffers cannot give a ring a whole refill.
 const NEARLY_EMPTY: usize = 32;
-
-/// What a port has counted since it was opened, through any stops and starts.
-#[doc(alias = "rte_eth_stats")]
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PortStats {
-    /// The counters of each receive queue that it has, or has had.
-    pub rx_queues: Vec<RxStats>,
-    /// The counters of each send queue that it has, or has had.
-    pub tx_queues: Vec<TxStats>,
-    /// The frames that were lost on their way in.
-    pub drops: Drops,
-}
-
-impl PortStats {
-    /// The sum over all receive queues.
-    pub fn rx(&self) -> RxStats {
-        self.rx_queues.iter().copied().sum()
-    }
-
-    /// The sum over all send queues.
-    pub fn tx(&self) -> TxStats {
-        self.tx_queues.iter().copied().sum()
-    }
-}
 
 pub(crate) struct PortCounters {
     pub set: CounterSet,

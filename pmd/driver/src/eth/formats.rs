@@ -7,11 +7,12 @@ use std::sync::Arc;
 use cxpmd_mem::Pool;
 use cxpmd_mem::raw::{self, MprqShape};
 use cxpmd_prm::{
-    InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_NUM_STRIDES_EXT_BASE, cmd_hca_cap,
+    InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_NUM_STRIDES_EXT_BASE, SEND_WQE_DS,
+    cmd_hca_cap, wqe_inline_seg,
 };
 
 use super::kernels::{self, MIN_INLINE_LEN};
-use super::{PortConfig, Tuning, tx};
+use super::{PortConfig, Tuning};
 use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
 use crate::resources::{Function, PoolKey};
@@ -31,6 +32,11 @@ const MIN_STRIDED_BUFFER: usize = 16 << 10;
 /// The fewest WQEs of an MPRQ: one that the card fills, one that the application empties, and a
 /// reserve whose frames are copied when the pool runs out.
 const MIN_STRIDED_WQES: usize = 4;
+
+/// The control and Ethernet segments that a send WQE starts with.
+pub(super) const HEAD_SEGMENTS: usize = 2;
+/// A WQE's size has six bits; this is the most that is a whole number of blocks.
+const MAX_SEGMENTS: usize = 60;
 
 /// The formats that a port's queues use. It prints as one line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -145,7 +151,7 @@ impl Formats {
                 (!formats.multi_packet_send).then_some("they need multi-packet send WQEs"),
             )
         {
-            let len = len.min(tx::longest_inlined(caps));
+            let len = len.min(longest_inlined(caps));
             formats.inline_len = if len < MIN_INLINE_LEN { 0 } else { len };
         }
         Ok(formats)
@@ -172,6 +178,17 @@ fn enable_format(
         tracing::warn!("{what} are not used: {obstacle}");
     }
     asked.unwrap_or(default) && obstacle.is_none()
+}
+
+/// The most segments in a send WQE.
+pub(super) fn max_segments(caps: &Capabilities) -> usize {
+    (caps.general.get(cmd_hca_cap::MAX_WQE_SZ_SQ) as usize / SEND_WQE_DS).min(MAX_SEGMENTS)
+}
+
+/// The longest packet that fits in a multi-packet WQE.
+fn longest_inlined(caps: &Capabilities) -> usize {
+    let room = max_segments(caps).saturating_sub(HEAD_SEGMENTS) * SEND_WQE_DS;
+    room.saturating_sub(wqe_inline_seg::BYTES)
 }
 
 fn stride_len(config: &PortConfig, tuning: &Tuning, headroom: usize) -> Result<usize> {

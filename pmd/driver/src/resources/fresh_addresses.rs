@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd_prm::ADAPTER_PAGE_SIZE;
 
-use super::keys::MAX_PAGE_SHIFT;
-
+/// Log2 of the largest page in a key's MTT.
+pub(super) const MAX_PAGE_SHIFT: u32 = 30;
 /// Ranges start below this, so none wraps. It lasts for 8 million of the largest regions.
 const SPACE: u64 = 1 << 63;
 

@@ -10,7 +10,8 @@ use cxpmd_prm::{
     destroy_mkey_in, mkc,
 };
 
-use super::{Function, fresh_addresses};
+use super::Function;
+use super::fresh_addresses::{self, MAX_PAGE_SHIFT};
 use crate::control::{Object, ObjectBuilder};
 use crate::dma::{DmaBuf, DmaMap};
 use crate::error::Result;
@@ -20,7 +21,6 @@ use crate::sync::lock;
 const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
 /// The read and write bits of an MTT entry, which a card with on-demand paging checks.
 const TRANSLATION_PRESENT: u64 = 0b11;
-pub(super) const MAX_PAGE_SHIFT: u32 = 30;
 const NO_QP: u32 = 0xff_ffff;
 
 /// Bytes by their virtual and their I/O address.

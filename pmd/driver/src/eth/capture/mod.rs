@@ -1,5 +1,6 @@
 //! Capturing what a device's queues receive and send, without the application's help.
 
+mod options;
 mod pcap;
 mod ring;
 mod tap;
@@ -10,6 +11,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+pub use self::options::CaptureOptions;
 use self::pcap::Pcap;
 use self::tap::TapReader;
 pub(crate) use self::tap::{Tap, Tapped, Taps};
@@ -18,45 +20,6 @@ use crate::error::{Error, ErrorKind, Result};
 const THREAD_NAME: &str = "cx-capture";
 /// How long frames wait in the rings when few come.
 const IDLE_POLL: Duration = Duration::from_millis(2);
-
-/// What to capture.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CaptureOptions {
-    /// Whether to capture what the application receives, which is the default.
-    pub rx: bool,
-    /// Whether to capture what it sends, which is the default.
-    pub tx: bool,
-    /// End after this many frames.
-    pub count: Option<u64>,
-    /// The most bytes to keep of a frame. The default is [`CaptureOptions::MAX_SNAP_LEN`].
-    pub snap_len: usize,
-}
-
-impl CaptureOptions {
-    /// The largest `snap_len`, which is the largest that libpcap reads.
-    pub const MAX_SNAP_LEN: usize = 262_144;
-
-    fn check(&self) -> Result<()> {
-        let Self { rx, tx, count, snap_len } = *self;
-        let fault = if !rx && !tx {
-            "a capture needs a direction: rx, tx or both".into()
-        } else if count == Some(0) {
-            "a capture's count must be above 0".into()
-        } else if !(1..=Self::MAX_SNAP_LEN).contains(&snap_len) {
-            format!("a capture keeps 1 to {} bytes of a frame, not {snap_len}", Self::MAX_SNAP_LEN)
-        } else {
-            return Ok(());
-        };
-        Err(Error::Config(fault))
-    }
-}
-
-impl Default for CaptureOptions {
-    fn default() -> Self {
-        Self { rx: true, tx: true, count: None, snap_len: Self::MAX_SNAP_LEN }
-    }
-}
 
 /// What a capture has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

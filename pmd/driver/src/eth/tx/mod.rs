@@ -17,17 +17,16 @@ use std::time::{Duration, Instant};
 
 use cxpmd_mem::raw::{self, Handle};
 use cxpmd_mem::{Burst, Packet, Pool};
-use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inline_seg};
+use cxpmd_prm::{CqeOpcode, WqeOpcode, cqe64, wqe_eth_seg};
 
 use self::single::{Outcome, SendLimits};
-use super::formats::QueuePlan;
+use super::formats::{HEAD_SEGMENTS, QueuePlan};
 use super::kernels::{self, EmpwFilter, Inliner, Kernels, Portable, TX_CSUMS};
 use super::{PortConfig, RxQueue, work_queue};
 use crate::control::Object;
 use crate::counters::{TxCounters, TxStats};
 use crate::error::{Error, QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
-use crate::firmware::Capabilities;
 use crate::port::Vport;
 use crate::resources::PoolKey;
 use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
@@ -41,8 +40,6 @@ const SIGNAL_INTERVAL: usize = 32;
 /// can spare the packets which wait to be freed.
 const LONG_SIGNAL_INTERVAL: usize = 64;
 const LARGE_RING: usize = 1024;
-/// The control and Ethernet segments.
-const HEAD_SEGMENTS: usize = 2;
 /// How long dropping a queue waits for its last packets to leave.
 const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
 
@@ -56,12 +53,6 @@ struct SignalledWqe {
 
 /// [`TxQueue::send`] with the loops that suit this CPU and this queue.
 type Send = unsafe fn(&mut TxQueue, &mut Burst) -> Result<usize, QueueError>;
-
-/// The longest packet that fits in a multi-packet WQE.
-pub(super) fn longest_inlined(caps: &Capabilities) -> usize {
-    let room = single::max_segments(caps).saturating_sub(HEAD_SEGMENTS) * SEND_WQE_DS;
-    room.saturating_sub(wqe_inline_seg::BYTES)
-}
 
 /// One send queue, for one thread at a time to use. It makes no syscall, takes no lock and
 /// allocates nothing. Dropping it gives its last packets a moment to leave, then frees them.

@@ -7,7 +7,8 @@ use cxpmd_prm::{InlineMode, SEND_WQE_DS, WqeOpcode, wqe_eth_seg};
 
 use super::headers::{self, MIN_INLINE};
 use super::single::{INLINE_START, Outcome};
-use super::{HEAD_SEGMENTS, TxQueue, ethernet_segment};
+use super::{TxQueue, ethernet_segment};
+use crate::eth::formats::HEAD_SEGMENTS;
 use crate::eth::kernels::TX_CSUMS;
 use crate::rings::{SEGMENTS_PER_BLOCK, Segment};
 

@@ -5,14 +5,14 @@ use std::ptr;
 use cxpmd_mem::Packet;
 use cxpmd_mem::raw::{self, Handle, flag, virtual_address};
 use cxpmd_prm::{
-    InlineMode, SEND_WQE_DS, WqeOpcode, cmd_hca_cap, per_protocol_networking_offload_caps,
-    wqe_eth_seg,
+    InlineMode, SEND_WQE_DS, WqeOpcode, per_protocol_networking_offload_caps, wqe_eth_seg,
 };
 
 use super::TxQueue;
 use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE_VLAN, MIN_INLINE, VLAN_TAG_LEN};
 use crate::counters::{Counter, TxCounters};
 use crate::eth::PortConfig;
+use crate::eth::formats::max_segments;
 use crate::eth::kernels::TX_CSUMS;
 use crate::firmware::Capabilities;
 use crate::rings::Segment;
@@ -22,8 +22,6 @@ const MAX_INLINE: usize = 256;
 pub(super) const INLINE_START: usize = wqe_eth_seg::INLINE_HDR_START.byte();
 /// The Ethernet segment with the longest inlined headers.
 const HEAD_BYTES: usize = (INLINE_START + MAX_INLINE + VLAN_TAG_LEN).next_multiple_of(SEND_WQE_DS);
-/// A WQE's size has six bits; this is the most that is a whole number of blocks.
-const MAX_SEGMENTS: usize = 60;
 /// Ethernet, IPv4 and TCP without options.
 const MIN_TSO_HEADERS: usize = 54;
 
@@ -54,11 +52,6 @@ struct WqeLayout {
     inlined: usize,
     /// Those, with the inserted tag and any padding.
     header_len: usize,
-}
-
-/// The most segments in a send WQE.
-pub(super) fn max_segments(caps: &Capabilities) -> usize {
-    (caps.general.get(cmd_hca_cap::MAX_WQE_SZ_SQ) as usize / SEND_WQE_DS).min(MAX_SEGMENTS)
 }
 
 impl SendLimits {

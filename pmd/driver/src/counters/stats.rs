@@ -1,6 +1,33 @@
-//! Lost frames, each under one cause.
+//! A port's statistics: what its queues counted, and its lost frames by cause.
 
 use std::ops::Sub;
+
+use super::{RxStats, TxStats};
+
+/// What a port has counted since it was opened, through any stops and starts.
+#[doc(alias = "rte_eth_stats")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PortStats {
+    /// The counters of each receive queue that it has, or has had.
+    pub rx_queues: Vec<RxStats>,
+    /// The counters of each send queue that it has, or has had.
+    pub tx_queues: Vec<TxStats>,
+    /// The frames that were lost on their way in.
+    pub drops: Drops,
+}
+
+impl PortStats {
+    /// The sum over all receive queues.
+    pub fn rx(&self) -> RxStats {
+        self.rx_queues.iter().copied().sum()
+    }
+
+    /// The sum over all send queues.
+    pub fn tx(&self) -> TxStats {
+        self.tx_queues.iter().copied().sum()
+    }
+}
 
 /// The frames that came for a port and did not reach the application. Each is counted under
 /// exactly one cause. A count that the function cannot read is `None`.
