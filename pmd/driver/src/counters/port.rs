@@ -11,8 +11,7 @@ use cxpmd_prm::{
 
 use super::card::{Reading, Source, wide};
 use super::{
-    CounterSet, Drops, FlowCounters, PortStats, RxCounters, RxStats, Statistic, TxCounters,
-    TxStats, linux,
+    CounterSet, Drops, FlowCounters, PortStats, RxCounters, RxStats, Statistic, TxCounters, linux,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::resources::Function;
