@@ -166,7 +166,7 @@ pub fn contexts(
             contexts.extend(sockets.map(|socket| context(None, Some(socket))));
         } else {
             check_capabilities(device, plan)?;
-            let rdma = device.rdma()?;
+            let rdma = device.rdma().map_err(Failure::at_startup)?;
             contexts.extend(roles.iter().map(|_| context(Some(rdma.clone()), None)));
         }
     }

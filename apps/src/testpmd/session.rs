@@ -270,7 +270,8 @@ fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Option<Monit
     }
     let mut options = MonitorOptions::default();
     (options.metrics, options.control) = (settings.metrics.clone(), settings.control.clone());
-    let monitor = Monitor::start(&options, devices.iter().map(|device| &**device))?;
+    let monitor = Monitor::start(&options, devices.iter().map(|device| &**device));
+    let monitor = monitor.map_err(Failure::at_startup)?;
     if let Some(address) = monitor.metrics_address() {
         tracing::info!("metrics are at http://{address}/metrics");
     }
