@@ -1,25 +1,18 @@
 //! The decoder against the replies of a real ConnectX-4 Lx.
 
-use std::path::Path;
-
 use cxpmd_prm::{flow_table_prop_layout, mbox_in, roce_cap};
+use cxpmd_testkit::bytes::unhex;
+use cxpmd_testkit::reference;
 
 use super::*;
 
-fn unhex(value: &serde_json::Value) -> Vec<u8> {
-    let text = value.as_str().unwrap();
-    let byte = |at| u8::from_str_radix(&text[at..at + 2], 16).unwrap();
-    (0..text.len()).step_by(2).map(byte).collect()
-}
-
 /// The traced inputs and replies, before `INIT_HCA` and after it.
 fn trace() -> [Vec<(Vec<u8>, Vec<u8>)>; 2] {
-    let folder = std::env::var("CXPMD_REFERENCE_DATA").expect("CXPMD_REFERENCE_DATA is not set");
-    let text = std::fs::read(Path::new(&folder).join("silicon/boot-trace-cx4lx.json")).unwrap();
-    let trace: serde_json::Value = serde_json::from_slice(&text).unwrap();
+    let trace = reference::json("silicon/boot-trace-cx4lx.json");
+    let bytes = |hex: &serde_json::Value| unhex(hex.as_str().unwrap());
     let commands = trace["commands"].as_array().unwrap().iter();
     let mut before: Vec<_> =
-        commands.map(|c| (unhex(&c["in_hex"]), unhex(&c["out_hex"]))).collect();
+        commands.map(|c| (bytes(&c["in_hex"]), bytes(&c["out_hex"]))).collect();
     let opcode = |input: &[u8]| Opcode::read(mbox_in::OPCODE, input);
     let init = before.iter().position(|(input, _)| opcode(input) == Opcode::INIT_HCA).unwrap();
     let after = before.split_off(init);
