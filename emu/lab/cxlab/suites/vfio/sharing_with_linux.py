@@ -79,7 +79,8 @@ def _exchange(lab: Lab, guest: Guest, card: Model) -> None:
         capture = f"tcpdump -i peer0 -p -Q in -Z root -s 2048 -c {_FRAMES} -w answered.pcap"
         listener = guest.start(f"exec {_AT_PEER} {capture}")
         listener.wait_for("listening on", SECONDS)
-        guest.run(f"{_AT_PEER} tcpreplay -i peer0 --topspeed asked.pcap", SECONDS)
+        # Linux has a send queue for each CPU, so a sender that changes CPU can reorder frames.
+        guest.run(f"{_AT_PEER} taskset 1 tcpreplay -i peer0 --topspeed asked.pcap", SECONDS)
         listener.wait(SECONDS)
         expect_equal(stop(job), (_FRAMES, _FRAMES), "what it says that it received and sent")
     _pcap.expect_frames(_pcap.read(lab.shared / "answered.pcap"), list(map(_swapped, frames)))
