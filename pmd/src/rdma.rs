@@ -4,14 +4,18 @@
 //! [`Nic::rdma`](crate::Nic::rdma) gives the [`Rdma`] handle that makes everything else. Making, changing and
 //! dropping objects waits for the firmware; posting and polling make no syscall.
 //!
-//! | To | Use |
-//! |---|---|
-//! | Hold data that is yours until posted | [`Buffer`] |
-//! | Hold data that peers may reach | [`Region`], [`Span`], [`Remote`] |
-//! | Take messages | [`ReceiveQueue`] |
-//! | Talk to one peer | [`RcQueue`] |
-//! | Be reached by many | [`Dct`] |
-//! | Reach many | [`DciPool`], or a bare [`Dci`] |
+//! | To | Use | In verbs |
+//! |---|---|---|
+//! | Hold data that is yours until posted | [`Buffer`] | An `ibv_sge` in a local MR |
+//! | Hold data that peers may reach | [`Region`], [`Span`], [`Remote`] | `ibv_mr`, `ibv_sge`, `remote_addr` and `rkey` |
+//! | Send, write, read or do an atomic | [`Request`], [`Completion`] | `ibv_send_wr`, `ibv_wc` |
+//! | Receive messages | [`ReceiveQueue`], [`Arrival`] | `ibv_srq`, `ibv_wc` |
+//! | Talk to one peer | [`RcQueue`] | An RC `ibv_qp` |
+//! | Be reached by many | [`Dct`] | `MLX5DV_DCTYPE_DCT` |
+//! | Reach many | [`DciPool`], or a bare [`Dci`] | `MLX5DV_DCTYPE_DCI` |
+//!
+//! Searching these pages for a verbs or mlx5dv name, such as `ibv_post_send` or `wr_id`, finds its
+//! counterpart.
 
 pub use cxpmd_driver::Rdma;
 pub use cxpmd_driver::rdma::{

@@ -1,5 +1,5 @@
-//! RDMA's errors. They stand below the `rdma` module, which exports them, because [`Error`]
-//! carries them.
+//! RDMA's error types. They are defined here, below the `rdma` module that exports them, because
+//! [`Error`] carries them.
 //!
 //! [`Error`]: super::Error
 
@@ -8,7 +8,7 @@ use std::fmt;
 use cxpmd_prm::CqeSyndrome;
 use cxpmd_prm::explain::{FailedCompletion, REOPEN, Side};
 
-/// Why a request or a receive failed.
+/// Why a request or a receive failed: the error status of a work completion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WorkError {
     syndrome: CqeSyndrome,
@@ -30,9 +30,9 @@ pub enum ErrorKind {
     /// Its queue or stream had stopped because of something else. The outcome is unknown: the
     /// peer may have carried it out.
     Flushed,
-    /// The peer did not answer, as when it is gone. The outcome is unknown.
+    /// The transport retries ran out: the peer did not answer. The outcome is unknown.
     RetriesExceeded,
-    /// The peer had no receive buffer for too long.
+    /// The RNR retries ran out: the peer had no receive buffer.
     RnrRetriesExceeded,
     /// The peer refused the rkey, the range or the kind of access, or the DC key.
     RemoteAccess,
@@ -44,24 +44,25 @@ pub enum ErrorKind {
     LocalLength,
     /// The card could not reach local memory, as when a span's region is gone.
     LocalProtection,
-    /// The card wrote a completion that makes no sense. It may still hold the request's buffer, so
-    /// that is not given back.
+    /// The card wrote an invalid CQE. It may still access the request's buffer, so that is not
+    /// handed back.
     Garbled,
     /// Something else; see [`WorkError::syndrome`].
     Other,
-    /// A pool gave it up while it waited for an initiator, so it was not carried out. At most, a
-    /// write with an immediate that found no receive buffer has left its bytes.
+    /// A pool cancelled it while it waited for an initiator, so it was not executed. The one
+    /// exception is a write with an immediate that had found no receive buffer: it may have written
+    /// its bytes.
     Cancelled,
 }
 
 impl WorkError {
-    /// No card uses this syndrome.
-    pub(crate) const GARBLED: Self = Self::made_up(CqeSyndrome(0));
-    /// For a request that a reset took from the card.
-    pub(crate) const ABANDONED: Self = Self::made_up(CqeSyndrome::WR_FLUSH_ERR);
-    pub(crate) const CANCELLED: Self = Self { origin: Origin::Cancelled, ..Self::ABANDONED };
+    /// For an invalid CQE. No card reports a syndrome of 0.
+    pub(crate) const GARBLED: Self = Self::in_software(CqeSyndrome(0));
+    /// For a WR that the driver flushes itself, as after a reset of its QP.
+    pub(crate) const FLUSHED: Self = Self::in_software(CqeSyndrome::WR_FLUSH_ERR);
+    pub(crate) const CANCELLED: Self = Self { origin: Origin::Cancelled, ..Self::FLUSHED };
 
-    const fn made_up(syndrome: CqeSyndrome) -> Self {
+    const fn in_software(syndrome: CqeSyndrome) -> Self {
         Self { syndrome, vendor_syndrome: 0, origin: Origin::Queue(Side::Requester) }
     }
 
@@ -86,12 +87,12 @@ impl WorkError {
         }
     }
 
-    /// The completion's syndrome.
+    /// The mlx5 error CQE's syndrome. The values are not those of `ibv_wc_status`.
     pub fn syndrome(&self) -> u8 {
         self.syndrome.0
     }
 
-    /// The vendor's finer syndrome.
+    /// The CQE's vendor syndrome, which verbs call `vendor_err`.
     pub fn vendor_syndrome(&self) -> u8 {
         self.vendor_syndrome
     }
@@ -120,8 +121,8 @@ pub enum Refusal {
     /// Poll, and try again.
     #[error("the queue is full; poll it and try again")]
     Full,
-    /// A pool has yet to give back requests of the peer that failed or were cancelled. Poll, and
-    /// try again.
+    /// The peer has failed or cancelled requests that have not been polled yet. Poll, and try
+    /// again.
     #[error("the peer's earlier requests are being flushed; poll the pool and try again")]
     Recovering,
     /// An RC queue pair has no peer yet.
@@ -166,26 +167,26 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// Whether polling and trying again is all that it takes.
+    /// Whether the request may be accepted after some polling, with nothing else done.
     #[inline]
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Full | Self::Recovering)
     }
 }
 
-/// Bytes were named that a buffer or region does not have. It was left as it was.
+/// An offset or length that a buffer or region cannot serve. Nothing was changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum OutOfRange {
-    /// They run past its end.
+    /// The range runs past the end.
     #[error("{len} bytes at offset {offset} do not fit in {size}")]
     #[non_exhaustive]
     PastEnd {
-        /// Where they start.
+        /// The start of the range.
         offset: usize,
-        /// How many they are.
+        /// The length of the range.
         len: usize,
-        /// How many there are.
+        /// The size of the buffer or region.
         size: usize,
     },
     /// A word does not start at a multiple of its size.

@@ -13,7 +13,8 @@ use crate::rdma::{
     Region,
 };
 
-/// A function's RDMA. Clones share it, from any thread.
+/// A function's RDMA, which creates all other RDMA objects. It stands for both the `ibv_context`
+/// and the `ibv_pd` of verbs. Clones share it, from any thread.
 #[derive(Clone)]
 pub struct Rdma {
     pub(super) domain: Arc<Domain>,
@@ -42,8 +43,8 @@ impl Rdma {
         self.domain.add_address(address)
     }
 
-    /// Takes away an address that no queue pair or target has. Requests fail if their
-    /// [`AddressHandle`] was made to come from it.
+    /// Removes an address, unless a queue pair or target uses it. Requests then fail if their
+    /// [`AddressHandle`] has it as its source.
     pub fn remove_address(&self, ip: IpAddr) -> Result<()> {
         self.domain.remove_address(ip)
     }
@@ -53,33 +54,34 @@ impl Rdma {
         self.domain.resolve(ip.to_canonical())
     }
 
-    /// Registers `count` zeroed buffers of `len` bytes each. Their memory goes with the last.
+    /// Allocates and registers `count` zeroed buffers of `len` bytes each. Their memory is freed
+    /// when the last of them is dropped.
     pub fn create_buffers(&self, count: usize, len: usize) -> Result<Vec<Buffer>> {
         self.domain.create_buffers(count, len)
     }
 
-    /// Registers `len` zeroed bytes, which peers may use as far as `access` allows.
+    /// Allocates and registers `len` zeroed bytes, which peers may use as far as `access` allows.
     pub fn create_region(&self, len: usize, access: Access) -> Result<Region> {
         self.domain.create_region(len, access)
     }
 
-    /// Makes a shared receive queue, with no buffers yet.
+    /// Makes a shared receive queue (SRQ) and its CQ, with no buffers yet.
     pub fn create_receive_queue(&self, config: &ReceiveConfig) -> Result<ReceiveQueue> {
         ReceiveQueue::new(&self.domain, config)
     }
 
-    /// Makes an RC queue pair, whose messages arrive on `receive`. Without one it takes only writes,
-    /// reads and atomic requests.
+    /// Makes an RC queue pair in INIT, with a CQ for its send queue. Its messages arrive on
+    /// `receive`. Without one it serves only writes, reads and atomic requests.
     pub fn create_rc(&self, config: &RcConfig, receive: Option<&ReceiveQueue>) -> Result<RcQueue> {
         RcQueue::new(&self.domain, config, receive)
     }
 
-    /// Makes a DC target, whose messages arrive on `receive`.
+    /// Makes a DC target (DCT), whose messages arrive on `receive`.
     pub fn create_dct(&self, config: &DctConfig, receive: &ReceiveQueue) -> Result<Dct> {
         Dct::new(&self.domain, config, receive)
     }
 
-    /// Makes a DC initiator.
+    /// Makes a DC initiator (DCI) in RTS, with its own CQ.
     pub fn create_dci(&self, config: &DciConfig) -> Result<Dci> {
         Dci::new(&self.domain, config)
     }
@@ -89,13 +91,14 @@ impl Rdma {
         DciPool::new(&self.domain, initiators, config)
     }
 
-    /// Prepares the way to a DC target, for this function's initiators. It may have to
-    /// [resolve](Rdma::resolve) the next hop.
+    /// Makes the address handle with which this function's initiators reach a DC target. It may
+    /// have to [resolve](Rdma::resolve) the next hop.
     pub fn address_handle(&self, target: &DcEndpoint, path: &Path) -> Result<AddressHandle> {
         AddressHandle::new(&self.domain, target, path)
     }
 
-    /// Makes a set of counters, for some queue pairs and targets to count into by themselves.
+    /// Makes a counter set, with which some queue pairs and targets can be counted apart from the
+    /// rest.
     pub fn create_counter_set(&self) -> Result<CounterSet> {
         CounterSet::new(&self.domain.vport)
     }

@@ -54,7 +54,8 @@ fn head_len(offset: usize, len: usize) -> usize {
     (offset.next_multiple_of(WORD) - offset).min(len)
 }
 
-/// By compare-and-swap, so that what a thread or the card writes to the word's other bytes stays.
+/// Writes part of a word by compare-and-swap, so that a concurrent write to its other bytes, by a
+/// thread or the card, is not lost.
 fn write_part(word: &AtomicU64, offset: usize, bytes: &[u8]) {
     word.update(Relaxed, Relaxed, |old| {
         let mut new = old.to_ne_bytes();

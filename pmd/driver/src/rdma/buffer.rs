@@ -8,6 +8,7 @@ use std::{fmt, iter, slice};
 
 use super::OutOfRange;
 use super::registration::Registration;
+use super::wqe::Sge;
 use crate::control::Object;
 use crate::rings::Segment;
 
@@ -16,48 +17,49 @@ use crate::rings::Segment;
 ///
 /// The slice is the first [`len`](slice::len) bytes of the [capacity](Buffer::capacity): all of it
 /// in a new buffer, and the message in one that has received. Buffers that are
-/// [chained](Buffer::chain) are posted as the segments of one request.
-pub struct Buffer(ManuallyDrop<Box<Piece>>);
+/// [chained](Buffer::chain) are posted as the SGEs of one request.
+pub struct Buffer(ManuallyDrop<Box<Inner>>);
 
-/// The id of no domain.
+/// The `domain_if_unchained` of a chain. Domain ids start at 1.
 const CHAINED: u32 = 0;
 
-struct Piece {
-    /// The data segment for all of its capacity.
-    whole: Segment,
+struct Inner {
+    /// The data segment for its whole capacity, encoded once so that posting a receive only copies
+    /// it.
+    receive_segment: Segment,
     start: NonNull<u8>,
     len: u32,
     capacity: u32,
-    key: u32,
+    lkey: u32,
     domain: u32,
-    /// [`Buffer::lone_in`].
-    lone_in: u32,
+    /// See [`Buffer::domain_if_unchained`].
+    domain_if_unchained: u32,
     next: Option<Buffer>,
     memory: Arc<Registration>,
 }
 
-// SAFETY: a piece owns its bytes as a `Box<[u8]>` does.
-unsafe impl Send for Piece {}
+// SAFETY: `Inner` owns its bytes as a `Box<[u8]>` does.
+unsafe impl Send for Inner {}
 // SAFETY: as above.
-unsafe impl Sync for Piece {}
+unsafe impl Sync for Inner {}
 
 impl Buffer {
-    /// Cuts `count` buffers, `stride` bytes apart, out of memory that nothing else uses.
-    pub(super) fn cut(memory: Registration, count: usize, len: u32, stride: usize) -> Vec<Self> {
+    /// Splits private memory into `count` buffers, `stride` bytes apart.
+    pub(super) fn split(memory: Registration, count: usize, len: u32, stride: usize) -> Vec<Self> {
         assert!(len as usize <= stride && memory.is_private());
         let memory = Arc::new(memory);
         let buffer = |index| {
             let bytes = memory.bytes.slice(index * stride, len as usize);
             let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
             let start = start.expect("the memory was allocated for these buffers");
-            Self(ManuallyDrop::new(Box::new(Piece {
-                whole: Segment::data(len, memory.key.lkey, start.addr().get() as u64),
+            Self(ManuallyDrop::new(Box::new(Inner {
+                receive_segment: Segment::data(len, memory.key.lkey, start.addr().get() as u64),
                 start,
                 len,
                 capacity: len,
-                key: memory.key.lkey,
+                lkey: memory.key.lkey,
                 domain: memory.domain,
-                lone_in: memory.domain,
+                domain_if_unchained: memory.domain,
                 next: None,
                 memory: Arc::clone(&memory),
             })))
@@ -79,7 +81,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// Makes it hold just a copy of `bytes`.
+    /// Replaces its contents with a copy of `bytes`.
     #[inline]
     pub fn assign(&mut self, bytes: &[u8]) -> Result<(), OutOfRange> {
         self.set_len(bytes.len())?;
@@ -93,13 +95,13 @@ impl Buffer {
         while last.next.is_some() {
             last = &mut last.next.as_mut().expect("a next buffer was just seen").0;
         }
-        (last.next, last.lone_in) = (Some(tail), CHAINED);
+        (last.next, last.domain_if_unchained) = (Some(tail), CHAINED);
     }
 
     /// Splits off all buffers after this one.
     #[inline]
     pub fn unchain(&mut self) -> Option<Self> {
-        self.0.lone_in = self.0.domain;
+        self.0.domain_if_unchained = self.0.domain;
         self.0.next.take()
     }
 
@@ -109,14 +111,14 @@ impl Buffer {
         iter::successors(Some(self), |buffer| buffer.0.next.as_ref())
     }
 
-    /// The buffer that is chained after this one, to change.
+    /// The next buffer of the chain.
     #[inline]
     pub fn next_mut(&mut self) -> Option<&mut Self> {
         self.0.next.as_mut()
     }
 
-    /// For a chain that is given up while WQEs of `queue` may still name it: keeps its memory from
-    /// being registered again for as long as the card has that queue.
+    /// Keeps the chain's memory and lkeys from being freed or reused until `queue` is destroyed.
+    /// Call it before dropping a buffer that a WQE of `queue` may still point to.
     pub(super) fn outlive(&self, queue: &Object) {
         self.segments().for_each(|buffer| buffer.0.memory.key.outlive(queue));
     }
@@ -126,45 +128,47 @@ impl Buffer {
         self.0.next.is_some()
     }
 
-    /// Its domain if it is not chained, and else none, so that one comparison checks both.
+    /// The id of its domain, or [`CHAINED`] if another buffer follows it. Posting a receive checks
+    /// both that it is the right device's and that it is a single SGE with one comparison.
     #[inline(always)]
-    pub(super) fn lone_in(&self) -> u32 {
-        self.0.lone_in
+    pub(super) fn domain_if_unchained(&self) -> u32 {
+        self.0.domain_if_unchained
     }
 
-    /// This one buffer's bytes, for a request that takes the buffer with it.
+    /// The SGE for its `len` bytes, without the rest of the chain. The WR must own the buffer.
     #[inline(always)]
-    pub(super) fn extent(&self) -> Extent {
-        let Piece { start, len, key, domain, .. } = **self.0;
-        Extent::new(start.addr().get() as u64, len, key, domain)
+    pub(super) fn sge(&self) -> Sge {
+        let Inner { start, len, lkey, domain, .. } = **self.0;
+        Sge::new(start.addr().get() as u64, len, lkey, domain)
     }
 
-    /// All of its capacity, to receive into.
+    /// The SGE for its whole capacity.
     #[inline(always)]
-    pub(super) fn whole(&self) -> Extent {
-        Extent { segment: self.0.whole, len: self.0.capacity, domain: self.0.domain }
+    pub(super) fn receive_sge(&self) -> Sge {
+        Sge { segment: self.0.receive_segment, len: self.0.capacity, domain: self.0.domain }
     }
 
-    /// Spreads a message of `len` bytes over the chain, as the card has. What does not fit is cut.
+    /// Sets the chain's lengths to those of a received message of `len` bytes, which fills each
+    /// buffer in turn. No length exceeds its capacity, whatever the CQE said.
     #[inline(always)]
     pub(super) fn set_received(&mut self, len: u32) {
         if len <= self.0.capacity && !self.is_chained() {
             self.0.len = len;
         } else {
             std::hint::cold_path();
-            self.0.spread(len);
+            self.0.set_chain_len(len);
         }
     }
 }
 
-impl Piece {
+impl Inner {
     #[inline(never)]
-    fn spread(&mut self, mut len: u32) {
+    fn set_chain_len(&mut self, mut len: u32) {
         let mut segment = Some(self);
-        while let Some(piece) = segment {
-            piece.len = len.min(piece.capacity);
-            len -= piece.len;
-            segment = piece.next.as_mut().map(|next| &mut **next.0);
+        while let Some(inner) = segment {
+            inner.len = len.min(inner.capacity);
+            len -= inner.len;
+            segment = inner.next.as_mut().map(|next| &mut **next.0);
         }
     }
 
@@ -179,22 +183,6 @@ impl Piece {
     }
 }
 
-/// Registered bytes as a WQE names them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Extent {
-    pub segment: Segment,
-    pub len: u32,
-    /// Says on which device the key is valid.
-    pub domain: u32,
-}
-
-impl Extent {
-    #[inline(always)]
-    pub fn new(address: u64, len: u32, key: u32, domain: u32) -> Self {
-        Self { segment: Segment::data(len, key, address), len, domain }
-    }
-}
-
 impl Deref for Buffer {
     type Target = [u8];
 
@@ -202,7 +190,7 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         // SAFETY: the bytes are this buffer's alone, and were zeroed when they were allocated.
         // The card touches them only while a queue holds the buffer, which then lends no slice. A
-        // queue that gives one up early keeps its memory from any later buffer, by `outlive`.
+        // queue that drops a posted buffer calls `outlive`, so no later buffer gets its memory.
         unsafe { slice::from_raw_parts(self.0.start.as_ptr(), self.0.len as usize) }
     }
 }
@@ -215,8 +203,8 @@ impl DerefMut for Buffer {
     }
 }
 
-/// The piece goes by value. Were its address passed, a completion or a request that may hold a
-/// buffer could not stay in registers.
+/// This passes the box by value, which is why it is in a `ManuallyDrop`. The default drop would
+/// take the buffer's address, and so force each `Completion` and `Request` out of registers.
 impl Drop for Buffer {
     #[inline(always)]
     fn drop(&mut self) {

@@ -1,43 +1,46 @@
-//! What became of a request, and what arrived from a peer.
+//! Work completions, of send queues and of SRQs.
 
 use super::{Buffer, Operation, WorkError};
 
-/// The end of a request. Those of one queue come in the order of their requests.
+/// The work completion of a request, like verbs' `ibv_wc`. Each queue gives them in the order of
+/// its requests.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Completion {
-    /// Whether it was done.
+    /// The completion's status.
     pub result: Result<(), WorkError>,
-    /// The request's [tag](super::Request::tag), or 0.
+    /// The `wr_id`: the request's [tag](super::Request::tag), or 0.
     pub tag: u64,
-    /// Its kind.
+    /// The kind of request.
     pub operation: Operation,
-    /// The buffer or chain that it took.
+    /// The request's buffer or chain, handed back.
     pub buffer: Option<Buffer>,
-    /// What the peer's word was before a successful atomic operation.
+    /// After a successful atomic request, the old value of the peer's word.
     pub previous: Option<u64>,
-    /// The stream that it was posted on, or 0.
+    /// The DCI stream that the request was posted on, or 0.
     pub stream: u16,
 }
 
-/// Names an RC queue pair or a DC target in [`Arrival`]s. Unlike the card's own numbers, it does
-/// not pass to the next one made, so a late arrival cannot be taken for a new connection's.
+/// Identifies an RC queue pair or a DC target in [`Arrival`]s. The firmware reuses a QP number at
+/// once, but the next queue pair gets a new id, so a late arrival is not mistaken for one of a new
+/// connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ReceiverId(pub(super) u32);
 
-/// A receive buffer that the card has given back.
+/// The work completion of a receive, like verbs' `ibv_wc`, with the buffer that was posted.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Arrival {
     /// Whether the message arrived whole.
     pub result: Result<(), WorkError>,
-    /// The buffer or chain, cut to the message. It is empty after a write or an error.
+    /// The buffer or chain, with its length set to the message's. It is empty after an RDMA write
+    /// or an error.
     pub buffer: Buffer,
     /// A send, or a write with an immediate.
     pub operation: Operation,
     /// The bytes that were sent or written.
     pub len: usize,
-    /// The number that came with it.
+    /// The immediate data, in the host's byte order.
     pub immediate: Option<u32>,
     /// The queue pair or target that it came through.
     pub receiver: ReceiverId,

@@ -71,7 +71,7 @@ const QUEUE_GROUPS: [(Option<Bits>, Group); 5] = [
     ),
 ];
 
-/// A counter that the manual gives as two halves.
+/// A 64-bit counter that the layout gives as a high and a low field.
 const fn both_halves(high: Bits) -> Bits {
     Bits::new(high.offset, 64)
 }
@@ -136,7 +136,7 @@ impl Counters {
         self.add(function, TRAFFIC, query.reply(vport::BYTES))
     }
 
-    /// Adds what belongs to the function as a whole.
+    /// Adds the function's congestion and RDMA traffic counters.
     pub(super) fn with_function(mut self, function: &Function) -> Result<Self> {
         if function.capabilities().general.has(general::CC_QUERY_ALLOWED) {
             let query =
@@ -158,8 +158,8 @@ impl Sub for &Counters {
     }
 }
 
-/// Queue counters that only the queue pairs and targets that name them count into. The control
-/// thread widens them to 64 bits. Clones share them.
+/// A set of mlx5's queue counters (`q_counter`), for the queue pairs and targets that are created
+/// with it. The control thread widens them to 64 bits. Clones share the set.
 #[derive(Clone)]
 pub struct CounterSet {
     set: Arc<counters::CounterSet>,
@@ -172,14 +172,14 @@ impl CounterSet {
         Ok(Self { set, vport: Arc::clone(vport) })
     }
 
-    /// The firmware's object, for a queue of `vport`.
+    /// The firmware object, or an error if the set belongs to another vport.
     pub(super) fn object(&self, vport: &Arc<Vport>) -> Result<&Arc<Object>> {
         let is_own = Arc::ptr_eq(&self.vport, vport);
         let foreign = || Error::Config("the counter set is another device's".into());
         is_own.then_some(&self.set.object).ok_or_else(foreign)
     }
 
-    /// Asks the card for them.
+    /// Queries the firmware for the current values.
     pub fn read(&self) -> Result<Counters> {
         Ok(Counters::of_queues(&self.vport.function, self.set.read()?))
     }

@@ -1,16 +1,16 @@
-//! DC initiators, which choose their target with each request, and their streams.
+//! DC initiators (DCIs), which name a target in each WR, and their streams.
 
+use std::iter;
 use std::sync::Arc;
-use std::{fmt, iter};
 
 use cxpmd_prm::{Opcode, QpOptionalHigh, QpService, ads, qpc, qpc_ext, rts2rts_qp_in};
 
 use super::path::check_priority;
-use super::queue_pair::{QueuePair, Shape, in_path};
-use super::send::{Destination, SendQueue};
+use super::queue_pair::{QpInitAttr, QueuePair, in_path};
+use super::send::{Destination, SendQueue, post_method, send_queue_methods};
 use super::{
-    AddressHandle, Completion, CounterSet, Domain, ErrorKind, QueueState, Refusal, Refused,
-    Request, Retries, SendConfig, WorkError, in_range,
+    AddressHandle, Completion, CounterSet, Domain, ErrorKind, Refusal, Refused, Request, Retries,
+    SendConfig, WorkError, in_range,
 };
 use crate::control::DeferredStep;
 use crate::error::{Error, Result};
@@ -22,18 +22,18 @@ use crate::firmware::Command;
 pub struct DciConfig {
     /// Its send queue.
     pub send: SendConfig,
-    /// How long requests are tried.
+    /// The timeout and the retry counts.
     pub retries: Retries,
     /// The Ethernet priority of its packets, from 0 to 7.
     pub priority: u8,
-    /// How many streams run side by side, a power of two up to
+    /// How many streams execute concurrently: a power of two up to
     /// [`RdmaLimits::max_streams`](super::RdmaLimits::max_streams). The default is 1.
     pub streams: usize,
-    /// How many streams, once they have failed at one time, stop the whole initiator: a power of
-    /// two up to [`RdmaLimits::max_errored_streams`](super::RdmaLimits::max_errored_streams). With
-    /// the default of 1, any error stops it, and streams are not isolated.
+    /// The whole initiator stops when this many streams are in error at once. It is a power of two
+    /// up to [`RdmaLimits::max_errored_streams`](super::RdmaLimits::max_errored_streams). With the
+    /// default of 1, any error stops all streams.
     pub errored_streams: usize,
-    /// Where it counts. The default is the device's own set.
+    /// The counter set that it adds to. The default is the device's own.
     pub counters: Option<CounterSet>,
 }
 
@@ -50,21 +50,21 @@ impl Default for DciConfig {
     }
 }
 
-/// A DC initiator: one send queue that reaches any number of targets. One thread posts and polls,
-/// with no syscall; the other methods wait for the firmware.
+/// A DC initiator (DCI): one send queue that reaches any number of targets. One thread posts and
+/// polls, with no syscall. Resetting and querying wait for the firmware.
 ///
-/// Requests take effect in order within a stream, and complete in order across all. A failed
-/// request stops its stream, or the whole initiator; see [`DciConfig::errored_streams`]. A
-/// [`DciPool`](super::DciPool) recovers from that by itself.
+/// Requests execute in order within a stream, and complete in order across all streams. A failed
+/// request stops its stream or the whole initiator; see [`DciConfig::errored_streams`]. A
+/// [`DciPool`](super::DciPool) recovers from errors by itself.
 pub struct Dci {
-    // Dropped first, so that the queue pair is destroyed before RoCE is turned off.
-    pub(super) queue: SendQueue,
-    pub(super) pair: QueuePair,
+    // Dropped before `qp`, which keeps RoCE on, because `sq` also holds the QP's firmware object.
+    pub(super) sq: SendQueue,
+    pub(super) qp: QueuePair,
     /// For each stream, whether it has failed.
     failed: Box<[bool]>,
-    /// Whether any ever has, which spares most requests the look.
+    /// Whether any stream has ever failed. Until one has, `enqueue` need not load `failed[0]`.
     has_failed_stream: bool,
-    errored_limit: usize,
+    max_errored: usize,
     retries: Retries,
     priority: u8,
 }
@@ -78,75 +78,61 @@ impl Dci {
         let concurrent = log_of("streams", config.streams, limits.max_streams)?;
         let errored =
             log_of("errored_streams", config.errored_streams, limits.max_errored_streams)?;
-        let shape = Shape {
+        let attr = QpInitAttr {
             service: QpService::DCI,
             send: &config.send,
-            receive: None,
+            srq: None,
             counters: config.counters.as_ref(),
             fields: &[
                 (qpc::LOG_NUM_DCI_STREAM_CHANNELS, concurrent),
                 (qpc::LOG_NUM_DCI_ERRORED_STREAMS, errored),
             ],
         };
-        let (pair, queue) = QueuePair::create(domain, &shape)?;
-        let mut initiator = Self {
-            pair,
-            queue,
+        let (qp, sq) = QueuePair::create(domain, &attr)?;
+        let mut dci = Self {
+            qp,
+            sq,
             failed: vec![false; config.streams].into(),
             has_failed_stream: false,
-            errored_limit: config.errored_streams,
+            max_errored: config.errored_streams,
             retries: config.retries,
             priority: config.priority,
         };
-        initiator.run(initiator.start_steps())?;
-        initiator.queue.open();
-        Ok(initiator)
+        dci.qp.run(dci.start_steps())?;
+        dci.sq.open();
+        Ok(dci)
     }
 
-    /// It has no peer, and still passes through each state.
+    /// The steps from RESET to RTS. A DCI has no peer, but must still pass through INIT and RTR.
     fn start_steps(&self) -> Vec<DeferredStep> {
-        let (pair, domain) = (&self.pair, &self.pair.domain);
+        let (qp, domain) = (&self.qp, &self.qp.domain);
         let priority = [(in_path(ads::ETH_PRIO), self.priority.into())];
         let commands = [
-            pair.to_init(&[]),
-            pair.to_ready_to_receive(domain.mtu, 0, &priority),
-            pair.to_ready_to_send(self.retries, domain.limits.max_dc_reads_issued, 0),
+            qp.to_init(&[]),
+            qp.to_rtr(domain.mtu, 0, &priority),
+            qp.to_rts(self.retries, domain.limits.max_dc_init_rd_atom, 0),
         ];
         commands.map(DeferredStep::Execute).into()
     }
 
-    /// What takes it from any state to a working one.
+    /// The steps that take it from any state through RESET to RTS.
     pub(super) fn reset_steps(&self) -> Vec<DeferredStep> {
-        let reset = DeferredStep::Execute(self.pair.bare_transition(Opcode::TO_RST_QP));
-        [reset, DeferredStep::Clear(self.pair.record.clone())]
-            .into_iter()
-            .chain(self.start_steps())
-            .collect()
+        self.qp.reset_steps().into_iter().chain(self.start_steps()).collect()
     }
 
-    fn run(&self, steps: Vec<DeferredStep>) -> Result<()> {
-        steps.into_iter().try_for_each(|step| match step {
-            DeferredStep::Execute(command) => self.pair.execute(command),
-            DeferredStep::Clear(memory) => {
-                memory.clear();
-                Ok(())
-            }
-        })
-    }
-
-    /// After [`Dci::reset_steps`]: the requests that are left. At `None` it works again.
+    /// Polls the WRs that are left after [`Dci::reset_steps`]. At `None` it accepts WRs again.
     pub(super) fn poll_after_reset(&mut self) -> Option<Completion> {
-        self.queue.poll_after_reset().or_else(|| {
+        self.sq.poll_after_reset().or_else(|| {
             self.failed.fill(false);
-            self.pair.watch().forget();
-            self.queue.open();
+            self.qp.watch().forget();
+            self.sq.open();
             None
         })
     }
 
-    /// The card's number for it.
+    /// Its QP number.
     pub fn number(&self) -> u32 {
-        self.pair.number()
+        self.qp.number()
     }
 
     /// How many streams it has.
@@ -157,22 +143,13 @@ impl Dci {
 
     /// Whether the other streams go on when one fails.
     pub fn isolates_streams(&self) -> bool {
-        self.errored_limit > 1
+        self.max_errored > 1
     }
 
-    /// Posts a request on stream 0, and rings the doorbell.
-    #[inline(always)]
-    pub fn post<'a>(
-        &mut self,
-        to: &AddressHandle,
-        request: Request<'a>,
-    ) -> Result<(), Refused<Request<'a>>> {
-        self.enqueue(to, request)?;
-        self.ring_doorbell();
-        Ok(())
-    }
+    post_method!(to: &AddressHandle);
 
-    /// Adds a request on stream 0 to a batch, which starts at the next doorbell.
+    /// Adds a request on stream 0 to a batch, which starts at the next
+    /// [doorbell](Dci::ring_doorbell).
     #[inline(always)]
     pub fn enqueue<'a>(
         &mut self,
@@ -180,12 +157,13 @@ impl Dci {
         request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
         if self.has_failed_stream && self.failed[0] {
-            return Refusal::StreamFailed.of(request);
+            return Refusal::StreamFailed.reject(request);
         }
-        self.queue.enqueue(request, Some(Destination { vector: &to.0, stream: 0 }))
+        self.sq.enqueue(request, Some(Destination { av: &to.0, stream: 0 }))
     }
 
-    /// Adds a request on `stream` to a batch, which starts at the next doorbell.
+    /// Adds a request on `stream` to a batch, which starts at the next
+    /// [doorbell](Dci::ring_doorbell).
     #[inline(always)]
     pub fn enqueue_on<'a>(
         &mut self,
@@ -194,76 +172,32 @@ impl Dci {
         request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
         match self.failed.get(usize::from(stream)) {
-            Some(false) => self.queue.enqueue(request, Some(Destination { vector: &to.0, stream })),
-            Some(true) => Refusal::StreamFailed.of(request),
-            None => Refusal::NoSuchStream.of(request),
+            Some(false) => self.sq.enqueue(request, Some(Destination { av: &to.0, stream })),
+            Some(true) => Refusal::StreamFailed.reject(request),
+            None => Refusal::NoSuchStream.reject(request),
         }
     }
 
-    /// Hands all enqueued requests to the card.
-    #[inline(always)]
-    pub fn ring_doorbell(&mut self) {
-        self.queue.ring_doorbell();
-    }
-
-    /// The next completion.
-    #[inline(always)]
-    pub fn poll(&mut self) -> Option<Completion> {
-        let completion = self.queue.poll()?;
-        if let Err(error) = completion.result {
-            self.note_failure(completion.stream, error);
-        }
-        Some(completion)
-    }
-
-    /// Works out from a failed request whether its stream has stopped, or the whole initiator.
+    /// Works out from a failed WR whether only its stream has stopped, or the whole DCI.
     #[cold]
-    fn note_failure(&mut self, stream: u16, error: WorkError) {
+    fn on_error(&mut self, stream: u16, error: WorkError) {
         let stream = usize::from(stream);
-        if self.failed[stream] || self.queue.error().is_some() {
+        if self.failed[stream] || self.sq.error().is_some() {
             return;
         }
         let failed = self.failed.iter().filter(|&&failed| failed).count();
-        // A flush on a stream that had no error of its own shows that all have stopped.
-        if error.kind() == ErrorKind::Flushed || failed + 1 >= self.errored_limit {
+        // A flush on a stream that had no error of its own means that the whole QP is in ERR.
+        if error.kind() == ErrorKind::Flushed || failed + 1 >= self.max_errored {
             self.failed.fill(false);
-            self.queue.stop(error);
+            self.sq.stop(error);
         } else {
             (self.failed[stream], self.has_failed_stream) = (true, true);
         }
     }
 
-    /// How many requests have not been seen to complete.
-    #[inline]
-    pub fn outstanding(&self) -> usize {
-        self.queue.outstanding()
-    }
-
-    /// How many more requests it takes now.
-    #[inline]
-    pub fn room(&self) -> usize {
-        self.queue.room()
-    }
-
-    /// As [`RcQueue::memory_len`](super::RcQueue::memory_len).
-    pub fn memory_len(&self) -> usize {
-        size_of::<Self>() + self.pair.dma_len + self.queue.memory_len()
-    }
-
-    /// The streams that have failed by themselves, and wait for [`Dci::reset_stream`].
+    /// The streams that have stopped while the others go on. Each needs [`Dci::reset_stream`].
     pub fn failed_streams(&self) -> impl Iterator<Item = u16> {
         (0..=u16::MAX).zip(&self.failed).filter_map(|(stream, &failed)| failed.then_some(stream))
-    }
-
-    /// The error that stopped all of it, or the device, if any has. It asks nothing of the card;
-    /// call it when nothing has completed for a while.
-    pub fn check(&self) -> Result<()> {
-        self.pair.check(&self.queue)
-    }
-
-    /// Asks the card for its state.
-    pub fn state(&self) -> Result<QueueState> {
-        self.pair.state()
     }
 
     /// Makes a failed stream work again, once all its requests have been polled.
@@ -273,11 +207,11 @@ impl Dci {
         let refuse = |fault: &str| Err(Error::State(format!("initiator {number:#x} {fault}")));
         if !self.isolates_streams() {
             return refuse("does not isolate its streams; reset all of it");
-        } else if self.queue.error().is_some() {
+        } else if self.sq.error().is_some() {
             return refuse("has stopped as a whole; reset all of it");
         } else if !self.failed[usize::from(stream)] {
             return refuse(&format!("has seen no error on stream {stream}"));
-        } else if self.queue.outstanding_on(stream) > 0 {
+        } else if self.sq.outstanding_on(stream) > 0 {
             return refuse(&format!("has requests left on stream {stream}; poll them first"));
         }
         let reset = Command::new(Opcode::RTS2RTS_QP, rts2rts_qp_in::BYTES + qpc_ext::BYTES)
@@ -285,20 +219,23 @@ impl Dci {
             .with(rts2rts_qp_in::QPC_EXT, true)
             .with(rts2rts_qp_in::OPT_PARAM_MASK_95_32, QpOptionalHigh::DCI_STREAM_CHANNEL_ID)
             .with(rts2rts_qp_in::QPC_DATA_EXT.field(qpc_ext::DCI_STREAM_CHANNEL_ID), stream);
-        self.pair.execute(reset)?;
+        self.qp.execute(reset)?;
         self.failed[usize::from(stream)] = false;
         Ok(())
     }
 
-    /// Makes all of it work again, from any state. It returns what is left of the completions, in
-    /// which the requests that were cut short are flushed.
+    /// Takes the initiator from any state through RESET to RTS. Returns the completions that had
+    /// not been polled. Requests that had not finished are flushed.
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
-        self.queue.stop(WorkError::ABANDONED);
-        self.run(self.reset_steps())?;
+        self.sq.stop(WorkError::FLUSHED);
+        self.qp.run(self.reset_steps())?;
         Ok(iter::from_fn(|| self.poll_after_reset()).collect())
     }
 }
 
+send_queue_methods!(Dci);
+
+/// Log2 of a stream setting, which must be a power of two up to `most`.
 fn log_of(setting: &str, count: usize, most: usize) -> Result<u32> {
     if count > most {
         let offer = format!("{count} {setting} were asked for, and the firmware offers {most}");
@@ -307,13 +244,4 @@ fn log_of(setting: &str, count: usize, most: usize) -> Result<u32> {
     let fault =
         || Error::Config(format!("an initiator's {setting} must be a power of two, not {count}"));
     count.is_power_of_two().then(|| count.ilog2()).ok_or_else(fault)
-}
-
-impl fmt::Debug for Dci {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dci")
-            .field("number", &self.number())
-            .field("outstanding", &self.outstanding())
-            .finish_non_exhaustive()
-    }
 }

@@ -1,4 +1,4 @@
-//! DC targets, which any number of initiators reach.
+//! DC targets (DCTs), which any number of initiators reach.
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,16 +24,17 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DctConfig {
-    /// The key that initiators must present. The default is a random one.
+    /// The DC access key, which initiators must present. The default is a random one.
     pub key: Option<u64>,
-    /// What initiators may do, in regions that allow it too. The default is all that the card can.
+    /// What initiators may do, in regions that allow it too. The default is all that the card
+    /// supports.
     pub access: Access,
-    /// Its address, and the headers of its answers. The `next_hop` is not used.
+    /// Its source address, and the IP header fields of its responses. The `next_hop` is not used.
     pub path: Path,
     /// As [`ConnectOptions::min_rnr_timer`](super::ConnectOptions::min_rnr_timer). The card cannot
     /// change it later.
     pub min_rnr_timer: u8,
-    /// Where it counts. The default is the device's own set.
+    /// The counter set that it adds to. The default is the device's own.
     pub counters: Option<CounterSet>,
 }
 
@@ -49,7 +50,7 @@ impl Default for DctConfig {
     }
 }
 
-/// A DC target, as the card has it.
+/// The state of a DC target, as the firmware reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DctStatus {
@@ -61,8 +62,8 @@ pub struct DctStatus {
     pub min_rnr_timer: u8,
 }
 
-/// A DC target. The card serves writes, reads and atomic requests by itself, and messages arrive
-/// on the target's [`ReceiveQueue`]. Dropping it drains it first.
+/// A DC target (DCT). The card serves writes, reads and atomic requests by itself, and messages
+/// arrive on the target's [`ReceiveQueue`]. Dropping the target drains it first.
 pub struct Dct {
     watch: Watch,
     object: Arc<Object>,
@@ -91,8 +92,8 @@ impl Dct {
         let field = |field| create_dct_in::DCT_CONTEXT_ENTRY.field(field);
         let create = Command::new(Opcode::CREATE_DCT, create_dct_in::BYTES)
             .with(field(dctc::USER_INDEX), id.0)
-            .with(field(dctc::CQN), receive.completion_queue.number())
-            .with(field(dctc::SRQN_XRQN), receive.queue.number())
+            .with(field(dctc::CQN), receive.cq.number())
+            .with(field(dctc::SRQN_XRQN), receive.srq.number())
             .with(field(dctc::CS_RES), receive.cs_res)
             .with(field(dctc::PD), function.protection_domain.number())
             .with(field(dctc::COUNTER_SET_ID), counter_set.number())
@@ -114,8 +115,8 @@ impl Dct {
         let object =
             ObjectBuilder::new(create, Command::new(Opcode::DESTROY_DCT, destroy_dct_in::BYTES))
                 .numbered(create_dct_out::DCTN, destroy_dct_in::DCTN)
-                .needs(&receive.queue)
-                .needs(&receive.completion_queue)
+                .needs(&receive.srq)
+                .needs(&receive.cq)
                 .needs(counter_set)
                 .needs(&function.protection_domain)
                 .create(&function.control)
@@ -124,7 +125,7 @@ impl Dct {
         Ok(Self { watch, object, source, key, id, is_draining: false, domain: Arc::clone(domain) })
     }
 
-    /// What initiators need in order to reach it. It holds the key.
+    /// What initiators need in order to reach it, the access key included.
     pub fn endpoint(&self) -> DcEndpoint {
         DcEndpoint {
             ip: self.source.address.ip(),
@@ -135,17 +136,17 @@ impl Dct {
         }
     }
 
-    /// The card's number for it, which events carry.
+    /// Its DCT number, which events carry.
     pub fn number(&self) -> u32 {
         self.object.number()
     }
 
-    /// What its [`Arrival`](super::Arrival)s name it by.
+    /// Its id in [`Arrival`](super::Arrival)s.
     pub fn id(&self) -> ReceiverId {
         self.id
     }
 
-    /// Asks the card about it.
+    /// Queries the firmware for its state.
     pub fn query(&self) -> Result<DctStatus> {
         let reply = self.execute(Opcode::QUERY_DCT, query_dct_out::BYTES)?;
         let context = query_dct_out::DCT_CONTEXT_ENTRY.of(&reply);
@@ -177,7 +178,7 @@ impl Dct {
         Err(Error::TimedOut { what: "draining a DC target", limit: DRAIN_TIMEOUT })
     }
 
-    /// Drains and destroys it, and reports what dropping it could only log.
+    /// Drains and destroys it. Unlike dropping it, this returns any error.
     pub fn destroy(mut self) -> Result<()> {
         self.drain()?;
         let object = Arc::clone(&self.object);
@@ -185,7 +186,7 @@ impl Dct {
         object.destroy_now()
     }
 
-    /// Runs one of the commands that hold nothing but the target's number.
+    /// Runs a command whose only argument is the DCT number.
     fn execute(&self, opcode: Opcode, reply_len: usize) -> Result<Vec<u8>> {
         const _: () = assert!(query_dct_in::DCTN.offset == arm_dct_in::DCT_NUMBER.offset);
         let command =

@@ -12,7 +12,7 @@ use super::counters::VportTotals;
 use super::gids::GidTable;
 use super::neighbours::Neighbours;
 use super::network::check_unicast;
-use super::receive::Placeholder;
+use super::srq::EmptySrq;
 use super::{
     Access, Buffer, CounterSet, Counters, IpPrefix, Network, RdmaLimits, ReceiverId, Region,
     Registration, ResponderOptions, in_range, random,
@@ -24,45 +24,50 @@ use crate::port::{MacAddress, MacHold, RoceEnabled, Vport};
 use crate::resources::Function;
 use crate::sync::{lock, pause};
 
-/// What a packet has beside its payload: Ethernet with a tag, IPv6, UDP, and transport headers with
-/// room for DC's.
+/// The bytes of a RoCE packet other than its payload: Ethernet with a VLAN tag, IPv6, UDP, and the
+/// transport headers with room for DC's.
 const PACKET_OVERHEAD: usize = 18 + 40 + 8 + 80;
 
-/// The most that one call registers. Far above any use, so that a slip is refused at once.
+/// The most bytes that one call registers. It is far above any real use, and only catches mistakes.
 const MAX_REGISTERED: usize = 1 << 40;
 const MAX_BUFFERS: usize = 1 << 24;
 const CACHE_LINE: usize = 64;
 
-/// A function's place for its one domain. It does not keep the domain alive.
+/// Holds a function's [`Domain`] while it has one, without keeping it alive.
 pub(crate) struct DomainSlot {
     pub network: Network,
     responder: ResponderOptions,
-    /// The domain, and a token that lasts until the domain's teardown is over.
+    /// The domain, and its `_teardown_token`, which lives until the domain is fully torn down.
     current: Mutex<(Weak<Domain>, Weak<()>)>,
 }
 
+/// The state that all of a function's RDMA objects share. RoCE is on while it lives. It is not a
+/// protection domain: the function has one of those, which Ethernet uses too.
 pub(crate) struct Domain {
-    /// No other domain of the process has it, so it tells which device memory is registered with.
-    /// Counts from 1.
+    /// Unique in the process, and never 0. Each SGE carries it, so that a queue can refuse memory
+    /// that was registered with another device.
     pub id: u32,
     pub limits: RdmaLimits,
     pub mtu: usize,
     pub network: Network,
     responder: ResponderOptions,
-    /// Apart from the rings' heap, so that no page holds both a ring and what peers may write.
+    /// The heap for registered memory. It is separate from the rings' heap, so that no page holds
+    /// both a ring and memory that peers may write.
     pub heap: DmaHeap,
-    pub next_variant: AtomicU32,
+    /// Chooses the low byte of the next region's mkey.
+    pub next_key_variant: AtomicU32,
     next_receiver: AtomicU32,
     pub counters: CounterSet,
     vport_totals: VportTotals,
-    pub(super) placeholder: Placeholder,
-    /// Started by the first address or question, so that a port with neither has no thread for it.
+    pub(super) empty_srq: EmptySrq,
+    /// Started when the port is first given an address or must resolve one. Until then it has no
+    /// thread.
     neighbours: Mutex<Option<Neighbours>>,
     pub(super) gids: GidTable,
     _mac: MacHold,
     _enabled: RoceEnabled,
     /// Dropped after RoCE is off again, which lets another domain start.
-    _claim: Arc<()>,
+    _teardown_token: Arc<()>,
     pub vport: Arc<Vport>,
 }
 
@@ -85,16 +90,16 @@ impl DomainSlot {
         while current.1.strong_count() > 0 {
             pause(start.elapsed());
         }
-        let claim = Arc::new(());
-        current.1 = Arc::downgrade(&claim);
-        let domain = Arc::new(Domain::start(vport, self, claim)?);
+        let teardown_token = Arc::new(());
+        current.1 = Arc::downgrade(&teardown_token);
+        let domain = Arc::new(Domain::start(vport, self, teardown_token)?);
         current.0 = Arc::downgrade(&domain);
         Ok(domain)
     }
 }
 
 impl Domain {
-    fn start(vport: &Arc<Vport>, slot: &DomainSlot, claim: Arc<()>) -> Result<Self> {
+    fn start(vport: &Arc<Vport>, slot: &DomainSlot, teardown_token: Arc<()>) -> Result<Self> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let (function, network) = (&vport.function, &slot.network);
         let limits = RdmaLimits::of(function)?;
@@ -105,9 +110,9 @@ impl Domain {
             mtu: network.roce_mtu,
             network: network.clone(),
             responder: slot.responder,
-            placeholder: Placeholder::default(),
+            empty_srq: EmptySrq::default(),
             heap: DmaHeap::new(Arc::clone(&function.device), function.heap.placement()),
-            next_variant: (random() as u32).into(),
+            next_key_variant: (random() as u32).into(),
             next_receiver: 0.into(),
             counters: CounterSet::new(vport)?,
             vport_totals: VportTotals::default(),
@@ -115,7 +120,7 @@ impl Domain {
             gids: GidTable::default(),
             _mac: MacHold::take(vport)?,
             _enabled: enabled,
-            _claim: claim,
+            _teardown_token: teardown_token,
             vport: Arc::clone(vport),
         };
         let link_local = IpPrefix::link_local(vport.mac());
@@ -135,7 +140,7 @@ impl Domain {
         let stride = len.next_multiple_of(CACHE_LINE);
         let most = MAX_BUFFERS.min(MAX_REGISTERED / stride);
         in_range("the number of buffers of this length", count, 1..=most)?;
-        Ok(Buffer::cut(Registration::private(self, count * stride)?, count, len as u32, stride))
+        Ok(Buffer::split(Registration::private(self, count * stride)?, count, len as u32, stride))
     }
 
     pub fn create_region(self: &Arc<Self>, len: usize, access: Access) -> Result<Region> {
@@ -164,19 +169,20 @@ impl Domain {
 
     pub fn add_address(&self, address: IpPrefix) -> Result<()> {
         self.gids.add(self.function(), address, self.vport.mac(), self.network.vlan)?;
-        self.announce().inspect_err(|_| drop(self.gids.remove(address.ip())))
+        self.update_responder().inspect_err(|_| drop(self.gids.remove(address.ip())))
     }
 
     pub fn remove_address(&self, ip: IpAddr) -> Result<()> {
         self.gids.remove(ip.to_canonical())?;
-        self.announce()
+        self.update_responder()
     }
 
-    /// Has the port answer for the addresses that it has now.
-    fn announce(&self) -> Result<()> {
+    /// Gives the ARP and neighbour discovery responder the current addresses, starting it if need
+    /// be.
+    fn update_responder(&self) -> Result<()> {
         let mut neighbours = lock(&self.neighbours);
         match &*neighbours {
-            Some(running) => return running.adopt(self.ips()),
+            Some(running) => return running.set_addresses(self.ips()),
             None if !self.network.neighbour_discovery => {}
             None => {
                 *neighbours = Some(Neighbours::start(
@@ -197,7 +203,7 @@ impl Domain {
         }
         let from = self.gids.source_towards(ip)?.address.ip();
         if lock(&self.neighbours).is_none() {
-            self.announce()?;
+            self.update_responder()?;
         }
         let resolver = lock(&self.neighbours).as_ref().map(Neighbours::resolver);
         let off = || {
@@ -210,7 +216,8 @@ impl Domain {
         self.gids.addresses().iter().map(|address| address.ip()).collect()
     }
 
-    /// The largest `user_index` would ask for another format of CQE.
+    /// The `user_index` for a new QP or DCT. It skips the largest value, which selects version 0
+    /// CQEs.
     pub fn next_receiver(&self) -> ReceiverId {
         ReceiverId(self.next_receiver.fetch_add(1, Relaxed) % qpc::USER_INDEX.max() as u32)
     }
@@ -227,7 +234,8 @@ impl Domain {
         self.limits.dc.then_some(()).ok_or_else(lack)
     }
 
-    /// Says what it means when the firmware has no more queue pairs to give.
+    /// Turns the firmware's out-of-resources status for a QP or DCT into
+    /// [`Error::OutOfQueuePairs`].
     pub fn explain_shortage(&self, error: Error) -> Error {
         match (error.is_shortage(), error) {
             (true, Error::Command(refusal)) => {

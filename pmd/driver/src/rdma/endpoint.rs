@@ -1,6 +1,6 @@
 //! What peers tell each other, over any channel, before RDMA can start.
 //!
-//! Each has a one-line text form, `kind,key=value,…`. Readers pass over keys that they do not know,
+//! Each has a one-line text form, `kind,key=value,…`. Parsing ignores keys that it does not know,
 //! so later versions may add some.
 
 use std::fmt;
@@ -15,11 +15,12 @@ use crate::error::{Error, Result};
 use crate::port::MacAddress;
 use crate::rings::Segment;
 
-/// Memory of a peer's. Its text is `region,address=0x3b9e41c7d2a05000,len=4096,key=0x1c2d01`.
+/// A range of a peer's memory: the `remote_addr` and `rkey` of verbs, and a length. Its text is
+/// `region,address=0x3b9e41c7d2a05000,len=4096,key=0x1c2d01`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Remote {
-    /// The address and the key, as a WQE has them.
-    words: [u64; 2],
+    /// The address and the rkey, encoded as a WQE's remote address segment.
+    raddr: [u64; 2],
     len: u64,
 }
 
@@ -30,10 +31,10 @@ impl fmt::Debug for Remote {
 }
 
 impl Remote {
-    /// The `len` bytes at a peer's `address`, under what verbs call an rkey.
+    /// The `len` bytes at a peer's `address`, whose rkey is `key`.
     #[inline(always)]
     pub const fn new(address: u64, len: u64, key: u32) -> Self {
-        Self { words: [address.to_be(), ((key as u64) << 32).to_be()], len }
+        Self { raddr: [address.to_be(), ((key as u64) << 32).to_be()], len }
     }
 
     /// The part from `offset` on. Past the end it has no bytes, so requests for it are refused.
@@ -45,7 +46,7 @@ impl Remote {
     /// Where it starts.
     #[inline(always)]
     pub const fn address(self) -> u64 {
-        u64::from_be(self.words[0])
+        u64::from_be(self.raddr[0])
     }
 
     /// Its size in bytes.
@@ -63,12 +64,12 @@ impl Remote {
     /// Its rkey.
     #[inline(always)]
     pub const fn key(self) -> u32 {
-        (u64::from_be(self.words[1]) >> 32) as u32
+        (u64::from_be(self.raddr[1]) >> 32) as u32
     }
 
     #[inline(always)]
     pub(super) fn segment(self) -> Segment {
-        Segment(self.words)
+        Segment(self.raddr)
     }
 }
 
@@ -79,15 +80,16 @@ impl Remote {
 pub struct RcEndpoint {
     /// Its address, which is its GID.
     pub ip: IpAddr,
-    /// Its MAC address. Without one, the port asks the network.
+    /// Its MAC address. Without one, the port uses ARP or neighbour discovery.
     pub mac: Option<MacAddress>,
-    /// Its queue pair's number.
+    /// Its QP number.
     pub number: u32,
-    /// The sequence number of its first packet.
+    /// The packet sequence number (PSN) of its first packet.
     pub psn: u32,
-    /// The most payload that it takes in a packet. If the text has none, 1,024.
+    /// Its RoCE MTU: the most payload in a packet. If the text has none, 1,024.
     pub mtu: usize,
-    /// How many reads and atomic requests it serves at once. If the text has none, 1.
+    /// Its `max_dest_rd_atomic`: how many reads and atomic requests it serves at once. If the text
+    /// has none, 1.
     pub max_reads: usize,
 }
 
@@ -98,27 +100,27 @@ pub struct RcEndpoint {
 pub struct DcEndpoint {
     /// Its address, which is its GID.
     pub ip: IpAddr,
-    /// Its MAC address. Without one, the port asks the network.
+    /// Its MAC address. Without one, the port uses ARP or neighbour discovery.
     pub mac: Option<MacAddress>,
-    /// The target's number.
+    /// Its DCT number.
     pub number: u32,
-    /// Its access key.
+    /// Its DC access key.
     pub key: u64,
-    /// The payload of its packets, which its initiators must share. If the text has none, 1,024.
+    /// Its RoCE MTU, which its initiators must have too. If the text has none, 1,024.
     pub mtu: usize,
 }
 
-const USUAL_MTU: usize = 1024;
-const MAX_NUMBER: u32 = qpc::REMOTE_QPN.max() as u32;
+const DEFAULT_MTU: usize = 1024;
+const MAX_QPN: u32 = qpc::REMOTE_QPN.max() as u32;
 
 impl RcEndpoint {
     /// A queue pair of some other RDMA stack, with the defaults of the text form.
     pub fn new(ip: IpAddr, number: u32, psn: u32) -> Self {
-        Self { ip, mac: None, number, psn, mtu: USUAL_MTU, max_reads: 1 }
+        Self { ip, mac: None, number, psn, mtu: DEFAULT_MTU, max_reads: 1 }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        in_range("the peer's queue pair number", self.number, 0..=MAX_NUMBER)?;
+        in_range("the peer's queue pair number", self.number, 0..=MAX_QPN)?;
         in_range("the peer's PSN", self.psn, 0..=qpc::NEXT_RCV_PSN.max() as u32)?;
         in_range("the peer's max_reads", self.max_reads, 1..=u8::MAX.into())?;
         check_mtu(self.mtu)
@@ -128,11 +130,11 @@ impl RcEndpoint {
 impl DcEndpoint {
     /// A target of some other RDMA stack, with the defaults of the text form.
     pub fn new(ip: IpAddr, number: u32, key: u64) -> Self {
-        Self { ip, mac: None, number, key, mtu: USUAL_MTU }
+        Self { ip, mac: None, number, key, mtu: DEFAULT_MTU }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        in_range("the target's number", self.number, 0..=MAX_NUMBER)?;
+        in_range("the target's number", self.number, 0..=MAX_QPN)?;
         check_mtu(self.mtu)
     }
 }
@@ -186,12 +188,12 @@ impl FromStr for RcEndpoint {
 
     fn from_str(text: &str) -> Result<Self> {
         let fields = Fields::split("rc", text)?;
-        let usual = Self::new(fields.ip()?, fields.number("number")?, fields.number("psn")?);
+        let defaults = Self::new(fields.ip()?, fields.number("number")?, fields.number("psn")?);
         let endpoint = Self {
             mac: fields.mac()?,
-            mtu: fields.optional("mtu", parse_number)?.unwrap_or(usual.mtu),
-            max_reads: fields.optional("max_reads", parse_number)?.unwrap_or(usual.max_reads),
-            ..usual
+            mtu: fields.optional("mtu", parse_number)?.unwrap_or(defaults.mtu),
+            max_reads: fields.optional("max_reads", parse_number)?.unwrap_or(defaults.max_reads),
+            ..defaults
         };
         endpoint.check().map(|()| endpoint)
     }
@@ -202,9 +204,9 @@ impl FromStr for DcEndpoint {
 
     fn from_str(text: &str) -> Result<Self> {
         let fields = Fields::split("dc", text)?;
-        let usual = Self::new(fields.ip()?, fields.number("number")?, fields.number("key")?);
-        let mtu = fields.optional("mtu", parse_number)?.unwrap_or(usual.mtu);
-        let endpoint = Self { mac: fields.mac()?, mtu, ..usual };
+        let defaults = Self::new(fields.ip()?, fields.number("number")?, fields.number("key")?);
+        let mtu = fields.optional("mtu", parse_number)?.unwrap_or(defaults.mtu);
+        let endpoint = Self { mac: fields.mac()?, mtu, ..defaults };
         endpoint.check().map(|()| endpoint)
     }
 }

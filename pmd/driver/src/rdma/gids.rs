@@ -1,4 +1,4 @@
-//! The card's table of the addresses that RoCE packets come from and go to.
+//! The port's GID table: the IP addresses that RoCE packets are sent from and accepted for.
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
@@ -17,7 +17,7 @@ use crate::port::MacAddress;
 use crate::resources::Function;
 use crate::sync::lock;
 
-/// An entry, which is cleared when this is dropped.
+/// An entry of the table. Dropping it clears the entry on the card.
 pub(super) struct Gid {
     pub index: u8,
     pub address: IpPrefix,
@@ -62,7 +62,7 @@ impl GidTable {
 
         let field = |field| set_roce_address_in::ROCE_ADDRESS.field(field);
         let has_ports = function.capabilities().general.has(cmd_hca_cap::NUM_VHCA_PORTS);
-        // Even clearing an entry needs its version.
+        // Even the command that clears an entry must give the RoCE version.
         let clear = Command::new(Opcode::SET_ROCE_ADDRESS, set_roce_address_in::BYTES)
             .with(set_roce_address_in::ROCE_ADDRESS_INDEX, index)
             .with(set_roce_address_in::VHCA_PORT_NUM, if has_ports { PORT } else { 0 })
@@ -112,7 +112,7 @@ impl GidTable {
         found.ok_or_else(|| not_ours(asked.expect("the link-local address is always there")))
     }
 
-    /// The entry to reach `peer` from: one in its network, or else any that a router could serve.
+    /// The SGID for reaching `peer`: one in its network, or else a routable one of its IP version.
     pub fn source_towards(&self, peer: IpAddr) -> Result<Arc<Gid>> {
         let entries = self.by_preference();
         let is_routable = |own: IpAddr| own.is_ipv4() == peer.is_ipv4() && !is_link_local(own);
@@ -126,6 +126,7 @@ impl GidTable {
         })
     }
 
+    /// The entries, with the link-local one moved to the end.
     fn by_preference(&self) -> Vec<Arc<Gid>> {
         let mut entries = lock(&self.0).clone();
         entries.rotate_left(1);

@@ -10,31 +10,31 @@ use crate::resources::Function;
 /// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
 const BOTH_ATOMICS: u32 = 0b11;
 /// The bit of `atomic_size_qp` and `atomic_size_dc` for 8 bytes.
-const WORD_ATOMICS: u32 = 1 << 3;
+const ATOMICS_8_BYTES: u32 = 1 << 3;
 /// The bit of `roce_version` for RoCEv2.
 const ROCE_V2: u32 = 1 << 2;
-/// A data segment's length has 31 bits.
+/// Log2 of the largest power of two that a data segment's 31-bit byte count holds.
 const LOG_MAX_SEGMENT: u32 = 30;
-/// The counts of reads have three bits for their logarithm.
-const MAX_READS: usize = 128;
+/// The QPC's `log_sra_max` and `log_rra_max` have three bits.
+const MAX_RD_ATOMIC: usize = 128;
 
 /// The RDMA limits of one function, as its firmware states them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RdmaLimits {
-    /// Queue pairs, initiators and targets together. The firmware uses a few itself.
+    /// The most queue pairs, initiators and targets together. The firmware uses a few itself.
     pub max_qp: usize,
-    /// The bytes of a message, and so of a buffer or a span.
+    /// The most bytes of a message, and so of a buffer or a span.
     pub max_message: usize,
-    /// Buffers in a receive queue.
+    /// The largest [`ReceiveConfig::depth`](super::ReceiveConfig::depth).
     pub max_receive_depth: usize,
-    /// Buffers in a chain that receives.
+    /// The largest [`ReceiveConfig::max_segments`](super::ReceiveConfig::max_segments).
     pub max_receive_segments: usize,
-    /// Addresses of the port, with the link-local one.
+    /// The size of the GID table: the most addresses of the port, the link-local one included.
     pub max_addresses: usize,
     /// Whether it has the Dynamically Connected transport.
     pub dc: bool,
-    /// Streams of an initiator; 1 if it has no streams.
+    /// The most streams of an initiator; 1 if the card has no DCI streams.
     pub max_streams: usize,
     /// The most that [`DciConfig::errored_streams`](super::DciConfig::errored_streams) can be. If
     /// that is 1, an error on any stream stops all.
@@ -43,10 +43,12 @@ pub struct RdmaLimits {
     pub rc_atomics: bool,
     /// Whether DC has atomic operations.
     pub dc_atomics: bool,
+    /// The most WQEBBs of a send queue.
     pub(super) max_send_blocks: usize,
-    pub(super) max_reads_issued: usize,
-    pub(super) max_reads_served: usize,
-    pub(super) max_dc_reads_issued: usize,
+    // The most outstanding reads and atomics of an RC requester, an RC responder and a DCI.
+    pub(super) max_qp_init_rd_atom: usize,
+    pub(super) max_qp_rd_atom: usize,
+    pub(super) max_dc_init_rd_atom: usize,
 }
 
 impl RdmaLimits {
@@ -67,11 +69,12 @@ impl RdmaLimits {
         let dc = caps.has(general::DCT);
         let has_atomics = |sizes| {
             all.atomic.get(atomic_caps::ATOMIC_OPERATIONS) & BOTH_ATOMICS == BOTH_ATOMICS
-                && all.atomic.get(sizes) & WORD_ATOMICS != 0
+                && all.atomic.get(sizes) & ATOMICS_8_BYTES != 0
         };
         let stream_ids = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.max() as usize + 1;
         let streams = |field| if dc { caps.count(field).min(stream_ids) } else { 1 };
-        // A stream that has failed is of no use unless it can be reset.
+        // Resetting one stream needs the QPC extension. Without it, any error must stop the whole
+        // DCI.
         let resets_streams = caps.has(general::QPC_EXTENSION);
         let receive_ring =
             caps.count(general::LOG_MAX_SRQ_SZ).min(caps.count(general::LOG_MAX_CQ_SZ));
@@ -92,9 +95,9 @@ impl RdmaLimits {
             rc_atomics: has_atomics(atomic_caps::ATOMIC_SIZE_QP),
             dc_atomics: dc && has_atomics(atomic_caps::ATOMIC_SIZE_DC),
             max_send_blocks: caps.count(general::LOG_MAX_QP_SZ).min(MAX_BLOCKS),
-            max_reads_issued: caps.count(general::LOG_MAX_RA_REQ_QP).min(MAX_READS),
-            max_reads_served: caps.count(general::LOG_MAX_RA_RES_QP).min(MAX_READS),
-            max_dc_reads_issued: caps.count(general::LOG_MAX_RA_REQ_DC).min(MAX_READS),
+            max_qp_init_rd_atom: caps.count(general::LOG_MAX_RA_REQ_QP).min(MAX_RD_ATOMIC),
+            max_qp_rd_atom: caps.count(general::LOG_MAX_RA_RES_QP).min(MAX_RD_ATOMIC),
+            max_dc_init_rd_atom: caps.count(general::LOG_MAX_RA_REQ_DC).min(MAX_RD_ATOMIC),
         })
     }
 }

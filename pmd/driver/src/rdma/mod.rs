@@ -1,4 +1,9 @@
 //! RDMA over RoCEv2: RC and DC queue pairs, SRQs, memory regions, GIDs and neighbour discovery.
+//!
+//! The public API has its own names, and docs/rdma.md maps verbs to them. Inside, the names are
+//! those of verbs and mlx5: a `Request` is a work request (WR) and its `tag` the `wr_id`; a
+//! `Buffer` or a `Span` is an SGE; a `ReceiveQueue` is an SRQ; an initiator is a DCI and a target a
+//! DCT.
 
 mod atomic_copy;
 #[allow(unsafe_code)]
@@ -22,7 +27,7 @@ mod region;
 mod registration;
 mod request;
 mod send;
-mod slot;
+mod srq;
 mod wqe;
 
 use std::fmt;

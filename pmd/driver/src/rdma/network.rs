@@ -1,4 +1,4 @@
-//! The port's place in an IP network. No kernel netdev knows it, so the application says it.
+//! The port's IP configuration. There is no kernel netdev, so the application supplies it.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
@@ -18,7 +18,7 @@ pub struct IpPrefix {
 }
 
 impl IpPrefix {
-    /// It is an error if a port cannot have the address, or the prefix is longer than it.
+    /// Fails if `ip` is not a unicast address, or `len` exceeds its length in bits.
     pub fn new(ip: IpAddr, len: u8) -> Result<Self> {
         let ip = ip.to_canonical();
         check_unicast(ip)?;
@@ -26,7 +26,7 @@ impl IpPrefix {
         Ok(Self { ip, len })
     }
 
-    /// The IPv6 link-local address that belongs to `mac`.
+    /// The IPv6 link-local address for `mac`, by modified EUI-64.
     pub(super) fn link_local(MacAddress([a, b, c, d, e, f]): MacAddress) -> Self {
         let identifier = u64::from_be_bytes([a ^ 2, b, c, 0xff, 0xfe, d, e, f]);
         Self { ip: Ipv6Addr::from(0xfe80 << 112 | u128::from(identifier)).into(), len: 64 }
@@ -107,7 +107,7 @@ impl Default for Network {
 }
 
 impl Network {
-    /// Finds what could not work on any card.
+    /// Checks the settings that do not depend on the card.
     #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         check_mtu(self.roce_mtu)?;
@@ -119,8 +119,8 @@ impl Network {
         }
         for (index, &gateway) in self.gateways.iter().enumerate() {
             check_unicast(gateway)?;
-            let is_near = self.addresses.iter().any(|own| own.contains(gateway));
-            let fault = if !is_near && !is_link_local(gateway) {
+            let is_on_link = self.addresses.iter().any(|own| own.contains(gateway));
+            let fault = if !is_on_link && !is_link_local(gateway) {
                 "is in none of the port's networks"
             } else if self.gateways[..index]
                 .iter()

@@ -1,4 +1,4 @@
-//! The way to a peer, and the address handles that hold it ready for DC requests.
+//! The path to a peer, and the address handles that encode it for DC WQEs.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -14,14 +14,15 @@ use crate::rings::Segment;
 /// RoCE's UDP source ports start here. They serve only to spread flows over links.
 const FIRST_UDP_PORT: u16 = 0xc000;
 
-/// The headers that packets to a peer carry.
+/// The header fields of packets to a peer, like verbs' `ibv_ah_attr`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Path {
-    /// The port's address that they come from. The default is one that suits the peer.
+    /// The source address (SGID), which must be one of the port's. The default is one that can
+    /// reach the peer.
     pub source: Option<IpAddr>,
-    /// Where frames go first. The default is the gateway for a peer in another network, and else
-    /// the peer.
+    /// The destination MAC address. The default is the gateway's for a peer in another network, and
+    /// otherwise the peer's.
     pub next_hop: Option<MacAddress>,
     /// The IPv6 traffic class or IPv4 type of service. Its upper six bits are the DSCP.
     pub traffic_class: u8,
@@ -29,8 +30,8 @@ pub struct Path {
     pub priority: u8,
     /// The hop limit or time to live. The default is 64.
     pub hop_limit: u8,
-    /// The IPv6 flow label, of 20 bits. It also picks the UDP source port, which with the default
-    /// of 0 is random.
+    /// The IPv6 flow label, of 20 bits. It also determines the UDP source port. With the default of
+    /// 0, the port is random.
     pub flow_label: u32,
 }
 
@@ -66,7 +67,8 @@ impl Path {
         in_range("the flow label", self.flow_label, 0..=av::FLOW_LABEL.max() as u32)
     }
 
-    /// A label gives the port that verbs derive from it, so both take the same links.
+    /// The same port as `ibv_flow_label_to_udp_sport`, so that a label hashes as it does with
+    /// verbs.
     fn udp_port(&self) -> u16 {
         let entropy = match self.flow_label {
             0 => random() as u16,
@@ -80,15 +82,15 @@ pub(super) fn check_priority(priority: u8) -> Result<()> {
     in_range("the priority", priority, 0..=7)
 }
 
-/// What a [`Path`] leaves open, settled for one peer.
+/// The parts of a [`Path`] that are resolved for each peer.
 pub(super) struct Route {
-    pub source_index: u8,
+    pub sgid_index: u8,
     pub next_hop: MacAddress,
     pub udp_port: u16,
 }
 
 impl Domain {
-    /// The route to the peer at `ip`, which may have told its `mac`.
+    /// Resolves the route to the peer at `ip`. `mac` is the address in its endpoint, if any.
     pub(super) fn route(&self, ip: IpAddr, mac: Option<MacAddress>, path: &Path) -> Result<Route> {
         path.check()?;
         let ip = ip.to_canonical();
@@ -114,21 +116,23 @@ impl Domain {
         }
         let least = self.function().capabilities().roce.get(roce_cap::R_ROCE_MIN_SRC_UDP_PORT);
         let udp_port = path.udp_port().max(least as u16);
-        Ok(Route { source_index: source.index, next_hop, udp_port })
+        Ok(Route { sgid_index: source.index, next_hop, udp_port })
     }
 
     fn gateway_to(&self, ip: IpAddr) -> Option<IpAddr> {
-        let is_near = is_link_local(ip) || self.gids.addresses().iter().any(|own| own.contains(ip));
+        let is_on_link =
+            is_link_local(ip) || self.gids.addresses().iter().any(|own| own.contains(ip));
         let gateways = self.network.gateways.iter();
-        gateways.copied().find(|gateway| !is_near && gateway.is_ipv4() == ip.is_ipv4())
+        gateways.copied().find(|gateway| !is_on_link && gateway.is_ipv4() == ip.is_ipv4())
     }
 }
 
-/// The part of a DC request that says where it goes.
-pub(super) type AddressVector = [Segment; av::BYTES / SEND_WQE_DS];
+/// The address vector (AV) of a DC WQE: the path, the DCT number and the DC access key.
+pub(super) type AddressVector = [Segment; AV_SEGMENTS];
+pub(super) const AV_SEGMENTS: usize = av::BYTES / SEND_WQE_DS;
 
-/// A DC target and the way to it, as requests carry them. It is 48 bytes of plain data, which the
-/// card knows nothing of until a request is posted.
+/// The destination of a DC request: an `ibv_ah` together with the DCT number and access key. It is
+/// 48 bytes of plain data that are copied into each WQE, with no firmware object behind them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct AddressHandle(pub(super) AddressVector);
 
@@ -147,12 +151,13 @@ impl AddressHandle {
         av::DC_KEY.set(&mut vector, target.key);
         av::EXTENDED.set(&mut vector, true);
         av::DQP_DCT.set(&mut vector, target.number);
+        // For RoCE, the upper three bits of the SL are the Ethernet priority.
         av::SL.set(&mut vector, path.priority << 1);
         av::UDP_SPORT.set(&mut vector, route.udp_port);
         av::RMAC.set(&mut vector, &route.next_hop.0);
         av::TCLASS.set(&mut vector, path.traffic_class);
         av::HOP_LIMIT.set(&mut vector, path.hop_limit);
-        av::SRC_ADDR_INDEX.set(&mut vector, route.source_index);
+        av::SRC_ADDR_INDEX.set(&mut vector, route.sgid_index);
         av::FLOW_LABEL.set(&mut vector, path.flow_label);
         av::RGID.set(&mut vector, &gid_bytes(target.ip));
         let segments = vector.as_chunks().0;
@@ -160,7 +165,7 @@ impl AddressHandle {
     }
 }
 
-/// It leaves out the key.
+/// Leaves out the access key.
 impl fmt::Debug for AddressHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = self.0.map(|segment| segment.0.map(u64::to_ne_bytes));

@@ -1,53 +1,55 @@
-//! The firmware's side of a queue pair, as far as RC and DC initiators have it in common.
+//! The firmware's QP object: what RC QPs and DCIs share of creating it and changing its state.
 
 use std::sync::Arc;
 
 use cxpmd_mem::Window;
 use cxpmd_prm::{
     ADAPTER_PAGE_SIZE, Bits, EventQueueType, EventType, Opcode, PathMigration, QpService, QpState,
-    RqType, SEND_WQE_BB, SEND_WQE_DS, ads, cmd_hca_cap, cqe64, create_qp_in, create_qp_out,
-    destroy_qp_in, qp_2rst_in, qpc, query_qp_in, query_qp_out, roce_cap, rst2init_qp_in,
-    wqe_ctrl_seg,
+    RqType, SEND_WQE_BB, ads, cqe64, create_qp_in, create_qp_out, destroy_qp_in, qp_2rst_in, qpc,
+    query_qp_in, query_qp_out, roce_cap, rst2init_qp_in,
 };
 
-use super::path::AddressVector;
-use super::receive::Attachment;
 use super::registration::Registration;
-use super::send::{FetchedWords, SendQueue};
+use super::send::{AtomicResults, SendQueue};
+use super::srq::SrqAttachment;
+use super::wqe::ATOMIC_BYTES;
 use super::{CounterSet, Domain, SendConfig, in_range};
-use crate::control::{Object, ObjectBuilder, Watch};
+use crate::control::{DeferredStep, Object, ObjectBuilder, Watch};
 use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::{Command, PORT};
 use crate::rings::SendRing;
 
-/// Ring counters have 16 bits, and a full ring must differ from an empty one.
+/// The most WQEBBs of a ring. WQE counters have 16 bits, and a full ring must differ from an empty
+/// one.
 pub(super) const MAX_BLOCKS: usize = 1 << 15;
-/// How often a long message asks to be acknowledged, in packets. It is Linux's choice.
+/// Log2 of the packets between ACK requests within a long message. Linux uses the same.
 const LOG_ACK_REQUEST_INTERVAL: u8 = 8;
-/// The `qp_ts_format` of a card with no free-running clock, and the `ts_format` that it then needs.
+/// The `qp_ts_format` capability of a card that has only a real-time clock. Its QPs must set
+/// `ts_format` to real time.
 const REAL_TIME_ONLY: u32 = 1;
 pub(super) const MAX_TIMER_CODE: u8 = 31;
 const MAX_RETRIES: u8 = 7;
-/// The RNR retry count that has no end.
-pub(super) const ENDLESS_RNR_RETRIES: u8 = MAX_RETRIES;
+/// The `rnr_retry` that means no limit.
+pub(super) const INFINITE_RNR_RETRY: u8 = MAX_RETRIES;
 
-/// How long a requester keeps trying, in the codes that verbs use.
+/// How long a requester keeps trying: `timeout`, `retry_cnt` and `rnr_retry` of verbs'
+/// `ibv_qp_attr`, in the same encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retries {
-    /// It sends again after 4.096 µs × 2 to this power without an answer. From 1 to 31, or 0 to
-    /// wait for ever. The default is 14, which is 67 ms.
+    /// The ACK timeout is 4.096 µs × 2 to this power. From 1 to 31, or 0 to wait for ever. The
+    /// default is 14, which is 67 ms.
     pub timeout: u8,
-    /// How often it sends again, from 0 to 7. The default is 7.
+    /// How many times a request is retransmitted, from 0 to 7. The default is 7.
     pub count: u8,
-    /// How often it tries a peer that has no receive buffer, from 0 to 6, or 7 for ever. The
-    /// default is 7.
+    /// How many times a request is retried after an RNR NAK, which says that the peer has no
+    /// receive buffer. From 0 to 6, or 7 for no limit. The default is 7.
     pub rnr_count: u8,
 }
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { timeout: 14, count: MAX_RETRIES, rnr_count: ENDLESS_RNR_RETRIES }
+        Self { timeout: 14, count: MAX_RETRIES, rnr_count: INFINITE_RNR_RETRY }
     }
 }
 
@@ -59,97 +61,97 @@ impl Retries {
     }
 }
 
-/// The state of a queue pair, as the card has it.
+/// The state of a queue pair, as the firmware reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QueueState {
-    /// It has no peer yet.
+    /// RESET, INIT or RTR: it has no peer yet.
     Unconnected,
-    /// It carries requests.
+    /// RTS: it executes requests.
     Ready,
-    /// It has stopped after an error, and flushes what is posted.
+    /// ERR, or any other state: it has stopped, and flushes what is posted.
     Failed,
 }
 
-/// What one kind of queue pair asks of [`QueuePair::create`].
-pub(super) struct Shape<'a> {
+/// The arguments of [`QueuePair::create`], like `ibv_qp_init_attr`.
+pub(super) struct QpInitAttr<'a> {
     pub service: QpService,
     pub send: &'a SendConfig,
-    pub receive: Option<&'a Attachment>,
+    pub srq: Option<&'a SrqAttachment>,
     pub counters: Option<&'a CounterSet>,
-    /// More of the context.
+    /// Further QPC fields, with their values.
     pub fields: &'a [(Bits, u32)],
 }
 
 pub(super) struct QueuePair {
     watch: Watch,
     object: Arc<Object>,
-    /// The doorbell record, which must read zero whenever the queue leaves its reset state.
-    pub record: Window,
+    /// The doorbell record, which must be zero whenever the QP leaves RESET.
+    record: Window,
     counter_set: u32,
-    /// What Linux says again in each change of state, and a card may therefore count on.
-    restated: [(Bits, u32); 6],
-    /// The bytes of its two rings and their records.
+    /// The QPC fields that Linux repeats in every change of state. The driver does too, in case a
+    /// card relies on it.
+    repeated_fields: [(Bits, u32); 6],
+    /// The bytes of the SQ, the CQ and their doorbell records.
     pub dma_len: usize,
     pub domain: Arc<Domain>,
 }
 
 impl QueuePair {
-    /// Makes one, in its reset state, and the queue to post on.
-    pub fn create(domain: &Arc<Domain>, shape: &Shape<'_>) -> Result<(Self, SendQueue)> {
-        let (function, is_dc) = (domain.function(), shape.service == QpService::DCI);
-        let blocks = check_size(domain, shape.send, is_dc)?;
-        let depth = shape.send.depth.next_power_of_two();
-        let counter_set = domain.counter_set(shape.counters)?;
+    /// Creates a QP in RESET, with its SQ and a CQ for that SQ alone.
+    pub fn create(domain: &Arc<Domain>, attr: &QpInitAttr<'_>) -> Result<(Self, SendQueue)> {
+        let (function, is_dc) = (domain.function(), attr.service == QpService::DCI);
+        let blocks = attr.send.checked_blocks(domain, is_dc)?;
+        let depth = attr.send.depth.next_power_of_two();
+        let counter_set = domain.counter_set(attr.counters)?;
         let has_atomics = if is_dc { domain.limits.dc_atomics } else { domain.limits.rc_atomics };
-        let fetched = has_atomics.then(|| Registration::private(domain, depth * size_of::<u64>()));
-        let fetched = fetched.transpose()?.map(|memory| FetchedWords {
+        let results = has_atomics.then(|| Registration::private(domain, depth * ATOMIC_BYTES));
+        let results = results.transpose()?.map(|memory| AtomicResults {
             memory,
             are_big_endian: !function.capabilities().has_host_order_atomics(),
         });
-        let (completion_queue, completions) = function.create_completion_queue(depth)?;
+        let (send_cq, cq_ring) = function.create_completion_queue(depth)?;
         let doorbell = function.doorbell()?;
         let (memory, record) = (function.heap.ring(blocks * SEND_WQE_BB)?, function.heap.record()?);
 
         let field = |field| create_qp_in::QPC.field(field);
-        let receive_completions =
-            shape.receive.map_or(&completion_queue, |to| &to.completion_queue);
+        let receive_cq = attr.srq.map_or(&send_cq, |to| &to.cq);
         let is_real_time =
             function.capabilities().roce.get(roce_cap::QP_TS_FORMAT) == REAL_TIME_ONLY;
         let mut create = Command::new(Opcode::CREATE_QP, create_qp_in::PAS.end(memory.pages()))
-            .with(field(qpc::ST), shape.service)
+            .with(field(qpc::ST), attr.service)
             .with(field(qpc::PM_STATE), PathMigration::MIGRATED)
             .with(field(qpc::PD), function.protection_domain.number())
             .with(field(qpc::LOG_SQ_SIZE), blocks.ilog2())
             .with(field(qpc::TS_FORMAT), is_real_time)
             .with(field(qpc::UAR_PAGE), doorbell.uar.number())
             .with(field(qpc::LOG_PAGE_SIZE), memory.log_page_size())
-            .with(field(qpc::CQN_SND), completion_queue.number())
-            .with(field(qpc::CQN_RCV), receive_completions.number())
+            .with(field(qpc::CQN_SND), send_cq.number())
+            .with(field(qpc::CQN_RCV), receive_cq.number())
             .with(field(qpc::DBR_ADDR), record.iova())
             .with(field(qpc::RQ_TYPE), RqType::ZERO_LEN_RQ);
-        let receive_queue = match shape.receive {
-            None if is_dc => Some(domain.placeholder.get(function)?),
-            receive => receive.map(|to| Arc::clone(&to.queue)),
+        let srq = match attr.srq {
+            None if is_dc => Some(domain.empty_srq.get_or_create(function)?),
+            attachment => attachment.map(|to| Arc::clone(&to.srq)),
         };
-        if let Some(queue) = &receive_queue {
+        if let Some(srq) = &srq {
             create = create
                 .with(field(qpc::RQ_TYPE), RqType::SRQ_RQ)
-                .with(field(qpc::SRQN_RMPN_XRQN), queue.number())
-                .with(field(qpc::CS_RES), shape.receive.map_or(0, |to| to.cs_res));
+                .with(field(qpc::SRQN_RMPN_XRQN), srq.number())
+                .with(field(qpc::CS_RES), attr.srq.map_or(0, |to| to.cs_res));
         }
-        for &(more, value) in shape.fields {
-            field(more).set(&mut create.input, value);
+        for &(extra, value) in attr.fields {
+            field(extra).set(&mut create.input, value);
         }
         memory.list_pages(create_qp_in::PAS, &mut create.input);
 
-        let (entries, counters) = (memory.clone(), record.clone());
+        let (entries, doorbell_record) = (memory.clone(), record.clone());
         let object =
             ObjectBuilder::new(create, Command::new(Opcode::DESTROY_QP, destroy_qp_in::BYTES))
                 .numbered(create_qp_out::QPN, destroy_qp_in::QPN)
-                .needs(&completion_queue)
-                .needs(receive_completions)
-                .needs(receive_queue.as_ref().unwrap_or(&completion_queue))
+                .needs(&send_cq)
+                .needs(receive_cq)
+                .needs(srq.as_ref().unwrap_or(&send_cq))
                 .needs(counter_set)
                 .needs(&doorbell.uar)
                 .needs(&function.protection_domain)
@@ -157,28 +159,28 @@ impl QueuePair {
                 .create(&function.control)
                 .map_err(|error| domain.explain_shortage(error))?;
         let ring_len = entries.len();
-        let ring = SendRing::new(entries, blocks, object.number(), &counters, doorbell.register);
-        let completions_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
-        let unless_dc = |queue: &Object| if is_dc { 0 } else { queue.number() };
-        let queue =
-            SendQueue::new(Arc::clone(&object), (ring, completions), shape.send, domain, fetched);
-        let pair = Self {
-            restated: [
-                (qpc::ST, shape.service.0.into()),
+        let ring =
+            SendRing::new(entries, blocks, object.number(), &doorbell_record, doorbell.register);
+        let cq_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
+        let cqn_unless_dc = |cq: &Object| if is_dc { 0 } else { cq.number() };
+        let sq = SendQueue::new(Arc::clone(&object), (ring, cq_ring), attr.send, domain, results);
+        let qp = Self {
+            repeated_fields: [
+                (qpc::ST, attr.service.0.into()),
                 (qpc::PM_STATE, PathMigration::MIGRATED.0.into()),
                 (qpc::PD, function.protection_domain.number()),
-                (qpc::CQN_SND, unless_dc(&completion_queue)),
-                (qpc::CQN_RCV, unless_dc(receive_completions)),
+                (qpc::CQN_SND, cqn_unless_dc(&send_cq)),
+                (qpc::CQN_RCV, cqn_unless_dc(receive_cq)),
                 (qpc::LOG_ACK_REQ_FREQ, LOG_ACK_REQUEST_INTERVAL.into()),
             ],
-            dma_len: ring_len + completions_len + 2 * counters.len(),
+            dma_len: ring_len + cq_len + 2 * doorbell_record.len(),
             watch: function.control.watch(EventQueueType::QP, object.number()),
             object,
-            record: counters,
+            record: doorbell_record,
             counter_set: counter_set.number(),
             domain: Arc::clone(domain),
         };
-        Ok((pair, queue))
+        Ok((qp, sq))
     }
 
     pub fn number(&self) -> u32 {
@@ -193,18 +195,41 @@ impl QueuePair {
         self.object.control().execute(command).map(drop)
     }
 
-    /// A change of state that takes no context: to the error state, or to reset.
+    /// The steps that take the QP from any state to RESET.
+    pub fn reset_steps(&self) -> Vec<DeferredStep> {
+        let reset = self.bare_transition(Opcode::TO_RST_QP);
+        vec![DeferredStep::Execute(reset), DeferredStep::Clear(self.record.clone())]
+    }
+
+    /// Runs `steps` now, and waits for each.
+    pub fn run(&self, steps: Vec<DeferredStep>) -> Result<()> {
+        steps.into_iter().try_for_each(|step| match step {
+            DeferredStep::Execute(command) => self.execute(command),
+            DeferredStep::Clear(memory) => {
+                memory.clear();
+                Ok(())
+            }
+        })
+    }
+
+    /// The command for a change to ERR or RESET, which carries no QPC.
     pub fn bare_transition(&self, opcode: Opcode) -> Command {
         Command::new(opcode, qp_2rst_in::BYTES).with(qp_2rst_in::QPN, self.number())
     }
 
-    /// A change of state that sets `fields` of the context. All such commands are laid out alike.
-    pub fn transition(&self, opcode: Opcode, optional: u32, fields: &[(Bits, u32)]) -> Command {
+    /// The command for a change of state that sets `fields` of the QPC. All such commands have the
+    /// layout of RST2INIT.
+    pub fn transition(
+        &self,
+        opcode: Opcode,
+        opt_param_mask: u32,
+        fields: &[(Bits, u32)],
+    ) -> Command {
         let command = Command::new(opcode, rst2init_qp_in::BYTES)
             .with(rst2init_qp_in::QPN, self.number())
-            .with(rst2init_qp_in::OPT_PARAM_MASK, optional);
+            .with(rst2init_qp_in::OPT_PARAM_MASK, opt_param_mask);
         let set = |command: Command, &(field, value)| command.with(in_transition(field), value);
-        self.restated.iter().chain(fields).fold(command, set)
+        self.repeated_fields.iter().chain(fields).fold(command, set)
     }
 
     pub fn to_init(&self, fields: &[(Bits, u32)]) -> Command {
@@ -213,22 +238,18 @@ impl QueuePair {
             .with(in_transition(in_path(ads::VHCA_PORT_NUM)), PORT)
     }
 
-    pub fn to_ready_to_receive(
-        &self,
-        mtu: usize,
-        optional: u32,
-        fields: &[(Bits, u32)],
-    ) -> Command {
-        self.transition(Opcode::INIT2RTR_QP, optional, fields)
+    pub fn to_rtr(&self, mtu: usize, opt_param_mask: u32, fields: &[(Bits, u32)]) -> Command {
+        self.transition(Opcode::INIT2RTR_QP, opt_param_mask, fields)
             .with(in_transition(qpc::MTU), super::network::mtu_code(mtu))
             .with(in_transition(qpc::LOG_MSG_MAX), self.domain.limits.max_message.ilog2())
             .with(in_transition(in_path(ads::VHCA_PORT_NUM)), PORT)
     }
 
-    /// With at most `reads` reads and atomic requests outstanding.
-    pub fn to_ready_to_send(&self, retries: Retries, reads: usize, psn: u32) -> Command {
+    /// `max_rd_atomic` bounds the outstanding reads and atomics, and `psn` is the first that is
+    /// sent.
+    pub fn to_rts(&self, retries: Retries, max_rd_atomic: usize, psn: u32) -> Command {
         let fields = [
-            (qpc::LOG_SRA_MAX, reads.ilog2().min(qpc::LOG_SRA_MAX.max() as u32)),
+            (qpc::LOG_SRA_MAX, max_rd_atomic.ilog2().min(qpc::LOG_SRA_MAX.max() as u32)),
             (qpc::RETRY_COUNT, retries.count.into()),
             (qpc::RNR_RETRY, retries.rnr_count.into()),
             (qpc::NEXT_SEND_PSN, psn),
@@ -237,7 +258,7 @@ impl QueuePair {
         self.transition(Opcode::RTR2RTS_QP, 0, &fields)
     }
 
-    /// The context, as the card has it now.
+    /// The current QPC.
     pub fn query(&self) -> Result<Vec<u8>> {
         let query = Command::new(Opcode::QUERY_QP, query_qp_in::BYTES)
             .with(query_qp_in::QPN, self.number())
@@ -253,8 +274,9 @@ impl QueuePair {
         })
     }
 
-    /// The first error of the queue pair or the device, without asking the card.
-    pub fn check(&self, queue: &SendQueue) -> Result<()> {
+    /// Returns the error of the device, of an asynchronous QP event, or of `sq`. It sends no
+    /// command.
+    pub fn check(&self, sq: &SendQueue) -> Result<()> {
         self.domain.function().health()?;
         let causes = [
             (EventType::WQ_ACCESS_ERROR, "the peer named memory that it may not use"),
@@ -266,35 +288,17 @@ impl QueuePair {
                 ErrorKind::QueueFailed,
                 format!("queue pair {:#x} has stopped: {cause}", self.number()),
             )),
-            None => queue.error().map_or(Ok(()), |error| Err(error.into())),
+            None => sq.error().map_or(Ok(()), |error| Err(error.into())),
         }
     }
 }
 
-/// A field of the context, in a command that changes the state.
+/// A QPC field, at its place in a command that changes the state.
 pub(super) const fn in_transition(field: Bits) -> Bits {
     rst2init_qp_in::QPC.field(field)
 }
 
-/// A field of the path, in the context.
+/// A field of the primary address path, at its place in the QPC.
 pub(super) const fn in_path(field: Bits) -> Bits {
     qpc::PRIMARY_ADDRESS_PATH.field(field)
-}
-
-/// The blocks that the ring needs, if the card can have one so large.
-fn check_size(domain: &Domain, config: &SendConfig, is_dc: bool) -> Result<usize> {
-    let caps = &domain.function().capabilities().general;
-    let stated = if is_dc { cmd_hca_cap::MAX_WQE_SZ_SQ_DC } else { cmd_hca_cap::MAX_WQE_SZ_SQ };
-    let segments = (caps.get(stated) as usize / SEND_WQE_DS).min(wqe_ctrl_seg::DS.max() as usize);
-    // The control segment and the remote address.
-    let headers = 2 + if is_dc { size_of::<AddressVector>() / SEND_WQE_DS } else { 0 };
-    let room = segments.saturating_sub(headers);
-    let most_inlined = (room * SEND_WQE_DS).saturating_sub(size_of::<u32>());
-    let most_blocks = domain.limits.max_send_blocks;
-    in_range("a send queue's max_inline", config.max_inline, 0..=most_inlined)?;
-    in_range("a send queue's max_segments", config.max_segments, 1..=room)?;
-    let per_request = SendConfig { depth: 1, ..config.clone() }.blocks(headers);
-    let what = "the depth of a send queue with this max_inline and max_segments";
-    in_range(what, config.depth, 1..=most_blocks / per_request)?;
-    Ok(config.blocks(headers))
 }

@@ -1,15 +1,15 @@
 //! Reliable connections: a queue pair for each peer.
 
+use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, iter};
 
 use cxpmd_prm::{AtomicMode, EventType, Opcode, QpOptional, QpService, ads, qpc};
 
 use super::gids::Gid;
 use super::network::gid_bytes;
-use super::queue_pair::{MAX_TIMER_CODE, QueuePair, Shape, in_path, in_transition};
-use super::send::SendQueue;
+use super::queue_pair::{MAX_TIMER_CODE, QpInitAttr, QueuePair, in_path, in_transition};
+use super::send::{SendQueue, post_method, send_queue_methods};
 use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
     Refused, Request, Retries, SendConfig, WorkError, in_range, random,
@@ -18,7 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// 0.64 ms, which perftest and most applications use.
 pub(super) const DEFAULT_RNR_TIMER: u8 = 12;
-/// The card raises the event as soon as it has flushed one receive.
+/// How long to wait for the Last WQE Reached event. The card has at most one receive to flush
+/// first.
 const LAST_WQE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How to make an [`RcQueue`].
@@ -27,12 +28,13 @@ const LAST_WQE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct RcConfig {
     /// Its send queue.
     pub send: SendConfig,
-    /// What its peer may do, in regions that allow it too. The default is all that the card can.
+    /// The `qp_access_flags`: what its peer may do, in regions that allow it too. The default is
+    /// all that the card supports.
     pub access: Access,
-    /// Where it counts. The default is the device's own set.
+    /// The counter set that it adds to. The default is the device's own.
     pub counters: Option<CounterSet>,
-    /// The port's address that it uses. The default is the first that was given, or else the
-    /// link-local one.
+    /// Its source address (SGID). The default is the first address that the port was given, or else
+    /// the link-local one.
     pub source: Option<std::net::IpAddr>,
 }
 
@@ -46,12 +48,12 @@ impl Default for RcConfig {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConnectOptions {
-    /// The way there. Its `source` is the queue pair's, if it has one.
+    /// The path to the peer. If it has a `source`, that must be the queue pair's.
     pub path: Path,
-    /// How long requests are tried.
+    /// The timeout and the retry counts.
     pub retries: Retries,
-    /// How long the peer is told to wait when there is no receive buffer, in verbs' code: from 1
-    /// (10 µs) to 31 (492 ms), or 0 (655 ms). The default is 12, which is 0.64 ms.
+    /// How long an RNR NAK tells the peer to wait when there is no receive buffer, in verbs'
+    /// encoding: from 1 (10 µs) to 31 (492 ms), or 0 (655 ms). The default is 12, which is 0.64 ms.
     pub min_rnr_timer: u8,
 }
 
@@ -68,19 +70,20 @@ impl Default for ConnectOptions {
 /// An RC queue pair. Exchange [endpoints](RcQueue::endpoint) with the peer, [connect](RcQueue::connect)
 /// on both sides, and then one thread posts and polls, with no syscall.
 ///
-/// The other methods wait for the firmware. After any failed request it stops, and flushes the
-/// rest, until it is [reset](RcQueue::reset).
+/// Connecting, resetting and querying wait for the firmware. After any failed request the queue
+/// pair stops and flushes the rest, until it is [reset](RcQueue::reset).
 pub struct RcQueue {
-    // Dropped first, so that the queue pair is destroyed before RoCE is turned off.
-    queue: SendQueue,
-    pair: QueuePair,
+    // Dropped before `qp`, which keeps RoCE on, because `sq` also holds the QP's firmware object.
+    sq: SendQueue,
+    qp: QueuePair,
     source: Arc<Gid>,
     access: Access,
     id: ReceiverId,
+    /// The first PSN that it sends.
     psn: u32,
-    /// Whether it has left the state in which it can connect.
-    is_used: bool,
-    receives: bool,
+    /// Whether the QP has left INIT, the only state in which it can connect.
+    needs_reset: bool,
+    has_srq: bool,
 }
 
 impl RcQueue {
@@ -90,69 +93,70 @@ impl RcQueue {
         receive: Option<&ReceiveQueue>,
     ) -> Result<Self> {
         let source = domain.gids.source(config.source)?;
-        let receive = receive.map(|queue| queue.attachment(domain)).transpose()?;
+        let srq = receive.map(|queue| queue.attachment(domain)).transpose()?;
         let id = domain.next_receiver();
-        let shape = Shape {
+        let attr = QpInitAttr {
             service: QpService::RC,
             send: &config.send,
-            receive: receive.as_ref(),
+            srq: srq.as_ref(),
             counters: config.counters.as_ref(),
             fields: &[(qpc::USER_INDEX, id.0)],
         };
-        let (pair, queue) = QueuePair::create(domain, &shape)?;
+        let (qp, sq) = QueuePair::create(domain, &attr)?;
         let access =
             Access { atomic: config.access.atomic && domain.limits.rc_atomics, ..config.access };
-        let receives = receive.is_some();
-        let mut created =
-            Self { pair, queue, source, access, id, psn: 0, is_used: false, receives };
-        created.prepare()?;
+        let has_srq = srq.is_some();
+        let mut created = Self { qp, sq, source, access, id, psn: 0, needs_reset: false, has_srq };
+        created.enter_init()?;
         Ok(created)
     }
 
-    fn prepare(&mut self) -> Result<()> {
-        self.pair.execute(self.pair.to_init(&[(qpc::RWE, self.access.write.into())]))?;
-        // Packets of an earlier connection then fall outside the window.
+    /// Takes the QP from RESET to INIT.
+    fn enter_init(&mut self) -> Result<()> {
+        self.qp.execute(self.qp.to_init(&[(qpc::RWE, self.access.write.into())]))?;
+        // A new random PSN, so that late packets of an earlier connection are not accepted.
         self.psn = (random() & qpc::NEXT_SEND_PSN.max()) as u32;
-        self.is_used = false;
+        self.needs_reset = false;
         Ok(())
     }
 
     /// What the peer needs in order to connect. It changes with each reset.
     pub fn endpoint(&self) -> RcEndpoint {
-        let domain = &self.pair.domain;
+        let domain = &self.qp.domain;
         RcEndpoint {
             ip: self.source.address.ip(),
             mac: Some(self.source.mac),
-            number: self.pair.number(),
+            number: self.qp.number(),
             psn: self.psn,
             mtu: domain.mtu,
-            max_reads: domain.limits.max_reads_served,
+            max_reads: domain.limits.max_qp_rd_atom,
         }
     }
 
-    /// What its [`Arrival`](super::Arrival)s name it by.
+    /// Its id in [`Arrival`](super::Arrival)s.
     pub fn id(&self) -> ReceiverId {
         self.id
     }
 
-    /// Connects it. Packets carry the smaller of the two ends' MTUs.
+    /// Takes the queue pair through RTR to RTS. The path MTU is the smaller of the two ends'.
     pub fn connect(&mut self, peer: &RcEndpoint, options: &ConnectOptions) -> Result<()> {
-        if self.is_used {
+        if self.needs_reset {
             return Err(self.wrong_state("has been connected before; reset it first"));
         }
         peer.check()?;
         options.retries.check()?;
         check_rnr_timer(options.min_rnr_timer)?;
-        let (domain, own) = (&self.pair.domain, self.source.address.ip());
+        let (domain, own) = (&self.qp.domain, self.source.address.ip());
         if let Some(other) = options.path.source.filter(|&source| source != own) {
             return Err(Error::Config(format!("the queue pair's address is {own}, not {other}")));
         }
         let path = Path { source: Some(own), ..options.path.clone() };
         let route = domain.route(peer.ip, peer.mac, &path)?;
 
-        // Reads and atomic requests are allowed only now, with the resources that serve them.
+        // Remote reads and atomics are enabled here and not in INIT, along with the responder
+        // resources (`log_rra_max`) that they need.
         let Access { read, write, atomic } = self.access;
-        let optional = QpOptional::RRE.0 | QpOptional::RWE.0 | QpOptional::RAE.0;
+        let opt_param_mask = QpOptional::RRE.0 | QpOptional::RWE.0 | QpOptional::RAE.0;
         let fields = [
             (qpc::RRE, read.into()),
             (qpc::RWE, write.into()),
@@ -161,8 +165,8 @@ impl RcQueue {
             (qpc::REMOTE_QPN, peer.number),
             (qpc::NEXT_RCV_PSN, peer.psn),
             (qpc::MIN_RNR_NAK, options.min_rnr_timer.into()),
-            (qpc::LOG_RRA_MAX, domain.limits.max_reads_served.ilog2()),
-            (in_path(ads::SRC_ADDR_INDEX), route.source_index.into()),
+            (qpc::LOG_RRA_MAX, domain.limits.max_qp_rd_atom.ilog2()),
+            (in_path(ads::SRC_ADDR_INDEX), route.sgid_index.into()),
             (in_path(ads::HOP_LIMIT), path.hop_limit.into()),
             (in_path(ads::TCLASS), path.traffic_class.into()),
             (in_path(ads::DSCP), path.dscp().into()),
@@ -172,80 +176,34 @@ impl RcQueue {
             (in_path(ads::RMAC_47_32), (route.next_hop.to_bits() >> 32) as u32),
             (in_path(ads::RMAC_31_0), route.next_hop.to_bits() as u32),
         ];
-        let mut receive =
-            self.pair.to_ready_to_receive(peer.mtu.min(domain.mtu), optional, &fields);
+        let mut to_rtr = self.qp.to_rtr(peer.mtu.min(domain.mtu), opt_param_mask, &fields);
         let address = in_transition(in_path(ads::RGID_RIP.at(0))).byte();
-        receive.input[address..][..16].copy_from_slice(&gid_bytes(peer.ip));
-        let reads = peer.max_reads.min(domain.limits.max_reads_issued);
-        self.is_used = true;
-        self.pair.execute(receive)?;
-        self.pair.execute(self.pair.to_ready_to_send(options.retries, reads, self.psn))?;
-        self.queue.open();
+        to_rtr.input[address..][..16].copy_from_slice(&gid_bytes(peer.ip));
+        let max_rd_atomic = peer.max_reads.min(domain.limits.max_qp_init_rd_atom);
+        self.needs_reset = true;
+        self.qp.execute(to_rtr)?;
+        self.qp.execute(self.qp.to_rts(options.retries, max_rd_atomic, self.psn))?;
+        self.sq.open();
         Ok(())
     }
 
-    /// Posts a request, and rings the doorbell.
-    #[inline(always)]
-    pub fn post<'a>(&mut self, request: Request<'a>) -> Result<(), Refused<Request<'a>>> {
-        self.enqueue(request)?;
-        self.ring_doorbell();
-        Ok(())
-    }
+    post_method!();
 
-    /// Adds a request to a batch, which starts at the next doorbell.
+    /// Adds a request to a batch, which starts at the next [doorbell](RcQueue::ring_doorbell).
     #[inline(always)]
     pub fn enqueue<'a>(&mut self, request: Request<'a>) -> Result<(), Refused<Request<'a>>> {
-        self.queue.enqueue(request, None)
+        self.sq.enqueue(request, None)
     }
 
-    /// Hands all enqueued requests to the card.
+    /// Any failed WR moves an RC QP to ERR.
     #[inline(always)]
-    pub fn ring_doorbell(&mut self) {
-        self.queue.ring_doorbell();
+    fn on_error(&mut self, _stream: u16, error: WorkError) {
+        self.sq.stop(error);
     }
 
-    /// The next completion.
-    #[inline(always)]
-    pub fn poll(&mut self) -> Option<Completion> {
-        let completion = self.queue.poll()?;
-        if let Err(error) = completion.result {
-            self.queue.stop(error);
-        }
-        Some(completion)
-    }
-
-    /// How many requests have not been seen to complete.
-    #[inline]
-    pub fn outstanding(&self) -> usize {
-        self.queue.outstanding()
-    }
-
-    /// How many more requests it takes now.
-    #[inline]
-    pub fn room(&self) -> usize {
-        self.queue.room()
-    }
-
-    /// About how many bytes of host memory it takes, its rings included. What the firmware keeps
-    /// for it is left out, since the firmware does not say.
-    pub fn memory_len(&self) -> usize {
-        size_of::<Self>() + self.pair.dma_len + self.queue.memory_len()
-    }
-
-    /// The error that stopped it or the device, if any has. It asks nothing of the card; call it
-    /// when nothing has completed for a while.
-    pub fn check(&self) -> Result<()> {
-        self.pair.check(&self.queue)
-    }
-
-    /// Asks the card for its state.
-    pub fn state(&self) -> Result<QueueState> {
-        self.pair.state()
-    }
-
-    /// Asks the card for its [`ConnectOptions::min_rnr_timer`].
+    /// Queries the firmware for its [`ConnectOptions::min_rnr_timer`].
     pub fn min_rnr_timer(&self) -> Result<u8> {
-        Ok(qpc::MIN_RNR_NAK.get(&self.pair.query()?) as u8)
+        Ok(qpc::MIN_RNR_NAK.get(&self.qp.query()?) as u8)
     }
 
     /// Changes its [`ConnectOptions::min_rnr_timer`] while it is connected.
@@ -255,40 +213,35 @@ impl RcQueue {
             QueueState::Ready => {}
             QueueState::Unconnected => return Err(self.wrong_state("is not connected")),
             QueueState::Failed => {
-                let why =
-                    format!("queue pair {:#x} has stopped after an error", self.pair.number());
+                let why = format!("queue pair {:#x} has stopped after an error", self.qp.number());
                 return Err(Error::state(ErrorKind::QueueFailed, why));
             }
         }
         let timer = [(qpc::MIN_RNR_NAK, code.into())];
-        self.pair.execute(self.pair.transition(
-            Opcode::RTS2RTS_QP,
-            QpOptional::RNR_TIMEOUT.0,
-            &timer,
-        ))
+        self.qp.execute(self.qp.transition(Opcode::RTS2RTS_QP, QpOptional::RNR_TIMEOUT.0, &timer))
     }
 
-    /// Ends the connection, and makes it ready for another. It returns what is left of the
-    /// completions, in which the requests that were cut short are flushed.
+    /// Ends the connection, by way of RESET, so that the queue pair can connect again. Returns the
+    /// completions that had not been polled. Requests that had not finished are flushed.
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
-        self.queue.stop(WorkError::ABANDONED);
-        self.give_back_receive()?;
-        self.is_used = true;
-        self.pair.execute(self.pair.bare_transition(Opcode::TO_RST_QP))?;
-        self.pair.watch().forget();
-        self.pair.record.clear();
-        self.prepare()?;
-        Ok(iter::from_fn(|| self.queue.poll_after_reset()).collect())
+        self.sq.stop(WorkError::FLUSHED);
+        self.flush_receive()?;
+        self.needs_reset = true;
+        self.qp.run(self.qp.reset_steps())?;
+        self.qp.watch().forget();
+        self.enter_init()?;
+        Ok(iter::from_fn(|| self.sq.poll_after_reset()).collect())
     }
 
-    /// A buffer that it was filling comes back to the shared queue only through the error state.
-    fn give_back_receive(&self) -> Result<()> {
-        if self.receives && self.is_used {
-            self.pair.execute(self.pair.bare_transition(Opcode::TO_ERR_QP))?;
-            if !self.pair.watch().wait(EventType::SRQ_LAST_WQE, LAST_WQE_TIMEOUT) {
+    /// Moves the QP to ERR and waits for Last WQE Reached. Otherwise the SRQ would lose the WQE
+    /// that the QP was filling.
+    fn flush_receive(&self) -> Result<()> {
+        if self.has_srq && self.needs_reset {
+            self.qp.execute(self.qp.bare_transition(Opcode::TO_ERR_QP))?;
+            if !self.qp.watch().wait(EventType::SRQ_LAST_WQE, LAST_WQE_TIMEOUT) {
                 tracing::debug!(
                     "queue pair {:#x} did not report its last receive",
-                    self.pair.number()
+                    self.qp.number()
                 );
             }
         }
@@ -296,9 +249,11 @@ impl RcQueue {
     }
 
     fn wrong_state(&self, fault: &str) -> Error {
-        Error::State(format!("queue pair {:#x} {fault}", self.pair.number()))
+        Error::State(format!("queue pair {:#x} {fault}", self.qp.number()))
     }
 }
+
+send_queue_methods!(RcQueue);
 
 pub(super) fn check_rnr_timer(code: u8) -> Result<()> {
     in_range("the minimum RNR timer code", code, 0..=MAX_TIMER_CODE)
@@ -306,15 +261,6 @@ pub(super) fn check_rnr_timer(code: u8) -> Result<()> {
 
 impl Drop for RcQueue {
     fn drop(&mut self) {
-        self.pair.domain.function().control.report_at_close(self.give_back_receive());
-    }
-}
-
-impl fmt::Debug for RcQueue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RcQueue")
-            .field("number", &self.pair.number())
-            .field("outstanding", &self.outstanding())
-            .finish_non_exhaustive()
+        self.qp.domain.function().control.report_at_close(self.flush_receive());
     }
 }

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cxpmd_mem::barrier;
 
-use super::buffer::Extent;
 use super::registration::Registration;
+use super::wqe::Sge;
 use super::{OutOfRange, Remote, atomic_copy};
 
-/// What peers may do. Combine the constants with `|`.
+/// The remote access flags of a region, a queue pair or a target. Combine them with `|`. Local
+/// reads and writes are always allowed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access {
     pub(super) read: bool,
@@ -19,11 +20,11 @@ pub struct Access {
 }
 
 impl Access {
-    /// Nothing.
+    /// No remote access.
     pub const NONE: Self = Self { read: false, write: false, atomic: false };
-    /// Read.
+    /// RDMA reads.
     pub const READ: Self = Self { read: true, ..Self::NONE };
-    /// Write.
+    /// RDMA writes.
     pub const WRITE: Self = Self { write: true, ..Self::NONE };
     /// Compare-and-swap and fetch-and-add.
     pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
@@ -43,8 +44,8 @@ impl std::ops::BitOr for Access {
     }
 }
 
-/// Registered memory that peers may reach, as far as its [`Access`] allows. Clones share it, from
-/// any thread, and access ends when the last is dropped.
+/// A memory region (MR) that peers may reach, as far as its [`Access`] allows. Clones share it,
+/// from any thread, and it is deregistered when the last is dropped.
 ///
 /// Since it may change at any moment, it is never a slice: bytes are copied in and out. Requests
 /// use it in place, through a [`Span`].
@@ -54,11 +55,11 @@ pub struct Region {
     max_span: usize,
 }
 
-/// A part of a [`Region`], for requests to send from or read into. It does not keep the region
-/// alive: a request whose region is gone fails with
+/// A part of a [`Region`] for a request to send from or read into, like verbs' `ibv_sge`. It does
+/// not keep the region alive: a request whose region is gone fails with
 /// [`LocalProtection`](super::ErrorKind::LocalProtection).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span(pub(super) Extent);
+pub struct Span(pub(super) Sge);
 
 impl Region {
     pub(super) fn new(memory: Registration, max_span: usize) -> Self {
@@ -72,8 +73,9 @@ impl Region {
         self.memory.len
     }
 
-    /// What a peer needs in order to reach it. The address is not a pointer: no other region has
-    /// it, so a request that comes after the region has gone reaches nothing.
+    /// The address, length and rkey that a peer needs. The address is not a pointer. No other
+    /// region of the process ever has it, so a stale `Remote` reaches nothing, even if the rkey is
+    /// reused.
     pub fn remote(&self) -> Remote {
         Remote::new(self.memory.key.address, self.len() as u64, self.memory.key.lkey)
     }
@@ -86,7 +88,7 @@ impl Region {
             return Err(OutOfRange::TooLong(len));
         }
         let Registration { key, domain, .. } = &*self.memory;
-        Ok(Span(Extent::new(key.address + offset as u64, len as u32, key.lkey, *domain)))
+        Ok(Span(Sge::new(key.address + offset as u64, len as u32, key.lkey, *domain)))
     }
 
     /// Copies bytes out. A write that arrives meanwhile may show in part.

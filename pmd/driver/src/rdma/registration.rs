@@ -1,7 +1,7 @@
-//! Memory under a key of its own.
+//! Memory with an mkey of its own, which backs buffers, regions and atomic results.
 //!
-//! The memory belongs to the key, so it is freed only once the card has given up the key, whatever
-//! requests still name it.
+//! The mkey owns the memory, so the memory is freed only after the mkey is destroyed. A WR that
+//! still points to it then fails on the key.
 
 use std::num::NonZeroU8;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const LARGE: usize = 1 << 20;
 const ALIGN: usize = 128;
 
 pub(super) struct Registration {
-    /// The `len` bytes that the key covers, and up to the end of their last word.
+    /// The `len` bytes that the mkey covers, padded to a multiple of 8 for `atomic_copy`.
     pub bytes: Window,
     pub len: usize,
     pub key: MemoryKey,
@@ -29,23 +29,20 @@ pub(super) struct Registration {
 }
 
 impl Registration {
-    /// Zeroed memory that only the driver's own descriptors name.
+    /// Zeroed memory with local access only, whose lkey never leaves the driver.
     pub fn private(domain: &Arc<Domain>, len: usize) -> Result<Self> {
         Self::new(domain, len, &[mkc::LR, mkc::LW], Addressing::Local)
     }
 
-    /// Zeroed memory whose key the application holds, and may give to peers.
+    /// Zeroed memory for a region, whose rkey the application may give to peers.
     pub fn shared(domain: &Arc<Domain>, len: usize, access: Access) -> Result<Self> {
         let remote = [(access.read, mkc::RR), (access.write, mkc::RW), (access.atomic, mkc::A)];
         let granted = remote.into_iter().filter_map(|(granted, right)| granted.then_some(right));
         let rights: Vec<_> = [mkc::LR, mkc::LW].into_iter().chain(granted).collect();
-        let turn = domain.next_variant.fetch_add(1, Relaxed) % u32::from(u8::MAX);
-        Self::new(
-            domain,
-            len,
-            &rights,
-            Addressing::Shared(NonZeroU8::MIN.saturating_add(turn as u8)),
-        )
+        // The mkey's low byte cycles from 1 to 255. 0 is kept for private memory.
+        let count = domain.next_key_variant.fetch_add(1, Relaxed) % u32::from(u8::MAX);
+        let variant = NonZeroU8::MIN.saturating_add(count as u8);
+        Self::new(domain, len, &rights, Addressing::Shared(variant))
     }
 
     pub fn is_private(&self) -> bool {

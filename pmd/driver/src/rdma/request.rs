@@ -1,4 +1,4 @@
-//! What an initiator asks of the card, and why a queue may not take it.
+//! Work requests (WRs), and the error with which a queue hands one back.
 
 use cxpmd_prm::{FenceMode, WqeControl, WqeOpcode};
 
@@ -11,20 +11,20 @@ pub(super) enum Data<'a> {
     Buffer(Buffer),
     Span(Span),
     Spans(&'a [Span]),
-    /// What to swap in or add, and what to compare with.
+    /// The atomic segment's `swap_add` and `compare`.
     Operands(u64, u64),
 }
 
 /// The bytes that a send or write carries. It is made with `into` from:
 ///
-/// - a byte slice or array, which is copied into the request (inlined) and is free at once;
+/// - a byte slice or array, which is copied into the WQE (inlined), so it can be reused at once;
 /// - a [`Buffer`] or a chain of them, which the request's completion gives back;
 /// - a [`Span`] or a slice of them, which the card reads at some time before the completion.
 #[derive(Debug)]
 pub struct Source<'a>(Data<'a>);
 
-/// Where a read puts its bytes, and so how many it reads. It is made with `into` from a [`Buffer`]
-/// or a chain of them, a [`Span`], or a slice of spans.
+/// Where an RDMA read puts its bytes. Its length is the length of the read. It is made with `into`
+/// from a [`Buffer`] or a chain of them, a [`Span`], or a slice of spans.
 #[derive(Debug)]
 pub struct Sink<'a>(Data<'a>);
 
@@ -73,8 +73,8 @@ pub enum Operation {
     FetchAndAdd,
 }
 
-/// One operation, to post on an [`RcQueue`](super::RcQueue), a [`Dci`](super::Dci) or a
-/// [`DciPool`](super::DciPool).
+/// A work request, like verbs' `ibv_send_wr`. Post it on an [`RcQueue`](super::RcQueue), a
+/// [`Dci`](super::Dci) or a [`DciPool`](super::DciPool).
 #[derive(Debug)]
 #[must_use = "a request does nothing until it is posted"]
 pub struct Request<'a> {
@@ -84,88 +84,92 @@ pub struct Request<'a> {
     /// Unused by a send.
     pub(super) remote: Remote,
     pub(super) immediate: u32,
-    /// The control segment's `fm_ce_se`.
-    pub(super) flags: u8,
-    pub(super) tag: u64,
+    /// The control segment's flags: fence, completion (signalled) and solicited event.
+    pub(super) fm_ce_se: u8,
+    pub(super) wr_id: u64,
 }
 
-/// What a request has beside its data and its remote address.
+/// The parts of a WR that are not in its WQE's body.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Head {
-    pub tag: u64,
+pub(super) struct WrHeader {
+    pub wr_id: u64,
     pub immediate: u32,
     pub opcode: WqeOpcode,
-    pub flags: u8,
+    pub fm_ce_se: u8,
     pub operation: Operation,
 }
 
 impl<'a> Request<'a> {
-    const NOWHERE: Remote = Remote::new(0, u64::MAX, 0);
+    const NO_REMOTE: Remote = Remote::new(0, u64::MAX, 0);
 
     /// Sends a message, which takes one of the peer's receive buffers.
     #[inline(always)]
     pub fn send(data: impl Into<Source<'a>>) -> Self {
-        Self::new(Operation::Send, WqeOpcode::SEND, data.into().0, Self::NOWHERE)
+        Self::new(Operation::Send, WqeOpcode::SEND, data.into().0, Self::NO_REMOTE)
     }
 
-    /// Sends a message, with a number that the peer finds in its [`Arrival`](super::Arrival).
+    /// Sends a message with immediate data, which the peer finds in its
+    /// [`Arrival`](super::Arrival).
     #[inline(always)]
     pub fn send_with_immediate(data: impl Into<Source<'a>>, immediate: u32) -> Self {
         Self { opcode: WqeOpcode::SEND_IMM, immediate, ..Self::send(data) }
     }
 
-    /// Writes to the start of `to`. The peer is not told.
+    /// An RDMA write to the start of `to`. The peer gets no completion.
     #[inline(always)]
     pub fn write(data: impl Into<Source<'a>>, to: Remote) -> Self {
         Self::new(Operation::Write, WqeOpcode::RDMA_WRITE, data.into().0, to)
     }
 
-    /// Writes to the start of `to`, and then gives the peer an [`Arrival`](super::Arrival), which
-    /// takes one of its receive buffers.
+    /// An RDMA write with immediate data. It takes one of the peer's receive buffers, and gives the
+    /// peer an [`Arrival`](super::Arrival).
     #[inline(always)]
     pub fn write_with_immediate(data: impl Into<Source<'a>>, to: Remote, immediate: u32) -> Self {
         Self { opcode: WqeOpcode::RDMA_WRITE_IMM, immediate, ..Self::write(data, to) }
     }
 
-    /// Fills `into` from the start of `from`.
+    /// An RDMA read, which fills `into` from the start of `from`.
     #[inline(always)]
     pub fn read(into: impl Into<Sink<'a>>, from: Remote) -> Self {
         Self::new(Operation::Read, WqeOpcode::RDMA_READ, into.into().0, from)
     }
 
-    /// Sets the word at the start of `at` to `new` if it is `expected`. The completion has what it
-    /// was before.
+    /// Atomically sets the 64-bit word at `at` to `new`, if it equals `expected`. The old value is
+    /// the completion's [`previous`](super::Completion::previous).
     #[inline(always)]
     pub fn compare_and_swap(at: Remote, expected: u64, new: u64) -> Self {
         let operands = Data::Operands(new, expected);
         Self::new(Operation::CompareAndSwap, WqeOpcode::ATOMIC_CS, operands, at)
     }
 
-    /// Adds to the word at the start of `at`, wrapping. The completion has what it was before.
+    /// Atomically adds to the 64-bit word at `at`, wrapping. The old value is the completion's
+    /// [`previous`](super::Completion::previous).
     #[inline(always)]
     pub fn fetch_and_add(at: Remote, addend: u64) -> Self {
         Self::new(Operation::FetchAndAdd, WqeOpcode::ATOMIC_FA, Data::Operands(addend, 0), at)
     }
 
-    /// Gives it a number, which its completion repeats.
+    /// Sets the `wr_id`, which comes back as the completion's [`tag`](super::Completion::tag). The
+    /// default is 0.
     #[inline(always)]
     pub fn tag(self, tag: u64) -> Self {
-        Self { tag, ..self }
+        Self { wr_id: tag, ..self }
     }
 
-    /// Holds it back until earlier reads and atomic requests on its queue have completed.
+    /// Holds the request back until earlier reads and atomic requests on its queue have completed.
     #[inline(always)]
     pub fn fence(self) -> Self {
-        Self { flags: self.flags | FenceMode::SMALL_AND_FENCE.0, ..self }
+        Self { fm_ce_se: self.fm_ce_se | FenceMode::SMALL_AND_FENCE.0, ..self }
     }
 
-    /// Spares the card from reporting its success, which then shows only with that of a later
-    /// request. It gives a completion only if it fails, or has a buffer or a word to hand over.
+    /// Asks the card for no CQE on success; a later request's CQE then implies it. Unlike in verbs,
+    /// requests are signalled by default. An unsignalled one still gives a completion if it fails,
+    /// holds a [`Buffer`], or is atomic.
     ///
-    /// The queue itself asks for a report every half ring, so it never fills for good.
+    /// The queue signals one request in every half ring by itself, so all may be unsignalled.
     #[inline(always)]
     pub fn unsignalled(self) -> Self {
-        Self { flags: self.flags & !WqeControl::CQ_UPDATE.0, ..self }
+        Self { fm_ce_se: self.fm_ce_se & !WqeControl::CQ_UPDATE.0, ..self }
     }
 
     /// Takes back the buffer, if it has one.
@@ -178,19 +182,19 @@ impl<'a> Request<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn head(&self) -> Head {
-        let Self { tag, immediate, opcode, flags, operation, .. } = *self;
-        Head { tag, immediate, opcode, flags, operation }
+    pub(super) fn header(&self) -> WrHeader {
+        let Self { wr_id, immediate, opcode, fm_ce_se, operation, .. } = *self;
+        WrHeader { wr_id, immediate, opcode, fm_ce_se, operation }
     }
 
     #[inline(always)]
     fn new(operation: Operation, opcode: WqeOpcode, data: Data<'a>, remote: Remote) -> Self {
-        let flags = WqeControl::CQ_UPDATE.0;
-        Self { operation, opcode, data, remote, immediate: 0, flags, tag: 0 }
+        let fm_ce_se = WqeControl::CQ_UPDATE.0;
+        Self { operation, opcode, data, remote, immediate: 0, fm_ce_se, wr_id: 0 }
     }
 }
 
-/// Something that a queue did not take, given back with the reason.
+/// A request or buffer that a queue refused, handed back with the reason.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
 #[non_exhaustive]
@@ -203,7 +207,7 @@ pub struct Refused<T> {
 
 impl Refusal {
     #[inline(always)]
-    pub(super) fn of<T>(self, rejected: T) -> Result<(), Refused<T>> {
+    pub(super) fn reject<T>(self, rejected: T) -> Result<(), Refused<T>> {
         Err(Refused { reason: self, rejected })
     }
 }

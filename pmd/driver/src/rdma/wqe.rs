@@ -1,17 +1,34 @@
-//! A request's body as WQE segments: the remote address, and the data or pointers to it.
+//! Encodes the *body* of a send WQE: the remote address segment, and then the inline data, the data
+//! segments or the atomic operands.
 
 use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
 
-use super::buffer::Extent;
 use super::request::Data;
 use super::{Buffer, Domain, Operation, Refusal, Request, SendConfig};
 use crate::rings::{NextWqe, Segment};
 
 pub(super) const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
 /// The bytes that an atomic operation works on.
-pub(super) const WORD: usize = size_of::<u64>();
+pub(super) const ATOMIC_BYTES: usize = size_of::<u64>();
 
-/// Where a body is written: to a send ring, or to memory in which it waits for one.
+/// A scatter/gather element, like `ibv_sge`: an address, a length and an lkey.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Sge {
+    /// All three, encoded as a WQE's data segment.
+    pub segment: Segment,
+    pub len: u32,
+    /// The id of the domain in which the lkey is valid.
+    pub domain: u32,
+}
+
+impl Sge {
+    #[inline(always)]
+    pub fn new(address: u64, len: u32, lkey: u32, domain: u32) -> Self {
+        Self { segment: Segment::data(len, lkey, address), len, domain }
+    }
+}
+
+/// Where a body is written: a send ring, or a pool's backlog.
 pub(super) trait Segments {
     fn write(&mut self, at: usize, segment: Segment);
 }
@@ -30,12 +47,12 @@ impl Segments for [Segment] {
     }
 }
 
-/// Writes the bodies of the requests that a send queue can take, and refuses the others.
+/// Checks a WR against one send queue's limits, and writes its body.
 #[derive(Clone, Copy)]
 pub(super) struct Encoder {
     pub domain: u32,
     max_inline: usize,
-    max_segments: usize,
+    max_sge: usize,
     max_message: u64,
     has_atomics: bool,
 }
@@ -45,14 +62,14 @@ impl Encoder {
         Self {
             domain: domain.id,
             max_inline: config.max_inline,
-            max_segments: config.max_segments,
+            max_sge: config.max_segments,
             max_message: domain.limits.max_message as u64,
             has_atomics,
         }
     }
 
-    /// Writes from segment `at` on, and returns the next free one. An atomic operation still lacks
-    /// its last segment, which says where its send queue wants the fetched word.
+    /// Writes the body from segment `at` on, and returns the index after its last segment. For an
+    /// atomic WR the send queue must add the data segment for the result.
     #[inline(always)]
     pub fn write(
         &self,
@@ -67,57 +84,57 @@ impl Encoder {
         }
         let (end, len) = match &request.data {
             Data::Inline(bytes) => self.write_inline(out, at, bytes)?,
-            Data::Span(span) => self.write_pointer(out, at, span.0)?,
-            Data::Spans(spans) => self.write_pointers(out, at, spans.iter().map(|span| span.0))?,
+            Data::Span(span) => self.write_sge(out, at, span.0)?,
+            Data::Spans(spans) => self.write_sges(out, at, spans.iter().map(|span| span.0))?,
             Data::Buffer(buffer) if buffer.is_chained() => {
-                self.write_pointers(out, at, buffer.segments().map(Buffer::extent))?
+                self.write_sges(out, at, buffer.segments().map(Buffer::sge))?
             }
-            Data::Buffer(buffer) => self.write_pointer(out, at, buffer.extent())?,
-            Data::Operands(..) if !remote.address().is_multiple_of(WORD as u64) => {
+            Data::Buffer(buffer) => self.write_sge(out, at, buffer.sge())?,
+            Data::Operands(..) if !remote.address().is_multiple_of(ATOMIC_BYTES as u64) => {
                 return Err(Refusal::Misaligned);
             }
             Data::Operands(..) if !self.has_atomics => return Err(Refusal::NoAtomics),
             &Data::Operands(swap_or_add, compare) => {
                 out.write(at, Segment([swap_or_add.to_be(), compare.to_be()]));
-                (at + 1, WORD as u64)
+                (at + 1, ATOMIC_BYTES as u64)
             }
         };
         if !is_send && len > remote.len() { Err(Refusal::PastRemoteEnd) } else { Ok(end) }
     }
 
-    // Each of these returns the next free segment, and the bytes that the request moves.
+    // Each of these returns the index after its last segment, and the message's length in bytes.
 
     #[inline(always)]
-    fn write_pointer(
+    fn write_sge(
         &self,
         out: &mut (impl Segments + ?Sized),
         at: usize,
-        extent: Extent,
+        sge: Sge,
     ) -> Result<(usize, u64), Refusal> {
-        if extent.domain != self.domain {
+        if sge.domain != self.domain {
             return Err(Refusal::ForeignMemory);
         }
-        // A length of 0 would mean 2 GiB.
-        if extent.len == 0 {
+        // An empty SGE is left out, since the card reads a byte count of 0 as 2 GiB.
+        if sge.len == 0 {
             return Ok((at, 0));
         }
-        out.write(at, extent.segment);
-        Ok((at + 1, extent.len.into()))
+        out.write(at, sge.segment);
+        Ok((at + 1, sge.len.into()))
     }
 
     #[inline(never)]
-    fn write_pointers(
+    fn write_sges(
         &self,
         out: &mut (impl Segments + ?Sized),
         mut at: usize,
-        extents: impl Iterator<Item = Extent>,
+        sges: impl Iterator<Item = Sge>,
     ) -> Result<(usize, u64), Refusal> {
         let mut total = 0;
-        for (count, extent) in extents.enumerate() {
-            if count == self.max_segments {
+        for (count, sge) in sges.enumerate() {
+            if count == self.max_sge {
                 return Err(Refusal::TooManySegments);
             }
-            let (next, len) = self.write_pointer(out, at, extent)?;
+            let (next, len) = self.write_sge(out, at, sge)?;
             (at, total) = (next, total + len);
         }
         if total > self.max_message { Err(Refusal::TooLong) } else { Ok((at, total)) }

@@ -7,13 +7,14 @@ use crate::port::MacAddress;
 const VLAN: [u8; 2] = [0x81, 0x00];
 const ARP: [u8; 2] = [0x08, 0x06];
 const IPV6: [u8; 2] = [0x86, 0xdd];
-/// Ethernet and IPv4, with their addresses' lengths, and the upper byte of the operation.
+/// An ARP header up to the operation's low byte: Ethernet, IPv4, and the lengths of their
+/// addresses.
 const ARP_START: [u8; 7] = [0, 1, 8, 0, 6, 4, 0];
 const ARP_REQUEST: u8 = 1;
 const ARP_REPLY: u8 = 2;
 const ICMPV6: u8 = 58;
-/// No router has passed a packet that still has this hop limit.
-const ON_LINK: u8 = 255;
+/// Neighbour discovery requires this hop limit, which shows that no router forwarded the packet.
+const ND_HOP_LIMIT: u8 = 255;
 const SOLICITATION: u8 = 135;
 const ADVERTISEMENT: u8 = 136;
 const SOURCE_MAC_OPTION: u8 = 1;
@@ -30,12 +31,11 @@ pub(super) struct Host {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Message {
-    /// Who has `target`? An `asker` with no address is checking that it is free.
-    Question {
-        asker: Host,
-        target: IpAddr,
-    },
-    Answer(Host),
+    /// An ARP request or a neighbour solicitation. A `sender` with the unspecified address is doing
+    /// duplicate address detection.
+    Request { sender: Host, target: IpAddr },
+    /// An ARP reply or a neighbour advertisement.
+    Reply(Host),
 }
 
 /// Reads fields off the front of a frame.
@@ -62,7 +62,7 @@ impl Message {
             IPV6 => Self::parse_discovery(reader, source)?,
             _ => return None,
         };
-        let (Self::Question { asker: host, .. } | Self::Answer(host)) = message;
+        let (Self::Request { sender: host, .. } | Self::Reply(host)) = message;
         host.mac.is_unicast().then_some(message)
     }
 
@@ -71,14 +71,14 @@ impl Message {
         let sender = Host { mac: MacAddress(reader.take()?), ip: reader.take::<4>()?.into() };
         let (_, target) = (reader.take::<6>()?, reader.take::<4>()?.into());
         match (start, operation) {
-            (ARP_START, ARP_REQUEST) => Some(Self::Question { asker: sender, target }),
-            (ARP_START, ARP_REPLY) => Some(Self::Answer(sender)),
+            (ARP_START, ARP_REQUEST) => Some(Self::Request { sender, target }),
+            (ARP_START, ARP_REPLY) => Some(Self::Reply(sender)),
             _ => None,
         }
     }
 
     fn parse_discovery(mut reader: Reader<'_>, frame_source: MacAddress) -> Option<Self> {
-        let [_, _, _, _, len @ .., ICMPV6, ON_LINK] = reader.take::<8>()? else { return None };
+        let [_, _, _, _, len @ .., ICMPV6, ND_HOP_LIMIT] = reader.take::<8>()? else { return None };
         let (source, destination) = (reader.take::<16>()?.into(), reader.take::<16>()?.into());
         let mut body = Reader(reader.0.get(..u16::from_be_bytes(len).into())?);
         if checksum(source, destination, body.0) != 0 {
@@ -89,16 +89,17 @@ impl Message {
         let mac = |option| Some(find_mac(body.0, option)?.unwrap_or(frame_source));
         match kind {
             SOLICITATION => {
-                let asker = Host { ip: source.into(), mac: mac(SOURCE_MAC_OPTION)? };
-                Some(Self::Question { asker, target })
+                let sender = Host { ip: source.into(), mac: mac(SOURCE_MAC_OPTION)? };
+                Some(Self::Request { sender, target })
             }
-            ADVERTISEMENT => Some(Self::Answer(Host { ip: target, mac: mac(TARGET_MAC_OPTION)? })),
+            ADVERTISEMENT => Some(Self::Reply(Host { ip: target, mac: mac(TARGET_MAC_OPTION)? })),
             _ => None,
         }
     }
 }
 
-/// The address in an option of this kind, if there is one. `None` if the options are malformed.
+/// The MAC address in the option of type `wanted`. `Some(None)` if there is no such option, and
+/// `None` if the options are malformed.
 fn find_mac(mut options: &[u8], wanted: u8) -> Option<Option<MacAddress>> {
     let mut found = None;
     while !options.is_empty() {
@@ -125,21 +126,22 @@ fn checksum(source: Ipv6Addr, destination: Ipv6Addr, message: &[u8]) -> u16 {
     !(sum as u16)
 }
 
-/// Makes the frames of one port.
+/// Builds the ARP and neighbour discovery frames of one port.
 #[derive(Clone, Copy)]
-pub(super) struct Speaker {
+pub(super) struct FrameBuilder {
     pub mac: MacAddress,
     pub vlan: Option<u16>,
 }
 
-impl Speaker {
+impl FrameBuilder {
     /// Asks from our address `own` who has `target`. `None` if their IP versions differ.
-    pub fn question(self, own: IpAddr, target: IpAddr) -> Option<Vec<u8>> {
+    pub fn request(self, own: IpAddr, target: IpAddr) -> Option<Vec<u8>> {
         match (own, target) {
             (IpAddr::V4(own), IpAddr::V4(target)) => {
                 Some(self.arp(MacAddress::BROADCAST, ARP_REQUEST, own, MacAddress([0; 6]), target))
             }
             (IpAddr::V6(own), IpAddr::V6(target)) => {
+                // The target's solicited-node multicast address.
                 let group = (0xff02 << 112 | 0x1_ff00_0000 | target.to_bits() & 0xff_ffff).into();
                 let body = self.discovery_body(SOLICITATION, 0, target, SOURCE_MAC_OPTION);
                 Some(self.icmp(group_mac(group), own, group, body))
@@ -148,11 +150,11 @@ impl Speaker {
         }
     }
 
-    /// Tells `asker` that we have `own`. `None` if their IP versions differ.
-    pub fn answer(self, own: IpAddr, asker: Host) -> Option<Vec<u8>> {
-        let (own, to) = match (own, asker.ip) {
+    /// Tells `sender` that we have `own`. `None` if their IP versions differ.
+    pub fn reply(self, own: IpAddr, sender: Host) -> Option<Vec<u8>> {
+        let (own, to) = match (own, sender.ip) {
             (IpAddr::V4(own), IpAddr::V4(to)) => {
-                return Some(self.arp(asker.mac, ARP_REPLY, own, asker.mac, to));
+                return Some(self.arp(sender.mac, ARP_REPLY, own, sender.mac, to));
             }
             (IpAddr::V6(own), IpAddr::V6(to)) => (own, to),
             _ => return None,
@@ -160,7 +162,7 @@ impl Speaker {
         let (mac, to, flags) = if to.is_unspecified() {
             (group_mac(ALL_NODES), ALL_NODES, OVERRIDE)
         } else {
-            (asker.mac, to, SOLICITED | OVERRIDE)
+            (sender.mac, to, SOLICITED | OVERRIDE)
         };
         Some(self.icmp(
             mac,
@@ -189,7 +191,7 @@ impl Speaker {
     fn icmp(self, mac: MacAddress, from: Ipv6Addr, to: Ipv6Addr, mut body: Vec<u8>) -> Vec<u8> {
         let sum = checksum(from, to, &body);
         body[2..4].copy_from_slice(&sum.to_be_bytes());
-        let start = [0x60, 0, 0, 0, 0, body.len() as u8, ICMPV6, ON_LINK];
+        let start = [0x60, 0, 0, 0, 0, body.len() as u8, ICMPV6, ND_HOP_LIMIT];
         self.frame(mac, IPV6, &[&start, &from.octets(), &to.octets(), &body])
     }
 
@@ -217,22 +219,26 @@ mod tests {
     use super::*;
 
     fn exchange(own: &str, other: &str, vlan: Option<u16>) -> [Vec<u8>; 2] {
-        let asker = Host { ip: own.parse().unwrap(), mac: MacAddress([2, 0, 0, 0, 0, 1]) };
-        let asked = Host { ip: other.parse().unwrap(), mac: MacAddress([2, 0, 0, 0, 0, 2]) };
-        let question = Speaker { mac: asker.mac, vlan }.question(asker.ip, asked.ip).unwrap();
-        let answer = Speaker { mac: asked.mac, vlan }.answer(asked.ip, asker).unwrap();
-        assert_eq!(Message::parse(&question), Some(Message::Question { asker, target: asked.ip }));
-        assert_eq!(Message::parse(&answer), Some(Message::Answer(asked)));
-        [question, answer]
+        let sender = Host { ip: own.parse().unwrap(), mac: MacAddress([2, 0, 0, 0, 0, 1]) };
+        let responder = Host { ip: other.parse().unwrap(), mac: MacAddress([2, 0, 0, 0, 0, 2]) };
+        let request =
+            FrameBuilder { mac: sender.mac, vlan }.request(sender.ip, responder.ip).unwrap();
+        let reply = FrameBuilder { mac: responder.mac, vlan }.reply(responder.ip, sender).unwrap();
+        assert_eq!(
+            Message::parse(&request),
+            Some(Message::Request { sender, target: responder.ip })
+        );
+        assert_eq!(Message::parse(&reply), Some(Message::Reply(responder)));
+        [request, reply]
     }
 
     #[test]
     fn a_solicitation_goes_to_the_targets_group_and_is_void_if_any_of_its_packet_changes() {
-        let [question, _] = exchange("fd00::1", "fd00::12:3456", None);
-        assert_eq!(question[..6], [0x33, 0x33, 0xff, 0x12, 0x34, 0x56]);
+        let [request, _] = exchange("fd00::1", "fd00::12:3456", None);
+        assert_eq!(request[..6], [0x33, 0x33, 0xff, 0x12, 0x34, 0x56]);
         // From the payload's length on.
-        for place in 18..question.len() {
-            let mut changed = question.clone();
+        for place in 18..request.len() {
+            let mut changed = request.clone();
             changed[place] ^= 1;
             assert_eq!(Message::parse(&changed), None, "byte {place}");
         }
@@ -247,7 +253,7 @@ mod tests {
             let mut frame = frames.as_flattened()[which].clone();
             frame.resize(len, 0);
             frame.get_mut(place).into_iter().for_each(|place| *place = byte);
-            if let Some(Message::Question { asker: host, .. } | Message::Answer(host)) = Message::parse(&frame) {
+            if let Some(Message::Request { sender: host, .. } | Message::Reply(host)) = Message::parse(&frame) {
                 prop_assert!(host.mac.is_unicast());
             }
         }

@@ -1,5 +1,5 @@
-//! Answering for the port's addresses, and finding the MAC addresses of others. A thread of its
-//! own does it, on queues of its own, so the application need not poll.
+//! ARP and IPv6 neighbour discovery: answers for the port's addresses, and resolves those of peers.
+//! It runs on its own thread and Ethernet queues, so the application need not poll.
 
 mod frames;
 
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use cxpmd_mem::Burst;
 
-use self::frames::{Host, Message, Speaker};
+use self::frames::{FrameBuilder, Host, Message};
 use crate::error::{Error, Result};
 use crate::eth::Tuning;
 use crate::eth::side_channel::{LocalAddress, SideChannel};
@@ -22,10 +22,10 @@ const THREAD_NAME: &str = "cx-neighbours";
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Linux also gives up after three seconds.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(3);
-const ASK_INTERVAL: Duration = Duration::from_millis(250);
-/// How long an answer is believed.
-const LIFETIME: Duration = Duration::from_secs(30);
-/// The most frames that are read in one turn, so that a storm cannot take a core.
+const RETRANSMIT_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a resolved address is cached.
+const CACHE_LIFETIME: Duration = Duration::from_secs(30);
+/// The most frames that one poll reads, so that a broadcast storm cannot occupy a core.
 const BURST: usize = 64;
 
 /// The settings of the thread's Ethernet queues.
@@ -34,27 +34,29 @@ pub(crate) struct ResponderOptions {
     pub tuning: Tuning,
 }
 
-enum Request {
-    Adopt(Vec<IpAddr>, SyncSender<Result<()>>),
-    Resolve(Search),
+/// A message to the thread, with the channel for its result.
+enum Call {
+    SetAddresses(Vec<IpAddr>, SyncSender<Result<()>>),
+    Resolve(Lookup),
 }
 
-struct Search {
+/// An address that is being resolved.
+struct Lookup {
     target: IpAddr,
     from: IpAddr,
     started: Instant,
-    next_question: Instant,
+    next_request: Instant,
     caller: SyncSender<Option<MacAddress>>,
 }
 
 /// The thread, which ends when this is dropped.
 pub(super) struct Neighbours {
-    requests: Option<Sender<Request>>,
+    calls: Option<Sender<Call>>,
     thread: Option<JoinHandle<()>>,
 }
 
-/// A way to ask the thread, without holding up others who would.
-pub(super) struct Resolver(Sender<Request>);
+/// A handle for one lookup, so that its caller can wait without holding the domain's lock.
+pub(super) struct Resolver(Sender<Call>);
 
 impl Neighbours {
     pub fn start(
@@ -64,49 +66,49 @@ impl Neighbours {
         addresses: Vec<IpAddr>,
     ) -> Result<Self> {
         // With VLAN 0 a tag carries only a priority, and the network is the untagged one.
-        let speaker = Speaker { mac: vport.mac(), vlan: vlan.filter(|&vlan| vlan != 0) };
-        let agent = Agent {
+        let builder = FrameBuilder { mac: vport.mac(), vlan: vlan.filter(|&vlan| vlan != 0) };
+        let responder = Responder {
             channel: SideChannel::open(
                 vport,
                 options.tuning,
-                &local_addresses(&addresses, speaker),
+                &local_addresses(&addresses, builder),
             )?,
-            speaker,
+            builder,
             addresses,
-            searches: Vec::new(),
-            known: HashMap::new(),
+            lookups: Vec::new(),
+            cache: HashMap::new(),
         };
-        let (requests, inbox) = mpsc::channel();
+        let (calls, inbox) = mpsc::channel();
         let thread = std::thread::Builder::new().name(THREAD_NAME.into());
-        let thread = thread.spawn(move || agent.run(&inbox)).map_err(Error::Spawn)?;
-        Ok(Self { requests: Some(requests), thread: Some(thread) })
+        let thread = thread.spawn(move || responder.run(&inbox)).map_err(Error::Spawn)?;
+        Ok(Self { calls: Some(calls), thread: Some(thread) })
     }
 
     /// Answers for these addresses from now on.
-    pub fn adopt(&self, addresses: Vec<IpAddr>) -> Result<()> {
+    pub fn set_addresses(&self, addresses: Vec<IpAddr>) -> Result<()> {
         let (caller, outcome) = mpsc::sync_channel(1);
-        self.resolver().0.send(Request::Adopt(addresses, caller)).map_err(|_| stopped())?;
+        self.resolver().0.send(Call::SetAddresses(addresses, caller)).map_err(|_| stopped())?;
         outcome.recv().map_err(|_| stopped())?
     }
 
     pub fn resolver(&self) -> Resolver {
-        Resolver(self.requests.clone().expect("it is taken only on drop"))
+        Resolver(self.calls.clone().expect("it is taken only on drop"))
     }
 }
 
 impl Resolver {
-    /// Asks from our address `from`.
+    /// Resolves `target`, with our address `from` as the sender.
     pub fn resolve(self, target: IpAddr, from: IpAddr) -> Result<MacAddress> {
         let ((caller, outcome), now) = (mpsc::sync_channel(1), Instant::now());
-        let search = Search { target, from, started: now, next_question: now, caller };
-        self.0.send(Request::Resolve(search)).map_err(|_| stopped())?;
+        let lookup = Lookup { target, from, started: now, next_request: now, caller };
+        self.0.send(Call::Resolve(lookup)).map_err(|_| stopped())?;
         outcome.recv().map_err(|_| stopped())?.ok_or(Error::Unresolved(target))
     }
 }
 
 impl Drop for Neighbours {
     fn drop(&mut self) {
-        self.requests = None;
+        self.calls = None;
         if let Some(Err(panic)) = self.thread.take().map(JoinHandle::join) {
             tracing::warn!("{}", Error::panicked(THREAD_NAME, &*panic));
         }
@@ -117,70 +119,75 @@ fn stopped() -> Error {
     Error::State("the port's ARP and neighbour discovery have stopped after an error".into())
 }
 
-fn local_addresses(addresses: &[IpAddr], Speaker { vlan, .. }: Speaker) -> Vec<LocalAddress> {
+fn local_addresses(
+    addresses: &[IpAddr],
+    FrameBuilder { vlan, .. }: FrameBuilder,
+) -> Vec<LocalAddress> {
     addresses.iter().map(|&address| LocalAddress { address, vlan }).collect()
 }
 
-struct Agent {
+struct Responder {
     channel: SideChannel,
-    speaker: Speaker,
+    builder: FrameBuilder,
     addresses: Vec<IpAddr>,
-    searches: Vec<Search>,
-    /// Only answers that were asked for, so that no host can fill it.
-    known: HashMap<IpAddr, (MacAddress, Instant)>,
+    lookups: Vec<Lookup>,
+    /// Holds only addresses that were looked up, so that unsolicited replies cannot fill it.
+    cache: HashMap<IpAddr, (MacAddress, Instant)>,
 }
 
-impl Agent {
-    fn run(mut self, inbox: &Receiver<Request>) {
+impl Responder {
+    fn run(mut self, inbox: &Receiver<Call>) {
         let mut burst = Burst::new(BURST);
         loop {
             match inbox.recv_timeout(POLL_INTERVAL) {
-                Ok(Request::Adopt(addresses, caller)) => drop(caller.send(self.adopt(addresses))),
-                Ok(Request::Resolve(search)) => self.begin(search),
+                Ok(Call::SetAddresses(addresses, caller)) => {
+                    drop(caller.send(self.set_addresses(addresses)))
+                }
+                Ok(Call::Resolve(lookup)) => self.start_lookup(lookup),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if let Err(error) = self.take_turn(&mut burst) {
+            if let Err(error) = self.poll(&mut burst) {
                 return tracing::warn!("ARP and neighbour discovery have stopped: {error}");
             }
         }
     }
 
-    fn adopt(&mut self, addresses: Vec<IpAddr>) -> Result<()> {
-        self.channel.set_addresses(&local_addresses(&addresses, self.speaker))?;
+    fn set_addresses(&mut self, addresses: Vec<IpAddr>) -> Result<()> {
+        self.channel.set_addresses(&local_addresses(&addresses, self.builder))?;
         self.addresses = addresses;
         Ok(())
     }
 
-    fn begin(&mut self, search: Search) {
-        match self.known.get(&search.target).filter(|(_, heard)| heard.elapsed() < LIFETIME) {
-            Some(&(mac, _)) => drop(search.caller.send(Some(mac))),
-            None => self.searches.push(search),
+    fn start_lookup(&mut self, lookup: Lookup) {
+        match self.cache.get(&lookup.target).filter(|(_, heard)| heard.elapsed() < CACHE_LIFETIME) {
+            Some(&(mac, _)) => drop(lookup.caller.send(Some(mac))),
+            None => self.lookups.push(lookup),
         }
     }
 
-    fn take_turn(&mut self, burst: &mut Burst) -> Result<()> {
+    fn poll(&mut self, burst: &mut Burst) -> Result<()> {
         self.channel.rx.rx_burst(burst)?;
         let mut frames = Vec::new();
         for message in burst.drain().filter_map(|packet| Message::parse(packet.data())) {
             match message {
-                Message::Question { asker, target } if self.addresses.contains(&target) => {
-                    frames.extend(self.speaker.answer(target, asker));
+                Message::Request { sender, target } if self.addresses.contains(&target) => {
+                    frames.extend(self.builder.reply(target, sender));
                 }
-                Message::Question { .. } => {}
-                Message::Answer(host) => self.learn(host),
+                Message::Request { .. } => {}
+                Message::Reply(host) => self.learn(host),
             }
         }
         let now = Instant::now();
-        for search in self.searches.extract_if(.., |search| now > search.started + RESOLVE_TIMEOUT)
-        {
-            let _ = search.caller.send(None);
+        for lookup in self.lookups.extract_if(.., |lookup| now > lookup.started + RESOLVE_TIMEOUT) {
+            let _ = lookup.caller.send(None);
         }
-        for search in self.searches.iter_mut().filter(|search| now >= search.next_question) {
-            search.next_question = now + ASK_INTERVAL;
-            frames.extend(self.speaker.question(search.from, search.target));
+        for lookup in self.lookups.iter_mut().filter(|lookup| now >= lookup.next_request) {
+            lookup.next_request = now + RETRANSMIT_INTERVAL;
+            frames.extend(self.builder.request(lookup.from, lookup.target));
         }
-        // What does not fit is lost, as it might be on the wire, and will be asked again.
+        // A frame that finds no buffer or no room is dropped. Its sender, or our lookup, will
+        // retry.
         for packet in frames.iter().filter_map(|frame| self.channel.pool.packet_from(frame)) {
             drop(burst.push(packet));
         }
@@ -190,9 +197,9 @@ impl Agent {
     }
 
     fn learn(&mut self, host: Host) {
-        for search in self.searches.extract_if(.., |search| search.target == host.ip) {
-            let _ = search.caller.send(Some(host.mac));
-            self.known.insert(host.ip, (host.mac, Instant::now()));
+        for lookup in self.lookups.extract_if(.., |lookup| lookup.target == host.ip) {
+            let _ = lookup.caller.send(Some(host.mac));
+            self.cache.insert(host.ip, (host.mac, Instant::now()));
         }
     }
 }

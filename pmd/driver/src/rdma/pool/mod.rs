@@ -1,18 +1,20 @@
-//! A few DC initiators, at which many peers take turns.
+//! A pool of DCIs that many peers share. A DCI serves one peer at a time, which is that peer's
+//! *turn*.
 //!
-//! A request goes straight to an initiator if its peer has or can get one and nobody waits, and
-//! else to the backlog. A peer with requests is in one of four places:
+//! A WR goes straight to a DCI if one is idle, or if its peer has one and no other peer waits.
+//! Otherwise it goes to the backlog. A peer with outstanding WRs is in exactly one of these places:
 //!
 //! | Place | Until |
 //! |---|---|
-//! | `waiting` | An initiator is idle |
-//! | A lane | The card has completed all that it was given |
-//! | `parked` | It is this stalled peer's turn to be tried again |
-//! | `ending` | Its failed or cancelled requests have been polled |
+//! | `waiting` | A DCI is idle |
+//! | On a DCI | The card has completed all of the DCI's WRs |
+//! | `rnr_waiting` | The peer, which had no receive buffer, may be tried again |
+//! | `aborting` | Its backlog has been polled, as flushed or cancelled completions |
 //!
-//! This file has the path of requests that succeed, and `failures` all others.
+//! This file handles WRs that succeed. `failures` handles errors, RNR retries and cancelling.
 
 mod backlog;
+mod dci_set;
 mod failures;
 mod peers;
 
@@ -22,118 +24,121 @@ use std::sync::Arc;
 
 use cxpmd_prm::WqeControl;
 
-use self::backlog::{Backlog, List};
+use self::backlog::{Backlog, WrList};
+use self::dci_set::DciSet;
 use self::failures::MAX_STALLED;
 pub use self::peers::PeerId;
-use self::peers::{Health, NO_LANE, Peers};
-use super::queue_pair::ENDLESS_RNR_RETRIES;
-use super::send::Destination;
+use self::peers::{NO_DCI, Peer, PeerState, Peers};
+use super::queue_pair::INFINITE_RNR_RETRY;
+use super::send::{Destination, post_method};
 use super::{
     AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request, in_range,
 };
 use crate::control::DeferredCommands;
 use crate::error::{self, Error, Result};
 
-/// A set of the pool's initiators, a bit for each.
-type Lanes = u64;
+/// Backlog entries that are reserved for the first WR of a peer with nothing outstanding. There are
+/// more of them than there can be stalled peers, so stalled peers cannot lock the others out.
+const FIRST_WR_RESERVE: usize = MAX_STALLED + DciSet::CAPACITY;
 
-/// Places in the backlog that only a peer with nothing outstanding may take. They outnumber the
-/// stalled peers, who therefore cannot fill it.
-const RESERVE: usize = MAX_STALLED + Lanes::BITS as usize;
-
-/// The end of a request that was posted on a [`DciPool`].
+/// The completion of a request that was posted on a [`DciPool`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PeerCompletion {
-    /// The peer that it was for.
+    /// The peer that the request was for.
     pub peer: PeerId,
-    /// What became of it.
+    /// The request's result.
     pub completion: Completion,
-    /// If it was [flushed](super::ErrorKind::Flushed) because an earlier request failed, that one's
-    /// peer. It is the same peer, since no two share an initiator.
+    /// Set if the request was [flushed](super::ErrorKind::Flushed) because an earlier one failed:
+    /// that request's peer. It always equals `peer`, since an initiator serves one peer at a time.
     pub culprit: Option<PeerId>,
 }
 
-struct Lane {
-    // Dropped first, so that no command of a recovery outlives the initiator.
-    recovery: DeferredCommands,
-    initiator: Dci,
-    /// Whose turn it is, while the initiator or `taken_back` has requests.
-    peer: u32,
-    /// If it stopped because the peer had no receive buffer, the requests that it has given back.
-    taken_back: List,
+struct PoolDci {
+    /// The commands that reset the DCI. Dropped first, so that none runs once the DCI is destroyed.
+    reset: DeferredCommands,
+    dci: Dci,
+    /// The peer that it serves. Valid while `dci` or `to_retry` has WRs.
+    peer_index: u32,
+    /// The WRs that were copied back from the SQ after the RNR retries ran out.
+    to_retry: WrList,
 }
 
-/// A few DC initiators that serve any number of peers, at 64 bytes a peer. One thread posts and
-/// polls, with no syscall.
+/// A few DC initiators (DCIs) that serve any number of peers, at 64 bytes a peer. One thread posts
+/// and polls, with no syscall.
 ///
-/// An initiator serves one peer at a time, so no peer's fault can flush another's requests. When
-/// all are busy, peers wait in line, and **polling starts their turns**. Each peer's requests take
-/// effect and complete in order, and each gives a completion, [unsignalled](Request::unsignalled)
-/// or not.
+/// An initiator serves one peer at a time, so one peer's error cannot flush another's requests.
+/// When all are busy, requests wait in software, and **only [`poll`](DciPool::poll) starts them**.
+/// Each peer's requests execute and complete in order. Every request gives a completion, even an
+/// [unsignalled](Request::unsignalled) one.
 ///
 /// | When | The pool |
 /// |---|---|
-/// | A request fails | Flushes the peer's later ones, and has the control thread reset the initiator |
-/// | A peer does not answer | Does the same, and refuses the peer until it is [revived](DciPool::revive) |
-/// | A peer has no receive buffer | Takes its requests back after seven tries, and tries again in turn with the others |
+/// | A request fails | Flushes the peer's later requests, and has the control thread reset the initiator |
+/// | A peer does not answer | Does the same, and refuses requests for the peer until it is [revived](DciPool::revive) |
+/// | A peer has no receive buffer (RNR) | Frees the initiator after seven tries, and posts the requests again later |
 ///
-/// The last holds for the default [`Retries::rnr_count`](super::Retries::rnr_count); with a lower
-/// one the request fails.
+/// The last row holds for the default [`Retries::rnr_count`](super::Retries::rnr_count). With a
+/// lower count the request fails.
 pub struct DciPool {
-    lanes: Box<[Lane]>,
+    dcis: Box<[PoolDci]>,
     peers: Peers,
     backlog: Backlog,
     outstanding: usize,
-    /// The most requests of one peer, which is what an initiator holds.
+    /// The depth of one SQ, which is also the most WRs that a peer may have outstanding.
     depth: usize,
-    /// What all initiators hold.
-    ring_room: usize,
+    /// The depth of all SQs together.
+    total_depth: usize,
+    // Three queues of peer indices, which the module's table explains.
     waiting: VecDeque<u32>,
-    parked: VecDeque<u32>,
-    ending: VecDeque<u32>,
-    /// How many peers are stalled, wherever they are.
+    rnr_waiting: VecDeque<u32>,
+    aborting: VecDeque<u32>,
+    /// How many peers are [`PeerState::Stalled`], whether or not they are in `rnr_waiting`.
     stalled: usize,
-    retries_stalled: bool,
-    working: Lanes,
-    /// Those that serve a peer, or are in recovery.
-    busy: Lanes,
-    unrung: Lanes,
-    /// Where the search for a completion goes on.
+    /// Whether the pool posts WRs again once the card's RNR retries have run out.
+    retries_rnr: bool,
+    /// The DCIs that have not stopped. A stopped one is also `busy` until its reset ends, and in
+    /// neither set if the reset fails.
+    working: DciSet,
+    /// The DCIs that serve a peer or are being reset.
+    busy: DciSet,
+    needs_doorbell: DciSet,
+    /// The DCI at which the next poll starts, so that all are polled in turn.
     next_polled: u32,
 }
 
 impl DciPool {
     pub(crate) fn new(domain: &Arc<Domain>, count: usize, config: &DciConfig) -> Result<Self> {
-        in_range("the number of a pool's initiators", count, 1..=Lanes::BITS as usize)?;
-        // A card that tried for ever would never give the initiator up, so the pool does that part.
+        in_range("the number of a pool's initiators", count, 1..=DciSet::CAPACITY)?;
+        // With infinite RNR retries, a peer without receive buffers would hold a DCI for ever. So
+        // the card gets the largest finite count, and the pool retries after that.
         let mut config = config.clone();
-        let retries_stalled = config.retries.rnr_count == ENDLESS_RNR_RETRIES;
-        config.retries.rnr_count -= u8::from(retries_stalled);
-        let lane = |_| {
-            let initiator = Dci::new(domain, &config)?;
-            let recovery = domain.function().control.defer(initiator.reset_steps());
-            Ok(Lane { recovery, initiator, peer: 0, taken_back: List::EMPTY })
+        let retries_rnr = config.retries.rnr_count == INFINITE_RNR_RETRY;
+        config.retries.rnr_count -= u8::from(retries_rnr);
+        let create = |_| {
+            let dci = Dci::new(domain, &config)?;
+            let reset = domain.function().control.defer(dci.reset_steps());
+            Ok(PoolDci { reset, dci, peer_index: 0, to_retry: WrList::EMPTY })
         };
-        let lanes: Box<[Lane]> = (0..count).map(lane).collect::<Result<_>>()?;
-        let depth = lanes[0].initiator.room();
-        // As much as the initiators hold, and as much again for when stalled peers have that.
-        let capacity = 2 * count * depth + RESERVE;
+        let dcis: Box<[PoolDci]> = (0..count).map(create).collect::<Result<_>>()?;
+        let depth = dcis[0].dci.room();
+        // The most WRs that `admit` lets be outstanding.
+        let capacity = 2 * count * depth + FIRST_WR_RESERVE;
         Ok(Self {
-            backlog: Backlog::new(capacity, lanes[0].initiator.queue.encoder, &config.send),
-            lanes,
+            backlog: Backlog::new(capacity, dcis[0].dci.sq.encoder, &config.send),
+            dcis,
             peers: Peers::default(),
             outstanding: 0,
             depth,
-            ring_room: count * depth,
+            total_depth: count * depth,
             waiting: VecDeque::with_capacity(capacity),
-            parked: VecDeque::with_capacity(MAX_STALLED),
-            ending: VecDeque::with_capacity(capacity),
+            rnr_waiting: VecDeque::with_capacity(MAX_STALLED),
+            aborting: VecDeque::with_capacity(capacity),
             stalled: 0,
-            retries_stalled,
-            working: Lanes::MAX >> (Lanes::BITS as usize - count),
-            busy: 0,
-            unrung: 0,
+            retries_rnr,
+            working: DciSet::all(count),
+            busy: DciSet::EMPTY,
+            needs_doorbell: DciSet::EMPTY,
             next_polled: 0,
         })
     }
@@ -154,225 +159,243 @@ impl DciPool {
         Ok(())
     }
 
-    /// Ends all of a peer's requests soon, without waiting for the peer. Each still gives its
-    /// completion: its result if it had one, [`Flushed`](super::ErrorKind::Flushed) if the card
-    /// had it, and else [`Cancelled`](super::ErrorKind::Cancelled). New requests for the peer are
-    /// taken once those have been polled.
+    /// Ends all of a peer's requests without waiting for the peer. Each still gives a completion:
+    /// its own result if it had finished, [`Flushed`](super::ErrorKind::Flushed) if it was on a
+    /// send queue, and [`Cancelled`](super::ErrorKind::Cancelled) if it was waiting for one. New
+    /// requests for the peer are refused until those have been polled.
     pub fn cancel(&mut self, id: PeerId) -> Result<()> {
-        self.health(id).ok_or(Refusal::NoSuchPeer)?;
+        self.state_of(id).ok_or(Refusal::NoSuchPeer)?;
         self.cancel_requests(id.index);
         Ok(())
     }
 
-    /// Whether a peer has stopped answering, and is refused.
+    /// Whether a peer has stopped answering, so that requests for it are refused.
     pub fn is_down(&self, id: PeerId) -> bool {
-        self.health(id) == Some(Health::Down)
+        self.state_of(id) == Some(PeerState::Down)
     }
 
-    /// Whether a peer's requests are waiting for it to post a receive buffer.
+    /// Whether a peer's requests are waiting for it to post a receive buffer (RNR).
     pub fn is_stalled(&self, id: PeerId) -> bool {
-        self.health(id) == Some(Health::Stalled)
+        self.state_of(id) == Some(PeerState::Stalled)
     }
 
-    /// Takes requests again for a peer that stopped answering.
+    /// Accepts requests again for a peer that [is down](DciPool::is_down).
     pub fn revive(&mut self, id: PeerId) -> Result<()> {
-        if self.health(id).ok_or(Refusal::NoSuchPeer)? == Health::Down {
-            self.peers[id.index].health = Health::Well;
+        if self.state_of(id).ok_or(Refusal::NoSuchPeer)? == PeerState::Down {
+            self.peers[id.index].state = PeerState::Up;
         }
         Ok(())
     }
 
-    fn health(&self, id: PeerId) -> Option<Health> {
-        Some(self.peers.get(id)?.health).filter(|&health| health != Health::Removed)
+    fn state_of(&self, id: PeerId) -> Option<PeerState> {
+        Some(self.peers.get(id)?.state).filter(|&state| state != PeerState::Removed)
     }
 
-    /// Posts a request, and rings the doorbell.
-    #[inline(always)]
-    pub fn post<'a>(
-        &mut self,
-        to: PeerId,
-        request: Request<'a>,
-    ) -> Result<(), Refused<Request<'a>>> {
-        self.enqueue(to, request)?;
-        self.ring_doorbell();
-        Ok(())
-    }
+    post_method!(to: PeerId);
 
-    /// Adds a request to a batch. It starts at the next doorbell or, if it has to wait, with its
-    /// peer's next turn.
+    /// Adds a request to a batch. It starts at the next [doorbell](DciPool::ring_doorbell) if an
+    /// initiator is available to its peer, and otherwise in a later [`poll`](DciPool::poll).
     #[inline(always)]
     pub fn enqueue<'a>(
         &mut self,
         to: PeerId,
         mut request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
-        let is_plainly_welcome = self.peers.get(to).is_some_and(|peer| {
-            peer.health == Health::Well
-                && peer.fate.is_none()
+        // The common case, in which `admit` would accept the WR.
+        let is_below_all_limits = self.peers.get(to).is_some_and(|peer| {
+            peer.state == PeerState::Up
+                && peer.abort_error.is_none()
                 && usize::from(peer.outstanding) < self.depth
-                && self.outstanding < self.ring_room
-                && self.working != 0
+                && self.outstanding < self.total_depth
+                && !self.working.is_empty()
         });
-        if !is_plainly_welcome && let Err(reason) = self.admit(to) {
-            return reason.of(request);
+        if !is_below_all_limits && let Err(reason) = self.admit(to) {
+            return reason.reject(request);
         }
-        // Only its completion tells that the peer's turn is over.
-        request.flags |= WqeControl::CQ_UPDATE.0;
+        // Every WR is signalled, since any may be the last of its turn, whose CQE frees the DCI.
+        request.fm_ce_se |= WqeControl::CQ_UPDATE.0;
+        let available = self.available_to(&self.peers[to.index]);
         let peer = &mut self.peers[to.index];
-        let open = if peer.outstanding == 0 {
-            self.working & !self.busy
-        } else if peer.requests == List::EMPTY && self.waiting.is_empty() && peer.lane != NO_LANE {
-            self.working & 1 << peer.lane
-        } else {
-            0
-        };
-        if open == 0 {
-            self.backlog.push(&mut peer.requests, request)?;
+        if available.is_empty() {
+            self.backlog.push(&mut peer.backlog, request)?;
             if peer.outstanding == 0 {
                 self.waiting.push_back(to.index);
             }
         } else {
-            let number = open.trailing_zeros();
-            let lane = &mut self.lanes[number as usize];
-            let destination = Destination { vector: &peer.vector, stream: 0 };
-            lane.initiator.queue.enqueue(request, Some(destination))?;
-            (lane.peer, peer.lane) = (to.index, number as u8);
-            self.busy |= 1 << number;
-            self.unrung |= 1 << number;
+            let dci_index = available.first();
+            let member = &mut self.dcis[dci_index as usize];
+            member.dci.sq.enqueue(request, Some(Destination { av: &peer.av, stream: 0 }))?;
+            (member.peer_index, peer.dci_index) = (to.index, dci_index as u8);
+            self.busy.insert(dci_index);
+            self.needs_doorbell.insert(dci_index);
         }
         peer.outstanding += 1;
         self.outstanding += 1;
         Ok(())
     }
 
-    /// Beyond what the initiators hold, a peer gets only its share, so that one that posts faster
-    /// or stalls does not crowd the others out.
+    /// The DCIs that can take the peer's next WR now. A first WR may go to any idle one. A later WR
+    /// may go only to the peer's own, and only if it passes neither the peer's backlog nor a
+    /// waiting peer.
+    #[inline(always)]
+    fn available_to(&self, peer: &Peer) -> DciSet {
+        if peer.outstanding == 0 {
+            self.idle()
+        } else if peer.backlog == WrList::EMPTY
+            && self.waiting.is_empty()
+            && peer.dci_index != NO_DCI
+        {
+            self.working & DciSet::only(peer.dci_index.into())
+        } else {
+            DciSet::EMPTY
+        }
+    }
+
+    #[inline(always)]
+    fn idle(&self) -> DciSet {
+        self.working - self.busy
+    }
+
+    /// The DCIs that work, or may work again after their reset.
+    fn alive(&self) -> DciSet {
+        self.working | self.busy
+    }
+
+    /// Decides whether a peer may post another WR. How full the pool may be depends on the peer,
+    /// so that one that posts fast or stalls cannot crowd the others out:
+    ///
+    /// | The peer | May post until the pool holds |
+    /// |---|---|
+    /// | Has nothing outstanding | 2 × `total_depth` + [`FIRST_WR_RESERVE`] |
+    /// | Is up, and has less than an equal share of 2 × `total_depth` | 2 × `total_depth` |
+    /// | Any other | `total_depth` |
     #[cold]
     fn admit(&self, id: PeerId) -> Result<(), Refusal> {
         let peer = self.peers.get(id).ok_or(Refusal::NoSuchPeer)?;
-        let (outstanding, shared) = (usize::from(peer.outstanding), 2 * self.ring_room);
-        let rivals = self.waiting.len() + self.busy.count_ones() as usize;
-        let limit = match peer.health {
-            Health::Removed => return Err(Refusal::NoSuchPeer),
-            Health::Down => return Err(Refusal::PeerDown),
-            _ if self.working | self.busy == 0 => return Err(Refusal::Failed),
-            _ if peer.fate.is_some() => return Err(Refusal::Recovering),
+        let (outstanding, shared) = (usize::from(peer.outstanding), 2 * self.total_depth);
+        let active_peers = self.waiting.len() + self.busy.len();
+        let limit = match peer.state {
+            PeerState::Removed => return Err(Refusal::NoSuchPeer),
+            PeerState::Down => return Err(Refusal::PeerDown),
+            _ if self.alive().is_empty() => return Err(Refusal::Failed),
+            _ if peer.abort_error.is_some() => return Err(Refusal::Recovering),
             _ if outstanding == self.depth => return Err(Refusal::Full),
-            _ if outstanding == 0 => shared + RESERVE,
-            Health::Well if outstanding * rivals < shared => shared,
-            Health::Well | Health::Stalled => self.ring_room,
+            _ if outstanding == 0 => shared + FIRST_WR_RESERVE,
+            PeerState::Up if outstanding * active_peers < shared => shared,
+            PeerState::Up | PeerState::Stalled => self.total_depth,
         };
         if self.outstanding < limit { Ok(()) } else { Err(Refusal::Full) }
     }
 
-    /// Hands enqueued requests to the card, as far as initiators are free for their peers.
+    /// Hands the card the enqueued requests that got an initiator. The others keep waiting.
     #[inline(always)]
     pub fn ring_doorbell(&mut self) {
-        while self.unrung != 0 {
-            self.lanes[self.unrung.trailing_zeros() as usize].initiator.ring_doorbell();
-            self.unrung &= self.unrung - 1;
+        while !self.needs_doorbell.is_empty() {
+            self.dcis[self.needs_doorbell.first() as usize].dci.ring_doorbell();
+            self.needs_doorbell.remove_first();
         }
     }
 
-    /// Gives each idle initiator to the peer that has waited longest. Whatever frees an initiator
-    /// or adds to the line calls this, so that no initiator is idle while a peer waits.
+    /// Gives each idle DCI to the peer that has waited longest. Recovery calls this after it frees
+    /// a DCI or adds to `waiting`, so that no DCI is idle while a peer waits.
     fn start_turns(&mut self) {
-        while self.working & !self.busy != 0
-            && let Some(index) = self.waiting.pop_front()
+        while !self.idle().is_empty()
+            && let Some(peer_index) = self.waiting.pop_front()
         {
-            self.start_turn((self.working & !self.busy).trailing_zeros(), index);
+            self.start_turn(self.idle().first(), peer_index);
         }
     }
 
-    /// A turn is for all the requests that the peer has by then.
+    /// Moves the peer's whole backlog to the DCI, and rings its doorbell.
     #[inline(always)]
-    fn start_turn(&mut self, number: u32, index: u32) {
-        let (lane, peer) = (&mut self.lanes[number as usize], &mut self.peers[index]);
-        (lane.peer, peer.lane) = (index, number as u8);
-        self.busy |= 1 << number;
-        while let Some((head, body, buffer)) = self.backlog.pop(&mut peer.requests) {
-            lane.initiator.queue.enqueue_encoded(head, body, buffer, &peer.vector);
+    fn start_turn(&mut self, dci_index: u32, peer_index: u32) {
+        let (member, peer) = (&mut self.dcis[dci_index as usize], &mut self.peers[peer_index]);
+        (member.peer_index, peer.dci_index) = (peer_index, dci_index as u8);
+        self.busy.insert(dci_index);
+        while let Some((header, body, buffer)) = self.backlog.pop(&mut peer.backlog) {
+            member.dci.sq.enqueue_encoded(header, body, buffer, &peer.av);
         }
-        lane.initiator.ring_doorbell();
+        member.dci.ring_doorbell();
     }
 
-    /// The next completion of any peer. Polling also starts the turns of peers that wait, and
-    /// drives recovery.
+    /// The next completion of any peer, if there is one. Polling also starts the requests that wait
+    /// for an initiator, and drives the recovery of failed initiators.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<PeerCompletion> {
-        let mut left = self.busy;
-        while self.ending.is_empty() {
-            let number = take_next(&mut left, &mut self.next_polled)?;
-            if self.working & 1 << number == 0 {
-                if let Some(left_over) = self.recover(number) {
+        let mut unpolled = self.busy;
+        while self.aborting.is_empty() {
+            let dci_index = unpolled.take_round_robin(&mut self.next_polled)?;
+            if !self.working.contains(dci_index) {
+                if let Some(left_over) = self.recover(dci_index) {
                     return Some(left_over);
                 }
                 continue;
             }
-            let lane = &mut self.lanes[number as usize];
-            let Some(completion) = lane.initiator.queue.poll() else { continue };
+            let member = &mut self.dcis[dci_index as usize];
+            let Some(completion) = member.dci.sq.poll() else { continue };
             if completion.result.is_ok() {
-                let (index, is_last) = (lane.peer, lane.initiator.outstanding() == 0);
-                let peer = self.count_completion(index);
+                let (peer_index, is_last) = (member.peer_index, member.dci.outstanding() == 0);
+                let peer = self.count_completion(peer_index);
                 if is_last {
-                    self.end_turn(number, index);
+                    self.end_turn(dci_index, peer_index);
                 }
                 return Some(PeerCompletion { peer, completion, culprit: None });
-            } else if let Some(failed) = self.fail(number, completion) {
+            } else if let Some(failed) = self.on_first_error(dci_index, completion) {
                 return Some(failed);
             }
         }
-        Some(self.end_request())
+        Some(self.abort_next())
     }
 
     #[inline(always)]
-    fn count_completion(&mut self, index: u32) -> PeerId {
-        let peer = &mut self.peers[index];
-        let id = PeerId { index, serial: peer.serial };
+    fn count_completion(&mut self, peer_index: u32) -> PeerId {
+        let peer = &mut self.peers[peer_index];
+        let id = PeerId { index: peer_index, serial: peer.serial };
         peer.outstanding -= 1;
         self.outstanding -= 1;
-        if peer.health == Health::Stalled {
-            self.end_stall(index);
+        if peer.state == PeerState::Stalled {
+            self.end_stall(peer_index);
         }
         id
     }
 
-    /// Sends the peer to the back of the line if it has more to do, and serves the next.
+    /// Gives the DCI to the next waiting peer. The last peer waits again if it has a backlog.
     #[inline(always)]
-    fn end_turn(&mut self, number: u32, index: u32) {
-        let peer = &mut self.peers[index];
-        peer.lane = NO_LANE;
+    fn end_turn(&mut self, dci_index: u32, peer_index: u32) {
+        let peer = &mut self.peers[peer_index];
+        peer.dci_index = NO_DCI;
         if peer.outstanding > 0 {
-            self.waiting.push_back(index);
+            self.waiting.push_back(peer_index);
         }
         match self.waiting.pop_front() {
-            Some(next) => self.start_turn(number, next),
-            None => self.busy &= !(1 << number),
+            Some(next) => self.start_turn(dci_index, next),
+            None => self.busy.remove(dci_index),
         }
     }
 
-    /// How many requests have not been seen to complete.
+    /// How many requests have been enqueued and not yet completed by [`poll`](DciPool::poll).
     pub fn outstanding(&self) -> usize {
         self.outstanding
     }
 
-    /// How many initiators take requests now.
+    /// How many initiators are in service: neither recovering from an error nor lost to one.
     pub fn working(&self) -> usize {
-        self.working.count_ones() as usize
+        self.working.len()
     }
 
-    /// The [`Dci::memory_len`] of its initiators, and the bytes of its tables of peers and requests.
+    /// The [`Dci::memory_len`] of its initiators, plus its tables of peers and requests.
     pub fn memory_len(&self) -> usize {
-        let initiators: usize = self.lanes.iter().map(|lane| lane.initiator.memory_len()).sum();
-        let lines = self.waiting.capacity() + self.parked.capacity() + self.ending.capacity();
-        initiators + self.peers.memory_len() + self.backlog.memory_len() + lines * size_of::<u32>()
+        let dcis: usize = self.dcis.iter().map(|member| member.dci.memory_len()).sum();
+        let queued =
+            self.waiting.capacity() + self.rnr_waiting.capacity() + self.aborting.capacity();
+        dcis + self.peers.memory_len() + self.backlog.memory_len() + queued * size_of::<u32>()
     }
 
-    /// An error if the device has failed, or an initiator could not be reset and is out of use. It
-    /// asks nothing of the card; call it when nothing has completed for a while.
+    /// Returns an error if the device has failed, or if an initiator could not be reset and is out
+    /// of service. It sends no command; call it when nothing has completed for a while.
     pub fn check(&self) -> Result<()> {
-        self.lanes[0].initiator.pair.domain.function().health()?;
-        match self.lanes.iter().find_map(|lane| lane.recovery.failure()) {
+        self.dcis[0].dci.qp.domain.function().health()?;
+        match self.dcis.iter().find_map(|member| member.reset.failure()) {
             Some(cause) => Err(Error::state(
                 error::ErrorKind::QueueFailed,
                 format!("an initiator could not be reset: {cause}"),
@@ -382,22 +405,10 @@ impl DciPool {
     }
 }
 
-/// Removes the first member of `set` from `cursor` on, going round, and moves the cursor past it.
-#[inline(always)]
-fn take_next(set: &mut Lanes, cursor: &mut u32) -> Option<u32> {
-    if *set == 0 {
-        return None;
-    }
-    let lane = (set.rotate_right(*cursor).trailing_zeros() + *cursor) % Lanes::BITS;
-    *set &= !(1 << lane);
-    *cursor = lane + 1;
-    Some(lane)
-}
-
 impl fmt::Debug for DciPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DciPool")
-            .field("initiators", &self.lanes.len())
+            .field("initiators", &self.dcis.len())
             .field("peers", &self.peers.len())
             .field("outstanding", &self.outstanding())
             .finish_non_exhaustive()

@@ -4,11 +4,11 @@ use std::ops::{Index, IndexMut};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::backlog::List;
+use super::backlog::WrList;
 use crate::rdma::WorkError;
 use crate::rdma::path::AddressVector;
 
-/// Names a peer of a [`DciPool`](super::DciPool). No other peer, of any pool, has the same.
+/// Identifies a peer of a [`DciPool`](super::DciPool). No other peer of any pool has the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PeerId {
     pub(super) index: u32,
@@ -16,8 +16,8 @@ pub struct PeerId {
 }
 
 impl PeerId {
-    /// Counts from 0 in the order that peers were added, but that a new peer takes the place of a
-    /// removed one whose completions have all been polled. It suits a table beside the pool.
+    /// A small number with which to index the application's own table of peers. It counts from 0. A
+    /// removed peer's index is reused once all of its completions have been polled.
     #[inline]
     pub fn index(self) -> usize {
         self.index as usize
@@ -25,31 +25,33 @@ impl PeerId {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Health {
-    Well,
-    /// It had no receive buffer for its oldest request, which is being tried again.
+pub(super) enum PeerState {
+    Up,
+    /// Its oldest WR ran out of RNR retries, and the pool will post it again.
     Stalled,
-    /// It did not answer.
+    /// A WR ran out of transport retries. New WRs are refused until `revive`.
     Down,
     Removed,
 }
 
-pub(super) const NO_LANE: u8 = u8::MAX;
+pub(super) const NO_DCI: u8 = u8::MAX;
 
 /// One cache line.
 #[repr(align(64))]
 pub(super) struct Peer {
-    pub vector: AddressVector,
+    pub av: AddressVector,
+    /// Tells it from earlier peers with the same index.
     pub serial: u32,
-    /// Its requests in the backlog. They come after those that its initiator has.
-    pub requests: List,
-    /// Both kinds.
+    /// Its WRs in the backlog. They come after those on its DCI.
+    pub backlog: WrList,
+    /// Its WRs on its DCI and in the backlog, together.
     pub outstanding: u16,
-    /// The initiator that it has, or [`NO_LANE`].
-    pub lane: u8,
-    pub health: Health,
-    /// If set, its requests go to the card no more, and those that are not there end with this.
-    pub fate: Option<WorkError>,
+    /// The DCI that serves it, or [`NO_DCI`].
+    pub dci_index: u8,
+    pub state: PeerState,
+    /// Set from an error or a cancel until all of its WRs are polled. Meanwhile none is posted to a
+    /// DCI, and those in the backlog complete with this error.
+    pub abort_error: Option<WorkError>,
 }
 
 const _: () = assert!(size_of::<Peer>() == 64);
@@ -58,28 +60,28 @@ const _: () = assert!(size_of::<Peer>() == 64);
 pub(super) struct Peers {
     table: Vec<Peer>,
     vacant: Vec<u32>,
-    /// How many are removed, whether or not their places are vacant yet.
+    /// How many peers are removed, including those whose indices are not yet in `vacant`.
     removed: usize,
 }
 
 impl Peers {
-    pub fn add(&mut self, vector: AddressVector) -> PeerId {
+    pub fn add(&mut self, av: AddressVector) -> PeerId {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         let serial = SERIAL.fetch_add(1, Relaxed);
         let peer = Peer {
-            vector,
+            av,
             serial,
-            requests: List::EMPTY,
+            backlog: WrList::EMPTY,
             outstanding: 0,
-            lane: NO_LANE,
-            health: Health::Well,
-            fate: None,
+            dci_index: NO_DCI,
+            state: PeerState::Up,
+            abort_error: None,
         };
         if let Some(index) = self.vacant.pop() {
             (self[index], self.removed) = (peer, self.removed - 1);
             return PeerId { index, serial };
         }
-        // Doubling would leave up to a whole cache line unused for each peer.
+        // Grow by a quarter, since doubling could double the memory for each peer.
         if self.table.len() == self.table.capacity() {
             self.table.reserve_exact(self.table.len() / 4 + 1);
         }
@@ -87,19 +89,20 @@ impl Peers {
         PeerId { index: self.table.len() as u32 - 1, serial }
     }
 
-    /// Marks a peer as removed, and sees to it that [`Peers::vacate`] need not allocate.
+    /// Marks a peer as removed. It reserves room in `vacant`, because [`Peers::vacate`] may run in
+    /// `poll`, which must not allocate.
     pub fn remove(&mut self, index: u32) {
-        self[index].health = Health::Removed;
+        self[index].state = PeerState::Removed;
         self.removed += 1;
         self.vacant.reserve(self.removed - self.vacant.len());
     }
 
-    /// Frees the place of a removed peer that has no request left.
+    /// Frees the index of a removed peer that has no WR left.
     pub fn vacate(&mut self, index: u32) {
         self.vacant.push(index);
     }
 
-    /// The peer, even if it is removed, until another takes its place.
+    /// Also finds a removed peer, until its index is reused.
     #[inline(always)]
     pub fn get(&self, id: PeerId) -> Option<&Peer> {
         self.table.get(id.index()).filter(|peer| peer.serial == id.serial)

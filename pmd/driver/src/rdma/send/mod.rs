@@ -1,0 +1,130 @@
+//! The send queue (SQ) of an RC QP or a DCI, with its CQ. The two differ here only in the address
+//! vector (AV) that each DC WQE carries.
+//!
+//! `post` turns work requests (WRs) into WQEs, and `poll` turns CQEs into completions.
+
+mod config;
+mod methods;
+mod poll;
+mod post;
+mod slot;
+
+use std::sync::Arc;
+
+pub use self::config::SendConfig;
+pub(super) use self::methods::{post_method, send_queue_methods};
+pub(super) use self::post::Destination;
+use self::slot::Slot;
+use super::registration::Registration;
+use super::wqe::Encoder;
+use super::{Buffer, Domain, WorkError};
+use crate::control::Object;
+use crate::rings::{CompletionRing, SendRing, Table};
+
+/// The memory to which the card writes the results of atomic WRs: 8 bytes for each slot.
+pub(super) struct AtomicResults {
+    pub memory: Registration,
+    /// True on a card that cannot convert them from the wire's byte order to the host's.
+    pub are_big_endian: bool,
+}
+
+/// `posted`, `confirmed` and `retired` count WRs. They wrap, and they index `slots`.
+pub(super) struct SendQueue {
+    ring: SendRing,
+    cq: CompletionRing,
+    slots: Table<Slot>,
+    posted: u32,
+    /// The WRs from `retired` up to here have succeeded and their CQEs are consumed, but `poll`
+    /// has not returned them yet.
+    confirmed: u32,
+    /// The oldest outstanding WR.
+    retired: u32,
+    /// The depth while the queue accepts WRs, and otherwise 0. One comparison thus finds both a
+    /// full queue and a stopped one.
+    max_outstanding: u32,
+    pub encoder: Encoder,
+    atomic_results: Option<AtomicResults>,
+    /// The error that stopped the queue.
+    error: Option<WorkError>,
+    /// The buffers, chained together, of WRs that ended without a valid CQE. The card may still
+    /// access them, so the application does not get them back.
+    withheld: Option<Buffer>,
+    qp: Arc<Object>,
+}
+
+impl SendQueue {
+    /// The queue accepts no WR until [`SendQueue::open`].
+    pub fn new(
+        qp: Arc<Object>,
+        (ring, cq): (SendRing, CompletionRing),
+        config: &SendConfig,
+        domain: &Domain,
+        atomic_results: Option<AtomicResults>,
+    ) -> Self {
+        let depth = config.depth.next_power_of_two();
+        Self {
+            ring,
+            cq,
+            slots: Table::new(depth),
+            posted: 0,
+            confirmed: 0,
+            retired: 0,
+            max_outstanding: 0,
+            encoder: Encoder::new(domain, config, atomic_results.is_some()),
+            atomic_results,
+            error: None,
+            withheld: None,
+            qp,
+        }
+    }
+
+    /// Starts accepting WRs. The QP must be in RTS.
+    pub fn open(&mut self) {
+        self.max_outstanding = self.slots.len() as u32;
+    }
+
+    /// Stops accepting WRs. Only the first error is kept.
+    #[cold]
+    pub fn stop(&mut self, error: WorkError) {
+        self.max_outstanding = 0;
+        self.error.get_or_insert(error);
+    }
+
+    pub fn error(&self) -> Option<WorkError> {
+        self.error
+    }
+
+    #[inline(always)]
+    pub fn outstanding(&self) -> usize {
+        self.posted.wrapping_sub(self.retired) as usize
+    }
+
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        (self.max_outstanding as usize).saturating_sub(self.outstanding())
+    }
+
+    /// The bytes of its slots and atomic results. The rings are not included.
+    pub fn memory_len(&self) -> usize {
+        let atomic_results = self.atomic_results.as_ref().map_or(0, |it| it.memory.len);
+        size_of_val(&*self.slots) + atomic_results
+    }
+
+    /// The outstanding WRs of one DCI stream.
+    pub fn outstanding_on(&self, stream: u16) -> usize {
+        let counters = (0..self.outstanding() as u32).map(|age| self.retired.wrapping_add(age));
+        counters.filter(|&counter| self.slots.at(counter).info.stream() == stream).count()
+    }
+}
+
+/// The card executes posted WQEs until the QP is destroyed, and destroying it may fail. So the
+/// memory that they point to is made to live as long as the QP.
+impl Drop for SendQueue {
+    fn drop(&mut self) {
+        let buffers = self.slots.iter().map(|slot| &slot.buffer).chain([&self.withheld]);
+        buffers.flatten().for_each(|buffer| buffer.outlive(&self.qp));
+        if let Some(results) = &self.atomic_results {
+            results.memory.key.outlive(&self.qp);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Polling a send queue's CQ, and flushing what is left after a reset.
+
+use std::hint;
+
+use cxpmd_prm::explain::Side;
+use cxpmd_prm::{CqeOpcode, cqe64, err_cqe};
+
+use super::SendQueue;
+use super::slot::{HIDE_SUCCESS, IS_ATOMIC, Slot};
+use crate::rdma::wqe::ATOMIC_BYTES;
+use crate::rdma::{Completion, WorkError};
+
+impl SendQueue {
+    /// The next completion.
+    ///
+    /// The fast path is a CQE that matches the oldest WR's `expected_cqe`. If more CQEs follow it,
+    /// all that match are consumed at once, and later calls return their WRs without reading the
+    /// CQ.
+    #[inline(always)]
+    pub fn poll(&mut self) -> Option<Completion> {
+        let oldest = self.retired;
+        if oldest == self.confirmed {
+            let (expected, posted) = (self.slots.at(oldest).info.expected_cqe(), self.posted);
+            // With nothing outstanding the slot is stale, and a match would mean nothing.
+            if self.cq.summary() != expected || oldest == posted {
+                self.cq.peek()?;
+                hint::cold_path();
+                let result = self.decode_oldest();
+                // Keep `confirmed` equal to `retired`, which a result advances on the next line.
+                self.confirmed = self.retired.wrapping_add(result.is_some().into());
+                return result.map(|result| self.retire_decoded(result));
+            }
+            self.confirmed = oldest.wrapping_add(1);
+            self.cq.advance(1);
+            if self.confirmed == posted || self.cq.peek().is_none() {
+                let completion = self.retire(oldest, Ok(()), None);
+                self.cq.release();
+                return Some(completion);
+            }
+            self.confirm_batch();
+        }
+        Some(self.retire(oldest, Ok(()), None))
+    }
+
+    /// Consumes CQEs for as long as each matches the next WR's `expected_cqe`. The loop goes round
+    /// again where the slots wrap.
+    #[inline(never)]
+    fn confirm_batch(&mut self) {
+        loop {
+            let slots = &self.slots[self.slots.index_of(self.confirmed)..];
+            let slots =
+                &slots[..slots.len().min(self.posted.wrapping_sub(self.confirmed) as usize)];
+            let count = self.cq.count_matching(slots, |slot| slot.info.expected_cqe());
+            self.cq.advance(count);
+            self.confirmed = self.confirmed.wrapping_add(count as u32);
+            if count < slots.len() || self.confirmed == self.posted {
+                return self.cq.release();
+            }
+        }
+    }
+
+    /// The slow path, for errors, atomics and unsignalled WRs. Retires successful WRs that have
+    /// [`HIDE_SUCCESS`], and returns the result of the first other WR if the card has reported it.
+    #[inline(never)]
+    fn decode_oldest(&mut self) -> Option<Result<(), WorkError>> {
+        loop {
+            let cqe = self.cq.peek()?;
+            let info = self.slots.at(self.retired).info;
+            let (start, hides_success) = (info.wqe_counter(), info.has(HIDE_SUCCESS));
+            // How many WQEBBs the CQE's WQE lies after the oldest one.
+            let ahead = (cqe.get(cqe64::WQE_COUNTER) as u16).wrapping_sub(start);
+            let is_outstanding =
+                self.outstanding() > 0 && ahead < self.ring.produced().wrapping_sub(start);
+            let result = match cqe.opcode() {
+                // A later WQE's CQE implies that this one succeeded. It stays in the CQ.
+                CqeOpcode::REQ | CqeOpcode::REQ_ERR if is_outstanding && ahead > 0 => Ok(()),
+                CqeOpcode::REQ if is_outstanding => {
+                    self.consume_cqe();
+                    Ok(())
+                }
+                CqeOpcode::REQ_ERR if is_outstanding && cqe.get(err_cqe::SYNDROME) != 0 => {
+                    let error = cqe.to_work_error(Side::Requester);
+                    self.consume_cqe();
+                    Err(error)
+                }
+                _ => {
+                    self.consume_cqe();
+                    self.stop(WorkError::GARBLED);
+                    self.withhold_oldest();
+                    return (self.outstanding() > 0).then_some(Err(WorkError::GARBLED));
+                }
+            };
+            if result.is_err() || !hides_success {
+                return Some(result);
+            }
+            self.retired = self.retired.wrapping_add(1);
+        }
+    }
+
+    /// Keeps the oldest WR's buffer from the application, since the card may still access it.
+    #[cold]
+    fn withhold_oldest(&mut self) {
+        if let Some(mut buffer) = self.slots.at_mut(self.retired).buffer.take() {
+            if let Some(earlier) = self.withheld.take() {
+                buffer.chain(earlier);
+            }
+            self.withheld = Some(buffer);
+        }
+    }
+
+    #[inline(always)]
+    fn consume_cqe(&mut self) {
+        self.cq.advance(1);
+        self.cq.release();
+    }
+
+    /// Retires the WR whose result [`SendQueue::decode_oldest`] returned.
+    #[inline(always)]
+    fn retire_decoded(&mut self, result: Result<(), WorkError>) -> Completion {
+        let has_result = self.slots.at(self.retired).info.has(IS_ATOMIC) && result.is_ok();
+        let previous =
+            if has_result { self.atomic_result(self.slots.index_of(self.retired)) } else { None };
+        self.retire(self.retired, result, previous)
+    }
+
+    /// Frees the oldest WR's slot and makes its completion. `oldest` is `self.retired`, passed in
+    /// to save loading it again.
+    #[inline(always)]
+    fn retire(
+        &mut self,
+        oldest: u32,
+        result: Result<(), WorkError>,
+        previous: Option<u64>,
+    ) -> Completion {
+        let slot = self.slots.at_mut(oldest);
+        self.retired = oldest.wrapping_add(1);
+        let Slot { wr_id, info, .. } = *slot;
+        let (stream, operation) = (info.stream(), info.operation());
+        // `take` would store `None` even to a slot that has no buffer.
+        let buffer = slot.buffer.take_if(|_| true);
+        Completion { result, tag: wr_id, operation, buffer, previous, stream }
+    }
+
+    #[inline(always)]
+    fn atomic_result(&self, index: usize) -> Option<u64> {
+        let results = self.atomic_results.as_ref()?;
+        let mut word = [0; ATOMIC_BYTES];
+        results.memory.bytes.read(index * ATOMIC_BYTES, &mut word);
+        Some(if results.are_big_endian {
+            u64::from_be_bytes(word)
+        } else {
+            u64::from_ne_bytes(word)
+        })
+    }
+
+    /// Polls after the QP has passed through RESET. A WR whose CQE was written before the reset
+    /// keeps its result, and the rest are flushed. At `None` the queue is as it was when created.
+    pub fn poll_after_reset(&mut self) -> Option<Completion> {
+        let completion = self.poll_reported().or_else(|| self.flush_oldest());
+        if completion.is_none() {
+            self.ring.restart();
+            (self.max_outstanding, self.error) = (0, None);
+        }
+        completion
+    }
+
+    /// Polls after a reset of the QP has failed. The card may still execute the WRs that have no
+    /// CQE, so those are flushed without their buffers.
+    pub fn poll_after_failed_reset(&mut self) -> Option<Completion> {
+        self.poll_reported().or_else(|| {
+            self.withhold_oldest();
+            self.flush_oldest()
+        })
+    }
+
+    /// As [`SendQueue::poll`], but returns `None` only when the CQ is empty.
+    fn poll_reported(&mut self) -> Option<Completion> {
+        while self.retired != self.confirmed || self.cq.peek().is_some() {
+            if let Some(reported) = self.poll() {
+                return Some(reported);
+            }
+        }
+        None
+    }
+
+    /// Flushes the oldest WR in software, since no CQE will come for it.
+    fn flush_oldest(&mut self) -> Option<Completion> {
+        (self.outstanding() > 0).then(|| {
+            self.confirmed = self.confirmed.wrapping_add(1);
+            self.retire(self.retired, Err(WorkError::FLUSHED), None)
+        })
+    }
+}
