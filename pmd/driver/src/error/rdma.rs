@@ -9,6 +9,7 @@ use cxpmd_prm::CqeSyndrome;
 use cxpmd_prm::explain::{FailedCompletion, REOPEN, Side};
 
 /// Why a request or a receive failed: the error status of a work completion.
+#[doc(alias = "ibv_wc_status")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WorkError {
     syndrome: CqeSyndrome,
@@ -24,25 +25,34 @@ enum Origin {
 }
 
 /// The kinds of [`WorkError`].
+#[doc(alias = "ibv_wc_status")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Its queue or stream had stopped because of something else. The outcome is unknown: the
     /// peer may have carried it out.
+    #[doc(alias = "IBV_WC_WR_FLUSH_ERR")]
     Flushed,
     /// The transport retries ran out: the peer did not answer. The outcome is unknown.
+    #[doc(alias = "IBV_WC_RETRY_EXC_ERR")]
     RetriesExceeded,
     /// The RNR retries ran out: the peer had no receive buffer.
+    #[doc(alias = "IBV_WC_RNR_RETRY_EXC_ERR")]
     RnrRetriesExceeded,
     /// The peer refused the rkey, the range or the kind of access, or the DC key.
+    #[doc(alias = "IBV_WC_REM_ACCESS_ERR")]
     RemoteAccess,
     /// The peer found the request invalid, as when a message is longer than its buffer.
+    #[doc(alias = "IBV_WC_REM_INV_REQ_ERR")]
     RemoteInvalidRequest,
     /// The peer could not finish it.
+    #[doc(alias = "IBV_WC_REM_OP_ERR")]
     RemoteOperation,
     /// A message was longer than the receive buffer, or than the card can send.
+    #[doc(alias = "IBV_WC_LOC_LEN_ERR")]
     LocalLength,
     /// The card could not reach local memory, as when a span's region is gone.
+    #[doc(alias = "IBV_WC_LOC_PROT_ERR")]
     LocalProtection,
     /// The card wrote an invalid CQE. It may still access the request's buffer, so that is not
     /// handed back.
@@ -93,6 +103,7 @@ impl WorkError {
     }
 
     /// The CQE's vendor syndrome, which verbs call `vendor_err`.
+    #[doc(alias = "vendor_err")]
     pub fn vendor_syndrome(&self) -> u8 {
         self.vendor_syndrome
     }

@@ -15,6 +15,7 @@ use crate::rdma::{
 
 /// A function's RDMA, which creates all other RDMA objects. It stands for both the `ibv_context`
 /// and the `ibv_pd` of verbs. Clones share it, from any thread.
+#[doc(alias("ibv_context", "ibv_pd"))]
 #[derive(Clone)]
 pub struct Rdma {
     pub(super) domain: Arc<Domain>,
@@ -28,12 +29,14 @@ impl Rdma {
     }
 
     /// What the firmware offers.
+    #[doc(alias = "ibv_query_device")]
     pub fn limits(&self) -> RdmaLimits {
         self.domain.limits
     }
 
     /// The port's addresses, which are its GIDs. The first is the default, and the last the
     /// link-local one.
+    #[doc(alias("ibv_query_gid", "ibv_query_gid_table", "GID"))]
     pub fn addresses(&self) -> Vec<IpPrefix> {
         self.domain.addresses()
     }
@@ -50,38 +53,45 @@ impl Rdma {
     }
 
     /// Finds the MAC address of a host on the link, by ARP or neighbour discovery.
+    #[doc(alias = "ibv_resolve_eth_l2_from_gid")]
     pub fn resolve(&self, ip: IpAddr) -> Result<MacAddress> {
         self.domain.resolve(ip.to_canonical())
     }
 
     /// Allocates and registers `count` zeroed buffers of `len` bytes each. Their memory is freed
     /// when the last of them is dropped.
+    #[doc(alias = "ibv_reg_mr")]
     pub fn create_buffers(&self, count: usize, len: usize) -> Result<Vec<Buffer>> {
         self.domain.create_buffers(count, len)
     }
 
     /// Allocates and registers `len` zeroed bytes, which peers may use as far as `access` allows.
+    #[doc(alias = "ibv_reg_mr")]
     pub fn create_region(&self, len: usize, access: Access) -> Result<Region> {
         self.domain.create_region(len, access)
     }
 
     /// Makes a shared receive queue (SRQ) and its CQ, with no buffers yet.
+    #[doc(alias = "ibv_create_srq")]
     pub fn create_receive_queue(&self, config: &ReceiveConfig) -> Result<ReceiveQueue> {
         ReceiveQueue::new(&self.domain, config)
     }
 
     /// Makes an RC queue pair in INIT, with a CQ for its send queue. Its messages arrive on
     /// `receive`. Without one it serves only writes, reads and atomic requests.
+    #[doc(alias = "ibv_create_qp")]
     pub fn create_rc(&self, config: &RcConfig, receive: Option<&ReceiveQueue>) -> Result<RcQueue> {
         RcQueue::new(&self.domain, config, receive)
     }
 
     /// Makes a DC target (DCT), whose messages arrive on `receive`.
+    #[doc(alias = "mlx5dv_create_qp")]
     pub fn create_dct(&self, config: &DctConfig, receive: &ReceiveQueue) -> Result<Dct> {
         Dct::new(&self.domain, config, receive)
     }
 
     /// Makes a DC initiator (DCI) in RTS, with its own CQ.
+    #[doc(alias = "mlx5dv_create_qp")]
     pub fn create_dci(&self, config: &DciConfig) -> Result<Dci> {
         Dci::new(&self.domain, config)
     }
@@ -93,6 +103,7 @@ impl Rdma {
 
     /// Makes the address handle with which this function's initiators reach a DC target. It may
     /// have to [resolve](Rdma::resolve) the next hop.
+    #[doc(alias = "ibv_create_ah")]
     pub fn address_handle(&self, target: &DcEndpoint, path: &Path) -> Result<AddressHandle> {
         AddressHandle::new(&self.domain, target, path)
     }
@@ -105,6 +116,7 @@ impl Rdma {
 
     /// The queue counters of everything that has no set of its own, and the function's congestion
     /// and RDMA traffic counters.
+    #[doc(alias = "hw_counters")]
     pub fn counters(&self) -> Result<Counters> {
         self.domain.read_counters()
     }

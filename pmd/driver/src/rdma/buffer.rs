@@ -18,6 +18,7 @@ use crate::rings::Segment;
 /// The slice is the first [`len`](slice::len) bytes of the [capacity](Buffer::capacity): all of it
 /// in a new buffer, and the message in one that has received. Buffers that are
 /// [chained](Buffer::chain) are posted as the SGEs of one request.
+#[doc(alias("ibv_sge", "SGE"))]
 pub struct Buffer(ManuallyDrop<Box<Inner>>);
 
 /// The `domain_if_unchained` of a chain. Domain ids start at 1.
@@ -90,6 +91,7 @@ impl Buffer {
     }
 
     /// Adds `tail`, and what is chained to it, after this chain's last buffer.
+    #[doc(alias = "sg_list")]
     pub fn chain(&mut self, tail: Self) {
         let mut last = &mut **self.0;
         while last.next.is_some() {

@@ -4,14 +4,18 @@ use super::{Buffer, Operation, WorkError};
 
 /// The work completion of a request, like verbs' `ibv_wc`. Each queue gives them in the order of
 /// its requests.
+#[doc(alias("ibv_wc", "CQE"))]
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Completion {
     /// The completion's status.
+    #[doc(alias = "status")]
     pub result: Result<(), WorkError>,
     /// The `wr_id`: the request's [tag](super::Request::tag), or 0.
+    #[doc(alias = "wr_id")]
     pub tag: u64,
     /// The kind of request.
+    #[doc(alias = "opcode")]
     pub operation: Operation,
     /// The request's buffer or chain, handed back.
     pub buffer: Option<Buffer>,
@@ -28,20 +32,26 @@ pub struct Completion {
 pub struct ReceiverId(pub(super) u32);
 
 /// The work completion of a receive, like verbs' `ibv_wc`, with the buffer that was posted.
+#[doc(alias("ibv_wc", "CQE"))]
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Arrival {
     /// Whether the message arrived whole.
+    #[doc(alias = "status")]
     pub result: Result<(), WorkError>,
     /// The buffer or chain, with its length set to the message's. It is empty after an RDMA write
     /// or an error.
     pub buffer: Buffer,
     /// A send, or a write with an immediate.
+    #[doc(alias = "opcode")]
     pub operation: Operation,
     /// The bytes that were sent or written.
+    #[doc(alias = "byte_len")]
     pub len: usize,
     /// The immediate data, in the host's byte order.
+    #[doc(alias = "imm_data")]
     pub immediate: Option<u32>,
     /// The queue pair or target that it came through.
+    #[doc(alias = "qp_num")]
     pub receiver: ReceiverId,
 }

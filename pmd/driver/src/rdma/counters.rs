@@ -98,6 +98,7 @@ const TRAFFIC: Group = &[
 
 /// Counters by name, as they were at one time. Those that the function cannot read are absent.
 /// Subtract an earlier reading to see what has happened since.
+#[doc(alias = "hw_counters")]
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counters(Vec<(&'static str, u64)>);
 
@@ -160,6 +161,7 @@ impl Sub for &Counters {
 
 /// A set of mlx5's queue counters (`q_counter`), for the queue pairs and targets that are created
 /// with it. The control thread widens them to 64 bits. Clones share the set.
+#[doc(alias = "q_counter")]
 #[derive(Clone)]
 pub struct CounterSet {
     set: Arc<counters::CounterSet>,

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::firmware::Command;
 
 /// How to make a [`Dci`].
+#[doc(alias("mlx5dv_dc_init_attr", "mlx5dv_dci_streams"))]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DciConfig {
@@ -28,10 +29,12 @@ pub struct DciConfig {
     pub priority: u8,
     /// How many streams execute concurrently: a power of two up to
     /// [`RdmaLimits::max_streams`](super::RdmaLimits::max_streams). The default is 1.
+    #[doc(alias = "log_num_concurent")]
     pub streams: usize,
     /// The whole initiator stops when this many streams are in error at once. It is a power of two
     /// up to [`RdmaLimits::max_errored_streams`](super::RdmaLimits::max_errored_streams). With the
     /// default of 1, any error stops all streams.
+    #[doc(alias = "log_num_errored")]
     pub errored_streams: usize,
     /// The counter set that it adds to. The default is the device's own.
     pub counters: Option<CounterSet>,
@@ -56,6 +59,7 @@ impl Default for DciConfig {
 /// Requests execute in order within a stream, and complete in order across all streams. A failed
 /// request stops its stream or the whole initiator; see [`DciConfig::errored_streams`]. A
 /// [`DciPool`](super::DciPool) recovers from errors by itself.
+#[doc(alias("MLX5DV_DCTYPE_DCI", "mlx5dv_qp_ex", "ibv_qp", "QP"))]
 pub struct Dci {
     // Dropped before `qp`, which keeps RoCE on, because `sq` also holds the QP's firmware object.
     pub(super) sq: SendQueue,
@@ -131,6 +135,7 @@ impl Dci {
     }
 
     /// Its QP number.
+    #[doc(alias = "qp_num")]
     pub fn number(&self) -> u32 {
         self.qp.number()
     }
@@ -150,6 +155,7 @@ impl Dci {
 
     /// Adds a request on stream 0 to a batch, which starts at the next
     /// [doorbell](Dci::ring_doorbell).
+    #[doc(alias = "mlx5dv_wr_set_dc_addr")]
     #[inline(always)]
     pub fn enqueue<'a>(
         &mut self,
@@ -164,6 +170,7 @@ impl Dci {
 
     /// Adds a request on `stream` to a batch, which starts at the next
     /// [doorbell](Dci::ring_doorbell).
+    #[doc(alias = "mlx5dv_wr_set_dc_addr_stream")]
     #[inline(always)]
     pub fn enqueue_on<'a>(
         &mut self,
@@ -201,6 +208,7 @@ impl Dci {
     }
 
     /// Makes a failed stream work again, once all its requests have been polled.
+    #[doc(alias = "mlx5dv_dci_stream_id_reset")]
     pub fn reset_stream(&mut self, stream: u16) -> Result<()> {
         in_range("the stream", stream.into(), 0..=self.streams() - 1)?;
         let number = self.number();
@@ -226,6 +234,7 @@ impl Dci {
 
     /// Takes the initiator from any state through RESET to RTS. Returns the completions that had
     /// not been polled. Requests that had not finished are flushed.
+    #[doc(alias("ibv_modify_qp", "IBV_QPS_RESET"))]
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
         self.sq.stop(WorkError::FLUSHED);
         self.qp.run(self.reset_steps())?;

@@ -21,15 +21,19 @@ use crate::firmware::{Command, PORT};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How to make a [`Dct`].
+#[doc(alias = "mlx5dv_dc_init_attr")]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DctConfig {
     /// The DC access key, which initiators must present. The default is a random one.
+    #[doc(alias = "dct_access_key")]
     pub key: Option<u64>,
     /// What initiators may do, in regions that allow it too. The default is all that the card
     /// supports.
+    #[doc(alias = "qp_access_flags")]
     pub access: Access,
     /// Its source address, and the IP header fields of its responses. The `next_hop` is not used.
+    #[doc(alias = "ah_attr")]
     pub path: Path,
     /// As [`ConnectOptions::min_rnr_timer`](super::ConnectOptions::min_rnr_timer). The card cannot
     /// change it later.
@@ -64,6 +68,7 @@ pub struct DctStatus {
 
 /// A DC target (DCT). The card serves writes, reads and atomic requests by itself, and messages
 /// arrive on the target's [`ReceiveQueue`]. Dropping the target drains it first.
+#[doc(alias = "MLX5DV_DCTYPE_DCT")]
 pub struct Dct {
     watch: Watch,
     object: Arc<Object>,
@@ -137,6 +142,7 @@ impl Dct {
     }
 
     /// Its DCT number, which events carry.
+    #[doc(alias = "qp_num")]
     pub fn number(&self) -> u32 {
         self.object.number()
     }
@@ -147,6 +153,7 @@ impl Dct {
     }
 
     /// Queries the firmware for its state.
+    #[doc(alias = "ibv_query_qp")]
     pub fn query(&self) -> Result<DctStatus> {
         let reply = self.execute(Opcode::QUERY_DCT, query_dct_out::BYTES)?;
         let context = query_dct_out::DCT_CONTEXT_ENTRY.of(&reply);
@@ -179,6 +186,7 @@ impl Dct {
     }
 
     /// Drains and destroys it. Unlike dropping it, this returns any error.
+    #[doc(alias = "ibv_destroy_qp")]
     pub fn destroy(mut self) -> Result<()> {
         self.drain()?;
         let object = Arc::clone(&self.object);

@@ -17,6 +17,7 @@ use crate::rings::Segment;
 
 /// A range of a peer's memory: the `remote_addr` and `rkey` of verbs, and a length. Its text is
 /// `region,address=0x3b9e41c7d2a05000,len=4096,key=0x1c2d01`.
+#[doc(alias("remote_addr", "rkey"))]
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Remote {
     /// The address and the rkey, encoded as a WQE's remote address segment.
@@ -44,6 +45,7 @@ impl Remote {
     }
 
     /// Where it starts.
+    #[doc(alias = "remote_addr")]
     #[inline(always)]
     pub const fn address(self) -> u64 {
         u64::from_be(self.raddr[0])
@@ -62,6 +64,7 @@ impl Remote {
     }
 
     /// Its rkey.
+    #[doc(alias = "rkey")]
     #[inline(always)]
     pub const fn key(self) -> u32 {
         (u64::from_be(self.raddr[1]) >> 32) as u32
@@ -79,17 +82,22 @@ impl Remote {
 #[non_exhaustive]
 pub struct RcEndpoint {
     /// Its address, which is its GID.
+    #[doc(alias = "dgid")]
     pub ip: IpAddr,
     /// Its MAC address. Without one, the port uses ARP or neighbour discovery.
     pub mac: Option<MacAddress>,
     /// Its QP number.
+    #[doc(alias("dest_qp_num", "QPN"))]
     pub number: u32,
     /// The packet sequence number (PSN) of its first packet.
+    #[doc(alias("rq_psn", "sq_psn"))]
     pub psn: u32,
     /// Its RoCE MTU: the most payload in a packet. If the text has none, 1,024.
+    #[doc(alias = "path_mtu")]
     pub mtu: usize,
     /// Its `max_dest_rd_atomic`: how many reads and atomic requests it serves at once. If the text
     /// has none, 1.
+    #[doc(alias("max_dest_rd_atomic", "max_rd_atomic"))]
     pub max_reads: usize,
 }
 
@@ -99,12 +107,15 @@ pub struct RcEndpoint {
 #[non_exhaustive]
 pub struct DcEndpoint {
     /// Its address, which is its GID.
+    #[doc(alias = "dgid")]
     pub ip: IpAddr,
     /// Its MAC address. Without one, the port uses ARP or neighbour discovery.
     pub mac: Option<MacAddress>,
     /// Its DCT number.
+    #[doc(alias = "remote_dctn")]
     pub number: u32,
     /// Its DC access key.
+    #[doc(alias = "remote_dc_key")]
     pub key: u64,
     /// Its RoCE MTU, which its initiators must have too. If the text has none, 1,024.
     pub mtu: usize,

@@ -19,27 +19,35 @@ const LOG_MAX_SEGMENT: u32 = 30;
 const MAX_RD_ATOMIC: usize = 128;
 
 /// The RDMA limits of one function, as its firmware states them.
+#[doc(alias = "ibv_device_attr")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RdmaLimits {
     /// The most queue pairs, initiators and targets together. The firmware uses a few itself.
     pub max_qp: usize,
     /// The most bytes of a message, and so of a buffer or a span.
+    #[doc(alias = "max_msg_sz")]
     pub max_message: usize,
     /// The largest [`ReceiveConfig::depth`](super::ReceiveConfig::depth).
+    #[doc(alias = "max_srq_wr")]
     pub max_receive_depth: usize,
     /// The largest [`ReceiveConfig::max_segments`](super::ReceiveConfig::max_segments).
+    #[doc(alias = "max_srq_sge")]
     pub max_receive_segments: usize,
     /// The size of the GID table: the most addresses of the port, the link-local one included.
+    #[doc(alias = "gid_tbl_len")]
     pub max_addresses: usize,
     /// Whether it has the Dynamically Connected transport.
     pub dc: bool,
     /// The most streams of an initiator; 1 if the card has no DCI streams.
+    #[doc(alias = "max_log_num_concurent")]
     pub max_streams: usize,
     /// The most that [`DciConfig::errored_streams`](super::DciConfig::errored_streams) can be. If
     /// that is 1, an error on any stream stops all.
+    #[doc(alias = "max_log_num_errored")]
     pub max_errored_streams: usize,
     /// Whether RC has atomic operations.
+    #[doc(alias = "atomic_cap")]
     pub rc_atomics: bool,
     /// Whether DC has atomic operations.
     pub dc_atomics: bool,

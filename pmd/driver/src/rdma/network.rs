@@ -87,6 +87,7 @@ pub struct Network {
     pub vlan: Option<u16>,
     /// The most payload in a RoCE packet: 256, 512, 1,024, 2,048 or 4,096. The port's MTU is raised
     /// to fit. The default is 1,024, which suits a network with an MTU of 1,500.
+    #[doc(alias("path_mtu", "ibv_mtu"))]
     pub roce_mtu: usize,
     /// Whether the port answers ARP and neighbour solicitations for its addresses, which is the
     /// default. If not, peers' MAC addresses must be given. The Ethernet queues see those frames

@@ -15,11 +15,13 @@ use crate::rings::Segment;
 const FIRST_UDP_PORT: u16 = 0xc000;
 
 /// The header fields of packets to a peer, like verbs' `ibv_ah_attr`.
+#[doc(alias("ibv_ah_attr", "ibv_global_route"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Path {
     /// The source address (SGID), which must be one of the port's. The default is one that can
     /// reach the peer.
+    #[doc(alias = "sgid_index")]
     pub source: Option<IpAddr>,
     /// The destination MAC address. The default is the gateway's for a peer in another network, and
     /// otherwise the peer's.
@@ -27,6 +29,7 @@ pub struct Path {
     /// The IPv6 traffic class or IPv4 type of service. Its upper six bits are the DSCP.
     pub traffic_class: u8,
     /// The Ethernet priority, from 0 to 7, which a VLAN tag carries.
+    #[doc(alias = "sl")]
     pub priority: u8,
     /// The hop limit or time to live. The default is 64.
     pub hop_limit: u8,
@@ -133,6 +136,7 @@ pub(super) const AV_SEGMENTS: usize = av::BYTES / SEND_WQE_DS;
 
 /// The destination of a DC request: an `ibv_ah` together with the DCT number and access key. It is
 /// 48 bytes of plain data that are copied into each WQE, with no firmware object behind them.
+#[doc(alias("ibv_ah", "mlx5_wqe_av"))]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct AddressHandle(pub(super) AddressVector);
 

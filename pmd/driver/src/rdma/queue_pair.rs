@@ -41,9 +41,11 @@ pub struct Retries {
     /// default is 14, which is 67 ms.
     pub timeout: u8,
     /// How many times a request is retransmitted, from 0 to 7. The default is 7.
+    #[doc(alias = "retry_cnt")]
     pub count: u8,
     /// How many times a request is retried after an RNR NAK, which says that the peer has no
     /// receive buffer. From 0 to 6, or 7 for no limit. The default is 7.
+    #[doc(alias = "rnr_retry")]
     pub rnr_count: u8,
 }
 
@@ -62,14 +64,18 @@ impl Retries {
 }
 
 /// The state of a queue pair, as the firmware reports it.
+#[doc(alias = "ibv_qp_state")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QueueState {
     /// RESET, INIT or RTR: it has no peer yet.
+    #[doc(alias("IBV_QPS_RESET", "IBV_QPS_INIT", "IBV_QPS_RTR"))]
     Unconnected,
     /// RTS: it executes requests.
+    #[doc(alias = "IBV_QPS_RTS")]
     Ready,
     /// ERR, or any other state: it has stopped, and flushes what is posted.
+    #[doc(alias = "IBV_QPS_ERR")]
     Failed,
 }
 

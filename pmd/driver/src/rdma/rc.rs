@@ -23,6 +23,7 @@ pub(super) const DEFAULT_RNR_TIMER: u8 = 12;
 const LAST_WQE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How to make an [`RcQueue`].
+#[doc(alias = "ibv_qp_init_attr")]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RcConfig {
@@ -30,11 +31,13 @@ pub struct RcConfig {
     pub send: SendConfig,
     /// The `qp_access_flags`: what its peer may do, in regions that allow it too. The default is
     /// all that the card supports.
+    #[doc(alias = "qp_access_flags")]
     pub access: Access,
     /// The counter set that it adds to. The default is the device's own.
     pub counters: Option<CounterSet>,
     /// Its source address (SGID). The default is the first address that the port was given, or else
     /// the link-local one.
+    #[doc(alias = "sgid_index")]
     pub source: Option<std::net::IpAddr>,
 }
 
@@ -45,10 +48,12 @@ impl Default for RcConfig {
 }
 
 /// How an [`RcQueue`] talks to its peer.
+#[doc(alias = "ibv_qp_attr")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConnectOptions {
     /// The path to the peer. If it has a `source`, that must be the queue pair's.
+    #[doc(alias = "ah_attr")]
     pub path: Path,
     /// The timeout and the retry counts.
     pub retries: Retries,
@@ -72,6 +77,7 @@ impl Default for ConnectOptions {
 ///
 /// Connecting, resetting and querying wait for the firmware. After any failed request the queue
 /// pair stops and flushes the rest, until it is [reset](RcQueue::reset).
+#[doc(alias("ibv_qp", "IBV_QPT_RC", "QP"))]
 pub struct RcQueue {
     // Dropped before `qp`, which keeps RoCE on, because `sq` also holds the QP's firmware object.
     sq: SendQueue,
@@ -139,6 +145,7 @@ impl RcQueue {
     }
 
     /// Takes the queue pair through RTR to RTS. The path MTU is the smaller of the two ends'.
+    #[doc(alias = "ibv_modify_qp")]
     pub fn connect(&mut self, peer: &RcEndpoint, options: &ConnectOptions) -> Result<()> {
         if self.needs_reset {
             return Err(self.wrong_state("has been connected before; reset it first"));
@@ -202,11 +209,13 @@ impl RcQueue {
     }
 
     /// Queries the firmware for its [`ConnectOptions::min_rnr_timer`].
+    #[doc(alias = "ibv_query_qp")]
     pub fn min_rnr_timer(&self) -> Result<u8> {
         Ok(qpc::MIN_RNR_NAK.get(&self.qp.query()?) as u8)
     }
 
     /// Changes its [`ConnectOptions::min_rnr_timer`] while it is connected.
+    #[doc(alias = "IBV_QP_MIN_RNR_TIMER")]
     pub fn set_min_rnr_timer(&mut self, code: u8) -> Result<()> {
         check_rnr_timer(code)?;
         match self.state()? {
@@ -223,6 +232,7 @@ impl RcQueue {
 
     /// Ends the connection, by way of RESET, so that the queue pair can connect again. Returns the
     /// completions that had not been polled. Requests that had not finished are flushed.
+    #[doc(alias("ibv_modify_qp", "IBV_QPS_RESET"))]
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
         self.sq.stop(WorkError::FLUSHED);
         self.flush_receive()?;

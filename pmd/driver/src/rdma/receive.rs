@@ -29,15 +29,19 @@ const SCATTER_64_BYTES: u8 = 2;
 const NO_FAST_POST: u32 = u32::MAX;
 
 /// How to make a [`ReceiveQueue`].
+#[doc(alias("ibv_srq_attr", "ibv_srq_init_attr"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReceiveConfig {
     /// How many buffers it holds, rounded up to one less than a power of two. The default is 511.
+    #[doc(alias = "max_wr")]
     pub depth: usize,
     /// The most buffers (SGEs) in a posted chain. The default is 1.
+    #[doc(alias = "max_sge")]
     pub max_segments: usize,
     /// Scatter to CQE: the card writes a message of up to 64 bytes into the CQE, and `poll` copies
     /// it to the buffer. That saves the card a PCIe write. It is on by default.
+    #[doc(alias = "MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE")]
     pub inline: bool,
 }
 
@@ -65,6 +69,7 @@ struct Slot {
 /// Buffers may complete in any order. When a queue pair fails or is dropped, only the buffer that
 /// it was filling comes back; the others stay posted. If the `ReceiveQueue` is dropped first, its
 /// queue pairs and targets go on filling the posted buffers, which nobody can poll.
+#[doc(alias("ibv_srq", "SRQ"))]
 pub struct ReceiveQueue {
     cq: CompletionRing<CQE_BYTES>,
     wqes: Descriptors,
@@ -148,6 +153,7 @@ impl ReceiveQueue {
 
     /// Posts a buffer or a chain, which a message may fill to its capacity. The card can use it at
     /// once; there is no doorbell to ring.
+    #[doc(alias("ibv_post_srq_recv", "ibv_recv_wr"))]
     #[inline(always)]
     pub fn post(&mut self, buffer: Buffer) -> Result<(), Refused<Buffer>> {
         let (head, posted) = (self.head, self.posted.wrapping_add(1));
@@ -195,6 +201,7 @@ impl ReceiveQueue {
     }
 
     /// The next receive completion, with its buffer, if there is one. It never waits.
+    #[doc(alias = "ibv_poll_cq")]
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Arrival> {
         let (cqe, index) = (self.cq.front(), self.next_in_order);

@@ -12,6 +12,7 @@ use super::{OutOfRange, Remote, atomic_copy};
 
 /// The remote access flags of a region, a queue pair or a target. Combine them with `|`. Local
 /// reads and writes are always allowed.
+#[doc(alias = "ibv_access_flags")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access {
     pub(super) read: bool,
@@ -23,10 +24,13 @@ impl Access {
     /// No remote access.
     pub const NONE: Self = Self { read: false, write: false, atomic: false };
     /// RDMA reads.
+    #[doc(alias = "IBV_ACCESS_REMOTE_READ")]
     pub const READ: Self = Self { read: true, ..Self::NONE };
     /// RDMA writes.
+    #[doc(alias = "IBV_ACCESS_REMOTE_WRITE")]
     pub const WRITE: Self = Self { write: true, ..Self::NONE };
     /// Compare-and-swap and fetch-and-add.
+    #[doc(alias = "IBV_ACCESS_REMOTE_ATOMIC")]
     pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
     /// All three.
     pub const ALL: Self = Self { read: true, write: true, atomic: true };
@@ -49,6 +53,7 @@ impl std::ops::BitOr for Access {
 ///
 /// Since it may change at any moment, it is never a slice: bytes are copied in and out. Requests
 /// use it in place, through a [`Span`].
+#[doc(alias("ibv_mr", "MR"))]
 #[derive(Clone)]
 pub struct Region {
     memory: Arc<Registration>,
@@ -58,6 +63,7 @@ pub struct Region {
 /// A part of a [`Region`] for a request to send from or read into, like verbs' `ibv_sge`. It does
 /// not keep the region alive: a request whose region is gone fails with
 /// [`LocalProtection`](super::ErrorKind::LocalProtection).
+#[doc(alias("ibv_sge", "SGE", "lkey"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span(pub(super) Sge);
 
@@ -76,6 +82,7 @@ impl Region {
     /// The address, length and rkey that a peer needs. The address is not a pointer. No other
     /// region of the process ever has it, so a stale `Remote` reaches nothing, even if the rkey is
     /// reused.
+    #[doc(alias = "rkey")]
     pub fn remote(&self) -> Remote {
         Remote::new(self.memory.key.address, self.len() as u64, self.memory.key.lkey)
     }

@@ -20,11 +20,19 @@ pub(super) enum Data<'a> {
 /// - a byte slice or array, which is copied into the WQE (inlined), so it can be reused at once;
 /// - a [`Buffer`] or a chain of them, which the request's completion gives back;
 /// - a [`Span`] or a slice of them, which the card reads at some time before the completion.
+#[doc(alias(
+    "sg_list",
+    "ibv_wr_set_sge",
+    "ibv_wr_set_sge_list",
+    "ibv_wr_set_inline_data",
+    "IBV_SEND_INLINE"
+))]
 #[derive(Debug)]
 pub struct Source<'a>(Data<'a>);
 
 /// Where an RDMA read puts its bytes. Its length is the length of the read. It is made with `into`
 /// from a [`Buffer`] or a chain of them, a [`Span`], or a slice of spans.
+#[doc(alias("sg_list", "ibv_wr_set_sge", "ibv_wr_set_sge_list"))]
 #[derive(Debug)]
 pub struct Sink<'a>(Data<'a>);
 
@@ -57,24 +65,31 @@ impl<'a, const LEN: usize> From<&'a [u8; LEN]> for Source<'a> {
 }
 
 /// A kind of request.
+#[doc(alias = "ibv_wc_opcode")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Operation {
     /// A message for one of the peer's receive buffers.
+    #[doc(alias("IBV_WC_SEND", "IBV_WC_RECV"))]
     #[default]
     Send,
     /// A write to the peer's memory.
+    #[doc(alias("IBV_WC_RDMA_WRITE", "IBV_WC_RECV_RDMA_WITH_IMM"))]
     Write,
     /// A read of the peer's memory.
+    #[doc(alias = "IBV_WC_RDMA_READ")]
     Read,
     /// An atomic compare-and-swap of a word of the peer's.
+    #[doc(alias = "IBV_WC_COMP_SWAP")]
     CompareAndSwap,
     /// An atomic addition to a word of the peer's.
+    #[doc(alias = "IBV_WC_FETCH_ADD")]
     FetchAndAdd,
 }
 
 /// A work request, like verbs' `ibv_send_wr`. Post it on an [`RcQueue`](super::RcQueue), a
 /// [`Dci`](super::Dci) or a [`DciPool`](super::DciPool).
+#[doc(alias("ibv_send_wr", "WR"))]
 #[derive(Debug)]
 #[must_use = "a request does nothing until it is posted"]
 pub struct Request<'a> {
@@ -103,6 +118,7 @@ impl<'a> Request<'a> {
     const NO_REMOTE: Remote = Remote::new(0, u64::MAX, 0);
 
     /// Sends a message, which takes one of the peer's receive buffers.
+    #[doc(alias("ibv_wr_send", "IBV_WR_SEND"))]
     #[inline(always)]
     pub fn send(data: impl Into<Source<'a>>) -> Self {
         Self::new(Operation::Send, WqeOpcode::SEND, data.into().0, Self::NO_REMOTE)
@@ -110,12 +126,14 @@ impl<'a> Request<'a> {
 
     /// Sends a message with immediate data, which the peer finds in its
     /// [`Arrival`](super::Arrival).
+    #[doc(alias("ibv_wr_send_imm", "IBV_WR_SEND_WITH_IMM"))]
     #[inline(always)]
     pub fn send_with_immediate(data: impl Into<Source<'a>>, immediate: u32) -> Self {
         Self { opcode: WqeOpcode::SEND_IMM, immediate, ..Self::send(data) }
     }
 
     /// An RDMA write to the start of `to`. The peer gets no completion.
+    #[doc(alias("ibv_wr_rdma_write", "IBV_WR_RDMA_WRITE"))]
     #[inline(always)]
     pub fn write(data: impl Into<Source<'a>>, to: Remote) -> Self {
         Self::new(Operation::Write, WqeOpcode::RDMA_WRITE, data.into().0, to)
@@ -123,12 +141,14 @@ impl<'a> Request<'a> {
 
     /// An RDMA write with immediate data. It takes one of the peer's receive buffers, and gives the
     /// peer an [`Arrival`](super::Arrival).
+    #[doc(alias("ibv_wr_rdma_write_imm", "IBV_WR_RDMA_WRITE_WITH_IMM"))]
     #[inline(always)]
     pub fn write_with_immediate(data: impl Into<Source<'a>>, to: Remote, immediate: u32) -> Self {
         Self { opcode: WqeOpcode::RDMA_WRITE_IMM, immediate, ..Self::write(data, to) }
     }
 
     /// An RDMA read, which fills `into` from the start of `from`.
+    #[doc(alias("ibv_wr_rdma_read", "IBV_WR_RDMA_READ"))]
     #[inline(always)]
     pub fn read(into: impl Into<Sink<'a>>, from: Remote) -> Self {
         Self::new(Operation::Read, WqeOpcode::RDMA_READ, into.into().0, from)
@@ -136,6 +156,7 @@ impl<'a> Request<'a> {
 
     /// Atomically sets the 64-bit word at `at` to `new`, if it equals `expected`. The old value is
     /// the completion's [`previous`](super::Completion::previous).
+    #[doc(alias("ibv_wr_atomic_cmp_swp", "IBV_WR_ATOMIC_CMP_AND_SWP"))]
     #[inline(always)]
     pub fn compare_and_swap(at: Remote, expected: u64, new: u64) -> Self {
         let operands = Data::Operands(new, expected);
@@ -144,6 +165,7 @@ impl<'a> Request<'a> {
 
     /// Atomically adds to the 64-bit word at `at`, wrapping. The old value is the completion's
     /// [`previous`](super::Completion::previous).
+    #[doc(alias("ibv_wr_atomic_fetch_add", "IBV_WR_ATOMIC_FETCH_AND_ADD"))]
     #[inline(always)]
     pub fn fetch_and_add(at: Remote, addend: u64) -> Self {
         Self::new(Operation::FetchAndAdd, WqeOpcode::ATOMIC_FA, Data::Operands(addend, 0), at)
@@ -151,12 +173,14 @@ impl<'a> Request<'a> {
 
     /// Sets the `wr_id`, which comes back as the completion's [`tag`](super::Completion::tag). The
     /// default is 0.
+    #[doc(alias = "wr_id")]
     #[inline(always)]
     pub fn tag(self, tag: u64) -> Self {
         Self { wr_id: tag, ..self }
     }
 
     /// Holds the request back until earlier reads and atomic requests on its queue have completed.
+    #[doc(alias = "IBV_SEND_FENCE")]
     #[inline(always)]
     pub fn fence(self) -> Self {
         Self { fm_ce_se: self.fm_ce_se | FenceMode::SMALL_AND_FENCE.0, ..self }
@@ -167,6 +191,7 @@ impl<'a> Request<'a> {
     /// holds a [`Buffer`], or is atomic.
     ///
     /// The queue signals one request in every half ring by itself, so all may be unsignalled.
+    #[doc(alias("IBV_SEND_SIGNALED", "sq_sig_all"))]
     #[inline(always)]
     pub fn unsignalled(self) -> Self {
         Self { fm_ce_se: self.fm_ce_se & !WqeControl::CQ_UPDATE.0, ..self }
@@ -195,6 +220,7 @@ impl<'a> Request<'a> {
 }
 
 /// A request or buffer that a queue refused, handed back with the reason.
+#[doc(alias = "bad_wr")]
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
 #[non_exhaustive]

@@ -288,6 +288,7 @@ impl DciPool {
     }
 
     /// Hands the card the enqueued requests that got an initiator. The others keep waiting.
+    #[doc(alias = "ibv_wr_complete")]
     #[inline(always)]
     pub fn ring_doorbell(&mut self) {
         while !self.needs_doorbell.is_empty() {
@@ -320,6 +321,7 @@ impl DciPool {
 
     /// The next completion of any peer, if there is one. Polling also starts the requests that wait
     /// for an initiator, and drives the recovery of failed initiators.
+    #[doc(alias = "ibv_poll_cq")]
     #[inline(always)]
     pub fn poll(&mut self) -> Option<PeerCompletion> {
         let mut unpolled = self.busy;

@@ -8,14 +8,18 @@ use crate::rdma::wqe::INLINE_HEADER;
 use crate::rdma::{Domain, in_range};
 
 /// The size of a send queue and of its requests, as in verbs' `ibv_qp_cap`.
+#[doc(alias = "ibv_qp_cap")]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SendConfig {
     /// How many requests may be outstanding, rounded up to a power of two. The default is 128.
+    #[doc(alias = "max_send_wr")]
     pub depth: usize,
     /// The most bytes that a request inlines. The default is 64.
+    #[doc(alias = "max_inline_data")]
     pub max_inline: usize,
     /// The most buffers or spans (SGEs) in one request. The default is 4.
+    #[doc(alias = "max_send_sge")]
     pub max_segments: usize,
 }
 

@@ -7,6 +7,7 @@ macro_rules! post_method {
     ($($to:ident: $destination:ty)?) => {
         /// Posts one request: [`enqueue`](Self::enqueue), then
         /// [`ring_doorbell`](Self::ring_doorbell).
+        #[doc(alias = "ibv_post_send")]
         #[inline(always)]
         pub fn post<'a>(
             &mut self,
@@ -27,12 +28,14 @@ macro_rules! send_queue_methods {
     ($name:ident) => {
         impl $name {
             /// Hands all enqueued requests to the card.
+            #[doc(alias = "ibv_wr_complete")]
             #[inline(always)]
             pub fn ring_doorbell(&mut self) {
                 self.sq.ring_doorbell();
             }
 
             /// The next completion from the queue's own CQ, if there is one. It never waits.
+            #[doc(alias = "ibv_poll_cq")]
             #[inline(always)]
             pub fn poll(&mut self) -> Option<$crate::rdma::Completion> {
                 let completion = self.sq.poll()?;
@@ -67,6 +70,7 @@ macro_rules! send_queue_methods {
             }
 
             /// Queries the firmware for the QP's state.
+            #[doc(alias = "ibv_query_qp")]
             pub fn state(&self) -> $crate::error::Result<$crate::rdma::QueueState> {
                 self.qp.state()
             }
