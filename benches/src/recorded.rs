@@ -1,4 +1,4 @@
-//! The file of recorded instruction counts, `benches/instructions.toml`, which CI holds each case to.
+//! `benches/instructions.toml`: the recorded instruction counts that CI holds each case to.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -88,8 +88,8 @@ impl Handle {
     /// # Safety
     ///
     /// The caller gives up the buffer, which no device is using. Either the handle came from a
-    /// packet, or it has a buffer from [`alloc_buffers`], a length that fits in that buffer, and no flags
-    /// outside [`flag::FROM_CQE`].
+    /// packet, or it has a buffer from [`alloc_buffers`], a length that fits in that buffer, and no
+    /// flags outside [`flag::FROM_CQE`].
     #[inline(always)]
     pub unsafe fn own(self) -> Packet {
         Packet(self)
@@ -202,9 +202,9 @@ pub struct MprqShape {
     pub headroom: usize,
 }
 
-/// A pool for a multi-packet receive queue (MPRQ). [`alloc_buffers`] returns only whole groups of contiguous
-/// buffers, and the card may write `members * stride` bytes from the first one's address. A group
-/// is free again once all its buffers have been freed.
+/// A pool for a multi-packet receive queue (MPRQ). [`alloc_buffers`] returns only whole groups of
+/// contiguous buffers, and the card may write `members * stride` bytes from the first one's
+/// address. A group is free again once all its buffers have been freed.
 pub fn mprq_pool(shape: &MprqShape, placement: Placement) -> Result<Pool, Error> {
     Pool::grouped(shape, placement)
 }
@@ -240,7 +240,8 @@ pub fn alloc_buffers(pool: &Pool, out: &mut [u64]) -> usize {
 ///
 /// # Safety
 ///
-/// The caller gives up these buffers from [`alloc_buffers`] on this pool, and no device is using them.
+/// The caller gives up these buffers from [`alloc_buffers`] on this pool, and no device is using
+/// them.
 pub unsafe fn free_buffers(pool: &Pool, buffers: &[u64]) {
     // SAFETY: the caller's promise.
     unsafe { store::put(pool_number(pool), buffers) };

@@ -1,8 +1,8 @@
 //! RDMA over RoCEv2: reliable connections (RC), and the Dynamically Connected transport (DC), with
 //! which a few initiators reach any number of targets.
 //!
-//! [`Nic::rdma`](crate::Nic::rdma) gives the [`Rdma`] handle that makes everything else. Making, changing and
-//! dropping objects waits for the firmware; posting and polling make no syscall.
+//! [`Nic::rdma`](crate::Nic::rdma) gives the [`Rdma`] handle that makes everything else. Making,
+//! changing and dropping objects waits for the firmware; posting and polling make no syscall.
 //!
 //! | To | Use | In verbs |
 //! |---|---|---|

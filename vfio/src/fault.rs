@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use crate::PciAddress;
 
 /// A fault in the setup of the host or the card, which prevents opening a PCI function or binding
-/// it to another driver. Its message ends with the fix, and is the one that `cx-tool doctor` prints.
+/// it to another driver. Its message ends with the fix, and is the one that `cx-tool doctor`
+/// prints.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {

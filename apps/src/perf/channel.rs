@@ -118,7 +118,7 @@ impl Channel {
         self.inbox.try_recv().ok().transpose()
     }
 
-    /// The next message, if it comes within a [`TICK`].
+    /// The next message, if it comes within a `TICK`.
     pub fn wait(&self) -> Result<Option<Message>, Failure> {
         match self.inbox.recv_timeout(TICK) {
             Ok(message) => message.map(Some),

@@ -270,8 +270,8 @@ impl Pool {
     }
 }
 
-/// Writes the handle of a packet of `len` bytes for each buffer. The second word is the same in all,
-/// so it is built once and stored whole.
+/// Writes the handle of a packet of `len` bytes for each buffer. The second word is the same in
+/// all, so it is built once and stored whole.
 #[inline(always)]
 fn write_handles(buffers: &[u64], len: usize, out: &mut [MaybeUninit<Handle>]) {
     // SAFETY: a handle is two words with no padding.

@@ -13,6 +13,7 @@ mod firmware;
 mod nic;
 mod observer;
 mod port;
+mod random;
 pub mod rdma;
 mod resources;
 #[allow(unsafe_code)]

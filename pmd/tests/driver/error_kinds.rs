@@ -1,4 +1,4 @@
-//! `Error::kind` tells apart what one variant stands for, and the variant stays what programs match.
+//! `Error::kind` tells apart the errors of one variant, and none has moved to another variant.
 
 use std::fmt::Debug;
 use std::io;

@@ -6,6 +6,7 @@ mod kind;
 mod queue;
 pub(crate) mod rdma;
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -148,4 +149,17 @@ impl Error {
         let message = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
         Self::Panicked { thread: thread.into(), message: message.unwrap_or("no message").into() }
     }
+}
+
+/// An error that names `what`, unless `value` is in `range`.
+pub(crate) fn in_range<T: PartialOrd + fmt::Display>(
+    what: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (least, most) = range.into_inner();
+    Err(Error::Config(format!("{what} is {value}, and must be from {least} to {most}")))
 }

@@ -28,7 +28,8 @@ pub struct NicOptions {
     pub health_timeout: Duration,
     /// A trace that gets every command, those of bring-up too.
     pub trace: Option<CommandTrace>,
-    /// The formats of its queues, where [`PortConfig::tuning`](crate::PortConfig::tuning) leaves them open.
+    /// The formats of its queues, where [`PortConfig::tuning`](crate::PortConfig::tuning) leaves
+    /// them open.
     pub tuning: Tuning,
     /// Whether to use BlueFlame: a WQE that is posted alone is written to the card in place of the
     /// doorbell. That saves the card a DMA read, and costs the CPU two fences and a copy. On a card

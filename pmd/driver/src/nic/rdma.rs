@@ -62,13 +62,13 @@ impl Rdma {
     /// when the last of them is dropped.
     #[doc(alias = "ibv_reg_mr")]
     pub fn create_buffers(&self, count: usize, len: usize) -> Result<Vec<Buffer>> {
-        self.domain.create_buffers(count, len)
+        Buffer::create(&self.domain, count, len)
     }
 
     /// Allocates and registers `len` zeroed bytes, which peers may use as far as `access` allows.
     #[doc(alias = "ibv_reg_mr")]
     pub fn create_region(&self, len: usize, access: Access) -> Result<Region> {
-        self.domain.create_region(len, access)
+        Region::new(&self.domain, len, access)
     }
 
     /// Makes a shared receive queue (SRQ) and its CQ, with no buffers yet.

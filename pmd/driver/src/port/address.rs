@@ -11,7 +11,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::sync::lock;
 
 pub(super) struct OwnAddress {
-    /// Written only with `holds` locked. It is atomic so that a reader never waits for the firmware.
+    /// Written only with `holds` locked. It is atomic so that a reader never waits for the
+    /// firmware.
     bits: AtomicU64,
     /// How many [`MacHold`]s exist. It is locked before the steering is.
     holds: Mutex<usize>,

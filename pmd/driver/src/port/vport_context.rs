@@ -14,6 +14,7 @@ use super::link::FCS_LEN;
 use crate::control::{Object, ObjectBuilder};
 use crate::error::{Error, Result};
 use crate::firmware::Command;
+use crate::random::random;
 use crate::resources::Function;
 
 /// Both halves of a `mac_address_layout` as one number.
@@ -63,9 +64,8 @@ pub(crate) fn choose_mac(function: &Function, asked: Option<MacAddress>) -> Resu
 }
 
 fn random_local_address() -> MacAddress {
-    use std::hash::{BuildHasher, RandomState};
     const LOCALLY_ADMINISTERED: u8 = 0b10;
-    let mut address = MacAddress::from_bits(RandomState::new().hash_one(0));
+    let mut address = MacAddress::from_bits(random());
     address.0[0] = address.0[0] & !MacAddress::GROUP_BIT.0[0] | LOCALLY_ADMINISTERED;
     address
 }

@@ -6,10 +6,11 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::{fmt, iter, slice};
 
-use super::OutOfRange;
-use super::registration::Registration;
-use super::wqe::Sge;
+use super::registration::{MAX_REGISTERED, Registration};
+use super::sge::Sge;
+use super::{Domain, OutOfRange};
 use crate::control::Object;
+use crate::error::{Result, in_range};
 use crate::rings::Segment;
 
 /// Registered bytes that no peer can reach, so they can be used as a plain slice. Posting a buffer
@@ -45,8 +46,19 @@ unsafe impl Send for Inner {}
 unsafe impl Sync for Inner {}
 
 impl Buffer {
+    /// Registers memory for `count` buffers of `len` bytes, each on cache lines of its own.
+    pub(crate) fn create(domain: &Arc<Domain>, count: usize, len: usize) -> Result<Vec<Self>> {
+        const MAX_BUFFERS: usize = 1 << 24;
+        const CACHE_LINE: usize = 64;
+        in_range("the length of a buffer", len, 1..=domain.limits.max_message)?;
+        let stride = len.next_multiple_of(CACHE_LINE);
+        let most = MAX_BUFFERS.min(MAX_REGISTERED / stride);
+        in_range("the number of buffers of this length", count, 1..=most)?;
+        Ok(Self::split(Registration::private(domain, count * stride)?, count, len as u32, stride))
+    }
+
     /// Splits private memory into `count` buffers, `stride` bytes apart.
-    pub(super) fn split(memory: Registration, count: usize, len: u32, stride: usize) -> Vec<Self> {
+    fn split(memory: Registration, count: usize, len: u32, stride: usize) -> Vec<Self> {
         assert!(len as usize <= stride && memory.is_private());
         let memory = Arc::new(memory);
         let buffer = |index| {

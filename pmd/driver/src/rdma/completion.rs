@@ -1,6 +1,6 @@
 //! Work completions, of send queues and of SRQs.
 
-use super::{Buffer, Operation, WorkError};
+use super::{Buffer, Operation, ReceiverId, WorkError};
 
 /// The work completion of a request, like verbs' `ibv_wc`. Each queue gives them in the order of
 /// its requests.
@@ -24,12 +24,6 @@ pub struct Completion {
     /// The DCI stream that the request was posted on, or 0.
     pub stream: u16,
 }
-
-/// Identifies an RC queue pair or a DC target in [`Arrival`]s. The firmware reuses a QP number at
-/// once, but the next queue pair gets a new id, so a late arrival is not mistaken for one of a new
-/// connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ReceiverId(pub(super) u32);
 
 /// The work completion of a receive, like verbs' `ibv_wc`, with the buffer that was posted.
 #[doc(alias("ibv_wc", "CQE"))]

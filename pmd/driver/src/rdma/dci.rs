@@ -10,10 +10,10 @@ use super::queue_pair::{QpInitAttr, QueuePair, in_path};
 use super::send::{Destination, SendQueue, post_method, send_queue_methods};
 use super::{
     AddressHandle, Completion, CounterSet, Domain, ErrorKind, Refusal, Refused, Request, Retries,
-    SendConfig, WorkError, in_range,
+    SendConfig, WorkError,
 };
 use crate::control::DeferredStep;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, in_range};
 use crate::firmware::Command;
 
 /// How to make a [`Dci`].

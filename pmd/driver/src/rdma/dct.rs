@@ -12,10 +12,11 @@ use cxpmd_prm::{
 use super::gids::Gid;
 use super::network::mtu_code;
 use super::rc::{DEFAULT_RNR_TIMER, check_rnr_timer};
-use super::{Access, CounterSet, DcEndpoint, Domain, Path, ReceiveQueue, ReceiverId, random};
+use super::{Access, CounterSet, DcEndpoint, Domain, Path, ReceiveQueue, ReceiverId};
 use crate::control::{Object, ObjectBuilder, Watch};
 use crate::error::{Error, Result};
 use crate::firmware::{Command, PORT};
+use crate::random::random;
 
 /// A target drains once its initiators have disconnected or timed out.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);

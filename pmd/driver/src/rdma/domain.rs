@@ -13,14 +13,12 @@ use super::gids::GidTable;
 use super::neighbours::Neighbours;
 use super::network::check_unicast;
 use super::srq::EmptySrq;
-use super::{
-    Access, Buffer, CounterSet, Counters, IpPrefix, Network, RdmaLimits, ReceiverId, Region,
-    Registration, ResponderOptions, in_range, random,
-};
+use super::{CounterSet, Counters, IpPrefix, Network, RdmaLimits, ResponderOptions};
 use crate::control::Object;
 use crate::dma::DmaHeap;
 use crate::error::{Error, Result};
 use crate::port::{MacAddress, MacHold, RoceEnabled, Vport};
+use crate::random::random;
 use crate::resources::Function;
 use crate::sync::{lock, pause};
 
@@ -28,10 +26,11 @@ use crate::sync::{lock, pause};
 /// transport headers with room for DC's.
 const PACKET_OVERHEAD: usize = 18 + 40 + 8 + 80;
 
-/// The most bytes that one call registers. It is far above any real use, and only catches mistakes.
-const MAX_REGISTERED: usize = 1 << 40;
-const MAX_BUFFERS: usize = 1 << 24;
-const CACHE_LINE: usize = 64;
+/// Identifies an RC queue pair or a DC target in [`Arrival`](super::Arrival)s. The firmware reuses
+/// a QP number at once, but the next queue pair gets a new id, so a late arrival is not mistaken
+/// for one of a new connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ReceiverId(pub(super) u32);
 
 /// Holds a function's [`Domain`] while it has one, without keeping it alive.
 pub(crate) struct DomainSlot {
@@ -85,7 +84,8 @@ impl DomainSlot {
         if let Some(domain) = current.0.upgrade() {
             return Ok(domain);
         }
-        // Another thread may still be taking the last one down. Each of its commands has a deadline.
+        // Another thread may still be taking the last one down. Each of its commands has a
+        // deadline.
         let start = Instant::now();
         while current.1.strong_count() > 0 {
             pause(start.elapsed());
@@ -133,26 +133,6 @@ impl Domain {
 
     pub fn function(&self) -> &Function {
         &self.vport.function
-    }
-
-    pub fn create_buffers(self: &Arc<Self>, count: usize, len: usize) -> Result<Vec<Buffer>> {
-        in_range("the length of a buffer", len, 1..=self.limits.max_message)?;
-        let stride = len.next_multiple_of(CACHE_LINE);
-        let most = MAX_BUFFERS.min(MAX_REGISTERED / stride);
-        in_range("the number of buffers of this length", count, 1..=most)?;
-        Ok(Buffer::split(Registration::private(self, count * stride)?, count, len as u32, stride))
-    }
-
-    pub fn create_region(self: &Arc<Self>, len: usize, access: Access) -> Result<Region> {
-        in_range("the length of a region", len, 1..=MAX_REGISTERED)?;
-        let limits = &self.limits;
-        if access.atomic && !limits.rc_atomics && !limits.dc_atomics {
-            return Err(Error::Unsupported(format!(
-                "{} has no atomic operations",
-                self.function().name()
-            )));
-        }
-        Ok(Region::new(Registration::shared(self, len, access)?, limits.max_message))
     }
 
     pub fn read_counters(&self) -> Result<Counters> {

@@ -9,9 +9,8 @@ use std::str::FromStr;
 
 use cxpmd_prm::qpc;
 
-use super::in_range;
 use super::network::check_mtu;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, in_range};
 use crate::port::MacAddress;
 use crate::rings::Segment;
 

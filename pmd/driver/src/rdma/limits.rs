@@ -3,10 +3,12 @@
 use cxpmd_prm::{SEND_WQE_DS, atomic_caps, cmd_hca_cap as general, roce_cap, wqe_ctrl_seg_dci};
 
 use super::gids::GidTable;
-use super::queue_pair::MAX_BLOCKS;
 use crate::error::{Error, Result};
 use crate::resources::Function;
 
+/// The most WQEBBs of a ring. WQE counters have 16 bits, and a full ring must differ from an empty
+/// one.
+const MAX_BLOCKS: usize = 1 << 15;
 /// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
 const BOTH_ATOMICS: u32 = 0b11;
 /// The bit of `atomic_size_qp` and `atomic_size_dc` for 8 bytes.

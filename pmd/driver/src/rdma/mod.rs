@@ -27,18 +27,16 @@ mod region;
 mod registration;
 mod request;
 mod send;
+mod sge;
 mod srq;
 mod wqe;
 
-use std::fmt;
-use std::hash::{BuildHasher, RandomState};
-use std::ops::RangeInclusive;
-
 pub use self::buffer::Buffer;
-pub use self::completion::{Arrival, Completion, ReceiverId};
+pub use self::completion::{Arrival, Completion};
 pub use self::counters::{CounterSet, Counters};
 pub use self::dci::{Dci, DciConfig};
 pub use self::dct::{Dct, DctConfig, DctStatus};
+pub use self::domain::ReceiverId;
 pub(crate) use self::domain::{Domain, DomainSlot};
 pub use self::endpoint::{DcEndpoint, RcEndpoint, Remote};
 pub use self::limits::RdmaLimits;
@@ -49,26 +47,8 @@ pub use self::pool::{DciPool, PeerCompletion, PeerId};
 pub use self::queue_pair::{QueueState, Retries};
 pub use self::rc::{ConnectOptions, RcConfig, RcQueue};
 pub use self::receive::{ReceiveConfig, ReceiveQueue};
-pub use self::region::{Access, Region, Span};
-use self::registration::Registration;
+pub use self::region::{Region, Span};
+pub use self::registration::Access;
 pub use self::request::{Operation, Refused, Request, Sink, Source};
 pub use self::send::SendConfig;
 pub use crate::error::rdma::{ErrorKind, OutOfRange, Refusal, WorkError};
-use crate::error::{Error, Result};
-
-fn in_range<T: PartialOrd + fmt::Display>(
-    what: &str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<()> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    let (least, most) = range.into_inner();
-    Err(Error::Config(format!("{what} is {value}, and must be from {least} to {most}")))
-}
-
-/// A number that peers cannot predict: SipHash under a key from the kernel.
-fn random() -> u64 {
-    RandomState::new().hash_one(0)
-}

@@ -6,8 +6,7 @@ use std::str::FromStr;
 
 use cxpmd_prm::PathMtu;
 
-use super::in_range;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, in_range};
 use crate::port::MacAddress;
 
 /// An IP address with the length of its network's prefix, written `10.0.0.1/24` or `fd00::1/64`.
@@ -83,7 +82,8 @@ pub struct Network {
     /// The routers to all other networks, at most one for IPv4 and one for IPv6. Without one,
     /// every peer is taken to be on the link.
     pub gateways: Vec<IpAddr>,
-    /// The VLAN that all its addresses are on, from 0 to 4,094. With 0, frames carry only a priority.
+    /// The VLAN that all its addresses are on, from 0 to 4,094. With 0, frames carry only a
+    /// priority.
     pub vlan: Option<u16>,
     /// The most payload in a RoCE packet: 256, 512, 1,024, 2,048 or 4,096. The port's MTU is raised
     /// to fit. The default is 1,024, which suits a network with an MTU of 1,500.

@@ -6,9 +6,10 @@ use std::net::IpAddr;
 use cxpmd_prm::{SEND_WQE_DS, av, roce_cap};
 
 use super::network::{check_unicast, gid_bytes, is_link_local};
-use super::{DcEndpoint, Domain, in_range, random};
-use crate::error::{Error, Result};
+use super::{DcEndpoint, Domain};
+use crate::error::{Error, Result, in_range};
 use crate::port::MacAddress;
+use crate::random::random;
 use crate::rings::Segment;
 
 /// RoCE's UDP source ports start here. They serve only to spread flows over links.

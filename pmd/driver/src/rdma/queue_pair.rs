@@ -13,15 +13,12 @@ use super::registration::Registration;
 use super::send::{AtomicResults, SendQueue};
 use super::srq::SrqAttachment;
 use super::wqe::ATOMIC_BYTES;
-use super::{CounterSet, Domain, SendConfig, in_range};
+use super::{CounterSet, Domain, SendConfig};
 use crate::control::{DeferredStep, Object, ObjectBuilder, Watch};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, in_range};
 use crate::firmware::{Command, PORT};
 use crate::rings::SendRing;
 
-/// The most WQEBBs of a ring. WQE counters have 16 bits, and a full ring must differ from an empty
-/// one.
-pub(super) const MAX_BLOCKS: usize = 1 << 15;
 /// Log2 of the packets between ACK requests within a long message. Linux uses the same.
 const LOG_ACK_REQUEST_INTERVAL: u8 = 8;
 /// The `qp_ts_format` capability of a card that has only a real-time clock. Its QPs must set

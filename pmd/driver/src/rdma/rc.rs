@@ -12,9 +12,10 @@ use super::queue_pair::{MAX_TIMER_CODE, QpInitAttr, QueuePair, in_path, in_trans
 use super::send::{SendQueue, post_method, send_queue_methods};
 use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
-    Refused, Request, Retries, SendConfig, WorkError, in_range, random,
+    Refused, Request, Retries, SendConfig, WorkError,
 };
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, in_range};
+use crate::random::random;
 
 /// 0.64 ms, which perftest and most applications use.
 pub(super) const DEFAULT_RNR_TIMER: u8 = 12;
@@ -72,8 +73,8 @@ impl Default for ConnectOptions {
     }
 }
 
-/// An RC queue pair. Exchange [endpoints](RcQueue::endpoint) with the peer, [connect](RcQueue::connect)
-/// on both sides, and then one thread posts and polls, with no syscall.
+/// An RC queue pair. Exchange [endpoints](RcQueue::endpoint) with the peer,
+/// [connect](RcQueue::connect) on both sides, and then one thread posts and polls, with no syscall.
 ///
 /// Connecting, resetting and querying wait for the firmware. After any failed request the queue
 /// pair stops and flushes the rest, until it is [reset](RcQueue::reset).

@@ -13,12 +13,10 @@ use cxpmd_prm::{
     wqe_srq_next_seg,
 };
 
+use super::sge::Sge;
 use super::srq::{ONE_SGE_STRIDE, SrqAttachment, create_srq};
-use super::wqe::Sge;
-use super::{
-    Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError, in_range,
-};
-use crate::error::{Error, Result};
+use super::{Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError};
+use crate::error::{Error, Result, in_range};
 use crate::rings::{CompletionRing, Cqe, Descriptors, DoorbellRecord, Segment, Table};
 
 /// The CQ has 128-byte entries, because a DCT can scatter a message to the CQE only with those.

@@ -6,47 +6,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use cxpmd_mem::barrier;
 
-use super::registration::Registration;
-use super::wqe::Sge;
-use super::{OutOfRange, Remote, atomic_copy};
-
-/// The remote access flags of a region, a queue pair or a target. Combine them with `|`. Local
-/// reads and writes are always allowed.
-#[doc(alias = "ibv_access_flags")]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Access {
-    pub(super) read: bool,
-    pub(super) write: bool,
-    pub(super) atomic: bool,
-}
-
-impl Access {
-    /// No remote access.
-    pub const NONE: Self = Self { read: false, write: false, atomic: false };
-    /// RDMA reads.
-    #[doc(alias = "IBV_ACCESS_REMOTE_READ")]
-    pub const READ: Self = Self { read: true, ..Self::NONE };
-    /// RDMA writes.
-    #[doc(alias = "IBV_ACCESS_REMOTE_WRITE")]
-    pub const WRITE: Self = Self { write: true, ..Self::NONE };
-    /// Compare-and-swap and fetch-and-add.
-    #[doc(alias = "IBV_ACCESS_REMOTE_ATOMIC")]
-    pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
-    /// All three.
-    pub const ALL: Self = Self { read: true, write: true, atomic: true };
-}
-
-impl std::ops::BitOr for Access {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self {
-            read: self.read || other.read,
-            write: self.write || other.write,
-            atomic: self.atomic || other.atomic,
-        }
-    }
-}
+use super::registration::{MAX_REGISTERED, Registration};
+use super::sge::Sge;
+use super::{Access, Domain, OutOfRange, Remote, atomic_copy};
+use crate::error::{Error, Result, in_range};
 
 /// A memory region (MR) that peers may reach, as far as its [`Access`] allows. Clones share it,
 /// from any thread, and it is deregistered when the last is dropped.
@@ -68,8 +31,15 @@ pub struct Region {
 pub struct Span(pub(super) Sge);
 
 impl Region {
-    pub(super) fn new(memory: Registration, max_span: usize) -> Self {
-        Self { memory: Arc::new(memory), max_span }
+    pub(crate) fn new(domain: &Arc<Domain>, len: usize, access: Access) -> Result<Self> {
+        in_range("the length of a region", len, 1..=MAX_REGISTERED)?;
+        let limits = &domain.limits;
+        if access.atomic && !limits.rc_atomics && !limits.dc_atomics {
+            let name = domain.function().name();
+            return Err(Error::Unsupported(format!("{name} has no atomic operations")));
+        }
+        let memory = Arc::new(Registration::shared(domain, len, access)?);
+        Ok(Self { memory, max_span: limits.max_message })
     }
 
     /// Its size in bytes.

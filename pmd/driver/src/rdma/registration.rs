@@ -10,14 +10,54 @@ use std::sync::atomic::Ordering::Relaxed;
 use cxpmd_mem::Window;
 use cxpmd_prm::{Bits, mkc};
 
-use super::{Access, Domain};
+use super::Domain;
 use crate::error::Result;
 use crate::resources::{Addressing, MemoryKey};
 
+/// The most bytes that one call registers. It is far above any real use, and only catches mistakes.
+pub(super) const MAX_REGISTERED: usize = 1 << 40;
 /// Memory of this size or more gets a mapping of its own, which goes back to the system.
 const LARGE: usize = 1 << 20;
 /// Two cache lines, because x86 prefetches them in pairs.
 const ALIGN: usize = 128;
+
+/// The remote access flags of a region, a queue pair or a target. Combine them with `|`. Local
+/// reads and writes are always allowed.
+#[doc(alias = "ibv_access_flags")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    pub(super) read: bool,
+    pub(super) write: bool,
+    pub(super) atomic: bool,
+}
+
+impl Access {
+    /// No remote access.
+    pub const NONE: Self = Self { read: false, write: false, atomic: false };
+    /// RDMA reads.
+    #[doc(alias = "IBV_ACCESS_REMOTE_READ")]
+    pub const READ: Self = Self { read: true, ..Self::NONE };
+    /// RDMA writes.
+    #[doc(alias = "IBV_ACCESS_REMOTE_WRITE")]
+    pub const WRITE: Self = Self { write: true, ..Self::NONE };
+    /// Compare-and-swap and fetch-and-add.
+    #[doc(alias = "IBV_ACCESS_REMOTE_ATOMIC")]
+    pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
+    /// All three.
+    pub const ALL: Self = Self { read: true, write: true, atomic: true };
+}
+
+impl std::ops::BitOr for Access {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self {
+            read: self.read || other.read,
+            write: self.write || other.write,
+            atomic: self.atomic || other.atomic,
+        }
+    }
+}
 
 pub(super) struct Registration {
     /// The `len` bytes that the mkey covers, padded to a multiple of 8 for `atomic_copy`.

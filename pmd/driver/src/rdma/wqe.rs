@@ -4,29 +4,13 @@
 use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
 
 use super::request::Data;
+use super::sge::Sge;
 use super::{Buffer, Domain, Operation, Refusal, Request, SendConfig};
 use crate::rings::{NextWqe, Segment};
 
 pub(super) const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
 /// The bytes that an atomic operation works on.
 pub(super) const ATOMIC_BYTES: usize = size_of::<u64>();
-
-/// A scatter/gather element, like `ibv_sge`: an address, a length and an lkey.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Sge {
-    /// All three, encoded as a WQE's data segment.
-    pub segment: Segment,
-    pub len: u32,
-    /// The id of the domain in which the lkey is valid.
-    pub domain: u32,
-}
-
-impl Sge {
-    #[inline(always)]
-    pub fn new(address: u64, len: u32, lkey: u32, domain: u32) -> Self {
-        Self { segment: Segment::data(len, lkey, address), len, domain }
-    }
-}
 
 /// Where a body is written: a send ring, or a pool's backlog.
 pub(super) trait Segments {

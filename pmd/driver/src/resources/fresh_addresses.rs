@@ -4,12 +4,13 @@
 //! key, so rkeys soon repeat. A peer with a stale rkey could then reach a new region, unless that
 //! lies at other addresses. An mkey may start at any address, as Linux's NFS client also relies on.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd_prm::ADAPTER_PAGE_SIZE;
+
+use crate::random::random;
 
 /// Log2 of the largest page in a key's MTT.
 pub(super) const MAX_PAGE_SHIFT: u32 = 30;
@@ -17,7 +18,7 @@ pub(super) const MAX_PAGE_SHIFT: u32 = 30;
 const SPACE: u64 = 1 << 63;
 
 /// It starts at random, so that a restarted program does not repeat its addresses.
-static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(0).into());
+static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| random().into());
 
 /// The first of `len` addresses for the memory at `iova`.
 pub(super) fn take(iova: u64, len: usize) -> u64 {

@@ -31,11 +31,9 @@ pub use self::peers::PeerId;
 use self::peers::{NO_DCI, Peer, PeerState, Peers};
 use super::queue_pair::INFINITE_RNR_RETRY;
 use super::send::{Destination, post_method};
-use super::{
-    AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request, in_range,
-};
+use super::{AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request};
 use crate::control::DeferredCommands;
-use crate::error::{self, Error, Result};
+use crate::error::{self, Error, Result, in_range};
 
 /// Backlog entries that are reserved for the first WR of a peer with nothing outstanding. There are
 /// more of them than there can be stalled peers, so stalled peers cannot lock the others out.

@@ -1,11 +1,10 @@
 //! The size of a send queue: in WRs for the application, and in WQEBBs for the card.
 
-use cxpmd_prm::{SEND_WQE_BB, SEND_WQE_DS, cmd_hca_cap, wqe_ctrl_seg};
+use cxpmd_prm::{SEND_WQE_BB, SEND_WQE_DS, cmd_hca_cap, wqe_ctrl_seg, wqe_inline_seg};
 
-use crate::error::Result;
+use crate::error::{Result, in_range};
+use crate::rdma::Domain;
 use crate::rdma::path::AV_SEGMENTS;
-use crate::rdma::wqe::INLINE_HEADER;
-use crate::rdma::{Domain, in_range};
 
 /// The size of a send queue and of its requests, as in verbs' `ibv_qp_cap`.
 #[doc(alias = "ibv_qp_cap")]
@@ -34,7 +33,7 @@ impl SendConfig {
     pub(in crate::rdma) fn data_segments(&self) -> usize {
         /// The operands, and the data segment for the result.
         const ATOMIC_SEGMENTS: usize = 2;
-        let inlined = (INLINE_HEADER + self.max_inline).div_ceil(SEND_WQE_DS);
+        let inlined = (wqe_inline_seg::BYTES + self.max_inline).div_ceil(SEND_WQE_DS);
         inlined.max(self.max_segments).max(ATOMIC_SEGMENTS)
     }
 
@@ -46,7 +45,7 @@ impl SendConfig {
         // The control segment, the remote address segment, and for DC the AV.
         let headers = 2 + if is_dc { AV_SEGMENTS } else { 0 };
         let max_sge = segments.saturating_sub(headers);
-        let max_inline = (max_sge * SEND_WQE_DS).saturating_sub(INLINE_HEADER);
+        let max_inline = (max_sge * SEND_WQE_DS).saturating_sub(wqe_inline_seg::BYTES);
         in_range("a send queue's max_inline", self.max_inline, 0..=max_inline)?;
         in_range("a send queue's max_segments", self.max_segments, 1..=max_sge)?;
         let per_request = Self { depth: 1, ..self.clone() }.blocks(headers);
