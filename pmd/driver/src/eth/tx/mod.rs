@@ -80,8 +80,8 @@ pub struct TxQueue {
     empw_segments: usize,
     /// The longest packet that is inlined in one, or 0.
     inline_len: usize,
-    /// How many more times `send_one` can run without checking anything: until then the ring has
-    /// room, and no CQE needs asking for. A full `send` of one packet renews it.
+    /// How many more packets `send_one` may post: for so many the ring has room, and no CQE is due.
+    /// The full `send` renews it when it is given a burst of one.
     single_credit: usize,
     send: Send,
     counters: Arc<TxCounters>,
