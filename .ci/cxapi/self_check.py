@@ -10,7 +10,7 @@ from .workspace import CHECK_ONLY, rustc
 # As with cxpmd, the crate that users see only re-exports.
 SOURCES = {
     "inner": Path(__file__).with_name("specimen.rs").read_text(),
-    "outer": "pub use inner::{Config, Kind, Open, Queue, Wire}; pub use inner::extra;",
+    "outer": "pub use inner::{Config, Kind, Open as Renamed, Queue, Wire}; pub use inner::extra;",
 }
 # Each change replaces some text of those sources.
 BREAKS = {

@@ -35,7 +35,7 @@ class Syntax:
     def path(self, path: Json) -> str:
         definition = self.crate.definition(path["id"])
         if public := self.documentation.paths.get(definition):
-            name = definition[-1] if public == self.imported else public
+            name = public.rpartition("::")[2] if public == self.imported else public
         elif not definition or definition[1] in self.documentation.crates:
             return UNNAMED
         else:
