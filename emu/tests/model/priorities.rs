@@ -62,7 +62,7 @@ fn marked(pcp: Option<u8>, dscp: u8) -> Vec<u8> {
 fn pfc_changes_by_its_masks_and_excludes_global_pause() {
     use pfcc_reg::*;
     let mut host = Host::booted("");
-    assert_eq!(flow_control(&mut host,), [1, 1, 0, 0]);
+    assert_eq!(flow_control(&mut host), [1, 1, 0, 0]);
     for (fields, status, then) in [
         (&[(PPRX, 1), (PFCTX, 0xff)][..], Status::OK, [0, 1, 0, 0]),
         (
@@ -76,7 +76,7 @@ fn pfc_changes_by_its_masks_and_excludes_global_pause() {
         (&[(PRIO_MASK_TX, 0xff), (PPTX, 1)], Status::OK, [1, 0, 0, 2]),
     ] {
         assert_eq!(
-            (set_register(&mut host, RegisterId::PFCC, fields), flow_control(&mut host,)),
+            (set_register(&mut host, RegisterId::PFCC, fields), flow_control(&mut host)),
             (status, then)
         );
     }
@@ -135,7 +135,7 @@ fn trust_decides_which_field_gives_the_priority() {
 fn a_vf_only_reads_flow_control_and_old_firmware_has_no_trust() {
     for (profile, sets_pause) in [("vf", Status::BAD_PARAM_ERR), ("cx4lx", Status::OK)] {
         let mut host = Host::booted(&format!("profile={profile}"));
-        assert_eq!(flow_control(&mut host,), [1, 1, 0, 0]);
+        assert_eq!(flow_control(&mut host), [1, 1, 0, 0]);
         assert_eq!(set_register(&mut host, RegisterId::PFCC, &[]), sets_pause);
         for register in [RegisterId::QCAM, RegisterId::QPTS, RegisterId::QPDPM] {
             let status = host.status(Opcode::ACCESS_REG, &request(READ, register, &[]));

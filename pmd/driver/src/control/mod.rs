@@ -19,7 +19,7 @@ use cxpmd_vfio::Device;
 use self::deferred::Sequence;
 pub(crate) use self::deferred::{DeferredCommands, DeferredStep, Progress};
 pub use self::event::Event;
-pub(crate) use self::object::{Object, ObjectBuilder};
+pub(crate) use self::object::{Object, ObjectBuilder, SharedObject};
 pub(crate) use self::watch::Watch;
 use self::watch::Watches;
 use crate::dma::DmaHeap;

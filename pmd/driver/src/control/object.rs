@@ -1,7 +1,7 @@
 //! Firmware objects that destroy themselves, children before parents.
 
 use std::mem;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use cxpmd_prm::Bits;
 
@@ -115,5 +115,27 @@ impl Drop for Object {
         if let Err(error) = self.destroy_now() {
             self.control.orphan(mem::take(&mut lock(&self.memory)), Some(error));
         }
+    }
+}
+
+/// An object that its users share: created for the first, and destroyed with the last.
+#[derive(Default)]
+pub(crate) struct SharedObject(Mutex<Weak<Object>>);
+
+impl SharedObject {
+    pub fn get_or_create(
+        &self,
+        create: impl FnOnce() -> Result<Arc<Object>>,
+    ) -> Result<Arc<Object>> {
+        let mut current = lock(&self.0);
+        let object = current.upgrade().map_or_else(create, Ok)?;
+        *current = Arc::downgrade(&object);
+        Ok(object)
+    }
+
+    /// Tells `work` whether the object exists, and keeps it from being created meanwhile.
+    pub fn while_locked<T>(&self, work: impl FnOnce(bool) -> T) -> T {
+        let current = lock(&self.0);
+        work(current.strong_count() > 0)
     }
 }

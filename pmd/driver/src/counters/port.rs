@@ -162,13 +162,7 @@ impl PortCounters {
 
 fn lend_one<T>(kind: &str, all: &mut [Arc<T>], index: usize) -> Result<Arc<T>> {
     let count = all.len();
-    let missing = || {
-        Error::config(
-            ErrorKind::NotFound,
-            format!("there is no {kind} queue {index}; the port has {count}"),
-        )
-    };
-    let counters = all.get_mut(index).ok_or_else(missing)?;
+    let counters = all.get_mut(index).ok_or_else(|| Error::no_such_queue(kind, index, count))?;
     let in_use = || {
         Error::state(ErrorKind::Busy, format!("drop {kind} queue {index} before it is replaced"))
     };

@@ -144,6 +144,12 @@ impl Error {
         Self::config(ErrorKind::NotFound, why)
     }
 
+    /// `direction` is "send" or "receive", and `count` the port's number of such queues.
+    pub(crate) fn no_such_queue(direction: &str, index: usize, count: usize) -> Self {
+        let why = format!("there is no {direction} queue {index}; the port has {count}");
+        Self::config(ErrorKind::NotFound, why)
+    }
+
     pub(crate) fn panicked(thread: &str, panic: &(dyn std::any::Any + Send)) -> Self {
         let text = panic.downcast_ref::<&str>().copied();
         let message = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));

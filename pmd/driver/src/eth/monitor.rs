@@ -146,8 +146,7 @@ impl PortMonitor {
                 false => ("receive", config.rx_queues, config.rx_descriptors),
             };
             if index >= count {
-                let fault = format!("there is no {kind} queue {index}; the port has {count}");
-                return Err(Error::config(ErrorKind::NotFound, fault));
+                return Err(Error::no_such_queue(kind, index, count));
             }
             let queue =
                 queues.as_ref().and_then(|all| all[usize::from(sends)].get(index)?.upgrade());

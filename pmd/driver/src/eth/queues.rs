@@ -40,7 +40,8 @@ pub(super) fn create(
     (rx, tx): &QueueCounters,
 ) -> Result<(Queues, Tirs, QueueResources)> {
     let function = &vport.function;
-    let domain = vport.transport_domain.get_or_create(&function.control)?;
+    let domain =
+        vport.transport_domain.get_or_create(|| transport::create_domain(&function.control))?;
     let tis = transport::create_tis(&domain)?;
     let inline_mode = match vport_context::inline_mode(function)? {
         // The card reads the priority from the inlined headers, so those must include the DSCP.

@@ -22,7 +22,7 @@ pub use self::mac::{MacAddress, ParseMacError};
 pub use self::qos::{FlowControl, Trust};
 pub use self::steering::IpVersion;
 use self::steering::Steering;
-use self::transport::TransportDomain;
+use crate::control::SharedObject;
 use crate::error::Result;
 use crate::resources::Function;
 use crate::sync::lock;
@@ -31,7 +31,9 @@ use crate::sync::lock;
 /// and the function stops when the last is gone.
 pub(crate) struct Vport {
     pub function: Function,
-    pub transport_domain: TransportDomain,
+    /// It exists while any Ethernet queue does. There is one, since the card would loop frames back
+    /// between two.
+    pub transport_domain: SharedObject,
     address: OwnAddress,
     /// The longest RoCE frame, or 0 while RoCE is off. The MTU is never set below it.
     roce_frame_len: AtomicUsize,

@@ -94,7 +94,7 @@ pub(crate) fn set_trust(vport: &Vport, wanted: Trust) -> Result<()> {
     if read_trust(function)?.is_none() {
         return Err(Error::Unsupported("this firmware trusts only the VLAN priority".into()));
     }
-    vport.transport_domain.with_queues_held(|has_queues| {
+    vport.transport_domain.while_locked(|has_queues| {
         if has_queues && vport_context::inline_mode(function)? == InlineMode::L2 {
             let why =
                 "this card's send queues depend on the trust mode; stop the port and drop them";

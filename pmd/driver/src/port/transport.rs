@@ -1,6 +1,6 @@
 //! The transport domain, and the TISes in it.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use cxpmd_prm::{
     Opcode, alloc_transport_domain_in, alloc_transport_domain_out, create_tis_in, create_tis_out,
@@ -10,29 +10,8 @@ use cxpmd_prm::{
 use crate::control::{Control, Object, ObjectBuilder};
 use crate::error::Result;
 use crate::firmware::Command;
-use crate::sync::lock;
 
-/// The function's one transport domain, which exists while any Ethernet queue does. The card would
-/// loop frames back between two domains.
-#[derive(Default)]
-pub(crate) struct TransportDomain(Mutex<Weak<Object>>);
-
-impl TransportDomain {
-    pub fn get_or_create(&self, control: &Control) -> Result<Arc<Object>> {
-        let mut current = lock(&self.0);
-        let domain = current.upgrade().map_or_else(|| create_domain(control), Ok)?;
-        *current = Arc::downgrade(&domain);
-        Ok(domain)
-    }
-
-    /// Tells `work` whether any Ethernet queue exists, and lets no first one be made meanwhile.
-    pub(super) fn with_queues_held<T>(&self, work: impl FnOnce(bool) -> T) -> T {
-        let current = lock(&self.0);
-        work(current.strong_count() > 0)
-    }
-}
-
-fn create_domain(control: &Control) -> Result<Arc<Object>> {
+pub(crate) fn create_domain(control: &Control) -> Result<Arc<Object>> {
     ObjectBuilder::new(
         Command::new(Opcode::ALLOC_TRANSPORT_DOMAIN, alloc_transport_domain_in::BYTES),
         Command::new(Opcode::DEALLOC_TRANSPORT_DOMAIN, dealloc_transport_domain_in::BYTES),

@@ -113,7 +113,7 @@ impl Dci {
         let priority = [(in_path(ads::ETH_PRIO), self.priority.into())];
         let commands = [
             qp.to_init(&[]),
-            qp.to_rtr(domain.mtu, 0, &priority),
+            qp.to_rtr(domain.network.roce_mtu, 0, &priority),
             qp.to_rts(self.retries, domain.limits.max_dc_init_rd_atom, 0),
         ];
         commands.map(DeferredStep::Execute).into()

@@ -109,7 +109,7 @@ impl Dct {
             .with(field(dctc::RAE), atomic)
             .with(field(dctc::ATOMIC_MODE), if atomic { AtomicMode::IB_SPEC.0 } else { 0 })
             .with(field(dctc::MIN_RNR_NAK), config.min_rnr_timer)
-            .with(field(dctc::MTU), mtu_code(domain.mtu))
+            .with(field(dctc::MTU), mtu_code(domain.network.roce_mtu))
             .with(field(dctc::PORT), PORT)
             .with(field(dctc::MY_ADDR_INDEX), source.index)
             .with(field(dctc::HOP_LIMIT), path.hop_limit)
@@ -138,7 +138,7 @@ impl Dct {
             mac: Some(self.source.mac),
             number: self.number(),
             key: self.key,
-            mtu: self.domain.mtu,
+            mtu: self.domain.network.roce_mtu,
         }
     }
 

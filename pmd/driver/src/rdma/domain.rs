@@ -12,9 +12,8 @@ use super::counters::VportTotals;
 use super::gids::GidTable;
 use super::neighbours::Neighbours;
 use super::network::check_unicast;
-use super::srq::EmptySrq;
 use super::{CounterSet, Counters, IpPrefix, Network, RdmaLimits, ResponderOptions};
-use crate::control::Object;
+use crate::control::{Object, SharedObject};
 use crate::dma::DmaHeap;
 use crate::error::{Error, Result};
 use crate::port::{MacAddress, MacHold, RoceEnabled, Vport};
@@ -47,7 +46,6 @@ pub(crate) struct Domain {
     /// that was registered with another device.
     pub id: u32,
     pub limits: RdmaLimits,
-    pub mtu: usize,
     pub network: Network,
     responder: ResponderOptions,
     /// The heap for registered memory. It is separate from the rings' heap, so that no page holds
@@ -58,7 +56,7 @@ pub(crate) struct Domain {
     next_receiver: AtomicU32,
     pub counters: CounterSet,
     vport_totals: VportTotals,
-    pub(super) empty_srq: EmptySrq,
+    pub(super) empty_srq: SharedObject,
     /// Started when the port is first given an address or must resolve one. Until then it has no
     /// thread.
     neighbours: Mutex<Option<Neighbours>>,
@@ -107,10 +105,9 @@ impl Domain {
         let domain = Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             limits,
-            mtu: network.roce_mtu,
             network: network.clone(),
             responder: slot.responder,
-            empty_srq: EmptySrq::default(),
+            empty_srq: SharedObject::default(),
             heap: DmaHeap::new(Arc::clone(&function.device), function.heap.placement()),
             next_key_variant: (random() as u32).into(),
             next_receiver: 0.into(),

@@ -65,7 +65,7 @@ impl RdmaLimits {
     /// It is an error if the function has no RoCEv2.
     pub(crate) fn of(function: &Function) -> Result<Self> {
         let all = function.capabilities();
-        let (caps, name) = (&all.general, &function.device.info().name);
+        let (caps, name) = (&all.general, function.name());
         if !caps.has(general::ROCE) || GidTable::size(function) == 0 {
             return Err(Error::Unsupported(format!(
                 "RoCE is turned off on {name}; the administrator of its PF can turn it on, with \

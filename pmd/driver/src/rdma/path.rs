@@ -145,10 +145,10 @@ impl AddressHandle {
     pub(crate) fn new(domain: &Domain, target: &DcEndpoint, path: &Path) -> Result<Self> {
         domain.require_dc()?;
         target.check()?;
-        if target.mtu != domain.mtu {
+        if target.mtu != domain.network.roce_mtu {
             return Err(Error::Config(format!(
                 "the target's RoCE MTU is {} and ours is {}; DC needs them equal, so set roce_mtu=",
-                target.mtu, domain.mtu
+                target.mtu, domain.network.roce_mtu
             )));
         }
         let route = domain.route(target.ip, target.mac, path)?;

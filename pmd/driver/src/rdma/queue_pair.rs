@@ -11,7 +11,7 @@ use cxpmd_prm::{
 
 use super::registration::Registration;
 use super::send::{AtomicResults, SendQueue};
-use super::srq::SrqAttachment;
+use super::srq::{SrqAttachment, create_empty_srq};
 use super::wqe::ATOMIC_BYTES;
 use super::{CounterSet, Domain, SendConfig};
 use crate::control::{DeferredStep, Object, ObjectBuilder, Watch};
@@ -134,7 +134,7 @@ impl QueuePair {
             .with(field(qpc::DBR_ADDR), record.iova())
             .with(field(qpc::RQ_TYPE), RqType::ZERO_LEN_RQ);
         let srq = match attr.srq {
-            None if is_dc => Some(domain.empty_srq.get_or_create(function)?),
+            None if is_dc => Some(domain.empty_srq.get_or_create(|| create_empty_srq(function))?),
             attachment => attachment.map(|to| Arc::clone(&to.srq)),
         };
         if let Some(srq) = &srq {

@@ -135,7 +135,7 @@ impl RcQueue {
             mac: Some(self.source.mac),
             number: self.qp.number(),
             psn: self.psn,
-            mtu: domain.mtu,
+            mtu: domain.network.roce_mtu,
             max_reads: domain.limits.max_qp_rd_atom,
         }
     }
@@ -184,7 +184,8 @@ impl RcQueue {
             (in_path(ads::RMAC_47_32), (route.next_hop.to_bits() >> 32) as u32),
             (in_path(ads::RMAC_31_0), route.next_hop.to_bits() as u32),
         ];
-        let mut to_rtr = self.qp.to_rtr(peer.mtu.min(domain.mtu), opt_param_mask, &fields);
+        let mut to_rtr =
+            self.qp.to_rtr(peer.mtu.min(domain.network.roce_mtu), opt_param_mask, &fields);
         let address = in_transition(in_path(ads::RGID_RIP.at(0))).byte();
         to_rtr.input[address..][..16].copy_from_slice(&gid_bytes(peer.ip));
         let max_rd_atomic = peer.max_reads.min(domain.limits.max_qp_init_rd_atom);

@@ -1,6 +1,6 @@
 //! The firmware's side of a shared receive queue (SRQ), which is an RMP object.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use cxpmd_prm::{
     Opcode, RECEIVE_DOORBELL_RECORD, RmpState, SEND_WQE_DS, WqType, create_rmp_in, create_rmp_out,
@@ -12,7 +12,6 @@ use crate::error::Result;
 use crate::firmware::Command;
 use crate::resources::Function;
 use crate::rings::{Descriptors, DoorbellRecord};
-use crate::sync::lock;
 
 /// The bytes of an SRQ WQE with one SGE: the next segment, and one data segment.
 pub(super) const ONE_SGE_STRIDE: usize = 2 * SEND_WQE_DS;
@@ -54,17 +53,6 @@ pub(super) fn create_srq(
 
 /// An SRQ that never gets a buffer. All DCIs share it, and it is destroyed with the last of them.
 /// A DCI receives nothing, but Linux gives each such an SRQ, so a card may rely on there being one.
-#[derive(Default)]
-pub(super) struct EmptySrq(Mutex<Weak<Object>>);
-
-impl EmptySrq {
-    pub fn get_or_create(&self, function: &Function) -> Result<Arc<Object>> {
-        let mut current = lock(&self.0);
-        if let Some(srq) = current.upgrade() {
-            return Ok(srq);
-        }
-        let (srq, ..) = create_srq(function, 2, ONE_SGE_STRIDE)?;
-        *current = Arc::downgrade(&srq);
-        Ok(srq)
-    }
+pub(super) fn create_empty_srq(function: &Function) -> Result<Arc<Object>> {
+    create_srq(function, 2, ONE_SGE_STRIDE).map(|(srq, ..)| srq)
 }
