@@ -39,8 +39,8 @@ pub use cxpmd_driver::{
     Event, Failure, FirmwareVersion, FlowControl, FlowCount, FlowId, FlowPattern, FlowRule,
     FlowTarget, Formats, HealthReport, IpVersion, Limits, Link, MacAddress, Masked, Nic,
     NicOptions, ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError,
-    QueueInfo, QueueState, Queues, Result, Rss, RssFields, RxQueue, RxStats, Statistic, Stop,
-    Trust, Tuning, TxQueue, TxStats, Worker,
+    QueueInfo, QueueState, Queues, Result, Rss, RssFields, RxQueue, RxQueueConfig, RxStats,
+    Statistic, Stop, Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Worker,
 };
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;

@@ -380,7 +380,7 @@ fn may_have_room_later(
         QueueState::RDY => {
             // DPDK posts an MPRQ WQE again just before it frees that WQE's CQ slots. A real wire
             // cannot fill a WQE in that gap, but patient frames could, and would overrun the CQ.
-            rq.has_buffer(host) == Ok(false)
+            (rq.has_buffer(host) == Ok(false) && !rq.is_kept_empty)
                 || (rq.strides.is_some()
                     && hca.cqs.get_mut(rq.queue.cq).is_some_and(|cq| cq.is_full(host)))
         }

@@ -1,8 +1,9 @@
 //! RQs: their commands, and the flushing of those in error.
 
 use cxpmd_prm::{
-    CqeOpcode, MODIFY_RQ_VSD, Opcode, QueueState, RECEIVE_DOORBELL_RECORD, WqType, cmd_hca_cap,
-    cqe64, create_rq_in, create_rq_out, destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
+    CqeOpcode, MODIFY_RQ_COUNTER_SET_ID, MODIFY_RQ_VSD, Opcode, QueueState,
+    RECEIVE_DOORBELL_RECORD, WqType, cmd_hca_cap, cqe64, create_rq_in, create_rq_out,
+    destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
 };
 
 use super::strides::Strides;
@@ -13,9 +14,6 @@ use crate::hca::dispatch::{HandlerWith, Needs};
 use crate::hca::objects::{Id, Kind, Object, Table};
 use crate::hca::{Hca, cq};
 use crate::host::{DmaFault, Host};
-
-/// A bit of `MODIFY_RQ`'s `modify_bitmask`.
-const MODIFY_COUNTER_SET: u64 = 1 << 3;
 
 const CONTEXT: Context = Context {
     place: create_rq_in::CTX,
@@ -54,6 +52,9 @@ pub(super) struct Rq {
     pub strips_vlan: bool,
     /// Zero if it has none.
     pub counter_set: u32,
+    /// Whether it was reset and has had no buffer since: its driver keeps it empty on purpose, so
+    /// no frame should wait for it.
+    pub is_kept_empty: bool,
 }
 
 impl Object for Rq {
@@ -67,6 +68,7 @@ impl Rq {
         let queue = &mut self.queue;
         if queue.backlog() == 0 {
             queue.posted = host.load_be32(queue.record + RECEIVE_DOORBELL_RECORD as u64)? as u16;
+            self.is_kept_empty &= queue.backlog() == 0;
         }
         Ok(queue.backlog() > 0)
     }
@@ -136,7 +138,7 @@ fn create(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let limit = hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RQ);
     let number = hca.objects.create(
         &mut rqs.table,
-        Rq { queue, strides, strips_vlan, counter_set },
+        Rq { queue, strides, strips_vlan, counter_set, is_kept_empty: false },
         limit,
         uses,
     )?;
@@ -149,11 +151,11 @@ fn modify(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let to = QueueState(command.get8(at(rqc::STATE)));
     let selected = command.get(modify_rq_in::MODIFY_BITMASK);
     let may_recount = hca.capabilities.has(cmd_hca_cap::MODIFY_RQ_COUNTER_SET_ID);
-    let changeable = MODIFY_RQ_VSD | if may_recount { MODIFY_COUNTER_SET } else { 0 };
+    let changeable = MODIFY_RQ_VSD | if may_recount { MODIFY_RQ_COUNTER_SET_ID } else { 0 };
     require(selected & !changeable == 0, "this field of a receive queue cannot be changed")?;
     let strips_vlan = (selected & MODIFY_RQ_VSD != 0).then(|| !command.flag(at(rqc::VSD)));
     let counter_set =
-        (selected & MODIFY_COUNTER_SET != 0).then(|| command.get32(at(rqc::COUNTER_SET_ID)));
+        (selected & MODIFY_RQ_COUNTER_SET_ID != 0).then(|| command.get32(at(rqc::COUNTER_SET_ID)));
     // Fields that are not selected may hold anything.
     command.bytes(modify_rq_in::CTX.bytes());
     let number = command.only(modify_rq_in::RQN)?;
@@ -166,6 +168,7 @@ fn modify(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let rq = hca.objects.get_mut(&mut rqs.table, number)?;
     (rq.strips_vlan, rq.counter_set) = (strips_vlan.unwrap_or(rq.strips_vlan), counter_set);
     rq.queue.enter(to);
+    rq.is_kept_empty |= to == QueueState::RST;
     if let Some(strides) = rq.strides.as_mut().filter(|_| to == QueueState::RST) {
         strides.reset();
     }

@@ -28,7 +28,7 @@ pub use error::{CommandError, Error, ErrorKind, Failure, HealthReport, QueueErro
 pub use eth::{
     Capture, CaptureOptions, CaptureStats, FlowId, FlowPattern, FlowRule, FlowTarget, Formats,
     Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss, RssFields, RxQueue,
-    Tuning, TxQueue,
+    RxQueueConfig, Tuning, TxQueue, TxQueueConfig,
 };
 pub use firmware::{FirmwareVersion, Limits};
 pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};

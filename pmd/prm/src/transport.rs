@@ -3,6 +3,8 @@
 
 /// The bit of `MODIFY_RQ`'s `modify_bitmask` that changes whether VLAN tags are stripped.
 pub const MODIFY_RQ_VSD: u64 = 1 << 1;
+/// The bit that changes which Q counter set the RQ counts in.
+pub const MODIFY_RQ_COUNTER_SET_ID: u64 = 1 << 3;
 
 layouts! {
     /// The ring of a send or receive queue.

@@ -64,6 +64,19 @@ fn frames_are_captured_whole_in_order_and_with_the_time_of_day() {
 }
 
 #[test]
+fn queues_that_replace_others_are_captured() {
+    let (mut rig, frames) = (Rig::new("", |_| {}), frames(5));
+    let running = start(&rig, |_| {});
+    (rig.rx, rig.tx) = Default::default();
+    rig.rx.push(rig.port.replace_rx_queue(0).unwrap());
+    rig.tx.push(rig.port.replace_tx_queue(0).unwrap());
+    let arrived = rig.receive(&frames).remove(0);
+    let sent = rig.send(arrived);
+    assert!(sent.len() == 5 && finish(running) == [frames, sent].concat());
+    rig.close();
+}
+
+#[test]
 fn a_packet_that_a_full_ring_refuses_is_captured_only_when_it_is_taken() {
     let (mut rig, frames) = (Rig::new("", |_| {}), frames(500));
     let running = start(&rig, |_| {});

@@ -5,7 +5,8 @@ use cxpmd::{Burst, Device, Packet, Pool, PoolConfig, Port, PortConfig, RxQueue, 
 use crate::Tally;
 use crate::shelf::{Dice, Habits, Shelf, is_all};
 
-pub const EXPECTED: [&str; 3] = ["a frame sent", "a frame received", "a queue replaced"];
+pub const EXPECTED: [&str; 5] =
+    ["a frame sent", "a frame received", "a queue replaced", "a queue stopped", "a queue started"];
 /// Every byte of every frame.
 const SENT: u8 = 0x02;
 /// The most packets that the application holds: more than a receive ring frees at once.
@@ -26,7 +27,7 @@ pub struct World {
 /// Takes the card to use. What is refused, as for a port that is open already, is passed over.
 type Move = fn(&mut World, usize, &mut Dice, &mut Tally);
 
-const MOVES: [(Move, usize); 8] = [
+const MOVES: [(Move, usize); 10] = [
     (|world, at, dice, _| world.make_pool(at, dice), 1),
     (|world, at, dice, _| _ = world.open_port(at, dice), 20),
     (|world, at, dice, tally| _ = world.renew_queues(at, dice, tally), 20),
@@ -34,6 +35,8 @@ const MOVES: [(Move, usize); 8] = [
     (|world, at, dice, tally| _ = world.send(at, dice, tally), 40),
     (|world, at, dice, tally| _ = world.receive(at, dice, tally), 30),
     (|world, _, dice, _| (0..dice.below(HELD)).for_each(|_| world.packets.discard(dice)), 2),
+    (|world, at, dice, tally| _ = world.start_queue(at, dice, tally), 10),
+    (World::stop_queue, 1),
     (World::destroy, 2),
 ];
 
@@ -53,7 +56,7 @@ impl World {
     /// Drops something, perhaps with frames still to send, and takes the buffers that this frees.
     pub fn destroy(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) {
         let pools = self.pools.to_vec();
-        match dice.below(8) {
+        match dice.below(10) {
             0 => self.pools.discard(dice),
             1 => self.ports[at].discard(dice),
             2 => _ = self.ports[at].pick(dice).map(Port::stop),
@@ -61,6 +64,7 @@ impl World {
                 self.send(at, dice, tally);
                 self.tx[at].discard(dice);
             }
+            5 | 6 => self.stop_queue(at, dice, tally),
             _ => self.rx[at].discard(dice),
         }
         if !pools.is_empty() {
@@ -83,6 +87,7 @@ impl World {
         let mut config = PortConfig::default();
         (config.rx_descriptors, config.tx_descriptors, config.promiscuous) = (64, 64, true);
         config.tuning.multi_packet_receive = Some(dice.one_in(4));
+        config.rx_queue(0).pool = self.pools.pick(dice).filter(|_| dice.one_in(4)).cloned();
         let opened = self.devices[at].open_port(&config, self.pools.pick(dice)?).ok()?;
         self.ports[at].add(dice, opened.port);
         self.adopt(at, dice, opened.rx, opened.tx);
@@ -99,6 +104,31 @@ impl World {
         };
         tally.note("a queue replaced");
         self.adopt(at, dice, rx, tx);
+        Some(())
+    }
+
+    /// Stops a queue, perhaps with frames still to send, and takes the buffers that this frees.
+    fn stop_queue(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) {
+        let stopped = if dice.one_in(3) {
+            self.send(at, dice, tally);
+            self.tx[at].pick(dice).map(TxQueue::stop)
+        } else {
+            self.rx[at].pick(dice).map(RxQueue::stop)
+        };
+        if let Some(Ok(())) = stopped {
+            tally.note("a queue stopped");
+        }
+        if let Some(pool) = self.pools.pick(dice).cloned() {
+            self.drain(&pool, dice);
+        }
+    }
+
+    fn start_queue(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        match dice.one_in(2) {
+            true => self.tx[at].pick(dice).filter(|it| !it.is_running())?.start().ok()?,
+            false => self.rx[at].pick(dice).filter(|it| !it.is_running())?.start().ok()?,
+        }
+        tally.note("a queue started");
         Some(())
     }
 
@@ -137,7 +167,10 @@ impl World {
 
     fn receive(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
         let mut burst = Burst::new(1 + dice.below(32));
-        self.rx[at].pick(dice)?.rx_burst(&mut burst).ok()?;
+        let queue = self.rx[at].pick(dice)?;
+        let waiting = queue.backlog();
+        let taken = queue.rx_burst(&mut burst).ok()?;
+        assert_eq!(queue.backlog(), waiting - taken);
         while let Some(packet) = burst.pop() {
             // RoCE frames that are for no address of the port come too.
             if packet.data()[12..14] != IPV6 {

@@ -21,7 +21,7 @@ use self::shelf::{Dice, Habits};
 
 const MOVES: usize = 3000;
 /// What a life is mostly about, and which of the commands that take memory from the card may fail.
-const LIVES: [(Focus, &[Opcode]); 10] = [
+const LIVES: [(Focus, &[Opcode]); 11] = [
     (Focus::Rdma, &[]),
     (Focus::Ethernet, &[]),
     (Focus::Rdma, &[Opcode::DESTROY_QP]),
@@ -32,6 +32,7 @@ const LIVES: [(Focus, &[Opcode]); 10] = [
     (Focus::Ethernet, &[Opcode::DESTROY_RQ, Opcode::DESTROY_CQ, Opcode::DESTROY_MKEY]),
     (Focus::Ethernet, &[Opcode::MODIFY_RQ]),
     (Focus::Ethernet, &[Opcode::DESTROY_SQ]),
+    (Focus::Ethernet, &[Opcode::MODIFY_SQ]),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -206,6 +206,7 @@ pub(super) fn statistics(
     list.add_rx("rx", &stats.rx());
     list.add_tx("tx", "queue_dropped", &stats.tx());
     list.add("rx_out_of_buffer", Some(stats.drops.ring_full + stats.drops.pool_empty));
+    list.add("rx_if_down_packets", Some(stats.drops.queue_stopped));
     list.add_card(function, has_pfc, card);
     for (number, queue) in stats.rx_queues.iter().enumerate() {
         list.add_rx(&format!("rx{number}"), queue);

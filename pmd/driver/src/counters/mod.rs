@@ -7,6 +7,7 @@ mod port;
 mod queue;
 mod set;
 mod stats;
+mod stopped;
 
 pub use self::flow::FlowCount;
 pub(crate) use self::flow::{FlowCounter, FlowCounters};
@@ -17,3 +18,4 @@ pub(crate) use self::queue::{Counter, RxCounters, TxCounters};
 pub use self::queue::{RxStats, TxStats};
 pub(crate) use self::set::{CounterSet, Totals};
 pub use self::stats::{Drops, PortStats};
+pub(crate) use self::stopped::StoppedQueueCounter;

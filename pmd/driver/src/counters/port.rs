@@ -11,7 +11,8 @@ use cxpmd_prm::{
 
 use super::card::{Reading, Source, wide};
 use super::{
-    CounterSet, Drops, FlowCounters, PortStats, RxCounters, RxStats, Statistic, TxCounters, linux,
+    CounterSet, Drops, FlowCounters, PortStats, RxCounters, RxStats, Statistic,
+    StoppedQueueCounter, TxCounters, linux,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::resources::Function;
@@ -22,6 +23,7 @@ const NEARLY_EMPTY: usize = 32;
 
 pub(crate) struct PortCounters {
     pub set: CounterSet,
+    pub stopped: StoppedQueueCounter,
     pub flows: FlowCounters,
     queues: Arc<Mutex<Queues>>,
     at_open: Reading,
@@ -33,7 +35,7 @@ struct Queues {
     rx: Vec<Arc<RxCounters>>,
     tx: Vec<Arc<TxCounters>>,
     /// While the port runs.
-    pool: Option<Pool>,
+    pools: Vec<Pool>,
     failed_refills: u64,
     is_starved: bool,
     ring_full: u64,
@@ -52,7 +54,7 @@ impl Queues {
         let lost = out_of_buffer.saturating_sub(self.ring_full + self.pool_empty);
         *(if was_starved { &mut self.pool_empty } else { &mut self.ring_full }) += lost;
         let is_low = |pool: &Pool| pool.available() < NEARLY_EMPTY;
-        self.is_starved = was_starved && self.pool.as_ref().is_some_and(is_low);
+        self.is_starved = was_starved && self.pools.iter().any(is_low);
         self.failed_refills = failed_refills;
     }
 }
@@ -65,7 +67,8 @@ impl PortCounters {
             lock(&watched).attribute_drops(total)
         })?;
         let at_open = Reading::first(function)?;
-        Ok(Self { set, flows: FlowCounters::new(function), queues, at_open })
+        let (stopped, flows) = (StoppedQueueCounter::default(), FlowCounters::new(function));
+        Ok(Self { set, stopped, flows, queues, at_open })
     }
 
     /// Counters for new queues, which go on from where the last ones left off.
@@ -92,9 +95,9 @@ impl PortCounters {
         lend_one("send", &mut lock(&self.queues).tx[..count], index)
     }
 
-    /// Names the pool that refills the rings.
-    pub fn set_pool(&self, pool: Option<Pool>) {
-        lock(&self.queues).pool = pool;
+    /// Names the pools that refill the rings.
+    pub fn set_pools(&self, pools: Vec<Pool>) {
+        lock(&self.queues).pools = pools;
     }
 
     pub fn read(&self, function: &Function) -> Result<PortStats> {
@@ -150,12 +153,13 @@ impl PortCounters {
     fn read_queues(&self) -> Result<PortStats> {
         // Reading the set calls `attribute_drops`.
         drop(self.set.read()?);
+        let queue_stopped = self.stopped.read()?;
         let queues = lock(&self.queues);
         let (ring_full, pool_empty) = (queues.ring_full, queues.pool_empty);
         Ok(PortStats {
             rx_queues: queues.rx.iter().map(|queue| queue.snapshot()).collect(),
             tx_queues: queues.tx.iter().map(|queue| queue.snapshot()).collect(),
-            drops: Drops { ring_full, pool_empty, ..Drops::default() },
+            drops: Drops { ring_full, pool_empty, queue_stopped, ..Drops::default() },
         })
     }
 }

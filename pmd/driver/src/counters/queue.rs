@@ -73,7 +73,7 @@ counters! {
         /// Packets that a multi-packet queue copied: those too long for one stride, and all
         /// while the application's packets kept every other group of strides in use.
         copied,
-        /// Frames that had arrived and were never polled when the queue was dropped.
+        /// Frames that had arrived and were never polled when the queue was stopped or dropped.
         unread,
     }
 }
@@ -94,8 +94,8 @@ counters! {
         bad_offload,
         /// Packets that had to be copied first, as those of a pool that the queue does not know.
         copied,
-        /// Of `packets`, those that the card had not confirmed when the queue was dropped, as after
-        /// an error. They may or may not have been sent.
+        /// Of `packets`, those that the card had not confirmed when the queue was stopped or
+        /// dropped, as after an error. They may or may not have been sent.
         unconfirmed,
     }
 }

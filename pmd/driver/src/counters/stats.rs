@@ -53,8 +53,11 @@ pub struct Drops {
     pub bad_crc: Option<u64>,
     /// The physical port's own buffer was full, as when the PCIe link is too slow.
     pub congestion: Option<u64>,
-    /// They were still in their queue when it was dropped.
+    /// They were still in their queue when it was stopped or dropped.
     pub unread: u64,
+    /// They were steered to a queue that was stopped with [`RxQueue::stop`](crate::RxQueue::stop).
+    /// Firmware that cannot count these apart counts them as `ring_full`.
+    pub queue_stopped: u64,
 }
 
 impl Drops {
@@ -69,6 +72,7 @@ impl Drops {
             ("bad CRC", self.bad_crc),
             ("port congestion", self.congestion),
             ("unread at stop", Some(self.unread)),
+            ("queue stopped", Some(self.queue_stopped)),
         ]
     }
 
@@ -95,6 +99,7 @@ impl Sub for Drops {
             bad_crc: since(|drops| drops.bad_crc),
             congestion: since(|drops| drops.congestion),
             unread: self.unread.saturating_sub(earlier.unread),
+            queue_stopped: self.queue_stopped.saturating_sub(earlier.queue_stopped),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! A port's settings, and whether a function can meet them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use cxpmd_prm::{
-    SEND_WQE_DS, cmd_hca_cap, flow_table_prop_layout, per_protocol_networking_offload_caps,
-};
+use cxpmd_mem::Pool;
+use cxpmd_prm::{cmd_hca_cap, flow_table_prop_layout, per_protocol_networking_offload_caps};
 
-use super::{Rss, Tuning};
+use super::{Rss, RxQueueConfig, Tuning, TxQueueConfig};
 use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
 use crate::port::{MacAddress, link};
@@ -39,6 +38,11 @@ pub struct PortConfig {
     /// Packets that a send ring holds, rounded alike. The default is 1,024.
     #[doc(alias = "nb_tx_desc")]
     pub tx_descriptors: usize,
+    /// Live. The receive queues that differ from the rest, by index. A queue gets its settings when
+    /// it is made: by a start, or by [`Port::replace_rx_queue`](crate::Port::replace_rx_queue).
+    pub rx_queue_config: BTreeMap<usize, RxQueueConfig>,
+    /// Live. The same for send queues.
+    pub tx_queue_config: BTreeMap<usize, TxQueueConfig>,
     /// The longest payload, without the Ethernet header and one VLAN tag. The default is 1,500.
     #[doc(alias = "rte_eth_dev_set_mtu")]
     pub mtu: usize,
@@ -84,6 +88,8 @@ impl Default for PortConfig {
             tx_queues: 1,
             rx_descriptors: 1024,
             tx_descriptors: 1024,
+            rx_queue_config: BTreeMap::new(),
+            tx_queue_config: BTreeMap::new(),
             mtu: 1500,
             promiscuous: false,
             all_multicast: false,
@@ -107,10 +113,46 @@ impl PortConfig {
         self.mtu.saturating_add(FRAME_OVERHEAD)
     }
 
-    /// The buffers of `buffer_len` bytes that it takes to fill every receive ring.
+    /// The entry of `rx_queue_config` for queue `index`, which is added if there is none.
+    #[doc(alias = "rte_eth_rx_queue_setup")]
+    pub fn rx_queue(&mut self, index: usize) -> &mut RxQueueConfig {
+        self.rx_queue_config.entry(index).or_default()
+    }
+
+    /// The entry of `tx_queue_config` for queue `index`, which is added if there is none.
+    #[doc(alias = "rte_eth_tx_queue_setup")]
+    pub fn tx_queue(&mut self, index: usize) -> &mut TxQueueConfig {
+        self.tx_queue_config.entry(index).or_default()
+    }
+
+    /// The buffers of `buffer_len` bytes that it takes to fill every receive ring that has no pool
+    /// of its own.
     pub fn rx_buffers(&self, buffer_len: usize) -> usize {
-        let per_queue = ring_size(self.rx_descriptors).saturating_mul(self.segments(buffer_len));
-        per_queue.saturating_mul(self.rx_queues)
+        let special = self.rx_queue_config.range(..self.rx_queues);
+        let plain_queues = self.rx_queues - special.clone().count();
+        let sharing = special.filter(|(_, queue)| queue.pool.is_none());
+        let rings = sharing.map(|(&index, _)| self.rx_ring_size(index));
+        let plain = ring_size(self.rx_descriptors).saturating_mul(plain_queues);
+        rings.fold(plain, usize::saturating_add).saturating_mul(self.segments(buffer_len))
+    }
+
+    /// The buffers of `buffer_len` bytes that it takes to fill the ring of receive queue `index`.
+    pub fn rx_queue_buffers(&self, index: usize, buffer_len: usize) -> usize {
+        self.rx_ring_size(index).saturating_mul(self.segments(buffer_len))
+    }
+
+    pub(super) fn rx_ring_size(&self, index: usize) -> usize {
+        let own = self.rx_queue_config.get(&index).and_then(|queue| queue.descriptors);
+        ring_size(own.unwrap_or(self.rx_descriptors))
+    }
+
+    pub(super) fn tx_ring_size(&self, index: usize) -> usize {
+        let own = self.tx_queue_config.get(&index).and_then(|queue| queue.descriptors);
+        ring_size(own.unwrap_or(self.tx_descriptors))
+    }
+
+    pub(super) fn own_rx_pool(&self, index: usize) -> Option<&Pool> {
+        self.rx_queue_config.get(&index)?.pool.as_ref()
     }
 
     /// The buffers behind one receive descriptor.
@@ -129,13 +171,15 @@ impl PortConfig {
             vlans: BTreeSet::new(),
             rss: None,
             strip_vlan: false,
+            rx_queue_config: BTreeMap::new(),
+            tx_queue_config: BTreeMap::new(),
             ..*config
         };
         fixed(self) == fixed(old)
     }
 
     /// Checks the settings against the capabilities, and rounds the ring sizes.
-    pub(super) fn fit(self, caps: &Capabilities) -> Result<Self> {
+    pub(super) fn fit(mut self, caps: &Capabilities) -> Result<Self> {
         let limits = caps.limits();
         if !caps.general.has(cmd_hca_cap::ETH_NET_OFFLOADS)
             || caps.receive_table(flow_table_prop_layout::FT_SUPPORT) == 0
@@ -162,35 +206,35 @@ impl PortConfig {
                 MacAddress::default()
             )));
         }
+        self.fit_queues(caps)?;
         Ok(Self {
-            rx_descriptors: rounded("receive", self.rx_descriptors),
-            tx_descriptors: rounded("send", self.tx_descriptors),
+            rx_descriptors: rounded("receive rings", self.rx_descriptors),
+            tx_descriptors: rounded("send rings", self.tx_descriptors),
             ..self
         })
     }
 
-    pub(super) fn check_pool(&self, caps: &Capabilities, pool: &cxpmd_mem::Pool) -> Result<()> {
-        let (frame, buffer) = (self.max_frame_len(), pool.buffer_len());
-        let max_segments = caps.general.get(cmd_hca_cap::MAX_WQE_SZ_RQ) as usize / SEND_WQE_DS;
-        let (needed, free) = (self.rx_buffers(buffer), pool.available());
-        let fault = if self.rx_queues == 0 {
-            return Ok(());
-        } else if frame > buffer && !self.scatter {
-            format!(
-                "frames of up to {frame} bytes do not fit the pool's buffers of {buffer}; use \
-                 larger buffers, or turn scatter on"
-            )
-        } else if self.segments(buffer) > max_segments {
-            format!(
-                "frames of up to {frame} bytes need more than the card's {max_segments} buffers \
-                 of {buffer} bytes; use larger buffers"
-            )
-        } else if needed > free {
-            format!("the receive rings need {needed} buffers, and the pool has {free} free")
-        } else {
-            return Ok(());
+    /// The same for the queues' own settings.
+    fn fit_queues(&mut self, caps: &Capabilities) -> Result<()> {
+        let fit = |direction, count, index, descriptors: &mut Option<usize>| {
+            if index >= count {
+                return Err(Error::no_such_queue(direction, index, count));
+            }
+            let Some(size) = descriptors else { return Ok(()) };
+            let queue = format!("{direction} queue {index}");
+            check(&format!("descriptors for {queue}"), *size, 1..=caps.limits().max_descriptors)?;
+            *size = rounded(&format!("{queue}: rings"), *size);
+            Ok(())
         };
-        Err(Error::Config(fault))
+        for (&index, queue) in &mut self.rx_queue_config {
+            fit("receive", self.rx_queues, index, &mut queue.descriptors)?;
+        }
+        for (&index, queue) in &mut self.tx_queue_config {
+            fit("send", self.tx_queues, index, &mut queue.descriptors)?;
+        }
+        self.rx_queue_config.iter().try_for_each(|(&index, queue)| {
+            queue.pool.iter().try_for_each(|pool| self.check_buffer_len(caps, pool, index))
+        })
     }
 }
 
@@ -218,10 +262,10 @@ fn ring_size(asked: usize) -> usize {
     asked.max(MIN_DESCRIPTORS).checked_next_power_of_two().unwrap_or(usize::MAX)
 }
 
-fn rounded(direction: &str, asked: usize) -> usize {
+fn rounded(rings: &str, asked: usize) -> usize {
     let size = ring_size(asked);
     if size != asked {
-        tracing::warn!("{direction} rings of {asked} descriptors are rounded up to {size}");
+        tracing::warn!("{rings} of {asked} descriptors are rounded up to {size}");
     }
     size
 }

@@ -2,20 +2,19 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use cxpmd_mem::Pool;
-use cxpmd_mem::raw::{self, MprqShape};
 use cxpmd_prm::{
     InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_NUM_STRIDES_EXT_BASE, SEND_WQE_DS,
     cmd_hca_cap, wqe_inline_seg,
 };
 
 use super::kernels::{self, MIN_INLINE_LEN};
+use super::pools::Pools;
 use super::{PortConfig, Tuning};
 use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
-use crate::resources::{Function, PoolKey};
+use crate::resources::Function;
 
 // The defaults are DPDK's, which were tuned on cards.
 const STRIDES: usize = 64;
@@ -62,14 +61,12 @@ pub struct Formats {
     pub vector_send: bool,
 }
 
-/// The formats and pools that all of a port's queues share.
+/// The formats and pools of a port's queues.
+#[derive(Clone)]
 pub(super) struct QueuePlan {
     pub formats: Formats,
     pub inline_mode: InlineMode,
-    /// The application's pool.
-    pub pool: Arc<PoolKey>,
-    /// The port's own pool of strides, if its receive queues are multi-packet ones.
-    pub strides: Option<Arc<PoolKey>>,
+    pub pools: Pools,
 }
 
 impl QueuePlan {
@@ -82,20 +79,7 @@ impl QueuePlan {
     ) -> Result<Self> {
         let tuning = config.tuning.or(device_tuning);
         let formats = Formats::choose(function.capabilities(), config, &tuning, pool, inline_mode)?;
-        let strides = formats.has_strides().then(|| {
-            // The application sized its pool for the packets that it holds, and those will now be
-            // strides.
-            let buffers = pool.capacity().max(2 * config.rx_queues * formats.receive_slots(config));
-            let shape = MprqShape {
-                groups: buffers.div_ceil(formats.strides),
-                members: formats.strides,
-                stride: formats.stride_len,
-                headroom: pool.headroom(),
-            };
-            function.pool_key(&raw::mprq_pool(&shape, function.heap.placement())?)
-        });
-        let strides = strides.transpose()?;
-        Ok(Self { formats, inline_mode, pool: function.pool_key(pool)?, strides })
+        Ok(Self { formats, inline_mode, pools: Pools::new(function, config, &formats, pool)? })
     }
 }
 
@@ -138,7 +122,8 @@ impl Formats {
                 lacking(cmd_hca_cap::STRIDING_RQ),
             )
         {
-            formats.stride_len = stride_len(config, tuning, pool.headroom())?;
+            let headrooms = (0..config.rx_queues).map(|it| config.rx_pool(it, pool).headroom());
+            formats.stride_len = stride_len(config, tuning, headrooms.max().unwrap_or(0))?;
             formats.strides = strides(caps, config, tuning, formats.stride_len)?;
         }
         let from = tuning.inline_len.map_or(INLINE_FROM_QUEUES, |_| 1);
@@ -161,9 +146,21 @@ impl Formats {
         self.strides > 0
     }
 
-    /// The most frames that a receive ring holds.
-    pub(super) fn receive_slots(&self, config: &PortConfig) -> usize {
-        config.rx_descriptors.max(MIN_STRIDED_WQES * self.strides)
+    /// The most frames that the ring of receive queue `index` holds.
+    pub(super) fn receive_slots(&self, config: &PortConfig, index: usize) -> usize {
+        config.rx_ring_size(index).max(MIN_STRIDED_WQES * self.strides)
+    }
+
+    /// Checks a pool that a queue gets after the strides were chosen.
+    pub(super) fn check_headroom(&self, pool: &Pool, index: usize) -> Result<()> {
+        let (headroom, len) = (pool.headroom(), self.stride_len);
+        if !self.has_strides() || headroom + MIN_STRIDE_DATA <= len {
+            return Ok(());
+        }
+        Err(Error::Config(format!(
+            "receive queue {index}: the port's strides of {len} bytes are too short for \
+             {headroom} of headroom; stop the port and start it again"
+        )))
     }
 }
 
@@ -212,7 +209,8 @@ fn strides(caps: &Capabilities, config: &PortConfig, tuning: &Tuning, len: usize
     };
     let buffer = MIN_STRIDED_BUFFER.max(config.max_frame_len().next_power_of_two());
     let least = (buffer / len).max(by_card);
-    let usual = STRIDES.min(config.rx_descriptors / MIN_STRIDED_WQES).max(least);
+    let rings = (0..config.rx_queues).map(|index| config.rx_ring_size(index) / MIN_STRIDED_WQES);
+    let usual = rings.fold(STRIDES, usize::min).max(least);
     power_of_two("strides a descriptor", tuning.strides.unwrap_or(usual), least..=MAX_STRIDES)
 }
 

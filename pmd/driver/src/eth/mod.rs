@@ -8,8 +8,11 @@ mod formats;
 #[allow(unsafe_code)]
 mod kernels;
 mod monitor;
+mod pools;
 mod port;
+mod queue_config;
 mod queues;
+mod rq_state;
 mod rss;
 #[allow(unsafe_code)]
 mod rx;
@@ -26,6 +29,7 @@ pub use self::flow::{FlowId, FlowPattern, FlowRule, FlowTarget, Masked};
 pub use self::formats::Formats;
 pub use self::monitor::{PortMonitor, QueueInfo, QueueState};
 pub(crate) use self::port::{OpenPort, PortSlot};
+pub use self::queue_config::{RxQueueConfig, TxQueueConfig};
 pub use self::queues::Queues;
 pub use self::rss::{Rss, RssFields};
 pub use self::rx::RxQueue;

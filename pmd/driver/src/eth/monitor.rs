@@ -3,16 +3,14 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
-use cxpmd_prm::{
-    CqStatus, Opcode, QueueState as Code, cqc, query_cq_in, query_cq_out, query_rq_in,
-    query_rq_out, query_sq_in, query_sq_out, rqc, sqc,
-};
+use cxpmd_prm::QueueState as Code;
 
-use super::PortConfig;
+use super::rq_state::RqState;
+use super::work_queue::query_state;
+use super::{PortConfig, RxQueue, TxQueue};
 use crate::control::Object;
 use crate::counters::{PortCounters, PortStats, Statistic};
 use crate::error::{Error, ErrorKind, Result};
-use crate::firmware::Command;
 use crate::port::{Link, MacAddress, Vport, link, qos};
 use crate::sync::lock;
 
@@ -30,7 +28,26 @@ pub(super) struct PortState {
     pub config: Arc<PortConfig>,
     pub counters: PortCounters,
     /// The receive queues and the send queues, while the port runs.
-    pub queues: Option<[Vec<Weak<Object>>; 2]>,
+    pub queues: Option<[Vec<QueueRef>; 2]>,
+}
+
+/// What a port knows of a queue that it has handed out. It does not keep the queue alive.
+pub(super) struct QueueRef {
+    object: Weak<Object>,
+    descriptors: usize,
+    /// Only a receive queue has it.
+    rq: Weak<RqState>,
+}
+
+impl QueueRef {
+    pub fn rx(queue: &RxQueue, descriptors: usize) -> Self {
+        let (object, rq) = (Arc::downgrade(&queue.object()), Arc::downgrade(queue.state()));
+        Self { object, descriptors, rq }
+    }
+
+    pub fn tx(queue: &TxQueue, descriptors: usize) -> Self {
+        Self { object: Arc::downgrade(&queue.object()), descriptors, rq: Weak::new() }
+    }
 }
 
 /// What the card says of a queue.
@@ -39,7 +56,7 @@ pub(super) struct PortState {
 pub struct QueueInfo {
     /// The firmware's number for it, as in events and logs. It is 0 while it does not exist.
     pub number: u32,
-    /// The size of its ring.
+    /// The size of its ring, or while it does not exist the size that it is set to have.
     pub descriptors: usize,
     /// Whether it works.
     pub state: QueueState,
@@ -51,7 +68,7 @@ pub struct QueueInfo {
 pub enum QueueState {
     /// It does.
     Running,
-    /// The port is stopped, or the queue was dropped.
+    /// It or its port is stopped, or it was dropped.
     Stopped,
     /// The card has stopped it after an error. Drop it, and have the port replace it.
     Failed,
@@ -74,17 +91,20 @@ impl PortMonitor {
         work(lock(&self.state).as_mut().ok_or_else(closed)?)
     }
 
-    pub(super) fn replace_queue(
-        &self,
-        sends: bool,
-        index: usize,
-        queue: &Arc<Object>,
-    ) -> Result<()> {
+    pub(super) fn replace_queue(&self, sends: bool, index: usize, queue: QueueRef) -> Result<()> {
         self.with(|state| {
             if let Some(queues) = &mut state.queues {
-                queues[usize::from(sends)][index] = Arc::downgrade(queue);
+                queues[usize::from(sends)][index] = queue;
             }
             Ok(())
+        })
+    }
+
+    /// Turns VLAN stripping on or off in each receive queue that exists.
+    pub(super) fn set_vlan_stripping(&self, on: bool) -> Result<()> {
+        self.with(|state| {
+            let rx = state.queues.iter().flat_map(|[rx, _]| rx);
+            rx.filter_map(|queue| queue.rq.upgrade()).try_for_each(|rq| rq.set_vlan_stripping(on))
         })
     }
 
@@ -142,20 +162,25 @@ impl PortMonitor {
     fn queue_info(&self, sends: bool, index: usize) -> Result<QueueInfo> {
         self.with(|PortState { config, queues, .. }| {
             let (kind, count, descriptors) = match sends {
-                true => ("send", config.tx_queues, config.tx_descriptors),
-                false => ("receive", config.rx_queues, config.rx_descriptors),
+                true => ("send", config.tx_queues, config.tx_ring_size(index)),
+                false => ("receive", config.rx_queues, config.rx_ring_size(index)),
             };
             if index >= count {
                 return Err(Error::no_such_queue(kind, index, count));
             }
-            let queue =
-                queues.as_ref().and_then(|all| all[usize::from(sends)].get(index)?.upgrade());
-            let state = match queue.as_ref().map(|queue| query_state(queue, sends)).transpose()? {
-                Some(Code::RDY) => QueueState::Running,
-                Some(Code::RST) | None => QueueState::Stopped,
-                Some(_) => QueueState::Failed,
+            let queue = queues.as_ref().and_then(|all| all[usize::from(sends)].get(index));
+            let Some((queue, object)) = queue.and_then(|it| Some((it, it.object.upgrade()?)))
+            else {
+                return Ok(QueueInfo { number: 0, descriptors, state: QueueState::Stopped });
             };
-            Ok(QueueInfo { number: queue.map_or(0, |queue| queue.number()), descriptors, state })
+            let code =
+                queue.rq.upgrade().map_or_else(|| query_state(&object, sends), |rq| rq.query());
+            let state = match code? {
+                Code::RDY => QueueState::Running,
+                Code::RST => QueueState::Stopped,
+                _ => QueueState::Failed,
+            };
+            Ok(QueueInfo { number: object.number(), descriptors: queue.descriptors, state })
         })
     }
 }
@@ -164,24 +189,4 @@ impl fmt::Debug for PortMonitor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PortMonitor").field("name", &self.name).finish_non_exhaustive()
     }
-}
-
-/// A queue whose completion queue has failed counts as failed too, since nothing more comes of it.
-pub(super) fn query_state(queue: &Object, sends: bool) -> Result<Code> {
-    let (query, [state, completions]) = if sends {
-        let query = Command::new(Opcode::QUERY_SQ, query_sq_in::BYTES).reply(query_sq_out::BYTES);
-        let fields = [sqc::STATE, sqc::CQN].map(|field| query_sq_out::SQ_CONTEXT.field(field));
-        (query.with(query_sq_in::SQN, queue.number()), fields)
-    } else {
-        let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES).reply(query_rq_out::BYTES);
-        let fields = [rqc::STATE, rqc::CQN].map(|field| query_rq_out::RQ_CONTEXT.field(field));
-        (query.with(query_rq_in::RQN, queue.number()), fields)
-    };
-    let reply = queue.control().execute(query)?;
-    let query = Command::new(Opcode::QUERY_CQ, query_cq_in::BYTES)
-        .with(query_cq_in::CQN, completions.get(&reply))
-        .reply(query_cq_out::BYTES);
-    let status = query_cq_out::CQ_CONTEXT.field(cqc::STATUS);
-    let is_sound = CqStatus::read(status, &queue.control().execute(query)?) == CqStatus::OK;
-    Ok(if is_sound { Code::read(state, &reply) } else { Code::ERR })
 }

@@ -1,6 +1,7 @@
 //! Opening a port, and controlling it while its queues run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
@@ -10,8 +11,9 @@ use cxpmd_mem::Pool;
 use super::capture::Taps;
 use super::filter::Filter;
 use super::flow::Rules;
-use super::monitor::PortState;
+use super::monitor::{PortState, QueueRef};
 use super::queues::QueueResources;
+use super::rq_state::RqCounterSets;
 use super::tirs::Tirs;
 use super::{
     FlowId, FlowRule, FlowTarget, Formats, PortConfig, PortMonitor, Queues, Rss, RxQueue, Tuning,
@@ -122,7 +124,7 @@ impl OpenPort {
             let rules = self.rules.iter().map(|(id, _)| Client::Rule(id.0));
             let clients = rules.chain(filter.parts().into_iter().map(Client::Filter));
             self.vport.steering().withdraw(&self.vport.function, clients);
-            self.publish(None, None)?;
+            self.publish(None)?;
         }
         self.vport.function.health()
     }
@@ -135,9 +137,11 @@ impl OpenPort {
         let (function, slot) = (&vport.function, &self.claim.0);
         let (queues, mut tirs, resources) = self.monitor.with(|state| {
             let counters = state.counters.lend(config.rx_queues, config.tx_queues)?;
-            config.check_pool(function.capabilities(), pool)?;
+            config.check_pools(function.capabilities(), pool)?;
             vport.set_max_frame_len(config.max_frame_len())?;
-            queues::create(vport, config, slot.device_tuning, pool, &state.counters.set, &counters)
+            let PortCounters { set, stopped, .. } = &state.counters;
+            let sets = RqCounterSets::new(function.capabilities(), &set.object, stopped);
+            queues::create(vport, config, slot.device_tuning, pool, sets, &counters)
         })?;
         vport_context::set_loopback(function, config.loopback)?;
         slot.taps.add(&queues.rx, &queues.tx);
@@ -147,7 +151,7 @@ impl OpenPort {
         vport.steering().submit(function, requests)?;
         self.formats = resources.plan.formats;
         (self.tirs, self.resources) = (Some(tirs), Some(resources));
-        self.publish(Some(&queues), Some(pool))?;
+        self.publish(Some(&queues))?;
         Ok(queues)
     }
 
@@ -158,8 +162,8 @@ impl OpenPort {
         change(&mut config);
         let config = Arc::new(config.fit(caps)?);
         if self.is_running() && !config.differs_only_live(&self.config) {
-            let why =
-                "only filters, VLAN stripping and RSS change while the port runs; stop it first";
+            let why = "only filters, VLAN stripping, RSS and single queues' settings change while \
+                       the port runs; stop it first";
             return Err(Error::config(ErrorKind::Busy, why));
         }
         if config.rx_queues != self.config.rx_queues {
@@ -210,7 +214,7 @@ impl OpenPort {
         let request = filter_requests(&self.monitor, tirs, new, parts)?;
         let strip = |on| match config.strip_vlan == old.strip_vlan {
             true => Ok(()),
-            false => queues::set_vlan_stripping(&tirs.queues, on),
+            false => self.monitor.set_vlan_stripping(on),
         };
         let outcome = strip(config.strip_vlan)
             .and_then(|()| vport.steering().submit(&vport.function, request));
@@ -223,27 +227,46 @@ impl OpenPort {
     }
 
     /// Tells the monitors of a start or a stop.
-    fn publish(&self, queues: Option<&Queues>, pool: Option<&Pool>) -> Result<()> {
+    fn publish(&self, queues: Option<&Queues>) -> Result<()> {
         self.monitor.with(|state| {
-            state.counters.set_pool(pool.cloned());
+            state.counters.set_pools(self.pools());
             state.queues = queues.map(|Queues { rx, tx }| {
-                let rx = rx.iter().map(|queue| Arc::downgrade(&queue.object()));
-                [rx.collect(), tx.iter().map(|queue| Arc::downgrade(&queue.object())).collect()]
+                let rx = (0..).zip(rx).map(|(index, queue)| self.rx_ref(index, queue));
+                let tx = (0..).zip(tx).map(|(index, queue)| self.tx_ref(index, queue));
+                [rx.collect(), tx.collect()]
             });
             Ok(())
         })
+    }
+
+    /// The application's pools that it uses while it runs.
+    fn pools(&self) -> Vec<Pool> {
+        self.resources.iter().flat_map(|it| it.plan.pools.of_application()).collect()
+    }
+
+    fn rx_ref(&self, index: usize, queue: &RxQueue) -> QueueRef {
+        QueueRef::rx(queue, self.formats.receive_slots(&self.config, index))
+    }
+
+    fn tx_ref(&self, index: usize, queue: &TxQueue) -> QueueRef {
+        QueueRef::tx(queue, self.config.tx_ring_size(index))
     }
 }
 
 impl OpenPort {
     pub fn replace_rx_queue(&mut self, index: usize) -> Result<RxQueue> {
-        let (vport, config) = (&self.vport, &self.config);
-        let (tirs, resources) =
-            self.tirs.as_mut().zip(self.resources.as_ref()).ok_or_else(stopped)?;
-        let queue = self.monitor.with(|state| {
-            let counters = state.counters.lend_rx(index, config.rx_queues)?;
-            RxQueue::new(&vport.function, config, &resources.plan, &state.counters.set, &counters)
-        })?;
+        let (vport, config, function) = (&self.vport, &self.config, &self.vport.function);
+        let (tirs, mut resources) =
+            self.tirs.as_mut().zip(self.resources.clone()).ok_or_else(stopped)?;
+        let counters =
+            self.monitor.with(|state| state.counters.lend_rx(index, config.rx_queues))?;
+        // A multi-packet queue takes no buffers from the application's pool.
+        if !self.formats.has_strides() {
+            let pool = config.rx_pool(index, &resources.plan.pools.of_port().pool);
+            config.check_pool(function.capabilities(), pool, &[index])?;
+        }
+        resources.plan.pools.assign(function, config, &self.formats, index)?;
+        let queue = resources.rx_queue(function, config, index, &counters)?;
         let (mut renewed, generation) =
             (tirs.with_queue(index, queue.object()), self.generation + 1);
         let mut requests = self.rules.requests(&mut renewed)?;
@@ -259,16 +282,22 @@ impl OpenPort {
         steering.withdraw(&vport.function, stale.map(|(id, _)| Client::Rule(id.0)));
         steering.submit(&vport.function, requests)?;
         drop(steering);
-        (*tirs, self.generation) = (renewed, generation);
-        self.monitor.replace_queue(false, index, &queue.object()).map(|()| queue)
+        (*tirs, self.generation, self.resources) = (renewed, generation, Some(resources));
+        self.claim.0.taps.add(slice::from_ref(&queue), &[] as &[TxQueue]);
+        self.monitor.with(|state| {
+            state.counters.set_pools(self.pools());
+            Ok(())
+        })?;
+        self.monitor.replace_queue(false, index, self.rx_ref(index, &queue)).map(|()| queue)
     }
 
     pub fn replace_tx_queue(&mut self, index: usize) -> Result<TxQueue> {
-        let QueueResources { plan, tis } = self.resources.as_ref().ok_or_else(stopped)?;
+        let resources = self.resources.as_ref().ok_or_else(stopped)?;
         let counters =
             self.monitor.with(|state| state.counters.lend_tx(index, self.config.tx_queues))?;
-        let queue = TxQueue::new(&self.vport, &self.config, plan, tis, &counters)?;
-        self.monitor.replace_queue(true, index, &queue.object()).map(|()| queue)
+        let queue = resources.tx_queue(&self.vport, &self.config, index, &counters)?;
+        self.claim.0.taps.add(&[] as &[RxQueue], slice::from_ref(&queue));
+        self.monitor.replace_queue(true, index, self.tx_ref(index, &queue)).map(|()| queue)
     }
 }
 

@@ -1,18 +1,19 @@
-//! Making a set of queues, and changing them while they run.
+//! Making a port's queues, all at once or one in place of another.
 
 use std::sync::Arc;
 
 use cxpmd_mem::Pool;
-use cxpmd_prm::{InlineMode, MODIFY_RQ_VSD, Opcode, QueueState, modify_rq_in, rqc};
+use cxpmd_prm::InlineMode;
 
 use super::formats::QueuePlan;
+use super::rq_state::RqCounterSets;
 use super::tirs::Tirs;
-use super::{PortConfig, RxQueue, Tuning, TxQueue, monitor};
+use super::{PortConfig, RxQueue, Tuning, TxQueue};
 use crate::control::Object;
-use crate::counters::{CounterSet, QueueCounters};
+use crate::counters::{QueueCounters, RxCounters, TxCounters};
 use crate::error::Result;
-use crate::firmware::Command;
 use crate::port::{Trust, Vport, qos, transport, vport_context};
+use crate::resources::Function;
 
 /// The queues of a started port. Move each to the worker that is to poll it.
 #[derive(Debug)]
@@ -24,10 +25,42 @@ pub struct Queues {
     pub tx: Vec<TxQueue>,
 }
 
-/// What a running port keeps in order to replace a queue.
+/// What it takes to make a queue. A running port keeps it in order to replace one.
+#[derive(Clone)]
 pub(super) struct QueueResources {
     pub plan: QueuePlan,
-    pub tis: Arc<Object>,
+    tis: Arc<Object>,
+    sets: RqCounterSets,
+}
+
+impl QueueResources {
+    pub fn rx_queue(
+        &self,
+        function: &Function,
+        config: &PortConfig,
+        index: usize,
+        counters: &Arc<RxCounters>,
+    ) -> Result<RxQueue> {
+        let mut queue = RxQueue::new(function, config, &self.plan, index, &self.sets, counters)?;
+        if config.rx_queue_config.get(&index).is_some_and(|own| own.deferred_start) {
+            queue.stop()?;
+        }
+        Ok(queue)
+    }
+
+    pub fn tx_queue(
+        &self,
+        vport: &Arc<Vport>,
+        config: &PortConfig,
+        index: usize,
+        counters: &Arc<TxCounters>,
+    ) -> Result<TxQueue> {
+        let mut queue = TxQueue::new(vport, config, &self.plan, index, &self.tis, counters)?;
+        if config.tx_queue_config.get(&index).is_some_and(|own| own.deferred_start) {
+            queue.stop()?;
+        }
+        Ok(queue)
+    }
 }
 
 /// Creates an RQ for each of `rx` and an SQ for each of `tx`. No frame is steered to them yet.
@@ -36,7 +69,7 @@ pub(super) fn create(
     config: &PortConfig,
     device_tuning: Tuning,
     pool: &Pool,
-    counter_set: &CounterSet,
+    sets: RqCounterSets,
     (rx, tx): &QueueCounters,
 ) -> Result<(Queues, Tirs, QueueResources)> {
     let function = &vport.function;
@@ -49,27 +82,12 @@ pub(super) fn create(
         mode => mode,
     };
     let plan = QueuePlan::new(function, config, device_tuning, pool, inline_mode)?;
-    let tx = tx.iter().map(|own| TxQueue::new(vport, config, &plan, &tis, own));
+    let resources = QueueResources { plan, tis, sets };
+    let tx = (0..).zip(tx).map(|(index, own)| resources.tx_queue(vport, config, index, own));
     let tx = tx.collect::<Result<Vec<_>>>()?;
-    let rx = rx.iter().map(|own| RxQueue::new(function, config, &plan, counter_set, own));
+    let rx = (0..).zip(rx).map(|(index, own)| resources.rx_queue(function, config, index, own));
     let rx = rx.collect::<Result<Vec<_>>>()?;
     let objects = rx.iter().map(RxQueue::object).collect();
     let tirs = Tirs::new(objects, domain, function.capabilities().limits(), config.loopback);
-    Ok((Queues { rx, tx }, tirs, QueueResources { plan, tis }))
-}
-
-/// Turns VLAN stripping on or off in each receive queue that runs.
-pub(super) fn set_vlan_stripping(queues: &[Arc<Object>], on: bool) -> Result<()> {
-    for queue in queues {
-        if monitor::query_state(queue, false)? == QueueState::RDY {
-            let modify = Command::new(Opcode::MODIFY_RQ, modify_rq_in::BYTES)
-                .with(modify_rq_in::RQN, queue.number())
-                .with(modify_rq_in::RQ_STATE, QueueState::RDY)
-                .with(modify_rq_in::MODIFY_BITMASK, MODIFY_RQ_VSD)
-                .with(modify_rq_in::CTX.field(rqc::STATE), QueueState::RDY)
-                .with(modify_rq_in::CTX.field(rqc::VSD), !on);
-            queue.control().execute(modify)?;
-        }
-    }
-    Ok(())
+    Ok((Queues { rx, tx }, tirs, resources))
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use cxpmd_mem::{Pool, PoolConfig};
 use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
 
+use super::rq_state::RqCounterSets;
 use super::{Masked, PortConfig, RxQueue, Tuning, TxQueue, config, queues};
 use crate::control::Object;
 use crate::counters::CounterSet;
@@ -70,8 +71,10 @@ impl SideChannel {
         let pool = function.create_pool(&buffers)?;
         let counters = (vec![Arc::default()], vec![Arc::default()]);
         let counter_set = CounterSet::new(&function.control)?;
+        let sets =
+            RqCounterSets::new(function.capabilities(), &counter_set.object, &Default::default());
         let (mut made, mut tirs, _) =
-            queues::create(vport, &config, device_tuning, &pool, &counter_set, &counters)?;
+            queues::create(vport, &config, device_tuning, &pool, sets, &counters)?;
         let (tir, hold) = (tirs.direct(0)?, MacHold::take(vport)?);
         let (rx, tx) = (made.rx.remove(0), made.tx.remove(0));
         let mut channel = Self { steered: Steered { tir, hold }, rx, tx, pool };

@@ -52,7 +52,7 @@ pub(super) enum Route<'a> {
 /// The TIRs and RQTs of a set of RQs. Each is created when an entry first needs it, is shared by
 /// all that need the same, and is destroyed with the last of them.
 pub(super) struct Tirs {
-    pub queues: Vec<Arc<Object>>,
+    queues: Vec<Arc<Object>>,
     domain: Arc<Object>,
     limits: Limits,
     loopback: bool,

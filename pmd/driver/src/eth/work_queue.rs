@@ -1,19 +1,20 @@
-//! The commands that create, start and stop RQs and SQs.
+//! The commands that create, start, stop and query RQs and SQs.
 
 use std::sync::Arc;
 
 use cxpmd_mem::Window;
 use cxpmd_prm::{
-    InlineCapability, InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_STRIDE_SZ_BASE, Nested,
-    Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType, cmd_hca_cap, cqc, create_rq_in,
+    CqStatus, InlineCapability, InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_STRIDE_SZ_BASE,
+    Nested, Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType, cmd_hca_cap, cqc, create_rq_in,
     create_rq_out, create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in, modify_rq_in,
-    modify_sq_in, query_rq_in, query_rq_out, rqc, sqc, wq, wqe_srq_next_seg,
+    modify_sq_in, query_cq_in, query_cq_out, query_rq_in, query_rq_out, query_sq_in, query_sq_out,
+    rqc, sqc, wq, wqe_srq_next_seg,
 };
 
 use super::{Formats, PortConfig};
 use crate::control::{Object, ObjectBuilder};
 use crate::dma::DmaBuf;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::Command;
 use crate::resources::{Function, clock};
 use crate::rings::{CompletionRing, SendRing};
@@ -29,22 +30,23 @@ pub(super) struct ReceiveParts {
     pub record: Window,
 }
 
-/// Creates a receive queue with `buffers` to a descriptor, and starts it.
+/// Creates a receive queue for `slots` frames, with `buffers` to a descriptor, and starts it.
 pub(super) fn create_receive_queue(
     function: &Function,
     config: &PortConfig,
     formats: &Formats,
+    slots: usize,
     buffers: usize,
     counter_set: &Arc<Object>,
 ) -> Result<ReceiveParts> {
     // The format of mini CQEs is left at zero, which is the one with the RSS hash.
     let compression = formats.compressed_completions.then_some(cqc::CQE_COMP_EN);
-    let (completion_queue, completions) = function
-        .create_completion_queue_with(formats.receive_slots(config), compression.as_slice())?;
+    let (completion_queue, completions) =
+        function.create_completion_queue_with(slots, compression.as_slice())?;
     let ring = if formats.has_strides() {
-        Ring::new(function, formats.receive_slots(config) / buffers, STRIDED_WQE_LEN)?
+        Ring::new(function, slots / buffers, STRIDED_WQE_LEN)?
     } else {
-        Ring::new(function, config.rx_descriptors, buffers * SEND_WQE_DS)?
+        Ring::new(function, slots, buffers * SEND_WQE_DS)?
     };
     let context = create_rq_in::CTX;
     let in_ring = |field| context.field(rqc::WQ.field(field));
@@ -76,27 +78,80 @@ pub(super) fn create_receive_queue(
         .needs(&function.protection_domain)
         .owns(ring)
         .create(&function.control)?;
-    move_receive_queue(&object, QueueState::RST, QueueState::RDY)?;
+    function.control.execute(modify_rq(&object, QueueState::RST, QueueState::RDY))?;
     Ok(ReceiveParts { object, completions, descriptors, record })
 }
 
 /// Moves an RQ to reset, after which the card no longer writes to its buffers. It cannot be
 /// destroyed yet if a TIR or RQT still names it.
 pub(super) fn stop_receive_queue(queue: &Object) -> Result<()> {
-    let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES)
-        .with(query_rq_in::RQN, queue.number())
-        .reply(query_rq_out::BYTES);
-    let reply = queue.control().execute(query)?;
-    let state = QueueState::read(query_rq_out::RQ_CONTEXT.field(rqc::STATE), &reply);
-    move_receive_queue(queue, state, QueueState::RST)
+    match query(queue, false)?.0 {
+        QueueState::RST => Ok(()),
+        from => queue.control().execute(modify_rq(queue, from, QueueState::RST)).map(drop),
+    }
 }
 
-fn move_receive_queue(queue: &Object, from: QueueState, to: QueueState) -> Result<()> {
-    let modify = Command::new(Opcode::MODIFY_RQ, modify_rq_in::BYTES)
+pub(super) fn modify_rq(queue: &Object, from: QueueState, to: QueueState) -> Command {
+    Command::new(Opcode::MODIFY_RQ, modify_rq_in::BYTES)
         .with(modify_rq_in::RQN, queue.number())
         .with(modify_rq_in::RQ_STATE, from)
-        .with(modify_rq_in::CTX.field(rqc::STATE), to);
+        .with(modify_rq_in::CTX.field(rqc::STATE), to)
+}
+
+/// Moves an SQ to reset, after which the card no longer reads its packets.
+pub(super) fn stop_send_queue(queue: &Object) -> Result<()> {
+    match query(queue, true)?.0 {
+        QueueState::RST => Ok(()),
+        from => move_send_queue(queue, from, QueueState::RST),
+    }
+}
+
+/// Makes a stopped SQ ready. It may be so already, after a command that timed out.
+pub(super) fn start_send_queue(queue: &Object) -> Result<()> {
+    match query_state(queue, true)? {
+        QueueState::RDY => Ok(()),
+        QueueState::RST => move_send_queue(queue, QueueState::RST, QueueState::RDY),
+        _ => Err(cannot_start("send")),
+    }
+}
+
+pub(super) fn cannot_start(direction: &str) -> Error {
+    let why = format!("the {direction} queue cannot start; drop it, and have the port replace it");
+    Error::state(ErrorKind::QueueFailed, why)
+}
+
+fn move_send_queue(queue: &Object, from: QueueState, to: QueueState) -> Result<()> {
+    let modify = Command::new(Opcode::MODIFY_SQ, modify_sq_in::BYTES)
+        .with(modify_sq_in::SQN, queue.number())
+        .with(modify_sq_in::SQ_STATE, from)
+        .with(modify_sq_in::CTX.field(sqc::STATE), to);
     queue.control().execute(modify).map(drop)
+}
+
+/// The state of an RQ or SQ, and the number of its CQ.
+fn query(queue: &Object, sends: bool) -> Result<(QueueState, u32)> {
+    let (query, [state, completions]) = if sends {
+        let query = Command::new(Opcode::QUERY_SQ, query_sq_in::BYTES).reply(query_sq_out::BYTES);
+        let fields = [sqc::STATE, sqc::CQN].map(|field| query_sq_out::SQ_CONTEXT.field(field));
+        (query.with(query_sq_in::SQN, queue.number()), fields)
+    } else {
+        let query = Command::new(Opcode::QUERY_RQ, query_rq_in::BYTES).reply(query_rq_out::BYTES);
+        let fields = [rqc::STATE, rqc::CQN].map(|field| query_rq_out::RQ_CONTEXT.field(field));
+        (query.with(query_rq_in::RQN, queue.number()), fields)
+    };
+    let reply = queue.control().execute(query)?;
+    Ok((QueueState::read(state, &reply), completions.get32(&reply)))
+}
+
+/// A queue whose completion queue has failed counts as failed too, since nothing more comes of it.
+pub(super) fn query_state(queue: &Object, sends: bool) -> Result<QueueState> {
+    let (state, completions) = query(queue, sends)?;
+    let query = Command::new(Opcode::QUERY_CQ, query_cq_in::BYTES)
+        .with(query_cq_in::CQN, completions)
+        .reply(query_cq_out::BYTES);
+    let status = query_cq_out::CQ_CONTEXT.field(cqc::STATUS);
+    let is_sound = CqStatus::read(status, &queue.control().execute(query)?) == CqStatus::OK;
+    Ok(if is_sound { state } else { QueueState::ERR })
 }
 
 /// The card's side of a send queue.
@@ -141,11 +196,7 @@ pub(super) fn create_send_queue(
         .needs(&function.protection_domain)
         .owns(ring)
         .create(&function.control)?;
-    let start = Command::new(Opcode::MODIFY_SQ, modify_sq_in::BYTES)
-        .with(modify_sq_in::SQN, object.number())
-        .with(modify_sq_in::SQ_STATE, QueueState::RST)
-        .with(modify_sq_in::CTX.field(sqc::STATE), QueueState::RDY);
-    function.control.execute(start)?;
+    move_send_queue(&object, QueueState::RST, QueueState::RDY)?;
     let ring = SendRing::new(entries, blocks, object.number(), &record, doorbell.register);
     Ok(SendParts { object, completions, ring })
 }

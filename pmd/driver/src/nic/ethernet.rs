@@ -77,7 +77,8 @@ impl Port {
         self.inner.stop()
     }
 
-    /// Starts a stopped port with new queues, which receive into `pool`. The old ones must be gone.
+    /// Starts a stopped port with new queues, which receive into `pool` unless they have their own.
+    /// The old ones must be gone.
     #[doc(alias = "rte_eth_dev_start")]
     pub fn start(&mut self, pool: &Pool) -> Result<Queues> {
         self.inner.start(pool)
@@ -117,17 +118,21 @@ impl Port {
     }
 }
 
-/// Recovery. A queue that has failed is dropped, which frees and counts what it held, and then
-/// replaced. The other queues run on, and the counters and rules stay.
+/// Replacing one queue, because it has failed or to give it other settings. The old one is dropped
+/// first, which frees and counts what it held. The other queues run on, and the counters and rules
+/// stay.
 impl Port {
     /// A new receive queue in place of the one at `index`, which must have been dropped. The flow
     /// rules that name it are out of force for a moment, or after an error until a call succeeds.
+    ///
+    /// It gets the settings that [`PortConfig::rx_queue_config`] has by then. If those have changed,
+    /// call [`TxQueue::add_source`] on the send queues that exist, or they may copy its packets.
     pub fn replace_rx_queue(&mut self, index: usize) -> Result<RxQueue> {
         self.inner.replace_rx_queue(index)
     }
 
     /// A new send queue in place of the one at `index`, which must have been dropped. It knows
-    /// only the port's own pool.
+    /// only the port's own pools.
     pub fn replace_tx_queue(&mut self, index: usize) -> Result<TxQueue> {
         self.inner.replace_tx_queue(index)
     }

@@ -219,6 +219,19 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         Some(cqe)
     }
 
+    /// The completion `count` entries after the front, if the card has written it. That entry must
+    /// not lie inside a run of compressed CQEs.
+    pub fn peek_ahead(&self, count: usize) -> Option<Cqe> {
+        let (cqe, has_wrapped) = (self.ahead(count), count >= self.contiguous());
+        let owner = (cqe.kind() ^ self.owner()) & in_op_own(cqe64::OWNER, 1);
+        barrier::from_device();
+        (count < self.size() && (owner != 0) == has_wrapped).then_some(cqe)
+    }
+
+    pub fn size(&self) -> usize {
+        self.size as usize
+    }
+
     #[inline(always)]
     pub fn advance(&mut self, count: usize) {
         self.consumed = self.consumed.wrapping_add(count as u32);

@@ -183,7 +183,7 @@ impl RxQueue {
 }
 
 /// A frame too long for its WQE. It is the one error after which the queue keeps running.
-fn is_length_error(cqe: Cqe) -> bool {
+pub(super) fn is_length_error(cqe: Cqe) -> bool {
     let syndrome = CqeSyndrome(cqe.get(err_cqe::SYNDROME) as u8);
     cqe.opcode() == CqeOpcode::RESP_ERR && syndrome == CqeSyndrome::LOCAL_LENGTH_ERR
 }

@@ -5,7 +5,9 @@
 //! - The loops of [`Kernels`], for runs of CQEs that need only a 16-byte handle.
 //! - `general`, one CQE at a time, for the rest.
 
+mod backlog;
 mod compressed;
+mod control;
 mod general;
 mod refill;
 
@@ -14,15 +16,17 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use cxpmd_mem::raw::{self, Handle};
-use cxpmd_mem::{Burst, Packet, Pool, Window};
+use cxpmd_mem::{Burst, Pool, Window};
 use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, mpwrq_cqe_bc};
 
 use self::compressed::CompressedCqes;
 use super::formats::QueuePlan;
 use super::kernels::{ByteCountCheck, Kernels, Portable, Processed};
+use super::pools::RxPool;
+use super::rq_state::{RqCounterSets, RqState};
 use super::{PortConfig, work_queue};
 use crate::control::Object;
-use crate::counters::{CounterSet, RxCounters, RxStats};
+use crate::counters::{RxCounters, RxStats};
 use crate::error::{Error, QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
 use crate::resources::{Function, PoolKey};
@@ -73,6 +77,9 @@ pub struct RxQueue {
     /// Where `buffers` come from: `pool`, or the port's pool of strides.
     source: Arc<PoolKey>,
     pool: Pool,
+    state: Arc<RqState>,
+    /// While the queue is stopped, the `receive` that it starts with.
+    suspended: Option<Receive>,
 }
 
 impl RxQueue {
@@ -80,19 +87,22 @@ impl RxQueue {
         function: &Function,
         config: &PortConfig,
         plan: &QueuePlan,
-        counter_set: &CounterSet,
+        index: usize,
+        sets: &RqCounterSets,
         counters: &Arc<RxCounters>,
     ) -> Result<Self> {
-        let (formats, source) = (&plan.formats, plan.strides.as_ref().unwrap_or(&plan.pool));
-        let (slots, buffer_len) = (formats.receive_slots(config), source.pool.buffer_len());
+        let RxPool { key, strides } = plan.pools.of_queue(index);
+        let (formats, source) = (&plan.formats, strides.as_ref().unwrap_or(key));
+        let (slots, buffer_len) = (formats.receive_slots(config, index), source.pool.buffer_len());
         let has_strides = formats.has_strides();
         let buffers = if has_strides { formats.strides } else { config.segments(buffer_len) };
         let parts = work_queue::create_receive_queue(
             function,
             config,
             formats,
+            slots,
             buffers,
-            &counter_set.object,
+            &sets.running,
         )?;
         let (size, batch) = if has_strides {
             (slots, buffers)
@@ -129,15 +139,19 @@ impl RxQueue {
             },
             counters: Arc::clone(counters),
             tap: Tap::default(),
+            state: RqState::new(&parts.object, sets, config.strip_vlan),
+            suspended: None,
             object: parts.object,
             source: Arc::clone(source),
-            pool: plan.pool.pool.clone(),
+            pool: key.pool.clone(),
         };
         // SAFETY: the portable loops run anywhere.
         unsafe { queue.refill::<Portable>() };
         if queue.outstanding() < size {
-            let fault = "the pool's free buffers are in other threads' caches; use a larger pool";
-            return Err(Error::Config(fault.into()));
+            return Err(Error::Config(format!(
+                "receive queue {index}: the pool's free buffers are in other threads' caches; use \
+                 a larger pool"
+            )));
         }
         Ok(queue)
     }
@@ -170,8 +184,8 @@ impl RxQueue {
         self.counters.snapshot()
     }
 
-    /// The pool that its port was opened with. A multi-packet queue receives into strides of the
-    /// port's own, and uses this pool only for the frames that it copies.
+    /// Its own pool, or else the one that its port was started with. A multi-packet queue receives
+    /// into strides of the port's own, and uses this pool only for the frames that it copies.
     pub fn pool(&self) -> &Pool {
         &self.pool
     }
@@ -397,11 +411,9 @@ impl Tapped for RxQueue {
 
 impl Drop for RxQueue {
     fn drop(&mut self) {
-        let counters = (0..self.outstanding() as u32).map(|step| self.consumed.wrapping_add(step));
-        let buffers = counters.map(|counter| Handle::new(self.buffers[self.index(counter)], 0));
-        // SAFETY: the queue gives them up. They are only ever dropped, once the card has stopped.
-        let posted: Vec<Packet> = buffers.map(|buffer| unsafe { buffer.own() }).collect();
-        let stopped = work_queue::stop_receive_queue(&self.object);
+        // SAFETY: the queue goes, and they are kept if the card has not stopped.
+        let posted = unsafe { self.take_posted() };
+        let stopped = self.state.reset();
         if stopped.is_err() {
             self.object.keep(posted);
         }

@@ -6,6 +6,7 @@
 //! - `sends`: a WQE of its own, with only data segments and at most an L2 header.
 //! - `single`: anything else.
 
+mod control;
 #[deny(unsafe_code)]
 mod headers;
 mod sends;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cxpmd_mem::raw::{self, Handle};
-use cxpmd_mem::{Burst, Packet, Pool};
+use cxpmd_mem::{Burst, Pool};
 use cxpmd_prm::{CqeOpcode, WqeOpcode, cqe64, wqe_eth_seg};
 
 use self::single::{Outcome, SendLimits};
@@ -40,7 +41,7 @@ const SIGNAL_INTERVAL: usize = 32;
 /// can spare the packets which wait to be freed.
 const LONG_SIGNAL_INTERVAL: usize = 64;
 const LARGE_RING: usize = 1024;
-/// How long dropping a queue waits for its last packets to leave.
+/// How long stopping or dropping a queue waits for its last packets to leave.
 const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
 
 /// A WQE that asked for a CQE: its counter, and the blocks and packets that its CQE frees.
@@ -91,6 +92,8 @@ pub struct TxQueue {
     /// The port's own pool comes first.
     pools: Vec<Arc<PoolKey>>,
     vport: Arc<Vport>,
+    /// While the queue is stopped, the `send` that it starts with.
+    suspended: Option<Send>,
 }
 
 impl TxQueue {
@@ -98,18 +101,21 @@ impl TxQueue {
         vport: &Arc<Vport>,
         config: &PortConfig,
         plan: &QueuePlan,
+        index: usize,
         tis: &Arc<Object>,
         counters: &Arc<TxCounters>,
     ) -> Result<Self> {
-        let QueuePlan { formats, inline_mode, pool: pool_key, strides } = plan;
-        let (size, max_len) = (config.tx_descriptors, config.max_frame_len());
+        let QueuePlan { formats, inline_mode, pools } = plan;
+        let (pool_key, pools) = (pools.of_port(), pools.keys());
+        let (size, max_len) = (config.tx_ring_size(index), config.max_frame_len());
         let inline_len = formats.inline_len.min(max_len);
         // The shortest frames take more than a block each when they are inlined.
         let blocks = (size << usize::from(inline_len > 0))
             .min(vport.function.capabilities().limits().max_descriptors);
         let parts = work_queue::create_send_queue(&vport.function, blocks, tis, *inline_mode)?;
         let limits = SendLimits::new(vport.function.capabilities(), config, *inline_mode);
-        let is_large = size.min(pool_key.pool.capacity()) >= LARGE_RING;
+        let is_large =
+            pools.iter().map(|key| key.pool.capacity()).fold(size, usize::min) >= LARGE_RING;
         let interval = if is_large { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };
         let segments = if formats.multi_packet_send { limits.max_segments } else { 0 };
         Ok(Self {
@@ -144,8 +150,9 @@ impl TxQueue {
             tap: Tap::default(),
             limits,
             object: parts.object,
-            pools: [pool_key].into_iter().chain(strides).cloned().collect(),
+            pools,
             vport: Arc::clone(vport),
+            suspended: None,
         })
     }
 
@@ -515,14 +522,10 @@ impl Tapped for TxQueue {
 
 impl Drop for TxQueue {
     fn drop(&mut self) {
-        if let Err(error) = self.flush(DRAIN_ON_DROP) {
-            tracing::debug!("{} packets may not have been sent: {error}", self.in_flight());
-        }
-        self.counters.unconfirmed.add(self.in_flight());
-        let counters = (0..self.in_flight() as u32).map(|step| self.freed.wrapping_add(step));
-        // SAFETY: the queue gives them up. They are only ever dropped, once the card has stopped.
-        let unsent = counters.map(|counter| unsafe { self.packets[self.index(counter)].own() });
-        self.object.keep(unsent.collect::<Vec<Packet>>());
+        self.drain();
+        // SAFETY: the SQ's object drops them once it is destroyed.
+        let unsent = unsafe { self.take_unconfirmed() };
+        self.object.keep(unsent);
     }
 }
 

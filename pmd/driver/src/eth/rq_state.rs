@@ -1,0 +1,114 @@
+//! The state of an RQ in the firmware, which both its [`RxQueue`](super::RxQueue) and its port
+//! change.
+//!
+//! A stopped queue is reset, which takes its buffers from the card, and then made ready with an
+//! empty ring. The card counts no frame for an RQ in reset, but counts `out_of_buffer` for an empty
+//! one. Linux's drop RQ gets `rx_if_down_packets` in the same way.
+
+use std::sync::{Arc, Mutex};
+
+use cxpmd_prm::{
+    MODIFY_RQ_COUNTER_SET_ID, MODIFY_RQ_VSD, QueueState, cmd_hca_cap, modify_rq_in, rqc,
+};
+
+use super::work_queue::{self, modify_rq, query_state};
+use crate::control::Object;
+use crate::counters::StoppedQueueCounter;
+use crate::error::Result;
+use crate::firmware::Capabilities;
+use crate::sync::lock;
+
+/// The Q counter sets of a port's RQs.
+#[derive(Clone)]
+pub(super) struct RqCounterSets {
+    pub running: Arc<Object>,
+    /// `None` if the firmware cannot move an RQ to another set.
+    stopped: Option<StoppedQueueCounter>,
+}
+
+impl RqCounterSets {
+    pub fn new(caps: &Capabilities, running: &Arc<Object>, stopped: &StoppedQueueCounter) -> Self {
+        let can_move = caps.general.has(cmd_hca_cap::MODIFY_RQ_COUNTER_SET_ID);
+        Self { running: Arc::clone(running), stopped: can_move.then(|| stopped.clone()) }
+    }
+}
+
+pub(super) struct RqState {
+    object: Arc<Object>,
+    sets: RqCounterSets,
+    /// Held through each change, since `MODIFY_RQ` must name the state that the RQ is in.
+    wanted: Mutex<Wanted>,
+}
+
+struct Wanted {
+    strip_vlan: bool,
+    is_stopped: bool,
+    /// The set of stopped queues, once the RQ has needed it.
+    stopped_set: Option<Arc<Object>>,
+}
+
+impl RqState {
+    pub fn new(object: &Arc<Object>, sets: &RqCounterSets, strip_vlan: bool) -> Arc<Self> {
+        let wanted = Mutex::new(Wanted { strip_vlan, is_stopped: false, stopped_set: None });
+        Arc::new(Self { object: Arc::clone(object), sets: sets.clone(), wanted })
+    }
+
+    /// What the card says, except that a stopped queue is given as in reset.
+    pub fn query(&self) -> Result<QueueState> {
+        let wanted = lock(&self.wanted);
+        let state = query_state(&self.object, false)?;
+        Ok(if wanted.is_stopped && state == QueueState::RDY { QueueState::RST } else { state })
+    }
+
+    /// Moves it to reset, after which the card no longer writes to its buffers.
+    pub fn reset(&self) -> Result<()> {
+        let _wanted = lock(&self.wanted);
+        work_queue::stop_receive_queue(&self.object)
+    }
+
+    /// Resets it, calls `empty_ring`, and makes it ready to count the frames that it drops.
+    pub fn stop(&self, empty_ring: impl FnOnce()) -> Result<()> {
+        let wanted = &mut *lock(&self.wanted);
+        if let (None, Some(counter)) = (&wanted.stopped_set, &self.sets.stopped) {
+            let set = counter.object(self.object.control()).inspect_err(|error| {
+                tracing::warn!("frames for a stopped queue will count as a full ring: {error}");
+            });
+            wanted.stopped_set = set.ok().inspect(|set| self.object.needs(set));
+        }
+        work_queue::stop_receive_queue(&self.object)?;
+        wanted.is_stopped = true;
+        empty_ring();
+        self.make_ready(QueueState::RST, wanted, wanted.stopped_set.as_deref())
+    }
+
+    /// Makes a stopped RQ ready to be filled.
+    pub fn start(&self) -> Result<()> {
+        let wanted = &mut *lock(&self.wanted);
+        let from = query_state(&self.object, false)?;
+        if from == QueueState::ERR {
+            return Err(work_queue::cannot_start("receive"));
+        }
+        self.make_ready(from, wanted, wanted.stopped_set.as_ref().map(|_| &*self.sets.running))?;
+        wanted.is_stopped = false;
+        Ok(())
+    }
+
+    /// Applies at once if it is ready, and otherwise when it next becomes so.
+    pub fn set_vlan_stripping(&self, on: bool) -> Result<()> {
+        let wanted = &mut *lock(&self.wanted);
+        wanted.strip_vlan = on;
+        match query_state(&self.object, false)? {
+            QueueState::RDY => self.make_ready(QueueState::RDY, wanted, None),
+            _ => Ok(()),
+        }
+    }
+
+    fn make_ready(&self, from: QueueState, wanted: &Wanted, set: Option<&Object>) -> Result<()> {
+        let selected = MODIFY_RQ_VSD | set.map_or(0, |_| MODIFY_RQ_COUNTER_SET_ID);
+        let modify = modify_rq(&self.object, from, QueueState::RDY)
+            .with(modify_rq_in::MODIFY_BITMASK, selected)
+            .with(modify_rq_in::CTX.field(rqc::VSD), !wanted.strip_vlan)
+            .with(modify_rq_in::CTX.field(rqc::COUNTER_SET_ID), set.map_or(0, Object::number));
+        self.object.control().execute(modify).map(drop)
+    }
+}
