@@ -80,6 +80,8 @@ stats! {
     lso_segments,
     /// Frames whose WQE asked for their TCP or UDP checksum.
     checksums_offloaded,
+    /// Frames whose WQE had the card insert a VLAN tag.
+    tags_inserted,
     /// Legacy multi-packet WQEs, whose frames are all of one length.
     wqes_legacy_multi_packet,
     /// Segments of send WQEs that pointed to their data.

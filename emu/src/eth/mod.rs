@@ -21,6 +21,7 @@ mod steering;
 mod strides;
 mod tir;
 mod tis;
+mod vlan;
 mod work_queue;
 
 pub(crate) use self::receive::Receiver;

@@ -7,11 +7,11 @@ use cxpmd_prm::{
     wqe_eth_seg, wqe_inline_seg,
 };
 
-use super::checksum;
 use super::loopback::Loopback;
 use super::lso::Segmentation;
 use super::state::Ethernet;
 use super::work_queue::WorkQueue;
+use super::{checksum, vlan};
 use crate::hca::cqe::Failure;
 use crate::hca::mkey::{KeyError, KeyedAddress};
 use crate::hca::{Hca, cq};
@@ -265,7 +265,8 @@ impl Work<'_> {
         }
     }
 
-    /// Checks the Ethernet segment. Gives its checksum flags and the length of its inlined header.
+    /// Checks the Ethernet segment. Gives its checksum flags and the length of its inlined header,
+    /// which is 0 if it has a tag to insert.
     fn ethernet_segment(&self) -> Result<(u8, usize), Failure> {
         let segment = self.wqe.get(control::BYTES..SEGMENTS_AT);
         let segment = segment.ok_or(Failure::bad_wqe("the WQE has no Ethernet segment"))?;
@@ -273,7 +274,7 @@ impl Work<'_> {
         if flags & !(ChecksumFlags::L3_CSUM.0 | ChecksumFlags::L4_CSUM.0) != 0 {
             Err(Failure::bad_wqe("the model fills in only the outer checksums"))
         } else if wqe_eth_seg::INSERT_VLAN.is_set(segment) {
-            Err(Failure::bad_wqe("the function does not insert VLAN tags"))
+            vlan::check_request(self.hca, self.wqe).map(|()| (flags, 0))
         } else {
             Ok((flags, wqe_eth_seg::INLINE_HDR_SZ.get(segment) as usize))
         }
@@ -284,7 +285,12 @@ impl Work<'_> {
         if self.is_wire_full() {
             return Ok(Progress::WireFull(None));
         }
-        let len = self.gather_message(inlined)?;
+        let mut len = self.gather_message(inlined)?;
+        let segment = &self.wqe[control::BYTES..];
+        if wqe_eth_seg::INSERT_VLAN.is_set(segment) && len >= ETHERNET_LEN {
+            len = vlan::insert(segment, self.frame, len)?;
+            self.hca.stats.tags_inserted += 1;
+        }
         self.transmit(len, inlined, flags)?;
         self.hca.stats.wqes_send += 1;
         self.hca.stats.wqes_inline_header += u64::from(inlined > 0);

@@ -63,11 +63,15 @@ pub(crate) const WITHOUT_ROCE: &[Section] = &[
 ];
 
 /// ASSUMED: how a ConnectX-5 differs from a ConnectX-6 Dx.
-pub(super) const CX5: &[Section] = &[section! { GENERAL, cmd_hca_cap:
-    DTOR = 0, ECE_SUPPORT = 0, TS_CQE_TO_DEST_CQN = 0, DEVICE_FREQUENCY_MHZ = 156,
-    DEVICE_FREQUENCY_KHZ = 156_000, LOG_MAX_DCI_STREAM_CHANNELS = 0,
-    LOG_MAX_DCI_ERRORED_STREAMS = 0,
-}];
+pub(super) const CX5: &[Section] = &[
+    section! { GENERAL, cmd_hca_cap:
+        DTOR = 0, ECE_SUPPORT = 0, TS_CQE_TO_DEST_CQN = 0, DEVICE_FREQUENCY_MHZ = 156,
+        DEVICE_FREQUENCY_KHZ = 156_000, LOG_MAX_DCI_STREAM_CHANNELS = 0,
+        LOG_MAX_DCI_ERRORED_STREAMS = 0,
+    },
+    // DPDK's `mlx5_set_min_inline` says that these cards report it.
+    section! { ETHERNET_OFFLOADS, per_protocol_networking_offload_caps: WQE_VLAN_INSERT = 1 },
+];
 
 /// ASSUMED: firmware that offers streams and tolerates none in error.
 pub(super) const NO_STREAM_ISOLATION: &[Section] =

@@ -63,6 +63,49 @@ fn checksums_are_filled_in() {
     assert_eq!(port.wire.take_sent(), [frame]);
 }
 
+/// An Ethernet segment with the last word that Linux writes to have a tag inserted.
+fn inserting(checksums: u8, insert_type: u16, tci: u16) -> Vec<u8> {
+    [&ethernet(checksums, &[])[..12], &insert_type.to_be_bytes(), &tci.to_be_bytes()].concat()
+}
+
+#[test]
+fn a_cx5_inserts_either_kind_of_tag_and_then_pads() {
+    let mut port = Port::new("profile=cx5");
+    let frame = udp(9, 33);
+    let mut spoiled = frame.clone();
+    spoiled[40] ^= 1;
+    let segments =
+        [inserting(0xc0, 0x8000, 0xe005), port.buffer(&spoiled[..5]), port.buffer(&spoiled[5..])];
+    port.post_wqe(WqeOpcode::SEND, false, &segments);
+    let segments = [inserting(0, 0x8001, 7), port.buffer(&frame[..20])];
+    port.post_wqe(WqeOpcode::SEND, true, &segments);
+    assert_eq!(syndromes(&port.ring_sq()), [[0, 0]]);
+    let expected = [
+        [&frame[..12], &[0x81, 0, 0xe0, 5], &frame[12..]].concat(),
+        [&frame[..12], &[0x88, 0xa8, 0, 7], &frame[12..20], &[0; 36]].concat(),
+    ];
+    assert_eq!(port.wire.take_sent(), expected);
+    assert_eq!(port.nic.stats().tags_inserted, 2);
+}
+
+#[test]
+fn a_tag_is_inserted_only_with_the_capability_and_in_a_send_with_no_inlined_header() {
+    for (profile, opcode, insert_type) in [
+        ("cx6dx", WqeOpcode::SEND, 0x8000),
+        ("cx4lx", WqeOpcode::SEND, 0x8000),
+        ("vf", WqeOpcode::SEND, 0x8000),
+        ("cx5", WqeOpcode::ENHANCED_MPSW, 0x8000),
+        ("cx5", WqeOpcode::LSO, 0x8000),
+        ("cx5", WqeOpcode::SEND, 0x8002),
+    ] {
+        let mut port = Port::new(&format!("profile={profile}"));
+        let segments = [inserting(0, insert_type, 5), port.buffer(&udp(9, 30))];
+        port.post_wqe(opcode, false, &segments);
+        assert_eq!(syndromes(&port.ring_sq()), [[0x02, 0x68]], "{profile} {opcode:?}");
+        assert!(port.wire.take_sent().is_empty());
+    }
+}
+
 #[test]
 fn a_cx4lx_wants_the_l2_header_inlined_and_has_no_multi_packet_wqe() {
     let mut port = Port::new("profile=cx4lx");

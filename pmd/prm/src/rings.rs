@@ -39,6 +39,7 @@ layouts! {
         FLOW_TABLE_METADATA: Bits(0x40, 32),
         INSERT_VLAN: Bits(0x60, 1),
         INLINE_HDR_SZ: Bits(0x66, 10),
+        INSERT_SVLAN: Bits(0x6f, 1),
         INLINE_HDR_START: Bytes(0x70, 2),
         VLAN_TCI: Bits(0x70, 16),
     }

@@ -21,7 +21,7 @@ _KINDS = [
 ]
 
 
-def run(lab: Lab, guest: Guest, end: FarEnd) -> None:
+def run(lab: Lab, guest: Guest, end: FarEnd, cx5: FarEnd) -> None:
     options = f"--forward-mode=rxonly --enable-rx-cksum --eth-peer=0,{PEER_MAC}"
     with testpmd(guest, {end.model: ""}, options) as dpdk:
         for name, body in {
@@ -33,6 +33,8 @@ def run(lab: Lab, guest: Guest, end: FarEnd) -> None:
         }.items():
             with lab.check(name):
                 body(dpdk, end)
+    with lab.check("cx5 inserts them itself"), testpmd(guest, {cx5.model: ""}, options) as dpdk:
+        _check_vlan_insert(dpdk, cx5, by_card=True)
 
 
 def _check_checksum_status(dpdk: Testpmd, end: FarEnd) -> None:
@@ -104,7 +106,9 @@ def _check_tso(dpdk: Testpmd, end: FarEnd) -> None:
     expect_equal(rises["lso_segments"], len(segments), "how many the model cut")
 
 
-def _check_vlan_insert(dpdk: Testpmd, end: FarEnd) -> None:
+def _check_vlan_insert(dpdk: Testpmd, end: FarEnd, by_card: bool = False) -> None:
     frames = [Frame(bytes(size)) for size in (18, 1400)]
     tagged = [replace(frame, vlan=7) for frame in frames]
-    _forward(dpdk, end, "tso set 0 0\nset fwd mac\ntx_vlan set 0 7", frames, tagged)
+    rises = _forward(dpdk, end, "tso set 0 0\nset fwd mac\ntx_vlan set 0 7", frames, tagged)
+    way = "tags_inserted" if by_card else "wqes_inline_header"
+    expect_equal(rises[way], len(frames), f"the model's {way}")

@@ -58,6 +58,8 @@ def run(lab: Lab) -> None:
             with lab.check(f"{name} and cx5 ping at both sizes, and {name} sends by TSO"):
                 traffic.ping_at_both_sizes(port, cx5)
                 traffic.transfer(port, cx5, cx5.ip, traffic.MEGABYTE)
+        with lab.check("cx5 inserts both kinds of VLAN tag itself"):
+            traffic.ping_with_inserted_tags(cx5, cx4lx)
         with lab.check("none of that gave a warning or a refused command"):
             _expect_quiet(guest, "traffic")
 

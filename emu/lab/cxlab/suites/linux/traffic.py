@@ -46,6 +46,24 @@ def ping_at_both_sizes(near: Port, far: Port) -> None:
         near.ping(far.ip, mtu)
 
 
+def ping_with_inserted_tags(near: Port, far: Port) -> None:
+    """`near` has `wqe_vlan_insert`, so Linux leaves its tags to the card."""
+    for protocol in ("802.1Q", "802.1ad"):
+        for port in (near, far):
+            port.run(
+                f"ip link add link cx name tagged up type vlan protocol {protocol} id 5\n"
+                f"ip address add 10.0.5.{port.host}/24 dev tagged"
+            )
+        try:
+            before = near.counters()
+            near.ping(f"10.0.5.{far.host}")
+            inserted = (near.counters() - before)["model_tags_inserted"]
+            expect(inserted >= 3, f"the model inserted {inserted} tags of {protocol}")
+        finally:
+            for port in (near, far):
+                port.run("ip link delete tagged")
+
+
 def transfer(near: Port, far: Port, address: str, size: int) -> tuple[Counter[str], Counter[str]]:
     """Sends a file by TCP with TSO, checks it, and gives the rises of both ports' counters."""
     data = random.Random(size).randbytes(size)
