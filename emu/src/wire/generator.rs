@@ -3,10 +3,11 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use etherparse::{Ethernet2Header, Ipv4Header, PacketBuilder, UdpHeader};
+use etherparse::{EtherType, Ethernet2Header, Ipv4Header, PacketBuilder, UdpHeader};
 
 use super::{Arrival, Wire, WireError, refuse};
 
+const ADDRESSES_LEN: usize = 12;
 const HEADERS_LEN: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN + UdpHeader::LEN;
 const SOURCE_MAC: [u8; 6] = [0x02, 0, 0, 0, 0xfe, 0x01];
 /// From the range that RFC 2544 sets aside for benchmarks.
@@ -21,12 +22,24 @@ const CACHE_BUDGET: usize = 1 << 20;
 const MIN_FLOWS: usize = 128;
 const MAX_FLOWS: usize = 1024;
 
+/// The options that go with `gen=`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Traffic {
+    pub count: Option<u64>,
+    pub rate: Option<u64>,
+    pub batch: Option<u64>,
+    pub vlan: Option<u64>,
+}
+
 pub(super) struct Generator {
     /// One frame of each flow, end to end.
     frames: Vec<u8>,
     frame_len: usize,
     offset: usize,
     consumed: u64,
+    /// The frames that the port has sent, but never more than it has taken.
+    returned: u64,
+    batch: Option<u64>,
     count: Option<u64>,
     /// How many frames are known to be due, which keeps the clock out of most peeks.
     due: u64,
@@ -40,26 +53,33 @@ pub(super) struct Generator {
 impl Generator {
     pub(super) fn new(
         frame_len: usize,
-        count: Option<u64>,
-        rate: Option<u64>,
+        traffic: Traffic,
         port_mac: [u8; 6],
     ) -> Result<Self, WireError> {
+        let Traffic { count, rate, batch, vlan } = traffic;
+        let tag = vlan.map(|id| [EtherType::VLAN_TAGGED_FRAME.0, id as u16].map(u16::to_be_bytes));
+        let tag = tag.as_ref().map_or(&[][..], |words| words.as_flattened());
         let flows = (CACHE_BUDGET / frame_len).clamp(MIN_FLOWS, MAX_FLOWS);
         let mut frames = Vec::with_capacity(flows * frame_len);
         for flow in 0..flows {
             let source = Ipv4Addr::from_bits(FIRST_SOURCE.to_bits() + flow as u32);
-            let payload: Vec<_> = (HEADERS_LEN..frame_len).map(|at| (at + flow) as u8).collect();
+            let payload: Vec<_> =
+                (HEADERS_LEN + tag.len()..frame_len).map(|at| (at + flow) as u8).collect();
             PacketBuilder::ethernet2(SOURCE_MAC, port_mac)
                 .ipv4(source.octets(), DESTINATION.octets(), TIME_TO_LIVE)
                 .udp(FIRST_SOURCE_PORT + flow as u16, DISCARD_PORT)
                 .write(&mut frames, &payload)
                 .map_err(|error| refuse("gen", frame_len, error))?;
+            let type_at = flow * frame_len + ADDRESSES_LEN;
+            frames.splice(type_at..type_at, tag.iter().copied());
         }
         Ok(Self {
             frames,
             frame_len,
             offset: 0,
             consumed: 0,
+            returned: 0,
+            batch,
             count,
             due: 0,
             rate,
@@ -75,7 +95,8 @@ impl Generator {
                 / Duration::from_secs(1).as_nanos();
             u64::try_from(intervals + 1).ok()
         });
-        paced.unwrap_or(u64::MAX).min(self.count.unwrap_or(u64::MAX))
+        let batched = self.batch.map(|batch| (self.returned / batch + 1).saturating_mul(batch));
+        [paced, batched, self.count].into_iter().flatten().min().unwrap_or(u64::MAX)
     }
 }
 
@@ -103,6 +124,7 @@ impl Wire for Generator {
     }
 
     fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {
+        self.returned = self.consumed.min(self.returned + 1);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::capture::{CaptureReader, CaptureWriter};
 use super::faults::{Chances, Faulty};
-use super::generator::Generator;
+use super::generator::{Generator, Traffic};
 use super::link::Link;
 use super::paths::check_overwrites;
 use super::recorder::Recorder;
@@ -18,14 +18,16 @@ use crate::files::{Deferral, is_stdout};
 const GENERATED_LEN: RangeInclusive<u64> = MIN_FRAME_LEN as u64..=u16::MAX as u64;
 /// Frames a second; an 800 Gbit/s wire carries 1.2 billion.
 const RATE: RangeInclusive<u64> = 1..=10_000_000_000;
+const BATCH: RangeInclusive<u64> = 1..=u32::MAX as u64;
+/// 0 is a priority tag, and 4095 is reserved.
+const VLAN_ID: RangeInclusive<u64> = 0..=4094;
 const ANY: RangeInclusive<u64> = 0..=u64::MAX;
 
 /// What a port is cabled to, as its device string says.
 #[derive(Clone, Debug, Default)]
 pub struct WireOptions {
     generated_len: Option<u64>,
-    count: Option<u64>,
-    rate: Option<u64>,
+    traffic: Traffic,
     rx_pcap: Option<PathBuf>,
     tx_pcap: Option<PathBuf>,
     tap: Option<String>,
@@ -41,15 +43,17 @@ impl WireOptions {
     /// The keys that [`WireOptions::set`] takes.
     pub const KEYS: &[&str] = &[
         "gen", "count", "rate", "rx_pcap", "tx_pcap", "tap", "link", "loss", "reorder", "dup",
-        "seed",
+        "seed", "batch", "gen_vlan",
     ];
 
     /// Takes one `key=value` of a device string; `Ok(false)` if the key is not a wire's.
     pub fn set(&mut self, key: &str, value: &str) -> Result<bool, WireError> {
         match key {
             "gen" => set_once(&mut self.generated_len, number(value, "bytes", GENERATED_LEN)),
-            "count" => set_once(&mut self.count, number(value, "frames", ANY)),
-            "rate" => set_once(&mut self.rate, number(value, "frames a second", RATE)),
+            "count" => set_once(&mut self.traffic.count, number(value, "frames", ANY)),
+            "rate" => set_once(&mut self.traffic.rate, number(value, "frames a second", RATE)),
+            "batch" => set_once(&mut self.traffic.batch, number(value, "frames", BATCH)),
+            "gen_vlan" => set_once(&mut self.traffic.vlan, vlan_id(value)),
             "rx_pcap" => set_once(&mut self.rx_pcap, path(value)),
             "tx_pcap" => set_once(&mut self.tx_pcap, path(value)),
             "tap" => set_once(&mut self.tap, interface_name(value)),
@@ -115,7 +119,7 @@ impl WireOptions {
 
     fn open_cable(&self, port_mac: [u8; 6]) -> Result<Box<dyn Wire>, WireError> {
         Ok(if let Some(len) = self.generated_len {
-            Box::new(Generator::new(len as usize, self.count, self.rate, port_mac)?)
+            Box::new(Generator::new(len as usize, self.traffic, port_mac)?)
         } else if let Some(path) = &self.rx_pcap {
             Box::new(Replay::open(path)?)
         } else if let Some(name) = &self.tap {
@@ -154,16 +158,24 @@ impl WireOptions {
 
     fn check_combination(&self) -> Result<(), WireError> {
         let inputs: Vec<_> = self.inputs().collect();
-        let pacing = given([("count", self.count.is_some()), ("rate", self.rate.is_some())]).next();
+        let Traffic { count, rate, batch, vlan } = self.traffic;
+        let traffic = [("count", count), ("rate", rate), ("batch", batch), ("gen_vlan", vlan)];
+        let of_generator = given(traffic.map(|(key, value)| (key, value.is_some()))).next();
         let faults = [("loss", self.loss), ("reorder", self.reorder), ("dup", self.dup)];
         let fault = given(faults.map(|(key, value)| (key, value.is_some()))).next();
-        let problem = match (inputs.as_slice(), pacing, fault) {
+        let problem = match (inputs.as_slice(), of_generator, fault) {
             ([first, second, ..], _, _) => {
                 format!("{first}= and {second}= cannot be combined: a port has one cable")
             }
             (inputs, Some(key), _) if inputs != ["gen"] => format!("{key}= needs gen=SIZE"),
             ([], _, Some(key)) => {
                 format!("{key}= acts on arriving frames, so it needs gen=, rx_pcap=, tap= or link=")
+            }
+            _ if batch.is_some() && rate.is_some() => {
+                "batch= and rate= cannot be combined: each says when a frame arrives".into()
+            }
+            (_, _, Some(key)) if batch.is_some() => {
+                format!("batch= and {key}= cannot be combined: each frame must come back once")
             }
             _ => return Ok(()),
         };
@@ -195,6 +207,10 @@ fn number(text: &str, unit: &str, range: RangeInclusive<u64>) -> Result<u64, Str
             format!("expected a whole number of {unit} from {} to {}", range.start(), range.end())
         }
     })
+}
+
+fn vlan_id(text: &str) -> Result<u64, String> {
+    number(text, "", VLAN_ID).map_err(|_| format!("expected a VLAN id up to {}", VLAN_ID.end()))
 }
 
 pub(crate) fn fraction(text: &str) -> Result<f64, String> {

@@ -1,4 +1,4 @@
-//! `gen=`, `count=` and `rate=`.
+//! `gen=` and the options that go with it.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -48,5 +48,35 @@ fn a_rate_runs_from_the_first_peek_and_does_not_wait() {
     assert!(!wire.peek(at(5000)).unwrap().unwrap().patient);
     let counts = [5000, 5001, 5500, 60_000].map(|now| arrived(&mut *wire, at(now)).len());
     assert_eq!(counts, [1, 1, 499, 1499]);
+    assert_eq!(wire.drained(), Some(true));
+}
+
+#[test]
+fn a_tag_counts_in_the_size_and_leaves_the_rest_as_it_was() {
+    for (len, id) in [(64, 0u16), (1518, 4094)] {
+        let frames = |options: String| drain(&mut *connect(&options).unwrap()).0;
+        let mut expected = frames(format!("gen={},count=130", len - 4));
+        for frame in &mut expected {
+            frame.splice(12..12, [[0x81, 0], id.to_be_bytes()].concat());
+        }
+        let tagged = frames(format!("gen={len},count=130,gen_vlan={id}"));
+        assert_eq!(tagged.len(), 130);
+        for (frame, expected) in tagged.iter().zip(&expected) {
+            let (ip, udp) = frame[18..].split_at(20);
+            assert_eq!((frame.len(), &frame[..44]), (len, &expected[..44]));
+            assert!(checksum_holds(&[&ip[12..], &[0, ip[9]], &udp[4..6], udp].concat()));
+        }
+    }
+}
+
+#[test]
+fn a_batch_waits_until_the_whole_of_the_last_has_come_back() {
+    let mut wire = connect("gen=64,batch=4,count=10,tx_pcap=/dev/null").unwrap();
+    // The frames that are sent before any has arrived earn nothing.
+    let counts = [9, 0, 3, 1, 9, 2].map(|sent| {
+        (0..sent).for_each(|number| wire.send(&frame(number, 60), ZERO).unwrap());
+        arrived(&mut *wire, ZERO).len()
+    });
+    assert_eq!(counts, [4, 0, 0, 4, 2, 0]);
     assert_eq!(wire.drained(), Some(true));
 }

@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_bad_value_is_refused_with_its_option() {
     let bad = "gen=59 gen=65536 gen=big count=-1 count=1.5 rate=0 rate=99999999999 loss=1.1 \
                loss=NaN dup=-0.1 reorder=5% seed=18446744073709551616 tap=a/b tap=tap%d tap=.. \
-               tap=sixteen-letters-";
+               tap=sixteen-letters- batch=0 gen_vlan=4095";
     let empty = WireOptions::KEYS.iter().map(|key| format!("{key}="));
     for option in bad.split(' ').map(String::from).chain(empty) {
         assert_refused(options(&option), &[&option, "expected"]);
@@ -30,6 +30,10 @@ fn impossible_combinations_name_both_options() {
         ("link=switch,gen=64", ["gen=", "link="]),
         ("count=5", ["count=", "gen="]),
         ("rx_pcap=in,rate=5", ["rate=", "gen="]),
+        ("batch=4", ["batch=", "gen="]),
+        ("rx_pcap=in,gen_vlan=5", ["gen_vlan=", "gen="]),
+        ("gen=64,batch=4,rate=5", ["batch=", "rate="]),
+        ("gen=64,batch=4,loss=0.5", ["batch=", "loss="]),
         ("tx_pcap=/dev/null,dup=0.5", ["dup=", "link="]),
     ] {
         assert_refused(connect(text), &names);
