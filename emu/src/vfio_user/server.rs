@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::function::Function;
-use super::message::{Connection, Received};
+use super::message::{Connection, FLAG_NO_REPLY, Received};
 use super::{Error, PrivateListener, request};
 use crate::nic::Nic;
 
@@ -98,6 +98,12 @@ impl Server {
                 if let Err(refusal) = &answer {
                     let (command, reason) = (header.command, &refusal.reason);
                     tracing::warn!("refused vfio-user command {command}: {reason}");
+                }
+                // A guest that waits for its doorbell then finds what that set off, whole, however
+                // the host schedules the two.
+                let is_awaited = header.flags & FLAG_NO_REPLY == 0;
+                if header.command == request::REGION_WRITE && is_awaited && self.function.step() {
+                    self.last_work = Instant::now();
                 }
                 client.reply(header, answer.as_deref().map_err(|refusal| refusal.errno))?;
             }

@@ -164,11 +164,14 @@ impl Client {
         self.write(BAR, init_seg::CMDQ_ADDR_H.word(), &[0; 4]);
         self.write(BAR, init_seg::CMDQ_ADDR_L.word(), &(QUEUE_IOVA as u32).to_be_bytes());
         self.write(BAR, init_seg::CMD_DBELL.word(), &1u32.to_be_bytes());
-        (0..MOST_TURNS).any(|_| {
-            self.turn();
+        let mut is_answered = || {
             memory.read_exact_at(&mut slot, 0).unwrap();
             !entry::OWNERSHIP.is_set(&slot)
-        })
+        };
+        let at_once = is_answered();
+        (0..MOST_TURNS).for_each(|_| self.turn());
+        assert_eq!(is_answered(), at_once, "the work of an awaited write comes before its reply");
+        at_once
     }
 }
 
