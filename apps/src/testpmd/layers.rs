@@ -14,6 +14,8 @@ const TAGS: [u16; 2] = [0x8100, 0x88a8];
 const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const IPV4_LEN: usize = 20;
+/// The version, and a header length of five words.
+const IPV4_NO_OPTIONS: u8 = 0x45;
 const IPV6_LEN: usize = 40;
 /// Hop-by-hop options, routing and destination options, whose lengths count 8 bytes.
 const IPV6_EXTENSIONS: [u8; 3] = [0, 43, 60];
@@ -35,6 +37,7 @@ pub struct Layers {
     pub ip: Option<Ip>,
 }
 
+#[derive(Debug, PartialEq)]
 pub struct Ip {
     pub is_v4: bool,
     /// The protocol after any extension headers.
@@ -80,20 +83,39 @@ impl Layers {
 }
 
 impl Ip {
+    /// What [`Layers::of`] finds in the commonest frames: untagged IPv4 with no options, not a
+    /// fragment, and long enough for a TCP header. Its offsets are constants, so that code inlined
+    /// behind this call loses its bounds checks.
+    #[inline(always)]
+    pub fn of_plain_ipv4(frame: &[u8]) -> Option<Self> {
+        let headers = frame.first_chunk::<{ ETHERNET_LEN + IPV4_LEN + TCP_LEN }>()?;
+        let header = &headers[ETHERNET_LEN..];
+        let is_plain = word(headers, ETHER_TYPE) == IPV4
+            && header[0] == IPV4_NO_OPTIONS
+            && !is_ipv4_fragment(header);
+        is_plain.then(|| Self::of_ipv4(header, ETHERNET_LEN, IPV4_LEN))
+    }
+
+    /// `header` is at offset `l3` of its frame, and `len` bytes long.
+    #[inline(always)]
+    fn of_ipv4(header: &[u8], l3: usize, len: usize) -> Self {
+        Self {
+            is_v4: true,
+            protocol: header[9],
+            is_fragment: is_ipv4_fragment(header),
+            addresses: l3 + 12..l3 + IPV4_LEN,
+            l4: l3 + len,
+            end: l3 + usize::from(word(header, 2)),
+        }
+    }
+
     #[inline]
     fn of(frame: &[u8], l3: usize, ether_type: u16) -> Option<Self> {
         let header = &frame[l3..];
         match (ether_type, header.first()? >> 4) {
             (IPV4, 4) => {
                 let len = usize::from(header[0] & 0xf) * 4;
-                (IPV4_LEN..=header.len()).contains(&len).then(|| Self {
-                    is_v4: true,
-                    protocol: header[9],
-                    is_fragment: word(header, 6) & FRAGMENT_BITS != 0,
-                    addresses: l3 + 12..l3 + IPV4_LEN,
-                    l4: l3 + len,
-                    end: l3 + usize::from(word(header, 2)),
-                })
+                (IPV4_LEN..=header.len()).contains(&len).then(|| Self::of_ipv4(header, l3, len))
             }
             (IPV6, 6) if header.len() >= IPV6_LEN => Some(
                 Self {
@@ -150,6 +172,11 @@ impl Ip {
     }
 }
 
+#[inline(always)]
+fn is_ipv4_fragment(header: &[u8]) -> bool {
+    word(header, 6) & FRAGMENT_BITS != 0
+}
+
 /// Recomputes the checksum of an IPv4 header.
 #[inline]
 pub fn set_ipv4_checksum(header: &mut [u8]) {
@@ -171,4 +198,36 @@ pub fn sum(bytes: &[u8]) -> u16 {
     let last = odd.first().map_or(0, |&byte| u32::from(byte) << 8);
     let sum = words.iter().map(|&word| u32::from(u16::from_be_bytes(word))).sum::<u32>() + last;
     add((sum >> 16) as u16, sum as u16)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_path_agrees_with_the_parser_on_every_changed_byte_and_length() {
+        let mut plain = [0; 60];
+        plain[ETHER_TYPE..][..12].copy_from_slice(&[8, 0, 0x45, 0, 0, 46, 0, 0, 0x40, 0, 64, UDP]);
+        let agrees = |frame: &[u8]| {
+            let Some(ip) = Ip::of_plain_ipv4(frame) else { return false };
+            let layers = Layers::of(frame).unwrap();
+            assert_eq!((layers.l3, layers.ip), (ETHERNET_LEN, Some(ip)), "{frame:x?}");
+            true
+        };
+        assert_eq!((0..=plain.len()).find(|&len| agrees(&plain[..len])), Some(54));
+        for at in 0..plain.len() {
+            let taken = (0..=u8::MAX).filter(|&byte| {
+                let mut frame = plain;
+                frame[at] = byte;
+                agrees(&frame)
+            });
+            let expected = match at {
+                12 | 13 | 14 | 21 => 1,
+                // The two flags that do not make a fragment.
+                20 => 4,
+                _ => 256,
+            };
+            assert_eq!(taken.count(), expected, "byte {at}");
+        }
+    }
 }

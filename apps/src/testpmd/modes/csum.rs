@@ -1,11 +1,11 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use cxpmd::{Checksum, Packet, QueueError, Tso};
 
 use super::Offloads;
 use super::forward::{ADDRESSES_LEN, Egress, Forward, PortShared, write_headers};
-use crate::testpmd::layers::{self, Ip, Layers, word};
+use crate::testpmd::layers::{self, ETHERNET_LEN, Ip, Layers, word};
 use crate::testpmd::{Progress, Settings, Stream};
 
 const UDP_CHECKSUM: usize = 6;
@@ -29,8 +29,7 @@ impl Forward for Csum {
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
         stream.forward(|burst| {
-            count_bad(burst, Packet::ip_checksum, &self.shared.bad_ip_checksums);
-            count_bad(burst, Packet::l4_checksum, &self.shared.bad_l4_checksums);
+            burst.iter().for_each(|packet| self.count_bad(packet));
             if !self.offloads.keep_addresses {
                 write_headers(burst, self.addresses);
             }
@@ -39,17 +38,34 @@ impl Forward for Csum {
     }
 }
 
-#[inline]
-fn count_bad(packets: &[Packet], verdict: impl Fn(&Packet) -> Checksum, total: &AtomicU64) {
-    let bad = packets.iter().filter(|packet| verdict(packet) == Checksum::Bad).count();
-    if bad > 0 {
-        total.fetch_add(bad as u64, Relaxed);
-    }
-}
-
 impl Csum {
+    #[inline(always)]
+    fn count_bad(&self, packet: &Packet) {
+        if packet.ip_checksum() == Checksum::Bad {
+            self.shared.bad_ip_checksums.fetch_add(1, Relaxed);
+        }
+        if packet.l4_checksum() == Checksum::Bad {
+            self.shared.bad_l4_checksums.fetch_add(1, Relaxed);
+        }
+    }
+
+    #[inline(always)]
     fn recompute_checksums(&self, packet: &mut Packet) {
-        let Some(Layers { l3, ip: Some(ip), .. }) = Layers::of(packet.data()) else { return };
+        match Ip::of_plain_ipv4(packet.data()) {
+            Some(ip) => self.recompute_for_ip(packet, ETHERNET_LEN, &ip),
+            None => self.recompute_for_any(packet),
+        }
+    }
+
+    #[inline(never)]
+    fn recompute_for_any(&self, packet: &mut Packet) {
+        if let Some(Layers { l3, ip: Some(ip), .. }) = Layers::of(packet.data()) {
+            self.recompute_for_ip(packet, l3, &ip);
+        }
+    }
+
+    #[inline(always)]
+    fn recompute_for_ip(&self, packet: &mut Packet, l3: usize, ip: &Ip) {
         let headers_len = ip.transport_len(packet.data()).map(|len| ip.l4 + len);
         // A transport checksum needs the whole datagram.
         let headers_len = headers_len.filter(|&len| len <= ip.end && ip.end <= packet.len());
@@ -69,10 +85,11 @@ impl Csum {
             layers::set_ipv4_checksum(&mut packet.data_mut()[l3..ip.l4]);
         }
         if headers_len.is_some() {
-            self.recompute_l4_checksum(packet, &ip);
+            self.recompute_l4_checksum(packet, ip);
         }
     }
 
+    #[inline(always)]
     fn recompute_l4_checksum(&self, packet: &mut Packet, ip: &Ip) {
         let is_udp = ip.protocol == layers::UDP;
         // In UDP, zero says that there is no checksum.

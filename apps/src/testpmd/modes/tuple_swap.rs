@@ -23,8 +23,16 @@ impl Forward for TupleSwap {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn swap(packet: &mut Packet) {
+    let frame = packet.data_mut();
+    let Some(ip) = Ip::of_plain_ipv4(frame) else { return swap_any(packet) };
+    swap_ends(frame, ip);
+    swap_halves(&mut frame[..ADDRESSES_LEN]);
+}
+
+#[inline(never)]
+fn swap_any(packet: &mut Packet) {
     let Some(layers) = Layers::of(packet.data()) else { return };
     swap_halves(&mut packet.data_mut()[..ADDRESSES_LEN]);
     let Some(ip) = layers.ip else { return };
@@ -37,7 +45,7 @@ fn swap(packet: &mut Packet) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn swap_ends(frame: &mut [u8], ip: Ip) {
     if ip.transport_len(frame).is_some() {
         swap_halves(&mut frame[ip.l4..][..PORTS_LEN]);
