@@ -14,6 +14,7 @@ from .rows import Row
 _TRIES = 5
 _SECONDS = 120
 _RUN_NANOSECONDS = 0.5e9
+_NO_RINGS = "it sets our loop beside net_null, a driver that has no rings"
 
 
 def rows(lab: Lab) -> Iterator[Row]:
@@ -26,7 +27,8 @@ def rows(lab: Lab) -> Iterator[Row]:
         peer_cycles.append(cycles)
         peer_time.append(nanoseconds)
         end_to_end.append(_number(r"([\d.]+) ns a packet", _output(lab.programs / "end-to-end")))
-    yield Row("native-cycles", "TSC cycles/packet", min(replayed), {"net_null": min(peer_cycles)})
+    net_null = {"net_null": min(peer_cycles)}
+    yield Row("native-cycles", "TSC cycles/packet", min(replayed), net_null, _NO_RINGS)
     yield Row("model-end-to-end", "ns/packet", min(end_to_end), {"net_null": min(peer_time)})
 
 

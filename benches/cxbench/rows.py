@@ -15,7 +15,6 @@ TARGETS = {
     "dc-write-1": 0.33,
     "dc-write-32": 0.33,
     "rc-send-32": 0.33,
-    "native-cycles": 0.75,
 }
 """The highest ratio of our cost to the peer's that meets the target."""
 _MIN_DIVISOR = 1e-3
@@ -30,6 +29,8 @@ class Row:
     ours: float
     peers: Mapping[str, float]
     """Each way in which the peer was run. The cheapest counts."""
+    caveat: str | None = None
+    """Why the two figures are no comparison, if they are none."""
 
     @property
     def peer_mode(self) -> str:
@@ -58,6 +59,7 @@ class Row:
             "target": TARGETS.get(self.name),
             "peer_mode": self.peer_mode,
             "peer_modes": {mode: round(cost, 2) for mode, cost in self.peers.items()},
+            "caveat": self.caveat,
         }
 
 
@@ -67,6 +69,8 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         target = TARGETS.get(row.name)
         verdict = f"{target:.2f}{', missed' * row.misses}" if target else ""
-        figures = f"{row.ours:.1f} | {row.peer:.1f} | {row.ratio:.2f} | {verdict}"
+        ratio = "" if row.caveat else f"{row.ratio:.2f}"
+        figures = f"{row.ours:.1f} | {row.peer:.1f} | {ratio} | {verdict}"
         lines.append(f"| `{row.name}` | {figures} | {row.unit} | {row.peer_mode} |")
+    lines += [f"\n`{row.name}` is no comparison: {row.caveat}." for row in rows if row.caveat]
     return "\n".join(lines)
