@@ -4,17 +4,21 @@ import argparse
 import json
 import os
 import signal
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from cxlab import LabError
+from cxlab import Lab, LabError
 from cxlab.host import notice
 from cxlab.lab import open_lab
 from cxlab.report import Report
 
 from . import ethernet, native, plot, rdma
-from .rows import table
+from .rows import Row, table
+from .works import CASES
 
-_PARTS = {"ethernet": ethernet.rows, "rdma": rdma.rows, "native": native.rows}
+_Part = Callable[[Lab], Iterator[Row]]
+_PARTS: dict[str, _Part] = {"ethernet": ethernet.rows, "rdma": rdma.rows, "native": native.rows}
 _FAILURE = 1
 
 
@@ -24,12 +28,13 @@ def main() -> int:
         prog="benches/compare",
         description="Measures cxpmd beside DPDK and libmlx5, on the model. Less is better.",
     )
-    parser.add_argument("part", nargs="*", help=f"{', '.join(_PARTS)}; all by default")
+    known = f"{', '.join(_PARTS)}, or of ethernet only {', '.join(CASES)}"
+    parser.add_argument("part", nargs="*", help=f"{known}; all by default")
     parser.add_argument("--json", action="store_true", help="print a JSON list, not a table")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the ratios too")
     options = parser.parse_args()
-    if unknown := [name for name in options.part if name not in _PARTS]:
-        parser.error(f"there is no part {', '.join(unknown)}; there are {', '.join(_PARTS)}")
+    if unknown := [name for name in options.part if name not in {*_PARTS, *CASES}]:
+        parser.error(f"there is no part {', '.join(unknown)}; there are {known}")
     # As exceptions, these unwind through everything that stops a guest.
     for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signum, signal.default_int_handler)
@@ -40,9 +45,9 @@ def main() -> int:
         with open_lab("compare", Report()) as lab:
             # As the lab builds the applications, so that nothing is compiled twice.
             lab.build("-p", "cxpmd-apps", "-p", "cxpmd-benches", "--bins", "--examples")
-            for name in options.part or _PARTS:
+            for name, part in _chosen(options.part).items():
                 try:
-                    for row in _PARTS[name](lab):
+                    for row in part(lab):
                         rows.append(row)
                 except LabError as error:
                     notice(f"{name} failed, and its logs are in {lab.folder}: {error}")
@@ -58,3 +63,11 @@ def main() -> int:
             notice(f"cannot write the plot: {error}")
             return _FAILURE
     return status
+
+
+def _chosen(names: Sequence[str]) -> dict[str, _Part]:
+    """The parts that are named. Single Ethernet rows run together, to share their guests."""
+    parts = {name: _PARTS[name] for name in names or _PARTS if name in _PARTS}
+    if cases := [name for name in CASES if name in names]:
+        parts.setdefault("ethernet", partial(ethernet.rows, names=cases))
+    return parts

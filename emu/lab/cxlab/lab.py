@@ -15,6 +15,8 @@ from .model import Nic
 from .qemu import Machine
 from .report import Report, Skip
 
+_APPS = ("-p", "cxpmd-apps", "--bins", "--examples")
+
 
 class Lab:
     """One suite's guests, files and checks."""
@@ -54,13 +56,13 @@ class Lab:
     def build(self, *arguments: str) -> None:
         """Adds to `programs` what `cargo build` makes with these arguments."""
         cargo.build(arguments, self.programs, self.folder / "cargo.log", meanwhile=image.ensure)
+        self._apps_built |= set(_APPS) <= set(arguments)
 
     @contextmanager
     def guest(self, *nics: Nic, machine: Machine | None = None) -> Iterator[Guest]:
         """Builds all of cxpmd-apps and boots a guest, which ends with the `with` block."""
         if not self._apps_built:
-            self.build("-p", "cxpmd-apps", "--bins", "--examples")
-            self._apps_built = True
+            self.build(*_APPS)
         logs = self.folder / f"guest{next(self._guests)}"
         logs.mkdir()
         machine = machine or Machine()
