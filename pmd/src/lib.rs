@@ -25,15 +25,19 @@
 
 #![forbid(unsafe_code)]
 
+mod checksum;
 mod device;
 pub mod error;
 #[cfg(feature = "monitor")]
 mod monitor;
 pub mod rdma;
+mod ring;
 #[cfg(feature = "smoltcp")]
 mod smoltcp_device;
 mod spec;
+mod tx_buffer;
 
+pub use checksum::{update_checksum, update_udp_checksum};
 pub use cxpmd_driver::{
     Capture, CaptureOptions, CaptureStats, CommandError, CommandTrace, Drops, Error, Ethernet,
     Event, Failure, FirmwareVersion, FlowControl, FlowCount, FlowId, FlowPattern, FlowRule,
@@ -52,11 +56,13 @@ pub use device::{Device, open};
 pub use monitor::protocol as monitor_protocol;
 #[cfg(feature = "monitor")]
 pub use monitor::{Monitor, MonitorOptions};
+pub use ring::{RingClosed, RingConsumer, RingProducer, packet_ring};
 #[cfg(feature = "smoltcp")]
 pub use smoltcp;
 #[cfg(feature = "smoltcp")]
 pub use smoltcp_device::SmoltcpDevice;
 pub use spec::DeviceSpec;
+pub use tx_buffer::{TxBuffer, TxBufferError, Unsent};
 
 /// Has the manual's programs compiled with the other documentation tests.
 #[cfg(all(doctest, feature = "emu", feature = "monitor"))]

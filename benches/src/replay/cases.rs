@@ -4,6 +4,7 @@ use cxpmd::emu::{Pace, wire};
 use cxpmd::{Device, DeviceSpec, PagePolicy};
 
 use super::ethernet::{Forwarding, Mode, Setup};
+use super::handoff::{Handoff, Through};
 use super::peers::Peers;
 use super::rdma::{BATCH, DcWrites, RcSends};
 use super::{Run, run};
@@ -20,6 +21,7 @@ pub struct Case {
 #[derive(Clone, Copy, Debug)]
 enum Work {
     Ethernet(Setup),
+    Handoff(Setup, Through),
     DcWrite,
     DcWriteInlined,
     DcWrites,
@@ -40,6 +42,9 @@ impl Case {
         if let Work::Ethernet(setup) = self.work {
             return run(|| Forwarding::new(setup), count);
         }
+        if let Work::Handoff(setup, through) = self.work {
+            return run(|| Handoff::new(setup, through), count);
+        }
         let mut spec: DeviceSpec = "emu,ip=10.0.0.1/24,neighbours=off,max_qp=32768".parse()?;
         spec.options.pages = PagePolicy::Ordinary;
         self.run_on(&Device::open_on_wire(&spec, wire::memory().0, Pace::Stepped)?, count)
@@ -48,7 +53,9 @@ impl Case {
     /// Runs an RDMA case on `device`, which may be a card.
     pub fn run_on(&self, device: &Device, count: usize) -> Result<Run> {
         match self.work {
-            Work::Ethernet(_) => Err(format!("{} runs only on a stepped model", self.name).into()),
+            Work::Ethernet(_) | Work::Handoff(..) => {
+                Err(format!("{} runs only on a stepped model", self.name).into())
+            }
             Work::DcWrite => run(|| DcWrites::<1, false>::new(device), count / BATCH),
             Work::DcWriteInlined => run(|| DcWrites::<1, true>::new(device), count / BATCH),
             Work::DcWrites => run(|| DcWrites::<BATCH, false>::new(device), count),
@@ -99,6 +106,12 @@ pub const CASES: &[Case] = &[
     case("io-9000-chained", Setup { buffer_len: 2048, ..JUMBO }),
     case("io-large-pool", LARGE),
     case("macswap-large-pool", Setup { mode: Mode::MacSwap, ..LARGE }),
+    case("nat", Setup { mode: Mode::Nat, ..IO }),
+    Case { name: "io-ring", work: Work::Handoff(IO, Through::Ring) },
+    Case {
+        name: "io-tx-buffer",
+        work: Work::Handoff(Setup { queues: 4, ..IO }, Through::TxBuffer),
+    },
     Case { name: "dc-write-1", work: Work::DcWrite },
     Case { name: "dc-write-inline", work: Work::DcWriteInlined },
     Case { name: "dc-write-32", work: Work::DcWrites },

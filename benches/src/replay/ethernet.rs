@@ -10,8 +10,8 @@ use cxpmd::{
     PortConfig, QueueError, RxQueue, TxQueue,
 };
 
-use super::Workload;
 use super::traffic::{self, HEADERS_LEN, PORT_MAC, RSS_KEY, Traffic};
+use super::{Workload, nat};
 use crate::Result;
 
 /// How many packets each queue moves in a round.
@@ -22,6 +22,8 @@ const TICK: Duration = Duration::from_micros(1);
 pub enum Mode {
     Io,
     MacSwap,
+    /// The source address and port change, with incremental checksum updates.
+    Nat,
     /// The card is asked for both checksums.
     Checksums,
     RxOnly,
@@ -45,7 +47,7 @@ pub struct Setup {
 
 pub struct Forwarding {
     setup: Setup,
-    ethernet: Ethernet,
+    pub(super) ethernet: Ethernet,
     burst: Burst,
     pool: Pool,
     /// What `txonly` writes.
@@ -63,6 +65,7 @@ impl Forwarding {
         let mut expected = frames.clone();
         match mode {
             Mode::MacSwap => expected.iter_mut().for_each(|frame| swap_addresses(frame)),
+            Mode::Nat => expected.iter_mut().try_for_each(|frame| nat::translate_in_full(frame))?,
             // Nothing is received. What is sent equals the first queue's frame, since that has a
             // payload of zeros, as a fresh buffer does.
             Mode::TxOnly | Mode::TxChecksums => frames.clear(),
@@ -114,6 +117,11 @@ impl Workload for Forwarding {
             Mode::MacSwap => poll_all(ethernet, burst, |rx, tx, burst| {
                 rx.rx_burst(burst)?;
                 burst.iter_mut().for_each(|packet| swap_addresses(packet.data_mut()));
+                tx.tx_burst(burst)
+            }),
+            Mode::Nat => poll_all(ethernet, burst, |rx, tx, burst| {
+                rx.rx_burst(burst)?;
+                burst.iter_mut().for_each(|packet| nat::translate(packet.data_mut()));
                 tx.tx_burst(burst)
             }),
             Mode::Checksums => poll_all(ethernet, burst, |rx, tx, burst| {

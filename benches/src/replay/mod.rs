@@ -5,6 +5,8 @@
 
 mod cases;
 mod ethernet;
+mod handoff;
+mod nat;
 mod peers;
 mod rdma;
 mod traffic;

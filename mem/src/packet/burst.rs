@@ -59,6 +59,26 @@ impl Burst {
         self.packets.drain(..)
     }
 
+    /// Takes the first `count` packets, or all if there are fewer, in order.
+    #[inline]
+    pub fn drain_front(&mut self, count: usize) -> impl ExactSizeIterator<Item = Packet> {
+        self.packets.drain(..count.min(self.len()))
+    }
+
+    /// Adds packets at the end until the burst is full, and returns how many. It takes no more from
+    /// `packets` than fit.
+    #[inline]
+    pub fn fill_from(&mut self, packets: impl IntoIterator<Item = Packet>) -> usize {
+        let (room, mut count) = (self.room(), 0);
+        for (slot, packet) in self.packets.spare_capacity_mut()[..room].iter_mut().zip(packets) {
+            slot.write(packet);
+            count += 1;
+        }
+        // SAFETY: that many slots after the last packet were just written.
+        unsafe { self.grow(count) };
+        count
+    }
+
     /// Keeps, in order, the packets for which `keep` is true, and drops the others.
     #[inline]
     pub fn retain(&mut self, keep: impl FnMut(&mut Packet) -> bool) {

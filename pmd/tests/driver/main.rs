@@ -18,6 +18,7 @@ mod lifetimes;
 #[cfg(feature = "monitor")]
 mod monitor;
 mod pacing;
+mod packet_ring;
 mod port_control;
 mod queue_backlog;
 mod queue_settings;
@@ -28,4 +29,5 @@ mod sending;
 mod side_channel;
 mod statistics;
 mod trace;
+mod tx_buffer;
 mod workers;

@@ -105,6 +105,41 @@ fn the_balancer_keeps_each_flow_on_one_backend_with_right_checksums() {
 }
 
 #[test]
+fn the_nat_translates_both_ways_with_the_checksums_of_a_full_computation() {
+    let frame = |source: &str, target: &str, flow: usize| {
+        let transport = [Transport::Tcp, Transport::Udp][flow % 2];
+        let payload = vec![flow as u8; 18 + flow];
+        let ends = [source, target].map(|end| end.parse().unwrap());
+        let mut frame = frames::between(ends[0], ends[1], transport, &payload);
+        if flow % 10 == 1 {
+            frame[UDP_CHECKSUM_AT..][..2].fill(0);
+        }
+        frame
+    };
+    let returned = |mut frame: Vec<u8>| {
+        frame[..12].rotate_left(6);
+        frame
+    };
+    let server = "198.18.0.2:443";
+    let mut fragment = frame("10.9.9.9:1", server, 0);
+    fragment[20] |= 0x20;
+    let unmapped = frame(server, "192.0.2.1:1024", 0);
+    let (mut input, mut outbound, mut inbound) = (vec![fragment, unmapped], vec![], vec![]);
+    for flow in (0..750).chain(0..750) {
+        let host = format!("10.0.{}.{}:{}", flow / 250, flow % 250, 40_000 + flow % 7);
+        let public = format!("192.0.2.1:{}", 1024 + flow);
+        input.extend([frame(&host, server, flow), frame(server, &public, flow)]);
+        outbound.push(returned(frame(&public, server, flow)));
+        inbound.push(returned(frame(server, &host, flow)));
+    }
+    let cable = Cable::with(&input);
+    let report = cable.run(&example("nat"), &["192.0.2.1"]);
+    assert_eq!(report, "received 3002, sent 1500 out and 1500 in\n");
+    let sent: (Vec<_>, Vec<_>) = cable.sent().into_iter().partition(|frame| frame[26] == 192);
+    assert!(sent == (outbound, inbound));
+}
+
+#[test]
 fn the_key_value_store_is_read_from_three_servers() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new("timeout");

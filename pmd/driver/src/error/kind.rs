@@ -80,11 +80,12 @@ impl ErrorKind {
 /// Programs match on `Error::Config(String)` and `Error::State(String)` for errors of several
 /// kinds, so those can neither gain a field nor move to other variants. The kind travels as one of
 /// these tags at the start of the string, and is left out when the error is printed.
-const TAGS: [(ErrorKind, &str); 8] = [
+const TAGS: [(ErrorKind, &str); 9] = [
     (ErrorKind::InvalidInput, "[invalid input] "),
     (ErrorKind::NotFound, "[not found] "),
     (ErrorKind::AlreadyExists, "[already exists] "),
     (ErrorKind::AlreadyStarted, "[already started] "),
+    (ErrorKind::WouldBlock, "[would block] "),
     (ErrorKind::Busy, "[busy] "),
     (ErrorKind::NoSpace, "[no space] "),
     (ErrorKind::InvalidState, "[invalid state] "),
