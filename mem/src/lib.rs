@@ -27,6 +27,7 @@ pub use error::Error;
 pub use hugepages::{HugePageCount, PagePolicy, PageSize, Placement};
 pub use iova::IovaSpace;
 pub use packet::{Burst, Checksum, NoRoom, Packet, Tso};
+pub use pool::weak::WeakPool;
 pub use pool::{Pool, PoolConfig};
 pub use region::{Region, base_page_size};
 pub use window::Window;

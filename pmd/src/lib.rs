@@ -55,7 +55,7 @@ pub use device::{Device, open};
 #[doc(hidden)]
 pub use monitor::protocol as monitor_protocol;
 #[cfg(feature = "monitor")]
-pub use monitor::{Monitor, MonitorOptions};
+pub use monitor::{Counter, Gauge, Monitor, MonitorOptions, WorkerLoad};
 pub use ring::{RingClosed, RingConsumer, RingProducer, packet_ring};
 #[cfg(feature = "smoltcp")]
 pub use smoltcp;

@@ -116,6 +116,50 @@ fn a_worker_forwards_a_million_packets_with_no_syscall_and_no_allocation() {
     }
 }
 
+#[test]
+#[cfg(feature = "monitor")]
+fn rings_send_buffers_checksum_updates_and_metrics_make_no_syscall_and_no_allocation() {
+    const COUNT: u64 = 50_000;
+    let device = cxpmd::open(&format!("emu,gen=64,count={COUNT},max_qp=1")).unwrap();
+    let monitor = cxpmd::Monitor::start(&Default::default(), [&device]).unwrap();
+    let mut counter = monitor.counter("forwarded", "", &[]).unwrap();
+    let mut gauge = monitor.gauge("backlog", "", &[]).unwrap();
+    let mut load = monitor.worker_load(0).unwrap();
+    let pool = device.create_pool(&PoolConfig::default()).unwrap();
+    let mut config = PortConfig::default();
+    config.tx_queues = 3;
+    let mut ethernet = device.open_port(&config, &pool).unwrap();
+    let (rx, tx) = (&mut ethernet.rx[0], &mut ethernet.tx);
+    // It is smaller than a burst, so that packets are left over too.
+    let (mut producer, mut consumer) = cxpmd::packet_ring(20).unwrap();
+    let mut buffer = cxpmd::TxBuffer::new(3, 4).unwrap();
+    let (mut received, mut handed) = (Burst::new(32), Burst::new(32));
+    cxpmd_mem::raw::prepare_thread();
+    let seen = watch(|| {
+        while tx.iter().map(|queue| queue.stats().packets).sum::<u64>() < COUNT {
+            rx.rx_burst(&mut received).unwrap();
+            producer.enqueue_burst(&mut received).unwrap();
+            gauge.set(consumer.waiting() as f64);
+            let count = consumer.dequeue_burst(&mut handed).unwrap();
+            for (index, mut packet) in handed.drain().enumerate() {
+                let udp = packet.data_mut()[34..].as_chunks_mut().0;
+                let [port, checksum] = udp.get_disjoint_mut([1, 3]).unwrap();
+                *checksum = cxpmd::update_udp_checksum(*checksum, *port, [0, 53]);
+                *port = [0, 53];
+                while let Err(unsent) = buffer.push(tx, index % 3, packet) {
+                    packet = unsent.packet;
+                }
+            }
+            buffer.flush(tx).unwrap();
+            counter.add(count as u64);
+            load.time_poll(count > 0);
+        }
+    });
+    assert_eq!(seen, (false, 0));
+    tx.iter_mut().for_each(|queue| queue.flush(Duration::from_secs(60)).unwrap());
+    assert_eq!(device.model().unwrap().stats().frames_out, COUNT);
+}
+
 fn cabled_devices() -> [Device; 2] {
     let open = |wire| Device::open_on_wire(&"emu".parse().unwrap(), wire, Pace::Threaded).unwrap();
     <[_; 2]>::from(wire::pair()).map(open)

@@ -121,7 +121,8 @@ impl Session {
             let streams = routes.iter().map(|route| self.ports.lend(route, self.settings.burst));
             assigned.push((core.cpu, streams.collect::<Result<_, _>>()?, config));
         }
-        let workers = Workers::start(assigned).inspect_err(|_| self.stop_ports_of(&routes))?;
+        let workers =
+            Workers::start(assigned, &self.monitor).inspect_err(|_| self.stop_ports_of(&routes))?;
         self.forwarding = Some(Forwarding { workers, verbose, routes, delivered: None });
         self.resume_inputs();
         Ok(())

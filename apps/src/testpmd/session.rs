@@ -17,7 +17,7 @@ use crate::{Failure, Interrupt};
 pub struct Session {
     // In the order in which they must be dropped.
     pub(super) forwarding: Option<Forwarding>,
-    monitor: Option<Monitor>,
+    pub(super) monitor: Monitor,
     pub(super) ports: Ports,
     /// Keeps RoCE enabled on the ports that have used it, so that their RDMA counters are not lost.
     rdma: BTreeMap<usize, Rdma>,
@@ -264,10 +264,7 @@ fn open_ports(
     Ok((ports, devices))
 }
 
-fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Option<Monitor>, Failure> {
-    if settings.metrics.is_none() && settings.control.is_none() {
-        return Ok(None);
-    }
+fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Monitor, Failure> {
     let mut options = MonitorOptions::default();
     (options.metrics, options.control) = (settings.metrics.clone(), settings.control.clone());
     let monitor = Monitor::start(&options, devices.iter().map(|device| &**device));
@@ -275,7 +272,7 @@ fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Option<Monit
     if let Some(address) = monitor.metrics_address() {
         tracing::info!("metrics are at http://{address}/metrics");
     }
-    Ok(Some(monitor))
+    Ok(monitor)
 }
 
 fn device_specs(settings: &Settings) -> Result<Vec<DeviceSpec>, Failure> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use std::{hint, mem, thread};
 
 use crossbeam_utils::CachePadded;
-use cxpmd::{QueueError, Worker};
+use cxpmd::{Monitor, QueueError, Worker, WorkerLoad};
 use cxpmd_mem::clock;
 use rtrb::{Consumer, Producer, RingBuffer};
 
@@ -100,24 +100,30 @@ struct Running {
     replaced: Consumer<WorkerConfig>,
 }
 
+/// A CPU, and what its worker is to do.
+type Assignment = (usize, Vec<Stream>, WorkerConfig);
+
 /// Workers that are forwarding.
 pub struct Workers(Vec<Running>);
 
 impl Workers {
-    /// Starts a worker on each CPU that is named. If that fails, the queues are gone.
-    pub fn start(workers: Vec<(usize, Vec<Stream>, WorkerConfig)>) -> Result<Self, Failure> {
-        let spawn = |(cpu, mut streams, config): (usize, Vec<Stream>, WorkerConfig)| {
+    /// Starts a worker on each CPU that is named. If that fails, the queues are gone. Each
+    /// reports its load to `monitor` under its place in the list.
+    pub fn start(workers: Vec<Assignment>, monitor: &Monitor) -> Result<Self, Failure> {
+        let spawn = |(index, (cpu, mut streams, config)): (usize, Assignment)| {
+            let mut load = monitor.worker_load(index)?;
             let (configs, mut inbox) = RingBuffer::new(1);
             let (mut outbox, replaced) = RingBuffer::new(1);
             let shared = Arc::new(Shared::default());
             let control = Control(Arc::clone(&shared));
             let worker = Worker::spawn(cpu, move |_| {
-                let outcome = work(&mut streams, config, &shared, &mut inbox, &mut outbox);
+                let outcome =
+                    work(&mut streams, config, &shared, &mut load, &mut inbox, &mut outbox);
                 (streams, outcome)
             })?;
             Ok(Running { control, worker, configs, replaced })
         };
-        Ok(Self(workers.into_iter().map(spawn).collect::<cxpmd::Result<_>>()?))
+        Ok(Self(workers.into_iter().enumerate().map(spawn).collect::<cxpmd::Result<_>>()?))
     }
 
     /// Sends each worker its new configuration, and waits until all have switched.
@@ -185,6 +191,7 @@ fn work(
     streams: &mut [Stream],
     mut config: WorkerConfig,
     shared: &Shared,
+    load: &mut WorkerLoad,
     inbox: &mut Consumer<WorkerConfig>,
     outbox: &mut Producer<WorkerConfig>,
 ) -> Result<(), QueueError> {
@@ -211,7 +218,7 @@ fn work(
         if streams.iter_mut().map(Stream::resize).filter(|is_done| !is_done).count() > 0 {
             shared.attention.store(true, Ordering::SeqCst);
         }
-        config.forward_loop.run(streams, shared)?;
+        config.forward_loop.run(streams, shared, load)?;
         // Sent buffers are normally freed by the next send. If every buffer of a small pool is in a
         // send ring, nothing can be received and there is no next send, so free them here.
         streams.iter_mut().try_for_each(|stream| stream.reclaim().map(drop))?;
@@ -222,7 +229,12 @@ fn work(
 trait ForwardLoop: Send {
     /// Runs at least one round. It returns when `attention` is set, or after a number of idle
     /// rounds.
-    fn run(&mut self, streams: &mut [Stream], shared: &Shared) -> Result<(), QueueError>;
+    fn run(
+        &mut self,
+        streams: &mut [Stream],
+        shared: &Shared,
+        load: &mut WorkerLoad,
+    ) -> Result<(), QueueError>;
 }
 
 struct Loop<F> {
@@ -242,16 +254,21 @@ fn build_loop<F: Forward>(
 }
 
 impl<F: Forward> ForwardLoop for Loop<F> {
-    fn run(&mut self, streams: &mut [Stream], shared: &Shared) -> Result<(), QueueError> {
+    fn run(
+        &mut self,
+        streams: &mut [Stream],
+        shared: &Shared,
+        load: &mut WorkerLoad,
+    ) -> Result<(), QueueError> {
         match (&mut self.modes[..], streams) {
             ([mode], [stream]) if self.records_cycles => {
-                poll(shared, self.idle, || timed(shared, || mode.step(stream)))
+                poll(shared, load, self.idle, || timed(shared, || mode.step(stream)))
             }
             (modes, streams) if self.records_cycles => {
-                poll(shared, self.idle, || timed(shared, || step_all(modes, streams)))
+                poll(shared, load, self.idle, || timed(shared, || step_all(modes, streams)))
             }
-            ([mode], [stream]) => poll(shared, self.idle, || mode.step(stream)),
-            (modes, streams) => poll(shared, self.idle, || step_all(modes, streams)),
+            ([mode], [stream]) => poll(shared, load, self.idle, || mode.step(stream)),
+            (modes, streams) => poll(shared, load, self.idle, || step_all(modes, streams)),
         }
     }
 }
@@ -282,13 +299,17 @@ fn step_all<F: Forward>(modes: &mut [F], streams: &mut [Stream]) -> Result<Progr
 #[inline(never)]
 fn poll(
     shared: &Shared,
+    load: &mut WorkerLoad,
     idle: WhenIdle,
     mut round: impl FnMut() -> Result<Progress, QueueError>,
 ) -> Result<(), QueueError> {
     let mut idle_rounds_left = idle.rounds_between_reclaims();
     loop {
         let progress = round()?;
-        if progress != Progress::Moved {
+        if progress == Progress::Moved {
+            load.count_poll(true);
+        } else {
+            load.count_poll(false);
             if progress == Progress::Quiet {
                 let quiet = &shared.quiet_rounds;
                 quiet.store(quiet.load(Ordering::Relaxed) + 1, Ordering::Release);

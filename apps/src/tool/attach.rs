@@ -10,7 +10,7 @@ use clap::Subcommand;
 use cxpmd::CaptureOptions;
 use cxpmd::monitor_protocol::{self as protocol, Kind, Request};
 use cxpmd_emu::files::stop::{self, Grace};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 use super::table;
 use crate::files::OutputFile;
@@ -44,6 +44,14 @@ enum Command {
     /// Show every counter, under Linux's names
     #[command(visible_alias = "xstats")]
     Counters,
+    /// Show each pool's buffers, how many are free, and the receive queues that it fills
+    Pools,
+    /// Show the packets and bytes of each flow rule that counts
+    Rules,
+    /// Show each worker's busy and idle polls and cycles
+    Workers,
+    /// Show the application's own counters and gauges
+    Application,
     /// Print what Prometheus would scrape
     Metrics,
     /// Write a port's frames to a pcap file, until Ctrl-C or a limit
@@ -93,6 +101,10 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         Some(Command::Queues) => &["queues"],
         Some(Command::Drops) => &["drops"],
         Some(Command::Counters) => &["counters"],
+        Some(Command::Pools) => &["pools"],
+        Some(Command::Rules) => &["rules"],
+        Some(Command::Workers) => &["workers"],
+        Some(Command::Application) => &["application"],
         Some(_) if *json => return Err(Failure::Usage("only tables come as JSON".into())),
         Some(Command::Capture(options)) => return capture(socket, options),
         Some(Command::Metrics) => return Connection::ask(socket, &Request::Metrics)?.print(out),
@@ -144,7 +156,7 @@ fn print_json(out: &mut Output, name: &str, rows: &[Vec<&str>]) {
     for row in rows {
         let value = |cell: &str| match cell {
             "" => Value::Null,
-            text => text.parse::<u64>().map_or_else(|_| text.into(), Value::from),
+            text => text.parse::<Number>().map_or_else(|_| text.into(), Value::from),
         };
         let members = headings.iter().zip(row).map(|(&key, cell)| (key.into(), value(cell)));
         let object: Map<_, _> = members.chain([("table".into(), name.into())]).collect();

@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use cxpmd::emu::Pace;
 use cxpmd::emu::wire::{self, Probe};
-use cxpmd::{Burst, Device, Ethernet, Monitor, MonitorOptions, PoolConfig, PortConfig};
+use cxpmd::{
+    Burst, Device, Ethernet, FlowPattern, FlowRule, FlowTarget, Monitor, MonitorOptions,
+    PoolConfig, PortConfig,
+};
 use cxpmd_testkit::{pcap, process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -105,6 +108,53 @@ fn it_shows_counters_queues_and_drops() {
     let row =
         json!({"table": "drops", "port": 0, "direction": "rx", "cause": "bad CRC", "frames": null});
     assert!(rows.contains(&row), "{out}");
+}
+
+#[test]
+fn it_shows_pools_rules_workers_and_the_application_s_own_metrics() {
+    let mut application = Application::start();
+    let mut rule = FlowRule::new(FlowPattern::default(), FlowTarget::Queue(0));
+    rule.count = true;
+    application.ethernet.port.create_flow(&rule).unwrap();
+    application.forward(7);
+    let monitor = application.monitor.as_ref().unwrap();
+    monitor.worker_load(5).unwrap().count_poll(true);
+    monitor.counter("hits", "", &[("peer", "a\t\",b=\"\x1b")]).unwrap().add(u64::MAX);
+    monitor.gauge("skew", "", &[]).unwrap().set(-0.5);
+
+    let rows = |table: &str| -> Vec<Value> {
+        let out = application.attach(&[table, "--json"]).out;
+        out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    let pool = application.ethernet.rx[0].pool();
+    let (number, free) = (cxpmd_mem::raw::pool_number(pool), pool.available());
+    let labels = r#"{peer="a\t\",b=\"\u{1b}"}"#;
+    for (table, mut expected) in [
+        (
+            "pools",
+            json!([{
+                "port": 0, "pool": number, "buffer_len": 2048, "buffers": 8192, "free": free,
+                "rx_queues": "[0]"
+            }]),
+        ),
+        ("rules", json!([{"port": 0, "rule": 0, "packets": 7, "bytes": 700}])),
+        (
+            "workers",
+            json!([{
+                "worker": 5, "busy_polls": 1, "idle_polls": 0, "busy_cycles": null, "idle_cycles": null
+            }]),
+        ),
+        (
+            "application",
+            json!([
+                {"metric": "hits_total", "labels": labels, "value": u64::MAX},
+                {"metric": "skew", "labels": "{}", "value": -0.5},
+            ]),
+        ),
+    ] {
+        expected.as_array_mut().unwrap().iter_mut().for_each(|row| row["table"] = table.into());
+        assert_eq!(Value::from(rows(table)), expected);
+    }
 }
 
 #[test]

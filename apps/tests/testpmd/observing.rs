@@ -89,3 +89,25 @@ fn metrics_and_the_control_socket_show_the_counters() {
     shell.finish(0);
     assert!(!folder.path("c.sock").exists());
 }
+
+#[test]
+fn a_worker_reports_its_polls_and_goes_on_counting_after_a_restart() {
+    let folder = Folder::new();
+    let mut shell = folder.open_shell("-a emu,gen=64,count=640", "--control c.sock -a");
+    let polls = || {
+        let mut attach = Command::new(env!("CARGO_BIN_EXE_cx-tool"));
+        let shown = attach.arg("attach").arg(folder.path("c.sock")).args(["workers", "--json"]);
+        let row: serde_json::Value =
+            serde_json::from_slice(&shown.output().unwrap().stdout).unwrap();
+        assert_eq!(row["worker"], 0);
+        ["busy_polls", "idle_polls"].map(|key| row[key].as_u64().unwrap())
+    };
+    shell.ask("wait");
+    shell.ask("stop");
+    let [busy, idle] = polls();
+    assert!((640 / 32..=640).contains(&busy) && idle > 0, "{busy} busy and {idle} idle");
+    shell.ask("start");
+    eventually("more idle polls", || polls()[1] > idle);
+    assert_eq!(polls()[0], busy);
+    shell.finish(0);
+}

@@ -16,6 +16,8 @@ pub(crate) mod store;
 mod sync;
 #[deny(unsafe_code)]
 pub(crate) mod thread;
+#[deny(unsafe_code)]
+pub(crate) mod weak;
 
 use std::fmt;
 use std::mem::{self, MaybeUninit};

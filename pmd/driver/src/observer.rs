@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
+use cxpmd_mem::Pool;
+
 use crate::eth::PortMonitor;
 use crate::nic::{Nic, Shared};
 use crate::port::Vport;
@@ -18,6 +20,11 @@ impl Observer {
     /// An observer of `nic`.
     pub fn new(nic: &Nic) -> Self {
         Self { vport: Arc::downgrade(&nic.vport), shared: Arc::clone(&nic.shared) }
+    }
+
+    /// The pools that `nic` created or that its queues use, in the order of their numbers.
+    pub fn pools(nic: &Nic) -> Vec<Pool> {
+        nic.vport.function.pools()
     }
 
     /// Shows `look` the function and its port, unless the function is closed.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::protocol::{Kind, Request, send};
 use super::server::{Client, Service};
-use super::snapshot::Devices;
+use super::snapshot::Sources;
 use super::{metrics, tables};
 use crate::{CaptureOptions, CommandTrace, Error, Result};
 
@@ -39,7 +39,7 @@ impl Write for DataWriter {
     }
 }
 
-fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<()> {
+fn answer(request: &[u8], mut client: Client, sources: &Sources) -> io::Result<()> {
     let text = |text: String| {
         let written = DataWriter::to(&client).write_all(text.as_bytes());
         written.map_err(answer_error).map(|()| String::new())
@@ -51,11 +51,11 @@ fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<(
     let outcome = match Request::parse(request) {
         None => Err(unknown()),
         Some(Request::Table(name)) => {
-            tables::render(&name, &devices.read()).ok_or_else(unknown).and_then(text)
+            tables::render(&name, sources).ok_or_else(unknown).and_then(text)
         }
-        Some(Request::Metrics) => text(metrics::render(&devices.read())),
-        Some(Request::Capture(port, options)) => capture(&client, devices, port, &options),
-        Some(Request::Trace) => trace(&client, devices),
+        Some(Request::Metrics) => text(metrics::render(sources)),
+        Some(Request::Capture(port, options)) => capture(&client, sources, port, &options),
+        Some(Request::Trace) => trace(&client, sources),
     };
     let (kind, words) = match outcome {
         Ok(notice) => (Kind::Done, notice),
@@ -67,13 +67,13 @@ fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<(
 
 fn capture(
     client: &Client,
-    devices: &Devices,
+    sources: &Sources,
     port: usize,
     options: &CaptureOptions,
 ) -> Result<String> {
-    let count = devices.observers.len();
+    let count = sources.observers.len();
     let absent = || Error::Config(format!("there is no port {port}; the application has {count}"));
-    let device = devices.observers.get(port).ok_or_else(absent)?;
+    let device = sources.observers.get(port).ok_or_else(absent)?;
     let capture = device.visit(|nic, _| nic.capture(options, DataWriter::to(client)));
     let capture = capture.ok_or_else(|| Error::Config(format!("port {port} is closed")))??;
     while !capture.is_finished() && !client.wait_readable(POLL) {}
@@ -81,10 +81,10 @@ fn capture(
     Ok(format!("{} frames captured, {} dropped by the capture", stats.frames, stats.dropped))
 }
 
-fn trace(client: &Client, devices: &Devices) -> Result<String> {
+fn trace(client: &Client, sources: &Sources) -> Result<String> {
     let mut out = DataWriter::to(client);
     let trace = CommandTrace::new(out.clone())?;
-    for device in &devices.observers {
+    for device in &sources.observers {
         device.visit(|nic, _| nic.trace_commands(&trace));
     }
     // An empty message tells the client that the trace has begun.

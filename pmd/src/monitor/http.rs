@@ -6,7 +6,7 @@ use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use super::metrics;
 use super::server::{Client, Service};
-use super::snapshot::Devices;
+use super::snapshot::Sources;
 
 pub(super) const SERVICE: Service = Service {
     is_complete: |bytes| {
@@ -16,15 +16,13 @@ pub(super) const SERVICE: Service = Service {
     busy_reply: |out| respond(out, "503 Service Unavailable", "too many scrapes at once\n", true),
 };
 
-fn answer(request: &[u8], mut client: Client, devices: &Devices) -> io::Result<()> {
+fn answer(request: &[u8], mut client: Client, sources: &Sources) -> io::Result<()> {
     let request = String::from_utf8_lossy(request);
     let words: Vec<_> = request.lines().next().unwrap_or_default().split(' ').collect();
     let (status, body) = match words[..] {
         [method, target, version] if version.starts_with("HTTP/1.") => {
             match (method, target.split('?').next()) {
-                ("GET" | "HEAD", Some("/metrics" | "/")) => {
-                    ("200 OK", metrics::render(&devices.read()))
-                }
+                ("GET" | "HEAD", Some("/metrics" | "/")) => ("200 OK", metrics::render(sources)),
                 ("GET" | "HEAD", _) => ("404 Not Found", "the metrics are at /metrics\n".into()),
                 _ => ("405 Method Not Allowed", "only GET and HEAD are served\n".into()),
             }

@@ -8,11 +8,12 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::snapshot::Snapshot;
+use super::application::{Kind, Load, Metric, Value};
+use super::snapshot::{Snapshot, Sources};
 use crate::QueueState;
 
 /// Each metric's name, type and help. The encoder adds `cxpmd_`, and `_total` to a counter.
-const FAMILIES: [(&str, MetricType, &str); 14] = [
+const FAMILIES: [(&str, MetricType, &str); 21] = [
     ("device_info", Gauge, "A device that is open, and its firmware."),
     ("device_healthy", Gauge, "Whether the card works and all its counters could be read."),
     ("link_up", Gauge, "Whether the link is up."),
@@ -27,6 +28,13 @@ const FAMILIES: [(&str, MetricType, &str); 14] = [
     ("tx_dropped", Counter, "Packets that could not be sent, each under one cause."),
     ("ethtool", Counter, "The counters that Linux shows in ethtool -S."),
     ("rdma", Counter, "The counters that Linux shows in hw_counters, while RDMA is on."),
+    ("pool_buffers", Gauge, "The buffers that a pool has in all."),
+    ("pool_free_buffers", Gauge, "The buffers of a pool that no ring or packet holds."),
+    ("rx_queue_pool_info", Gauge, "Which pool fills a receive queue's ring."),
+    ("rule_packets", Counter, "Frames that a flow rule took."),
+    ("rule_bytes", Counter, "Bytes that a flow rule took."),
+    ("worker_polls", Counter, "Rounds of a worker's loop, by whether they found work."),
+    ("worker_cycles", Counter, "Cycles of the CPU's constant-rate clock spent in those rounds."),
 ];
 
 type Labels = Vec<(&'static str, String)>;
@@ -52,14 +60,46 @@ impl Collector for Samples {
     }
 }
 
+impl Collector for Metric {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let kind = if self.kind == Kind::Counter { Counter } else { Gauge };
+        let mut family = encoder.encode_descriptor(&self.name, &self.help, None, kind)?;
+        for (labels, value) in &self.samples {
+            let mut sample = family.encode_family(labels)?;
+            match value {
+                Value::Count(count) => sample.encode_counter::<NoLabelSet, _, f64>(count, None)?,
+                Value::Level(level) => sample.encode_gauge(level)?,
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The text of one scrape. A value that cannot be read has no sample, so it is never taken for 0.
-pub(super) fn render(devices: &[Snapshot]) -> String {
+pub(super) fn render(sources: &Sources) -> String {
+    let application = &sources.application;
+    encode(&sources.read_devices(), &application.loads(), application.metrics())
+}
+
+fn encode(devices: &[Snapshot], loads: &[Load], own_metrics: Vec<Metric>) -> String {
     let mut samples = Samples::default();
     devices.iter().for_each(|device| gather(device, &mut samples));
-    let (mut registry, mut text) = (Registry::with_prefix("cxpmd"), String::new());
-    registry.register_collector(Box::new(samples));
+    loads.iter().for_each(|load| gather_load(load, &mut samples));
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.sub_registry_with_prefix("cxpmd").register_collector(Box::new(samples));
+    own_metrics.into_iter().for_each(|metric| registry.register_collector(Box::new(metric)));
     prometheus_text::encode(&mut text, &registry).expect("writing to a String cannot fail");
     text
+}
+
+/// Adds the samples of one worker.
+fn gather_load(load: &Load, samples: &mut Samples) {
+    for (name, counts) in [("worker_polls", Some(load.polls)), ("worker_cycles", load.cycles)] {
+        for (state, count) in ["idle", "busy"].into_iter().zip(counts.into_iter().flatten()) {
+            let labels = vec![("worker", load.worker.to_string()), ("state", state.into())];
+            samples.0.entry(name.into()).or_default().push((labels, count));
+        }
+    }
 }
 
 /// Adds the samples of one device.
@@ -83,6 +123,9 @@ fn gather(device: &Snapshot, samples: &mut Samples) {
         add(&format!("{direction}_bytes"), &[label], Some(queue.bytes));
         let failed = queue.info.map(|info| (info.state == QueueState::Failed).into());
         add("queue_failed", &[("direction", &direction), label], failed);
+        if let Some(pool) = queue.info.and_then(|info| info.pool) {
+            add("rx_queue_pool_info", &[label, ("pool", &pool)], Some(1));
+        }
     }
     for (direction, cause, count) in device.drops() {
         let cause = cause.to_lowercase().replace(' ', "_");
@@ -90,6 +133,15 @@ fn gather(device: &Snapshot, samples: &mut Samples) {
     }
     for (group, name, value) in device.counters() {
         add(group, &[("counter", &name)], value);
+    }
+    for pool in &device.pools {
+        let labels = [("pool", &pool.number as &dyn Display), ("buffer_len", &pool.buffer_len)];
+        add("pool_buffers", &labels, Some(pool.buffers as u64));
+        add("pool_free_buffers", &labels, Some(pool.free as u64));
+    }
+    for (rule, count) in &device.rules {
+        add("rule_packets", &[("rule", rule)], Some(count.packets));
+        add("rule_bytes", &[("rule", rule)], Some(count.bytes));
     }
 }
 
@@ -104,9 +156,8 @@ mod tests {
         let device = crate::open("emu,max_qp=1").unwrap();
         let pool = device.create_pool(&Default::default()).unwrap();
         let _ethernet = device.open_port(&Default::default(), &pool).unwrap();
-        let text = render(
-            &super::super::Devices { observers: vec![cxpmd_driver::Observer::new(&device)] }.read(),
-        );
+        let observers = vec![cxpmd_driver::Observer::new(&device)];
+        let text = render(&Sources { observers, ..Sources::default() });
         let labels = format!("port=\"0\",device=\"{}\"", device.name());
         for family in [
             format!(
@@ -130,8 +181,9 @@ mod tests {
     fn a_hostile_name_stays_inside_its_label_and_its_cell() {
         let devices = [Snapshot { name: "a\"} 1\nb\\\t\x1b".into(), ..Snapshot::default() }];
         let line = "cxpmd_device_healthy{port=\"0\",device=\"a\\\"} 1\\nb\\\\\t\x1b\"} 1\n";
-        assert!(render(&devices).contains(line), "{}", render(&devices));
-        let table = tables::render("ports", &devices).unwrap();
+        let text = encode(&devices, &[], Vec::new());
+        assert!(text.contains(line), "{text}");
+        let table = tables::render_devices("ports", &devices).unwrap();
         assert_eq!(table.lines().nth(1).unwrap().split('\t').nth(1), Some("a\"} 1 b\\  "));
     }
 }

@@ -1,7 +1,9 @@
 //! A Prometheus endpoint, and a control socket for `cx-tool attach`.
 
+mod application;
 mod control;
 mod http;
+mod instruments;
 mod metrics;
 pub mod protocol;
 mod server;
@@ -10,11 +12,14 @@ mod tables;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use cxpmd_vfio::PrivateListener;
 
+use self::application::{Application, Kind};
+pub use self::instruments::{Counter, Gauge, WorkerLoad};
 use self::server::Server;
-use self::snapshot::Devices;
+use self::snapshot::Sources;
 use crate::error::ErrorKind;
 use crate::{Error, Nic, Result};
 
@@ -60,6 +65,7 @@ impl MonitorOptions {
 #[must_use = "dropping it closes its sockets"]
 pub struct Monitor {
     metrics_address: Option<SocketAddr>,
+    application: Arc<Application>,
     _server: Option<Server>,
 }
 
@@ -74,7 +80,9 @@ impl Monitor {
         options: &MonitorOptions,
         devices: impl IntoIterator<Item = impl AsRef<Nic>>,
     ) -> Result<Self> {
-        let devices = Devices {
+        let application = Arc::default();
+        let sources = Sources {
+            application: Arc::clone(&application),
             observers: devices
                 .into_iter()
                 .map(|nic| cxpmd_driver::Observer::new(nic.as_ref()))
@@ -86,13 +94,64 @@ impl Monitor {
             control.map_err(|error| Error::config(kind_of(error.cause()), error.to_string()))?;
         let metrics_address = metrics.as_ref().and_then(|listener| listener.local_addr().ok());
         let listens = metrics.is_some() || control.is_some();
-        let server = listens.then(|| Server::start(metrics, control, devices)).transpose()?;
-        Ok(Self { metrics_address, _server: server })
+        let server = listens.then(|| Server::start(metrics, control, sources)).transpose()?;
+        Ok(Self { metrics_address, application, _server: server })
     }
 
     /// Where the metrics are served.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_address
+    }
+}
+
+/// The application's own metrics. Ask for each handle before polling starts, and move it to the
+/// worker that updates it. They work the same if the monitor listens nowhere.
+///
+/// A series has one handle at a time. When that is dropped, the series keeps its value, and a new
+/// handle goes on from there.
+impl Monitor {
+    /// A counter that starts at 0. `name` gets the suffix `_total`, unless it has it.
+    ///
+    /// ```
+    /// use cxpmd::{Monitor, MonitorOptions};
+    ///
+    /// let monitor = Monitor::start(&MonitorOptions::default(), [cxpmd::open("emu")?])?;
+    /// let mut misses = monitor.counter("nat_misses", "Packets with no mapping.", &[("core", "1")])?;
+    /// misses.add(1);
+    /// # Ok::<(), cxpmd::Error>(())
+    /// ```
+    ///
+    /// The names of metrics and labels are an ASCII letter, then letters, digits and `_`. The help
+    /// and the labels' values may be any text. Each is at most 1,024 bytes long.
+    ///
+    /// # Errors
+    ///
+    /// | Kind | Cause |
+    /// |---|---|
+    /// | [`InvalidInput`](ErrorKind::InvalidInput) | A bad name, the prefix `cxpmd_`, a label given twice, or too long a text |
+    /// | [`AlreadyExists`](ErrorKind::AlreadyExists) | The series has a handle, or the metric exists with another type, help or set of label names |
+    /// | [`NoSpace`](ErrorKind::NoSpace) | The monitor has 10,000 series |
+    pub fn counter(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Result<Counter> {
+        self.application.series(Kind::Counter, name, help, labels).map(Counter)
+    }
+
+    /// A gauge that starts at 0.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Monitor::counter`], or if `name` ends in `_total`.
+    pub fn gauge(&self, name: &str, help: &str, labels: &[(&str, &str)]) -> Result<Gauge> {
+        self.application.series(Kind::Gauge, name, help, labels).map(Gauge)
+    }
+
+    /// The handle by which a polling loop reports its load. `worker` is any number that tells it
+    /// from the others, such as its core.
+    ///
+    /// # Errors
+    ///
+    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if that worker has a handle.
+    pub fn worker_load(&self, worker: usize) -> Result<WorkerLoad> {
+        self.application.worker(worker).map(WorkerLoad::new)
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags, Shutdown};
 
-use super::snapshot::Devices;
+use super::snapshot::Sources;
 use super::{control, http};
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 pub(super) struct Service {
     /// Whether these bytes hold all of a request.
     pub is_complete: fn(&[u8]) -> bool,
-    pub answer: fn(&[u8], Client, &Devices) -> io::Result<()>,
+    pub answer: fn(&[u8], Client, &Sources) -> io::Result<()>,
     /// Writes the reply for a client that comes while `MAX_SERVED` are being answered.
     pub busy_reply: fn(&mut Vec<u8>) -> io::Result<()>,
 }
@@ -111,7 +111,7 @@ impl Listener {
     }
 
     /// Accepts one client, reads what the waiting ones have sent, and serves complete requests.
-    fn poll_clients(&mut self, devices: &Arc<Devices>) {
+    fn poll_clients(&mut self, sources: &Arc<Sources>) {
         match net::accept_with(&self.socket, net::SocketFlags::CLOEXEC) {
             Ok(socket) => {
                 self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING - 1));
@@ -127,24 +127,24 @@ impl Listener {
             let read = Read::take(&mut waiting.client, room).read_to_end(&mut waiting.request);
             let is_still_open = read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
             if (self.service.is_complete)(&waiting.request) {
-                self.serve(waiting, devices);
+                self.serve(waiting, sources);
             } else if is_still_open && waiting.since.elapsed() < CLIENT_TIMEOUT {
                 self.waiting.push_back(waiting);
             }
         }
     }
 
-    fn serve(&mut self, Waiting { client, request, .. }: Waiting, devices: &Arc<Devices>) {
+    fn serve(&mut self, Waiting { client, request, .. }: Waiting, sources: &Arc<Sources>) {
         self.served.retain(|(_, thread)| !thread.is_finished());
         if self.served.len() >= MAX_SERVED {
             let mut refusal = Vec::new();
             let _ = (self.service.busy_reply)(&mut refusal).map(|()| client.write_now(&refusal));
             return;
         }
-        let (socket, devices) = (Arc::downgrade(&client.0), Arc::clone(devices));
+        let (socket, sources) = (Arc::downgrade(&client.0), Arc::clone(sources));
         let answer = self.service.answer;
         let body = move || {
-            if let Err(error) = answer(&request, client, &devices) {
+            if let Err(error) = answer(&request, client, &sources) {
                 tracing::debug!("a client of the monitor did not take its answer: {error}");
             }
         };
@@ -191,14 +191,14 @@ impl Server {
     pub fn start(
         metrics: Option<TcpListener>,
         control: Option<PrivateListener>,
-        devices: Devices,
+        sources: Sources,
     ) -> Result<Self> {
         let metrics = metrics.map(|listener| Listener::new(listener, &http::SERVICE));
         let control = control.map(|listener| Listener::new(listener, &control::SERVICE));
         let listeners = metrics.into_iter().chain(control).collect();
         let (stop_sender, stop_receiver) = UnixStream::pair().map_err(Error::Spawn)?;
         let body =
-            move || run(listeners, &Client(Arc::new(stop_receiver.into())), &Arc::new(devices));
+            move || run(listeners, &Client(Arc::new(stop_receiver.into())), &Arc::new(sources));
         let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(body);
         Ok(Self { stop_sender, thread: Some(thread.map_err(Error::Spawn)?) })
     }
@@ -213,9 +213,9 @@ impl Drop for Server {
     }
 }
 
-fn run(mut listeners: Vec<Listener>, stop_receiver: &Client, devices: &Arc<Devices>) {
+fn run(mut listeners: Vec<Listener>, stop_receiver: &Client, sources: &Arc<Sources>) {
     while !stop_receiver.wait_readable(Duration::ZERO) {
-        listeners.iter_mut().for_each(|listener| listener.poll_clients(devices));
+        listeners.iter_mut().for_each(|listener| listener.poll_clients(sources));
         let waiting = || listeners.iter().flat_map(|listener| &listener.waiting);
         let limit = waiting().map(|it| CLIENT_TIMEOUT.saturating_sub(it.since.elapsed())).min();
         let files = waiting().map(|it| it.client.0.as_fd()).chain([stop_receiver.0.as_fd()]);

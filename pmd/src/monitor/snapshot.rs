@@ -1,12 +1,22 @@
 //! All that the monitor shows of the devices, read at one time.
 
+use std::sync::Arc;
+
 use cxpmd_driver::Observer;
+use cxpmd_mem::raw;
 
+use super::application::Application;
 use crate::rdma::Counters;
-use crate::{Link, Nic, PortMonitor, PortStats, QueueInfo, Result, Statistic, TxStats};
+use crate::{
+    FlowCount, FlowId, Link, Nic, Pool, PortMonitor, PortStats, QueueInfo, Result, Statistic,
+    TxStats,
+};
 
-pub(super) struct Devices {
+/// What a monitor reads.
+#[derive(Default)]
+pub(super) struct Sources {
     pub observers: Vec<Observer>,
+    pub application: Arc<Application>,
 }
 
 /// One device. Whatever is absent or could not be read is empty.
@@ -25,11 +35,34 @@ pub(super) struct Snapshot {
     pub tx_queues: Vec<QueueInfo>,
     pub xstats: Vec<Statistic>,
     pub rdma: Counters,
+    pub pools: Vec<Occupancy>,
+    /// The rules that count.
+    pub rules: Vec<(FlowId, FlowCount)>,
 }
 
-impl Devices {
+/// How full one pool is.
+pub(super) struct Occupancy {
+    /// The pool's number in the process, so a pool that two devices share has the same on both.
+    pub number: usize,
+    pub buffer_len: usize,
+    pub buffers: usize,
+    pub free: usize,
+}
+
+impl Occupancy {
+    fn of(pool: &Pool) -> Self {
+        Self {
+            number: raw::pool_number(pool).into(),
+            buffer_len: pool.buffer_len(),
+            buffers: pool.capacity(),
+            free: pool.available(),
+        }
+    }
+}
+
+impl Sources {
     /// The devices that are still open.
-    pub fn read(&self) -> Vec<Snapshot> {
+    pub fn read_devices(&self) -> Vec<Snapshot> {
         let read = |(number, observer): (usize, &Observer)| {
             observer.visit(|nic, port| {
                 let (name, firmware) = (nic.name().into(), nic.firmware_version().to_string());
@@ -46,6 +79,7 @@ impl Devices {
 impl Snapshot {
     /// Stops at the first error, since on a card that does not answer each command would time out.
     fn fill(&mut self, nic: &Nic, port: Option<&PortMonitor>) -> Result<()> {
+        self.pools = Observer::pools(nic).iter().map(Occupancy::of).collect();
         self.link = Some(nic.link()?);
         if let Some(rdma) = nic.active_rdma() {
             self.rdma = rdma.counters()?;
@@ -62,6 +96,7 @@ impl Snapshot {
         self.stats = Some(port.stats()?);
         self.is_running = port.is_running();
         self.xstats = port.xstats()?;
+        self.rules = port.flow_counts()?;
         let config = port.config()?;
         let rx = (0..config.rx_queues).map(|queue| port.rx_queue_info(queue));
         self.rx_queues = rx.collect::<Result<_>>()?;

@@ -16,6 +16,8 @@ mod formats;
 mod growth;
 mod lifetimes;
 #[cfg(feature = "monitor")]
+mod metrics;
+#[cfg(feature = "monitor")]
 mod monitor;
 mod pacing;
 mod packet_ring;

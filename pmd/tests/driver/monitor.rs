@@ -28,7 +28,7 @@ fn start(
     Monitor::start(&options, devices)
 }
 
-fn serve(devices: &[&Device]) -> (Monitor, SocketAddr) {
+pub fn serve(devices: &[&Device]) -> (Monitor, SocketAddr) {
     let monitor = start(Some("0"), None, devices).unwrap();
     let address = monitor.metrics_address().unwrap();
     assert!(address.ip().is_loopback());
@@ -36,7 +36,7 @@ fn serve(devices: &[&Device]) -> (Monitor, SocketAddr) {
 }
 
 /// The answer, or nothing if the server hangs up.
-fn exchange(address: SocketAddr, request: &[u8]) -> String {
+pub fn exchange(address: SocketAddr, request: &[u8]) -> String {
     let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
     let sent = stream.write_all(request).and_then(|()| stream.shutdown(Shutdown::Write));
     drop(sent.and_then(|()| stream.read_to_string(&mut response)));
@@ -44,7 +44,7 @@ fn exchange(address: SocketAddr, request: &[u8]) -> String {
 }
 
 /// Each sample, by its name and its labels other than `device`.
-fn scrape(address: SocketAddr) -> HashMap<String, u64> {
+pub fn scrape(address: SocketAddr) -> HashMap<String, u64> {
     let response = exchange(address, b"GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n");
     let (head, body) = response.split_once("\r\n\r\n").unwrap();
     assert!(

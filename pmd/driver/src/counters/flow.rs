@@ -1,5 +1,7 @@
 //! The card's counters for flow rules.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use cxpmd_prm::{
@@ -24,6 +26,16 @@ pub struct FlowCount {
     pub bytes: u64,
 }
 
+impl FlowCount {
+    /// The increase from `before`. Counters are reused, and never cleared.
+    pub(crate) fn since(self, before: Self) -> Self {
+        Self {
+            packets: self.packets.wrapping_sub(before.packets),
+            bytes: self.bytes.wrapping_sub(before.bytes),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct FlowCounter {
     pub id: u32,
@@ -33,7 +45,7 @@ pub(crate) struct FlowCounter {
 
 impl FlowCounter {
     pub fn read(&self) -> Result<FlowCount> {
-        read(self.block.control(), self.id, 1)
+        Ok(read(self.block.control(), self.id, 1)?[0])
     }
 }
 
@@ -49,6 +61,8 @@ pub(crate) struct FlowCounters {
     banks: [Bank; 2],
     /// `None` until the VLAN filter is first used. Then its counter, if the card has counters.
     vlan_filter: Option<Option<FlowCounter>>,
+    /// By the number of each rule that counts: its counter, and the count when the rule got it.
+    pub counted_rules: BTreeMap<u32, (FlowCounter, FlowCount)>,
 }
 
 #[derive(Default)]
@@ -72,6 +86,7 @@ impl FlowCounters {
             bulk,
             banks: Default::default(),
             vlan_filter: None,
+            counted_rules: BTreeMap::new(),
         }
     }
 
@@ -113,9 +128,24 @@ impl FlowCounters {
         let Some(bulk) = self.bulk else { return Ok(None) };
         let mut sum = 0u64;
         for block in &self.banks[1].blocks {
-            sum = sum.wrapping_add(read(&self.control, block.number(), block_len(bulk))?.packets);
+            let counts = read(&self.control, block.number(), block_len(bulk))?;
+            sum = counts.iter().fold(sum, |sum, count| sum.wrapping_add(count.packets));
         }
         Ok(Some(sum))
+    }
+
+    /// What each of `counted_rules` has counted, with one command for each block of counters.
+    pub fn read_counted_rules(&self) -> Result<Vec<(u32, FlowCount)>> {
+        let (len, mut blocks) = (block_len(self.bulk.unwrap_or(0)), BTreeMap::new());
+        let read_rule = |(&rule, (counter, before)): (_, &(FlowCounter, FlowCount))| {
+            let first = counter.block.number();
+            let counts = match blocks.entry(first) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(read(&self.control, first, len)?),
+            };
+            Ok((rule, counts[counter.id.wrapping_sub(first) as usize].since(*before)))
+        };
+        self.counted_rules.iter().map(read_rule).collect()
     }
 }
 
@@ -133,17 +163,17 @@ fn allocate(control: &Control, bulk: u32) -> Result<Arc<Object>> {
     .create(control)
 }
 
-/// The sum of `count` counters.
-fn read(control: &Control, first: u32, count: u32) -> Result<FlowCount> {
+/// Reads `count` counters with consecutive ids.
+fn read(control: &Control, first: u32, count: u32) -> Result<Vec<FlowCount>> {
     let statistics = query_flow_counter_out::FLOW_STATISTICS;
     let query = Command::new(Opcode::QUERY_FLOW_COUNTER, query_flow_counter_in::BYTES)
         .with(query_flow_counter_in::FLOW_COUNTER_ID, first)
         .with(query_flow_counter_in::NUM_OF_COUNTERS, if count > 1 { count } else { 0 })
         .reply(statistics.end(count as usize));
     let reply = control.execute(query)?;
-    let sum = |field| {
-        let counts = (0..count as usize).map(|place| statistics.at(place).field(field).get(&reply));
-        counts.fold(0, u64::wrapping_add)
-    };
-    Ok(FlowCount { packets: sum(traffic_counter::PACKETS), bytes: sum(traffic_counter::OCTETS) })
+    let counts = (0..count as usize).map(|place| FlowCount {
+        packets: statistics.at(place).field(traffic_counter::PACKETS).get(&reply),
+        bytes: statistics.at(place).field(traffic_counter::OCTETS).get(&reply),
+    });
+    Ok(counts.collect())
 }

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
+use cxpmd_mem::raw;
 use cxpmd_prm::QueueState as Code;
 
 use super::rq_state::RqState;
 use super::work_queue::query_state;
-use super::{PortConfig, RxQueue, TxQueue};
+use super::{FlowId, PortConfig, RxQueue, TxQueue};
 use crate::control::Object;
-use crate::counters::{PortCounters, PortStats, Statistic};
+use crate::counters::{FlowCount, PortCounters, PortStats, Statistic};
 use crate::error::{Error, ErrorKind, Result};
 use crate::port::{Link, MacAddress, Vport, link, qos};
 use crate::sync::lock;
@@ -35,18 +36,19 @@ pub(super) struct PortState {
 pub(super) struct QueueRef {
     object: Weak<Object>,
     descriptors: usize,
-    /// Only a receive queue has it.
+    /// Only a receive queue has these.
     rq: Weak<RqState>,
+    pool: Option<usize>,
 }
 
 impl QueueRef {
     pub fn rx(queue: &RxQueue, descriptors: usize) -> Self {
         let (object, rq) = (Arc::downgrade(&queue.object()), Arc::downgrade(queue.state()));
-        Self { object, descriptors, rq }
+        Self { object, descriptors, rq, pool: Some(raw::pool_number(queue.source()).into()) }
     }
 
     pub fn tx(queue: &TxQueue, descriptors: usize) -> Self {
-        Self { object: Arc::downgrade(&queue.object()), descriptors, rq: Weak::new() }
+        Self { object: Arc::downgrade(&queue.object()), descriptors, rq: Weak::new(), pool: None }
     }
 }
 
@@ -60,6 +62,9 @@ pub struct QueueInfo {
     pub descriptors: usize,
     /// Whether it works.
     pub state: QueueState,
+    /// While a receive queue exists, the number that the metrics give the pool which fills its
+    /// ring. For a multi-packet queue that is the port's pool of strides.
+    pub pool: Option<usize>,
 }
 
 /// Whether a queue works.
@@ -132,6 +137,13 @@ impl PortMonitor {
         })
     }
 
+    /// What each rule with [`FlowRule::count`](crate::FlowRule::count) has counted, in the order of
+    /// their numbers.
+    pub fn flow_counts(&self) -> Result<Vec<(FlowId, FlowCount)>> {
+        let counts = self.with(|state| state.counters.flows.read_counted_rules())?;
+        Ok(counts.into_iter().map(|(rule, count)| (FlowId(rule), count)).collect())
+    }
+
     /// The state of its link.
     pub fn link(&self) -> Result<Link> {
         self.with(|state| link::query(&state.vport.function))
@@ -171,16 +183,22 @@ impl PortMonitor {
             let queue = queues.as_ref().and_then(|all| all[usize::from(sends)].get(index));
             let Some((queue, object)) = queue.and_then(|it| Some((it, it.object.upgrade()?)))
             else {
-                return Ok(QueueInfo { number: 0, descriptors, state: QueueState::Stopped });
+                return Ok(QueueInfo {
+                    number: 0,
+                    descriptors,
+                    state: QueueState::Stopped,
+                    pool: None,
+                });
             };
-            let code =
-                queue.rq.upgrade().map_or_else(|| query_state(&object, sends), |rq| rq.query());
+            let rq = queue.rq.upgrade();
+            let pool = queue.pool.filter(|_| rq.is_some());
+            let code = rq.map_or_else(|| query_state(&object, sends), |rq| rq.query());
             let state = match code? {
                 Code::RDY => QueueState::Running,
                 Code::RST => QueueState::Stopped,
                 _ => QueueState::Failed,
             };
-            Ok(QueueInfo { number: object.number(), descriptors: queue.descriptors, state })
+            Ok(QueueInfo { number: object.number(), descriptors: queue.descriptors, state, pool })
         })
     }
 }

@@ -316,7 +316,7 @@ impl OpenPort {
         let (vport, id) = (&self.vport, self.rules.next_id()?);
         let function = &vport.function;
         let mut rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
-        self.monitor.with(|state| rule.take_counter(&mut state.counters.flows))?;
+        self.monitor.with(|state| rule.take_counter(id, &mut state.counters.flows))?;
         let installed = self.tirs.as_mut().map_or(Ok(()), |tirs| {
             let request = rule.request(tirs)?;
             vport.steering().submit(function, [(Client::Rule(id.0), request)].into())
@@ -355,7 +355,7 @@ impl OpenPort {
     fn forget_flow(&mut self, id: FlowId) -> Result<()> {
         let rule = self.rules.remove(id)?;
         self.monitor.with(|state| {
-            rule.return_counter(&mut state.counters.flows);
+            rule.return_counter(id, &mut state.counters.flows);
             Ok(())
         })
     }

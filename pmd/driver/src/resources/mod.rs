@@ -6,9 +6,9 @@ mod fresh_addresses;
 #[allow(unsafe_code)]
 mod keys;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
-use cxpmd_mem::{Pool, PoolConfig};
+use cxpmd_mem::{Pool, PoolConfig, WeakPool, raw};
 use cxpmd_prm::{
     Bits, Opcode, alloc_pd_in, alloc_pd_out, cqc, cqe64, create_cq_in, create_cq_out,
     dealloc_pd_in, destroy_cq_in, wq,
@@ -23,6 +23,7 @@ use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::Result;
 use crate::firmware::{Capabilities, Command, Started};
 use crate::rings::CompletionRing;
+use crate::sync::lock;
 
 /// A started function, and what all its queues share.
 pub(crate) struct Function {
@@ -32,6 +33,7 @@ pub(crate) struct Function {
     pub protection_domain: Arc<Object>,
     doorbells: Mutex<Doorbells>,
     pool_keys: Mutex<PoolKeys>,
+    created_pools: Mutex<Vec<WeakPool>>,
     pub control: Control,
 }
 
@@ -49,8 +51,16 @@ impl Function {
         )
         .numbered(alloc_pd_out::PD, dealloc_pd_in::PD)
         .create(&control)?;
-        let (doorbells, pool_keys) = (Mutex::new(Doorbells::new(blueflame)), Mutex::default());
-        Ok(Self { device, heap, started, protection_domain, doorbells, pool_keys, control })
+        Ok(Self {
+            device,
+            heap,
+            started,
+            protection_domain,
+            doorbells: Mutex::new(Doorbells::new(blueflame)),
+            pool_keys: Mutex::default(),
+            created_pools: Mutex::default(),
+            control,
+        })
     }
 
     /// What messages call it, such as its PCI address.
@@ -65,7 +75,22 @@ impl Function {
 
     /// A pool on this function's NUMA node and kind of pages.
     pub fn create_pool(&self, config: &PoolConfig) -> Result<Pool> {
-        Ok(Pool::new(config, self.heap.placement())?)
+        let pool = Pool::new(config, self.heap.placement())?;
+        let mut created = lock(&self.created_pools);
+        created.retain(|earlier| earlier.upgrade().is_some());
+        created.push(WeakPool::new(&pool));
+        Ok(pool)
+    }
+
+    /// The live pools that it created or that its queues use, in the order of their numbers.
+    pub fn pools(&self) -> Vec<Pool> {
+        let mut pools: Vec<_> =
+            lock(&self.created_pools).iter().filter_map(WeakPool::upgrade).collect();
+        let keys: Vec<_> = lock(&self.pool_keys).iter().filter_map(Weak::upgrade).collect();
+        pools.extend(keys.iter().map(|key| key.pool.clone()));
+        pools.sort_by_key(raw::pool_number);
+        pools.dedup_by_key(|pool| raw::pool_number(pool));
+        pools
     }
 
     pub fn capabilities(&self) -> &Capabilities {

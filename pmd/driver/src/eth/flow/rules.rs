@@ -95,11 +95,7 @@ impl Rules {
         let counter = rule.counter.as_ref().filter(|_| rule.given.count);
         let (counter, before) =
             counter.ok_or_else(|| Error::Config(format!("flow rule {id} does not count")))?;
-        let now = counter.read()?;
-        Ok(FlowCount {
-            packets: now.packets.wrapping_sub(before.packets),
-            bytes: now.bytes.wrapping_sub(before.bytes),
-        })
+        Ok(counter.read()?.since(*before))
     }
 }
 
@@ -109,14 +105,18 @@ impl Rule {
     }
 
     /// A drop rule always gets a counter, for the port's count of lost frames.
-    pub fn take_counter(&mut self, counters: &mut FlowCounters) -> Result<()> {
+    pub fn take_counter(&mut self, id: FlowId, counters: &mut FlowCounters) -> Result<()> {
         if self.given.count || self.drops() {
             self.counter = counters.take(self.drops())?;
+        }
+        if let Some(counter) = self.counter.as_ref().filter(|_| self.given.count) {
+            counters.counted_rules.insert(id.0, counter.clone());
         }
         Ok(())
     }
 
-    pub fn return_counter(self, counters: &mut FlowCounters) {
+    pub fn return_counter(self, id: FlowId, counters: &mut FlowCounters) {
+        counters.counted_rules.remove(&id.0);
         let drops = self.drops();
         self.counter.into_iter().for_each(|(counter, _)| counters.give_back(counter, drops));
     }
