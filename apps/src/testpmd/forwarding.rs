@@ -1,16 +1,17 @@
 //! Starting and stopping a session's workers, and detecting when the models' inputs are fully
 //! forwarded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use cxpmd::emu::Model;
-use cxpmd::{Device, DeviceSpec};
+use cxpmd::{Burst, Device, DeviceSpec};
 
 use super::cores::usable_cpus;
 use super::modes::{Forward, Mode, TxOnly};
+use super::ports::Ports;
 use super::stream::StreamOptions;
 use super::verbose::{Direction, Verbose};
 use super::workers::{WhenIdle, WorkerConfig, Workers};
@@ -22,6 +23,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const QUIESCE_POLL: Duration = Duration::from_micros(200);
 /// One thread serves all the models of a process.
 const MODEL_THREADS: usize = 1;
+
+/// The bursts of paused streams, by their send port and queue.
+type Unsent = BTreeMap<(usize, Option<usize>), Burst>;
 
 /// What a session has while it forwards.
 pub(super) struct Forwarding {
@@ -113,19 +117,76 @@ impl Session {
 
     /// Starts the workers.
     pub(super) fn launch(&mut self) -> Result<(), Failure> {
+        self.launch_with(Unsent::new())
+    }
+
+    /// The same, with the packets that streams had still to send.
+    fn launch_with(&mut self, mut unsent: Unsent) -> Result<(), Failure> {
         let routes = self.routes();
         routes.iter().try_for_each(|route| self.ports.prepare(route))?;
         let (configs, verbose) = self.worker_configs()?;
         let mut assigned = Vec::new();
         for ((core, routes), config) in self.routes_by_core().into_iter().zip(configs) {
-            let streams = routes.iter().map(|route| self.ports.lend(route, self.settings.burst));
-            assigned.push((core.cpu, streams.collect::<Result<_, _>>()?, config));
+            let streams = routes.iter().map(|route| {
+                let mut stream = self.ports.lend(route, self.settings.burst)?;
+                if let Some(burst) = unsent.remove(&(route.tx_port, route.tx_queue)) {
+                    stream.burst = burst;
+                }
+                Ok(stream)
+            });
+            assigned.push((core.cpu, streams.collect::<Result<_, Failure>>()?, config));
         }
         let workers =
             Workers::start(assigned, &self.monitor).inspect_err(|_| self.stop_ports_of(&routes))?;
         self.forwarding = Some(Forwarding { workers, verbose, routes, delivered: None });
         self.resume_inputs();
         Ok(())
+    }
+
+    /// Runs `work` with the queues of `port` at hand. Workers that have them pause meanwhile, and
+    /// leave their rings and bursts as they are.
+    pub(super) fn with_queues<T>(
+        &mut self,
+        port: usize,
+        work: impl FnOnce(&mut Ports, &Settings) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let is_used = self.require_unused(port).is_err();
+        self.busy_cycles();
+        let Some(forwarding) = self.forwarding.take_if(|_| is_used) else {
+            return work(&mut self.ports, &self.settings);
+        };
+        let (routes, streams, outcome) = self.end_workers(forwarding);
+        let mut unsent = Unsent::new();
+        for (route, (rx, tx, burst)) in
+            routes.iter().zip(streams.into_iter().map(Stream::into_parts))
+        {
+            self.ports.put_back(route, rx, tx)?;
+            unsent.insert((route.tx_port, route.tx_queue), burst);
+        }
+        let result = outcome.and_then(|()| {
+            let result = work(&mut self.ports, &self.settings);
+            // `work` stops a port that it leaves without a queue.
+            let launched = self.check_startable().and_then(|()| self.launch_with(unsent));
+            result.and_then(|result| launched.map(|()| result))
+        });
+        self.resume_inputs();
+        result
+    }
+
+    /// Stops the workers. The streams come back in the order of their routes, or none does if a
+    /// worker has lost its own.
+    fn end_workers(
+        &mut self,
+        forwarding: Forwarding,
+    ) -> (Vec<Route>, Vec<Stream>, Result<(), Failure>) {
+        let Forwarding { workers, verbose, routes, .. } = forwarding;
+        let (mut streams, outcome) = workers.stop();
+        drop(verbose);
+        if streams.len() != routes.len() {
+            self.stop_ports_of(&routes);
+            streams.clear();
+        }
+        (routes, streams, outcome)
     }
 
     /// Applies the current settings and port state to the workers, if they are running.
@@ -214,16 +275,9 @@ impl Session {
             }
         }
         self.busy_cycles();
-        let Some(Forwarding { workers, verbose, routes, .. }) = self.forwarding.take() else {
-            return Ok(());
-        };
-        let (streams, outcome) = workers.stop();
-        drop(verbose);
+        let Some(forwarding) = self.forwarding.take() else { return Ok(()) };
+        let (routes, streams, outcome) = self.end_workers(forwarding);
         self.resume_inputs();
-        if streams.len() != routes.len() {
-            self.stop_ports_of(&routes);
-            return outcome;
-        }
         let deadline = Instant::now() + STOP_TIMEOUT;
         let streams = routes.iter().zip(streams);
         let returned: Vec<_> =
@@ -264,6 +318,16 @@ impl Session {
         self.input_ends()
             && self.polled_models().all(|model| model.input_drained() != Some(false))
             && self.quiesce()
+    }
+
+    /// Fails if the rings can never empty, because packets wait for a send queue that is stopped.
+    pub(super) fn check_drainable(&self) -> Result<(), Failure> {
+        if !self.forwarding.as_ref().is_some_and(|it| it.workers.are_held_up()) {
+            return Ok(());
+        }
+        let why = "the input would never be forwarded, since packets wait for a send queue that is \
+                   stopped; run `port PORT txq QUEUE start` first";
+        Err(Failure::Usage(why.into()))
     }
 
     /// Lets the inputs that [`Session::is_drained`] held flow again.

@@ -35,15 +35,40 @@ pub(super) fn pool_config(settings: &Settings, sharers: &[PortConfig], ports: us
         false => (settings.burst, settings.forwarding_cores),
     };
     let segments = sharers.iter().map(|port| port.max_frame_len().div_ceil(pool.buffer_len));
-    let sending = settings.tx_queues * (ring_size(settings.tx_descriptors) + burst);
+    let usual_ring = ring_size(settings.tx_descriptors);
+    let sending = settings.tx_queues * (usual_ring + burst);
+    let own_rings = sharers.iter().flat_map(|port| port.tx_queue_config.values());
+    let beyond_usual: usize =
+        own_rings.filter_map(|queue| queue.descriptors?.checked_sub(usual_ring)).sum();
     // The sharers' own send rings, and their partners'.
     let senders = ports.min(2 * sharers.len());
-    let moving = sharers.len() * settings.rx_queues * burst + senders * sending;
+    let moving = sharers.len() * settings.rx_queues * burst + senders * sending + beyond_usual;
     let ample = in_receive_rings(sharers, &pool)
         + moving * segments.max().unwrap_or(1)
         + (workers + 1) * pool.cache;
     pool.buffers = settings.buffers.unwrap_or(ample);
     pool
+}
+
+/// The configuration of a pool for one receive ring of `port` alone, which has `descriptors`.
+pub(super) fn ring_pool_config(
+    settings: &Settings,
+    port: &PortConfig,
+    descriptors: usize,
+    ports: usize,
+) -> Result<PoolConfig, Failure> {
+    let (mut settings, mut port) = (settings.clone(), port.clone());
+    (settings.rx_queues, settings.tx_queues) = (1, 1);
+    (port.rx_queues, port.rx_descriptors) = (1, descriptors);
+    port.rx_queue_config.clear();
+    let sharers = [port];
+    let pool = pool_config(&settings, &sharers, ports);
+    check_pool(&settings, &sharers, &pool).map(|()| pool)
+}
+
+/// Takes away the receive queues' own pools, so that a start sizes one pool for all.
+pub(super) fn share_pool(port: &mut PortConfig) {
+    port.rx_queue_config.values_mut().for_each(|queue| queue.pool = None);
 }
 
 fn in_receive_rings(sharers: &[PortConfig], pool: &PoolConfig) -> usize {

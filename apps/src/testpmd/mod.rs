@@ -14,6 +14,7 @@ mod memory;
 pub mod modes;
 mod options;
 mod ports;
+mod queues;
 mod rates;
 mod report;
 mod routes;

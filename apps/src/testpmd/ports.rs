@@ -13,10 +13,10 @@ use super::{Counters, Route, Settings, Stream, memory};
 use crate::Failure;
 
 /// What a port has only while it is started.
-struct Started {
+pub struct Started {
     /// `None` while a stream has it.
-    rx: Vec<Option<RxQueue>>,
-    tx: Vec<Option<TxQueue>>,
+    pub rx: Vec<Option<RxQueue>>,
+    pub tx: Vec<Option<TxQueue>>,
     pool: (Pool, PoolConfig),
 }
 
@@ -86,6 +86,7 @@ impl OpenPort {
         if self.is_started() {
             self.port.stop().map_err(on_port(self.number))?;
             self.started = None;
+            self.configure(memory::share_pool)?;
         }
         Ok(())
     }
@@ -100,7 +101,7 @@ impl OpenPort {
         Ok(counters)
     }
 
-    fn queues(&mut self) -> Result<&mut Started, Failure> {
+    pub fn queues(&mut self) -> Result<&mut Started, Failure> {
         let number = self.number;
         self.started.as_mut().ok_or_else(|| stopped(number))
     }
@@ -227,8 +228,9 @@ impl Ports {
         change: impl FnOnce(&mut PortConfig),
     ) -> Result<(), Failure> {
         let open = self.get_mut(number)?;
-        let (before, was_started) = (open.port.config().clone(), open.is_started());
+        let was_started = open.is_started();
         open.stop()?;
+        let before = open.port.config().clone();
         let restart =
             |ports: &mut Self| if was_started { ports.start(number, settings) } else { Ok(()) };
         let changed = open.configure(change).and_then(|()| restart(self));
@@ -264,7 +266,7 @@ impl Ports {
         self.put_back(route, rx, tx).and(added.map_err(on_port(route.tx_port)))
     }
 
-    fn put_back(
+    pub fn put_back(
         &mut self,
         route: &Route,
         rx: Vec<RxQueue>,

@@ -6,6 +6,7 @@ use cxpmd::{Device, Link};
 
 use super::modes::Mode;
 use super::ports::OpenPort;
+use super::queues::ring_sizes;
 use super::values::{joined, upper_mac};
 use super::{Counters, Drops, Flow, Route, Session};
 use crate::{Failure, Output};
@@ -77,8 +78,13 @@ pub fn queues(out: &mut Output, session: &Session) {
         let (port, config) = (open.number, open.port.config());
         let (rx, tx) = (config.rx_queues, config.tx_queues);
         writeln!(out, "  port {port}: RX queue number: {rx} Tx queue number: {tx}");
-        writeln!(out, "    RX queue: 0\n      RX desc={}", config.rx_descriptors);
-        writeln!(out, "    TX queue: 0\n      TX desc={}", config.tx_descriptors);
+        // The first queue, as in testpmd, and those that have settings of their own.
+        for &queue in iter::once(&0).chain(config.rx_queue_config.range(1..).map(|it| it.0)) {
+            writeln!(out, "    RX queue: {queue}\n      RX desc={}", ring_sizes(config, queue).0);
+        }
+        for &queue in iter::once(&0).chain(config.tx_queue_config.range(1..).map(|it| it.0)) {
+            writeln!(out, "    TX queue: {queue}\n      TX desc={}", ring_sizes(config, queue).1);
+        }
     }
 }
 

@@ -70,11 +70,15 @@ fn forward_until_done(shell: &mut Shell) -> Result<(), Failure> {
     }
     let (start, period) = (Instant::now(), stats_period.unwrap_or(Duration::MAX));
     let mut next_show = period;
+    let ends_by_input = duration.is_none() && !is_endless;
+    let can_end = |it: &Shell| if ends_by_input { it.session.check_drainable() } else { Ok(()) };
     loop {
         // An endless run stops when its output is closed, as in `cx-testpmd ... | head`.
-        let is_done = |it: &mut Shell| it.session.is_drained() || is_endless && it.out.is_closed();
+        let is_done = |it: &mut Shell| {
+            it.session.is_drained() || is_endless && it.out.is_closed() || can_end(it).is_err()
+        };
         if shell.wait_until(next_show.saturating_sub(start.elapsed()), is_done)? {
-            return Ok(());
+            return can_end(shell);
         }
         writeln!(shell.out, "\nPort statistics ====================================");
         for port in shell.session.ports.iter_mut() {

@@ -161,6 +161,7 @@ impl Session {
         let was_forwarding = self.require_unused(port).is_err();
         if was_forwarding {
             let mut config = self.ports.get(port)?.port.config().clone();
+            memory::share_pool(&mut config);
             change(&mut config);
             self.settings.check_frames(&config, usize::MAX)?;
             self.stop()?;

@@ -266,6 +266,8 @@ impl Settings {
         config.tx_queues = self.tx_queues;
         config.rx_descriptors = self.rx_descriptors;
         config.tx_descriptors = self.tx_descriptors;
+        config.rx_queue_config.clear();
+        config.tx_queue_config.clear();
     }
 
     /// Every lcore, with the main one last: the main thread mostly sleeps, so its core can forward

@@ -147,6 +147,13 @@ impl Stream {
         Ok(if sent > 0 { Progress::Moved } else { Progress::Blocked })
     }
 
+    /// Whether it has packets for a send queue that is stopped, and so will move none again.
+    #[cold]
+    pub(super) fn is_held_up(&self) -> bool {
+        let tx = self.tx.as_ref().or(self.slow.tx.as_ref());
+        !self.burst.is_empty() && tx.is_some_and(|tx| !tx.is_running())
+    }
+
     /// Frees the buffers of completed sends.
     #[cold]
     pub(super) fn reclaim(&mut self) -> Result<Progress, QueueError> {

@@ -72,6 +72,9 @@ struct Shared {
     /// Rounds in which all of its streams were [`Progress::Quiet`].
     quiet_rounds: CachePadded<AtomicU64>,
     busy_cycles: AtomicU64,
+    /// Whether a stream [is held up](Stream::is_held_up). That lasts for as long as
+    /// the worker, since no queue starts while a worker has it.
+    is_held_up: AtomicBool,
 }
 
 /// The main thread's handle on [`Shared`]. Dropping it stops the worker.
@@ -152,6 +155,11 @@ impl Workers {
         self.0.iter().any(|running| running.worker.is_finished())
     }
 
+    /// Whether a worker has packets for a send queue that is stopped.
+    pub fn are_held_up(&self) -> bool {
+        self.0.iter().any(|running| running.control.0.is_held_up.load(Ordering::Relaxed))
+    }
+
     /// Each worker's count of rounds with nothing to do. Pass it to [`Workers::was_quiet_since`] as
     /// a mark.
     pub fn quiet_rounds(&self) -> Vec<u64> {
@@ -222,6 +230,9 @@ fn work(
         // Sent buffers are normally freed by the next send. If every buffer of a small pool is in a
         // send ring, nothing can be received and there is no next send, so free them here.
         streams.iter_mut().try_for_each(|stream| stream.reclaim().map(drop))?;
+        if streams.iter().any(Stream::is_held_up) {
+            shared.is_held_up.store(true, Ordering::Relaxed);
+        }
     }
 }
 

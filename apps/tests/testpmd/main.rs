@@ -10,6 +10,7 @@ mod forwarding;
 mod modes;
 mod observing;
 mod ports;
+mod queues;
 mod reference;
 mod session;
 mod shell;

@@ -52,8 +52,11 @@ fn stop(shell: &mut Shell, _: &mut Arguments) -> Outcome {
 
 fn wait(shell: &mut Shell, _: &mut Arguments) -> Outcome {
     if shell.session.input_ends() {
-        let waited = shell.wait_until(Duration::MAX, |shell| shell.session.is_drained());
+        let waited = shell.wait_until(Duration::MAX, |Shell { session, .. }| {
+            session.is_drained() || session.check_drainable().is_err()
+        });
         shell.session.resume_inputs();
+        shell.session.check_drainable()?;
         // After Ctrl-C, a flush would give up on a capture whose reader is only slow.
         let is_cut_short = shell.is_over();
         return waited

@@ -132,7 +132,8 @@ fn show_queue(Shell { session, out, .. }: &mut Shell, arguments: &mut Arguments)
         _ => "failed",
     };
     writeln!(out, "\n{BORDER} Infos for port {:<2}, {side} queue {queue:<2} {BORDER}", open.number);
-    if let (true, Some(pool)) = (is_rx, open.pool()) {
+    let own_pool = open.port.config().rx_queue_config.get(&queue).and_then(|it| it.pool.as_ref());
+    if let (true, Some(pool)) = (is_rx, own_pool.or(open.pool())) {
         writeln!(out, "Mempool: {} buffers, {} free", pool.capacity(), pool.available());
         writeln!(out, "RX scattered packets: {}", on_or_off(open.port.config().scatter));
         writeln!(out, "RX buffer size: {}", pool.buffer_len());

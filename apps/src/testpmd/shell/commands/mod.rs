@@ -11,6 +11,7 @@ mod forwarding;
 mod observe;
 mod offloads;
 mod ports;
+mod queues;
 mod statistics;
 
 use std::collections::BTreeMap;
@@ -46,7 +47,11 @@ static SECTIONS: &[Section] = &[
         about: "What is forwarded, and how",
         tables: &[forwarding::COMMANDS],
     },
-    Section { name: "ports", about: "Queues, MTU and RSS", tables: &[ports::COMMANDS] },
+    Section {
+        name: "ports",
+        about: "Queues, MTU and RSS",
+        tables: &[ports::COMMANDS, queues::COMMANDS],
+    },
     Section { name: "offloads", about: "Checksums, TSO and tags", tables: &[offloads::COMMANDS] },
     Section {
         name: "filters",
