@@ -50,7 +50,9 @@ def ping_with_inserted_tags(near: Port, far: Port) -> None:
     """`near` has `wqe_vlan_insert`, so Linux leaves its tags to the card."""
     for protocol in ("802.1Q", "802.1ad"):
         for port in (near, far):
+            # Linux warns if an 802.1ad interface makes it stop stripping tags.
             port.run(
+                "ethtool --offload cx rxvlan off\n"
                 f"ip link add link cx name tagged up type vlan protocol {protocol} id 5\n"
                 f"ip address add 10.0.5.{port.host}/24 dev tagged"
             )
@@ -61,7 +63,7 @@ def ping_with_inserted_tags(near: Port, far: Port) -> None:
             expect(inserted >= 3, f"the model inserted {inserted} tags of {protocol}")
         finally:
             for port in (near, far):
-                port.run("ip link delete tagged")
+                port.run("ip link delete tagged; ethtool --offload cx rxvlan on")
 
 
 def transfer(near: Port, far: Port, address: str, size: int) -> tuple[Counter[str], Counter[str]]:
