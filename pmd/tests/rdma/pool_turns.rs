@@ -206,6 +206,21 @@ fn a_batch_that_is_cancelled_before_its_doorbell_never_starts() {
 }
 
 #[test]
+fn posting_also_starts_what_was_enqueued_for_any_peer() {
+    for posted_to in 0..2 {
+        let mut bench = Bench::new("", 2, 8, 2);
+        let add = |addend| Request::fetch_and_add(bench.word.remote(), addend);
+        let (enqueued, posted) = (add(1), add(10));
+        bench.pool.enqueue(bench.peers[0].id, enqueued).unwrap();
+        bench.net.settle();
+        assert_eq!(bench.word.load(0), Ok(0));
+        bench.post(posted_to, posted).unwrap();
+        bench.net.settle();
+        assert_eq!(bench.word.load(0), Ok(11));
+    }
+}
+
+#[test]
 fn a_peer_that_always_has_more_to_send_does_not_keep_the_initiator() {
     let mut bench = Bench::new("", 1, 8, 4);
     let (word, mut served) = (bench.word.remote(), [0u32; 4]);

@@ -156,10 +156,11 @@ impl DciPool {
             queue.push_back(peer_index);
         }
         // If the last DCI is lost, the waiting peers would wait for ever.
-        while self.alive().is_empty()
-            && let Some(&peer_index) = self.waiting.front().or(self.rnr_waiting.front())
-        {
-            self.cancel_requests(peer_index);
+        if self.alive().is_empty() {
+            self.total_depth = 0;
+            while let Some(&peer_index) = self.waiting.front().or(self.rnr_waiting.front()) {
+                self.cancel_requests(peer_index);
+            }
         }
         self.retry_stalled();
         self.start_turns();

@@ -19,8 +19,8 @@ mod failures;
 mod peers;
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, hint};
 
 use cxpmd_prm::WqeControl;
 
@@ -30,7 +30,7 @@ use self::failures::MAX_STALLED;
 pub use self::peers::PeerId;
 use self::peers::{NO_DCI, Peer, PeerState, Peers};
 use super::queue_pair::INFINITE_RNR_RETRY;
-use super::send::{Destination, post_method};
+use super::send::Destination;
 use super::{AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request};
 use crate::control::DeferredCommands;
 use crate::error::{self, Error, Result, in_range};
@@ -50,6 +50,12 @@ pub struct PeerCompletion {
     /// Set if the request was [flushed](super::ErrorKind::Flushed) because an earlier one failed:
     /// that request's peer. It always equals `peer`, since an initiator serves one peer at a time.
     pub culprit: Option<PeerId>,
+}
+
+/// When a WR that gets a DCI is handed to the card.
+enum Doorbell {
+    Now,
+    Later,
 }
 
 struct PoolDci {
@@ -85,7 +91,7 @@ pub struct DciPool {
     outstanding: usize,
     /// The depth of one SQ, which is also the most WRs that a peer may have outstanding.
     depth: usize,
-    /// The depth of all SQs together.
+    /// The depth of all SQs together, or 0 once all DCIs are lost.
     total_depth: usize,
     // Three queues of peer indices, which the module's table explains.
     waiting: VecDeque<u32>,
@@ -189,7 +195,22 @@ impl DciPool {
         Some(self.peers.get(id)?.state).filter(|&state| state != PeerState::Removed)
     }
 
-    post_method!(to: PeerId);
+    /// Posts one request: [`enqueue`](Self::enqueue), then
+    /// [`ring_doorbell`](Self::ring_doorbell).
+    #[doc(alias = "ibv_post_send")]
+    #[inline(always)]
+    pub fn post<'a>(
+        &mut self,
+        to: PeerId,
+        request: Request<'a>,
+    ) -> Result<(), Refused<Request<'a>>> {
+        self.submit(to, request, Doorbell::Now)?;
+        if !self.needs_doorbell.is_empty() {
+            hint::cold_path();
+            self.ring_doorbell();
+        }
+        Ok(())
+    }
 
     /// Adds a request to a batch. It starts at the next [doorbell](DciPool::ring_doorbell) if an
     /// initiator is available to its peer, and otherwise in a later [`poll`](DciPool::poll).
@@ -197,22 +218,25 @@ impl DciPool {
     pub fn enqueue<'a>(
         &mut self,
         to: PeerId,
-        mut request: Request<'a>,
+        request: Request<'a>,
     ) -> Result<(), Refused<Request<'a>>> {
-        // The common case, in which `admit` would accept the WR.
-        let is_below_all_limits = self.peers.get(to).is_some_and(|peer| {
-            peer.state == PeerState::Up
-                && peer.abort_error.is_none()
-                && usize::from(peer.outstanding) < self.depth
-                && self.outstanding < self.total_depth
-                && !self.working.is_empty()
-        });
-        if !is_below_all_limits && let Err(reason) = self.admit(to) {
-            return reason.reject(request);
-        }
+        self.submit(to, request, Doorbell::Later)
+    }
+
+    /// Puts a WR on a DCI, or else in the backlog.
+    #[inline(always)]
+    fn submit<'a>(
+        &mut self,
+        to: PeerId,
+        mut request: Request<'a>,
+        doorbell: Doorbell,
+    ) -> Result<(), Refused<Request<'a>>> {
+        let available = match self.admit(to) {
+            Ok(peer) => self.available_to(peer),
+            Err(reason) => return reason.reject(request),
+        };
         // Every WR is signalled, since any may be the last of its turn, whose CQE frees the DCI.
         request.fm_ce_se |= WqeControl::CQ_UPDATE.0;
-        let available = self.available_to(&self.peers[to.index]);
         let peer = &mut self.peers[to.index];
         if available.is_empty() {
             self.backlog.push(&mut peer.backlog, request)?;
@@ -222,10 +246,15 @@ impl DciPool {
         } else {
             let dci_index = available.first();
             let member = &mut self.dcis[dci_index as usize];
-            member.dci.sq.enqueue(request, Some(Destination { av: &peer.av, stream: 0 }))?;
+            // The DCI holds only this peer's WRs, and `admit` keeps those below its depth.
+            let destination = Destination { av: &peer.av, stream: 0 };
+            member.dci.sq.enqueue_with_room(request, Some(destination))?;
             (member.peer_index, peer.dci_index) = (to.index, dci_index as u8);
             self.busy.insert(dci_index);
-            self.needs_doorbell.insert(dci_index);
+            match doorbell {
+                Doorbell::Now => member.dci.sq.ring_after_enqueue(),
+                Doorbell::Later => self.needs_doorbell.insert(dci_index),
+            }
         }
         peer.outstanding += 1;
         self.outstanding += 1;
@@ -267,9 +296,16 @@ impl DciPool {
     /// | Has nothing outstanding | 2 × `total_depth` + [`FIRST_WR_RESERVE`] |
     /// | Is up, and has less than an equal share of 2 × `total_depth` | 2 × `total_depth` |
     /// | Any other | `total_depth` |
-    #[cold]
-    fn admit(&self, id: PeerId) -> Result<(), Refusal> {
+    #[inline(always)]
+    fn admit(&self, id: PeerId) -> Result<&Peer, Refusal> {
         let peer = self.peers.get(id).ok_or(Refusal::NoSuchPeer)?;
+        // The common case, below every limit. A peer with no WR cannot have an `abort_error`.
+        let has_own_room = peer.outstanding == 0
+            || peer.abort_error.is_none() && usize::from(peer.outstanding) < self.depth;
+        if has_own_room && peer.state == PeerState::Up && self.outstanding < self.total_depth {
+            return Ok(peer);
+        }
+        hint::cold_path();
         let (outstanding, shared) = (usize::from(peer.outstanding), 2 * self.total_depth);
         let active_peers = self.waiting.len() + self.busy.len();
         let limit = match peer.state {
@@ -282,7 +318,7 @@ impl DciPool {
             PeerState::Up if outstanding * active_peers < shared => shared,
             PeerState::Up | PeerState::Stalled => self.total_depth,
         };
-        if self.outstanding < limit { Ok(()) } else { Err(Refusal::Full) }
+        if self.outstanding < limit { Ok(peer) } else { Err(Refusal::Full) }
     }
 
     /// Hands the card the enqueued requests that got an initiator. The others keep waiting.
@@ -314,7 +350,7 @@ impl DciPool {
         while let Some((header, body, buffer)) = self.backlog.pop(&mut peer.backlog) {
             member.dci.sq.enqueue_encoded(header, body, buffer, &peer.av);
         }
-        member.dci.ring_doorbell();
+        member.dci.sq.ring_after_enqueue();
     }
 
     /// The next completion of any peer, if there is one. Polling also starts the requests that wait

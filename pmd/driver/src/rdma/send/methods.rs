@@ -1,5 +1,5 @@
-//! The public methods that `RcQueue`, `Dci` and `DciPool` have in common. They are macros and not
-//! a trait, so that an application has nothing to import.
+//! The public methods that `RcQueue` and `Dci` have in common. They are macros and not a trait, so
+//! that an application has nothing to import.
 
 /// Declares `post` for a type that has `enqueue` and `ring_doorbell`. The argument, if any, is
 /// `enqueue`'s destination parameter.

@@ -24,9 +24,6 @@ pub(in crate::rdma) struct Destination<'a> {
 
 impl SendQueue {
     /// Writes a WR's WQE, which the card sees at the next [`SendQueue::ring_doorbell`].
-    ///
-    /// A WR with one SGE takes the fast path here. It writes what the encoder would, but the WQE's
-    /// size is a constant in each arm.
     #[inline(always)]
     pub fn enqueue<'a>(
         &mut self,
@@ -36,6 +33,20 @@ impl SendQueue {
         if self.posted.wrapping_sub(self.retired) >= self.max_outstanding {
             return self.why_no_room().reject(request);
         }
+        self.enqueue_with_room(request, to)
+    }
+
+    /// As [`SendQueue::enqueue`], on a queue that is known to have room.
+    ///
+    /// A WR with one SGE takes the fast path here. It writes what the encoder would, but the WQE's
+    /// size is a constant in each arm.
+    #[inline(always)]
+    pub fn enqueue_with_room<'a>(
+        &mut self,
+        request: Request<'a>,
+        to: Option<Destination<'_>>,
+    ) -> Result<(), Refused<Request<'a>>> {
+        debug_assert!(self.room() > 0);
         let sge = match &request.data {
             Data::Span(span) => span.0,
             Data::Buffer(buffer) if !buffer.is_chained() => buffer.sge(),
@@ -238,6 +249,13 @@ impl SendQueue {
         if self.ring.is_unrung() {
             self.ring.ring();
         }
+    }
+
+    /// As [`SendQueue::ring_doorbell`], when a WR is known to wait for it.
+    #[inline(always)]
+    pub fn ring_after_enqueue(&mut self) {
+        debug_assert!(self.ring.is_unrung());
+        self.ring.ring();
     }
 
     #[cold]
