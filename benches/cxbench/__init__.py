@@ -1,1 +1,1 @@
-"""The comparison with DPDK and libmlx5. See docs/performance.md."""
+"""The comparison with DPDK, libmlx5 and UCX. See docs/performance.md."""

@@ -26,7 +26,7 @@ def main() -> int:
     """Does what the arguments ask, and returns the exit status."""
     parser = argparse.ArgumentParser(
         prog="benches/compare",
-        description="Measures cxpmd beside DPDK and libmlx5, on the model. Less is better.",
+        description="Measures cxpmd beside DPDK, libmlx5 and UCX, on the model. Less is better.",
     )
     known = f"{', '.join(_PARTS)}, or of ethernet only {', '.join(CASES)}"
     parser.add_argument("part", nargs="*", help=f"{known}; all by default")

@@ -24,6 +24,7 @@ TARGETS = {
     "dc-write-1": 0.33,
     "dc-write-32": 0.33,
     "rc-send-32": 0.33,
+    "dc-pool-ucx": 0.60,
 }
 """The highest ratio of our cost to the peer's that meets the target."""
 _MIN_DIVISOR = 1e-3

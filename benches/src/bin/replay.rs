@@ -20,7 +20,7 @@ const MIB: f64 = (1 << 20) as f64;
 /// The cost of a packet or an operation on replayed rings. Counting needs valgrind.
 #[derive(Parser)]
 struct Arguments {
-    /// The cases to run. By default, all but those of 100 peers or more
+    /// The cases to run. By default, all but the `*-peers` cases of 100 peers or more
     #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
     /// Time nothing, and fail if a case takes 5% more instructions than this TOML file records

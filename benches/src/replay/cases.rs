@@ -5,7 +5,7 @@ use cxpmd::{Device, DeviceSpec, PagePolicy};
 
 use super::ethernet::{Forwarding, Mode, Setup};
 use super::handoff::{Handoff, Through};
-use super::peers::Peers;
+use super::peers::{Peers, PoolWrites};
 use super::rdma::{BATCH, DcWrites, RcSends};
 use super::{Run, run};
 use crate::Result;
@@ -26,6 +26,7 @@ enum Work {
     DcWriteInlined,
     DcWrites,
     RcSends,
+    DcPool,
     DcPeers(usize),
     RcPeers(usize),
 }
@@ -60,6 +61,7 @@ impl Case {
             Work::DcWriteInlined => run(|| DcWrites::<1, true>::new(device), count / BATCH),
             Work::DcWrites => run(|| DcWrites::<BATCH, false>::new(device), count),
             Work::RcSends => run(|| RcSends::new(device), count),
+            Work::DcPool => run(|| PoolWrites::new(device), count),
             Work::DcPeers(peers) => run(|| Peers::dc(device, peers), count.max(peers)),
             Work::RcPeers(peers) => run(|| Peers::rc(device, peers), count.max(peers)),
         }
@@ -116,6 +118,7 @@ pub const CASES: &[Case] = &[
     Case { name: "dc-write-inline", work: Work::DcWriteInlined },
     Case { name: "dc-write-32", work: Work::DcWrites },
     Case { name: "rc-send-32", work: Work::RcSends },
+    Case { name: "dc-pool", work: Work::DcPool },
     Case { name: "dc-4-peers", work: Work::DcPeers(4) },
     Case { name: "dc-10-peers", work: Work::DcPeers(10) },
     Case { name: "dc-100-peers", work: Work::DcPeers(100) },

@@ -1,5 +1,7 @@
 //! Writes to many peers in turn: through a pool of DCIs, or through an RC queue pair each.
 
+use std::array;
+
 use cxpmd::Device;
 use cxpmd::rdma::{DciConfig, DciPool, Dct, PeerId, RcConfig, RcQueue, Request};
 
@@ -138,6 +140,76 @@ impl Transport for Dc {
             self.pool.poll().ok_or("a write has not completed")?.completion.result?;
         }
         Ok(())
+    }
+}
+
+/// Writes to 100 peers in turn, through a pool with a DCI for each write of a round. So each write
+/// takes an idle DCI and rings its doorbell, and each completion frees one. This is the twin of
+/// `ucx_cost.c`.
+pub struct PoolWrites {
+    pool: DciPool,
+    /// The first peers are repeated at the end, so that a round need not wrap.
+    peers: [PeerId; Self::PEERS + BATCH],
+    first: usize,
+    memory: Memory,
+    _targets: Vec<Dct>,
+}
+
+impl PoolWrites {
+    const PEERS: usize = 100;
+
+    pub fn new(device: &Device) -> Result<Self> {
+        let rdma = device.rdma()?;
+        let (_targets, addresses): (_, Vec<_>) =
+            rdma::targets(&rdma, Self::PEERS)?.into_iter().unzip();
+        let mut pool = rdma.create_dci_pool(BATCH, &DciConfig::default())?;
+        let ids: Vec<_> = addresses.iter().map(|address| pool.add_peer(address)).collect();
+        let peers = array::from_fn(|at| ids[at % Self::PEERS]);
+        let memory = Memory::new(device, &rdma, BATCH)?;
+        let mut writes = Self { pool, peers, first: 0, memory, _targets };
+        writes.post()?;
+        Ok(writes)
+    }
+
+    #[inline(always)]
+    fn post(&mut self) -> Result<()> {
+        let Memory { sources, targets, .. } = &self.memory;
+        let peers = &self.peers[self.first..][..BATCH];
+        for (&peer, (&from, &to)) in peers.iter().zip(sources.iter().zip(targets)) {
+            self.pool.post(peer, Request::write(from, to)).map_err(|it| it.reason)?;
+        }
+        self.first = (self.first + BATCH) % Self::PEERS;
+        Ok(())
+    }
+}
+
+impl Workload for PoolWrites {
+    fn round_len(&self) -> usize {
+        BATCH
+    }
+
+    /// A round puts one WQE on each DCI.
+    fn warm_up_rounds(&self) -> usize {
+        DciConfig::default().send.depth
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.memory.check_and_refill()
+    }
+
+    #[inline(always)]
+    fn round(&mut self) -> Result<()> {
+        let mut due = BATCH;
+        while due > 0 {
+            let Some(done) = self.pool.poll() else { continue };
+            done.completion.result?;
+            due -= 1;
+        }
+        self.post()
+    }
+
+    fn verify(&mut self, _total: usize) -> Result<()> {
+        self.memory.check_and_refill()
     }
 }
 
