@@ -6,10 +6,10 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use crate::Result;
-use crate::replay::CASES;
+use crate::replay::{CASES, bounds};
 
 /// How far a count may rise above the recorded one.
-const TOLERANCE: f64 = 1.05;
+const TOLERANCE: f64 = 1.03;
 const HEADER: &str = "\
 # Instructions for each packet or operation. See \"Replayed rings\" in docs/performance.md.
 # Written by `cargo run --release --bin replay -- --record benches/instructions.toml`.
@@ -79,16 +79,18 @@ impl Recorded {
         Ok(fs::write(path, text).map_err(in_file(path))?)
     }
 
-    /// Fails if any of these cases is more than 5% above its recorded count, and names them all.
+    /// Fails if any of these cases is more than 3% above its recorded count, or breaks one of the
+    /// [`bounds`], and names them all.
     pub fn check(&self, measured: &[(&str, f64)]) -> Result<()> {
         let has_risen = |name, count| self.get(name).is_none_or(|old| count > old * TOLERANCE);
         let risen = measured.iter().filter(|&&(name, count)| has_risen(name, count));
-        match &risen.map(|&(name, _)| name).collect::<Vec<_>>()[..] {
-            [] => Ok(()),
-            names => {
-                Err(format!("more than 5% above the recorded count: {}", names.join(", ")).into())
-            }
+        let risen: Vec<_> = risen.map(|&(name, _)| name).collect();
+        let count_of = |case: &str| measured.iter().find(|it| it.0 == case).map(|it| it.1);
+        let mut faults = bounds::broken(count_of);
+        if !risen.is_empty() {
+            faults.push(format!("more than 3% above the recorded count: {}", risen.join(", ")));
         }
+        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
     }
 }
 
@@ -127,11 +129,11 @@ mod tests {
     }
 
     #[test]
-    fn only_a_rise_of_more_than_five_percent_fails() {
+    fn only_a_rise_of_more_than_three_percent_fails() {
         let file = file("io = 100\nrxonly = 20.0\ntxonly = 40.0");
         let recorded = Recorded::for_check(file.path(), &["io", "rxonly"]).unwrap();
-        recorded.check(&[("io", 104.9), ("rxonly", 1.0)]).unwrap();
-        let error = recorded.check(&[("io", 105.1), ("rxonly", 20.0), ("txonly", 43.0)]);
+        recorded.check(&[("io", 102.9), ("rxonly", 1.0)]).unwrap();
+        let error = recorded.check(&[("io", 103.1), ("rxonly", 20.0), ("txonly", 43.0)]);
         assert!(error.unwrap_err().to_string().ends_with("recorded count: io, txonly"));
     }
 

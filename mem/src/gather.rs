@@ -3,30 +3,42 @@
 
 use std::ptr;
 
-use crate::raw::{ADDRESS_BITS, Handle, flag};
+use crate::raw::{Handle, fast_path_word, flag};
 
-/// A packet with one of these flags must be freed on its own: its buffer's address has to be
-/// computed, or it may own more segments.
-const NOT_PLAIN: u16 = flag::MOVED | flag::EXTRA;
+/// How the handles differ from packets of the expected pool with no flags: the OR of the
+/// differences of their [`fast_path_word`]s.
+#[derive(Clone, Copy)]
+pub(crate) struct Gathered(u64);
 
-/// Copies each handle's address to `out`, which has the same length. Returns whether all packets
-/// belong to `pool` and have no [`NOT_PLAIN`] flag; if not, the addresses must not be used.
+impl Gathered {
+    /// Whether the addresses are all that the packets own, as the pool lists them.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.0 & fast_path_word(!0, 0, flag::MORE_PARTS | flag::MOVED) == 0
+    }
+
+    /// The same, but that they may point anywhere in their buffers.
+    #[inline(always)]
+    pub(crate) fn is_only_moved(self) -> bool {
+        self.0 & fast_path_word(!0, 0, flag::MORE_PARTS) == 0
+    }
+}
+
+/// Copies each handle's address to `out`, which has the same length.
 ///
-/// It ORs whole words together and tests them once at the end, so that the loop has no branch and
-/// vectorises.
+/// It ORs whole words together, so that the loop has no branch and vectorises.
 #[inline(always)]
-pub(crate) fn portable(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
+pub(crate) fn portable(pool: u16, handles: &[Handle], out: &mut [u64]) -> Gathered {
     // SAFETY: a handle is two aligned words with no padding.
     let words = unsafe { &*(ptr::from_ref(handles) as *const [[u64; 2]]) };
     // A handle's second word, its `tail`, holds the length, the flags and the RSS hash.
     let (mut other_pools, mut tails) = (0, 0);
     for (place, &[address, tail]) in out.iter_mut().zip(words) {
         *place = address;
-        other_pools |= address ^ u64::from(pool) << ADDRESS_BITS;
+        other_pools |= address ^ fast_path_word(pool, 0, 0) << 32;
         tails |= tail;
     }
-    let [_, _, flags @ .., _, _, _, _] = tails.to_ne_bytes();
-    other_pools >> ADDRESS_BITS == 0 && u16::from_ne_bytes(flags) & NOT_PLAIN == 0
+    Gathered(other_pools >> 32 | tails << 32)
 }
 
 /// As [`portable`], eight handles at a time. The order of the addresses may change, since AVX2
@@ -34,12 +46,13 @@ pub(crate) fn portable(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
 #[cfg(target_arch = "x86_64")]
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
+pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> Gathered {
     use std::arch::x86_64::*;
 
     let (groups, rest) = handles.as_chunks::<8>();
     let (places, other_places) = out[..handles.len()].as_chunks_mut::<8>();
-    let expected = _mm256_set1_epi64x(crate::raw::fast_path_word(pool, 0, 0).cast_signed());
+    let plain = fast_path_word(pool, 0, 0);
+    let expected = _mm256_set1_epi64x(plain.cast_signed());
     let mut differences = _mm256_setzero_si256();
     for (group, places) in groups.iter().zip(places) {
         for half in 0..2 {
@@ -55,12 +68,17 @@ pub(crate) fn avx2(pool: u16, handles: &[Handle], out: &mut [u64]) -> bool {
             }
         }
     }
-    let checked = _mm256_set1_epi64x(crate::raw::fast_path_word(!0, 0, NOT_PLAIN).cast_signed());
-    let is_plain = |(handle, place): (&Handle, &mut u64)| {
+    let halves = _mm_or_si128(
+        _mm256_castsi256_si128(differences),
+        _mm256_extracti128_si256::<1>(differences),
+    );
+    let mut all =
+        _mm_cvtsi128_si64(_mm_or_si128(halves, _mm_unpackhi_epi64(halves, halves))) as u64;
+    for (handle, place) in rest.iter().zip(other_places) {
         *place = handle.address;
-        handle.pool() == pool && handle.flags & NOT_PLAIN == 0
-    };
-    _mm256_testz_si256(differences, checked) != 0 && rest.iter().zip(other_places).all(is_plain)
+        all |= handle.fast_path_word() ^ plain;
+    }
+    Gathered(all)
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]
@@ -70,12 +88,13 @@ mod tests {
     #[test]
     fn both_paths_find_a_packet_that_cannot_be_freed_in_bulk_at_any_index() {
         assert!(is_x86_feature_detected!("avx2"), "this CPU has no AVX2 to test");
-        let plain =
-            |index: u64| Handle { address: 7 << 48 | index, len: !0, flags: !NOT_PLAIN, hash: !0 };
+        let flags = !(flag::MORE_PARTS | flag::MOVED);
+        let plain = |index: u64| Handle { address: 7 << 48 | index, len: !0, flags, hash: !0 };
         let misfits = [
-            Handle { address: 6 << 48, ..plain(0) },
-            Handle { flags: flag::MOVED, ..plain(0) },
-            Handle { flags: flag::EXTRA, ..plain(0) },
+            (Handle { address: 6 << 48, ..plain(0) }, (false, false)),
+            (Handle { flags: flag::MOVED, ..plain(0) }, (false, true)),
+            (Handle { flags: flag::CHAINED, ..plain(0) }, (false, false)),
+            (Handle { flags: flag::ATTACHED, ..plain(0) }, (false, false)),
         ];
         let both = |handles: &[Handle]| {
             let mut outs = [vec![0; handles.len()], vec![0; handles.len()]];
@@ -83,16 +102,18 @@ mod tests {
             let results =
                 [portable(7, handles, &mut outs[0]), unsafe { avx2(7, handles, &mut outs[1]) }];
             outs[1].sort_unstable();
-            (results, outs)
+            (results.map(|it| (it.is_plain(), it.is_only_moved())), outs)
         };
         for len in 0..27 {
             let handles: Vec<_> = (0..len).map(plain).collect();
             let addresses: Vec<_> = handles.iter().map(|handle| handle.address).collect();
-            assert_eq!(both(&handles), ([true; 2], [addresses.clone(), addresses]));
-            for (place, misfit) in (0..handles.len()).flat_map(|at| misfits.map(|s| (at, s))) {
+            assert_eq!(both(&handles), ([(true, true); 2], [addresses.clone(), addresses]));
+            for (place, (misfit, verdict)) in
+                (0..handles.len()).flat_map(|at| misfits.map(|s| (at, s)))
+            {
                 let mut mixed = handles.clone();
                 mixed[place] = misfit;
-                assert_eq!(both(&mixed).0, [false; 2]);
+                assert_eq!(both(&mixed).0, [verdict; 2]);
             }
         }
     }

@@ -17,6 +17,8 @@ mod packet;
 #[allow(unsafe_code)]
 mod pool;
 #[allow(unsafe_code)]
+mod prefetch;
+#[allow(unsafe_code)]
 pub mod raw;
 #[allow(unsafe_code)]
 mod region;
@@ -26,8 +28,9 @@ mod window;
 pub use error::Error;
 pub use hugepages::{HugePageCount, PagePolicy, PageSize, Placement};
 pub use iova::IovaSpace;
-pub use packet::{Burst, Checksum, NoRoom, Packet, Tso};
+pub use packet::{Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, SharedPacket, Tso};
 pub use pool::weak::WeakPool;
 pub use pool::{Pool, PoolConfig};
+pub use prefetch::prefetch;
 pub use region::{Region, base_page_size};
 pub use window::Window;

@@ -4,11 +4,14 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::__m256i;
 use std::mem::{MaybeUninit, offset_of};
-use std::ptr;
 use std::sync::Arc;
+use std::{ptr, slice};
 
-use crate::pool::{store, thread};
-use crate::{Burst, Error, Packet, Placement, Pool, Region, gather};
+use crate::gather::{self, Gathered};
+pub use crate::packet::RxMetadata;
+pub use crate::pool::records::Records;
+use crate::pool::{registry, store, thread};
+use crate::{Burst, Error, Packet, Placement, Pool, Region};
 
 /// A buffer address is a 64-bit word: the virtual address in this many low bits, and the pool's
 /// number in the rest. So a packet finds its pool without a pointer to it.
@@ -20,24 +23,28 @@ pub const ADDRESS_BITS: u32 = 48;
 /// little-endian load of CQE bytes 28 and 29 (`l4_ok` to `l3_hdr_type`) puts them. `TX_L3_CSUM` and
 /// `TX_L4_CSUM` equal the bits of `cs_flags` in a WQE's Ethernet segment.
 pub mod flag {
+    /// Bytes of a [`SharedPacket`](crate::SharedPacket) follow this segment's own.
+    pub const ATTACHED: u16 = 1 << 0;
     /// The card confirmed the IP checksum.
     pub const L3_OK: u16 = 1 << 1;
     /// The card confirmed the TCP or UDP checksum.
     pub const L4_OK: u16 = 1 << 2;
-    /// The start of the data has moved, so the address is not the one that the pool lists.
+    /// The start of the data has moved, so the address may not be the one that the pool lists.
     pub const MOVED: u16 = 1 << 3;
-    /// The packet's record beside the pool is valid: next segment, VLAN tags, mark, timestamp, TSO.
-    pub const EXTRA: u16 = 1 << 4;
-    /// The packet must take the general send path: it may be chained, ask for VLAN insertion or
-    /// TSO, or have [`CHECK_L4`].
-    pub const SLOW_TX: u16 = 1 << 5;
+    /// The buffer's record has a next segment.
+    pub const CHAINED: u16 = 1 << 4;
+    /// The buffer's record has a VLAN tag to insert.
+    pub const TX_VLAN: u16 = 1 << 5;
     /// The card is to fill in the IP checksum.
     pub const TX_L3_CSUM: u16 = 1 << 6;
     /// The card is to fill in the TCP or UDP checksum.
     pub const TX_L4_CSUM: u16 = 1 << 7;
+    /// The buffer's record has [`RxMetadata`](super::RxMetadata).
+    pub const RX_METADATA: u16 = 1 << 8;
     /// The card may be unable to do [`TX_L4_CSUM`] for these headers, so the send queue must call
-    /// [`check_l4_request`](super::check_l4_request).
-    pub const CHECK_L4: u16 = 1 << 8;
+    /// [`check_l4_request`](super::check_l4_request). The buffer's record says whether TSO is asked
+    /// for.
+    pub const CHECK_L4: u16 = 1 << 9;
     /// The card found an IPv6 header.
     pub const IPV6: u16 = 1 << 10;
     /// The card found an IPv4 header.
@@ -48,6 +55,8 @@ pub mod flag {
     pub const FRAGMENT: u16 = 1 << 15;
     /// All the flags that are copied from a CQE.
     pub const FROM_CQE: u16 = L3_OK | L4_OK | IPV6 | IPV4 | L4_TYPE | FRAGMENT;
+    /// With either, the frame goes on after this segment's own bytes.
+    pub const MORE_PARTS: u16 = CHAINED | ATTACHED;
 }
 
 /// The 16 bytes of a [`Packet`], without ownership of its buffer.
@@ -71,16 +80,48 @@ impl Handle {
         Self { address: buffer, len, flags: 0, hash: 0 }
     }
 
+    /// Writes a handle in two stores. From its low end, `fields` has the length, the flags and the
+    /// hash.
+    #[inline(always)]
+    pub fn write_words(place: &mut MaybeUninit<Self>, address: u64, fields: u64) {
+        // SAFETY: a handle is sixteen bytes of integers, and the CPU is little-endian.
+        unsafe { place.as_mut_ptr().cast::<[u64; 2]>().write([address, fields]) };
+    }
+
     /// The handle of a packet's first segment, which stands for the whole packet.
     #[inline(always)]
     pub fn of(packet: &Packet) -> Self {
         packet.0
     }
 
-    /// The handle of each segment of `packet`.
+    /// The same without a copy.
+    #[inline(always)]
+    pub fn in_place(packet: &Packet) -> &Self {
+        &packet.0
+    }
+
+    /// The same for several.
+    #[inline(always)]
+    pub fn all_in_place(packets: &[Packet]) -> &[Self] {
+        // SAFETY: a packet is a transparent wrapper of a handle.
+        unsafe { slice::from_raw_parts(packets.as_ptr().cast(), packets.len()) }
+    }
+
+    /// Where each contiguous part of `packet` is, shared bytes included.
     #[inline]
-    pub fn of_segments(packet: &Packet) -> impl Iterator<Item = Self> {
-        packet.links().map(|segment| segment.0)
+    pub fn of_parts(packet: &Packet) -> impl Iterator<Item = Self> {
+        packet.parts()
+    }
+
+    /// Calls `each` on the parts of any shared bytes that follow the first segment of `packet`, until
+    /// it returns `None`.
+    #[inline(always)]
+    pub fn each_attached(packet: &Packet, mut each: impl FnMut(Self) -> Option<()>) -> Option<()> {
+        let Some(shared) = packet.attached() else { return Some(()) };
+        match shared.only_part() {
+            Some(part) => each(part),
+            None => shared.parts().try_for_each(each),
+        }
     }
 
     /// Turns the handle into a packet, which owns the buffer.
@@ -88,8 +129,8 @@ impl Handle {
     /// # Safety
     ///
     /// The caller gives up the buffer, which no device is using. Either the handle came from a
-    /// packet, or it has a buffer from [`alloc_buffers`], a length that fits in that buffer, and no
-    /// flags outside [`flag::FROM_CQE`].
+    /// packet, or it has a buffer from [`alloc_buffers`], a length that fits in that buffer, and
+    /// beside [`flag::FROM_CQE`] only flags whose fields were stored through [`Records`].
     #[inline(always)]
     pub unsafe fn own(self) -> Packet {
         Packet(self)
@@ -97,25 +138,38 @@ impl Handle {
 
     /// The number of the buffer's pool.
     #[inline(always)]
-    pub fn pool(self) -> u16 {
-        (self.address >> ADDRESS_BITS) as u16
+    pub fn pool(&self) -> u16 {
+        // SAFETY: these are the address's top two bytes. Loading only them saves a shift.
+        unsafe { ptr::from_ref(self).cast::<u16>().add(ADDRESS_BITS as usize / 16).read() }
     }
 
-    /// `pool << 16 | len`, from a single load. One range check on it tests both that the packet is
-    /// from a given pool and that its length is within bounds.
+    /// Its [`fast_path_word`], from a single load. The low 16 bits are part of the address.
     #[inline(always)]
-    pub fn pool_and_len(&self) -> u32 {
+    pub fn fast_path_word(&self) -> u64 {
         const _: () = assert!(cfg!(target_endian = "little") && offset_of!(Handle, len) == 8);
-        const POOL_OFFSET: usize = ADDRESS_BITS as usize / 8;
-        // SAFETY: the four bytes from there are the pool's number and the length.
-        unsafe { ptr::from_ref(self).byte_add(POOL_OFFSET).cast::<u32>().read_unaligned() }
-            .rotate_left(16)
+        // SAFETY: a handle is sixteen bytes with no padding.
+        unsafe { ptr::from_ref(self).byte_add(4).cast::<u64>().read_unaligned() }
+    }
+
+    /// The same bytes without the first `len`, which it has.
+    #[inline(always)]
+    pub fn without_first(self, len: u16) -> Self {
+        Self { address: self.address + u64::from(len), len: self.len - len, ..self }
     }
 
     /// The first byte of data.
     #[inline(always)]
     pub fn pointer(self) -> *mut u8 {
         ptr::with_exposed_provenance_mut(virtual_address(self.address) as usize)
+    }
+
+    /// # Safety
+    ///
+    /// The bytes lie in a buffer that is neither freed nor written to during `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: the caller's promise, and pool memory starts zeroed.
+        unsafe { slice::from_raw_parts(self.pointer(), self.len.into()) }
     }
 }
 
@@ -161,32 +215,23 @@ pub fn virtual_address(address: u64) -> u64 {
     address & ((1 << ADDRESS_BITS) - 1)
 }
 
-/// The fields of a CQE that do not fit in a handle.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RxMetadata {
-    /// See [`Packet::vlan`].
-    pub vlan: Option<u16>,
-    /// See [`Packet::mark`].
-    pub mark: Option<u32>,
-    /// See [`Packet::timestamp`].
-    pub timestamp: Option<u64>,
-}
-
-impl RxMetadata {
-    /// Records it on `packet`.
-    #[inline]
-    pub fn attach_to(self, packet: &mut Packet) {
-        if self != Self::default() {
-            packet.extra_mut().received = self;
-        }
+/// Gives `packet` the RSS hash and the [`flag::FROM_CQE`] flags of a CQE, and any metadata.
+#[inline]
+pub fn describe(packet: &mut Packet, flags: u16, hash: u32, metadata: Option<RxMetadata>) {
+    packet.0.flags |= flags & flag::FROM_CQE;
+    packet.0.hash = hash;
+    if let Some(metadata) = metadata {
+        // SAFETY: the packet owns a buffer of that pool, at that address.
+        unsafe {
+            registry::store(packet.0.pool()).records().set_received(packet.0.address, metadata)
+        };
+        packet.0.flags |= flag::RX_METADATA;
     }
 }
 
-/// Gives `packet` the RSS hash and the [`flag::FROM_CQE`] flags of a CQE.
-#[inline]
-pub fn set_rx_flags(packet: &mut Packet, flags: u16, hash: u32) {
-    packet.0.flags |= flags & flag::FROM_CQE;
-    packet.0.hash = hash;
+/// The records of a pool's buffers, for use while the pool exists.
+pub fn records(pool: &Pool) -> Records {
+    pool.store().records()
 }
 
 /// The shape of a [`mprq_pool`].
@@ -293,17 +338,45 @@ pub unsafe fn free_avx2(handles: &[Handle]) {
 ///
 /// As for [`free`], and `gather` does what [`gather::portable`] does.
 #[inline(always)]
-unsafe fn free_by(handles: &[Handle], gather: impl FnOnce(u16, &[Handle], &mut [u64]) -> bool) {
+unsafe fn free_by(handles: &[Handle], gather: impl FnOnce(u16, &[Handle], &mut [u64]) -> Gathered) {
     let Some(pool) = handles.first().map(|first| first.pool()) else { return };
-    // SAFETY: the caller owns a buffer of that pool, and `gather` returns true only if every
-    // address that it wrote is one that `take` returned for this pool.
-    if !unsafe { store::put_in_cache(pool, handles.len(), |out| gather(pool, handles, out)) } {
-        // SAFETY: the caller's promise.
-        unsafe { free_mixed(handles) };
+    // SAFETY: the caller owns a buffer of that pool, and `fill` returns true only if every address
+    // that it wrote is one that `take` returned for this pool.
+    unsafe {
+        let fill = |out: &mut [u64]| list_buffers(pool, gather(pool, handles, out), out);
+        if !store::put_in_cache(pool, handles.len(), fill) {
+            free_mixed(handles);
+        }
     }
 }
 
-/// The slow path of a bulk free, for when the cache has no room or `gather` returns false.
+/// Turns gathered `addresses` into those that the pool lists, and returns whether it could.
+///
+/// # Safety
+///
+/// The caller owns a buffer of the pool.
+#[inline(always)]
+unsafe fn list_buffers(pool: u16, gathered: Gathered, addresses: &mut [u64]) -> bool {
+    #[inline(never)]
+    fn undo_moves(store: &store::Store, addresses: &mut [u64]) {
+        let geometry = store.geometry;
+        let undo = |address: &mut u64| *address = geometry.buffer_at(*address);
+        let (groups, rest) = addresses.as_chunks_mut::<8>();
+        groups.iter_mut().for_each(|group| group.iter_mut().for_each(undo));
+        rest.iter_mut().for_each(undo);
+    }
+
+    if gathered.is_plain() {
+        return true;
+    }
+    if gathered.is_only_moved() {
+        // SAFETY: the caller's promise.
+        undo_moves(unsafe { registry::store(pool) }, addresses);
+    }
+    gathered.is_only_moved()
+}
+
+/// The slow path of a bulk free, for when the cache has no room or the packets are not alike.
 ///
 /// # Safety
 ///
@@ -312,13 +385,14 @@ unsafe fn free_by(handles: &[Handle], gather: impl FnOnce(u16, &[Handle], &mut [
 unsafe fn free_mixed(handles: &[Handle]) {
     let mut buffers = [0; 64];
     for group in handles.chunks(buffers.len()) {
-        let buffers = &mut buffers[..group.len()];
-        if gather::portable(group[0].pool(), group, buffers) {
-            // SAFETY: the caller gives up these buffers, which are all of that pool.
-            unsafe { store::put(group[0].pool(), buffers) };
-        } else {
-            // SAFETY: the caller's promise.
-            group.iter().for_each(|handle| drop(unsafe { handle.own() }));
+        let (pool, buffers) = (group[0].pool(), &mut buffers[..group.len()]);
+        // SAFETY: the caller gives up these packets, and `list_buffers` says if all are of that pool.
+        unsafe {
+            if list_buffers(pool, gather::portable(pool, group, buffers), buffers) {
+                store::put(pool, buffers);
+            } else {
+                group.iter().for_each(|handle| drop(handle.own()));
+            }
         }
     }
 }
@@ -327,6 +401,17 @@ unsafe fn free_mixed(handles: &[Handle]) {
 #[inline(always)]
 pub fn handles(burst: &Burst) -> &[Handle] {
     burst.handles()
+}
+
+/// The handles of a burst's last `count` packets.
+///
+/// # Safety
+///
+/// It has that many, and each is left as [`Handle::own`] requires.
+#[inline(always)]
+pub unsafe fn last_handles(burst: &mut Burst, count: usize) -> &mut [Handle] {
+    // SAFETY: the caller's promise, and a packet is a transparent wrapper of a handle.
+    unsafe { slice::from_raw_parts_mut(burst.as_mut_ptr_range().end.sub(count).cast(), count) }
 }
 
 /// Removes a burst's first `count` packets without dropping them: the caller has their handles.

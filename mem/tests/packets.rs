@@ -60,6 +60,29 @@ fn a_copy_keeps_requests_and_a_reused_buffer_forgets_them() {
 }
 
 #[test]
+fn trimming_past_the_first_segment_frees_it_and_keeps_the_requests() {
+    let pool = pool(4, 64);
+    let bytes: Vec<u8> = (0..200).collect();
+    let mut packet = pool.packet_from(&bytes).unwrap();
+    packet.request_vlan(5);
+    assert_eq!(packet.trim_front(201).unwrap_err().available, 200);
+    packet.trim_front(130).unwrap();
+    assert_eq!((packet.data(), pool.available()), (&bytes[130..192], 2));
+    assert_eq!((packet.requested_vlan(), packet.len()), (Some(5), 70));
+}
+
+#[test]
+fn reading_copies_only_what_lies_in_two_segments() {
+    let bytes: Vec<u8> = (0..200).collect();
+    let (packet, mut scratch) = (pool(4, 64).packet_from(&bytes).unwrap(), [0; 8]);
+    assert_eq!(packet.read(64, &mut scratch), Some(&bytes[64..72]));
+    assert_eq!(scratch, [0; 8]);
+    assert_eq!(packet.read(60, &mut scratch), Some(&bytes[60..68]));
+    assert_eq!(packet.read(193, &mut scratch), None);
+    assert_eq!(packet.read(usize::MAX, &mut scratch), None);
+}
+
+#[test]
 fn a_copy_that_runs_out_of_buffers_keeps_none() {
     let pool = pool(3, 64);
     assert!(pool.packet_from(&[0; 193]).is_none());

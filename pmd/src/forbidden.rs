@@ -27,6 +27,10 @@ cases! {
         allowed: "let _ = Pool::clone(&pool);",
         forbidden: "let _ = Packet::clone(&packet);"
     }
+    SharedBytesCannotBeChanged("shared: &mut SharedPacket") {
+        allowed: "shared.original().data();",
+        forbidden: "shared.original().data_mut();"
+    }
     TwoThreadsCannotPollOneQueue("rx: &mut RxQueue") {
         allowed: "std::thread::scope(|s| { s.spawn(|| rx.rx_burst(&mut Burst::new(1))); });",
         forbidden: "std::thread::scope(|s| { s.spawn(|| rx.rx_burst(&mut Burst::new(1))); rx.stats(); });"

@@ -48,7 +48,10 @@ pub use cxpmd_driver::{
 };
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;
-pub use cxpmd_mem::{Burst, Checksum, NoRoom, Packet, PagePolicy, Pool, PoolConfig, Tso};
+pub use cxpmd_mem::{
+    Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, PagePolicy, Pool, PoolConfig,
+    SharedPacket, Tso,
+};
 pub use cxpmd_vfio::{ParseAddressError, PciAddress};
 pub use device::{Device, open};
 #[cfg(feature = "monitor")]

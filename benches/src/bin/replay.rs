@@ -23,7 +23,8 @@ struct Arguments {
     /// The cases to run. By default, all but the `*-peers` cases of 100 peers or more
     #[arg(value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
     cases: Vec<String>,
-    /// Time nothing, and fail if a case takes 5% more instructions than this TOML file records
+    /// Time nothing, and fail if a case takes 3% more instructions than this TOML file records, or
+    /// more than the sum of its features
     #[arg(long, value_name = "FILE")]
     check: Option<PathBuf>,
     /// Time nothing, and write the cases' instructions to this file. Other cases keep theirs
@@ -130,5 +131,5 @@ fn record(cases: &[&Case], path: &Path) -> Result<()> {
 
 fn print_beside(recorded: &Recorded, name: &str, count: f64) {
     let old = recorded.get(name).map(|old| format!(", recorded {old:.1}")).unwrap_or_default();
-    println!("{name:<20}{count:>8.1} instructions{old}");
+    println!("{name:<24}{count:>8.1} instructions{old}");
 }

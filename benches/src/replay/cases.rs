@@ -2,11 +2,13 @@
 
 use cxpmd::emu::{Pace, wire};
 use cxpmd::{Device, DeviceSpec, PagePolicy};
+use cxpmd_apps::testpmd::modes::{Csum, TupleSwap};
 
 use super::ethernet::{Forwarding, Mode, Setup};
 use super::handoff::{Handoff, Through};
 use super::peers::{Peers, PoolWrites};
 use super::rdma::{BATCH, DcWrites, RcSends};
+use super::testpmd::Testpmd;
 use super::{Run, run};
 use crate::Result;
 
@@ -22,6 +24,8 @@ pub struct Case {
 enum Work {
     Ethernet(Setup),
     Handoff(Setup, Through),
+    TestpmdCsum,
+    TestpmdTupleSwap,
     DcWrite,
     DcWriteInlined,
     DcWrites,
@@ -40,11 +44,20 @@ impl Case {
     /// Measures at least `count` packets or operations. It fails unless each arrived intact.
     #[inline(never)]
     pub fn run(&self, count: usize) -> Result<Run> {
-        if let Work::Ethernet(setup) = self.work {
-            return run(|| Forwarding::new(setup), count);
-        }
-        if let Work::Handoff(setup, through) = self.work {
-            return run(|| Handoff::new(setup, through), count);
+        self.run_on_model(count).map_err(|error| format!("{}: {error}", self.name).into())
+    }
+
+    fn run_on_model(&self, count: usize) -> Result<Run> {
+        match self.work {
+            Work::Ethernet(setup) => {
+                // Under a light load a round is one poll, and the model's step for each takes long.
+                let count = count * setup.per_poll.unwrap_or(BATCH) / BATCH;
+                return run(|| Forwarding::new(setup), count);
+            }
+            Work::Handoff(setup, through) => return run(|| Handoff::new(setup, through), count),
+            Work::TestpmdCsum => return run(|| Testpmd::<Csum>::new(IO), count),
+            Work::TestpmdTupleSwap => return run(|| Testpmd::<TupleSwap>::new(IO), count),
+            _ => {}
         }
         let mut spec: DeviceSpec = "emu,ip=10.0.0.1/24,neighbours=off,max_qp=32768".parse()?;
         spec.options.pages = PagePolicy::Ordinary;
@@ -54,7 +67,7 @@ impl Case {
     /// Runs an RDMA case on `device`, which may be a card.
     pub fn run_on(&self, device: &Device, count: usize) -> Result<Run> {
         match self.work {
-            Work::Ethernet(_) | Work::Handoff(..) => {
+            Work::Ethernet(_) | Work::Handoff(..) | Work::TestpmdCsum | Work::TestpmdTupleSwap => {
                 Err(format!("{} runs only on a stepped model", self.name).into())
             }
             Work::DcWrite => run(|| DcWrites::<1, false>::new(device), count / BATCH),
@@ -77,11 +90,23 @@ const IO: Setup = Setup {
     descriptors: 1024,
     frame_len: 64,
     buffer_len: 2048,
+    mtu: 1500,
+    mark: false,
+    strip_vlan: false,
+    timestamps: false,
+    per_poll: None,
+    cold: false,
 };
+const RX_OFFLOADS: Setup = Setup { mark: true, strip_vlan: true, timestamps: true, ..IO };
+const OFFLOADS: Setup = Setup { mode: Mode::SendOffloads, ..RX_OFFLOADS };
+const COLD: Setup = Setup { cold: true, ..IO };
 /// 136 MiB of buffers, which the rings go through in turn.
 const LARGE: Setup = Setup { descriptors: 32768, ..IO };
-const JUMBO: Setup = Setup { frame_len: 9000, buffer_len: 9216, ..IO };
+const JUMBO: Setup = Setup { frame_len: 9000, buffer_len: 9216, mtu: 9000, ..IO };
 const PLAIN_CQES: &str = "rxq_cqe_comp_en=0";
+const MPRQ: &str = "mprq_en=1";
+const INLINE: &str = "txq_inline_mpw=128";
+const CX4LX: &str = "profile=cx4lx";
 
 const fn case(name: &'static str, setup: Setup) -> Case {
     Case { name, work: Work::Ethernet(setup) }
@@ -91,11 +116,11 @@ const fn case(name: &'static str, setup: Setup) -> Case {
 pub const CASES: &[Case] = &[
     case("io", IO),
     case("io-plain-cqe", Setup { options: PLAIN_CQES, ..IO }),
-    case("io-multi-packet", Setup { options: "mprq_en=1", ..IO }),
-    case("io-inline", Setup { options: "txq_inline_mpw=128", ..IO }),
+    case("io-multi-packet", Setup { options: MPRQ, ..IO }),
+    case("io-inline", Setup { options: INLINE, ..IO }),
     case("io-burst1", Setup { options: PLAIN_CQES, burst: 1, ..IO }),
     case("io-portable", Setup { vector: false, ..IO }),
-    case("io-cx4lx", Setup { options: "profile=cx4lx", ..IO }),
+    case("io-cx4lx", Setup { options: CX4LX, ..IO }),
     case("macswap", Setup { mode: Mode::MacSwap, ..IO }),
     case("checksums", Setup { mode: Mode::Checksums, ..IO }),
     case("rxonly", Setup { mode: Mode::RxOnly, ..IO }),
@@ -114,6 +139,47 @@ pub const CASES: &[Case] = &[
         name: "io-tx-buffer",
         work: Work::Handoff(Setup { queues: 4, ..IO }, Through::TxBuffer),
     },
+    Case { name: "testpmd-csum", work: Work::TestpmdCsum },
+    Case { name: "testpmd-5tswap", work: Work::TestpmdTupleSwap },
+    case("io-scatter", Setup { mtu: 9000, ..IO }),
+    case("io-mark", Setup { mark: true, ..IO }),
+    case("io-vlan-strip", Setup { strip_vlan: true, ..IO }),
+    case("io-timestamp", Setup { timestamps: true, ..IO }),
+    case("vlan-insert", Setup { mode: Mode::InsertVlan, ..IO }),
+    case("vlan-insert-by-card", Setup { mode: Mode::InsertVlan, options: "profile=cx5", ..IO }),
+    case("prepend", Setup { mode: Mode::Prepend, ..IO }),
+    case("trim-front", Setup { mode: Mode::TrimFront, ..IO }),
+    case("multicast", Setup { mode: Mode::Multicast, ..IO }),
+    case("multicast-9000", Setup { mode: Mode::Multicast, ..JUMBO }),
+    case("multicast-9000-chained", Setup { mode: Mode::Multicast, buffer_len: 2048, ..JUMBO }),
+    case("io-light-1", Setup { per_poll: Some(1), ..IO }),
+    case("io-light-2", Setup { per_poll: Some(2), ..IO }),
+    case("io-light-4", Setup { per_poll: Some(4), ..IO }),
+    case("io-light-4-plain-cqe", Setup { per_poll: Some(4), options: PLAIN_CQES, ..IO }),
+    case("io-light-8", Setup { per_poll: Some(8), ..IO }),
+    case("io-light-1-inline", Setup { per_poll: Some(1), options: INLINE, ..IO }),
+    case("mark-light-1", Setup { per_poll: Some(1), mark: true, ..IO }),
+    case("mark-light-4", Setup { per_poll: Some(4), mark: true, ..IO }),
+    case("vlan-insert-light-1", Setup { per_poll: Some(1), mode: Mode::InsertVlan, ..IO }),
+    case("vlan-insert-light-4", Setup { per_poll: Some(4), mode: Mode::InsertVlan, ..IO }),
+    case("rx-offloads", RX_OFFLOADS),
+    case("offloads", OFFLOADS),
+    case("offloads-reframed", Setup { mode: Mode::Reframe, ..OFFLOADS }),
+    case("offloads-multi-packet", Setup { options: MPRQ, ..OFFLOADS }),
+    case("offloads-inline", Setup { options: INLINE, ..OFFLOADS }),
+    case("offloads-portable", Setup { vector: false, ..OFFLOADS }),
+    case("offloads-cx4lx", Setup { options: CX4LX, ..OFFLOADS }),
+    case("offloads-chained", Setup { frame_len: 9000, mtu: 9000, ..OFFLOADS }),
+    case("offloads-light-1", Setup { per_poll: Some(1), ..OFFLOADS }),
+    case("offloads-light-4", Setup { per_poll: Some(4), ..OFFLOADS }),
+    case("cold-io", COLD),
+    case("cold-io-plain-cqe", Setup { options: PLAIN_CQES, ..COLD }),
+    case("cold-io-inline", Setup { options: INLINE, ..COLD }),
+    case("cold-rx-offloads", Setup { cold: true, ..RX_OFFLOADS }),
+    case("cold-vlan-insert", Setup { mode: Mode::InsertVlan, ..COLD }),
+    case("cold-macswap", Setup { mode: Mode::MacSwap, ..COLD }),
+    case("cold-macswap-prefetch", Setup { mode: Mode::PrefetchedMacSwap, ..COLD }),
+    case("cold-txonly-inline", Setup { mode: Mode::TxOnly, options: INLINE, ..COLD }),
     Case { name: "dc-write-1", work: Work::DcWrite },
     Case { name: "dc-write-inline", work: Work::DcWriteInlined },
     Case { name: "dc-write-32", work: Work::DcWrites },

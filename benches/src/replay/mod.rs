@@ -3,12 +3,15 @@
 //! There is no model thread. The model fills the receive rings and completes the sends, untimed;
 //! then the loop runs for one round through the public API, timed.
 
+pub mod bounds;
 mod cases;
+mod edits;
 mod ethernet;
 mod handoff;
 mod nat;
 mod peers;
 mod rdma;
+mod testpmd;
 mod traffic;
 
 use std::hint::black_box;

@@ -9,7 +9,7 @@ use cxpmd::emu::wire::{Arrival, Wire, WireError};
 use etherparse::PacketBuilder;
 
 pub const PORT_MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
-const PEER_MAC: [u8; 6] = [2, 0, 0, 0, 0, 2];
+pub const PEER_MAC: [u8; 6] = [2, 0, 0, 0, 0, 2];
 /// Ethernet, IPv4 and UDP.
 pub const HEADERS_LEN: usize = 42;
 
@@ -31,32 +31,48 @@ pub fn frame(queue: usize, len: usize) -> Vec<u8> {
     frame
 }
 
+/// `frame` with an 802.1Q tag.
+pub fn tagged(frame: &[u8], tci: u16) -> Vec<u8> {
+    [&frame[..12], &[0x81, 0], &tci.to_be_bytes(), &frame[12..]].concat()
+}
+
+/// What a case sets and reads while the model has the wire.
+#[derive(Clone)]
+pub struct Gauges {
+    /// How many more frames may arrive.
+    pub allowance: Arc<AtomicUsize>,
+    /// The frames that were sent as expected.
+    pub intact: Arc<AtomicUsize>,
+}
+
 pub struct Traffic {
     frames: Vec<Vec<u8>>,
     next: usize,
     expected: HashSet<Vec<u8>>,
-    intact: Arc<AtomicUsize>,
+    gauges: Gauges,
 }
 
 impl Traffic {
-    /// The wire, and a count of the frames sent on it that are in `expected`.
-    pub fn new(frames: Vec<Vec<u8>>, expected: HashSet<Vec<u8>>) -> (Self, Arc<AtomicUsize>) {
-        let intact = Arc::default();
-        (Self { frames, next: 0, expected, intact: Arc::clone(&intact) }, intact)
+    /// No frame arrives until the allowance is raised.
+    pub fn new(frames: Vec<Vec<u8>>, expected: HashSet<Vec<u8>>) -> (Self, Gauges) {
+        let gauges = Gauges { allowance: Arc::default(), intact: Arc::default() };
+        (Self { frames, next: 0, expected, gauges: gauges.clone() }, gauges)
     }
 }
 
 impl Wire for Traffic {
     fn peek(&mut self, _now: Duration) -> Result<Option<Arrival<'_>>, WireError> {
-        Ok(self.frames.get(self.next).map(|frame| Arrival { frame, patient: true }))
+        let frame = self.frames.get(self.next).filter(|_| self.gauges.allowance.load(Relaxed) > 0);
+        Ok(frame.map(|frame| Arrival { frame, patient: true }))
     }
 
     fn consume(&mut self) {
         self.next = (self.next + 1) % self.frames.len();
+        self.gauges.allowance.fetch_sub(1, Relaxed);
     }
 
     fn send(&mut self, frame: &[u8], _now: Duration) -> Result<(), WireError> {
-        self.intact.fetch_add(self.expected.contains(frame).into(), Relaxed);
+        self.gauges.intact.fetch_add(self.expected.contains(frame).into(), Relaxed);
         Ok(())
     }
 }

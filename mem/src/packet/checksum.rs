@@ -12,7 +12,7 @@ use crate::raw::flag;
 const ETHERNET_LEN: usize = 14;
 const TAG_LEN: usize = 4;
 /// The EtherTypes of 802.1Q and 802.1ad tags.
-const TAGS: [u16; 2] = [0x8100, 0x88a8];
+pub(super) const TAGS: [u16; 2] = [0x8100, 0x88a8];
 const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const IPV4_LEN: usize = 20;
@@ -170,28 +170,38 @@ impl Datagram {
         rest.into_iter().fold(packet.sum(start..start + len), add)
     }
 
-    fn fill(&self, packet: &mut Packet) {
-        packet.set_word(self.checksum_at(), 0);
+    /// False if the checksum lies in shared bytes, which the first segment has no room to take.
+    fn fill(&self, packet: &mut Packet) -> bool {
+        let at = self.checksum_at();
+        let is_private = (at..at + 2).all(|at| packet.private_byte_mut(at).is_some());
+        if !is_private && packet.pull_up(at + 2).is_err() {
+            return false;
+        }
+        packet.set_word(at, 0);
         let checksum = !self.sum(packet);
         // In UDP, 0 means "no checksum", so a computed 0 is sent as 0xffff.
         let is_none = checksum == 0 && self.protocol == UDP;
-        packet.set_word(self.checksum_at(), if is_none { !0 } else { checksum });
+        packet.set_word(at, if is_none { !0 } else { checksum });
+        true
     }
 }
 
 impl Packet {
     /// Fills in the TCP or UDP checksum now, in software. It returns false and changes nothing for
-    /// a packet that the send queue would drop after [`Packet::request_l4_checksum`].
+    /// a packet that the send queue would drop after [`Packet::request_l4_checksum`]. In a
+    /// clone it first makes the headers private, as [`Packet::pull_up`] does.
     #[doc(alias("rte_ipv4_udptcp_cksum_mbuf", "rte_ipv6_udptcp_cksum_mbuf"))]
     pub fn fill_l4_checksum(&mut self) -> bool {
         let datagram = Datagram::of(self).filter(|it| it.is_whole(self));
-        datagram.map(|datagram| datagram.fill(self)).is_some()
+        datagram.is_some_and(|datagram| datagram.fill(self))
     }
 
     /// Whether the card would compute its TCP or UDP checksum correctly. The cheap tests are first.
     #[inline]
     pub(super) fn can_offload_l4(&self) -> bool {
-        self.is_confirmed_and_unmoved() || self.is_plain_ipv4() || self.can_offload_l4_slow()
+        self.is_confirmed_and_unmoved()
+            || self.is_plain_ipv4(self.data().len())
+            || self.can_offload_l4_slow()
     }
 
     /// Whether the card confirmed its L4 checksum on receive, and its start has not moved since.
@@ -201,18 +211,19 @@ impl Packet {
         self.0.flags & (flag::L4_OK | flag::FRAGMENT | flag::MOVED) == flag::L4_OK
     }
 
-    /// Whether it is a complete TCP or UDP datagram in one segment, with no VLAN tag or IP option.
+    /// Whether it is a complete TCP or UDP datagram in a frame of `len` bytes, with no VLAN tag or IP
+    /// option, and its IP header in the first segment.
     ///
     /// The offsets count from the start of the frame: 12 is the EtherType, 14 the version and
     /// header length, 16 the total length, 20 the fragment field and 23 the protocol.
     #[inline]
-    fn is_plain_ipv4(&self) -> bool {
-        let frame = self.data();
-        let Some(start) = frame.first_chunk::<{ ETHERNET_LEN + IPV4_LEN }>() else { return false };
-        let word = |at: usize| u16::from_be_bytes([start[at], start[at + 1]]);
-        let is_whole = |least: usize| {
-            (IPV4_LEN + least..=frame.len() - ETHERNET_LEN).contains(&word(16).into())
+    fn is_plain_ipv4(&self, len: usize) -> bool {
+        let Some(start) = self.data().first_chunk::<{ ETHERNET_LEN + IPV4_LEN }>() else {
+            return false;
         };
+        let word = |at: usize| u16::from_be_bytes([start[at], start[at + 1]]);
+        let is_whole =
+            |least: usize| (IPV4_LEN + least..=len - ETHERNET_LEN).contains(&word(16).into());
         word(12) == IPV4
             && start[14] == IPV4_NO_OPTIONS
             && word(20) & IPV4_FRAGMENT_BITS == 0
@@ -220,12 +231,12 @@ impl Packet {
     }
 
     /// The same for IPv6 with no extension header: 18 is the payload length and 20 the next header.
-    fn is_plain_ipv6(&self) -> bool {
-        let frame = self.data();
-        let Some(start) = frame.first_chunk::<{ ETHERNET_LEN + IPV6_LEN }>() else { return false };
+    fn is_plain_ipv6(&self, len: usize) -> bool {
+        let Some(start) = self.data().first_chunk::<{ ETHERNET_LEN + IPV6_LEN }>() else {
+            return false;
+        };
         let word = |at: usize| u16::from_be_bytes([start[at], start[at + 1]]);
-        let is_whole =
-            |least: usize| (least..=frame.len() - start.len()).contains(&word(18).into());
+        let is_whole = |least: usize| (least..=len - start.len()).contains(&word(18).into());
         word(12) == IPV6
             && start[14] >> 4 == 6
             && ((start[20] == UDP && is_whole(UDP_LEN)) || (start[20] == TCP && is_whole(TCP_LEN)))
@@ -233,7 +244,9 @@ impl Packet {
 
     #[inline(never)]
     fn can_offload_l4_slow(&self) -> bool {
-        self.is_plain_ipv6()
+        let len = self.len();
+        self.is_plain_ipv6(len)
+            || self.is_plain_ipv4(len)
             || Datagram::of(self).is_some_and(|it| it.can_offload && it.is_whole(self))
     }
 
@@ -246,8 +259,8 @@ impl Packet {
         }
         let is_whole = datagram.is_whole(self);
         if is_whole && !datagram.can_offload {
-            datagram.fill(self);
             self.0.flags &= !(flag::TX_L4_CSUM | flag::CHECK_L4);
+            return datagram.fill(self);
         }
         is_whole
     }
@@ -283,14 +296,9 @@ impl Packet {
         Some(start..start + usize::from(first & 0xf) * 4)
     }
 
-    fn byte(&self, mut at: usize) -> Option<u8> {
-        for segment in self.segments() {
-            match segment.get(at) {
-                Some(&byte) => return Some(byte),
-                None => at -= segment.len(),
-            }
-        }
-        None
+    #[inline]
+    fn byte(&self, at: usize) -> Option<u8> {
+        self.read(at, &mut [0]).map(|byte| byte[0])
     }
 
     fn word(&self, at: usize) -> Option<u16> {
@@ -298,14 +306,8 @@ impl Packet {
     }
 
     fn set_word(&mut self, at: usize, word: u16) {
-        for (mut at, byte) in (at..).zip(word.to_be_bytes()) {
-            let mut segment = &mut *self;
-            while at >= segment.data().len() {
-                at -= segment.data().len();
-                let Some(next) = segment.next_mut() else { return };
-                segment = next;
-            }
-            segment.data_mut()[at] = byte;
+        for (at, byte) in (at..).zip(word.to_be_bytes()) {
+            self.private_byte_mut(at).into_iter().for_each(|place| *place = byte);
         }
     }
 

@@ -32,6 +32,28 @@ pub struct Tso {
     pub mss: u16,
 }
 
+/// The fields of a CQE that do not fit in a handle. They are kept nearly as the card wrote them,
+/// and decoded only when the application asks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(16))]
+pub struct RxMetadata {
+    /// The time of arrival, or [`RxMetadata::NO_TIMESTAMP`].
+    pub timestamp: u64,
+    /// In its low 24 bits, one more than the flow rule's mark, or 0. DPDK marks in the same way.
+    pub flow_tag: u32,
+    /// The TCI in its low half, which counts only with [`RxMetadata::VLAN_STRIPPED`].
+    pub vlan: u32,
+}
+
+impl RxMetadata {
+    /// A time that a card's clock takes centuries to reach.
+    pub const NO_TIMESTAMP: u64 = u64::MAX;
+    /// The bits of `flow_tag` that count.
+    pub const FLOW_TAG: u32 = 0xff_ffff;
+    /// A bit of `vlan`.
+    pub const VLAN_STRIPPED: u32 = 1 << 16;
+}
+
 impl Packet {
     /// The RSS hash, or 0 where the card computed none.
     #[doc(alias("hash.rss", "RTE_MBUF_F_RX_RSS_HASH"))]
@@ -65,21 +87,22 @@ impl Packet {
     #[doc(alias("vlan_tci", "RTE_MBUF_F_RX_VLAN_STRIPPED"))]
     #[inline]
     pub fn vlan(&self) -> Option<u16> {
-        self.extra()?.received.vlan
+        let vlan = self.received()?.vlan;
+        (vlan & RxMetadata::VLAN_STRIPPED != 0).then_some(vlan as u16)
     }
 
     /// The mark that a flow rule set on it.
     #[doc(alias("hash.fdir.hi", "RTE_MBUF_F_RX_FDIR_ID"))]
     #[inline]
     pub fn mark(&self) -> Option<u32> {
-        self.extra()?.received.mark
+        (self.received()?.flow_tag & RxMetadata::FLOW_TAG).checked_sub(1)
     }
 
     /// When it arrived, in ticks of the card's clock, if the port has timestamps on.
     #[doc(alias("rte_mbuf_timestamp_t", "RTE_MBUF_DYNFIELD_TIMESTAMP_NAME"))]
     #[inline]
     pub fn timestamp(&self) -> Option<u64> {
-        self.extra()?.received.timestamp
+        Some(self.received()?.timestamp).filter(|&ticks| ticks != RxMetadata::NO_TIMESTAMP)
     }
 
     /// Asks the card to fill in the IPv4 header checksum as it sends, if the packet has one.
@@ -108,48 +131,57 @@ impl Packet {
 
     /// Makes the send queue parse the headers before it offloads the L4 checksum. That takes the
     /// packet off the fast paths, which never read packet data.
-    #[inline]
+    #[cold]
     pub(super) fn defer_l4_check(&mut self) {
-        self.0.flags |= flag::SLOW_TX | flag::CHECK_L4;
+        if !self.has(flag::CHECK_L4) {
+            self.record_mut().tso = None;
+            self.0.flags |= flag::CHECK_L4;
+        }
     }
 
     /// Asks for an 802.1Q tag with this TCI to be inserted as the packet is sent.
     #[doc(alias = "RTE_MBUF_F_TX_VLAN")]
+    #[inline]
     pub fn request_vlan(&mut self, tci: u16) {
-        self.0.flags |= flag::SLOW_TX;
-        self.extra_mut().insert_vlan = Some(tci);
+        self.record_mut().insert_vlan = tci;
+        self.0.flags |= flag::TX_VLAN;
     }
 
     /// Asks for TCP segmentation offload. The card also fills in the IP and TCP checksums.
     #[doc(alias = "RTE_MBUF_F_TX_TCP_SEG")]
     pub fn request_tso(&mut self, tso: Tso) {
-        self.0.flags |= flag::TX_L3_CSUM | flag::TX_L4_CSUM;
-        self.defer_l4_check();
-        self.extra_mut().tso = Some(tso);
+        self.record_mut().tso = Some(tso);
+        self.0.flags |= flag::TX_L3_CSUM | flag::TX_L4_CSUM | flag::CHECK_L4;
     }
 
     /// The tag that [`Packet::request_vlan`] asked for.
     #[inline]
     pub fn requested_vlan(&self) -> Option<u16> {
-        self.extra()?.insert_vlan
+        self.has(flag::TX_VLAN).then(|| self.record().insert_vlan)
     }
 
     /// What [`Packet::request_tso`] asked for.
     #[inline]
     pub fn requested_tso(&self) -> Option<Tso> {
-        self.extra()?.tso
+        self.has(flag::CHECK_L4).then(|| self.record().tso)?
     }
 
+    #[inline]
+    fn received(&self) -> Option<&RxMetadata> {
+        self.has(flag::RX_METADATA).then(|| &self.record().received)
+    }
+
+    /// Replaces its metadata and offload requests with those of `from`. `MOVED` is copied too, since
+    /// it says that the card's checksum verdict is for other headers.
+    #[inline]
     pub(crate) fn copy_metadata_from(&mut self, from: &Packet) {
         self.0.hash = from.0.hash;
-        self.0.flags |= from.0.flags & (flag::FROM_CQE | flag::TX_L3_CSUM | flag::TX_L4_CSUM);
-        if from.0.flags & flag::CHECK_L4 != 0 {
-            self.defer_l4_check();
-        }
-        if let Some(extra) = from.extra() {
-            self.extra_mut().received = extra.received;
-            extra.insert_vlan.into_iter().for_each(|tci| self.request_vlan(tci));
-            extra.tso.into_iter().for_each(|tso| self.request_tso(tso));
+        self.0.flags &= flag::MORE_PARTS | flag::MOVED;
+        self.0.flags |= from.0.flags & !flag::MORE_PARTS;
+        if from.has(flag::RX_METADATA | flag::TX_VLAN | flag::CHECK_L4) {
+            let (own, theirs) = (self.record_mut(), from.record());
+            (own.received, own.insert_vlan, own.tso) =
+                (theirs.received, theirs.insert_vlan, theirs.tso);
         }
     }
 

@@ -1,30 +1,33 @@
-//! An owned packet: its bytes and its chain of segments.
+//! An owned packet: its handle, its first segment, and its links to the rest.
 
 mod burst;
 #[deny(unsafe_code)]
+mod chain;
+#[deny(unsafe_code)]
 mod checksum;
+#[cfg(all(test, loom))]
+mod loom_tests;
 #[deny(unsafe_code)]
 mod metadata;
+#[deny(unsafe_code)]
+mod packet_type;
+#[deny(unsafe_code)]
+mod refcount;
+mod shared;
 
 use std::mem::ManuallyDrop;
-use std::{fmt, iter, slice};
+use std::{fmt, ptr, slice};
 
 pub use self::burst::Burst;
-pub use self::metadata::{Checksum, Tso};
+pub use self::metadata::{Checksum, RxMetadata, Tso};
+pub use self::packet_type::{L3Type, L4Type, PacketType};
+pub(crate) use self::refcount::RefCount;
+pub use self::shared::SharedPacket;
+use crate::pool::records::Record;
 use crate::pool::registry;
 use crate::pool::store::{self, Store};
-use crate::raw::{Handle, RxMetadata, flag};
-
-/// The rarely used fields of a packet. Each buffer has one in an array beside the pool, which is
-/// valid only while the handle has [`flag::EXTRA`], so that most packets never touch it.
-#[derive(Default)]
-#[repr(align(64))]
-pub(crate) struct Extra {
-    next: Option<Packet>,
-    pub(crate) received: RxMetadata,
-    insert_vlan: Option<u16>,
-    tso: Option<Tso>,
-}
+use crate::prefetch;
+use crate::raw::{Handle, flag};
 
 /// A packet has too little headroom, tailroom or data for an operation. The packet is unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,8 +40,9 @@ pub struct NoRoom {
     pub available: usize,
 }
 
-fn check_room(wanted: usize, available: usize) -> Result<u16, NoRoom> {
-    if wanted <= available { Ok(wanted as u16) } else { Err(NoRoom { wanted, available }) }
+#[inline(always)]
+fn check_room(wanted: usize, available: usize) -> Result<(), NoRoom> {
+    if wanted <= available { Ok(()) } else { Err(NoRoom { wanted, available }) }
 }
 
 /// A frame in one buffer of a [`Pool`](crate::Pool), or in a chain of them, like DPDK's mbuf.
@@ -46,12 +50,15 @@ fn check_room(wanted: usize, available: usize) -> Result<u16, NoRoom> {
 ///
 /// It is a 16-byte handle, and the buffer has no header, so a packet that is only forwarded
 /// costs no access to its memory.
+///
+/// Each segment's own bytes are private. In a clone, the bytes of a [`SharedPacket`] follow them.
 #[doc(alias("rte_mbuf", "mbuf", "rte_pktmbuf_free"))]
 #[repr(transparent)]
 pub struct Packet(pub(crate) Handle);
 
 impl Packet {
-    /// The bytes of the first segment, which is the whole frame unless the packet is chained.
+    /// The bytes of the first segment, which is the whole frame unless the packet is a chain or a
+    /// clone.
     #[doc(alias("rte_pktmbuf_mtod", "rte_pktmbuf_data_len"))]
     #[inline]
     pub fn data(&self) -> &[u8] {
@@ -67,160 +74,141 @@ impl Packet {
         unsafe { slice::from_raw_parts_mut(self.0.pointer(), self.0.len.into()) }
     }
 
-    /// The length of the frame, over all segments.
-    #[doc(alias("rte_pktmbuf_pkt_len", "pkt_len"))]
+    /// Starts to load the first cache line of the data. A frame that the card has just written is
+    /// in no core's cache, so call this on a whole burst before reading the first header.
+    #[doc(alias = "rte_prefetch0")]
     #[inline]
-    pub fn len(&self) -> usize {
-        match self.next() {
-            None => self.0.len.into(),
-            Some(_) => self.segments().map(<[u8]>::len).sum(),
-        }
-    }
-
-    /// Whether it has no bytes.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
+    pub fn prefetch(&self) {
+        prefetch(self.0.pointer());
     }
 
     /// The bytes that [`Packet::prepend`] can add.
     #[doc(alias = "rte_pktmbuf_headroom")]
     #[inline]
     pub fn headroom(&self) -> usize {
-        (self.0.address + self.store().geometry.headroom as u64 - self.buffer_address()) as usize
-    }
-
-    /// The bytes that [`Packet::append`] can add: the tailroom of the last segment.
-    #[doc(alias = "rte_pktmbuf_tailroom")]
-    #[inline]
-    pub fn tailroom(&self) -> usize {
-        let last = self.links().last().unwrap_or(self);
-        let end = last.buffer_address() + last.store().geometry.buffer_len as u64;
-        (end - last.0.address) as usize - usize::from(last.0.len)
+        let geometry = &self.store().geometry;
+        if !self.has(flag::MOVED) {
+            return geometry.headroom;
+        }
+        std::hint::cold_path();
+        (self.0.address + geometry.headroom as u64 - geometry.buffer_at(self.0.address)) as usize
     }
 
     /// Grows the packet at the front, and returns the new bytes. They are not zeroed.
     #[doc(alias = "rte_pktmbuf_prepend")]
     #[inline]
     pub fn prepend(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
-        self.0.len += check_room(len, self.headroom())?;
+        check_room(len, self.headroom())?;
+        self.0.len += len as u16;
         self.0.address -= len as u64;
+        let start = self.0.pointer();
         self.mark_moved();
-        Ok(&mut self.data_mut()[..len])
+        // SAFETY: these are the first bytes of `data_mut`.
+        Ok(unsafe { slice::from_raw_parts_mut(start, len) })
     }
 
-    /// Grows the last segment, and returns the new bytes. They are not zeroed.
-    #[doc(alias = "rte_pktmbuf_append")]
-    #[inline]
-    pub fn append(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
-        let growth = check_room(len, self.tailroom())?;
-        let last = self.last_mut();
-        let old_len = last.0.len.into();
-        last.0.len += growth;
-        Ok(&mut last.data_mut()[old_len..])
-    }
-
-    /// Removes bytes from the front of the first segment; they become headroom.
+    /// Removes bytes from the front of the frame; they become headroom. If they reach past the first
+    /// segment, the segments that they cover are freed. Metadata and offload requests stay.
     #[doc(alias = "rte_pktmbuf_adj")]
     #[inline]
     pub fn trim_front(&mut self, len: usize) -> Result<(), NoRoom> {
-        self.0.len -= check_room(len, self.0.len.into())?;
-        self.0.address += len as u64;
-        self.mark_moved();
+        if len > self.0.len.into() {
+            return self.trim_across_segments(len);
+        }
+        self.trim_own(len);
         Ok(())
     }
 
-    /// Shortens the frame to `len` bytes, if it is longer, and frees the segments past them.
-    /// DPDK's `rte_pktmbuf_trim` takes the bytes to remove; this takes the bytes to keep.
-    #[doc(alias = "rte_pktmbuf_trim")]
-    pub fn truncate(&mut self, mut len: usize) {
-        let mut segment = self;
-        while len > segment.data().len() {
-            len -= segment.data().len();
-            let Some(next) = segment.next_mut() else { return };
-            segment = next;
-        }
-        segment.0.len = len as u16;
-        drop(segment.unchain());
-    }
-
-    /// Adds the segments of `tail` after this packet's, without copying. The first segment's
-    /// metadata and offload requests apply to the whole frame.
-    #[doc(alias = "rte_pktmbuf_chain")]
+    /// Splits off all segments after the first. Shared bytes stay with the segment that they follow.
     #[inline]
-    pub fn chain(&mut self, tail: Packet) {
-        self.last_mut().link(tail);
-    }
-
-    /// Splits off all segments after the first.
     pub fn unchain(&mut self) -> Option<Packet> {
-        self.existing_extra_mut()?.next.take()
+        let next = self.next()?.0;
+        self.0.flags &= !flag::CHAINED;
+        Some(Packet(next))
     }
 
-    /// The segments after the first, as a packet.
+    /// The segments after the first, as a packet. This skips the shared bytes of a clone, which
+    /// [`Packet::segments`] includes.
     #[inline]
     pub fn next(&self) -> Option<&Packet> {
-        self.extra()?.next.as_ref()
+        let next = || ptr::from_ref(&self.record().next).cast();
+        // SAFETY: with the flag it is the handle of a packet that this one owns.
+        self.has(flag::CHAINED).then(|| unsafe { &*next() })
     }
 
     /// The segments after the first, mutably.
     #[inline]
     pub fn next_mut(&mut self) -> Option<&mut Packet> {
-        self.existing_extra_mut()?.next.as_mut()
+        // SAFETY: as in `next`, and `self` is borrowed exclusively.
+        self.has(flag::CHAINED).then(|| unsafe { &mut *(&raw mut self.record_mut().next).cast() })
     }
 
-    /// The bytes of each segment in turn.
+    /// The bytes of each segment in turn, shared bytes included.
     #[inline]
     pub fn segments(&self) -> impl Iterator<Item = &[u8]> {
-        self.links().map(Packet::data)
+        // SAFETY: this packet keeps each part allocated, and unchanged while it is borrowed.
+        self.parts().map(|part| unsafe { part.bytes() })
     }
 
-    /// Copies the frame's first bytes to `out`, across segments, and returns how many.
-    #[doc(alias = "rte_pktmbuf_read")]
-    pub fn copy_to(&self, out: &mut [u8]) -> usize {
-        let mut copied = 0;
-        for segment in self.segments() {
-            let count = segment.len().min(out.len() - copied);
-            out[copied..][..count].copy_from_slice(&segment[..count]);
-            copied += count;
-        }
-        copied
+    /// Whether the handle has any of these flags.
+    #[inline(always)]
+    fn has(&self, flags: u16) -> bool {
+        self.0.flags & flags != 0
     }
 
-    /// The whole frame in a new vector.
-    pub fn to_vec(&self) -> Vec<u8> {
-        self.segments().collect::<Vec<_>>().concat()
+    /// Removes `len` bytes from the front of this segment's own.
+    #[inline]
+    fn trim_own(&mut self, len: usize) {
+        assert!(len <= self.0.len.into());
+        self.0.len -= len as u16;
+        self.0.address += len as u64;
+        self.mark_moved();
+    }
+
+    /// The unused bytes at the end of this segment's buffer.
+    #[inline]
+    fn own_tailroom(&self) -> usize {
+        let geometry = &self.store().geometry;
+        geometry.headroom + geometry.buffer_len - self.headroom() - usize::from(self.0.len)
+    }
+
+    /// Grows this segment's own bytes at the end, and returns the new ones.
+    #[inline]
+    fn append_own(&mut self, len: usize) -> Result<&mut [u8], NoRoom> {
+        check_room(len, self.own_tailroom())?;
+        let old_len = self.0.len.into();
+        self.0.len += len as u16;
+        Ok(&mut self.data_mut()[old_len..])
+    }
+
+    /// Appends to this segment's own bytes a copy of the `len` bytes that follow them in the frame.
+    fn append_following(&mut self, len: usize) -> Result<(), NoRoom> {
+        check_room(len, self.own_tailroom())?;
+        let own_len = self.0.len.into();
+        // SAFETY: it is the tailroom of this packet's buffer, of which `segments` shows nothing.
+        let room = unsafe { slice::from_raw_parts_mut(self.0.pointer().add(own_len), len) };
+        chain::copy_out(self.segments(), own_len, room);
+        self.0.len += len as u16;
+        Ok(())
     }
 
     /// Records that the start of the data has moved. If an L4 checksum was requested, the headers
     /// that were parsed for it are no longer the outer ones, so the send queue must parse again.
     #[inline]
     fn mark_moved(&mut self) {
-        self.0.flags |= flag::MOVED;
-        if self.0.flags & flag::TX_L4_CSUM != 0 {
+        if self.has(flag::TX_L4_CSUM) {
             self.defer_l4_check();
         }
+        self.0.flags |= flag::MOVED;
     }
 
-    #[inline]
-    pub(crate) fn links(&self) -> impl Iterator<Item = &Packet> {
-        iter::successors(Some(self), |segment| segment.next())
-    }
-
-    /// Makes `next` follow this segment, and returns it.
+    /// Makes `next` follow this segment, in place of any that did, and returns it.
     #[inline]
     pub(crate) fn link(&mut self, next: Packet) -> &mut Packet {
-        self.0.flags |= flag::SLOW_TX;
-        self.extra_mut().next.insert(next)
-    }
-
-    #[inline]
-    fn last_mut(&mut self) -> &mut Packet {
-        let mut last = self;
-        while last.next().is_some() {
-            last = last.next_mut().expect("a next segment was just seen");
-        }
-        last
+        drop(self.unchain());
+        self.record_mut().next = ManuallyDrop::new(next).0;
+        self.0.flags |= flag::CHAINED;
+        self.next_mut().expect("it was just linked")
     }
 
     #[inline(always)]
@@ -229,49 +217,45 @@ impl Packet {
         unsafe { registry::store(self.0.pool()) }
     }
 
-    /// The address under which the pool lists the buffer: where a new packet's data starts. Only a
-    /// moved packet pays for the division that finds it.
     #[inline(always)]
-    fn buffer_address(&self) -> u64 {
-        if self.0.flags & flag::MOVED == 0 {
-            return self.0.address;
-        }
-        let geometry = &self.store().geometry;
-        geometry.buffer(geometry.index_of(self.0.address))
+    fn record(&self) -> &Record {
+        // SAFETY: the packet owns the buffer, and so its record.
+        unsafe { &*self.store().records().at(self.0.address) }
     }
 
-    #[inline]
-    fn extra(&self) -> Option<&Extra> {
-        // SAFETY: the flag says that the record is initialised, and this packet owns it.
-        (self.0.flags & flag::EXTRA != 0).then(|| unsafe { &*self.store().extra(self.0.address) })
+    #[inline(always)]
+    fn record_mut(&mut self) -> &mut Record {
+        // SAFETY: as in `record`, and `self` is borrowed exclusively.
+        unsafe { &mut *self.store().records().at(self.0.address) }
     }
 
-    #[inline]
-    fn existing_extra_mut(&mut self) -> Option<&mut Extra> {
-        (self.0.flags & flag::EXTRA != 0).then(|| self.extra_mut())
+    /// Returns this segment's buffer alone to its pool.
+    ///
+    /// # Safety
+    ///
+    /// The packet is not used or dropped afterwards.
+    #[inline(always)]
+    unsafe fn free_own(&mut self) {
+        let address = self.0.address;
+        let buffer =
+            if self.has(flag::MOVED) { self.store().geometry.buffer_at(address) } else { address };
+        // SAFETY: the packet owns the buffer, and the caller gives it up.
+        unsafe { store::put(self.0.pool(), &[buffer]) };
     }
 
-    #[inline]
-    pub(crate) fn extra_mut(&mut self) -> &mut Extra {
-        let extra = self.store().extra(self.0.address);
-        if self.0.flags & flag::EXTRA == 0 {
-            // SAFETY: this packet owns the record. Its old contents need no drop, since
-            // `free_chain` took the next segment out.
-            unsafe { extra.write(Extra::default()) };
-            self.0.flags |= flag::EXTRA;
-        }
-        // SAFETY: the record is initialised, and `self` is borrowed exclusively.
-        unsafe { &mut *extra }
-    }
-
-    /// A loop, not recursion, so that a long chain cannot overflow the stack.
-    #[cold]
-    fn free_chain(handle: Handle) {
-        let mut segment = Some(ManuallyDrop::new(Packet(handle)));
-        while let Some(mut packet) = segment {
-            segment = packet.unchain().map(ManuallyDrop::new);
-            // SAFETY: the packet owns the buffer, and is never used or dropped after this.
-            unsafe { store::put(packet.0.pool(), &[packet.buffer_address()]) };
+    /// A loop, not recursion, so that neither a long chain nor clones of clones can overflow the
+    /// stack.
+    #[inline(never)]
+    fn free_all_parts(first: Handle) {
+        let mut segment = Some(Packet(first));
+        while let Some(mut packet) = segment.take().map(ManuallyDrop::new) {
+            segment = packet.unchain();
+            if let Some(mut original) = packet.detach().and_then(SharedPacket::release) {
+                segment.into_iter().for_each(|rest| original.chain(rest));
+                segment = Some(original);
+            }
+            // SAFETY: it is never used or dropped after this.
+            unsafe { packet.free_own() };
         }
     }
 }
@@ -279,11 +263,11 @@ impl Packet {
 impl Drop for Packet {
     #[inline]
     fn drop(&mut self) {
-        if self.0.flags & flag::EXTRA != 0 {
-            return Self::free_chain(self.0);
+        if self.has(flag::MORE_PARTS) {
+            return Self::free_all_parts(self.0);
         }
-        // SAFETY: the packet owns the buffer, and is not used after this.
-        unsafe { store::put(self.0.pool(), &[self.buffer_address()]) };
+        // SAFETY: this is its drop.
+        unsafe { self.free_own() };
     }
 }
 

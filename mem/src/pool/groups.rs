@@ -42,16 +42,18 @@ impl Groups {
     /// the card can write that many bytes beyond the last member. They land in the guard.
     pub(super) const GUARDS: usize = 1;
 
+    /// The layout of the groups of `members` among `buffers`. `None` if the pool is too large.
+    pub(super) fn geometry(buffers: &Geometry, members: usize) -> Option<Geometry> {
+        buffers.in_spans(members + Self::GUARDS)
+    }
+
     pub(super) fn new(buffers: &Geometry, members: usize) -> Self {
-        let span = members + Self::GUARDS;
-        let count = buffers.buffers / span;
-        let geometry =
-            Geometry { stride: buffers.stride * span as u64, buffers: count, ..*buffers };
+        let geometry = Self::geometry(buffers, members).expect("the pool's size was checked");
         Self {
             geometry,
             members,
-            member_stride: buffers.stride,
-            users: (0..count).map(|_| CachePadded::default()).collect(),
+            member_stride: buffers.stride(),
+            users: (0..geometry.buffers).map(|_| CachePadded::default()).collect(),
             free: Depot::filled(&geometry),
         }
     }
@@ -84,7 +86,7 @@ impl Groups {
         let index = self.geometry.index_of(buffers[0]);
         let group = self.geometry.buffer(index);
         // An address below the group wraps around, so one comparison checks both bounds.
-        let is_outside = |&buffer: &u64| buffer.wrapping_sub(group) >= self.geometry.stride;
+        let is_outside = |&buffer: &u64| buffer.wrapping_sub(group) >= self.geometry.stride();
         let len = buffers.iter().position(is_outside).unwrap_or(buffers.len());
         Run { users: &self.users[index], group, len }
     }

@@ -22,7 +22,7 @@ struct Shared<T> {
 
 impl<T: 'static> Shared<T> {
     fn new(buffers: usize, free: impl FnOnce(&Geometry) -> T) -> Rc<Self> {
-        let geometry = Geometry { base: 1 << 48, stride: 64, buffers, headroom: 8, buffer_len: 32 };
+        let geometry = Geometry::new(1 << 48, 64, buffers, 8, 32).unwrap();
         let bytes = (0..buffers).map(|_| UnsafeCell::new(())).collect();
         Rc::new(Self { free: free(&geometry), geometry, bytes })
     }
@@ -69,7 +69,7 @@ impl Shared<Depot> {
     }
 }
 
-fn check(test: impl Fn() + Send + Sync + 'static) {
+pub(crate) fn check(test: impl Fn() + Send + Sync + 'static) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(2);
     model.check(test);

@@ -10,10 +10,11 @@ mod geometry;
 #[deny(unsafe_code)]
 mod groups;
 #[cfg(all(test, loom))]
-mod loom_tests;
+pub(crate) mod loom_tests;
+pub(crate) mod records;
 pub(crate) mod registry;
 pub(crate) mod store;
-mod sync;
+pub(crate) mod sync;
 #[deny(unsafe_code)]
 pub(crate) mod thread;
 #[deny(unsafe_code)]
@@ -28,7 +29,7 @@ use self::groups::Groups;
 use self::store::{Sharing, Store};
 use self::sync::MAGAZINE;
 use crate::raw::{ADDRESS_BITS, Handle, MprqShape};
-use crate::{Burst, Error, Packet, Placement, Region};
+use crate::{Burst, Error, Packet, Placement, Region, SharedPacket};
 
 const CACHE_LINE: usize = 64;
 
@@ -151,16 +152,14 @@ impl Pool {
         if (start + region.len() as u64) >> ADDRESS_BITS != 0 {
             return Err(Error::Pool(format!("its memory lies above {ADDRESS_BITS} address bits")));
         }
-        let store = registry::add(|number| {
-            let geometry = Geometry {
-                base: u64::from(number) << ADDRESS_BITS | start,
-                stride: stride as u64,
-                buffers: config.buffers,
-                headroom: config.headroom,
-                buffer_len: config.buffer_len,
-            };
-            Store::new(geometry, region, sharing)
-        })?;
+        let PoolConfig { buffers, headroom, buffer_len, .. } = *config;
+        let geometry = Geometry::new(start, stride, buffers, headroom, buffer_len)
+            .filter(|geometry| match sharing {
+                Sharing::Cached(_) => true,
+                Sharing::Grouped(members) => Groups::geometry(geometry, members).is_some(),
+            })
+            .ok_or_else(|| Error::Pool("it is too large".into()))?;
+        let store = registry::add(|number| Store::new(geometry.numbered(number), region, sharing))?;
         Ok(Self(Arc::new(Owner(store))))
     }
 
@@ -221,6 +220,21 @@ impl Pool {
         let mut copy = self.gather(packet.segments())?;
         copy.copy_metadata_from(packet);
         Some(copy)
+    }
+
+    /// A clone: a packet that has `shared` as its bytes, without a copy. It hands them back if no
+    /// buffer is free.
+    ///
+    /// The clone's first segment is an empty buffer of this pool, so [`Packet::data`] is empty at
+    /// first. [`Packet::prepend`] puts a private header there, and [`Packet::pull_up`] a private copy
+    /// of the first bytes. A clone of a whole packet starts with its metadata and offload requests,
+    /// and a clone of a part with none.
+    #[doc(alias("rte_pktmbuf_clone", "rte_pktmbuf_attach"))]
+    #[inline]
+    pub fn attach(&self, shared: SharedPacket) -> Result<Packet, SharedPacket> {
+        let Some(mut clone) = self.alloc() else { return Err(shared) };
+        clone.attach(shared);
+        Ok(clone)
     }
 
     fn gather<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<Packet> {

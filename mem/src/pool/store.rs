@@ -1,7 +1,6 @@
 //! A pool's memory and free lists: a cache for each thread in front of the shared depot.
 
 use std::cell::UnsafeCell;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -9,9 +8,9 @@ use std::{ptr, slice};
 
 use super::depot::Depot;
 use super::groups::Groups;
+use super::records::{CloneRecord, RecordArrays, Records};
 use super::{Geometry, MAGAZINE, PoolConfig, registry, thread};
 use crate::Region;
-use crate::packet::Extra;
 
 /// One thread's stack of free buffers. It is aligned to a pair of cache lines against false
 /// sharing.
@@ -50,10 +49,10 @@ pub(crate) struct Store {
     depot: Depot,
     /// Only in an MPRQ pool, which uses it instead of the caches and the depot.
     groups: Option<Groups>,
-    extras: Box<[MaybeUninit<UnsafeCell<Extra>>]>,
+    records: RecordArrays,
 }
 
-// SAFETY: a cache is used only by the thread that has claimed its index, and an `Extra` only
+// SAFETY: a cache is used only by the thread that has claimed its index, and a record only
 // through the packet that owns its buffer. The rest is atomic or constant.
 unsafe impl Sync for Store {}
 
@@ -72,14 +71,18 @@ impl Store {
             caches: unsafe { Box::new_zeroed().assume_init() },
             depot,
             groups,
-            extras: Box::new_uninit_slice(geometry.buffers),
+            records: RecordArrays::new(geometry.buffers),
         }
     }
 
-    /// Where the rarely used fields of the packet in this buffer are kept.
-    #[inline]
-    pub(crate) fn extra(&self, address: u64) -> *mut Extra {
-        UnsafeCell::raw_get(self.extras[self.geometry.index_of(address)].as_ptr())
+    #[inline(always)]
+    pub(crate) fn records(&self) -> Records {
+        self.records.view(self.geometry)
+    }
+
+    #[inline(always)]
+    pub(crate) fn clone_record(&self, address: u64) -> *mut CloneRecord {
+        self.records.clone_record(self.geometry.index_of(address))
     }
 
     /// The number of free buffers. It reads the depot before the caches, so a buffer that spills

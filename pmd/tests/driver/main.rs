@@ -3,6 +3,7 @@
 #![cfg(feature = "emu")]
 
 mod accounting;
+mod buffers;
 mod capture;
 mod checksums;
 mod device_strings;
@@ -17,6 +18,7 @@ mod growth;
 mod lifetimes;
 #[cfg(feature = "monitor")]
 mod metrics;
+mod mixes;
 #[cfg(feature = "monitor")]
 mod monitor;
 mod pacing;

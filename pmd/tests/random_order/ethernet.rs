@@ -1,12 +1,21 @@
 //! The moves with pools, packets, ports and their queues.
 
-use cxpmd::{Burst, Device, Packet, Pool, PoolConfig, Port, PortConfig, RxQueue, TxQueue};
+use cxpmd::{
+    Burst, Device, Packet, Pool, PoolConfig, Port, PortConfig, RxQueue, SharedPacket, TxQueue,
+};
 
 use crate::Tally;
 use crate::shelf::{Dice, Habits, Shelf, is_all};
 
-pub const EXPECTED: [&str; 5] =
-    ["a frame sent", "a frame received", "a queue replaced", "a queue stopped", "a queue started"];
+pub const EXPECTED: [&str; 7] = [
+    "a frame sent",
+    "a frame received",
+    "a clone sent",
+    "a clone held",
+    "a queue replaced",
+    "a queue stopped",
+    "a queue started",
+];
 /// Every byte of every frame.
 const SENT: u8 = 0x02;
 /// The most packets that the application holds: more than a receive ring frees at once.
@@ -19,6 +28,8 @@ pub struct World {
     habits: Habits<Move>,
     pools: Shelf<Pool, 2>,
     packets: Shelf<(Packet, u8), HELD>,
+    /// All their bytes are [`SENT`].
+    shared: Shelf<SharedPacket, 4>,
     ports: [Shelf<Port, 1>; 2],
     rx: [Shelf<RxQueue, 2>; 2],
     tx: [Shelf<TxQueue, 2>; 2],
@@ -27,7 +38,7 @@ pub struct World {
 /// Takes the card to use. What is refused, as for a port that is open already, is passed over.
 type Move = fn(&mut World, usize, &mut Dice, &mut Tally);
 
-const MOVES: [(Move, usize); 10] = [
+const MOVES: [(Move, usize); 14] = [
     (|world, at, dice, _| world.make_pool(at, dice), 1),
     (|world, at, dice, _| _ = world.open_port(at, dice), 20),
     (|world, at, dice, tally| _ = world.renew_queues(at, dice, tally), 20),
@@ -36,15 +47,20 @@ const MOVES: [(Move, usize); 10] = [
     (|world, at, dice, tally| _ = world.receive(at, dice, tally), 30),
     (|world, _, dice, _| (0..dice.below(HELD)).for_each(|_| world.packets.discard(dice)), 2),
     (|world, at, dice, tally| _ = world.start_queue(at, dice, tally), 10),
+    (|world, _, dice, _| _ = world.share(dice), 6),
+    (|world, at, dice, tally| _ = world.send_clones(at, dice, tally), 15),
+    (|world, _, dice, tally| _ = world.hold_clone(dice, tally), 4),
+    (|world, _, dice, _| world.shared.discard(dice), 4),
     (World::stop_queue, 1),
     (World::destroy, 2),
 ];
 
 impl World {
     pub fn new(devices: &[Device; 2], dice: &mut Dice) -> Self {
-        let (pools, packets, ports, rx, tx) = Default::default();
+        let (pools, packets, shared, ports, rx, tx) = Default::default();
         let habits = Habits::new(dice, &MOVES);
-        let mut world = Self { devices: devices.clone(), habits, pools, packets, ports, rx, tx };
+        let mut world =
+            Self { devices: devices.clone(), habits, pools, packets, shared, ports, rx, tx };
         world.make_pool(0, dice);
         world
     }
@@ -62,6 +78,8 @@ impl World {
             2 => _ = self.ports[at].pick(dice).map(Port::stop),
             3 | 4 => {
                 self.send(at, dice, tally);
+                self.send_clones(at, dice, tally);
+                self.shared = Shelf::default();
                 self.tx[at].discard(dice);
             }
             5 | 6 => self.stop_queue(at, dice, tally),
@@ -73,7 +91,12 @@ impl World {
     }
 
     pub fn harmed(&self) -> Option<&'static str> {
-        let is_whole = |(packet, canary): &(Packet, u8)| is_all(packet.data(), *canary);
+        let is_whole = |(packet, canary): &(Packet, u8)| {
+            is_all(packet.data(), *canary) && packet.segments().skip(1).all(|it| is_all(it, SENT))
+        };
+        if !self.shared.iter().flat_map(SharedPacket::segments).all(|it| is_all(it, SENT)) {
+            return Some("a shared packet");
+        }
         (!self.packets.iter().all(is_whole)).then_some("a packet")
     }
 
@@ -87,6 +110,8 @@ impl World {
         let mut config = PortConfig::default();
         (config.rx_descriptors, config.tx_descriptors, config.promiscuous) = (64, 64, true);
         config.tuning.multi_packet_receive = Some(dice.one_in(4));
+        config.tuning.inline_len = dice.one_of([None, None, Some(900)]);
+        (config.mtu, config.scatter) = dice.one_of([(1500, false), (1500, false), (4000, true)]);
         config.rx_queue(0).pool = self.pools.pick(dice).filter(|_| dice.one_in(4)).cloned();
         let opened = self.devices[at].open_port(&config, self.pools.pick(dice)?).ok()?;
         self.ports[at].add(dice, opened.port);
@@ -144,8 +169,11 @@ impl World {
         packets.into_iter().for_each(|packet| self.hold(dice, packet));
     }
 
-    /// The canary covers the whole buffer.
+    /// The canary covers the whole buffer, or a clone's headroom.
     fn hold(&mut self, dice: &mut Dice, mut packet: Packet) {
+        if let Some(tail) = packet.unchain() {
+            self.hold(dice, tail);
+        }
         packet.prepend(packet.headroom()).unwrap();
         packet.append(packet.tailroom()).unwrap();
         let canary = dice.canary();
@@ -165,6 +193,44 @@ impl World {
         queue.reclaim().ok().map(drop)
     }
 
+    /// Shares a new chain, or a clone of what is shared already.
+    fn share(&mut self, dice: &mut Dice) -> Option<()> {
+        let mut packet = match dice.one_in(3) {
+            true => self.make_clone(dice)?,
+            false => self.pools.pick(dice)?.packet_from(&vec![SENT; 1 + dice.below(3000)])?,
+        };
+        packet.chain(self.pools.pick(dice)?.packet_from(&[SENT; 60])?);
+        self.shared.add(dice, packet.share());
+        Some(())
+    }
+
+    /// A clone of at least 60 shared bytes, with a private header.
+    fn make_clone(&mut self, dice: &mut Dice) -> Option<Packet> {
+        let shared = self.shared.pick(dice)?;
+        let start = dice.below(shared.len() - 59);
+        let part = shared.slice(start..shared.len().min(start + 60 + dice.below(3000)))?;
+        let mut clone = self.pools.pick(dice)?.attach(part).ok()?;
+        clone.prepend(dice.below(32)).unwrap().fill(SENT);
+        Some(clone)
+    }
+
+    fn hold_clone(&mut self, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        let clone = self.make_clone(dice)?;
+        self.hold(dice, clone);
+        tally.note("a clone held");
+        Some(())
+    }
+
+    fn send_clones(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        let mut burst = Burst::new(1 + dice.below(4));
+        while burst.room() > 0 {
+            burst.push(self.make_clone(dice)?).unwrap();
+        }
+        let queue = self.tx[at].pick(dice)?;
+        (0..queue.tx_burst(&mut burst).ok()?).for_each(|_| tally.note("a clone sent"));
+        queue.reclaim().ok().map(drop)
+    }
+
     fn receive(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
         let mut burst = Burst::new(1 + dice.below(32));
         let queue = self.rx[at].pick(dice)?;
@@ -174,7 +240,7 @@ impl World {
         while let Some(packet) = burst.pop() {
             // RoCE frames that are for no address of the port come too.
             if packet.data()[12..14] != IPV6 {
-                assert!(is_all(packet.data(), SENT), "a frame was sent from reused memory");
+                assert!(is_all(&packet.to_vec(), SENT), "a frame was sent from reused memory");
                 tally.note("a frame received");
             }
             self.hold(dice, packet);

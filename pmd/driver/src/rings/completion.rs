@@ -232,6 +232,14 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         self.size as usize
     }
 
+    /// False if the card has not written the CQE after the front one. It is always true at the ring's
+    /// end, which saves working out the owner bit of the next pass.
+    #[inline(always)]
+    pub fn may_have_second(&self) -> bool {
+        let second = Cqe(self.front.0.wrapping_add(ENTRY));
+        second.0 >= self.end || (second.kind() ^ self.owner()) & in_op_own(cqe64::OWNER, 1) == 0
+    }
+
     #[inline(always)]
     pub fn advance(&mut self, count: usize) {
         self.consumed = self.consumed.wrapping_add(count as u32);
@@ -254,6 +262,22 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
             count -= self.discard_run(self.contiguous());
         }
         self.discard_run(count);
+    }
+
+    /// [`CompletionRing::discard`] for a few slots, in a loop that is not unrolled.
+    ///
+    /// # Safety
+    ///
+    /// They lie before the ring's end.
+    #[inline(always)]
+    pub unsafe fn discard_few(&mut self, count: usize) {
+        let (first, used) = (self.front().0.cast_mut(), self.kind_of(CqeOpcode::INVALID));
+        for slot in 0..count {
+            // SAFETY: the caller's promise.
+            unsafe { first.add(slot * ENTRY + OP_OWN).write(used) };
+            super::keep_loop_rolled();
+        }
+        self.advance(count);
     }
 
     /// `run` must not pass the ring's end.

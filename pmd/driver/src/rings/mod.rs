@@ -9,8 +9,17 @@ mod table;
 use cxpmd_mem::Window;
 
 pub(crate) use self::completion::{CompletionRing, Cqe, SavedCqe};
-pub(crate) use self::send::{DoorbellRegister, NextWqe, SEGMENTS_PER_BLOCK, Segment, SendRing};
+pub(crate) use self::send::{
+    DoorbellRegister, NextWqe, SEGMENTS_PER_BLOCK, Segment, SendRing, WqeRun,
+};
 pub(crate) use self::table::{Descriptors, Table, spaced};
+
+/// Keeps the compiler from unrolling the loop that calls it, which mostly runs only a few times.
+/// It emits no instruction.
+#[inline(always)]
+pub(crate) fn keep_loop_rolled() {
+    std::hint::black_box(());
+}
 
 /// One counter of a doorbell record, the word in host memory from which the card reads how far a
 /// ring has come.

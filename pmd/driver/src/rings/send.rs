@@ -116,6 +116,43 @@ impl NextWqe<'_> {
     }
 }
 
+/// Writes WQEs of one opcode up to the ring's end, with the ring's state in registers. They count
+/// only after [`SendRing::commit_run`].
+pub(crate) struct WqeRun {
+    last: *mut Segment,
+    next: *mut Segment,
+    /// The next control segment's first word, with the opcode and the counter. A ring's size divides
+    /// 2^16, so the counter does not wrap within a run.
+    first_word: u32,
+    /// Its second word without the size, big-endian.
+    number: u32,
+}
+
+impl WqeRun {
+    /// Where the next WQE starts.
+    #[inline(always)]
+    pub fn next(&self) -> *mut Segment {
+        self.next
+    }
+
+    /// Ends the next WQE, of `segments` in all, by writing its control segment.
+    ///
+    /// # Safety
+    ///
+    /// The WQE lies in what [`SendRing::front`] gave when the run began.
+    #[inline(always)]
+    pub unsafe fn push(&mut self, segments: usize) {
+        let size = wqe_ctrl_seg::DS.in_word(segments as u32).to_be();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.next.cast::<[u32; 4]>().write([self.first_word.to_be(), self.number | size, 0, 0])
+        };
+        let blocks = (segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2();
+        (self.last, self.next) = (self.next, self.next.wrapping_add(blocks * SEGMENTS_PER_BLOCK));
+        self.first_word += blocks as u32 * wqe_ctrl_seg::WQE_INDEX.in_word(1);
+    }
+}
+
 pub(crate) struct SendRing {
     blocks: Window,
     size: u16,
@@ -227,6 +264,31 @@ impl SendRing {
         NextWqe { blocks, start, mask: self.mask, _ring: PhantomData }
     }
 
+    /// How many blocks are free before the ring's end.
+    #[inline(always)]
+    pub fn contiguous_blocks(&self) -> usize {
+        self.front().1 / SEGMENTS_PER_BLOCK
+    }
+
+    #[inline(always)]
+    pub fn run(&mut self, opcode: WqeOpcode) -> WqeRun {
+        let first_word = wqe_ctrl_seg::WQE_INDEX.in_word(self.produced().into())
+            | wqe_ctrl_seg::OPCODE.in_word(opcode.0.into());
+        let (number, next) =
+            ((u64::from_be(self.number) as u32).to_be(), self.at(self.next_offset(0)));
+        WqeRun { last: next, next, first_word, number }
+    }
+
+    /// # Safety
+    ///
+    /// It is this ring's latest run, and has one WQE or more.
+    #[inline(always)]
+    pub unsafe fn commit_run(&mut self, run: &WqeRun) {
+        self.produced = WqeCounter(wqe_ctrl_seg::WQE_INDEX.from_word(run.first_word) << 16);
+        // SAFETY: the caller's promise, so it points to a control segment in the ring.
+        self.doorbell_words = unsafe { run.last.read() }.0[0];
+    }
+
     /// Segment `position` of the WQE that was written at `counter`, until another takes its place.
     pub fn read(&self, counter: u16, position: usize) -> Segment {
         // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
@@ -253,11 +315,7 @@ impl SendRing {
     #[inline(always)]
     pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) -> u32 {
         let (control, counter) = (self.at(self.next_offset(0)), self.produced);
-        // Each field is byte-swapped separately, so that the compiler folds the constant ones.
-        let opcode = u64::from(wqe_ctrl_seg::OPCODE.in_word(opcode.0.into())) << 32;
-        const _: () = assert!(wqe_ctrl_seg::WQE_INDEX.byte() == 1);
-        let index = u64::from(counter.big_endian() << 8);
-        let words = self.number | (opcode | segments as u64).to_be() | index;
+        let words = control_words(self.number, counter, opcode, segments);
         (self.doorbell_words, self.produced) = (words, counter.after(segments));
         // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
         unsafe { control.write(Segment([words, options.to_be()])) };
@@ -336,6 +394,16 @@ impl SendRing {
     pub(super) fn at(&self, offset: usize) -> *mut Segment {
         self.blocks.as_ptr().wrapping_add(offset).cast()
     }
+}
+
+/// The first half of a control segment, given the one with only the QPN or SQN filled in.
+#[inline(always)]
+fn control_words(number: u64, counter: WqeCounter, opcode: WqeOpcode, segments: usize) -> u64 {
+    // Each field is byte-swapped separately, so that the compiler folds the constant ones.
+    let opcode = u64::from(wqe_ctrl_seg::OPCODE.in_word(opcode.0.into())) << 32;
+    const _: () = assert!(wqe_ctrl_seg::WQE_INDEX.byte() == 1);
+    let index = u64::from(counter.big_endian() << 8);
+    number | (opcode | segments as u64).to_be() | index
 }
 
 /// The offset of segment `position` of the WQE at `start`, in a ring of `mask` + 1 bytes.

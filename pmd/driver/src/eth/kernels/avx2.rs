@@ -9,8 +9,8 @@ use cxpmd_mem::barrier;
 use cxpmd_mem::raw::{self, ADDRESS_BITS, Handle, fast_path_word, fast_path_words, flag};
 use cxpmd_prm::{cqe64, mini_cqe8};
 
-use super::portable::{FLAGS_OFFSET, STRIPPED, TAIL_BITS, tail_of};
-use super::{ByteCountCheck, EMPW_FLAGS, EmpwFilter, Kernels, MiniCqe, Portable, Processed};
+use super::portable::{FLAGS_OFFSET, STRIPPED, TAIL_FLOW_TAG, tail_of};
+use super::{ByteCountCheck, EMPW_FLAGS, EmpwFilter, Kernels, Like, MiniCqe, Portable, Processed};
 use crate::rings::{Cqe, Segment};
 
 const GROUP: usize = 4;
@@ -100,23 +100,20 @@ impl Kernels for Avx2 {
     unsafe fn write_data_segments(
         packets: &[Handle],
         empw: &EmpwFilter,
-        checksums: u16,
+        like: Like,
         out: *mut Segment,
         keep: &mut [Handle],
     ) -> Processed {
         // SAFETY: the caller's promises, for the groups and then for what follows them.
         unsafe {
             let kept = keep.as_mut_ptr().cast();
-            let groups = data_segment_groups(packets, empw, checksums, out.cast(), kept);
+            let groups = data_segment_groups(packets, empw, like, out.cast(), kept);
             let next = groups.packets;
             if next == packets.len() {
                 return groups;
             }
             let (packets, keep) = (packets.get_unchecked(next..), keep.get_unchecked_mut(next..));
-            sum(
-                groups,
-                Portable::write_data_segments(packets, empw, checksums, out.add(next), keep),
-            )
+            sum(groups, Portable::write_data_segments(packets, empw, like, out.add(next), keep))
         }
     }
 }
@@ -185,7 +182,7 @@ impl Handles {
     #[inline]
     #[target_feature(enable = "avx2")]
     fn done(&self, packets: usize) -> Processed {
-        Processed { packets, bytes: add_words(self.lengths) as u32 as usize }
+        Processed { packets, bytes: add_words(self.lengths) as u32 as usize, has_metadata: false }
     }
 }
 
@@ -202,10 +199,12 @@ pub(super) unsafe fn receive_groups(
     out: *mut __m256i,
 ) -> Processed {
     let last_word = |word: u64| _mm_set_epi64x(word.cast_signed(), 0);
-    let (expected, tail_bits) = (last_word(tail_of(kind)), last_word(TAIL_BITS));
+    let (expected, kind_bits) = (last_word(tail_of(kind)), last_word(tail_of(Cqe::KIND)));
     let [card_flags, stripped] =
         [flag::FROM_CQE, STRIPPED].map(|bits| _mm256_set1_epi64x(i64::from(bits) << 16));
     let (mut handles, mut packets) = (Handles::new(check), 0);
+    // The OR of all tails and of all flags.
+    let (mut all_tails, mut all_flags) = (_mm_setzero_si128(), _mm256_setzero_si256());
 
     for group in buffers.as_chunks::<GROUP>().0 {
         // SAFETY: the ring has an entry for each buffer.
@@ -217,7 +216,7 @@ pub(super) unsafe fn receive_groups(
             _mm_or_si128(differs(0), differs(1)),
             _mm_or_si128(differs(2), differs(3)),
         );
-        if _mm_testz_si128(any, tail_bits) == 0 {
+        if _mm_testz_si128(any, kind_bits) == 0 {
             break;
         }
         // Only now is the rest of each entry known to be whole.
@@ -230,17 +229,19 @@ pub(super) unsafe fn receive_groups(
         let odd = _mm256_unpackhi_epi64(gather(1), gather(3));
         let fields = handles.fields(_mm256_permute2x128_si256::<0x20>(even, odd));
         let flags = _mm256_slli_epi64::<16>(_mm256_permute2x128_si256::<0x31>(even, odd));
-        if !is_zero(_mm256_or_si256(handles.excess_len(fields), _mm256_and_si256(flags, stripped)))
-        {
+        if !is_zero(handles.excess_len(fields)) {
             break;
         }
+        (all_tails, all_flags) = (_mm_or_si128(all_tails, any), _mm256_or_si256(all_flags, flags));
         let (flags, out) =
             (_mm256_and_si256(flags, card_flags), out.wrapping_byte_add(packets * HANDLE));
         // SAFETY: `out` has room for a handle for each buffer.
         unsafe { handles.write(fields, flags, group.as_ptr(), out) };
         packets += GROUP;
     }
-    handles.done(packets)
+    let marks = _mm256_zextsi128_si256(_mm_and_si128(all_tails, last_word(TAIL_FLOW_TAG)));
+    let has_metadata = !is_zero(_mm256_or_si256(marks, _mm256_and_si256(all_flags, stripped)));
+    Processed { has_metadata, ..handles.done(packets) }
 }
 
 /// # Safety
@@ -303,7 +304,7 @@ unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, lkey: u32, out: *mut __
 pub(super) unsafe fn data_segment_groups(
     packets: &[Handle],
     empw: &EmpwFilter,
-    checksums: u16,
+    like: Like,
     out: *mut __m256i,
     keep: *mut __m256i,
 ) -> Processed {
@@ -311,11 +312,12 @@ pub(super) unsafe fn data_segment_groups(
     // `EmpwFilter::admits` in 16-bit lanes: each field minus its least value must be within its
     // slack, which is zero for the pool and the flags.
     let checked = all(fast_path_word(!0, !0, EMPW_FLAGS));
-    let least = all(fast_path_word(empw.pool(), empw.min_len(), checksums));
-    let slack = all(fast_path_word(0, empw.slack as u16, 0));
+    let least = all(fast_path_word(empw.pool(), empw.min_len(), like.wanted));
+    let slack = all(fast_path_word(0, empw.plain.slack as u16, 0));
     // From a handle to a big-endian length, no key, and the address without the pool's number.
     let swap = both_lanes(_mm_setr_epi8(Z, Z, 9, 8, Z, Z, Z, Z, Z, Z, 5, 4, 3, 2, 1, 0));
     let lkey = both_lanes(_mm_set_epi64x(0, empw.lkey.cast_signed()));
+    let skip = both_lanes(_mm_set_epi64x(-i64::from(like.skip), like.skip.into()));
     let (mut extra_bytes, mut at) = (_mm256_setzero_si256(), 0);
 
     while at < (packets.len() & !(2 * GROUP - 1)) * HANDLE {
@@ -333,7 +335,8 @@ pub(super) unsafe fn data_segment_groups(
         }
         extra_bytes = _mm256_add_epi64(extra_bytes, _mm256_add_epi64(front, back));
         for (index, pair) in pairs.into_iter().enumerate() {
-            let pointers = _mm256_or_si256(_mm256_shuffle_epi8(pair, swap), lkey);
+            let pointers =
+                _mm256_or_si256(_mm256_shuffle_epi8(_mm256_add_epi64(pair, skip), swap), lkey);
             // SAFETY: both have room for all packets, and a handle is as long as a segment.
             unsafe {
                 _mm256_storeu_si256(out.byte_add(at).add(index), pointers);
@@ -343,7 +346,8 @@ pub(super) unsafe fn data_segment_groups(
         at += 2 * GROUP * HANDLE;
     }
     let (packets, extra_bytes) = (at / HANDLE, add_words(extra_bytes) >> u32::BITS);
-    Processed { packets, bytes: extra_bytes + packets * usize::from(empw.min_len()) }
+    let bytes = extra_bytes + packets * usize::from(empw.min_len());
+    Processed { packets, bytes, has_metadata: false }
 }
 
 /// # Safety
@@ -377,5 +381,9 @@ fn add_words(words: __m256i) -> usize {
 
 #[inline(always)]
 fn sum(one: Processed, other: Processed) -> Processed {
-    Processed { packets: one.packets + other.packets, bytes: one.bytes + other.bytes }
+    Processed {
+        packets: one.packets + other.packets,
+        bytes: one.bytes + other.bytes,
+        has_metadata: one.has_metadata | other.has_metadata,
+    }
 }

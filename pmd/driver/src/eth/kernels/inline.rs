@@ -1,11 +1,11 @@
 //! Inlining short packets in an eMPW. It uses no intrinsics: its copies are as wide as the target
 //! features of its caller allow.
 
-use cxpmd_mem::raw::{Handle, fast_path_word};
+use cxpmd_mem::raw::Handle;
 use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
 
-use super::{EMPW_FLAGS, EmpwFilter};
-use crate::rings::Segment;
+use super::{EMPW_FLAGS, EmpwFilter, LengthFilter};
+use crate::rings::{Segment, keep_loop_rolled};
 
 /// Shorter packets go by pointer. DPDK never inlines one of 18 bytes or less either.
 pub(in crate::eth) const MIN_INLINE_LEN: usize = size_of::<Piece>();
@@ -17,24 +17,10 @@ pub(in crate::eth) struct Inliner<'a> {
     left: &'a [Handle],
     empw: &'a EmpwFilter,
     checksums: u16,
-    /// The lowest [`inline_key`] that is copied, and the size of the range.
-    least: u64,
-    slack: u64,
+    /// Which packets are copied.
+    copied: LengthFilter,
     bytes: usize,
-}
-
-/// A handle's length, flags and pool in one word, with the length lowest. A wrong flag or pool
-/// changes it by more than any length can, so one range check decides whether to inline a packet,
-/// and its result gives the length.
-#[inline(always)]
-fn inline_key(word: u64) -> u64 {
-    word.rotate_right(32) & fast_path_word(!0, !0, EMPW_FLAGS).rotate_right(32)
-}
-
-#[inline(always)]
-fn fast_path_word_of(packet: &Handle) -> u64 {
-    // SAFETY: a handle is sixteen bytes with no padding.
-    unsafe { std::ptr::from_ref(packet).byte_add(4).cast::<u64>().read_unaligned() }
+    has_pointers: bool,
 }
 
 impl<'a> Inliner<'a> {
@@ -47,9 +33,9 @@ impl<'a> Inliner<'a> {
         checksums: u16,
         inline_len: usize,
     ) -> Self {
-        let least = inline_key(fast_path_word(empw.pool(), MIN_INLINE_LEN as u16, checksums));
-        let slack = (inline_len - MIN_INLINE_LEN) as u64;
-        Self { left: packets, empw, checksums, least, slack, bytes: 0 }
+        let copied =
+            LengthFilter::new(empw.pool(), MIN_INLINE_LEN..=inline_len, EMPW_FLAGS, checksums);
+        Self { left: packets, empw, checksums, copied, bytes: 0, has_pointers: false }
     }
 
     /// How many packets it has yet to write.
@@ -64,6 +50,12 @@ impl<'a> Inliner<'a> {
         self.bytes
     }
 
+    /// Whether any of them got a data segment, so that the card will read its buffer.
+    #[inline(always)]
+    pub fn has_pointers(&self) -> bool {
+        self.has_pointers
+    }
+
     /// Writes the next packets to up to `room` segments, and returns how many it has used.
     ///
     /// # Safety
@@ -73,11 +65,9 @@ impl<'a> Inliner<'a> {
     pub unsafe fn fill(&mut self, out: *mut Segment, room: usize) -> usize {
         let (mut next, end) = (out, out.wrapping_add(room));
         while let [packet, rest @ ..] = self.left {
-            let excess = inline_key(fast_path_word_of(packet)).wrapping_sub(self.least);
             // SAFETY: the caller's promises, and nothing is written from `end` on.
             unsafe {
-                if excess <= self.slack {
-                    let len = excess as usize + MIN_INLINE_LEN;
+                if let Some(len) = self.copied.len(packet) {
                     let padded =
                         (wqe_inline_seg::BYTES + len + SEND_WQE_DS - 1) & !(SEND_WQE_DS - 1);
                     if next.wrapping_byte_add(padded) > end {
@@ -87,7 +77,7 @@ impl<'a> Inliner<'a> {
                     (next, self.bytes) = (next.byte_add(padded), self.bytes + len);
                 } else if next < end && self.empw.admits(packet, self.checksums) {
                     next.write(self.empw.data_segment(packet));
-                    next = next.add(1);
+                    (next, self.has_pointers) = (next.add(1), true);
                     self.bytes += usize::from(packet.len);
                 } else {
                     break;
@@ -117,8 +107,7 @@ unsafe fn write_inline(out: *mut u8, from: *const u8, len: usize) {
         while at > size_of::<Piece>() {
             at -= size_of::<Piece>();
             copy(at);
-            // Keeps the compiler from preparing an unrolled loop, which few packets would reach.
-            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::Release);
+            keep_loop_rolled();
         }
     }
 }

@@ -10,7 +10,7 @@ mod tests;
 use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 
-use cxpmd_mem::raw::{Handle, flag, virtual_address};
+use cxpmd_mem::raw::{Handle, fast_path_word, flag, virtual_address};
 use cxpmd_prm::mini_cqe8;
 
 #[cfg(target_arch = "x86_64")]
@@ -22,17 +22,46 @@ use crate::rings::{Cqe, Segment};
 /// The checksum offload requests. They are in the Ethernet segment, so all packets of an eMPW share
 /// them.
 pub(super) const TX_CSUMS: u16 = flag::TX_L3_CSUM | flag::TX_L4_CSUM;
+/// A packet with any of these flags cannot join an eMPW.
+pub(super) const NEEDS_OWN_WQE: u16 = flag::MORE_PARTS | flag::TX_VLAN | flag::CHECK_L4;
 /// The flags that decide whether a packet can join an eMPW.
-const EMPW_FLAGS: u16 = TX_CSUMS | flag::SLOW_TX;
+const EMPW_FLAGS: u16 = TX_CSUMS | NEEDS_OWN_WQE;
 
 /// How many packets a loop handled, and their bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Processed {
     pub packets: usize,
     pub bytes: usize,
+    /// Whether any of their CQEs had a flow mark or a stripped VLAN tag.
+    pub has_metadata: bool,
 }
 
-/// The check on a CQE's `byte_cnt` for the fast path: the frame fits one buffer and, on an MPRQ,
+impl Processed {
+    /// Counts one more packet.
+    #[inline(always)]
+    pub fn add(&mut self, len: usize) {
+        (self.packets, self.bytes) = (self.packets + 1, self.bytes + len);
+    }
+}
+
+/// What the packets of one run of data segments have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Like {
+    /// Their checksum and VLAN requests.
+    pub wanted: u16,
+    /// How many of their first bytes are left out, to be inlined. Each packet has more.
+    pub skip: u16,
+}
+
+impl Like {
+    /// Whole packets that request only these `checksums`.
+    #[inline(always)]
+    pub fn whole(checksums: u16) -> Self {
+        Self { wanted: checksums, skip: 0 }
+    }
+}
+
+/// The check on a CQE's `byte_cnt` for the fast path: the frame fits its WQE or stride and, on an MPRQ,
 /// used exactly one stride and is no filler.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ByteCountCheck {
@@ -62,6 +91,14 @@ impl MiniCqe {
         u32::from_be(self.0[mini_cqe8::RX_HASH_RESULT.word() / size_of::<u32>()])
     }
 
+    /// Both from one load, with the hash in the upper half.
+    #[inline(always)]
+    pub fn hash_and_byte_count(self) -> u64 {
+        const _: () =
+            assert!(mini_cqe8::RX_HASH_RESULT.word() == 0 && mini_cqe8::BYTE_CNT.word() == 4);
+        (u64::from(self.0[1]) << 32 | u64::from(self.0[0])).swap_bytes()
+    }
+
     #[inline(always)]
     pub fn byte_count(self) -> u32 {
         u32::from_be(self.0[mini_cqe8::BYTE_CNT.word() / size_of::<u32>()])
@@ -72,53 +109,108 @@ impl MiniCqe {
 /// and so one lkey, with a legal length.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct EmpwFilter {
-    /// The lowest [`Handle::pool_and_len`] that passes, and the size of the range. The pool's
-    /// number is the upper half, so one range check covers both.
-    least: u32,
-    slack: u32,
+    /// Passes those that request nothing.
+    plain: LengthFilter,
     /// The first half of a data segment with the pool's lkey and a length of 0.
     lkey: u64,
 }
 
 impl EmpwFilter {
     pub fn new(pool: u16, lkey: u32, lens: RangeInclusive<u16>) -> Self {
-        let (least, most) = lens.into_inner();
-        let lkey = Segment::data(0, lkey, 0).0[0];
-        Self { least: u32::from(pool) << 16 | u32::from(least), slack: (most - least).into(), lkey }
+        let lens = usize::from(*lens.start())..=usize::from(*lens.end());
+        Self {
+            plain: LengthFilter::new(pool, lens, EMPW_FLAGS, 0),
+            lkey: Segment::data(0, lkey, 0).0[0],
+        }
     }
 
     /// The same lengths from another pool.
     pub fn with_pool(self, pool: u16, lkey: u32) -> Self {
-        Self::new(pool, lkey, self.min_len()..=self.min_len() + self.slack as u16)
+        Self::new(pool, lkey, self.min_len()..=self.max_len() as u16)
+    }
+
+    /// Other lengths from the same pool.
+    #[inline(always)]
+    pub fn with_lens(self, lens: RangeInclusive<usize>) -> Self {
+        Self { plain: LengthFilter::new(self.pool(), lens, EMPW_FLAGS, 0), ..self }
     }
 
     #[inline(always)]
     pub fn pool(&self) -> u16 {
-        (self.least >> 16) as u16
+        (self.plain.least >> 48) as u16
     }
 
     #[inline(always)]
     fn min_len(&self) -> u16 {
-        self.least as u16
+        self.plain.min_len as u16
     }
 
-    /// Whether a frame of this length fits.
     #[inline(always)]
-    pub fn admits_len(&self, len: usize) -> bool {
-        len.wrapping_sub(self.min_len().into()) <= self.slack as usize
+    pub fn max_len(&self) -> usize {
+        self.plain.min_len + self.plain.slack as usize
     }
 
-    /// Whether `packet` passes, requests exactly these `checksums`, and needs no slow path.
+    /// Whether `packet` passes, has exactly the `wanted` requests, and needs no slow path.
     #[inline(always)]
-    pub fn admits(&self, packet: &Handle, checksums: u16) -> bool {
-        packet.pool_and_len().wrapping_sub(self.least) <= self.slack
-            && packet.flags & EMPW_FLAGS == checksums
+    pub fn admits(&self, packet: &Handle, wanted: u16) -> bool {
+        self.filter(wanted).len(packet).is_some()
+    }
+
+    #[inline(always)]
+    pub fn filter(&self, wanted: u16) -> LengthFilter {
+        LengthFilter { least: self.plain.least | LengthFilter::word(0, 0, wanted), ..self.plain }
     }
 
     #[inline(always)]
     pub fn data_segment(&self, packet: &Handle) -> Segment {
-        let len = u64::from(u32::from(packet.len).to_be());
-        Segment([self.lkey | len, virtual_address(packet.address).to_be()])
+        self.pointing_to(packet.address, packet.len.into())
+    }
+
+    /// A data segment for `len` bytes in the pool.
+    #[inline(always)]
+    pub fn pointing_to(&self, address: u64, len: usize) -> Segment {
+        Segment([self.lkey | u64::from((len as u32).to_be()), virtual_address(address).to_be()])
+    }
+}
+
+/// Checks a packet's pool, flags and length in one comparison.
+///
+/// It works on a word that has the length lowest. A wrong flag or pool changes that by more than any
+/// length can, so one range check decides, and its result gives the length.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LengthFilter {
+    mask: u64,
+    /// The lowest word that passes, and the size of the range.
+    least: u64,
+    slack: u64,
+    min_len: usize,
+}
+
+impl LengthFilter {
+    /// Passes packets of `pool` with one of these `lens`, which of the `checked` flags have exactly
+    /// those `wanted`.
+    #[inline(always)]
+    pub fn new(pool: u16, lens: RangeInclusive<usize>, checked: u16, wanted: u16) -> Self {
+        let (min_len, max_len) = lens.into_inner();
+        Self {
+            mask: Self::word(!0, !0, checked),
+            least: Self::word(pool, min_len as u16, wanted),
+            slack: (max_len - min_len) as u64,
+            min_len,
+        }
+    }
+
+    #[inline(always)]
+    fn word(pool: u16, len: u16, flags: u16) -> u64 {
+        fast_path_word(pool, len, flags).rotate_right(32)
+    }
+
+    /// The packet's length, if it passes.
+    #[inline(always)]
+    pub fn len(&self, packet: &Handle) -> Option<usize> {
+        let excess =
+            (packet.fast_path_word().rotate_right(32) & self.mask).wrapping_sub(self.least);
+        (excess <= self.slack).then(|| excess as usize + self.min_len)
     }
 }
 
@@ -142,7 +234,7 @@ pub(super) trait Kernels {
     unsafe fn free(packets: &[Handle]);
 
     /// Turns the CQEs from `first` on into handles to `buffers`. It stops at one that is not of
-    /// `kind`, fails `check`, or has a flow mark or a stripped VLAN tag.
+    /// `kind`, or fails `check`.
     ///
     /// # Safety
     ///
@@ -177,7 +269,7 @@ pub(super) trait Kernels {
     unsafe fn post(buffers: &[u64], len: u16, lkey: u32, out: *mut Segment);
 
     /// Writes a data segment for each packet to `out`, and its handle to `keep`. It stops at one
-    /// that `empw` does not admit with these `checksums`.
+    /// that `empw` does not admit, or that is not `like` the others.
     ///
     /// # Safety
     ///
@@ -185,7 +277,7 @@ pub(super) trait Kernels {
     unsafe fn write_data_segments(
         packets: &[Handle],
         empw: &EmpwFilter,
-        checksums: u16,
+        like: Like,
         out: *mut Segment,
         keep: &mut [Handle],
     ) -> Processed;

@@ -7,7 +7,7 @@ use cxpmd_mem::barrier;
 use cxpmd_mem::raw::{self, Handle, flag, virtual_address};
 use cxpmd_prm::{Bits, ChecksumFlags, L3HeaderType, cqe64};
 
-use super::{ByteCountCheck, EmpwFilter, Kernels, MiniCqe, Processed};
+use super::{ByteCountCheck, EmpwFilter, Kernels, Like, MiniCqe, Processed};
 use crate::rings::{Cqe, Segment};
 
 /// Where a CQE has its two bytes of header flags.
@@ -15,12 +15,12 @@ pub(super) const FLAGS_OFFSET: usize = cqe64::L4_OK.byte();
 
 /// The flag in those bytes that says that a VLAN tag was stripped.
 pub(super) const STRIPPED: u16 = as_flag(cqe64::VLAN_STRIPPED, 1);
-/// A CQE's last eight bytes hold both the flow tag and `op_own`, so one load checks both.
+/// A CQE's last eight bytes hold both the flow tag and `op_own`, so one load gets both.
 const TAIL_OFFSET: usize = cqe64::QPN.word();
-/// The flow tag and the [`Cqe::KIND`] bits, in a little-endian load of those bytes.
-pub(super) const TAIL_BITS: u64 = cqe64::QPN.in_word(!0).swap_bytes() as u64 | tail_of(Cqe::KIND);
+/// The flow tag, in a little-endian load of those bytes.
+pub(super) const TAIL_FLOW_TAG: u64 = cqe64::QPN.in_word(!0).swap_bytes() as u64;
 
-/// Those bits in a CQE of `kind` with no flow tag.
+/// A [`Cqe::kind`], at its place in such a load.
 pub(super) const fn tail_of(kind: u8) -> u64 {
     (kind as u64) << 56
 }
@@ -49,23 +49,22 @@ impl Portable {
         u16::from_le(cqe.load(FLAGS_OFFSET)) & flag::FROM_CQE
     }
 
-    /// The same, if it is of `kind` and has neither a mark nor a stripped tag.
+    /// Whether a completion has a flow mark or a stripped tag.
     #[inline(always)]
-    pub fn plain_flags(cqe: Cqe, kind: u8) -> Option<u16> {
-        if u64::from_le(cqe.load(TAIL_OFFSET)) & TAIL_BITS != tail_of(kind) {
-            return None;
-        }
-        barrier::from_device();
-        let flags = u16::from_le(cqe.load(FLAGS_OFFSET));
-        (flags & STRIPPED == 0).then_some(flags & flag::FROM_CQE)
+    pub fn has_metadata(cqe: Cqe) -> bool {
+        metadata_bits(cqe) != 0
     }
 
-    /// One turn of [`Kernels::receive`].
+    /// One turn of [`Kernels::receive`], for a CQE of the right kind.
     #[inline(always)]
-    pub fn receive_one(cqe: Cqe, kind: u8, address: u64, check: ByteCountCheck) -> Option<Handle> {
-        let flags = Self::plain_flags(cqe, kind)?;
+    pub fn receive_one(cqe: Cqe, address: u64, check: ByteCountCheck) -> Option<Handle> {
         let len = check.len(cqe.get(cqe64::BYTE_CNT))?;
-        Some(Handle { address, len, flags, hash: cqe.get(cqe64::RSS_HASH_RESULT) })
+        Some(Handle {
+            address,
+            len,
+            flags: Self::flags(cqe),
+            hash: cqe.get(cqe64::RSS_HASH_RESULT),
+        })
     }
 
     /// One turn of [`Kernels::expand`].
@@ -80,20 +79,11 @@ impl Portable {
     }
 }
 
-/// Writes handles to `out` until one is `None`.
+/// Zero unless [`Portable::has_metadata`].
 #[inline(always)]
-fn collect(
-    handles: impl Iterator<Item = Option<Handle>>,
-    out: &mut [MaybeUninit<Handle>],
-) -> Processed {
-    let mut done = Processed::default();
-    for (handle, place) in handles.zip(out) {
-        let Some(handle) = handle else { break };
-        place.write(handle);
-        done.packets += 1;
-        done.bytes += usize::from(handle.len);
-    }
-    done
+fn metadata_bits(cqe: Cqe) -> u64 {
+    let stripped = u16::from_le(cqe.load(FLAGS_OFFSET)) & STRIPPED;
+    u64::from_le(cqe.load(TAIL_OFFSET)) & TAIL_FLOW_TAG | u64::from(stripped)
 }
 
 impl Kernels for Portable {
@@ -116,10 +106,21 @@ impl Kernels for Portable {
         check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
     ) -> Processed {
-        // SAFETY: the ring has an entry for each buffer.
-        let cqe = |index| unsafe { first.add(index) };
-        let buffers = buffers.iter().enumerate();
-        collect(buffers.map(|(index, &to)| Self::receive_one(cqe(index), kind, to, check)), out)
+        let (mut done, mut metadata) = (Processed::default(), 0);
+        for &buffer in buffers {
+            // SAFETY: the ring has an entry, and `out` a place, for each buffer.
+            let (cqe, place) =
+                unsafe { (first.add(done.packets), out.get_unchecked_mut(done.packets)) };
+            if cqe.kind() != kind {
+                break;
+            }
+            barrier::from_device();
+            let Some(handle) = Self::receive_one(cqe, buffer, check) else { break };
+            place.write(handle);
+            metadata |= metadata_bits(cqe);
+            done.add(handle.len.into());
+        }
+        Processed { has_metadata: metadata != 0, ..done }
     }
 
     #[inline(always)]
@@ -130,8 +131,21 @@ impl Kernels for Portable {
         check: ByteCountCheck,
         out: &mut [MaybeUninit<Handle>],
     ) -> Processed {
-        let pairs = minis.iter().zip(buffers);
-        collect(pairs.map(|(&mini, &to)| Self::expand_one(mini, flags, to, check)), out)
+        // The XOR is that of `ByteCountCheck::len`, and leaves room for the flags.
+        let (expected, flags) = (u64::from(check.stride_bits), u64::from(flags) << 16);
+        let mut done = Processed::default();
+        for &buffer in buffers {
+            // SAFETY: there is a mini CQE, and a place in `out`, for each buffer.
+            let (mini, place) =
+                unsafe { (minis.get_unchecked(done.packets), out.get_unchecked_mut(done.packets)) };
+            let fields = mini.hash_and_byte_count() ^ expected;
+            if fields as u32 > check.max_len.into() {
+                break;
+            }
+            Handle::write_words(place, buffer, fields | flags);
+            done.add(fields as u32 as usize);
+        }
+        done
     }
 
     #[inline(always)]
@@ -148,20 +162,18 @@ impl Kernels for Portable {
     unsafe fn write_data_segments(
         packets: &[Handle],
         empw: &EmpwFilter,
-        checksums: u16,
+        Like { wanted, skip }: Like,
         out: *mut Segment,
         keep: &mut [Handle],
     ) -> Processed {
-        let mut done = Processed::default();
+        let (filter, mut done) = (empw.filter(wanted), Processed::default());
         for (packet, kept) in packets.iter().zip(keep) {
-            if !empw.admits(packet, checksums) {
-                break;
-            }
+            let Some(len) = filter.len(packet) else { break };
+            let rest = empw.pointing_to(packet.address + u64::from(skip), len - usize::from(skip));
             // SAFETY: `out` has room for each packet.
-            unsafe { out.add(done.packets).write(empw.data_segment(packet)) };
+            unsafe { out.add(done.packets).write(rest) };
             *kept = *packet;
-            done.packets += 1;
-            done.bytes += usize::from(packet.len);
+            done.add(len);
         }
         done
     }

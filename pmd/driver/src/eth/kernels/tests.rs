@@ -79,14 +79,17 @@ fn posted<K: Kernels>(buffers: &[u64], len: u16, lkey: u32) -> [Segment; MOST] {
     out
 }
 
-fn data_segments<K: Kernels>(packets: &[Handle]) -> (Processed, [Segment; MOST], [Handle; MOST]) {
+fn data_segments<K: Kernels>(
+    packets: &[Handle],
+    like: Like,
+) -> (Processed, [Segment; MOST], [Handle; MOST]) {
     let (mut out, mut keep) = ([Segment::default(); MOST], [Handle::default(); MOST]);
     // SAFETY: both have `MOST` entries, and the caller checked the CPU.
     let done = unsafe {
         K::write_data_segments(
             packets,
             &EmpwFilter::new(POOL, 0x1234_5678, LENS),
-            flag::TX_L4_CSUM,
+            like,
             out.as_mut_ptr(),
             &mut keep,
         )
@@ -126,8 +129,9 @@ proptest! {
         }
         let buffers: Vec<u64> = entries.iter().map(|entry| entry.3).collect();
         let (done, handles) = received::<Portable>(&ring, &buffers);
-        let plain = entries.iter().take_while(|entry| entry.1 == 4 && CHECK.len(entry.2).is_some());
-        prop_assert_eq!(done.packets, plain.count());
+        let mut taken = entries.iter().take_while(|entry| entry.1 > 1 && CHECK.len(entry.2).is_some());
+        prop_assert_eq!(done.packets, taken.clone().count());
+        prop_assert_eq!(done.has_metadata, taken.any(|entry| entry.1 < 4));
         prop_assert!(handles.iter().all(|h| h.len <= CHECK.max_len && h.flags & !flag::FROM_CQE == 0));
         prop_assert_eq!(received::<Avx2>(&ring, &buffers), (done, handles));
         let (kind, mut out) = (ring.kind_of(CqeOpcode::RESP_SEND), scratch());
@@ -155,13 +159,14 @@ proptest! {
     }
 
     #[test]
-    fn data_segments_agree(packets in vec(packet(), 0..=MOST)) {
+    fn data_segments_agree(packets in vec(packet(), 0..=MOST), skip in 0..14u16) {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
-        let (portable, mut out, mut keep) = (data_segments::<Portable>(&packets), scratch(), scratch());
+        let like = Like { wanted: flag::TX_L4_CSUM, skip };
+        let (portable, mut out, mut keep) = (data_segments::<Portable>(&packets, like), scratch(), scratch());
         let (empw, out, keep) = (EmpwFilter::new(POOL, 0, LENS), out.as_mut_ptr(), keep.as_mut_ptr());
         // SAFETY: `out` and `keep` have `MOST` entries, and the CPU was checked.
-        let vector = unsafe { avx2::data_segment_groups(&packets, &empw, flag::TX_L4_CSUM, out.cast(), keep.cast()) };
+        let vector = unsafe { avx2::data_segment_groups(&packets, &empw, like, out.cast(), keep.cast()) };
         prop_assert_eq!(vector.packets, whole_groups(portable.0, 8));
-        prop_assert_eq!(data_segments::<Avx2>(&packets), portable);
+        prop_assert_eq!(data_segments::<Avx2>(&packets, like), portable);
     }
 }

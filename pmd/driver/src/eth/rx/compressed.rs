@@ -8,14 +8,7 @@
 use cxpmd_prm::{CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64};
 
 use crate::eth::kernels::{MiniCqe, Portable};
-use crate::rings::{CompletionRing, Cqe, SavedCqe, spaced};
-
-/// Keeps the compiler from unrolling the loop that calls it, which mostly runs only a few times.
-/// On x86 the barrier emits no instruction.
-#[inline(always)]
-fn keep_loop_rolled() {
-    cxpmd_mem::barrier::from_device();
-}
+use crate::rings::{CompletionRing, Cqe, SavedCqe, keep_loop_rolled, spaced};
 
 type MiniArray = [MiniCqe; MINI_CQE_ARRAY_SIZE];
 
@@ -25,9 +18,10 @@ pub(super) struct CompressedCqes {
     end: usize,
     /// Room for a whole ring's.
     arrays: Vec<MiniArray>,
-    /// The flags that all its packets share, or `None` if the title has a flow mark or a stripped
-    /// tag and so needs the general path.
-    plain_flags: Option<u16>,
+    /// What the title says of all its packets: their flags, and whether they have a flow mark or a
+    /// stripped tag.
+    flags: u16,
+    has_metadata: bool,
     title: SavedCqe,
 }
 
@@ -38,7 +32,8 @@ impl CompressedCqes {
             next: 0,
             end: 0,
             arrays: spaced(slots / MINI_CQE_ARRAY_SIZE),
-            plain_flags: None,
+            flags: 0,
+            has_metadata: false,
             title: SavedCqe([0; cqe64::BYTES]),
         }
     }
@@ -66,7 +61,8 @@ impl CompressedCqes {
                 keep_loop_rolled();
             }
         }
-        (self.next, self.end, self.plain_flags) = (0, count, Portable::plain_flags(title, kind));
+        (self.next, self.end) = (0, count);
+        (self.flags, self.has_metadata) = (Portable::flags(title), Portable::has_metadata(title));
         ring.discard(count);
         ring.release();
         true
@@ -85,10 +81,16 @@ impl CompressedCqes {
     }
 
     #[inline(always)]
-    pub fn plain_flags(&self) -> Option<u16> {
-        self.plain_flags
+    pub fn flags(&self) -> u16 {
+        self.flags
     }
 
+    #[inline(always)]
+    pub fn has_metadata(&self) -> bool {
+        self.has_metadata
+    }
+
+    #[inline(always)]
     pub fn title(&self) -> Cqe {
         self.title.view()
     }

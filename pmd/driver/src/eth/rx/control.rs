@@ -31,7 +31,7 @@ impl RxQueue {
             drop(unsafe { self.take_posted() });
             let unread = self.discard_unread();
             self.counters.unread.add(unread);
-            (self.consumed, self.posted) = (0, 0);
+            (self.consumed, self.posted, self.credit) = (0, 0, 0);
             if self.is_running() {
                 self.suspended = Some(mem::replace(&mut self.receive, |_, _| Ok(0)));
             }
@@ -71,8 +71,11 @@ impl RxQueue {
     /// The caller forgets that they are, and only drops them, once the card has stopped.
     pub(super) unsafe fn take_posted(&mut self) -> Vec<Packet> {
         let counters = (0..self.outstanding() as u32).map(|step| self.consumed.wrapping_add(step));
-        let buffers = counters.map(|counter| Handle::new(self.buffers[self.index(counter)], 0));
+        let mut buffers: Vec<_> = counters.map(|counter| *self.buffers.at(counter)).collect();
+        if let Some(tails) = &mut self.tails {
+            buffers.extend(tails.take_all());
+        }
         // SAFETY: the caller's promise.
-        buffers.map(|buffer| unsafe { buffer.own() }).collect()
+        buffers.into_iter().map(|buffer| unsafe { Handle::new(buffer, 0).own() }).collect()
     }
 }

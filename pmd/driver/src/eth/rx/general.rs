@@ -1,13 +1,14 @@
-//! Receiving one completion at a time: chains, marks, stripped tags, timestamps, frames that
-//! take several strides, and errors.
+//! Receiving one completion at a time: errors, and the frames of an MPRQ that take several strides
+//! or are copied.
 
 use std::slice;
 
-use cxpmd_mem::raw::{self, Handle, RxMetadata};
+use cxpmd_mem::raw::{self, Handle};
 use cxpmd_mem::{Burst, Packet};
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe, mpwrq_cqe_bc};
 
 use super::RxQueue;
+use super::metadata::metadata_of;
 use crate::error::QueueError;
 use crate::eth::kernels::Portable;
 use crate::rings::Cqe;
@@ -53,7 +54,9 @@ impl RxQueue {
                 return Ok(false);
             };
             if let Some(mut packet) = packet {
-                self.describe(&mut packet, &completion);
+                let has_metadata = self.timestamps || Portable::has_metadata(cqe);
+                let metadata = has_metadata.then(|| metadata_of(cqe, self.timestamps));
+                raw::describe(&mut packet, Portable::flags(cqe), completion.hash, metadata);
                 self.count(1, packet.len());
                 burst.push(packet).expect("the burst has room");
             }
@@ -109,26 +112,22 @@ impl RxQueue {
         Some(Completion { cqe, byte_count: mini.byte_count(), hash: mini.hash(), is_frame: true })
     }
 
-    /// The frame in the next descriptor, as a chain of its buffers.
-    fn assemble(&self, completion: &Completion) -> Outcome {
-        let (buffers, buffer_len) = (self.next_buffers(), usize::from(self.check.max_len));
+    /// The frame in the next WQE, whose length is cut to what the WQE holds.
+    fn assemble(&mut self, completion: &Completion) -> Outcome {
         if !completion.is_frame {
-            return Outcome { packet: None, buffers: buffers.len(), kept: 0 };
+            return Outcome { packet: None, buffers: 1, kept: 0 };
         }
-        let len = (completion.byte_count as usize).min(buffers.len() * buffer_len);
-        let segment = |index: usize| {
-            let len = (len - index * buffer_len).min(buffer_len) as u16;
-            // SAFETY: the card has given the buffer back, the length fits, and the caller moves on.
-            unsafe { Handle::new(buffers[index], len).own() }
+        let (index, len) =
+            (self.index(self.consumed), completion.byte_count.min(self.check.max_len.into()));
+        let mut head = Handle::new(self.buffers[index], len as u16);
+        // SAFETY: the card has given the WQE back, the length fits it, and the caller moves on.
+        let packet = unsafe {
+            if let Some(tails) = self.tails.as_mut().filter(|_| head.len > self.buffer_len) {
+                tails.chain(index, &mut head, self.buffer_len, self.records);
+            }
+            head.own()
         };
-        let kept = len.div_ceil(buffer_len).max(1);
-        // From the tail, so that no link has to search for the end of the chain.
-        let packet = (0..kept - 1).rev().fold(segment(kept - 1), |tail, index| {
-            let mut head = segment(index);
-            head.chain(tail);
-            head
-        });
-        Outcome { packet: Some(packet), buffers: buffers.len(), kept }
+        Outcome { packet: Some(packet), buffers: 1, kept: 1 }
     }
 
     /// The frame in the next strides. `None` if it must be copied, and the pool is empty.
@@ -150,7 +149,7 @@ impl RxQueue {
         let handle = Handle::new(left[0], len as u16);
         // Frames in the ring's last descriptor are copied, so that it can be posted again however
         // long the application keeps its packets.
-        if handle.len <= self.check.max_len && self.outstanding() > 1 << self.log_buffers {
+        if handle.len <= self.check.max_len && self.outstanding() > 1 << self.log_strides {
             // SAFETY: the card has given the stride back, the length fits, and the caller moves on.
             return Ok(Some(Outcome { packet: Some(unsafe { handle.own() }), buffers, kept: 1 }));
         }
@@ -163,22 +162,10 @@ impl RxQueue {
         }))
     }
 
-    fn describe(&self, packet: &mut Packet, &Completion { cqe, hash, .. }: &Completion) {
-        raw::set_rx_flags(packet, Portable::flags(cqe), hash);
-        let stripped = cqe.get(cqe64::VLAN_STRIPPED) != 0;
-        let received = RxMetadata {
-            vlan: stripped.then(|| cqe.get(cqe64::VLAN_INFO) as u16),
-            // As in DPDK, a rule's tag is one more than its mark, so that 0 is none.
-            mark: cqe.get(cqe64::QPN).checked_sub(1),
-            timestamp: self.timestamps.then(|| u64::from_be(cqe.load(cqe64::TIMESTAMP.byte()))),
-        };
-        received.attach_to(packet);
-    }
-
     /// What is left of the descriptor that the card is filling.
     fn next_buffers(&self) -> &[u64] {
         let index = self.index(self.consumed);
-        &self.buffers[index..=index | ((1 << self.log_buffers) - 1)]
+        &self.buffers[index..=index | ((1 << self.log_strides) - 1)]
     }
 }
 

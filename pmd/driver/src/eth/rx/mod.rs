@@ -1,25 +1,31 @@
 //! A receive queue (RQ): CQEs become packets, and the ring is refilled in batches. There are three
 //! paths:
 //!
-//! - `receive_one`, for a burst with room for one packet.
-//! - The loops of [`Kernels`], for runs of CQEs that need only a 16-byte handle.
-//! - `general`, one CQE at a time, for the rest.
+//! - `light`, for polls that find few frames or none.
+//! - The loops of [`Kernels`], for runs of CQEs.
+//! - `general`, one CQE at a time, for errors and for frames that an MPRQ cannot hand over in place.
+//!
+//! The first two make only 16-byte handles. `metadata` adds what does not fit in those.
 
 mod backlog;
 mod compressed;
 mod control;
 mod general;
+mod light;
+mod metadata;
 mod refill;
+mod scatter;
 
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use cxpmd_mem::raw::{self, Handle};
+use cxpmd_mem::raw::{self, Handle, Records};
 use cxpmd_mem::{Burst, Pool, Window};
 use cxpmd_prm::{CqeOpcode, RECEIVE_DOORBELL_RECORD, mpwrq_cqe_bc};
 
 use self::compressed::CompressedCqes;
+use self::scatter::Tails;
 use super::formats::QueuePlan;
 use super::kernels::{ByteCountCheck, Kernels, Portable, Processed};
 use super::pools::RxPool;
@@ -47,29 +53,33 @@ type Receive = unsafe fn(&mut RxQueue, &mut Burst) -> Result<usize, QueueError>;
 pub struct RxQueue {
     completions: CompletionRing,
     compressed: CompressedCqes,
-    /// One data segment for each of `buffers`, or one WQE for each group of strides.
     descriptors: Window,
     record: DoorbellRecord,
-    /// Each buffer or stride of the ring. Those from `consumed` to `posted` are the card's.
+    /// The first buffer of each WQE, or on an MPRQ each stride. Those from `consumed` to `posted`
+    /// are the card's.
     buffers: Table<u64>,
     consumed: u32,
     posted: u32,
-    /// Log2 of the buffers, or strides, of one WQE.
-    log_buffers: u32,
+    /// Log2 of the strides of one WQE, or 0.
+    log_strides: u32,
     /// 0 unless it is a multi-packet queue.
     stride_len: usize,
     /// Refill once no more than this many buffers are posted.
     low_water: usize,
     /// This many posted buffers, the last, are left to the general path. On an MPRQ they are the
-    /// last WQE's strides, whose frames are copied. With timestamps or scatter it is the whole
-    /// ring.
+    /// last WQE's strides, whose frames are copied.
     general_reserve: usize,
-    /// `receive_one` runs only while more buffers than this are posted, so that it never has to
-    /// refill or touch the reserve.
-    single_above: u32,
+    /// How many more frames the `light` paths may take.
+    credit: usize,
     check: ByteCountCheck,
+    buffer_len: u16,
     lkey: u32,
     timestamps: bool,
+    /// Whether every run needs the second pass, as with timestamps or scatter.
+    always_finishes: bool,
+    records: Records,
+    /// Only with scatter.
+    tails: Option<Tails>,
     receive: Receive,
     counters: Arc<RxCounters>,
     tap: Tap,
@@ -104,34 +114,37 @@ impl RxQueue {
             buffers,
             &sets.running,
         )?;
-        let (size, batch) = if has_strides {
-            (slots, buffers)
+        let tails = (!has_strides && buffers > 1).then(|| Tails::new(slots, buffers));
+        let (batch, max_len) = if has_strides {
+            (buffers, buffer_len)
         } else {
             assert!(parts.descriptors.contains(0, slots * buffers * size_of::<Segment>()));
-            let batch = (REFILL_BATCH << usize::from(slots >= LARGE_RING)).min(slots / 4);
-            (slots * buffers, batch * buffers)
+            let is_large = slots >= LARGE_RING && tails.is_none();
+            ((REFILL_BATCH << usize::from(is_large)).min(slots / 4), buffers * buffer_len)
         };
-        let general_reserve =
-            if config.timestamps || size > slots { size } else { formats.strides };
         let mut queue = Self {
             completions: parts.completions,
             compressed: CompressedCqes::new(if formats.compressed_completions { slots } else { 0 }),
             descriptors: parts.descriptors,
             record: DoorbellRecord::new(&parts.record, RECEIVE_DOORBELL_RECORD),
-            buffers: Table::new(size),
+            buffers: Table::new(slots),
             consumed: 0,
             posted: 0,
-            log_buffers: buffers.ilog2(),
+            log_strides: formats.strides.checked_ilog2().unwrap_or(0),
             stride_len: formats.stride_len,
-            low_water: size - batch,
-            general_reserve,
-            single_above: general_reserve.max(size - batch + 1) as u32,
+            low_water: slots - batch,
+            general_reserve: formats.strides,
+            credit: 0,
             check: ByteCountCheck {
                 stride_bits: mpwrq_cqe_bc::CONSUMED_STRIDES.in_word(has_strides.into()),
-                max_len: buffer_len as u16,
+                max_len: max_len.try_into().unwrap_or(u16::MAX),
             },
+            buffer_len: buffer_len as u16,
             lkey: source.memory_key.lkey,
             timestamps: config.timestamps,
+            always_finishes: config.timestamps || tails.is_some(),
+            records: raw::records(&source.pool),
+            tails,
             receive: match formats.vector_receive {
                 #[cfg(target_arch = "x86_64")]
                 true => Self::receive_avx2,
@@ -147,7 +160,7 @@ impl RxQueue {
         };
         // SAFETY: the portable loops run anywhere.
         unsafe { queue.refill::<Portable>() };
-        if queue.outstanding() < size {
+        if queue.outstanding() < slots {
             return Err(Error::Config(format!(
                 "receive queue {index}: the pool's free buffers are in other threads' caches; use \
                  a larger pool"
@@ -162,7 +175,7 @@ impl RxQueue {
     ///
     /// If the card has stopped the queue. Packets that arrived before are delivered first.
     #[doc(alias = "rte_eth_rx_burst")]
-    #[inline]
+    #[inline(always)]
     pub fn rx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.tap.is_on() {
             return Tap::receive(self, burst, Self::receive_untapped);
@@ -172,8 +185,9 @@ impl RxQueue {
 
     #[inline(always)]
     fn receive_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        if self.receive_one(burst) {
-            return Ok(1);
+        if self.credit > 0 {
+            // SAFETY: there is credit.
+            return unsafe { self.receive_one(burst) }.map_or_else(|| self.receive_few(burst), Ok);
         }
         // SAFETY: `new` chose loops that this CPU can run.
         unsafe { (self.receive)(self, burst) }
@@ -199,40 +213,6 @@ impl RxQueue {
         &self.source.pool
     }
 
-    /// The path for bursts of one. False if the burst has room for more, or the CQE needs more than
-    /// a handle.
-    #[inline(always)]
-    fn receive_one(&mut self, burst: &mut Burst) -> bool {
-        if burst.room() != 1 || self.posted.wrapping_sub(self.consumed) <= self.single_above {
-            return false;
-        }
-        let buffer = *self.buffers.at(self.consumed);
-        let handle = if let Some(&mini) = self.compressed.minis().first() {
-            let expand = |flags| Portable::expand_one(mini, flags, buffer, self.check);
-            let Some(handle) = self.compressed.plain_flags().and_then(expand) else { return false };
-            // SAFETY: it has that one.
-            unsafe { self.compressed.advance(1) };
-            handle
-        } else {
-            let (cqe, kind) = (self.completions.front(), self.frame_kind());
-            let Some(handle) = Portable::receive_one(cqe, kind, buffer, self.check) else {
-                return false;
-            };
-            self.completions.advance(1);
-            self.completions.release();
-            handle
-        };
-        // SAFETY: the burst has room. The handle is to a posted buffer that the card has given
-        // back, and its length fits.
-        unsafe {
-            raw::spare(burst).get_unchecked_mut(0).write(handle);
-            raw::grow(burst, 1);
-        }
-        self.consumed = self.consumed.wrapping_add(1);
-        self.count(1, handle.len.into());
-        true
-    }
-
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn receive_avx2(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
@@ -246,6 +226,7 @@ impl RxQueue {
     #[inline(always)]
     unsafe fn receive<K: Kernels>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         let before = burst.len();
+        self.credit = 0;
         // SAFETY: the caller's promise.
         unsafe {
             if self.has_completion() {
@@ -265,6 +246,7 @@ impl RxQueue {
                 );
             }
         }
+        self.renew_credit(burst.len() - before);
         Ok(burst.len() - before)
     }
 
@@ -300,8 +282,7 @@ impl RxQueue {
         self.compressed.is_open() || self.completions.peek().is_some()
     }
 
-    /// Takes CQEs that need only a handle, up to the end of the CQ, of the RQ or of the compressed
-    /// run, and returns how many.
+    /// Takes CQEs up to the end of the CQ, of the RQ or of the compressed run, and returns how many.
     ///
     /// # Safety
     ///
@@ -316,12 +297,18 @@ impl RxQueue {
                 let (first, kind) = (self.completions.front(), self.frame_kind());
                 if first.kind() == kind {
                     let most = self.completions.contiguous();
-                    let count = self.fill(
+                    let Processed { packets: count, has_metadata, .. } = self.fill(
                         burst,
                         most,
                         #[inline(always)]
                         |_, buffers, out| K::receive(first, kind, buffers, check, out),
                     );
+                    if has_metadata || self.always_finishes {
+                        K::out_of_line(
+                            #[inline(always)]
+                            || self.finish_plain(burst, count, first, has_metadata),
+                        );
+                    }
                     self.completions.advance(count);
                     self.completions.release();
                     return count;
@@ -333,9 +320,8 @@ impl RxQueue {
                     return 0;
                 }
             }
-            let Some(flags) = self.compressed.plain_flags() else { return 0 };
-            let most = self.compressed.minis().len();
-            let count = self.fill(
+            let (flags, most) = (self.compressed.flags(), self.compressed.minis().len());
+            let Processed { packets: count, .. } = self.fill(
                 burst,
                 most,
                 #[inline(always)]
@@ -344,11 +330,17 @@ impl RxQueue {
                 },
             );
             self.compressed.advance(count);
+            if self.compressed.has_metadata() || self.always_finishes {
+                K::out_of_line(
+                    #[inline(always)]
+                    || self.finish_compressed(burst, count),
+                );
+            }
             count
         }
     }
 
-    /// Has `kernel` make packets of up to `most` of the next buffers, and returns how many.
+    /// Has `kernel` make packets of up to `most` of the next buffers.
     ///
     /// # Safety
     ///
@@ -360,7 +352,7 @@ impl RxQueue {
         burst: &mut Burst,
         most: usize,
         kernel: impl FnOnce(&CompressedCqes, &[u64], &mut [MaybeUninit<Handle>]) -> Processed,
-    ) -> usize {
+    ) -> Processed {
         let (index, out) = (self.index(self.consumed), raw::spare(burst));
         let plain = self.outstanding().saturating_sub(self.general_reserve);
         let most = most.min(out.len()).min(self.buffers.len() - index).min(plain);
@@ -371,10 +363,22 @@ impl RxQueue {
             out,
         );
         // SAFETY: the caller's promise.
-        unsafe { raw::grow(burst, done.packets) };
-        self.consumed = self.consumed.wrapping_add(done.packets as u32);
-        self.count(done.packets, done.bytes);
-        done.packets
+        unsafe { self.deliver(burst, done.packets, done.bytes) };
+        done
+    }
+
+    /// Consumes the next `count` buffers.
+    ///
+    /// # Safety
+    ///
+    /// The card has given them back, and their handles follow the last packet of `burst`, with
+    /// lengths that have passed `check`.
+    #[inline(always)]
+    unsafe fn deliver(&mut self, burst: &mut Burst, count: usize, bytes: usize) {
+        // SAFETY: the caller's promises.
+        unsafe { raw::grow(burst, count) };
+        self.consumed = self.consumed.wrapping_add(count as u32);
+        self.count(count, bytes);
     }
 
     /// The [`Cqe::kind`](crate::rings::Cqe::kind) that the front CQE has if it is an uncompressed

@@ -19,8 +19,26 @@ impl RxQueue {
     /// The CPU can run `K`.
     #[inline(always)]
     pub(super) unsafe fn refill<K: Kernels>(&mut self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.tails {
+                None => self.refill_contiguous::<K>(),
+                Some(_) => K::out_of_line(
+                    #[inline(always)]
+                    || self.refill_scattered(),
+                ),
+            }
+        }
+        self.record.publish(self.posted >> self.log_strides & COUNTER_MASK);
+    }
+
+    /// # Safety
+    ///
+    /// The CPU can run `K`.
+    #[inline(always)]
+    unsafe fn refill_contiguous<K: Kernels>(&mut self) {
         let size = self.buffers.len();
-        let mut missing = (size - self.outstanding()) >> self.log_buffers << self.log_buffers;
+        let mut missing = (size - self.outstanding()) >> self.log_strides << self.log_strides;
         loop {
             let index = self.index(self.posted);
             let mut count = missing.min(size - index);
@@ -37,7 +55,7 @@ impl RxQueue {
                 unsafe {
                     let out = self.descriptors.as_ptr().cast::<Segment>().add(index);
                     let buffers = self.buffers.get_unchecked(index..index + count);
-                    K::post(buffers, self.check.max_len, self.lkey, out);
+                    K::post(buffers, self.buffer_len, self.lkey, out);
                 }
             } else {
                 self.post_strides(index, count);
@@ -47,13 +65,12 @@ impl RxQueue {
                 break;
             }
         }
-        self.record.publish(self.posted >> self.log_buffers & COUNTER_MASK);
     }
 
     /// Gives back the buffers that do not fill a descriptor, and returns how many are left.
     #[cold]
     fn keep_whole_descriptors(&self, index: usize, taken: usize) -> usize {
-        let kept = taken >> self.log_buffers << self.log_buffers;
+        let kept = taken >> self.log_strides << self.log_strides;
         // SAFETY: they were just taken from this pool, and are not posted.
         unsafe { raw::free_buffers(&self.source.pool, &self.buffers[index + kept..index + taken]) };
         self.counters.pool_empty.add(1);
@@ -65,9 +82,9 @@ impl RxQueue {
     /// that reaches into that tail is copied.
     #[inline(never)]
     fn post_strides(&mut self, index: usize, count: usize) {
-        let len = (self.stride_len << self.log_buffers) as u32;
-        for wqe in index >> self.log_buffers..(index + count) >> self.log_buffers {
-            let address = virtual_address(self.buffers[wqe << self.log_buffers]);
+        let len = (self.stride_len << self.log_strides) as u32;
+        for wqe in index >> self.log_strides..(index + count) >> self.log_strides {
+            let address = virtual_address(self.buffers[wqe << self.log_strides]);
             let Segment(words) = Segment::data(len, self.lkey, address);
             let at = (wqe + 1) * STRIDED_WQE_LEN - size_of::<Segment>();
             self.descriptors.write(at, words.map(u64::to_ne_bytes).as_flattened());

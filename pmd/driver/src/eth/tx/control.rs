@@ -34,8 +34,9 @@ impl TxQueue {
         // SAFETY: the SQ is in reset.
         drop(unsafe { self.take_unconfirmed() });
         self.signalled_done = self.signalled_posted;
-        self.last_signalled = SignalledWqe { packets: self.stored, ..SignalledWqe::default() };
-        self.single_credit = 0;
+        self.last_signalled =
+            SignalledWqe { stored: self.stored, posted: self.posted(), ..SignalledWqe::default() };
+        self.credit = 0;
         self.suspended = Some(mem::replace(&mut self.send, |_, _| Ok(0)));
         Ok(())
     }
@@ -71,7 +72,7 @@ impl TxQueue {
         };
         let last_done = (0..awaited).take_while(is_done).last();
         let done = last_done.map(|step| self.signalled.at(self.signalled_done.wrapping_add(step)));
-        done.map_or(self.in_flight(), |wqe| self.stored.wrapping_sub(wqe.packets) as usize)
+        done.map_or(self.in_flight(), |wqe| self.posted().wrapping_sub(wqe.posted) as usize)
     }
 
     /// Gives the last packets a moment to leave.
@@ -87,8 +88,9 @@ impl TxQueue {
     ///
     /// The caller only drops them, once the card has stopped.
     pub(super) unsafe fn take_unconfirmed(&mut self) -> Vec<Packet> {
-        let (count, first) = (self.in_flight(), mem::replace(&mut self.freed, self.stored));
-        self.counters.unconfirmed.add(count);
+        self.counters.unconfirmed.add(self.in_flight());
+        self.confirmed = self.posted();
+        let (count, first) = (self.held(), mem::replace(&mut self.freed, self.stored));
         let counters = (0..count as u32).map(|step| first.wrapping_add(step));
         // SAFETY: the queue owned them, `freed` has moved past them, and the caller's promise.
         counters.map(|counter| unsafe { self.packets[self.index(counter)].own() }).collect()

@@ -5,7 +5,7 @@ use cxpmd_prm::InlineMode;
 pub(super) const ETHERNET_LEN: usize = 14;
 pub(super) const ADDRESSES_LEN: usize = 12;
 pub(super) const VLAN_TAG_LEN: usize = 4;
-pub(super) const ETHERTYPE_VLAN: u16 = 0x8100;
+const ETHERTYPE_VLAN: u16 = 0x8100;
 /// A card that wants any headers wants at least this much, tagged or not.
 pub(super) const MIN_INLINE: usize = ETHERNET_LEN + VLAN_TAG_LEN;
 
@@ -20,6 +20,12 @@ const IPV6_EXTENSIONS: [u8; 3] = [0, 43, 60];
 const UDP_LEN: usize = 8;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
+
+/// An 802.1Q tag, as it lies after the addresses.
+#[inline(always)]
+pub(super) fn vlan_tag(tci: u16) -> [u8; VLAN_TAG_LEN] {
+    (u32::from(ETHERTYPE_VLAN) << 16 | u32::from(tci)).to_be_bytes()
+}
 
 /// Whether [`MIN_INLINE`] bytes, the `start` of a frame, hold all of its L2 header.
 #[inline(always)]

@@ -1,14 +1,18 @@
 //! A send queue (SQ), with one doorbell a burst and one CQE for many packets. A packet takes the
 //! first path that can send it:
 //!
-//! - `send_one`, for a burst of one packet.
+//! - `light`, for a burst of a few packets.
 //! - `post_empw` or `post_inlined`: many packets in one eMPW (enhanced multi-packet WQE).
-//! - `sends`: a WQE of its own, with only data segments and at most an L2 header.
+//! - `sends` or `chains`: a WQE of its own, with data segments and at most an L2 header or a VLAN tag.
 //! - `single`: anything else.
 
+mod chains;
 mod control;
 #[deny(unsafe_code)]
 mod headers;
+mod heads;
+mod light;
+mod lkeys;
 mod sends;
 mod single;
 
@@ -16,20 +20,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cxpmd_mem::raw::{self, Handle};
+use cxpmd_mem::raw::{self, Handle, Records};
 use cxpmd_mem::{Burst, Pool};
-use cxpmd_prm::{CqeOpcode, WqeOpcode, cqe64, wqe_eth_seg};
+use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inline_seg};
 
+use self::lkeys::Lkeys;
 use self::single::{Outcome, SendLimits};
 use super::formats::{HEAD_SEGMENTS, QueuePlan};
-use super::kernels::{self, EmpwFilter, Inliner, Kernels, Portable, TX_CSUMS};
+use super::kernels::{self, EmpwFilter, Inliner, Kernels, Like, NEEDS_OWN_WQE, Portable, TX_CSUMS};
 use super::{PortConfig, RxQueue, work_queue};
 use crate::control::Object;
 use crate::counters::{TxCounters, TxStats};
 use crate::error::{Error, QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
 use crate::port::Vport;
-use crate::resources::PoolKey;
 use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
 use crate::sync::pause;
 
@@ -44,12 +48,13 @@ const LARGE_RING: usize = 1024;
 /// How long stopping or dropping a queue waits for its last packets to leave.
 const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
 
-/// A WQE that asked for a CQE: its counter, and the blocks and packets that its CQE frees.
+/// A WQE that asked for a CQE: its counter, and the queue's counters just after it was posted.
 #[derive(Clone, Copy, Default)]
 struct SignalledWqe {
     wqe: u16,
     blocks: u16,
-    packets: u32,
+    stored: u32,
+    posted: u32,
 }
 
 /// [`TxQueue::send`] with the loops that suit this CPU and this queue.
@@ -62,10 +67,16 @@ type Send = unsafe fn(&mut TxQueue, &mut Burst) -> Result<usize, QueueError>;
 pub struct TxQueue {
     ring: SendRing,
     completions: CompletionRing,
-    /// The packets from `freed` to `stored` are the card's.
+    /// What is to be freed once the card has sent it: those from `freed` to `stored`. A chain may
+    /// have an entry for each segment, and an inlined packet none.
     packets: Table<Handle>,
     stored: u32,
     freed: u32,
+    /// The packets that were posted, less the entries that were stored for them. Most packets have
+    /// one, so counting this way costs them nothing.
+    unstored: u32,
+    /// The packets that the card has reported as sent.
+    confirmed: u32,
     /// A FIFO of the signalled WQEs. Those from `signalled_done` to `signalled_posted` await their
     /// CQEs.
     signalled: Table<SignalledWqe>,
@@ -77,20 +88,25 @@ pub struct TxQueue {
     signal_blocks: u16,
     /// The fast path admits one pool, the one that was last used.
     empw: EmpwFilter,
+    /// Those of that pool.
+    records: Records,
     /// The most data segments in an eMPW, or 0 if the queue does not use eMPW.
     empw_segments: usize,
     /// The longest packet that is inlined in one, or 0.
     inline_len: usize,
-    /// How many more packets `send_one` may post: for so many the ring has room, and no CQE is due.
-    /// The full `send` renews it when it is given a burst of one.
-    single_credit: usize,
+    /// Whether the queue uses eMPW, and inlines nothing in them.
+    is_by_pointer: bool,
+    /// How many more packets the `light` paths may post.
+    credit: usize,
+    /// Log2 of the most blocks that they use for one packet.
+    log_packet_blocks: u32,
     send: Send,
+    send_few: Send,
     counters: Arc<TxCounters>,
     tap: Tap,
     limits: SendLimits,
     object: Arc<Object>,
-    /// The port's own pool comes first.
-    pools: Vec<Arc<PoolKey>>,
+    lkeys: Lkeys,
     vport: Arc<Vport>,
     /// While the queue is stopped, the `send` that it starts with.
     suspended: Option<Send>,
@@ -118,12 +134,26 @@ impl TxQueue {
             pools.iter().map(|key| key.pool.capacity()).fold(size, usize::min) >= LARGE_RING;
         let interval = if is_large { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };
         let segments = if formats.multi_packet_send { limits.max_segments } else { 0 };
+        let inlined_segments = (wqe_inline_seg::BYTES + inline_len).div_ceil(SEND_WQE_DS);
+        let packet_blocks = (HEAD_SEGMENTS + inlined_segments).div_ceil(SEGMENTS_PER_BLOCK);
+        let (send, send_few): (Send, Send) = match (formats.vector_send, inline_len > 0) {
+            #[cfg(target_arch = "x86_64")]
+            (true, true) => (Self::send_avx2::<true>, Self::send_few_avx2::<true>),
+            #[cfg(target_arch = "x86_64")]
+            (true, false) => (Self::send_avx2::<false>, Self::send_few_avx2::<false>),
+            (_, true) => (Self::send::<Portable, true>, Self::send_few::<true>),
+            (_, false) => (Self::send::<Portable, false>, Self::send_few::<false>),
+        };
+        let send_few: Send =
+            if formats.multi_packet_send { send_few } else { Self::send_few_blocks };
         Ok(Self {
             ring: parts.ring,
             completions: parts.completions,
             packets: Table::new(size),
             stored: 0,
             freed: 0,
+            unstored: 0,
+            confirmed: 0,
             signalled: Table::new(blocks),
             signalled_posted: 0,
             signalled_done: 0,
@@ -135,22 +165,19 @@ impl TxQueue {
                 pool_key.memory_key.lkey,
                 headers::ETHERNET_LEN as u16..=max_len as u16,
             ),
+            records: raw::records(&pool_key.pool),
             empw_segments: segments.saturating_sub(HEAD_SEGMENTS),
             inline_len,
-            single_credit: 0,
-            send: match (formats.vector_send, inline_len > 0) {
-                #[cfg(target_arch = "x86_64")]
-                (true, true) => Self::send_avx2::<true>,
-                #[cfg(target_arch = "x86_64")]
-                (true, false) => Self::send_avx2::<false>,
-                (_, true) => Self::send::<Portable, true>,
-                (_, false) => Self::send::<Portable, false>,
-            },
+            is_by_pointer: formats.multi_packet_send && inline_len == 0,
+            credit: 0,
+            log_packet_blocks: packet_blocks.next_power_of_two().ilog2(),
+            send,
+            send_few,
             counters: Arc::clone(counters),
             tap: Tap::default(),
             limits,
             object: parts.object,
-            pools,
+            lkeys: pools.into_iter().collect(),
             vport: Arc::clone(vport),
             suspended: None,
         })
@@ -167,7 +194,7 @@ impl TxQueue {
     ///
     /// If the card has stopped the queue. Then no packet is taken.
     #[doc(alias = "rte_eth_tx_burst")]
-    #[inline]
+    #[inline(always)]
     pub fn tx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.tap.is_on() {
             return Tap::send(self, burst, Self::send_untapped);
@@ -177,8 +204,9 @@ impl TxQueue {
 
     #[inline(always)]
     fn send_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        if self.send_one(burst) {
-            return Ok(1);
+        if burst.len().wrapping_sub(1) < self.credit && self.completions.peek().is_none() {
+            // SAFETY: the subtraction has ruled out an empty burst, and there is credit.
+            return unsafe { self.send_light(burst) };
         }
         // SAFETY: `new` chose loops that this CPU can run.
         unsafe { (self.send)(self, burst) }
@@ -189,10 +217,10 @@ impl TxQueue {
     /// follow, so call this when none will.
     #[doc(alias = "rte_eth_tx_done_cleanup")]
     pub fn reclaim(&mut self) -> Result<usize, QueueError> {
-        self.single_credit = 0;
+        self.credit = 0;
         // SAFETY: the portable loops run anywhere.
         unsafe { self.free_completed::<Portable>() }?;
-        if self.unsignalled() > 0 && self.ring.room() > 0 {
+        if self.posted() != self.last_signalled.posted && self.ring.room() > 0 {
             self.ring.commit(WqeOpcode::NOP, 1);
             self.signal();
             self.ring.ring();
@@ -219,8 +247,8 @@ impl TxQueue {
     /// Lets the queue send packets of `pool` without copying them, as when forwarding between
     /// cards. It waits for the firmware, so do it before polling starts.
     pub fn add_pool(&mut self, pool: &Pool) -> Result<()> {
-        if self.lkey_of(raw::pool_number(pool)).is_none() {
-            self.pools.push(self.vport.function.pool_key(pool)?);
+        if self.lkeys.get(raw::pool_number(pool)).is_none() {
+            self.lkeys.add(self.vport.function.pool_key(pool)?);
         }
         Ok(())
     }
@@ -241,33 +269,6 @@ impl TxQueue {
         Arc::clone(&self.object)
     }
 
-    /// The path for bursts of one. False unless the packet needs only a data segment.
-    #[inline(always)]
-    fn send_one(&mut self, burst: &mut Burst) -> bool {
-        let [packet] = raw::handles(burst) else { return false };
-        let (checksums, len) = (packet.flags & TX_CSUMS, packet.len);
-        if self.single_credit == 0
-            || !self.empw.admits(packet, checksums)
-            || self.completions.peek().is_some()
-        {
-            return false;
-        }
-        self.single_credit -= 1;
-        let (wqe, index) = (self.ring.front().0, self.index(self.stored));
-        // SAFETY: the credit stands for a free block, which has room for three segments, and for
-        // a free place in `packets`, whose index is masked.
-        unsafe {
-            wqe.add(1).write(ethernet_segment(checksums));
-            wqe.add(HEAD_SEGMENTS).write(self.empw.data_segment(packet));
-            self.packets.as_mut_ptr().add(index).copy_from_nonoverlapping(packet, 1);
-        }
-        raw::forget_first(burst, 1);
-        self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + 1);
-        self.ring.ring();
-        self.count_posted(1, len.into());
-        true
-    }
-
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
     fn send_avx2<const INLINE: bool>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
@@ -283,7 +284,7 @@ impl TxQueue {
         &mut self,
         burst: &mut Burst,
     ) -> Result<usize, QueueError> {
-        let (before, offered) = (self.stored, burst.len());
+        let offered = burst.len();
         // SAFETY: the caller's promises; and what is taken is forgotten.
         let taken = unsafe {
             if self.completions.peek().is_some() {
@@ -305,23 +306,16 @@ impl TxQueue {
             raw::forget_first(burst, taken);
             taken
         };
-        if self.stored != before {
-            let blocks = self.ring.produced().wrapping_sub(self.last_signalled.blocks);
-            if self.unsignalled() >= self.signal_packets || blocks >= self.signal_blocks {
+        if self.ring.is_unrung() {
+            if self.unsignalled() >= self.signal_packets
+                || self.unsignalled_blocks() >= self.signal_blocks
+            {
                 self.signal();
             }
             self.ring.ring();
         }
-        self.single_credit =
-            if !INLINE && offered == 1 { self.credit_for_single_packets() } else { 0 };
+        self.renew_credit(offered);
         Ok(taken)
-    }
-
-    #[inline(always)]
-    fn credit_for_single_packets(&self) -> usize {
-        let before_signal = (self.signal_packets - 1).saturating_sub(self.unsignalled());
-        let blocks = if self.empw_segments > 0 { self.ring.room() / SEGMENTS_PER_BLOCK } else { 0 };
-        (before_signal as usize).min(blocks).min(self.packets.len() - self.in_flight())
     }
 
     /// Takes packets from `taken` on, until the ring is full, and returns how many are taken then.
@@ -343,7 +337,7 @@ impl TxQueue {
                     false => self.post_empw::<K>(packets),
                     true => match K::out_of_line(
                         #[inline(always)]
-                        || self.post_inlined(packets),
+                        || self.post_inlined::<K>(packets),
                     ) {
                         // Too little is left before the ring's end to inline the first.
                         0 => self.post_empw::<Portable>(&packets[..1]),
@@ -351,7 +345,7 @@ impl TxQueue {
                     },
                 };
                 taken += match count {
-                    0 => match self.post_sends(&mut burst[taken..]) {
+                    0 => match self.post_sends::<K>(&mut burst[taken..]) {
                         Outcome::Taken(count) => count,
                         Outcome::TryAgain => 0,
                         Outcome::NoRoom => break,
@@ -370,6 +364,9 @@ impl TxQueue {
     /// As for [`TxQueue::send`]. The caller owns `packets`, and gives up those that are posted.
     #[inline(always)]
     unsafe fn post_empw<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
+        if packets[0].flags & NEEDS_OWN_WQE != 0 {
+            return 0;
+        }
         let (wqe, room) = self.ring.front();
         let room = room.saturating_sub(HEAD_SEGMENTS).min(self.empw_segments);
         let (index, places) = self.free_places();
@@ -382,7 +379,7 @@ impl TxQueue {
             K::write_data_segments(
                 &packets[..most],
                 &self.empw,
-                checksums,
+                Like::whole(checksums),
                 wqe.add(HEAD_SEGMENTS),
                 keep,
             )
@@ -391,18 +388,22 @@ impl TxQueue {
             // SAFETY: it is the second segment of a WQE that has room.
             unsafe { wqe.add(1).write(ethernet_segment(checksums)) };
             self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + done.packets);
-            self.count_posted(done.packets, done.bytes);
+            self.count_posted(done.packets, done.packets, done.bytes);
         }
         done.packets
     }
 
-    /// The same with short packets inlined, in as many WQEs as they need.
+    /// The same with short packets inlined, in as many WQEs as they need. If all are inlined, they
+    /// are freed at once, so that their buffers are reused while they are still in the cache.
     ///
     /// # Safety
     ///
-    /// The caller owns `packets`, and gives up those that are posted.
+    /// As for [`TxQueue::post_empw`].
     #[inline(always)]
-    unsafe fn post_inlined(&mut self, packets: &[Handle]) -> usize {
+    unsafe fn post_inlined<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
+        if packets[0].flags & NEEDS_OWN_WQE != 0 {
+            return 0;
+        }
         let ((index, places), checksums) = (self.free_places(), packets[0].flags & TX_CSUMS);
         let packets = &packets[..packets.len().min(places).min(MAX_EMPW_PACKETS)];
         let mut inliner = Inliner::new(packets, &self.empw, checksums, self.inline_len);
@@ -420,8 +421,14 @@ impl TxQueue {
             self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + segments);
         }
         let (count, bytes) = (packets.len() - inliner.left(), inliner.bytes());
-        self.packets[index..][..count].copy_from_slice(&packets[..count]);
-        self.count_posted(count, bytes);
+        if inliner.has_pointers() {
+            self.packets[index..][..count].copy_from_slice(&packets[..count]);
+            self.count_posted(count, count, bytes);
+        } else {
+            // SAFETY: the caller's promises, and the card needs nothing from their buffers.
+            unsafe { K::free(&packets[..count]) };
+            self.count_posted(count, 0, bytes);
+        }
         count
     }
 
@@ -430,21 +437,29 @@ impl TxQueue {
     #[inline(always)]
     fn free_places(&self) -> (usize, usize) {
         let index = self.index(self.stored);
-        (index, self.packets.len() - self.in_flight().max(index))
+        (index, self.packets.len() - self.held().max(index))
     }
 
+    /// Counts `packets`, for which `entries` were just written to the table.
     #[inline(always)]
-    fn count_posted(&mut self, packets: usize, bytes: usize) {
-        self.stored = self.stored.wrapping_add(packets as u32);
+    fn count_posted(&mut self, packets: usize, entries: usize, bytes: usize) {
+        self.stored = self.stored.wrapping_add(entries as u32);
+        self.unstored = self.unstored.wrapping_add(packets.wrapping_sub(entries) as u32);
         let counters = &*self.counters;
         counters.packets.add(packets);
         counters.bytes.add(bytes);
     }
 
-    /// The packets posted since the last signalled WQE.
+    /// The packets since the last signalled WQE, or their entries if those are more.
     #[inline(always)]
     fn unsignalled(&self) -> u32 {
-        self.stored.wrapping_sub(self.last_signalled.packets)
+        let SignalledWqe { stored, posted, .. } = self.last_signalled;
+        self.stored.wrapping_sub(stored).max(self.posted().wrapping_sub(posted))
+    }
+
+    #[inline(always)]
+    fn unsignalled_blocks(&self) -> u16 {
+        self.ring.produced().wrapping_sub(self.last_signalled.blocks)
     }
 
     #[inline(always)]
@@ -453,7 +468,8 @@ impl TxQueue {
         self.last_signalled = SignalledWqe {
             wqe: self.ring.last(),
             blocks: self.ring.produced(),
-            packets: self.stored,
+            stored: self.stored,
+            posted: self.posted(),
         };
         *self.signalled.at_mut(self.signalled_posted) = self.last_signalled;
         self.signalled_posted = self.signalled_posted.wrapping_add(1);
@@ -477,9 +493,10 @@ impl TxQueue {
             self.completions.advance(1);
             self.completions.release();
             self.ring.complete(oldest.blocks);
-            while self.freed != oldest.packets {
+            self.confirmed = oldest.posted;
+            while self.freed != oldest.stored {
                 let index = self.index(self.freed);
-                let count = (oldest.packets.wrapping_sub(self.freed) as usize)
+                let count = (oldest.stored.wrapping_sub(self.freed) as usize)
                     .min(self.packets.len() - index);
                 // SAFETY: the range ends inside the ring. The queue owns these packets, the card
                 // has finished with them, and `freed` moves past them.
@@ -490,13 +507,20 @@ impl TxQueue {
         Ok(())
     }
 
-    fn lkey_of(&self, pool: u16) -> Option<u32> {
-        let known = self.pools.iter().find(|known| raw::pool_number(&known.pool) == pool);
-        known.map(|known| known.memory_key.lkey)
+    /// The packets that were ever posted, modulo 2^32.
+    #[inline(always)]
+    fn posted(&self) -> u32 {
+        self.stored.wrapping_add(self.unstored)
     }
 
-    #[inline(always)]
+    /// The packets that the card has not reported as sent.
     fn in_flight(&self) -> usize {
+        self.posted().wrapping_sub(self.confirmed) as usize
+    }
+
+    /// The entries of `packets` that are in use.
+    #[inline(always)]
+    fn held(&self) -> usize {
         self.stored.wrapping_sub(self.freed) as usize
     }
 

@@ -1,15 +1,17 @@
-//! Sending any packet in a WQE of its own: chains, VLAN insertion, TSO and long inlined headers.
+//! Sending any packet in a WQE of its own: TSO, long inlined headers, and whatever the faster paths
+//! refuse, which is either sent here or dropped and counted.
 
 use std::ptr;
 
 use cxpmd_mem::Packet;
-use cxpmd_mem::raw::{self, Handle, flag, virtual_address};
+use cxpmd_mem::raw::{self, Handle, flag};
 use cxpmd_prm::{
     InlineMode, SEND_WQE_DS, WqeOpcode, per_protocol_networking_offload_caps, wqe_eth_seg,
 };
 
 use super::TxQueue;
-use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE_VLAN, MIN_INLINE, VLAN_TAG_LEN};
+use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, MIN_INLINE, VLAN_TAG_LEN};
+use super::heads::HeadMode;
 use crate::counters::{Counter, TxCounters};
 use crate::eth::PortConfig;
 use crate::eth::formats::max_segments;
@@ -35,10 +37,12 @@ pub(super) enum Outcome {
 
 /// What the card and the port allow.
 pub(super) struct SendLimits {
-    pub inline_mode: InlineMode,
+    inline_mode: InlineMode,
     max_frame_len: usize,
     max_tso_len: usize,
-    pub can_checksum: bool,
+    can_checksum: bool,
+    /// `None` if every packet must come here.
+    pub head_mode: Option<HeadMode>,
     pub max_segments: usize,
 }
 
@@ -56,11 +60,14 @@ struct WqeLayout {
 
 impl SendLimits {
     pub fn new(caps: &Capabilities, config: &PortConfig, inline_mode: InlineMode) -> Self {
+        let can_checksum = caps.ethernet.has(per_protocol_networking_offload_caps::CSUM_CAP);
+        let inserts_tags = caps.ethernet.has(per_protocol_networking_offload_caps::WQE_VLAN_INSERT);
         Self {
             inline_mode,
             max_frame_len: config.max_frame_len(),
             max_tso_len: caps.limits().max_tso_len,
-            can_checksum: caps.ethernet.has(per_protocol_networking_offload_caps::CSUM_CAP),
+            can_checksum,
+            head_mode: HeadMode::new(inline_mode, inserts_tags).filter(|_| can_checksum),
             max_segments: max_segments(caps),
         }
     }
@@ -102,7 +109,8 @@ impl SendLimits {
     }
 
     fn demanded_headers(&self, packet: &Packet) -> usize {
-        if self.inline_mode == InlineMode::NONE || packet.next().is_none() {
+        if self.inline_mode == InlineMode::NONE || Handle::of(packet).flags & flag::MORE_PARTS == 0
+        {
             return headers::inline_len(self.inline_mode, packet.data());
         }
         with_start(packet, |start| headers::inline_len(self.inline_mode, start))
@@ -125,12 +133,10 @@ impl WqeLayout {
     /// The parts of the packet that are not inlined. An empty one would mean 2 GiB to the card.
     fn not_inlined<'a>(&self, packet: &'a Packet) -> impl Iterator<Item = Handle> + use<'a> {
         let mut skip = self.inlined;
-        Handle::of_segments(packet).filter_map(move |mut part| {
+        Handle::of_parts(packet).filter_map(move |part| {
             let skipped = skip.min(part.len.into());
             skip -= skipped;
-            part.address += skipped as u64;
-            part.len -= skipped as u16;
-            (part.len > 0).then_some(part)
+            Some(part.without_first(skipped as u16)).filter(|rest| rest.len > 0)
         })
     }
 }
@@ -141,15 +147,8 @@ impl TxQueue {
     /// If the packet is taken, the caller forgets it.
     #[inline(never)]
     pub(super) unsafe fn post_single(&mut self, packet: &mut Packet) -> Outcome {
-        if self.in_flight() == self.packets.len() {
+        if self.held() == self.packets.len() {
             return Outcome::NoRoom;
-        }
-        let first = Handle::of(packet);
-        if first.pool() != self.empw.pool()
-            && let Some(lkey) = self.lkey_of(first.pool())
-        {
-            self.empw = self.empw.with_pool(first.pool(), lkey);
-            return Outcome::TryAgain;
         }
         let drop_counter: DropCounter = match self.limits.layout(packet) {
             Err(drop_counter) => drop_counter,
@@ -158,8 +157,8 @@ impl TxQueue {
                 Some(_) => {
                     self.write_wqe(packet, &layout);
                     let index = self.index(self.stored);
-                    self.packets[index] = first;
-                    self.count_posted(1, layout.len);
+                    self.packets[index] = Handle::of(packet);
+                    self.count_posted(1, 1, layout.len);
                     return Outcome::Taken(1);
                 }
                 None if self.copy_would_fit(&layout) => return self.replace_with_copy(packet),
@@ -174,20 +173,20 @@ impl TxQueue {
 
     /// `None` if the packet has too many parts, or one that the card cannot reach.
     fn segments_needed(&self, packet: &Packet, layout: &WqeLayout) -> Option<usize> {
-        let count = |segments, part: Handle| self.lkey_of(part.pool()).map(|_| segments + 1);
+        let count = |segments, part: Handle| self.lkeys.get(part.pool()).map(|_| segments + 1);
         let segments = layout.not_inlined(packet).try_fold(layout.head_segments(), count)?;
         (segments <= self.limits.max_segments).then_some(segments)
     }
 
     fn copy_would_fit(&self, layout: &WqeLayout) -> bool {
-        let (own, parts) =
-            (&self.pools[0].pool, layout.len.div_ceil(self.pools[0].pool.buffer_len()));
+        let own = self.lkeys.own_pool();
+        let parts = layout.len.div_ceil(own.buffer_len());
         layout.head_segments() + parts <= self.limits.max_segments && parts <= own.capacity()
     }
 
     #[cold]
     fn replace_with_copy(&mut self, packet: &mut Packet) -> Outcome {
-        let Some(copy) = self.pools[0].pool.copy(packet) else { return Outcome::NoRoom };
+        let Some(copy) = self.lkeys.own_pool().copy(packet) else { return Outcome::NoRoom };
         *packet = copy;
         self.counters.copied.add(1);
         Outcome::TryAgain
@@ -203,8 +202,7 @@ impl TxQueue {
         // The tag is spliced in here, since not every card can insert one, nor any with TSO.
         if let Some(tci) = packet.requested_vlan() {
             headers.copy_within(ADDRESSES_LEN..layout.inlined, ADDRESSES_LEN + VLAN_TAG_LEN);
-            let tag = u32::from(ETHERTYPE_VLAN) << 16 | u32::from(tci);
-            headers[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&tag.to_be_bytes());
+            headers[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&headers::vlan_tag(tci));
         }
 
         let mut segments = 1;
@@ -213,11 +211,8 @@ impl TxQueue {
             segments += 1;
         }
         for part in layout.not_inlined(packet) {
-            let lkey = self.lkey_of(part.pool()).expect("its segments were counted");
-            self.ring.write(
-                segments,
-                Segment::data(part.len.into(), lkey, virtual_address(part.address)),
-            );
+            let segment = self.lkeys.data_segment(&part).expect("its segments were counted");
+            self.ring.write(segments, segment);
             segments += 1;
         }
         let opcode =
