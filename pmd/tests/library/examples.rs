@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use cxpmd::MacAddress;
 use cxpmd_testkit::driver::frames::{self, IPV4_CHECKSUM_AT, SENDER, Transport, UDP_CHECKSUM_AT};
 use cxpmd_testkit::driver::rig::MAC;
 use etherparse::{Ipv4Header, UdpHeader};
@@ -137,6 +138,44 @@ fn the_nat_translates_both_ways_with_the_checksums_of_a_full_computation() {
     assert_eq!(report, "received 3002, sent 1500 out and 1500 in\n");
     let sent: (Vec<_>, Vec<_>) = cable.sent().into_iter().partition(|frame| frame[26] == 192);
     assert!(sent == (outbound, inbound));
+}
+
+#[test]
+fn the_multicast_router_replicates_and_fragments_without_a_copy() {
+    let to_group = |len: usize, dont_fragment| {
+        let mut frame = frames::addressed(frames::udp(len, 1), MacAddress([1, 0, 0x5e, 1, 2, 3]));
+        let (mut ip, _) = Ipv4Header::from_slice(&frame[14..]).unwrap();
+        (ip.destination, ip.dont_fragment) = ([239, 1, 2, 3], dont_fragment);
+        ip.header_checksum = ip.calc_header_checksum();
+        frame[14..34].copy_from_slice(&ip.to_bytes());
+        frame[42..].iter_mut().enumerate().for_each(|(at, byte)| *byte = (at % 251) as u8);
+        frame
+    };
+    let datagrams: Vec<_> = (0..1455).map(|more| to_group(60 + more, false)).collect();
+    let cable =
+        Cable::with(&[&datagrams[..], &[frames::udp(100, 1), to_group(1000, true)]].concat());
+    let output = cable.run(&example("multicast"), &["10:1500", "20:576"]);
+
+    let (sent, mut payloads) = (cable.sent(), HashMap::<u8, Vec<Vec<u8>>>::new());
+    assert_eq!(output, format!("received 1457, sent {}, copied 0\n", sent.len()));
+    for frame in &sent {
+        let (vlan, (ip, rest)) = (frame[15], Ipv4Header::from_slice(&frame[18..]).unwrap());
+        assert_eq!((&frame[6..12], ip.time_to_live), (&MAC.0[..], 63));
+        assert!(
+            ip.header_checksum == ip.calc_header_checksum() && (vlan == 10 || ip.total_len <= 576)
+        );
+        let reassembled = payloads.entry(vlan).or_default();
+        if ip.fragment_offset.value() == 0 {
+            reassembled.push(Vec::new());
+        }
+        let payload = reassembled.last_mut().unwrap();
+        assert_eq!(payload.len(), usize::from(ip.fragment_offset.byte_offset()));
+        payload.extend(&rest[..ip.payload_len().unwrap().into()]);
+    }
+    let mut expected: Vec<_> = datagrams.iter().map(|frame| frame[34..].to_vec()).collect();
+    assert!(payloads[&20] == expected);
+    expected.push(to_group(1000, true)[34..].to_vec());
+    assert!(payloads[&10] == expected);
 }
 
 #[test]
