@@ -2,13 +2,17 @@
 //! function that does nothing, so a running one pays nothing for it.
 
 use std::mem;
+use std::time::Duration;
 
 use cxpmd_mem::Packet;
 use cxpmd_prm::CqeOpcode;
 
-use super::{DRAIN_ON_DROP, SignalledWqe, TxQueue};
+use super::{SignalledWqe, TxQueue};
 use crate::error::Result;
 use crate::eth::work_queue;
+
+/// How long stopping or dropping a queue waits for its last packets to leave.
+const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
 
 impl TxQueue {
     /// Stops this queue alone. Its packets get 100 ms to leave; [`TxQueue::flush`] first to give

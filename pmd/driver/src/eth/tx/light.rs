@@ -8,7 +8,8 @@ use cxpmd_mem::Burst;
 use cxpmd_mem::raw::{self, Handle};
 use cxpmd_prm::WqeOpcode;
 
-use super::{MAX_EMPW_PACKETS, TxQueue, ethernet_segment};
+use super::empw::MAX_EMPW_PACKETS;
+use super::{TxQueue, ethernet_segment};
 use crate::error::QueueError;
 use crate::eth::formats::HEAD_SEGMENTS;
 use crate::eth::kernels::{Inliner, Kernels, Like, NEEDS_OWN_WQE, Portable, TX_CSUMS};

@@ -2,12 +2,14 @@
 //! first path that can send it:
 //!
 //! - `light`, for a burst of a few packets.
-//! - `post_empw` or `post_inlined`: many packets in one eMPW (enhanced multi-packet WQE).
+//! - `empw`: many packets in one eMPW (enhanced multi-packet WQE).
 //! - `sends` or `chains`: a WQE of its own, with data segments and at most an L2 header or a VLAN tag.
 //! - `single`: anything else.
 
 mod chains;
+mod completions;
 mod control;
+mod empw;
 #[deny(unsafe_code)]
 mod headers;
 mod heads;
@@ -18,44 +20,30 @@ mod single;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use cxpmd_mem::raw::{self, Handle, Records};
 use cxpmd_mem::{Burst, Pool};
-use cxpmd_prm::{CqeOpcode, SEND_WQE_DS, WqeOpcode, cqe64, wqe_eth_seg, wqe_inline_seg};
+use cxpmd_prm::{SEND_WQE_DS, wqe_eth_seg, wqe_inline_seg};
 
+use self::completions::SignalledWqe;
 use self::lkeys::Lkeys;
 use self::single::{Outcome, SendLimits};
 use super::formats::{HEAD_SEGMENTS, QueuePlan};
-use super::kernels::{self, EmpwFilter, Inliner, Kernels, Like, NEEDS_OWN_WQE, Portable, TX_CSUMS};
+use super::kernels::{self, EmpwFilter, Kernels, Portable};
 use super::{PortConfig, RxQueue, work_queue};
 use crate::control::Object;
 use crate::counters::{TxCounters, TxStats};
-use crate::error::{Error, QueueError, Result};
+use crate::error::{QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
 use crate::port::Vport;
 use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
-use crate::sync::pause;
 
-/// The most packets in one WQE, as in DPDK: a longer one only delays its first packet.
-const MAX_EMPW_PACKETS: usize = 32;
 /// A completion is asked for once this many packets have gone without, or a quarter of the ring.
 const SIGNAL_INTERVAL: usize = 32;
 /// The interval where both the ring and the pool have at least [`LARGE_RING`] entries, so that they
 /// can spare the packets which wait to be freed.
 const LONG_SIGNAL_INTERVAL: usize = 64;
 const LARGE_RING: usize = 1024;
-/// How long stopping or dropping a queue waits for its last packets to leave.
-const DRAIN_ON_DROP: Duration = Duration::from_millis(100);
-
-/// A WQE that asked for a CQE: its counter, and the queue's counters just after it was posted.
-#[derive(Clone, Copy, Default)]
-struct SignalledWqe {
-    wqe: u16,
-    blocks: u16,
-    stored: u32,
-    posted: u32,
-}
 
 /// [`TxQueue::send`] with the loops that suit this CPU and this queue.
 type Send = unsafe fn(&mut TxQueue, &mut Burst) -> Result<usize, QueueError>;
@@ -212,38 +200,6 @@ impl TxQueue {
         unsafe { (self.send)(self, burst) }
     }
 
-    /// Frees the packets that have left, asks the card to report on the others, and returns how
-    /// many it still has. Sending frees packets as it goes, but holds up to 63 back until more
-    /// follow, so call this when none will.
-    #[doc(alias = "rte_eth_tx_done_cleanup")]
-    pub fn reclaim(&mut self) -> Result<usize, QueueError> {
-        self.credit = 0;
-        // SAFETY: the portable loops run anywhere.
-        unsafe { self.free_completed::<Portable>() }?;
-        if self.posted() != self.last_signalled.posted && self.ring.room() > 0 {
-            self.ring.commit(WqeOpcode::NOP, 1);
-            self.signal();
-            self.ring.ring();
-        }
-        Ok(self.in_flight())
-    }
-
-    /// Waits until every packet has left and is freed. It may sleep.
-    pub fn flush(&mut self, limit: Duration) -> Result<()> {
-        let start = Instant::now();
-        loop {
-            let waited = start.elapsed();
-            if self.reclaim()? == 0 {
-                return Ok(());
-            }
-            if waited > limit {
-                return Err(Error::TimedOut { what: "sending a queue's last packets", limit });
-            }
-            self.vport.function.health()?;
-            pause(waited);
-        }
-    }
-
     /// Lets the queue send packets of `pool` without copying them, as when forwarding between
     /// cards. It waits for the firmware, so do it before polling starts.
     pub fn add_pool(&mut self, pool: &Pool) -> Result<()> {
@@ -357,81 +313,6 @@ impl TxQueue {
         taken
     }
 
-    /// Posts one WQE for as many leading packets as can share it, and returns how many.
-    ///
-    /// # Safety
-    ///
-    /// As for [`TxQueue::send`]. The caller owns `packets`, and gives up those that are posted.
-    #[inline(always)]
-    unsafe fn post_empw<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
-        if packets[0].flags & NEEDS_OWN_WQE != 0 {
-            return 0;
-        }
-        let (wqe, room) = self.ring.front();
-        let room = room.saturating_sub(HEAD_SEGMENTS).min(self.empw_segments);
-        let (index, places) = self.free_places();
-        let most = packets.len().min(MAX_EMPW_PACKETS).min(places).min(room);
-        let checksums = packets[0].flags & TX_CSUMS;
-        // SAFETY: the caller's promises; and before their ends the ring has `room` free segments
-        // after a WQE's head, and `packets` has `most` free places.
-        let done = unsafe {
-            let keep = self.packets.get_unchecked_mut(index..index + most);
-            K::write_data_segments(
-                &packets[..most],
-                &self.empw,
-                Like::whole(checksums),
-                wqe.add(HEAD_SEGMENTS),
-                keep,
-            )
-        };
-        if done.packets > 0 {
-            // SAFETY: it is the second segment of a WQE that has room.
-            unsafe { wqe.add(1).write(ethernet_segment(checksums)) };
-            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + done.packets);
-            self.count_posted(done.packets, done.packets, done.bytes);
-        }
-        done.packets
-    }
-
-    /// The same with short packets inlined, in as many WQEs as they need. If all are inlined, they
-    /// are freed at once, so that their buffers are reused while they are still in the cache.
-    ///
-    /// # Safety
-    ///
-    /// As for [`TxQueue::post_empw`].
-    #[inline(always)]
-    unsafe fn post_inlined<K: Kernels>(&mut self, packets: &[Handle]) -> usize {
-        if packets[0].flags & NEEDS_OWN_WQE != 0 {
-            return 0;
-        }
-        let ((index, places), checksums) = (self.free_places(), packets[0].flags & TX_CSUMS);
-        let packets = &packets[..packets.len().min(places).min(MAX_EMPW_PACKETS)];
-        let mut inliner = Inliner::new(packets, &self.empw, checksums, self.inline_len);
-        while inliner.left() > 0 {
-            let (wqe, room) = self.ring.front();
-            let room = room.saturating_sub(HEAD_SEGMENTS).min(self.empw_segments);
-            // SAFETY: the caller's promise; and before its end the ring has `room` free segments
-            // after a WQE's head.
-            let segments = unsafe { inliner.fill(wqe.add(HEAD_SEGMENTS), room) };
-            if segments == 0 {
-                break;
-            }
-            // SAFETY: it is the second segment of a WQE that has room.
-            unsafe { wqe.add(1).write(ethernet_segment(checksums)) };
-            self.ring.commit(WqeOpcode::ENHANCED_MPSW, HEAD_SEGMENTS + segments);
-        }
-        let (count, bytes) = (packets.len() - inliner.left(), inliner.bytes());
-        if inliner.has_pointers() {
-            self.packets[index..][..count].copy_from_slice(&packets[..count]);
-            self.count_posted(count, count, bytes);
-        } else {
-            // SAFETY: the caller's promises, and the card needs nothing from their buffers.
-            unsafe { K::free(&packets[..count]) };
-            self.count_posted(count, 0, bytes);
-        }
-        count
-    }
-
     /// The index in `packets` for the next packet, and how many slots are free from there without
     /// wrapping.
     #[inline(always)]
@@ -448,63 +329,6 @@ impl TxQueue {
         let counters = &*self.counters;
         counters.packets.add(packets);
         counters.bytes.add(bytes);
-    }
-
-    /// The packets since the last signalled WQE, or their entries if those are more.
-    #[inline(always)]
-    fn unsignalled(&self) -> u32 {
-        let SignalledWqe { stored, posted, .. } = self.last_signalled;
-        self.stored.wrapping_sub(stored).max(self.posted().wrapping_sub(posted))
-    }
-
-    #[inline(always)]
-    fn unsignalled_blocks(&self) -> u16 {
-        self.ring.produced().wrapping_sub(self.last_signalled.blocks)
-    }
-
-    #[inline(always)]
-    fn signal(&mut self) {
-        self.ring.signal_last();
-        self.last_signalled = SignalledWqe {
-            wqe: self.ring.last(),
-            blocks: self.ring.produced(),
-            stored: self.stored,
-            posted: self.posted(),
-        };
-        *self.signalled.at_mut(self.signalled_posted) = self.last_signalled;
-        self.signalled_posted = self.signalled_posted.wrapping_add(1);
-    }
-
-    /// A completion that stops the queue is left in the ring, so every later call meets it again.
-    ///
-    /// # Safety
-    ///
-    /// The CPU can run `K`.
-    #[inline(always)]
-    unsafe fn free_completed<K: Kernels>(&mut self) -> Result<(), QueueError> {
-        while let Some(cqe) = self.completions.peek() {
-            let is_success = cqe.kind() == self.completions.kind_of(CqeOpcode::REQ);
-            let wqe = cqe.get(cqe64::WQE_COUNTER) as u16;
-            let oldest = *self.signalled.at(self.signalled_done);
-            if !is_success || self.signalled_done == self.signalled_posted || oldest.wqe != wqe {
-                return Err(cqe.to_error());
-            }
-            self.signalled_done = self.signalled_done.wrapping_add(1);
-            self.completions.advance(1);
-            self.completions.release();
-            self.ring.complete(oldest.blocks);
-            self.confirmed = oldest.posted;
-            while self.freed != oldest.stored {
-                let index = self.index(self.freed);
-                let count = (oldest.stored.wrapping_sub(self.freed) as usize)
-                    .min(self.packets.len() - index);
-                // SAFETY: the range ends inside the ring. The queue owns these packets, the card
-                // has finished with them, and `freed` moves past them.
-                unsafe { K::free(self.packets.get_unchecked(index..index + count)) };
-                self.freed = self.freed.wrapping_add(count as u32);
-            }
-        }
-        Ok(())
     }
 
     /// The packets that were ever posted, modulo 2^32.
