@@ -157,6 +157,7 @@ pub const CASES: &[Case] = &[
     case("io-light-4", Setup { per_poll: Some(4), ..IO }),
     case("io-light-4-plain-cqe", Setup { per_poll: Some(4), options: PLAIN_CQES, ..IO }),
     case("io-light-8", Setup { per_poll: Some(8), ..IO }),
+    case("rxonly-after-idle", Setup { mode: Mode::RxUntilEmpty, per_poll: Some(32), ..IO }),
     case("io-light-1-inline", Setup { per_poll: Some(1), options: INLINE, ..IO }),
     case("mark-light-1", Setup { per_poll: Some(1), mark: true, ..IO }),
     case("mark-light-4", Setup { per_poll: Some(4), mark: true, ..IO }),

@@ -43,6 +43,8 @@ pub enum Mode {
     /// Each frame leaves as [`COPIES`] clones, each with an Ethernet header of its own.
     Multicast,
     RxOnly,
+    /// As `RxOnly`, with an empty poll after each burst.
+    RxUntilEmpty,
     TxOnly,
     /// As `TxOnly`, with checksums. The driver has to look at the headers of such frames.
     TxChecksums,
@@ -146,7 +148,9 @@ impl Forwarding {
     pub fn verify_count(&self, total: usize) -> Result<()> {
         let intact = self.wire.intact.load(Relaxed);
         let moved = match self.setup.mode {
-            Mode::RxOnly => self.ethernet.rx[0].stats().bytes as usize / self.setup.frame_len,
+            Mode::RxOnly | Mode::RxUntilEmpty => {
+                self.ethernet.rx[0].stats().bytes as usize / self.setup.frame_len
+            }
             Mode::Multicast => intact / COPIES,
             _ => intact,
         };
@@ -212,6 +216,12 @@ impl Workload for Forwarding {
                 tx.tx_burst(copies)
             }),
             Mode::RxOnly => polls.run(|rx, _, burst| rx.rx_burst(burst).inspect(|_| burst.clear())),
+            Mode::RxUntilEmpty => polls.run(|rx, _, burst| {
+                while rx.rx_burst(burst)? > 0 {
+                    burst.clear();
+                }
+                Ok(0)
+            }),
             Mode::TxOnly => polls.run(|_, tx, burst| {
                 edits::build(pool, burst, setup.frame_len, *headers, |_| {});
                 tx.tx_burst(burst)

@@ -21,7 +21,8 @@ impl RxQueue {
     /// Renews the credit, which is 0, after the full path has taken `count` frames.
     #[inline(always)]
     pub(super) fn renew_credit(&mut self, count: usize) {
-        if count < FEW {
+        // An empty poll says nothing about the size of the next burst.
+        if (1..FEW).contains(&count) {
             let spare =
                 self.outstanding().saturating_sub(self.general_reserve.max(self.low_water + 1));
             self.credit = spare.min(self.buffers.len() - self.index(self.consumed));
