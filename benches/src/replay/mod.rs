@@ -59,15 +59,19 @@ pub struct Run {
 }
 
 impl Run {
-    /// The ticks of the median round.
+    /// The ticks of a typical round.
     pub fn cycles(&self) -> f64 {
-        median(self.rounds.clone())
+        typical(&self.rounds)
     }
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_unstable_by(f64::total_cmp);
-    values[values.len() / 2]
+/// The median of the means of groups. Some TSCs advance in steps longer than a short round, which a
+/// mean evens out, and the median leaves out the groups that an interrupt hit.
+fn typical(values: &[f64]) -> f64 {
+    let groups = values.chunks_exact((values.len() / 16).clamp(1, 256));
+    let mut means: Vec<_> = groups.map(|it| it.iter().sum::<f64>() / it.len() as f64).collect();
+    means.sort_unstable_by(f64::total_cmp);
+    means[means.len() / 2]
 }
 
 /// Measures at least `count` packets or operations of what `set_up` makes.
@@ -87,7 +91,7 @@ fn run<W: Workload>(set_up: impl FnOnce() -> Result<W>, count: usize) -> Result<
         times.push(time(&mut workload, measured_round)?);
         idle_times.push(time(&mut (), |()| Ok(()))?);
     }
-    let idle = median(idle_times);
+    let idle = typical(&idle_times);
     times.iter_mut().for_each(|ticks| *ticks = (*ticks - idle) / len as f64);
     workload.verify((warm_up + rounds) * len)?;
     Ok(Run { count: rounds * len, rounds: times, memory })
@@ -104,4 +108,14 @@ fn time<T>(state: &mut T, work: fn(&mut T) -> Result<()>) -> Result<f64> {
 #[inline(never)]
 fn measured_round<W: Workload>(workload: &mut W) -> Result<()> {
     workload.round()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_typical_round_is_finer_than_the_clock_and_ignores_an_interrupt() {
+        let mut rounds: Vec<f64> = [0.0, 0.0, 0.0, 26.0].repeat(256);
+        rounds[100] = 1e6;
+        assert_eq!(super::typical(&rounds), 6.5);
+    }
 }
