@@ -2,7 +2,7 @@
 
 /// Starts to load the cache line at `address`. It never faults, so any address will do.
 #[inline(always)]
-pub fn prefetch(address: *const u8) {
+pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch accesses no memory.
     unsafe {

@@ -90,19 +90,13 @@ impl Handle {
 
     /// The handle of a packet's first segment, which stands for the whole packet.
     #[inline(always)]
-    pub fn of(packet: &Packet) -> Self {
-        packet.0
-    }
-
-    /// The same without a copy.
-    #[inline(always)]
-    pub fn in_place(packet: &Packet) -> &Self {
+    pub fn of(packet: &Packet) -> &Self {
         &packet.0
     }
 
     /// The same for several.
     #[inline(always)]
-    pub fn all_in_place(packets: &[Packet]) -> &[Self] {
+    pub fn of_all(packets: &[Packet]) -> &[Self] {
         // SAFETY: a packet is a transparent wrapper of a handle.
         unsafe { slice::from_raw_parts(packets.as_ptr().cast(), packets.len()) }
     }
@@ -400,7 +394,7 @@ unsafe fn free_mixed(handles: &[Handle]) {
 /// The handles of a burst's packets.
 #[inline(always)]
 pub fn handles(burst: &Burst) -> &[Handle] {
-    burst.handles()
+    Handle::of_all(burst)
 }
 
 /// The handles of a burst's last `count` packets.

@@ -73,14 +73,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         drained = received.is_empty() && device.is_drained()?;
         received.iter().for_each(Packet::prefetch);
         received.drain().for_each(|packet| _ = replicate(packet, &vlans, &pool, &mut frames));
-        for mut frame in frames.drain(..) {
-            frame.data_mut()[6..12].copy_from_slice(&device.mac().0);
-            while let Err(refused) = sending.push(frame) {
-                frame = refused;
-                tx.tx_burst(&mut sending)?;
-            }
-        }
-        while !sending.is_empty() {
+        frames.iter_mut().for_each(|it| it.data_mut()[6..12].copy_from_slice(&device.mac().0));
+        let mut waiting = frames.drain(..);
+        while sending.fill_from(&mut waiting) > 0 || !sending.is_empty() {
             tx.tx_burst(&mut sending)?;
         }
     }

@@ -1,5 +1,7 @@
 //! A send buffer, which gathers single packets into a burst for each send queue.
 
+use crossbeam_utils::CachePadded;
+
 use crate::error::ErrorKind;
 use crate::{Burst, Error, Packet, QueueError, Result, TxQueue};
 
@@ -34,13 +36,9 @@ use crate::{Burst, Error, Packet, QueueError, Result, TxQueue};
 #[doc(alias = "rte_eth_dev_tx_buffer")]
 #[derive(Debug)]
 pub struct TxBuffer {
-    batches: Box<[Batch]>,
+    /// Padded, so that the buffers of two workers share no cache line.
+    batches: Box<[CachePadded<Burst>]>,
 }
-
-/// Aligned, so that the buffers of two workers share no cache line.
-#[derive(Debug)]
-#[repr(align(128))]
-struct Batch(Burst);
 
 impl TxBuffer {
     /// The most packets that a buffer may hold, over all its queues.
@@ -59,7 +57,7 @@ impl TxBuffer {
                 Self::MAX_PACKETS
             )));
         }
-        Ok(Self { batches: (0..queues).map(|_| Batch(Burst::new(batch))).collect() })
+        Ok(Self { batches: (0..queues).map(|_| Burst::new(batch).into()).collect() })
     }
 
     /// Adds a packet for `tx[queue]`, and sends that queue's batch if this fills it. What the queue
@@ -72,8 +70,7 @@ impl TxBuffer {
     #[doc(alias = "rte_eth_tx_buffer")]
     #[inline]
     pub fn push(&mut self, tx: &mut [TxQueue], queue: usize, packet: Packet) -> Result<(), Unsent> {
-        let (Some(Batch(batch)), Some(tx)) = (self.batches.get_mut(queue), tx.get_mut(queue))
-        else {
+        let (Some(batch), Some(tx)) = (self.batches.get_mut(queue), tx.get_mut(queue)) else {
             return Err(Unsent { packet, reason: TxBufferError::NoSuchQueue { queue } });
         };
         if batch.room() <= 1 {
@@ -93,7 +90,7 @@ impl TxBuffer {
     #[inline]
     pub fn flush(&mut self, tx: &mut [TxQueue]) -> Result<usize, TxBufferError> {
         let (mut waiting, mut outcome) = (0, Ok(()));
-        for (queue, Batch(batch)) in self.batches.iter_mut().enumerate() {
+        for (queue, batch) in self.batches.iter_mut().enumerate() {
             if !batch.is_empty() {
                 let tx = tx.get_mut(queue).ok_or(TxBufferError::NoSuchQueue { queue });
                 outcome = outcome.and(tx.and_then(|tx| send(batch, tx, queue)));
@@ -105,7 +102,7 @@ impl TxBuffer {
 
     /// Takes back the packets that wait for `queue`, oldest first, to reroute or drop them.
     pub fn drain(&mut self, queue: usize) -> impl Iterator<Item = Packet> {
-        self.batches.get_mut(queue).into_iter().flat_map(|Batch(batch)| batch.drain())
+        self.batches.get_mut(queue).into_iter().flat_map(|batch| batch.drain())
     }
 }
 
@@ -142,7 +139,7 @@ fn send(batch: &mut Burst, tx: &mut TxQueue, queue: usize) -> Result<(), TxBuffe
 
 impl Drop for TxBuffer {
     fn drop(&mut self) {
-        let waiting: usize = self.batches.iter().map(|Batch(batch)| batch.len()).sum();
+        let waiting: usize = self.batches.iter().map(|batch| batch.len()).sum();
         if waiting > 0 {
             tracing::warn!("a send buffer was dropped with {waiting} packets unsent");
         }

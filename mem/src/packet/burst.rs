@@ -92,16 +92,10 @@ impl Burst {
         if !self.is_empty() {
             // SAFETY: the burst owns the packets, and forgets them at once.
             unsafe {
-                raw::free(self.handles());
+                raw::free(Handle::of_all(self));
                 self.packets.set_len(0);
             }
         }
-    }
-
-    #[inline(always)]
-    pub(crate) fn handles(&self) -> &[Handle] {
-        // SAFETY: a packet is a transparent wrapper of a handle.
-        unsafe { slice::from_raw_parts(self.packets.as_ptr().cast(), self.len()) }
     }
 
     #[inline(always)]

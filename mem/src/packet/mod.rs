@@ -26,7 +26,7 @@ pub use self::shared::SharedPacket;
 use crate::pool::records::Record;
 use crate::pool::registry;
 use crate::pool::store::{self, Store};
-use crate::prefetch;
+use crate::prefetch::prefetch;
 use crate::raw::{Handle, flag};
 
 /// A packet has too little headroom, tailroom or data for an operation. The packet is unchanged.

@@ -21,7 +21,7 @@ pub(crate) mod thread;
 pub(crate) mod weak;
 
 use std::fmt;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use self::geometry::Geometry;
@@ -286,15 +286,11 @@ impl Pool {
     }
 }
 
-/// Writes the handle of a packet of `len` bytes for each buffer. The second word is the same in
-/// all, so it is built once and stored whole.
+/// Writes the handle of a packet of `len` bytes for each buffer.
 #[inline(always)]
 fn write_handles(buffers: &[u64], len: usize, out: &mut [MaybeUninit<Handle>]) {
-    // SAFETY: a handle is two words with no padding.
-    let [_, tail]: [u64; 2] = unsafe { mem::transmute(Handle::new(0, len as u16)) };
     for (place, &buffer) in out.iter_mut().zip(buffers) {
-        // SAFETY: as above.
-        unsafe { place.as_mut_ptr().cast::<[u64; 2]>().write([buffer, tail]) };
+        Handle::write_words(place, buffer, (len as u16).into());
     }
 }
 

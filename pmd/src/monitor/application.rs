@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::instruments::{LoadCounts, Padded};
+use crossbeam_utils::CachePadded;
+
+use super::instruments::LoadCounts;
 use crate::error::ErrorKind;
 use crate::{Error, Result};
 
@@ -33,7 +35,7 @@ struct Registered {
     /// By name, without [`TOTAL`].
     families: BTreeMap<String, Family>,
     series: usize,
-    workers: BTreeMap<usize, Arc<Padded<LoadCounts>>>,
+    workers: BTreeMap<usize, Arc<CachePadded<LoadCounts>>>,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,7 @@ struct Family {
     help: String,
     label_names: Vec<String>,
     /// A counter's count, or the bits of a gauge's `f64`.
-    series: BTreeMap<Labels, Arc<Padded<AtomicU64>>>,
+    series: BTreeMap<Labels, Arc<CachePadded<AtomicU64>>>,
 }
 
 /// One of the application's metrics, read at one time.
@@ -77,7 +79,7 @@ impl Application {
         name: &str,
         help: &str,
         labels: &[(&str, &str)],
-    ) -> Result<Arc<Padded<AtomicU64>>> {
+    ) -> Result<Arc<CachePadded<AtomicU64>>> {
         let refuse = |kind, why: &str| {
             let name: String = name.chars().take(MAX_TEXT).collect();
             Error::config(kind, format!("cannot add the metric {name:?}: {why}"))
@@ -108,7 +110,7 @@ impl Application {
     }
 
     /// The counts of a worker, for a new handle to write.
-    pub fn worker(&self, worker: usize) -> Result<Arc<Padded<LoadCounts>>> {
+    pub fn worker(&self, worker: usize) -> Result<Arc<CachePadded<LoadCounts>>> {
         lend(self.lock().workers.entry(worker).or_default()).ok_or_else(|| {
             let why = format!("worker {worker} reports its load already; give each its own number");
             Error::config(ErrorKind::AlreadyExists, why)
@@ -122,7 +124,7 @@ impl Application {
                 Kind::Gauge => Value::Level(f64::from_bits(bits)),
             };
             let samples =
-                series.iter().map(|(labels, it)| (labels.clone(), value(it.0.load(Relaxed))));
+                series.iter().map(|(labels, it)| (labels.clone(), value(it.load(Relaxed))));
             Metric {
                 name: name.clone(),
                 kind: *kind,
@@ -135,10 +137,10 @@ impl Application {
 
     pub fn loads(&self) -> Vec<Load> {
         let pair = |counts: &[AtomicU64; 2]| counts.each_ref().map(|count| count.load(Relaxed));
-        let read = |(&worker, counts): (&usize, &Arc<Padded<LoadCounts>>)| Load {
+        let read = |(&worker, counts): (&usize, &Arc<CachePadded<LoadCounts>>)| Load {
             worker,
-            polls: pair(&counts.0.polls),
-            cycles: Some(pair(&counts.0.cycles)).filter(|&cycles| cycles != [0, 0]),
+            polls: pair(&counts.polls),
+            cycles: Some(pair(&counts.cycles)).filter(|&cycles| cycles != [0, 0]),
         };
         self.lock().workers.iter().map(read).collect()
     }

@@ -6,12 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crossbeam_utils::CachePadded;
 use cxpmd_mem::clock;
-
-/// Values that one thread writes and the monitor reads, in cache lines of their own.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub(super) struct Padded<T>(pub T);
 
 #[inline(always)]
 fn add(count: &AtomicU64, amount: u64) {
@@ -21,27 +17,27 @@ fn add(count: &AtomicU64, amount: u64) {
 /// A count that only rises, from [`Monitor::counter`](crate::Monitor::counter). Move it to the
 /// thread that counts.
 #[derive(Debug)]
-pub struct Counter(pub(super) Arc<Padded<AtomicU64>>);
+pub struct Counter(pub(super) Arc<CachePadded<AtomicU64>>);
 
 impl Counter {
     /// Raises it, with no syscall, lock or allocation.
     #[doc(alias("inc", "inc_by"))]
     #[inline]
     pub fn add(&mut self, amount: u64) {
-        add(&self.0.0, amount);
+        add(&self.0, amount);
     }
 }
 
 /// A value that rises and falls, from [`Monitor::gauge`](crate::Monitor::gauge). Move it to the
 /// thread that sets it.
 #[derive(Debug)]
-pub struct Gauge(pub(super) Arc<Padded<AtomicU64>>);
+pub struct Gauge(pub(super) Arc<CachePadded<AtomicU64>>);
 
 impl Gauge {
     /// Sets it, with no syscall, lock or allocation.
     #[inline]
     pub fn set(&mut self, value: f64) {
-        self.0.0.store(value.to_bits(), Relaxed);
+        self.0.store(value.to_bits(), Relaxed);
     }
 }
 
@@ -58,21 +54,21 @@ pub(super) struct LoadCounts {
 #[doc(alias("rte_lcore_usage", "rte_lcore_register_usage_cb"))]
 #[derive(Debug)]
 pub struct WorkerLoad {
-    counts: Arc<Padded<LoadCounts>>,
+    counts: Arc<CachePadded<LoadCounts>>,
     /// The clock at the last [`WorkerLoad::time_poll`]. Before the first it is `u64::MAX`, so that
     /// the time until the worker starts counts as nothing.
     last_cycles: u64,
 }
 
 impl WorkerLoad {
-    pub(super) fn new(counts: Arc<Padded<LoadCounts>>) -> Self {
+    pub(super) fn new(counts: Arc<CachePadded<LoadCounts>>) -> Self {
         Self { counts, last_cycles: u64::MAX }
     }
 
     /// Counts a round that found work, or found none.
     #[inline]
     pub fn count_poll(&mut self, is_busy: bool) {
-        add(&self.counts.0.polls[usize::from(is_busy)], 1);
+        add(&self.counts.polls[usize::from(is_busy)], 1);
     }
 
     /// Counts the round, and also the cycles since the last call, for which it reads the CPU's
@@ -80,7 +76,7 @@ impl WorkerLoad {
     #[inline]
     pub fn time_poll(&mut self, is_busy: bool) {
         let now = clock::cycles();
-        add(&self.counts.0.cycles[usize::from(is_busy)], now.saturating_sub(self.last_cycles));
+        add(&self.counts.cycles[usize::from(is_busy)], now.saturating_sub(self.last_cycles));
         self.last_cycles = now;
         self.count_poll(is_busy);
     }

@@ -257,36 +257,30 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// Otherwise it could look like a new CQE in the next pass.
     #[inline(always)]
     pub fn discard(&mut self, mut count: usize) {
-        while count > self.contiguous() {
-            std::hint::cold_path();
-            count -= self.discard_run(self.contiguous());
+        // SAFETY: each run ends at the ring's end, or before it.
+        unsafe {
+            while count > self.contiguous() {
+                std::hint::cold_path();
+                count -= self.discard_run::<false>(self.contiguous());
+            }
+            self.discard_run::<false>(count);
         }
-        self.discard_run(count);
     }
 
-    /// [`CompletionRing::discard`] for a few slots, in a loop that is not unrolled.
+    /// [`CompletionRing::discard`] without a wrap. `FEW` keeps the loop from being unrolled.
     ///
     /// # Safety
     ///
-    /// They lie before the ring's end.
+    /// `run` entries lie between the front and the ring's end.
     #[inline(always)]
-    pub unsafe fn discard_few(&mut self, count: usize) {
-        let (first, used) = (self.front().0.cast_mut(), self.kind_of(CqeOpcode::INVALID));
-        for slot in 0..count {
-            // SAFETY: the caller's promise.
-            unsafe { first.add(slot * ENTRY + OP_OWN).write(used) };
-            super::keep_loop_rolled();
-        }
-        self.advance(count);
-    }
-
-    /// `run` must not pass the ring's end.
-    #[inline(always)]
-    fn discard_run(&mut self, run: usize) -> usize {
+    pub unsafe fn discard_run<const FEW: bool>(&mut self, run: usize) -> usize {
         let (first, used) = (self.front().0.cast_mut(), self.kind_of(CqeOpcode::INVALID));
         for slot in 0..run {
-            // SAFETY: `run` entries lie between the front and the ring's end.
+            // SAFETY: the caller's promise.
             unsafe { first.add(slot * ENTRY + OP_OWN).write(used) };
+            if FEW {
+                super::keep_loop_rolled();
+            }
         }
         self.advance(run);
         run

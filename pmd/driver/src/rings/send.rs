@@ -86,7 +86,7 @@ impl WqeCounter {
     /// The counter after a WQE of `segments`.
     #[inline(always)]
     fn after(self, segments: usize) -> Self {
-        let blocks = (segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2();
+        let blocks = blocks_for(segments);
         Self(self.0.wrapping_add((blocks as u32) << 16))
     }
 
@@ -147,7 +147,7 @@ impl WqeRun {
         unsafe {
             self.next.cast::<[u32; 4]>().write([self.first_word.to_be(), self.number | size, 0, 0])
         };
-        let blocks = (segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2();
+        let blocks = blocks_for(segments);
         (self.last, self.next) = (self.next, self.next.wrapping_add(blocks * SEGMENTS_PER_BLOCK));
         self.first_word += blocks as u32 * wqe_ctrl_seg::WQE_INDEX.in_word(1);
     }
@@ -394,6 +394,12 @@ impl SendRing {
     pub(super) fn at(&self, offset: usize) -> *mut Segment {
         self.blocks.as_ptr().wrapping_add(offset).cast()
     }
+}
+
+/// The blocks that a WQE of `segments` takes.
+#[inline(always)]
+fn blocks_for(segments: usize) -> usize {
+    (segments + SEGMENTS_PER_BLOCK - 1) >> SEGMENTS_PER_BLOCK.ilog2()
 }
 
 /// The first half of a control segment, given the one with only the QPN or SQN filled in.

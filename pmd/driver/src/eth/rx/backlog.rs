@@ -1,9 +1,9 @@
 //! Counting the frames that wait in a receive ring, without consuming them.
 
-use cxpmd_prm::{CqeFormat, CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64, mini_cqe8, mpwrq_cqe_bc};
+use cxpmd_prm::{CqeFormat, CqeOpcode, MINI_CQE_ARRAY_SIZE, cqe64, mini_cqe8};
 
 use super::RxQueue;
-use super::general::is_length_error;
+use super::general::{is_filler, is_length_error};
 
 impl RxQueue {
     /// How many frames wait in the ring: what [`RxQueue::rx_burst`] would deliver to a burst with
@@ -50,8 +50,7 @@ impl RxQueue {
         (0..count).filter(|&index| self.has_frame(byte_count(index))).count()
     }
 
-    /// False for an MPRQ's filler, which only uses up the rest of a WQE.
     fn has_frame(&self, byte_count: u32) -> bool {
-        self.stride_len == 0 || mpwrq_cqe_bc::FILLER.from_word(byte_count) == 0
+        self.stride_len == 0 || !is_filler(byte_count)
     }
 }

@@ -78,7 +78,6 @@ impl RxQueue {
 
     /// Consumes the completions that a stopped queue has left, and returns how many had a frame.
     pub(super) fn discard_unread(&mut self) -> usize {
-        let is_filler = |byte_count| mpwrq_cqe_bc::FILLER.from_word(byte_count) != 0;
         let mut frames = 0;
         for _ in 0..self.outstanding() {
             let Some(completion) = self.next_completion() else { break };
@@ -137,7 +136,7 @@ impl RxQueue {
     fn cut_from_strides(&self, completion: &Completion) -> Result<Option<Outcome>, QueueError> {
         let field = |bits: cxpmd_prm::Bits| bits.from_word(completion.byte_count) as usize;
         let (buffers, len) = (field(mpwrq_cqe_bc::CONSUMED_STRIDES), field(mpwrq_cqe_bc::BYTE_CNT));
-        let has_frame = completion.is_frame && field(mpwrq_cqe_bc::FILLER) == 0;
+        let has_frame = completion.is_frame && !is_filler(completion.byte_count);
         let left = self.next_buffers();
         if buffers > left.len() || (has_frame && (buffers == 0 || len > buffers * self.stride_len))
         {
@@ -167,6 +166,11 @@ impl RxQueue {
         let index = self.index(self.consumed);
         &self.buffers[index..=index | ((1 << self.log_strides) - 1)]
     }
+}
+
+/// An MPRQ's filler only uses up the rest of a WQE.
+pub(super) fn is_filler(byte_count: u32) -> bool {
+    mpwrq_cqe_bc::FILLER.from_word(byte_count) != 0
 }
 
 /// A frame too long for its WQE. It is the one error after which the queue keeps running.

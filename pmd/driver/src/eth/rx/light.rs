@@ -153,7 +153,7 @@ impl RxQueue {
             if Portable::has_metadata(title) || self.always_finishes {
                 self.finish_short_run(burst, count);
             }
-            self.completions.discard_few(count);
+            self.completions.discard_run::<true>(count);
         }
         self.end_light_poll(burst, count)
     }
@@ -186,15 +186,5 @@ impl RxQueue {
             Err(_) if count > 0 => Ok(count),
             more => Ok(count + more?),
         }
-    }
-
-    /// # Safety
-    ///
-    /// The ring has `count` entries before its end.
-    #[inline(always)]
-    unsafe fn next_unchecked(&self, count: usize) -> &[u64] {
-        let index = self.index(self.consumed);
-        // SAFETY: the caller's promise.
-        unsafe { self.buffers.get_unchecked(index..index + count) }
     }
 }

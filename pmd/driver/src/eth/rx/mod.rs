@@ -357,14 +357,22 @@ impl RxQueue {
         let plain = self.outstanding().saturating_sub(self.general_reserve);
         let most = most.min(out.len()).min(self.buffers.len() - index).min(plain);
         // SAFETY: the range ends inside the ring.
-        let done = kernel(
-            &self.compressed,
-            unsafe { self.buffers.get_unchecked(index..index + most) },
-            out,
-        );
+        let done = kernel(&self.compressed, unsafe { self.next_unchecked(most) }, out);
         // SAFETY: the caller's promise.
         unsafe { self.deliver(burst, done.packets, done.bytes) };
         done
+    }
+
+    /// The next `count` buffers.
+    ///
+    /// # Safety
+    ///
+    /// The ring has `count` entries before its end.
+    #[inline(always)]
+    unsafe fn next_unchecked(&self, count: usize) -> &[u64] {
+        let index = self.index(self.consumed);
+        // SAFETY: the caller's promise.
+        unsafe { self.buffers.get_unchecked(index..index + count) }
     }
 
     /// Consumes the next `count` buffers.

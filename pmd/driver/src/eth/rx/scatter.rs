@@ -6,11 +6,8 @@
 
 use cxpmd_mem::raw::{self, Handle, Records, flag, virtual_address};
 
-use super::RxQueue;
+use super::{REFILL_BATCH, RxQueue};
 use crate::rings::{Segment, Table, keep_loop_rolled, spaced};
-
-/// The most WQEs that one call to the pool refills.
-const REFILL_BATCH: usize = 32;
 
 pub(super) struct Tails {
     /// One for each data segment of the ring. The first of each WQE is unused.

@@ -101,7 +101,7 @@ impl Gather<'_> {
             }
         }
         while let Some(segment) = next {
-            let handle = Handle::in_place(segment);
+            let handle = Handle::of(segment);
             let Some(own_len) = self.usual.len(handle) else {
                 len += self.write_parts(&mut out, segment, 0)?;
                 next = segment.next();
@@ -127,7 +127,7 @@ impl Gather<'_> {
         segment: &Packet,
         inlined: usize,
     ) -> Option<usize> {
-        let (own, mut len) = (Handle::in_place(segment), 0);
+        let (own, mut len) = (Handle::of(segment), 0);
         self.keep(own)?;
         let mut point_to = |part: Handle| {
             // A length of 0 would mean 2 GiB to the card.

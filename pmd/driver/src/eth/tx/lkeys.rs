@@ -20,9 +20,8 @@ impl Lkeys {
     pub fn add(&mut self, key: Arc<PoolKey>) {
         let number = usize::from(raw::pool_number(&key.pool));
         self.by_pool.resize(self.by_pool.len().max(number + 1), None);
-        if self.by_pool[number].replace(key.memory_key.lkey).is_none() {
-            self.keys.push(key);
-        }
+        self.by_pool[number] = Some(key.memory_key.lkey);
+        self.keys.push(key);
     }
 
     #[inline(always)]

@@ -33,7 +33,7 @@ impl TxQueue {
     #[inline(always)]
     pub(super) unsafe fn post_sends<K: Kernels>(&mut self, packets: &mut [Packet]) -> Outcome {
         // A lone packet of another pool is not worth ending the use of eMPW for the current one.
-        let first = Handle::of(&packets[0]);
+        let first = *Handle::of(&packets[0]);
         if first.pool() != self.empw.pool()
             && packets.get(1).is_none_or(|next| Handle::of(next).pool() == first.pool())
             && self.change_pool(first.pool())
@@ -115,7 +115,7 @@ impl TxQueue {
         let longest = self.empw.max_len() - if is_tagged { VLAN_TAG_LEN } else { 0 };
         let like = Like { wanted, skip: mode.inlined_len(is_tagged) as u16 };
         let (index, records) = (self.index(self.stored), self.records);
-        let packets = Handle::all_in_place(&packets[..packets.len().min(LIKE_PACKETS)]);
+        let packets = Handle::of_all(&packets[..packets.len().min(LIKE_PACKETS)]);
         let mut segments = [MaybeUninit::<Segment>::uninit(); LIKE_PACKETS];
         // SAFETY: the caller's promises. The loop writes a segment for each packet that it passes,
         // which is of the pool that has these records, and longer than a header.
@@ -154,7 +154,7 @@ impl TxQueue {
         // Something must be left to point to, after any header is inlined.
         let filter =
             LengthFilter::new(empw.pool(), MIN_INLINE + 1..=empw.max_len(), NOT_IN_A_BLOCK, 0);
-        for packet in Handle::all_in_place(packets) {
+        for packet in Handle::of_all(packets) {
             let Some(len) = filter.len(packet) else { break };
             let is_tagged = packet.flags & flag::TX_VLAN != 0;
             if is_tagged && len + VLAN_TAG_LEN > empw.max_len() {

@@ -157,7 +157,7 @@ impl TxQueue {
                 Some(_) => {
                     self.write_wqe(packet, &layout);
                     let index = self.index(self.stored);
-                    self.packets[index] = Handle::of(packet);
+                    self.packets[index] = *Handle::of(packet);
                     self.count_posted(1, 1, layout.len);
                     return Outcome::Taken(1);
                 }
