@@ -6,19 +6,16 @@ Each NIC talks to itself.
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from cxlab import Guest, Lab, Model, Nic, wait_until
-from cxlab.host import REPOSITORY
 from cxlab.suites import _dpdk
 
 from . import ucx
 from .machine import COUNTING
 from .port import SECONDS
-from .rounds import Run, measure
+from .rounds import Run, build, measure
 from .rows import Row
 
-_SOURCE = Path("/repository") / Path(__file__).with_name("verbs_cost.c").relative_to(REPOSITORY)
 _OUR_IP, _PEER_IP = "10.0.0.1", "10.0.0.2"
 # No lock, no copy of a WQE to the doorbell, and no copy of a message out of its completion.
 _CHEAPEST = "MLX5_SINGLE_THREADED=1 MLX5_SHUT_UP_BF=1 MLX5_SCATTER_TO_CQE=0"
@@ -31,7 +28,7 @@ def rows(lab: Lab) -> Iterator[Row]:
         our_nic, peer_nic = guest.nics
         guest.run(f"cx-tool bind {our_nic.address}", SECONDS)
         _dpdk.load_drivers(guest)
-        guest.run(f"gcc -O2 -Wall -Werror -o /root/verbs_cost {_SOURCE} -libverbs -lmlx5", SECONDS)
+        build(guest, "verbs_cost", "-libverbs -lmlx5")
         gid = _give_address(guest, peer_nic)
         shell = partial(guest.output, timeout=SECONDS)
 

@@ -1,13 +1,17 @@
-"""Judging an RDMA run: a program's cost for each round, and what the model saw meanwhile."""
+"""Building a peer's program, and judging a run: its cost for each round, and what the model saw."""
 
 import statistics
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from cxlab import Model, expect, expect_equal
-from cxlab.host import notice
+from cxlab import Guest, Model, expect, expect_equal
+from cxlab.host import REPOSITORY, notice
 
+from .port import SECONDS
+
+_SOURCES = Path("/repository") / Path(__file__).parent.relative_to(REPOSITORY)
 _TROUBLE = ["error_cqes", "dma_faults", "cq_overruns", "rdma_bad_icrc", "rdma_retransmissions"]
 _OUTLIER = 1.2
 
@@ -26,6 +30,11 @@ class Run:
     def reads(self) -> float:
         """The card's reads of WQEs and of payload, for each operation."""
         return self.for_each_wqe("rdma_wqe_reads", "rdma_payload_reads")
+
+
+def build(guest: Guest, name: str, libraries: str) -> None:
+    """Compiles `name`.c of this folder to /root/`name` in the guest."""
+    guest.run(f"gcc -O2 -Wall -Werror -o /root/{name} {_SOURCES}/{name}.c {libraries}", SECONDS)
 
 
 def measure(nic: Model, what: str, program: Callable[[str], str]) -> Run:

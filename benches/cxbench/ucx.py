@@ -2,15 +2,12 @@
 
 import re
 from itertools import product
-from pathlib import Path
 
 from cxlab import Guest, Model, expect_equal
-from cxlab.host import REPOSITORY
 
 from .port import SECONDS
-from .rounds import Run, measure
+from .rounds import Run, build, measure
 
-_SOURCE = Path("/repository") / Path(__file__).with_name("ucx_cost.c").relative_to(REPOSITORY)
 _PUTS = {
     "short": "put_short",
     "bcopy": "put_bcopy",
@@ -25,7 +22,7 @@ _CHEAPEST = "IB_MMIO_MODE=db"
 
 def costs(guest: Guest, nic: Model, gid: str) -> dict[str, float]:
     """The instructions a write in each mode. One process runs all, since its targets are slow."""
-    guest.run(f"gcc -O2 -Wall -Werror -o /root/ucx_cost {_SOURCE} -luct -lucs", SECONDS)
+    build(guest, "ucx_cost", "-luct -lucs")
     device = guest.output(f"ls /sys/bus/pci/devices/{nic.address}/infiniband", SECONDS)
     command = f"UCX_LOG_FILE=stderr UCX_IB_GID_INDEX={gid} exec /root/ucx_cost {device}:1"
     job = guest.start(command, interactive=True)

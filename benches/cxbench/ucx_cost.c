@@ -24,18 +24,14 @@
 #include <uct/api/uct.h>
 #include <x86intrin.h>
 
+#include "cost.h"
+
 enum { PEERS = 100, BATCH = 32, LEN = 64, WARM_UP = 32, ROUNDS = 100, ADDRESS_LEN = 256 };
 enum put { SHORT, BCOPY, ZCOPY, ZCOPY_COMP, PUTS };
 
 /* Settings that make a target quick to set up. */
 #define SMALL                                                                        \
     "IB_RX_QUEUE_LEN=64 IB_SEG_SIZE=256 IB_TX_BUFS_GROW=64 IB_RX_BUFS_GROW=64 DC_NUM_DCI=1"
-#define INLINE static inline __attribute__((always_inline))
-#define REQUIRE(condition)                                                           \
-    do {                                                                             \
-        if (__builtin_expect(!(condition), 0))                                       \
-            fail(#condition);                                                        \
-    } while (0)
 #define OK(call) REQUIRE((call) == UCS_OK)
 
 struct bench {

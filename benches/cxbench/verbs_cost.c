@@ -20,15 +20,10 @@
 #include <time.h>
 #include <x86intrin.h>
 
+#include "cost.h"
+
 enum { BATCH = 32, LEN = 64, DEPTH = 128, RECEIVE_DEPTH = 512, WARM_UP = 64, ROUNDS = 256 };
 enum { PORT = 1, DC_KEY = 0x1234, RETRIES = 7, TIMEOUT = 20, RNR_TIMER = 12, HOP_LIMIT = 64 };
-
-#define INLINE static inline __attribute__((always_inline))
-#define REQUIRE(condition)                                                           \
-    do {                                                                             \
-        if (__builtin_expect(!(condition), 0))                                       \
-            fail(#condition);                                                        \
-    } while (0)
 
 struct bench {
     struct ibv_context *context;

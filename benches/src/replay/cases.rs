@@ -54,9 +54,11 @@ impl Case {
                 let count = count * setup.per_poll.unwrap_or(BATCH) / BATCH;
                 return run(|| Forwarding::new(setup), count);
             }
-            Work::Handoff(setup, through) => return run(|| Handoff::new(setup, through), count),
-            Work::TestpmdCsum => return run(|| Testpmd::<Csum>::new(IO), count),
-            Work::TestpmdTupleSwap => return run(|| Testpmd::<TupleSwap>::new(IO), count),
+            Work::Handoff(setup, through) => {
+                return run(|| Handoff::on_port(setup, through), count);
+            }
+            Work::TestpmdCsum => return run(|| Testpmd::<Csum>::on_port(IO), count),
+            Work::TestpmdTupleSwap => return run(|| Testpmd::<TupleSwap>::on_port(IO), count),
             _ => {}
         }
         let mut spec: DeviceSpec = "emu,ip=10.0.0.1/24,neighbours=off,max_qp=32768".parse()?;

@@ -3,7 +3,7 @@
 
 use cxpmd::{Burst, Ethernet, RingConsumer, RingProducer, TxBuffer};
 
-use super::Workload;
+use super::driven::{Driven, Loop};
 use super::ethernet::{Forwarding, Setup};
 use crate::Result;
 
@@ -20,24 +20,23 @@ pub struct Handoff {
     ring: (RingProducer, RingConsumer),
     buffer: TxBuffer,
     burst: Burst,
-    port: Forwarding,
 }
 
 impl Handoff {
-    pub fn new(setup: Setup, through: Through) -> Result<Self> {
-        Ok(Self {
+    pub fn on_port(setup: Setup, through: Through) -> Result<Driven<Self>> {
+        let by = Self {
             through,
             ring: cxpmd::packet_ring(setup.descriptors)?,
             buffer: TxBuffer::new(setup.queues, setup.burst)?,
             burst: Burst::new(setup.burst),
-            port: Forwarding::new(setup)?,
-        })
+        };
+        Ok(Driven { by, port: Forwarding::new(setup)? })
     }
 
     #[inline(never)]
-    fn through_ring(&mut self, bursts: usize) -> Result<()> {
-        let Self { ring: (producer, consumer), burst, port, .. } = self;
-        let (rx, tx) = (&mut port.ethernet.rx[0], &mut port.ethernet.tx[0]);
+    fn through_ring(&mut self, ethernet: &mut Ethernet, bursts: usize) -> Result<()> {
+        let Self { ring: (producer, consumer), burst, .. } = self;
+        let (rx, tx) = (&mut ethernet.rx[0], &mut ethernet.tx[0]);
         for _ in 0..bursts {
             rx.rx_burst(burst)?;
             producer.enqueue_burst(burst)?;
@@ -48,9 +47,9 @@ impl Handoff {
     }
 
     #[inline(never)]
-    fn through_buffer(&mut self, bursts: usize) -> Result<()> {
-        let Self { buffer, burst, port, .. } = self;
-        let Ethernet { rx, tx, .. } = &mut port.ethernet;
+    fn through_buffer(&mut self, ethernet: &mut Ethernet, bursts: usize) -> Result<()> {
+        let Self { buffer, burst, .. } = self;
+        let Ethernet { rx, tx, .. } = ethernet;
         // The number of queues is a power of two.
         let (mask, tx) = (tx.len() - 1, &mut tx[..]);
         for turn in 0..bursts {
@@ -64,29 +63,13 @@ impl Handoff {
     }
 }
 
-impl Workload for Handoff {
-    fn round_len(&self) -> usize {
-        self.port.round_len()
-    }
-
-    fn warm_up_rounds(&self) -> usize {
-        self.port.warm_up_rounds()
-    }
-
-    fn prepare(&mut self) -> Result<()> {
-        self.port.prepare()
-    }
-
+impl Loop for Handoff {
     #[inline(always)]
-    fn round(&mut self) -> Result<()> {
-        let bursts = self.round_len() / self.burst.capacity();
+    fn round(&mut self, ethernet: &mut Ethernet, packets: usize) -> Result<()> {
+        let bursts = packets / self.burst.capacity();
         match self.through {
-            Through::Ring => self.through_ring(bursts),
-            Through::TxBuffer => self.through_buffer(bursts),
+            Through::Ring => self.through_ring(ethernet, bursts),
+            Through::TxBuffer => self.through_buffer(ethernet, bursts),
         }
-    }
-
-    fn verify(&mut self, total: usize) -> Result<()> {
-        self.port.verify(total)
     }
 }

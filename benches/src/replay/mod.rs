@@ -5,6 +5,7 @@
 
 pub mod bounds;
 mod cases;
+mod driven;
 mod edits;
 mod ethernet;
 mod handoff;

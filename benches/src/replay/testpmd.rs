@@ -2,11 +2,12 @@
 
 use std::mem;
 
-use cxpmd::MacAddress;
+use cxpmd::{Ethernet, MacAddress};
 use cxpmd_apps::testpmd::modes::{Csum, Egress, Forward, TupleSwap};
 use cxpmd_apps::testpmd::{Settings, Stream};
 
 use super::Workload;
+use super::driven::{Driven, Loop};
 use super::edits::swap_addresses;
 use super::ethernet::{Forwarding, Setup};
 use super::traffic::{PEER_MAC, PORT_MAC};
@@ -36,11 +37,10 @@ pub struct Testpmd<F> {
     mode: F,
     stream: Stream,
     burst: usize,
-    port: Forwarding,
 }
 
 impl<F: Replayed> Testpmd<F> {
-    pub fn new(setup: Setup) -> Result<Self> {
+    pub fn on_port(setup: Setup) -> Result<Driven<Self>> {
         let mut port = Forwarding::expecting(setup, |frame| {
             let mut edited = frame.to_vec();
             F::edit(&mut edited);
@@ -51,33 +51,23 @@ impl<F: Replayed> Testpmd<F> {
             Egress::new(MacAddress(PORT_MAC), MacAddress(PEER_MAC), rx[0].pool().clone());
         (egress.offloads.ip_checksum, egress.offloads.udp_checksum) = (true, true);
         let mode = F::new(&Settings::default(), &egress);
-        Ok(Self { mode, stream: Stream::new(rx, tx, setup.burst), burst: setup.burst, port })
+        let by = Self { mode, stream: Stream::new(rx, tx, setup.burst), burst: setup.burst };
+        Ok(Driven { by, port })
     }
 }
 
-impl<F: Replayed> Workload for Testpmd<F> {
-    fn round_len(&self) -> usize {
-        self.port.round_len()
-    }
-
-    fn warm_up_rounds(&self) -> usize {
-        self.port.warm_up_rounds()
-    }
-
-    fn prepare(&mut self) -> Result<()> {
-        self.port.prepare()
-    }
-
+/// The stream has taken the port's queues.
+impl<F: Replayed> Loop for Testpmd<F> {
     #[inline(always)]
-    fn round(&mut self) -> Result<()> {
-        for _ in 0..self.round_len() / self.burst {
+    fn round(&mut self, _: &mut Ethernet, packets: usize) -> Result<()> {
+        for _ in 0..packets / self.burst {
             self.mode.step(&mut self.stream)?;
         }
         Ok(())
     }
 
-    fn verify(&mut self, total: usize) -> Result<()> {
-        self.port.prepare()?;
-        self.port.verify_count(total)
+    fn verify(port: &mut Forwarding, total: usize) -> Result<()> {
+        port.prepare()?;
+        port.verify_count(total)
     }
 }
