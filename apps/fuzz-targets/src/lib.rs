@@ -8,6 +8,7 @@
 //! every other crate.
 
 pub mod capture;
+pub mod endpoints;
 pub mod log;
 pub mod packet;
 pub mod perf;

@@ -1,7 +1,7 @@
 //! The fuzz targets, on seeded tapes.
 
 use cxpmd_fuzz_targets::requests::{self, Application};
-use cxpmd_fuzz_targets::{capture, log, packet, perf, settings, shell, vfio_user};
+use cxpmd_fuzz_targets::{capture, endpoints, log, packet, perf, settings, shell, vfio_user};
 use cxpmd_testkit::tape::explore;
 
 use crate::support::Folder;
@@ -24,6 +24,11 @@ fn checksums_are_filled_alike_however_a_packet_is_cut() {
 #[test]
 fn device_strings_and_endpoints_are_read_or_refused() {
     explore(3000, settings::device_string);
+}
+
+#[test]
+fn the_bytes_of_an_endpoint_are_refused_or_are_its_only_encoding() {
+    explore(20_000, endpoints::bytes);
 }
 
 #[test]

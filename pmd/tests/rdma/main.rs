@@ -3,6 +3,7 @@
 #![cfg(feature = "emu")]
 
 mod addresses;
+mod binary_forms;
 mod connections;
 mod counters;
 mod descriptions;
