@@ -1,5 +1,6 @@
 //! A device's identity and capabilities, as `cx-tool info` and cx-testpmd's shell show them.
 
+use cxpmd::rdma::{SendConfig, TransportLimits};
 use cxpmd::{Device, Error};
 use serde_json::{Value, json};
 
@@ -17,6 +18,11 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
         Err(error) => return Err(error),
     };
     let dc = rdma.filter(|rdma| rdma.dc);
+    let mut of_dc = transport(rdma.and_then(|rdma| rdma.dci));
+    of_dc["supported"] = json!(dc.is_some());
+    of_dc["atomics"] = json!(dc.map(|dc| dc.dc_atomics));
+    of_dc["max_streams"] = json!(dc.map(|dc| dc.max_streams));
+    of_dc["max_errored_streams"] = json!(dc.map(|dc| dc.max_errored_streams));
     Ok(json!({
         "device": device.name(),
         "is_model": device.model().is_some(),
@@ -42,12 +48,8 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
             "max_receive_depth": rdma.map(|rdma| rdma.max_receive_depth),
             "max_receive_segments": rdma.map(|rdma| rdma.max_receive_segments),
         },
-        "dc": {
-            "supported": dc.is_some(),
-            "atomics": dc.map(|dc| dc.dc_atomics),
-            "max_streams": dc.map(|dc| dc.max_streams),
-            "max_errored_streams": dc.map(|dc| dc.max_errored_streams),
-        },
+        "rc": transport(rdma.map(|rdma| rdma.rc)),
+        "dc": of_dc,
         "port": {
             "vport": port.vport,
             "vport_vhca_id": port.vport_vhca_id,
@@ -57,6 +59,18 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
             "reg_c0": port.reg_c0.map(|(value, mask)| json!({ "value": value, "mask": mask })),
         },
     }))
+}
+
+fn transport(limits: Option<TransportLimits>) -> Value {
+    json!({
+        "max_inline": limits.map(|it| it.max_inline),
+        "max_segments": limits.map(|it| it.max_segments),
+        "max_read_segments": limits.map(|it| it.max_read_segments),
+        "max_reads": limits.map(|it| it.max_reads),
+        "max_responder_reads": limits.map(|it| it.max_responder_reads),
+        "max_depth": limits.map(|it| it.max_depth),
+        "max_depth_at_defaults": limits.map(|it| it.max_depth_for(&SendConfig::default())),
+    })
 }
 
 /// Prints a line for each value, named by its dotted path in the JSON. Plain values come before

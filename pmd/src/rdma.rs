@@ -23,5 +23,5 @@ pub use cxpmd_driver::rdma::{
     DcEndpoint, Dci, DciConfig, DciPool, Dct, DctConfig, DctStatus, ErrorKind, IpPrefix, Network,
     Operation, OutOfRange, Path, PeerCompletion, PeerId, QueueState, RcConfig, RcEndpoint, RcQueue,
     RdmaLimits, ReceiveConfig, ReceiveQueue, ReceiverId, Refusal, Refused, Region, Remote, Request,
-    Retries, SendConfig, Sink, Source, Span, WorkError,
+    Retries, SendConfig, Sink, Source, Span, TransportLimits, WorkError,
 };

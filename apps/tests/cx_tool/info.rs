@@ -19,6 +19,20 @@ fn json_says_what_the_library_does_and_null_for_what_a_device_lacks() {
         assert_eq!(info["limits"]["max_qp"], device.limits().max_qp);
         assert_eq!(info["dc"]["supported"], device.limits().dc);
         assert_eq!(info["dc"]["max_streams"].is_null(), !device.limits().dc);
+        let rdma = device.rdma_limits().unwrap();
+        for (name, limits) in [("rc", Some(rdma.rc)), ("dc", rdma.dci)] {
+            for (key, value) in [
+                ("max_inline", limits.map(|it| it.max_inline)),
+                ("max_segments", limits.map(|it| it.max_segments)),
+                ("max_read_segments", limits.map(|it| it.max_read_segments)),
+                ("max_reads", limits.map(|it| it.max_reads)),
+                ("max_responder_reads", limits.map(|it| it.max_responder_reads)),
+                ("max_depth", limits.map(|it| it.max_depth)),
+                ("max_depth_at_defaults", limits.map(|it| it.max_depth_for(&Default::default()))),
+            ] {
+                assert_eq!(info[name].get(key), Some(&json!(value)), "{name}.{key}");
+            }
+        }
         let port = device.query_port().unwrap();
         let expected = json!({
             "vport": port.vport, "vport_vhca_id": port.vport_vhca_id, "reg_c0": null,
@@ -37,7 +51,13 @@ fn text_has_a_line_for_each_key() {
     let out = run(&["info", "-d", "emu,profile=cx4lx,max_qp=1"], b"").out;
     let lines: Vec<_> =
         out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).collect();
-    for expected in [["firmware", "14.12.1220"], ["dc.supported", "no"], ["port.reg_c0", "-"]] {
+    for expected in [
+        ["firmware", "14.12.1220"],
+        ["dc.supported", "no"],
+        ["port.reg_c0", "-"],
+        ["rc.max_inline", "972"],
+        ["dc.max_inline", "-"],
+    ] {
         assert!(lines.iter().any(|line| *line == expected), "{out}");
     }
 }

@@ -1,7 +1,8 @@
 //! What a send WQE asks for.
 
 use cxpmd_prm::{
-    FenceMode, WqeControl, WqeOpcode, av, wqe_atomic_seg, wqe_ctrl_seg as control, wqe_raddr_seg,
+    FenceMode, MAX_SGE_RD, SEND_WQE_DS, WqeControl, WqeOpcode, av, wqe_atomic_seg,
+    wqe_ctrl_seg as control, wqe_raddr_seg,
 };
 
 use super::env::Env;
@@ -12,6 +13,7 @@ use crate::hca::cqe::Failure;
 use crate::hca::mkey::Access;
 
 pub(super) const ATOMIC_LEN: usize = size_of::<u64>();
+const MAX_READ_WQE_LEN: usize = control::BYTES + wqe_raddr_seg::BYTES + MAX_SGE_RD * SEND_WQE_DS;
 /// Where `fm_ce_se` has the fence.
 const FENCE_BITS: u8 = 7 << 5;
 
@@ -140,6 +142,8 @@ impl Request {
 
         if verb.is_read_or_atomic() && sg_list.has_inline_data() {
             return Err(Failure::bad_wqe("a read or an atomic operation has inlined data"));
+        } else if verb == Verb::Read && wqe.len() > MAX_READ_WQE_LEN {
+            return Err(Failure::bad_wqe("a read's WQE is longer than 512 bytes"));
         } else if verb.is_atomic() && sg_list.len() != ATOMIC_LEN {
             return Err(Failure::bad_length("an atomic operation has 8 bytes"));
         } else if sg_list.len() > limits.longest_message {

@@ -4,6 +4,8 @@
 pub const SEND_WQE_BB: usize = 64;
 /// The size of a WQE segment, the unit of the control segment's `ds`.
 pub const SEND_WQE_DS: usize = 16;
+/// The most data segments of an RC RDMA read, whose WQE may not be longer than 512 bytes.
+pub const MAX_SGE_RD: usize = 30;
 /// The byte offset of the receive counter in a doorbell record.
 pub const RECEIVE_DOORBELL_RECORD: usize = 0;
 /// The byte offset of the send counter in a doorbell record.

@@ -9,6 +9,7 @@ mod counters;
 mod descriptions;
 mod latency;
 mod lifetimes;
+mod limits;
 mod lossy;
 mod operations;
 mod pool;

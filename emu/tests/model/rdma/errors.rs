@@ -120,6 +120,7 @@ fn a_bad_wqe_fails_after_those_before_it_and_sends_nothing() {
         (write().then(&link.a.segment(from, 0)), [0x01, 0x68]),
         (Wqe::remote(WqeOpcode::ATOMIC_FA, key, there).operands(1, 0).then(&good), [0x01, 0x68]),
         (Wqe::remote(WqeOpcode::RDMA_READ, key, there).inline(b"data"), [0x02, 0x68]),
+        (Wqe::remote(WqeOpcode::RDMA_READ, key, there).then(&good.repeat(31)), [0x02, 0x68]),
         (Wqe::new(WqeOpcode::RDMA_WRITE), [0x02, 0x68]),
         (Wqe::new(WqeOpcode::LSO), [0x02, 0x68]),
     ] {

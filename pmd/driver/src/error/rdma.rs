@@ -157,8 +157,8 @@ pub enum Refusal {
     /// More bytes are inlined than the queue was made for.
     #[error("more bytes are inlined than the queue's max_inline; raise it, or send a buffer")]
     InlineTooLong,
-    /// There are more segments than the queue was made for.
-    #[error("there are more segments than the queue's max_segments")]
+    /// There are more segments than the queue was made for, or than a read can have.
+    #[error("there are more segments than the queue's max_segments, or a read's max_read_segments")]
     TooManySegments,
     /// The segments add up to more than the longest message.
     #[error("the message is longer than the card can carry")]

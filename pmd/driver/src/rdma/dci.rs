@@ -114,7 +114,7 @@ impl Dci {
         let commands = [
             qp.to_init(&[]),
             qp.to_rtr(domain.network.roce_mtu, 0, &priority),
-            qp.to_rts(self.retries, domain.limits.max_dc_init_rd_atom, 0),
+            qp.to_rts(self.retries, domain.limits.dci.map_or(1, |dci| dci.max_reads), 0),
         ];
         commands.map(DeferredStep::Execute).into()
     }

@@ -12,7 +12,9 @@ use super::counters::VportTotals;
 use super::gids::GidTable;
 use super::neighbours::Neighbours;
 use super::network::check_unicast;
-use super::{CounterSet, Counters, IpPrefix, Network, RdmaLimits, ResponderOptions};
+use super::{
+    CounterSet, Counters, IpPrefix, Network, RdmaLimits, ResponderOptions, TransportLimits,
+};
 use crate::control::{Object, SharedObject};
 use crate::dma::DmaHeap;
 use crate::error::{Error, Result};
@@ -204,11 +206,11 @@ impl Domain {
         asked.unwrap_or(&self.counters).object(&self.vport)
     }
 
-    pub fn require_dc(&self) -> Result<()> {
+    pub fn require_dc(&self) -> Result<&TransportLimits> {
         let lack = || {
             Error::Unsupported(format!("{} has no DC transport; use RC", self.function().name()))
         };
-        self.limits.dc.then_some(()).ok_or_else(lack)
+        self.limits.dci.as_ref().ok_or_else(lack)
     }
 
     /// Turns the firmware's out-of-resources status for a QP or DCT into

@@ -3,12 +3,10 @@
 use cxpmd_prm::{SEND_WQE_DS, atomic_caps, cmd_hca_cap as general, roce_cap, wqe_ctrl_seg_dci};
 
 use super::gids::GidTable;
+use super::transport_limits::{MAX_BLOCKS, TransportLimits};
 use crate::error::{Error, Result};
 use crate::resources::Function;
 
-/// The most WQEBBs of a ring. WQE counters have 16 bits, and a full ring must differ from an empty
-/// one.
-const MAX_BLOCKS: usize = 1 << 15;
 /// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
 const BOTH_ATOMICS: u32 = 0b11;
 /// The bit of `atomic_size_qp` and `atomic_size_dc` for 8 bytes.
@@ -17,8 +15,6 @@ const ATOMICS_8_BYTES: u32 = 1 << 3;
 const ROCE_V2: u32 = 1 << 2;
 /// Log2 of the largest power of two that a data segment's 31-bit byte count holds.
 const LOG_MAX_SEGMENT: u32 = 30;
-/// The QPC's `log_sra_max` and `log_rra_max` have three bits.
-const MAX_RD_ATOMIC: usize = 128;
 
 /// The RDMA limits of one function, as its firmware states them.
 #[doc(alias = "ibv_device_attr")]
@@ -53,12 +49,10 @@ pub struct RdmaLimits {
     pub rc_atomics: bool,
     /// Whether DC has atomic operations.
     pub dc_atomics: bool,
-    /// The most WQEBBs of a send queue.
-    pub(super) max_send_blocks: usize,
-    // The most outstanding reads and atomics of an RC requester, an RC responder and a DCI.
-    pub(super) max_qp_init_rd_atom: usize,
-    pub(super) max_qp_rd_atom: usize,
-    pub(super) max_dc_init_rd_atom: usize,
+    /// The limits of an RC queue pair.
+    pub rc: TransportLimits,
+    /// Those of a DC initiator, alone or in a pool, if there is DC.
+    pub dci: Option<TransportLimits>,
 }
 
 impl RdmaLimits {
@@ -104,10 +98,8 @@ impl RdmaLimits {
             },
             rc_atomics: has_atomics(atomic_caps::ATOMIC_SIZE_QP),
             dc_atomics: dc && has_atomics(atomic_caps::ATOMIC_SIZE_DC),
-            max_send_blocks: caps.count(general::LOG_MAX_QP_SZ).min(MAX_BLOCKS),
-            max_qp_init_rd_atom: caps.count(general::LOG_MAX_RA_REQ_QP).min(MAX_RD_ATOMIC),
-            max_qp_rd_atom: caps.count(general::LOG_MAX_RA_RES_QP).min(MAX_RD_ATOMIC),
-            max_dc_init_rd_atom: caps.count(general::LOG_MAX_RA_REQ_DC).min(MAX_RD_ATOMIC),
+            rc: TransportLimits::rc(function),
+            dci: dc.then(|| TransportLimits::dc(function)),
         })
     }
 }

@@ -29,6 +29,7 @@ mod request;
 mod send;
 mod sge;
 mod srq;
+mod transport_limits;
 mod wqe;
 
 pub use self::buffer::Buffer;
@@ -51,4 +52,5 @@ pub use self::region::{Region, Span};
 pub use self::registration::Access;
 pub use self::request::{Operation, Refused, Request, Sink, Source};
 pub use self::send::SendConfig;
+pub use self::transport_limits::TransportLimits;
 pub use crate::error::rdma::{ErrorKind, OutOfRange, Refusal, WorkError};

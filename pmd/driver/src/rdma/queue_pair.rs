@@ -12,7 +12,7 @@ use cxpmd_prm::{
 use super::registration::Registration;
 use super::send::{AtomicResults, SendQueue};
 use super::srq::{SrqAttachment, create_empty_srq};
-use super::wqe::ATOMIC_BYTES;
+use super::wqe::{ATOMIC_BYTES, Encoder};
 use super::{CounterSet, Domain, SendConfig};
 use crate::control::{DeferredStep, Object, ObjectBuilder, Watch};
 use crate::error::{Error, ErrorKind, Result, in_range};
@@ -104,7 +104,8 @@ impl QueuePair {
     /// Creates a QP in RESET, with its SQ and a CQ for that SQ alone.
     pub fn create(domain: &Arc<Domain>, attr: &QpInitAttr<'_>) -> Result<(Self, SendQueue)> {
         let (function, is_dc) = (domain.function(), attr.service == QpService::DCI);
-        let blocks = attr.send.checked_blocks(domain, is_dc)?;
+        let limits = if is_dc { domain.require_dc()? } else { &domain.limits.rc };
+        let blocks = limits.ring_blocks(attr.send)?;
         let depth = attr.send.depth.next_power_of_two();
         let counter_set = domain.counter_set(attr.counters)?;
         let has_atomics = if is_dc { domain.limits.dc_atomics } else { domain.limits.rc_atomics };
@@ -166,7 +167,8 @@ impl QueuePair {
             SendRing::new(entries, blocks, object.number(), &doorbell_record, doorbell.register);
         let cq_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
         let cqn_unless_dc = |cq: &Object| if is_dc { 0 } else { cq.number() };
-        let sq = SendQueue::new(Arc::clone(&object), (ring, cq_ring), attr.send, domain, results);
+        let encoder = Encoder::new(domain, attr.send, limits, has_atomics);
+        let sq = SendQueue::new(Arc::clone(&object), (ring, cq_ring), attr.send, encoder, results);
         let qp = Self {
             repeated_fields: [
                 (qpc::ST, attr.service.0.into()),

@@ -136,7 +136,7 @@ impl RcQueue {
             number: self.qp.number(),
             psn: self.psn,
             mtu: domain.network.roce_mtu,
-            max_reads: domain.limits.max_qp_rd_atom,
+            max_reads: domain.limits.rc.max_responder_reads,
         }
     }
 
@@ -173,7 +173,7 @@ impl RcQueue {
             (qpc::REMOTE_QPN, peer.number),
             (qpc::NEXT_RCV_PSN, peer.psn),
             (qpc::MIN_RNR_NAK, options.min_rnr_timer.into()),
-            (qpc::LOG_RRA_MAX, domain.limits.max_qp_rd_atom.ilog2()),
+            (qpc::LOG_RRA_MAX, domain.limits.rc.max_responder_reads.ilog2()),
             (in_path(ads::SRC_ADDR_INDEX), route.sgid_index.into()),
             (in_path(ads::HOP_LIMIT), path.hop_limit.into()),
             (in_path(ads::TCLASS), path.traffic_class.into()),
@@ -188,7 +188,7 @@ impl RcQueue {
             self.qp.to_rtr(peer.mtu.min(domain.network.roce_mtu), opt_param_mask, &fields);
         let address = in_transition(in_path(ads::RGID_RIP.at(0))).byte();
         to_rtr.input[address..][..16].copy_from_slice(&gid_bytes(peer.ip));
-        let max_rd_atomic = peer.max_reads.min(domain.limits.max_qp_init_rd_atom);
+        let max_rd_atomic = peer.max_reads.min(domain.limits.rc.max_reads);
         self.needs_reset = true;
         self.qp.execute(to_rtr)?;
         self.qp.execute(self.qp.to_rts(options.retries, max_rd_atomic, self.psn))?;

@@ -5,7 +5,7 @@ use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
 
 use super::request::Data;
 use super::sge::Sge;
-use super::{Buffer, Domain, Operation, Refusal, Request, SendConfig};
+use super::{Buffer, Domain, Operation, Refusal, Request, SendConfig, TransportLimits};
 use crate::rings::{NextWqe, Segment};
 
 pub(super) const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
@@ -36,17 +36,24 @@ impl Segments for [Segment] {
 pub(super) struct Encoder {
     pub domain: u32,
     max_inline: usize,
-    max_sge: usize,
+    max_sge: u32,
+    max_read_sge: u32,
     max_message: u64,
     has_atomics: bool,
 }
 
 impl Encoder {
-    pub fn new(domain: &Domain, config: &SendConfig, has_atomics: bool) -> Self {
+    pub fn new(
+        domain: &Domain,
+        config: &SendConfig,
+        limits: &TransportLimits,
+        has_atomics: bool,
+    ) -> Self {
         Self {
             domain: domain.id,
             max_inline: config.max_inline,
-            max_sge: config.max_segments,
+            max_sge: config.max_segments as u32,
+            max_read_sge: config.max_segments.min(limits.max_read_segments) as u32,
             max_message: domain.limits.max_message as u64,
             has_atomics,
         }
@@ -69,9 +76,11 @@ impl Encoder {
         let (end, len) = match &request.data {
             Data::Inline(bytes) => self.write_inline(out, at, bytes)?,
             Data::Span(span) => self.write_sge(out, at, span.0)?,
-            Data::Spans(spans) => self.write_sges(out, at, spans.iter().map(|span| span.0))?,
+            Data::Spans(spans) => {
+                self.write_sges(out, at, request.operation, spans.iter().map(|span| span.0))?
+            }
             Data::Buffer(buffer) if buffer.is_chained() => {
-                self.write_sges(out, at, buffer.segments().map(Buffer::sge))?
+                self.write_sges(out, at, request.operation, buffer.segments().map(Buffer::sge))?
             }
             Data::Buffer(buffer) => self.write_sge(out, at, buffer.sge())?,
             Data::Operands(..) if !remote.address().is_multiple_of(ATOMIC_BYTES as u64) => {
@@ -111,11 +120,13 @@ impl Encoder {
         &self,
         out: &mut (impl Segments + ?Sized),
         mut at: usize,
+        operation: Operation,
         sges: impl Iterator<Item = Sge>,
     ) -> Result<(usize, u64), Refusal> {
+        let max_sge = if operation == Operation::Read { self.max_read_sge } else { self.max_sge };
         let mut total = 0;
         for (count, sge) in sges.enumerate() {
-            if count == self.max_sge {
+            if count == max_sge as usize {
                 return Err(Refusal::TooManySegments);
             }
             let (next, len) = self.write_sge(out, at, sge)?;

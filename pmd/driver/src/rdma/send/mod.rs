@@ -17,7 +17,7 @@ pub(super) use self::post::Destination;
 use self::slot::Slot;
 use super::registration::Registration;
 use super::wqe::Encoder;
-use super::{Buffer, Domain, WorkError};
+use super::{Buffer, WorkError};
 use crate::control::Object;
 use crate::rings::{CompletionRing, SendRing, Table};
 
@@ -58,7 +58,7 @@ impl SendQueue {
         qp: Arc<Object>,
         (ring, cq): (SendRing, CompletionRing),
         config: &SendConfig,
-        domain: &Domain,
+        encoder: Encoder,
         atomic_results: Option<AtomicResults>,
     ) -> Self {
         let depth = config.depth.next_power_of_two();
@@ -70,7 +70,7 @@ impl SendQueue {
             confirmed: 0,
             retired: 0,
             max_outstanding: 0,
-            encoder: Encoder::new(domain, config, atomic_results.is_some()),
+            encoder,
             atomic_results,
             error: None,
             withheld: None,
