@@ -33,9 +33,12 @@ fn value(tape: &mut Tape, verb: &str, word: &'static str) -> &'static str {
         (_, "N" | "VLAN" | "CORES" | "BURSTS") => &["1", "2", "64"],
         ("capture", "OPTIONS...") => &["rx tx count 5 snaplen 64"],
         ("dct", "OPTIONS...") => &["size 4096 key 7"],
-        ("dci", "OPTIONS...") => {
-            &["streams 4 errored-streams 2 retries 1", "size 64 text hi offset 8 stream 0"]
-        }
+        ("dci", "OPTIONS...") => &[
+            "streams 4 errored-streams 2 retries 1",
+            "size 64 text hi offset 8 stream 0",
+            "add 2 offset 8",
+            "compare 0 swap 7 count 2",
+        ],
         _ if word.contains(|it: char| it.is_ascii_uppercase()) => &["0"],
         _ => return word,
     };

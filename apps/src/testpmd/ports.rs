@@ -38,6 +38,7 @@ pub struct Baselines {
     /// The reading when statistics were last shown, for rates.
     pub shown: Counters,
     pub xstats: BTreeMap<String, u64>,
+    pub rdma: cxpmd::rdma::Counters,
 }
 
 pub struct OpenPort {
@@ -101,6 +102,11 @@ impl OpenPort {
         Ok(counters)
     }
 
+    /// If RoCE was off, it is again after this.
+    pub fn rdma_counters(&self) -> Result<cxpmd::rdma::Counters, Failure> {
+        self.device.rdma().and_then(|rdma| rdma.counters()).map_err(on_port(self.number))
+    }
+
     pub fn queues(&mut self) -> Result<&mut Started, Failure> {
         let number = self.number;
         self.started.as_mut().ok_or_else(|| stopped(number))
@@ -148,7 +154,7 @@ impl Ports {
         // The model's counters survive `port reset`, so start from their current values.
         let now = open.counters()?;
         let [cleared, forwarding, shown] = [now.clone(), now.clone(), now];
-        open.baselines = Baselines { cleared, forwarding, shown, xstats: BTreeMap::new() };
+        open.baselines = Baselines { cleared, forwarding, shown, ..Baselines::default() };
         self.0[number] = Some(open);
         Ok(())
     }
@@ -248,7 +254,12 @@ impl Ports {
         let mut sharers = self.sharers(&device);
         sharers.push(settings.port_config());
         self.open_one(number, &device, settings, &sharers)?;
-        self.get_mut(number)?.stop()
+        let port = self.get_mut(number)?;
+        // RDMA's objects, and so its counts, outlive the Ethernet port.
+        if device.active_rdma().is_some() {
+            port.baselines.rdma = port.rdma_counters()?;
+        }
+        port.stop()
     }
 
     /// Closes a port for good.

@@ -32,6 +32,7 @@ pub const COMMANDS: &[Command] = &[
         "The RDMA counters, under the names of Linux's hw_counters",
         show_counters,
     ),
+    Command::new("clear port rdma-counters PORT|all", "Count those from zero", clear_counters),
 ];
 
 pub struct Target {
@@ -141,12 +142,14 @@ fn create(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let port = shell.port(arguments)?.number;
     let (count, size, config) = read_options(arguments)?;
     let (rdma, targets) = (shell.session.rdma(port)?, &mut shell.state.targets);
+    let atomic = if rdma.limits().dc_atomics { Access::ATOMIC } else { Access::NONE };
     for _ in 0..count {
         let id = free_id(&targets.all, "DCT")?;
         let dct = targets.queue(port, &rdma).and_then(|queue| rdma.create_dct(&config, queue));
         let dct = dct.map_err(on_port(port))?;
-        let region =
-            rdma.create_region(size, Access::READ | Access::WRITE).map_err(on_port(port))?;
+        let region = rdma
+            .create_region(size, Access::READ | Access::WRITE | atomic)
+            .map_err(on_port(port))?;
         writeln!(
             shell.out,
             "DCT #{id} created on port {port}: {} {}",
@@ -191,11 +194,17 @@ fn destroy(Shell { state, out, .. }: &mut Shell, arguments: &mut Arguments) -> O
 
 fn show_counters(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     shell.each_port(shell.port_numbers(arguments)?, |port, out| {
-        // If RoCE was off, it is again after this.
-        let counters = port.device.rdma().and_then(|rdma| rdma.counters());
-        let counters = counters.map_err(on_port(port.number))?;
+        let counters = &port.rdma_counters()? - &port.baselines.rdma;
         writeln!(out, "###### RDMA counters for port {:<2}", port.number);
         counters.iter().for_each(|(name, value)| writeln!(out, "{name}: {value}"));
+        Ok(())
+    })
+}
+
+fn clear_counters(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    shell.each_port(shell.port_numbers(arguments)?, |port, out| {
+        port.baselines.rdma = port.rdma_counters()?;
+        writeln!(out, "\n  RDMA counters for port {} cleared", port.number);
         Ok(())
     })
 }
