@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 
 use cxpmd_mem::{Window, barrier};
 
@@ -44,13 +45,15 @@ pub(crate) fn publish_entry(
     host.publish(iova.wrapping_add(body.len() as u64), *ownership)
 }
 
-/// An IOMMU: windows of memory by I/O address. As a [`Host`] it ignores interrupts.
+/// An IOMMU: windows of memory by I/O address, and the eventfds that interrupts go to.
 #[derive(Debug, Default)]
 pub struct DmaMaps {
     /// In order of address. Guests map from the top down, and a deque grows cheaply at both ends.
     maps: VecDeque<Map>,
     /// Addresses of this process at which no access may start, though they are mapped.
     denied: Range<usize>,
+    /// For each enabled MSI-X vector. An interrupt that has none is lost.
+    pub(crate) eventfds: Vec<Option<OwnedFd>>,
 }
 
 #[derive(Debug)]
@@ -147,7 +150,18 @@ impl Host for DmaMaps {
         self.locate(iova, true).map(|(window, offset)| window.store_u8(offset, byte))
     }
 
-    fn interrupt(&mut self, _vector: u16) {}
+    fn interrupt(&mut self, vector: u16) {
+        if let Some(Some(eventfd)) = self.eventfds.get(usize::from(vector)) {
+            signal(eventfd, vector.into());
+        }
+    }
+}
+
+/// Delivers an interrupt.
+pub(crate) fn signal(eventfd: &OwnedFd, vector: usize) {
+    if let Err(cause) = rustix::io::write(eventfd, &1u64.to_ne_bytes()) {
+        tracing::warn!("cannot signal interrupt vector {vector}: {cause}");
+    }
 }
 
 #[cfg(test)]

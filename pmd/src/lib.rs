@@ -25,6 +25,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "tokio")]
+mod async_queue;
 mod checksum;
 mod device;
 pub mod error;
@@ -37,6 +39,8 @@ mod smoltcp_device;
 mod spec;
 mod tx_buffer;
 
+#[cfg(feature = "tokio")]
+pub use async_queue::AsyncQueue;
 pub use checksum::{update_checksum, update_udp_checksum};
 pub use cxpmd_driver::{
     Capture, CaptureOptions, CaptureStats, CommandError, CommandTrace, Drops, Error, Ethernet,
@@ -44,7 +48,8 @@ pub use cxpmd_driver::{
     FlowTarget, Formats, HealthReport, IpVersion, Limits, Link, MacAddress, Masked, Nic,
     NicOptions, ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError,
     QueueInfo, QueueState, Queues, Result, Rss, RssFields, RxQueue, RxQueueConfig, RxStats,
-    Statistic, Stop, Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Worker,
+    Statistic, Stop, Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Waitable, Waker, Worker,
+    wait_any,
 };
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;

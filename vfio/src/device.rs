@@ -1,5 +1,7 @@
 //! The interface between the driver and a PCI function, which a card and the model both implement.
 
+use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use cxpmd_mem::{Region, Window};
@@ -60,4 +62,17 @@ pub unsafe trait Device: Send + Sync {
 
     /// Undoes the [`Device::map_dma`] that returned `iova`. On failure the region is leaked.
     fn unmap_dma(&self, iova: u64) -> Result<(), Error>;
+
+    /// Enables MSI-X with up to `wanted` vectors, and returns how many there are: at least one.
+    /// None signals anything yet. The default is a device without interrupts.
+    fn enable_interrupts(&self, _wanted: u16) -> Result<u16, Error> {
+        Err(Error::refused(&self.info().name, "enable MSI-X", io::ErrorKind::Unsupported.into()))
+    }
+
+    /// Has an enabled vector signal `eventfd`, or nothing. An interrupt that comes during the
+    /// change may be lost, and after a failure the vector may signal nothing.
+    fn route_interrupt(&self, vector: u16, _eventfd: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+        let action = format!("route MSI-X vector {vector}");
+        Err(Error::refused(&self.info().name, action, io::ErrorKind::Unsupported.into()))
+    }
 }

@@ -1,10 +1,12 @@
 //! The model as a driver's [`Device`].
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use cxpmd_mem::{Region, Window};
 use cxpmd_vfio::{Device, DeviceInfo, Error};
+use rustix::io::Errno;
 
 use super::machine::{Shared, WireOwner};
 use super::thread;
@@ -27,7 +29,10 @@ impl Function {
     }
 
     fn refuse(&self, action: String) -> Error {
-        let cause = io::ErrorKind::InvalidInput.into();
+        self.fail(action, io::ErrorKind::InvalidInput.into())
+    }
+
+    fn fail(&self, action: String, cause: io::Error) -> Error {
         Error::Refused { device: self.info.name.clone(), action, cause }
     }
 }
@@ -83,6 +88,31 @@ unsafe impl Device for Function {
     fn unmap_dma(&self, iova: u64) -> Result<(), Error> {
         let was_mapped = self.shared.lock().unmap(iova);
         was_mapped.then_some(()).ok_or_else(|| self.refuse(format!("unmap I/O address {iova:#x}")))
+    }
+
+    fn enable_interrupts(&self, wanted: u16) -> Result<u16, Error> {
+        let mut machine = self.shared.lock();
+        if machine.refuses_interrupts {
+            return Err(self.fail("enable MSI-X".into(), Errno::NOSPC.into()));
+        }
+        let count = wanted.min(machine.nic.pci().msix_vectors);
+        machine.maps.eventfds = (0..count).map(|_| None).collect();
+        Ok(count)
+    }
+
+    fn route_interrupt(&self, vector: u16, eventfd: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+        let action = || format!("route MSI-X vector {vector}");
+        let machine = &mut *self.shared.lock();
+        let route = machine.maps.eventfds.get_mut(usize::from(vector));
+        let route = route.ok_or_else(|| self.refuse(action()))?;
+        // As in the kernel, the old eventfd goes even if the new one is refused.
+        *route = None;
+        if machine.refuses_interrupts && eventfd.is_some() {
+            return Err(self.fail(action(), Errno::NOSPC.into()));
+        }
+        let copy = eventfd.map(|fd| fd.try_clone_to_owned()).transpose();
+        *route = copy.map_err(|cause| self.fail(action(), cause))?;
+        Ok(())
     }
 }
 

@@ -44,6 +44,7 @@ impl Shared {
             bar: Region::sparse(nic.pci().bar_len as usize)?.into(),
             nic,
             latest_doorbell: None,
+            refuses_interrupts: false,
             maps: DmaMaps::default(),
             addresses: IovaSpace::new(IOVA_RANGES),
             map_lengths: BTreeMap::new(),
@@ -87,6 +88,7 @@ pub(super) struct Machine {
     /// The UAR and register of the latest send doorbell, and its words.
     latest_doorbell: Option<((u32, usize), [u32; 2])>,
     pub maps: DmaMaps,
+    pub refuses_interrupts: bool,
     addresses: IovaSpace,
     map_lengths: BTreeMap<u64, u64>,
     /// Absent if only steps move the clock.
@@ -189,6 +191,7 @@ impl Machine {
     pub fn unplug(&mut self) {
         self.nic.set_bus_master(false);
         self.maps.clear();
+        self.maps.eventfds.clear();
         self.is_plugged_in = false;
         // The error is kept for whoever asks.
         let _ = self.nic.flush();

@@ -140,6 +140,11 @@ impl Model {
             .deny(addresses.map_or(0..0, |all| all.start.addr()..all.end.addr()));
     }
 
+    /// Has the host refuse to enable MSI-X or to give a vector an eventfd, as when it is out of IRQs.
+    pub fn refuse_interrupts(&self, refuses: bool) {
+        self.shared.lock().refuses_interrupts = refuses;
+    }
+
     /// Garbles this fraction of one kind of what the card writes, repeatably by `seed`.
     ///
     /// As with a faulty card, a garbled completion can hand over a buffer that is still to be

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 
 use super::message::Refusal;
+use crate::host::signal;
 
 #[derive(Default)]
 struct Vector {
@@ -50,10 +51,8 @@ impl Interrupts {
     pub fn raise(&mut self, index: usize) {
         let Some(vector) = self.0.get_mut(index) else { return };
         vector.pending = vector.eventfd.is_none();
-        if let Some(eventfd) = &vector.eventfd
-            && let Err(cause) = rustix::io::write(eventfd, &1u64.to_ne_bytes())
-        {
-            tracing::warn!("cannot signal interrupt vector {index}: {cause}");
+        if let Some(eventfd) = &vector.eventfd {
+            signal(eventfd, index);
         }
     }
 }

@@ -20,6 +20,7 @@ mod resources;
 mod rings;
 mod sync;
 mod trace;
+mod wait;
 mod worker;
 
 pub use control::Event;
@@ -35,4 +36,5 @@ pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};
 pub use observer::Observer;
 pub use port::{FlowControl, IpVersion, Link, MacAddress, ParseMacError, PortQuery, Trust};
 pub use trace::CommandTrace;
+pub use wait::{Waitable, Waker, wait_any};
 pub use worker::{Stop, Worker};

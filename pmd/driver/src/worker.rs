@@ -1,5 +1,6 @@
 //! Threads that are pinned to a core and poll.
 
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -8,19 +9,42 @@ use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 
 use crate::error::{Error, Result};
+use crate::wait::{Waitable, Wakeup};
 
 /// The size of the kernel's CPU set; `core_affinity` aborts beyond it.
 const MAX_CORES: usize = libc::CPU_SETSIZE as usize;
 
-/// Tells a worker's loop when to end.
+/// Tells a worker's loop when to end. Clones share the request.
+///
+/// A worker that sleeps passes a clone to [`wait_any`](crate::wait_any) with its queues. From the
+/// request on, it ends every such wait.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<CachePadded<AtomicBool>>);
+pub struct Stop(Arc<CachePadded<(AtomicBool, Wakeup)>>);
 
 impl Stop {
     /// Whether the worker should return. It costs one load.
     #[inline]
     pub fn requested(&self) -> bool {
-        self.0.load(Ordering::Acquire)
+        self.0.0.load(Ordering::Acquire)
+    }
+
+    /// Makes the request, from any thread. It takes no lock, so a signal handler may call it.
+    pub fn request(&self) {
+        let (is_requested, wakeup) = &**self.0;
+        is_requested.store(true, Ordering::Release);
+        wakeup.raise();
+    }
+}
+
+impl Waitable for Stop {
+    fn arm(&mut self) -> Result<bool> {
+        // The eventfd is never cleared, since many threads may sleep on it.
+        self.0.1.prepare()?;
+        Ok(!self.requested())
+    }
+
+    fn fd(&self) -> Result<Arc<OwnedFd>> {
+        self.0.1.fd().cloned()
     }
 }
 
@@ -64,7 +88,7 @@ impl<T: Send + 'static> Worker<T> {
 
     /// Asks it to end, without waiting.
     pub fn request_stop(&self) {
-        self.stop.0.store(true, Ordering::Release);
+        self.stop.request();
     }
 
     /// Whether it has returned or panicked.
@@ -91,7 +115,7 @@ impl<T: Send + 'static> Worker<T> {
 
 impl<T> Drop for Worker<T> {
     fn drop(&mut self) {
-        self.stop.0.store(true, Ordering::Release);
+        self.stop.request();
         // A panic has been printed already, and there is nobody to hand it to.
         drop(self.thread.take().map(JoinHandle::join));
     }

@@ -252,6 +252,7 @@ layouts! {
         STEERING_FORMAT_VERSION: Bits(0x444, 4),
         LOG_MAX_UCTX: Bits(0x463, 5),
         LOG_MAX_UMEM: Bits(0x46b, 5),
+        MAX_NUM_EQS: Bits(0x470, 16),
         LOG_MAX_L2_TABLE: Bits(0x483, 5),
         LOG_UAR_PAGE_SZ: Bits(0x490, 16),
         DEVICE_FREQUENCY_MHZ: Bits(0x4c0, 32),

@@ -4,9 +4,11 @@ mod bar;
 mod config;
 mod dma;
 mod group;
+mod msix;
 mod syscalls;
 
 use std::fs::File;
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io, process};
@@ -165,6 +167,16 @@ unsafe impl Device for VfioDevice {
 
     fn unmap_dma(&self, iova: u64) -> Result<(), Error> {
         self.dma.unmap(iova)
+    }
+
+    fn enable_interrupts(&self, wanted: u16) -> Result<u16, Error> {
+        let action = "enable MSI-X (see the kernel log, and whether it was booted with pci=nomsi)";
+        msix::enable(&self.file, wanted).map_err(|cause| self.refused(action, cause))
+    }
+
+    fn route_interrupt(&self, vector: u16, eventfd: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+        msix::route(&self.file, vector, eventfd)
+            .map_err(|cause| self.refused(format!("get an IRQ for MSI-X vector {vector}"), cause))
     }
 }
 

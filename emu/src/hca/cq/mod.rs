@@ -100,8 +100,7 @@ fn write(hca: &mut Hca, host: &mut dyn Host, number: u32, cqe: &mut Cqe, count: 
                 cq.solicited = cq.produced;
             }
             if cq.arming == Arming::Any || (cq.arming == Arming::Solicited && solicited) {
-                cq.arming = Arming::Off;
-                hca.events.push_back(Event::Completion { eq: cq.eq, cq: number });
+                hca.events.push_back(cq.fire(number));
             }
             return;
         }
@@ -161,7 +160,16 @@ pub(crate) fn arm(hca: &mut Hca, uar: u32, word: u32, number: u32) {
         hca.stats.stray_doorbells += 1;
         return;
     };
-    cq.last_armed_by = word;
+    hca.events.extend(arm_with(cq, number, word));
+}
+
+/// Applies an arming word, and gives the event if one is due at once.
+fn arm_with(cq: &mut Cq, number: u32, word: u32) -> Option<Event> {
+    // ASSUMED: any sequence number but the count of the CQ's events arms nothing. Drivers send that
+    // count, and Linux puts another number in the record of a CQ that must not be armed.
+    if record::ARM_SN.in_word(cq.events) != word & record::ARM_SN.in_word(u32::MAX) {
+        return None;
+    }
     let only_solicited = record::ARM_SOLICITED.from_word(word) != 0;
     let seen = record::ARM_CONSUMER_INDEX.from_word(word);
     let since = |count: u32| count.wrapping_sub(seen) & COUNTER_MASK;
@@ -169,22 +177,22 @@ pub(crate) fn arm(hca: &mut Hca, uar: u32, word: u32, number: u32) {
     // Arming fires at once if such a CQE lies between the consumer index and the producer's.
     let has_unseen = (1..=since(cq.produced)).contains(&since(latest));
     if has_unseen {
-        cq.arming = Arming::Off;
-        hca.events.push_back(Event::Completion { eq: cq.eq, cq: number });
+        return Some(cq.fire(number));
     } else if cq.arming != Arming::Any {
         cq.arming = if only_solicited { Arming::Solicited } else { Arming::Any };
     }
+    None
 }
 
-/// Arms each CQ of a UAR whose doorbell record holds an arming word that no doorbell brought. In
+/// Arms each CQ of a UAR from its doorbell record, as firmware does after losing doorbells. In
 /// process, one store to the register can overwrite another before the model sees it.
 pub(crate) fn arm_overwritten(hca: &mut Hca, host: &mut dyn Host, uar: u32) {
     for number in hca.cqs.span() {
-        if let Some(cq) = hca.cqs.get(number).filter(|cq| cq.uar == uar)
+        if let Some(cq) =
+            hca.cqs.get_mut(number).filter(|cq| cq.uar == uar && cq.arming != Arming::Any)
             && let Ok(word) = host.load_be32(cq.record + record::ARM_SN.word() as u64)
-            && word != cq.last_armed_by
         {
-            arm(hca, uar, word, number);
+            hca.events.extend(arm_with(cq, number, word));
         }
     }
 }

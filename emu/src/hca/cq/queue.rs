@@ -12,6 +12,7 @@ use super::compression::Session;
 use crate::hca::capabilities::Capabilities;
 use crate::hca::command::{Command, Outcome, Refusal, require};
 use crate::hca::cqe::Cqe;
+use crate::hca::event::Event;
 use crate::hca::objects::{Id, Kind, Object, Objects, Table};
 use crate::hca::ring::{COUNTER_MASK, PageList};
 use crate::hca::umem::{QueueFields, QueueMemory, Umem};
@@ -41,8 +42,8 @@ pub(crate) struct Cq {
     /// `produced` after the last solicited completion.
     pub(super) solicited: u32,
     pub(super) arming: Arming,
-    /// The value that last armed it.
-    pub(super) last_armed_by: u32,
+    /// How many completion events it has raised.
+    pub(super) events: u32,
     /// Completions that irregular timing has delayed, each with its `advance` if it may be
     /// compressed.
     pub(super) delayed: VecDeque<(Cqe, Option<u16>)>,
@@ -94,7 +95,7 @@ impl Cq {
             consumed: 0,
             solicited: 0,
             arming: Arming::Off,
-            last_armed_by: 0,
+            events: 0,
             delayed: VecDeque::new(),
             delayed_until: Duration::ZERO,
             data: VecDeque::new(),
@@ -116,6 +117,12 @@ impl Cq {
         cqc::STATUS.set(context, self.status);
         cqc::PRODUCER_COUNTER.set(context, self.produced);
         cqc::CONSUMER_COUNTER.set(context, self.consumed);
+    }
+
+    /// Disarms it, and gives its completion event.
+    pub(super) fn fire(&mut self, number: u32) -> Event {
+        (self.arming, self.events) = (Arming::Off, self.events.wrapping_add(1));
+        Event::Completion { eq: self.eq, cq: number }
     }
 
     pub fn has_long_entries(&self) -> bool {

@@ -12,6 +12,7 @@ use super::{Control, Request};
 use crate::error::Error;
 use crate::firmware::Command;
 use crate::sync::pause;
+use crate::wait::Wakeup;
 
 pub(crate) enum DeferredStep {
     Execute(Command),
@@ -38,6 +39,8 @@ pub(super) struct Sequence {
     steps: Vec<DeferredStep>,
     state: AtomicU8,
     failure: OnceLock<Error>,
+    /// Raised when it is done or has failed, since the worker may be asleep.
+    wakeup: Arc<Wakeup>,
 }
 
 impl Sequence {
@@ -56,12 +59,14 @@ impl Sequence {
             }
         }
         self.state.store(DONE, Release);
+        self.wakeup.raise();
         None
     }
 
     pub fn fail(&self, error: Error) {
         self.failure.get_or_init(|| error);
         self.state.store(FAILED, Release);
+        self.wakeup.raise();
     }
 }
 
@@ -69,8 +74,9 @@ impl Sequence {
 pub(crate) struct DeferredCommands(Arc<Sequence>);
 
 impl Control {
-    pub fn defer(&self, steps: Vec<DeferredStep>) -> DeferredCommands {
-        let sequence = Arc::new(Sequence { steps, state: IDLE.into(), failure: OnceLock::new() });
+    pub fn defer(&self, steps: Vec<DeferredStep>, wakeup: &Arc<Wakeup>) -> DeferredCommands {
+        let (failure, wakeup) = (OnceLock::new(), Arc::clone(wakeup));
+        let sequence = Arc::new(Sequence { steps, state: IDLE.into(), failure, wakeup });
         self.send(Request::Defer(Arc::downgrade(&sequence)));
         DeferredCommands(sequence)
     }

@@ -100,13 +100,16 @@ pub(super) fn decode(entry: &Eqe) -> Option<Decoded> {
 pub(super) fn subject(entry: &Eqe) -> Option<(Subject, EventType)> {
     let (kind, data) = (EventType::read(eqe::TYPE, entry), eqe::DATA.of(entry));
     let subject = match kind {
-        EventType::DCT_DRAINED => (EventQueueType::DCT, eqe_dct::DCTN.get32(data)),
+        EventType::DCT_DRAINED => Subject::Queue(EventQueueType::DCT, eqe_dct::DCTN.get32(data)),
         EventType::WQ_CATAS_ERROR
         | EventType::WQ_INVAL_REQ_ERROR
         | EventType::WQ_ACCESS_ERROR
-        | EventType::SRQ_LAST_WQE => {
-            (EventQueueType::read(eqe_qp_srq::TYPE, data), eqe_qp_srq::QP_SRQ_N.get32(data))
-        }
+        | EventType::SRQ_LAST_WQE => Subject::Queue(
+            EventQueueType::read(eqe_qp_srq::TYPE, data),
+            eqe_qp_srq::QP_SRQ_N.get32(data),
+        ),
+        EventType::SRQ_CATAS_ERROR => Subject::Srq(eqe_qp_srq::QP_SRQ_N.get32(data)),
+        EventType::CQ_ERROR => Subject::Cq(eqe_cq_err::CQN.get32(data)),
         _ => return None,
     };
     Some((subject, kind))

@@ -20,13 +20,14 @@ use self::deferred::Sequence;
 pub(crate) use self::deferred::{DeferredCommands, DeferredStep, Progress};
 pub use self::event::Event;
 pub(crate) use self::object::{Object, ObjectBuilder, SharedObject};
-pub(crate) use self::watch::Watch;
 use self::watch::Watches;
+pub(crate) use self::watch::{Subject, Watch};
 use crate::dma::DmaHeap;
 use crate::error::{Cause, Error, Failure, Result};
 use crate::firmware::{BootOptions, Command, DeviceMemory, Started, register_data};
 use crate::sync::lock;
 use crate::trace::{CommandTrace, Tracer};
+use crate::wait::Wakeup;
 
 const THREAD_NAME: &str = "cx-control";
 /// How many events a subscriber may leave unread before it misses some.
@@ -59,6 +60,8 @@ struct Published {
     failure: Mutex<Option<Failure>>,
     subscribers: Mutex<Vec<SyncSender<Event>>>,
     watches: Watches,
+    /// What to raise at the thread's next turn.
+    due_wakeups: Mutex<Vec<Arc<Wakeup>>>,
 }
 
 /// A handle to the control thread. Dropping the last one stops the function.
@@ -84,9 +87,8 @@ impl Control {
         let (report, started) = mpsc::sync_channel(1);
         let tracer = Tracer::new(&device.info().name);
         trace.inspect(|trace| tracer.add(trace));
-        let (failure, subscribers) = Default::default();
-        let published =
-            Arc::new(Published { tracer, failure, subscribers, watches: Watches::default() });
+        let (failure, subscribers, watches, due_wakeups) = Default::default();
+        let published = Arc::new(Published { tracer, failure, subscribers, watches, due_wakeups });
         let for_thread = Arc::clone(&published);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())
@@ -125,6 +127,11 @@ impl Control {
     /// `cause`, if nobody else is told of it, is reported when the device closes.
     pub fn orphan(&self, memory: Vec<DeviceMemory>, cause: Option<Error>) {
         self.send(Request::Orphan(memory, cause));
+    }
+
+    /// Raises `wakeup` at the thread's next turn, which is within its idle interval.
+    pub fn wake_soon(&self, wakeup: &Arc<Wakeup>) {
+        lock(&self.0.published.due_wakeups).push(Arc::clone(wakeup));
     }
 
     pub fn tracer(&self) -> &Tracer {

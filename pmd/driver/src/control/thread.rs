@@ -116,6 +116,7 @@ impl Server {
                 self.post_page_command();
             }
             self.check_health();
+            lock(&self.published.due_wakeups).drain(..).for_each(|wakeup| wakeup.raise());
             if !stopping {
                 self.sample();
                 self.start_deferred();
@@ -271,6 +272,7 @@ impl Server {
 
     fn announce(&self, failure: Failure) {
         if lock(&self.published.failure).replace(failure.clone()).as_ref() != Some(&failure) {
+            self.published.watches.wake_all();
             self.publish(&Event::Failed(failure));
         }
     }

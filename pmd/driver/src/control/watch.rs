@@ -1,4 +1,4 @@
-//! Events about one QP or DCT, recorded for its owner to check or wait for.
+//! Events about one QP, DCT, SRQ or CQ, recorded for its owner to check or wait for.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -10,19 +10,43 @@ use cxpmd_prm::{EventQueueType, EventType};
 
 use super::{Control, Request};
 use crate::sync::{lock, pause};
+use crate::wait::Wakeup;
 
 /// What an event is about.
-pub(super) type Subject = (EventQueueType, u32);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Queue(EventQueueType, u32),
+    Srq(u32),
+    Cq(u32),
+}
 
-/// For each watched object, a bit for each type of event that has come.
+struct Seen {
+    /// A bit for each type of event that has come.
+    events: AtomicU64,
+    /// That of the queue which the object belongs to.
+    wakeup: Option<Arc<Wakeup>>,
+}
+
+impl Seen {
+    fn wake(&self) {
+        self.wakeup.iter().for_each(|wakeup| wakeup.raise());
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Watches(Mutex<HashMap<Subject, Arc<AtomicU64>>>);
+pub(super) struct Watches(Mutex<HashMap<Subject, Arc<Seen>>>);
 
 impl Watches {
     pub fn record(&self, subject: Subject, event: EventType) {
         if let Some(seen) = lock(&self.0).get(&subject) {
-            seen.fetch_or(bit(event), Relaxed);
+            seen.events.fetch_or(bit(event), Relaxed);
+            seen.wake();
         }
+    }
+
+    /// Wakes every queue that sleeps, since each has a watch on its CQ.
+    pub fn wake_all(&self) {
+        lock(&self.0).values().for_each(|seen| seen.wake());
     }
 }
 
@@ -34,13 +58,14 @@ fn bit(event: EventType) -> u64 {
 /// pass to another.
 pub(crate) struct Watch {
     subject: Subject,
-    seen: Arc<AtomicU64>,
+    seen: Arc<Seen>,
     control: Control,
 }
 
 impl Control {
-    pub fn watch(&self, kind: EventQueueType, number: u32) -> Watch {
-        let (subject, seen) = ((kind, number), Arc::default());
+    /// Each event also raises `wakeup`, and so does a failure of the card.
+    pub fn watch(&self, subject: Subject, wakeup: Option<&Arc<Wakeup>>) -> Watch {
+        let seen = Arc::new(Seen { events: 0.into(), wakeup: wakeup.cloned() });
         lock(&self.0.published.watches.0).insert(subject, Arc::clone(&seen));
         Watch { subject, seen, control: self.clone() }
     }
@@ -48,7 +73,7 @@ impl Control {
 
 impl Watch {
     pub fn has_seen(&self, event: EventType) -> bool {
-        self.seen.load(Relaxed) & bit(event) != 0
+        self.seen.events.load(Relaxed) & bit(event) != 0
     }
 
     /// Whether the event has come, or comes within `limit` and before the card fails.
@@ -62,7 +87,7 @@ impl Watch {
     }
 
     pub fn forget(&self) {
-        self.seen.store(0, Relaxed);
+        self.seen.events.store(0, Relaxed);
     }
 }
 

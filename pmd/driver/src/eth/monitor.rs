@@ -105,11 +105,11 @@ impl PortMonitor {
         })
     }
 
-    /// Turns VLAN stripping on or off in each receive queue that exists.
-    pub(super) fn set_vlan_stripping(&self, on: bool) -> Result<()> {
+    /// Calls `change` for each receive queue that exists.
+    pub(super) fn for_each_rq(&self, change: impl Fn(&RqState) -> Result<()>) -> Result<()> {
         self.with(|state| {
             let rx = state.queues.iter().flat_map(|[rx, _]| rx);
-            rx.filter_map(|queue| queue.rq.upgrade()).try_for_each(|rq| rq.set_vlan_stripping(on))
+            rx.filter_map(|queue| queue.rq.upgrade()).try_for_each(|rq| change(&rq))
         })
     }
 

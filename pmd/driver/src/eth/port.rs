@@ -124,6 +124,10 @@ impl OpenPort {
             let rules = self.rules.iter().map(|(id, _)| Client::Rule(id.0));
             let clients = rules.chain(filter.parts().into_iter().map(Client::Filter));
             self.vport.steering().withdraw(&self.vport.function, clients);
+            self.monitor.for_each_rq(|rq| {
+                rq.note_port_stopped();
+                Ok(())
+            })?;
             self.publish(None)?;
         }
         self.vport.function.health()
@@ -214,7 +218,7 @@ impl OpenPort {
         let request = filter_requests(&self.monitor, tirs, new, parts)?;
         let strip = |on| match config.strip_vlan == old.strip_vlan {
             true => Ok(()),
-            false => self.monitor.set_vlan_stripping(on),
+            false => self.monitor.for_each_rq(|rq| rq.set_vlan_stripping(on)),
         };
         let outcome = strip(config.strip_vlan)
             .and_then(|()| vport.steering().submit(&vport.function, request));

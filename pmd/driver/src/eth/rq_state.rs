@@ -5,6 +5,8 @@
 //! empty ring. The card counts no frame for an RQ in reset, but counts `out_of_buffer` for an empty
 //! one. Linux's drop RQ gets `rx_if_down_packets` in the same way.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use cxpmd_prm::{
@@ -17,6 +19,7 @@ use crate::counters::StoppedQueueCounter;
 use crate::error::Result;
 use crate::firmware::Capabilities;
 use crate::sync::lock;
+use crate::wait::Wakeup;
 
 /// The Q counter sets of a port's RQs.
 #[derive(Clone)]
@@ -38,6 +41,8 @@ pub(super) struct RqState {
     sets: RqCounterSets,
     /// Held through each change, since `MODIFY_RQ` must name the state that the RQ is in.
     wanted: Mutex<Wanted>,
+    is_port_stopped: AtomicBool,
+    wakeup: Arc<Wakeup>,
 }
 
 struct Wanted {
@@ -48,9 +53,30 @@ struct Wanted {
 }
 
 impl RqState {
-    pub fn new(object: &Arc<Object>, sets: &RqCounterSets, strip_vlan: bool) -> Arc<Self> {
+    pub fn new(
+        object: &Arc<Object>,
+        sets: &RqCounterSets,
+        strip_vlan: bool,
+        wakeup: &Arc<Wakeup>,
+    ) -> Arc<Self> {
         let wanted = Mutex::new(Wanted { strip_vlan, is_stopped: false, stopped_set: None });
-        Arc::new(Self { object: Arc::clone(object), sets: sets.clone(), wanted })
+        Arc::new(Self {
+            object: Arc::clone(object),
+            sets: sets.clone(),
+            wanted,
+            is_port_stopped: false.into(),
+            wakeup: Arc::clone(wakeup),
+        })
+    }
+
+    /// Tells the queue, which may be asleep, that no frame will be steered to it again.
+    pub fn note_port_stopped(&self) {
+        self.is_port_stopped.store(true, Relaxed);
+        self.wakeup.raise();
+    }
+
+    pub fn is_port_stopped(&self) -> bool {
+        self.is_port_stopped.load(Relaxed)
     }
 
     /// What the card says, except that a stopped queue is given as in reset.

@@ -16,7 +16,7 @@ use crate::control::{Object, ObjectBuilder};
 use crate::dma::DmaBuf;
 use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::Command;
-use crate::resources::{Function, clock};
+use crate::resources::{CqInterrupt, Function, clock};
 use crate::rings::{CompletionRing, SendRing};
 
 /// An MPRQ WQE is a next-segment link, which a cyclic queue ignores, and then one data segment.
@@ -26,6 +26,7 @@ pub(super) const STRIDED_WQE_LEN: usize = wqe_srq_next_seg::BYTES + SEND_WQE_DS;
 pub(super) struct ReceiveParts {
     pub object: Arc<Object>,
     pub completions: CompletionRing,
+    pub interrupt: CqInterrupt,
     pub descriptors: Window,
     pub record: Window,
 }
@@ -41,8 +42,11 @@ pub(super) fn create_receive_queue(
 ) -> Result<ReceiveParts> {
     // The format of mini CQEs is left at zero, which is the one with the RSS hash.
     let compression = formats.compressed_completions.then_some(cqc::CQE_COMP_EN);
-    let (completion_queue, completions) =
-        function.create_completion_queue_with(slots, compression.as_slice())?;
+    let (completion_queue, completions, interrupt) = function.create_completion_queue_with(
+        slots,
+        compression.as_slice(),
+        &function.sleeper(1)?,
+    )?;
     let ring = if formats.has_strides() {
         Ring::new(function, slots / buffers, STRIDED_WQE_LEN)?
     } else {
@@ -79,7 +83,7 @@ pub(super) fn create_receive_queue(
         .owns(ring)
         .create(&function.control)?;
     function.control.execute(modify_rq(&object, QueueState::RST, QueueState::RDY))?;
-    Ok(ReceiveParts { object, completions, descriptors, record })
+    Ok(ReceiveParts { object, completions, interrupt, descriptors, record })
 }
 
 /// Moves an RQ to reset, after which the card no longer writes to its buffers. It cannot be
@@ -158,6 +162,7 @@ pub(super) fn query_state(queue: &Object, sends: bool) -> Result<QueueState> {
 pub(super) struct SendParts {
     pub object: Arc<Object>,
     pub completions: CompletionRing,
+    pub interrupt: CqInterrupt,
     pub ring: SendRing,
 }
 
@@ -169,7 +174,7 @@ pub(super) fn create_send_queue(
     inline_mode: InlineMode,
 ) -> Result<SendParts> {
     // A CQE for each block, because after an error every WQE completes, signalled or not.
-    let (completion_queue, completions) = function.create_completion_queue(blocks)?;
+    let (completion_queue, completions, interrupt) = function.create_completion_queue(blocks)?;
     let doorbell = function.doorbell()?;
     let ring = Ring::new(function, blocks, SEND_WQE_BB)?;
     let context = create_sq_in::CTX;
@@ -198,7 +203,7 @@ pub(super) fn create_send_queue(
         .create(&function.control)?;
     move_send_queue(&object, QueueState::RST, QueueState::RDY)?;
     let ring = SendRing::new(entries, blocks, object.number(), &record, doorbell.register);
-    Ok(SendParts { object, completions, ring })
+    Ok(SendParts { object, completions, interrupt, ring })
 }
 
 /// A cyclic ring and its doorbell record.

@@ -28,6 +28,8 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_LOG_MAX_QP: u32 = 17;
 /// The ISSI (interface step sequence id). At 0, the Ethernet capabilities read as zero.
 const ISSI: u32 = 1;
+/// Log2 of the entries in the EQ for asynchronous events, which is polled and never armed.
+const LOG_ASYNC_EVENTS: u32 = 12;
 
 /// As the fields of [`NicOptions`](crate::NicOptions) with these names.
 #[derive(Clone, Copy)]
@@ -40,8 +42,8 @@ pub(crate) struct BootOptions {
 #[derive(Clone)]
 pub(crate) struct Started {
     pub capabilities: Capabilities,
+    /// The EQ for asynchronous events, and its UAR. A CQ that can never be armed names them.
     pub event_queue: u32,
-    /// The UAR that CQs name. They are never armed, so all can share it.
     pub uar: u32,
 }
 
@@ -167,8 +169,8 @@ impl Firmware {
         if capabilities.general.has(general::DCT) {
             wanted.extend([EventType::DCT_DRAINED, EventType::DCT_KEY_VIOLATION]);
         }
-        let ring = events::ring(&self.heap)?;
-        let (create, entries) = (events::create_command(&ring, uar, &wanted), ring.clone());
+        let ring = events::ring(&self.heap, LOG_ASYNC_EVENTS)?;
+        let (create, entries) = (events::create_command(&ring, uar, 0, &wanted), ring.clone());
         self.keep_until_stopped(Box::new(ring));
         let number = create_eq_out::EQ_NUMBER.get32(&self.execute(create)?);
         self.events = Some(EventQueue::new(number, entries, page));

@@ -97,6 +97,13 @@ impl Capabilities {
         })
     }
 
+    pub fn max_event_queues(&self) -> usize {
+        match self.general.get(general::MAX_NUM_EQS) {
+            0 => self.general.count(general::LOG_MAX_EQ),
+            exact => exact as usize,
+        }
+    }
+
     pub fn has_host_order_atomics(&self) -> bool {
         self.atomic.get(atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE) == Self::HOST_ORDER
     }

@@ -4,7 +4,7 @@
 mod boot;
 pub(crate) mod capabilities;
 mod command;
-mod events;
+pub(crate) mod events;
 pub(crate) mod health;
 mod pages;
 mod queue;

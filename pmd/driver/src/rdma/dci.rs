@@ -15,6 +15,7 @@ use super::{
 use crate::control::DeferredStep;
 use crate::error::{Error, Result, in_range};
 use crate::firmware::Command;
+use crate::resources::Sleeper;
 
 /// How to make a [`Dci`].
 #[doc(alias("mlx5dv_dc_init_attr", "mlx5dv_dci_streams"))]
@@ -75,6 +76,14 @@ pub struct Dci {
 
 impl Dci {
     pub(crate) fn new(domain: &Arc<Domain>, config: &DciConfig) -> Result<Self> {
+        Self::with_sleeper(domain, config, &domain.function().sleeper(1)?)
+    }
+
+    pub(super) fn with_sleeper(
+        domain: &Arc<Domain>,
+        config: &DciConfig,
+        sleeper: &Arc<Sleeper>,
+    ) -> Result<Self> {
         domain.require_dc()?;
         config.retries.check()?;
         check_priority(config.priority)?;
@@ -91,6 +100,7 @@ impl Dci {
                 (qpc::LOG_NUM_DCI_STREAM_CHANNELS, concurrent),
                 (qpc::LOG_NUM_DCI_ERRORED_STREAMS, errored),
             ],
+            sleeper,
         };
         let (qp, sq) = QueuePair::create(domain, &attr)?;
         let mut dci = Self {

@@ -13,7 +13,7 @@ use super::gids::Gid;
 use super::network::mtu_code;
 use super::rc::{DEFAULT_RNR_TIMER, check_rnr_timer};
 use super::{Access, CounterSet, DcEndpoint, Domain, Path, ReceiveQueue, ReceiverId};
-use crate::control::{Object, ObjectBuilder, Watch};
+use crate::control::{Object, ObjectBuilder, Subject, Watch};
 use crate::error::{Error, Result};
 use crate::firmware::{Command, PORT};
 use crate::random::random;
@@ -127,7 +127,8 @@ impl Dct {
                 .needs(&function.protection_domain)
                 .create(&function.control)
                 .map_err(|error| domain.explain_shortage(error))?;
-        let watch = function.control.watch(EventQueueType::DCT, object.number());
+        let watch =
+            function.control.watch(Subject::Queue(EventQueueType::DCT, object.number()), None);
         Ok(Self { watch, object, source, key, id, is_draining: false, domain: Arc::clone(domain) })
     }
 

@@ -14,9 +14,10 @@ use super::send::{AtomicResults, SendQueue};
 use super::srq::{SrqAttachment, create_empty_srq};
 use super::wqe::{ATOMIC_BYTES, Encoder};
 use super::{CounterSet, Domain, SendConfig};
-use crate::control::{DeferredStep, Object, ObjectBuilder, Watch};
+use crate::control::{DeferredStep, Object, ObjectBuilder, Subject, Watch};
 use crate::error::{Error, ErrorKind, Result, in_range};
 use crate::firmware::{Command, PORT};
+use crate::resources::{CqInterrupt, Sleeper};
 use crate::rings::SendRing;
 
 /// Log2 of the packets between ACK requests within a long message. Linux uses the same.
@@ -84,11 +85,15 @@ pub(super) struct QpInitAttr<'a> {
     pub counters: Option<&'a CounterSet>,
     /// Further QPC fields, with their values.
     pub fields: &'a [(Bits, u32)],
+    /// That of the queue which the QP is, or is part of.
+    pub sleeper: &'a Arc<Sleeper>,
 }
 
 pub(super) struct QueuePair {
     watch: Watch,
     object: Arc<Object>,
+    /// That of the SQ's CQ.
+    pub interrupt: CqInterrupt,
     /// The doorbell record, which must be zero whenever the QP leaves RESET.
     record: Window,
     counter_set: u32,
@@ -114,7 +119,8 @@ impl QueuePair {
             memory,
             are_big_endian: !function.capabilities().has_host_order_atomics(),
         });
-        let (send_cq, cq_ring) = function.create_completion_queue(depth)?;
+        let (send_cq, cq_ring, interrupt) =
+            function.create_completion_queue_with(depth, &[], attr.sleeper)?;
         let doorbell = function.doorbell()?;
         let (memory, record) = (function.heap.ring(blocks * SEND_WQE_BB)?, function.heap.record()?);
 
@@ -179,7 +185,11 @@ impl QueuePair {
                 (qpc::LOG_ACK_REQ_FREQ, LOG_ACK_REQUEST_INTERVAL.into()),
             ],
             dma_len: ring_len + cq_len + 2 * doorbell_record.len(),
-            watch: function.control.watch(EventQueueType::QP, object.number()),
+            watch: function.control.watch(
+                Subject::Queue(EventQueueType::QP, object.number()),
+                Some(&attr.sleeper.wakeup),
+            ),
+            interrupt,
             object,
             record: doorbell_record,
             counter_set: counter_set.number(),
@@ -283,6 +293,21 @@ impl QueuePair {
     /// command.
     pub fn check(&self, sq: &SendQueue) -> Result<()> {
         self.domain.function().health()?;
+        self.check_events()?;
+        sq.error().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// [`Waitable::arm`](crate::wait::Waitable::arm) for the QP and its `sq`.
+    pub fn prepare_to_sleep(&self, sq: &mut SendQueue) -> Result<bool> {
+        sq.ring_doorbell();
+        if !self.interrupt.arm_unless(sq.cq(), || sq.has_completion())? {
+            return Ok(false);
+        }
+        self.check_events()?;
+        sq.error().filter(|_| !sq.awaits_flushes()).map_or(Ok(true), |error| Err(error.into()))
+    }
+
+    fn check_events(&self) -> Result<()> {
         let causes = [
             (EventType::WQ_ACCESS_ERROR, "the peer named memory that it may not use"),
             (EventType::WQ_INVAL_REQ_ERROR, "the peer sent an invalid request"),
@@ -293,7 +318,7 @@ impl QueuePair {
                 ErrorKind::QueueFailed,
                 format!("queue pair {:#x} has stopped: {cause}", self.number()),
             )),
-            None => sq.error().map_or(Ok(()), |error| Err(error.into())),
+            None => Ok(()),
         }
     }
 }

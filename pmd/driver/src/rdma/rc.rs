@@ -108,6 +108,7 @@ impl RcQueue {
             srq: srq.as_ref(),
             counters: config.counters.as_ref(),
             fields: &[(qpc::USER_INDEX, id.0)],
+            sleeper: &domain.function().sleeper(1)?,
         };
         let (qp, sq) = QueuePair::create(domain, &attr)?;
         let access =

@@ -9,15 +9,18 @@ use std::{fmt, hint, mem};
 
 use cxpmd_prm::explain::Side;
 use cxpmd_prm::{
-    CqeFormat, CqeOpcode, SEND_WQE_DS, TERMINATE_SCATTER_LIST_LKEY, cmd_hca_cap, cqe64,
+    CqeFormat, CqeOpcode, EventType, SEND_WQE_DS, TERMINATE_SCATTER_LIST_LKEY, cmd_hca_cap, cqe64,
     wqe_srq_next_seg,
 };
 
 use super::sge::Sge;
 use super::srq::{ONE_SGE_STRIDE, SrqAttachment, create_srq};
 use super::{Arrival, Buffer, Domain, Operation, ReceiverId, Refusal, Refused, WorkError};
-use crate::error::{Error, Result, in_range};
+use crate::control::{Subject, Watch};
+use crate::error::{Error, ErrorKind, Result, in_range};
+use crate::resources::CqInterrupt;
 use crate::rings::{CompletionRing, Cqe, Descriptors, DoorbellRecord, Segment, Table};
+use crate::wait::{Wakeup, waitable};
 
 /// The CQ has 128-byte entries, because a DCT can scatter a message to the CQE only with those.
 const CQE_BYTES: usize = 2 * cqe64::BYTES;
@@ -87,6 +90,8 @@ pub struct ReceiveQueue {
     /// `max_sge` is 1, and otherwise [`NO_FAST_POST`].
     fast_post_domain: u32,
     has_garbled_cqe: bool,
+    watch: Watch,
+    interrupt: CqInterrupt,
     attachment: SrqAttachment,
     slots: Table<Slot>,
     domain: Arc<Domain>,
@@ -100,7 +105,7 @@ impl ReceiveQueue {
         in_range("a receive queue's max_segments", max_sge, 1..=limits.max_receive_segments)?;
         let size = (config.depth + 1).next_power_of_two();
         let stride = ((1 + max_sge) * SEND_WQE_DS).next_power_of_two();
-        let (cq_object, cq) = function.create_completion_queue(size)?;
+        let (cq_object, cq, interrupt) = function.create_completion_queue(size)?;
         let (srq, wqes, record) = create_srq(function, size, stride)?;
 
         let scatters =
@@ -119,6 +124,8 @@ impl ReceiveQueue {
             max_sge,
             fast_post_domain: if max_sge == 1 { domain.id } else { NO_FAST_POST },
             has_garbled_cqe: false,
+            watch: function.control.watch(Subject::Srq(srq.number()), Some(interrupt.wakeup())),
+            interrupt,
             attachment: SrqAttachment { srq, cq: cq_object, cs_res, domain: domain.id },
             slots: Table::new(size),
             domain: Arc::clone(domain),
@@ -311,13 +318,32 @@ impl ReceiveQueue {
         }
     }
 
-    /// Returns an error if the card has failed, or has written an invalid CQE. Call it when nothing
-    /// has arrived for a while.
+    /// Returns an error if the card has failed, has stopped the SRQ, or has written an invalid CQE.
+    /// Call it when nothing has arrived for a while.
     pub fn check(&self) -> Result<()> {
         self.domain.function().health()?;
+        if self.watch.has_seen(EventType::SRQ_CATAS_ERROR) {
+            let number = self.attachment.srq.number();
+            let why = format!("receive queue {number:#x} has stopped: the card could not use it");
+            return Err(Error::state(ErrorKind::QueueFailed, why));
+        }
         if self.has_garbled_cqe { Err(WorkError::GARBLED.into()) } else { Ok(()) }
     }
+
+    fn wakeup(&self) -> &Wakeup {
+        self.interrupt.wakeup()
+    }
+
+    fn prepare_to_sleep(&mut self) -> Result<bool> {
+        let is_armed = self.interrupt.arm_unless(&self.cq, || self.cq.peek().is_some())?;
+        if is_armed { self.check().map(|()| true) } else { Ok(false) }
+    }
 }
+
+waitable!(
+    /// Sleeps until [`ReceiveQueue::poll`] has a completion to return.
+    ReceiveQueue
+);
 
 /// In a version 1 CQE, the `srqn` field holds the `user_index` of the QP or DCT.
 #[inline(always)]

@@ -71,13 +71,17 @@ impl Function {
         Ok(least_used.expect("the first UAR is for sharing").clone())
     }
 
-    fn allocate_uar(&self, is_combined: bool, is_exclusive: bool) -> Result<Vec<Doorbell>> {
-        let uar = ObjectBuilder::new(
+    pub(super) fn create_uar(&self) -> Result<Arc<Object>> {
+        ObjectBuilder::new(
             Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES),
             Command::new(Opcode::DEALLOC_UAR, dealloc_uar_in::BYTES),
         )
         .numbered(alloc_uar_out::UAR, dealloc_uar_in::UAR)
-        .create(&self.control)?;
+        .create(&self.control)
+    }
+
+    fn allocate_uar(&self, is_combined: bool, is_exclusive: bool) -> Result<Vec<Doorbell>> {
+        let uar = self.create_uar()?;
         let page = uar_page(&*self.device, self.capabilities(), uar.number())?;
         // A function without BlueFlame reports no register size, but still has the 8-byte doorbell.
         let stated = self.capabilities().general.count(cmd_hca_cap::LOG_BF_REG_SIZE);

@@ -1,8 +1,10 @@
-//! Firmware objects that Ethernet and RDMA both build on: the PD, UARs, memory keys and CQs.
+//! Firmware objects that Ethernet and RDMA both build on: the PD, UARs, memory keys, CQs and
+//! their interrupts.
 
 pub(crate) mod clock;
 mod doorbells;
 mod fresh_addresses;
+mod interrupts;
 #[allow(unsafe_code)]
 mod keys;
 
@@ -16,6 +18,8 @@ use cxpmd_prm::{
 use cxpmd_vfio::Device;
 
 use self::doorbells::Doorbells;
+use self::interrupts::Vectors;
+pub(crate) use self::interrupts::{CqInterrupt, Sleeper};
 use self::keys::PoolKeys;
 pub(crate) use self::keys::{Addressing, MemoryKey, PoolKey};
 use crate::control::{Control, Object, ObjectBuilder};
@@ -32,6 +36,7 @@ pub(crate) struct Function {
     started: Started,
     pub protection_domain: Arc<Object>,
     doorbells: Mutex<Doorbells>,
+    vectors: Mutex<Vectors>,
     pool_keys: Mutex<PoolKeys>,
     created_pools: Mutex<Vec<WeakPool>>,
     pub control: Control,
@@ -52,6 +57,7 @@ impl Function {
         .numbered(alloc_pd_out::PD, dealloc_pd_in::PD)
         .create(&control)?;
         Ok(Self {
+            vectors: Mutex::new(Vectors::enable(&*device, &started.capabilities)),
             device,
             heap,
             started,
@@ -115,37 +121,41 @@ impl Function {
         entries.list_pages(wq::PAS, context);
     }
 
-    /// Creates a CQ of `entries`, a power of two, and the ring to poll it through.
+    /// Creates a CQ of `entries`, a power of two, the ring to poll it through, and its interrupt.
     pub fn create_completion_queue<const ENTRY: usize>(
         &self,
         entries: usize,
-    ) -> Result<(Arc<Object>, CompletionRing<ENTRY>)> {
-        self.create_completion_queue_with(entries, &[])
+    ) -> Result<(Arc<Object>, CompletionRing<ENTRY>, CqInterrupt)> {
+        self.create_completion_queue_with(entries, &[], &self.sleeper(1)?)
     }
 
-    /// The same, with these bits of its context set.
+    /// The same, with these bits of its context set, for the queue that has `sleeper`.
     pub fn create_completion_queue_with<const ENTRY: usize>(
         &self,
         entries: usize,
         features: &[Bits],
-    ) -> Result<(Arc<Object>, CompletionRing<ENTRY>)> {
+        sleeper: &Arc<Sleeper>,
+    ) -> Result<(Arc<Object>, CompletionRing<ENTRY>, CqInterrupt)> {
         let (memory, record) = (self.heap.ring(entries * ENTRY)?, self.heap.record()?);
         let ring = CompletionRing::new(memory.clone(), entries, record.clone());
-        let context = create_cq_in::CQ_CONTEXT;
+        CqInterrupt::init_record(&record);
+        let (context, (eq, uar)) = (create_cq_in::CQ_CONTEXT, sleeper.eq_and_uar());
         let mut create = Command::new(Opcode::CREATE_CQ, create_cq_in::PAS.end(memory.pages()))
             .with(context.field(cqc::CQE_SZ), (ENTRY / cqe64::BYTES).ilog2())
             .with(context.field(cqc::LOG_CQ_SIZE), entries.ilog2())
-            .with(context.field(cqc::UAR_PAGE), self.started.uar)
-            .with(context.field(cqc::C_EQN_OR_APU_ELEMENT), self.started.event_queue)
+            .with(context.field(cqc::UAR_PAGE), uar)
+            .with(context.field(cqc::C_EQN_OR_APU_ELEMENT), eq)
             .with(context.field(cqc::LOG_PAGE_SIZE), memory.log_page_size())
             .with(context.field(cqc::DBR_ADDR), record.iova());
         features.iter().for_each(|&bit| context.field(bit).set(&mut create.input, true));
         memory.list_pages(create_cq_in::PAS, &mut create.input);
-        let queue =
+        let arming_record = record.clone();
+        let builder =
             ObjectBuilder::new(create, Command::new(Opcode::DESTROY_CQ, destroy_cq_in::BYTES))
                 .numbered(create_cq_out::CQN, destroy_cq_in::CQN)
-                .owns((memory, record))
-                .create(&self.control)?;
-        Ok((queue, ring))
+                .owns((memory, record));
+        let queue = sleeper.keep_for(builder).create(&self.control)?;
+        let interrupt = CqInterrupt::new(&queue, arming_record, sleeper);
+        Ok((queue, ring, interrupt))
     }
 }

@@ -228,6 +228,11 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         (count < self.size() && (owner != 0) == has_wrapped).then_some(cqe)
     }
 
+    /// The consumer index, of which only the low 24 bits count.
+    pub fn consumed(&self) -> u32 {
+        self.consumed
+    }
+
     pub fn size(&self) -> usize {
         self.size as usize
     }

@@ -15,6 +15,7 @@ mod light;
 mod metadata;
 mod refill;
 mod scatter;
+mod sleep;
 
 use std::fmt;
 use std::mem::MaybeUninit;
@@ -35,7 +36,7 @@ use crate::control::Object;
 use crate::counters::{RxCounters, RxStats};
 use crate::error::{Error, QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
-use crate::resources::{Function, PoolKey};
+use crate::resources::{CqInterrupt, Function, PoolKey};
 use crate::rings::{CompletionRing, DoorbellRecord, Segment, Table};
 
 /// The ring is refilled once it lacks this many WQEs. An MPRQ is refilled after each WQE.
@@ -90,6 +91,7 @@ pub struct RxQueue {
     state: Arc<RqState>,
     /// While the queue is stopped, the `receive` that it starts with.
     suspended: Option<Receive>,
+    interrupt: Box<CqInterrupt>,
 }
 
 impl RxQueue {
@@ -152,8 +154,9 @@ impl RxQueue {
             },
             counters: Arc::clone(counters),
             tap: Tap::default(),
-            state: RqState::new(&parts.object, sets, config.strip_vlan),
+            state: RqState::new(&parts.object, sets, config.strip_vlan, parts.interrupt.wakeup()),
             suspended: None,
+            interrupt: Box::new(parts.interrupt),
             object: parts.object,
             source: Arc::clone(source),
             pool: key.pool.clone(),

@@ -17,6 +17,7 @@ mod light;
 mod lkeys;
 mod sends;
 mod single;
+mod sleep;
 
 use std::fmt;
 use std::sync::Arc;
@@ -36,6 +37,7 @@ use crate::counters::{TxCounters, TxStats};
 use crate::error::{QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
 use crate::port::Vport;
+use crate::resources::CqInterrupt;
 use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
 
 /// A completion is asked for once this many packets have gone without, or a quarter of the ring.
@@ -98,6 +100,7 @@ pub struct TxQueue {
     vport: Arc<Vport>,
     /// While the queue is stopped, the `send` that it starts with.
     suspended: Option<Send>,
+    interrupt: Box<CqInterrupt>,
 }
 
 impl TxQueue {
@@ -168,6 +171,7 @@ impl TxQueue {
             lkeys: pools.into_iter().collect(),
             vport: Arc::clone(vport),
             suspended: None,
+            interrupt: Box::new(parts.interrupt),
         })
     }
 

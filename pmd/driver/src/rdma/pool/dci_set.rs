@@ -56,6 +56,11 @@ impl DciSet {
         self.0 &= self.0 - 1;
     }
 
+    pub fn iter(mut self) -> impl Iterator<Item = u32> {
+        let mut cursor = 0;
+        std::iter::from_fn(move || self.take_round_robin(&mut cursor))
+    }
+
     /// Removes and returns the first index from `cursor` on, wrapping to 0, and moves the cursor
     /// past it.
     #[inline(always)]

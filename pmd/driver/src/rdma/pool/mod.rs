@@ -17,6 +17,7 @@ mod backlog;
 mod dci_set;
 mod failures;
 mod peers;
+mod sleep;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -119,9 +120,10 @@ impl DciPool {
         let mut config = config.clone();
         let retries_rnr = config.retries.rnr_count == INFINITE_RNR_RETRY;
         config.retries.rnr_count -= u8::from(retries_rnr);
+        let sleeper = domain.function().sleeper(count)?;
         let create = |_| {
-            let dci = Dci::new(domain, &config)?;
-            let reset = domain.function().control.defer(dci.reset_steps());
+            let dci = Dci::with_sleeper(domain, &config, &sleeper)?;
+            let reset = domain.function().control.defer(dci.reset_steps(), &sleeper.wakeup);
             Ok(PoolDci { reset, dci, peer_index: 0, to_retry: WrList::EMPTY })
         };
         let dcis: Box<[PoolDci]> = (0..count).map(create).collect::<Result<_>>()?;

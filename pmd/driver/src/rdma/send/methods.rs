@@ -74,7 +74,22 @@ macro_rules! send_queue_methods {
             pub fn state(&self) -> $crate::error::Result<$crate::rdma::QueueState> {
                 self.qp.state()
             }
+
+            fn wakeup(&self) -> &$crate::wait::Wakeup {
+                self.qp.interrupt.wakeup()
+            }
+
+            fn prepare_to_sleep(&mut self) -> $crate::error::Result<bool> {
+                self.qp.prepare_to_sleep(&mut self.sq)
+            }
         }
+
+        $crate::wait::waitable!(
+            /// Rings the doorbell, and sleeps until [`poll`](Self::poll) has work. That is a
+            /// completion, or room that unsignalled requests have left, for which it returns
+            /// `None`. A queue that has stopped gives its flushed requests, and then an error.
+            $name
+        );
 
         impl ::std::fmt::Debug for $name {
             fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {

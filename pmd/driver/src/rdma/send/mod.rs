@@ -104,6 +104,20 @@ impl SendQueue {
         (self.max_outstanding as usize).saturating_sub(self.outstanding())
     }
 
+    pub fn cq(&self) -> &CompletionRing {
+        &self.cq
+    }
+
+    /// Whether `poll` has a CQE to read, or a WR whose CQE it has consumed already.
+    pub fn has_completion(&self) -> bool {
+        self.retired != self.confirmed || self.cq.peek().is_some()
+    }
+
+    /// Whether it has stopped, and the card is still to flush some of its WRs.
+    pub fn awaits_flushes(&self) -> bool {
+        self.outstanding() > 0 && self.error.is_some_and(|error| error != WorkError::GARBLED)
+    }
+
     /// The bytes of its slots and atomic results. The rings are not included.
     pub fn memory_len(&self) -> usize {
         let atomic_results = self.atomic_results.as_ref().map_or(0, |it| it.memory.len);

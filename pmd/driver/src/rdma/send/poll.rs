@@ -175,7 +175,7 @@ impl SendQueue {
 
     /// As [`SendQueue::poll`], but returns `None` only when the CQ is empty.
     fn poll_reported(&mut self) -> Option<Completion> {
-        while self.retired != self.confirmed || self.cq.peek().is_some() {
+        while self.has_completion() {
             if let Some(reported) = self.poll() {
                 return Some(reported);
             }
