@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::{Error, PageSize, Region};
+use crate::{Error, PageSize, Region, base_page_size, whole_pages};
 
 /// The free ranges of an IOVA space.
 #[derive(Clone, Debug, Default)]
@@ -19,17 +19,38 @@ impl IovaSpace {
         Self { free: ranges.map(RangeInclusive::into_inner).collect() }
     }
 
-    /// Allocates IOVAs for `region`, aligned so that the IOMMU and the card can use large pages.
+    /// Allocates IOVAs for the pages of `region`, and returns that of its first byte. It has the
+    /// same offset as the byte within a hugepage, so that the IOMMU and the card can use those.
     pub fn allocate_for(&mut self, region: &Region) -> Result<u64, Error> {
-        let align = region.page_size().bytes().max(PageSize::Huge2M.bytes());
-        self.allocate(region.len() as u64, align as u64)
+        let huge = [PageSize::Huge1G, PageSize::Huge2M].map(PageSize::bytes);
+        let align = if region.is_applications() {
+            // Small ones are packed, since gaps between thousands would make first fit slow.
+            huge.into_iter().find(|&size| size <= region.len()).unwrap_or_else(base_page_size)
+        } else {
+            region.page_size().bytes().max(PageSize::Huge2M.bytes())
+        } as u64;
+        let pages = region.pages();
+        let first_page = self.allocate_at(pages.end - pages.start, align, pages.start % align)?;
+        Ok(first_page + (region.as_ptr().addr() as u64 - pages.start))
+    }
+
+    /// Undoes the [`IovaSpace::allocate_for`] that returned `iova` for a region of `len` bytes.
+    pub fn release_for(&mut self, iova: u64, len: usize) {
+        let pages = whole_pages(iova, len);
+        self.release(pages.start, pages.end - pages.start);
     }
 
     /// Allocates the lowest free range of `len` addresses that starts at a multiple of `align`.
     /// Address 0 is never used, so that a zeroed WQE causes an IOMMU fault.
     pub fn allocate(&mut self, len: u64, align: u64) -> Result<u64, Error> {
+        self.allocate_at(len, align, 0)
+    }
+
+    /// The same, for a range that starts `offset` after a multiple of `align`.
+    fn allocate_at(&mut self, len: u64, align: u64, offset: u64) -> Result<u64, Error> {
         let fit = self.free.iter().find_map(|(&first, &last)| {
-            let start = first.max(1).checked_next_multiple_of(align)?;
+            let aligned = first.max(1).saturating_sub(offset).checked_next_multiple_of(align)?;
+            let start = aligned.checked_add(offset)?;
             let end = start.checked_add(len.checked_sub(1)?)?;
             (end <= last).then_some((first, start, end, last))
         });
@@ -75,6 +96,27 @@ mod tests {
         assert_eq!(space.allocate(4096, 4096).unwrap(), 4096);
         assert_eq!(space.allocate(4 << 30, 1 << 30).unwrap(), 4 << 30);
         assert!(matches!(space.allocate(1 << 39, 4096), Err(Error::IovaExhausted { .. })));
+    }
+
+    #[test]
+    fn an_applications_memory_keeps_its_offset_in_the_largest_page_that_it_could_fill() {
+        const MIB: usize = 1 << 20;
+        let (mut space, page) = (IovaSpace::new(RANGES), base_page_size());
+        let whole = std::sync::Arc::new(Region::sparse(2048 * MIB).unwrap());
+        let cases = [(1, 1, page), (page - 1, 2, page), (5 * page + 7, 2 * MIB, 2 * MIB)];
+        let mut taken = Vec::new();
+        for (offset, len, align) in cases.into_iter().chain([(3 * MIB + 9, 1024 * MIB, 1 << 30)]) {
+            let start = std::ptr::NonNull::new(whole.as_ptr().wrapping_add(offset)).unwrap();
+            #[allow(unsafe_code)]
+            // SAFETY: it lies in `whole`, and is never accessed.
+            let region = unsafe { Region::of_application(start, len, true, whole.clone()) };
+            let iova = space.allocate_for(&region).unwrap();
+            assert_eq!(iova as usize % align, start.addr().get() % align);
+            taken.push((iova, len));
+        }
+        assert_eq!([taken[0].0, taken[1].0], [page + 1, 3 * page - 1].map(|at| at as u64));
+        taken.into_iter().for_each(|(iova, len)| space.release_for(iova, len));
+        assert_eq!(space.free, IovaSpace::new(RANGES).free);
     }
 
     proptest! {

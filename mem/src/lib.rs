@@ -31,5 +31,5 @@ pub use iova::IovaSpace;
 pub use packet::{Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, SharedPacket, Tso};
 pub use pool::weak::WeakPool;
 pub use pool::{Pool, PoolConfig};
-pub use region::{Region, base_page_size};
+pub use region::{Region, base_page_size, whole_pages};
 pub use window::Window;

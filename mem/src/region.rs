@@ -2,9 +2,10 @@
 
 use std::alloc::Layout;
 use std::fs::File;
-use std::io;
+use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::Once;
+use std::sync::{Arc, Once};
+use std::{fmt, io};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -24,6 +25,15 @@ pub struct Region {
 enum Owner {
     DefaultHugePages(Layout),
     Mapping { _unmapped_on_drop: MmapRaw },
+    Application { _owner: KeptAlive, is_writable: bool },
+}
+
+struct KeptAlive(#[expect(dead_code, reason = "it is only dropped")] Arc<dyn Send + Sync>);
+
+impl fmt::Debug for KeptAlive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 // SAFETY: a region only owns its mapping; it gives out nothing but the raw address.
@@ -59,6 +69,58 @@ impl Region {
         mapping
             .and_then(|mapping| Self::from_mapping(mapping, PageSize::Ordinary))
             .map_err(|cause| Error::Map { len, cause })
+    }
+
+    /// Maps the whole of an application's file, shared.
+    pub fn of_file(file: &File, is_writable: bool) -> io::Result<Self> {
+        let options = MmapOptions::new();
+        let mapping =
+            if is_writable { options.map_raw(file) } else { options.map_raw_read_only(file) }?;
+        let (start, len) = (mapping.as_mut_ptr(), mapping.len());
+        let start = NonNull::new(start).filter(|_| len > 0);
+        let start = start.ok_or(io::Error::new(io::ErrorKind::InvalidInput, "it is empty"))?;
+        // SAFETY: the mapping is new, and nothing borrows it. If it is read-only, a write faults.
+        Ok(unsafe { Self::of_application(start, len, is_writable, Arc::new(mapping)) })
+    }
+
+    /// The application's own memory, at any alignment. `len` must not be 0.
+    ///
+    /// # Safety
+    ///
+    /// The bytes stay valid while `owner` lives. The caller keeps each access, by a device or
+    /// through a window, from conflicting with a reference to them, and unless `is_writable` makes
+    /// no write.
+    pub unsafe fn of_application(
+        start: NonNull<u8>,
+        len: usize,
+        is_writable: bool,
+        owner: Arc<dyn Send + Sync>,
+    ) -> Self {
+        assert!(len > 0);
+        let owner = Owner::Application { _owner: KeptAlive(owner), is_writable };
+        Self { start, len, page_size: PageSize::Ordinary, owner }
+    }
+
+    /// Whether the application chose the memory, so that nothing is known of its pages.
+    pub fn is_applications(&self) -> bool {
+        matches!(self.owner, Owner::Application { .. })
+    }
+
+    /// Whether a device may write it.
+    pub fn is_writable(&self) -> bool {
+        !matches!(self.owner, Owner::Application { is_writable: false, .. })
+    }
+
+    /// The addresses of the whole pages that it lies in.
+    pub fn pages(&self) -> Range<u64> {
+        whole_pages(self.as_ptr().addr() as u64, self.len)
+    }
+
+    /// Faults its pages in, as pinning them does, and fails if one is not mapped for that access.
+    /// It needs Linux 5.14.
+    pub fn populate(&self) -> io::Result<()> {
+        let writes = self.is_writable();
+        self.advise(if writes { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ })
     }
 
     /// The first byte.
@@ -131,8 +193,10 @@ impl Region {
     }
 
     fn advise(&self, advice: libc::c_int) -> io::Result<()> {
-        // SAFETY: the range is this mapping, and no advice used here changes its contents.
-        match unsafe { libc::madvise(self.as_ptr().cast(), self.len, advice) } {
+        let Range { start, end } = self.pages();
+        let first_page = self.as_ptr().with_addr(start as usize);
+        // SAFETY: no advice used here changes what the pages hold.
+        match unsafe { libc::madvise(first_page.cast(), (end - start) as usize, advice) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
@@ -162,7 +226,7 @@ impl Region {
             // Fails on a kernel without transparent hugepages, which only costs speed.
             let _ = self.advise(libc::MADV_HUGEPAGE);
         }
-        match self.advise(libc::MADV_POPULATE_WRITE) {
+        match self.populate() {
             // Linux before 5.14 lacks the advice.
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => {
                 for offset in (0..self.len).step_by(self.page_size.bytes()) {
@@ -183,6 +247,12 @@ impl Drop for Region {
             unsafe { hugepage_rs::dealloc(self.as_ptr(), layout) };
         }
     }
+}
+
+/// The addresses of the ordinary pages that hold `len` bytes from `start`.
+pub fn whole_pages(start: u64, len: usize) -> Range<u64> {
+    let page = base_page_size() as u64;
+    start - start % page..(start + len as u64).next_multiple_of(page)
 }
 
 /// The size of the system's ordinary pages.

@@ -154,6 +154,18 @@ impl Window {
         unsafe { std::slice::from_raw_parts(first, self.len / size_of::<u64>()) }
     }
 
+    /// The window as 8-bit atomics, for the bytes that [`Window::words`] cannot reach.
+    #[inline]
+    pub fn atomic_bytes(&self) -> &[AtomicU8] {
+        // SAFETY: they are the window, and `self` keeps the memory mapped.
+        unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.len) }
+    }
+
+    /// Whether its region [may be written](Region::is_writable).
+    pub fn is_writable(&self) -> bool {
+        self.region.is_writable()
+    }
+
     #[inline]
     fn bytes_at(&self, offset: usize, len: usize) -> *mut u8 {
         assert!(self.contains(offset, len), "access outside a memory window");

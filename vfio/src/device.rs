@@ -34,8 +34,8 @@ impl DeviceInfo {
 ///
 /// DMA-mapped memory holds packets that safe code borrows. So an implementation must access it only
 /// where and when a ConnectX would, given the commands and WQEs that it has received. It must not
-/// access it after [`Device::unmap_dma`] or [`Device::reset`] has succeeded, or while bus mastering
-/// is off.
+/// access it after [`Device::unmap_dma`], [`Device::revoke_dma`] or [`Device::reset`] has succeeded,
+/// or while bus mastering is off, and must never write a region that is not writable.
 pub unsafe trait Device: Send + Sync {
     /// Its PCI identity and resources.
     fn info(&self) -> &DeviceInfo;
@@ -56,12 +56,18 @@ pub unsafe trait Device: Send + Sync {
     /// mastering is off afterwards.
     fn reset(&self) -> Result<(), Error>;
 
-    /// Maps all of `region` for DMA, and returns its IOVA, which is a multiple of 2 MiB. The region
-    /// stays alive while it is mapped.
+    /// Pins the pages of `region`, maps them for DMA, and returns the IOVA of its first byte, which
+    /// [`IovaSpace::allocate_for`](cxpmd_mem::IovaSpace::allocate_for) chooses. The region stays
+    /// alive while it is mapped.
     fn map_dma(&self, region: &Arc<Region>) -> Result<u64, Error>;
 
     /// Undoes the [`Device::map_dma`] that returned `iova`. On failure the region is leaked.
     fn unmap_dma(&self, iova: u64) -> Result<(), Error>;
+
+    /// Unmaps a region and lets go of it, but gives its IOVAs to no other until
+    /// [`Device::unmap_dma`]. So a key that could not be destroyed reaches nothing. On failure the
+    /// region stays mapped.
+    fn revoke_dma(&self, iova: u64) -> Result<(), Error>;
 
     /// Enables MSI-X with up to `wanted` vectors, and returns how many there are: at least one.
     /// None signals anything yet. The default is a device without interrupts.

@@ -164,6 +164,28 @@ pub enum Fault {
         /// The limit in bytes.
         allowed: u64,
     },
+    /// The kernel's limit on the number of DMA maps has been reached. Each registration is one.
+    #[error(
+        "the kernel allows no more DMA maps; register fewer and larger blocks of memory, or raise \
+         /sys/module/vfio_iommu_type1/parameters/dma_entry_limit and open the device again"
+    )]
+    TooManyDmaMaps,
+    /// The kernel cannot pin memory that the application tried to register.
+    #[error(
+        "the kernel cannot pin this memory for DMA; {}. GPU memory, dma-buf and DAX files are not \
+         supported",
+        if *for_writing {
+            "every page must be mapped writable, and none may be a shared mapping of a file on \
+             disk: register such memory read-only, or keep the file in tmpfs or hugetlbfs"
+        } else {
+            "every page must be mapped readable, and none may lie past the end of its file"
+        }
+    )]
+    #[non_exhaustive]
+    CannotPin {
+        /// Whether the card was to write the memory.
+        for_writing: bool,
+    },
     /// Too few hugepages are free.
     #[error(transparent)]
     TooFewHugePages(cxpmd_mem::Error),
@@ -233,6 +255,14 @@ pub struct GroupMember {
     pub driver: String,
     /// Whether it is a ConnectX function too.
     pub is_connectx: bool,
+}
+
+impl Fault {
+    /// For the model, which refuses the same memory.
+    #[doc(hidden)]
+    pub fn cannot_pin(region: &cxpmd_mem::Region) -> Self {
+        Self::CannotPin { for_writing: region.is_writable() }
+    }
 }
 
 impl GroupMember {

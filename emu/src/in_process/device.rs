@@ -9,7 +9,7 @@ use cxpmd_vfio::{Device, DeviceInfo, Error};
 use rustix::io::Errno;
 
 use super::machine::{Shared, WireOwner};
-use super::thread;
+use super::{pinning, thread};
 use crate::profile::PciIdentity;
 
 pub(super) struct Function {
@@ -82,12 +82,20 @@ unsafe impl Device for Function {
     }
 
     fn map_dma(&self, region: &Arc<Region>) -> Result<u64, Error> {
-        Ok(self.shared.lock().map(region)?)
+        pinning::check(region)?;
+        self.shared.lock().map(region)
     }
 
     fn unmap_dma(&self, iova: u64) -> Result<(), Error> {
-        let was_mapped = self.shared.lock().unmap(iova);
-        was_mapped.then_some(()).ok_or_else(|| self.refuse(format!("unmap I/O address {iova:#x}")))
+        self.revoke_dma(iova)?;
+        self.shared.lock().release(iova);
+        Ok(())
+    }
+
+    fn revoke_dma(&self, iova: u64) -> Result<(), Error> {
+        // The region may own an application's value, whose drop must not run under the lock.
+        let region = self.shared.lock().revoke(iova);
+        region.map(drop).ok_or_else(|| self.refuse(format!("unmap I/O address {iova:#x}")))
     }
 
     fn enable_interrupts(&self, wanted: u16) -> Result<u16, Error> {

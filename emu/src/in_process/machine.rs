@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use cxpmd_mem::{IovaSpace, Region, Window};
@@ -18,6 +18,9 @@ use crate::stats::Leaks;
 
 /// What a 39-bit IOMMU allows on x86: all but the window that MSI writes go to.
 const IOVA_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
+
+/// How many maps Linux's vfio_iommu_type1 allows by default.
+const DMA_ENTRY_LIMIT: usize = u16::MAX as usize;
 
 /// The offsets in a BlueFlame register of the two 64-bit words of a WQE's second segment.
 const SECOND_SEGMENT: [usize; 2] = [16, 24];
@@ -47,7 +50,7 @@ impl Shared {
             refuses_interrupts: false,
             maps: DmaMaps::default(),
             addresses: IovaSpace::new(IOVA_RANGES),
-            map_lengths: BTreeMap::new(),
+            mapped: BTreeMap::new(),
             started: (pace == Pace::Threaded).then(Instant::now),
             skipped: Duration::ZERO,
             is_plugged_in: true,
@@ -90,7 +93,8 @@ pub(super) struct Machine {
     pub maps: DmaMaps,
     pub refuses_interrupts: bool,
     addresses: IovaSpace,
-    map_lengths: BTreeMap<u64, u64>,
+    /// The length and the region of each map that has addresses.
+    mapped: BTreeMap<u64, (usize, Weak<Region>)>,
     /// Absent if only steps move the clock.
     started: Option<Instant>,
     /// The time that steps have added.
@@ -172,19 +176,30 @@ impl Machine {
         self.nic.reset(now);
     }
 
-    pub fn map(&mut self, region: &Arc<Region>) -> Result<u64, cxpmd_mem::Error> {
+    pub fn map(&mut self, region: &Arc<Region>) -> Result<u64, cxpmd_vfio::Error> {
+        if self.maps.len() >= DMA_ENTRY_LIMIT {
+            return Err(cxpmd_vfio::Fault::TooManyDmaMaps.into());
+        }
         let iova = self.addresses.allocate_for(region)?;
-        self.maps.insert(iova, Arc::clone(region).into(), true);
-        self.map_lengths.insert(iova, region.len() as u64);
+        // An IOMMU maps whole pages. Here the bytes around the region fault, so a stray DMA shows.
+        self.maps.insert(iova, Arc::clone(region).into(), region.is_writable());
+        self.mapped.insert(iova, (region.len(), Arc::downgrade(region)));
         Ok(iova)
     }
 
-    /// False if no map starts there.
-    pub fn unmap(&mut self, iova: u64) -> bool {
-        let Some(len) = self.map_lengths.remove(&iova) else { return false };
-        self.maps.remove(iova, len);
-        self.addresses.release(iova, len);
-        true
+    /// Unmaps a region, and returns it unless it has gone. `None` if no map starts there.
+    pub fn revoke(&mut self, iova: u64) -> Option<Option<Arc<Region>>> {
+        let (len, region) = self.mapped.get(&iova)?;
+        let region = region.upgrade();
+        self.maps.remove(iova, *len as u64);
+        Some(region)
+    }
+
+    /// Frees the addresses of a map that has been revoked.
+    pub fn release(&mut self, iova: u64) {
+        if let Some((len, _)) = self.mapped.remove(&iova) {
+            self.addresses.release_for(iova, len);
+        }
     }
 
     /// Stops the card and lets go of the driver's memory. What was left is still counted.
@@ -209,6 +224,6 @@ impl Machine {
     }
 
     pub fn leaks(&self) -> Leaks {
-        Leaks { dma_maps: self.map_lengths.len(), ..self.nic.leaks() }
+        Leaks { dma_maps: self.mapped.len(), ..self.nic.leaks() }
     }
 }

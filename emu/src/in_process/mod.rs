@@ -4,6 +4,7 @@
 mod device;
 mod machine;
 mod model;
+mod pinning;
 mod schedule;
 mod thread;
 

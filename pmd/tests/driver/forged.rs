@@ -46,6 +46,9 @@ unsafe impl Device for Spy {
         self.1.lock().unwrap().retain(|map| map.0 != iova);
         self.0.unmap_dma(iova)
     }
+    fn revoke_dma(&self, iova: u64) -> Result<(), Error> {
+        self.0.revoke_dma(iova)
+    }
 }
 
 struct Forger {

@@ -169,6 +169,10 @@ unsafe impl Device for VfioDevice {
         self.dma.unmap(iova)
     }
 
+    fn revoke_dma(&self, iova: u64) -> Result<(), Error> {
+        self.dma.revoke(iova)
+    }
+
     fn enable_interrupts(&self, wanted: u16) -> Result<u16, Error> {
         let action = "enable MSI-X (see the kernel log, and whether it was booted with pci=nomsi)";
         msix::enable(&self.file, wanted).map_err(|cause| self.refused(action, cause))

@@ -3,20 +3,23 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::mem::{MaybeUninit, offset_of};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::os::fd::AsRawFd;
 use std::{io, ptr};
 
 use vfio_bindings::bindings::vfio::{
-    VFIO_BASE, VFIO_IOMMU_INFO_CAPS, VFIO_IOMMU_TYPE1_INFO_CAP_IOVA_RANGE, VFIO_TYPE,
-    VFIO_TYPE1v2_IOMMU, vfio_info_cap_header as CapHeader, vfio_iommu_type1_info as IommuInfo,
-    vfio_iommu_type1_info_cap_iova_range as RangesCap, vfio_iova_range as IovaRange,
+    VFIO_BASE, VFIO_DMA_MAP_FLAG_READ, VFIO_DMA_MAP_FLAG_WRITE, VFIO_IOMMU_INFO_CAPS,
+    VFIO_IOMMU_TYPE1_INFO_CAP_IOVA_RANGE, VFIO_TYPE, VFIO_TYPE1v2_IOMMU,
+    vfio_info_cap_header as CapHeader, vfio_iommu_type1_dma_map as DmaMap,
+    vfio_iommu_type1_info as IommuInfo, vfio_iommu_type1_info_cap_iova_range as RangesCap,
+    vfio_iova_range as IovaRange,
 };
 use vfio_ioctls::VfioContainer;
 
 const VFIO_CHECK_EXTENSION: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 1);
 const VFIO_DEVICE_RESET: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 11);
 const VFIO_IOMMU_GET_INFO: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 12);
+const VFIO_IOMMU_MAP_DMA: libc::Ioctl = libc::_IO(VFIO_TYPE as u32, VFIO_BASE + 13);
 
 /// For a kernel that does not report ranges (before 5.4): 39 bits, less x86's MSI window.
 const FALLBACK_RANGES: [RangeInclusive<u64>; 2] = [0..=0xfedf_ffff, 0xfef0_0000..=(1 << 39) - 1];
@@ -38,6 +41,28 @@ pub(crate) fn lacks_iommu_driver(container: &File) -> bool {
 pub(super) fn reset_device(device: &File) -> io::Result<()> {
     // SAFETY: the request takes no argument.
     check(unsafe { libc::ioctl(device.as_raw_fd(), VFIO_DEVICE_RESET) })
+}
+
+/// Pins the process's `pages` and maps them at `iova`. vfio-ioctls makes only writable maps.
+///
+/// # Safety
+///
+/// The device's accesses to the pages are sound until they are unmapped.
+pub(super) unsafe fn map_dma(
+    container: &VfioContainer,
+    iova: u64,
+    pages: Range<u64>,
+    is_writable: bool,
+) -> io::Result<()> {
+    let map = DmaMap {
+        argsz: size_of::<DmaMap>() as u32,
+        flags: VFIO_DMA_MAP_FLAG_READ | if is_writable { VFIO_DMA_MAP_FLAG_WRITE } else { 0 },
+        vaddr: pages.start,
+        iova,
+        size: pages.end - pages.start,
+    };
+    // SAFETY: the kernel only reads `map`, and the caller answers for the pages.
+    check(unsafe { libc::ioctl(container.as_raw_fd(), VFIO_IOMMU_MAP_DMA, &raw const map) })
 }
 
 /// The IOVA ranges that the container's IOMMU can map.
