@@ -47,6 +47,7 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
             "max_message": rdma.map(|rdma| rdma.max_message),
             "max_receive_depth": rdma.map(|rdma| rdma.max_receive_depth),
             "max_receive_segments": rdma.map(|rdma| rdma.max_receive_segments),
+            "max_windows": rdma.map(|rdma| rdma.max_windows),
         },
         "rc": transport(rdma.map(|rdma| rdma.rc)),
         "dc": of_dc,

@@ -31,6 +31,11 @@ impl DmaMap {
     pub fn iova(&self) -> u64 {
         self.iova
     }
+
+    /// Takes the memory from the device now. The IOVAs stay out of use until this is dropped.
+    pub fn revoke(&self) -> Result<()> {
+        Ok(self.device.revoke_dma(self.iova)?)
+    }
 }
 
 impl Drop for DmaMap {

@@ -192,7 +192,8 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         Refusal::Full | Refusal::Recovering => ErrorKind::WouldBlock,
         Refusal::NotConnected => ErrorKind::InvalidState,
         Refusal::Failed | Refusal::StreamFailed => ErrorKind::QueueFailed,
-        Refusal::NoSuchStream | Refusal::NoSuchPeer => ErrorKind::NotFound,
+        Refusal::NoFreeWindow => ErrorKind::NoSpace,
+        Refusal::NoSuchStream | Refusal::NoSuchPeer | Refusal::NoSuchWindow => ErrorKind::NotFound,
         Refusal::PeerDown => ErrorKind::Unreachable,
         Refusal::NoAtomics => ErrorKind::Unsupported,
         Refusal::InlineTooLong
@@ -200,6 +201,8 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         | Refusal::TooLong
         | Refusal::PastRemoteEnd
         | Refusal::Misaligned
+        | Refusal::EmptyWindow
+        | Refusal::WindowTooFragmented
         | Refusal::ForeignMemory => ErrorKind::InvalidInput,
     }
 }
@@ -216,7 +219,10 @@ fn of_device(error: &cxpmd_vfio::Error) -> ErrorKind {
             }
             Fault::InUse { .. } => ErrorKind::Busy,
             Fault::AlreadyOpen { .. } => ErrorKind::AlreadyStarted,
-            Fault::MemlockTooLow { .. } | Fault::TooFewHugePages(_) => ErrorKind::OutOfMemory,
+            Fault::MemlockTooLow { .. } | Fault::TooFewHugePages(_) | Fault::TooManyDmaMaps => {
+                ErrorKind::OutOfMemory
+            }
+            Fault::CannotPin { .. } => ErrorKind::InvalidInput,
             _ => ErrorKind::NotSetUp,
         },
         _ => ErrorKind::Other,

@@ -125,6 +125,36 @@ impl fmt::Display for WorkError {
     }
 }
 
+/// Why memory was not registered or deregistered, with that memory handed back.
+#[derive(thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct RegistrationError<T> {
+    /// Why.
+    pub error: super::Error,
+    /// What was passed in.
+    pub memory: T,
+}
+
+impl<T> RegistrationError<T> {
+    pub(crate) fn map<U>(self, wrap: impl FnOnce(T) -> U) -> RegistrationError<U> {
+        RegistrationError { error: self.error, memory: wrap(self.memory) }
+    }
+}
+
+/// The message alone, since the memory may be gigabytes.
+impl<T> fmt::Debug for RegistrationError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<T> From<RegistrationError<T>> for super::Error {
+    fn from(failed: RegistrationError<T>) -> Self {
+        failed.error
+    }
+}
+
 /// Why a queue did not take a request or a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -175,6 +205,18 @@ pub enum Refusal {
     /// The memory was registered with another device.
     #[error("the memory was registered with another device")]
     ForeignMemory,
+    /// Every window of the pool is bound, or its invalidation has not been polled.
+    #[error("no window is free; invalidate one and poll, or make the pool larger")]
+    NoFreeWindow,
+    /// The window has been invalidated already, or is another pool's.
+    #[error("the pool has no such window bound")]
+    NoSuchWindow,
+    /// A window was to have no bytes.
+    #[error("a window needs at least one byte")]
+    EmptyWindow,
+    /// A window was to join more than four buffers or spans.
+    #[error("a window joins at most four buffers or spans")]
+    WindowTooFragmented,
 }
 
 impl Refusal {
@@ -200,12 +242,25 @@ pub enum OutOfRange {
         /// The size of the buffer or region.
         size: usize,
     },
-    /// A word does not start at a multiple of its size.
-    #[error("offset {0} is not a multiple of 8")]
+    /// A word's address is not a multiple of its size. In memory that the driver allocated, that is
+    /// so of its offset too.
+    #[error("the word at offset {0} is not at a multiple of 8")]
     Misaligned(usize),
     /// A span is longer than a message can be.
     #[error("a span of {0} bytes is longer than the longest message")]
     TooLong(usize),
+    /// The region is a file that was mapped for reading alone.
+    #[error("the region is read-only")]
+    ReadOnly,
+    /// A buffer has fewer bytes before its start than were asked for.
+    #[error("{len} bytes do not fit in a headroom of {headroom}")]
+    #[non_exhaustive]
+    NoHeadroom {
+        /// The bytes that were to be added.
+        len: usize,
+        /// The bytes that can be.
+        headroom: usize,
+    },
 }
 
 impl OutOfRange {

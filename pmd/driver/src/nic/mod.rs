@@ -2,6 +2,8 @@
 //! API, and leave the work to the layers below.
 
 mod ethernet;
+#[allow(unsafe_code)]
+mod memory;
 mod options;
 mod rdma;
 

@@ -10,7 +10,7 @@ use crate::port::MacAddress;
 use crate::rdma::{
     Access, AddressHandle, Buffer, CounterSet, Counters, DcEndpoint, Dci, DciConfig, DciPool, Dct,
     DctConfig, Domain, IpPrefix, Path, RcConfig, RcQueue, RdmaLimits, ReceiveConfig, ReceiveQueue,
-    Region,
+    Region, WindowPool,
 };
 
 /// A function's RDMA, which creates all other RDMA objects. It stands for both the `ibv_context`
@@ -69,6 +69,12 @@ impl Rdma {
     #[doc(alias = "ibv_reg_mr")]
     pub fn create_region(&self, len: usize, access: Access) -> Result<Region> {
         Region::new(&self.domain, len, access)
+    }
+
+    /// Makes `count` memory windows, up to [`RdmaLimits::max_windows`].
+    #[doc(alias = "ibv_alloc_mw")]
+    pub fn create_window_pool(&self, count: usize) -> Result<WindowPool> {
+        WindowPool::new(&self.domain, count)
     }
 
     /// Makes a shared receive queue (SRQ) and its CQ, with no buffers yet.

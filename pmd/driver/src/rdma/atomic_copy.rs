@@ -1,18 +1,81 @@
 //! Copies to and from memory that other threads use at the same time.
 //!
 //! A plain copy would be a data race, and so would atomic accesses of different sizes. So every
-//! access is to a whole word, as those of `Region::load` and `store` are.
+//! access is to a whole word, as those of `Region::load` and `store` are. Only where the
+//! application's memory starts or ends inside a word are the bytes accessed singly, and always so.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+
+use cxpmd_mem::Window;
 
 const WORD: usize = size_of::<u64>();
 /// The compiler neither merges nor unrolls atomic accesses unless their count is a constant.
 const UNROLLED: usize = 8;
 
+/// Memory at any alignment. Each method panics if its range lies outside.
+#[derive(Clone)]
+pub(super) struct AtomicBytes {
+    bytes: Window,
+    /// The whole words of `bytes`, if it has any.
+    words: Option<Window>,
+    /// How many bytes lie before the first multiple of 8.
+    head: usize,
+}
+
+impl AtomicBytes {
+    pub fn new(bytes: Window) -> Self {
+        let head = head_len(bytes.as_ptr().addr(), bytes.len());
+        let words = bytes.slice(head, (bytes.len() - head) / WORD * WORD);
+        Self { words: words.filter(|words| !words.is_empty()), head, bytes }
+    }
+
+    /// The word at `offset`, unless that is not aligned.
+    #[inline]
+    pub fn word(&self, offset: usize) -> Option<&AtomicU64> {
+        let offset = offset.checked_sub(self.head).filter(|at| at.is_multiple_of(WORD))?;
+        self.words().get(offset / WORD)
+    }
+
+    #[inline]
+    pub fn read(&self, offset: usize, out: &mut [u8]) {
+        let inside = self.inside_words(offset, out.len());
+        for at in (0..inside.start).chain(inside.end..out.len()) {
+            out[at] = self.bytes.atomic_bytes()[offset + at].load(Relaxed);
+        }
+        if !inside.is_empty() {
+            read(self.words(), offset + inside.start - self.head, &mut out[inside]);
+        }
+    }
+
+    #[inline]
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        let inside = self.inside_words(offset, bytes.len());
+        for at in (0..inside.start).chain(inside.end..bytes.len()) {
+            self.bytes.atomic_bytes()[offset + at].store(bytes[at], Relaxed);
+        }
+        if !inside.is_empty() {
+            write(self.words(), offset + inside.start - self.head, &bytes[inside]);
+        }
+    }
+
+    #[inline]
+    fn words(&self) -> &[AtomicU64] {
+        self.words.as_ref().map_or(&[], Window::words)
+    }
+
+    /// Which of `len` bytes from `offset` lie in whole words.
+    #[inline]
+    fn inside_words(&self, offset: usize, len: usize) -> Range<usize> {
+        let index_of = |edge: usize| edge.saturating_sub(offset).min(len);
+        index_of(self.head)..index_of(self.head + size_of_val(self.words()))
+    }
+}
+
 /// Fills `out` from byte `offset` of `words` on.
 #[inline]
-pub(super) fn read(words: &[AtomicU64], offset: usize, out: &mut [u8]) {
+fn read(words: &[AtomicU64], offset: usize, out: &mut [u8]) {
     let load = |word: &AtomicU64| word.load(Relaxed).to_ne_bytes();
     let (head, rest) = out.split_at_mut(head_len(offset, out.len()));
     if !head.is_empty() {
@@ -31,7 +94,7 @@ pub(super) fn read(words: &[AtomicU64], offset: usize, out: &mut [u8]) {
 
 /// Copies `bytes` to byte `offset` of `words`.
 #[inline]
-pub(super) fn write(words: &[AtomicU64], offset: usize, bytes: &[u8]) {
+fn write(words: &[AtomicU64], offset: usize, bytes: &[u8]) {
     let (head, rest) = bytes.split_at(head_len(offset, bytes.len()));
     if !head.is_empty() {
         write_part(&words[offset / WORD], offset % WORD, head);
@@ -72,14 +135,21 @@ mod tests {
     fn every_range_is_copied_as_a_plain_copy_would() {
         const LEN: usize = 20 * WORD;
         let source: [u8; LEN] = std::array::from_fn(|at| at as u8);
-        for (start, end) in (0..=LEN).flat_map(|end| (0..=end).map(move |start| (start, end))) {
-            let words = [const { AtomicU64::new(u64::MAX) }; LEN / WORD];
-            let (mut expected, mut back) = ([u8::MAX; LEN], vec![0; end - start]);
-            expected[start..end].copy_from_slice(&source[start..end]);
-            write(&words, start, &source[start..end]);
-            read(&words, start, &mut back);
-            assert_eq!(words.map(|word| word.into_inner().to_ne_bytes()).as_flattened(), expected);
-            assert_eq!(back, source[start..end]);
+        let page = Window::from(cxpmd_mem::Region::sparse(LEN).unwrap());
+        // Aligned; with both ends inside a word; and within one word, or two.
+        for (first, len) in [(0, LEN), (3, LEN - 5), (1, 4), (6, 7)] {
+            let memory = AtomicBytes::new(page.slice(first, len).unwrap());
+            for (start, end) in (0..=len).flat_map(|end| (0..=end).map(move |start| (start, end))) {
+                let (mut expected, mut back) = ([u8::MAX; LEN], vec![0; end - start]);
+                page.write(0, &expected);
+                expected[first..][start..end].copy_from_slice(&source[start..end]);
+                memory.write(start, &source[start..end]);
+                memory.read(start, &mut back);
+                assert_eq!(back, source[start..end]);
+                let mut found = [0; LEN];
+                page.read(0, &mut found);
+                assert_eq!(found, expected);
+            }
         }
     }
 }

@@ -6,6 +6,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::{fmt, iter, slice};
 
+use cxpmd_prm::TERMINATE_SCATTER_LIST_LKEY;
+
+use super::claims::Claim;
 use super::registration::{MAX_REGISTERED, Registration};
 use super::sge::Sge;
 use super::{Domain, OutOfRange};
@@ -19,6 +22,9 @@ use crate::rings::Segment;
 /// The slice is the first [`len`](slice::len) bytes of the [capacity](Buffer::capacity): all of it
 /// in a new buffer, and the message in one that has received. Buffers that are
 /// [chained](Buffer::chain) are posted as the SGEs of one request.
+///
+/// It comes from [`Rdma::create_buffers`](crate::Rdma::create_buffers), or is a part of the
+/// application's [own memory](super::Registered).
 #[doc(alias("ibv_sge", "SGE"))]
 pub struct Buffer(ManuallyDrop<Box<Inner>>);
 
@@ -27,17 +33,27 @@ const CHAINED: u32 = 0;
 
 struct Inner {
     /// The data segment for its whole capacity, encoded once so that posting a receive only copies
-    /// it.
+    /// it. Its address is that of `start` in the mkey, which need not be the pointer.
     receive_segment: Segment,
     start: NonNull<u8>,
     len: u32,
     capacity: u32,
+    /// The bytes before `start` that are the buffer's too.
+    headroom: u32,
     lkey: u32,
     domain: u32,
     /// See [`Buffer::domain_if_unchained`].
     domain_if_unchained: u32,
     next: Option<Buffer>,
-    memory: Arc<Registration>,
+    backing: Backing,
+}
+
+/// What keeps a buffer's bytes alive, and its alone.
+enum Backing {
+    /// Memory that was allocated for it and its siblings.
+    Allocated(Arc<Registration>),
+    /// A part of the application's memory.
+    Claimed(Arc<Registration>, Arc<Claim>),
 }
 
 // SAFETY: `Inner` owns its bytes as a `Box<[u8]>` does.
@@ -54,33 +70,47 @@ impl Buffer {
         let stride = len.next_multiple_of(CACHE_LINE);
         let most = MAX_BUFFERS.min(MAX_REGISTERED / stride);
         in_range("the number of buffers of this length", count, 1..=most)?;
-        Ok(Self::split(Registration::private(domain, count * stride)?, count, len as u32, stride))
+        let memory = Arc::new(Registration::private(domain, count * stride)?);
+        assert!(memory.is_private());
+        let backing = || Backing::Allocated(Arc::clone(&memory));
+        // SAFETY: the memory is new and zeroed, no peer has its key, and the ranges are disjoint.
+        (0..count).map(|index| unsafe { Self::new(backing(), index * stride, len) }).collect()
     }
 
-    /// Splits private memory into `count` buffers, `stride` bytes apart.
-    fn split(memory: Registration, count: usize, len: u32, stride: usize) -> Vec<Self> {
-        assert!(len as usize <= stride && memory.is_private());
-        let memory = Arc::new(memory);
-        let buffer = |index| {
-            let bytes = memory.bytes.slice(index * stride, len as usize);
-            let start = bytes.and_then(|bytes| NonNull::new(bytes.as_ptr()));
-            let start = start.expect("the memory was allocated for these buffers");
-            Self(ManuallyDrop::new(Box::new(Inner {
-                receive_segment: Segment::data(len, memory.key.lkey, start.addr().get() as u64),
-                start,
-                len,
-                capacity: len,
-                lkey: memory.key.lkey,
-                domain: memory.domain,
-                domain_if_unchained: memory.domain,
-                next: None,
-                memory: Arc::clone(&memory),
-            })))
-        };
-        (0..count).map(buffer).collect()
+    /// The bytes of `claim`.
+    ///
+    /// # Safety
+    ///
+    /// `claim` is on the bytes of `memory`, which are initialised and writable, and which nothing
+    /// accesses without a claim.
+    pub(super) unsafe fn claimed(memory: &Arc<Registration>, claim: Claim) -> Result<Self> {
+        let (offset, len) = claim.extent();
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(Backing::Claimed(Arc::clone(memory), Arc::new(claim)), offset, len) }
     }
 
-    /// The most bytes that it can hold.
+    /// # Safety
+    ///
+    /// The bytes are initialised, and are this buffer's alone while `backing` lives.
+    unsafe fn new(backing: Backing, offset: usize, len: usize) -> Result<Self> {
+        let (Backing::Allocated(memory) | Backing::Claimed(memory, _)) = &backing;
+        let sge = memory.span(offset, len)?.0;
+        let start = NonNull::new(memory.bytes.as_ptr().wrapping_add(offset));
+        Ok(Self(ManuallyDrop::new(Box::new(Inner {
+            receive_segment: sge.segment,
+            start: start.expect("no memory is at address 0"),
+            len: sge.len,
+            capacity: sge.len,
+            headroom: 0,
+            lkey: memory.key.lkey,
+            domain: sge.domain,
+            domain_if_unchained: sge.domain,
+            next: None,
+            backing,
+        }))))
+    }
+
+    /// The most bytes that it can hold, after its [headroom](Buffer::headroom).
     #[inline]
     pub fn capacity(&self) -> usize {
         self.0.capacity as usize
@@ -100,6 +130,38 @@ impl Buffer {
         self.set_len(bytes.len())?;
         self.copy_from_slice(bytes);
         Ok(())
+    }
+
+    /// The bytes that [`Buffer::prepend`] can add: those that were trimmed.
+    #[inline]
+    pub fn headroom(&self) -> usize {
+        self.0.headroom as usize
+    }
+
+    /// Removes bytes from the front, such as a header, without moving the rest. They are left out
+    /// of its capacity too, so a receive does not fill them, until [`Buffer::reset`].
+    #[inline]
+    pub fn trim_front(&mut self, len: usize) -> Result<(), OutOfRange> {
+        OutOfRange::check(0, len, self.len())?;
+        let headroom = self.0.headroom + len as u32;
+        self.0.set_headroom(headroom);
+        Ok(())
+    }
+
+    /// Grows it at the front, into its headroom, and returns the new bytes. They hold old data.
+    #[inline]
+    pub fn prepend(&mut self, len: usize) -> Result<&mut [u8], OutOfRange> {
+        let headroom = self.headroom();
+        let left = headroom.checked_sub(len).ok_or(OutOfRange::NoHeadroom { len, headroom })?;
+        self.0.set_headroom(left as u32);
+        Ok(&mut self[..len])
+    }
+
+    /// Makes its slice all of its bytes again, as when it was new. It stays in its chain.
+    #[inline]
+    pub fn reset(&mut self) {
+        self.0.set_headroom(0);
+        self.0.len = self.0.capacity;
     }
 
     /// Adds `tail`, and what is chained to it, after this chain's last buffer.
@@ -134,7 +196,15 @@ impl Buffer {
     /// Keeps the chain's memory and lkeys from being freed or reused until `queue` is destroyed.
     /// Call it before dropping a buffer that a WQE of `queue` may still point to.
     pub(super) fn outlive(&self, queue: &Object) {
-        self.segments().for_each(|buffer| buffer.0.memory.key.outlive(queue));
+        for buffer in self.segments() {
+            match &buffer.0.backing {
+                Backing::Allocated(memory) => memory.key.outlive(queue),
+                Backing::Claimed(memory, claim) => {
+                    memory.key.outlive(queue);
+                    queue.keep(Arc::clone(claim));
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -152,8 +222,8 @@ impl Buffer {
     /// The SGE for its `len` bytes, without the rest of the chain. The WR must own the buffer.
     #[inline(always)]
     pub(super) fn sge(&self) -> Sge {
-        let Inner { start, len, lkey, domain, .. } = **self.0;
-        Sge::new(start.addr().get() as u64, len, lkey, domain)
+        let Inner { receive_segment, len, lkey, domain, .. } = **self.0;
+        Sge::new(receive_segment.address(), len, lkey, domain)
     }
 
     /// The SGE for its whole capacity.
@@ -176,6 +246,21 @@ impl Buffer {
 }
 
 impl Inner {
+    /// Moves the start, and leaves the end of the slice, which `headroom` must not pass.
+    #[inline]
+    fn set_headroom(&mut self, headroom: u32) {
+        let step = headroom as isize - self.headroom as isize;
+        let address = self.receive_segment.address().wrapping_add_signed(step as i64);
+        self.len = (self.headroom + self.len).strict_sub(headroom);
+        self.capacity = self.headroom + self.capacity - headroom;
+        self.headroom = headroom;
+        // SAFETY: the new start lies between the buffer's first byte and the end of its slice.
+        self.start = unsafe { self.start.offset(step) };
+        // The card would read a byte count of 0 as 2 GiB, so an empty buffer ends its scatter list.
+        let lkey = if self.capacity == 0 { TERMINATE_SCATTER_LIST_LKEY } else { self.lkey };
+        self.receive_segment = Segment::data(self.capacity, lkey, address);
+    }
+
     #[inline(never)]
     fn set_chain_len(&mut self, mut len: u32) {
         let mut segment = Some(self);
@@ -202,7 +287,7 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the bytes are this buffer's alone, and were zeroed when they were allocated.
+        // SAFETY: the bytes are this buffer's alone, and initialised, as `new` requires.
         // The card touches them only while a queue holds the buffer, which then lends no slice. A
         // queue that drops a posted buffer calls `outlive`, so no later buffer gets its memory.
         unsafe { slice::from_raw_parts(self.0.start.as_ptr(), self.0.len as usize) }

@@ -2,6 +2,7 @@
 
 use cxpmd_prm::{SEND_WQE_DS, atomic_caps, cmd_hca_cap as general, roce_cap, wqe_ctrl_seg_dci};
 
+use super::WindowPool;
 use super::gids::GidTable;
 use super::transport_limits::{MAX_BLOCKS, TransportLimits};
 use crate::error::{Error, Result};
@@ -53,6 +54,9 @@ pub struct RdmaLimits {
     pub rc: TransportLimits,
     /// Those of a DC initiator, alone or in a pool, if there is DC.
     pub dci: Option<TransportLimits>,
+    /// The most windows of one [`WindowPool`]; 0 if the firmware has no memory windows.
+    #[doc(alias = "max_mw")]
+    pub max_windows: usize,
 }
 
 impl RdmaLimits {
@@ -83,6 +87,9 @@ impl RdmaLimits {
         let receive_ring =
             caps.count(general::LOG_MAX_SRQ_SZ).min(caps.count(general::LOG_MAX_CQ_SZ));
         let receive_wqe = caps.get(general::MAX_WQE_SZ_RQ) as usize / SEND_WQE_DS;
+        let rc = TransportLimits::rc(function);
+        let has_windows =
+            caps.has(general::IMAICL) && !caps.has(general::UMR_INDIRECT_MKEY_DISABLED);
         Ok(Self {
             max_qp: caps.count(general::LOG_MAX_QP),
             max_message: 1 << caps.get(general::LOG_MAX_MSG).min(LOG_MAX_SEGMENT),
@@ -98,8 +105,9 @@ impl RdmaLimits {
             },
             rc_atomics: has_atomics(atomic_caps::ATOMIC_SIZE_QP),
             dc_atomics: dc && has_atomics(atomic_caps::ATOMIC_SIZE_DC),
-            rc: TransportLimits::rc(function),
+            rc,
             dci: dc.then(|| TransportLimits::dc(function)),
+            max_windows: if has_windows { WindowPool::most_for(&rc) } else { 0 },
         })
     }
 }

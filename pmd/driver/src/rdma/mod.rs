@@ -8,6 +8,7 @@
 mod atomic_copy;
 #[allow(unsafe_code)]
 mod buffer;
+mod claims;
 mod completion;
 mod counters;
 mod dci;
@@ -19,17 +20,22 @@ mod limits;
 mod neighbours;
 mod network;
 mod path;
+#[allow(unsafe_code)]
+mod pinned;
 mod pool;
 mod queue_pair;
 mod rc;
 mod receive;
 mod region;
+#[allow(unsafe_code)]
+mod registered;
 mod registration;
 mod request;
 mod send;
 mod sge;
 mod srq;
 mod transport_limits;
+mod window;
 mod wqe;
 
 pub use self::buffer::Buffer;
@@ -49,8 +55,10 @@ pub use self::queue_pair::{QueueState, Retries};
 pub use self::rc::{ConnectOptions, RcConfig, RcQueue};
 pub use self::receive::{ReceiveConfig, ReceiveQueue};
 pub use self::region::{Region, Span};
+pub use self::registered::{ReadOnly, Registered};
 pub use self::registration::Access;
-pub use self::request::{Operation, Refused, Request, Sink, Source};
+pub use self::request::{Exposed, Operation, Refused, Request, Sink, Source};
 pub use self::send::SendConfig;
 pub use self::transport_limits::TransportLimits;
-pub use crate::error::rdma::{ErrorKind, OutOfRange, Refusal, WorkError};
+pub use self::window::{WindowCompletion, WindowId, WindowPool};
+pub use crate::error::rdma::{ErrorKind, OutOfRange, Refusal, RegistrationError, WorkError};

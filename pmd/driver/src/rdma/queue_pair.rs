@@ -202,6 +202,10 @@ impl QueuePair {
         self.object.number()
     }
 
+    pub fn object(&self) -> &Object {
+        &self.object
+    }
+
     pub fn watch(&self) -> &Watch {
         &self.watch
     }

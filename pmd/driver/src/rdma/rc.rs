@@ -14,8 +14,10 @@ use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
     Refused, Request, Retries, SendConfig, WorkError,
 };
+use crate::control::Object;
 use crate::error::{Error, ErrorKind, Result, in_range};
 use crate::random::random;
+use crate::rings::Segment;
 
 /// 0.64 ms, which perftest and most applications use.
 pub(super) const DEFAULT_RNR_TIMER: u8 = 12;
@@ -203,6 +205,22 @@ impl RcQueue {
     #[inline(always)]
     pub fn enqueue<'a>(&mut self, request: Request<'a>) -> Result<(), Refused<Request<'a>>> {
         self.sq.enqueue(request, None)
+    }
+
+    /// Posts a UMR WQE that changes `mkey`. The queue must have room.
+    #[inline]
+    pub(super) fn post_umr(&mut self, mkey: u32, body: impl Iterator<Item = Segment>, wr_id: u64) {
+        self.sq.enqueue_umr(mkey, body, wr_id);
+        self.sq.ring_after_enqueue();
+    }
+
+    #[inline]
+    pub(super) fn has_stopped(&self) -> bool {
+        self.sq.error().is_some()
+    }
+
+    pub(super) fn object(&self) -> &Object {
+        self.qp.object()
     }
 
     /// Any failed WR moves an RC QP to ERR.

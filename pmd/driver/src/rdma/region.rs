@@ -1,15 +1,18 @@
 //! Memory that the card, and peers if they are allowed, may use at any moment.
 
 use std::fmt;
+use std::fs::File;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
 
 use cxpmd_mem::barrier;
 
-use super::registration::{MAX_REGISTERED, Registration};
+use super::atomic_copy::AtomicBytes;
+use super::registration::Registration;
 use super::sge::Sge;
-use super::{Access, Domain, OutOfRange, Remote, atomic_copy};
-use crate::error::{Error, Result, in_range};
+use super::{Access, Domain, OutOfRange, Remote};
+use crate::error::{Error, Result};
 
 /// A memory region (MR) that peers may reach, as far as its [`Access`] allows. Clones share it,
 /// from any thread, and it is deregistered when the last is dropped.
@@ -19,8 +22,9 @@ use crate::error::{Error, Result, in_range};
 #[doc(alias("ibv_mr", "MR"))]
 #[derive(Clone)]
 pub struct Region {
+    bytes: AtomicBytes,
     memory: Arc<Registration>,
-    max_span: usize,
+    is_writable: bool,
 }
 
 /// A part of a [`Region`] for a request to send from or read into, like verbs' `ibv_sge`. It does
@@ -32,14 +36,21 @@ pub struct Span(pub(super) Sge);
 
 impl Region {
     pub(crate) fn new(domain: &Arc<Domain>, len: usize, access: Access) -> Result<Self> {
-        in_range("the length of a region", len, 1..=MAX_REGISTERED)?;
-        let limits = &domain.limits;
-        if access.atomic && !limits.rc_atomics && !limits.dc_atomics {
-            let name = domain.function().name();
-            return Err(Error::Unsupported(format!("{name} has no atomic operations")));
-        }
-        let memory = Arc::new(Registration::shared(domain, len, access)?);
-        Ok(Self { memory, max_span: limits.max_message })
+        Ok(Self::over(Arc::new(Registration::shared(domain, len, access)?)))
+    }
+
+    pub(crate) fn of_file(domain: &Arc<Domain>, file: &File, access: Access) -> Result<Self> {
+        let is_writable = access.modifies();
+        let mapping = cxpmd_mem::Region::of_file(file, is_writable).map_err(|cause| {
+            let purpose = if is_writable { "reading and writing" } else { "reading" };
+            Error::Io { action: format!("map the file for {purpose}"), cause }
+        })?;
+        Ok(Self::over(Arc::new(Registration::pin(domain, mapping, access)?.0)))
+    }
+
+    pub(super) fn over(memory: Arc<Registration>) -> Self {
+        let is_writable = memory.bytes.is_writable();
+        Self { bytes: AtomicBytes::new(memory.bytes.clone()), memory, is_writable }
     }
 
     /// Its size in bytes.
@@ -54,25 +65,20 @@ impl Region {
     /// reused.
     #[doc(alias = "rkey")]
     pub fn remote(&self) -> Remote {
-        Remote::new(self.memory.key.address, self.len() as u64, self.memory.key.lkey)
+        self.memory.remote()
     }
 
     /// The `len` bytes from `offset`.
     #[inline]
     pub fn span(&self, offset: usize, len: usize) -> Result<Span, OutOfRange> {
-        OutOfRange::check(offset, len, self.len())?;
-        if len > self.max_span {
-            return Err(OutOfRange::TooLong(len));
-        }
-        let Registration { key, domain, .. } = &*self.memory;
-        Ok(Span(Sge::new(key.address + offset as u64, len as u32, key.lkey, *domain)))
+        self.memory.span(offset, len)
     }
 
     /// Copies bytes out. A write that arrives meanwhile may show in part.
     #[inline]
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), OutOfRange> {
         OutOfRange::check(offset, out.len(), self.len())?;
-        atomic_copy::read(self.memory.bytes.words(), offset, out);
+        self.bytes.read(offset, out);
         barrier::from_device();
         Ok(())
     }
@@ -81,16 +87,18 @@ impl Region {
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), OutOfRange> {
         OutOfRange::check(offset, bytes.len(), self.len())?;
+        self.check_writable()?;
         barrier::to_device();
-        atomic_copy::write(self.memory.bytes.words(), offset, bytes);
+        self.bytes.write(offset, bytes);
         Ok(())
     }
 
     /// Reads a word in one access, in the host's byte order, as atomic requests treat it.
     #[inline]
     pub fn load(&self, offset: usize) -> Result<u64, OutOfRange> {
-        self.check_word(offset)?;
-        let word = self.memory.bytes.atomic_u64(offset).load(Acquire);
+        // Only a relaxed load is allowed on read-only memory.
+        let word = self.word(offset)?.load(Relaxed);
+        fence(Acquire);
         barrier::from_device();
         Ok(word)
     }
@@ -98,17 +106,22 @@ impl Region {
     /// Writes a word in one access. That is not atomic with respect to peers' atomic requests.
     #[inline]
     pub fn store(&self, offset: usize, word: u64) -> Result<(), OutOfRange> {
-        self.check_word(offset)?;
+        let place = self.word(offset)?;
+        self.check_writable()?;
         barrier::to_device();
-        self.memory.bytes.atomic_u64(offset).store(word, Release);
+        place.store(word, Release);
         Ok(())
     }
 
     #[inline(always)]
-    fn check_word(&self, offset: usize) -> Result<(), OutOfRange> {
+    fn word(&self, offset: usize) -> Result<&AtomicU64, OutOfRange> {
         OutOfRange::check(offset, size_of::<u64>(), self.len())?;
-        let aligned = offset.is_multiple_of(size_of::<u64>());
-        if aligned { Ok(()) } else { Err(OutOfRange::Misaligned(offset)) }
+        self.bytes.word(offset).ok_or(OutOfRange::Misaligned(offset))
+    }
+
+    #[inline(always)]
+    fn check_writable(&self) -> Result<(), OutOfRange> {
+        if self.is_writable { Ok(()) } else { Err(OutOfRange::ReadOnly) }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Memory with an mkey of its own, which backs buffers, regions and atomic results.
+//! Memory with an mkey of its own, which backs buffers, regions and atomic results. It is
+//! allocated here, or is the application's.
 //!
 //! The mkey owns the memory, so the memory is freed only after the mkey is destroyed. A WR that
 //! still points to it then fails on the key.
@@ -10,9 +11,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use cxpmd_mem::Window;
 use cxpmd_prm::{Bits, mkc};
 
-use super::Domain;
-use crate::error::Result;
-use crate::resources::{Addressing, MemoryKey};
+use super::sge::Sge;
+use super::{Domain, OutOfRange, Remote, Span};
+use crate::dma::DmaMap;
+use crate::error::{Error, Result, in_range};
+use crate::resources::{Addressing, Extent, MemoryKey};
 
 /// The most bytes that one call registers. It is far above any real use, and only catches mistakes.
 pub(super) const MAX_REGISTERED: usize = 1 << 40;
@@ -45,6 +48,17 @@ impl Access {
     pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
     /// All three.
     pub const ALL: Self = Self { read: true, write: true, atomic: true };
+
+    /// Whether it lets a peer change the memory.
+    pub(crate) fn modifies(self) -> bool {
+        self.write || self.atomic
+    }
+
+    /// The bits of an mkey's context that grant it.
+    pub(super) fn rights(self) -> impl Iterator<Item = Bits> {
+        let rights = [(self.read, mkc::RR), (self.write, mkc::RW), (self.atomic, mkc::A)];
+        rights.into_iter().filter_map(|(granted, right)| granted.then_some(right))
+    }
 }
 
 impl std::ops::BitOr for Access {
@@ -60,12 +74,16 @@ impl std::ops::BitOr for Access {
 }
 
 pub(super) struct Registration {
-    /// The `len` bytes that the mkey covers, padded to a multiple of 8 for `atomic_copy`.
+    /// The `len` bytes that the mkey covers. Allocated ones are padded to a multiple of 8, so that
+    /// all can be copied as words.
     pub bytes: Window,
     pub len: usize,
     pub key: MemoryKey,
     pub domain: u32,
-    _domain: Arc<Domain>,
+    max_span: usize,
+    /// The registration of which this is a part, which cannot end meanwhile.
+    _whole: Option<Arc<Registration>>,
+    owner: Arc<Domain>,
 }
 
 impl Registration {
@@ -76,13 +94,73 @@ impl Registration {
 
     /// Zeroed memory for a region, whose rkey the application may give to peers.
     pub fn shared(domain: &Arc<Domain>, len: usize, access: Access) -> Result<Self> {
-        let remote = [(access.read, mkc::RR), (access.write, mkc::RW), (access.atomic, mkc::A)];
-        let granted = remote.into_iter().filter_map(|(granted, right)| granted.then_some(right));
-        let rights: Vec<_> = [mkc::LR, mkc::LW].into_iter().chain(granted).collect();
-        // The mkey's low byte cycles from 1 to 255. 0 is kept for private memory.
-        let count = domain.next_key_variant.fetch_add(1, Relaxed) % u32::from(u8::MAX);
-        let variant = NonZeroU8::MIN.saturating_add(count as u8);
-        Self::new(domain, len, &rights, Addressing::Shared(variant))
+        in_range("the length of a region", len, 1..=MAX_REGISTERED)?;
+        Self::new(domain, len, &rights(domain, access, true)?, fresh_addressing(domain))
+    }
+
+    /// Pins and maps the application's memory.
+    ///
+    /// Its key has fresh addresses even if no peer gets it. The application may register the same
+    /// bytes again, under the same key number, while a queue that could not be destroyed still has
+    /// WQEs for them.
+    pub fn pin(
+        domain: &Arc<Domain>,
+        memory: cxpmd_mem::Region,
+        access: Access,
+    ) -> Result<(Self, Arc<DmaMap>)> {
+        in_range("the length of registered memory", memory.len(), 1..=MAX_REGISTERED)?;
+        let rights = rights(domain, access, memory.is_writable())?;
+        let memory = Arc::new(memory);
+        let map = Arc::new(DmaMap::new(&domain.function().device, &memory)?);
+        let pinned = Self::mapped(domain, memory.into(), map.iova(), Arc::clone(&map), &rights);
+        // A command that timed out keeps the map, which must not keep the application's memory.
+        Ok((pinned.inspect_err(|_| drop(map.revoke()))?, map))
+    }
+
+    /// Another key, to `len` of the bytes that `map` has pinned. It owns `claim`.
+    pub fn part(
+        self: &Arc<Self>,
+        (map, claim): (Arc<DmaMap>, impl Send + Sync + 'static),
+        (offset, len): (usize, usize),
+        access: Access,
+    ) -> Result<Self> {
+        let bytes = self.bytes.slice(offset, len).expect("the range has been claimed");
+        let (iova, rights) = (map.iova() + offset as u64, rights(&self.owner, access, true)?);
+        let mut part = Self::mapped(&self.owner, bytes, iova, (map, claim), &rights)?;
+        part._whole = Some(Arc::clone(self));
+        Ok(part)
+    }
+
+    fn mapped(
+        domain: &Arc<Domain>,
+        bytes: Window,
+        iova: u64,
+        map: impl Send + Sync + 'static,
+        rights: &[Bits],
+    ) -> Result<Self> {
+        let (start, len) = (bytes.as_ptr().addr() as u64, bytes.len());
+        let (extent, addressing) = (Extent { start, iova, len }, fresh_addressing(domain));
+        let key = domain.function().create_key(extent, map, rights, addressing)?;
+        Ok(Self::with_key(domain, bytes, len, key))
+    }
+
+    fn with_key(domain: &Arc<Domain>, bytes: Window, len: usize, key: MemoryKey) -> Self {
+        let (max_span, owner) = (domain.limits.max_message, Arc::clone(domain));
+        Self { bytes, len, key, domain: domain.id, max_span, _whole: None, owner }
+    }
+
+    pub fn remote(&self) -> Remote {
+        Remote::new(self.key.address, self.len as u64, self.key.lkey)
+    }
+
+    /// The SGE for `len` bytes from `offset`.
+    #[inline]
+    pub fn span(&self, offset: usize, len: usize) -> Result<Span, OutOfRange> {
+        OutOfRange::check(offset, len, self.len)?;
+        if len > self.max_span {
+            return Err(OutOfRange::TooLong(len));
+        }
+        Ok(Span(Sge::new(self.key.address + offset as u64, len as u32, self.key.lkey, self.domain)))
     }
 
     pub fn is_private(&self) -> bool {
@@ -106,6 +184,23 @@ impl Registration {
         };
         let bytes = bytes.slice(0, len.next_multiple_of(size_of::<u64>()));
         let bytes = bytes.expect("whole cache lines were allocated");
-        Ok(Self { bytes, len, key, domain: domain.id, _domain: Arc::clone(domain) })
+        Ok(Self::with_key(domain, bytes, len, key))
     }
+}
+
+/// The access bits of an mkey that grants peers `access`.
+fn rights(domain: &Domain, access: Access, is_writable: bool) -> Result<Vec<Bits>> {
+    if access.modifies() && !is_writable {
+        return Err(Error::Config("read-only memory can grant only Access::READ".into()));
+    } else if access.atomic && !domain.limits.rc_atomics && !domain.limits.dc_atomics {
+        let name = domain.function().name();
+        return Err(Error::Unsupported(format!("{name} has no atomic operations")));
+    }
+    Ok([mkc::LR].into_iter().chain(is_writable.then_some(mkc::LW)).chain(access.rights()).collect())
+}
+
+/// The mkey's low byte cycles from 1 to 255. 0 is kept for private memory.
+fn fresh_addressing(domain: &Domain) -> Addressing {
+    let count = domain.next_key_variant.fetch_add(1, Relaxed) % u32::from(u8::MAX);
+    Addressing::Shared(NonZeroU8::MIN.saturating_add(count as u8))
 }

@@ -15,6 +15,16 @@ pub(super) enum Data<'a> {
     Operands(u64, u64),
 }
 
+impl Data<'_> {
+    #[inline(always)]
+    pub fn into_buffer(self) -> Option<Buffer> {
+        match self {
+            Self::Buffer(buffer) => Some(buffer),
+            _ => None,
+        }
+    }
+}
+
 /// The bytes that a send or write carries. It is made with `into` from:
 ///
 /// - a byte slice or array, which is copied into the WQE (inlined), so it can be reused at once;
@@ -36,6 +46,12 @@ pub struct Source<'a>(Data<'a>);
 #[derive(Debug)]
 pub struct Sink<'a>(Data<'a>);
 
+/// The memory behind a [window](super::WindowPool). It is made with `into` from a [`Buffer`] or a
+/// chain of them, a [`Span`], or a slice of spans.
+#[doc(alias = "ibv_mw_bind_info")]
+#[derive(Debug)]
+pub struct Exposed<'a>(pub(super) Data<'a>);
+
 macro_rules! conversions {
     ($($target:ident from $from:ty as $variant:ident;)*) => {$(
         impl<'a> From<$from> for $target<'a> {
@@ -55,6 +71,9 @@ conversions! {
     Sink from Buffer as Buffer;
     Sink from Span as Span;
     Sink from &'a [Span] as Spans;
+    Exposed from Buffer as Buffer;
+    Exposed from Span as Span;
+    Exposed from &'a [Span] as Spans;
 }
 
 impl<'a, const LEN: usize> From<&'a [u8; LEN]> for Source<'a> {
@@ -200,10 +219,7 @@ impl<'a> Request<'a> {
     /// Takes back the buffer, if it has one.
     #[inline(always)]
     pub fn into_buffer(self) -> Option<Buffer> {
-        match self.data {
-            Data::Buffer(buffer) => Some(buffer),
-            _ => None,
-        }
+        self.data.into_buffer()
     }
 
     #[inline(always)]

@@ -33,6 +33,29 @@ fn take_from(next: &AtomicU64, iova: u64, len: u64) -> u64 {
     first + iova.wrapping_sub(first) % page
 }
 
+/// Start addresses for one pool's windows. They lie above those of regions, and are its own so that
+/// workers share no counter. They may wrap: an rkey's low byte and index must also match.
+pub(crate) struct WindowAddresses(u64);
+
+impl WindowAddresses {
+    /// A region may start just below [`SPACE`], and a window's range must not wrap.
+    const FIRST: u64 = SPACE + SPACE / 4;
+    const COUNT: u64 = SPACE / 2;
+
+    pub fn new() -> Self {
+        Self(random())
+    }
+
+    /// The first of `len` addresses for the bytes at `inner`, with their offset in a page.
+    #[inline]
+    pub fn take(&mut self, inner: u64, len: u64) -> u64 {
+        const PAGE: u64 = ADAPTER_PAGE_SIZE as u64;
+        let first = Self::FIRST + self.0 % Self::COUNT;
+        self.0 = self.0.wrapping_add(len + PAGE);
+        first + inner.wrapping_sub(first) % PAGE
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -21,13 +21,14 @@ use crate::sync::lock;
 const TRANSLATIONS: Array = Array::new(create_mkey_in::KLM_PAS_MTT.offset, 64, OPEN);
 /// The read and write bits of an MTT entry, which a card with on-demand paging checks.
 const TRANSLATION_PRESENT: u64 = 0b11;
+/// The `qpn` of a key that is bound to no queue pair.
 const NO_QP: u32 = 0xff_ffff;
 
 /// Bytes by their virtual and their I/O address.
-struct Extent {
-    start: u64,
-    iova: u64,
-    len: usize,
+pub(crate) struct Extent {
+    pub start: u64,
+    pub iova: u64,
+    pub len: usize,
 }
 
 /// The addresses that WQEs use for the memory, and the low byte of its key, which the driver
@@ -57,6 +58,11 @@ impl MemoryKey {
     pub fn outlive(&self, queue: &Object) {
         queue.needs(&self.object);
         queue.keep(Arc::clone(&self.memory));
+    }
+
+    /// Destroys the key now, whatever else keeps it. If that fails, dropping it tries again.
+    pub fn destroy_now(&self) -> Result<()> {
+        self.object.destroy_now()
     }
 }
 
@@ -120,7 +126,8 @@ impl Function {
         self.create_key(extent, piece, rights, addressing)
     }
 
-    fn create_key(
+    /// A key to bytes that are mapped for as long as `memory` lives, which the key then owns.
+    pub fn create_key(
         &self,
         Extent { start, iova, len }: Extent,
         memory: impl Send + Sync + 'static,
@@ -144,9 +151,7 @@ impl Function {
             .with(create_mkey_in::PG_ACCESS, can_page)
             .with(create_mkey_in::TRANSLATIONS_OCTWORD_ACTUAL_SIZE, pairs as u64)
             .with(context.field(mkc::ACCESS_MODE_1_0), AccessMode::MTT)
-            .with(context.field(mkc::QPN), NO_QP)
             .with(context.field(mkc::MKEY_7_0), variant)
-            .with(context.field(mkc::PD), self.protection_domain.number())
             .with(context.field(mkc::START_ADDR), start)
             .with(context.field(mkc::LEN), len as u64)
             .with(context.field(mkc::TRANSLATIONS_OCTWORD_SIZE), pairs as u64)
@@ -160,13 +165,32 @@ impl Function {
             TRANSLATIONS.at(page).set(&mut create.input, address | present);
         }
         let memory: Arc<dyn Send + Sync> = Arc::new(memory);
-        let object =
-            ObjectBuilder::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
-                .numbered(create_mkey_out::MKEY_INDEX, destroy_mkey_in::MKEY_INDEX)
-                .needs(&self.protection_domain)
-                .owns(Arc::clone(&memory))
-                .create(&self.control)?;
+        let object = self.key_builder(create).owns(Arc::clone(&memory)).create(&self.control)?;
         let lkey = object.number() << u8::BITS | u32::from(variant);
         Ok(MemoryKey { object, memory, lkey, address: start })
+    }
+
+    /// A free key, which UMR WQEs point at up to `entries` ranges of other keys. It is what Linux
+    /// makes for a memory window of type 1.
+    pub fn create_window_key(&self, entries: usize) -> Result<Arc<Object>> {
+        let context = create_mkey_in::MEMORY_KEY_MKEY_ENTRY;
+        let create = Command::new(Opcode::CREATE_MKEY, create_mkey_in::BYTES)
+            .with(context.field(mkc::FREE), true)
+            .with(context.field(mkc::UMR_EN), true)
+            .with(context.field(mkc::LR), true)
+            .with(context.field(mkc::ACCESS_MODE_1_0), AccessMode::KLMS)
+            .with(context.field(mkc::TRANSLATIONS_OCTWORD_SIZE), entries as u64);
+        self.key_builder(create).create(&self.control)
+    }
+
+    /// Makes `create` one for a key that all of the function's queues may use.
+    fn key_builder(&self, create: Command) -> ObjectBuilder {
+        let context = create_mkey_in::MEMORY_KEY_MKEY_ENTRY;
+        let create = create
+            .with(context.field(mkc::QPN), NO_QP)
+            .with(context.field(mkc::PD), self.protection_domain.number());
+        ObjectBuilder::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))
+            .numbered(create_mkey_out::MKEY_INDEX, destroy_mkey_in::MKEY_INDEX)
+            .needs(&self.protection_domain)
     }
 }

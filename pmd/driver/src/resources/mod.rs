@@ -18,10 +18,11 @@ use cxpmd_prm::{
 use cxpmd_vfio::Device;
 
 use self::doorbells::Doorbells;
+pub(crate) use self::fresh_addresses::WindowAddresses;
 use self::interrupts::Vectors;
 pub(crate) use self::interrupts::{CqInterrupt, Sleeper};
 use self::keys::PoolKeys;
-pub(crate) use self::keys::{Addressing, MemoryKey, PoolKey};
+pub(crate) use self::keys::{Addressing, Extent, MemoryKey, PoolKey};
 use crate::control::{Control, Object, ObjectBuilder};
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::Result;

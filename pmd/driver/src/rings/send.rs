@@ -40,6 +40,12 @@ impl Segment {
         Self([(u64::from(len) << 32 | u64::from(lkey)).to_be(), address.to_be()])
     }
 
+    /// The address in a data segment.
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        u64::from_be(self.0[1])
+    }
+
     #[inline(always)]
     pub fn from_bytes(bytes: [u8; SEND_WQE_DS]) -> Self {
         let halves = bytes.as_chunks().0;

@@ -3,7 +3,7 @@
 
 use std::{hint, mem};
 
-use cxpmd_prm::{WqeControl, WqeOpcode, wqe_ctrl_seg, wqe_ctrl_seg_dci};
+use cxpmd_prm::{FenceMode, WqeControl, WqeOpcode, wqe_ctrl_seg, wqe_ctrl_seg_dci};
 
 use super::SendQueue;
 use super::slot::{HIDE_SUCCESS, IS_ATOMIC, Slot, WrInfo};
@@ -139,6 +139,23 @@ impl SendQueue {
             #[inline(always)]
             |ring, opcode, options| ring.commit_with(opcode, end, options),
         );
+    }
+
+    /// Enqueues a UMR WQE that changes `mkey`, on a queue that has room. It is fenced, as libmlx5
+    /// fences whatever follows a UMR.
+    #[inline]
+    pub fn enqueue_umr(&mut self, mkey: u32, body: impl Iterator<Item = Segment>, wr_id: u64) {
+        debug_assert!(self.room() > 0);
+        let (mut end, mut wqe) = (1, self.ring.next_wqe());
+        body.for_each(|segment| {
+            wqe.write(end, segment);
+            end += 1;
+        });
+        let (opcode, fm_ce_se) = (WqeOpcode::UMR, SIGNALLED | FenceMode::INITIATOR_SMALL.0);
+        let header = WrHeader { wr_id, immediate: mkey, opcode, fm_ce_se, ..WrHeader::default() };
+        self.commit((header, None), 0, 0, |ring, opcode, options| {
+            ring.commit_with(opcode, end, options)
+        });
     }
 
     /// The reverse of [`SendQueue::enqueue_encoded`], for the DC WR that was polled last. Copies
