@@ -41,6 +41,9 @@ pub struct Arguments {
     /// The core to poll on; with --local, the requester's and the responder's, as in 2,4
     #[arg(long, value_delimiter = ',')]
     pub cores: Vec<usize>,
+    /// Sleep until a completion or a frame comes, in place of polling
+    #[arg(short, long)]
+    pub events: bool,
     /// Taken for perftest's sake. Times here do not depend on the CPU's frequency
     #[arg(short = 'F', long = "CPU-freq")]
     _cpu_frequency: bool,

@@ -14,6 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
+use cxpmd::Waker;
 
 use super::protocol::{
     GREETING, MAX_GREETING_LEN, MAX_MESSAGE_LEN, Message, PartialRound, VERSION, printable,
@@ -69,6 +70,7 @@ struct Shared {
     peer_beats: AtomicU64,
     /// What came with the peer's `Abort`.
     remains: OnceLock<Option<Box<PartialRound>>>,
+    waker: Waker,
 }
 
 pub struct Channel {
@@ -85,8 +87,8 @@ impl Channel {
         heartbeat: Option<Arc<CachePadded<Heartbeat>>>,
     ) -> Result<Self, Failure> {
         let socket = UnixStream::from(socket);
-        let (writing, peer_beats, remains) = Default::default();
-        let shared = Arc::new(Shared { socket, writing, peer, peer_beats, remains });
+        let (writing, peer_beats, remains, waker) = Default::default();
+        let shared = Arc::new(Shared { socket, writing, peer, peer_beats, remains, waker });
         let (sender, inbox) = mpsc::sync_channel(1);
         let start = || {
             shared.socket.set_read_timeout(Some(TICK))?;
@@ -111,6 +113,11 @@ impl Channel {
     /// The number of `Progress` messages received.
     pub fn peer_beats(&self) -> u64 {
         self.shared.peer_beats.load(Relaxed)
+    }
+
+    /// Ends a sleep when a message comes.
+    pub fn waker(&self) -> Waker {
+        self.shared.waker.clone()
     }
 
     /// The next message, if it is there. This makes no syscall.
@@ -188,7 +195,9 @@ impl Reader<'_> {
         let mut next = self.greeting().and_then(|()| self.message());
         loop {
             let is_last = next.is_err();
-            if sender.send(next).is_err() || is_last {
+            let is_dropped = sender.send(next).is_err();
+            self.shared.waker.wake();
+            if is_dropped || is_last {
                 return;
             }
             next = self.message();

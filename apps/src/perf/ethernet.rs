@@ -182,6 +182,28 @@ impl End<'_> {
         self.burst.clear();
         Ok(has_come)
     }
+
+    #[cold]
+    fn resend(&mut self) -> Result<(), Failure> {
+        self.resent += 1;
+        self.load_frame();
+        self.send_burst()
+    }
+
+    #[inline(never)]
+    fn sleep_until_echo(&mut self, watchdog: &mut Watchdog) -> Result<(), Failure> {
+        let mut sent = Instant::now();
+        while !self.take_echo()? {
+            match RESEND_AFTER.checked_sub(sent.elapsed()) {
+                Some(left) => watchdog.sleep(vec![&mut self.socket.rx], left)?,
+                None => {
+                    self.resend()?;
+                    sent = Instant::now();
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Exchange for End<'_> {
@@ -196,17 +218,18 @@ impl Exchange for End<'_> {
     #[inline]
     fn round_trip(&mut self, _: u64, watchdog: &mut Watchdog) -> Result<(), Failure> {
         self.send_burst()?;
+        if watchdog.sleeps() {
+            return self.sleep_until_echo(watchdog);
+        }
         let (mut waiting_since, mut polls) = (None, 0_u32);
         while !self.take_echo()? {
-            watchdog.idle()?;
+            watchdog.idle(Vec::new)?;
             polls = polls.wrapping_add(1);
             if polls.is_multiple_of(POLLS_PER_CLOCK_READ)
                 && waiting_since.get_or_insert_with(Instant::now).elapsed() > RESEND_AFTER
             {
                 waiting_since = None;
-                self.resent += 1;
-                self.load_frame();
-                self.send_burst()?;
+                self.resend()?;
             }
         }
         Ok(())
@@ -252,7 +275,7 @@ impl Traffic for End<'_> {
                 self.send_burst()?;
             }
             match self.socket.sequence {
-                latest if latest == before => watchdog.idle()?,
+                latest if latest == before => watchdog.idle(|| vec![&mut self.socket.rx])?,
                 latest => watchdog.advance(latest)?,
             }
         }

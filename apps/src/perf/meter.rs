@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use cxpmd::Waitable;
+
 use super::plan::{Length, Plan};
 use super::statistics::{Latencies, Measurement, Rate, due, nanos};
 use super::timeline::Timeline;
@@ -23,6 +25,8 @@ pub trait Stream {
     fn fill(&mut self, stopwatch: &mut Stopwatch) -> Result<u64, Failure>;
     /// Records each operation that has completed.
     fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure>;
+    /// The queues on which `reap` may find a completion next.
+    fn awaited(&mut self) -> Vec<&mut dyn Waitable>;
     /// The most operations that the card may have finished without reporting a completion yet.
     fn max_unreported(&self) -> u64 {
         u64::MAX
@@ -109,8 +113,8 @@ impl Meter {
             exchange.make_ready(operation, watchdog)?;
             let due = self.rate.map(|rate| due(operation, rate));
             let mut sent = self.stopwatch.read();
-            while due.is_some_and(|due| sent < due) {
-                watchdog.idle_until_due()?;
+            while let Some(due) = due.filter(|&due| sent < due) {
+                watchdog.idle_until_due(|| due - sent)?;
                 sent = self.stopwatch.read();
             }
             exchange.round_trip(operation, watchdog)?;
@@ -153,7 +157,7 @@ impl Meter {
             }
             stream.reap(&mut self.stopwatch)?;
             while self.done() == before {
-                watchdog.idle()?;
+                watchdog.idle(|| stream.awaited())?;
                 stream.reap(&mut self.stopwatch)?;
             }
             self.timeline.note(self.stopwatch.latest, posted, self.done(), unseen);

@@ -9,15 +9,16 @@ use std::thread;
 use core_affinity::CoreId;
 use crossbeam_utils::CachePadded;
 use cxpmd::Device;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Test};
 use super::channel::{Channel, Heartbeat, Peer};
 use super::devices::{self, DeviceChoice, DeviceContext};
 use super::plan::{Plan, Role};
 use super::report::Report;
 use super::session::Reporter;
 use super::teardown::Teardown;
-use super::watchdog::{WaitPolicy, Watchdog};
+use super::watchdog::{Idle, WaitPolicy, Watchdog};
 use super::{rendezvous, session};
 use crate::{Failure, Interrupt, Output};
 
@@ -31,6 +32,9 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         None => &[Role::Responder],
     };
     check_cores(&arguments.cores, roles.len())?;
+    if arguments.events {
+        prepare_for_events(arguments.test)?;
+    }
     let mut choice = DeviceChoice::new(arguments)?;
     let model = choice.spec.model_options();
     let is_stdout_taken = model.is_some_and(|model| model.wire().writes_to_stdout());
@@ -39,7 +43,11 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let mut report = Report::new(arguments, out, &heartbeat)?;
     let policy = WaitPolicy {
         timeout: arguments.timeout,
-        yields: model.is_some() && must_share_cores(arguments),
+        idle: match model {
+            _ if arguments.events => Idle::Sleep,
+            Some(_) if must_share_cores(arguments) => Idle::Yield,
+            _ => Idle::Spin,
+        },
         interrupt: Interrupt::catch()?,
         teardown: Teardown::default(),
     };
@@ -152,6 +160,20 @@ fn check_cores(cores: &[usize], ends: usize) -> Result<(), Failure> {
         return Ok(());
     };
     Err(Failure::Usage(format!("--cores {fault}")))
+}
+
+fn prepare_for_events(test: Test) -> Result<(), Failure> {
+    if test == Test::WriteLat {
+        return Err(Failure::Usage(
+            "-e does not apply to write-lat, since a write gives its target no completion to sleep \
+             on; use send-lat"
+                .into(),
+        ));
+    }
+    // Each queue that sleeps takes a file descriptor. If too few are left, its wait says so.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    Ok(())
 }
 
 /// Whether a run on the model has more busy threads than cores. A model's peer is on this host.

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use std::{hint, mem, thread};
 
 use crossbeam_utils::CachePadded;
-use cxpmd::Nic;
+use cxpmd::{Nic, Waitable};
 
-use super::channel::{Channel, Heartbeat, expires};
+use super::channel::{Channel, Heartbeat, TICK, expires};
 use super::protocol::{Message, Offer, PartialRound};
 use super::teardown::Teardown;
 use crate::{Failure, Interrupt};
@@ -21,13 +21,24 @@ const POLLS_PER_CHECK: usize = 4096;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// An allowance for the firmware to make one queue pair and to destroy another.
 const TIME_PER_QP: Duration = Duration::from_millis(20);
+/// A sleep until an operation is due ends this much early, since timers are late by 50 µs or more.
+const TIMER_MARGIN: Duration = Duration::from_micros(150);
+
+/// What a loop does when its queues are empty.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Idle {
+    Spin,
+    /// Calls `sched_yield`, because the model's thread needs the core.
+    Yield,
+    /// Arms the queues, and sleeps until an interrupt (`-e`).
+    Sleep,
+}
 
 /// How an end waits.
 #[derive(Clone)]
 pub struct WaitPolicy {
     pub timeout: Duration,
-    /// Whether to call `sched_yield` when idle, because the model's thread needs the core.
-    pub yields: bool,
+    pub idle: Idle,
     pub interrupt: Interrupt,
     pub teardown: Teardown,
 }
@@ -90,22 +101,53 @@ impl Watchdog {
         self.count_polls()
     }
 
-    /// One idle iteration of a loop that waits for the card.
+    /// One idle iteration of a loop that waits for the card. `queues` gives those that the loop
+    /// polls, and is called only in order to sleep.
     #[inline]
-    pub fn idle(&mut self) -> Result<(), Failure> {
-        if self.policy.yields {
-            thread::yield_now();
-            return self.check();
+    pub fn idle<'q>(
+        &mut self,
+        queues: impl FnOnce() -> Vec<&'q mut dyn Waitable>,
+    ) -> Result<(), Failure> {
+        if self.policy.idle == Idle::Spin {
+            hint::spin_loop();
+            return self.count_polls();
         }
-        hint::spin_loop();
-        self.count_polls()
+        hint::cold_path();
+        if self.sleeps() { self.sleep(queues(), TICK) } else { self.give_way() }
     }
 
-    /// One idle iteration while the next operation is not yet due. This does not count as a stall.
+    /// One idle iteration while the next operation is not due for the time `left`. This does not
+    /// count as a stall.
     #[inline]
-    pub fn idle_until_due(&mut self) -> Result<(), Failure> {
+    pub fn idle_until_due(&mut self, left: impl FnOnce() -> Duration) -> Result<(), Failure> {
         self.beat();
-        self.idle()
+        if !self.sleeps() {
+            return self.idle(Vec::new);
+        }
+        match left().checked_sub(TIMER_MARGIN) {
+            Some(time) => self.sleep(Vec::new(), time),
+            None => self.count_polls(),
+        }
+    }
+
+    #[inline]
+    pub fn sleeps(&self) -> bool {
+        self.policy.idle == Idle::Sleep
+    }
+
+    /// Sleeps until one of `queues` has work or a message comes, for at most `time`. Signals and
+    /// stalls are noticed within a [`TICK`].
+    pub fn sleep(&mut self, queues: Vec<&mut dyn Waitable>, time: Duration) -> Result<(), Failure> {
+        let mut message = self.channel.waker();
+        let mut all: Vec<&mut dyn Waitable> = queues.into_iter().map(|queue| queue as _).collect();
+        all.push(&mut message);
+        cxpmd::wait_any(&mut all, time.min(TICK))?;
+        self.check()
+    }
+
+    fn give_way(&mut self) -> Result<(), Failure> {
+        thread::yield_now();
+        self.check()
     }
 
     /// Records progress during set-up, such as one QP created, and checks at once.

@@ -1,5 +1,6 @@
 //! cx-perf, run as users run it.
 
+mod events;
 mod figures;
 mod local;
 mod misbehaving;

@@ -10,16 +10,16 @@ use tempfile::TempDir;
 use crate::support::{PATIENT, Process, assert_verified, number, rdma_tests};
 
 /// Long enough that a peer which the host has not scheduled is not taken for dead.
-const SLOW_RETRIES: &str = "-u 20";
+pub const SLOW_RETRIES: &str = "-u 20";
 
-struct Pair {
-    server: Process,
-    client: Process,
+pub struct Pair {
+    pub server: Process,
+    pub client: Process,
     folder: TempDir,
 }
 
 impl Pair {
-    fn start(server: &str, client: &str) -> Self {
+    pub fn start(server: &str, client: &str) -> Self {
         Self::start_through(server, client, |address| address)
     }
 
@@ -33,12 +33,16 @@ impl Pair {
     }
 
     /// Both ends with the same flags, once the traffic of a run with no end in sight has begun.
-    fn under_way(test: &str, flags: &str) -> Self {
+    pub fn under_way(test: &str, flags: &str) -> Self {
         let line = format!("{test} -d emu,link=switch,tx_pcap=$$.pcap -D 3600 --warmup 0 {flags}");
         let mut pair = Self::start(&line, &line);
-        let capture = pair.folder.path().join(format!("{}.pcap", pair.client.id()));
-        pair.client.wait_for_traffic(capture);
+        pair.wait_for_traffic();
         pair
+    }
+
+    pub fn wait_for_traffic(&mut self) {
+        let capture = self.folder.path().join(format!("{}.pcap", self.client.id()));
+        self.client.wait_for_traffic(capture);
     }
 
     /// The client's JSON, which must be the server's too.

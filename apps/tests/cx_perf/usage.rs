@@ -33,6 +33,7 @@ fn bad_flags_are_refused_by_name() {
         ("send-lat --cores 1022,1023", "does not exist or is closed"),
         ("send-lat --plot nowhere/result.svg", "--plot nowhere/result.svg: No such file"),
         ("send-lat --plot result.png", "the plot is SVG"),
+        ("write-lat -e", "-e does not apply to write-lat"),
         ("read-bw -I 64", "-I does not apply to read-bw"),
         ("atomic-lat -s 16", "-s is 16, and must be 8"),
         ("eth-lat -s 63", "-s is 63, and must be 64 to 9018"),

@@ -77,7 +77,7 @@ impl End<'_> {
         let qp = &mut self.queues.qps[0];
         while qp.outstanding() >= limit {
             if qp.reap(&mut self.payloads)? == 0 {
-                watchdog.idle()?;
+                watchdog.idle(|| qp.if_busy().into_iter().collect())?;
             }
         }
         Ok(qp)
@@ -108,7 +108,7 @@ impl End<'_> {
         if self.workload.initiates() {
             self.queues.qps[0].reap(&mut self.payloads)?;
         }
-        watchdog.idle()
+        watchdog.idle(|| self.queues.awaited())
     }
 }
 
@@ -191,7 +191,7 @@ impl Traffic for End<'_> {
                 if self.poll_arrival()? {
                     watchdog.advance(self.arrived)?
                 } else {
-                    watchdog.idle()?
+                    watchdog.idle(|| self.queues.awaited())?
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use cxpmd::Waitable;
 use cxpmd::rdma::{
     AddressHandle, Completion, ConnectOptions, CounterSet, DcEndpoint, Dci, DciConfig, DciPool,
     Dct, DctConfig, Path, PeerId, RcConfig, RcQueue, Rdma, ReceiveConfig, ReceiveQueue, ReceiverId,
@@ -83,6 +84,15 @@ impl Qp {
         match self {
             Self::Rc(queue) => queue.poll(),
             Self::Dc(dci, _) => dci.poll(),
+        }
+    }
+
+    /// The queue to sleep on, if a completion is to come.
+    pub fn if_busy(&mut self) -> Option<&mut dyn Waitable> {
+        match self {
+            _ if self.outstanding() == 0 => None,
+            Self::Rc(queue) => Some(queue),
+            Self::Dc(dci, _) => Some(dci),
         }
     }
 
@@ -216,6 +226,12 @@ impl Queues {
             watchdog.step()?;
         }
         Ok(())
+    }
+
+    /// The SRQ, and the send queue of a latency test while it is busy.
+    pub fn awaited(&mut self) -> Vec<&mut dyn Waitable> {
+        let srq = self.srq.as_mut().map(|queue| queue as _);
+        srq.into_iter().chain(self.qps.first_mut().and_then(Qp::if_busy)).collect()
     }
 
     pub fn reset_receive_counts(&mut self) {

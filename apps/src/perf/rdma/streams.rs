@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
+use cxpmd::Waitable;
 use cxpmd::rdma::Completion;
 
 use super::payloads::Payloads;
@@ -119,6 +120,10 @@ impl Stream for BandwidthStream<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    fn awaited(&mut self) -> Vec<&mut dyn Waitable> {
+        self.qps.iter_mut().filter_map(|(qp, _)| qp.if_busy()).collect()
     }
 
     fn max_unreported(&self) -> u64 {
@@ -236,6 +241,10 @@ impl Stream for RcFanout<'_, '_> {
         })
     }
 
+    fn awaited(&mut self) -> Vec<&mut dyn Waitable> {
+        self.awaited.front().and_then(|&peer| self.qps[peer].if_busy()).into_iter().collect()
+    }
+
     fn stop_posting(&mut self) {
         self.round_robin.stop();
     }
@@ -272,6 +281,10 @@ impl Stream for DcFanout<'_, '_> {
     #[inline]
     fn reap(&mut self, stopwatch: &mut Stopwatch) -> Result<(), Failure> {
         self.round_robin.collect(stopwatch, || Some(self.pool.dcis.poll()?.completion))
+    }
+
+    fn awaited(&mut self) -> Vec<&mut dyn Waitable> {
+        vec![&mut self.pool.dcis]
     }
 
     fn stop_posting(&mut self) {

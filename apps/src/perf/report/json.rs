@@ -16,6 +16,7 @@ pub fn object(run: &Run, failure: Option<&Failure>) -> Value {
         "note": run.is_model.then_some(MODEL_NOTE),
         "mtu": run.plan.last_stage().transport.map(|_| run.roce_mtu),
         "rate": run.plan.rate,
+        "events": run.events,
         "results": run.rows.iter().map(|row| result(run.plan.test.kind(), row)).collect::<Value>(),
         "partial": run.is_partial(),
         "verified": run.tally.verified,

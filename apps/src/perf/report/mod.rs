@@ -31,6 +31,7 @@ pub struct Report {
     pub outputs: PendingOutputs,
     progress: Progress,
     pub device: String,
+    events: bool,
     /// `None` until the ends have agreed.
     run: Option<Run>,
 }
@@ -50,6 +51,7 @@ impl Report {
             outputs: PendingOutputs::new(),
             progress: Progress::new(heartbeat),
             device: String::new(),
+            events: arguments.events,
             run: None,
         })
     }
@@ -80,6 +82,7 @@ impl Reporter for Report {
         let run = self.run.insert(Run {
             plan: plan.clone(),
             device: self.device.clone(),
+            events: self.events,
             is_model: first.is_model || second.is_model,
             roce_mtu: first.roce_mtu.min(second.roce_mtu),
             rows: Vec::new(),

@@ -19,6 +19,8 @@ pub struct Row {
 pub struct Run {
     pub plan: Plan,
     pub device: String,
+    /// Whether this process sleeps on its queues.
+    pub events: bool,
     /// Whether either end runs on the model.
     pub is_model: bool,
     pub roce_mtu: usize,

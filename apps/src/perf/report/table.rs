@@ -47,6 +47,7 @@ pub fn head(run: &Run, unit: Unit) -> String {
             "Max inline data",
             format!("{}[B]", stage.max_inline),
         ),
+        (run.events, "Events", "ON: sleeps in place of polling".into()),
         (kind == Kind::Latency, "Latency is", latency.into()),
         (plan.rate.is_some(), "Fixed rate", rate),
     ];
