@@ -24,6 +24,7 @@ const HELLOS: &[&str] = &[
 ];
 const LATER: &[&str] = &[
     r#"{"offer":{"endpoints":["rc,ip=fe80::1,number=7,psn=0"],"region":null}}"#,
+    r#"{"offer":{"endpoints":[],"region":null,"slots":2,"checksums":[7,4294967295]}}"#,
     r#"{"counted":{"out_of_buffer":1}}"#,
     r#"{"abort":{"why":"no\u001b[2J","is_usage":true}}"#,
     r#"{"begin":10}"#,

@@ -44,6 +44,10 @@ pub struct Arguments {
     /// Sleep until a completion or a frame comes, in place of polling
     #[arg(short, long)]
     pub events: bool,
+    /// Map this file as the test's memory; with --local, as the server's. An end at which data
+    /// arrives overwrites it, and needs it in tmpfs or hugetlbfs
+    #[arg(long, value_name = "FILE")]
+    pub mmap: Option<PathBuf>,
     /// Taken for perftest's sake. Times here do not depend on the CPU's frequency
     #[arg(short = 'F', long = "CPU-freq")]
     _cpu_frequency: bool,

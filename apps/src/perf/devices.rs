@@ -13,6 +13,7 @@ use super::channel::expires;
 use super::ethernet::{self, Socket};
 use super::plan::{Plan, Role, Verb};
 use super::protocol::DeviceInfo;
+use super::rdma::{MappedFile, TestFile};
 use super::watchdog::WaitPolicy;
 use crate::Failure;
 
@@ -35,6 +36,7 @@ pub struct DeviceContext {
     /// RDMA tests have `rdma`, and `eth-lat` has `socket`.
     pub rdma: Option<Rdma>,
     pub socket: Option<Socket>,
+    pub file: Option<MappedFile>,
 }
 
 impl DeviceContext {
@@ -157,17 +159,22 @@ pub fn contexts(
     devices: &[Device],
     roles: &[Role],
     plan: &Plan,
+    mut file: Option<TestFile>,
 ) -> Result<Vec<DeviceContext>, Failure> {
     let mut contexts = Vec::new();
     for (device, roles) in devices.iter().zip(roles.chunks(roles.len() / devices.len())) {
-        let context = |rdma, socket| DeviceContext { device: device.clone(), rdma, socket };
+        let context =
+            |rdma, socket, file| DeviceContext { device: device.clone(), rdma, socket, file };
         if plan.test == Test::EthLat {
             let sockets = ethernet::open(device, roles, plan.last_stage().size)?.into_iter();
-            contexts.extend(sockets.map(|socket| context(None, Some(socket))));
+            contexts.extend(sockets.map(|socket| context(None, Some(socket), None)));
         } else {
             check_capabilities(device, plan)?;
             let rdma = device.rdma().map_err(Failure::at_startup)?;
-            contexts.extend(roles.iter().map(|_| context(Some(rdma.clone()), None)));
+            for &role in roles {
+                let own = file.take_if(|file| file.role == role).map(|file| file.map(&rdma));
+                contexts.push(context(Some(rdma.clone()), None, own.transpose()?));
+            }
         }
     }
     Ok(contexts)

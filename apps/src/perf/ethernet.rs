@@ -101,8 +101,8 @@ pub fn connect<'a>(
         *socket = open(nic, &[role], plan.last_stage().size)?.pop();
     }
     let own = nic.mac();
-    let offer =
-        watchdog.exchange_offers(Offer { endpoints: vec![own.to_string()], region: None }, 1)?;
+    let offer = watchdog
+        .exchange_offers(Offer { endpoints: vec![own.to_string()], ..Offer::default() }, 1)?;
     let peer: MacAddress = watchdog.parse(&offer.endpoints[0])?;
     if !peer.is_unicast() {
         return Err(watchdog.fault(format_args!("offered {peer}, which is no station's address")));

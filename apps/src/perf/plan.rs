@@ -78,6 +78,11 @@ impl Test {
         matches!(self, Self::SendLat | Self::WriteLat | Self::EthLat)
     }
 
+    /// Whether the peer's data, or its atomic operations, change this end's memory.
+    pub fn changes_memory_of(self, role: Role) -> bool {
+        self.is_ping_pong() || (role == Role::Requester) == (self.verb() == Verb::Read)
+    }
+
     /// Whether the responder's CPU takes part, and not only its card.
     pub fn responder_polls(self) -> bool {
         self.is_ping_pong() || self == Self::SendBw

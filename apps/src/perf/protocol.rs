@@ -17,6 +17,7 @@
 //! partial results, and the other end answers with an `Abort` of its own.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,7 @@ use super::statistics::Measurement;
 /// Each end's first line is this, and then [`VERSION`].
 pub const GREETING: &str = "cx-perf protocol ";
 /// Raise this when the messages, the payload pattern or the way that settings become a plan change.
+/// A new field that an older end may ignore needs no new version.
 pub const VERSION: u32 = 1;
 pub const MAX_GREETING_LEN: usize = 64;
 /// An `Offer` of the maximum number of QPs takes about half of this.
@@ -72,10 +74,14 @@ pub struct DeviceInfo {
 
 /// One end's QPNs or DCT numbers, and its memory's address and rkey, in the driver's text forms.
 /// For `eth-lat`, its MAC address.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Offer {
     pub endpoints: Vec<String>,
     pub region: Option<String>,
+    /// How many messages its memory holds. An end that omits this knows no `checksums` either.
+    pub slots: Option<NonZeroU64>,
+    /// With `--verify`, the CRC-32 of each slot of an end that sends a read-only file.
+    pub checksums: Option<Vec<u32>>,
 }
 
 /// The results of a stage. The server gets them too, so both ends report the same.

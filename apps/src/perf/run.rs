@@ -15,6 +15,7 @@ use super::arguments::{Arguments, Test};
 use super::channel::{Channel, Heartbeat, Peer};
 use super::devices::{self, DeviceChoice, DeviceContext};
 use super::plan::{Plan, Role};
+use super::rdma::TestFile;
 use super::report::Report;
 use super::session::Reporter;
 use super::teardown::Teardown;
@@ -35,12 +36,14 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     if arguments.events {
         prepare_for_events(arguments.test)?;
     }
+    let file = open_file(arguments, &plan)?;
     let mut choice = DeviceChoice::new(arguments)?;
     let model = choice.spec.model_options();
     let is_stdout_taken = model.is_some_and(|model| model.wire().writes_to_stdout());
     let out = if is_stdout_taken { Output::stderr() } else { Output::stdout() };
     let heartbeat = Arc::default();
     let mut report = Report::new(arguments, out, &heartbeat)?;
+    report.file = file.as_ref().map(|file| file.name.clone());
     let policy = WaitPolicy {
         timeout: arguments.timeout,
         idle: match model {
@@ -61,7 +64,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     let ends = Ends { arguments, policy: &policy };
     let result = report.outputs.wait_for_readers().map_err(Failure::from).and_then(|()| {
         let result = policy.teardown.abort_if_slow(&devices, &policy.interrupt, || {
-            ends.run(devices::contexts(&devices, roles, &plan)?, heartbeat, &mut report)
+            ends.run(devices::contexts(&devices, roles, &plan, file)?, heartbeat, &mut report)
         });
         // After a signal, a failure may be only the effect of aborting the device.
         result.or_else(|failure| policy.check_interrupt().and(Err(failure)))
@@ -160,6 +163,18 @@ fn check_cores(cores: &[usize], ends: usize) -> Result<(), Failure> {
         return Ok(());
     };
     Err(Failure::Usage(format!("--cores {fault}")))
+}
+
+/// The file of `--mmap`, which with `--local` is the responder's.
+fn open_file(arguments: &Arguments, plan: &Plan) -> Result<Option<TestFile>, Failure> {
+    let Some(path) = &arguments.mmap else { return Ok(None) };
+    let role = if arguments.server.is_some() { Role::Requester } else { Role::Responder };
+    let file = TestFile::open(path, arguments.test, role)?;
+    // A server learns the sizes from its client.
+    if arguments.server.is_some() || arguments.local {
+        file.iter().try_for_each(|file| file.check_len(plan))?;
+    }
+    Ok(file)
 }
 
 fn prepare_for_events(test: Test) -> Result<(), Failure> {

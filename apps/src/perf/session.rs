@@ -46,7 +46,7 @@ pub fn run(
 ) -> Result<(), Failure> {
     let agreed = match role {
         Role::Requester => propose(given, context.info(), watchdog),
-        Role::Responder => accept(given, context.info(), watchdog),
+        Role::Responder => accept(given, context, watchdog),
     };
     let (plan, devices) = agreed.inspect_err(|failure| watchdog.abort(failure))?;
     reporter.agreed(&plan, devices);
@@ -57,7 +57,7 @@ pub fn run(
         let traffic = match stage.transport {
             Some(transport) => {
                 let rdma = context.rdma.clone().expect("an RDMA test has turned RDMA on");
-                rdma::connect(rdma, role, &plan, stage, transport, watchdog)
+                rdma::connect(rdma, context.file.as_mut(), role, &plan, stage, transport, watchdog)
             }
             None => ethernet::connect(
                 &context.device,
@@ -106,7 +106,7 @@ fn propose(
 
 fn accept(
     given: &Arguments,
-    own: DeviceInfo,
+    context: &DeviceContext,
     watchdog: &mut Watchdog,
 ) -> Result<(Plan, [DeviceInfo; 2]), Failure> {
     let (test, settings, seed, theirs) = expect!(
@@ -123,6 +123,8 @@ fn accept(
     let plan = Plan::new(test, &settings, seed)
         .map_err(|why| watchdog.fault(format_args!("asked for what cannot be run: {why}")))?;
     plan.check_agrees(&settings, &given.settings)?;
+    context.file.iter().try_for_each(|mapped| mapped.file.check_len(&plan))?;
+    let own = context.info();
     if plan.uses(Transport::Dc) && own.roce_mtu != theirs.roce_mtu {
         return Err(Failure::Usage(format!(
             "the server's MTU is {} and the client's {}; DC needs the same -m on both",

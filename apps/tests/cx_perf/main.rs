@@ -3,6 +3,7 @@
 mod events;
 mod figures;
 mod local;
+mod mapped_files;
 mod misbehaving;
 mod output;
 mod stopping;

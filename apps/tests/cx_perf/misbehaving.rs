@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
+use crate::mapped_files::ScratchFile;
 use crate::support::{PATIENT, Process};
 
 const GREETING: &str = "cx-perf protocol 1\n";
@@ -77,6 +78,27 @@ fn a_client_is_held_to_the_limits_and_to_its_own_plan() {
     ] {
         let (mut server, _stream) = server_told(PATIENT, script.as_bytes());
         server.fail(1, words);
+    }
+}
+
+#[test]
+fn an_older_client_is_told_what_it_cannot_do_with_a_mapped_file() {
+    let file = ScratchFile::in_memory(64 << 10);
+    for (test, settings, words) in [
+        ("read-bw", r#""verify":true"#, "older cx-perf, which cannot --verify a file's own bytes"),
+        (
+            "write-bw",
+            r#""verify":true"#,
+            "older cx-perf, which cannot make do with a file this short",
+        ),
+    ] {
+        let line = format!("{test} -d emu {} {PATIENT}", file.flag());
+        let (mut server, address) = Process::serve(None, &line);
+        let mut stream = TcpStream::connect(address).unwrap();
+        let script = hello(settings).replace("write-bw", test) + &offer(ENDPOINT);
+        stream.write_all(script.as_bytes()).unwrap();
+        server.fail(2, words);
+        assert!(file.is_unchanged());
     }
 }
 

@@ -1,5 +1,8 @@
 //! The RDMA tests: one end's part in a stage.
 
+#[allow(unsafe_code)]
+mod file;
+mod memory;
 mod payloads;
 mod queues;
 mod streams;
@@ -9,6 +12,8 @@ use std::ops::Range;
 
 use cxpmd::rdma::{CounterSet, Rdma};
 
+pub use self::file::{MappedFile, TestFile};
+use self::memory::Memory;
 use self::payloads::Payloads;
 use self::queues::{Qp, Queues};
 use self::streams::{BandwidthStream, DcFanout, RcFanout};
@@ -18,7 +23,7 @@ use crate::perf::arguments::Transport;
 use crate::perf::meter::{Exchange, Meter};
 use crate::perf::pattern::Tally;
 use crate::perf::plan::{Kind, Plan, Role, Stage, Verb};
-use crate::perf::protocol::{Counters, Offer};
+use crate::perf::protocol::Counters;
 use crate::perf::traffic::Traffic;
 use crate::perf::watchdog::Watchdog;
 
@@ -34,6 +39,7 @@ struct End<'a> {
 
 pub fn connect<'a>(
     rdma: Rdma,
+    file: Option<&mut MappedFile>,
     role: Role,
     plan: &'a Plan,
     stage: &'a Stage,
@@ -43,22 +49,34 @@ pub fn connect<'a>(
     let workload = Workload { role, plan, stage };
     // A counter set for each end keeps their counts apart when they share a function.
     let counters = rdma.create_counter_set()?;
-    let payloads = Payloads::new(&rdma, workload)?;
-    let mut end = End { workload, queues: Queues::default(), payloads, arrived: 0, counters, rdma };
+    let mut memory = Memory::new(&rdma, file, plan);
+    let payloads = Payloads::new(&mut memory, workload)?;
+    let mut end = End {
+        workload,
+        queues: Queues::default(),
+        payloads,
+        arrived: 0,
+        counters,
+        rdma: rdma.clone(),
+    };
     // The peer hears of a failure before the queues are destroyed, which may take long.
-    end.connect(transport, watchdog).inspect_err(|failure| watchdog.abort(failure))?;
+    end.connect(&mut memory, transport, watchdog).inspect_err(|failure| watchdog.abort(failure))?;
     Ok(Box::new(end))
 }
 
 impl End<'_> {
-    fn connect(&mut self, transport: Transport, watchdog: &mut Watchdog) -> Result<(), Failure> {
+    fn connect(
+        &mut self,
+        memory: &mut Memory<'_>,
+        transport: Transport,
+        watchdog: &mut Watchdog,
+    ) -> Result<(), Failure> {
         let Self { workload, ref mut queues, ref mut payloads, ref counters, ref rdma, .. } = *self;
-        let endpoints = queues.create(rdma, workload, transport, counters, watchdog)?;
+        let endpoints = queues.create(memory, workload, transport, counters, watchdog)?;
         let has_peers = workload.initiates() || transport == Transport::Rc;
         let expected = if has_peers { workload.stage.qps } else { 0 };
-        let region = Some(payloads.shared().to_string());
-        let offer = watchdog.exchange_offers(Offer { endpoints, region }, expected)?;
-        payloads.set_remote(watchdog.parse(&offer.region.unwrap_or_default())?);
+        let offer = watchdog.exchange_offers(payloads.offer(endpoints)?, expected)?;
+        payloads.accept(watchdog.parse(offer.region.as_deref().unwrap_or_default())?, &offer)?;
         match transport {
             Transport::Rc => queues.connect_rc(workload, &offer.endpoints, watchdog),
             Transport::Dc => {

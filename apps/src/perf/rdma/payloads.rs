@@ -3,21 +3,24 @@
 //! Memory is a ring of slots, which operations use in turn. With `--verify` a batch has no more
 //! operations than there are slots. Before the batch, each source slot is filled with its payload,
 //! and each destination slot with the bitwise complement, so that a byte that never arrives is
-//! detected too.
+//! detected too. A read-only file cannot be filled, so its end offers the peer a checksum of each
+//! slot instead.
 
 use std::mem;
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use cxpmd::Result;
-use cxpmd::rdma::{Access, Rdma, Region, Remote, Request, Source};
+use cxpmd::rdma::{Access, Region, Remote, Request, Source};
 
+use super::memory::{CACHE_LINE, Memory, stride_of};
 use super::workload::Workload;
 use crate::Failure;
 use crate::perf::arguments::Atomic;
 use crate::perf::pattern::{Pattern, Tally, marker};
 use crate::perf::plan::{Kind, Role, Verb, WORD};
+use crate::perf::protocol::Offer;
 
-const CACHE_LINE: usize = 64;
 /// perftest's cycle buffer: a QP's short messages rotate through this many bytes, because a card is
 /// slower when all go to one address.
 const CYCLE_BUFFER: usize = 4096;
@@ -45,6 +48,12 @@ pub struct Payloads<'a> {
     expected: Vec<u8>,
     found: Vec<u8>,
     tally: Tally,
+    /// Whether the memory is a read-only file, whose bytes are the payloads.
+    is_read_only: bool,
+    /// Whether a short file has left it fewer slots than the plan gives.
+    lacks_slots: bool,
+    /// The CRC-32 of each of the peer's slots, if those are a read-only file.
+    checksums: Option<Vec<u32>>,
 }
 
 /// Allocates zeros, and fails where `vec!` would abort for lack of memory.
@@ -57,9 +66,9 @@ fn zeros(len: usize) -> Result<Vec<u8>, Failure> {
 }
 
 impl<'a> Payloads<'a> {
-    pub fn new(rdma: &Rdma, workload: Workload<'a>) -> Result<Self, Failure> {
+    pub fn new(memory: &mut Memory<'_>, workload: Workload<'a>) -> Result<Self, Failure> {
         let (Workload { plan, stage, .. }, verb) = (workload, workload.verb());
-        let (size, stride) = (stage.size, stage.size.next_multiple_of(CACHE_LINE));
+        let (size, stride) = (stage.size, stride_of(stage.size));
         let wanted = match plan.test.kind() {
             _ if plan.verify => MAX_CHECKED_SLOTS,
             Kind::Latency => 1,
@@ -67,7 +76,7 @@ impl<'a> Payloads<'a> {
             Kind::Fanout => (CYCLE_BUFFER / stride).max(1),
         };
         // Rounded down to a power of two, so that a mask finds an operation's slot.
-        let slots = 1 << wanted.min(MAX_AREA / stride).max(1).ilog2();
+        let planned = 1 << wanted.min(MAX_AREA / stride).max(1).ilog2();
         let access = match verb {
             _ if !workload.is_target() => Access::NONE,
             Verb::Write => Access::WRITE,
@@ -75,32 +84,81 @@ impl<'a> Payloads<'a> {
             Verb::Atomic => Access::ATOMIC,
             Verb::Send | Verb::Frame => Access::NONE,
         };
-        let area = |is_used| if is_used { slots * stride } else { CACHE_LINE };
+        let has_slots = workload.initiates() || access != Access::NONE;
+        let room = if has_slots { memory.room_for(size) } else { planned };
+        let slots = 1 << planned.min(room).ilog2();
+        let mut region = |is_used, access| match is_used {
+            true => memory.region(slots * stride, access),
+            false => memory.rdma.create_region(CACHE_LINE, access),
+        };
+        let own = region(workload.initiates(), Access::NONE)?;
+        let shared = region(access != Access::NONE, access)?;
         let payload_if = |is_needed| zeros(if is_needed { size } else { 0 });
+        let mut inlined = payload_if(size <= stage.max_inline)?;
+        if workload.initiates() {
+            own.read(0, &mut inlined).map_err(cxpmd::Error::from)?;
+        }
         Ok(Self {
             workload,
             verb,
             size,
             stride,
             mask: slots as u64 - 1,
-            own: rdma.create_region(area(workload.initiates()), Access::NONE)?,
-            shared: rdma.create_region(area(access != Access::NONE), access)?,
+            own,
+            shared,
             remote: Remote::new(0, 0, 0),
-            inlined: payload_if(size <= stage.max_inline)?,
+            inlined,
             is_marked: verb == Verb::Write && plan.test.is_ping_pong(),
             pattern: plan.verify.then_some(Pattern(plan.seed)),
             expected: payload_if(plan.verify)?,
             found: payload_if(plan.verify)?,
             tally: Tally::default(),
+            is_read_only: memory.is_read_only(),
+            lacks_slots: slots < planned,
+            checksums: None,
         })
     }
 
-    pub fn shared(&self) -> Remote {
-        self.shared.remote()
+    /// What the peer must know of this end's memory, beside its `endpoints`.
+    pub fn offer(&mut self, endpoints: Vec<String>) -> Result<Offer> {
+        let file = self.origin().filter(|_| self.offers_checksums()).cloned();
+        let checksums = file.map(|file| self.checksums_of(&file));
+        Ok(Offer {
+            endpoints,
+            region: Some(self.shared.remote().to_string()),
+            slots: NonZeroU64::new(self.mask + 1),
+            checksums: checksums.transpose()?,
+        })
     }
 
-    pub fn set_remote(&mut self, remote: Remote) {
-        self.remote = remote;
+    fn checksums_of(&mut self, file: &Region) -> Result<Vec<u32>> {
+        (0..=self.mask)
+            .map(|slot| {
+                file.read(self.offset(slot), &mut self.found)?;
+                Ok(crc32fast::hash(&self.found))
+            })
+            .collect()
+    }
+
+    fn offers_checksums(&self) -> bool {
+        self.is_read_only && self.are_checked()
+    }
+
+    /// Takes the peer's offer. Both ends then use as many slots as the one with fewer has.
+    pub fn accept(&mut self, remote: Remote, offer: &Offer) -> Result<(), Failure> {
+        (self.remote, self.checksums) = (remote, offer.checksums.clone());
+        let lack = match offer.slots {
+            Some(slots) => {
+                self.mask &= (1 << slots.ilog2()) - 1;
+                return Ok(());
+            }
+            None if self.offers_checksums() => "--verify a file's own bytes",
+            None if self.lacks_slots => "make do with a file this short",
+            None => return Ok(()),
+        };
+        Err(Failure::Usage(format!(
+            "--mmap: the other end is an older cx-perf, which cannot {lack}; run the same on both"
+        )))
     }
 
     #[inline]
@@ -196,7 +254,8 @@ impl<'a> Payloads<'a> {
             }
             return Ok(());
         };
-        let (origin, destination) = (self.origin().cloned(), self.destination().cloned());
+        let origin = self.origin().filter(|_| !self.is_read_only).cloned();
+        let destination = self.destination().cloned();
         for operation in batch {
             let offset = self.offset(operation);
             if let Some(origin) = &origin {
@@ -215,13 +274,22 @@ impl<'a> Payloads<'a> {
         Ok(())
     }
 
-    /// Checks a received message. One that belongs to no operation counts as corrupt.
+    /// Checks a payload that has arrived. One that belongs to no operation counts as corrupt.
     pub fn check_message(&mut self, operation: Option<u64>, message: &[u8]) {
-        let known = operation.zip(self.pattern);
-        self.tally.count(known.is_some_and(|(operation, pattern)| {
+        let is_right = operation.is_some_and(|operation| self.is_peers(operation, message));
+        self.tally.count(is_right);
+    }
+
+    /// Whether `payload` is what the peer gave `operation`.
+    fn is_peers(&mut self, operation: u64, payload: &[u8]) -> bool {
+        if let Some(checksums) = &self.checksums {
+            let expected = checksums.get((operation & self.mask) as usize);
+            return payload.len() == self.size && expected == Some(&crc32fast::hash(payload));
+        }
+        self.pattern.is_some_and(|pattern| {
             pattern.fill(self.workload.role.other(), operation, &mut self.expected);
-            message == self.expected
-        }));
+            payload == self.expected
+        })
     }
 
     #[inline(always)]
@@ -234,19 +302,19 @@ impl<'a> Payloads<'a> {
     /// Checks what the operations left in memory, and gives the tally since the last call.
     pub fn finish_batch(&mut self, done: Range<u64>) -> Result<Tally> {
         let Some(pattern) = self.pattern else { return Ok(Tally::default()) };
-        let destination = self.destination().cloned();
+        let (destination, mut found) = (self.destination().cloned(), mem::take(&mut self.found));
         for operation in done {
             let offset = self.offset(operation);
             if let Some(destination) = &destination {
-                pattern.fill(self.workload.role.other(), operation, &mut self.expected);
-                destination.read(offset, &mut self.found)?;
-                self.tally.count(self.found == self.expected);
+                destination.read(offset, &mut found)?;
+                self.check_message(Some(operation), &found);
             }
             if self.is_atomic_target() {
                 let raised_once = pattern.word(Role::Responder, operation).wrapping_add(1);
                 self.tally.count(self.shared.load(offset)? == raised_once);
             }
         }
+        self.found = found;
         Ok(self.take_tally())
     }
 

@@ -9,6 +9,7 @@ use cxpmd::rdma::{
     Refusal, Request, Retries, SendConfig, WorkError,
 };
 
+use super::memory::Memory;
 use super::payloads::Payloads;
 use super::workload::Workload;
 use crate::Failure;
@@ -136,19 +137,19 @@ impl Queues {
     /// Creates the SRQ and the RC QPs or DCTs, and returns their endpoints for the offer.
     pub fn create(
         &mut self,
-        rdma: &Rdma,
+        memory: &mut Memory<'_>,
         workload: Workload<'_>,
         transport: Transport,
         counters: &CounterSet,
         watchdog: &mut Watchdog,
     ) -> Result<Vec<String>, Failure> {
-        let mut endpoints = Vec::new();
+        let (rdma, mut endpoints) = (memory.rdma, Vec::new());
         let Workload { plan, stage, .. } = workload;
         let takes_messages = workload.is_target() && workload.verb() == Verb::Send;
         if takes_messages || (workload.is_target() && transport == Transport::Dc) {
             let most = (RECEIVE_BYTES / stage.size).max(2);
             let buffers = if takes_messages { plan.receive_depth.min(most) } else { 0 };
-            self.srq = Some(create_receive_queue(rdma, buffers, stage.size)?);
+            self.srq = Some(create_receive_queue(memory, buffers, stage.size)?);
         }
 
         let mut pair = RcConfig::default();
@@ -267,12 +268,22 @@ impl Queues {
     }
 }
 
-fn create_receive_queue(rdma: &Rdma, buffers: usize, len: usize) -> cxpmd::Result<ReceiveQueue> {
+fn create_receive_queue(
+    memory: &mut Memory<'_>,
+    wanted: usize,
+    len: usize,
+) -> cxpmd::Result<ReceiveQueue> {
+    let buffers = wanted.min(memory.room_for(len));
+    if buffers < wanted {
+        tracing::warn!(
+            "the file has room for {buffers} of {wanted} receive buffers of {len} bytes"
+        );
+    }
     let mut config = ReceiveConfig::default();
     config.depth = buffers.max(1);
-    let mut queue = rdma.create_receive_queue(&config)?;
+    let mut queue = memory.rdma.create_receive_queue(&config)?;
     if buffers > 0 {
-        rdma.create_buffers(buffers, len)?.into_iter().try_for_each(|buffer| queue.post(buffer))?;
+        memory.buffers(buffers, len)?.into_iter().try_for_each(|buffer| queue.post(buffer))?;
     }
     Ok(queue)
 }

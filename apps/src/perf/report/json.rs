@@ -17,6 +17,7 @@ pub fn object(run: &Run, failure: Option<&Failure>) -> Value {
         "mtu": run.plan.last_stage().transport.map(|_| run.roce_mtu),
         "rate": run.plan.rate,
         "events": run.events,
+        "mmap": run.file,
         "results": run.rows.iter().map(|row| result(run.plan.test.kind(), row)).collect::<Value>(),
         "partial": run.is_partial(),
         "verified": run.tally.verified,

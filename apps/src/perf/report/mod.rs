@@ -32,6 +32,7 @@ pub struct Report {
     progress: Progress,
     pub device: String,
     events: bool,
+    pub file: Option<String>,
     /// `None` until the ends have agreed.
     run: Option<Run>,
 }
@@ -52,6 +53,7 @@ impl Report {
             progress: Progress::new(heartbeat),
             device: String::new(),
             events: arguments.events,
+            file: None,
             run: None,
         })
     }
@@ -83,6 +85,7 @@ impl Reporter for Report {
             plan: plan.clone(),
             device: self.device.clone(),
             events: self.events,
+            file: self.file.clone(),
             is_model: first.is_model || second.is_model,
             roce_mtu: first.roce_mtu.min(second.roce_mtu),
             rows: Vec::new(),

@@ -21,6 +21,8 @@ pub struct Run {
     pub device: String,
     /// Whether this process sleeps on its queues.
     pub events: bool,
+    /// The file that this process has mapped.
+    pub file: Option<String>,
     /// Whether either end runs on the model.
     pub is_model: bool,
     pub roce_mtu: usize,

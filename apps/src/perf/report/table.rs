@@ -3,6 +3,7 @@
 use super::results::{MODEL_NOTE, Row, Run, Unit, micros};
 use crate::perf::arguments::{Test, Transport};
 use crate::perf::plan::{Kind, Verb};
+use crate::perf::protocol::printable;
 
 const RULE_LEN: usize = 87;
 const GAP: &str = "   ";
@@ -48,6 +49,7 @@ pub fn head(run: &Run, unit: Unit) -> String {
             format!("{}[B]", stage.max_inline),
         ),
         (run.events, "Events", "ON: sleeps in place of polling".into()),
+        (run.file.is_some(), "Mapped file", printable(run.file.as_deref().unwrap_or_default())),
         (kind == Kind::Latency, "Latency is", latency.into()),
         (plan.rate.is_some(), "Fixed rate", rate),
     ];
