@@ -168,7 +168,17 @@ mod tests {
             };
             let rows: Vec<_> = plan.stages.iter().take(1 + case % 4).map(row).collect();
             let (device, (tally, counters)) = ("<b>\"".into(), Default::default());
-            let run = Run { plan, device, is_model: false, roce_mtu: 0, rows, tally, counters };
+            let run = Run {
+                plan,
+                device,
+                events: false,
+                file: None,
+                is_model: false,
+                roce_mtu: 0,
+                rows,
+                tally,
+                counters,
+            };
 
             assert!(!table::row(&run, &run.rows[0], Unit::MIB).contains("NaN"));
             let object = json::object(&run, None);
