@@ -44,6 +44,7 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
             "unsupported_because": why_not,
             "atomics": rdma.map(|rdma| rdma.rc_atomics),
             "max_addresses": rdma.map(|rdma| rdma.max_addresses),
+            "max_cq_capacity": rdma.map(|rdma| rdma.max_cq_capacity),
             "max_message": rdma.map(|rdma| rdma.max_message),
             "max_receive_depth": rdma.map(|rdma| rdma.max_receive_depth),
             "max_receive_segments": rdma.map(|rdma| rdma.max_receive_segments),

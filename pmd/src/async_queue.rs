@@ -10,7 +10,10 @@ use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
 use tokio::task::coop::consume_budget;
 
-use crate::rdma::{Arrival, Completion, Dci, DciPool, PeerCompletion, RcQueue, ReceiveQueue};
+use crate::rdma::{
+    Arrival, Completion, CompletionQueue, Dci, DciPool, MemberCompletion, PeerCompletion, RcQueue,
+    ReceiveQueue,
+};
 use crate::{Burst, Error, Result, RxQueue, TxQueue, Waitable};
 
 /// A queue whose frames or completions can be awaited. It dereferences to the queue, for posting
@@ -135,7 +138,7 @@ macro_rules! completions {
     )*};
 }
 
-completions!(RcQueue => Completion, Dci => Completion, DciPool => PeerCompletion);
+completions!(RcQueue => Completion, Dci => Completion, DciPool => PeerCompletion, CompletionQueue => MemberCompletion);
 
 impl<Q> Deref for AsyncQueue<Q> {
     type Target = Q;

@@ -51,6 +51,14 @@ cases! {
         allowed: "let _ = Request::write(bytes, from);",
         forbidden: "let _ = Request::read(bytes, from);"
     }
+    AMemberCannotLeaveItsCompletionQueue("mut member: Member<RcQueue>, own: &mut RcQueue") {
+        allowed: "let _: [&RcQueue; 2] = [&*member, own];",
+        forbidden: "std::mem::swap(&mut *member, own);"
+    }
+    AMemberIsResetOnlyByItsCompletionQueue("cq: &mut CompletionQueue, id: MemberId") {
+        allowed: "cq.dci(id).unwrap().state(); cq.reset(id);",
+        forbidden: "cq.dci(id).unwrap().reset();"
+    }
     OnlyAnRcQueuePairChangesItsRnrTimer("pair: &mut RcQueue, initiator: &mut Dci") {
         allowed: "pair.set_min_rnr_timer(1);",
         forbidden: "initiator.set_min_rnr_timer(1);"

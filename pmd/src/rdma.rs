@@ -13,6 +13,7 @@
 //! | Send, write, read or do an atomic | [`Request`], [`Completion`] | `ibv_send_wr`, `ibv_wc` |
 //! | Receive messages | [`ReceiveQueue`], [`Arrival`] | `ibv_srq`, `ibv_wc` |
 //! | Talk to one peer | [`RcQueue`] | An RC `ibv_qp` |
+//! | Poll many queue pairs at once | [`CompletionQueue`], [`Member`] | `ibv_cq` |
 //! | Be reached by many | [`Dct`] | `MLX5DV_DCTYPE_DCT` |
 //! | Reach many | [`DciPool`], or a bare [`Dci`] | `MLX5DV_DCTYPE_DCI` |
 //!
@@ -21,10 +22,11 @@
 
 pub use cxpmd_driver::Rdma;
 pub use cxpmd_driver::rdma::{
-    Access, AddressHandle, Arrival, Buffer, Completion, ConnectOptions, CounterSet, Counters,
-    DcEndpoint, Dci, DciConfig, DciPool, Dct, DctConfig, DctStatus, ErrorKind, Exposed, IpPrefix,
-    Network, Operation, OutOfRange, Path, PeerCompletion, PeerId, QueueState, RcConfig, RcEndpoint,
-    RcQueue, RdmaLimits, ReadOnly, ReceiveConfig, ReceiveQueue, ReceiverId, Refusal, Refused,
-    Region, Registered, RegistrationError, Remote, Request, Retries, SendConfig, Sink, Source,
-    Span, TransportLimits, WindowCompletion, WindowId, WindowPool, WorkError,
+    Access, AddressHandle, Arrival, Buffer, Completion, CompletionQueue, ConnectOptions,
+    CounterSet, Counters, DcEndpoint, Dci, DciConfig, DciPool, Dct, DctConfig, DctStatus,
+    ErrorKind, Exposed, IpPrefix, Member, MemberCompletion, MemberId, Network, Operation,
+    OutOfRange, Path, PeerCompletion, PeerId, QueueState, RcConfig, RcEndpoint, RcQueue,
+    RdmaLimits, ReadOnly, ReceiveConfig, ReceiveQueue, ReceiverId, Refusal, Refused, Region,
+    Registered, RegistrationError, Remote, Request, Retries, SendConfig, Sink, Source, Span,
+    TransportLimits, WindowCompletion, WindowId, WindowPool, WorkError,
 };

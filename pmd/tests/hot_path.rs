@@ -160,6 +160,17 @@ fn rings_send_buffers_checksum_updates_and_metrics_make_no_syscall_and_no_alloca
     assert_eq!(device.model().unwrap().stats().frames_out, COUNT);
 }
 
+/// A flag that is set after five minutes, since reading the clock may be a syscall.
+fn deadline() -> Arc<AtomicBool> {
+    let deadline = Arc::new(AtomicBool::new(false));
+    let alarm = Arc::clone(&deadline);
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(300));
+        alarm.store(true, Relaxed);
+    });
+    deadline
+}
+
 fn cabled_devices() -> [Device; 2] {
     let open = |wire| Device::open_on_wire(&"emu".parse().unwrap(), wire, Pace::Threaded).unwrap();
     <[_; 2]>::from(wire::pair()).map(open)
@@ -192,12 +203,7 @@ fn a_worker_posts_polls_and_recovers_rdma_with_no_syscall_and_no_allocation() {
     served.connect(&rc.endpoint(), &options).unwrap();
 
     let (at, mut failed, mut arrived) = (region.remote(), 0, 0);
-    let deadline = Arc::new(AtomicBool::new(false));
-    let alarm = Arc::clone(&deadline);
-    std::thread::spawn(move || {
-        std::thread::sleep(Duration::from_secs(300));
-        alarm.store(true, Relaxed);
-    });
+    let deadline = deadline();
     let seen = watch(|| {
         for round in 0..ROUNDS {
             for _ in 0..BATCH {
@@ -232,6 +238,49 @@ fn a_worker_posts_polls_and_recovers_rdma_with_no_syscall_and_no_allocation() {
     });
     assert_eq!(seen, (false, 0));
     assert_eq!((failed, region.load(0)), (2 * ROUNDS / 50, Ok(ROUNDS * BATCH)));
+}
+
+#[test]
+fn a_shared_cq_is_posted_to_and_polled_with_no_syscall_and_no_allocation() {
+    const ROUNDS: usize = 50;
+    let [near, far] = cabled_devices().map(|device| device.rdma().unwrap());
+    let region = far.create_region(8, Access::ATOMIC).unwrap();
+    let mut cq = near.create_completion_queue(1024).unwrap();
+    let mut options = cxpmd::rdma::ConnectOptions::default();
+    // However long the model waits for a core.
+    options.retries.timeout = 0;
+    let connections = [(); 8].map(|()| {
+        let id = cq.add_rc(&Default::default(), None).unwrap();
+        let mut served = far.create_rc(&Default::default(), None).unwrap();
+        served.connect(&cq.rc(id).unwrap().endpoint(), &options).unwrap();
+        cq.rc(id).unwrap().connect(&served.endpoint(), &options).unwrap();
+        (id, served)
+    });
+    let (at, deadline, mut failed) = (region.remote(), deadline(), 0);
+    let seen = watch(|| {
+        for round in 0..=ROUNDS {
+            for &(id, _) in &connections {
+                let mut member = cq.rc(id).unwrap();
+                member.enqueue(Request::write(b"", at).unsignalled()).unwrap();
+                member.enqueue(Request::fetch_and_add(at, 1)).unwrap();
+                // All of them fail in the last round.
+                let bytes: &[u8] = if round == ROUNDS { b"denied" } else { b"" };
+                member.enqueue(Request::write(bytes, at)).unwrap();
+            }
+            cq.ring_doorbell();
+            let mut due = 2 * connections.len();
+            while due > 0 {
+                assert!(!deadline.load(Relaxed));
+                if let Some(done) = cq.poll() {
+                    failed += usize::from(done.completion.result.is_err());
+                    due -= 1;
+                }
+            }
+        }
+    });
+    assert_eq!(seen, (false, 0));
+    assert_eq!((failed, region.load(0)), (8, Ok(8 * (ROUNDS as u64 + 1))));
+    assert_eq!(std::iter::from_fn(|| cq.take_failure()).count(), 8);
 }
 
 #[test]

@@ -191,3 +191,16 @@ fn the_key_value_store_is_read_from_three_servers() {
         ["Au: gold", "C: carbon", "Fe: iron", "H: hydrogen", "He: helium", "Xx: not found"]
     );
 }
+
+#[test]
+fn the_echo_server_drops_the_client_that_fails_and_serves_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new("timeout");
+    command.current_dir(&folder).arg("120").arg(example("rc_echo"));
+    let output = output_of(command.args(["emu,link=./switch"; 2]));
+    assert!(output.starts_with("dropped client 0: "), "{output}");
+    assert!(
+        output.ends_with("memory that it may not use\n199 clients got their echo\n"),
+        "{output}"
+    );
+}

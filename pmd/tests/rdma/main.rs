@@ -18,6 +18,8 @@ mod pool_turns;
 mod protection;
 mod refusals;
 mod rig;
+mod shared_cq;
+mod shared_cq_churn;
 mod streams;
 mod targets;
 mod windows;

@@ -8,5 +8,6 @@ mod rdma;
 #[allow(dead_code, unused_imports)]
 #[path = "../rdma/rig.rs"]
 mod rig;
+mod shared_cq;
 mod support;
 mod vectors;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use cxpmd_prm::{EventQueueType, EventType};
@@ -25,6 +25,7 @@ struct Seen {
     events: AtomicU64,
     /// That of the queue which the object belongs to.
     wakeup: Option<Arc<Wakeup>>,
+    on_first: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Seen {
@@ -39,7 +40,10 @@ pub(super) struct Watches(Mutex<HashMap<Subject, Arc<Seen>>>);
 impl Watches {
     pub fn record(&self, subject: Subject, event: EventType) {
         if let Some(seen) = lock(&self.0).get(&subject) {
-            seen.events.fetch_or(bit(event), Relaxed);
+            let is_first = seen.events.fetch_or(bit(event), Relaxed) == 0;
+            if is_first && let Some(notify) = seen.on_first.get() {
+                notify();
+            }
             seen.wake();
         }
     }
@@ -65,7 +69,8 @@ pub(crate) struct Watch {
 impl Control {
     /// Each event also raises `wakeup`, and so does a failure of the card.
     pub fn watch(&self, subject: Subject, wakeup: Option<&Arc<Wakeup>>) -> Watch {
-        let seen = Arc::new(Seen { events: 0.into(), wakeup: wakeup.cloned() });
+        let seen =
+            Arc::new(Seen { events: 0.into(), wakeup: wakeup.cloned(), on_first: OnceLock::new() });
         lock(&self.0.published.watches.0).insert(subject, Arc::clone(&seen));
         Watch { subject, seen, control: self.clone() }
     }
@@ -74,6 +79,16 @@ impl Control {
 impl Watch {
     pub fn has_seen(&self, event: EventType) -> bool {
         self.seen.events.load(Relaxed) & bit(event) != 0
+    }
+
+    pub fn has_seen_any(&self) -> bool {
+        self.seen.events.load(Relaxed) != 0
+    }
+
+    /// Has the control thread call `notify` at the first event, and at the first after each
+    /// [`Watch::forget`], before it wakes the queue. Only the first call has an effect.
+    pub fn on_first_event(&self, notify: impl Fn() + Send + Sync + 'static) {
+        self.seen.on_first.get_or_init(|| Box::new(notify));
     }
 
     /// Whether the event has come, or comes within `limit` and before the card fails.

@@ -193,7 +193,10 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         Refusal::NotConnected => ErrorKind::InvalidState,
         Refusal::Failed | Refusal::StreamFailed => ErrorKind::QueueFailed,
         Refusal::NoFreeWindow => ErrorKind::NoSpace,
-        Refusal::NoSuchStream | Refusal::NoSuchPeer | Refusal::NoSuchWindow => ErrorKind::NotFound,
+        Refusal::NoSuchStream
+        | Refusal::NoSuchPeer
+        | Refusal::NoSuchMember
+        | Refusal::NoSuchWindow => ErrorKind::NotFound,
         Refusal::PeerDown => ErrorKind::Unreachable,
         Refusal::NoAtomics => ErrorKind::Unsupported,
         Refusal::InlineTooLong
@@ -203,6 +206,7 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         | Refusal::Misaligned
         | Refusal::EmptyWindow
         | Refusal::WindowTooFragmented
+        | Refusal::WrongTransport
         | Refusal::ForeignMemory => ErrorKind::InvalidInput,
     }
 }

@@ -184,6 +184,15 @@ pub enum Refusal {
     /// The pool has no such peer.
     #[error("the pool has no such peer")]
     NoSuchPeer,
+    /// The member has been removed, or is another completion queue's.
+    #[error("the completion queue has no such member")]
+    NoSuchMember,
+    /// A completion queue's member is a DC initiator where an RC queue pair was asked for, or the
+    /// reverse.
+    #[error(
+        "the member is of the other transport; `rc` finds RC queue pairs, and `dci` initiators"
+    )]
+    WrongTransport,
     /// More bytes are inlined than the queue was made for.
     #[error("more bytes are inlined than the queue's max_inline; raise it, or send a buffer")]
     InlineTooLong,

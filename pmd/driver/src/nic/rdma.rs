@@ -8,9 +8,9 @@ use super::Nic;
 use crate::error::Result;
 use crate::port::MacAddress;
 use crate::rdma::{
-    Access, AddressHandle, Buffer, CounterSet, Counters, DcEndpoint, Dci, DciConfig, DciPool, Dct,
-    DctConfig, Domain, IpPrefix, Path, RcConfig, RcQueue, RdmaLimits, ReceiveConfig, ReceiveQueue,
-    Region, WindowPool,
+    Access, AddressHandle, Buffer, CompletionQueue, CounterSet, Counters, DcEndpoint, Dci,
+    DciConfig, DciPool, Dct, DctConfig, Domain, IpPrefix, Path, RcConfig, RcQueue, RdmaLimits,
+    ReceiveConfig, ReceiveQueue, Region, WindowPool,
 };
 
 /// A function's RDMA, which creates all other RDMA objects. It stands for both the `ibv_context`
@@ -88,6 +88,13 @@ impl Rdma {
     #[doc(alias = "ibv_create_qp")]
     pub fn create_rc(&self, config: &RcConfig, receive: Option<&ReceiveQueue>) -> Result<RcQueue> {
         RcQueue::new(&self.domain, config, receive)
+    }
+
+    /// Makes a CQ that many RC queue pairs and initiators can share. Their depths may add up to
+    /// `capacity`, rounded up to a power of two.
+    #[doc(alias = "ibv_create_cq")]
+    pub fn create_completion_queue(&self, capacity: usize) -> Result<CompletionQueue> {
+        CompletionQueue::new(&self.domain, capacity)
     }
 
     /// Makes a DC target (DCT), whose messages arrive on `receive`.

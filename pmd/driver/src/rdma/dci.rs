@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cxpmd_prm::{Opcode, QpOptionalHigh, QpService, ads, qpc, qpc_ext, rts2rts_qp_in};
 
 use super::path::check_priority;
-use super::queue_pair::{QpInitAttr, QueuePair, in_path};
+use super::queue_pair::{QpInitAttr, QueuePair, SendCq, in_path};
 use super::send::{Destination, SendQueue, post_method, send_queue_methods};
 use super::{
     AddressHandle, Completion, CounterSet, Domain, ErrorKind, Refusal, Refused, Request, Retries,
@@ -15,7 +15,6 @@ use super::{
 use crate::control::DeferredStep;
 use crate::error::{Error, Result, in_range};
 use crate::firmware::Command;
-use crate::resources::Sleeper;
 
 /// How to make a [`Dci`].
 #[doc(alias("mlx5dv_dc_init_attr", "mlx5dv_dci_streams"))]
@@ -76,14 +75,10 @@ pub struct Dci {
 
 impl Dci {
     pub(crate) fn new(domain: &Arc<Domain>, config: &DciConfig) -> Result<Self> {
-        Self::with_sleeper(domain, config, &domain.function().sleeper(1)?)
+        Self::create(domain, config, SendCq::own(domain)?)
     }
 
-    pub(super) fn with_sleeper(
-        domain: &Arc<Domain>,
-        config: &DciConfig,
-        sleeper: &Arc<Sleeper>,
-    ) -> Result<Self> {
+    pub(super) fn create(domain: &Arc<Domain>, config: &DciConfig, cq: SendCq) -> Result<Self> {
         domain.require_dc()?;
         config.retries.check()?;
         check_priority(config.priority)?;
@@ -99,10 +94,10 @@ impl Dci {
             fields: &[
                 (qpc::LOG_NUM_DCI_STREAM_CHANNELS, concurrent),
                 (qpc::LOG_NUM_DCI_ERRORED_STREAMS, errored),
+                (qpc::USER_INDEX, cq.user_index().map_or(0, |index| index.0)),
             ],
-            sleeper,
         };
-        let (qp, sq) = QueuePair::create(domain, &attr)?;
+        let (qp, sq) = QueuePair::create(domain, &attr, cq)?;
         let mut dci = Self {
             qp,
             sq,
@@ -112,7 +107,7 @@ impl Dci {
             retries: config.retries,
             priority: config.priority,
         };
-        dci.qp.run(dci.start_steps())?;
+        dci.start()?;
         dci.sq.open();
         Ok(dci)
     }
@@ -127,6 +122,17 @@ impl Dci {
             qp.to_rts(self.retries, domain.limits.dci.map_or(1, |dci| dci.max_reads), 0),
         ];
         commands.map(DeferredStep::Execute).into()
+    }
+
+    /// Takes the QP from RESET to RTS.
+    pub(super) fn start(&self) -> Result<()> {
+        self.qp.run(self.start_steps())
+    }
+
+    /// Takes the QP from any state to RESET.
+    pub(super) fn halt(&mut self) -> Result<()> {
+        self.sq.stop(WorkError::FLUSHED);
+        self.qp.run(self.qp.reset_steps())
     }
 
     /// The steps that take it from any state through RESET to RTS.
@@ -197,7 +203,7 @@ impl Dci {
 
     /// Works out from a failed WR whether only its stream has stopped, or the whole DCI.
     #[cold]
-    fn on_error(&mut self, stream: u16, error: WorkError) {
+    pub(super) fn on_error(&mut self, stream: u16, error: WorkError) {
         let stream = usize::from(stream);
         if self.failed[stream] || self.sq.error().is_some() {
             return;
@@ -246,8 +252,8 @@ impl Dci {
     /// not been polled. Requests that had not finished are flushed.
     #[doc(alias("ibv_modify_qp", "IBV_QPS_RESET"))]
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
-        self.sq.stop(WorkError::FLUSHED);
-        self.qp.run(self.reset_steps())?;
+        self.halt()?;
+        self.start()?;
         Ok(iter::from_fn(|| self.poll_after_reset()).collect())
     }
 }

@@ -8,6 +8,8 @@ use super::transport_limits::{MAX_BLOCKS, TransportLimits};
 use crate::error::{Error, Result};
 use crate::resources::Function;
 
+/// A CQ's consumer index has 24 bits, of which the owner bit needs one.
+const MAX_CQ_ENTRIES: usize = 1 << 23;
 /// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
 const BOTH_ATOMICS: u32 = 0b11;
 /// The bit of `atomic_size_qp` and `atomic_size_dc` for 8 bytes.
@@ -33,6 +35,9 @@ pub struct RdmaLimits {
     /// The largest [`ReceiveConfig::max_segments`](super::ReceiveConfig::max_segments).
     #[doc(alias = "max_srq_sge")]
     pub max_receive_segments: usize,
+    /// The largest capacity of a [`CompletionQueue`](super::CompletionQueue).
+    #[doc(alias = "max_cqe")]
+    pub max_cq_capacity: usize,
     /// The size of the GID table: the most addresses of the port, the link-local one included.
     #[doc(alias = "gid_tbl_len")]
     pub max_addresses: usize,
@@ -95,6 +100,7 @@ impl RdmaLimits {
             max_message: 1 << caps.get(general::LOG_MAX_MSG).min(LOG_MAX_SEGMENT),
             max_receive_depth: receive_ring.min(MAX_BLOCKS) - 1,
             max_receive_segments: receive_wqe.saturating_sub(1),
+            max_cq_capacity: caps.count(general::LOG_MAX_CQ_SZ).min(MAX_CQ_ENTRIES),
             max_addresses: GidTable::size(function),
             dc,
             max_streams: streams(general::LOG_MAX_DCI_STREAM_CHANNELS),

@@ -9,16 +9,15 @@ use cxpmd_prm::{
     query_qp_in, query_qp_out, roce_cap, rst2init_qp_in,
 };
 
-use super::registration::Registration;
 use super::send::{AtomicResults, SendQueue};
 use super::srq::{SrqAttachment, create_empty_srq};
-use super::wqe::{ATOMIC_BYTES, Encoder};
-use super::{CounterSet, Domain, SendConfig};
+use super::wqe::Encoder;
+use super::{CounterSet, Domain, ReceiverId, SendConfig};
 use crate::control::{DeferredStep, Object, ObjectBuilder, Subject, Watch};
 use crate::error::{Error, ErrorKind, Result, in_range};
 use crate::firmware::{Command, PORT};
 use crate::resources::{CqInterrupt, Sleeper};
-use crate::rings::SendRing;
+use crate::rings::{CompletionRing, SendRing};
 
 /// Log2 of the packets between ACK requests within a long message. Linux uses the same.
 const LOG_ACK_REQUEST_INTERVAL: u8 = 8;
@@ -77,6 +76,39 @@ pub enum QueueState {
     Failed,
 }
 
+/// The CQ of a new QP's send queue.
+pub(super) enum SendCq {
+    /// A new one, with the sleeper of the queue that the QP is, or is part of.
+    Own(Arc<Sleeper>),
+    Shared(CqAttachment),
+}
+
+impl SendCq {
+    pub fn own(domain: &Domain) -> Result<Self> {
+        domain.function().sleeper(1).map(Self::Own)
+    }
+
+    /// The user index that the QP must have, if the CQ needs one.
+    pub fn user_index(&self) -> Option<ReceiverId> {
+        match self {
+            Self::Own(_) => None,
+            Self::Shared(to) => Some(to.user_index),
+        }
+    }
+}
+
+/// What a QP needs in order to complete its WRs on a shared CQ.
+pub(super) struct CqAttachment {
+    pub cq: Arc<Object>,
+    pub interrupt: Arc<CqInterrupt>,
+    /// What its CQEs must carry for the CQ to find it.
+    pub user_index: ReceiverId,
+    /// A ring that never gets a CQE. It stands in for the SQ's own CQ, so that an SQ which has one
+    /// need not test for it in each poll.
+    pub unused_ring: CompletionRing,
+    pub atomic_results: Option<AtomicResults>,
+}
+
 /// The arguments of [`QueuePair::create`], like `ibv_qp_init_attr`.
 pub(super) struct QpInitAttr<'a> {
     pub service: QpService,
@@ -85,44 +117,53 @@ pub(super) struct QpInitAttr<'a> {
     pub counters: Option<&'a CounterSet>,
     /// Further QPC fields, with their values.
     pub fields: &'a [(Bits, u32)],
-    /// That of the queue which the QP is, or is part of.
-    pub sleeper: &'a Arc<Sleeper>,
 }
 
 pub(super) struct QueuePair {
     watch: Watch,
     object: Arc<Object>,
     /// That of the SQ's CQ.
-    pub interrupt: CqInterrupt,
+    pub interrupt: Arc<CqInterrupt>,
     /// The doorbell record, which must be zero whenever the QP leaves RESET.
     record: Window,
     counter_set: u32,
     /// The QPC fields that Linux repeats in every change of state. The driver does too, in case a
     /// card relies on it.
     repeated_fields: [(Bits, u32); 6],
-    /// The bytes of the SQ, the CQ and their doorbell records.
+    /// The bytes of the SQ, its own CQ and their doorbell records.
     pub dma_len: usize,
     pub domain: Arc<Domain>,
 }
 
 impl QueuePair {
-    /// Creates a QP in RESET, with its SQ and a CQ for that SQ alone.
-    pub fn create(domain: &Arc<Domain>, attr: &QpInitAttr<'_>) -> Result<(Self, SendQueue)> {
+    /// Creates a QP in RESET, with its SQ.
+    pub fn create(
+        domain: &Arc<Domain>,
+        attr: &QpInitAttr<'_>,
+        cq: SendCq,
+    ) -> Result<(Self, SendQueue)> {
         let (function, is_dc) = (domain.function(), attr.service == QpService::DCI);
         let limits = if is_dc { domain.require_dc()? } else { &domain.limits.rc };
         let blocks = limits.ring_blocks(attr.send)?;
         let depth = attr.send.depth.next_power_of_two();
         let counter_set = domain.counter_set(attr.counters)?;
         let has_atomics = if is_dc { domain.limits.dc_atomics } else { domain.limits.rc_atomics };
-        let results = has_atomics.then(|| Registration::private(domain, depth * ATOMIC_BYTES));
-        let results = results.transpose()?.map(|memory| AtomicResults {
-            memory,
-            are_big_endian: !function.capabilities().has_host_order_atomics(),
-        });
-        let (send_cq, cq_ring, interrupt) =
-            function.create_completion_queue_with(depth, &[], attr.sleeper)?;
+        let own_cq_len =
+            matches!(cq, SendCq::Own(_)).then(|| (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE));
+        let (send_cq, cq_ring, interrupt, results) = match cq {
+            SendCq::Own(sleeper) => {
+                let (cq, ring, interrupt) =
+                    function.create_completion_queue_with(depth, &[], &sleeper)?;
+                (cq, ring, Arc::new(interrupt), None)
+            }
+            SendCq::Shared(to) => (to.cq, to.unused_ring, to.interrupt, to.atomic_results),
+        };
+        let results =
+            has_atomics.then(|| results.map_or_else(|| AtomicResults::new(domain, depth), Ok));
+        let results = results.transpose()?;
         let doorbell = function.doorbell()?;
         let (memory, record) = (function.heap.ring(blocks * SEND_WQE_BB)?, function.heap.record()?);
+        let cq_len = own_cq_len.map_or(0, |len| len + record.len());
 
         let field = |field| create_qp_in::QPC.field(field);
         let receive_cq = attr.srq.map_or(&send_cq, |to| &to.cq);
@@ -171,7 +212,6 @@ impl QueuePair {
         let ring_len = entries.len();
         let ring =
             SendRing::new(entries, blocks, object.number(), &doorbell_record, doorbell.register);
-        let cq_len = (depth * cqe64::BYTES).max(ADAPTER_PAGE_SIZE);
         let cqn_unless_dc = |cq: &Object| if is_dc { 0 } else { cq.number() };
         let encoder = Encoder::new(domain, attr.send, limits, has_atomics);
         let sq = SendQueue::new(Arc::clone(&object), (ring, cq_ring), attr.send, encoder, results);
@@ -184,10 +224,10 @@ impl QueuePair {
                 (qpc::CQN_RCV, cqn_unless_dc(receive_cq)),
                 (qpc::LOG_ACK_REQ_FREQ, LOG_ACK_REQUEST_INTERVAL.into()),
             ],
-            dma_len: ring_len + cq_len + 2 * doorbell_record.len(),
+            dma_len: ring_len + doorbell_record.len() + cq_len,
             watch: function.control.watch(
                 Subject::Queue(EventQueueType::QP, object.number()),
-                Some(&attr.sleeper.wakeup),
+                Some(interrupt.wakeup()),
             ),
             interrupt,
             object,

@@ -8,7 +8,7 @@ use cxpmd_prm::{AtomicMode, EventType, Opcode, QpOptional, QpService, ads, qpc};
 
 use super::gids::Gid;
 use super::network::gid_bytes;
-use super::queue_pair::{MAX_TIMER_CODE, QpInitAttr, QueuePair, in_path, in_transition};
+use super::queue_pair::{MAX_TIMER_CODE, QpInitAttr, QueuePair, SendCq, in_path, in_transition};
 use super::send::{SendQueue, post_method, send_queue_methods};
 use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
@@ -83,8 +83,8 @@ impl Default for ConnectOptions {
 #[doc(alias("ibv_qp", "IBV_QPT_RC", "QP"))]
 pub struct RcQueue {
     // Dropped before `qp`, which keeps RoCE on, because `sq` also holds the QP's firmware object.
-    sq: SendQueue,
-    qp: QueuePair,
+    pub(super) sq: SendQueue,
+    pub(super) qp: QueuePair,
     source: Arc<Gid>,
     access: Access,
     id: ReceiverId,
@@ -93,6 +93,8 @@ pub struct RcQueue {
     /// Whether the QP has left INIT, the only state in which it can connect.
     needs_reset: bool,
     has_srq: bool,
+    /// Whether the QP may hold a WQE of its SRQ: from RTR until it is in RESET again.
+    may_be_receiving: bool,
 }
 
 impl RcQueue {
@@ -101,28 +103,46 @@ impl RcQueue {
         config: &RcConfig,
         receive: Option<&ReceiveQueue>,
     ) -> Result<Self> {
+        Self::create(domain, config, receive, SendCq::own(domain)?)
+    }
+
+    pub(super) fn create(
+        domain: &Arc<Domain>,
+        config: &RcConfig,
+        receive: Option<&ReceiveQueue>,
+        cq: SendCq,
+    ) -> Result<Self> {
         let source = domain.gids.source(config.source)?;
         let srq = receive.map(|queue| queue.attachment(domain)).transpose()?;
-        let id = domain.next_receiver();
+        let id = cq.user_index().unwrap_or_else(|| domain.next_receiver());
         let attr = QpInitAttr {
             service: QpService::RC,
             send: &config.send,
             srq: srq.as_ref(),
             counters: config.counters.as_ref(),
             fields: &[(qpc::USER_INDEX, id.0)],
-            sleeper: &domain.function().sleeper(1)?,
         };
-        let (qp, sq) = QueuePair::create(domain, &attr)?;
+        let (qp, sq) = QueuePair::create(domain, &attr, cq)?;
         let access =
             Access { atomic: config.access.atomic && domain.limits.rc_atomics, ..config.access };
         let has_srq = srq.is_some();
-        let mut created = Self { qp, sq, source, access, id, psn: 0, needs_reset: false, has_srq };
-        created.enter_init()?;
+        let mut created = Self {
+            qp,
+            sq,
+            source,
+            access,
+            id,
+            psn: 0,
+            needs_reset: false,
+            has_srq,
+            may_be_receiving: false,
+        };
+        created.start()?;
         Ok(created)
     }
 
     /// Takes the QP from RESET to INIT.
-    fn enter_init(&mut self) -> Result<()> {
+    pub(super) fn start(&mut self) -> Result<()> {
         self.qp.execute(self.qp.to_init(&[(qpc::RWE, self.access.write.into())]))?;
         // A new random PSN, so that late packets of an earlier connection are not accepted.
         self.psn = (random() & qpc::NEXT_SEND_PSN.max()) as u32;
@@ -192,7 +212,7 @@ impl RcQueue {
         let address = in_transition(in_path(ads::RGID_RIP.at(0))).byte();
         to_rtr.input[address..][..16].copy_from_slice(&gid_bytes(peer.ip));
         let max_rd_atomic = peer.max_reads.min(domain.limits.rc.max_reads);
-        self.needs_reset = true;
+        (self.needs_reset, self.may_be_receiving) = (true, self.has_srq);
         self.qp.execute(to_rtr)?;
         self.qp.execute(self.qp.to_rts(options.retries, max_rd_atomic, self.psn))?;
         self.sq.open();
@@ -225,7 +245,7 @@ impl RcQueue {
 
     /// Any failed WR moves an RC QP to ERR.
     #[inline(always)]
-    fn on_error(&mut self, _stream: u16, error: WorkError) {
+    pub(super) fn on_error(&mut self, _stream: u16, error: WorkError) {
         self.sq.stop(error);
     }
 
@@ -255,19 +275,34 @@ impl RcQueue {
     /// completions that had not been polled. Requests that had not finished are flushed.
     #[doc(alias("ibv_modify_qp", "IBV_QPS_RESET"))]
     pub fn reset(&mut self) -> Result<Vec<Completion>> {
+        self.halt()?;
+        self.start()?;
+        Ok(iter::from_fn(|| self.poll_after_reset()).collect())
+    }
+
+    /// Takes the QP from any state to RESET.
+    pub(super) fn halt(&mut self) -> Result<()> {
         self.sq.stop(WorkError::FLUSHED);
         self.flush_receive()?;
         self.needs_reset = true;
         self.qp.run(self.qp.reset_steps())?;
-        self.qp.watch().forget();
-        self.enter_init()?;
-        Ok(iter::from_fn(|| self.sq.poll_after_reset()).collect())
+        self.may_be_receiving = false;
+        Ok(())
+    }
+
+    /// Polls the WRs that are left after [`RcQueue::halt`].
+    pub(super) fn poll_after_reset(&mut self) -> Option<Completion> {
+        self.sq.poll_after_reset().or_else(|| {
+            // Not sooner, since the control thread may read an event just after the reply to 2RST.
+            self.qp.watch().forget();
+            None
+        })
     }
 
     /// Moves the QP to ERR and waits for Last WQE Reached. Otherwise the SRQ would lose the WQE
     /// that the QP was filling.
     fn flush_receive(&self) -> Result<()> {
-        if self.has_srq && self.needs_reset {
+        if self.may_be_receiving {
             self.qp.execute(self.qp.bare_transition(Opcode::TO_ERR_QP))?;
             if !self.qp.watch().wait(EventType::SRQ_LAST_WQE, LAST_WQE_TIMEOUT) {
                 tracing::debug!(

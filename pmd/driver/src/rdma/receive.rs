@@ -219,7 +219,7 @@ impl ReceiveQueue {
         // The tail already links to this WQE, so appending it writes nothing to the ring.
         (self.tail, self.next_in_order) = (index, next);
         let (len, receiver) = (cqe.get(cqe64::BYTE_CNT), receiver_of(cqe));
-        self.consume_cqe();
+        self.cq.consume();
         self.completed = self.completed.wrapping_add(1);
         buffer.set_received(len);
         let (operation, len) = (Operation::Send, len as usize);
@@ -284,19 +284,13 @@ impl ReceiveQueue {
     fn skip_garbled(&mut self) -> Option<Arrival> {
         hint::cold_path();
         self.has_garbled_cqe = true;
-        self.consume_cqe();
+        self.cq.consume();
         None
     }
 
     #[inline(always)]
-    fn consume_cqe(&mut self) {
-        self.cq.advance(1);
-        self.cq.release();
-    }
-
-    #[inline(always)]
     fn free(&mut self, index: u16) {
-        self.consume_cqe();
+        self.cq.consume();
         self.completed = self.completed.wrapping_add(1);
         self.append_free(index);
     }

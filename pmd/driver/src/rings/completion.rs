@@ -291,6 +291,41 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         run
     }
 
+    /// Advances over the front CQE, and lets the card reuse its entry.
+    #[inline(always)]
+    pub fn consume(&mut self) {
+        self.advance(1);
+        self.release();
+    }
+
+    /// Shows `keep` each CQE that the card has written, oldest first, and takes out those that it
+    /// rejects. The others move towards the card's end of the ring, which leaves the freed entries
+    /// at the front. None may be compressed.
+    pub fn retain(&mut self, mut keep: impl FnMut(Cqe) -> bool) {
+        let is_kept: Vec<_> = (0..).map_while(|at| self.peek_ahead(at).map(&mut keep)).collect();
+        let mut freed = 0;
+        for (at, &is_kept) in is_kept.iter().enumerate().rev() {
+            if !is_kept {
+                freed += 1;
+            } else if freed > 0 {
+                self.move_entry(at, at + freed);
+            }
+        }
+        self.advance(freed);
+        self.release();
+    }
+
+    /// Copies an entry to another place after the front. The place keeps its owner bit, since the
+    /// ring's end may lie between the two.
+    fn move_entry(&mut self, from: usize, to: usize) {
+        let offset = |at: usize| (self.consumed as usize + at) % self.size() * ENTRY;
+        let (mut entry, owner) = ([0; ENTRY], in_op_own(cqe64::OWNER, 1));
+        self.entries.read(offset(from), &mut entry);
+        let op_own = &mut entry[Self::LEAD + OP_OWN];
+        *op_own = *op_own & !owner | self.ahead(to).kind() & owner;
+        self.entries.write(offset(to), &entry);
+    }
+
     /// Writes the consumer index to the doorbell record, so that the card may reuse those entries.
     #[inline(always)]
     pub fn release(&self) {

@@ -30,7 +30,7 @@ use self::dci_set::DciSet;
 use self::failures::MAX_STALLED;
 pub use self::peers::PeerId;
 use self::peers::{NO_DCI, Peer, PeerState, Peers};
-use super::queue_pair::INFINITE_RNR_RETRY;
+use super::queue_pair::{INFINITE_RNR_RETRY, SendCq};
 use super::send::Destination;
 use super::{AddressHandle, Completion, Dci, DciConfig, Domain, Refusal, Refused, Request};
 use crate::control::DeferredCommands;
@@ -122,7 +122,7 @@ impl DciPool {
         config.retries.rnr_count -= u8::from(retries_rnr);
         let sleeper = domain.function().sleeper(count)?;
         let create = |_| {
-            let dci = Dci::with_sleeper(domain, &config, &sleeper)?;
+            let dci = Dci::create(domain, &config, SendCq::Own(Arc::clone(&sleeper)))?;
             let reset = domain.function().control.defer(dci.reset_steps(), &sleeper.wakeup);
             Ok(PoolDci { reset, dci, peer_index: 0, to_retry: WrList::EMPTY })
         };

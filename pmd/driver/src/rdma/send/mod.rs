@@ -3,6 +3,7 @@
 //!
 //! `post` turns work requests (WRs) into WQEs, and `poll` turns CQEs into completions.
 
+mod atomic_results;
 mod config;
 mod methods;
 mod poll;
@@ -11,26 +12,21 @@ mod slot;
 
 use std::sync::Arc;
 
+pub(super) use self::atomic_results::AtomicResults;
 pub use self::config::SendConfig;
 pub(super) use self::methods::{post_method, send_queue_methods};
 pub(super) use self::post::Destination;
 use self::slot::Slot;
-use super::registration::Registration;
 use super::wqe::Encoder;
 use super::{Buffer, WorkError};
 use crate::control::Object;
 use crate::rings::{CompletionRing, SendRing, Table};
 
-/// The memory to which the card writes the results of atomic WRs: 8 bytes for each slot.
-pub(super) struct AtomicResults {
-    pub memory: Registration,
-    /// True on a card that cannot convert them from the wire's byte order to the host's.
-    pub are_big_endian: bool,
-}
-
 /// `posted`, `confirmed` and `retired` count WRs. They wrap, and they index `slots`.
 pub(super) struct SendQueue {
     ring: SendRing,
+    /// Its own CQ. If the QP is a member of a shared CQ, this ring stays empty, and the shared CQ
+    /// passes each CQE in.
     cq: CompletionRing,
     slots: Table<Slot>,
     posted: u32,
@@ -46,6 +42,9 @@ pub(super) struct SendQueue {
     atomic_results: Option<AtomicResults>,
     /// The error that stopped the queue.
     error: Option<WorkError>,
+    /// Whether a CQE was garbled. It may have reported an error, so a later CQE no longer implies
+    /// that the WRs before it succeeded.
+    has_lost_cqe: bool,
     /// The buffers, chained together, of WRs that ended without a valid CQE. The card may still
     /// access them, so the application does not get them back.
     withheld: Option<Buffer>,
@@ -73,6 +72,7 @@ impl SendQueue {
             encoder,
             atomic_results,
             error: None,
+            has_lost_cqe: false,
             withheld: None,
             qp,
         }
@@ -88,6 +88,16 @@ impl SendQueue {
     pub fn stop(&mut self, error: WorkError) {
         self.max_outstanding = 0;
         self.error.get_or_insert(error);
+    }
+
+    #[cold]
+    pub fn stop_for_garbled_cqe(&mut self) {
+        self.has_lost_cqe = true;
+        self.stop(WorkError::GARBLED);
+    }
+
+    pub fn depth(&self) -> usize {
+        self.slots.len()
     }
 
     pub fn error(&self) -> Option<WorkError> {
@@ -120,7 +130,7 @@ impl SendQueue {
 
     /// The bytes of its slots and atomic results. The rings are not included.
     pub fn memory_len(&self) -> usize {
-        let atomic_results = self.atomic_results.as_ref().map_or(0, |it| it.memory.len);
+        let atomic_results = self.atomic_results.as_ref().map_or(0, AtomicResults::memory_len);
         size_of_val(&*self.slots) + atomic_results
     }
 
@@ -138,7 +148,7 @@ impl Drop for SendQueue {
         let buffers = self.slots.iter().map(|slot| &slot.buffer).chain([&self.withheld]);
         buffers.flatten().for_each(|buffer| buffer.outlive(&self.qp));
         if let Some(results) = &self.atomic_results {
-            results.memory.key.outlive(&self.qp);
+            results.outlive(&self.qp);
         }
     }
 }

@@ -7,8 +7,8 @@ use cxpmd_prm::{CqeOpcode, cqe64, err_cqe};
 
 use super::SendQueue;
 use super::slot::{HIDE_SUCCESS, IS_ATOMIC, Slot};
-use crate::rdma::wqe::ATOMIC_BYTES;
 use crate::rdma::{Completion, WorkError};
+use crate::rings::Cqe;
 
 impl SendQueue {
     /// The next completion.
@@ -26,9 +26,7 @@ impl SendQueue {
                 self.cq.peek()?;
                 hint::cold_path();
                 let result = self.decode_oldest();
-                // Keep `confirmed` equal to `retired`, which a result advances on the next line.
-                self.confirmed = self.retired.wrapping_add(result.is_some().into());
-                return result.map(|result| self.retire_decoded(result));
+                return self.retire_decoded(result);
             }
             self.confirmed = oldest.wrapping_add(1);
             self.cq.advance(1);
@@ -59,41 +57,76 @@ impl SendQueue {
         }
     }
 
-    /// The slow path, for errors, atomics and unsignalled WRs. Retires successful WRs that have
-    /// [`HIDE_SUCCESS`], and returns the result of the first other WR if the card has reported it.
+    /// For a shared CQ: completes the oldest WR if `summary` is that of its successful CQE.
+    #[inline(always)]
+    pub fn complete_expected(&mut self, summary: u32) -> Option<Completion> {
+        let oldest = self.retired;
+        if summary != self.slots.at(oldest).info.expected_cqe() || oldest == self.posted {
+            return None;
+        }
+        self.confirmed = oldest.wrapping_add(1);
+        Some(self.retire(oldest, Ok(()), None))
+    }
+
+    /// For a shared CQ: [decodes](SendQueue::decode) any CQE of this queue.
+    #[inline(always)]
+    pub fn complete_decoded(&mut self, cqe: Cqe) -> (Option<Completion>, bool) {
+        let (result, is_used_up) = self.decode(cqe);
+        (self.retire_decoded(result), is_used_up)
+    }
+
+    /// Decodes CQEs of its own CQ until one gives a result.
     #[inline(never)]
     fn decode_oldest(&mut self) -> Option<Result<(), WorkError>> {
         loop {
-            let cqe = self.cq.peek()?;
+            let (result, is_used_up) = self.decode(self.cq.peek()?);
+            if is_used_up {
+                self.cq.consume();
+            }
+            if result.is_some() {
+                return result;
+            }
+        }
+    }
+
+    /// The slow path, for errors, atomics and unsignalled WRs. Retires successful WRs that have
+    /// [`HIDE_SUCCESS`], and returns the result of the first other WR if `cqe` reports it. Also
+    /// returns whether `cqe` is used up; if it is not, it is for a later WR.
+    #[inline(never)]
+    fn decode(&mut self, cqe: Cqe) -> (Option<Result<(), WorkError>>, bool) {
+        loop {
             let info = self.slots.at(self.retired).info;
-            let (start, hides_success) = (info.wqe_counter(), info.has(HIDE_SUCCESS));
+            let start = info.wqe_counter();
             // How many WQEBBs the CQE's WQE lies after the oldest one.
             let ahead = (cqe.get(cqe64::WQE_COUNTER) as u16).wrapping_sub(start);
             let is_outstanding =
                 self.outstanding() > 0 && ahead < self.ring.produced().wrapping_sub(start);
-            let result = match cqe.opcode() {
-                // A later WQE's CQE implies that this one succeeded. It stays in the CQ.
-                CqeOpcode::REQ | CqeOpcode::REQ_ERR if is_outstanding && ahead > 0 => Ok(()),
-                CqeOpcode::REQ if is_outstanding => {
-                    self.consume_cqe();
-                    Ok(())
+            let (result, is_used_up) = match cqe.opcode() {
+                // A later WQE's CQE implies that this one succeeded.
+                CqeOpcode::REQ | CqeOpcode::REQ_ERR if is_outstanding && ahead > 0 => {
+                    if self.has_lost_cqe {
+                        self.withhold_oldest();
+                        return (Some(Err(WorkError::GARBLED)), false);
+                    }
+                    (Ok(()), false)
                 }
+                CqeOpcode::REQ if is_outstanding => (Ok(()), true),
                 CqeOpcode::REQ_ERR if is_outstanding && cqe.get(err_cqe::SYNDROME) != 0 => {
-                    let error = cqe.to_work_error(Side::Requester);
-                    self.consume_cqe();
-                    Err(error)
+                    (Err(cqe.to_work_error(Side::Requester)), true)
                 }
                 _ => {
-                    self.consume_cqe();
-                    self.stop(WorkError::GARBLED);
+                    self.stop_for_garbled_cqe();
                     self.withhold_oldest();
-                    return (self.outstanding() > 0).then_some(Err(WorkError::GARBLED));
+                    return ((self.outstanding() > 0).then_some(Err(WorkError::GARBLED)), true);
                 }
             };
-            if result.is_err() || !hides_success {
-                return Some(result);
+            if result.is_err() || !info.has(HIDE_SUCCESS) {
+                return (Some(result), is_used_up);
             }
             self.retired = self.retired.wrapping_add(1);
+            if is_used_up {
+                return (None, true);
+            }
         }
     }
 
@@ -108,19 +141,16 @@ impl SendQueue {
         }
     }
 
+    /// Retires the WR whose result [`SendQueue::decode`] returned, if it returned one.
     #[inline(always)]
-    fn consume_cqe(&mut self) {
-        self.cq.advance(1);
-        self.cq.release();
-    }
-
-    /// Retires the WR whose result [`SendQueue::decode_oldest`] returned.
-    #[inline(always)]
-    fn retire_decoded(&mut self, result: Result<(), WorkError>) -> Completion {
+    fn retire_decoded(&mut self, result: Option<Result<(), WorkError>>) -> Option<Completion> {
+        // Keep `confirmed` equal to `retired`, which a result advances below.
+        self.confirmed = self.retired.wrapping_add(result.is_some().into());
+        let result = result?;
         let has_result = self.slots.at(self.retired).info.has(IS_ATOMIC) && result.is_ok();
-        let previous =
-            if has_result { self.atomic_result(self.slots.index_of(self.retired)) } else { None };
-        self.retire(self.retired, result, previous)
+        let results = self.atomic_results.as_ref().filter(|_| has_result);
+        let previous = results.map(|results| results.read(self.slots.index_of(self.retired)));
+        Some(self.retire(self.retired, result, previous))
     }
 
     /// Frees the oldest WR's slot and makes its completion. `oldest` is `self.retired`, passed in
@@ -141,25 +171,13 @@ impl SendQueue {
         Completion { result, tag: wr_id, operation, buffer, previous, stream }
     }
 
-    #[inline(always)]
-    fn atomic_result(&self, index: usize) -> Option<u64> {
-        let results = self.atomic_results.as_ref()?;
-        let mut word = [0; ATOMIC_BYTES];
-        results.memory.bytes.read(index * ATOMIC_BYTES, &mut word);
-        Some(if results.are_big_endian {
-            u64::from_be_bytes(word)
-        } else {
-            u64::from_ne_bytes(word)
-        })
-    }
-
     /// Polls after the QP has passed through RESET. A WR whose CQE was written before the reset
     /// keeps its result, and the rest are flushed. At `None` the queue is as it was when created.
     pub fn poll_after_reset(&mut self) -> Option<Completion> {
         let completion = self.poll_reported().or_else(|| self.flush_oldest());
         if completion.is_none() {
             self.ring.restart();
-            (self.max_outstanding, self.error) = (0, None);
+            (self.max_outstanding, self.error, self.has_lost_cqe) = (0, None, false);
         }
         completion
     }

@@ -9,7 +9,6 @@ use super::SendQueue;
 use super::slot::{HIDE_SUCCESS, IS_ATOMIC, Slot, WrInfo};
 use crate::rdma::path::{AV_SEGMENTS, AddressVector};
 use crate::rdma::request::{Data, WrHeader};
-use crate::rdma::wqe::ATOMIC_BYTES;
 use crate::rdma::{Buffer, Operation, Refusal, Refused, Request};
 use crate::rings::{Segment, SendRing};
 
@@ -198,9 +197,7 @@ impl SendQueue {
     fn write_atomic_result_segment(&mut self, at: usize) -> usize {
         let results =
             self.atomic_results.as_ref().expect("the encoder refuses atomics without them");
-        let (key, index) = (&results.memory.key, self.slots.index_of(self.posted));
-        let address = key.address + (index * ATOMIC_BYTES) as u64;
-        self.ring.write(at, Segment::data(ATOMIC_BYTES as u32, key.lkey, address));
+        self.ring.write(at, results.segment(self.slots.index_of(self.posted)));
         at + 1
     }
 

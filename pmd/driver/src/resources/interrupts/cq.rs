@@ -121,6 +121,12 @@ impl CqInterrupt {
 
     /// Asks for a wake-up at the first CQE that `ring` has not consumed.
     pub fn arm<const ENTRY: usize>(&self, ring: &CompletionRing<ENTRY>) -> Result<()> {
+        self.check()?;
+        self.sleeper.vector()?.arm(self.cq.number(), &self.record, ring.consumed(), self.wakeup())
+    }
+
+    /// An error if the card has stopped the CQ.
+    pub fn check(&self) -> Result<()> {
         let number = self.cq.number();
         if self.watch.has_seen(EventType::CQ_ERROR) {
             let why = format!(
@@ -128,7 +134,7 @@ impl CqInterrupt {
             );
             return Err(Error::state(ErrorKind::QueueFailed, why));
         }
-        self.sleeper.vector()?.arm(number, &self.record, ring.consumed(), self.wakeup())
+        Ok(())
     }
 }
 
