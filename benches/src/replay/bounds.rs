@@ -33,6 +33,7 @@ const fn sum(case: &'static str, base: &'static str, parts: &'static [Part]) -> 
 const BOUNDS: &[Bound] = &[
     Bound { allowance: MOVE_ALLOWANCE, ..sum("prepend", "io", &[]) },
     Bound { allowance: MOVE_ALLOWANCE, ..sum("trim-front", "io", &[]) },
+    sum("cq-idle-1000", "cq-idle-1", &[]),
     sum("rx-offloads", "io", RX_OFFLOADS),
     sum("offloads", "io", OFFLOADS),
     sum(

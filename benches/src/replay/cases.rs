@@ -8,6 +8,7 @@ use super::ethernet::{Forwarding, Mode, Setup};
 use super::handoff::{Handoff, Through};
 use super::peers::{Peers, PoolWrites};
 use super::rdma::{BATCH, DcWrites, RcSends};
+use super::shared_cq::IdlePolls;
 use super::testpmd::Testpmd;
 use super::{Run, run};
 use crate::Result;
@@ -33,12 +34,17 @@ enum Work {
     DcPool,
     DcPeers(usize),
     RcPeers(usize),
+    SharedCqPeers(usize),
+    SharedCqIdle(usize),
 }
 
 impl Case {
     /// Whether its set-up may take minutes under Callgrind. Such a case runs only when named.
     pub fn is_slow(&self) -> bool {
-        matches!(self.work, Work::DcPeers(100..) | Work::RcPeers(100..))
+        matches!(
+            self.work,
+            Work::DcPeers(100..) | Work::RcPeers(100..) | Work::SharedCqPeers(100..)
+        )
     }
 
     /// Measures at least `count` packets or operations. It fails unless each arrived intact.
@@ -79,6 +85,8 @@ impl Case {
             Work::DcPool => run(|| PoolWrites::new(device), count),
             Work::DcPeers(peers) => run(|| Peers::dc(device, peers), count.max(peers)),
             Work::RcPeers(peers) => run(|| Peers::rc(device, peers), count.max(peers)),
+            Work::SharedCqPeers(peers) => run(|| Peers::shared_cq(device, peers), count.max(peers)),
+            Work::SharedCqIdle(members) => run(|| IdlePolls::new(device, members), count),
         }
     }
 }
@@ -197,4 +205,8 @@ pub const CASES: &[Case] = &[
     Case { name: "rc-100-peers", work: Work::RcPeers(100) },
     Case { name: "rc-1000-peers", work: Work::RcPeers(1_000) },
     Case { name: "rc-10000-peers", work: Work::RcPeers(10_000) },
+    Case { name: "cq-10-peers", work: Work::SharedCqPeers(10) },
+    Case { name: "cq-1000-peers", work: Work::SharedCqPeers(1_000) },
+    Case { name: "cq-idle-1", work: Work::SharedCqIdle(1) },
+    Case { name: "cq-idle-1000", work: Work::SharedCqIdle(1_000) },
 ];

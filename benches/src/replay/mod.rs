@@ -12,6 +12,7 @@ mod handoff;
 mod nat;
 mod peers;
 mod rdma;
+mod shared_cq;
 mod testpmd;
 mod traffic;
 

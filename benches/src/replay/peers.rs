@@ -11,7 +11,7 @@ use crate::Result;
 
 const INITIATORS: usize = 4;
 /// Deep enough for one peer's share of a round, in the case with the fewest peers.
-const RC_DEPTH: usize = 8;
+pub const RC_DEPTH: usize = 8;
 
 /// Which peers each round writes to.
 pub struct RoundRobin {
@@ -19,7 +19,7 @@ pub struct RoundRobin {
     /// The first peer of this round.
     first: usize,
     /// The writes of a round, at most `BATCH`.
-    len: usize,
+    pub len: usize,
 }
 
 impl RoundRobin {
@@ -55,7 +55,7 @@ pub struct Peers<T> {
 
 impl<T: Transport> Peers<T> {
     /// Posts the first round, of `len` writes.
-    fn start(transport: T, memory: Memory, peers: usize, len: usize) -> Result<Self> {
+    pub fn start(transport: T, memory: Memory, peers: usize, len: usize) -> Result<Self> {
         let mut writes = Self { transport, order: RoundRobin { peers, first: 0, len }, memory };
         writes.post()?;
         Ok(writes)
