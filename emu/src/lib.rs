@@ -25,6 +25,7 @@ pub mod files;
 mod firmware;
 mod hca;
 mod host;
+mod idle;
 mod in_process;
 mod nic;
 mod options;

@@ -1,5 +1,6 @@
 //! The card as the bus and the cable see it.
 
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use cxpmd_prm::{HealthSyndrome, Status};
@@ -8,10 +9,11 @@ use crate::bar::Bar;
 use crate::card::Card;
 use crate::command_queue::{CommandFault, CommandQueue, CommandRecord, Which};
 use crate::error::{Error, WireError};
-use crate::eth::{Receiver, Sender};
+use crate::eth::{Input, Receiver, Sender};
 use crate::fault_injection::{Garbler, Lie};
 use crate::hca::{Hca, cq};
 use crate::host::Host;
+use crate::idle::Activity;
 use crate::options::Options;
 use crate::port::Port;
 use crate::port::cable::Cable;
@@ -123,6 +125,10 @@ impl Nic {
             worked |= self.sender.step(eth, hca, host, &mut self.cable);
             worked |= eth.flush_failed_rqs(hca, host);
         }
+        if self.is_real_time && self.receiver.input == Input::Paused {
+            // The pause may have ended just now, after a long sleep.
+            self.cable.skip_to(now);
+        }
         let divert =
             &mut |hca: &mut Hca, host: &mut dyn Host, frame: &[u8]| roce.take(hca, host, frame);
         worked |= self.receiver.step(eth, hca, host, &mut self.cable, divert);
@@ -133,6 +139,29 @@ impl Nic {
         }
         self.cable.flush_if_quiet(now);
         worked
+    }
+
+    /// Says that its thread has chosen to sleep for `time` since the last step.
+    pub(crate) fn note_sleep(&mut self, time: Duration) {
+        self.card.roce.note_sleep(time);
+    }
+
+    /// What it waits for, after a step that found no work.
+    pub(crate) fn outlook(&self) -> Activity {
+        let Card { hca, roce, .. } = &self.card;
+        let frame = self.cable.next_due().filter(|_| self.receiver.input == Input::Open);
+        let frame = frame.map(|due| due.saturating_sub(hca.now));
+        let timer = roce.next_timer().filter(|_| hca.is_alive());
+        Activity {
+            worked: false,
+            is_stalled: !self.is_idle() || self.receiver.input == Input::Blocked,
+            due_in: frame.into_iter().chain(timer).min().unwrap_or(Duration::MAX),
+        }
+    }
+
+    /// See [`Wire::descriptor`].
+    pub(crate) fn wire_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.cable.descriptor()
     }
 
     /// Serves commands and events for a driver in this process, whose model either is stepped or

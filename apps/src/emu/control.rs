@@ -1,6 +1,7 @@
 //! The control socket. Each line is answered by one: `ok JSON` or `error MESSAGE`.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -33,19 +34,28 @@ impl Control {
         Ok(Self { listener, clients: Vec::new(), last_poll: Instant::now() })
     }
 
-    /// Answers the lines that have come. It never blocks: a client that does not read is dropped.
-    pub fn serve(&mut self, nic: &mut Nic, mut trace: Option<&mut Trace>) {
+    /// The sockets on which there may be something to serve.
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.clients.iter().map(|client| client.stream.as_fd()).chain([self.listener.as_fd()])
+    }
+
+    /// Answers the lines that have come, and says whether a client has connected. It never blocks:
+    /// a client that does not read is dropped.
+    pub fn serve(&mut self, nic: &mut Nic, mut trace: Option<&mut Trace>) -> bool {
         if self.last_poll.elapsed() < POLL_INTERVAL {
-            return;
+            return false;
         }
         self.last_poll = Instant::now();
+        let known = self.clients.len();
         if let Ok(Some(stream)) = self.listener.accept()
             && stream.set_nonblocking(true).is_ok()
         {
             self.clients.push(Client { stream, unread: Vec::new() });
         }
+        let has_newcomer = self.clients.len() > known;
         let mut respond = |line: &str| answer(line, nic, trace.as_deref_mut());
         self.clients.retain_mut(|client| client.serve(&mut respond).unwrap_or(false));
+        has_newcomer
     }
 }
 

@@ -69,14 +69,17 @@ pub fn run(mut arguments: Arguments) -> Result<(), Failure> {
     nic.record_commands(trace.is_some());
     nic.record_wqes(arguments.trace_wqes);
     let mut server = Server::new(listener, nic);
+    control.iter().flat_map(Control::sockets).try_for_each(|socket| server.watch(socket))?;
 
     let mut serve = || {
         while !interrupt.requested() && server.turn()?.is_continue() {
             if let Some(trace) = &mut trace {
                 trace.record(server.nic())?;
             }
-            if let Some(control) = &mut control {
-                control.serve(server.nic(), trace.as_mut());
+            if let Some(control) = &mut control
+                && control.serve(server.nic(), trace.as_mut())
+            {
+                control.sockets().try_for_each(|socket| server.watch(socket))?;
             }
             if let Some(error) = server.nic().wire_error() {
                 return Err(error.into());

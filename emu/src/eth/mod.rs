@@ -24,6 +24,6 @@ mod tis;
 mod vlan;
 mod work_queue;
 
-pub(crate) use self::receive::Receiver;
+pub(crate) use self::receive::{Input, Receiver};
 pub(crate) use self::send::Sender;
 pub(crate) use self::state::Ethernet;

@@ -41,10 +41,22 @@ enum RxOutcome {
     QueueDown,
 }
 
+/// How a step left the wire's input.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Input {
+    #[default]
+    Open,
+    /// It is held, or has an end and waits for the driver.
+    Paused,
+    /// A frame waits for a buffer.
+    Blocked,
+}
+
 #[derive(Default)]
 pub(crate) struct Receiver {
     /// While set, nothing is taken from the wire.
     pub held: bool,
+    pub input: Input,
     steering: Steering,
     /// Kept between frames, so that none allocates.
     targets: Vec<RxTarget>,
@@ -84,9 +96,11 @@ impl Receiver {
         cable: &mut Cable,
         divert: &mut impl FnMut(&mut Hca, &mut dyn Host, &[u8]) -> bool,
     ) -> RxPause {
+        self.input = Input::Open;
         if self.held || !is_listening(eth, hca) {
             let has_end = cable.drained().is_some();
             if self.held || has_end {
+                self.input = Input::Paused;
                 cable.skip_to(hca.now);
                 // A link or a TAP does its I/O only when it is polled.
                 if !has_end {
@@ -98,6 +112,7 @@ impl Receiver {
         for _ in 0..BATCH {
             let Some(arrival) = cable.peek(hca.now) else { return RxPause::NoFrame };
             if !self.take(eth, hca, host, arrival, divert) {
+                self.input = Input::Blocked;
                 return RxPause::NoBuffer;
             }
             cable.consume();

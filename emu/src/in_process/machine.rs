@@ -13,6 +13,7 @@ use crate::bar::send_doorbells;
 use crate::error::Error;
 use crate::hca::cq;
 use crate::host::DmaMaps;
+use crate::idle::Activity;
 use crate::nic::Nic;
 use crate::stats::Leaks;
 
@@ -111,6 +112,11 @@ impl Machine {
     pub fn step(&mut self) -> bool {
         let now = self.now();
         self.is_plugged_in && (self.take_doorbells() | self.nic.step(&mut self.maps, now))
+    }
+
+    /// What the card waits for, after a step that found no work.
+    pub fn outlook(&self) -> Activity {
+        if self.is_plugged_in { self.nic.outlook() } else { Activity::NONE }
     }
 
     /// Serves commands and events, and leaves the queues alone.

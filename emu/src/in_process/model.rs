@@ -50,7 +50,12 @@ impl Model {
     pub fn is_idle(&self) -> bool {
         let mut machine = self.shared.lock();
         machine.take_doorbells();
-        machine.nic.is_idle()
+        let is_idle = machine.nic.is_idle();
+        drop(machine);
+        if !is_idle {
+            thread::wake(&self.shared);
+        }
+        is_idle
     }
 
     /// The same card for another driver, in whatever state the last one left it, as when a program

@@ -1,42 +1,26 @@
-//! Which cards the model thread visits, and how long it sleeps.
+//! Which cards the model thread visits.
 //!
 //! A doorbell is a plain store and wakes nobody, so every card has to be polled. Those that had
-//! work lately are visited in each round. The idle ones take turns, so that their number changes
-//! neither what a round costs nor what an idle second does.
+//! work lately, or have some due soon, are visited in each round. The idle ones take turns, so that
+//! their number changes neither what a round costs nor what an idle second does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// With no work for this long, the thread starts to sleep.
-const SPIN: Duration = Duration::from_millis(2);
-/// A sleep lasts the time since there was last work, divided by this.
-const IDLE_PER_SLEEP: u32 = 32;
-const LONGEST_SLEEP: Duration = Duration::from_millis(2);
-/// A card is idle once the thread would sleep its longest for it.
-const IDLE_AFTER: Duration = LONGEST_SLEEP.saturating_mul(IDLE_PER_SLEEP);
-/// This many idle cards are visited in the time of the longest sleep.
-const TURNS_PER_SLEEP: u128 = 16;
+use crate::idle::Activity;
+
+/// A card is idle if it has had no work for this long, and has none due as soon.
+const IDLE_AFTER: Duration = Duration::from_millis(64);
+/// The next idle card gets its turn after this time.
+const TURN: Duration = Duration::from_micros(125);
+/// What stands for a card that another thread had, so that it is tried again soon.
+const MISSED: Activity = Activity { due_in: TURN, ..Activity::NONE };
 
 pub(super) type CardId = usize;
 
-/// What came of visiting a card.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Visit {
-    Worked,
-    NoWork,
-    /// Another thread had it.
-    Missed,
-}
-
-pub(super) enum Pause {
-    None,
-    Yield,
-    Sleep(Duration),
-}
-
 pub(super) struct Schedule<Handle> {
     cards: BTreeMap<CardId, Handle>,
-    /// The cards that are not idle, and when each last had work.
+    /// The cards that are not idle, and when each last had work, done or due.
     active: BTreeMap<CardId, Duration>,
     /// Idle cards that are to be visited in the next round.
     due: BTreeSet<CardId>,
@@ -76,28 +60,34 @@ impl<Handle> Schedule<Handle> {
         }
     }
 
-    pub fn round(&mut self, now: Duration, mut visit: impl FnMut(&Handle) -> Visit) -> Pause {
+    /// Visits the cards that are due, and sums up what they did. `visit` gives `None` if another
+    /// thread has the card.
+    pub fn round(
+        &mut self,
+        now: Duration,
+        mut visit: impl FnMut(&Handle) -> Option<Activity>,
+    ) -> Activity {
         self.give_turns(now);
-        self.active.retain(|id, last_work| match visit(&self.cards[id]) {
-            Visit::Worked => {
-                *last_work = now;
-                true
+        let mut all = Activity::NONE;
+        let mut is_active = |id: &CardId| {
+            let activity = visit(&self.cards[id]);
+            all = all.and(activity.unwrap_or(MISSED));
+            activity.map(|it| it.worked || it.due_in < IDLE_AFTER)
+        };
+        self.active.retain(|id, last_active| {
+            if is_active(id) != Some(false) {
+                *last_active = now;
             }
-            Visit::NoWork => now - *last_work < IDLE_AFTER,
-            Visit::Missed => true,
+            now - *last_active < IDLE_AFTER
         });
-        self.due.retain(|&id| {
-            let outcome = visit(&self.cards[&id]);
-            if outcome == Visit::Worked {
-                self.active.insert(id, now);
+        self.due.retain(|id| {
+            let is_active = is_active(id);
+            if is_active == Some(true) {
+                self.active.insert(*id, now);
             }
-            outcome == Visit::Missed
+            is_active.is_none()
         });
-        match self.active.values().max().map_or(IDLE_AFTER, |&last_work| now - last_work) {
-            Duration::ZERO => Pause::None,
-            idle if idle < SPIN => Pause::Yield,
-            idle => Pause::Sleep((idle / IDLE_PER_SLEEP).min(LONGEST_SLEEP)),
-        }
+        all
     }
 
     /// Wakes the next idle cards in turn: a number in proportion to the time since the last round,
@@ -105,7 +95,7 @@ impl<Handle> Schedule<Handle> {
     fn give_turns(&mut self, now: Duration) {
         let (mut id, then) = self.last_turn;
         if self.active.len() < self.cards.len() {
-            let turns = 1 + (now - then).as_nanos() * TURNS_PER_SLEEP / LONGEST_SLEEP.as_nanos();
+            let turns = 1 + (now - then).as_nanos() / TURN.as_nanos();
             for _ in 0..turns.min(self.cards.len() as u128) {
                 let next = self.cards.range(id + 1..).chain(&self.cards).next();
                 id = next.map_or(id, |(&next, _)| next);
@@ -120,6 +110,10 @@ impl<Handle> Schedule<Handle> {
 mod tests {
     use super::*;
 
+    const NO_WORK: Option<Activity> = Some(Activity::NONE);
+    const WORKED: Option<Activity> = Some(Activity::WORKED);
+    const SLEEP: Duration = Duration::from_millis(2);
+
     /// Runs a schedule whose cards are their own ids, and counts the visits to each.
     struct Rig {
         schedule: Schedule<CardId>,
@@ -131,26 +125,24 @@ mod tests {
         fn new(cards: usize) -> Self {
             let mut schedule = Schedule::new();
             (0..cards).for_each(|id| schedule.add(id, id));
-            schedule.round(Duration::ZERO, |_| Visit::NoWork);
+            schedule.round(Duration::ZERO, |_| NO_WORK);
             Self { schedule, now: Duration::ZERO, visits: vec![0; cards] }
         }
 
-        /// One round, in which every card but `card` has no work, and the pause after it.
-        fn round(&mut self, card: CardId, outcome: Visit) {
-            let pause = self.schedule.round(self.now, |&id| {
+        /// One round, in which every card but `card` has no work.
+        fn round(&mut self, card: CardId, outcome: Option<Activity>) -> Activity {
+            self.now += Duration::from_micros(10);
+            self.schedule.round(self.now, |&id| {
                 self.visits[id] += 1;
-                if id == card { outcome } else { Visit::NoWork }
-            });
-            self.now += match pause {
-                Pause::Sleep(time) => time,
-                Pause::None | Pause::Yield => Duration::from_micros(10),
-            };
+                if id == card { outcome } else { NO_WORK }
+            })
         }
 
         fn idle_for(&mut self, time: Duration) {
-            let end = self.now + time;
-            while self.now < end {
-                self.round(0, Visit::NoWork);
+            let start = self.now;
+            for sleeps in 0..time.div_duration_f64(SLEEP) as u32 {
+                self.now = start + SLEEP * (sleeps + 1);
+                self.round(0, NO_WORK);
             }
         }
     }
@@ -162,7 +154,7 @@ mod tests {
             for card in 0..cards {
                 for _command in 0..100 {
                     rig.schedule.wake(card);
-                    rig.round(card, Visit::NoWork);
+                    rig.round(card, NO_WORK);
                 }
             }
             rig.visits.iter().sum::<u64>()
@@ -183,7 +175,7 @@ mod tests {
     fn a_card_is_visited_in_each_round_from_its_waking_until_it_is_idle_again() {
         let (mut rig, card) = (Rig::new(1000), 900);
         rig.schedule.wake(card);
-        for outcome in [Visit::Missed, Visit::Worked, Visit::NoWork, Visit::Missed, Visit::NoWork] {
+        for outcome in [None, WORKED, NO_WORK, None, NO_WORK] {
             rig.round(card, outcome);
         }
         assert_eq!(rig.visits[card], 5);
@@ -192,10 +184,21 @@ mod tests {
     }
 
     #[test]
+    fn a_card_with_work_due_soon_is_visited_in_each_round_and_its_time_is_passed_on() {
+        let (mut rig, card) = (Rig::new(1000), 900);
+        let waiting = Activity { due_in: IDLE_AFTER / 2, ..Activity::NONE };
+        rig.schedule.wake(card);
+        for _ in 0..100 {
+            rig.now += SLEEP;
+            assert_eq!(rig.round(card, Some(waiting)), waiting);
+        }
+    }
+
+    #[test]
     fn a_removed_card_is_left_alone() {
         let mut rig = Rig::new(3);
         rig.schedule.wake(1);
-        rig.round(1, Visit::Worked);
+        rig.round(1, WORKED);
         rig.schedule.wake(2);
         rig.visits.fill(0);
         for card in [1, 2] {

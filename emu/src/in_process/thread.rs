@@ -1,15 +1,20 @@
 //! The one thread that serves every threaded model of the process. It lives while there is one.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, Thread};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::machine::Shared;
-use super::schedule::{CardId, Pause, Schedule, Visit};
+use super::schedule::{CardId, Schedule};
+use crate::idle::{Activity, Backoff, Pause, Signal, Wakers, wait_readable};
+
+/// The token of [`Alarm::changed`]. No card has that address.
+const NO_CARD: CardId = 0;
 
 enum Change {
     Add(Arc<Shared>),
@@ -20,7 +25,32 @@ enum Change {
 struct Registry {
     /// What the thread has yet to put into its schedule.
     changes: Vec<Change>,
-    thread: Option<Thread>,
+    thread: Option<Arc<Alarm>>,
+}
+
+/// What ends the thread's sleep.
+struct Alarm {
+    /// `changed`, and each card's wire under the card's id.
+    wakers: Wakers,
+    changed: Signal,
+}
+
+impl Alarm {
+    fn new() -> io::Result<Self> {
+        let (wakers, changed) = (Wakers::new()?, Signal::new()?);
+        wakers.add(&changed, NO_CARD)?;
+        Ok(Self { wakers, changed })
+    }
+
+    fn watch(&self, card: &Arc<Shared>) -> io::Result<()> {
+        card.lock().nic.wire_descriptor().map_or(Ok(()), |wire| self.wakers.add(wire, id_of(card)))
+    }
+
+    /// Sleeps for up to `time`, and gives each card whose wire has had new input.
+    fn sleep(&self, time: Duration, wake: impl FnMut(CardId)) -> io::Result<()> {
+        let [is_woken] = wait_readable([self.wakers.as_fd()], time)?;
+        if is_woken { self.wakers.take(wake) } else { Ok(()) }
+    }
 }
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { changes: Vec::new(), thread: None });
@@ -32,8 +62,9 @@ impl Registry {
     fn tell(&mut self, change: Change) {
         if let Some(thread) = &self.thread {
             self.changes.push(change);
-            CHANGED.store(true, Ordering::Relaxed);
-            thread.unpark();
+            if !CHANGED.swap(true, Ordering::Relaxed) {
+                thread.changed.raise();
+            }
         }
     }
 }
@@ -48,10 +79,16 @@ fn id_of(card: &Arc<Shared>) -> CardId {
 
 pub(super) fn serve(card: &Arc<Shared>) -> io::Result<()> {
     let mut registry = registry();
-    if registry.thread.is_none() {
-        let handle = thread::Builder::new().name("cx-model".into()).spawn(run)?;
-        registry.thread = Some(handle.thread().clone());
-    }
+    let alarm = match &registry.thread {
+        Some(alarm) => Arc::clone(alarm),
+        None => {
+            let alarm = Arc::new(Alarm::new()?);
+            let theirs = Arc::clone(&alarm);
+            thread::Builder::new().name("cx-model".into()).spawn(move || run(&theirs))?;
+            Arc::clone(registry.thread.insert(alarm))
+        }
+    };
+    alarm.watch(card)?;
     registry.tell(Change::Add(Arc::clone(card)));
     Ok(())
 }
@@ -76,18 +113,18 @@ fn unpin() {
     }
 }
 
-fn visit(card: &Arc<Shared>) -> Visit {
-    match card.lock_unless_wanted().map(|mut machine| machine.step()) {
-        Some(true) => Visit::Worked,
-        Some(false) => Visit::NoWork,
-        None => Visit::Missed,
-    }
+fn visit(card: &Shared, slept: Duration) -> Option<Activity> {
+    let mut machine = card.lock_unless_wanted()?;
+    machine.nic.note_sleep(slept);
+    Some(if machine.step() { Activity::WORKED } else { machine.outlook() })
 }
 
-fn run() {
+fn run(alarm: &Alarm) {
     unpin();
-    let (mut schedule, started) = (Schedule::new(), Instant::now());
+    let (mut schedule, mut backoff, started) = (Schedule::new(), Backoff::new(), Instant::now());
+    let mut slept = Duration::ZERO;
     loop {
+        let now = started.elapsed();
         if schedule.is_empty() || CHANGED.load(Ordering::Relaxed) {
             let mut registry = registry();
             CHANGED.store(false, Ordering::Relaxed);
@@ -102,11 +139,50 @@ fn run() {
                 registry.thread = None;
                 return;
             }
+            backoff.expect_work(now);
         }
-        match schedule.round(started.elapsed(), visit) {
+        let activity = schedule.round(now, |card| visit(card, slept));
+        slept = Duration::ZERO;
+        match backoff.after(activity, now) {
             Pause::None => {}
             Pause::Yield => thread::yield_now(),
-            Pause::Sleep(time) => thread::park_timeout(time),
+            Pause::Sleep(time) => {
+                // Should the kernel refuse, polling still finds every frame.
+                alarm.sleep(time, |id| schedule.wake(id)).unwrap_or_else(|_| thread::sleep(time));
+                slept = time;
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::in_process::Pace;
+    use crate::nic::Nic;
+    use crate::options::Options;
+    use crate::wire::WireOptions;
+
+    #[test]
+    fn each_frame_on_a_link_wakes_its_card_once_even_if_that_takes_none() {
+        let (folder, mut link) = (tempfile::tempdir().unwrap(), WireOptions::default());
+        link.set("link", folder.path().join("link").to_str().unwrap()).unwrap();
+        let mut sender = link.connect([2; 6]).unwrap();
+        let nic = Nic::with_wire(&Options::default(), link.connect([4; 6]).unwrap());
+        let (card, alarm) = (Arc::new(Shared::new(nic, Pace::Stepped).unwrap()), Alarm::new());
+        let alarm = alarm.unwrap();
+        alarm.watch(&card).unwrap();
+        let woken_within = |time| {
+            let mut woken = Vec::new();
+            alarm.sleep(time, |id| woken.push(id)).unwrap();
+            woken
+        };
+        for _ in 0..3 {
+            assert!(woken_within(Duration::ZERO).is_empty());
+            sender.send(&[0xff; 60], Duration::ZERO).and_then(|()| sender.flush()).unwrap();
+            assert_eq!(woken_within(Duration::from_secs(30)), [id_of(&card)]);
+        }
+        alarm.changed.raise();
+        assert_eq!(woken_within(Duration::from_secs(30)), [NO_CARD]);
     }
 }

@@ -1,6 +1,7 @@
 //! The wire as the port uses it: its first errors are kept, and sent frames are flushed once
 //! sending pauses.
 
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use crate::error::WireError;
@@ -37,6 +38,14 @@ impl Cable {
 
     pub fn skip_to(&mut self, now: Duration) {
         self.wire.skip_to(now);
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        self.wire.next_due().filter(|_| self.input_error.is_none())
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.wire.descriptor()
     }
 
     pub fn drained(&self) -> Option<bool> {

@@ -191,7 +191,12 @@ impl DctConnections {
 
     #[inline]
     pub fn need_sweeping(&self, now: Duration) -> bool {
-        !self.by_tag.is_empty() && self.next_sweep <= now
+        self.next_sweep().is_some_and(|time| time <= now)
+    }
+
+    #[inline]
+    pub fn next_sweep(&self) -> Option<Duration> {
+        (!self.by_tag.is_empty()).then_some(self.next_sweep)
     }
 
     /// Ends the connections whose initiators have been silent for too long.

@@ -89,6 +89,17 @@ impl Roce {
         self.shared.clock.advance(now, is_real_time);
     }
 
+    /// Lets a sleep that the model chose count towards the timers.
+    pub fn note_sleep(&mut self, time: Duration) {
+        self.shared.clock.note_sleep(time);
+    }
+
+    /// The time until the first timer expires.
+    pub fn next_timer(&self) -> Option<Duration> {
+        let timers = [self.shared.scheduler.next_alarm(), self.connections.next_sweep()];
+        Some(timers.into_iter().flatten().min()?.saturating_sub(self.shared.clock.now()))
+    }
+
     /// A send doorbell. False if no QP of that number is ready on the UAR.
     pub fn ring(&mut self, hca: &mut Hca, uar: u32, qpn: u32) -> bool {
         let is_ready = self.shared.scheduler.is_watching(uar, qpn);

@@ -115,6 +115,10 @@ impl Scheduler {
         }
     }
 
+    pub fn next_alarm(&self) -> Option<Duration> {
+        self.alarms.peek().map(|&Reverse((time, _))| time)
+    }
+
     #[inline]
     pub fn due_alarm(&self, now: Duration) -> Option<(Duration, u32)> {
         self.alarms.peek().map(|alarm| alarm.0).filter(|&(time, _)| time <= now)

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// A little more than the longest that an idle model sleeps.
+/// The most that counts of the time between two steps, besides a sleep that the model chose.
 const LONGEST_GAP: Duration = Duration::from_millis(3);
 /// Answers this close together are remembered as one.
 const GRAIN: Duration = Duration::from_micros(100);
@@ -17,6 +17,8 @@ const MAX_ANSWERS: usize = 1024;
 pub(super) struct Clock {
     now: Duration,
     last_step: Duration,
+    /// How long the model has meant to sleep since then.
+    slept: Duration,
 }
 
 impl Clock {
@@ -25,7 +27,12 @@ impl Clock {
     #[inline]
     pub fn advance(&mut self, to: Duration, is_real_time: bool) {
         let gap = to.saturating_sub(std::mem::replace(&mut self.last_step, to));
-        self.now += if is_real_time { gap.min(LONGEST_GAP) } else { gap };
+        let longest = LONGEST_GAP + std::mem::take(&mut self.slept);
+        self.now += if is_real_time { gap.min(longest) } else { gap };
+    }
+
+    pub fn note_sleep(&mut self, time: Duration) {
+        self.slept += time;
     }
 
     #[inline]
@@ -70,6 +77,17 @@ impl QueueingDelay {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sleep_counts_in_full_and_a_stall_of_the_host_does_not() {
+        let (ms, mut clock) = (Duration::from_millis, Clock::default());
+        let times = [(16, 16), (0, 116), (10, 216)].map(|(slept, now)| {
+            clock.note_sleep(ms(slept));
+            clock.advance(ms(now), true);
+            clock.now().as_millis()
+        });
+        assert_eq!(times, [16, 19, 32]);
+    }
 
     #[test]
     fn only_the_answers_to_older_waits_put_a_timer_off() {

@@ -5,19 +5,17 @@ use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-
 use super::function::Function;
 use super::message::{Connection, FLAG_NO_REPLY, Received};
 use super::{Error, PrivateListener, request};
+use crate::idle::{Activity, Backoff, Pause, Wakers, wait_readable};
 use crate::nic::Nic;
 
-/// Wires and timers are polled. The sleep between polls is this fraction of the time for which
-/// the NIC has been quiet, within these bounds, so a busy link stays quick and an idle one cheap.
-const QUIET_TIME_DIVISOR: u32 = 16;
+/// Stands in for spinning, which would take a core from the guest.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
-const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// The tokens of the descriptors that end a sleep.
+const WIRE: usize = 0;
+const WATCHED: usize = 1;
 
 /// Serves one NIC to one client.
 pub struct Server {
@@ -25,7 +23,11 @@ pub struct Server {
     client: Option<Connection>,
     negotiated: bool,
     function: Function,
-    last_work: Instant,
+    started: Instant,
+    /// Doorbells come as messages, but a guest posts receive buffers by a plain store.
+    backoff: Backoff,
+    /// Made when first needed, since that can fail.
+    wakers: Option<Wakers>,
 }
 
 impl Server {
@@ -36,8 +38,15 @@ impl Server {
             client: None,
             negotiated: false,
             function: Function::new(nic),
-            last_work: Instant::now(),
+            started: Instant::now(),
+            backoff: Backoff::new(),
+            wakers: None,
         }
+    }
+
+    /// Has new input on `descriptor` end the sleep of a turn, until the descriptor is closed.
+    pub fn watch(&mut self, descriptor: impl AsFd) -> Result<(), Error> {
+        Ok(wakers(&mut self.wakers, &self.function.nic)?.add(descriptor, WATCHED)?)
     }
 
     /// The NIC, to look at or steer between turns.
@@ -45,16 +54,14 @@ impl Server {
         &mut self.function.nic
     }
 
-    /// Steps the NIC and answers at most one message. With nothing to do it sleeps, for 2 ms at
+    /// Steps the NIC and answers at most one message. With nothing to do it sleeps, for 16 ms at
     /// most. Breaks once the client has gone.
     pub fn turn(&mut self) -> Result<ControlFlow<()>, Error> {
-        let mut sleep = Duration::ZERO;
-        if self.function.step() {
-            self.last_work = Instant::now();
-        } else {
-            let quiet = self.last_work.elapsed();
-            sleep = (quiet / QUIET_TIME_DIVISOR).clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
-        }
+        let sleep = match self.step() {
+            Pause::None => Duration::ZERO,
+            Pause::Yield => SHORTEST_SLEEP,
+            Pause::Sleep(time) => time,
+        };
         let [has_connection, has_message] = self.wait(sleep)?;
         if has_message && self.serve_message()?.is_break() {
             return Ok(ControlFlow::Break(()));
@@ -70,18 +77,27 @@ impl Server {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// Sleeps until there is a new connection or a message from the client, and says which there
-    /// is.
-    fn wait(&self, sleep: Duration) -> io::Result<[bool; 2]> {
+    fn step(&mut self) -> Pause {
+        let activity = if self.function.step() { Activity::WORKED } else { self.nic().outlook() };
+        self.backoff.after(activity, self.started.elapsed())
+    }
+
+    /// Sleeps until there is a new connection, a message from the client or other input, and says
+    /// which of the first two there is.
+    fn wait(&mut self, sleep: Duration) -> io::Result<[bool; 2]> {
+        self.function.nic.note_sleep(sleep);
+        let wakers = wakers(&mut self.wakers, &self.function.nic)?;
         let listener = self.listener.as_fd();
         let client = self.client.as_ref().map_or(listener, AsFd::as_fd);
-        let mut fds = [listener, client].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        let timeout = Timespec { tv_sec: 0, tv_nsec: sleep.subsec_nanos().into() };
-        match poll(&mut fds, Some(&timeout)) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(errno) => return Err(errno.into()),
+        let [has_connection, has_message, has_input] =
+            wait_readable([listener, client, wakers.as_fd()], sleep)?;
+        if has_input && !sleep.is_zero() {
+            wakers.take(|token| {
+                if token == WATCHED {
+                    self.backoff.expect_work(self.started.elapsed());
+                }
+            })?;
         }
-        let [has_connection, has_message] = fds.map(|fd| !fd.revents().is_empty());
         Ok([has_connection, has_message && self.client.is_some()])
     }
 
@@ -103,11 +119,21 @@ impl Server {
                 // the host schedules the two.
                 let is_awaited = header.flags & FLAG_NO_REPLY == 0;
                 if header.command == request::REGION_WRITE && is_awaited && self.function.step() {
-                    self.last_work = Instant::now();
+                    self.backoff.after(Activity::WORKED, self.started.elapsed());
                 }
                 client.reply(header, answer.as_deref().map_err(|refusal| refusal.errno))?;
             }
         }
         Ok(ControlFlow::Continue(()))
     }
+}
+
+/// The set in `slot`, which starts with the NIC's wire.
+fn wakers<'a>(slot: &'a mut Option<Wakers>, nic: &Nic) -> io::Result<&'a Wakers> {
+    if let Some(wakers) = slot {
+        return Ok(wakers);
+    }
+    let wakers = Wakers::new()?;
+    nic.wire_descriptor().map(|wire| wakers.add(wire, WIRE)).transpose()?;
+    Ok(slot.insert(wakers))
 }

@@ -2,6 +2,7 @@
 //! with the same options runs each risk once.
 
 use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use super::{Arrival, Wire, WireError};
@@ -32,12 +33,14 @@ pub(super) struct Faulty {
     arrived: VecDeque<Frame>,
     /// A frame, and when it arrives even if none has overtaken it.
     held: Option<(Frame, Duration)>,
+    /// The time of the last peek, if it ended with frames left on the cable.
+    cut_short_at: Option<Duration>,
 }
 
 impl Faulty {
     pub(super) fn new(cable: Box<dyn Wire>, chances: Chances, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        Self { cable, chances, random, arrived: VecDeque::new(), held: None }
+        Self { cable, chances, random, arrived: VecDeque::new(), held: None, cut_short_at: None }
     }
 
     /// Takes the cable's next frame and applies the faults to it; false if there is none.
@@ -65,6 +68,7 @@ impl Faulty {
     }
 
     fn refill(&mut self, now: Duration) -> Result<(), WireError> {
+        self.cut_short_at = None;
         for _ in 0..MAX_FRAMES_PER_PEEK {
             match self.pull(now) {
                 Ok(true) if self.arrived.is_empty() => continue,
@@ -79,8 +83,9 @@ impl Faulty {
                 Err(_) if self.held.is_some() => self.release(),
                 Err(error) => return Err(error),
             }
-            break;
+            return Ok(());
         }
+        self.cut_short_at = Some(now);
         Ok(())
     }
 }
@@ -102,6 +107,15 @@ impl Wire for Faulty {
 
     fn skip_to(&mut self, now: Duration) {
         self.cable.skip_to(now);
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        let held = self.held.as_ref().map(|&(_, until)| until);
+        [self.cut_short_at, held, self.cable.next_due()].into_iter().flatten().min()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.cable.descriptor()
     }
 
     fn ready_to_send(&mut self, now: Duration) -> bool {

@@ -123,6 +123,13 @@ impl Wire for Generator {
         self.counted_to = Some(now);
     }
 
+    fn next_due(&self) -> Option<Duration> {
+        let rate = self.rate.filter(|_| self.drained() != Some(true))?;
+        let nanos = u128::from(self.consumed) * Duration::from_secs(1).as_nanos();
+        let due = Duration::from_nanos(nanos.div_ceil(rate.into()).try_into().ok()?);
+        Some(self.counted_to? + due.saturating_sub(self.running))
+    }
+
     fn send(&mut self, _frame: &[u8], _now: Duration) -> Result<(), WireError> {
         self.returned = self.consumed.min(self.returned + 1);
         Ok(())

@@ -14,6 +14,7 @@ mod replay;
 mod tap;
 
 use std::fmt::Display;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Duration;
 
@@ -68,6 +69,19 @@ pub trait Wire: Send {
     /// Says that the port has been taking no input, so that no frame of a rate falls due for the
     /// time up to `now`. A wire that wraps another passes it on.
     fn skip_to(&mut self, _now: Duration) {}
+
+    /// When [`Wire::peek`], which has just shown nothing, should be called again, if the wire
+    /// knows. A model with no work sleeps no longer. A wire that wraps another passes it on.
+    fn next_due(&self) -> Option<Duration> {
+        None
+    }
+
+    /// A descriptor, the same for as long as the wire lasts, on which new input wakes a sleeping
+    /// model. A wire that wraps another passes it on. Frames that are announced neither here nor
+    /// by [`Wire::next_due`] are found by polling, up to 16 ms late.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// Whether a frame sent now would be taken. A full cable holds the sender back.
     fn ready_to_send(&mut self, _now: Duration) -> bool {

@@ -16,16 +16,25 @@ const MAX_SKIPS: u32 = 256;
 pub(super) struct Pause {
     until: Duration,
     skips_left: u32,
+    has_skipped: bool,
 }
 
 impl Pause {
     pub(super) fn start(&mut self, now: Duration) {
-        *self = Self { until: now.saturating_add(PAUSE), skips_left: MAX_SKIPS };
+        *self =
+            Self { until: now.saturating_add(PAUSE), skips_left: MAX_SKIPS, has_skipped: false };
     }
 
     pub(super) fn is_over(&mut self, now: Duration) -> bool {
         self.skips_left = self.skips_left.saturating_sub(1);
-        self.skips_left == 0 || now >= self.until
+        self.has_skipped = self.skips_left > 0 && now < self.until;
+        !self.has_skipped
+    }
+
+    /// Its end, if it has just spared a syscall. That may have been the one for which the model
+    /// was woken.
+    pub(super) fn end_if_skipping(&self) -> Option<Duration> {
+        self.has_skipped.then_some(self.until)
     }
 }
 

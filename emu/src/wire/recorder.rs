@@ -1,5 +1,6 @@
 //! `tx_pcap=`: what a port sends is written to a capture, and goes on down its cable.
 
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, SystemTime};
 
 use super::capture::CaptureWriter;
@@ -29,6 +30,14 @@ impl Wire for Recorder {
 
     fn skip_to(&mut self, now: Duration) {
         self.cable.skip_to(now);
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        self.cable.next_due()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.cable.descriptor()
     }
 
     fn ready_to_send(&mut self, now: Duration) -> bool {

@@ -1,8 +1,10 @@
 //! `rx_pcap=`: frames arrive from a capture, in order, waiting for buffers.
 
 use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TryRecvError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,6 +12,7 @@ use std::time::{Duration, Instant};
 use super::capture::CaptureReader;
 use super::{Arrival, Wire, WireError, pad};
 use crate::files::{Lock, stop};
+use crate::idle::Signal;
 
 /// Frames that are read ahead from a pipe.
 const PIPE_DEPTH: usize = 64;
@@ -21,8 +24,8 @@ type Item = Result<Option<Vec<u8>>, WireError>;
 
 enum Feed {
     File(Box<CaptureReader>),
-    /// Reading a pipe can block, so a thread does it.
-    Pipe(Receiver<Item>),
+    /// Reading a pipe can block, so a thread does it, and raises the signal after each item.
+    Pipe(Receiver<Item>, Arc<Signal>),
 }
 
 pub(super) struct Replay {
@@ -51,13 +54,14 @@ impl Replay {
             return Ok(Self { feed: Feed::File(reader), next, lock });
         }
         let (sender, items) = mpsc::sync_channel(PIPE_DEPTH);
-        let pipe = path.to_owned();
+        let cannot_start =
+            |error| WireError::Failed(format!("{}: cannot start reading: {error}", path.display()));
+        let arrived = Arc::new(Signal::new().map_err(cannot_start)?);
+        let (pipe, signal) = (path.to_owned(), Arc::clone(&arrived));
         thread::Builder::new()
             .name("cx-rx-pcap".into())
-            .spawn(move || pump(&pipe, &sender))
-            .map_err(|error| {
-                WireError::Failed(format!("{}: cannot start reading: {error}", path.display()))
-            })?;
+            .spawn(move || pump(&pipe, &sender, &signal))
+            .map_err(cannot_start)?;
         let deadline = Instant::now() + PIPE_TIMEOUT;
         let next = loop {
             match items.recv_timeout(stop::CHECK_PERIOD) {
@@ -68,13 +72,13 @@ impl Replay {
                 Err(_) => break None,
             }
         };
-        Ok(Self { feed: Feed::Pipe(items), next, lock: None })
+        Ok(Self { feed: Feed::Pipe(items, arrived), next, lock: None })
     }
 
     fn fetch(&mut self, spare: Vec<u8>) {
         self.next = match &mut self.feed {
             Feed::File(reader) => Some(read(reader, spare)),
-            Feed::Pipe(items) => match items.try_recv() {
+            Feed::Pipe(items, _) => match items.try_recv() {
                 Ok(item) => Some(item),
                 Err(TryRecvError::Empty) => None,
                 Err(TryRecvError::Disconnected) => {
@@ -95,13 +99,13 @@ fn read(reader: &mut CaptureReader, mut spare: Vec<u8>) -> Item {
 }
 
 /// Runs until the capture ends or fails, or a frame finds the wire gone.
-fn pump(path: &Path, items: &SyncSender<Item>) {
+fn pump(path: &Path, items: &SyncSender<Item>, arrived: &Signal) {
     let mut reader = CaptureReader::open(path);
     loop {
         let reader = reader.as_mut().map_err(|error| error.clone());
         let item = reader.and_then(|reader| read(reader, Vec::new()));
         let is_last = !matches!(item, Ok(Some(_)));
-        if items.send(item).is_err() || is_last {
+        if items.send(item).inspect(|()| arrived.raise()).is_err() || is_last {
             return;
         }
     }
@@ -123,6 +127,13 @@ impl Wire for Replay {
         if let Some(Ok(Some(frame))) = &mut self.next {
             let spare = std::mem::take(frame);
             self.fetch(spare);
+        }
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        match &self.feed {
+            Feed::File(_) => None,
+            Feed::Pipe(_, arrived) => Some(arrived.as_fd()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
@@ -109,6 +109,14 @@ impl Wire for Tap {
 
     fn consume(&mut self) {
         self.shown_len = None;
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        self.pause.end_if_skipping()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.device.as_fd())
     }
 
     fn send(&mut self, frame: &[u8], _now: Duration) -> Result<(), WireError> {

@@ -180,7 +180,10 @@ fn a_pipe_never_blocks_the_model() {
     assert_eq!(receive(&mut *wire), sent[0]);
     assert!(wire.peek(ZERO).unwrap().is_none());
     assert_eq!(wire.drained(), Some(false));
+    assert!(is_readable(&*wire, 30));
+    rustix::io::read(wire.descriptor().unwrap(), &mut [0; 8]).unwrap();
     pipe.write_all(&Big.record(&sent[1], 70)).unwrap();
+    assert!(is_readable(&*wire, 30));
     drop(pipe);
     assert!(matches!(drain(&mut *wire), (rest, None) if rest == sent[1..]));
 }

@@ -11,3 +11,4 @@ mod options;
 mod reference;
 mod support;
 mod tap;
+mod waking;

@@ -10,6 +10,7 @@ use std::{env, fs, thread};
 
 use cxpmd_emu::wire::{Wire, WireError, WireOptions};
 pub use cxpmd_testkit::bytes::padded;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 pub const PORT_MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
@@ -95,6 +96,12 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn receive(wire: &mut dyn Wire) -> Vec<u8> {
     eventually(|| take(wire, ZERO).unwrap())
+}
+
+/// Whether the wire's descriptor is readable, or becomes so within `seconds`.
+pub fn is_readable(wire: &dyn Wire, seconds: i64) -> bool {
+    let mut polled = [PollFd::from_borrowed_fd(wire.descriptor().unwrap(), PollFlags::IN)];
+    poll(&mut polled, Some(&Timespec { tv_sec: seconds, tv_nsec: 0 })).unwrap() == 1
 }
 
 /// All the frames of an input with an end, and the error that it ended in, if any.

@@ -41,6 +41,8 @@ fn linux_answers_arp_through_a_new_or_existing_tap() {
             });
             assert_eq!((&reply[..6], reply[21], &reply[28..32]), (&PORT_MAC[..], 2, &theirs[..]));
             assert_eq!(reply[42..], [0; 18]);
+            wire.send(&padded(request.concat()), ZERO).unwrap();
+            assert!(is_readable(&*wire, 30));
         }
     });
 }

@@ -7,13 +7,15 @@ mod membership;
 mod peer;
 
 use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
 use self::membership::Membership;
 use self::peer::{Batch, MAX_FRAME_LEN, Malformed, Peer, Received, STUCK_AFTER};
@@ -23,6 +25,10 @@ use super::{Arrival, Wire, WireError, refuse};
 type Mac = [u8; 6];
 type PeerId = u64;
 
+/// Stands for the listening socket among the peers' sockets.
+const LISTENER: PeerId = PeerId::MAX;
+/// The kernel names ready sockets in rotation, so any more come first in the next call.
+const EVENTS_PER_CALL: usize = 64;
 /// In an address's first byte.
 const MULTICAST: u8 = 1;
 /// The MAC table is cleared when it reaches this size or this age, since stations move and leave.
@@ -34,6 +40,8 @@ pub(super) struct Link {
     membership: Membership,
     peers: BTreeMap<PeerId, Peer>,
     next_id: PeerId,
+    /// An epoll set of the listener and each peer's socket.
+    sockets: OwnedFd,
     stations: BTreeMap<Mac, PeerId>,
     stations_since: Duration,
     /// Those with something to read. Each gives one batch in turn, so that none starves another.
@@ -49,14 +57,17 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn join(path: &Path) -> Result<Self, WireError> {
-        let name = path.display().to_string();
-        let (membership, connections) =
-            Membership::join(path).map_err(|error| refuse("link", &name, error))?;
-        Ok(Self {
-            name,
+        Self::try_join(path).map_err(|error| refuse("link", path.display(), error))
+    }
+
+    fn try_join(path: &Path) -> io::Result<Self> {
+        let (membership, connections) = Membership::join(path)?;
+        let mut link = Self {
+            name: path.display().to_string(),
             membership,
-            next_id: connections.len() as PeerId,
-            peers: (0..).zip(connections.into_iter().map(Peer::new)).collect(),
+            peers: BTreeMap::new(),
+            next_id: 0,
+            sockets: epoll::create(CreateFlags::CLOEXEC)?,
             stations: BTreeMap::new(),
             stations_since: Duration::ZERO,
             readable: Vec::new(),
@@ -66,7 +77,21 @@ impl Link {
             idle: Pause::default(),
             admitted_at: None,
             has_warned_stuck: false,
-        })
+        };
+        link.watch(&link.membership.listener, LISTENER)?;
+        connections.into_iter().try_for_each(|connection| link.admit(connection))?;
+        Ok(link)
+    }
+
+    fn watch(&self, socket: &OwnedFd, id: PeerId) -> io::Result<()> {
+        Ok(epoll::add(&self.sockets, socket, EventData::new_u64(id), EventFlags::IN)?)
+    }
+
+    fn admit(&mut self, connection: OwnedFd) -> io::Result<()> {
+        self.watch(&connection, self.next_id)?;
+        self.peers.insert(self.next_id, Peer::new(connection));
+        self.next_id += 1;
+        Ok(())
     }
 
     fn failure(&self, error: &io::Error) -> WireError {
@@ -75,14 +100,16 @@ impl Link {
 
     fn admit_newcomers(&mut self) -> io::Result<()> {
         while let Some(connection) = self.membership.accept()? {
-            self.peers.insert(self.next_id, Peer::new(connection));
-            self.next_id += 1;
+            self.admit(connection)?;
         }
         Ok(())
     }
 
     fn forget(&mut self, id: PeerId) {
-        self.peers.remove(&id);
+        if let Some(peer) = self.peers.remove(&id) {
+            // Closing is not enough while a forked child has the socket too.
+            let _ = epoll::delete(&self.sockets, &peer.socket);
+        }
         self.stations.retain(|_, peer| *peer != id);
     }
 
@@ -99,18 +126,11 @@ impl Link {
     /// Asks the kernel, in one call, who has sent something and whether anyone has joined.
     fn find_readable(&mut self) -> io::Result<()> {
         loop {
-            let sockets = self.peers.values().map(|peer| &peer.socket);
-            let mut polled: Vec<_> = (sockets.chain([&self.membership.listener]))
-                .map(|socket| PollFd::new(socket, PollFlags::IN))
-                .collect();
-            match poll(&mut polled, Some(&Timespec::default())) {
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(error) => return Err(error.into()),
-            }
-            let has_news = |socket: &PollFd<'_>| !socket.revents().is_empty();
-            if !polled.last().is_some_and(has_news) {
-                let ready = self.peers.keys().zip(&polled).filter(|(_, socket)| has_news(socket));
-                self.readable.extend(ready.map(|(id, _)| id));
+            let mut events = [MaybeUninit::uninit(); EVENTS_PER_CALL];
+            let (events, _) = epoll::wait(&self.sockets, &mut events, Some(&Timespec::default()))?;
+            let ready = events.iter().map(|event| { event.data }.u64());
+            if ready.clone().all(|id| id != LISTENER) {
+                self.readable.extend(ready);
                 return Ok(());
             }
             self.admit_newcomers()?;
@@ -195,6 +215,14 @@ impl Wire for Link {
 
     fn consume(&mut self) {
         self.shown = None;
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        self.idle.end_if_skipping()
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.sockets.as_fd())
     }
 
     fn ready_to_send(&mut self, now: Duration) -> bool {
