@@ -93,7 +93,7 @@ impl Server {
     fn serve(&mut self, inbox: &Receiver<Request>) {
         let mut stopping = false;
         while !stopping || !self.posted.is_empty() {
-            match self.next_request(inbox) {
+            match self.next_request(inbox).inspect(|_| self.idle_poll.note_activity()) {
                 Ok(Request::Execute(command, caller)) => {
                     self.enqueue(command, Client::Caller(caller));
                     // Posted at once, so that a quick reply is collected in this pass of the loop.
@@ -116,7 +116,10 @@ impl Server {
                 self.post_page_command();
             }
             self.check_health();
-            lock(&self.published.due_wakeups).drain(..).for_each(|wakeup| wakeup.raise());
+            for wakeup in lock(&self.published.due_wakeups).drain(..) {
+                wakeup.raise();
+                self.idle_poll.note_activity();
+            }
             if !stopping {
                 self.sample();
                 self.start_deferred();
@@ -241,6 +244,7 @@ impl Server {
     fn read_events(&mut self) {
         for _ in 0..EVENTS_PER_TURN {
             let Some(entry) = self.firmware.next_event() else { return };
+            self.idle_poll.note_activity();
             if let Some((subject, kind)) = event::subject(&entry) {
                 self.published.watches.record(subject, kind);
             }

@@ -17,8 +17,10 @@ use crate::error::{Error, Result};
 use crate::eth::Tuning;
 use crate::eth::side_channel::{LocalAddress, SideChannel};
 use crate::port::{MacAddress, Vport};
+use crate::wait::{Waker, wait_any};
 
 const THREAD_NAME: &str = "cx-neighbours";
+/// While frames come or a lookup is under way, or if the host gives no interrupts.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Linux also gives up after three seconds.
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -49,14 +51,37 @@ struct Lookup {
     caller: SyncSender<Option<MacAddress>>,
 }
 
+/// The way to the thread. Each call wakes it, and so does dropping this, which may end it.
+#[derive(Clone)]
+struct Calls {
+    // Dropped first, so that the woken thread finds it gone.
+    sender: Sender<Call>,
+    waker: WakeOnDrop,
+}
+
+#[derive(Clone)]
+struct WakeOnDrop(Waker);
+
+impl Calls {
+    fn send(&self, call: Call) -> Result<()> {
+        self.sender.send(call).map(|()| self.waker.0.wake()).map_err(|_| stopped())
+    }
+}
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.wake();
+    }
+}
+
 /// The thread, which ends when this is dropped.
 pub(super) struct Neighbours {
-    calls: Option<Sender<Call>>,
+    calls: Option<Calls>,
     thread: Option<JoinHandle<()>>,
 }
 
 /// A handle for one lookup, so that its caller can wait without holding the domain's lock.
-pub(super) struct Resolver(Sender<Call>);
+pub(super) struct Resolver(Calls);
 
 impl Neighbours {
     pub fn start(
@@ -78,16 +103,17 @@ impl Neighbours {
             lookups: Vec::new(),
             cache: HashMap::new(),
         };
-        let (calls, inbox) = mpsc::channel();
+        let ((sender, inbox), waker) = (mpsc::channel(), Waker::default());
+        let calls = Calls { sender, waker: WakeOnDrop(waker.clone()) };
         let thread = std::thread::Builder::new().name(THREAD_NAME.into());
-        let thread = thread.spawn(move || responder.run(&inbox)).map_err(Error::Spawn)?;
+        let thread = thread.spawn(move || responder.run(&inbox, waker)).map_err(Error::Spawn)?;
         Ok(Self { calls: Some(calls), thread: Some(thread) })
     }
 
     /// Answers for these addresses from now on.
     pub fn set_addresses(&self, addresses: Vec<IpAddr>) -> Result<()> {
         let (caller, outcome) = mpsc::sync_channel(1);
-        self.resolver().0.send(Call::SetAddresses(addresses, caller)).map_err(|_| stopped())?;
+        self.resolver().0.send(Call::SetAddresses(addresses, caller))?;
         outcome.recv().map_err(|_| stopped())?
     }
 
@@ -101,7 +127,7 @@ impl Resolver {
     pub fn resolve(self, target: IpAddr, from: IpAddr) -> Result<MacAddress> {
         let ((caller, outcome), now) = (mpsc::sync_channel(1), Instant::now());
         let lookup = Lookup { target, from, started: now, next_request: now, caller };
-        self.0.send(Call::Resolve(lookup)).map_err(|_| stopped())?;
+        self.0.send(Call::Resolve(lookup))?;
         outcome.recv().map_err(|_| stopped())?.ok_or(Error::Unresolved(target))
     }
 }
@@ -136,10 +162,12 @@ struct Responder {
 }
 
 impl Responder {
-    fn run(mut self, inbox: &Receiver<Call>) {
-        let mut burst = Burst::new(BURST);
+    fn run(mut self, inbox: &Receiver<Call>, mut waker: Waker) {
+        let (mut burst, mut pause) = (Burst::new(BURST), POLL_INTERVAL);
         loop {
-            match inbox.recv_timeout(POLL_INTERVAL) {
+            let call = inbox.recv_timeout(pause);
+            let was_called = call.is_ok();
+            match call {
                 Ok(Call::SetAddresses(addresses, caller)) => {
                     drop(caller.send(self.set_addresses(addresses)))
                 }
@@ -147,10 +175,21 @@ impl Responder {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if let Err(error) = self.poll(&mut burst) {
-                return tracing::warn!("ARP and neighbour discovery have stopped: {error}");
-            }
+            let is_quiet = match self.poll(&mut burst) {
+                Ok(has_received) => !has_received && !was_called && self.lookups.is_empty(),
+                Err(error) => {
+                    return tracing::warn!("ARP and neighbour discovery have stopped: {error}");
+                }
+            };
+            pause = if is_quiet && self.sleep(&mut waker) { Duration::ZERO } else { POLL_INTERVAL };
         }
+    }
+
+    /// Sleeps until a frame or a call comes. False if it cannot.
+    fn sleep(&mut self, waker: &mut Waker) -> bool {
+        let SideChannel { rx, tx, .. } = &mut self.channel;
+        // Sends are soon done, so their end is polled for, which saves an IRQ.
+        tx.backlog() == 0 && wait_any(&mut [rx, waker], Duration::MAX).is_ok()
     }
 
     fn set_addresses(&mut self, addresses: Vec<IpAddr>) -> Result<()> {
@@ -166,8 +205,9 @@ impl Responder {
         }
     }
 
-    fn poll(&mut self, burst: &mut Burst) -> Result<()> {
-        self.channel.rx.rx_burst(burst)?;
+    /// Says whether any frame had come.
+    fn poll(&mut self, burst: &mut Burst) -> Result<bool> {
+        let received = self.channel.rx.rx_burst(burst)?;
         let mut frames = Vec::new();
         for message in burst.drain().filter_map(|packet| Message::parse(packet.data())) {
             match message {
@@ -193,7 +233,8 @@ impl Responder {
         }
         self.channel.tx.tx_burst(burst)?;
         burst.clear();
-        self.channel.tx.reclaim().map(drop).map_err(Error::from)
+        self.channel.tx.reclaim()?;
+        Ok(received > 0)
     }
 
     fn learn(&mut self, host: Host) {
