@@ -66,6 +66,7 @@ impl Session {
     pub(super) fn clear_forwarded(&mut self) -> Result<(), Failure> {
         self.busy_cycles();
         self.busy_cycles = 0;
+        self.sleeps.store(0, Relaxed);
         self.ports.iter_mut().try_for_each(|port| {
             port.baselines.forwarding = port.counters()?;
             Ok(())
@@ -76,6 +77,11 @@ impl Session {
     pub(super) fn busy_cycles(&mut self) -> u64 {
         self.busy_cycles += self.forwarding.as_ref().map_or(0, |it| it.workers.take_busy_cycles());
         self.busy_cycles
+    }
+
+    /// How often workers have gone to sleep since the start; see [`Settings::rx_interrupts`].
+    pub fn sleeps(&self) -> u64 {
+        self.sleeps.load(Relaxed)
     }
 
     /// Each forwarding core, with the routes of its streams.
@@ -136,8 +142,8 @@ impl Session {
             });
             assigned.push((core.cpu, streams.collect::<Result<_, Failure>>()?, config));
         }
-        let workers =
-            Workers::start(assigned, &self.monitor).inspect_err(|_| self.stop_ports_of(&routes))?;
+        let workers = Workers::start(assigned, &self.monitor, &self.sleeps)
+            .inspect_err(|_| self.stop_ports_of(&routes))?;
         self.forwarding = Some(Forwarding { workers, verbose, routes, delivered: None });
         self.resume_inputs();
         Ok(())
@@ -320,6 +326,11 @@ impl Session {
             && self.quiesce()
     }
 
+    /// Whether the inputs are held so that the rings can empty.
+    pub(super) fn is_quiescing(&self) -> bool {
+        self.ports.iter().any(|port| port.shared.is_quiescing.load(Relaxed))
+    }
+
     /// Fails if the rings can never empty, because packets wait for a send queue that is stopped.
     pub(super) fn check_drainable(&self) -> Result<(), Failure> {
         if !self.forwarding.as_ref().is_some_and(|it| it.workers.are_held_up()) {
@@ -373,8 +384,12 @@ impl Session {
         if delivered.is_none() && are_idle {
             *delivered = Some(workers.quiet_rounds());
         }
-        delivered.as_ref().is_some_and(|mark| workers.was_quiet_since(mark))
-            && self.models().all(Model::is_idle)
+        let was_quiet = delivered.as_ref().is_some_and(|mark| workers.was_quiet_since(mark));
+        if !was_quiet {
+            // A worker that sleeps makes no rounds.
+            workers.wake();
+        }
+        was_quiet && self.models().all(Model::is_idle)
     }
 }
 

@@ -47,6 +47,11 @@ impl Mode {
         self != Self::TxOnly
     }
 
+    /// Whether it makes frames of its own.
+    pub(super) fn generates(self) -> bool {
+        matches!(self, Self::TxOnly | Self::FlowGen)
+    }
+
     /// Whether it uses send queues.
     pub fn sends(self) -> bool {
         self != Self::RxOnly

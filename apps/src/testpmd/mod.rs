@@ -24,6 +24,7 @@ mod script;
 mod session;
 mod settings;
 mod shell;
+mod sleep;
 mod stream;
 mod text;
 mod values;

@@ -1,7 +1,7 @@
 //! The live view: rates by port, core and queue.
 
 use std::fmt::Display;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::report::BITS_PER_BYTE;
 use super::values::joined;
@@ -12,6 +12,7 @@ use crate::Failure;
 pub struct Sample {
     ports: Vec<Counters>,
     quiet_rounds: Vec<u64>,
+    times_asleep: Vec<Duration>,
     taken: Instant,
 }
 
@@ -45,9 +46,11 @@ impl Traffic {
 
 impl Sample {
     pub fn take(session: &Session) -> Result<Self, Failure> {
-        let quiet_rounds =
-            session.forwarding.iter().flat_map(|it| it.workers.quiet_rounds()).collect();
-        Ok(Self { ports: session.forwarded()?, quiet_rounds, taken: Instant::now() })
+        let (ports, workers) =
+            (session.forwarded()?, session.forwarding.as_ref().map(|it| &it.workers));
+        let (quiet_rounds, times_asleep) =
+            workers.map(|it| (it.quiet_rounds(), it.times_asleep())).unwrap_or_default();
+        Ok(Self { ports, quiet_rounds, times_asleep, taken: Instant::now() })
     }
 
     /// A table of the rates between `earlier` and this.
@@ -62,9 +65,11 @@ impl Sample {
         };
 
         let source = if session.models().next().is_some() { ", on the software model" } else { "" };
+        let may_sleep = session.settings().rx_interrupts;
+        let of_cores = if may_sleep { "   Idle polls/s  Asleep" } else { "   Idle polls/s" };
         let mut lines = vec![
             format!("Rates over {seconds:.2} s in {} mode{source}", session.settings().mode),
-            row("", ["Rx-pps", "Rx-bps", "Tx-pps", "Tx-bps", "Drops/s"]) + "   Idle polls/s",
+            row("", ["Rx-pps", "Rx-bps", "Tx-pps", "Tx-bps", "Drops/s"]) + of_cores,
         ];
         for open in session.ports.iter() {
             let (port, config) = (open.number, open.port.config());
@@ -78,9 +83,14 @@ impl Sample {
         }
         let idle =
             self.quiet_rounds.iter().zip(&earlier.quiet_rounds).map(|(now, then)| now - then);
-        for ((core, routes), idle) in session.routes_by_core().iter().zip(idle) {
+        let asleep = self.times_asleep.iter().zip(&earlier.times_asleep);
+        let asleep = asleep.map(|(now, then)| now.saturating_sub(*then).as_secs_f64() / seconds);
+        for ((core, routes), (idle, asleep)) in
+            session.routes_by_core().iter().zip(idle.zip(asleep))
+        {
             let traffic = figures(format!("Core {}", core.id), Traffic::of_routes(routes, &ports));
-            lines.push(format!("{traffic} {:14}", rate(idle)));
+            let asleep = may_sleep.then(|| format!(" {:6.1}%", 100.0 * asleep.min(1.0)));
+            lines.push(format!("{traffic} {:14}{}", rate(idle), asleep.unwrap_or_default()));
         }
         lines.join("\n")
     }

@@ -8,7 +8,7 @@ use super::modes::Mode;
 use super::ports::OpenPort;
 use super::queues::ring_sizes;
 use super::values::{joined, upper_mac};
-use super::{Counters, Drops, Flow, Route, Session};
+use super::{Counters, Drops, Flow, Route, Session, Settings};
 use crate::{Failure, Output};
 
 pub const BITS_PER_BYTE: u64 = 8;
@@ -62,13 +62,25 @@ pub fn forwarding(out: &mut Output, session: &Session) {
             );
         }
     }
+    interrupts(out, settings);
+}
+
+/// Whether workers sleep, if they were asked to.
+pub fn interrupts(out: &mut Output, settings: &Settings) {
+    match (settings.rx_interrupts, settings.mode) {
+        (false, _) => {}
+        (true, mode) if mode.generates() => {
+            writeln!(out, "  Rx interrupts: on, but workers never sleep in {mode} mode");
+        }
+        (true, _) => writeln!(out, "  Rx interrupts: on, so idle workers sleep"),
+    }
 }
 
 /// The bursts and the queues.
 pub fn queues(out: &mut Output, session: &Session) {
     let settings = session.settings();
     writeln!(out, "  {} packet forwarding packets/burst={}", settings.mode, settings.burst);
-    if matches!(settings.mode, Mode::TxOnly | Mode::FlowGen) {
+    if settings.mode.generates() {
         let (len, segments) = (settings.tx_packet_len(), settings.tx_segments.len());
         writeln!(out, "  packet len={len} - nb packet segments={segments}");
     }
@@ -144,7 +156,7 @@ pub fn forward_statistics(out: &mut Output, session: &mut Session) -> Result<(),
     let received = totals(out, "RX", ports().map(Counters::rx));
     let sent = totals(out, "TX", ports().map(Counters::tx));
     writeln!(out, "  {}", "+".repeat(title.len() + 1));
-    let packets = if matches!(mode, Mode::TxOnly | Mode::FlowGen) { sent } else { received };
+    let packets = if mode.generates() { sent } else { received };
     if session.settings().record_cycles && packets > 0 {
         let cycles = session.busy_cycles();
         let each = cycles as f64 / packets as f64;
@@ -152,6 +164,9 @@ pub fn forward_statistics(out: &mut Output, session: &mut Session) -> Result<(),
             out,
             "\n  CPU cycles/packet={each:.2} (busy cycles={cycles} / total {mode} packets={packets})"
         );
+    }
+    if session.settings().rx_interrupts {
+        writeln!(out, "\n  Worker sleeps: {}", session.sleeps());
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! The open devices of a run, and changing their ports and settings.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use cxpmd::emu::{Model, wire};
 use cxpmd::rdma::Rdma;
@@ -27,6 +29,8 @@ pub struct Session {
     pub(super) outputs: PendingOutputs,
     pub(super) settings: Settings,
     pub(super) busy_cycles: u64,
+    /// How often workers have gone to sleep since the start.
+    pub(super) sleeps: Arc<AtomicU64>,
     notices: BTreeSet<String>,
 }
 
@@ -75,6 +79,7 @@ impl Session {
             outputs,
             settings,
             busy_cycles: 0,
+            sleeps: Arc::default(),
             notices: BTreeSet::new(),
         };
         // A port answers ARP for its addresses only while RoCE is on.

@@ -103,6 +103,8 @@ pub struct Settings {
     pub verbose: u16,
     /// Whether workers time the rounds in which packets move.
     pub record_cycles: bool,
+    /// Whether a worker that finds nothing for a while sleeps until a frame comes.
+    pub rx_interrupts: bool,
 
     /// Whether commands are read from standard input.
     pub interactive: bool,
@@ -191,6 +193,7 @@ impl Default for Settings {
             flows: 1024,
             verbose: 0,
             record_cycles: false,
+            rx_interrupts: false,
             interactive: false,
             auto_start: false,
             tx_first: false,

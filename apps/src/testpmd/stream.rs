@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use cxpmd::{Burst, QueueError, RxQueue, TxQueue};
+use cxpmd::{Burst, QueueError, RxQueue, TxQueue, Waitable};
 
 use super::verbose::PacketLog;
 
@@ -152,6 +152,23 @@ impl Stream {
     pub(super) fn is_held_up(&self) -> bool {
         let tx = self.tx.as_ref().or(self.slow.tx.as_ref());
         !self.burst.is_empty() && tx.is_some_and(|tx| !tx.is_running())
+    }
+
+    /// Lists the queues that it waits for, and says whether those announce all that it could do.
+    pub(super) fn list_awaited<'a>(&'a mut self, awaited: &mut Vec<&'a mut dyn Waitable>) -> bool {
+        let (is_receiving, is_held_up) = (self.burst.is_empty(), self.is_held_up());
+        if is_receiving {
+            let rx = self.rx.iter_mut().chain(&mut self.slow.rx);
+            awaited.extend(rx.filter(|rx| rx.is_running()).map(|rx| rx as &mut dyn Waitable));
+        }
+        // Completions make room for the burst, and free buffers that a receive ring may lack.
+        if let Some(tx) = self.tx.as_mut().or(self.slow.tx.as_mut())
+            && !matches!(tx.reclaim(), Ok(0))
+        {
+            awaited.push(tx);
+            return true;
+        }
+        is_receiving || is_held_up
     }
 
     /// Frees the buffers of completed sends.

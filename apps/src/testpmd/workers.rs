@@ -2,7 +2,8 @@
 //!
 //! A worker's loop tests one flag, `attention`. When it is set, the worker either stops or takes a
 //! new [`WorkerConfig`] that the main thread has built. So a shell command can change the mode
-//! without stopping the workers, and the hot loop pays one load for that.
+//! without stopping the workers, and the hot loop pays one load for that. A worker that may sleep
+//! has a loop of its own, which reads the clock.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -15,6 +16,7 @@ use cxpmd_mem::clock;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::modes::{self, Egress, Forward, Mode};
+use super::sleep::Sleeper;
 use super::stream::StreamOptions;
 use super::{Progress, Settings, Stream};
 use crate::Failure;
@@ -22,6 +24,8 @@ use crate::Failure;
 /// How long a worker may take to pick up a new configuration. Only one that gets no CPU takes long.
 const RECONFIGURE_TIMEOUT: Duration = Duration::from_secs(30);
 const RECONFIGURE_POLL: Duration = Duration::from_micros(100);
+/// How long a worker that may sleep polls after its last packet: about what a wake-up takes.
+const POLL_BEFORE_SLEEP: Duration = Duration::from_micros(25);
 
 /// What a worker does after a round in which no packet moved.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,12 +42,29 @@ impl WhenIdle {
     fn rounds_between_reclaims(self) -> u32 {
         if self == Self::Spin { 4096 } else { 16 }
     }
+
+    #[inline(always)]
+    fn pause(self) {
+        match self {
+            Self::Spin => hint::spin_loop(),
+            Self::Yield => thread::yield_now(),
+        }
+    }
 }
 
 /// One worker's forwarding loop, and the options of each of its streams.
 pub struct WorkerConfig {
     forward_loop: Box<dyn ForwardLoop>,
     options: Vec<StreamOptions>,
+    /// With `--rx-interrupts`.
+    interrupts: Option<Interrupts>,
+}
+
+#[derive(Clone, Copy)]
+struct Interrupts {
+    before_sleep: WhenIdle,
+    /// A mode that makes its own frames has no interrupt to wait for.
+    may_sleep: bool,
 }
 
 impl WorkerConfig {
@@ -60,7 +81,9 @@ impl WorkerConfig {
             Mode::TupleSwap => build_loop::<modes::TupleSwap>,
         };
         let (egresses, options): (Vec<_>, _) = streams.into_iter().unzip();
-        Self { forward_loop: build_loop(settings, idle, &egresses), options }
+        let interrupts = Interrupts { before_sleep: idle, may_sleep: !settings.mode.generates() };
+        let interrupts = settings.rx_interrupts.then_some(interrupts);
+        Self { forward_loop: build_loop(settings, idle, &egresses), options, interrupts }
     }
 }
 
@@ -75,6 +98,19 @@ struct Shared {
     /// Whether a stream [is held up](Stream::is_held_up). That lasts for as long as
     /// the worker, since no queue starts while a worker has it.
     is_held_up: AtomicBool,
+    sleeper: Sleeper,
+    /// The session's count, which all its workers add to.
+    sleeps: Arc<AtomicU64>,
+}
+
+impl Shared {
+    #[inline(always)]
+    fn count_if_quiet(&self, progress: Progress) {
+        if progress == Progress::Quiet {
+            let quiet = &self.quiet_rounds;
+            quiet.store(quiet.load(Ordering::Relaxed) + 1, Ordering::Release);
+        }
+    }
 }
 
 /// The main thread's handle on [`Shared`]. Dropping it stops the worker.
@@ -83,6 +119,7 @@ struct Control(Arc<Shared>);
 impl Control {
     fn notify(&self) {
         self.0.attention.store(true, Ordering::SeqCst);
+        self.0.sleeper.wake();
     }
 }
 
@@ -97,7 +134,7 @@ struct Running {
     // Before `worker`, which waits for the thread when it is dropped.
     control: Control,
     /// Gives back its streams, and the error that ended it early.
-    worker: Worker<(Vec<Stream>, Result<(), QueueError>)>,
+    worker: Worker<(Vec<Stream>, cxpmd::Result<()>)>,
     configs: Producer<WorkerConfig>,
     /// Returns each replaced configuration to the main thread, since a worker must not free memory.
     replaced: Consumer<WorkerConfig>,
@@ -111,13 +148,17 @@ pub struct Workers(Vec<Running>);
 
 impl Workers {
     /// Starts a worker on each CPU that is named. If that fails, the queues are gone. Each
-    /// reports its load to `monitor` under its place in the list.
-    pub fn start(workers: Vec<Assignment>, monitor: &Monitor) -> Result<Self, Failure> {
+    /// reports its load to `monitor` under its place in the list, and adds to `sleeps`.
+    pub fn start(
+        workers: Vec<Assignment>,
+        monitor: &Monitor,
+        sleeps: &Arc<AtomicU64>,
+    ) -> Result<Self, Failure> {
         let spawn = |(index, (cpu, mut streams, config)): (usize, Assignment)| {
             let mut load = monitor.worker_load(index)?;
             let (configs, mut inbox) = RingBuffer::new(1);
             let (mut outbox, replaced) = RingBuffer::new(1);
-            let shared = Arc::new(Shared::default());
+            let shared = Arc::new(Shared { sleeps: Arc::clone(sleeps), ..Shared::default() });
             let control = Control(Arc::clone(&shared));
             let worker = Worker::spawn(cpu, move |_| {
                 let outcome =
@@ -175,6 +216,16 @@ impl Workers {
         self.quiet_rounds().iter().zip(mark).all(|(now, then)| now - then >= 2)
     }
 
+    /// Has each worker that sleeps make a round.
+    pub fn wake(&self) {
+        self.0.iter().for_each(|running| running.control.0.sleeper.wake());
+    }
+
+    /// How long each worker has slept.
+    pub fn times_asleep(&self) -> Vec<Duration> {
+        self.0.iter().map(|running| running.control.0.sleeper.time_asleep()).collect()
+    }
+
     /// The clock cycles of the timed rounds in which packets moved, since the last call.
     pub fn take_busy_cycles(&self) -> u64 {
         self.0.iter().map(|running| running.control.0.busy_cycles.swap(0, Ordering::Relaxed)).sum()
@@ -189,7 +240,7 @@ impl Workers {
         let outcome = Failure::first_of(workers.into_iter().map(|worker| {
             let (streams, outcome) = worker.join()?;
             all.extend(streams);
-            Ok(outcome.map_err(cxpmd::Error::from)?)
+            Ok(outcome?)
         }));
         (all, outcome)
     }
@@ -202,7 +253,7 @@ fn work(
     load: &mut WorkerLoad,
     inbox: &mut Consumer<WorkerConfig>,
     outbox: &mut Producer<WorkerConfig>,
-) -> Result<(), QueueError> {
+) -> cxpmd::Result<()> {
     let swap_options = |streams: &mut [Stream], config: &mut WorkerConfig| {
         streams
             .iter_mut()
@@ -210,6 +261,11 @@ fn work(
             .for_each(|(it, options)| it.swap_options(options));
     };
     swap_options(streams, &mut config);
+    let mut idle_since = None;
+    if config.interrupts.is_some() {
+        // This starts its clock, so that the first round is timed too.
+        load.time_poll(false);
+    }
     loop {
         shared.attention.swap(false, Ordering::SeqCst);
         if shared.must_stop.load(Ordering::SeqCst) {
@@ -218,6 +274,7 @@ fn work(
         if let Ok(mut next) = inbox.pop() {
             swap_options(streams, &mut next);
             mem::swap(&mut config.forward_loop, &mut next.forward_loop);
+            config.interrupts = next.interrupts;
             // There is room: the main thread empties this ring before it sends a configuration.
             let _ = outbox.push(next);
         }
@@ -226,12 +283,22 @@ fn work(
         if streams.iter_mut().map(Stream::resize).filter(|is_done| !is_done).count() > 0 {
             shared.attention.store(true, Ordering::SeqCst);
         }
-        config.forward_loop.run(streams, shared, load)?;
+        let forward_loop = &mut *config.forward_loop;
+        let should_sleep = match config.interrupts {
+            None => forward_loop.run(streams, shared, load).map(|()| false)?,
+            Some(Interrupts { before_sleep, may_sleep }) => {
+                let round = || forward_loop.round(streams, shared);
+                poll_until_idle(shared, load, before_sleep, &mut idle_since, round)? && may_sleep
+            }
+        };
         // Sent buffers are normally freed by the next send. If every buffer of a small pool is in a
         // send ring, nothing can be received and there is no next send, so free them here.
         streams.iter_mut().try_for_each(|stream| stream.reclaim().map(drop))?;
         if streams.iter().any(Stream::is_held_up) {
             shared.is_held_up.store(true, Ordering::Relaxed);
+        }
+        if should_sleep {
+            shared.sleeper.sleep(streams, load, &shared.sleeps)?;
         }
     }
 }
@@ -246,6 +313,9 @@ trait ForwardLoop: Send {
         shared: &Shared,
         load: &mut WorkerLoad,
     ) -> Result<(), QueueError>;
+
+    /// Runs one round.
+    fn round(&mut self, streams: &mut [Stream], shared: &Shared) -> Result<Progress, QueueError>;
 }
 
 struct Loop<F> {
@@ -281,6 +351,11 @@ impl<F: Forward> ForwardLoop for Loop<F> {
             ([mode], [stream]) => poll(shared, load, self.idle, || mode.step(stream)),
             (modes, streams) => poll(shared, load, self.idle, || step_all(modes, streams)),
         }
+    }
+
+    fn round(&mut self, streams: &mut [Stream], shared: &Shared) -> Result<Progress, QueueError> {
+        let round: &mut dyn FnMut() -> _ = &mut || step_all(&mut self.modes, streams);
+        if self.records_cycles { timed(shared, round) } else { round() }
     }
 }
 
@@ -321,14 +396,8 @@ fn poll(
             load.count_poll(true);
         } else {
             load.count_poll(false);
-            if progress == Progress::Quiet {
-                let quiet = &shared.quiet_rounds;
-                quiet.store(quiet.load(Ordering::Relaxed) + 1, Ordering::Release);
-            }
-            match idle {
-                WhenIdle::Spin => hint::spin_loop(),
-                WhenIdle::Yield => thread::yield_now(),
-            }
+            shared.count_if_quiet(progress);
+            idle.pause();
             idle_rounds_left -= 1;
             if idle_rounds_left == 0 {
                 return Ok(());
@@ -336,6 +405,32 @@ fn poll(
         }
         if shared.attention.load(Ordering::Relaxed) {
             return Ok(());
+        }
+    }
+}
+
+/// Runs at least one round. It returns true once no packet has moved for [`POLL_BEFORE_SLEEP`], and
+/// false when `attention` is set. Rounds are timed, since counts of them leave out the sleeps.
+fn poll_until_idle(
+    shared: &Shared,
+    load: &mut WorkerLoad,
+    idle: WhenIdle,
+    idle_since: &mut Option<Instant>,
+    mut round: impl FnMut() -> Result<Progress, QueueError>,
+) -> Result<bool, QueueError> {
+    loop {
+        let progress = round()?;
+        load.time_poll(progress == Progress::Moved);
+        shared.count_if_quiet(progress);
+        if shared.attention.load(Ordering::Relaxed) {
+            return Ok(false);
+        }
+        if progress == Progress::Moved {
+            *idle_since = None;
+        } else if idle_since.get_or_insert_with(Instant::now).elapsed() >= POLL_BEFORE_SLEEP {
+            return Ok(true);
+        } else {
+            idle.pause();
         }
     }
 }

@@ -14,6 +14,7 @@ mod queues;
 mod reference;
 mod session;
 mod shell;
+mod sleeping;
 mod steering;
 mod stopping;
 mod support;

@@ -100,6 +100,8 @@ pub static OPTIONS: &[Opt] = &[
         |it, text| read_peers(it, Path::new(text))?),
     option!(Application "burst" "N", "The most packets taken or sent at once [default: 32]",
         |it, text| it.burst = number(text)?),
+    option!(Application "rx-interrupts", "A worker that finds nothing for a while sleeps until a frame comes",
+        |it, _| it.rx_interrupts = true),
 
     option!(Application "rxq" "N", "Receive queues on each port [default: 1]",
         |it, text| it.rx_queues = number(text)?),

@@ -12,10 +12,11 @@ use super::{ScriptLine, Session, report};
 use crate::{Failure, Interrupt, Output};
 
 const PROMPT: &str = "testpmd> ";
-/// How often the main thread checks the run. The shorter period is for when it waits for an input
-/// to end.
+/// How often the main thread checks the run. While an input may end, the period is the time waited
+/// so far, divided by [`WAIT_PER_PERIOD`]. It is the shortest while the last frames leave.
 const WATCH_PERIOD: Duration = Duration::from_millis(50);
 const DRAIN_WATCH_PERIOD: Duration = Duration::from_millis(2);
+const WAIT_PER_PERIOD: u32 = 32;
 
 type Outcome = Result<(), Failure>;
 
@@ -171,8 +172,7 @@ impl Shell {
         limit: Duration,
         mut is_done: impl FnMut(&mut Self) -> bool,
     ) -> Result<bool, Failure> {
-        let start = Instant::now();
-        let period = if self.session.input_ends() { DRAIN_WATCH_PERIOD } else { WATCH_PERIOD };
+        let (start, input_ends) = (Instant::now(), self.session.input_ends());
         loop {
             self.state.serve();
             let is_ended = self.is_over() || is_done(self);
@@ -181,6 +181,13 @@ impl Shell {
             if is_ended || left.is_zero() {
                 return Ok(is_ended);
             }
+            let period = if self.session.is_quiescing() {
+                DRAIN_WATCH_PERIOD
+            } else if input_ends {
+                (start.elapsed() / WAIT_PER_PERIOD).clamp(DRAIN_WATCH_PERIOD, WATCH_PERIOD)
+            } else {
+                WATCH_PERIOD
+            };
             thread::sleep(left.min(self.time_left()).min(period));
         }
     }

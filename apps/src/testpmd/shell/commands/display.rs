@@ -148,7 +148,10 @@ fn show_config(Shell { session, out, .. }: &mut Shell, arguments: &mut Arguments
     let settings = session.settings();
     match arguments.word()? {
         "fwd" => report::forwarding(out, session),
-        "rxtx" => report::queues(out, session),
+        "rxtx" => {
+            report::queues(out, session);
+            report::interrupts(out, session.settings());
+        }
         "cores" => {
             let cores = settings.offered_cores().into_iter().map(|core| format!(" {:2}", core.id));
             writeln!(out, "List of forwarding lcores:{}", joined(cores, ""));
