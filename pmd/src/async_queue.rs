@@ -12,7 +12,7 @@ use tokio::task::coop::consume_budget;
 
 use crate::rdma::{
     Arrival, Completion, CompletionQueue, Dci, DciPool, MemberCompletion, PeerCompletion, RcQueue,
-    ReceiveQueue,
+    ReceiveQueue, WindowCompletion, WindowPool,
 };
 use crate::{Burst, Error, Result, RxQueue, TxQueue, Waitable};
 
@@ -138,7 +138,13 @@ macro_rules! completions {
     )*};
 }
 
-completions!(RcQueue => Completion, Dci => Completion, DciPool => PeerCompletion, CompletionQueue => MemberCompletion);
+completions! {
+    RcQueue => Completion,
+    Dci => Completion,
+    DciPool => PeerCompletion,
+    CompletionQueue => MemberCompletion,
+    WindowPool => WindowCompletion
+}
 
 impl<Q> Deref for AsyncQueue<Q> {
     type Target = Q;

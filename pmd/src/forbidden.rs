@@ -47,6 +47,50 @@ cases! {
         allowed: "let _: &[u8] = &buffer;",
         forbidden: "let _: &[u8] = &region;"
     }
+    RegisteredMemoryIsNoLongerTheCallers("rdma: Rdma, mut bytes: Vec<u8>") {
+        allowed: "bytes.clear(); rdma.register(bytes);",
+        forbidden: "rdma.register(bytes); bytes.clear();"
+    }
+    BorrowedMemoryCannotBeRegistered("rdma: Rdma, lasting: &'static mut [u8], bytes: &mut [u8]") {
+        allowed: "rdma.register(lasting);",
+        forbidden: "rdma.register(bytes);"
+    }
+    BorrowedMemoryCannotBeRegisteredForReading("rdma: Rdma, bytes: &[u8]") {
+        allowed: "rdma.register_read_only(bytes.to_vec(), Access::READ);",
+        forbidden: "rdma.register_read_only(bytes, Access::READ);"
+    }
+    SharedMemoryCannotBeRegisteredForWriting("rdma: Rdma, bytes: std::sync::Arc<[u8]>") {
+        allowed: "rdma.register_read_only(bytes, Access::READ);",
+        forbidden: "rdma.register(bytes);"
+    }
+    MemoryOfOneThreadCannotBeRegistered("rdma: Rdma, bytes: std::rc::Rc<[u8]>") {
+        allowed: "rdma.register_read_only(bytes.to_vec(), Access::READ);",
+        forbidden: "rdma.register_read_only(bytes, Access::READ);"
+    }
+    RegisteringAPointerIsUnsafe("rdma: Rdma, start: *mut u8") {
+        allowed: "unsafe { rdma.register_raw(start, 1) };",
+        forbidden: "{ rdma.register_raw(start, 1) };"
+    }
+    NoSliceOfRegisteredMemoryLastsUntilAPartIsMade("memory: &mut Registered<Vec<u8>>") {
+        allowed: "let bytes = memory.get(0, 1); drop(bytes); memory.region(0, 1, Access::WRITE);",
+        forbidden: "let bytes = memory.get(0, 1); memory.region(0, 1, Access::WRITE); drop(bytes);"
+    }
+    NoSliceOfMemoryLastsUntilItIsDeregistered("memory: ReadOnly<Vec<u8>>") {
+        allowed: "let bytes = &memory[..]; bytes.len(); memory.deregister();",
+        forbidden: "let bytes = &memory[..]; memory.deregister(); bytes.len();"
+    }
+    ReadOnlyMemoryCannotBeChanged("memory: &mut ReadOnly<Vec<u8>>") {
+        allowed: "let _ = &memory[0];",
+        forbidden: "let _ = &mut memory[0];"
+    }
+    ABufferBehindAWindowIsThePeers("buffer: Buffer, windows: &mut WindowPool") {
+        allowed: "buffer.len(); windows.bind(buffer, Access::WRITE);",
+        forbidden: "windows.bind(buffer, Access::WRITE); buffer.len();"
+    }
+    AWindowCannotExposeABorrowedSlice("span: Span, bytes: &[u8], windows: &mut WindowPool") {
+        allowed: "windows.bind(span, Access::READ);",
+        forbidden: "windows.bind(bytes, Access::READ);"
+    }
     TheCardCannotReadIntoABorrowedSlice("bytes: &[u8], from: Remote") {
         allowed: "let _ = Request::write(bytes, from);",
         forbidden: "let _ = Request::read(bytes, from);"

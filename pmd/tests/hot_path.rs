@@ -284,6 +284,38 @@ fn a_shared_cq_is_posted_to_and_polled_with_no_syscall_and_no_allocation() {
 }
 
 #[test]
+fn a_worker_lends_its_own_memory_through_windows_with_no_syscall_and_no_allocation() {
+    const ROUNDS: u64 = 200;
+    let rdma = cxpmd::open("emu").unwrap().rdma().unwrap();
+    let mut memory = rdma.register(vec![0; 100]).unwrap();
+    let mut buffer = memory.buffer(3, 8).unwrap();
+    let mut windows = rdma.create_window_pool(1).unwrap();
+    let mut rc = rdma.create_rc(&Default::default(), None).unwrap();
+    let mut options = cxpmd::rdma::ConnectOptions::default();
+    // However long the model waits for a core.
+    options.retries.timeout = 0;
+    rc.connect(&rc.endpoint(), &options).unwrap();
+    fn next<T>(deadline: &AtomicBool, poll: impl FnMut() -> Option<T>) -> T {
+        let polls = std::iter::repeat_with(poll).take_while(|_| !deadline.load(Relaxed));
+        polls.flatten().next().unwrap()
+    }
+    let (mut kept, deadline) = (None, deadline());
+    let seen = watch(|| {
+        for round in 0..ROUNDS {
+            let window = windows.bind(buffer, Access::WRITE).unwrap();
+            let remote = next(&deadline, || windows.poll()).remote.unwrap();
+            rc.post(Request::write(&round.to_ne_bytes(), remote)).unwrap();
+            next(&deadline, || rc.poll()).result.unwrap();
+            windows.invalidate(window).unwrap();
+            buffer = next(&deadline, || windows.poll()).buffer.unwrap();
+            assert_eq!(buffer[..], round.to_ne_bytes());
+        }
+        kept = Some(buffer);
+    });
+    assert_eq!(seen, (false, 0));
+}
+
+#[test]
 fn a_pool_needs_at_most_128_bytes_a_peer_and_nothing_of_the_card() {
     let device = cxpmd::open("emu").unwrap();
     let rdma = device.rdma().unwrap();

@@ -75,7 +75,7 @@ macro_rules! send_queue_methods {
                 self.qp.state()
             }
 
-            fn wakeup(&self) -> &$crate::wait::Wakeup {
+            pub(super) fn wakeup(&self) -> &$crate::wait::Wakeup {
                 self.qp.interrupt.wakeup()
             }
 

@@ -23,6 +23,7 @@ use crate::control::Object;
 use crate::error::{Error, Result, in_range};
 use crate::resources::WindowAddresses;
 use crate::rings::Segment;
+use crate::wait::{Wakeup, waitable};
 
 /// Each window may have a bind and an invalidation outstanding.
 const WQES_PER_WINDOW: usize = 2;
@@ -266,6 +267,14 @@ impl WindowPool {
         self.queue.check()
     }
 
+    fn wakeup(&self) -> &Wakeup {
+        self.queue.wakeup()
+    }
+
+    fn prepare_to_sleep(&mut self) -> Result<bool> {
+        self.queue.arm()
+    }
+
     /// Has the firmware destroy every window, and returns the buffers that the pool still holds.
     /// Dropping the pool does the same, and drops them.
     #[doc(alias = "ibv_dealloc_mw")]
@@ -275,6 +284,11 @@ impl WindowPool {
         Ok(self.windows.iter_mut().filter_map(|window| window.buffer.take()).collect())
     }
 }
+
+waitable!(
+    /// Sleeps until [`poll`](Self::poll) has a completion.
+    WindowPool
+);
 
 /// Peers reach a bound buffer until its window is destroyed, and a bind may run until the QP is.
 impl Drop for WindowPool {
