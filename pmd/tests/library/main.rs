@@ -2,6 +2,7 @@
 
 #![cfg(feature = "emu")]
 
+mod block_server;
 mod examples;
 mod outside_crate;
 mod stack;
