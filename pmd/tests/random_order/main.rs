@@ -109,11 +109,15 @@ fn live(seed: u64, tally: &mut Tally) {
         let harmed = rdma.harmed().or_else(|| ethernet.harmed());
         assert_eq!(harmed, None, "seed {seed}, move {turn}");
     }
+    rdma.has_deregistered().then(|| tally.note("memory deregistered"));
+    // Memory goes back to the application even if its key survives, and the IOMMU then guards it.
+    let may_fault = rdma.has_deregistered() && faults.contains(&Opcode::DESTROY_MKEY);
     drop((rdma, ethernet, dice));
     for (device, model) in devices.into_iter().zip(models) {
         let closed = device.close();
         assert!(!matches!(closed, Err(cxpmd::Error::InUse)), "seed {seed}");
-        assert_eq!((model.leaks().dma_maps, model.stats().dma_faults), (0, 0), "seed {seed}");
+        assert_eq!(model.leaks().dma_maps, 0, "seed {seed}");
+        assert!(may_fault || model.stats().dma_faults == 0, "seed {seed}");
         if faults.is_empty() {
             assert_eq!((closed.ok(), model.leaks()), (Some(()), Default::default()), "seed {seed}");
         }

@@ -74,6 +74,10 @@ impl<T: 'static, const MOST: usize> Shelf<T, MOST> {
         (!self.is_empty()).then(|| self.0.swap_remove(dice.below(self.0.len())))
     }
 
+    pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
+        self.0.retain(keep);
+    }
+
     /// Drops one, or now and then forgets it.
     pub fn discard(&mut self, dice: &mut Dice) {
         if let Some(object) = self.take(dice).filter(|_| dice.one_in(20)) {

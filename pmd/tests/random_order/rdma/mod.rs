@@ -3,19 +3,25 @@
 //! A region is all one colour, and every request that names it writes that colour. So any other
 //! byte in it was meant for other memory, or was read from memory that had been freed.
 
+mod own_memory;
+
 use std::iter;
 
 use cxpmd::Device;
 use cxpmd::rdma::{
     Access, AddressHandle, Buffer, Completion, ConnectOptions, DcEndpoint, Dci, DciConfig, DciPool,
-    Dct, Path, PeerId, RcQueue, Rdma, ReceiveConfig, ReceiveQueue, Region, Remote, Request,
-    Retries, Span,
+    Dct, Path, PeerId, RcQueue, Rdma, ReadOnly, ReceiveConfig, ReceiveQueue, Region, Remote,
+    Request, Retries, Span,
 };
 
+use self::own_memory::OwnMemory;
 use crate::Tally;
 use crate::shelf::{Dice, Habits, Shelf, is_all};
 
-pub const EXPECTED: [&str; 6] = [
+pub const EXPECTED: [&str; 9] = [
+    "a write through a window",
+    "a buffer taken back from a window",
+    "memory deregistered",
     "a message received",
     "an RC request done",
     "a DCI's request done",
@@ -31,12 +37,14 @@ const STALE: usize = 10;
 const COLOURS: usize = 16;
 /// Every byte of every message.
 const SENT: u8 = 0x7f;
+/// The tag of a write through a window.
+const TO_WINDOW: u64 = 1;
 
-/// What the application knows of a region, which it goes on using after the region is gone.
+/// What the application knows of a region or a window, which it goes on using after that is gone.
 #[derive(Clone, Copy)]
 struct Name {
     remote: Remote,
-    span: Span,
+    span: Option<Span>,
     colour: u8,
 }
 
@@ -68,7 +76,8 @@ impl Requester {
 struct Side {
     rdma: Rdma,
     /// A stripe of each colour, to read from.
-    palette: Region,
+    palette: ReadOnly<Vec<u8>>,
+    own: OwnMemory,
     buffers: Shelf<(Buffer, u8), 24>,
     regions: Shelf<(Region, Name), 3>,
     old_names: Shelf<Name, 2>,
@@ -86,7 +95,13 @@ pub struct World {
 /// Takes the side that acts. What is refused, as for a full queue, is passed over.
 type Move = fn(&mut World, usize, &mut Dice, &mut Tally);
 
-const MOVES: [(Move, usize); 13] = [
+const MOVES: [(Move, usize); 19] = [
+    (|world, at, dice, _| world.sides[at].register(dice), 2),
+    (|world, at, dice, _| _ = world.sides[at].make_part(dice), 16),
+    (|world, at, dice, _| _ = world.sides[at].make_windows(dice), 1),
+    (|world, at, dice, _| _ = world.sides[at].bind(dice), 10),
+    (|world, at, dice, _| _ = world.sides[at].invalidate(dice), 10),
+    (|world, at, dice, tally| _ = world.sides[at].poll_windows(dice, tally), 16),
     (|world, at, dice, _| world.sides[at].make_buffers(dice), 8),
     (|world, at, dice, _| world.sides[at].make_region(dice), 4),
     (|world, at, dice, _| world.sides[at].make_inbox(dice), 2),
@@ -118,6 +133,8 @@ impl World {
     pub fn new(devices: &[Device; 2], dice: &mut Dice) -> Self {
         let mut sides = devices.each_ref().map(Side::new);
         for side in &mut sides {
+            side.register(dice);
+            side.make_windows(dice);
             side.make_region(dice);
             side.make_inbox(dice);
             side.make_target(dice);
@@ -130,19 +147,26 @@ impl World {
         while self.sides[at].buffers.len() < 6 {
             self.sides[at].make_buffers(dice);
         }
+        self.sides[at].own.mark_free_slots(dice);
+    }
+
+    pub fn has_deregistered(&self) -> bool {
+        self.sides.iter().any(|side| side.own.has_deregistered)
     }
 
     /// Drops something, perhaps with requests that the card has not seen yet, and takes the memory
     /// that this frees.
     pub fn destroy(&mut self, at: usize, dice: &mut Dice) {
         let side = &mut self.sides[at];
-        match dice.below(8) {
+        match dice.below(12) {
             0 | 1 => _ = side.drop_region(dice),
             2 => side.inboxes.discard(dice),
             3 => side.targets.discard(dice),
             4 => side.requesters.discard(dice),
+            5..9 => _ = side.destroy_own(dice),
             _ => drop(self.post(at, dice)),
         }
+        self.sides[at].own.mark_free_slots(dice);
         (0..dice.below(8)).for_each(|_| self.sides[at].make_buffers(dice));
     }
 
@@ -205,18 +229,23 @@ impl World {
     fn request(&mut self, near: usize, far: usize, dice: &mut Dice) -> Option<Request<'static>> {
         let palette = self.sides[far].palette.remote();
         let stripe = |colour: u8| palette.at(u64::from(colour) * LEN as u64);
-        let theirs = self.sides[far].name(dice);
+        let window =
+            self.sides[far].own.window_names.pick(dice).copied().filter(|_| dice.one_in(3));
+        let theirs = window.or_else(|| self.sides[far].name(dice));
         let side = &mut self.sides[near];
         let request = match dice.below(9) {
             0 => Request::send(&[SENT; 40]),
             1 | 2 => Request::send(side.filled(dice, SENT)?),
-            3 => Request::write(side.filled(dice, theirs?.colour)?, theirs?.remote),
+            3 => Request::write(side.filled(dice, theirs?.colour)?, theirs?.remote)
+                .tag(window.map_or(0, |_| TO_WINDOW)),
             4 => {
                 let source = side.palette.span(usize::from(theirs?.colour) * LEN, LEN).unwrap();
                 Request::write_with_immediate(source, theirs?.remote, 1)
             }
             5 | 6 => Request::read(side.filled(dice, 0)?, stripe(1)),
-            7 => side.name(dice).map(|own| Request::read(own.span, stripe(own.colour)))?,
+            7 => side
+                .name(dice)
+                .and_then(|own| Some(Request::read(own.span?, stripe(own.colour))))?,
             _ => Request::fetch_and_add(theirs?.remote, 0),
         };
         Some(if dice.one_in(4) { request.unsignalled() } else { request })
@@ -226,13 +255,14 @@ impl World {
 impl Side {
     fn new(device: &Device) -> Self {
         let rdma = device.rdma().unwrap();
-        let palette = rdma.create_region(COLOURS * LEN, Access::READ).unwrap();
-        (0..COLOURS).for_each(|colour| palette.write(colour * LEN, &[colour as u8; LEN]).unwrap());
+        let stripes = (0..COLOURS as u8).flat_map(|colour| [colour; LEN]).collect();
+        let palette = rdma.register_read_only(stripes, Access::READ).unwrap();
         let (buffers, regions, old_names, inboxes, targets, old_endpoints, requesters) =
             Default::default();
         Self {
             rdma,
             palette,
+            own: OwnMemory::default(),
             buffers,
             regions,
             old_names,
@@ -250,7 +280,7 @@ impl Side {
         };
         let buffer = self.buffers.iter().any(|(buffer, canary)| !is_all(buffer, *canary));
         let region = !self.regions.iter().all(is_whole);
-        buffer.then_some("a buffer").or(region.then_some("a region"))
+        buffer.then_some("a buffer").or(region.then_some("a region")).or_else(|| self.own.harmed())
     }
 
     fn make_buffers(&mut self, dice: &mut Dice) {
@@ -284,10 +314,14 @@ impl Side {
     }
 
     fn make_region(&mut self, dice: &mut Dice) {
-        let (len, colour) = (if dice.one_in(20) { LARGE } else { LEN }, dice.below(COLOURS) as u8);
-        let region = self.rdma.create_region(len, Access::ALL).unwrap();
+        let len = if dice.one_in(20) { LARGE } else { LEN };
+        self.add_region(dice, self.rdma.create_region(len, Access::ALL).unwrap());
+    }
+
+    fn add_region(&mut self, dice: &mut Dice, region: Region) {
+        let colour = dice.below(COLOURS) as u8;
         region.write(0, &[colour; LEN]).unwrap();
-        let name = Name { remote: region.remote(), span: region.span(0, LEN).unwrap(), colour };
+        let name = Name { remote: region.remote(), span: region.span(0, LEN).ok(), colour };
         self.regions.add(dice, (region, name));
     }
 
@@ -360,6 +394,9 @@ impl Side {
         let Some(mut requester) = self.requesters.take(dice) else { return };
         while let Some((completion, success)) = requester.poll() {
             tally.note(if completion.result.is_ok() { success } else { "a request failed" });
+            if completion.result.is_ok() && completion.tag == TO_WINDOW {
+                tally.note("a write through a window");
+            }
             self.hold(dice, completion.buffer);
         }
         if requester.is_working() || dice.one_in(4) {
