@@ -32,6 +32,7 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
                 "inlined",
                 "drop and count",
                 "flow counters",
+                "window",
                 "DC",
                 "arming a target",
             ],

@@ -15,11 +15,14 @@ pub const CHECKS: &[Check] = &[
     Check::feature("RC: writes and reads", |device| writes_and_reads(Link::rc(device)?)),
     Check::feature("RC: atomic operations", |device| atomics(Link::rc(device)?)),
     Check::feature("RC: protection", |device| protection(Link::rc(device)?)),
+    Check::feature("RC: the application's memory", |device| own_memory(Link::rc(device)?)),
+    Check::feature("RC: a memory window", |device| window(Link::rc(device)?)),
     Check::feature("RC: RNR timer of a live queue pair", rnr_timer),
     Check::feature("DC: sends", |device| sends(Link::dc(device)?)),
     Check::feature("DC: writes and reads", |device| writes_and_reads(Link::dc(device)?)),
     Check::feature("DC: atomic operations", |device| atomics(Link::dc(device)?)),
     Check::feature("DC: protection", |device| protection(Link::dc(device)?)),
+    Check::feature("DC: a memory window", |device| window(Link::dc(device)?)),
     Check::feature("DC: a wrong key is refused and counted", |device| {
         wrong_key(device, false).map(drop)
     }),
@@ -187,6 +190,32 @@ fn protection(mut link: Link) -> Outcome {
     let closed = link.rdma.create_region(8, Access::READ)?;
     let error = link.refused_on(0, Request::write(&[1; 8], closed.remote()))?;
     expect("the error and the word", (error.kind(), closed.load(0)?), (ErrorKind::RemoteAccess, 0))
+}
+
+/// From memory that is mapped read-only into heap memory, both at odd addresses.
+fn own_memory(mut link: Link) -> Outcome {
+    let source = link.rdma.register_read_only(pattern(LEN), Access::NONE)?;
+    let mut heap = link.rdma.register(vec![0; LEN])?;
+    let region = heap.region(3, LEN - 4, Access::WRITE)?;
+    link.run(Request::write(source.span(1, LEN - 4)?, region.remote()))?;
+    drop(region);
+    let expected = [&[0; 3], &source[1..LEN - 3], &[0]].concat();
+    ensure(heap.deregister()? == expected, || "the written bytes differ".into())
+}
+
+fn window(mut link: Link) -> Outcome {
+    let (mut windows, bytes) = (link.rdma.create_window_pool(1)?, pattern(LEN));
+    let window = windows.bind(link.buffer(&[0; LEN])?, Access::WRITE)?;
+    let bound = wait_for("the end of the bind", || Ok(windows.poll()))?;
+    bound.result?;
+    let remote = bound.remote.expect("a bind that succeeds has one");
+    link.run(Request::write(link.buffer(&bytes)?, remote))?;
+    windows.invalidate(window)?;
+    let taken_back = wait_for("the end of the invalidation", || Ok(windows.poll()))?;
+    taken_back.result?;
+    let error = link.refused_on(0, Request::write(&[0; 8], remote))?;
+    ensure(taken_back.buffer.as_deref() == Some(&bytes), || "the window's bytes differ".into())?;
+    expect("a late write's error", error.kind(), ErrorKind::RemoteAccess)
 }
 
 fn rnr_timer(device: &Device) -> Outcome {
