@@ -1,6 +1,6 @@
 """A program in the guest that holds an RC queue pair, an SRQ and a region, and maybe a DCT and DCI.
 
-There are two: apps/examples/rdma_peer.rs on cxpmd, and verbs_peer.py on libibverbs. Each reads
+There are two: apps/examples/rdma_peer on cxpmd, and verbs_peer.py on libibverbs. Each reads
 lines of `[ORDER, ARGUMENT]` in JSON, and answers with the order's number, from 0, and a JSON value.
 
 | Order | Argument | Answer |
@@ -12,7 +12,19 @@ lines of `[ORDER, ARGUMENT]` in JSON, and answers with the order's number, from 
 | `receive` | A count | Each arrival's `operation`, `len`, `immediate` and hexadecimal `data` |
 | `set_min_rnr_timer` | The RC queue pair's new code | |
 | `fail_stream` | A stream, to send on with a bad key and then reset | |
+| `bind` | An offset and a length in the region | The `address` and `rkey` of a window on them |
+| `invalidate` | | Once that window is taken back |
+| `aim` | An `address` and `rkey`, for later requests | |
 | `quit` | | |
+
+Only libibverbs takes `write_in_vain`, with an offset for a DC write that must be denied. Only cxpmd
+takes the following. A refused registration is answered with its `error` and `kind`.
+
+| Order | Argument | Answer |
+|---|---|---|
+| `serve` | A file to map, and whether peers may write it | Its `address` and `rkey` |
+| `register` | How many vectors to register at once, and their length | |
+| `deregister` | A file, for the vector that holds the region | |
 """
 
 import json
@@ -45,6 +57,8 @@ class Settings:
     timeout: int = 18
     """About a second, since a busy host can hold up either end."""
     region_len: int = 1 << 17
+    heap: bool = False
+    """Whether cxpmd's region is the middle of a vector that it has registered."""
     buffers: int = 16
     buffer_len: int = 4096
 

@@ -14,7 +14,7 @@ import pyverbs.providers.mlx5.mlx5_enums as mlx5
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ
 from pyverbs.device import Context
-from pyverbs.mr import MR
+from pyverbs.mr import MR, MW, MWBind, MWBindInfo
 from pyverbs.pd import PD
 from pyverbs.providers.mlx5 import mlx5dv
 from pyverbs.qp import QPAttr, QPCap, QPEx, QPInitAttrEx
@@ -37,6 +37,7 @@ _OPERATIONS = sum(
     getattr(verbs, f"IBV_QP_EX_WITH_{name}")
     for name in "SEND SEND_WITH_IMM RDMA_WRITE RDMA_WRITE_WITH_IMM RDMA_READ".split()
 )
+_WINDOW_ACCESS = verbs.IBV_ACCESS_REMOTE_READ | verbs.IBV_ACCESS_REMOTE_WRITE
 _ATOMICS = verbs.IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | verbs.IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD
 _FLAGS = {
     "inline": verbs.IBV_SEND_INLINE,
@@ -79,7 +80,7 @@ class _Peer:
             self._context = Context(name=device)
         self._gid_index = _wait_for("GID", self._own_gid_indexes)
         self._pd = PD(self._context)
-        self._region = MR(self._pd, settings["region_len"], _ACCESS)
+        self._region = MR(self._pd, settings["region_len"], _ACCESS | verbs.IBV_ACCESS_MW_BIND)
         size = settings["buffers"] * settings["buffer_len"]
         self._buffers = MR(self._pd, size, verbs.IBV_ACCESS_LOCAL_WRITE)
         self._sent = CQ(self._context, _DEPTH)
@@ -248,14 +249,39 @@ class _Peer:
         self._rc.modify(attributes, verbs.IBV_QP_MIN_RNR_TIMER)
 
     def fail_stream(self, stream: int) -> None:
+        send = {"operation": "send", "remote": 0, "immediate": None}
+        self._fail(stream, send, self._region.lkey ^ 1, verbs.IBV_WC_LOC_PROT_ERR)
+
+    def write_in_vain(self, offset: int) -> None:
+        write = {"operation": "write", "remote": offset, "immediate": None}
+        self._fail(0, write, self._region.lkey, verbs.IBV_WC_REM_ACCESS_ERR)
+
+    def _fail(self, stream: int, request: Any, lkey: int, status: int) -> None:
+        """Posts a request of one byte that must fail, and resets its stream."""
         self._dci.wr_start()
         self._dci.wr_flags = verbs.IBV_SEND_SIGNALED
-        self._dci.wr_send()
+        self._begin(self._dci, request)
         self._address(stream)
-        self._dci.wr_set_sge(SGE(self._region.buf, 1, self._region.lkey ^ 1))
+        self._dci.wr_set_sge(SGE(self._region.buf, 1, lkey))
         self._dci.wr_complete()
-        _poll(self._sent, verbs.IBV_WC_LOC_PROT_ERR)
+        _poll(self._sent, status)
         mlx5dv.Mlx5QP.modify_dci_stream_channel_id(self._dci, stream)
+
+    def bind(self, extent: list[int]) -> Any:
+        self._window = MW(self._pd, verbs.IBV_MW_TYPE_1)
+        address = self._region.buf + extent[0]
+        self._bind(MWBindInfo(self._region, address, extent[1], _WINDOW_ACCESS))
+        return {"address": address, "rkey": self._window.rkey}
+
+    def invalidate(self, _: None) -> None:
+        self._bind(MWBindInfo(self._region, self._region.buf, 0, 0))
+
+    def _bind(self, info: Any) -> None:
+        self._rc.bind_mw(self._window, MWBind(info, verbs.IBV_SEND_SIGNALED))
+        _poll(self._sent)
+
+    def aim(self, memory: Any) -> None:
+        self._other |= memory
 
     def quit(self, _: None) -> None:
         self._context.close()

@@ -1,4 +1,4 @@
-"""RC queue pairs, shared receive queues, DC targets and DC initiators: each driver's whole life."""
+"""RC queue pairs, SRQs, DC targets, DC initiators and windows: each driver's whole life."""
 
 from ... import Guest, Model
 from .._rdma import peer
@@ -13,6 +13,7 @@ def _exercise(guest: Guest, nic: Model, command: str) -> None:
         alone.ask("set_min_rnr_timer", 5)
         if settings.dc:
             alone.ask("fail_stream", 1)
+            alone.ask("bind", [0, 1])
 
 
 def cxpmd(guest: Guest, nic: Model) -> None:

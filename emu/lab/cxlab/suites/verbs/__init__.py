@@ -2,7 +2,7 @@
 
 from ... import Lab, Machine, Nic, expect_equal
 from .._health import expect_all_quiet, expect_quiet_kernel
-from . import perftest, rdma_core, with_cxpmd
+from . import own_memory, perftest, rdma_core, with_cxpmd
 from .device import Device
 
 _LOAD_SECONDS = 300
@@ -20,6 +20,7 @@ def run(lab: Lab) -> None:
         with_cxpmd.check(lab, card, server)
         with lab.check("none of that gave a warning, a refused command or a failed WQE"):
             expect_all_quiet(guest)
+        own_memory.check(lab, card, server)
         rdma_core.check(lab, client)
         with lab.check("after rdma-core's tests, mlx5_ib unloads quietly"):
             guest.run("modprobe --remove mlx5_ib", _LOAD_SECONDS)

@@ -2,6 +2,8 @@
 //!
 //! It takes orders as lines of JSON, and answers each. `emu/lab/cxlab/suites/_rdma/peer.py` has them.
 
+mod memory;
+
 use std::error::Error;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
@@ -13,6 +15,8 @@ use cxpmd::rdma::{
 };
 use serde_json::{Value, json};
 
+use self::memory::OwnMemory;
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -20,6 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 struct Peer {
     rdma: Rdma,
     region: Region,
+    own: OwnMemory,
     receive: ReceiveQueue,
     rc: RcQueue,
     dc: Option<(Dct, Dci)>,
@@ -62,7 +67,11 @@ fn path(settings: &Value) -> Result<Path> {
 
 impl Peer {
     fn new(rdma: Rdma, settings: Value) -> Result<Self> {
-        let region = rdma.create_region(number(&settings["region_len"])?, Access::ALL)?;
+        let (mut own, len) = (OwnMemory::default(), number(&settings["region_len"])?);
+        let region = match settings["heap"] == true {
+            true => own.region_in_heap(&rdma, len)?,
+            false => rdma.create_region(len, Access::ALL)?,
+        };
         let mut receive = rdma.create_receive_queue(&ReceiveConfig::default())?;
         let (count, len) = (number(&settings["buffers"])?, number(&settings["buffer_len"])?);
         for buffer in rdma.create_buffers(count, len)? {
@@ -79,7 +88,7 @@ impl Peer {
             initiator.errored_streams = number(&settings["errored_streams"])?;
             dc = Some((rdma.create_dct(&target, &receive)?, rdma.create_dci(&initiator)?));
         }
-        Ok(Self { rdma, region, receive, rc, dc, settings, other: None })
+        Ok(Self { rdma, region, own, receive, rc, dc, settings, other: None })
     }
 
     fn describe(&self) -> Value {
@@ -107,7 +116,8 @@ impl Peer {
             "receive" => return (0..number::<u32>(argument)?).map(|_| self.receive()).collect(),
             "set_min_rnr_timer" => self.rc.set_min_rnr_timer(number(argument)?)?,
             "fail_stream" => self.fail_stream(number(argument)?)?,
-            _ => return Err(format!("there is no order {order}").into()),
+            "aim" => self.other.as_mut().ok_or("it is not connected")?.0 = self.memory(argument)?,
+            _ => return self.own.obey(&self.rdma, &mut self.region, order, argument),
         }
         Ok(Value::Null)
     }
@@ -127,10 +137,13 @@ impl Peer {
             let target = DcEndpoint::new(ip, dctn, key);
             handle = Some(self.rdma.address_handle(&target, &options.path)?);
         }
-        let len = self.region.len() as u64;
-        let memory = Remote::new(number(&other["address"])?, len, number(&other["rkey"])?);
-        self.other = Some((memory, handle));
+        self.other = Some((self.memory(other)?, handle));
         Ok(())
+    }
+
+    fn memory(&self, other: &Value) -> Result<Remote> {
+        let len = self.region.len() as u64;
+        Ok(Remote::new(number(&other["address"])?, len, number(&other["rkey"])?))
     }
 
     /// Posts the requests under one doorbell, and waits for the last, which must be signalled.
