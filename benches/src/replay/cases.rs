@@ -10,6 +10,7 @@ use super::peers::{Peers, PoolWrites};
 use super::rdma::{BATCH, DcWrites, RcSends};
 use super::shared_cq::IdlePolls;
 use super::testpmd::Testpmd;
+use super::windows::Windows;
 use super::{Run, run};
 use crate::Result;
 
@@ -32,6 +33,7 @@ enum Work {
     DcWrites,
     RcSends,
     DcPool,
+    Windows,
     DcPeers(usize),
     RcPeers(usize),
     SharedCqPeers(usize),
@@ -82,6 +84,7 @@ impl Case {
             Work::DcWriteInlined => run(|| DcWrites::<1, true>::new(device), count / BATCH),
             Work::DcWrites => run(|| DcWrites::<BATCH, false>::new(device), count),
             Work::RcSends => run(|| RcSends::new(device), count),
+            Work::Windows => run(|| Windows::new(device), count),
             Work::DcPool => run(|| PoolWrites::new(device), count),
             Work::DcPeers(peers) => run(|| Peers::dc(device, peers), count.max(peers)),
             Work::RcPeers(peers) => run(|| Peers::rc(device, peers), count.max(peers)),
@@ -196,6 +199,7 @@ pub const CASES: &[Case] = &[
     Case { name: "dc-write-32", work: Work::DcWrites },
     Case { name: "rc-send-32", work: Work::RcSends },
     Case { name: "dc-pool", work: Work::DcPool },
+    Case { name: "window", work: Work::Windows },
     Case { name: "dc-4-peers", work: Work::DcPeers(4) },
     Case { name: "dc-10-peers", work: Work::DcPeers(10) },
     Case { name: "dc-100-peers", work: Work::DcPeers(100) },

@@ -15,6 +15,7 @@ mod rdma;
 mod shared_cq;
 mod testpmd;
 mod traffic;
+mod windows;
 
 use std::hint::black_box;
 

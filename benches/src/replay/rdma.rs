@@ -16,7 +16,7 @@ use crate::Result;
 
 pub const BATCH: usize = 32;
 const LEN: usize = 64;
-const TICK: Duration = Duration::from_micros(1);
+pub const TICK: Duration = Duration::from_micros(1);
 /// How long a card may take over a round.
 const ROUND_TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_micros(500);
