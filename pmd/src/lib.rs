@@ -78,6 +78,7 @@ pub use tx_buffer::{TxBuffer, TxBufferError, Unsent};
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/rdma.md")]
+#[doc = include_str!("../../docs/rdma-memory.md")]
 struct Manual;
 
 #[cfg(doctest)]
