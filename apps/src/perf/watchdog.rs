@@ -66,6 +66,8 @@ pub struct Watchdog {
     pending: Option<Message>,
     /// CQ polls since the last check.
     polls: usize,
+    /// 0 for an end that yields or sleeps, so that an idle iteration makes only one test.
+    polls_to_spin: usize,
     has_aborted: bool,
     /// The count of beats at the last check, and when it last changed.
     progress: (u64, Instant),
@@ -88,6 +90,7 @@ impl Watchdog {
             follows_peer: false,
             pending: None,
             polls: 0,
+            polls_to_spin: if policy.idle == Idle::Spin { POLLS_PER_CHECK } else { 0 },
             has_aborted: false,
             progress: (0, Instant::now()),
         }
@@ -103,17 +106,18 @@ impl Watchdog {
 
     /// One idle iteration of a loop that waits for the card. `queues` gives those that the loop
     /// polls, and is called only in order to sleep.
-    #[inline]
+    #[inline(always)]
     pub fn idle<'q>(
         &mut self,
         queues: impl FnOnce() -> Vec<&'q mut dyn Waitable>,
     ) -> Result<(), Failure> {
-        if self.policy.idle == Idle::Spin {
+        self.polls += self.polls_per_iteration;
+        if self.polls < self.polls_to_spin {
             hint::spin_loop();
-            return self.count_polls();
+            return Ok(());
         }
         hint::cold_path();
-        if self.sleeps() { self.sleep(queues(), TICK) } else { self.give_way() }
+        if self.sleeps() { self.sleep(queues(), TICK) } else { self.end_spin() }
     }
 
     /// One idle iteration while the next operation is not due for the time `left`. This does not
@@ -137,6 +141,7 @@ impl Watchdog {
 
     /// Sleeps until one of `queues` has work or a message comes, for at most `time`. Signals and
     /// stalls are noticed within a [`TICK`].
+    #[inline(never)]
     pub fn sleep(&mut self, queues: Vec<&mut dyn Waitable>, time: Duration) -> Result<(), Failure> {
         let mut message = self.channel.waker();
         let mut all: Vec<&mut dyn Waitable> = queues.into_iter().map(|queue| queue as _).collect();
@@ -145,8 +150,12 @@ impl Watchdog {
         self.check()
     }
 
-    fn give_way(&mut self) -> Result<(), Failure> {
-        thread::yield_now();
+    #[cold]
+    #[inline(never)]
+    fn end_spin(&mut self) -> Result<(), Failure> {
+        if self.policy.idle == Idle::Yield {
+            thread::yield_now();
+        }
         self.check()
     }
 
