@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use crate::gather::{self, Gathered};
-pub use crate::packet::RxMetadata;
+pub use crate::packet::{Frame, L4Plan, RxMetadata, is_plain_l4};
 pub use crate::pool::records::Records;
 use crate::pool::{registry, store, thread};
 use crate::{Burst, Error, Packet, Placement, Pool, Region};

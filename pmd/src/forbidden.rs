@@ -43,6 +43,14 @@ cases! {
         allowed: "let bytes = &buffer[..]; bytes.len(); inbox.post(buffer);",
         forbidden: "let bytes = &buffer[..]; inbox.post(buffer); bytes.len();"
     }
+    ABufferThatEthernetSendsIsTheCards("mut buffer: Buffer, tx: &mut TxQueue") {
+        allowed: "buffer[0] = 1; tx.post_buffer(buffer, Framing::default());",
+        forbidden: "tx.post_buffer(buffer, Framing::default()); buffer[0] = 1;"
+    }
+    WhatPeersMayWriteIsNoFrame("buffer: Buffer, span: Span, tx: &mut TxQueue") {
+        allowed: "tx.post_buffer(buffer, Framing::default());",
+        forbidden: "tx.post_buffer(span, Framing::default());"
+    }
     WhatPeersMayWriteIsNoSlice("buffer: Buffer, region: Region") {
         allowed: "let _: &[u8] = &buffer;",
         forbidden: "let _: &[u8] = &region;"

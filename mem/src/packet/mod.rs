@@ -5,6 +5,8 @@ mod burst;
 mod chain;
 #[deny(unsafe_code)]
 mod checksum;
+#[deny(unsafe_code)]
+mod frame;
 #[cfg(all(test, loom))]
 mod loom_tests;
 #[deny(unsafe_code)]
@@ -19,6 +21,8 @@ use std::mem::ManuallyDrop;
 use std::{fmt, ptr, slice};
 
 pub use self::burst::Burst;
+pub use self::checksum::{L4Plan, is_plain_l4};
+pub use self::frame::Frame;
 pub use self::metadata::{Checksum, RxMetadata, Tso};
 pub use self::packet_type::{L3Type, L4Type, PacketType};
 pub(crate) use self::refcount::RefCount;

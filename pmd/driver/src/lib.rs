@@ -28,8 +28,8 @@ pub use counters::{Drops, FlowCount, PortStats, RxStats, Statistic, TxStats};
 pub use error::{CommandError, Error, ErrorKind, Failure, HealthReport, QueueError, Result};
 pub use eth::{
     Capture, CaptureOptions, CaptureStats, FlowId, FlowPattern, FlowRule, FlowTarget, Formats,
-    Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss, RssFields, RxQueue,
-    RxQueueConfig, Tuning, TxQueue, TxQueueConfig,
+    Framing, Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss, RssFields,
+    RxQueue, RxQueueConfig, Tuning, TxQueue, TxQueueConfig,
 };
 pub use firmware::{FirmwareVersion, Limits};
 pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};

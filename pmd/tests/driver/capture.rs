@@ -19,7 +19,7 @@ fn options(change: impl FnOnce(&mut CaptureOptions)) -> CaptureOptions {
     options
 }
 
-fn start(rig: &Rig, change: impl FnOnce(&mut CaptureOptions)) -> (Capture, NamedTempFile) {
+pub fn start(rig: &Rig, change: impl FnOnce(&mut CaptureOptions)) -> (Capture, NamedTempFile) {
     let file = NamedTempFile::new().unwrap();
     (rig.device.capture(&options(change), file.reopen().unwrap()).unwrap(), file)
 }
@@ -30,7 +30,7 @@ fn records(file: &NamedTempFile) -> Vec<PcapPacket<'static>> {
 }
 
 /// Stops a capture that must have lost nothing.
-fn finish((capture, file): (Capture, NamedTempFile)) -> Vec<Vec<u8>> {
+pub fn finish((capture, file): (Capture, NamedTempFile)) -> Vec<Vec<u8>> {
     let (stats, records) = (capture.stop().unwrap(), records(&file));
     assert_eq!((stats.frames, stats.dropped), (records.len() as u64, 0));
     records.iter().map(|record| record.data().to_vec()).collect()

@@ -7,7 +7,7 @@ use cxpmd_testkit::driver::rig::Rig;
 
 const IPV6_END: usize = 54;
 
-fn to(target: &str, transport: Transport) -> Vec<u8> {
+pub fn to(target: &str, transport: Transport) -> Vec<u8> {
     let source = if target.starts_with('[') { "[fd00::1]:1" } else { "10.0.0.1:1" };
     between(source.parse().unwrap(), target.parse().unwrap(), transport, &[7; 41])
 }
@@ -39,7 +39,7 @@ fn source_routed(mut frame: Vec<u8>) -> Vec<u8> {
 }
 
 /// Frames with right checksums. Each ends in 41 bytes of payload.
-fn unusual() -> Vec<Vec<u8>> {
+pub fn unusual() -> Vec<Vec<u8>> {
     let [tcp, udp] = [Transport::Tcp, Transport::Udp].map(|it| to("[fd00::2]:2", it));
     let mut away = udp.clone();
     away[22..38].fill(0xfc);
@@ -55,7 +55,7 @@ fn unusual() -> Vec<Vec<u8>> {
 }
 
 /// With its TCP or UDP checksum spoilt.
-fn spoilt(mut frame: Vec<u8>) -> Vec<u8> {
+pub fn spoilt(mut frame: Vec<u8>) -> Vec<u8> {
     let end = frame.len() - 41;
     let is_udp = frame[end - 4..end - 2] == [0, 49];
     frame[end - if is_udp { 2 } else { 4 }] ^= 0x55;

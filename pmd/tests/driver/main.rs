@@ -3,6 +3,7 @@
 #![cfg(feature = "emu")]
 
 mod accounting;
+mod buffer_frames;
 mod buffers;
 mod capture;
 mod checksums;

@@ -207,6 +207,7 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         | Refusal::EmptyWindow
         | Refusal::WindowTooFragmented
         | Refusal::WrongTransport
+        | Refusal::HeaderTooLong
         | Refusal::ForeignMemory => ErrorKind::InvalidInput,
     }
 }

@@ -226,6 +226,9 @@ pub enum Refusal {
     /// A window was to join more than four buffers or spans.
     #[error("a window joins at most four buffers or spans")]
     WindowTooFragmented,
+    /// The header of a [`Framing`](crate::Framing) has more than 256 bytes.
+    #[error("a frame's header has more than 256 bytes; chain a buffer that holds it")]
+    HeaderTooLong,
 }
 
 impl Refusal {

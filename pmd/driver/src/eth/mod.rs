@@ -34,4 +34,4 @@ pub use self::queues::Queues;
 pub use self::rss::{Rss, RssFields};
 pub use self::rx::RxQueue;
 pub use self::tuning::Tuning;
-pub use self::tx::TxQueue;
+pub use self::tx::{Framing, TxQueue};

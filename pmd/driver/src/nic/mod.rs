@@ -1,6 +1,7 @@
 //! The handles that applications hold: [`Nic`], and its [`Port`] and [`Rdma`]. They document the
 //! API, and leave the work to the layers below.
 
+mod bridge;
 mod ethernet;
 #[allow(unsafe_code)]
 mod memory;

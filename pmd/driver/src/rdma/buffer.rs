@@ -1,5 +1,7 @@
 //! Registered memory with one owner: the application, or the card while it is posted.
 
+mod loan;
+
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -54,6 +56,14 @@ enum Backing {
     Allocated(Arc<Registration>),
     /// A part of the application's memory.
     Claimed(Arc<Registration>, Arc<Claim>),
+}
+
+impl Backing {
+    fn domain(&self) -> &Domain {
+        match self {
+            Self::Allocated(memory) | Self::Claimed(memory, _) => &memory.owner,
+        }
+    }
 }
 
 // SAFETY: `Inner` owns its bytes as a `Box<[u8]>` does.

@@ -83,7 +83,7 @@ pub(super) struct Registration {
     max_span: usize,
     /// The registration of which this is a part, which cannot end meanwhile.
     _whole: Option<Arc<Registration>>,
-    owner: Arc<Domain>,
+    pub owner: Arc<Domain>,
 }
 
 impl Registration {

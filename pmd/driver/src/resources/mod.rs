@@ -7,6 +7,8 @@ mod fresh_addresses;
 mod interrupts;
 #[allow(unsafe_code)]
 mod keys;
+mod lkeys;
+mod loan;
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -23,6 +25,8 @@ use self::interrupts::Vectors;
 pub(crate) use self::interrupts::{CqInterrupt, Sleeper};
 use self::keys::PoolKeys;
 pub(crate) use self::keys::{Addressing, Extent, MemoryKey, PoolKey};
+pub(crate) use self::lkeys::Lkeys;
+pub(crate) use self::loan::{Lendable, Loan, Part};
 use crate::control::{Control, Object, ObjectBuilder};
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::Result;

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
-use cxpmd_mem::Packet;
+use cxpmd_mem::raw;
 
 const WORD: usize = size_of::<u64>();
 const HEAD_WORDS: usize = 3;
@@ -49,7 +49,7 @@ impl Ring {
         &self,
         at: u64,
         time: u64,
-        packet: &Packet,
+        packet: &impl raw::Frame,
         tag: Option<u16>,
         snap_len: usize,
     ) -> Option<u64> {

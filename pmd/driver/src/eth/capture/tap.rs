@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
-use cxpmd_mem::{Burst, Packet};
+use cxpmd_mem::{Burst, Packet, raw};
 
 use super::CaptureOptions;
 use super::ring::{Frame, Ring};
@@ -87,10 +87,16 @@ impl Tap {
         queue.tap().0.publish(&staged, count);
         Ok(count)
     }
+
+    /// Copies one frame that a send queue has taken.
+    #[cold]
+    pub fn copy(&self, frame: &impl raw::Frame, tag: Option<u16>) {
+        self.0.publish(&self.0.stage(std::slice::from_ref(frame), |_| tag), 1);
+    }
 }
 
 impl TapState {
-    fn stage(&self, packets: &[Packet], tag: fn(&Packet) -> Option<u16>) -> Staged {
+    fn stage<F: raw::Frame>(&self, packets: &[F], tag: impl Fn(&F) -> Option<u16>) -> Staged {
         let is_wanted = !packets.is_empty() && self.on.load(Acquire);
         let Some(ring) = self.ring.get().filter(|_| is_wanted) else {
             return Staged { wanted: 0, fitted: 0 };

@@ -12,9 +12,9 @@ use cxpmd_prm::WqeOpcode;
 use super::TxQueue;
 use super::headers::{ETHERNET_LEN, MIN_INLINE, VLAN_TAG_LEN};
 use super::heads::{self, HeadMode};
-use super::lkeys::Lkeys;
 use crate::eth::formats::HEAD_SEGMENTS;
 use crate::eth::kernels::{EmpwFilter, LengthFilter, TX_CSUMS};
+use crate::resources::Lkeys;
 use crate::rings::{SEGMENTS_PER_BLOCK, Segment};
 
 /// What turns the segments of packets into data segments.

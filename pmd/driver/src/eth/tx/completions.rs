@@ -27,6 +27,7 @@ impl TxQueue {
         self.credit = 0;
         // SAFETY: the portable loops run anywhere.
         unsafe { self.free_completed::<Portable>() }?;
+        self.ring_doorbell();
         if self.posted() != self.last_signalled.posted && self.ring.room() > 0 {
             self.ring.commit(WqeOpcode::NOP, 1);
             self.signal();

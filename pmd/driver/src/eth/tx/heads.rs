@@ -97,6 +97,13 @@ pub(super) unsafe fn write_bare(wqe: *mut Segment, checksums: u16, tag: Option<u
     unsafe { wqe.add(1).write(ending_in(checksums, request)) };
 }
 
+/// The Ethernet segment for an inlined header of `len` bytes, which holds the `first` two.
+#[inline(always)]
+pub(super) fn before_header(checksums: u16, len: usize, first: [u8; 2]) -> Segment {
+    let size = wqe_eth_seg::INLINE_HDR_SZ.in_word(len as u32);
+    ending_in(checksums, size | u32::from(u16::from_be_bytes(first)))
+}
+
 /// An Ethernet segment whose last word either starts an inlined header or asks for a tag.
 #[inline(always)]
 fn ending_in(checksums: u16, last: u32) -> Segment {

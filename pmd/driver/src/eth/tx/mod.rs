@@ -5,16 +5,20 @@
 //! - `empw`: many packets in one eMPW (enhanced multi-packet WQE).
 //! - `sends` or `chains`: a WQE of its own, with data segments and at most an L2 header or a VLAN tag.
 //! - `single`: anything else.
+//!
+//! `loans` sends memory that belongs to no pool.
 
 mod chains;
 mod completions;
 mod control;
 mod empw;
 #[deny(unsafe_code)]
+mod framing;
+#[deny(unsafe_code)]
 mod headers;
 mod heads;
 mod light;
-mod lkeys;
+mod loans;
 mod sends;
 mod single;
 mod sleep;
@@ -27,7 +31,8 @@ use cxpmd_mem::{Burst, Pool};
 use cxpmd_prm::{SEND_WQE_DS, wqe_eth_seg, wqe_inline_seg};
 
 use self::completions::SignalledWqe;
-use self::lkeys::Lkeys;
+pub use self::framing::Framing;
+use self::loans::Loans;
 use self::single::{Outcome, SendLimits};
 use super::formats::{HEAD_SEGMENTS, QueuePlan};
 use super::kernels::{self, EmpwFilter, Kernels, Portable};
@@ -37,7 +42,7 @@ use crate::counters::{TxCounters, TxStats};
 use crate::error::{QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
 use crate::port::Vport;
-use crate::resources::CqInterrupt;
+use crate::resources::{CqInterrupt, Lkeys};
 use crate::rings::{CompletionRing, SEGMENTS_PER_BLOCK, Segment, SendRing, Table};
 
 /// A completion is asked for once this many packets have gone without, or a quarter of the ring.
@@ -97,6 +102,7 @@ pub struct TxQueue {
     limits: SendLimits,
     object: Arc<Object>,
     lkeys: Lkeys,
+    loans: Loans,
     vport: Arc<Vport>,
     /// While the queue is stopped, the `send` that it starts with.
     suspended: Option<Send>,
@@ -169,6 +175,7 @@ impl TxQueue {
             limits,
             object: parts.object,
             lkeys: pools.into_iter().collect(),
+            loans: Loans::new(size),
             vport: Arc::clone(vport),
             suspended: None,
             interrupt: Box::new(parts.interrupt),
@@ -375,6 +382,7 @@ impl Tapped for TxQueue {
 impl Drop for TxQueue {
     fn drop(&mut self) {
         self.drain();
+        self.end_loans();
         // SAFETY: the SQ's object drops them once it is destroyed.
         let unsent = unsafe { self.take_unconfirmed() };
         self.object.keep(unsent);

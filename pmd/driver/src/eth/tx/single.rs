@@ -3,8 +3,8 @@
 
 use std::ptr;
 
-use cxpmd_mem::Packet;
-use cxpmd_mem::raw::{self, Handle, flag};
+use cxpmd_mem::raw::{self, Frame, Handle, flag};
+use cxpmd_mem::{Packet, Tso};
 use cxpmd_prm::{
     InlineMode, SEND_WQE_DS, WqeOpcode, per_protocol_networking_offload_caps, wqe_eth_seg,
 };
@@ -17,10 +17,10 @@ use crate::eth::PortConfig;
 use crate::eth::formats::max_segments;
 use crate::eth::kernels::TX_CSUMS;
 use crate::firmware::Capabilities;
-use crate::rings::Segment;
+use crate::rings::{Segment, SendRing};
 
 /// The longest run of headers that is inlined.
-const MAX_INLINE: usize = 256;
+pub(super) const MAX_INLINE: usize = 256;
 pub(super) const INLINE_START: usize = wqe_eth_seg::INLINE_HDR_START.byte();
 /// The Ethernet segment with the longest inlined headers.
 const HEAD_BYTES: usize = (INLINE_START + MAX_INLINE + VLAN_TAG_LEN).next_multiple_of(SEND_WQE_DS);
@@ -47,15 +47,30 @@ pub(super) struct SendLimits {
 }
 
 /// Picks the counter for a packet that cannot be sent.
-type DropCounter = fn(&TxCounters) -> &Counter;
+pub(super) type DropCounter = fn(&TxCounters) -> &Counter;
 
-/// The shape of one packet's WQE.
-struct WqeLayout {
-    len: usize,
-    /// Bytes of the packet that go in the WQE.
-    inlined: usize,
-    /// Those, with the inserted tag and any padding.
-    header_len: usize,
+/// What a frame asks of the card.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Offloads {
+    /// Bits of [`TX_CSUMS`].
+    pub checksums: u16,
+    pub vlan: Option<u16>,
+    pub tso: Option<Tso>,
+}
+
+impl Offloads {
+    fn of(packet: &Packet) -> Self {
+        let checksums = Handle::of(packet).flags & TX_CSUMS;
+        Self { checksums, vlan: packet.requested_vlan(), tso: packet.requested_tso() }
+    }
+}
+
+/// The shape of one frame's WQE.
+pub(super) struct WqeLayout {
+    pub len: usize,
+    /// Bytes of the frame that go in the WQE.
+    pub inlined: usize,
+    pub offloads: Offloads,
 }
 
 impl SendLimits {
@@ -72,21 +87,23 @@ impl SendLimits {
         }
     }
 
-    fn layout(&self, packet: &mut Packet) -> Result<WqeLayout, DropCounter> {
-        let len = packet.len();
-        let tag = packet.requested_vlan().map_or(0, |_| VLAN_TAG_LEN);
+    /// Checks all but whether the frame's headers allow an L4 checksum.
+    pub fn layout(&self, frame: &impl Frame, offloads: Offloads) -> Result<WqeLayout, DropCounter> {
+        let len = frame.len();
+        let tag = offloads.vlan.map_or(0, |_| VLAN_TAG_LEN);
         if len < ETHERNET_LEN {
             return Err(|counters| &counters.too_short);
         }
-        let (headers, longest_frame) = match packet.requested_tso() {
+        let (headers, longest_frame) = match offloads.tso {
             None => {
-                (self.demanded_headers(packet).max(if tag > 0 { ETHERNET_LEN } else { 0 }), len)
+                let before_tag = if tag > 0 { ETHERNET_LEN } else { 0 };
+                (self.demanded_headers(frame, len).max(before_tag), len)
             }
             Some(tso) => {
                 let (headers, mss) = (usize::from(tso.header_len), usize::from(tso.mss));
                 let headers_fit = (MIN_TSO_HEADERS..=MAX_INLINE).contains(&headers)
                     && headers < len
-                    && with_start(packet, headers::tcp_headers_len) == Some(headers);
+                    && with_start(frame, headers::tcp_headers_len) == Some(headers);
                 if !headers_fit || mss == 0 || len > self.max_tso_len {
                     return Err(|counters| &counters.bad_offload);
                 }
@@ -96,38 +113,77 @@ impl SendLimits {
         if longest_frame + tag > self.max_frame_len {
             return Err(|counters| &counters.too_long);
         }
-        let flags = Handle::of(packet).flags;
-        if (flags & TX_CSUMS != 0 && !self.can_checksum)
-            || (flags & flag::CHECK_L4 != 0 && !raw::check_l4_request(packet))
-        {
+        if offloads.checksums != 0 && !self.can_checksum {
             return Err(|counters| &counters.bad_offload);
         }
-        let inlined = headers.min(len).min(MAX_INLINE);
-        // A frame shorter than the least inline header is padded, as the wire would pad it.
-        let header_len = if inlined == 0 { 0 } else { (inlined + tag).max(MIN_INLINE) };
-        Ok(WqeLayout { len, inlined, header_len })
+        Ok(WqeLayout { len, inlined: headers.min(len).min(MAX_INLINE), offloads })
     }
 
-    fn demanded_headers(&self, packet: &Packet) -> usize {
-        if self.inline_mode == InlineMode::NONE || Handle::of(packet).flags & flag::MORE_PARTS == 0
-        {
-            return headers::inline_len(self.inline_mode, packet.data());
+    fn packet_layout(&self, packet: &mut Packet) -> Result<WqeLayout, DropCounter> {
+        let mut layout = self.layout(packet, Offloads::of(packet))?;
+        if Handle::of(packet).flags & flag::CHECK_L4 != 0 && !raw::check_l4_request(packet) {
+            return Err(|counters| &counters.bad_offload);
         }
-        with_start(packet, |start| headers::inline_len(self.inline_mode, start))
+        // The check may have filled in the checksum.
+        layout.offloads.checksums &= Handle::of(packet).flags;
+        Ok(layout)
+    }
+
+    fn demanded_headers(&self, frame: &impl Frame, len: usize) -> usize {
+        if self.inline_mode == InlineMode::NONE || frame.start().len() == len {
+            return headers::inline_len(self.inline_mode, frame.start());
+        }
+        with_start(frame, |start| headers::inline_len(self.inline_mode, start))
     }
 }
 
-/// Calls `look` on the first bytes of a chain, copied into one slice.
-fn with_start<T>(packet: &Packet, look: impl FnOnce(&[u8]) -> T) -> T {
+/// Calls `look` on the first bytes of a frame, copied into one slice.
+fn with_start<T>(frame: &impl Frame, look: impl FnOnce(&[u8]) -> T) -> T {
     let mut start = [0; MAX_INLINE];
-    let len = packet.copy_to(&mut start);
+    let len = frame.copy_to(&mut start);
     look(&start[..len])
 }
 
 impl WqeLayout {
+    /// The inlined bytes, with the inserted tag. A frame shorter than the least inline header is
+    /// padded, as the wire would pad it.
+    fn header_len(&self) -> usize {
+        let tag = self.offloads.vlan.map_or(0, |_| VLAN_TAG_LEN);
+        if self.inlined == 0 { 0 } else { (self.inlined + tag).max(MIN_INLINE) }
+    }
+
     /// The control and Ethernet segments, and those that the inlined headers run into.
-    fn head_segments(&self) -> usize {
-        1 + (INLINE_START + self.header_len).div_ceil(SEND_WQE_DS)
+    pub fn head_segments(&self) -> usize {
+        1 + (INLINE_START + self.header_len()).div_ceil(SEND_WQE_DS)
+    }
+
+    /// Writes and commits the WQE, for which the ring has room. `inline` fills in the frame's first
+    /// bytes, and `rest` points to the others.
+    pub fn write(
+        &self,
+        ring: &mut SendRing,
+        inline: impl FnOnce(&mut [u8]),
+        rest: impl Iterator<Item = Segment>,
+    ) {
+        let (Offloads { checksums, vlan, tso }, mut head) = (self.offloads, [0; HEAD_BYTES]);
+        wqe_eth_seg::CS_FLAGS.set(&mut head, checksums);
+        wqe_eth_seg::MSS.set(&mut head, tso.map_or(0, |tso| tso.mss));
+        wqe_eth_seg::INLINE_HDR_SZ.set(&mut head, self.header_len() as u64);
+        let headers = &mut head[INLINE_START..];
+        inline(&mut headers[..self.inlined]);
+        // The tag is spliced in here, since not every card can insert one, nor any with TSO.
+        if let Some(tci) = vlan {
+            headers.copy_within(ADDRESSES_LEN..self.inlined, ADDRESSES_LEN + VLAN_TAG_LEN);
+            headers[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&headers::vlan_tag(tci));
+        }
+
+        let head = head.as_chunks().0[..self.head_segments() - 1].iter();
+        let (mut wqe, mut segments) = (ring.next_wqe(), 1);
+        head.map(|&bytes| Segment::from_bytes(bytes)).chain(rest).for_each(|segment| {
+            wqe.write(segments, segment);
+            segments += 1;
+        });
+        ring.commit(if tso.is_some() { WqeOpcode::LSO } else { WqeOpcode::SEND }, segments);
     }
 
     /// The parts of the packet that are not inlined. An empty one would mean 2 GiB to the card.
@@ -150,7 +206,7 @@ impl TxQueue {
         if self.held() == self.packets.len() {
             return Outcome::NoRoom;
         }
-        let drop_counter: DropCounter = match self.limits.layout(packet) {
+        let drop_counter: DropCounter = match self.limits.packet_layout(packet) {
             Err(drop_counter) => drop_counter,
             Ok(layout) => match self.segments_needed(packet, &layout) {
                 Some(segments) if segments > self.ring.room() => return Outcome::NoRoom,
@@ -193,30 +249,8 @@ impl TxQueue {
     }
 
     fn write_wqe(&mut self, packet: &Packet, layout: &WqeLayout) {
-        let mut head = [0; HEAD_BYTES];
-        wqe_eth_seg::CS_FLAGS.set(&mut head, Handle::of(packet).flags & TX_CSUMS);
-        wqe_eth_seg::MSS.set(&mut head, packet.requested_tso().map_or(0, |tso| tso.mss));
-        wqe_eth_seg::INLINE_HDR_SZ.set(&mut head, layout.header_len as u64);
-        let headers = &mut head[INLINE_START..];
-        packet.copy_to(&mut headers[..layout.inlined]);
-        // The tag is spliced in here, since not every card can insert one, nor any with TSO.
-        if let Some(tci) = packet.requested_vlan() {
-            headers.copy_within(ADDRESSES_LEN..layout.inlined, ADDRESSES_LEN + VLAN_TAG_LEN);
-            headers[ADDRESSES_LEN..][..VLAN_TAG_LEN].copy_from_slice(&headers::vlan_tag(tci));
-        }
-
-        let mut segments = 1;
-        for &bytes in &head.as_chunks().0[..layout.head_segments() - 1] {
-            self.ring.write(segments, Segment::from_bytes(bytes));
-            segments += 1;
-        }
-        for part in layout.not_inlined(packet) {
-            let segment = self.lkeys.data_segment(&part).expect("its segments were counted");
-            self.ring.write(segments, segment);
-            segments += 1;
-        }
-        let opcode =
-            if packet.requested_tso().is_some() { WqeOpcode::LSO } else { WqeOpcode::SEND };
-        self.ring.commit(opcode, segments);
+        let point_to = |part| self.lkeys.data_segment(&part).expect("its segments were counted");
+        let rest = layout.not_inlined(packet).map(point_to);
+        layout.write(&mut self.ring, |out| _ = packet.copy_to(out), rest);
     }
 }

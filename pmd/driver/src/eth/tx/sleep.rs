@@ -6,8 +6,9 @@ use crate::wait::{Wakeup, waitable};
 
 waitable!(
     /// Sleeps until the card has sent more packets, which makes room in the ring, and frees them
-    /// as [`TxQueue::reclaim`] does. With no packet left to send, only an error ends the sleep. A
-    /// stopped queue gives an [`InvalidState`](crate::ErrorKind::InvalidState) error.
+    /// as [`TxQueue::reclaim`] does; or until [`TxQueue::poll_buffer`] has a buffer. With neither
+    /// to come, only an error ends the sleep. A stopped queue gives an
+    /// [`InvalidState`](crate::ErrorKind::InvalidState) error.
     TxQueue
 );
 
@@ -17,16 +18,19 @@ impl TxQueue {
     }
 
     fn prepare_to_sleep(&mut self) -> Result<bool> {
-        if !self.is_running() {
+        if self.has_loan_to_return() {
+            return Ok(false);
+        } else if !self.is_running() {
             return Err(Error::State("the send queue is stopped; start it first".into()));
         }
         let done = self.signalled_done;
         loop {
             // This also asks for a CQE for the last packets, which might otherwise get none.
-            self.reclaim()?;
+            let outcome = self.reclaim();
             if self.signalled_done != done {
                 return Ok(false);
             }
+            outcome?;
             let ring = &self.completions;
             if self.interrupt.arm_unless(ring, || ring.peek().is_some())? {
                 return Ok(true);

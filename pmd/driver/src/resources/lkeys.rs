@@ -1,15 +1,15 @@
-//! The pools that a send queue can send from without copying.
+//! The pools that a queue can send from without copying.
 
 use std::sync::Arc;
 
 use cxpmd_mem::Pool;
 use cxpmd_mem::raw::{self, Handle, Records, virtual_address};
 
-use crate::resources::PoolKey;
+use super::PoolKey;
 use crate::rings::Segment;
 
-#[derive(Default)]
-pub(super) struct Lkeys {
+#[derive(Clone, Default)]
+pub(crate) struct Lkeys {
     /// Indexed by a pool's number, so that a lookup costs the same however many pools there are.
     by_pool: Vec<Option<u32>>,
     /// Keeps the keys valid.
@@ -40,7 +40,7 @@ impl Lkeys {
         Some(Segment::data(part.len.into(), self.get(part.pool())?, virtual_address(part.address)))
     }
 
-    /// The pool that was added first, which is the port's own.
+    /// The pool that was added first, which for a send queue is its port's own.
     pub fn own_pool(&self) -> &Pool {
         &self.keys[0].pool
     }
