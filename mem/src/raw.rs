@@ -223,6 +223,27 @@ pub fn describe(packet: &mut Packet, flags: u16, hash: u32, metadata: Option<RxM
     }
 }
 
+/// The bytes of a packet's first buffer before its data, and those from the start of its data on.
+#[inline(always)]
+pub fn extent(packet: &Packet) -> (usize, usize) {
+    packet.extent()
+}
+
+/// Makes the `len` bytes at `start` the first segment's own. They may have changed, so the packet
+/// loses its metadata and offload requests.
+///
+/// # Safety
+///
+/// They lie in its [`extent`].
+#[inline(always)]
+pub unsafe fn reframe(mut packet: Packet, start: *const u8, len: usize) -> Packet {
+    let Handle { address, flags, .. } = packet.0;
+    let step = start.addr().wrapping_sub(packet.0.pointer().addr()) as u64;
+    let flags = flags & (flag::MORE_PARTS | flag::MOVED) | if step == 0 { 0 } else { flag::MOVED };
+    packet.0 = Handle { address: address.wrapping_add(step), len: len as u16, flags, hash: 0 };
+    packet
+}
+
 /// The records of a pool's buffers, for use while the pool exists.
 pub fn records(pool: &Pool) -> Records {
     pool.store().records()

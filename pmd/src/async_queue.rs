@@ -11,8 +11,8 @@ use tokio::runtime::Handle;
 use tokio::task::coop::consume_budget;
 
 use crate::rdma::{
-    Arrival, Completion, CompletionQueue, Dci, DciPool, MemberCompletion, PeerCompletion, RcQueue,
-    ReceiveQueue, WindowCompletion, WindowPool,
+    Arrival, Buffer, Completion, CompletionQueue, Dci, DciPool, MemberCompletion, PeerCompletion,
+    RcQueue, ReceiveQueue, WindowCompletion, WindowPool,
 };
 use crate::{Burst, Error, Result, RxQueue, TxQueue, Waitable};
 
@@ -115,6 +115,11 @@ impl AsyncQueue<TxQueue> {
     /// Waits until every packet has left and is freed.
     pub async fn flush(&mut self) -> Result<()> {
         self.until(|queue| Ok((queue.reclaim()? == 0).then_some(()))).await
+    }
+
+    /// The next RDMA buffer that the card has finished with; see [`TxQueue::poll_buffer`].
+    pub async fn sent_buffer(&mut self) -> Result<Buffer> {
+        self.until(|queue| Ok(queue.poll_buffer()?)).await
     }
 }
 

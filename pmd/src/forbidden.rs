@@ -47,6 +47,18 @@ cases! {
         allowed: "buffer[0] = 1; tx.post_buffer(buffer, Framing::default());",
         forbidden: "tx.post_buffer(buffer, Framing::default()); buffer[0] = 1;"
     }
+    AWrappedPacketIsItsBuffers("mut packet: Packet, adapter: &mut PacketAdapter") {
+        allowed: "packet.data_mut(); adapter.buffer_of(packet);",
+        forbidden: "adapter.buffer_of(packet); packet.data_mut();"
+    }
+    NoSliceOfABufferLastsUntilItIsAPacket("buffer: Buffer, adapter: &mut PacketAdapter") {
+        allowed: "let bytes = &buffer[..]; bytes.len(); adapter.packet_of(buffer);",
+        forbidden: "let bytes = &buffer[..]; adapter.packet_of(buffer); bytes.len();"
+    }
+    ASharedPacketIsNoBuffer("shared: SharedPacket, pool: Pool, adapter: &mut PacketAdapter") {
+        allowed: "adapter.buffer_of(pool.attach(shared).unwrap());",
+        forbidden: "adapter.buffer_of(*shared.original());"
+    }
     WhatPeersMayWriteIsNoFrame("buffer: Buffer, span: Span, tx: &mut TxQueue") {
         allowed: "tx.post_buffer(buffer, Framing::default());",
         forbidden: "tx.post_buffer(span, Framing::default());"

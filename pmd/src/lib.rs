@@ -79,6 +79,7 @@ pub use tx_buffer::{TxBuffer, TxBufferError, Unsent};
 #[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/rdma.md")]
 #[doc = include_str!("../../docs/rdma-memory.md")]
+#[doc = include_str!("../../docs/rdma-ethernet.md")]
 struct Manual;
 
 #[cfg(doctest)]

@@ -9,6 +9,7 @@
 //! | Hold data that is yours until posted | [`Buffer`] | An `ibv_sge` in a local MR |
 //! | Hold data that peers may reach | [`Region`], [`Span`], [`Remote`] | `ibv_mr`, `ibv_sge`, `remote_addr` and `rkey` |
 //! | Use memory that you already have | [`Registered`], [`ReadOnly`] | `ibv_reg_mr` |
+//! | Send a packet, or receive into one | [`PacketAdapter`] | An MR over a mempool |
 //! | Give a peer one range, and take it back | [`WindowPool`] | `ibv_mw` |
 //! | Send, write, read or do an atomic | [`Request`], [`Completion`] | `ibv_send_wr`, `ibv_wc` |
 //! | Receive messages | [`ReceiveQueue`], [`Arrival`] | `ibv_srq`, `ibv_wc` |
@@ -25,8 +26,8 @@ pub use cxpmd_driver::rdma::{
     Access, AddressHandle, Arrival, Buffer, Completion, CompletionQueue, ConnectOptions,
     CounterSet, Counters, DcEndpoint, Dci, DciConfig, DciPool, Dct, DctConfig, DctStatus,
     ErrorKind, Exposed, IpPrefix, Member, MemberCompletion, MemberId, Network, Operation,
-    OutOfRange, Path, PeerCompletion, PeerId, QueueState, RcConfig, RcEndpoint, RcQueue,
-    RdmaLimits, ReadOnly, ReceiveConfig, ReceiveQueue, ReceiverId, Refusal, Refused, Region,
-    Registered, RegistrationError, Remote, Request, Retries, SendConfig, Sink, Source, Span,
-    TransportLimits, WindowCompletion, WindowId, WindowPool, WorkError,
+    OutOfRange, PacketAdapter, Path, PeerCompletion, PeerId, QueueState, RcConfig, RcEndpoint,
+    RcQueue, RdmaLimits, ReadOnly, ReceiveConfig, ReceiveQueue, ReceiverId, Refusal, Refused,
+    Region, Registered, RegistrationError, Remote, Request, Retries, SendConfig, Sink, Source,
+    Span, TransportLimits, WindowCompletion, WindowId, WindowPool, WorkError,
 };

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use cxpmd::emu::{Pace, wire};
-use cxpmd::rdma::{Access, DciConfig, Path, Request};
-use cxpmd::{Burst, Device, PoolConfig, PortConfig, Worker};
+use cxpmd::rdma::{Access, DciConfig, Path, Refused, Request};
+use cxpmd::{Burst, Device, Framing, PoolConfig, PortConfig, Worker};
 
 const PR_SET_SYSCALL_USER_DISPATCH: libc::c_int = 59;
 const PACKETS: u64 = 1_000_000;
@@ -313,6 +313,78 @@ fn a_worker_lends_its_own_memory_through_windows_with_no_syscall_and_no_allocati
         kept = Some(buffer);
     });
     assert_eq!(seen, (false, 0));
+}
+
+#[test]
+fn a_worker_bridges_ethernet_and_rdma_with_no_syscall_and_no_allocation() {
+    const COUNT: u64 = 20_000;
+    let options = format!("emu,gen=100,count={COUNT},max_qp=1,mprq_en=1,neighbours=off");
+    let device = cxpmd::open(&options).unwrap();
+    let (rdma, pool) = (device.rdma().unwrap(), device.create_pool(&Default::default()).unwrap());
+    let mut ethernet = device.open_port(&PortConfig::default(), &pool).unwrap();
+    let (rx, tx) = (&mut ethernet.rx[0], &mut ethernet.tx[0]);
+    let mut adapter = rdma.create_packet_adapter(&pool, 512).unwrap();
+    adapter.add_source(rx).unwrap();
+    // Messages arrive in buffers and in packets by turns.
+    let mut inbox = rdma.create_receive_queue(&Default::default()).unwrap();
+    for buffer in rdma.create_buffers(64, 128).unwrap() {
+        inbox.post(buffer).unwrap();
+        inbox.post(adapter.buffer_of(pool.alloc().unwrap()).unwrap()).unwrap();
+    }
+    let mut pair = rdma.create_rc(&Default::default(), Some(&inbox)).unwrap();
+    let mut options = cxpmd::rdma::ConnectOptions::default();
+    options.retries.timeout = 0;
+    pair.connect(&pair.endpoint(), &options).unwrap();
+
+    let (mut received, mut sending, mut turn) = (Burst::new(32), Burst::new(1), 0);
+    let deadline = deadline();
+    cxpmd_mem::raw::prepare_thread();
+    let seen = watch(|| {
+        while tx.stats().packets + tx.stats().dropped() < COUNT {
+            assert!(!deadline.load(Relaxed));
+            while let Some(done) = pair.poll() {
+                done.result.unwrap();
+                adapter.packet_of(done.buffer.unwrap()).unwrap();
+            }
+            if pair.room() >= 32 {
+                rx.rx_burst(&mut received).unwrap();
+            }
+            for (index, mut packet) in received.drain().enumerate() {
+                match index % 3 {
+                    0 => packet = pool.attach(packet.share()).unwrap(),
+                    1 => packet.chain(pool.alloc().unwrap()),
+                    _ => {}
+                }
+                pair.post(Request::send(adapter.buffer_of(packet).unwrap())).unwrap();
+            }
+            while let Some(mut buffer) = tx.poll_buffer().unwrap() {
+                buffer.reset();
+                inbox.post(buffer).unwrap();
+            }
+            match inbox.poll().map(|arrival| adapter.packet_of(arrival.buffer)) {
+                Some(Ok(packet)) => {
+                    sending.push(packet).unwrap();
+                    while tx.tx_burst(&mut sending).unwrap() == 0 {}
+                    inbox.post(adapter.buffer_of(pool.alloc().unwrap()).unwrap()).unwrap();
+                }
+                Some(Err(Refused { rejected: mut buffer, .. })) => {
+                    turn += 1;
+                    let (start, len) =
+                        (*buffer.first_chunk::<42>().unwrap(), [0, 14, 42][turn % 3]);
+                    buffer.trim_front(len).unwrap();
+                    let framing = Framing::with_header(&start[..len]).l4_checksum();
+                    while let Err(full) = tx.post_buffer(buffer, framing) {
+                        assert!(full.reason.is_transient());
+                        buffer = full.rejected;
+                    }
+                }
+                None => {}
+            }
+        }
+    });
+    assert_eq!((seen, turn > 0), ((false, 0), true));
+    tx.flush(Duration::from_secs(60)).unwrap();
+    assert_eq!((tx.stats().packets, tx.stats().copied), (COUNT, 0));
 }
 
 #[test]

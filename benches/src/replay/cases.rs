@@ -5,6 +5,7 @@ use cxpmd::{Device, DeviceSpec, PagePolicy};
 use cxpmd_apps::testpmd::modes::{Csum, TupleSwap};
 
 use super::ethernet::{Forwarding, Mode, Setup};
+use super::gateway::{Gateway, Route};
 use super::handoff::{Handoff, Through};
 use super::peers::{Peers, PoolWrites};
 use super::rdma::{BATCH, DcWrites, RcSends};
@@ -26,6 +27,8 @@ pub struct Case {
 enum Work {
     Ethernet(Setup),
     Handoff(Setup, Through),
+    /// With frames of this length.
+    Gateway(Route, usize),
     TestpmdCsum,
     TestpmdTupleSwap,
     DcWrite,
@@ -65,6 +68,7 @@ impl Case {
             Work::Handoff(setup, through) => {
                 return run(|| Handoff::on_port(setup, through), count);
             }
+            Work::Gateway(route, len) => return run(|| Gateway::new(route, len), count),
             Work::TestpmdCsum => return run(|| Testpmd::<Csum>::on_port(IO), count),
             Work::TestpmdTupleSwap => return run(|| Testpmd::<TupleSwap>::on_port(IO), count),
             _ => {}
@@ -77,7 +81,11 @@ impl Case {
     /// Runs an RDMA case on `device`, which may be a card.
     pub fn run_on(&self, device: &Device, count: usize) -> Result<Run> {
         match self.work {
-            Work::Ethernet(_) | Work::Handoff(..) | Work::TestpmdCsum | Work::TestpmdTupleSwap => {
+            Work::Ethernet(_)
+            | Work::Handoff(..)
+            | Work::Gateway(..)
+            | Work::TestpmdCsum
+            | Work::TestpmdTupleSwap => {
                 Err(format!("{} runs only on a stepped model", self.name).into())
             }
             Work::DcWrite => run(|| DcWrites::<1, false>::new(device), count / BATCH),
@@ -123,6 +131,10 @@ const CX4LX: &str = "profile=cx4lx";
 
 const fn case(name: &'static str, setup: Setup) -> Case {
     Case { name, work: Work::Ethernet(setup) }
+}
+
+const fn gateway(name: &'static str, route: Route, frame_len: usize) -> Case {
+    Case { name, work: Work::Gateway(route, frame_len) }
 }
 
 /// All cases.
@@ -194,6 +206,18 @@ pub const CASES: &[Case] = &[
     case("cold-macswap", Setup { mode: Mode::MacSwap, ..COLD }),
     case("cold-macswap-prefetch", Setup { mode: Mode::PrefetchedMacSwap, ..COLD }),
     case("cold-txonly-inline", Setup { mode: Mode::TxOnly, options: INLINE, ..COLD }),
+    gateway("to-rdma-64", Route::PacketsToRdma, 64),
+    gateway("to-rdma-1500", Route::PacketsToRdma, 1500),
+    gateway("to-rdma-copied-64", Route::CopiesToRdma, 64),
+    gateway("to-rdma-copied-1500", Route::CopiesToRdma, 1500),
+    gateway("from-rdma-64", Route::BuffersToEthernet, 64),
+    gateway("from-rdma-1500", Route::BuffersToEthernet, 1500),
+    gateway("from-rdma-udp-64", Route::DatagramsToEthernet, 64),
+    gateway("from-rdma-udp-1500", Route::DatagramsToEthernet, 1500),
+    gateway("from-rdma-packet-64", Route::PacketsToEthernet, 64),
+    gateway("from-rdma-packet-1500", Route::PacketsToEthernet, 1500),
+    gateway("from-rdma-copied-64", Route::CopiesToEthernet, 64),
+    gateway("from-rdma-copied-1500", Route::CopiesToEthernet, 1500),
     Case { name: "dc-write-1", work: Work::DcWrite },
     Case { name: "dc-write-inline", work: Work::DcWriteInlined },
     Case { name: "dc-write-32", work: Work::DcWrites },

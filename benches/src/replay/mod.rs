@@ -8,6 +8,7 @@ mod cases;
 mod driven;
 mod edits;
 mod ethernet;
+mod gateway;
 mod handoff;
 mod nat;
 mod peers;

@@ -31,7 +31,7 @@ use crate::pool::records::Record;
 use crate::pool::registry;
 use crate::pool::store::{self, Store};
 use crate::prefetch::prefetch;
-use crate::raw::{Handle, flag};
+use crate::raw::{ADDRESS_BITS, Handle, flag};
 
 /// A packet has too little headroom, tailroom or data for an operation. The packet is unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -174,6 +174,23 @@ impl Packet {
     fn own_tailroom(&self) -> usize {
         let geometry = &self.store().geometry;
         geometry.headroom + geometry.buffer_len - self.headroom() - usize::from(self.0.len)
+    }
+
+    /// See [`raw::extent`](crate::raw::extent).
+    #[inline(always)]
+    pub(crate) fn extent(&self) -> (usize, usize) {
+        let address = self.0.address;
+        // SAFETY: the packet owns a buffer of that pool.
+        let geometry = &unsafe { registry::store((address >> ADDRESS_BITS) as u16) }.geometry;
+        let moved = if self.has(flag::MOVED) {
+            address.wrapping_sub(geometry.buffer_at(address))
+        } else {
+            0
+        };
+        (
+            geometry.headroom.wrapping_add(moved as usize),
+            geometry.buffer_len.wrapping_sub(moved as usize),
+        )
     }
 
     /// Grows this segment's own bytes at the end, and returns the new ones.

@@ -2,15 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use cxpmd::MacAddress;
+use cxpmd::rdma::Request;
+use cxpmd::{Burst, MacAddress};
+use cxpmd_testkit::bytes::{padded, pattern};
 use cxpmd_testkit::driver::frames::{self, IPV4_CHECKSUM_AT, SENDER, Transport, UDP_CHECKSUM_AT};
 use cxpmd_testkit::driver::rig::MAC;
+use cxpmd_testkit::wait::retry;
 use etherparse::{Ipv4Header, UdpHeader};
 
-use crate::support::{Cable, PACKAGE, example, output_of};
+use crate::support::{Cable, PACKAGE, Running, example, output_of};
 
 /// More than the rings hold.
 fn traffic() -> Vec<Vec<u8>> {
@@ -203,4 +208,70 @@ fn the_echo_server_drops_the_client_that_fails_and_serves_the_others() {
         output.ends_with("memory that it may not use\n199 clients got their echo\n"),
         "{output}"
     );
+}
+
+#[test]
+fn the_gateway_carries_datagrams_to_a_dc_server_and_back_and_sleeps_between_them() {
+    const LONG: Duration = Duration::from_secs(120);
+    let folder = tempfile::tempdir().unwrap();
+    let on_link = |rest: &str| format!("emu,link={}/lan,max_qp=1,{rest}", folder.path().display());
+    // This one function is both the server and the clients.
+    let device = cxpmd::open(&on_link("ip=10.0.0.2/24")).unwrap();
+    let (rdma, pool) = (device.rdma().unwrap(), device.create_pool(&Default::default()).unwrap());
+    let mut clients = device.open_port(&Default::default(), &pool).unwrap();
+    let mut inbox = rdma.create_receive_queue(&Default::default()).unwrap();
+    rdma.create_buffers(64, 2048).unwrap().into_iter().for_each(|it| inbox.post(it).unwrap());
+    let target = rdma.create_dct(&Default::default(), &inbox).unwrap();
+    let mut command = Command::new(example("gateway"));
+    command.args([on_link(&format!("ip=10.0.0.1/24,mac={MAC}")), target.endpoint().to_string()]);
+    let mut gateway = Running(command.stdout(Stdio::piped()).spawn().unwrap());
+    let endpoint = BufReader::new(gateway.0.stdout.take().unwrap()).lines().next().unwrap();
+    let back = rdma.address_handle(&endpoint.unwrap().parse().unwrap(), &Default::default());
+    let (back, mut dci) = (back.unwrap(), rdma.create_dci(&Default::default()).unwrap());
+
+    let datagram = |ends: [&str; 2], macs: [MacAddress; 2], payload: &[u8]| {
+        let [source, target] = ends.map(|end| end.parse().unwrap());
+        let mut frame = frames::between(source, target, Transport::Udp, payload);
+        frame[..12].copy_from_slice(&[macs[1].0, macs[0].0].concat());
+        padded(frame)
+    };
+    let mut burst = Burst::new(32);
+    // More than the gateway has buffers, so each is used again.
+    for round in 0..30 {
+        let ends = (0..20).map(|at| format!("10.0.0.{}:{}", 9 + at, 1000 + round));
+        let requests: Vec<_> = ends
+            .zip(0..)
+            .map(|(end, at)| (end, pattern(at, (round * 20 + at as usize) * 7 % 1473)))
+            .collect();
+        let to_gateway = |from, to, payload| datagram([from, to], [device.mac(), MAC], payload);
+        let mut damaged = to_gateway("10.0.0.9:1", "10.0.0.1:7000", b"damaged");
+        damaged[UDP_CHECKSUM_AT] ^= 1;
+        let unwanted = [damaged, to_gateway("10.0.0.9:1", "10.0.0.1:7001", b"elsewhere")];
+        let wanted = requests.iter().map(|(end, bytes)| to_gateway(end, "10.0.0.1:7000", bytes));
+        burst.fill_from(unwanted.into_iter().chain(wanted).flat_map(|it| pool.packet_from(&it)));
+        assert_eq!(clients.tx[0].tx_burst(&mut burst), Ok(22));
+        for (end, payload) in &requests {
+            assert!(inbox.wait(LONG).unwrap());
+            let mut message = inbox.poll().unwrap().buffer;
+            assert_eq!((&message[..6], &message[12..]), (&device.mac().0[..], &payload[..]));
+            message[12..].reverse();
+            let answer = datagram(["10.0.0.1:7000", end], [MAC, device.mac()], &message[12..]);
+            dci.post(&back, Request::send(message)).unwrap();
+            assert!(dci.wait(LONG).unwrap() && clients.rx[0].wait(LONG).unwrap());
+            inbox.post(dci.poll().unwrap().buffer.unwrap()).unwrap();
+            clients.rx[0].rx_burst(&mut burst).unwrap();
+            assert_eq!(Vec::from_iter(burst.drain().map(|it| it.to_vec())), [answer]);
+        }
+    }
+
+    // The time for which its main thread has run, and has waited to.
+    let times = || fs::read_to_string(format!("/proc/{}/schedstat", gateway.0.id())).unwrap();
+    let is_asleep = |_| {
+        let before = times();
+        std::thread::sleep(Duration::from_millis(500));
+        times() == before
+    };
+    assert!((0..20).any(is_asleep));
+    dci.post(&back, Request::send(b"")).unwrap();
+    assert!(retry("its end", || gateway.0.try_wait().unwrap()).success());
 }

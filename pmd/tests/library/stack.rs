@@ -1,7 +1,7 @@
 //! The smoltcp device, and the HTTP server that is built on it.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use cxpmd::SmoltcpDevice;
 use cxpmd::smoltcp::phy::{Device, RxToken, TxToken};
@@ -9,7 +9,7 @@ use cxpmd::smoltcp::time::Instant;
 use cxpmd_testkit::driver::frames;
 use cxpmd_testkit::driver::rig::Rig;
 
-use crate::support::{example, output_of};
+use crate::support::{Running, example, output_of};
 
 const NOW: Instant = Instant::ZERO;
 
@@ -60,20 +60,14 @@ fn a_full_ring_holds_the_stack_back_and_an_empty_pool_is_counted() {
 }
 
 /// A server in a network namespace of its own, which goes when it does.
-struct Server(Child);
+struct Server(Running);
 
 impl Server {
     fn run_beside(&self, line: &str) -> String {
         let mut command = Command::new("nsenter");
         output_of(
-            command.args(["--net", "--target", &self.0.id().to_string()]).args(line.split(' ')),
+            command.args(["--net", "--target", &self.0.0.id().to_string()]).args(line.split(' ')),
         )
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        drop(self.0.kill().and_then(|()| self.0.wait()));
     }
 }
 
@@ -87,8 +81,8 @@ fn curl_fetches_from_the_http_server_over_a_tap() {
         let mut command = Command::new("unshare");
         command.arg("--net").arg(example("http_server")).stdout(Stdio::piped());
         command.args([&format!("emu,profile={profile},max_qp=1,tap=cx0"), server_address]);
-        let mut server = Server(command.spawn().unwrap());
-        let greeting = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
+        let mut server = Server(Running(command.spawn().unwrap()));
+        let greeting = BufReader::new(server.0.0.stdout.take().unwrap()).lines().next();
         assert!(greeting.unwrap().unwrap().starts_with("serving"));
         server.run_beside(&format!("ip address add {linux_address} dev cx0"));
         server.run_beside("ip link set cx0 up");

@@ -1,5 +1,5 @@
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::sync::LazyLock;
 
 use cxpmd_testkit::driver::rig::MAC;
@@ -62,5 +62,14 @@ impl Cable {
 
     pub fn sent(&self) -> Vec<Vec<u8>> {
         pcap::parse(&self.0.read("out.pcap"))
+    }
+}
+
+/// A process that ends with its test.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }

@@ -13,6 +13,7 @@ mod limits;
 mod lossy;
 mod operations;
 mod own_memory;
+mod packets;
 mod pool;
 mod pool_turns;
 mod protection;

@@ -92,6 +92,20 @@ async fn a_cancelled_send_leaves_the_rest_in_the_burst() {
 }
 
 #[tokio::test]
+async fn a_buffer_that_ethernet_sent_wakes_its_task_after_a_cancelled_wait() {
+    let mut rig = Rig::new("", |_| {});
+    let (mut tx, frame) = (AsyncQueue::new(rig.tx.remove(0)), udp(64, 1));
+    let mut buffer = rig.device.rdma().unwrap().create_buffers(1, 64).unwrap().remove(0);
+    buffer.copy_from_slice(&frame);
+    tx.enqueue_buffer(buffer, Default::default()).unwrap();
+    assert!(try_once(tx.sent_buffer()).await.is_none());
+    let task = tokio::spawn(async move { tx.sent_buffer().await.unwrap().to_vec() });
+    yield_now().await;
+    rig.settle();
+    assert_eq!(timeout(LONG, task).await.unwrap().unwrap(), frame);
+}
+
+#[tokio::test]
 async fn a_frame_and_then_a_failure_wake_a_task_whose_queue_was_replaced() {
     let (mut old, mut rig) = (Rig::new("", |_| {}), Rig::new("", |_| {}));
     let (mut rx, mut burst) = (AsyncQueue::new(old.rx.remove(0)), Burst::new(4));

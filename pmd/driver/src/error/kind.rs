@@ -208,6 +208,9 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         | Refusal::WindowTooFragmented
         | Refusal::WrongTransport
         | Refusal::HeaderTooLong
+        | Refusal::UnknownPool
+        | Refusal::NotAPacket
+        | Refusal::SharedBytes
         | Refusal::ForeignMemory => ErrorKind::InvalidInput,
     }
 }

@@ -229,6 +229,15 @@ pub enum Refusal {
     /// The header of a [`Framing`](crate::Framing) has more than 256 bytes.
     #[error("a frame's header has more than 256 bytes; chain a buffer that holds it")]
     HeaderTooLong,
+    /// Some of a packet's bytes lie in a pool that the adapter was not given.
+    #[error("the adapter does not know the packet's pool; call its add_pool or add_source")]
+    UnknownPool,
+    /// A buffer was not made from a packet.
+    #[error("the buffer, or one of its chain, was not made from a packet")]
+    NotAPacket,
+    /// A clone was given for a receive, a read or a window.
+    #[error("a clone's bytes are shared, so it can only be sent")]
+    SharedBytes,
 }
 
 impl Refusal {

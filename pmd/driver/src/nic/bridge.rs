@@ -1,8 +1,30 @@
 //! Where Ethernet's queues and RDMA's buffers meet.
 
-use crate::error::QueueError;
-use crate::eth::{Framing, TxQueue};
-use crate::rdma::{Buffer, Refused};
+use cxpmd_mem::Pool;
+
+use super::Rdma;
+use crate::error::{QueueError, Result};
+use crate::eth::{Framing, RxQueue, TxQueue};
+use crate::rdma::{Buffer, PacketAdapter, Refused};
+
+impl Rdma {
+    /// Makes an adapter that turns the packets of `pool` into buffers for this function's queues.
+    ///
+    /// It starts with `handles` of about 100 bytes, one for each segment that is a buffer at one
+    /// time. If more are needed it allocates them, and keeps those too.
+    pub fn create_packet_adapter(&self, pool: &Pool, handles: usize) -> Result<PacketAdapter> {
+        PacketAdapter::new(&self.domain, pool, handles)
+    }
+}
+
+impl PacketAdapter {
+    /// Does [`PacketAdapter::add_pool`] for whatever `queue` receives into, which for a
+    /// multi-packet queue is more than its pool.
+    pub fn add_source(&mut self, queue: &RxQueue) -> Result<()> {
+        self.add_pool(queue.pool())?;
+        self.add_pool(queue.source())
+    }
+}
 
 /// Sending RDMA buffers as frames, with no copy. They leave in order with the queue's packets, and
 /// count as packets in its statistics.

@@ -1,6 +1,7 @@
 //! Registered memory with one owner: the application, or the card while it is posted.
 
 mod loan;
+mod packets;
 
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
@@ -10,12 +11,15 @@ use std::{fmt, iter, slice};
 
 use cxpmd_prm::TERMINATE_SCATTER_LIST_LKEY;
 
+pub use self::packets::PacketAdapter;
+use self::packets::Wrapped;
 use super::claims::Claim;
 use super::registration::{MAX_REGISTERED, Registration};
 use super::sge::Sge;
 use super::{Domain, OutOfRange};
 use crate::control::Object;
 use crate::error::{Result, in_range};
+use crate::resources::Part;
 use crate::rings::Segment;
 
 /// Registered bytes that no peer can reach, so they can be used as a plain slice. Posting a buffer
@@ -26,12 +30,15 @@ use crate::rings::Segment;
 /// [chained](Buffer::chain) are posted as the SGEs of one request.
 ///
 /// It comes from [`Rdma::create_buffers`](crate::Rdma::create_buffers), or is a part of the
-/// application's [own memory](super::Registered).
+/// application's [own memory](super::Registered), or is [a packet](PacketAdapter). Ethernet can
+/// [send it](crate::TxQueue::post_buffer) too.
 #[doc(alias("ibv_sge", "SGE"))]
 pub struct Buffer(ManuallyDrop<Box<Inner>>);
 
 /// The `domain_if_unchained` of a chain. Domain ids start at 1.
 const CHAINED: u32 = 0;
+/// The most that one call makes.
+const MAX_BUFFERS: usize = 1 << 24;
 
 struct Inner {
     /// The data segment for its whole capacity, encoded once so that posting a receive only copies
@@ -56,12 +63,27 @@ enum Backing {
     Allocated(Arc<Registration>),
     /// A part of the application's memory.
     Claimed(Arc<Registration>, Arc<Claim>),
+    /// A buffer of a pool.
+    Packet(Wrapped),
 }
 
 impl Backing {
     fn domain(&self) -> &Domain {
         match self {
             Self::Allocated(memory) | Self::Claimed(memory, _) => &memory.owner,
+            Self::Packet(wrapped) => wrapped.domain(),
+        }
+    }
+
+    /// See [`Buffer::outlive`].
+    fn outlive(self, queues: &[&Object]) {
+        match self {
+            Self::Allocated(memory) => queues.iter().for_each(|queue| memory.key.outlive(queue)),
+            Self::Claimed(memory, claim) => queues.iter().for_each(|queue| {
+                memory.key.outlive(queue);
+                queue.keep(Arc::clone(&claim));
+            }),
+            Self::Packet(wrapped) => wrapped.outlive(queues),
         }
     }
 }
@@ -74,7 +96,6 @@ unsafe impl Sync for Inner {}
 impl Buffer {
     /// Registers memory for `count` buffers of `len` bytes, each on cache lines of its own.
     pub(crate) fn create(domain: &Arc<Domain>, count: usize, len: usize) -> Result<Vec<Self>> {
-        const MAX_BUFFERS: usize = 1 << 24;
         const CACHE_LINE: usize = 64;
         in_range("the length of a buffer", len, 1..=domain.limits.max_message)?;
         let stride = len.next_multiple_of(CACHE_LINE);
@@ -84,7 +105,9 @@ impl Buffer {
         assert!(memory.is_private());
         let backing = || Backing::Allocated(Arc::clone(&memory));
         // SAFETY: the memory is new and zeroed, no peer has its key, and the ranges are disjoint.
-        (0..count).map(|index| unsafe { Self::new(backing(), index * stride, len) }).collect()
+        (0..count)
+            .map(|index| unsafe { Self::new(&memory, backing(), index * stride, len) })
+            .collect()
     }
 
     /// The bytes of `claim`.
@@ -96,14 +119,20 @@ impl Buffer {
     pub(super) unsafe fn claimed(memory: &Arc<Registration>, claim: Claim) -> Result<Self> {
         let (offset, len) = claim.extent();
         // SAFETY: the caller's promise.
-        unsafe { Self::new(Backing::Claimed(Arc::clone(memory), Arc::new(claim)), offset, len) }
+        unsafe {
+            Self::new(memory, Backing::Claimed(Arc::clone(memory), Arc::new(claim)), offset, len)
+        }
     }
 
     /// # Safety
     ///
     /// The bytes are initialised, and are this buffer's alone while `backing` lives.
-    unsafe fn new(backing: Backing, offset: usize, len: usize) -> Result<Self> {
-        let (Backing::Allocated(memory) | Backing::Claimed(memory, _)) = &backing;
+    unsafe fn new(
+        memory: &Registration,
+        backing: Backing,
+        offset: usize,
+        len: usize,
+    ) -> Result<Self> {
         let sge = memory.span(offset, len)?.0;
         let start = NonNull::new(memory.bytes.as_ptr().wrapping_add(offset));
         Ok(Self(ManuallyDrop::new(Box::new(Inner {
@@ -187,7 +216,8 @@ impl Buffer {
     /// Splits off all buffers after this one.
     #[inline]
     pub fn unchain(&mut self) -> Option<Self> {
-        self.0.domain_if_unchained = self.0.domain;
+        self.0.domain_if_unchained =
+            if self.0.has_shared_bytes() { CHAINED } else { self.0.domain };
         self.0.next.take()
     }
 
@@ -203,26 +233,45 @@ impl Buffer {
         self.0.next.as_mut()
     }
 
-    /// Keeps the chain's memory and lkeys from being freed or reused until `queue` is destroyed.
-    /// Call it before dropping a buffer that a WQE of `queue` may still point to.
-    pub(super) fn outlive(&self, queue: &Object) {
-        for buffer in self.segments() {
-            match &buffer.0.backing {
-                Backing::Allocated(memory) => memory.key.outlive(queue),
-                Backing::Claimed(memory, claim) => {
-                    memory.key.outlive(queue);
-                    queue.keep(Arc::clone(claim));
-                }
-            }
+    /// Drops a buffer that a WQE of any of `queues` may still point to. The chain's memory and lkeys
+    /// are neither freed nor reused until all of those are destroyed.
+    pub(super) fn outlive(self, queues: &[&Object]) {
+        let mut rest = Some(self);
+        while let Some(mut buffer) = rest {
+            rest = buffer.unchain();
+            buffer.into_box().backing.outlive(queues);
         }
     }
 
+    /// Whether it is more than one SGE: another buffer or a clone's shared bytes follow it.
     #[inline(always)]
     pub(super) fn is_chained(&self) -> bool {
-        self.0.next.is_some()
+        self.0.domain_if_unchained == CHAINED
     }
 
-    /// The id of its domain, or [`CHAINED`] if another buffer follows it. Posting a receive checks
+    /// Whether the chain has bytes of a clone, to which the card must never write.
+    #[inline(always)]
+    pub(super) fn has_shared_bytes(&self) -> bool {
+        self.segments().any(|buffer| buffer.0.has_shared_bytes())
+    }
+
+    /// The SGEs with which the whole chain is sent, shared bytes included.
+    pub(super) fn sges_to_send(&self) -> impl Iterator<Item = Sge> {
+        self.segments().flat_map(|buffer| {
+            let sge = |part: Part| {
+                Sge::new(part.address, part.bytes.len() as u32, part.lkey, buffer.0.domain)
+            };
+            iter::once(buffer.sge()).chain(buffer.0.shared_parts().map(sge))
+        })
+    }
+
+    #[inline(always)]
+    fn into_box(self) -> Box<Inner> {
+        // SAFETY: the buffer is not used or dropped after this.
+        unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).0) }
+    }
+
+    /// The id of its domain, or [`CHAINED`] if it [is chained](Buffer::is_chained). Posting a receive checks
     /// both that it is the right device's and that it is a single SGE with one comparison.
     #[inline(always)]
     pub(super) fn domain_if_unchained(&self) -> u32 {
@@ -266,9 +315,22 @@ impl Inner {
         self.headroom = headroom;
         // SAFETY: the new start lies between the buffer's first byte and the end of its slice.
         self.start = unsafe { self.start.offset(step) };
-        // The card would read a byte count of 0 as 2 GiB, so an empty buffer ends its scatter list.
-        let lkey = if self.capacity == 0 { TERMINATE_SCATTER_LIST_LKEY } else { self.lkey };
-        self.receive_segment = Segment::data(self.capacity, lkey, address);
+        self.receive_segment = receive_segment(self.capacity, self.lkey, address);
+    }
+
+    #[inline(always)]
+    fn wrapped(&self) -> Option<&Wrapped> {
+        if let Backing::Packet(wrapped) = &self.backing { Some(wrapped) } else { None }
+    }
+
+    #[inline(always)]
+    fn has_shared_bytes(&self) -> bool {
+        self.wrapped().is_some_and(Wrapped::has_shared_bytes)
+    }
+
+    /// The bytes of a clone that follow its own.
+    fn shared_parts(&self) -> impl Iterator<Item = Part<'_>> {
+        self.wrapped().into_iter().flat_map(Wrapped::shared_parts)
     }
 
     #[inline(never)]
@@ -290,6 +352,12 @@ impl Inner {
             next = buffer.unchain();
         }
     }
+}
+
+/// The card would read a byte count of 0 as 2 GiB, so a buffer with no room ends its scatter list.
+#[inline(always)]
+fn receive_segment(capacity: u32, lkey: u32, address: u64) -> Segment {
+    Segment::data(capacity, if capacity == 0 { TERMINATE_SCATTER_LIST_LKEY } else { lkey }, address)
 }
 
 impl Deref for Buffer {

@@ -39,7 +39,7 @@ mod transport_limits;
 mod window;
 mod wqe;
 
-pub use self::buffer::Buffer;
+pub use self::buffer::{Buffer, PacketAdapter};
 pub use self::completion::{Arrival, Completion};
 pub use self::counters::{CounterSet, Counters};
 pub use self::cq::{CompletionQueue, Member, MemberCompletion, MemberId};

@@ -170,6 +170,9 @@ impl ReceiveQueue {
             self.wqes.write(first, buffer.receive_sge().segment);
         } else {
             hint::cold_path();
+            if buffer.has_shared_bytes() {
+                return Refusal::SharedBytes.reject(buffer);
+            }
             let first = usize::from(head) * self.stride + SEND_WQE_DS;
             if let Err(reason) = self.write_sges(first, buffer.segments().map(Buffer::receive_sge))
             {
@@ -348,8 +351,8 @@ fn receiver_of(cqe: Cqe) -> ReceiverId {
 /// QPs and DCTs may keep the SRQ alive, so its posted buffers are made to live as long as it does.
 impl Drop for ReceiveQueue {
     fn drop(&mut self) {
-        let posted = self.slots.iter().filter_map(|slot| slot.buffer.as_ref());
-        posted.for_each(|buffer| buffer.outlive(&self.attachment.srq));
+        let posted = self.slots.iter_mut().filter_map(|slot| slot.buffer.take());
+        posted.for_each(|buffer| buffer.outlive(&[&self.attachment.srq]));
     }
 }
 

@@ -80,7 +80,7 @@ impl Encoder {
                 self.write_sges(out, at, request.operation, spans.iter().map(|span| span.0))?
             }
             Data::Buffer(buffer) if buffer.is_chained() => {
-                self.write_sges(out, at, request.operation, buffer.segments().map(Buffer::sge))?
+                self.write_chain(out, at, request.operation, buffer)?
             }
             Data::Buffer(buffer) => self.write_sge(out, at, buffer.sge())?,
             Data::Operands(..) if !remote.address().is_multiple_of(ATOMIC_BYTES as u64) => {
@@ -113,6 +113,21 @@ impl Encoder {
         }
         out.write(at, sge.segment);
         Ok((at + 1, sge.len.into()))
+    }
+
+    #[inline(never)]
+    fn write_chain(
+        &self,
+        out: &mut (impl Segments + ?Sized),
+        at: usize,
+        operation: Operation,
+        chain: &Buffer,
+    ) -> Result<(usize, u64), Refusal> {
+        match (chain.has_shared_bytes(), operation) {
+            (false, _) => self.write_sges(out, at, operation, chain.segments().map(Buffer::sge)),
+            (true, Operation::Read) => Err(Refusal::SharedBytes),
+            (true, _) => self.write_sges(out, at, operation, chain.sges_to_send()),
+        }
     }
 
     #[inline(never)]

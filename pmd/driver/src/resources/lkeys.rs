@@ -29,9 +29,12 @@ impl Lkeys {
         *self.by_pool.get(usize::from(pool))?
     }
 
+    pub fn key(&self, pool: u16) -> Option<&Arc<PoolKey>> {
+        self.keys.iter().find(|key| raw::pool_number(&key.pool) == pool)
+    }
+
     pub fn records(&self, pool: u16) -> Option<Records> {
-        let key = self.keys.iter().find(|key| raw::pool_number(&key.pool) == pool)?;
-        Some(raw::records(&key.pool))
+        Some(raw::records(&self.key(pool)?.pool))
     }
 
     /// A data segment that points to `part`, if its pool is known.

@@ -212,7 +212,7 @@ impl RxQueue {
     }
 
     /// The pool that the card writes to.
-    pub(super) fn source(&self) -> &Pool {
+    pub(crate) fn source(&self) -> &Pool {
         &self.source.pool
     }
 

@@ -3,7 +3,6 @@
 //! A frame counts as a packet that has no entry in the queue's table, like an inlined one. Its memory
 //! waits in a FIFO of its own, so the paths for packets know nothing of it.
 
-use std::collections::VecDeque;
 use std::{hint, iter, mem};
 
 use cxpmd_mem::raw::{self, Frame, L4Plan, flag};
@@ -18,7 +17,7 @@ use crate::error::rdma::Refusal;
 use crate::eth::formats::HEAD_SEGMENTS;
 use crate::eth::kernels::Portable;
 use crate::resources::{Lendable, Loan, Part};
-use crate::rings::{SEGMENTS_PER_BLOCK, Segment};
+use crate::rings::{SEGMENTS_PER_BLOCK, Segment, Table};
 
 /// No memory has this id.
 const NO_DOMAIN: u32 = u32::MAX;
@@ -26,15 +25,45 @@ const NO_DOMAIN: u32 = u32::MAX;
 const IN_ETHERNET_SEGMENT: usize = wqe_eth_seg::BYTES - INLINE_START;
 
 pub(super) struct Loans {
-    /// Oldest first, each with [`TxQueue::posted`] as it was just after its frame. It never grows.
-    held: VecDeque<(u32, Box<dyn Loan>)>,
+    /// A FIFO, from `returned` to `taken`. Each loan has [`TxQueue::posted`] as it was just after
+    /// its frame.
+    held: Table<(u32, Option<Box<dyn Loan>>)>,
+    taken: u32,
+    returned: u32,
     /// The domain that was last found to be this function's.
     domain: u32,
 }
 
 impl Loans {
     pub fn new(capacity: usize) -> Self {
-        Self { held: VecDeque::with_capacity(capacity), domain: NO_DOMAIN }
+        Self { held: Table::new(capacity), taken: 0, returned: 0, domain: NO_DOMAIN }
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.taken.wrapping_sub(self.returned) as usize
+    }
+
+    #[inline(always)]
+    fn push(&mut self, posted: u32, loan: Box<dyn Loan>) {
+        // A free place has no loan. Forgetting that `None` saves the test for one to drop.
+        mem::forget(mem::replace(self.held.at_mut(self.taken), (posted, Some(loan))));
+        self.taken = self.taken.wrapping_add(1);
+    }
+
+    /// The `posted` of the oldest.
+    #[inline(always)]
+    fn oldest(&self) -> Option<u32> {
+        let (posted, loan) = self.held.at(self.returned);
+        loan.as_ref().map(|_| *posted)
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<(u32, Box<dyn Loan>)> {
+        let (posted, place) = self.held.at_mut(self.returned);
+        let loan = place.take()?;
+        self.returned = self.returned.wrapping_add(1);
+        Some((*posted, loan))
     }
 }
 
@@ -96,7 +125,7 @@ impl TxQueue {
     /// How many buffers it has taken that [`TxQueue::poll_buffer`] has not yet given back.
     #[inline]
     pub fn buffers_held(&self) -> usize {
-        self.loans.held.len()
+        self.loans.len()
     }
 
     /// See [`TxQueue::enqueue_buffer`].
@@ -109,7 +138,7 @@ impl TxQueue {
         if self.completions.peek().is_some() && self.read_completions().is_err() {
             return Err((Refusal::Failed, memory));
         }
-        if self.loans.held.len() == self.loans.held.capacity() || !self.is_running() {
+        if self.loans.len() == self.loans.held.len() || !self.is_running() {
             return Err((Refusal::Full, memory));
         }
         self.credit = 0;
@@ -119,28 +148,28 @@ impl TxQueue {
                 return Err((reason, memory));
             }
         }
-        self.loans.held.push_back((self.posted(), memory.lend()));
+        self.loans.push(self.posted(), memory.lend());
         Ok(())
     }
 
     /// See [`TxQueue::poll_buffer`].
     #[inline(always)]
     pub(crate) fn poll_loan<M: Lendable>(&mut self) -> Result<Option<M>, QueueError> {
-        let Some(&(posted, _)) = self.loans.held.front() else { return Ok(None) };
+        let Some(posted) = self.loans.oldest() else { return Ok(None) };
         if !self.has_sent(posted) && !self.ask_about(posted)? {
             return Ok(None);
         }
-        Ok(self.loans.held.pop_front().map(|(_, loan)| M::take_back(loan)))
+        Ok(self.loans.pop().map(|(_, loan)| M::take_back(loan)))
     }
 
     /// Whether [`TxQueue::poll_loan`] would return one without reading the CQ.
     pub(super) fn has_loan_to_return(&self) -> bool {
-        self.loans.held.front().is_some_and(|&(posted, _)| self.has_sent(posted))
+        self.loans.oldest().is_some_and(|posted| self.has_sent(posted))
     }
 
     /// For a queue that is being dropped.
     pub(super) fn end_loans(&mut self) {
-        for (posted, loan) in mem::take(&mut self.loans.held) {
+        while let Some((posted, loan)) = self.loans.pop() {
             if !self.has_sent(posted) {
                 loan.outlive(&self.object);
             }

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::mem::ManuallyDrop;
-use std::ptr;
+use std::{iter, ptr};
 
 use super::{Buffer, Inner};
 use crate::control::Object;
@@ -28,13 +28,12 @@ impl Lendable for Buffer {
     }
 
     fn parts(&self) -> impl Iterator<Item = Part<'_>> {
-        self.segments().map(Self::own_part)
+        self.segments().flat_map(|it| iter::once(it.own_part()).chain(it.0.shared_parts()))
     }
 
     #[inline(always)]
     fn lend(self) -> Box<dyn Loan> {
-        // SAFETY: the buffer is not used or dropped after this.
-        unsafe { ManuallyDrop::<Box<Inner>>::take(&mut ManuallyDrop::new(self).0) }
+        self.into_box()
     }
 
     #[inline(always)]
@@ -46,6 +45,6 @@ impl Lendable for Buffer {
 
 impl Loan for Inner {
     fn outlive(self: Box<Self>, queue: &Object) {
-        Buffer(ManuallyDrop::new(self)).outlive(queue);
+        Buffer(ManuallyDrop::new(self)).outlive(&[queue]);
     }
 }

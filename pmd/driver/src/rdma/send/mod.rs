@@ -145,8 +145,9 @@ impl SendQueue {
 /// memory that they point to is made to live as long as the QP.
 impl Drop for SendQueue {
     fn drop(&mut self) {
-        let buffers = self.slots.iter().map(|slot| &slot.buffer).chain([&self.withheld]);
-        buffers.flatten().for_each(|buffer| buffer.outlive(&self.qp));
+        let buffers =
+            self.slots.iter_mut().map(|slot| slot.buffer.take()).chain([self.withheld.take()]);
+        buffers.flatten().for_each(|buffer| buffer.outlive(&[&self.qp]));
         if let Some(results) = &self.atomic_results {
             results.outlive(&self.qp);
         }

@@ -184,6 +184,7 @@ impl WindowPool {
         access: Access,
     ) -> Result<(u32, [Segment; KLM_ENTRIES], u64), Refusal> {
         let (entries, len) = match data {
+            Data::Buffer(chain) if chain.has_shared_bytes() => Err(Refusal::SharedBytes),
             Data::Buffer(chain) => self.entries(chain.segments().map(Buffer::sge)),
             Data::Span(span) => self.entries([span.0].into_iter()),
             Data::Spans(spans) => self.entries(spans.iter().map(|span| span.0)),
@@ -293,10 +294,9 @@ waitable!(
 /// Peers reach a bound buffer until its window is destroyed, and a bind may run until the QP is.
 impl Drop for WindowPool {
     fn drop(&mut self) {
-        for Window { key, buffer, .. } in &self.windows {
-            if let Some(buffer) = buffer {
-                buffer.outlive(key);
-                buffer.outlive(self.queue.object());
+        for Window { key, buffer, .. } in &mut self.windows {
+            if let Some(buffer) = buffer.take() {
+                buffer.outlive(&[key, self.queue.object()]);
             }
         }
     }
