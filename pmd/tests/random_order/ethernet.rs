@@ -1,16 +1,18 @@
 //! The moves with pools, packets, ports and their queues.
 
 use cxpmd::{
-    Burst, Device, Packet, Pool, PoolConfig, Port, PortConfig, RxQueue, SharedPacket, TxQueue,
+    Burst, Device, Framing, Packet, Pool, PoolConfig, Port, PortConfig, RxQueue, SharedPacket,
+    TxQueue,
 };
 
 use crate::Tally;
 use crate::shelf::{Dice, Habits, Shelf, is_all};
 
-pub const EXPECTED: [&str; 7] = [
+pub const EXPECTED: [&str; 8] = [
     "a frame sent",
     "a frame received",
     "a clone sent",
+    "a buffer sent",
     "a clone held",
     "a queue replaced",
     "a queue stopped",
@@ -38,12 +40,13 @@ pub struct World {
 /// Takes the card to use. What is refused, as for a port that is open already, is passed over.
 type Move = fn(&mut World, usize, &mut Dice, &mut Tally);
 
-const MOVES: [(Move, usize); 14] = [
+const MOVES: [(Move, usize); 15] = [
     (|world, at, dice, _| world.make_pool(at, dice), 1),
     (|world, at, dice, _| _ = world.open_port(at, dice), 20),
     (|world, at, dice, tally| _ = world.renew_queues(at, dice, tally), 20),
     (|world, _, dice, _| _ = world.pools.pick(dice).cloned().map(|it| world.drain(&it, dice)), 2),
     (|world, at, dice, tally| _ = world.send(at, dice, tally), 40),
+    (|world, at, dice, tally| _ = world.send_buffer(at, dice, tally), 10),
     (|world, at, dice, tally| _ = world.receive(at, dice, tally), 30),
     (|world, _, dice, _| (0..dice.below(HELD)).for_each(|_| world.packets.discard(dice)), 2),
     (|world, at, dice, tally| _ = world.start_queue(at, dice, tally), 10),
@@ -79,6 +82,7 @@ impl World {
             3 | 4 => {
                 self.send(at, dice, tally);
                 self.send_clones(at, dice, tally);
+                self.send_buffer(at, dice, tally);
                 self.shared = Shelf::default();
                 self.tx[at].discard(dice);
             }
@@ -191,6 +195,20 @@ impl World {
         burst.iter_mut().for_each(|packet| packet.data_mut().fill(SENT));
         (0..queue.tx_burst(&mut burst).ok()?).for_each(|_| tally.note("a frame sent"));
         queue.reclaim().ok().map(drop)
+    }
+
+    /// Sends an RDMA buffer, and spoils those that the queue gives back.
+    fn send_buffer(&mut self, at: usize, dice: &mut Dice, tally: &mut Tally) -> Option<()> {
+        let queue = self.tx[at].pick(dice)?;
+        let mut buffer = self.devices[at].rdma().ok()?.create_buffers(1, 256).ok()?.pop()?;
+        buffer.fill(SENT);
+        let header = &[SENT; 60][..dice.one_of([0, 14, 60])];
+        queue.post_buffer(buffer, Framing::with_header(header)).ok()?;
+        while let Some(mut sent) = queue.poll_buffer().ok()? {
+            sent.fill(dice.canary());
+            tally.note("a buffer sent");
+        }
+        Some(())
     }
 
     /// Shares a new chain, or a clone of what is shared already.

@@ -7,12 +7,12 @@ mod own_memory;
 
 use std::iter;
 
-use cxpmd::Device;
 use cxpmd::rdma::{
     Access, AddressHandle, Buffer, Completion, ConnectOptions, DcEndpoint, Dci, DciConfig, DciPool,
-    Dct, Path, PeerId, RcQueue, Rdma, ReadOnly, ReceiveConfig, ReceiveQueue, Region, Remote,
-    Request, Retries, Span,
+    Dct, PacketAdapter, Path, PeerId, RcQueue, Rdma, ReadOnly, ReceiveConfig, ReceiveQueue, Region,
+    Remote, Request, Retries, Span,
 };
+use cxpmd::{Device, Pool, PoolConfig};
 
 use self::own_memory::OwnMemory;
 use crate::Tally;
@@ -78,6 +78,9 @@ struct Side {
     /// A stripe of each colour, to read from.
     palette: ReadOnly<Vec<u8>>,
     own: OwnMemory,
+    /// Some buffers are packets of this pool.
+    pool: Pool,
+    adapter: PacketAdapter,
     buffers: Shelf<(Buffer, u8), 24>,
     regions: Shelf<(Region, Name), 3>,
     old_names: Shelf<Name, 2>,
@@ -259,7 +262,12 @@ impl Side {
         let palette = rdma.register_read_only(stripes, Access::READ).unwrap();
         let (buffers, regions, old_names, inboxes, targets, old_endpoints, requesters) =
             Default::default();
+        let mut config = PoolConfig::default();
+        (config.buffers, config.buffer_len) = (128, LEN);
+        let pool = device.create_pool(&config).unwrap();
         Self {
+            adapter: rdma.create_packet_adapter(&pool, 0).unwrap(),
+            pool,
             rdma,
             palette,
             own: OwnMemory::default(),
@@ -284,6 +292,10 @@ impl Side {
     }
 
     fn make_buffers(&mut self, dice: &mut Dice) {
+        if let Some(packet) = dice.one_in(3).then(|| self.pool.alloc()).flatten() {
+            let buffer = self.adapter.buffer_of(packet).unwrap();
+            return self.hold(dice, Some(buffer));
+        }
         let len = if dice.one_in(40) { LARGE } else { LEN };
         for buffer in self.rdma.create_buffers(dice.one_of([1, 1, 1, 1, 1, 3]), len).unwrap() {
             assert!(is_all(&buffer, 0));
