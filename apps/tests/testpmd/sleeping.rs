@@ -178,6 +178,8 @@ fn a_failed_card_ends_a_sleeping_worker_with_the_error() {
     eventually("the worker's end", || session.worker_failed());
     let (failure, health) = (session.stop().unwrap_err(), session.health().unwrap_err());
     assert!(health.to_string().contains(&failure.to_string()), "{failure}\n{health}");
+    // Or closing would wait until the firmware's silence proves it dead.
+    model.remove();
 }
 
 #[test]
