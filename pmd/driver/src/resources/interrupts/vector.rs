@@ -1,6 +1,6 @@
 //! One MSI-X vector, with its completion EQ and the CQs that sleep on it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::atomic::AtomicUsize;
@@ -40,7 +40,7 @@ pub(super) struct Vector {
 struct State {
     events: EventQueue,
     /// The CQs that have ever been armed, by number.
-    members: HashMap<u32, Member>,
+    members: BTreeMap<u32, Member>,
     /// What the vector signals. `None` without members, or if the host has refused.
     target: Option<Arc<Wakeup>>,
     /// What the relay thread sleeps on for this vector, once it has been needed.
@@ -74,7 +74,7 @@ impl Vector {
             .owns(ring)
             .create(&function.control)?;
         let events = EventQueue::new(eq.number(), entries, doorbells.clone());
-        let state = State { events, members: HashMap::new(), target: None, relayed: None };
+        let state = State { events, members: BTreeMap::new(), target: None, relayed: None };
         Ok(Arc::new(Self {
             number,
             state: Arc::new(state.into()),
