@@ -1,11 +1,13 @@
 //! A pair of queues as a device of the smoltcp TCP/IP stack.
 
 use std::fmt;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::time::Instant;
 
-use crate::{Burst, Packet, Pool, Port, QueueError, RxQueue, TxQueue};
+use crate::{Burst, Packet, Pool, Port, QueueError, RxQueue, TxQueue, Waitable};
 
 const ETHERNET_HEADER: usize = 14;
 
@@ -56,6 +58,19 @@ impl SmoltcpDevice {
     /// How many of smoltcp's frames were lost because the pool was empty or the ring stayed full.
     pub fn dropped(&self) -> u64 {
         self.sender.dropped
+    }
+}
+
+/// For [`wait_any`](crate::wait_any) between polls, with smoltcp's `poll_delay` as the timeout. A
+/// frame that arrives ends the wait. It does not sleep while frames wait for room in the send ring.
+impl Waitable for SmoltcpDevice {
+    fn arm(&mut self) -> crate::Result<bool> {
+        self.health()?;
+        Ok(self.arrived.is_empty() && self.sender.backlog.is_empty() && self.rx.arm()?)
+    }
+
+    fn fd(&self) -> crate::Result<Arc<OwnedFd>> {
+        self.rx.fd()
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use cxpmd::SmoltcpDevice;
 use cxpmd::smoltcp::phy::{Device, RxToken, TxToken};
 use cxpmd::smoltcp::time::Instant;
+use cxpmd::{SmoltcpDevice, Waitable};
 use cxpmd_testkit::driver::frames;
 use cxpmd_testkit::driver::rig::Rig;
 
@@ -57,6 +57,18 @@ fn a_full_ring_holds_the_stack_back_and_an_empty_pool_is_counted() {
     send(device.transmit(NOW).unwrap(), &frames[0]);
     assert_eq!(device.dropped(), 1);
     drop(hoard);
+}
+
+#[test]
+fn the_device_sleeps_only_once_the_stack_has_had_every_frame() {
+    let (mut device, rig) = stack();
+    assert!(device.arm().unwrap());
+    (0..3).for_each(|serial| rig.probe.inject(&frames::udp(60, serial)));
+    rig.settle();
+    for _ in 0..3 {
+        assert!(!device.arm().unwrap() && device.receive(NOW).is_some());
+    }
+    assert!(device.arm().unwrap());
 }
 
 /// A server in a network namespace of its own, which goes when it does.
