@@ -205,6 +205,19 @@ fn an_armed_cq_gives_one_event_and_a_full_one_overruns() {
 }
 
 #[test]
+fn an_arming_doorbell_counts_only_with_the_next_sequence_number() {
+    let mut port = Port::new("");
+    port.post_wqe(WqeOpcode::NOP, true, &[]);
+    port.write_uar(UAR_BLUEFLAME, port.sq.number << 8);
+    // The consumer index stays 0, so each doorbell that counts gives an event at once.
+    for (sequence, events) in [(2, 0), (0, 1), (0, 0), (1, 1), (2, 1), (3, 1), (3, 0), (0, 1)] {
+        let word = cxpmd_prm::cq_doorbell_record::ARM_SN.in_word(sequence);
+        port.write_uar(UAR_CQ_DOORBELL, u64::from(word) << 32 | port.cq.number);
+        assert_eq!(port.events().len(), events, "{sequence}");
+    }
+}
+
+#[test]
 fn lso_gives_each_frame_its_own_length_id_sequence_flags_and_checksums() {
     let payload: Vec<u8> = (0..=255).cycle().take(2500).collect();
     for is_v6 in [false, true] {

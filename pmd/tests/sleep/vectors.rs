@@ -89,15 +89,25 @@ fn a_vector_passes_to_the_relay_and_back_as_its_sleepers_come_and_go() {
 
 #[test]
 fn an_unread_event_of_a_destroyed_cq_does_not_count_for_the_next_with_its_number() {
-    let mut crowd = Crowd::new(1);
-    for _ in 0..5 {
-        let queue = &mut crowd.queues[0];
-        fall_asleep(queue);
-        queue.post(&crowd.to, Request::write(b"x", crowd.region.remote())).unwrap();
-        crowd.net.settle();
-        assert!(is_woken(queue));
-        crowd.queues.clear();
-        crowd.queues.push(crowd.create());
+    let net = Net::new("");
+    for _ in 0..3 {
+        let Link { ends: Ends::Dc(mut initiator, to, _target), mut inbox } =
+            net.link(Transport::Dc)
+        else {
+            unreachable!()
+        };
+        let mut send = || {
+            initiator.post(&to, Request::send(b"x")).unwrap();
+            net.settle();
+        };
+        (0..2).for_each(|_| inbox.post(net.b.buffer(&[0; 8])).unwrap());
+        fall_asleep(&mut inbox);
+        send();
+        assert!(is_woken(&inbox) && inbox.poll().is_some());
+        // The target keeps the armed CQ alive, so its event comes when nobody is left to read it.
+        fall_asleep(&mut inbox);
+        drop(inbox);
+        send();
     }
 }
 
