@@ -10,6 +10,7 @@ use super::handoff::{Handoff, Through};
 use super::peers::{Peers, PoolWrites};
 use super::rdma::{BATCH, DcWrites, RcSends};
 use super::shared_cq::IdlePolls;
+use super::sleeping::Sleeping;
 use super::testpmd::Testpmd;
 use super::windows::Windows;
 use super::{Run, run};
@@ -29,6 +30,7 @@ enum Work {
     Handoff(Setup, Through),
     /// With frames of this length.
     Gateway(Route, usize),
+    Sleeping,
     TestpmdCsum,
     TestpmdTupleSwap,
     DcWrite,
@@ -69,6 +71,9 @@ impl Case {
                 return run(|| Handoff::on_port(setup, through), count);
             }
             Work::Gateway(route, len) => return run(|| Gateway::new(route, len), count),
+            Work::Sleeping => {
+                return run(|| Sleeping::on_port(Setup { per_poll: Some(1), ..IO }), count / BATCH);
+            }
             Work::TestpmdCsum => return run(|| Testpmd::<Csum>::on_port(IO), count),
             Work::TestpmdTupleSwap => return run(|| Testpmd::<TupleSwap>::on_port(IO), count),
             _ => {}
@@ -84,6 +89,7 @@ impl Case {
             Work::Ethernet(_)
             | Work::Handoff(..)
             | Work::Gateway(..)
+            | Work::Sleeping
             | Work::TestpmdCsum
             | Work::TestpmdTupleSwap => {
                 Err(format!("{} runs only on a stepped model", self.name).into())
@@ -178,6 +184,7 @@ pub const CASES: &[Case] = &[
     case("multicast-9000", Setup { mode: Mode::Multicast, ..JUMBO }),
     case("multicast-9000-chained", Setup { mode: Mode::Multicast, buffer_len: 2048, ..JUMBO }),
     case("io-light-1", Setup { per_poll: Some(1), ..IO }),
+    Case { name: "io-sleep", work: Work::Sleeping },
     case("io-light-2", Setup { per_poll: Some(2), ..IO }),
     case("io-light-4", Setup { per_poll: Some(4), ..IO }),
     case("io-light-4-plain-cqe", Setup { per_poll: Some(4), options: PLAIN_CQES, ..IO }),

@@ -14,6 +14,7 @@ mod nat;
 mod peers;
 mod rdma;
 mod shared_cq;
+mod sleeping;
 mod testpmd;
 mod traffic;
 mod windows;

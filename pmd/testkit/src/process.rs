@@ -1,6 +1,7 @@
-//! Signalling a child process, and measuring this process's memory.
+//! Signalling a child process, and measuring this process's memory and time.
 
 use std::process::{Child, Command};
+use std::time::Duration;
 use std::{fs, io};
 
 /// Sends `child` the signal `name`, such as `INT`.
@@ -19,6 +20,12 @@ pub fn resident() -> io::Result<usize> {
 /// The part of [`resident`] that is private anonymous memory, such as the heap.
 pub fn resident_anonymous() -> io::Result<usize> {
     status_bytes("RssAnon:")
+}
+
+/// The CPU time of the calling thread, if the kernel tells it.
+pub fn thread_cpu_time() -> Option<Duration> {
+    let counts = fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    counts.split(' ').next()?.parse().ok().map(Duration::from_nanos)
 }
 
 fn status_bytes(field: &str) -> io::Result<usize> {
