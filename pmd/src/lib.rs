@@ -82,5 +82,9 @@ pub use tx_buffer::{TxBuffer, TxBufferError, Unsent};
 #[doc = include_str!("../../docs/rdma-ethernet.md")]
 struct Manual;
 
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../../docs/sleeping.md")]
+struct SleepingManual;
+
 #[cfg(doctest)]
 mod forbidden;
