@@ -191,3 +191,16 @@ fn handles_may_go_in_any_order_with_requests_in_flight() {
         }
     }
 }
+
+#[test]
+fn a_queue_pair_that_a_failed_receive_has_stopped_says_so() {
+    let net = Net::new("");
+    let mut link = net.link(Transport::Rc);
+    link.inbox.post(net.b.buffer(&[0; 100])).unwrap();
+    assert!(link.run(&net, Request::send(net.a.buffer(&[1; 200]))).result.is_err());
+    let (_, far) = both_ends(&mut link);
+    assert_fails(far.wait(cxpmd_testkit::wait::DEADLINE), "has stopped");
+    assert_fails(far.check(), "has stopped");
+    far.reset().unwrap();
+    far.check().unwrap();
+}

@@ -338,7 +338,7 @@ impl QueuePair {
     pub fn check(&self, sq: &SendQueue) -> Result<()> {
         self.domain.function().health()?;
         self.check_events()?;
-        sq.error().map_or(Ok(()), |error| Err(error.into()))
+        sq.error().map_or_else(|| self.check_last_wqe(sq), |error| Err(error.into()))
     }
 
     /// [`Waitable::arm`](crate::wait::Waitable::arm) for the QP and its `sq`.
@@ -348,7 +348,25 @@ impl QueuePair {
             return Ok(false);
         }
         self.check_events()?;
-        sq.error().filter(|_| !sq.awaits_flushes()).map_or(Ok(true), |error| Err(error.into()))
+        match sq.error() {
+            Some(error) if !sq.awaits_flushes() => Err(error.into()),
+            Some(_) => Ok(true),
+            None => self.check_last_wqe(sq).map(|()| true),
+        }
+    }
+
+    /// A receive that fails is reported on the SRQ. All that the QP gets is Last WQE Reached.
+    /// Outstanding WRs are left to say more, in their completions.
+    fn check_last_wqe(&self, sq: &SendQueue) -> Result<()> {
+        match sq.outstanding() == 0 && self.watch.has_seen(EventType::SRQ_LAST_WQE) {
+            true => Err(self.stopped("a request or a receive failed")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn stopped(&self, cause: &str) -> Error {
+        let why = format!("queue pair {:#x} has stopped: {cause}", self.number());
+        Error::state(ErrorKind::QueueFailed, why)
     }
 
     fn check_events(&self) -> Result<()> {
@@ -357,13 +375,8 @@ impl QueuePair {
             (EventType::WQ_INVAL_REQ_ERROR, "the peer sent an invalid request"),
             (EventType::WQ_CATAS_ERROR, "the card could not use its rings"),
         ];
-        match causes.into_iter().find(|&(event, _)| self.watch.has_seen(event)) {
-            Some((_, cause)) => Err(Error::state(
-                ErrorKind::QueueFailed,
-                format!("queue pair {:#x} has stopped: {cause}", self.number()),
-            )),
-            None => Ok(()),
-        }
+        let seen = causes.into_iter().find(|&(event, _)| self.watch.has_seen(event));
+        seen.map_or(Ok(()), |(_, cause)| Err(self.stopped(cause)))
     }
 }
 

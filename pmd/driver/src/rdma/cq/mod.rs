@@ -236,11 +236,10 @@ impl CompletionQueue {
         self.read_events();
         let id = self.members.failed.pop()?;
         let queue = &mut self.members.get(id)?.queue;
-        let error = queue.check().err().unwrap_or_else(|| {
-            let number = queue.qp().number();
-            let why = format!("queue pair {number:#x} has stopped: a request or a receive failed");
-            Error::state(ErrorKind::QueueFailed, why)
-        });
+        let error = queue
+            .check()
+            .err()
+            .unwrap_or_else(|| queue.qp().stopped("a request or a receive failed"));
         queue.sq().stop(WorkError::FLUSHED);
         Some((id, error))
     }
