@@ -228,8 +228,13 @@ impl RcQueue {
     }
 
     /// Posts a UMR WQE that changes `mkey`. The queue must have room.
-    #[inline]
-    pub(super) fn post_umr(&mut self, mkey: u32, body: impl Iterator<Item = Segment>, wr_id: u64) {
+    #[inline(always)]
+    pub(super) fn post_umr<const LEN: usize>(
+        &mut self,
+        mkey: u32,
+        body: [Segment; LEN],
+        wr_id: u64,
+    ) {
         self.sq.enqueue_umr(mkey, body, wr_id);
         self.sq.ring_after_enqueue();
     }

@@ -55,7 +55,7 @@ impl Access {
     }
 
     /// The bits of an mkey's context that grant it.
-    pub(super) fn rights(self) -> impl Iterator<Item = Bits> {
+    fn rights(self) -> impl Iterator<Item = Bits> {
         let rights = [(self.read, mkc::RR), (self.write, mkc::RW), (self.atomic, mkc::A)];
         rights.into_iter().filter_map(|(granted, right)| granted.then_some(right))
     }

@@ -142,19 +142,12 @@ impl SendQueue {
 
     /// Enqueues a UMR WQE that changes `mkey`, on a queue that has room. It is fenced, as libmlx5
     /// fences whatever follows a UMR.
-    #[inline]
-    pub fn enqueue_umr(&mut self, mkey: u32, body: impl Iterator<Item = Segment>, wr_id: u64) {
+    #[inline(always)]
+    pub fn enqueue_umr<const LEN: usize>(&mut self, mkey: u32, body: [Segment; LEN], wr_id: u64) {
         debug_assert!(self.room() > 0);
-        let (mut end, mut wqe) = (1, self.ring.next_wqe());
-        body.for_each(|segment| {
-            wqe.write(end, segment);
-            end += 1;
-        });
         let (opcode, fm_ce_se) = (WqeOpcode::UMR, SIGNALLED | FenceMode::INITIATOR_SMALL.0);
         let header = WrHeader { wr_id, immediate: mkey, opcode, fm_ce_se, ..WrHeader::default() };
-        self.commit((header, None), 0, 0, |ring, opcode, options| {
-            ring.commit_with(opcode, end, options)
-        });
+        self.commit((header, None), 0, 0, |ring, opcode, options| ring.push(opcode, options, body));
     }
 
     /// The reverse of [`SendQueue::enqueue_encoded`], for the DC WR that was polled last. Copies

@@ -152,6 +152,7 @@ impl WindowPool {
     /// A span does not keep its memory registered, and a window cannot make read-only memory
     /// writable. In both cases peers' requests fail.
     #[doc(alias("ibv_bind_mw", "IBV_WR_BIND_MW"))]
+    #[inline]
     pub fn bind<'a>(
         &mut self,
         memory: impl Into<Exposed<'a>>,
@@ -177,7 +178,7 @@ impl WindowPool {
     }
 
     /// Takes a free window for `data`. Returns its index, the KLM entries and their total length.
-    #[inline]
+    #[inline(always)]
     fn admit(
         &mut self,
         data: &Data<'_>,
@@ -198,7 +199,7 @@ impl WindowPool {
         Ok((self.free.pop_front().ok_or(Refusal::NoFreeWindow)?, entries, len))
     }
 
-    #[inline]
+    #[inline(always)]
     fn entries(
         &self,
         sges: impl Iterator<Item = Sge>,
@@ -217,6 +218,7 @@ impl WindowPool {
 
     /// Starts to take a window back. Its bind need not have completed.
     #[doc(alias("IBV_WR_LOCAL_INV", "ibv_wr_local_inv"))]
+    #[inline]
     pub fn invalidate(&mut self, id: WindowId) -> Result<(), Refusal> {
         let is_it = |window: &&mut Window| window.is_bound && window.remote.address() == id.address;
         let window = self.windows.get_mut(id.index()).filter(is_it).ok_or(Refusal::NoSuchWindow)?;
@@ -231,7 +233,7 @@ impl WindowPool {
 
     /// The next completion, if there is one. It never waits.
     #[doc(alias = "ibv_poll_cq")]
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self) -> Option<WindowCompletion> {
         let super::Completion { result, tag, .. } = self.queue.poll()?;
         let (index, is_invalidation) = (tag as u32, tag & IS_INVALIDATION != 0);

@@ -24,12 +24,13 @@ const _: () = assert!(
 
 /// Makes the key `remote`, over `entries`. Unused entries are zero. If not `may_set_atomic`, the
 /// key's atomic right is left off, since some firmware refuses a UMR that names it.
+#[inline(always)]
 pub(super) fn bind(
     remote: Remote,
     access: Access,
     may_set_atomic: bool,
     entries: [Segment; KLM_ENTRIES],
-) -> impl Iterator<Item = Segment> {
+) -> [Segment; BIND_SEGMENTS] {
     let range = MkeyMask::LEN.0 | MkeyMask::START_ADDR.0;
     let rights = MkeyMask::LW.0 | MkeyMask::RR.0 | MkeyMask::RW.0;
     let atomic = if may_set_atomic { MkeyMask::A.0 } else { 0 };
@@ -38,18 +39,24 @@ pub(super) fn bind(
     let context = &mut bytes[control::BYTES..];
     mkc::START_ADDR.set(context, remote.address());
     mkc::LEN.set(context, remote.len());
-    access.rights().for_each(|right| right.set(context, true));
-    segments(bytes).into_iter().chain(entries)
+    mkc::RR.set(context, access.read);
+    mkc::RW.set(context, access.write);
+    mkc::A.set(context, access.atomic);
+    let mut body = segments(bytes);
+    body[HEAD_SEGMENTS..].copy_from_slice(&entries);
+    body
 }
 
 /// Frees the key.
-pub(super) fn invalidate(rkey: u32) -> impl Iterator<Item = Segment> {
+#[inline(always)]
+pub(super) fn invalidate(rkey: u32) -> [Segment; HEAD_SEGMENTS] {
     let mut bytes = head(rkey, 0);
     mkc::FREE.set(&mut bytes[control::BYTES..], true);
-    segments(bytes).into_iter()
+    segments(bytes)
 }
 
 /// Both change whether the key is free, its low byte, and the fields in `mask`.
+#[inline(always)]
 fn head(rkey: u32, mask: u64) -> [u8; HEAD_BYTES] {
     let mut bytes = [0; HEAD_BYTES];
     control::FLAGS.set(&mut bytes, UmrFlag::INLINE.0 | UmrFlag::TRANSLATION_OFFSET_EN.0);
@@ -60,6 +67,12 @@ fn head(rkey: u32, mask: u64) -> [u8; HEAD_BYTES] {
     bytes
 }
 
-fn segments(bytes: [u8; HEAD_BYTES]) -> [Segment; HEAD_SEGMENTS] {
-    std::array::from_fn(|at| Segment::from_bytes(bytes.as_chunks().0[at]))
+/// Segments after the head are zero.
+#[inline(always)]
+fn segments<const LEN: usize>(bytes: [u8; HEAD_BYTES]) -> [Segment; LEN] {
+    let mut segments = [Segment::default(); LEN];
+    for (segment, &chunk) in segments.iter_mut().zip(bytes.as_chunks().0) {
+        *segment = Segment::from_bytes(chunk);
+    }
+    segments
 }
