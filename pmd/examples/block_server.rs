@@ -6,7 +6,7 @@
 //! cargo run --example block_server --features tokio -- emu,link=/tmp/blocks FILE
 //! ```
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::error::Error;
 use std::fs::File;
 
@@ -46,16 +46,19 @@ async fn main() -> Result<(), Box<dyn Error>> {
                 let (request, id) = (parse(&arrival.buffer), arrival.immediate.unwrap_or(0));
                 inbox.post(arrival.buffer)?;
                 let Some((client, to, offset)) = request else { continue };
-                if !clients.contains_key(&client) {
-                    let Ok(path) = rdma.address_handle(&client, &Path::default()) else { continue };
-                    clients.insert(client, pool.add_peer(&path));
-                }
+                let peer = match clients.entry(client) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => match rdma.address_handle(&client, &Path::default()) {
+                        Ok(address) => *new.insert(pool.add_peer(&address)),
+                        Err(_) => continue,
+                    },
+                };
                 // The reply is the block, or an empty message if the file has no such block.
                 let reply = match file.span(offset, to.len() as usize) {
                     Ok(block) => Request::write_with_immediate(block, to, id),
                     Err(_) => Request::send_with_immediate(&[], id),
                 };
-                unsent = Some((clients[&client], reply));
+                unsent = Some((peer, reply));
             }
             done = pool.completion() => {
                 let done = done?;
