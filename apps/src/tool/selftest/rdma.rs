@@ -5,6 +5,7 @@ use cxpmd::rdma::{
     Path, RcQueue, Rdma, ReceiveQueue, Region, Request, WorkError,
 };
 use cxpmd::{Device, Event};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
 
@@ -17,6 +18,7 @@ pub const CHECKS: &[Check] = &[
     Check::feature("RC: protection", |device| protection(Link::rc(device)?)),
     Check::feature("RC: the application's memory", |device| own_memory(Link::rc(device)?)),
     Check::feature("RC: a memory window", |device| window(Link::rc(device)?)),
+    Check::feature("RC: an interrupt for each arming", interrupts),
     Check::feature("RC: RNR timer of a live queue pair", rnr_timer),
     Check::feature("DC: sends", |device| sends(Link::dc(device)?)),
     Check::feature("DC: writes and reads", |device| writes_and_reads(Link::dc(device)?)),
@@ -216,6 +218,24 @@ fn window(mut link: Link) -> Outcome {
     let error = link.refused_on(0, Request::write(&[0; 8], remote))?;
     ensure(taken_back.buffer.as_deref() == Some(&bytes), || "the window's bytes differ".into())?;
     expect("a late write's error", error.kind(), ErrorKind::RemoteAccess)
+}
+
+/// More rounds than the arm sequence number has values.
+fn interrupts(device: &Device) -> Outcome {
+    let mut link = Link::rc(device)?;
+    let fd = link.srq.fd()?;
+    let is_raised = || {
+        let ready = poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&Timespec::default()));
+        Ok((ready == Ok(1)).then_some(()))
+    };
+    for _ in 0..6 {
+        link.srq.post(link.buffer(&[0])?)?;
+        expect("whether an empty queue may sleep", link.srq.arm()?, true)?;
+        link.run(Request::send(&[1]))?;
+        wait_for("an interrupt", is_raised)?;
+        link.arrival()?.result?;
+    }
+    Ok(())
 }
 
 fn rnr_timer(device: &Device) -> Outcome {
