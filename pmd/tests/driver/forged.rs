@@ -1,60 +1,19 @@
 //! Completions that the model never writes: sessions that cross the ring's end, which Linux
 //! allows for, and nonsense. The test writes them to the ring in the card's place.
 
-use std::sync::{Arc, Mutex};
-
-use cxpmd::emu::{self, Pace};
-use cxpmd::{Burst, Ethernet, Nic, Pool};
-use cxpmd_mem::{Region, Window};
+use cxpmd::{Burst, Ethernet, Pool};
+use cxpmd_mem::Window;
 use cxpmd_prm::{CqeFormat, CqeOpcode, Opcode, cqe64, create_cq_in, mini_cqe8};
 use cxpmd_testkit::driver::rig;
-use cxpmd_vfio::{Device, DeviceInfo, Error};
 use fastrand::Rng;
+
+use crate::spy::Spied;
 
 const SLOTS: usize = 128;
 const ONE_STRIDE: u32 = 1 << 16;
 
-/// Passes everything on, and keeps a window on each DMA map.
-struct Spy(Box<dyn Device>, Arc<Mutex<Vec<(u64, Window)>>>);
-
-// SAFETY: the model does the work, and the tests write only to a completion ring, as a card does.
-unsafe impl Device for Spy {
-    fn info(&self) -> &DeviceInfo {
-        self.0.info()
-    }
-    fn read_register(&self, offset: usize) -> u32 {
-        self.0.read_register(offset)
-    }
-    fn write_register(&self, offset: usize, value: u32) {
-        self.0.write_register(offset, value);
-    }
-    fn map_bar(&self, offset: usize, len: usize) -> Result<Window, Error> {
-        self.0.map_bar(offset, len)
-    }
-    fn set_bus_master(&self, enabled: bool) -> Result<(), Error> {
-        self.0.set_bus_master(enabled)
-    }
-    fn reset(&self) -> Result<(), Error> {
-        self.0.reset()
-    }
-    fn map_dma(&self, region: &Arc<Region>) -> Result<u64, Error> {
-        let iova = self.0.map_dma(region)?;
-        self.1.lock().unwrap().push((iova, Arc::clone(region).into()));
-        Ok(iova)
-    }
-    fn unmap_dma(&self, iova: u64) -> Result<(), Error> {
-        self.1.lock().unwrap().retain(|map| map.0 != iova);
-        self.0.unmap_dma(iova)
-    }
-    fn revoke_dma(&self, iova: u64) -> Result<(), Error> {
-        self.0.revoke_dma(iova)
-    }
-}
-
 struct Forger {
-    nic: Nic,
-    model: emu::Model,
-    maps: Arc<Mutex<Vec<(u64, Window)>>>,
+    card: Spied,
     pool: Pool,
 }
 
@@ -66,13 +25,8 @@ struct Ring {
 
 impl Forger {
     fn new() -> Self {
-        let spec = rig::spec("");
-        let opened =
-            emu::open_with(spec.model_options().unwrap(), emu::wire::memory().0, Pace::Stepped);
-        let ((device, model), maps) = (opened.unwrap(), Arc::default());
-        let nic = Nic::start(Box::new(Spy(device, Arc::clone(&maps))), &spec.options).unwrap();
-        model.record_commands(true);
-        Self { pool: rig::pool(&nic, 512, 2048), nic, model, maps }
+        let card = Spied::new();
+        Self { pool: rig::pool(&card.nic, 512, 2048), card }
     }
 
     fn open(&self, has_strides: bool, vector: bool) -> (Ethernet, Ring) {
@@ -80,14 +34,9 @@ impl Forger {
             (config.tx_queues, config.vector) = (0, vector);
             config.tuning.multi_packet_receive = Some(has_strides);
         });
-        let ethernet = self.nic.open_port(&config, &self.pool).unwrap();
-        let mut commands = self.model.take_commands().into_iter();
-        let create = commands.rfind(|command| command.opcode() == Opcode::CREATE_CQ.0).unwrap();
-        let address = create_cq_in::PAS.at(0).get(&create.input);
-        let in_map = |(start, map): &(u64, Window)| {
-            map.slice(address.checked_sub(*start)? as usize, SLOTS * cqe64::BYTES)
-        };
-        let slots = self.maps.lock().unwrap().iter().find_map(in_map).unwrap();
+        let ethernet = self.card.nic.open_port(&config, &self.pool).unwrap();
+        let (ring, len) = (create_cq_in::PAS.at(0), SLOTS * cqe64::BYTES);
+        let slots = self.card.memory_named_by(Opcode::CREATE_CQ, ring, len);
         (ethernet, Ring { slots, produced: 0 })
     }
 }

@@ -12,7 +12,6 @@ mod error_kinds;
 mod filters;
 mod firmware;
 mod flows;
-#[allow(unsafe_code)]
 mod forged;
 mod formats;
 mod growth;
@@ -32,6 +31,9 @@ mod receiving;
 mod segmentation;
 mod sending;
 mod side_channel;
+mod silent_errors;
+#[allow(unsafe_code)]
+mod spy;
 mod statistics;
 mod trace;
 mod tx_buffer;

@@ -369,7 +369,8 @@ impl QueuePair {
         Error::state(ErrorKind::QueueFailed, why)
     }
 
-    fn check_events(&self) -> Result<()> {
+    /// The error of an asynchronous event about the QP.
+    pub fn check_events(&self) -> Result<()> {
         let causes = [
             (EventType::WQ_ACCESS_ERROR, "the peer named memory that it may not use"),
             (EventType::WQ_INVAL_REQ_ERROR, "the peer sent an invalid request"),

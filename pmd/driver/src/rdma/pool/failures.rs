@@ -61,6 +61,12 @@ impl DciPool {
         self.end_stall(peer_index);
     }
 
+    /// A DCI that the card has stopped with an event and no CQE, so that no poll will notice.
+    pub(super) fn stopped_silently(&self) -> Option<&PoolDci> {
+        let mut serving = (self.busy & self.working).iter().map(|index| &self.dcis[index as usize]);
+        serving.find(|it| !it.dci.sq.has_completion() && it.dci.qp.check_events().is_err())
+    }
+
     /// Takes a DCI out of service.
     fn stop(&mut self, dci_index: u32, error: WorkError) {
         self.working.remove(dci_index);

@@ -431,8 +431,12 @@ impl DciPool {
 
     /// Returns an error if the device has failed, or if an initiator could not be reset and is out
     /// of service. It sends no command; call it when nothing has completed for a while.
+    ///
+    /// It also does if the card has stopped an initiator without a completion. A
+    /// [wait](DciPool::wait) then resets that one, as [cancelling](DciPool::cancel) its peer does.
     pub fn check(&self) -> Result<()> {
         self.dcis[0].dci.qp.domain.function().health()?;
+        self.stopped_silently().map_or(Ok(()), |member| member.dci.qp.check_events())?;
         match self.dcis.iter().find_map(|member| member.reset.failure()) {
             Some(cause) => Err(Error::state(
                 error::ErrorKind::QueueFailed,

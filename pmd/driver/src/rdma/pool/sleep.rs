@@ -28,6 +28,10 @@ impl DciPool {
             busy.filter(|member| member.reset.progress() == Progress::Idle)
                 .try_for_each(|PoolDci { dci, .. }| dci.qp.interrupt.arm(dci.sq.cq()))
         });
+        if let Some(peer_index) = self.stopped_silently().map(|member| member.peer_index) {
+            // That starts its reset, at whose end the requests complete.
+            self.cancel_requests(peer_index);
+        }
         if self.has_work() {
             return Ok(false);
         }
