@@ -11,8 +11,8 @@ use tokio::runtime::Handle;
 use tokio::task::coop::consume_budget;
 
 use crate::rdma::{
-    Arrival, Buffer, Completion, CompletionQueue, Dci, DciPool, MemberCompletion, PeerCompletion,
-    RcQueue, ReceiveQueue, WindowCompletion, WindowPool,
+    Arrival, Buffer, Completion, CompletionQueue, Dci, DciPool, MemberCompletion, MemberId,
+    PeerCompletion, RcQueue, ReceiveQueue, WindowCompletion, WindowPool,
 };
 use crate::{Burst, Error, Result, RxQueue, TxQueue, Waitable};
 
@@ -27,8 +27,36 @@ use crate::{Burst, Error, Result, RxQueue, TxQueue, Waitable};
 #[derive(Debug)]
 pub struct AsyncQueue<Q> {
     queue: Q,
-    registration: Option<AsyncFd<Arc<OwnedFd>>>,
+    registration: Option<Registration>,
 }
+
+#[derive(Debug)]
+struct Registration {
+    /// The queue's descriptor, of which `watched` may be a duplicate.
+    fd: Arc<OwnedFd>,
+    watched: AsyncFd<Arc<OwnedFd>>,
+}
+
+impl Registration {
+    fn new(fd: Arc<OwnedFd>) -> io::Result<Self> {
+        Handle::try_current().map_err(io::Error::other)?;
+        // Its successor is `unsafe`, for values that may close their descriptor while it is
+        // registered. An `Arc<OwnedFd>` that tokio holds cannot.
+        #[allow(deprecated)]
+        let watch = |fd| AsyncFd::with_interest(fd, Interest::READABLE);
+        let watched = match watch(Arc::clone(&fd)) {
+            // Clones of a `Stop` share a descriptor, which a runtime can watch only once.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                watch(fd.try_clone()?.into())
+            }
+            outcome => outcome,
+        };
+        Ok(Self { fd, watched: watched? })
+    }
+}
+
+/// How a future prepares its queue for a sleep.
+type Arm<Q> = fn(&mut Q) -> Result<bool>;
 
 impl<Q: Waitable> AsyncQueue<Q> {
     /// Wraps `queue`. This needs no runtime yet.
@@ -44,12 +72,20 @@ impl<Q: Waitable> AsyncQueue<Q> {
     /// Waits until the queue has work, as its `wait` does, and takes none of it.
     pub async fn ready(&mut self) -> Result<()> {
         consume_budget().await;
-        self.sleep().await
+        self.sleep(Q::arm).await
     }
 
     /// Calls `attempt` now, and then each time that the queue has work, until it gives a value.
     pub async fn until<T>(
         &mut self,
+        attempt: impl FnMut(&mut Q) -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.until_with(Q::arm, attempt).await
+    }
+
+    async fn until_with<T>(
+        &mut self,
+        arm: Arm<Q>,
         mut attempt: impl FnMut(&mut Q) -> Result<Option<T>>,
     ) -> Result<T> {
         loop {
@@ -58,12 +94,12 @@ impl<Q: Waitable> AsyncQueue<Q> {
             if let Some(value) = attempt(&mut self.queue)? {
                 return Ok(value);
             }
-            self.sleep().await?;
+            self.sleep(arm).await?;
         }
     }
 
-    async fn sleep(&mut self) -> Result<()> {
-        while self.queue.arm()? {
+    async fn sleep(&mut self, arm: Arm<Q>) -> Result<()> {
+        while arm(&mut self.queue)? {
             self.register()?.readable().await.map_err(cannot_await)?.clear_ready();
         }
         Ok(())
@@ -73,16 +109,10 @@ impl<Q: Waitable> AsyncQueue<Q> {
         // The application may have put another queue in this one's place.
         let fd = self.queue.fd()?;
         let registration = match self.registration.take() {
-            Some(current) if Arc::ptr_eq(current.get_ref(), &fd) => current,
-            _ => {
-                Handle::try_current().map_err(|cause| cannot_await(io::Error::other(cause)))?;
-                // Its successor is `unsafe`, for values that may close their descriptor while it is
-                // registered. An `Arc<OwnedFd>` that tokio holds cannot.
-                #[allow(deprecated)]
-                AsyncFd::with_interest(fd, Interest::READABLE).map_err(cannot_await)?
-            }
+            Some(current) if Arc::ptr_eq(&current.fd, &fd) => current,
+            _ => Registration::new(fd).map_err(cannot_await)?,
         };
-        Ok(self.registration.insert(registration))
+        Ok(&self.registration.insert(registration).watched)
     }
 }
 
@@ -105,7 +135,7 @@ impl AsyncQueue<TxQueue> {
     /// Hands all of `burst` to the card, waiting for room in the ring. If it fails or is
     /// cancelled, the packets that were not taken are still in `burst`.
     pub async fn send(&mut self, burst: &mut Burst) -> Result<()> {
-        self.until(|queue| {
+        self.until_with(TxQueue::arm_for_room, |queue| {
             queue.tx_burst(burst)?;
             Ok(burst.is_empty().then_some(()))
         })
@@ -114,7 +144,8 @@ impl AsyncQueue<TxQueue> {
 
     /// Waits until every packet has left and is freed.
     pub async fn flush(&mut self) -> Result<()> {
-        self.until(|queue| Ok((queue.reclaim()? == 0).then_some(()))).await
+        self.until_with(TxQueue::arm_for_room, |queue| Ok((queue.reclaim()? == 0).then_some(())))
+            .await
     }
 
     /// The next RDMA buffer that the card has finished with; see [`TxQueue::poll_buffer`].
@@ -127,6 +158,15 @@ impl AsyncQueue<ReceiveQueue> {
     /// The next message, with its buffer.
     pub async fn recv(&mut self) -> Result<Arrival> {
         self.until(|queue| Ok(queue.poll())).await
+    }
+}
+
+impl AsyncQueue<CompletionQueue> {
+    /// The next completion, or else a member that has stopped, as
+    /// [`take_failure`](CompletionQueue::take_failure) gives it. The outer error is the CQ's or the
+    /// card's.
+    pub async fn completion(&mut self) -> Result<Result<MemberCompletion, (MemberId, Error)>> {
+        self.until(|queue| Ok(queue.poll().map(Ok).or_else(|| queue.take_failure().map(Err)))).await
     }
 }
 
@@ -147,7 +187,6 @@ completions! {
     RcQueue => Completion,
     Dci => Completion,
     DciPool => PeerCompletion,
-    CompletionQueue => MemberCompletion,
     WindowPool => WindowCompletion
 }
 

@@ -120,6 +120,41 @@ async fn a_frame_and_then_a_failure_wake_a_task_whose_queue_was_replaced() {
     assert_eq!((first.unwrap(), second.unwrap_err().kind()), (1, ErrorKind::Cancelled));
 }
 
+#[tokio::test]
+async fn a_flush_sleeps_although_a_sent_buffer_could_be_taken_back() {
+    let mut rig = Rig::new("", |_| {});
+    let mut tx = AsyncQueue::new(rig.tx.remove(0));
+    let buffer = rig.device.rdma().unwrap().create_buffers(1, 64).unwrap().remove(0);
+    tx.post_buffer(buffer, Default::default()).unwrap();
+    rig.settle();
+    tx.flush().await.unwrap();
+    tx.send(&mut burst_of(&rig.pool, 1)).await.unwrap();
+    let (mut flush, mut polls) = (pin!(tx.flush()), 0);
+    let counted = std::future::poll_fn(|context| {
+        polls += 1;
+        flush.as_mut().poll(context)
+    });
+    assert!(timeout(Duration::from_millis(50), counted).await.is_err());
+    assert!(polls < 5, "it was polled {polls} times");
+    rig.settle();
+    timeout(LONG, flush).await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn several_tasks_await_clones_of_one_stop() {
+    let stop = cxpmd::Stop::default();
+    let tasks = [(); 3].map(|()| {
+        let mut stop = AsyncQueue::new(stop.clone());
+        tokio::spawn(async move { stop.ready().await })
+    });
+    yield_now().await;
+    assert!(!tasks.iter().any(|task| task.is_finished()));
+    stop.request();
+    for task in tasks {
+        timeout(LONG, task).await.unwrap().unwrap().unwrap();
+    }
+}
+
 #[test]
 fn awaiting_outside_a_runtime_is_an_error() {
     let mut tx = AsyncQueue::new(Rig::new("", |_| {}).tx.remove(0));

@@ -92,11 +92,11 @@ async fn a_task_awaits_completions_and_failures() {
         for count in 0..300 {
             let id = ends[count as usize % 3].0;
             cq.rc(id).unwrap().enqueue(Request::fetch_and_add(word.remote(), 1)).unwrap();
-            let done = cq.completion().await.unwrap();
+            let done = cq.completion().await.unwrap().unwrap();
             assert_eq!((done.member, done.completion.previous), (id, Some(count)));
         }
         ends[2].1.post(Request::write(b"x", closed.remote())).unwrap();
-        assert_eq!(cq.until(|cq| Ok(cq.take_failure())).await.unwrap().0, ends[2].0);
+        assert_eq!(cq.completion().await.unwrap().unwrap_err().0, ends[2].0);
     });
     timeout(LONG, task).await.unwrap().unwrap();
 }

@@ -18,9 +18,13 @@ impl TxQueue {
     }
 
     fn prepare_to_sleep(&mut self) -> Result<bool> {
-        if self.has_loan_to_return() {
-            return Ok(false);
-        } else if !self.is_running() {
+        if self.has_loan_to_return() { Ok(false) } else { self.arm_for_room() }
+    }
+
+    /// As [`arm`](Self::arm), for a caller that waits only for packets to leave. An RDMA buffer
+    /// that could be taken back does not keep it awake.
+    pub fn arm_for_room(&mut self) -> Result<bool> {
+        if !self.is_running() {
             return Err(Error::State("the send queue is stopped; start it first".into()));
         }
         let done = self.signalled_done;
