@@ -110,8 +110,8 @@ fn live(seed: u64, tally: &mut Tally) {
         assert_eq!(harmed, None, "seed {seed}, move {turn}");
     }
     rdma.has_deregistered().then(|| tally.note("memory deregistered"));
-    // Memory goes back to the application even if its key survives, and the IOMMU then guards it.
-    let may_fault = rdma.has_deregistered() && faults.contains(&Opcode::DESTROY_MKEY);
+    // The application's memory is unmapped even if its key survives, and the IOMMU then guards it.
+    let may_fault = faults.contains(&Opcode::DESTROY_MKEY);
     drop((rdma, ethernet, dice));
     for (device, model) in devices.into_iter().zip(models) {
         let closed = device.close();

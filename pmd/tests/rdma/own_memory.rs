@@ -340,3 +340,33 @@ fn a_buffers_start_moves_for_sends_and_receives() {
         assert_eq!(link.arrival(net).result.unwrap_err().kind(), rdma::ErrorKind::LocalLength);
     });
 }
+
+#[test]
+fn a_receive_passes_over_a_buffer_that_was_trimmed_away() {
+    let mut settings = Settings::default();
+    settings.receive.max_segments = 2;
+    on_both("", &settings, |net, link| {
+        let mut chain = net.b.buffer(&[0; 16]);
+        chain.trim_front(16).unwrap();
+        chain.chain(net.b.buffer(&[0; 200]));
+        link.inbox.post(chain).unwrap();
+        link.succeed(net, Request::send(net.a.buffer(&[7; 200])));
+        assert_eq!(crate::rig::joined(&link.arrival(net).buffer), [7; 200]);
+    });
+}
+
+#[test]
+fn a_value_that_holds_the_device_is_dropped_although_its_key_cannot_be_destroyed() {
+    struct Slab(#[expect(dead_code)] rdma::Rdma, Vec<u8>);
+    impl AsMut<[u8]> for Slab {
+        fn as_mut(&mut self) -> &mut [u8] {
+            &mut self.1
+        }
+    }
+    let Node { rdma, device, model } = Node::alone("");
+    let memory = rdma.register(Slab(rdma.clone(), vec![0; 8])).unwrap();
+    device.abort();
+    drop((memory, rdma));
+    assert!(!matches!(device.close(), Err(cxpmd::Error::InUse)));
+    assert_eq!(model.leaks().dma_maps, 0);
+}

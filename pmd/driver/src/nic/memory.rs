@@ -33,8 +33,9 @@ impl Rdma {
         ReadOnly::new(&self.domain, memory, access)
     }
 
-    /// Maps the whole of a file, and registers its pages in the page cache. The region follows
-    /// writes to the file, but not a change of its length.
+    /// Maps the whole of a file, and registers its pages in the page cache. The card sees
+    /// later buffered or mapped writes in place. After an `O_DIRECT` write, a punched hole or a
+    /// truncation it keeps the old pages, so register the file again.
     ///
     /// It is read-only unless `access` lets peers change it. Linux allows that only for a file in
     /// tmpfs or hugetlbfs.

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
 use super::registration::Registration;
 use super::{Access, Domain, RegistrationError};
-use crate::dma::DmaMap;
 use crate::error::{Error, ErrorKind, Result};
 
 const PARKED: &str = "the value is taken out only once";
@@ -35,7 +34,6 @@ impl<T> Drop for Parked<T> {
 
 pub(super) struct Pinned<T> {
     pub memory: Arc<Registration>,
-    pub map: Arc<DmaMap>,
     /// The mapping shares it, so a dropped `Pinned` frees it only once the card has let go.
     value: Arc<Parked<T>>,
 }
@@ -85,7 +83,7 @@ impl<T: Send + 'static> Pinned<T> {
             }
         };
         match pinned {
-            Ok((memory, map)) => Ok(Self { memory: Arc::new(memory), map, value }),
+            Ok(memory) => Ok(Self { memory: Arc::new(memory), value }),
             Err(error) => {
                 // SAFETY: no key to the bytes was handed out.
                 let memory = unsafe { value.take() }.expect(PARKED);
@@ -105,9 +103,7 @@ impl<T> Pinned<T> {
                 memory: self,
             });
         }
-        // A failed card destroys no key. The IOMMU then keeps it out, and closing reports it.
-        let _ = self.memory.key.destroy_now();
-        if let Err(error) = self.map.revoke() {
+        if let Err(error) = self.memory.unpin() {
             return Err(RegistrationError { error, memory: self });
         }
         // SAFETY: no part of the memory is left, and the card can no longer reach it.

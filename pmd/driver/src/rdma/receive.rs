@@ -174,8 +174,9 @@ impl ReceiveQueue {
                 return Refusal::SharedBytes.reject(buffer);
             }
             let first = usize::from(head) * self.stride + SEND_WQE_DS;
-            if let Err(reason) = self.write_sges(first, buffer.segments().map(Buffer::receive_sge))
-            {
+            // A buffer with no room would end the list.
+            let sges = buffer.segments().map(Buffer::receive_sge).filter(|sge| sge.len > 0);
+            if let Err(reason) = self.write_sges(first, sges) {
                 return reason.reject(buffer);
             }
         }

@@ -45,7 +45,7 @@ impl Region {
             let purpose = if is_writable { "reading and writing" } else { "reading" };
             Error::Io { action: format!("map the file for {purpose}"), cause }
         })?;
-        Ok(Self::over(Arc::new(Registration::pin(domain, mapping, access)?.0)))
+        Ok(Self::over(Arc::new(Registration::pin(domain, mapping, access)?)))
     }
 
     pub(super) fn over(memory: Arc<Registration>) -> Self {

@@ -19,7 +19,7 @@ use crate::error::{Result, in_range};
 /// | Neither | Has a [slice](Registered::get_mut) | Leaves it alone |
 ///
 /// Making and dropping a part allocates and takes a lock, so a busy worker keeps its parts.
-/// Dropping the `Registered` drops `T` once the last part has gone, and the card has let go.
+/// Dropping the `Registered` drops `T` once the last part has gone.
 #[doc(alias("ibv_mr", "MR"))]
 pub struct Registered<T> {
     pinned: Pinned<T>,
@@ -89,8 +89,8 @@ impl<T> Registered<T> {
     /// `access`. They come back when its last clone is dropped. Both wait for the firmware; a
     /// [`WindowPool`](super::WindowPool) does not.
     pub fn region(&mut self, offset: usize, len: usize, access: Access) -> Result<Region> {
-        let kept = (Arc::clone(&self.pinned.map), self.claims.claim(offset, len)?);
-        Ok(Region::over(Arc::new(self.pinned.memory.part(kept, (offset, len), access)?)))
+        let claim = self.claims.claim(offset, len)?;
+        Ok(Region::over(Arc::new(self.pinned.memory.part(claim, access)?)))
     }
 
     /// Where the slice of `buffer` starts in this memory, if it is a part of it.

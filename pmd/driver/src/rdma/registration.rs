@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cxpmd_mem::Window;
 use cxpmd_prm::{Bits, mkc};
 
+use super::claims::Claim;
 use super::sge::Sge;
 use super::{Domain, OutOfRange, Remote, Span};
 use crate::dma::DmaMap;
@@ -83,6 +84,8 @@ pub(super) struct Registration {
     max_span: usize,
     /// The registration of which this is a part, which cannot end meanwhile.
     _whole: Option<Arc<Registration>>,
+    /// The map of the application's memory, unless this is a part.
+    map: Option<Arc<DmaMap>>,
     pub owner: Arc<Domain>,
 }
 
@@ -103,27 +106,30 @@ impl Registration {
     /// Its key has fresh addresses even if no peer gets it. The application may register the same
     /// bytes again, under the same key number, while a queue that could not be destroyed still has
     /// WQEs for them.
-    pub fn pin(
-        domain: &Arc<Domain>,
-        memory: cxpmd_mem::Region,
-        access: Access,
-    ) -> Result<(Self, Arc<DmaMap>)> {
+    pub fn pin(domain: &Arc<Domain>, memory: cxpmd_mem::Region, access: Access) -> Result<Self> {
         in_range("the length of registered memory", memory.len(), 1..=MAX_REGISTERED)?;
         let rights = rights(domain, access, memory.is_writable())?;
         let memory = Arc::new(memory);
         let map = Arc::new(DmaMap::new(&domain.function().device, &memory)?);
         let pinned = Self::mapped(domain, memory.into(), map.iova(), Arc::clone(&map), &rights);
         // A command that timed out keeps the map, which must not keep the application's memory.
-        Ok((pinned.inspect_err(|_| drop(map.revoke()))?, map))
+        let mut pinned = pinned.inspect_err(|_| drop(map.revoke()))?;
+        pinned.map = Some(map);
+        Ok(pinned)
     }
 
-    /// Another key, to `len` of the bytes that `map` has pinned. It owns `claim`.
-    pub fn part(
-        self: &Arc<Self>,
-        (map, claim): (Arc<DmaMap>, impl Send + Sync + 'static),
-        (offset, len): (usize, usize),
-        access: Access,
-    ) -> Result<Self> {
+    /// Takes the application's memory from the card, whatever else keeps its key or its map.
+    pub fn unpin(&self) -> Result<()> {
+        let Some(map) = &self.map else { return Ok(()) };
+        // A failed card destroys no key. The IOMMU then keeps it out, and closing reports it.
+        let _ = self.key.destroy_now();
+        map.revoke()
+    }
+
+    /// Another key, to the pinned bytes of `claim`, which it owns.
+    pub fn part(self: &Arc<Self>, claim: Claim, access: Access) -> Result<Self> {
+        let (offset, len) = claim.extent();
+        let map = self.map.clone().expect("only pinned memory has claims");
         let bytes = self.bytes.slice(offset, len).expect("the range has been claimed");
         let (iova, rights) = (map.iova() + offset as u64, rights(&self.owner, access, true)?);
         let mut part = Self::mapped(&self.owner, bytes, iova, (map, claim), &rights)?;
@@ -146,7 +152,7 @@ impl Registration {
 
     fn with_key(domain: &Arc<Domain>, bytes: Window, len: usize, key: MemoryKey) -> Self {
         let (max_span, owner) = (domain.limits.max_message, Arc::clone(domain));
-        Self { bytes, len, key, domain: domain.id, max_span, _whole: None, owner }
+        Self { bytes, len, key, domain: domain.id, max_span, _whole: None, map: None, owner }
     }
 
     pub fn remote(&self) -> Remote {
@@ -185,6 +191,15 @@ impl Registration {
         let bytes = bytes.slice(0, len.next_multiple_of(size_of::<u64>()));
         let bytes = bytes.expect("whole cache lines were allocated");
         Ok(Self::with_key(domain, bytes, len, key))
+    }
+}
+
+/// The map would otherwise keep the application's value for as long as a key or a queue that cannot
+/// be destroyed. That is for ever if the value holds a handle of the device.
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // Dropping the map tries again, and gives the warning.
+        let _ = self.unpin();
     }
 }
 
