@@ -49,7 +49,10 @@ impl Mirror {
         assert_eq!(done.tag, tag);
         match (done.result.map_err(|error| error.kind()), work) {
             (Err(ErrorKind::Flushed), _) => assert!(self.is_doomed || is_halted),
-            (Err(ErrorKind::RemoteAccess), _) => assert!(self.is_doomed),
+            // If the NAK is lost, the peer's stopped queue pair answers no retry.
+            (Err(ErrorKind::RemoteAccess | ErrorKind::RetriesExceeded), _) => {
+                assert!(self.is_doomed)
+            }
             (Ok(()), Work::Read(_)) => assert_eq!(**done.buffer.as_ref().unwrap(), *bytes_at(tag)),
             (Ok(()), Work::Atomic) => {
                 assert_eq!(done.previous.unwrap().to_ne_bytes(), bytes_at(tag)[..8]);
