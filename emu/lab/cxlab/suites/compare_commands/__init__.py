@@ -79,6 +79,7 @@ def _exercise(guest: Guest) -> None:
 def _read(decoder: Decoder, nic: Model) -> tuple[list[Command], list[Command]]:
     """Our commands, and those of the real drivers that succeeded."""
     ours, theirs = nic.commands("cxpmd"), []
+    ours += [each for each in nic.commands(rdma.WINDOW_POOL) if each["name"] == "CREATE_MKEY"]
     expect_equal([each["reason"] for each in ours if each["status"]], [], "what cxpmd was refused")
     for driver in dict.fromkeys(name for topic in _TOPICS for name in topic.THEIRS):
         accepted = (each for each in nic.commands(driver) if not each["status"])
