@@ -65,6 +65,11 @@ pub struct RdmaLimits {
 }
 
 impl RdmaLimits {
+    /// Whether either transport has atomic operations.
+    pub(super) fn has_atomics(&self) -> bool {
+        self.rc_atomics || self.dc_atomics
+    }
+
     /// It is an error if the function has no RoCEv2.
     pub(crate) fn of(function: &Function) -> Result<Self> {
         let all = function.capabilities();

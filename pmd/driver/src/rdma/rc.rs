@@ -14,7 +14,6 @@ use super::{
     Access, Completion, CounterSet, Domain, Path, QueueState, RcEndpoint, ReceiveQueue, ReceiverId,
     Refused, Request, Retries, SendConfig, WorkError,
 };
-use crate::control::Object;
 use crate::error::{Error, ErrorKind, Result, in_range};
 use crate::random::random;
 use crate::rings::Segment;
@@ -242,10 +241,6 @@ impl RcQueue {
     #[inline]
     pub(super) fn has_stopped(&self) -> bool {
         self.sq.error().is_some()
-    }
-
-    pub(super) fn object(&self) -> &Object {
-        self.qp.object()
     }
 
     /// Any failed WR moves an RC QP to ERR.

@@ -207,7 +207,7 @@ impl Drop for Registration {
 fn rights(domain: &Domain, access: Access, is_writable: bool) -> Result<Vec<Bits>> {
     if access.modifies() && !is_writable {
         return Err(Error::Config("read-only memory can grant only Access::READ".into()));
-    } else if access.atomic && !domain.limits.rc_atomics && !domain.limits.dc_atomics {
+    } else if access.atomic && !domain.limits.has_atomics() {
         let name = domain.function().name();
         return Err(Error::Unsupported(format!("{name} has no atomic operations")));
     }

@@ -76,8 +76,8 @@ impl CompletionQueue {
         let (function, limits) = (domain.function(), &domain.limits);
         in_range("a completion queue's capacity", capacity, 1..=limits.max_cq_capacity)?;
         let size = capacity.next_power_of_two();
-        let has_atomics = limits.rc_atomics || limits.dc_atomics;
-        let atomic_results = has_atomics.then(|| AtomicResults::new(domain, size)).transpose()?;
+        let atomic_results =
+            limits.has_atomics().then(|| AtomicResults::new(domain, size)).transpose()?;
         let (cq, ring, interrupt) = function.create_completion_queue(size)?;
         Ok(Self {
             members: Members::new(),

@@ -107,7 +107,7 @@ impl WindowPool {
         let create = |_| {
             let key = function.create_window_key(KLM_ENTRIES)?;
             // A WQE must not outlive its key, whose number may pass to another pool's window.
-            queue.object().needs(&key);
+            queue.qp.object().needs(&key);
             let remote = Remote::new(0, 0, key.number() << u8::BITS);
             Ok(Window { key, remote, is_bound: false, buffer: None })
         };
@@ -117,7 +117,7 @@ impl WindowPool {
             free: (0..count as u32).collect(),
             addresses: WindowAddresses::new(),
             domain: domain.id,
-            may_set_atomic: (limits.rc_atomics || limits.dc_atomics)
+            may_set_atomic: limits.has_atomics()
                 && !caps.has(cmd_hca_cap::UMR_MODIFY_ATOMIC_DISABLED),
         })
     }
@@ -298,7 +298,7 @@ impl Drop for WindowPool {
     fn drop(&mut self) {
         for Window { key, buffer, .. } in &mut self.windows {
             if let Some(buffer) = buffer.take() {
-                buffer.outlive(&[key, self.queue.object()]);
+                buffer.outlive(&[key, self.queue.qp.object()]);
             }
         }
     }
