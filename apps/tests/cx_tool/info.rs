@@ -12,7 +12,7 @@ fn info(device: &str) -> Value {
 
 #[test]
 fn json_says_what_the_library_does_and_null_for_what_a_device_lacks() {
-    for profile in ["cx6dx", "cx5", "cx4lx", "vf"] {
+    for profile in ["cx6dx", "cx5", "cx4lx", "vf", "cx7"] {
         let name = format!("emu,profile={profile},max_qp=20000");
         let (info, device) = (info(&name), cxpmd::open(&name).unwrap());
         assert_eq!(info["firmware"], device.firmware_version().to_string());

@@ -23,6 +23,7 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
     for (options, lacking) in [
         ("timing=irregular", &[][..]),
         ("profile=cx6dx-no-stream-isolation", &["is isolated"]),
+        ("profile=cx7", &[]),
         ("profile=cx5", &["stream"]),
         ("profile=vf", &["jumbo", "global pause"]),
         (

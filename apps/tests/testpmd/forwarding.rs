@@ -8,7 +8,7 @@ use crate::support::*;
 fn every_profile_forwards_a_capture_byte_for_byte() {
     let input = frames(3000);
     let folder = Folder::with_input(&input);
-    for profile in ["cx6dx", "cx5", "cx4lx", "vf", "cx6dx-no-stream-isolation"] {
+    for profile in ["cx6dx", "cx5", "cx4lx", "vf", "cx6dx-no-stream-isolation", "cx7"] {
         let report = folder.forward(&format!("profile={profile},mac={PORT_MAC}"), "", 0);
         assert_frames(&folder.frames("out.pcap"), &input, profile);
         assert_eq!(report.totals(), [3000, 0, 3000, 0]);

@@ -18,6 +18,7 @@ macro_rules! section {
 mod assumed;
 mod cx4lx;
 mod cx6dx;
+mod cx7;
 mod withheld;
 
 pub(crate) use assumed::{VF as VF_DIFFERENCES, WITHOUT_ROCE};
@@ -99,8 +100,8 @@ impl Profile {
 }
 
 /// The first is the default.
-pub(crate) const PROFILES: [&Profile; 6] =
-    [&CX6DX, &CX5, &CX4LX, &VF, &CX6DX_NO_STREAM_ISOLATION, &CX5_INFINIBAND];
+pub(crate) const PROFILES: [&Profile; 7] =
+    [&CX6DX, &CX5, &CX4LX, &VF, &CX6DX_NO_STREAM_ISOLATION, &CX5_INFINIBAND, &CX7];
 
 /// ASSUMED: the subsystem id, the chip's and the board's ids, and page counts that are far below a
 /// card's, so that the model starts at once.
@@ -142,6 +143,22 @@ const CX6DX_NO_STREAM_ISOLATION: Profile = Profile {
         assumed::ESWITCH,
         assumed::SOFTWARE_STEERING,
         assumed::NO_STREAM_ISOLATION,
+    ],
+    ..CX6DX
+};
+
+const CX7: Profile = Profile {
+    name: "cx7",
+    pci: PciIdentity { device_id: 0x1021, ..CX6DX.pci },
+    firmware: [28, 43, 2566],
+    hardware_id: 0x218,
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        cx4lx::FLOW_TABLES,
+        assumed::CX6DX,
+        assumed::ESWITCH,
+        assumed::SOFTWARE_STEERING,
+        cx7::CAPABILITIES,
     ],
     ..CX6DX
 };

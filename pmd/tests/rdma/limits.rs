@@ -4,10 +4,9 @@ use cxpmd::emu::Pace;
 use cxpmd::rdma::{
     Access, ConnectOptions, DciConfig, RcConfig, Refusal, Request, SendConfig, TransportLimits,
 };
+use cxpmd_testkit::driver::rig::PROFILES;
 
 use crate::rig::*;
-
-const PROFILES: [&str; 5] = ["cx4lx", "cx5", "cx6dx", "cx6dx-no-stream-isolation", "vf"];
 
 fn on_each(test: impl Fn(&Net, Transport, TransportLimits)) {
     for profile in PROFILES {

@@ -15,7 +15,7 @@ use cxpmd::{
 /// The port's address.
 pub const MAC: MacAddress = MacAddress([2, 0, 0, 0, 0, 1]);
 /// Every card that the model can be.
-pub const PROFILES: [&str; 5] = ["cx6dx", "cx5", "cx4lx", "vf", "cx6dx-no-stream-isolation"];
+pub const PROFILES: [&str; 6] = ["cx6dx", "cx5", "cx4lx", "vf", "cx6dx-no-stream-isolation", "cx7"];
 /// How far one step advances the model's clock.
 pub const TICK: Duration = Duration::from_micros(10);
 

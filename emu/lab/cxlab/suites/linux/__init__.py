@@ -16,6 +16,7 @@ _CARDS = [
     ("cx5", 100_000),
     ("cx4lx", 25_000),
     ("vf", 100_000),
+    ("cx7", 100_000),
 ]
 # Linux says this of a real ConnectX-4 Lx with the traced firmware too, whose capabilities lack
 # `device_frequency_khz` and `self_lb_en_modifiable`.
@@ -41,7 +42,7 @@ def run(lab: Lab) -> None:
                 active = f"4: ACTIVE\n{speed // 1000} Gb/sec"
                 expect_equal(rdma[: len(active)], active, f"the RDMA port of {profile}")
 
-        near, far, cx5, cx4lx, vf = ports
+        near, far, cx5, cx4lx, vf, cx7 = ports
         traffic.check_pair(lab, near, far)
         with lab.check("ethtool's self-test passes, with its loopback"):
             report = near.run("ethtool --test cx")
@@ -54,7 +55,7 @@ def run(lab: Lab) -> None:
                 far.wait_for_link(plugged)
             near.ping(far.ip)
         traffic.check_ipv6(lab, near, far)
-        for name, port in {"cx4lx": cx4lx, "vf": vf}.items():
+        for name, port in {"cx4lx": cx4lx, "vf": vf, "cx7": cx7}.items():
             with lab.check(f"{name} and cx5 ping at both sizes, and {name} sends by TSO"):
                 traffic.ping_at_both_sizes(port, cx5)
                 traffic.transfer(port, cx5, cx5.ip, traffic.MEGABYTE)
