@@ -1,13 +1,14 @@
 //! A device's identity and capabilities, as `cx-tool info` and cx-testpmd's shell show them.
 
 use cxpmd::rdma::{SendConfig, TransportLimits};
-use cxpmd::{Device, Error};
+use cxpmd::{Device, Error, HealthReport};
 use serde_json::{Value, json};
 
 use crate::Output;
 
 /// The keys whose numbers are addresses or masks.
-const IN_HEX: [&str; 2] = ["port.vport_steering_icm", "port.reg_c0"];
+const IN_HEX: [&str; 4] =
+    ["health.syndrome", "health.ext_syndrome", "port.vport_steering_icm", "port.reg_c0"];
 
 /// The firmware version, link, limits and e-switch vport, as one JSON object.
 pub fn gather(device: &Device) -> Result<Value, Error> {
@@ -23,6 +24,7 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
     of_dc["atomics"] = json!(dc.map(|dc| dc.dc_atomics));
     of_dc["max_streams"] = json!(dc.map(|dc| dc.max_streams));
     of_dc["max_errored_streams"] = json!(dc.map(|dc| dc.max_errored_streams));
+    let health = device.health_report()?;
     Ok(json!({
         "device": device.name(),
         "is_model": device.model().is_some(),
@@ -31,6 +33,12 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
         "mac": device.mac().to_string(),
         "numa_node": device.numa_node(),
         "link": { "up": link.up, "speed_mbps": link.speed_mbps },
+        "health": {
+            "syndrome": health.as_ref().map(HealthReport::syndrome),
+            "ext_syndrome": health.as_ref().map(HealthReport::extended_syndrome),
+            "needs_reset": health.as_ref().is_some_and(HealthReport::needs_reset),
+            "summary": health.as_ref().map(HealthReport::to_string),
+        },
         "limits": {
             "max_qp": limits.max_qp,
             "max_rx_queues": limits.max_rx_queues,

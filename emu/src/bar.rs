@@ -105,11 +105,12 @@ impl Bar {
         ] {
             field.set(&mut segment, value);
         }
-        if let Some(syndrome) = hca.syndrome {
+        if let Some(syndrome) = hca.syndrome.or(hca.faults.warning) {
             let health = init_seg::HEALTH.of_mut(&mut segment);
             let version = u32::from(major) << 24 | u32::from(minor) << 16 | u32::from(subminor);
             health_buffer::FW_VER.set(health, version);
             health_buffer::HW_ID.set(health, hca.profile.hardware_id);
+            health_buffer::RFR.set(health, hca.syndrome.is_some());
             health_buffer::SEVERITY.set(health, SEVERITY_ERROR);
             health_buffer::SYND.set(health, syndrome);
         }

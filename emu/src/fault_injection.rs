@@ -1,12 +1,14 @@
 //! Faults that a test injects into the card.
 
-use cxpmd_prm::{Opcode, mbox_out};
+use cxpmd_prm::{HealthSyndrome, Opcode, mbox_out};
 
 /// The faults that are set. A reset does not clear them.
 #[derive(Default)]
 pub(crate) struct FaultInjection {
     /// The card is off the bus.
     pub is_removed: bool,
+    /// A syndrome in the health buffer that asks for no reset, and stops nothing.
+    pub warning: Option<HealthSyndrome>,
     /// The next completion finds its queue full.
     pub overruns_next: bool,
     pub garbler: Option<Garbler>,

@@ -54,7 +54,7 @@ impl Nic {
         if let Some(opcode) = options.failing() {
             commands.plan(opcode.into(), CommandFault::Fail(Status::INT_ERR));
         }
-        Self {
+        let mut nic = Self {
             commands,
             card: Card::new(Hca::new(
                 profile,
@@ -66,7 +66,9 @@ impl Nic {
             sender: Sender::default(),
             receiver: Receiver::default(),
             is_real_time: false,
-        }
+        };
+        nic.card.hca.faults.warning = options.warning();
+        nic
     }
 
     /// What its PCI configuration space says.
@@ -248,7 +250,14 @@ impl Nic {
         self.bar.stop_health_counter();
     }
 
-    /// Fills the health buffer and stops the firmware and the queues until the next reset.
+    /// Fills the health buffer with a syndrome that asks for no reset. Nothing stops, and the
+    /// function's reset does not clear it.
+    pub fn raise_health_warning(&mut self, syndrome: HealthSyndrome) {
+        self.card.hca.faults.warning = Some(syndrome);
+    }
+
+    /// Fills the health buffer, asks for a reset, and stops the firmware and the queues until the
+    /// function's next one.
     pub fn raise_health_syndrome(&mut self, syndrome: HealthSyndrome) {
         self.card.hca.halt(syndrome);
     }

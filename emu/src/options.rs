@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use cxpmd_prm::Opcode;
+use cxpmd_prm::{HealthSyndrome, Opcode};
 
 use crate::error::Error;
 use crate::port::Corruption;
@@ -11,7 +11,7 @@ use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{PendingOutputs, WireOptions, fraction};
 
-const OWN_KEYS: [&str; 6] = ["profile", "mac", "timing", "bad_crc", "roce", "fail"];
+const OWN_KEYS: [&str; 7] = ["profile", "mac", "timing", "bad_crc", "roce", "fail", "health"];
 /// Every command opcode is below this.
 const OPCODE_LIMIT: u16 = 0x1000;
 /// The first byte of a made-up address: unicast and locally administered.
@@ -26,6 +26,7 @@ pub struct Options {
     bad_crc: Option<f64>,
     roce: Option<bool>,
     failing: Option<Opcode>,
+    has_warning: Option<bool>,
     /// Whether the wire reaches other processes, whose addresses ours must differ from.
     shared_wire: bool,
     wire: WireOptions,
@@ -70,6 +71,10 @@ impl Options {
                     opcode.ok_or_else(|| refuse("expected a command, such as CREATE_CQ"))?;
                 self.failing.replace(opcode).is_some()
             }
+            "health" => match value {
+                "ok" | "warning" => self.has_warning.replace(value == "warning").is_some(),
+                _ => return Err(refuse("expected ok or warning")),
+            },
             "roce" => match value {
                 "on" | "off" => self.roce.replace(value == "on").is_some(),
                 _ => return Err(refuse("expected on or off")),
@@ -110,6 +115,11 @@ impl Options {
     /// The command whose first use is to fail.
     pub(crate) fn failing(&self) -> Option<Opcode> {
         self.failing
+    }
+
+    /// What the health buffer holds from the start.
+    pub(crate) fn warning(&self) -> Option<HealthSyndrome> {
+        (self.has_warning == Some(true)).then_some(HealthSyndrome::HIGH_TEMP_ERR)
     }
 
     pub(crate) fn corruption(&self) -> Corruption {

@@ -121,7 +121,14 @@ impl Model {
         self.disturb(Nic::stop_health_counter);
     }
 
-    /// Fills the health buffer and stops the firmware and the queues until the next reset.
+    /// Fills the health buffer with a syndrome that asks for no reset. Nothing stops, and the
+    /// function's reset does not clear it.
+    pub fn raise_health_warning(&self, syndrome: HealthSyndrome) {
+        self.disturb(|nic| nic.raise_health_warning(syndrome));
+    }
+
+    /// Fills the health buffer, asks for a reset, and stops the firmware and the queues until the
+    /// function's next one.
     pub fn raise_health_syndrome(&self, syndrome: HealthSyndrome) {
         self.disturb(|nic| nic.raise_health_syndrome(syndrome));
     }

@@ -8,6 +8,7 @@ mod abort;
 mod application;
 mod card;
 mod commands;
+mod health;
 mod lies;
 mod life;
 mod load;

@@ -5,7 +5,7 @@ use cxpmd_prm::{
 };
 
 use super::watch::Subject;
-use crate::error::Failure;
+use crate::error::{Failure, HealthReport};
 use crate::firmware::{Eqe, PageRequest};
 
 /// Something that happened to a device.
@@ -22,6 +22,9 @@ pub enum Event {
     /// The card has stopped working.
     #[doc(alias = "IBV_EVENT_DEVICE_FATAL")]
     Failed(Failure),
+    /// The firmware has noted an error, such as too much heat, and asks for no reset: the card
+    /// goes on working. One that the health buffer holds already is a receiver's first event.
+    HealthWarning(HealthReport),
     /// A completion queue overran, or could not be written.
     #[doc(alias = "IBV_EVENT_CQ_ERR")]
     #[non_exhaustive]

@@ -23,7 +23,7 @@ pub(crate) use self::object::{Object, ObjectBuilder, SharedObject};
 use self::watch::Watches;
 pub(crate) use self::watch::{Subject, Watch};
 use crate::dma::DmaHeap;
-use crate::error::{Cause, Error, Failure, Result};
+use crate::error::{Cause, Error, Failure, HealthReport, Result};
 use crate::firmware::{BootOptions, Command, DeviceMemory, Started, register_data};
 use crate::sync::lock;
 use crate::trace::{CommandTrace, Tracer};
@@ -58,6 +58,8 @@ enum Request {
 struct Published {
     tracer: Tracer,
     failure: Mutex<Option<Failure>>,
+    /// The warning in the health buffer. It is locked before `subscribers`, so each is told once.
+    warning: Mutex<Option<HealthReport>>,
     subscribers: Mutex<Vec<SyncSender<Event>>>,
     watches: Watches,
     /// What to raise at the thread's next turn.
@@ -87,8 +89,9 @@ impl Control {
         let (report, started) = mpsc::sync_channel(1);
         let tracer = Tracer::new(&device.info().name);
         trace.inspect(|trace| tracer.add(trace));
-        let (failure, subscribers, watches, due_wakeups) = Default::default();
-        let published = Arc::new(Published { tracer, failure, subscribers, watches, due_wakeups });
+        let (failure, warning, subscribers, watches, due_wakeups) = Default::default();
+        let published =
+            Arc::new(Published { tracer, failure, warning, subscribers, watches, due_wakeups });
         let for_thread = Arc::clone(&published);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())
@@ -105,7 +108,7 @@ impl Control {
 
     /// Runs a command and waits for its reply. Commands of other threads run beside it.
     pub fn execute(&self, command: Command) -> Result<Vec<u8>> {
-        if let Some(failure) = self.failure().filter(Failure::is_fatal) {
+        if let Some(failure) = self.failure() {
             return Err(command.failed(Cause::Abandoned(failure)));
         }
         let (answer, reply) = mpsc::sync_channel(1);
@@ -151,6 +154,10 @@ impl Control {
 
     pub fn subscribe(&self) -> Receiver<Event> {
         let (subscriber, events) = mpsc::sync_channel(EVENT_BACKLOG);
+        let warning = lock(&self.0.published.warning);
+        if let Some(report) = warning.clone() {
+            let _ = subscriber.try_send(Event::HealthWarning(report));
+        }
         lock(&self.0.published.subscribers).push(subscriber);
         events
     }

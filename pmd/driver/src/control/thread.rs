@@ -12,7 +12,7 @@ use super::event::{self, Decoded};
 use super::idle::IdlePoll;
 use super::{Event, Published, Request, Sampled, Sequence};
 use crate::dma::DmaHeap;
-use crate::error::{Cause, Error, Failure, Result};
+use crate::error::{Cause, Error, Failure, HealthReport, Result};
 use crate::firmware::health::{self, Heartbeat};
 use crate::firmware::{
     BootOptions, Command, Firmware, PageRequest, PostedCommand, SlotClass, Started, Transfer,
@@ -36,16 +36,17 @@ pub(super) fn run(
     published: Arc<Published>,
 ) -> Result<()> {
     let mut firmware = Firmware::new(device, heap, published.tracer.clone());
-    match firmware.start(boot) {
-        Ok(started) => drop(report.send(started)),
+    let started = match firmware.start(boot) {
+        Ok(started) => started,
         Err(error) => {
             if let Err(later) = firmware.shut_down() {
                 tracing::debug!("after a failed start: {later}");
             }
             return Err(error);
         }
-    }
+    };
     let mut server = Server {
+        old_warning: health::inspect(&*firmware.device).ok().flatten(),
         firmware,
         published,
         waiting: VecDeque::new(),
@@ -59,6 +60,8 @@ pub(super) fn run(
         last_sample: Instant::now(),
         unreported: None,
     };
+    server.note_warning(server.old_warning.clone());
+    drop(report.send(started));
     server.serve(&inbox);
     let stopped = server.firmware.shut_down();
     server.unreported.map_or(stopped, Err)
@@ -82,6 +85,8 @@ struct Server {
     sampled: Vec<Weak<dyn Sampled>>,
     sequences: Vec<Weak<Sequence>>,
     heartbeat: Heartbeat,
+    /// What the health buffer held at the start.
+    old_warning: Option<HealthReport>,
     health_checked: Instant,
     idle_poll: IdlePoll,
     last_sample: Instant,
@@ -263,15 +268,38 @@ impl Server {
             return;
         }
         self.health_checked = Instant::now();
-        let device = &*self.firmware.device;
-        let stalled = self.heartbeat.has_stalled(device);
-        // The health buffer, if it has anything, says more than a stalled counter does.
-        let found = self.firmware.dead.clone().or_else(|| health::inspect(device));
-        let Some(failure) = found.or(stalled.then_some(Failure::Stalled)) else { return };
-        if stalled || failure.is_fatal() {
-            self.firmware.dead = Some(failure.clone());
+        if self.firmware.dead.is_none() {
+            self.firmware.dead = self.examine().err();
         }
-        self.announce(failure);
+        if let Some(failure) = self.firmware.dead.clone() {
+            self.announce(failure);
+        }
+    }
+
+    fn examine(&mut self) -> Result<(), Failure> {
+        let warning = health::inspect(&*self.firmware.device)?;
+        if self.heartbeat.has_stalled(&*self.firmware.device) {
+            // A new syndrome says more than a stalled counter does, and an old one would mislead.
+            let news = warning.filter(|report| Some(report) != self.old_warning.as_ref());
+            return Err(news.map_or(Failure::Stalled, Failure::Firmware));
+        }
+        self.note_warning(warning);
+        Ok(())
+    }
+
+    /// Reports what the health buffer holds, unless it held that at the last look too.
+    fn note_warning(&self, warning: Option<HealthReport>) {
+        let mut known = lock(&self.published.warning);
+        let earlier = std::mem::replace(&mut *known, warning.clone());
+        if let Some(report) = warning
+            && !earlier.is_some_and(|earlier| earlier.has_cause_of(&report))
+        {
+            self.publish(&Event::HealthWarning(report.clone()));
+            drop(known);
+            let name = &self.firmware.device.info().name;
+            let age = if self.old_warning.as_ref() == Some(&report) { "an old" } else { "a new" };
+            tracing::warn!("{name} has {age} health warning, which needs no reset: {report}");
+        }
     }
 
     fn announce(&self, failure: Failure) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cxpmd_prm::explain::{self, REOPEN};
+use cxpmd_prm::explain::{self, REOPEN, RESET_FIRMWARE};
 use cxpmd_prm::{HealthSyndrome, health_buffer};
 
 /// How a card has stopped working.
@@ -15,15 +15,16 @@ pub enum Failure {
     /// Its health counter stands still.
     #[error("{}; {REOPEN}", explain::STALLED)]
     Stalled,
-    /// Its firmware reports an error.
-    #[error("the firmware reports {0}; {REOPEN}")]
+    /// Its firmware reports an error, and either asks for a reset or has stopped since.
+    #[error("the firmware reports {0}; {cure}", cure = .0.cure())]
     Firmware(HealthReport),
     /// The application has stopped it with [`Nic::abort`](crate::Nic::abort).
     #[error("the device has been aborted")]
     Aborted,
 }
 
-/// The health buffer, in which the firmware describes its own error.
+/// The health buffer, in which the firmware describes its own error. All of a card's functions
+/// share it, and only a reset of the firmware clears it, so it may be older than the process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthReport(pub(crate) Box<[u8; health_buffer::BYTES]>);
 
@@ -38,9 +39,22 @@ impl HealthReport {
         health_buffer::EXT_SYND.get(&self.0[..]) as u16
     }
 
-    /// Whether the firmware asks for a reset. If not, it may still answer commands.
+    /// Whether the firmware asks to be reset. If not, the report is only a warning.
     pub fn needs_reset(&self) -> bool {
         health_buffer::RFR.is_set(&self.0[..])
+    }
+
+    /// Whether both have the same syndromes, whatever their times and assert values.
+    pub(crate) fn has_cause_of(&self, other: &Self) -> bool {
+        (self.syndrome(), self.extended_syndrome()) == (other.syndrome(), other.extended_syndrome())
+    }
+
+    fn cure(&self) -> String {
+        if self.needs_reset() {
+            format!("it asks for a reset; {RESET_FIRMWARE}")
+        } else {
+            format!("{}; {REOPEN}; if that fails, {RESET_FIRMWARE}", explain::STALLED)
+        }
     }
 }
 
@@ -54,12 +68,5 @@ impl fmt::Display for HealthReport {
             health_buffer::ASSERT_CALLRA.get(&self.0[..]),
         );
         explanation.fmt(f)
-    }
-}
-
-impl Failure {
-    /// Whether the firmware can no longer answer commands.
-    pub(crate) fn is_fatal(&self) -> bool {
-        !matches!(self, Self::Firmware(report) if !report.needs_reset())
     }
 }

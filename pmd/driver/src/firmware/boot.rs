@@ -69,6 +69,8 @@ impl Firmware {
         // Whoever had the function last may have died with it running.
         self.device.reset()?;
         wait_until_ready(&*self.device)?;
+        // The function's reset does not cure firmware that asks for one of its own.
+        health::inspect(&*self.device)?;
         self.device.set_bus_master(true)?;
         let timeout = options.command_timeout.unwrap_or_else(|| command_timeout(&*self.device));
         let (device, heap) = (Arc::clone(&self.device), Arc::clone(&self.heap));
@@ -206,7 +208,7 @@ pub(super) fn choose_general(
 fn wait_until_ready(device: &dyn Device) -> Result<()> {
     let start = Instant::now();
     while read_field(device, init_seg::INITIALIZING) != 0 {
-        if health::inspect(device) == Some(Failure::Removed) {
+        if health::inspect(device) == Err(Failure::Removed) {
             return Err(Failure::Removed.into());
         }
         if start.elapsed() > START_TIMEOUT {

@@ -11,20 +11,29 @@ use crate::error::{Failure, HealthReport};
 /// How often [`Heartbeat::has_stalled`] is to be called.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The failure that the health buffer shows now.
-pub(crate) fn inspect(device: &dyn Device) -> Option<Failure> {
+/// What the health buffer holds now, if anything.
+pub(crate) fn report(device: &dyn Device) -> Result<Option<HealthReport>, Failure> {
     if read_field(device, init_seg::HEALTH.field(health_buffer::SYND)) == 0 {
-        return None;
-    }
-    if device.read_register(init_seg::FW_REV_MAJOR.word()) == u32::MAX {
-        return Some(Failure::Removed);
+        return Ok(None);
     }
     let mut report = Box::new([0; health_buffer::BYTES]);
     let start = init_seg::HEALTH.bytes().byte();
     for (index, word) in report.chunks_mut(4).enumerate() {
         word.copy_from_slice(&device.read_register(start + index * 4).to_be_bytes());
     }
-    Some(Failure::Firmware(HealthReport(report)))
+    // Last, so that a card which goes midway is not taken for one that asks for a reset.
+    if device.read_register(init_seg::FW_REV_MAJOR.word()) == u32::MAX {
+        return Err(Failure::Removed);
+    }
+    Ok(Some(HealthReport(report)).filter(|report| report.syndrome() != 0))
+}
+
+/// The failure that the registers show now, or else any warning in the health buffer.
+pub(crate) fn inspect(device: &dyn Device) -> Result<Option<HealthReport>, Failure> {
+    match report(device)? {
+        Some(report) if report.needs_reset() => Err(Failure::Firmware(report)),
+        warning => Ok(warning),
+    }
 }
 
 /// Watches the health counter. It counts polls, not time, so a suspended process sees no stall.

@@ -108,7 +108,7 @@ impl Firmware {
 
     fn check_alive(&mut self) -> Result<(), Failure> {
         if self.dead.is_none() {
-            self.dead = health::inspect(&*self.device).filter(Failure::is_fatal);
+            self.dead = health::inspect(&*self.device).err();
         }
         self.dead.clone().map_or(Ok(()), Err)
     }

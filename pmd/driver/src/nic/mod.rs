@@ -22,9 +22,9 @@ pub use self::rdma::Rdma;
 use crate::control::{Control, Event};
 use crate::counters::{self, Statistic};
 use crate::dma::DmaHeap;
-use crate::error::Result;
+use crate::error::{HealthReport, Result};
 use crate::eth::{Capture, CaptureOptions, OpenPort, PortConfig, PortSlot, Queues};
-use crate::firmware::{BootOptions, FirmwareVersion, Limits};
+use crate::firmware::{BootOptions, FirmwareVersion, Limits, health};
 use crate::port::{
     FlowControl, Link, MacAddress, PortQuery, Trust, Vport, eswitch, link, qos, vport_context,
 };
@@ -122,6 +122,12 @@ impl Nic {
     /// An error if the card has failed. It asks nothing of the card, so it is cheap.
     pub fn health(&self) -> Result<()> {
         self.function().health()
+    }
+
+    /// What the firmware's health buffer holds now, if anything. Unless the report
+    /// [needs a reset](HealthReport::needs_reset) it is only a warning, and may be an old one.
+    pub fn health_report(&self) -> Result<Option<HealthReport>> {
+        Ok(health::report(&*self.function().device)?)
     }
 
     /// Events from now on. A receiver that leaves 1,024 unread misses later ones.

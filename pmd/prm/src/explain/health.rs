@@ -5,6 +5,9 @@ use crate::HealthSyndrome;
 
 /// The message for a health counter that has stopped advancing.
 pub const STALLED: &str = "the firmware's health counter has stopped";
+/// The cure for firmware that a function's reset does not bring back.
+pub const RESET_FIRMWARE: &str = "reset the whole card with `mlxfwreset -d ADDRESS reset`, which \
+    interrupts its other functions too, or reboot the host";
 
 /// A health syndrome in words, with its likely cause.
 pub fn health(syndrome: HealthSyndrome) -> Explanation {

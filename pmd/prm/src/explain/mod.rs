@@ -13,7 +13,7 @@ use std::fmt;
 
 pub use self::command::{FailedCommand, Outcome, command_name, delivery_words, status_words};
 pub use self::completion::{FailedCompletion, Side, syndrome_words};
-pub use self::health::{STALLED, health};
+pub use self::health::{RESET_FIRMWARE, STALLED, health};
 pub use self::wqe::{Transport, Wqe};
 
 /// The advice for a failure that only a reset can fix.
