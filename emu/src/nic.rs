@@ -58,7 +58,10 @@ impl Nic {
             commands,
             card: Card::new(Hca::new(
                 profile,
-                Port { corruption: options.corruption(), ..Port::new(profile, mac) },
+                Port {
+                    corruption: options.corruption(),
+                    ..Port::new(profile, mac, options.link())
+                },
                 timing,
             )),
             bar: Bar::default(),
@@ -152,12 +155,13 @@ impl Nic {
     pub(crate) fn outlook(&self) -> Activity {
         let Card { hca, roce, .. } = &self.card;
         let frame = self.cable.next_due().filter(|_| self.receiver.input == Input::Open);
-        let frame = frame.map(|due| due.saturating_sub(hca.now));
+        let port = frame.into_iter().chain(hca.port.link.next_due());
+        let port = port.map(|due| due.saturating_sub(hca.now));
         let timer = roce.next_timer().filter(|_| hca.is_alive());
         Activity {
             worked: false,
             is_stalled: !self.is_idle() || self.receiver.input == Input::Blocked,
-            due_in: frame.into_iter().chain(timer).min().unwrap_or(Duration::MAX),
+            due_in: port.chain(timer).min().unwrap_or(Duration::MAX),
         }
     }
 
@@ -181,7 +185,7 @@ impl Nic {
     /// Serves commands and events, but no work queue. With `skip_delays`, irregular timing delays
     /// no command.
     fn serve_firmware(&mut self, host: &mut dyn Host, now: Duration, skip_delays: bool) -> bool {
-        self.card.hca.now = now;
+        self.card.hca.advance(now);
         self.bar.advance(&self.card.hca, now);
         if skip_delays {
             self.bar.advance_firmware_time();
@@ -232,7 +236,7 @@ impl Nic {
 
     /// Plugs the cable in or pulls it out.
     pub fn set_link(&mut self, up: bool) {
-        self.card.hca.change_port(|port| port.plugged = up);
+        self.card.hca.change_port(|port| port.link.plugged = up);
     }
 
     /// Gives the next `count` frames that arrive a bad check sequence.

@@ -23,6 +23,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: block_client DEVICE ENDPOINT LENGTH".into());
     };
     let (rdma, length) = (cxpmd::open(device)?.rdma()?, length.parse::<usize>()?);
+    rdma.nic().wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let mut free = rdma.register(vec![0; DEPTH * BLOCK])?.buffers(BLOCK)?;
     let mut windows = AsyncQueue::new(rdma.create_window_pool(DEPTH)?);
     let mut inbox = AsyncQueue::new(rdma.create_receive_queue(&Default::default())?);

@@ -27,6 +27,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: block_server DEVICE FILE".into());
     };
     let rdma = cxpmd::open(device)?.rdma()?;
+    rdma.nic().wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let file = rdma.register_file(&File::open(file)?, Access::NONE)?;
     let mut inbox = AsyncQueue::new(rdma.create_receive_queue(&Default::default())?);
     rdma.create_buffers(inbox.room(), 128)?.into_iter().try_for_each(|it| inbox.post(it))?;

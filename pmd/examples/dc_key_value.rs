@@ -35,6 +35,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut servers = Vec::new();
     for name in &names[1..] {
         let rdma = cxpmd::open(name)?.rdma()?;
+        rdma.nic().wait_for_link(cxpmd::Link::TRAINING_TIME)?;
         let table = rdma.create_region(BUCKETS * BUCKET_LEN, Access::READ)?;
         let messages = rdma.create_receive_queue(&ReceiveConfig::default())?;
         servers.push((rdma.create_dct(&DctConfig::default(), &messages)?, table));
@@ -53,6 +54,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // The client needs only each server's `Endpoint` (its DCT) and `Remote` (its table's address
     // and rkey). Both convert to and from a line of text, for when the server is on another host.
     let rdma = cxpmd::open(&names[0])?.rdma()?;
+    rdma.nic().wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let mut initiators = rdma.create_dci_pool(2, &DciConfig::default())?;
     let mut peers = Vec::new();
     for (target, table) in &servers {

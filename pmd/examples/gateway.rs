@@ -45,6 +45,7 @@ fn reply(message: &mut Buffer, mac: [u8; 6], own: [u8; 4]) -> Option<[u8; 42]> {
 fn main() -> Result<(), Box<dyn Error>> {
     let usage = "usage: gateway DEVICE SERVER-ENDPOINT (the device needs an IPv4 address)";
     let device = cxpmd::open(&args().nth(1).ok_or(usage)?)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let (rdma, pool) = (device.rdma()?, device.create_pool(&Default::default())?);
     let IpAddr::V4(own) = rdma.addresses()[0].ip() else { return Err(usage.into()) };
     let server = rdma.address_handle(&args().nth(2).ok_or(usage)?.parse()?, &Path::default())?;

@@ -57,6 +57,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let address: IpCidr = address.parse().map_err(|_| "expected ADDRESS/PREFIX")?;
     let device = cxpmd::open(name)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let pool = device.create_pool(&PoolConfig::default())?;
     let mut config = PortConfig::default();
     config.all_multicast = true;

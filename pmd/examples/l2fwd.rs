@@ -16,6 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let next_hop: MacAddress =
         arguments.next().as_deref().unwrap_or("02:00:00:00:00:02").parse()?;
     let device = cxpmd::open(&name)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     // With CXPMD_METRICS or CXPMD_CONTROL set, Prometheus or `cx-tool attach` can connect.
     let _monitor = Monitor::start(&MonitorOptions::from_env(), [&device])?;
 

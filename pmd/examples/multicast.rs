@@ -61,6 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let vlans: Vec<_> = std::env::args().skip(2).map(parse).collect::<Option<_>>().ok_or(usage)?;
     let device = cxpmd::open(&std::env::args().nth(1).ok_or(usage)?)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let pool = device.create_pool(&PoolConfig::default())?;
     let mut config = PortConfig::default();
     config.all_multicast = true;

@@ -57,6 +57,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [name, public] = &arguments[..] else { return Err("usage: nat DEVICE ADDRESS".into()) };
     let public = public.parse::<Ipv4Addr>()?.octets();
     let device = cxpmd::open(name)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let mut config = PortConfig::default();
     config.tx_queues = 2;
     let mut ethernet = device.open_port(&config, &device.create_pool(&PoolConfig::default())?)?;

@@ -58,6 +58,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let cores: [usize; 2] = [first_core.parse()?, second_core.parse()?];
     let device = cxpmd::open(name)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let pool = device.create_pool(&PoolConfig::default())?;
     let mut config = PortConfig::default();
     config.promiscuous = true;

@@ -54,6 +54,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let names: Vec<_> = env::args().skip(1).collect();
     let [server, client] = &names[..] else { return Err("usage: rc_echo DEVICE DEVICE".into()) };
     let (server, client) = (cxpmd::open(server)?.rdma()?, cxpmd::open(client)?.rdma()?);
+    server.nic().wait_for_link(cxpmd::Link::TRAINING_TIME)?;
+    client.nic().wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let ((mut served, requests), (mut clients, mut replies)) = (queues(&server)?, queues(&client)?);
 
     // Between hosts, the two ends would exchange their endpoints over a socket.

@@ -61,6 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let backends = env::args().skip(2).map(|text| text.parse()).collect::<Result<Vec<_>, _>>()?;
     let name = env::args().nth(1).filter(|_| !backends.is_empty());
     let device = cxpmd::open(&name.ok_or("usage: udp_balancer DEVICE BACKEND...")?)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let pool = device.create_pool(&PoolConfig::default())?;
     let mut config = PortConfig::default();
     config.mtu += TUNNEL;

@@ -8,6 +8,7 @@
 //!
 //! // For a card: cxpmd::open("0000:3b:00.0")
 //! let device = cxpmd::open("emu,gen=64,count=1000")?;
+//! device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
 //! let pool = device.create_pool(&PoolConfig::default())?;
 //! let mut ethernet = device.open_port(&PortConfig::default(), &pool)?;
 //! let (rx, tx) = (&mut ethernet.rx[0], &mut ethernet.tx[0]);
@@ -76,6 +77,7 @@ pub use tx_buffer::{TxBuffer, TxBufferError, Unsent};
 #[cfg(all(doctest, feature = "emu", feature = "monitor"))]
 #[doc = include_str!("../../docs/files.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/link.md")]
 #[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/rdma.md")]
 #[doc = include_str!("../../docs/rdma-memory.md")]

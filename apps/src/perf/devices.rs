@@ -63,23 +63,11 @@ impl DeviceChoice {
     }
 
     /// Opens the device of an end whose peer is another process.
-    pub fn open(&self, policy: &WaitPolicy) -> Result<Device, Failure> {
+    pub fn open(&self) -> Result<Device, Failure> {
         if self.spec.model_options().is_some() && !EXTERNAL_WIRES.iter().any(|key| self.has(key)) {
             tracing::warn!("the model has no cable to its peer; give both ends the same link=PATH");
         }
-        let device = Device::open(&self.spec)?;
-        let is_over = expires(LINK_TIMEOUT.max(policy.timeout));
-        if !device.link()?.up {
-            tracing::info!("waiting for the link of {} to come up", device.name());
-        }
-        while !device.link()?.up {
-            policy.check_interrupt()?;
-            if is_over() {
-                return Err(Failure::Run(format!("the link of {} stays down", device.name())));
-            }
-            thread::sleep(Duration::from_millis(100));
-        }
-        Ok(device)
+        Ok(Device::open(&self.spec)?)
     }
 
     /// Opens one device for both ends, or else a model for each with a cable between.
@@ -124,6 +112,21 @@ impl DeviceChoice {
     fn has(&self, key: &str) -> bool {
         self.text.split(',').any(|part| key_of(part) == key)
     }
+}
+
+pub fn wait_for_link(device: &Device, policy: &WaitPolicy) -> Result<(), Failure> {
+    let is_over = expires(LINK_TIMEOUT.max(policy.timeout));
+    if !device.link()?.up {
+        tracing::info!("waiting for the link of {} to come up", device.name());
+    }
+    while !device.link()?.up {
+        policy.check_interrupt()?;
+        if is_over() {
+            return Err(Failure::Run(format!("the link of {} stays down", device.name())));
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
 }
 
 fn key_of(option: &str) -> &str {

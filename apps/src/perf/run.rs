@@ -57,9 +57,10 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
 
     choice.spec.defer_outputs(&report.outputs);
     let devices = match roles {
-        [_] => vec![choice.open(&policy)?],
+        [_] => vec![choice.open()?],
         _ => choice.open_local(arguments.loopback)?,
     };
+    devices.iter().try_for_each(|device| super::devices::wait_for_link(device, &policy))?;
     report.device = devices[0].name().into();
     let ends = Ends { arguments, policy: &policy };
     let result = report.outputs.wait_for_readers().map_err(Failure::from).and_then(|()| {

@@ -10,6 +10,7 @@ mod counters;
 mod forwarding;
 mod fwd_config;
 mod layers;
+mod links;
 mod memory;
 pub mod modes;
 mod options;

@@ -82,6 +82,9 @@ impl Session {
             sleeps: Arc::default(),
             notices: BTreeSet::new(),
         };
+        if session.settings.start_ports {
+            session.wait_for_links(session.ports.numbers())?;
+        }
         // A port answers ARP for its addresses only while RoCE is on.
         for port in session.ports.numbers() {
             if !session.devices[port].network().addresses.is_empty()

@@ -39,6 +39,8 @@ pub struct Settings {
     pub no_pci: bool,
     /// Whether the ports start with the program.
     pub start_ports: bool,
+    /// Whether starting ports waits for their links.
+    pub check_links: bool,
     /// Whether `port stop` destroys a port's flow rules.
     pub flush_flows: bool,
     /// The ports that may forward, in the order in which they are joined. The default is all.
@@ -162,6 +164,7 @@ impl Default for Settings {
             blocked: Vec::new(),
             no_pci: false,
             start_ports: true,
+            check_links: true,
             flush_flows: true,
             port_list: None,
             forwarding_ports: None,

@@ -2,6 +2,8 @@
 //!
 //! ASSUMED: a unicast frame to one of the function's own addresses turns back, and stays off the
 //! wire, only while a TIR takes such frames. Transport domains make no difference.
+//!
+//! ASSUMED: nothing turns back while the link is down, be it Ethernet or RoCE.
 
 use std::collections::VecDeque;
 
@@ -36,7 +38,7 @@ impl Loopback {
 
     #[cold]
     fn offer(&mut self, hca: &mut Hca, frame: &[u8]) -> bool {
-        if self.wanted & kind_of(frame) == 0 || !hca.vport.loops(frame) {
+        if self.wanted & kind_of(frame) == 0 || !hca.port.is_up() || !hca.vport.loops(frame) {
             return false;
         }
         self.frames.push_back(frame.to_vec());

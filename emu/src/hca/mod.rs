@@ -131,9 +131,19 @@ impl Hca {
     pub fn change_port(&mut self, edit: impl FnOnce(&mut Port)) {
         let was_up = self.port.is_up();
         edit(&mut self.port);
+        self.port.link.update(self.now);
         if self.port.is_up() != was_up {
             let change = if was_up { PortChange::DOWN } else { PortChange::ACTIVE };
             self.events.push_back(Event::Port(change));
+        }
+    }
+
+    /// Moves the clock on, which may end the link's training.
+    #[inline]
+    pub fn advance(&mut self, now: Duration) {
+        self.now = now;
+        if self.port.link.next_due().is_some_and(|due| due <= now) {
+            self.change_port(|_| {});
         }
     }
 

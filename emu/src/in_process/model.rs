@@ -213,6 +213,9 @@ impl Model {
     /// Changes the card, and has it report the change at once.
     fn disturb(&self, change: impl FnOnce(&mut Nic)) {
         let mut machine = self.shared.lock();
+        // The change is dated by the card's clock, which stands still while it is idle.
+        let now = machine.now();
+        machine.nic.card_mut().hca.advance(now);
         change(&mut machine.nic);
         machine.step_firmware();
         drop(machine);

@@ -2,12 +2,14 @@
 
 pub mod cable;
 pub mod headers;
+pub mod link;
 pub mod priority;
 pub mod traffic;
 pub mod vport;
 
 use std::time::Duration;
 
+use self::link::Link;
 use self::priority::{MacControl, PRIORITIES, Priorities};
 use self::traffic::{Mac, Tally, Traffic};
 use crate::profile::Profile;
@@ -26,10 +28,7 @@ const SIZE_LIMITS: [usize; 10] = [64, 127, 255, 511, 1023, 1518, 2047, 4095, 819
 
 pub(crate) struct Port {
     pub mac: Mac,
-    /// Whether a cable is in.
-    pub plugged: bool,
-    /// The administrative state. ASSUMED: up after a reset, as with a card's default settings.
-    pub enabled: bool,
+    pub link: Link,
     pub mtu: usize,
     pub priorities: Priorities,
     pub counters: PortCounters,
@@ -86,22 +85,21 @@ impl PortCounters {
 }
 
 impl Port {
-    pub fn new(profile: &Profile, mac: Mac) -> Self {
+    pub fn new(profile: &Profile, mac: Mac, link: Link) -> Self {
         let mtu = if profile.pci.is_vf { MTU_UNDER_A_VF } else { DEFAULT_MTU };
         let (priorities, counters, corruption) = Default::default();
-        Self { mac, plugged: true, enabled: true, mtu, priorities, counters, corruption }
+        Self { mac, link, mtu, priorities, counters, corruption }
     }
 
     /// The port belongs to the card, so resetting a function leaves its counters running.
-    /// ASSUMED: that it keeps its flow control and trust too.
+    /// ASSUMED: that it keeps its link, flow control and trust too.
     pub fn after_reset(&mut self, profile: &Profile) -> Self {
         let (priorities, counters) = (self.priorities.clone(), std::mem::take(&mut self.counters));
         Self {
-            plugged: self.plugged,
             corruption: self.corruption,
             priorities,
             counters,
-            ..Self::new(profile, self.mac)
+            ..Self::new(profile, self.mac, self.link.clone())
         }
     }
 
@@ -126,6 +124,6 @@ impl Port {
 
     #[inline]
     pub fn is_up(&self) -> bool {
-        self.plugged && self.enabled
+        self.link.is_up()
     }
 }

@@ -89,7 +89,7 @@ impl<'a> Egress<'a> {
     fn transmit(&mut self, env: &mut Env, path: &Path, frame: &[u8]) {
         let hca = &mut *env.hca;
         (self.allowance, self.has_sent) = (self.allowance.saturating_sub(1), true);
-        if is_local(env.shared, path) {
+        if is_local(env.shared, path) && hca.port.is_up() {
             hca.stats.rdma_frames_looped += 1;
             hca.vport.counters.looped.count(frame);
             env.shared.looped.push_back(frame.to_vec());

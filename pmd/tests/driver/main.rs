@@ -16,6 +16,7 @@ mod forged;
 mod formats;
 mod growth;
 mod lifetimes;
+mod link;
 #[cfg(feature = "monitor")]
 mod metrics;
 mod mixes;

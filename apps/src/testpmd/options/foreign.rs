@@ -72,7 +72,6 @@ pub static OPTIONS: &[Opt] = &[
     ignored(Application, "disable-hw-vlan-extend", FLAG),
     ignored(Application, "disable-hw-vlan-filter", FLAG),
     ignored(Application, "disable-hw-vlan-strip", FLAG),
-    ignored(Application, "disable-link-check", FLAG),
     ignored(Application, "display-xstats", VALUE),
     ignored(Application, "enable-drop-en", FLAG),
     ignored(Application, "geneve-parsed-port", VALUE),

@@ -119,10 +119,10 @@ fn paos(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.finish()?;
     require(!changes || wanted.name().is_some(), "a port is set either up or down")?;
     if changes {
-        hca.change_port(|port| port.enabled = wanted == PortStatus::UP);
+        hca.change_port(|port| port.link.enabled = wanted == PortStatus::UP);
     }
     let status = |up| if up { PortStatus::UP } else { PortStatus::DOWN };
-    paos_reg::ADMIN_STATUS.set(access.data(), status(hca.port.enabled));
+    paos_reg::ADMIN_STATUS.set(access.data(), status(hca.port.link.enabled));
     paos_reg::OPER_STATUS.set(access.data(), status(hca.port.is_up()));
     Ok(())
 }

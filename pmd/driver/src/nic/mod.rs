@@ -12,6 +12,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use cxpmd_mem::{Placement, Pool, PoolConfig};
 use cxpmd_vfio::Device;
@@ -22,7 +23,7 @@ pub use self::rdma::Rdma;
 use crate::control::{Control, Event};
 use crate::counters::{self, Statistic};
 use crate::dma::DmaHeap;
-use crate::error::{HealthReport, Result};
+use crate::error::{Error, HealthReport, Result};
 use crate::eth::{Capture, CaptureOptions, OpenPort, PortConfig, PortSlot, Queues};
 use crate::firmware::{BootOptions, FirmwareVersion, Limits, health};
 use crate::port::{
@@ -54,7 +55,8 @@ pub(crate) struct Shared {
 }
 
 impl Nic {
-    /// Resets the function, starts its firmware and brings its link up.
+    /// Resets the function, starts its firmware and asks for its link. That takes some seconds to
+    /// come up: see [`Nic::wait_for_link`].
     pub fn start(device: Box<dyn Device>, options: &NicOptions) -> Result<Self> {
         options.mac.into_iter().try_for_each(vport_context::check_mac)?;
         options.network.check()?;
@@ -117,6 +119,22 @@ impl Nic {
     #[doc(alias("rte_eth_link_get_nowait", "ibv_query_port"))]
     pub fn link(&self) -> Result<Link> {
         link::query(self.function())
+    }
+
+    /// Waits until its link is up, as a program must before it sends: what is sent earlier is lost.
+    /// [`Link::TRAINING_TIME`] is the usual `limit`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TimedOut`] if it is still down after `limit`.
+    #[doc(alias = "rte_eth_link_get")]
+    pub fn wait_for_link(&self, limit: Duration) -> Result<Link> {
+        let link = link::wait(self.function(), limit)?;
+        if link.up {
+            Ok(link)
+        } else {
+            Err(Error::TimedOut { what: "bringing the link up", limit })
+        }
     }
 
     /// An error if the card has failed. It asks nothing of the card, so it is cheap.
@@ -234,7 +252,7 @@ impl Nic {
     }
 }
 
-/// The settings of the physical port. A VF gets [`Error::Unsupported`](crate::Error::Unsupported)
+/// The settings of the physical port. A VF gets [`Error::Unsupported`]
 /// from each.
 impl Nic {
     /// The port's flow control.

@@ -52,7 +52,8 @@ impl Rdma {
         self.domain.remove_address(ip)
     }
 
-    /// Finds the MAC address of a host on the link, by ARP or neighbour discovery.
+    /// Finds the MAC address of a host on the link, by ARP or neighbour discovery. It first waits
+    /// for a link that is still training.
     #[doc(alias = "ibv_resolve_eth_l2_from_gid")]
     pub fn resolve(&self, ip: IpAddr) -> Result<MacAddress> {
         self.domain.resolve(ip.to_canonical())

@@ -1,5 +1,8 @@
 //! The physical port: its state, speed and MTU.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use cxpmd_prm::{
     Opcode, PortStatus, RegisterAccess, RegisterId, VportState, paos_reg, pmtu_reg, ptys_reg,
     query_vport_state_in, query_vport_state_out,
@@ -11,6 +14,7 @@ use crate::resources::Function;
 
 /// The card's MTUs count the frame check sequence.
 pub(crate) const FCS_LEN: usize = 4;
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const PROTOCOL_ETHERNET: u8 = 1 << 2;
 
 /// Speeds in Mbit/s, each with the bits of `ext_eth_proto_oper` and of `eth_proto_oper` that
@@ -40,6 +44,24 @@ pub struct Link {
     pub up: bool,
     /// The speed in Mbit/s, while it is up in a mode that cxpmd knows.
     pub speed_mbps: Option<u32>,
+}
+
+impl Link {
+    /// How long a link may take to come up. It is what DPDK allows.
+    pub const TRAINING_TIME: Duration = Duration::from_secs(9);
+}
+
+/// Waits until the link is up or `limit` has passed, and returns its state then.
+pub(crate) fn wait(function: &Function, limit: Duration) -> Result<Link> {
+    let (start, mut link) = (Instant::now(), query(function)?);
+    if !link.up && !limit.is_zero() {
+        tracing::info!("waiting for the link of {} to come up", function.name());
+    }
+    while !link.up && start.elapsed() < limit {
+        thread::sleep(CHECK_INTERVAL.min(limit.saturating_sub(start.elapsed())));
+        link = query(function)?;
+    }
+    Ok(link)
 }
 
 pub(crate) fn query(function: &Function) -> Result<Link> {

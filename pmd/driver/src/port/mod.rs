@@ -13,6 +13,7 @@ pub(crate) mod vport_context;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 pub(crate) use self::address::MacHold;
 use self::address::OwnAddress;
@@ -27,7 +28,7 @@ use crate::error::Result;
 use crate::resources::Function;
 use crate::sync::lock;
 
-/// A started function with its link up. Each handle and queue that needs the function holds this,
+/// A started function whose link has been asked for. Each handle and queue that needs the function holds this,
 /// and the function stops when the last is gone.
 pub(crate) struct Vport {
     pub function: Function,
@@ -38,15 +39,24 @@ pub(crate) struct Vport {
     /// The longest RoCE frame, or 0 while RoCE is off. The MTU is never set below it.
     roce_frame_len: AtomicUsize,
     steering: Mutex<Steering>,
+    /// When the link was last asked to come up.
+    link_asked_at: Mutex<Instant>,
 }
 
 impl Vport {
-    /// Brings the link up. Without `mac`, the vport has the function's permanent address.
+    /// Asks for the link. Without `mac`, the vport has the function's permanent address.
     pub fn new(function: Function, mac: Option<MacAddress>) -> Result<Self> {
         let address = OwnAddress::new(vport_context::choose_mac(&function, mac)?);
         link::bring_up(&function)?;
         let (transport_domain, roce_frame_len, steering) = Default::default();
-        Ok(Self { function, transport_domain, address, roce_frame_len, steering })
+        let link_asked_at = Mutex::new(Instant::now());
+        Ok(Self { function, transport_domain, address, roce_frame_len, steering, link_asked_at })
+    }
+
+    /// Waits for a link that may still be training, but not for one that has had its time.
+    pub fn wait_for_training(&self) -> Result<()> {
+        let left = Link::TRAINING_TIME.saturating_sub(lock(&self.link_asked_at).elapsed());
+        if left.is_zero() { Ok(()) } else { link::wait(&self.function, left).map(drop) }
     }
 
     pub fn steering(&self) -> MutexGuard<'_, Steering> {

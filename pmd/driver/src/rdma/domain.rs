@@ -188,7 +188,9 @@ impl Domain {
         let off = || {
             Error::Config(format!("neighbour discovery is off, so give the MAC address of {ip}"))
         };
-        resolver.ok_or_else(off)?.resolve(ip, from)
+        let resolver = resolver.ok_or_else(off)?;
+        self.vport.wait_for_training()?;
+        resolver.resolve(ip, from)
     }
 
     fn ips(&self) -> Vec<IpAddr> {

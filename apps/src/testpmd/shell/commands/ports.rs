@@ -94,7 +94,10 @@ fn change_state(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
         ports.iter().try_for_each(|&port| shell.session.require_unused(port))?;
         writeln!(shell.out, "{heading} ports...");
     }
-    Failure::first_of(ports.into_iter().map(|port| act(shell, port)))?;
+    Failure::first_of(ports.iter().map(|&port| act(shell, port)))?;
+    if verb == "start" {
+        shell.session.wait_for_links(ports)?;
+    }
     writeln!(shell.out, "Done");
     Ok(())
 }

@@ -1,0 +1,42 @@
+//! Waiting for the ports' links.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cxpmd::Link;
+
+use super::Session;
+use super::ports::on_port;
+use crate::{Failure, Interrupt};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+impl Session {
+    /// Waits for links that are down, as testpmd does after it starts ports. One that stays down
+    /// is no failure, since it may come up later.
+    pub(super) fn wait_for_links(&self, ports: Vec<usize>) -> Result<(), Failure> {
+        let limit = Link::TRAINING_TIME;
+        let (start, mut down) = (Instant::now(), self.links_down(ports)?);
+        if down.is_empty() || !self.settings.check_links {
+            return Ok(());
+        }
+        tracing::info!("waiting up to {limit:?} for the links; --disable-link-check skips this");
+        while !down.is_empty() && start.elapsed() < limit {
+            Interrupt::check()?;
+            thread::sleep(CHECK_INTERVAL);
+            down = self.links_down(down)?;
+        }
+        for port in down {
+            tracing::warn!("port {port}: the link is still down, so what it sends is lost");
+        }
+        Ok(())
+    }
+
+    fn links_down(&self, ports: Vec<usize>) -> Result<Vec<usize>, Failure> {
+        let is_down = |port: usize| {
+            let link = self.devices()[port].link().map_err(on_port(port));
+            link.map(|link| (!link.up).then_some(port)).transpose()
+        };
+        ports.into_iter().filter_map(is_down).collect()
+    }
+}
