@@ -5,6 +5,10 @@ use std::ops::RangeInclusive;
 
 use crate::{Error, PageSize, Region, base_page_size, whole_pages};
 
+/// Hosts put 32-bit BARs below this. A PCIe switch without ACS sends DMA to such an address to the
+/// BAR, and not to the IOMMU.
+const ABOVE_32_BIT_BARS: u64 = 1 << 32;
+
 /// The free ranges of an IOVA space.
 #[derive(Clone, Debug, Default)]
 pub struct IovaSpace {
@@ -19,8 +23,25 @@ impl IovaSpace {
         Self { free: ranges.map(RangeInclusive::into_inner).collect() }
     }
 
+    /// Takes whatever is free of `range` out of the space.
+    pub fn reserve(&mut self, range: RangeInclusive<u64>) {
+        let (start, end) = range.into_inner();
+        while let Some((&first, &last)) = self.free.range(..=end).next_back()
+            && last >= start
+        {
+            self.free.remove(&first);
+            if first < start {
+                self.free.insert(first, start - 1);
+            }
+            if end < last {
+                self.free.insert(end + 1, last);
+            }
+        }
+    }
+
     /// Allocates IOVAs for the pages of `region`, and returns that of its first byte. It has the
     /// same offset as the byte within a hugepage, so that the IOMMU and the card can use those.
+    /// They are below 4 GiB only if there is no room above.
     pub fn allocate_for(&mut self, region: &Region) -> Result<u64, Error> {
         let huge = [PageSize::Huge1G, PageSize::Huge2M].map(PageSize::bytes);
         let align = if region.is_applications() {
@@ -30,7 +51,10 @@ impl IovaSpace {
             region.page_size().bytes().max(PageSize::Huge2M.bytes())
         } as u64;
         let pages = region.pages();
-        let first_page = self.allocate_at(pages.end - pages.start, align, pages.start % align)?;
+        let (len, offset) = (pages.end - pages.start, pages.start % align);
+        let first_page = self
+            .allocate_from(ABOVE_32_BIT_BARS, len, align, offset)
+            .or_else(|_| self.allocate_from(1, len, align, offset))?;
         Ok(first_page + (region.as_ptr().addr() as u64 - pages.start))
     }
 
@@ -43,26 +67,27 @@ impl IovaSpace {
     /// Allocates the lowest free range of `len` addresses that starts at a multiple of `align`.
     /// Address 0 is never used, so that a zeroed WQE causes an IOMMU fault.
     pub fn allocate(&mut self, len: u64, align: u64) -> Result<u64, Error> {
-        self.allocate_at(len, align, 0)
+        self.allocate_from(1, len, align, 0)
     }
 
-    /// The same, for a range that starts `offset` after a multiple of `align`.
-    fn allocate_at(&mut self, len: u64, align: u64, offset: u64) -> Result<u64, Error> {
+    /// The same, for a range at `lowest` or above that starts `offset` after a multiple of `align`.
+    fn allocate_from(
+        &mut self,
+        lowest: u64,
+        len: u64,
+        align: u64,
+        offset: u64,
+    ) -> Result<u64, Error> {
         let fit = self.free.iter().find_map(|(&first, &last)| {
-            let aligned = first.max(1).saturating_sub(offset).checked_next_multiple_of(align)?;
+            let aligned =
+                first.max(lowest).saturating_sub(offset).checked_next_multiple_of(align)?;
             let start = aligned.checked_add(offset)?;
             let end = start.checked_add(len.checked_sub(1)?)?;
-            (end <= last).then_some((first, start, end, last))
+            (end <= last).then_some(start..=end)
         });
-        let (first, start, end, last) = fit.ok_or(Error::IovaExhausted { len })?;
-        self.free.remove(&first);
-        if first < start {
-            self.free.insert(first, start - 1);
-        }
-        if end < last {
-            self.free.insert(end + 1, last);
-        }
-        Ok(start)
+        let taken = fit.ok_or(Error::IovaExhausted { len })?;
+        self.reserve(taken.clone());
+        Ok(*taken.start())
     }
 
     /// Makes `len` addresses from `start` free.
@@ -114,12 +139,34 @@ mod tests {
             assert_eq!(iova as usize % align, start.addr().get() % align);
             taken.push((iova, len));
         }
-        assert_eq!([taken[0].0, taken[1].0], [page + 1, 3 * page - 1].map(|at| at as u64));
+        assert_eq!([taken[0].0, taken[1].0], [1, 2 * page - 1].map(|at| (4 << 30) + at as u64));
         taken.into_iter().for_each(|(iova, len)| space.release_for(iova, len));
         assert_eq!(space.free, IovaSpace::new(RANGES).free);
     }
 
+    #[test]
+    fn dma_memory_goes_below_4_gib_only_once_there_is_no_room_above() {
+        let region = Region::sparse(2 << 20).unwrap();
+        let mut space = IovaSpace::new([0..=(4 << 30) + (4 << 20) - 1]);
+        let iovas = [(); 3].map(|()| space.allocate_for(&region).unwrap());
+        assert_eq!(iovas, [4 << 30, (4 << 30) + (2 << 20), 2 << 20]);
+    }
+
     proptest! {
+        #[test]
+        fn reserving_takes_out_just_the_addresses_named(
+            reserved in prop::collection::vec((0..70u64, 0..20u64), 0..6),
+        ) {
+            let mut space = IovaSpace::new([1..=20, 30..=60]);
+            let mut expected: Vec<u64> = (1..=20).chain(30..=60).collect();
+            for (start, more) in reserved {
+                space.reserve(start..=start + more);
+                expected.retain(|address| !(start..=start + more).contains(address));
+            }
+            let left: Vec<u64> = std::iter::from_fn(|| space.allocate(1, 1).ok()).collect();
+            prop_assert_eq!(left, expected);
+        }
+
         #[test]
         fn allocations_are_disjoint_and_releasing_them_restores_the_space(
             requests in prop::collection::vec((1..1u64 << 32, 12..31u32), 1..40),

@@ -45,6 +45,7 @@ fn a_device_answers_a_command_at_either_pace_and_reports_a_map_left_behind() {
         eventually("the card to start", || {
             starting.from_word(device.read_register(starting.word())) == 0
         });
+        device.write_register(init_seg::CMDQ_ADDR_H.word(), (iova >> 32) as u32);
         device.write_register(init_seg::CMDQ_ADDR_L.word(), iova as u32);
 
         let mut posted = [0; entry::BYTES];

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Host, VFIO_DRIVER, attribute, entries, hex_attribute, link_name};
 use crate::{Error, Fault, PciAddress, products};
 
-const PCI_DEVICES: &str = "/sys/bus/pci/devices";
+pub(super) const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 const MELLANOX: u16 = 0x15b3;
 
 /// A snapshot of what sysfs says about a ConnectX function.

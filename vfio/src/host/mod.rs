@@ -4,6 +4,7 @@ mod bind;
 mod function;
 mod group;
 mod memory;
+mod windows;
 
 use std::fs;
 use std::path::{Path, PathBuf};

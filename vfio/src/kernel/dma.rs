@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::mem::{self, ManuallyDrop};
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use cxpmd_mem::{IovaSpace, Region, whole_pages};
@@ -44,8 +44,8 @@ pub(super) struct Domain {
 }
 
 impl Domain {
-    pub(super) fn new(iommu: Arc<dyn Iommu>, ranges: Vec<RangeInclusive<u64>>) -> Self {
-        Self { iommu, free: Mutex::new(IovaSpace::new(ranges)) }
+    pub(super) fn new(iommu: Arc<dyn Iommu>, free: IovaSpace) -> Self {
+        Self { iommu, free: Mutex::new(free) }
     }
 }
 
@@ -152,6 +152,7 @@ mod tests {
     use super::*;
 
     const MIB: usize = 1 << 20;
+    const FIRST_IOVA: u64 = 4 << 30;
 
     /// Keeps the pages of each map and whether it is writable, or fails with `errno` if that is set.
     #[derive(Default)]
@@ -186,7 +187,7 @@ mod tests {
     /// Two functions of one group, and a region of 4 MiB.
     fn group(tree: &FakeTree) -> (Arc<FakeIommu>, [DmaMaps; 2], Arc<Region>) {
         let iommu = Arc::new(FakeIommu::default());
-        let domain = Arc::new(Domain::new(iommu.clone(), vec![0..=(1 << 39) - 1]));
+        let domain = Arc::new(Domain::new(iommu.clone(), IovaSpace::new([0..=(1 << 39) - 1])));
         let functions = ["3b:00.0", "3b:00.1"]
             .map(|name| DmaMaps::new(name.parse().unwrap(), Host::at(tree.root()), domain.clone()));
         (iommu, functions, Arc::new(Region::sparse(4 * MIB).unwrap()))
@@ -196,7 +197,7 @@ mod tests {
     fn two_functions_map_one_region_and_each_unmaps_only_its_own() {
         let (iommu, [first, second], region) = group(&FakeTree::new());
         let iovas = [first.map(&region).unwrap(), second.map(&region).unwrap()];
-        assert_eq!(iovas, [2 << 20, 6 << 20]);
+        assert_eq!(iovas, [FIRST_IOVA, FIRST_IOVA + (4 << 20)]);
         assert_eq!(lock(&iommu.maps)[&iovas[1]], (region.pages(), true));
         assert!(first.unmap(iovas[1]).is_err());
         assert!(first.unmap_all().is_empty());
@@ -228,8 +229,8 @@ mod tests {
         let region = Arc::new(unsafe { Region::of_application(start, 2, false, whole.clone()) });
         let (iova, first_page) = (function.map(&region).unwrap(), whole.pages().start);
         let page = page as u64;
-        assert_eq!(iova, 2 * page - 1);
-        assert_eq!(lock(&iommu.maps)[&page], (first_page..first_page + 2 * page, false));
+        assert_eq!(iova, FIRST_IOVA + page - 1);
+        assert_eq!(lock(&iommu.maps)[&FIRST_IOVA], (first_page..first_page + 2 * page, false));
         iommu.errno.store(libc::EINVAL, Ordering::Relaxed);
         assert!(function.revoke(iova).is_err());
         assert_eq!(Arc::strong_count(&region), 2);
@@ -264,6 +265,6 @@ mod tests {
         ));
         assert_eq!(Arc::strong_count(&region), 1);
         iommu.errno.store(0, Ordering::Relaxed);
-        assert_eq!(function.map(&region).unwrap(), 2 << 20);
+        assert_eq!(function.map(&region).unwrap(), FIRST_IOVA);
     }
 }

@@ -73,7 +73,7 @@ impl Membership {
             // The IOVA ranges can be queried only after a group has been attached.
             let ranges = syscalls::iova_ranges(&container)
                 .map_err(|cause| Error::refused(address, "query the IOMMU", cause))?;
-            let domain = Arc::new(Domain::new(container.clone(), ranges));
+            let domain = Arc::new(Domain::new(container.clone(), host.iova_space(ranges)));
             groups.insert(group, OpenGroup { container, domain, functions: [address].into() });
         }
         Ok((Self { address, group }, opened))

@@ -1,5 +1,6 @@
 """What the checks of this suite are made of."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -138,6 +139,16 @@ def apply_cure(guest: Guest, fault: str, user: str = "root") -> None:
 def expect_ready(guest: Guest, nic: Model, prefix: str = "") -> None:
     said = guest.output(f"{prefix} cx-tool doctor {nic.address}", SECONDS)
     expect(said.startswith(f"ok: {nic.address} is ready"), f"doctor says {said!r}")
+
+
+def expect_selftest_to_pass(lab: Lab, guest: Guest, nic: Model) -> None:
+    guest.run(f"cx-tool selftest -d {nic.address} --report selftest.json", 5 * SECONDS)
+    text = (lab.shared / "selftest.json").read_text()
+    report = json.loads(text)
+    results = {check["result"] for check in report["checks"]}
+    expect_equal(results - {"skipped"}, {"passed"}, "its results")
+    expect(not report["device"]["is_model"], "it did not go through vfio-pci")
+    expect(nic.address not in text, "the report holds the function's address")
 
 
 def _without_figures(message: str) -> str:

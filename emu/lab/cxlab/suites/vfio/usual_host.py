@@ -1,22 +1,20 @@
 """A host as most are: 48 address bits, 2 MiB hugepages and an IOMMU group for each function."""
 
-import json
-
 from ... import AS_USER, Guest, Lab, Machine, Model, Nic, Skip, expect, expect_equal
 from ...host import reference_data
 from .. import _pcap
 from .._health import expect_no_trouble, expect_quiet_kernel
-from . import sharing_with_linux
+from . import addresses, sharing_with_linux
 from .steps import (
     BAD_USAGE,
     OTHER_MAC,
     OUR_MAC,
-    SECONDS,
     Replay,
     apply_cure,
     expect_fault,
     expect_ready,
     expect_refusal,
+    expect_selftest_to_pass,
     forward,
     group,
     hugepages_in_use,
@@ -55,6 +53,7 @@ def run(lab: Lab) -> None:
         for nic in (vf, old, busy, infiniband):
             guest.run(f"cx-tool bind {nic.address}")
         _check_as_root(lab, guest, first, replays[0])
+        addresses.check(lab, guest, first)
         with lab.check("a ConnectX-4 Lx forwards a public capture byte for byte"):
             if not reference:
                 raise Skip("no reference data: CXPMD_REFERENCE_DATA is not set")
@@ -64,7 +63,7 @@ def run(lab: Lab) -> None:
         _check_busy_card(lab, guest, busy)
         for nic, card_name in ((first, "a PF"), (vf, "a VF"), (old, "a ConnectX-4 Lx")):
             with lab.check(f"cx-tool selftest passes on {card_name}"):
-                _expect_selftest_to_pass(lab, guest, nic)
+                expect_selftest_to_pass(lab, guest, nic)
         with lab.check("fault: the port is in InfiniBand mode"):
             cure = f"mstconfig -d {infiniband.address} set LINK_TYPE_P1=ETH"
             expect_fault(guest, infiniband.address, "InfiniBand mode", cure, library=False)
@@ -121,16 +120,6 @@ def _check_as_user(lab: Lab, guest: Guest, nic: Model, traffic: Replay) -> None:
         with testpmd(guest, nic, prefix=f"prlimit --memlock={needed} {AS_USER}") as job:
             expect_equal(guest.output("ps -o user= -C cx-testpmd"), "lab", "its user")
             forward(job, [(nic, traffic)], notice="may not be promiscuous")
-
-
-def _expect_selftest_to_pass(lab: Lab, guest: Guest, nic: Model) -> None:
-    guest.run(f"cx-tool selftest -d {nic.address} --report selftest.json", 5 * SECONDS)
-    text = (lab.shared / "selftest.json").read_text()
-    report = json.loads(text)
-    results = {check["result"] for check in report["checks"]}
-    expect_equal(results - {"skipped"}, {"passed"}, "its results")
-    expect(not report["device"]["is_model"], "it did not go through vfio-pci")
-    expect(nic.address not in text, "the report holds the function's address")
 
 
 def _check_busy_card(lab: Lab, guest: Guest, nic: Model) -> None:
