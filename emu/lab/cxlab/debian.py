@@ -8,6 +8,7 @@ from pathlib import Path
 from .host import LabError, notice, run
 
 RELEASE = "trixie"
+BACKPORTS = f"{RELEASE}-backports"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 _HOST_TOOLS = {"mmdebstrap": "mmdebstrap", "mkfs.ext4": "e2fsprogs", "xz": "xz-utils"}
@@ -26,6 +27,23 @@ def mirror() -> str:
             if address.rstrip("/").endswith("/debian"):
                 return address
     raise LabError("the host's apt names no Debian mirror: set CXPMD_LAB_MIRROR to one")
+
+
+def private_apt(work: Path, release: str, log: Path) -> list[str]:
+    """An apt-get that downloads into `work`. The host's own lists are neither read nor changed."""
+    (work / "lists/partial").mkdir(parents=True)
+    listing = work / "sources.list"
+    archive = f"[signed-by={KEYRING}] {mirror()} {release} main"
+    listing.write_text(f"deb {archive}\ndeb-src {archive}\n")
+    settings = {
+        "Dir::Etc::SourceList": listing,
+        "Dir::Etc::SourceParts": "-",
+        "Dir::State::Lists": work / "lists",
+        "Dir::Cache": work,
+    }
+    apt = ["env", f"--chdir={work}", "apt-get", *(f"-o{k}={v}" for k, v in settings.items())]
+    run([*apt, "update"], log, _APT_SECONDS)
+    return apt
 
 
 def install_host_tools(log: Path) -> None:

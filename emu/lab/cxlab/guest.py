@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import initramfs, qemu
+from . import initramfs, kernel, qemu
 from .host import REPOSITORY, LabError, Process, read_text, reference_data, tail
 from .image import Image
 from .jobs import DEFAULT_TIMEOUT, Agent, Job, Result
@@ -89,14 +89,20 @@ def boot(
 
         jobs = logs / "jobs"
         jobs.mkdir()
+        shares = _shares(programs, shared, jobs)
+        booted = kernel.newest(image) if machine.newest_kernel else kernel.stable(image)
+        if machine.newest_kernel:
+            target = f"/usr/lib/modules/{booted.release}"
+            shares.append(Share("modules", booted.modules, target, "ro,cache=loose"))
         files = qemu.Files(
+            vmlinuz=booted.vmlinuz,
             initramfs=sockets / "initramfs",
             console=logs / "console.log",
             agent_socket=sockets / "agent",
             nic_sockets=[model.socket for model in models],
-            shares=_shares(programs, shared, jobs),
+            shares=shares,
         )
-        initramfs.write(files.initramfs, image, _settings(files.shares, models))
+        initramfs.write(files.initramfs, image, booted, _settings(files.shares, models))
         listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(str(files.agent_socket))
         listener.listen()

@@ -42,14 +42,9 @@ class Image:
     disk: Path
 
     @property
-    def kernel(self) -> Path:
-        """Debian's kernel."""
-        return next((self.root / "boot").glob("vmlinuz-*"))
-
-    @property
     def kernel_release(self) -> str:
-        """What `uname -r` prints in the guest."""
-        return self.kernel.name.removeprefix("vmlinuz-")
+        """The release of the kernel that is installed in it."""
+        return next((self.root / "boot").glob("vmlinuz-*")).name.removeprefix("vmlinuz-")
 
     def program(self, path: str) -> list[str | Path]:
         """The command that runs one of the tree's programs on the host, with no chroot."""
@@ -70,8 +65,7 @@ def _build(folder: Path) -> None:
     log = folder / "build.log"
     root = folder / "root"
     debian.install_host_tools(log)
-    backports = f"{debian.RELEASE}-backports"
-    packages = _PACKAGES + [f"{package}/{backports}" for package in _BACKPORTS]
+    packages = _PACKAGES + [f"{package}/{debian.BACKPORTS}" for package in _BACKPORTS]
     source = f"deb [signed-by={debian.KEYRING}] {debian.mirror()}"
     # In namespaces of its own, the build's mounts and processes end when it does.
     isolated = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
@@ -85,7 +79,7 @@ def _build(folder: Path) -> None:
         debian.RELEASE,
         root,
         f"{source} {debian.RELEASE} main",
-        f"{source} {backports} main",
+        f"{source} {debian.BACKPORTS} main",
     ]
     # The lab brings its own initramfs, so the kernel package need not make one.
     run([*isolated, *bootstrap], log, _BOOTSTRAP_SECONDS, {"INITRD": "No"})

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from .host import LAB
 from .image import Image
+from .kernel import Kernel
 
 _MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4"]
 _MODULES += ["9pnet_virtio", "9p"]
 _FOLDERS = ["bin", "dev", "modules", "root"]
 
 
-def write(path: Path, image: Image, texts: Mapping[str, str]) -> None:
+def write(path: Path, image: Image, kernel: Kernel, texts: Mapping[str, str]) -> None:
     """Writes the archive, with `texts` as further files at its top."""
     files = {name: text.encode() for name, text in texts.items()}
     files["bin/busybox"] = (image.root / "usr/bin/busybox").read_bytes()
     for script in ("init", "agent"):
         files[script] = (LAB / "guest" / script).read_bytes()
-    for position, module in enumerate(_modules_in_load_order(image)):
+    for position, module in enumerate(_modules_in_load_order(kernel.modules)):
         files[f"modules/{position:02}-{module.stem}"] = lzma.decompress(module.read_bytes())
 
     entries = [_cpio_entry(name, stat.S_IFDIR, b"") for name in _FOLDERS]
@@ -27,9 +28,8 @@ def write(path: Path, image: Image, texts: Mapping[str, str]) -> None:
     path.write_bytes(b"".join(entries) + _cpio_entry("TRAILER!!!", 0, b""))
 
 
-def _modules_in_load_order(image: Image) -> list[Path]:
+def _modules_in_load_order(folder: Path) -> list[Path]:
     """The files of `_MODULES` and of what they need. One that is built in has no file."""
-    folder = image.root / "usr/lib/modules" / image.kernel_release
     needs = {}
     for line in (folder / "modules.dep").read_text().splitlines():
         module, *dependencies = line.replace(":", "").split()

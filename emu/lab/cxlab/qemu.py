@@ -19,6 +19,8 @@ class Machine:
     """Whether the NICs are functions of one slot, on bus `port0`, and so in one IOMMU group."""
     icount: bool = False
     """Whether the guest has one CPU, whose `rdtsc` counts instructions."""
+    newest_kernel: bool = False
+    """Whether it boots the newest kernel in Debian's backports."""
     cpus: int = 2
     memory_mib: int = 2048
     hugepages: int = 256
@@ -52,6 +54,7 @@ class Share:
 class Files:
     """The host's files that one boot uses."""
 
+    vmlinuz: Path
     initramfs: Path
     console: Path
     agent_socket: Path
@@ -86,7 +89,7 @@ def command(image: Image, machine: Machine, files: Files) -> list[str | Path]:
     argv += ["-serial", "chardev:console"]
     argv += ["-chardev", f"socket,id=agent,path={_escaped(files.agent_socket)}"]
     argv += ["-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"]
-    argv += ["-kernel", image.kernel, "-initrd", files.initramfs]
+    argv += ["-kernel", files.vmlinuz, "-initrd", files.initramfs]
     argv += ["-append", " ".join([*kernel_args, *machine.kernel_args])]
     return [*argv, *machine.qemu_args]
 

@@ -24,19 +24,7 @@ def ensure(image: Image) -> Path:
 
 def _fetch(folder: Path, linux_source: str) -> None:
     log, work = folder / "build.log", folder / "apt"
-    (work / "lists/partial").mkdir(parents=True)
-    listing = work / "sources.list"
-    archive = f"[signed-by={debian.KEYRING}] {debian.mirror()} {debian.RELEASE} main"
-    listing.write_text(f"deb {archive}\ndeb-src {archive}\n")
-    # The host's own lists, caches and sources are neither read nor changed.
-    settings = {
-        "Dir::Etc::SourceList": listing,
-        "Dir::Etc::SourceParts": "-",
-        "Dir::State::Lists": work / "lists",
-        "Dir::Cache": work,
-    }
-    apt = ["env", f"--chdir={work}", "apt-get", *(f"-o{k}={v}" for k, v in settings.items())]
-    host.run([*apt, "update"], log, _SECONDS)
+    apt = debian.private_apt(work, debian.RELEASE, log)
     host.run([*apt, "source", "--tar-only", "--download-only", "rdma-core"], log, _SECONDS)
     host.run([*apt, "download", linux_source], log, _SECONDS)
     host.run(["dpkg-deb", "--extract", next(work.glob("linux-source*.deb")), work], log, _SECONDS)

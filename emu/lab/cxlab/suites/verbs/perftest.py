@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 
 from ... import Lab, expect, expect_equal
 from ..linux.port import PATIENCE
@@ -20,9 +21,15 @@ _COUNTER_OF = {
 _OPERATIONS = ("send", *_COUNTER_OF)
 
 
-def check(lab: Lab, client: Device, server: Device) -> None:
+def check(
+    lab: Lab,
+    client: Device,
+    server: Device,
+    transports: Sequence[str] = ("RC", "DC"),
+    kinds: Sequence[str] = ("bw", "lat"),
+) -> None:
     """Runs each operation's tests of bandwidth and latency, on each transport."""
-    runs = itertools.product(("RC", "DC"), _OPERATIONS, ("bw", "lat"))
+    runs = itertools.product(transports, _OPERATIONS, kinds)
     for port, (transport, operation, kind) in enumerate(runs, _FIRST_PORT):
         program = f"ib_{operation}_{kind}"
         with lab.check(f"{program} with {transport}"):
