@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import shlex
 import signal
@@ -11,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from . import suites
+from . import parallel, suites
 from .host import LabError, notice, reference_data
 from .jobs import Job
 from .lab import open_lab
@@ -52,23 +53,39 @@ def _run_suites(arguments: Sequence[str]) -> int:
         epilog="`%(prog)s exec SCRIPT` runs a shell script in the guest instead.",
     )
     parser.add_argument("suite", nargs="*", help=f"{', '.join(known)}; all by default")
-    chosen = parser.parse_args(arguments).suite or list(known)
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        metavar="N",
+        help="how many suites run at once; by default one for each CPU",
+    )
+    options = parser.parse_args(arguments)
+    chosen = list(dict.fromkeys(options.suite or known))
     if unknown := [name for name in chosen if name not in known]:
         parser.error(f"there is no suite {', '.join(unknown)}; there are {', '.join(known)}")
 
     report = Report()
-    for name in chosen:
-        total, failed, started = report.total, report.failed, time.monotonic()
-        with open_lab(name, report) as lab:
-            with report.check(f"{name}: the suite runs to its end", lab.folder, count_pass=False):
-                importlib.import_module(f"{suites.__name__}.{known[name]}").run(lab)
-                if report.total == total:
-                    raise LabError("it made no check")
-            notice(f"{name} took {time.monotonic() - started:.0f} s")
-            if report.failed > failed:
-                notice(f"the logs of {name} are in {lab.folder}")
+    if min(options.jobs, len(chosen)) > 1:
+        parallel.run(chosen, options.jobs, report)
+    else:
+        for name in chosen:
+            _run_suite(name, known[name], report)
     print(report.summary())
     return _FAILURE if report.failed else 0
+
+
+def _run_suite(name: str, module: str, report: Report) -> None:
+    total, failed, started = report.total, report.failed, time.monotonic()
+    with open_lab(name, report) as lab:
+        with report.check(f"{name}: the suite runs to its end", lab.folder, count_pass=False):
+            importlib.import_module(f"{suites.__name__}.{module}").run(lab)
+            if report.total == total:
+                raise LabError("it made no check")
+        notice(f"{name} took {time.monotonic() - started:.0f} s")
+        if report.failed > failed:
+            notice(f"the logs of {name} are in {lab.folder}")
 
 
 def _exec_parser() -> argparse.ArgumentParser:

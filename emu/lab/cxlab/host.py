@@ -17,6 +17,9 @@ REPOSITORY = LAB.parent.parent
 
 Argv = Sequence[str | Path]
 
+NOTICE = "lab: "
+"""How each line on standard error starts."""
+
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 5
 
@@ -27,7 +30,7 @@ class LabError(Exception):
 
 def notice(message: str) -> None:
     """Tells the user what the lab is doing."""
-    print(f"lab: {message}", file=sys.stderr, flush=True)
+    print(f"{NOTICE}{message}", file=sys.stderr, flush=True)
 
 
 def reference_data() -> Path | None:

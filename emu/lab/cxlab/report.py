@@ -54,6 +54,12 @@ class Report:
         if detail:
             print(textwrap.indent(detail, "      "), flush=True)
 
+    def repeat(self, line: str) -> None:
+        """Prints a line of another process's report, and counts it if it is an outcome."""
+        if (outcome := line.partition("  ")[0]) in ("pass", "FAIL", "skip"):
+            self._counts[outcome] += 1
+        print(line, flush=True)
+
     @contextmanager
     def check(self, name: str, logs: Path, count_pass: bool = True) -> Iterator[None]:
         """Counts how its body ends. A failure shows what the guests under `logs` wrote since."""
