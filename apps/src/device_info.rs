@@ -96,6 +96,11 @@ pub fn print(out: &mut Output, path: &str, value: &Value) {
             return;
         }
         Value::Null => "-".into(),
+        Value::Array(items) if items.is_empty() => "-".into(),
+        Value::Array(items) => {
+            let word = |item: &Value| item.as_str().map_or_else(|| item.to_string(), String::from);
+            items.iter().map(word).collect::<Vec<_>>().join(" ")
+        }
         Value::Bool(is_so) => if *is_so { "yes" } else { "no" }.into(),
         Value::String(text) => text.clone(),
         number => match number.as_u64() {

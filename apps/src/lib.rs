@@ -11,6 +11,7 @@ mod device_info;
 pub mod emu;
 mod failure;
 pub mod files;
+mod link_info;
 mod output;
 pub mod perf;
 #[allow(unsafe_code)]

@@ -239,6 +239,12 @@ impl Nic {
         self.card.hca.change_port(|port| port.link.plugged = up);
     }
 
+    /// Has the firmware refuse to set the port's state and the vport's MTU, as if another host
+    /// owned the port, or allow it again.
+    pub fn lock_port(&mut self, is_locked: bool) {
+        self.card.hca.port.link.is_locked = is_locked;
+    }
+
     /// Gives the next `count` frames that arrive a bad check sequence.
     pub fn corrupt_frames(&mut self, count: u64) {
         self.card.hca.port.corruption.next = count;

@@ -1,22 +1,32 @@
 //! The model's options in a device string.
 
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::time::Duration;
 
 use cxpmd_prm::{HealthSyndrome, Opcode};
 
 use crate::error::Error;
 use crate::port::Corruption;
 use crate::port::link::Link;
+use crate::port::options::LinkOptions;
 use crate::port::traffic::{Mac, MacKind};
 use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{PendingOutputs, WireOptions, fraction};
 
-const OWN_KEYS: [&str; 8] =
-    ["profile", "mac", "timing", "bad_crc", "roce", "fail", "health", "link_delay"];
-/// An hour, in milliseconds.
-const MAX_LINK_DELAY: u64 = 3_600_000;
+const OWN_KEYS: [&str; 12] = [
+    "profile",
+    "mac",
+    "timing",
+    "bad_crc",
+    "roce",
+    "fail",
+    "health",
+    "link_delay",
+    "link_modes",
+    "uplink_follow",
+    "peer_speed",
+    "peer_fec",
+];
 /// Every command opcode is below this.
 const OPCODE_LIMIT: u16 = 0x1000;
 /// The first byte of a made-up address: unicast and locally administered.
@@ -32,7 +42,7 @@ pub struct Options {
     roce: Option<bool>,
     failing: Option<Opcode>,
     has_warning: Option<bool>,
-    link_delay: Option<Duration>,
+    link: LinkOptions,
     /// Whether the wire reaches other processes, whose addresses ours must differ from.
     shared_wire: bool,
     wire: WireOptions,
@@ -81,10 +91,8 @@ impl Options {
                 "ok" | "warning" => self.has_warning.replace(value == "warning").is_some(),
                 _ => return Err(refuse("expected ok or warning")),
             },
-            "link_delay" => {
-                let delay = value.parse().ok().filter(|&delay| delay <= MAX_LINK_DELAY);
-                let why = || refuse(&format!("expected 0 to {MAX_LINK_DELAY} milliseconds"));
-                self.link_delay.replace(Duration::from_millis(delay.ok_or_else(why)?)).is_some()
+            "link_delay" | "link_modes" | "uplink_follow" | "peer_speed" | "peer_fec" => {
+                self.link.set(key, value).map_err(|why| refuse(&why))?
             }
             "roce" => match value {
                 "on" | "off" => self.roce.replace(value == "on").is_some(),
@@ -134,7 +142,7 @@ impl Options {
     }
 
     pub(crate) fn link(&self) -> Link {
-        Link::new(self.link_delay.unwrap_or_default(), self.profile().pci.is_vf)
+        self.link.link(self.profile())
     }
 
     pub(crate) fn corruption(&self) -> Corruption {

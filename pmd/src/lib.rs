@@ -45,12 +45,12 @@ pub use async_queue::AsyncQueue;
 pub use checksum::{update_checksum, update_udp_checksum};
 pub use cxpmd_driver::{
     Capture, CaptureOptions, CaptureStats, CommandError, CommandTrace, Drops, Error, Ethernet,
-    Event, Failure, FirmwareVersion, FlowControl, FlowCount, FlowId, FlowPattern, FlowRule,
-    FlowTarget, Formats, Framing, HealthReport, IpVersion, Limits, Link, MacAddress, Masked, Nic,
-    NicOptions, ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError,
-    QueueInfo, QueueState, Queues, Result, Rss, RssFields, RxQueue, RxQueueConfig, RxStats,
-    Statistic, Stop, Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Waitable, Waker, Worker,
-    wait_any,
+    Event, Failure, Fec, FecCapability, FecStatus, FirmwareVersion, FlowControl, FlowCount, FlowId,
+    FlowPattern, FlowRule, FlowTarget, Formats, Framing, HealthReport, IpVersion, Limits, Link,
+    LinkSpeed, LinkSpeeds, MacAddress, Masked, Nic, NicOptions, ParseMacError, Port, PortConfig,
+    PortMonitor, PortQuery, PortStats, QueueError, QueueInfo, QueueState, Queues, Result, Rss,
+    RssFields, RxQueue, RxQueueConfig, RxStats, Statistic, Stop, Trust, Tuning, TxQueue,
+    TxQueueConfig, TxStats, Waitable, Waker, Worker, wait_any,
 };
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;

@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use super::trace::Trace;
 
-const REQUESTS: &str = "stats, hold, release, drained, flush, link up, link down, mark LABEL";
+const REQUESTS: &str =
+    "stats, hold, release, drained, flush, link up, link down, link lock, link unlock, mark LABEL";
 const LONGEST_LINE: usize = 4096;
 /// The sockets are polled at most this often, to save a busy model the system calls.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -102,6 +103,8 @@ fn answer(line: &str, nic: &mut Nic, trace: Option<&mut Trace>) -> Result<Value,
         ("flush", "") => nic.flush().map_err(|error| error.to_string())?,
         ("link", "up") => nic.set_link(true),
         ("link", "down") => nic.set_link(false),
+        ("link", "lock") => nic.lock_port(true),
+        ("link", "unlock") => nic.lock_port(false),
         ("mark", label) if !label.is_empty() => {
             let trace = trace.ok_or("there is no trace to mark: start with --trace")?;
             trace.mark(label).map_err(|failure| failure.to_string())?;

@@ -13,10 +13,14 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Session {
     /// Waits for links that are down, as testpmd does after it starts ports. One that stays down
-    /// is no failure, since it may come up later.
-    pub(super) fn wait_for_links(&self, ports: Vec<usize>) -> Result<(), Failure> {
-        let limit = Link::TRAINING_TIME;
-        let (start, mut down) = (Instant::now(), self.links_down(ports)?);
+    /// is no failure, since it may come up later. Ports that are set down are passed over.
+    pub(super) fn wait_for_links(
+        &self,
+        ports: impl IntoIterator<Item = usize>,
+    ) -> Result<(), Failure> {
+        let (start, limit) = (Instant::now(), Link::TRAINING_TIME);
+        let mut down = self.links_down(ports.into_iter().collect())?;
+        down.retain(|&port| !matches!(self.devices()[port].is_link_enabled(), Ok(false)));
         if down.is_empty() || !self.settings.check_links {
             return Ok(());
         }

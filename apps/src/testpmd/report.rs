@@ -23,8 +23,11 @@ pub fn up_or_down(link: Link) -> &'static str {
 }
 
 pub fn speed(link: Link) -> String {
-    link.speed_mbps
-        .map_or_else(|| "None".into(), |speed| format!("{} Gbps", f64::from(speed) / 1e3))
+    link.speed_mbps.map_or_else(|| "None".into(), gigabits)
+}
+
+pub fn gigabits(mbps: u32) -> String {
+    format!("{} Gbps", f64::from(mbps) / 1e3)
 }
 
 /// A device's NUMA node.

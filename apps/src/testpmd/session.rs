@@ -267,6 +267,11 @@ fn open_ports(
     let devices = settings.devices.iter().cloned().enumerate().map(open);
     let devices = devices.collect::<Result<Vec<_>, _>>()?;
     let mut ports = Ports::open(settings, &devices)?;
+    if let Some(speed) = settings.link_speed.map(cxpmd::LinkSpeed::Fixed) {
+        for port in ports.iter() {
+            port.device.set_link_speed(&speed).map_err(on_port(port.number))?;
+        }
+    }
     if !settings.start_ports {
         ports.iter_mut().try_for_each(|port| port.stop())?;
     }

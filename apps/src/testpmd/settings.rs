@@ -39,6 +39,8 @@ pub struct Settings {
     pub no_pci: bool,
     /// Whether the ports start with the program.
     pub start_ports: bool,
+    /// The speed in Mbit/s that every port is fixed to.
+    pub link_speed: Option<u32>,
     /// Whether starting ports waits for their links.
     pub check_links: bool,
     /// Whether `port stop` destroys a port's flow rules.
@@ -164,6 +166,7 @@ impl Default for Settings {
             blocked: Vec::new(),
             no_pci: false,
             start_ports: true,
+            link_speed: None,
             check_links: true,
             flush_flows: true,
             port_list: None,

@@ -5,6 +5,7 @@ mod bind;
 mod decode;
 mod doctor;
 mod info;
+mod link;
 mod list;
 mod selftest;
 mod table;
@@ -42,6 +43,8 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Show what a device is and what it can do
     Info(info::Arguments),
+    /// Show the link, or set its state, speed, FEC, pause and PFC
+    Link(link::Arguments),
     /// Exercise every feature of one card by loopback, and write a report
     Selftest(selftest::Arguments),
     /// Look into a running application, or capture from it
@@ -63,6 +66,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
         Command::Info(arguments) => info::run(&arguments, &mut out),
+        Command::Link(arguments) => link::run(&arguments, &mut out),
         Command::Selftest(arguments) => selftest::run(&arguments, &mut out),
         Command::Attach(arguments) => attach::run(&arguments, &mut out),
         Command::Decode(arguments) => decode::run(&arguments, &mut out),

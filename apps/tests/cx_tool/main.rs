@@ -4,5 +4,6 @@ mod attach;
 mod decode;
 mod decode_reference;
 mod info;
+mod link;
 mod selftest;
 mod support;

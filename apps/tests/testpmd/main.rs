@@ -7,6 +7,7 @@ mod examples;
 mod extensions;
 mod faults;
 mod forwarding;
+mod link;
 mod modes;
 mod observing;
 mod ports;

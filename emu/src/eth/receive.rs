@@ -215,7 +215,7 @@ impl Receiver {
             return false;
         }
         if priority::is_mac_control(frame) {
-            hca.port.take_mac_control(frame, hca.profile.gigabits, hca.now);
+            hca.port.take_mac_control(frame, hca.now);
             hca.stats.dropped_mac_control += 1;
             return false;
         }

@@ -1,11 +1,11 @@
 //! The commands on the function's vport context, and on the port's L2 table.
 
 use cxpmd_prm::{
-    AddressListType, Bits, InlineMode, Nested, Opcode, Status, VportState, cmd_hca_cap,
-    delete_l2_table_entry_in, mac_address_layout, modify_nic_vport_context_in as modify_in,
-    modify_nic_vport_field_select as select, nic_vport_context as context,
-    query_nic_vport_context_in, query_nic_vport_context_out, query_vport_state_out,
-    set_l2_table_entry_in,
+    AddressListType, Bits, InlineMode, Nested, Opcode, Status, VportAdminState, VportState,
+    VportStateTarget, cmd_hca_cap, delete_l2_table_entry_in, mac_address_layout,
+    modify_nic_vport_context_in as modify_in, modify_nic_vport_field_select as select,
+    modify_vport_state_in, nic_vport_context as context, query_nic_vport_context_in,
+    query_nic_vport_context_out, query_vport_state_out, set_l2_table_entry_in,
 };
 
 use crate::hca::Hca;
@@ -28,6 +28,7 @@ pub(super) const COMMANDS: &[Handler] = &[
     (Opcode::QUERY_NIC_VPORT_CONTEXT, Needs::InitHca, query),
     (Opcode::MODIFY_NIC_VPORT_CONTEXT, Needs::InitHca, modify),
     (Opcode::QUERY_VPORT_STATE, Needs::InitHca, query_state),
+    (Opcode::MODIFY_VPORT_STATE, Needs::InitHca, modify_state),
     (Opcode::SET_L2_TABLE_ENTRY, Needs::InitHca, set_l2_entry),
     (Opcode::DELETE_L2_TABLE_ENTRY, Needs::InitHca, delete_l2_entry),
 ];
@@ -96,6 +97,7 @@ fn modify(hca: &mut Hca, command: &mut Command) -> Outcome {
     command.bytes(modify_in::NIC_VPORT_CONTEXT.bytes());
     command.finish()?;
 
+    mtu.map_or(Ok(()), |_| hca.ensure_port_unlocked())?;
     let vport = &mut hca.vport;
     require(mtu.is_none_or(|mtu| (MIN_MTU..=MAX_MTU).contains(&mtu)), "the MTU is out of range")?;
     require(address.is_none() || vport.trusted, "a VF's address is fixed")?;
@@ -134,6 +136,19 @@ fn query_state(hca: &mut Hca, command: &mut Command) -> Outcome {
     let state = if hca.port.is_up() { VportState::UP } else { VportState::DOWN };
     command.reply(query_vport_state_out::ADMIN_STATE, VportState::UP)?;
     command.reply(query_vport_state_out::STATE, state)
+}
+
+/// Only the uplink's state can be set. ASSUMED: it lasts over a function's reset, and while it is
+/// down the function has no link.
+fn modify_state(hca: &mut Hca, command: &mut Command) -> Outcome {
+    let target = VportStateTarget(command.op_mod());
+    let state = VportAdminState(command.only(modify_vport_state_in::ADMIN_STATE)? as u8);
+    let may = [cmd_hca_cap::UPLINK_FOLLOW, cmd_hca_cap::ESWITCH_MANAGER];
+    let may = may.into_iter().all(|field| hca.capabilities.has(field));
+    require(may && target == VportStateTarget::UPLINK, "the function cannot set that vport")?;
+    require(state.name().is_some(), "a vport is set down, up or to auto")?;
+    hca.change_port(|port| port.link.uplink_enabled = Some(state != VportAdminState::DOWN));
+    Ok(())
 }
 
 fn l2_index(hca: &Hca, command: &mut Command, field: Bits) -> Outcome<u32> {

@@ -43,6 +43,13 @@ impl Capabilities {
         Self { issi: 0, current, maximum, real_maximum }
     }
 
+    /// Turns on a general capability that the profile lacks.
+    pub fn grant(&mut self, field: Bits) {
+        for pages in [&mut self.current, &mut self.maximum, &mut self.real_maximum] {
+            pages.entry(CapabilityType::GENERAL).and_modify(|page| field.set(page, true));
+        }
+    }
+
     /// Those of a VF of the same card.
     pub fn of_vf(&self, profile: &Profile) -> Self {
         let mut vf = Self { issi: self.issi, ..Self::new(profile) };

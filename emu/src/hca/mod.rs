@@ -78,6 +78,10 @@ pub(crate) struct Hca {
 
 impl Hca {
     pub fn new(profile: &'static Profile, port: Port, timing: Timing) -> Self {
+        let mut capabilities = Capabilities::new(profile);
+        if port.link.uplink_enabled.is_some() {
+            capabilities.grant(cmd_hca_cap::UPLINK_FOLLOW);
+        }
         Self {
             profile,
             now: Duration::ZERO,
@@ -88,7 +92,7 @@ impl Hca {
             stage: Stage::Disabled,
             bus_master: false,
             syndrome: None,
-            capabilities: Capabilities::new(profile),
+            capabilities,
             vport: Vport::new(profile, port.mac),
             port,
             diagnostics: Diagnostics::default(),
@@ -125,6 +129,10 @@ impl Hca {
     /// Refuses a command that is allowed only at an earlier `stage`.
     pub fn ensure_stage(&self, stage: Stage) -> Outcome {
         ensure(self.stage == stage, Status::BAD_SYS_STATE_ERR, "it is too late for this command")
+    }
+
+    pub fn ensure_port_unlocked(&self) -> Outcome {
+        ensure(!self.port.link.is_locked, Status::BAD_OP_ERR, "the port has another owner")
     }
 
     /// Changes the port, with an event if that takes it up or down.

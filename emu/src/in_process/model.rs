@@ -106,6 +106,12 @@ impl Model {
         self.disturb(|nic| nic.set_link(up));
     }
 
+    /// Has the firmware refuse to set the port's state and the vport's MTU, as if another host
+    /// owned the port, or allow it again.
+    pub fn lock_port(&self, is_locked: bool) {
+        self.shared.lock().nic.lock_port(is_locked);
+    }
+
     /// Gives the next `count` frames that arrive a bad check sequence.
     pub fn corrupt_frames(&self, count: u64) {
         self.disturb(|nic| nic.corrupt_frames(count));

@@ -2,13 +2,19 @@
 
 use std::time::Duration;
 
+use super::phy::{Agreement, Phy};
+
 /// Why there is no link. Where several hold, it is the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LinkDown {
-    /// `PAOS` has the port administratively down.
+    /// The port, or the uplink vport, is administratively down.
     Disabled,
     /// No cable is in.
     Unplugged,
+    /// The far end takes none of the speeds that the port advertises or is fixed to.
+    NoCommonSpeed,
+    /// The two ends insist on different FEC.
+    FecMismatch,
     /// Nothing is wrong, and it comes up when the delay has passed.
     Training,
 }
@@ -19,6 +25,13 @@ pub(crate) struct Link {
     pub plugged: bool,
     /// The administrative state.
     pub enabled: bool,
+    /// Whether the uplink vport is up or on auto, on firmware with `uplink_follow`.
+    pub uplink_enabled: Option<bool>,
+    /// Whether another owner has the port, so that its state and the vport's MTU cannot be set.
+    pub is_locked: bool,
+    pub phy: Phy,
+    /// ASSUMED: a new speed or FEC applies only once the port has been down, as Linux sees to.
+    agreement: Result<Agreement, LinkDown>,
     /// How long training takes.
     delay: Duration,
     /// When the training that is under way ends.
@@ -27,11 +40,20 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// With a `delay`, a PF's port starts as Linux leaves it, which is down. A VF cannot ask for
-    /// its link, which trains from the start.
-    pub fn new(delay: Duration, is_vf: bool) -> Self {
-        let (enabled, down) = (delay.is_zero() || is_vf, Some(LinkDown::Disabled));
-        let mut link = Self { plugged: true, enabled, delay, trained_at: None, down };
+    /// A PF's port starts down if there is a `delay`, and so does an uplink vport that follows it:
+    /// that is how Linux leaves them. A VF cannot ask for its link, which trains from the start.
+    pub fn new(phy: Phy, delay: Duration, is_vf: bool, uplink_follows: bool) -> Self {
+        let mut link = Self {
+            plugged: true,
+            enabled: delay.is_zero() || is_vf,
+            uplink_enabled: uplink_follows.then_some(is_vf),
+            is_locked: false,
+            agreement: phy.negotiate(),
+            phy,
+            delay,
+            trained_at: None,
+            down: Some(LinkDown::Disabled),
+        };
         link.update(Duration::ZERO);
         link
     }
@@ -46,6 +68,11 @@ impl Link {
         self.down
     }
 
+    /// The speed and FEC, while it is up.
+    pub fn agreement(&self) -> Option<Agreement> {
+        self.agreement.ok().filter(|_| self.is_up())
+    }
+
     /// When [`Link::update`] will next change something by itself.
     #[inline]
     pub fn next_due(&self) -> Option<Duration> {
@@ -54,6 +81,9 @@ impl Link {
 
     /// Works out the state, after a change or when one is due.
     pub fn update(&mut self, now: Duration) {
+        if matches!(self.down, Some(LinkDown::Disabled | LinkDown::Unplugged)) {
+            self.agreement = self.phy.negotiate();
+        }
         if let Some(obstacle) = self.obstacle() {
             (self.down, self.trained_at) = (Some(obstacle), None);
         } else if !self.is_up() {
@@ -63,12 +93,12 @@ impl Link {
     }
 
     fn obstacle(&self) -> Option<LinkDown> {
-        if !self.enabled {
+        if !self.enabled || self.uplink_enabled == Some(false) {
             Some(LinkDown::Disabled)
         } else if !self.plugged {
             Some(LinkDown::Unplugged)
         } else {
-            None
+            self.agreement.err()
         }
     }
 }

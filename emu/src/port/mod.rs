@@ -3,6 +3,8 @@
 pub mod cable;
 pub mod headers;
 pub mod link;
+pub mod options;
+pub mod phy;
 pub mod priority;
 pub mod traffic;
 pub mod vport;
@@ -115,11 +117,12 @@ impl Port {
         self.counters.sent_at[self.priorities.of(frame)].count(frame);
     }
 
-    /// Counts a MAC control frame that reached a port of `gigabits` a second.
     #[cold]
-    pub fn take_mac_control(&mut self, frame: &[u8], gigabits: u64, now: Duration) {
+    pub fn take_mac_control(&mut self, frame: &[u8], now: Duration) {
         self.counters.count_received(frame);
-        self.counters.mac_control.take(frame, self.priorities.receiving, gigabits, now);
+        if let Some(link) = self.link.agreement() {
+            self.counters.mac_control.take(frame, self.priorities.receiving, link.rate.mbps, now);
+        }
     }
 
     #[inline]

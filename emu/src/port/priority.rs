@@ -83,17 +83,11 @@ pub(crate) struct MacControl {
 }
 
 impl MacControl {
-    /// Counts a frame that reached a port of `gigabits` a second.
+    /// Counts a frame that reached a port of `mbps` Mbit/s.
     #[cold]
-    pub(crate) fn take(
-        &mut self,
-        frame: &[u8],
-        enabled: FlowControl,
-        gigabits: u64,
-        now: Duration,
-    ) {
+    pub(crate) fn take(&mut self, frame: &[u8], enabled: FlowControl, mbps: u32, now: Duration) {
         let word = |index: usize| be16(frame, ETHERNET_LEN + 2 * index);
-        let time = |at| Duration::from_nanos(u64::from(word(at)) * BITS_IN_A_QUANTUM / gigabits);
+        let time = |at| Duration::from_micros(u64::from(word(at)) * BITS_IN_A_QUANTUM) / mbps;
         self.frames += 1;
         match word(0) {
             OPCODE_PAUSE => {

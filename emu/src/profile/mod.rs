@@ -19,9 +19,12 @@ mod assumed;
 mod cx4lx;
 mod cx6dx;
 mod cx7;
+mod phy;
 mod withheld;
 
 pub(crate) use assumed::{VF as VF_DIFFERENCES, WITHOUT_ROCE};
+pub(crate) use phy::PhyAbilities;
+use phy::{UP_TO_25G, UP_TO_100G};
 pub(crate) use withheld::WITHHELD;
 
 const MELLANOX: u16 = 0x15b3;
@@ -30,9 +33,6 @@ const ESWITCH_TABLES: usize =
     cxpmd_prm::flow_table_eswitch_cap::FLOW_TABLE_PROPERTIES_NIC_ESW_FDB.offset;
 const MATCH_FIELDS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_SUPPORT.offset;
 const MATCH_MASKS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_BITMASK_SUPPORT.offset;
-/// Link modes, by their bits in the `PTYS` register.
-const LINK_100GBASE_CR4: u32 = 20;
-const LINK_25GBASE_CR: u32 = 27;
 
 /// What a function's PCI configuration space says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,9 +69,7 @@ pub(crate) struct Profile {
     /// What its health buffer calls the chip.
     pub hardware_id: u32,
     pub board_id: &'static str,
-    pub link_mode: u32,
-    /// That mode's speed, in Gbit/s.
-    pub gigabits: u64,
+    pub phy: PhyAbilities,
     pub min_inline: InlineMode,
     /// False if the administrator has turned RoCE off, as `roce=off` says.
     pub has_roce: bool,
@@ -118,8 +116,7 @@ const CX6DX: Profile = Profile {
     firmware: [22, 30, 1004],
     hardware_id: 0x212,
     board_id: "CXPMD_MODEL",
-    link_mode: LINK_100GBASE_CR4,
-    gigabits: 100,
+    phy: UP_TO_100G,
     min_inline: InlineMode::NONE,
     has_roce: true,
     boot_pages: 6,
@@ -168,6 +165,7 @@ const CX5: Profile = Profile {
     pci: PciIdentity { device_id: 0x1017, ..CX6DX.pci },
     firmware: [16, 27, 1016],
     hardware_id: 0x20d,
+    phy: PhyAbilities { extended: 0, ..UP_TO_100G },
     capabilities: &[
         cx6dx::CAPABILITIES,
         cx4lx::FLOW_TABLES,
@@ -195,8 +193,7 @@ const CX4LX: Profile = Profile {
     pci: PciIdentity { device_id: 0x1015, ..CX6DX.pci },
     firmware: [14, 12, 1220],
     hardware_id: 0x20b,
-    link_mode: LINK_25GBASE_CR,
-    gigabits: 25,
+    phy: UP_TO_25G,
     min_inline: InlineMode::L2,
     init_pages: [4232, 12868],
     capabilities: &[cx4lx::CAPABILITIES, cx4lx::FLOW_TABLES, assumed::ESWITCH],

@@ -34,7 +34,10 @@ pub use eth::{
 pub use firmware::{FirmwareVersion, Limits};
 pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};
 pub use observer::Observer;
-pub use port::{FlowControl, IpVersion, Link, MacAddress, ParseMacError, PortQuery, Trust};
+pub use port::{
+    Fec, FecCapability, FecStatus, FlowControl, IpVersion, Link, LinkSpeed, LinkSpeeds, MacAddress,
+    ParseMacError, PortQuery, Trust,
+};
 pub use trace::CommandTrace;
 pub use wait::{Waitable, Waker, wait_any};
 pub use worker::{Stop, Worker};

@@ -54,6 +54,7 @@ tables! {
     eswitch,
     flow,
     formats,
+    link,
     qos,
     rdma_qp,
     rdma_targets,

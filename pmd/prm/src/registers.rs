@@ -99,10 +99,12 @@ layouts! {
         FEATURE_GROUP: Bits(0x8, 8),
         ACCESS_REG_GROUP: Bits(0x18, 8),
         REGS_5000_TO_507F: Nested(0x40, &pcam_regs_5000_to_507f::LAYOUT),
+        ENHANCED_FEATURES: Nested(0x140, &crate::pcam_enhanced_features::LAYOUT),
     }
 
     /// A bit for each optional port register.
     pcam_regs_5000_to_507f[0x80] {
+        PPLM: Bits(0x5c, 1),
         PPCNT: Bits(0x77, 1),
     }
 
@@ -124,6 +126,7 @@ codes! {
         PAOS = 0x5006,
         PFCC = 0x5007,
         PPCNT = 0x5008,
+        PPLM = 0x5023,
         PCAM = 0x507f,
         NODE_DESC = 0x6001,
         HOST_ENDIANNESS = 0x7004,

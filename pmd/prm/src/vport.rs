@@ -151,6 +151,18 @@ codes! {
         VLAN = 2,
     }
 
+    /// The `op_mod` of `MODIFY_VPORT_STATE`.
+    VportStateTarget(u16) {
+        UPLINK = 2,
+    }
+
+    /// What a virtual port's state is set to. `AUTO` follows the physical port.
+    VportAdminState(u8) {
+        DOWN = 0,
+        UP = 1,
+        AUTO = 2,
+    }
+
     /// Whether a virtual port passes traffic.
     VportState(u8) {
         DOWN = 0,

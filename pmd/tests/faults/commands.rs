@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use cxpmd::Nic;
 use cxpmd::emu::{self, Model, Which};
-use cxpmd_prm::{Opcode, Status};
+use cxpmd_prm::access_register_in::REGISTER_ID;
+use cxpmd_prm::modify_nic_vport_context_in::FIELD_SELECT;
+use cxpmd_prm::modify_nic_vport_field_select::MTU;
+use cxpmd_prm::{Opcode, RegisterId, Status};
 
 use crate::life::{TIMEOUT, live, new_card, spec};
 
@@ -50,6 +53,17 @@ fn sweep(spoil: impl Fn(&Model, Which), mut judge: impl FnMut(Option<String>, &M
     commands
 }
 
+/// A counter's sample is taken again. Linux, too, goes on without the port's state and the vport's
+/// MTU.
+fn may_be_refused(record: &emu::CommandRecord) -> bool {
+    let input = &record.input;
+    match Opcode(record.opcode()) {
+        Opcode::ACCESS_REG => RegisterId::read(REGISTER_ID, input) == RegisterId::PAOS,
+        Opcode::MODIFY_NIC_VPORT_CONTEXT => FIELD_SELECT.field(MTU).is_set(input),
+        other => other == Opcode::QUERY_Q_COUNTER,
+    }
+}
+
 #[test]
 fn a_bad_status_at_any_command_is_reported_by_its_name_and_leaves_nothing_behind() {
     let spoil = |model: &Model, which| model.fail_command(which, Status::INT_ERR);
@@ -62,7 +76,7 @@ fn a_bad_status_at_any_command_is_reported_by_its_name_and_leaves_nothing_behind
         let expected = expected.replace("TO_", "2");
         match error {
             Some(error) => assert!(error.contains(&expected), "{error}, and not {expected}"),
-            None => assert_eq!(name, Opcode::QUERY_Q_COUNTER, "only a sample may be lost"),
+            None => assert!(may_be_refused(failed), "{name} failed unnoticed"),
         }
     });
 }

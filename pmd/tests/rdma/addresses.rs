@@ -181,3 +181,26 @@ fn ethernet_runs_beside_rdma_and_gets_every_frame_but_roces() {
         assert!(contents(&region) == bytes);
     });
 }
+
+#[test]
+fn a_lookup_waits_for_a_link_that_is_training() {
+    let options = ["ip=10.0.0.1/24,link_delay=300", "ip=10.0.0.2/24"];
+    let net = Net::on_wires(options, wire::pair(), Pace::Threaded);
+    assert_eq!(net.a.rdma.resolve(ip("10.0.0.2")).unwrap(), net.b.device.mac());
+    assert_eq!(net.a.model.stats().unsent_port_down, 0);
+}
+
+#[test]
+fn a_function_reaches_itself_only_while_its_link_is_up() {
+    let node = Node::alone("link_delay=20");
+    let region = node.rdma.create_region(1, Access::WRITE).unwrap();
+    let mut pair = node.rdma.create_rc(&RcConfig::default(), None).unwrap();
+    pair.connect(&pair.endpoint(), &Default::default()).unwrap();
+    pair.post(Request::write(&[7], region.remote())).unwrap();
+    let written_after = |milliseconds| {
+        (0..milliseconds).for_each(|_| _ = node.model.step(std::time::Duration::from_millis(1)));
+        let mut byte = [0];
+        region.read(0, &mut byte).map(|()| byte[0]).unwrap()
+    };
+    assert_eq!([written_after(19), written_after(300)], [0, 7]);
+}

@@ -110,7 +110,6 @@ pub static OPTIONS: &[Opt] = &[
     refused(Application, "enable-hw-qinq-strip", FLAG, NO_QINQ),
     refused(Application, "enable-hw-vlan-extend", FLAG, NO_QINQ),
     refused(Application, "enable-lro", FLAG, NO_LRO),
-    refused(Application, "eth-link-speed", VALUE, "the link keeps the speed that it negotiated"),
     refused(Application, "flow-isolate-all", FLAG, "flow rules stand in front of the filters"),
     refused(Application, "hairpin-map", VALUE, NO_HAIRPIN),
     refused(Application, "hairpin-mode", VALUE, NO_HAIRPIN),

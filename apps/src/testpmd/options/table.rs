@@ -69,6 +69,8 @@ pub static OPTIONS: &[Opt] = &[
         |it, text| it.script.extend(script::read(Path::new(text), &mut it.input_locks)?)),
     option!(Application "disable-device-start", "Leave the ports stopped until `port start`",
         |it, _| it.start_ports = false),
+    option!(Application "eth-link-speed" "MBPS", "Fix each port's speed, which outlasts the run [default: as it is]",
+        |it, text| it.link_speed = Some(number(text)?)),
     option!(Application "disable-link-check", "Do not wait up to 9 s for the links of ports that start",
         |it, _| it.check_links = false),
     option!(Application "disable-flow-flush", "Keep a port's flow rules through `port stop`",

@@ -194,6 +194,7 @@ impl Shell {
 
     /// Sends `first_bursts` bursts, starts forwarding, and prints which core forwards what.
     pub fn start(&mut self, first_bursts: usize) -> Outcome {
+        self.session.wait_for_links(std::mem::take(&mut self.state.changed_links))?;
         self.session.start_after_bursts(first_bursts)?;
         self.has_forwarded = true;
         report::forwarding(&mut self.out, &self.session);

@@ -1,12 +1,12 @@
 //! `ACCESS_REG`: the port's settings and counters, and a few of the firmware's own.
 
+mod link;
 mod port_counters;
 mod qos;
 
 use cxpmd_prm::{
-    Bits, Bytes, OPEN, Opcode, PortStatus, RegisterAccess, RegisterId, access_register_in,
-    access_register_out, cmd_hca_cap, default_timeout, dtor_reg, mcam_reg, paos_reg, pcam_reg,
-    pcam_regs_5000_to_507f, pmtu_reg, ptys_reg,
+    Bits, Bytes, OPEN, Opcode, RegisterAccess, RegisterId, access_register_in, access_register_out,
+    cmd_hca_cap, default_timeout, dtor_reg, mcam_reg, pcam_reg, pcam_regs_5000_to_507f, pmtu_reg,
 };
 
 use crate::hca::Hca;
@@ -15,8 +15,6 @@ use crate::hca::dispatch::{Handler, Needs};
 use crate::port::{MAX_MTU, MIN_MTU, PORT_NUMBER};
 
 const DATA_OFFSET: usize = access_register_in::REGISTER_DATA.offset;
-/// The `proto_mask` that asks about Ethernet.
-const PROTOCOL_ETHERNET: u64 = 1 << 2;
 /// The multiplier of a timeout that is given in seconds.
 const SECONDS: u8 = 1;
 
@@ -30,8 +28,9 @@ const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
     (RegisterId::HOST_ENDIANNESS, None, host_endianness),
     (RegisterId::NODE_DESC, None, node_description),
     (RegisterId::PMTU, None, pmtu),
-    (RegisterId::PAOS, None, paos),
-    (RegisterId::PTYS, None, ptys),
+    (RegisterId::PAOS, None, link::paos),
+    (RegisterId::PTYS, None, link::ptys),
+    (RegisterId::PPLM, Some(cmd_hca_cap::PCAM_REG), link::pplm),
     (RegisterId::PPCNT, None, port_counters::ppcnt),
     (RegisterId::PFCC, None, qos::pfcc),
     (RegisterId::QCAM, Some(cmd_hca_cap::QCAM_REG), qos::qcam),
@@ -112,34 +111,6 @@ fn pmtu(hca: &mut Hca, access: &mut Access) -> Outcome {
     Ok(())
 }
 
-fn paos(hca: &mut Hca, access: &mut Access) -> Outcome {
-    access.check_port(paos_reg::LOCAL_PORT)?;
-    let wanted = PortStatus(access.get(paos_reg::ADMIN_STATUS) as u8);
-    let changes = access.writes && access.get(paos_reg::ASE) != 0;
-    access.finish()?;
-    require(!changes || wanted.name().is_some(), "a port is set either up or down")?;
-    if changes {
-        hca.change_port(|port| port.link.enabled = wanted == PortStatus::UP);
-    }
-    let status = |up| if up { PortStatus::UP } else { PortStatus::DOWN };
-    paos_reg::ADMIN_STATUS.set(access.data(), status(hca.port.link.enabled));
-    paos_reg::OPER_STATUS.set(access.data(), status(hca.port.is_up()));
-    Ok(())
-}
-
-fn ptys(hca: &mut Hca, access: &mut Access) -> Outcome {
-    access.check_port(ptys_reg::LOCAL_PORT)?;
-    require(access.get(ptys_reg::PROTO_MASK) == PROTOCOL_ETHERNET, "the port is Ethernet")?;
-    access.finish_read_only()?;
-    let mode = 1u32 << hca.profile.link_mode;
-    let data = access.data();
-    ptys_reg::PROTO_MASK.set(data, PROTOCOL_ETHERNET);
-    ptys_reg::ETH_PROTO_CAPABILITY.set(data, mode);
-    ptys_reg::ETH_PROTO_ADMIN.set(data, mode);
-    ptys_reg::ETH_PROTO_OPER.set(data, if hca.port.is_up() { mode } else { 0 });
-    Ok(())
-}
-
 /// The values are a ConnectX-6 Dx's. ASSUMED: zero, which means the driver's default, for the rest.
 fn dtor(_: &mut Hca, access: &mut Access) -> Outcome {
     access.finish_read_only()?;
@@ -157,11 +128,12 @@ fn dtor(_: &mut Hca, access: &mut Access) -> Outcome {
     Ok(())
 }
 
-/// Says which optional port registers there are: only the counters, and not for a VF.
+/// Says which optional port registers and features there are. A VF has none of the registers.
 fn pcam(hca: &mut Hca, access: &mut Access) -> Outcome {
     access.finish_read_only()?;
     let counters = pcam_reg::REGS_5000_TO_507F.field(pcam_regs_5000_to_507f::PPCNT);
     counters.set(access.data(), !hca.profile.pci.is_vf);
+    link::announce(hca, access.data());
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 
 mod bridge;
 mod ethernet;
+mod link;
 #[allow(unsafe_code)]
 mod memory;
 mod options;
@@ -12,7 +13,6 @@ use std::fmt;
 use std::io::Write;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use cxpmd_mem::{Placement, Pool, PoolConfig};
 use cxpmd_vfio::Device;
@@ -23,12 +23,10 @@ pub use self::rdma::Rdma;
 use crate::control::{Control, Event};
 use crate::counters::{self, Statistic};
 use crate::dma::DmaHeap;
-use crate::error::{Error, HealthReport, Result};
+use crate::error::{HealthReport, Result};
 use crate::eth::{Capture, CaptureOptions, OpenPort, PortConfig, PortSlot, Queues};
 use crate::firmware::{BootOptions, FirmwareVersion, Limits, health};
-use crate::port::{
-    FlowControl, Link, MacAddress, PortQuery, Trust, Vport, eswitch, link, qos, vport_context,
-};
+use crate::port::{FlowControl, MacAddress, PortQuery, Trust, Vport, eswitch, qos, vport_context};
 use crate::rdma::{DomainSlot, Network, RdmaLimits, ResponderOptions};
 use crate::resources::{Function, clock};
 use crate::sync::lock;
@@ -68,7 +66,10 @@ impl Nic {
             rdma: DomainSlot::new(options.network.clone(), responder),
             observing: Mutex::default(),
         };
-        Ok(Self { vport: Arc::new(Vport::new(function, options.mac)?), shared: Arc::new(shared) })
+        Ok(Self {
+            vport: Arc::new(Vport::new(function, options.mac, options.enable_link)?),
+            shared: Arc::new(shared),
+        })
     }
 
     /// What messages call it, such as its PCI address.
@@ -113,28 +114,6 @@ impl Nic {
     /// The IP addresses, routers and VLAN that it was started with.
     pub fn network(&self) -> &Network {
         &self.shared.rdma.network
-    }
-
-    /// The state of its link now.
-    #[doc(alias("rte_eth_link_get_nowait", "ibv_query_port"))]
-    pub fn link(&self) -> Result<Link> {
-        link::query(self.function())
-    }
-
-    /// Waits until its link is up, as a program must before it sends: what is sent earlier is lost.
-    /// [`Link::TRAINING_TIME`] is the usual `limit`.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::TimedOut`] if it is still down after `limit`.
-    #[doc(alias = "rte_eth_link_get")]
-    pub fn wait_for_link(&self, limit: Duration) -> Result<Link> {
-        let link = link::wait(self.function(), limit)?;
-        if link.up {
-            Ok(link)
-        } else {
-            Err(Error::TimedOut { what: "bringing the link up", limit })
-        }
     }
 
     /// An error if the card has failed. It asks nothing of the card, so it is cheap.
@@ -252,7 +231,7 @@ impl Nic {
     }
 }
 
-/// The settings of the physical port. A VF gets [`Error::Unsupported`]
+/// The settings of the physical port. A VF gets [`Error::Unsupported`](crate::Error::Unsupported)
 /// from each.
 impl Nic {
     /// The port's flow control.
@@ -261,10 +240,10 @@ impl Nic {
         qos::flow_control(self.function())
     }
 
-    /// Sets the port's flow control. As in Linux, a change of PFC takes the link down for a moment.
+    /// Sets the port's flow control. As in Linux, a change of PFC has the link train again.
     #[doc(alias("rte_eth_dev_flow_ctrl_set", "rte_eth_dev_priority_flow_ctrl_set"))]
     pub fn set_flow_control(&self, wanted: FlowControl) -> Result<()> {
-        qos::set_flow_control(self.function(), wanted)
+        self.vport.set_flow_control(wanted)
     }
 
     /// The port's trust mode.

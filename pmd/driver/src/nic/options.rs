@@ -35,6 +35,8 @@ pub struct NicOptions {
     /// doorbell. That saves the card a DMA read, and costs the CPU two fences and a copy. On a card
     /// it needs root. It is off by default.
     pub blueflame: bool,
+    /// Whether to set the port up, as by default. If not, it stays as the last driver left it.
+    pub enable_link: bool,
 }
 
 impl Default for NicOptions {
@@ -49,6 +51,7 @@ impl Default for NicOptions {
             trace: None,
             tuning: Default::default(),
             blueflame: false,
+            enable_link: true,
         }
     }
 }

@@ -2,10 +2,13 @@
 //! MTU, QoS, and receive steering.
 
 mod address;
+pub(crate) mod admin;
 pub(crate) mod eswitch;
+pub(crate) mod fec;
 pub(crate) mod link;
 mod mac;
 pub(crate) mod qos;
+pub(crate) mod speed;
 pub(crate) mod steering;
 pub(crate) mod transport;
 pub(crate) mod vport_context;
@@ -18,9 +21,11 @@ use std::time::Instant;
 pub(crate) use self::address::MacHold;
 use self::address::OwnAddress;
 pub use self::eswitch::PortQuery;
+pub use self::fec::{Fec, FecCapability, FecStatus};
 pub use self::link::Link;
 pub use self::mac::{MacAddress, ParseMacError};
 pub use self::qos::{FlowControl, Trust};
+pub use self::speed::{LinkSpeed, LinkSpeeds};
 pub use self::steering::IpVersion;
 use self::steering::Steering;
 use crate::control::SharedObject;
@@ -28,7 +33,7 @@ use crate::error::Result;
 use crate::resources::Function;
 use crate::sync::lock;
 
-/// A started function whose link has been asked for. Each handle and queue that needs the function holds this,
+/// A started function with its port. Each handle and queue that needs the function holds this,
 /// and the function stops when the last is gone.
 pub(crate) struct Vport {
     pub function: Function,
@@ -39,24 +44,20 @@ pub(crate) struct Vport {
     /// The longest RoCE frame, or 0 while RoCE is off. The MTU is never set below it.
     roce_frame_len: AtomicUsize,
     steering: Mutex<Steering>,
-    /// When the link was last asked to come up.
+    /// When the link was last asked to come up. It is locked while the link is changed.
     link_asked_at: Mutex<Instant>,
 }
 
 impl Vport {
-    /// Asks for the link. Without `mac`, the vport has the function's permanent address.
-    pub fn new(function: Function, mac: Option<MacAddress>) -> Result<Self> {
+    /// Without `mac`, the vport has the function's permanent address.
+    pub fn new(function: Function, mac: Option<MacAddress>, enable_link: bool) -> Result<Self> {
         let address = OwnAddress::new(vport_context::choose_mac(&function, mac)?);
-        link::bring_up(&function)?;
+        if enable_link {
+            admin::bring_up(&function)?;
+        }
         let (transport_domain, roce_frame_len, steering) = Default::default();
         let link_asked_at = Mutex::new(Instant::now());
         Ok(Self { function, transport_domain, address, roce_frame_len, steering, link_asked_at })
-    }
-
-    /// Waits for a link that may still be training, but not for one that has had its time.
-    pub fn wait_for_training(&self) -> Result<()> {
-        let left = Link::TRAINING_TIME.saturating_sub(lock(&self.link_asked_at).elapsed());
-        if left.is_zero() { Ok(()) } else { link::wait(&self.function, left).map(drop) }
     }
 
     pub fn steering(&self) -> MutexGuard<'_, Steering> {
@@ -69,6 +70,47 @@ impl Vport {
         let wanted = || frame_len.max(self.roce_frame_len.load(Relaxed));
         link::set_max_frame_len(&self.function, wanted())?;
         vport_context::set_max_frame_len(&self.function, wanted())
+    }
+}
+
+/// The link's settings.
+impl Vport {
+    /// Waits for a link that may still be training, but not for one that has had its time.
+    pub fn wait_for_training(&self) -> Result<()> {
+        let left = Link::TRAINING_TIME.saturating_sub(lock(&self.link_asked_at).elapsed());
+        if left.is_zero() { Ok(()) } else { link::wait(&self.function, left).map(drop) }
+    }
+
+    pub fn set_link_enabled(&self, up: bool) -> Result<()> {
+        let mut asked_at = lock(&self.link_asked_at);
+        admin::set_enabled(&self.function, up)?;
+        if up {
+            *asked_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    pub fn set_link_speed(&self, wanted: &LinkSpeed) -> Result<()> {
+        self.change_link(|function| speed::set(function, wanted))
+    }
+
+    pub fn set_fec(&self, wanted: Fec) -> Result<()> {
+        self.change_link(|function| fec::set(function, wanted))
+    }
+
+    pub fn set_flow_control(&self, wanted: FlowControl) -> Result<()> {
+        self.change_link(|function| qos::set_flow_control(function, wanted))
+    }
+
+    /// Has the link train again if `change` says so. One change runs at a time, or it could take
+    /// the port that another has down for a moment to be set down.
+    fn change_link(&self, change: impl FnOnce(&Function) -> Result<bool>) -> Result<()> {
+        let mut asked_at = lock(&self.link_asked_at);
+        if change(&self.function)? {
+            admin::retrain(&self.function)?;
+            *asked_at = Instant::now();
+        }
+        Ok(())
     }
 }
 

@@ -1,11 +1,11 @@
 //! Pause, priority flow control and the trust mode, which belong to the physical port.
 
 use cxpmd_prm::{
-    InlineMode, PortStatus, RegisterAccess, RegisterId, TrustState, cmd_hca_cap, pfcc_reg,
-    qcam_reg, qpts_reg,
+    InlineMode, RegisterAccess, RegisterId, TrustState, cmd_hca_cap, pfcc_reg, qcam_reg, qpts_reg,
 };
 
-use super::{Vport, link, vport_context};
+use super::admin::require_port;
+use super::{Vport, vport_context};
 use crate::error::{Error, ErrorKind, Result};
 use crate::firmware::PORT;
 use crate::resources::Function;
@@ -40,7 +40,8 @@ pub enum Trust {
     Dscp,
 }
 
-pub(crate) fn set_flow_control(function: &Function, wanted: FlowControl) -> Result<()> {
+/// Says whether PFC changed, so that the link must train again.
+pub(super) fn set_flow_control(function: &Function, wanted: FlowControl) -> Result<bool> {
     let priorities = |setting| match setting {
         FlowControl::Pause { .. } => (0, 0),
         FlowControl::Priority { rx, tx } => (rx, tx),
@@ -68,11 +69,7 @@ pub(crate) fn set_flow_control(function: &Function, wanted: FlowControl) -> Resu
             pfcc_reg::PPTX.set(setting, matches!(wanted, FlowControl::Pause { tx: true, .. }));
         })?;
     }
-    if changes_pfc {
-        link::set_status(function, PortStatus::DOWN)?;
-        link::set_status(function, PortStatus::UP)?;
-    }
-    Ok(())
+    Ok(changes_pfc)
 }
 
 /// Whether the port runs priority flow control, as far as the function can tell.
@@ -106,16 +103,6 @@ pub(crate) fn set_trust(vport: &Vport, wanted: Trust) -> Result<()> {
         qpts_reg::TRUST_STATE.set(&mut setting, state);
         function.control.register(RegisterAccess::WRITE, RegisterId::QPTS, &setting).map(drop)
     })
-}
-
-fn require_port(function: &Function, setting: &str) -> Result<()> {
-    if function.capabilities().owns_port() {
-        return Ok(());
-    }
-    Err(Error::Unsupported(format!(
-        "{setting} belongs to the physical port, and {} is a VF; use its PF",
-        function.name()
-    )))
 }
 
 pub(crate) fn flow_control(function: &Function) -> Result<FlowControl> {

@@ -91,8 +91,20 @@ pub(super) fn max_frame_len(function: &Function) -> Result<usize> {
     Ok((context::MTU.get(&query(function)?) as usize).saturating_sub(FCS_LEN))
 }
 
+/// As in Linux, a refusal leaves the vport with the MTU that it has.
 pub(super) fn set_max_frame_len(function: &Function, frame_len: usize) -> Result<()> {
-    change(function, select::MTU, 0, |new| context::MTU.set(new, (frame_len + FCS_LEN) as u64))
+    let mtu = (frame_len + FCS_LEN) as u64;
+    let changed = change(function, select::MTU, 0, |new| context::MTU.set(new, mtu));
+    let Some(refusal) = super::admin::refusal(changed)? else { return Ok(()) };
+    let name = function.name();
+    // Old firmware has no MTU for a vport, and gives 0.
+    match max_frame_len(function)? {
+        kept if (1..frame_len).contains(&kept) => {
+            tracing::warn!("{name} passes frames of only {kept} bytes, not {frame_len}: {refusal}");
+        }
+        _ => tracing::warn!("{name} may not set its vport's MTU, which is enough: {refusal}"),
+    }
+    Ok(())
 }
 
 pub(super) fn set_promiscuous(function: &Function, all: bool, multicast: bool) -> Result<()> {

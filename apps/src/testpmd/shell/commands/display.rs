@@ -11,7 +11,7 @@ use crate::testpmd::rss;
 use crate::testpmd::values::{self, joined, upper_mac};
 use crate::{Output, device_info};
 
-const BORDER: &str = "*********************";
+pub const BORDER: &str = "*********************";
 const DRIVER: &str = "cxpmd";
 /// The entries that one mask of `show port rss reta` selects from.
 const ENTRIES_PER_MASK: usize = 64;
@@ -68,7 +68,9 @@ fn show_port(open: &mut OpenPort, out: &mut Output) -> Outcome {
     writeln!(out, "Connect to socket: {}", report::socket(device));
     writeln!(out, "Port state: {}", if open.is_started() { "started" } else { "stopped" });
     writeln!(out, "Link status: {}\nLink speed: {}", report::up_or_down(link), report::speed(link));
-    writeln!(out, "Link duplex: full-duplex\nMTU: {}", config.mtu);
+    writeln!(out, "Link duplex: full-duplex");
+    let negotiates = device.link_speeds().map_err(on_port(*number))?.autonegotiation;
+    writeln!(out, "Autoneg status: {}\nMTU: {}", if negotiates { "On" } else { "Off" }, config.mtu);
     writeln!(out, "Promiscuous mode: {}", enabled(config.promiscuous));
     writeln!(out, "Allmulticast mode: {}", enabled(config.all_multicast));
     let [strip, filter] = [config.strip_vlan, config.vlan_filter].map(on_or_off);

@@ -8,13 +8,14 @@ mod filters;
 mod flow;
 mod flow_rule;
 mod forwarding;
+mod link;
 mod observe;
 mod offloads;
 mod ports;
 mod queues;
 mod statistics;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::grammar::{ALL, Arguments, Command};
@@ -52,6 +53,7 @@ static SECTIONS: &[Section] = &[
         about: "Queues, MTU and RSS",
         tables: &[ports::COMMANDS, queues::COMMANDS],
     },
+    Section { name: "link", about: "Speed, FEC and flow control", tables: &[link::COMMANDS] },
     Section { name: "offloads", about: "Checksums, TSO and tags", tables: &[offloads::COMMANDS] },
     Section {
         name: "filters",
@@ -80,6 +82,8 @@ pub struct State {
     /// The files of the `load` commands that are under way.
     loading: Vec<PathBuf>,
     hide_zero_xstats: bool,
+    /// The ports whose links may be training, for the next `start` to wait for.
+    pub changed_links: BTreeSet<usize>,
     /// The items and actions of each port's flow rules, in the order in which they were typed.
     flow_outlines: BTreeMap<(usize, u32), String>,
     captures: BTreeMap<usize, observe::Recording>,
