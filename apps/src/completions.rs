@@ -6,7 +6,7 @@ use clap::{Arg, Command, FromArgMatches, Parser, value_parser};
 use clap_complete::Shell;
 
 use crate::output::exit_with;
-use crate::{Failure, Output};
+use crate::{Failure, Output, logging};
 
 const OPTION: &str = "completions";
 
@@ -36,10 +36,11 @@ pub(crate) fn print_if_asked(program: impl FnOnce() -> Command) -> Option<Result
 pub fn with_arguments<T: Parser>(
     run: impl FnOnce(T) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let program = || T::command().arg(option());
+    let program = || T::command().arg(logging::option()).arg(option());
     print_if_asked(program).unwrap_or_else(|| {
         let matches = program().try_get_matches();
         let matches = matches.unwrap_or_else(|outcome| exit_with(T::command().get_name(), outcome));
+        logging::apply_option(&matches);
         run(FromArgMatches::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
     })
 }

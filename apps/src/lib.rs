@@ -12,10 +12,12 @@ pub mod emu;
 mod failure;
 pub mod files;
 mod link_info;
+mod logging;
 mod output;
 pub mod perf;
 #[allow(unsafe_code)]
 mod signals;
+mod systemd;
 pub mod testpmd;
 mod text;
 pub mod tool;
@@ -26,8 +28,8 @@ use tracing::Level;
 
 pub use self::completions::with_arguments;
 pub use self::failure::Failure;
+pub use self::logging::LogRules;
 pub use self::output::Output;
-use self::output::Stream;
 pub use self::signals::Interrupt;
 
 /// Runs the body of the program `name`, with notices and its failure on standard error. Signals
@@ -36,15 +38,13 @@ pub fn run_program(name: &str, body: impl FnOnce() -> Result<(), Failure>) -> Ex
     run_program_at(Level::INFO, name, body)
 }
 
-/// As [`run_program`], with the notices down to `level`.
+/// As [`run_program`], with the notices down to `level` unless the user chooses otherwise.
 pub fn run_program_at(
     level: Level,
     name: &str,
     body: impl FnOnce() -> Result<(), Failure>,
 ) -> ExitCode {
-    let notices =
-        tracing_subscriber::fmt().with_writer(|| Stream::Stderr).log_internal_errors(false);
-    notices.with_ansi(false).with_max_level(level).without_time().with_target(false).init();
+    logging::start(level);
     match Interrupt::catch().and_then(|_| body()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

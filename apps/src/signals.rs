@@ -1,9 +1,11 @@
-//! SIGINT (Ctrl-C), SIGTERM and SIGHUP.
+//! Requests to stop: SIGINT (Ctrl-C), SIGTERM, SIGHUP, and the kernel's for a function.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr, thread};
 
+use cxpmd::{Event, Nic};
 use cxpmd_emu::files::stop;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -13,6 +15,10 @@ use crate::Failure;
 
 /// Signals this close together are one request: `timeout` signals its child and then the group.
 const DUPLICATE_WINDOW: Duration = Duration::from_millis(100);
+
+/// Whether the kernel has asked for a function back. It is kept apart from the signals, so that a
+/// SIGTERM that follows is still the first.
+static MUST_RELEASE: AtomicBool = AtomicBool::new(false);
 
 /// Whether the user has asked the program to stop. A second SIGINT or SIGTERM ends it at once.
 ///
@@ -63,9 +69,25 @@ impl Interrupt {
         *time
     }
 
-    /// Whether a signal has come.
+    /// Stops the program as SIGTERM does, when the kernel asks for this function back.
+    pub(crate) fn watch(&self, device: &Nic) -> Result<(), Failure> {
+        let (events, interrupt) = (device.events(), self.clone());
+        let has_come = device.is_release_requested();
+        // The events end when the device is closed.
+        let watch = move || {
+            if has_come || events.iter().any(|event| event == Event::ReleaseRequested) {
+                let _no_dismissal = interrupt.first();
+                MUST_RELEASE.store(true, SeqCst);
+                stop::request();
+            }
+        };
+        let watcher = thread::Builder::new().name("cx-release".into()).spawn(watch);
+        watcher.map(drop).map_err(|error| Failure::Run(format!("cannot start a thread: {error}")))
+    }
+
+    /// Whether a signal, or the kernel's request, has come.
     pub fn requested(&self) -> bool {
-        self.first().is_some()
+        self.first().is_some() || MUST_RELEASE.load(SeqCst)
     }
 
     /// Fails with "interrupted" if a signal has come.
@@ -95,14 +117,14 @@ impl Interrupt {
     /// Clears a Ctrl-C that only interrupted one shell command. SIGTERM and SIGHUP stay pending.
     pub fn dismiss_ctrl_c(&self) {
         let mut first = self.first();
-        if first.take_if(|(_, signal)| *signal == SIGINT).is_some() {
+        if first.take_if(|(_, signal)| *signal == SIGINT).is_some() && !MUST_RELEASE.load(SeqCst) {
             stop::withdraw();
         }
     }
 
-    /// Whether SIGTERM or SIGHUP has come, which [`Self::dismiss_ctrl_c`] does not clear.
+    /// Whether a request has come that [`Self::dismiss_ctrl_c`] does not clear.
     pub(crate) fn is_final(&self) -> bool {
-        self.first().is_some_and(|(_, signal)| signal != SIGINT)
+        self.first().is_some_and(|(_, signal)| signal != SIGINT) || MUST_RELEASE.load(SeqCst)
     }
 
     fn first(&self) -> MutexGuard<'_, Option<(Instant, i32)>> {

@@ -44,6 +44,26 @@ ADDRESS       ID    MODEL          DRIVER     INTERFACE  GROUP  NUMA
 }
 
 #[test]
+fn in_a_pod_list_and_doctor_go_by_what_the_device_plug_in_allocated() {
+    let tree = host();
+    tree.add_function("0000:3b:00.2", CX6DX, Some(14), "vfio-pci");
+    let in_pod = |allocated, arguments| {
+        let output =
+            command(&tree, arguments).env("PCIDEVICE_A_COM_B", allocated).output().unwrap();
+        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap())
+    };
+    let mixed = "0000:3b:00.2,0000:3b:00.1,0000:01:00.0";
+    let [all, notice] = in_pod(mixed, "list");
+    assert!(all.lines().count() == 4 && notice.contains("given 1 of the 2"), "{all}{notice}");
+    let [given, _] = in_pod(mixed, "list --given");
+    assert!(given.lines().count() == 2 && given.contains("0000:3b:00.2"), "{given}");
+    assert_eq!(in_pod(mixed, "doctor")[0], "ok: 0000:3b:00.2 is ready for 72 MiB of DMA memory\n");
+    assert!(in_pod("0000:3b:00.1", "doctor")[0].contains("3b:00.1: still bound to mlx5_core"));
+    fs::remove_file(tree.root().join("dev/vfio/14")).unwrap();
+    assert!(in_pod(mixed, "doctor")[0].contains("was not given /dev/vfio/14"));
+}
+
+#[test]
 fn a_host_without_a_card_is_pointed_to_the_model() {
     let tree = FakeTree::new();
     let (out, notices) = run(&tree, "list", 0);

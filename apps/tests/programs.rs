@@ -56,3 +56,41 @@ fn other_shells_get_a_script_and_an_unknown_one_is_bad_usage() {
         assert!(String::from_utf8_lossy(&refusal.stderr).contains("bash, "));
     }
 }
+
+/// What a short run on the model logs, with `RUST_LOG` and these words after the program's name.
+fn log(program: usize, variable: &str, options: &str) -> String {
+    let run = ["-a emu -- --duration 0", "send-lat -d emu --local -n 5", "info -d emu"][program];
+    let mut command = Command::new(PROGRAMS[program].1);
+    command.args(options.split_whitespace()).args(run.split(' ')).env("RUST_LOG", variable);
+    let output = command.output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{log}");
+    log
+}
+
+#[test]
+fn the_driver_logs_what_rust_log_and_the_option_ask_for() {
+    let (started, mapped) = ("INFO cxpmd_driver::status: emu: started", "DEBUG cxpmd_driver::dma");
+    for program in 0..3 {
+        let by_variable = log(program, "info", "");
+        assert!(by_variable.contains(started) && !by_variable.contains(mapped), "{by_variable}");
+        let by_option = log(program, "off", "--log-level pmd.net.mlx5:8 --log-level=lib.x,8");
+        assert!(by_option.contains(started) && by_option.contains(mapped), "{by_option}");
+        assert!(!by_option.contains("cxpmd_mem"), "{by_option}");
+    }
+    assert!(!log(2, "", "").contains("emu: started"));
+    assert!(log(2, "trace", "").contains("INIT_HCA"));
+    assert!(log(2, "a=b=c", "").contains("RUST_LOG is ignored"));
+    assert!(log(2, "", "--log-level pmd.net.i40e:8").contains("no log type matches"));
+    assert_eq!(log(0, "debug", "--log-level error -n 4"), "");
+}
+
+#[test]
+fn each_explains_log_levels_and_refuses_an_unknown_one() {
+    for (name, path, ..) in PROGRAMS {
+        assert!(printed(path, &["--log-level", "help"]).contains("pmd.net.mlx5"), "{name}");
+        let refusal = run(path, &["--log-level", "loud"]);
+        assert_eq!(refusal.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&refusal.stderr).contains("\"loud\" is no level"));
+    }
+}

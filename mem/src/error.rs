@@ -1,4 +1,5 @@
 use std::io;
+use std::path::PathBuf;
 
 use crate::PageSize;
 
@@ -9,7 +10,7 @@ pub enum Error {
     /// The kernel has too few free hugepages.
     #[error(
         "too few hugepages{}: {needed} of {size} needed, {free} free; reserve more with \
-         `echo {} | sudo tee {}`, or use ordinary pages (--no-huge)",
+         `echo {} | sudo tee /{}`, or use ordinary pages (--no-huge)",
         node.map(|node| format!(" on NUMA node {node}")).unwrap_or_default(),
         reserved + needed.saturating_sub(*free),
         size.sysfs_dir(*node).join("nr_hugepages").display()
@@ -25,6 +26,37 @@ pub enum Error {
         free: usize,
         /// Pages reserved, free or in use: the kernel's `nr_hugepages`.
         reserved: usize,
+    },
+    /// The process's cgroup, or one above it, allows too few hugepages.
+    #[error(
+        "the cgroup allows too few hugepages: {needed} of {size} needed, {left} left under {}; \
+         raise that limit (in a pod, the resource hugepages-{}), or use ordinary pages (--no-huge)",
+        file.display(),
+        size.to_string().replace([' ', 'B'], "")
+    )]
+    #[non_exhaustive]
+    HugePageLimit {
+        /// The page size that was asked for.
+        size: PageSize,
+        /// Pages needed.
+        needed: usize,
+        /// Pages that the limit still allows.
+        left: usize,
+        /// The file that holds the limit.
+        file: PathBuf,
+    },
+    /// The kernel refused every size of hugepage of which enough seemed to be free.
+    #[error(
+        "the kernel refuses hugepages for {len} bytes, though enough are free: {cause}; look for a \
+         hugetlb limit or a cpuset on a cgroup above this process, such as its pod's, or use \
+         ordinary pages (--no-huge)"
+    )]
+    #[non_exhaustive]
+    HugePagesRefused {
+        /// Bytes asked for.
+        len: usize,
+        /// The system call's error, for the last size that was tried.
+        cause: io::Error,
     },
     /// The kernel failed to map memory into the process.
     #[error("cannot map {len} bytes of memory: {cause}")]

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use crate::Error;
+use crate::supply::{HugePageSource, huge_page_sources, sizes_for};
 
 /// The size of the pages that back DMA memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,10 +28,11 @@ impl PageSize {
         }
     }
 
+    /// Relative to the root.
     pub(crate) fn sysfs_dir(self, node: Option<u32>) -> PathBuf {
         let parent = match node {
-            Some(node) => format!("/sys/devices/system/node/node{node}/hugepages"),
-            None => "/sys/kernel/mm/hugepages".to_owned(),
+            Some(node) => format!("sys/devices/system/node/node{node}/hugepages"),
+            None => "sys/kernel/mm/hugepages".to_owned(),
         };
         Path::new(&parent).join(format!("hugepages-{}kB", self.bytes() >> 10))
     }
@@ -74,7 +76,7 @@ pub enum PagePolicy {
 pub struct Placement {
     /// The kind of page.
     pub pages: PagePolicy,
-    /// The NUMA node, or `None` for any.
+    /// The NUMA node, or `None` for any. Others serve, with a warning, when it has too few pages.
     pub node: Option<u32>,
 }
 
@@ -86,13 +88,13 @@ impl Placement {
     /// error gives the whole shortfall and not just that of the first allocation to fail.
     pub fn check_available(self, len: usize) -> Result<(), Error> {
         match self.pages {
-            PagePolicy::RequireHuge => self.huge_page_size(len).map(drop),
+            PagePolicy::RequireHuge => self.sources(len).map(drop),
             PagePolicy::PreferHuge | PagePolicy::Ordinary => Ok(()),
         }
     }
 
-    pub(crate) fn huge_page_size(self, len: usize) -> Result<PageSize, Error> {
-        choose(len, self.node, |size| HugePageCount::read(size, self.node))
+    pub(crate) fn sources(self, len: usize) -> Result<Vec<HugePageSource>, Error> {
+        huge_page_sources(Path::new("/"), &[len], sizes_for(len), self.node)
     }
 }
 
@@ -101,63 +103,23 @@ impl Placement {
 pub struct HugePageCount {
     /// Pages reserved, free or in use: `nr_hugepages`.
     pub reserved: usize,
-    /// Pages not in use: `free_hugepages`.
+    /// Pages neither in use nor promised to a mapping: `free_hugepages` less `resv_hugepages`.
     pub free: usize,
 }
 
 impl HugePageCount {
     /// Reads the counts of one NUMA node, or of all. They are 0 for a size that the kernel lacks.
     pub fn read(size: PageSize, node: Option<u32>) -> Self {
-        let dir = size.sysfs_dir(node);
-        let number = |name| {
+        Self::read_under(Path::new("/"), size, node)
+    }
+
+    pub(crate) fn read_under(root: &Path, size: PageSize, node: Option<u32>) -> Self {
+        let dir = root.join(size.sysfs_dir(node));
+        let number = |name| -> usize {
             let text = fs::read_to_string(dir.join(name)).unwrap_or_default();
             text.trim().parse().unwrap_or(0)
         };
-        Self { reserved: number("nr_hugepages"), free: number("free_hugepages") }
-    }
-}
-
-/// Prefers 1 GiB pages if `len` fills more than half of the last one, and 2 MiB pages otherwise.
-/// Falls back on the other size if too few are free.
-fn choose(
-    len: usize,
-    node: Option<u32>,
-    counts: impl Fn(PageSize) -> HugePageCount,
-) -> Result<PageSize, Error> {
-    use PageSize::{Huge1G, Huge2M};
-    let needed = |size: PageSize| len.div_ceil(size.bytes());
-    let fills_gigabytes = len.wrapping_sub(1) % Huge1G.bytes() >= Huge1G.bytes() / 2;
-    let order = if fills_gigabytes { [Huge1G, Huge2M] } else { [Huge2M, Huge1G] };
-    order.into_iter().find(|&size| counts(size).free >= needed(size)).ok_or_else(|| {
-        let HugePageCount { reserved, free } = counts(Huge2M);
-        Error::TooFewHugePages { size: Huge2M, node, needed: needed(Huge2M), free, reserved }
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn counts(small: usize, large: usize) -> impl Fn(PageSize) -> HugePageCount {
-        move |size| {
-            let free = if size == PageSize::Huge2M { small } else { large };
-            HugePageCount { reserved: free + 10, free }
-        }
-    }
-
-    #[test]
-    fn gigabyte_pages_serve_large_requests_and_hosts_with_nothing_else() {
-        assert_eq!(choose(64 << 20, None, counts(4096, 4)).unwrap(), PageSize::Huge2M);
-        assert_eq!(choose(900 << 20, None, counts(4096, 4)).unwrap(), PageSize::Huge1G);
-        assert_eq!(choose(1100 << 20, None, counts(4096, 4)).unwrap(), PageSize::Huge2M);
-        assert_eq!(choose(64 << 20, None, counts(0, 1)).unwrap(), PageSize::Huge1G);
-    }
-
-    #[test]
-    fn a_shortage_states_pages_needed_and_free_and_the_fix() {
-        let message = choose(63 << 20, Some(1), counts(5, 0)).unwrap_err().to_string();
-        assert!(message.contains("on NUMA node 1: 32 of 2 MiB needed, 5 free"), "{message}");
-        let fix = "echo 42 | sudo tee /sys/devices/system/node/node1/hugepages/hugepages-2048kB/";
-        assert!(message.contains(fix), "{message}");
+        let free = number("free_hugepages").saturating_sub(number("resv_hugepages"));
+        Self { reserved: number("nr_hugepages"), free }
     }
 }

@@ -5,6 +5,7 @@
 
 #[allow(unsafe_code)]
 pub mod barrier;
+mod cgroup;
 #[allow(unsafe_code)]
 pub mod clock;
 mod error;
@@ -22,6 +23,7 @@ mod prefetch;
 pub mod raw;
 #[allow(unsafe_code)]
 mod region;
+mod supply;
 #[allow(unsafe_code)]
 mod window;
 
@@ -32,4 +34,5 @@ pub use packet::{Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, Sh
 pub use pool::weak::WeakPool;
 pub use pool::{Pool, PoolConfig};
 pub use region::{Region, base_page_size, whole_pages};
+pub use supply::{HugePageSource, huge_page_sources};
 pub use window::Window;

@@ -2,14 +2,16 @@
 
 use std::alloc::Layout;
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::{Arc, Once};
 use std::{fmt, io};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::{Error, PagePolicy, PageSize, Placement};
+use crate::{Error, HugePageSource, PagePolicy, PageSize, Placement};
 
 /// A mapping shared with a device: DMA memory or a BAR. Its bytes are never behind a reference;
 /// reach them through a [`Window`](crate::Window).
@@ -45,12 +47,16 @@ impl Region {
     /// Allocates at least `len` zeroed bytes, faulted in, on the wanted NUMA node. They are marked
     /// `MADV_DONTFORK`, since copy-on-write after a fork would move pages that the device uses.
     pub fn allocate(len: usize, placement: Placement) -> Result<Self, Error> {
-        let huge = || Self::on_pages(len, placement.huge_page_size(len)?, placement.node);
-        let ordinary = || Self::on_pages(len, PageSize::Ordinary, placement.node);
+        let huge = || Self::on_huge_pages(len, placement);
+        let ordinary = || {
+            let region = Self::on_pages(len, PageSize::Ordinary, placement.node);
+            region.map_err(|cause| Error::Map { len, cause })
+        };
         match placement.pages {
             PagePolicy::RequireHuge => huge(),
             PagePolicy::Ordinary => ordinary(),
-            PagePolicy::PreferHuge => huge().or_else(|_| {
+            PagePolicy::PreferHuge => huge().or_else(|why| {
+                tracing::debug!("{why}");
                 static NOTICE: Once = Once::new();
                 NOTICE.call_once(|| tracing::warn!("too few free hugepages: using ordinary pages"));
                 ordinary()
@@ -141,16 +147,37 @@ impl Region {
         self.page_size
     }
 
-    fn on_pages(len: usize, page_size: PageSize, node: Option<u32>) -> Result<Self, Error> {
-        let prepared = Self::anonymous(len, page_size).and_then(|region| {
-            region.advise(libc::MADV_DONTFORK)?;
-            if let Some(node) = node {
-                region.prefer_node(node);
+    /// Tries each size that has enough free pages. Only trying shows a limit on a cgroup that the
+    /// process cannot see, as a container cannot see its pod's.
+    fn on_huge_pages(len: usize, placement: Placement) -> Result<Self, Error> {
+        let mut cause = io::ErrorKind::OutOfMemory.into();
+        for HugePageSource { size, is_remote } in placement.sources(len)? {
+            match Self::on_pages(len, size, placement.node) {
+                Ok(region) => {
+                    if let Some(node) = placement.node.filter(|_| is_remote) {
+                        static NOTICE: Once = Once::new();
+                        NOTICE.call_once(|| {
+                            tracing::warn!("{}", HugePageSource::remote_notice(node))
+                        });
+                    }
+                    return Ok(region);
+                }
+                Err(refusal) => cause = refusal,
             }
-            region.prefault()?;
-            Ok(region)
-        });
-        prepared.map_err(|cause| Error::Map { len, cause })
+            tracing::debug!("the kernel refuses {len} bytes in pages of {size}: {cause}");
+        }
+        Err(Error::HugePagesRefused { len, cause })
+    }
+
+    fn on_pages(len: usize, page_size: PageSize, node: Option<u32>) -> io::Result<Self> {
+        let region = Self::anonymous(len, page_size)?;
+        region.advise(libc::MADV_DONTFORK)?;
+        if let Some(node) = node {
+            region.prefer_node(node);
+        }
+        region.prefault()?;
+        tracing::debug!("allocated {} bytes in pages of {page_size}", region.len);
+        Ok(region)
     }
 
     fn anonymous(len: usize, page_size: PageSize) -> io::Result<Self> {
@@ -217,7 +244,9 @@ impl Region {
         };
         if status != 0 {
             let cause = io::Error::last_os_error();
-            tracing::warn!("cannot place memory on NUMA node {node}: {cause}");
+            // A container's seccomp profile may refuse every call.
+            static NOTICE: Once = Once::new();
+            NOTICE.call_once(|| tracing::warn!("cannot place memory on NUMA node {node}: {cause}"));
         }
     }
 
@@ -228,15 +257,28 @@ impl Region {
         }
         match self.populate() {
             // Linux before 5.14 lacks the advice.
-            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => {
-                for offset in (0..self.len).step_by(self.page_size.bytes()) {
-                    // SAFETY: the offset is inside a new mapping that nobody else knows yet.
-                    unsafe { self.as_ptr().add(offset).write_volatile(0) };
-                }
-                Ok(())
-            }
+            Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => self.touch_pages(),
             outcome => outcome,
         }
+        // Both report a page that cannot be had as a bad address.
+        .map_err(|cause| match cause.raw_os_error() {
+            Some(libc::EFAULT) => io::Error::from_raw_os_error(libc::ENOMEM),
+            _ => cause,
+        })
+    }
+
+    /// Has the kernel write a zero to each page of a new mapping. Where a page is refused, as by a
+    /// cgroup, that is an error, whereas our own store would raise SIGBUS.
+    fn touch_pages(&self) -> io::Result<()> {
+        let (zeros, mut writer) = io::pipe()?;
+        for offset in (0..self.len).step_by(self.page_size.bytes()) {
+            writer.write_all(&[0])?;
+            // SAFETY: the byte is inside a new mapping that nobody else knows yet.
+            if unsafe { libc::read(zeros.as_raw_fd(), self.as_ptr().add(offset).cast(), 1) } < 0 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -259,4 +301,25 @@ pub fn whole_pages(start: u64, len: usize) -> Range<u64> {
 pub fn base_page_size() -> usize {
     // SAFETY: sysconf has no preconditions.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(4096)
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::os::fd::FromRawFd;
+
+    use super::*;
+
+    /// A page beyond the end of a file faults as a hugepage beyond a cgroup's limit does.
+    #[test]
+    fn touching_a_page_that_cannot_be_had_is_an_error_and_no_signal() {
+        // SAFETY: the name is a C string.
+        let fd = unsafe { libc::memfd_create(c"pages".as_ptr(), libc::MFD_CLOEXEC) };
+        assert!(fd >= 0);
+        // SAFETY: the descriptor is new.
+        let (file, page) = (unsafe { File::from_raw_fd(fd) }, base_page_size());
+        file.set_len(2 * page as u64).unwrap();
+        Region::map_file(&file, 0, 2 * page).unwrap().touch_pages().unwrap();
+        let refusal = Region::map_file(&file, 0, 3 * page).unwrap().touch_pages().unwrap_err();
+        assert_eq!(refusal.raw_os_error(), Some(libc::EFAULT));
+    }
 }

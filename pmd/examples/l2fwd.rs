@@ -28,7 +28,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let addresses = [next_hop.0, device.mac().0].concat();
     let (mut burst, mut drained) = (Burst::new(32), false);
-    loop {
+    // Whoever unbinds or removes the card waits until it is closed.
+    while !device.is_release_requested() {
         // Packets that did not fit in the send ring are still at the front of the burst.
         let waiting = burst.len();
         rx.rx_burst(&mut burst)?;

@@ -35,17 +35,27 @@ pub(crate) enum Target {
 }
 
 impl DeviceSpec {
-    /// Every ConnectX function that is bound to vfio-pci, for a program that was given no device
-    /// string. It is an error if there is none: the model is used only when it is named.
+    /// The ConnectX functions on vfio-pci that this process was given, for a program that has no
+    /// device string: those that Kubernetes's SR-IOV device plug-in names in `PCIDEVICE_*` or,
+    /// without such a variable, those whose node the process may open. It is an error if there is
+    /// none: the model is used only when it is named.
     pub fn discover() -> Result<Vec<Self>> {
-        let functions = Host::system().vfio_functions();
-        if functions.is_empty() {
-            return Err(Error::Config(format!(
-                "no device was named, and no ConnectX function is bound to vfio-pci; run \
-                 `cx-tool doctor`, or name the device `{MODEL}` to use the software model"
-            )));
+        let host = Host::system();
+        let functions = host.given_functions();
+        if !functions.is_empty() {
+            return Ok(functions.iter().map(|function| function.address().into()).collect());
         }
-        Ok(functions.iter().map(|function| function.address().into()).collect())
+        let which = if host.allocated_functions().is_some() {
+            " that PCIDEVICE_* names"
+        } else {
+            // If some are bound, say why the first cannot be opened.
+            host.vfio_functions().iter().try_for_each(|function| host.check_access(function))?;
+            ""
+        };
+        Err(Error::Config(format!(
+            "no device was named, and no ConnectX function{which} is bound to vfio-pci; run \
+             `cx-tool doctor`, or name the device `{MODEL}` to use the software model"
+        )))
     }
 
     /// The card's address, or `None` for the model.

@@ -69,6 +69,12 @@ pub unsafe trait Device: Send + Sync {
     /// region stays mapped.
     fn revoke_dma(&self, iova: u64) -> Result<(), Error>;
 
+    /// Whether the host has asked for the function back since the last call, as when it is being
+    /// unbound or removed. The host then waits until the device is dropped.
+    fn take_release_request(&self) -> bool {
+        false
+    }
+
     /// Enables MSI-X with up to `wanted` vectors, and returns how many there are: at least one.
     /// None signals anything yet. The default is a device without interrupts.
     fn enable_interrupts(&self, _wanted: u16) -> Result<u16, Error> {

@@ -124,6 +124,19 @@ pub enum Fault {
         /// The group's device node.
         node: PathBuf,
     },
+    /// The function's node was left out of this container, or a device cgroup forbids it.
+    #[error(
+        "{address}: this process was not given {path}; request the function as a resource of the pod, \
+         pass the container `--device {path}`, or give the service DeviceAllow={path}",
+        path = node.display()
+    )]
+    #[non_exhaustive]
+    NotGiven {
+        /// The function.
+        address: PciAddress,
+        /// The function's device node.
+        node: PathBuf,
+    },
     /// This user may not open the VFIO container, `/dev/vfio/vfio`.
     #[error(
         "no permission to open /dev/vfio/vfio, which by itself gives access to no device; run \
@@ -155,7 +168,8 @@ pub enum Fault {
     #[error(
         "the memlock limit is too low for DMA memory: {needed} bytes needed, {allowed} allowed; \
          raise it for this shell with `sudo prlimit --memlock=unlimited --pid $$`, or for good in \
-         /etc/security/limits.conf"
+         /etc/security/limits.conf. A service takes LimitMEMLOCK=infinity, and a pod the \
+         capability IPC_LOCK"
     )]
     #[non_exhaustive]
     MemlockTooLow {
@@ -186,7 +200,7 @@ pub enum Fault {
         /// Whether the card was to write the memory.
         for_writing: bool,
     },
-    /// Too few hugepages are free.
+    /// Too few hugepages are free, or allowed by a cgroup.
     #[error(transparent)]
     TooFewHugePages(cxpmd_mem::Error),
     /// The port's link type is InfiniBand.

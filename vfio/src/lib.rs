@@ -20,7 +20,7 @@ pub use address::{ParseAddressError, PciAddress};
 pub use device::{Device, DeviceInfo};
 pub use error::Error;
 pub use fault::{Fault, GroupMember, Process};
-pub use host::{BindOptions, Function, Host};
+pub use host::{BindOptions, Function, Host, allocated_addresses};
 pub use kernel::{VfioDevice, user_id};
 #[cfg(feature = "listener")]
 pub use listener::{ListenError, PrivateListener};

@@ -15,4 +15,5 @@ pub mod perf;
 pub mod requests;
 pub mod settings;
 pub mod shell;
+pub mod surroundings;
 pub mod vfio_user;

@@ -18,6 +18,7 @@ use tempfile::TempDir;
 const READ_TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 const SCRAPES: &[&str] = &[
     "GET /metrics HTTP/1.1\r\nHost: localhost:9100\r\nAccept: text/plain",
+    "GET /readyz HTTP/1.1",
     "HEAD /?name=1 HTTP/1.0",
 ];
 const REQUESTS: &[&str] = &[

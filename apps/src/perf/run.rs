@@ -60,6 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         [_] => vec![choice.open()?],
         _ => choice.open_local(arguments.loopback)?,
     };
+    devices.iter().try_for_each(|device| policy.interrupt.watch(device))?;
     devices.iter().try_for_each(|device| super::devices::wait_for_link(device, &policy))?;
     report.device = devices[0].name().into();
     let ends = Ends { arguments, policy: &policy };

@@ -150,7 +150,7 @@ pub(super) fn check_host(
         if devices[*port].options.pages == PagePolicy::RequireHuge {
             let mut blocks = vec![port_bytes(settings); sharers(node)];
             blocks.push(pool(node));
-            page = host.check_hugepages(&blocks, *node).map_err(Error::from)?.bytes();
+            page = host.check_hugepages(&blocks, *node).map_err(Error::from)?.size.bytes();
         }
         // A pool is locked once for each card that maps it.
         let other_pool = match nodes.get(&source(*port)) {

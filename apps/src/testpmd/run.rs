@@ -5,14 +5,16 @@ use std::time::{Duration, Instant};
 use super::ports::on_port;
 use super::shell::Shell;
 use super::{Session, Settings, report};
-use crate::{Failure, Interrupt};
+use crate::{Failure, Interrupt, systemd};
 
 /// Opens the devices and runs the script. With [`Settings::interactive`] it then reads commands.
 /// Without, it forwards until the inputs are drained, the duration is up, a signal comes or
 /// something fails. At the end it prints the statistics and closes the devices.
 pub fn run(settings: Settings) -> Result<(), Failure> {
     let interrupt = Interrupt::catch()?;
-    let mut shell = Shell::new(Session::prepare(settings)?, interrupt);
+    let session = Session::prepare(settings)?;
+    session.devices().iter().try_for_each(|device| interrupt.watch(device))?;
+    let mut shell = Shell::new(session, interrupt);
     let ran = print_ports(&mut shell).and_then(|()| run_script_and_forward(&mut shell));
     Failure::first_of([ran, shell.close()])
 }
@@ -50,6 +52,7 @@ fn run_script_and_forward(shell: &mut Shell) -> Result<(), Failure> {
         shell.start(tx_first.into())?;
     }
     shell.session.outputs.begin()?;
+    systemd::notify_ready();
     if interactive {
         shell.interact()
     } else if shell.session.is_forwarding() {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use cxpmd::emu::{Model, wire};
 use cxpmd::rdma::Rdma;
@@ -14,6 +15,9 @@ use super::ports::{Ports, on_port};
 use super::{Counters, Route, Settings, memory, routes};
 use crate::files::{OutputFile, PendingOutputs};
 use crate::{Failure, Interrupt};
+
+/// After this long without a round, a worker fails the probes. One that sleeps counts one a second.
+const WORKER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The devices of a run. A model's capture or generator is held whenever nothing polls its port.
 pub struct Session {
@@ -281,6 +285,7 @@ fn open_ports(
 fn start_monitor(settings: &Settings, devices: &[Device]) -> Result<Monitor, Failure> {
     let mut options = MonitorOptions::default();
     (options.metrics, options.control) = (settings.metrics.clone(), settings.control.clone());
+    options.worker_timeout = Some(WORKER_TIMEOUT);
     let monitor = Monitor::start(&options, devices.iter().map(|device| &**device));
     let monitor = monitor.map_err(Failure::at_startup)?;
     if let Some(address) = monitor.metrics_address() {

@@ -10,6 +10,7 @@ use cxpmd::{DeviceSpec, MacAddress, PciAddress, PortConfig, RssFields};
 use super::cores::usable_cpus;
 use super::fwd_config::{Mode, Offloads};
 use super::{Lcore, ScriptLine, Topology, rss};
+use crate::LogRules;
 use crate::Output;
 use crate::files::InputLock;
 
@@ -31,7 +32,7 @@ pub struct Settings {
     /// How many cores forward.
     pub forwarding_cores: usize,
 
-    /// The devices. If empty, every ConnectX function that is bound to vfio-pci.
+    /// The devices. If empty, those of [`DeviceSpec::discover`].
     pub devices: Vec<DeviceSpec>,
     /// Functions that are not to be opened.
     pub blocked: Vec<PciAddress>,
@@ -129,6 +130,7 @@ pub struct Settings {
     /// The file for a trace of firmware commands, from bring-up on.
     pub command_trace: Option<PathBuf>,
 
+    pub(super) log_rules: Vec<LogRules>,
     pub(super) origins: Origins,
     pub(super) script_is_taken: bool,
     /// Locks on the files that these settings were read from, so that no output overwrites them.
@@ -212,6 +214,7 @@ impl Default for Settings {
             origins: Origins::default(),
             script_is_taken: false,
             input_locks: Vec::new(),
+            log_rules: Vec::new(),
         }
     }
 }

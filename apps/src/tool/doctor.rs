@@ -1,6 +1,7 @@
 //! `cx-tool doctor`
 
 use cxpmd::{Device, DeviceSpec, PagePolicy};
+use cxpmd_mem::HugePageSource;
 use cxpmd_vfio::{Error, Fault, Function, Host, PciAddress};
 
 use crate::{Failure, Output, testpmd};
@@ -9,7 +10,8 @@ const MIB: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The function to check [default: those bound to vfio-pci or, if there is none, all]
+    /// The function to check [default: those that this process was given or, failing that, those
+    /// bound to vfio-pci, or all]
     address: Option<PciAddress>,
     /// The DMA memory that the program will need, for the hugepage and memlock checks
     /// [default: what cx-testpmd needs on the functions that are checked]
@@ -50,17 +52,24 @@ pub fn run(host: &Host, arguments: &Arguments, out: &mut Output) -> Result<(), F
     }
 }
 
-/// Once a function is on vfio-pci, the others are taken to be with the kernel on purpose.
+/// Once a function is on vfio-pci, the others are taken to be with the kernel on purpose. Once the
+/// process was given one, the others are taken to be somebody else's.
 fn default_addresses(host: &Host) -> Vec<PciAddress> {
-    let bound = host.vfio_functions();
-    let functions = if bound.is_empty() { host.functions() } else { bound };
-    functions.iter().map(Function::address).collect()
+    let allocated = host.allocated_functions().unwrap_or_default();
+    let choices = [host.given_functions(), allocated, host.vfio_functions(), host.functions()];
+    let functions = choices.into_iter().find(|functions| !functions.is_empty());
+    functions.iter().flatten().map(Function::address).collect()
 }
 
 /// All that is wrong with one function.
 fn examine(host: &Host, address: PciAddress, memory: &[usize]) -> Vec<String> {
     let errors = host.diagnose(address, memory);
     let mut faults: Vec<_> = errors.iter().map(Error::to_string).collect();
+    if let Some(node) = host.function(address).ok().and_then(|function| function.numa_node())
+        && host.check_hugepages(memory, Some(node)).is_ok_and(|source| source.is_remote)
+    {
+        tracing::warn!("{address}: {}", HugePageSource::remote_notice(node));
+    }
     // The trial start needs no hugepages, so it can find further faults before they are reserved.
     let can_open = errors.iter().all(|e| matches!(e, Error::Fault(Fault::TooFewHugePages(_))));
     if can_open && host.is_system() {

@@ -30,7 +30,10 @@ pub fn choose(named: Option<&str>) -> Result<DeviceSpec, Failure> {
         return Ok(name.parse()?);
     }
     let [only] = DeviceSpec::discover()?.try_into().map_err(|all: Vec<_>| {
-        Failure::Usage(format!("{} functions are bound to vfio-pci; name one with -d", all.len()))
+        Failure::Usage(format!(
+            "this process has {} functions on vfio-pci; name one with -d",
+            all.len()
+        ))
     })?;
     Ok(only)
 }

@@ -34,7 +34,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Show the host's ConnectX functions
-    List,
+    List(list::Arguments),
     /// Move a function to vfio-pci, so that cxpmd can use it
     Bind(bind::Arguments),
     /// Give a function back to mlx5_core
@@ -61,7 +61,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let host = Host::at(arguments.root);
     let mut out = Output::stdout();
     let done = match arguments.command {
-        Command::List => list::run(&host, &mut out),
+        Command::List(arguments) => list::run(&host, &arguments, &mut out),
         Command::Bind(arguments) => bind::run(&host, &arguments, &mut out),
         Command::Unbind(arguments) => unbind::run(&host, &arguments, &mut out),
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),

@@ -42,6 +42,11 @@ fn configuration_files_give_settings_within_limits_or_name_the_file() {
 }
 
 #[test]
+fn log_levels_allocations_and_cgroups_are_read_or_passed_over() {
+    explore(1000, cxpmd_fuzz_targets::surroundings::text);
+}
+
+#[test]
 fn each_whole_vfio_user_request_is_answered() {
     explore(300, vfio_user::conversation);
 }

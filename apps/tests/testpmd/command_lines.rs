@@ -33,8 +33,7 @@ fn a_line_from_dpdk_runs_and_what_it_need_not_say_is_named_once() {
     let report = Folder::new().run(line, 0);
     assert_eq!(report.totals(), [100, 0, 100, 0]);
     report.assert_says_once(
-        "cxpmd: -n, --socket-mem, --file-prefix, --huge-unlink, --proc-type, --log-level, --numa, \
-         --txfreet\n",
+        "cxpmd: -n, --socket-mem, --file-prefix, --huge-unlink, --proc-type, --numa, --txfreet\n",
     );
     report.assert_says_once("1000 descriptors are rounded up to 1024");
     report.assert_says_once("100 descriptors are rounded up to 128");

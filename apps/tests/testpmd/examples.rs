@@ -8,7 +8,7 @@ use crate::support::*;
 
 const CONFIGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../configs");
 
-/// Each with what it must print. The TAP bridge needs root, and has a test of its own.
+/// Each with what it must print. The TAP bridge and the services have tests of their own.
 const EXAMPLES: [(&str, &[&str]); 8] = [
     ("forwarding.toml", &["peer=02:00:00:00:01:01", "TX-packets: 30000 TX-dropped: 0"]),
     ("forwarding.cmd", &["macswap packet forwarding", "TX-packets: 20000 TX-dropped: 0"]),
@@ -24,7 +24,7 @@ const EXAMPLES: [(&str, &[&str]); 8] = [
 fn every_example_does_what_it_says() {
     let names = fs::read_dir(CONFIGS).unwrap().map(|entry| entry.unwrap().file_name());
     for name in names.map(|name| name.into_string().unwrap()) {
-        if name.starts_with("tap-bridge") {
+        if name.starts_with("tap-bridge") || name.ends_with(".service") || name.ends_with(".yaml") {
             continue;
         }
         let (_, expected) = EXAMPLES.iter().find(|(known, _)| *known == name).expect(&name);

@@ -13,6 +13,7 @@ mod observing;
 mod ports;
 mod queues;
 mod reference;
+mod service;
 mod session;
 mod shell;
 mod sleeping;

@@ -98,6 +98,10 @@ unsafe impl Device for Function {
         region.map(drop).ok_or_else(|| self.refuse(format!("unmap I/O address {iova:#x}")))
     }
 
+    fn take_release_request(&self) -> bool {
+        std::mem::take(&mut self.shared.lock().is_release_requested)
+    }
+
     fn enable_interrupts(&self, wanted: u16) -> Result<u16, Error> {
         let mut machine = self.shared.lock();
         if machine.refuses_interrupts {

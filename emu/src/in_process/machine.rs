@@ -49,6 +49,7 @@ impl Shared {
             nic,
             latest_doorbell: None,
             refuses_interrupts: false,
+            is_release_requested: false,
             maps: DmaMaps::default(),
             addresses: IovaSpace::new(IOVA_RANGES),
             mapped: BTreeMap::new(),
@@ -93,6 +94,7 @@ pub(super) struct Machine {
     latest_doorbell: Option<((u32, usize), [u32; 2])>,
     pub maps: DmaMaps,
     pub refuses_interrupts: bool,
+    pub is_release_requested: bool,
     addresses: IovaSpace,
     /// The length and the region of each map that has addresses.
     mapped: BTreeMap<u64, (usize, Weak<Region>)>,

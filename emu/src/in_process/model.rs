@@ -144,6 +144,11 @@ impl Model {
         self.disturb(Nic::remove);
     }
 
+    /// Has the host ask for the function back, as vfio-pci does when it is unbound.
+    pub fn request_release(&self) {
+        self.shared.lock().is_release_requested = true;
+    }
+
     /// Has the next completion overrun its queue, which stops it with an event.
     pub fn overrun_next_completion(&self) {
         self.disturb(Nic::overrun_next_completion);

@@ -25,7 +25,9 @@ pub(crate) struct DmaMap {
 
 impl DmaMap {
     pub fn new(device: &Arc<dyn Device>, region: &Arc<Region>) -> Result<Self> {
-        Ok(Self { iova: device.map_dma(region)?, device: Arc::clone(device) })
+        let iova = device.map_dma(region)?;
+        tracing::debug!("{}: mapped {} bytes at {iova:#x}", device.info().name, region.len());
+        Ok(Self { iova, device: Arc::clone(device) })
     }
 
     pub fn iova(&self) -> u64 {

@@ -18,6 +18,7 @@ pub mod rdma;
 mod resources;
 #[allow(unsafe_code)]
 mod rings;
+mod status;
 mod sync;
 mod trace;
 mod wait;

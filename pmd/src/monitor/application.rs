@@ -145,6 +145,14 @@ impl Application {
         self.lock().workers.iter().map(read).collect()
     }
 
+    /// Each worker that has a handle, with its count of rounds.
+    pub fn running_workers(&self) -> Vec<(usize, u64)> {
+        let registered = self.lock();
+        let running = registered.workers.iter().filter(|(_, it)| Arc::strong_count(it) > 1);
+        let rounds = |counts: &LoadCounts| counts.polls.iter().map(|it| it.load(Relaxed)).sum();
+        running.map(|(&worker, counts)| (worker, rounds(counts))).collect()
+    }
+
     fn lock(&self) -> MutexGuard<'_, Registered> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

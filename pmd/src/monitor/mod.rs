@@ -1,10 +1,11 @@
-//! A Prometheus endpoint, and a control socket for `cx-tool attach`.
+//! A Prometheus endpoint with health probes, and a control socket for `cx-tool attach`.
 
 mod application;
 mod control;
 mod http;
 mod instruments;
 mod metrics;
+mod probes;
 pub mod protocol;
 mod server;
 mod snapshot;
@@ -13,11 +14,14 @@ mod tables;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use cxpmd_vfio::PrivateListener;
 
 use self::application::{Application, Kind};
 pub use self::instruments::{Counter, Gauge, WorkerLoad};
+use self::probes::Probes;
 use self::server::Server;
 use self::snapshot::Sources;
 use crate::error::ErrorKind;
@@ -27,11 +31,14 @@ use crate::{Error, Nic, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MonitorOptions {
-    /// The address at which to serve `/metrics`, such as `0.0.0.0:9100`. A port alone, with or
-    /// without its colon, means the loopback address. Port 0 picks a free one.
+    /// The address at which to serve `/metrics`, `/livez` and `/readyz`, such as `0.0.0.0:9100`. A
+    /// port alone, with or without its colon, means the loopback address. Port 0 picks a free one.
     pub metrics: Option<String>,
     /// The path of the socket for `cx-tool attach`. Only its owner can use it.
     pub control: Option<PathBuf>,
+    /// Has the probes watch the workers that hold a [`WorkerLoad`]. Both fail if one counts no round
+    /// for this long, so a worker must sleep for less. `/readyz` also fails while there is none.
+    pub worker_timeout: Option<Duration>,
 }
 
 impl MonitorOptions {
@@ -42,6 +49,7 @@ impl MonitorOptions {
         Self {
             metrics: variable("CXPMD_METRICS").map(|address| address.to_string_lossy().into()),
             control: variable("CXPMD_CONTROL").map(PathBuf::from),
+            worker_timeout: None,
         }
     }
 }
@@ -66,6 +74,7 @@ impl MonitorOptions {
 pub struct Monitor {
     metrics_address: Option<SocketAddr>,
     application: Arc<Application>,
+    probes: Arc<Probes>,
     _server: Option<Server>,
 }
 
@@ -81,7 +90,9 @@ impl Monitor {
         devices: impl IntoIterator<Item = impl AsRef<Nic>>,
     ) -> Result<Self> {
         let application = Arc::default();
+        let probes = Arc::new(Probes::new(options.worker_timeout));
         let sources = Sources {
+            probes: Arc::clone(&probes),
             application: Arc::clone(&application),
             observers: devices
                 .into_iter()
@@ -95,12 +106,18 @@ impl Monitor {
         let metrics_address = metrics.as_ref().and_then(|listener| listener.local_addr().ok());
         let listens = metrics.is_some() || control.is_some();
         let server = listens.then(|| Server::start(metrics, control, sources)).transpose()?;
-        Ok(Self { metrics_address, application, _server: server })
+        Ok(Self { metrics_address, application, probes, _server: server })
     }
 
     /// Where the metrics are served.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_address
+    }
+
+    /// With `false`, `/readyz` fails however well the devices are, as while the application loads
+    /// its tables or drains. It starts as `true`.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.probes.is_withheld.store(!is_ready, Relaxed);
     }
 }
 

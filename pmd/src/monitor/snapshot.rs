@@ -6,6 +6,7 @@ use cxpmd_driver::Observer;
 use cxpmd_mem::raw;
 
 use super::application::Application;
+use super::probes::Probes;
 use crate::rdma::Counters;
 use crate::{
     FlowCount, FlowId, Link, Nic, Pool, PortMonitor, PortStats, QueueInfo, Result, Statistic,
@@ -17,6 +18,7 @@ use crate::{
 pub(super) struct Sources {
     pub observers: Vec<Observer>,
     pub application: Arc<Application>,
+    pub probes: Arc<Probes>,
 }
 
 /// One device. Whatever is absent or could not be read is empty.

@@ -25,6 +25,7 @@ mod monitor;
 mod pacing;
 mod packet_ring;
 mod port_control;
+mod probes;
 mod queue_backlog;
 mod queue_settings;
 mod queue_stops;

@@ -32,6 +32,23 @@ fn failure(event: Event) -> Option<Failure> {
 }
 
 #[test]
+fn the_hosts_request_for_the_function_is_one_event_and_traffic_goes_on() {
+    let mut load = running("");
+    let events = load.nic.events();
+    assert!(!load.nic.is_release_requested());
+    load.model.request_release();
+    wait_for(&events, |event| (event == Event::ReleaseRequested).then_some(()));
+    assert!(load.nic.is_release_requested() && load.nic.health().is_ok());
+    assert_eq!(load.round(), [ROUND; 2]);
+
+    // The check that finds the failure comes after the one that finds the repeated request.
+    load.model.request_release();
+    load.model.remove();
+    let next = wait_for(&events, |event| (event != Event::LinkUp).then_some(event));
+    assert!(matches!(next, Event::Failed(_)), "{next:?}");
+}
+
+#[test]
 fn a_failed_card_is_reported_gives_every_buffer_back_and_forwards_again_after_a_reset() {
     type Case = (fn(&Model), &'static str);
     let cases: [Case; 2] = [

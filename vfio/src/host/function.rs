@@ -83,7 +83,7 @@ impl Host {
         addresses.into_iter().filter_map(|address| self.function(address).ok()).collect()
     }
 
-    /// The ConnectX functions bound to vfio-pci: what a program uses when no device is named.
+    /// The ConnectX functions bound to vfio-pci, whoever may open them.
     pub fn vfio_functions(&self) -> Vec<Function> {
         self.functions().into_iter().filter(Function::is_bound_to_vfio).collect()
     }

@@ -56,10 +56,14 @@ impl Host {
 
     /// Translates a failure to open the group's device node into its likely cause.
     pub(crate) fn group_error(&self, address: PciAddress, group: u32, cause: io::Error) -> Error {
-        match cause.kind() {
-            io::ErrorKind::ResourceBusy => {
+        let not_given = || Fault::NotGiven { address, node: group_node(group).into() }.into();
+        match cause.raw_os_error() {
+            Some(libc::EBUSY) => {
                 Fault::InUse { address, group, holders: self.holders(group) }.into()
             }
+            // A device cgroup refuses with EPERM, and a node's mode with EACCES.
+            Some(libc::EPERM) => not_given(),
+            Some(libc::ENOENT) if self.path(CONTAINER_NODE).exists() => not_given(),
             _ => Self::node_error(address, &group_node(group), cause),
         }
     }

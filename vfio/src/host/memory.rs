@@ -1,6 +1,6 @@
 //! Checks of the memlock limit and of free hugepages.
 
-use cxpmd_mem::PageSize;
+use cxpmd_mem::{HugePageSource, PageSize, huge_page_sources};
 
 use super::{Host, attribute};
 use crate::Fault;
@@ -26,28 +26,16 @@ impl Host {
         }
     }
 
-    /// Finds a hugepage size with enough free pages, on `node` or on any, for allocations of these
-    /// sizes in bytes. Each allocation is rounded up to whole pages.
-    pub fn check_hugepages(&self, blocks: &[usize], node: Option<u32>) -> Result<PageSize, Fault> {
-        let owner = node.map_or("kernel/mm".into(), |n| format!("devices/system/node/node{n}"));
-        let count = |size: PageSize, name: &str| {
-            let file = format!("/sys/{owner}/hugepages/hugepages-{}kB/{name}", size.bytes() >> 10);
-            attribute(self.path(&file)).and_then(|n| n.parse().ok()).unwrap_or(0)
-        };
-        let free = |size| count(size, "free_hugepages");
-        let needed = |size: PageSize| blocks.iter().map(|len| len.div_ceil(size.bytes())).sum();
-        let mut sizes = [PageSize::Huge2M, PageSize::Huge1G].into_iter();
-        if let Some(size) = sizes.find(|&size| free(size) >= needed(size)) {
-            return Ok(size);
-        }
-        let size = PageSize::Huge2M;
-        Err(Fault::TooFewHugePages(cxpmd_mem::Error::TooFewHugePages {
-            size,
-            node,
-            needed: needed(size),
-            free: free(size),
-            reserved: count(size, "nr_hugepages"),
-        }))
+    /// Finds hugepages that are free and that the process's cgroups allow, on `node` if possible, for
+    /// allocations of these sizes in bytes. Each allocation is rounded up to whole pages.
+    pub fn check_hugepages(
+        &self,
+        blocks: &[usize],
+        node: Option<u32>,
+    ) -> Result<HugePageSource, Fault> {
+        let sizes = [PageSize::Huge2M, PageSize::Huge1G];
+        let sources = huge_page_sources(&self.root, blocks, sizes, node);
+        sources.map(|best_first| best_first[0]).map_err(Fault::TooFewHugePages)
     }
 
     fn may_lock_any_amount(&self) -> bool {

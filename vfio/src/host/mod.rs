@@ -2,6 +2,7 @@
 
 mod bind;
 mod function;
+mod given;
 mod group;
 mod memory;
 mod windows;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use bind::BindOptions;
 pub use function::Function;
+pub use given::allocated_addresses;
 pub(crate) use group::CONTAINER_NODE;
 
 use crate::{Error, Fault, PciAddress};
@@ -57,7 +59,7 @@ impl Host {
             errors.extend(self.claim_group(address, group).err());
         }
         let pages = self.check_hugepages(blocks, function.numa_node());
-        let page = pages.as_ref().map_or(1, |size| size.bytes());
+        let page = pages.as_ref().map_or(1, |source| source.size.bytes());
         let memlock = self.check_memlock(blocks.iter().map(|len| len.next_multiple_of(page)).sum());
         errors.extend([pages.err(), memlock.err()].into_iter().flatten().map(Error::from));
         errors

@@ -5,6 +5,7 @@ mod config;
 mod dma;
 mod group;
 mod msix;
+mod request;
 mod syscalls;
 
 use std::fs::File;
@@ -20,6 +21,7 @@ use self::bar::{Bar, BarLayout};
 use self::config::ConfigSpace;
 use self::dma::DmaMaps;
 use self::group::Membership;
+use self::request::ReleaseRequests;
 pub(crate) use self::syscalls::lacks_iommu_driver;
 pub use self::syscalls::user_id;
 use crate::{Device, DeviceInfo, Error, Host, PciAddress, wait};
@@ -42,6 +44,7 @@ pub struct VfioDevice {
     bar: Bar,
     dma: DmaMaps,
     file: Arc<File>,
+    requests: ReleaseRequests,
     opener_pid: u32,
     /// Declared last, so that the VFIO group is closed after everything that uses it.
     _membership: Membership,
@@ -73,6 +76,8 @@ impl VfioDevice {
                 (bar, device.get_region_offset(VFIO_PCI_CONFIG_REGION_INDEX))
             })?;
         let file = Arc::new(file);
+        let requests = ReleaseRequests::listen(&file)
+            .map_err(|cause| Error::refused(address, "listen for the kernel's requests", cause))?;
         let config = ConfigSpace::new(Arc::clone(&file), config_offset);
         config
             .check_identity(function.device_id())
@@ -103,6 +108,7 @@ impl VfioDevice {
             bar,
             dma,
             file,
+            requests,
             opener_pid: process::id(),
             _membership: membership,
         })
@@ -171,6 +177,10 @@ unsafe impl Device for VfioDevice {
 
     fn revoke_dma(&self, iova: u64) -> Result<(), Error> {
         self.dma.revoke(iova)
+    }
+
+    fn take_release_request(&self) -> bool {
+        self.requests.take()
     }
 
     fn enable_interrupts(&self, wanted: u16) -> Result<u16, Error> {

@@ -24,7 +24,7 @@ pub(super) fn enable(device: &File, wanted: u16) -> io::Result<u16> {
     }
     let offered = if info.flags & VFIO_IRQ_INFO_EVENTFD == 0 { 0 } else { info.count };
     negotiate(offered.min(wanted.into()) as u16, |count| {
-        set_irqs(device, 0, &vec![NO_EVENTFD; count.into()])
+        set_irqs(device, VFIO_PCI_MSIX_IRQ_INDEX, 0, &vec![NO_EVENTFD; count.into()])
     })
 }
 
@@ -40,15 +40,26 @@ fn negotiate(mut count: u16, try_enable: impl Fn(u16) -> io::Result<u32>) -> io:
 }
 
 pub(super) fn route(device: &File, vector: u16, eventfd: Option<BorrowedFd<'_>>) -> io::Result<()> {
-    set_irqs(device, vector, &[eventfd.map_or(NO_EVENTFD, |fd| fd.as_raw_fd())]).map(drop)
+    set_irqs(
+        device,
+        VFIO_PCI_MSIX_IRQ_INDEX,
+        vector,
+        &[eventfd.map_or(NO_EVENTFD, |fd| fd.as_raw_fd())],
+    )
+    .map(drop)
 }
 
-/// Gives the vectors from `start` these eventfds, and returns the kernel's answer.
-fn set_irqs(device: &File, start: u16, eventfds: &[RawFd]) -> io::Result<u32> {
+/// Gives the interrupts of one kind, from `start`, these eventfds, and returns the kernel's answer.
+pub(super) fn set_irqs(
+    device: &File,
+    index: u32,
+    start: u16,
+    eventfds: &[RawFd],
+) -> io::Result<u32> {
     const _: () = assert!(size_of::<IrqSet>() == size_of::<[u32; 5]>());
     let argsz = (size_of::<IrqSet>() + size_of_val(eventfds)) as u32;
     let flags = VFIO_IRQ_SET_DATA_EVENTFD | VFIO_IRQ_SET_ACTION_TRIGGER;
-    let mut set = vec![argsz, flags, VFIO_PCI_MSIX_IRQ_INDEX, start.into(), eventfds.len() as u32];
+    let mut set = vec![argsz, flags, index, start.into(), eventfds.len() as u32];
     set.extend(eventfds.iter().map(|fd| fd.cast_unsigned()));
     // SAFETY: the kernel reads `argsz` bytes, which is the size of `set`.
     let answer = unsafe { libc::ioctl(device.as_raw_fd(), VFIO_DEVICE_SET_IRQS, set.as_ptr()) };

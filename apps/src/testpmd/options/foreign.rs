@@ -40,7 +40,6 @@ pub static OPTIONS: &[Opt] = &[
     ignored(Eal, "iova-mode", VALUE),
     ignored(Eal, "legacy-mem", FLAG),
     ignored(Eal, "log-color", OPTIONAL),
-    ignored(Eal, "log-level", VALUE),
     ignored(Eal, "log-timestamp", OPTIONAL),
     ignored(Eal, "match-allocations", FLAG),
     ignored(Eal, "mbuf-pool-ops-name", VALUE),

@@ -18,7 +18,7 @@ use self::table::{CONFIG, CONFLICTS, CORE_OPTIONS, DEVICE, SCRIPT, options};
 use super::Settings;
 use super::values::{did_you_mean, joined};
 use crate::output::exit_with;
-use crate::{Failure, Interrupt, completions};
+use crate::{Failure, Interrupt, completions, logging};
 
 const PROGRAM: &str = "cx-testpmd";
 const SEPARATOR: &str = "--";
@@ -72,9 +72,13 @@ fn read(line: impl IntoIterator<Item = OsString>) -> Result<Settings, Failure> {
     };
     settings.origins.in_file.retain(|key, _| !is_overridden(key));
     for (option, value) in &given {
+        if option.name == logging::OPTION {
+            logging::explain_if_asked(value);
+        }
         let refuse = |why| Failure::Usage(format!("{}: {why}", option.spelling()));
         option.apply(&mut settings, value, &mut ignored).map_err(refuse)?;
     }
+    settings.log_rules.iter().for_each(logging::apply);
     if !ignored.is_empty() {
         tracing::warn!("ignored, as they mean nothing to cxpmd: {}", ignored.join(", "));
     }

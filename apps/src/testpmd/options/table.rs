@@ -12,6 +12,7 @@ use super::super::values::{
 use super::super::{Lcore, Settings, Topology, cores, script, text};
 use super::foreign;
 use super::opt::{Effect, Opt, Side};
+use crate::logging;
 
 pub const CONFIG: &str = "config";
 pub const DEVICE: &str = "allow";
@@ -41,7 +42,7 @@ macro_rules! option {
 pub static OPTIONS: &[Opt] = &[
     option!(Eal DEVICE "DEVICE",
         "A port: a PCI address or emu, then ,key=value options; repeat it for more \
-         [default: every ConnectX on vfio-pci]",
+         [default: every ConnectX on vfio-pci that the process was given]",
         |it, text| it.devices.push(parsed(text)?))
         .short('a').old_short('w').aliases(&["pci-whitelist"]),
     option!(Eal "block" "ADDRESS", "Leave this function alone when no port is named",
@@ -58,6 +59,10 @@ pub static OPTIONS: &[Opt] = &[
     option!(Eal "no-huge", "Use ordinary pages, not hugepages", |it, _| it.no_huge = true),
     option!(Eal "force-max-simd-bitwidth" "BITS", "From 1 to 255, the same as --no-vector",
         |it, text| it.vector = !(1..AVX2_BITS).contains(&number(text)?)),
+    Opt {
+        help: logging::HELP,
+        ..Opt::new(Side::Eal, logging::OPTION, logging::VALUE, Effect::Set(add_log_rules))
+    },
 
     option!(Application "interactive", "Read commands from the terminal or a pipe",
         |it, _| it.interactive = true).short('i'),
@@ -176,6 +181,11 @@ pub fn options() -> impl Iterator<Item = &'static Opt> + Clone {
 
 fn lcores(cpus: Vec<usize>) -> Vec<Lcore> {
     cpus.into_iter().map(Lcore::from).collect()
+}
+
+fn add_log_rules(settings: &mut Settings, text: &str) -> Parsed<()> {
+    settings.log_rules.push(text.parse()?);
+    Ok(())
 }
 
 fn set_peer(settings: &mut Settings, text: &str) -> Parsed<()> {

@@ -66,6 +66,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
 
     let mut results = Results { verdicts: Vec::new(), out };
     let opened = Device::open(&spec);
+    opened.iter().try_for_each(|device| interrupt.watch(device))?;
     let identity = report::identity(opened.as_ref().ok(), spec.address().is_none());
     match opened {
         Ok(device) => exercise(device, &interrupt, &mut results),

@@ -7,6 +7,7 @@ use cxpmd_prm::{
 use super::watch::Subject;
 use crate::error::{Failure, HealthReport};
 use crate::firmware::{Eqe, PageRequest};
+use crate::status;
 
 /// Something that happened to a device.
 #[doc(alias("ibv_async_event", "rte_eth_event_type", "EQE"))]
@@ -25,6 +26,10 @@ pub enum Event {
     /// The firmware has noted an error, such as too much heat, and asks for no reset: the card
     /// goes on working. One that the health buffer holds already is a receiver's first event.
     HealthWarning(HealthReport),
+    /// The kernel wants the function back, because it is being unbound or removed, as when a PF's
+    /// VFs are. It still works, and whoever asked waits until it is closed. This comes once.
+    #[doc(alias("RTE_ETH_EVENT_INTR_RMV", "RTE_DEV_EVENT_REMOVE", "VFIO_PCI_REQ_IRQ_INDEX"))]
+    ReleaseRequested,
     /// A completion queue overran, or could not be written.
     #[doc(alias = "IBV_EVENT_CQ_ERR")]
     #[non_exhaustive]
@@ -61,6 +66,19 @@ pub enum Event {
         /// The target's [number](crate::rdma::Dct::number).
         target: u32,
     },
+}
+
+pub(super) fn log(device: &str, event: &Event) {
+    match event {
+        Event::LinkUp => status::report(device, format_args!("the link is up")),
+        Event::LinkDown => status::report(device, format_args!("the link is down")),
+        // Whoever uses the device gets these as errors, so they are no notices.
+        Event::Failed(failure) => status::report(device, format_args!("{failure}")),
+        Event::ReleaseRequested => {
+            tracing::warn!("{device}: the kernel asks for the function back, and waits for it");
+        }
+        _ => tracing::debug!("{device}: {event:?}"),
+    }
 }
 
 pub(super) enum Decoded {

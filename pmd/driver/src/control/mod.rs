@@ -8,6 +8,7 @@ mod object;
 mod thread;
 mod watch;
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
@@ -60,6 +61,7 @@ struct Published {
     failure: Mutex<Option<Failure>>,
     /// The warning in the health buffer. It is locked before `subscribers`, so each is told once.
     warning: Mutex<Option<HealthReport>>,
+    is_release_requested: AtomicBool,
     subscribers: Mutex<Vec<SyncSender<Event>>>,
     watches: Watches,
     /// What to raise at the thread's next turn.
@@ -90,8 +92,15 @@ impl Control {
         let tracer = Tracer::new(&device.info().name);
         trace.inspect(|trace| tracer.add(trace));
         let (failure, warning, subscribers, watches, due_wakeups) = Default::default();
-        let published =
-            Arc::new(Published { tracer, failure, warning, subscribers, watches, due_wakeups });
+        let published = Arc::new(Published {
+            tracer,
+            failure,
+            warning,
+            is_release_requested: false.into(),
+            subscribers,
+            watches,
+            due_wakeups,
+        });
         let for_thread = Arc::clone(&published);
         let thread = std::thread::Builder::new()
             .name(THREAD_NAME.into())
@@ -150,6 +159,10 @@ impl Control {
 
     pub fn failure(&self) -> Option<Failure> {
         lock(&self.0.published.failure).clone()
+    }
+
+    pub fn is_release_requested(&self) -> bool {
+        self.0.published.is_release_requested.load(SeqCst)
     }
 
     pub fn subscribe(&self) -> Receiver<Event> {

@@ -2,6 +2,7 @@
 //! neither page requests nor other commands.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use crate::firmware::health::{self, Heartbeat};
 use crate::firmware::{
     BootOptions, Command, Firmware, PageRequest, PostedCommand, SlotClass, Started, Transfer,
 };
+use crate::status;
 use crate::sync::{backoff, lock};
 
 /// At 200 million frames a second, a 32-bit counter wraps in 21 seconds.
@@ -64,6 +66,7 @@ pub(super) fn run(
     drop(report.send(started));
     server.serve(&inbox);
     let stopped = server.firmware.shut_down();
+    status::report(&server.firmware.device.info().name, format_args!("closed"));
     server.unreported.map_or(stopped, Err)
 }
 
@@ -268,6 +271,7 @@ impl Server {
             return;
         }
         self.health_checked = Instant::now();
+        self.check_release_request();
         if self.firmware.dead.is_none() {
             self.firmware.dead = self.examine().err();
         }
@@ -302,6 +306,15 @@ impl Server {
         }
     }
 
+    /// The kernel repeats its request every 10 seconds.
+    fn check_release_request(&self) {
+        if self.firmware.device.take_release_request()
+            && !self.published.is_release_requested.swap(true, SeqCst)
+        {
+            self.publish(&Event::ReleaseRequested);
+        }
+    }
+
     fn announce(&self, failure: Failure) {
         if lock(&self.published.failure).replace(failure.clone()).as_ref() != Some(&failure) {
             self.published.watches.wake_all();
@@ -321,6 +334,7 @@ impl Server {
     }
 
     fn publish(&self, event: &Event) {
+        event::log(&self.firmware.device.info().name, event);
         lock(&self.published.subscribers).retain(|subscriber| {
             !matches!(subscriber.try_send(event.clone()), Err(TrySendError::Disconnected(_)))
         });

@@ -222,7 +222,7 @@ fn of_device(error: &cxpmd_vfio::Error) -> ErrorKind {
         cxpmd_vfio::Error::Fault(fault) => match fault {
             Fault::NoCard | Fault::NoSuchFunction { .. } => ErrorKind::NotFound,
             Fault::NotConnectX { .. } => ErrorKind::Unsupported,
-            Fault::NoPermission { .. } | Fault::NoContainerPermission => {
+            Fault::NoPermission { .. } | Fault::NotGiven { .. } | Fault::NoContainerPermission => {
                 ErrorKind::PermissionDenied
             }
             Fault::InUse { .. } => ErrorKind::Busy,

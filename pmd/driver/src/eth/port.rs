@@ -23,6 +23,7 @@ use crate::counters::{FlowCount, PortCounters};
 use crate::error::{Error, ErrorKind, Result};
 use crate::port::steering::{Client, Part, Request};
 use crate::port::{MacAddress, Vport, link, vport_context};
+use crate::status;
 use crate::sync::lock;
 
 /// A function's place for its one Ethernet port: what lasts while that is opened and closed.
@@ -129,6 +130,7 @@ impl OpenPort {
                 Ok(())
             })?;
             self.publish(None)?;
+            status::report(self.vport.function.name(), format_args!("the port is stopped"));
         }
         self.vport.function.health()
     }
@@ -156,6 +158,11 @@ impl OpenPort {
         self.formats = resources.plan.formats;
         (self.tirs, self.resources) = (Some(tirs), Some(resources));
         self.publish(Some(&queues))?;
+        let (name, PortConfig { rx_queues, tx_queues, mtu, .. }) =
+            (self.vport.function.name(), &*self.config);
+        let queues_made = format_args!("{rx_queues} receive and {tx_queues} send queue(s)");
+        status::report(name, format_args!("the port is started: {queues_made}, MTU {mtu}"));
+        tracing::debug!("{name}: {:?}", self.formats);
         Ok(queues)
     }
 

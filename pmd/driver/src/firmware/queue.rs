@@ -165,7 +165,13 @@ impl CommandQueue {
             self.trace(posted, || Step::TimedOut);
             return Some(Err(posted.command.failed(Cause::Unanswered(self.timeout))));
         }
-        Some(self.read_reply(posted, &mailboxes).map_err(|cause| posted.command.failed(cause)))
+        let reply = self.read_reply(posted, &mailboxes).map_err(|it| posted.command.failed(it));
+        let (name, opcode) = (&self.device.info().name, posted.command.opcode());
+        match &reply {
+            Ok(_) => tracing::trace!("{name}: {opcode} took {:?}", posted.age()),
+            Err(error) => tracing::debug!("{name}: {error}"),
+        }
+        Some(reply)
     }
 
     fn trace(&self, posted: &PostedCommand, step: impl Fn() -> Step) {

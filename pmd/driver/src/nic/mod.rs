@@ -29,6 +29,7 @@ use crate::firmware::{BootOptions, FirmwareVersion, Limits, health};
 use crate::port::{FlowControl, MacAddress, PortQuery, Trust, Vport, eswitch, qos, vport_context};
 use crate::rdma::{DomainSlot, Network, RdmaLimits, ResponderOptions};
 use crate::resources::{Function, clock};
+use crate::status;
 use crate::sync::lock;
 use crate::trace::CommandTrace;
 
@@ -66,10 +67,17 @@ impl Nic {
             rdma: DomainSlot::new(options.network.clone(), responder),
             observing: Mutex::default(),
         };
-        Ok(Self {
-            vport: Arc::new(Vport::new(function, options.mac, options.enable_link)?),
-            shared: Arc::new(shared),
-        })
+        let vport = Arc::new(Vport::new(function, options.mac, options.enable_link)?);
+        Ok(Self { vport, shared: Arc::new(shared) }).inspect(Self::report_start)
+    }
+
+    fn report_start(&self) {
+        let (id, firmware, mac) = (self.pci_device_id(), self.firmware_version(), self.mac());
+        let kind = if self.is_virtual_function() { "VF" } else { "PF" };
+        let node = self.numa_node().map(|node| format!(", NUMA node {node}")).unwrap_or_default();
+        let what = format_args!("started: {kind} {id:04x}, firmware {firmware}, MAC {mac}{node}");
+        status::report(self.name(), what);
+        tracing::debug!("{}: {:?}", self.name(), self.limits());
     }
 
     /// What messages call it, such as its PCI address.
@@ -125,6 +133,12 @@ impl Nic {
     /// [needs a reset](HealthReport::needs_reset) it is only a warning, and may be an old one.
     pub fn health_report(&self) -> Result<Option<HealthReport>> {
         Ok(health::report(&*self.function().device)?)
+    }
+
+    /// Whether [`Event::ReleaseRequested`] has come, so that the program should close the device. It
+    /// is one load, so a polling loop may ask.
+    pub fn is_release_requested(&self) -> bool {
+        self.function().control.is_release_requested()
     }
 
     /// Events from now on. A receiver that leaves 1,024 unread misses later ones.

@@ -140,14 +140,23 @@ fn memlock_counts_what_is_locked_and_spares_only_a_real_cap_ipc_lock() {
 }
 
 #[test]
-fn hugepages_of_either_size_must_be_on_the_cards_node() {
+fn hugepages_come_from_the_cards_node_in_either_size_and_only_then_from_others() {
     let (tree, host) = host_with_card("vfio-pci");
     tree.write("sys/devices/system/node/online", "0-1");
     tree.write_attribute(CARD, "numa_node", "1");
+    let source =
+        || host.check_hugepages(&[NEED], Some(1)).map(|it| (it.size.bytes(), it.is_remote));
     tree.set_hugepages("devices/system/node/node1", 2048, 127);
-    assert_says(only_fault(&host, CARD), &["node 1: 128 of 2 MiB needed, 127 free", "echo 128"]);
-    tree.set_hugepages("devices/system/node/node1", 1 << 20, 1);
+    assert_eq!(source().unwrap(), (2 << 20, true));
     assert_ready(&host);
+    tree.set_hugepages("kernel/mm", 2048, 127);
+    let fix = "echo 128 | sudo tee /sys/devices/system/node/node1/hugepages/hugepages-2048kB/";
+    assert_says(only_fault(&host, CARD), &["node 1: 128 of 2 MiB needed, 127 free", fix]);
+    tree.set_hugepages("kernel/mm", 2048, 512);
+    for owner in ["kernel/mm", "devices/system/node/node1"] {
+        tree.set_hugepages(owner, 1 << 20, 1);
+    }
+    assert_eq!(source().unwrap(), (1 << 30, false));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Hosts made of plain files.
 
 mod binding;
+mod containers;
 mod diagnosis;
 
 use cxpmd_testkit::fake_tree::{CX6DX, FakeTree};

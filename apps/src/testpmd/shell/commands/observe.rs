@@ -12,7 +12,7 @@ use crate::files::OutputFile;
 use crate::testpmd::ports::on_port;
 use crate::testpmd::rates::Sample;
 use crate::testpmd::values;
-use crate::{Failure, Output};
+use crate::{Failure, Output, logging};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -34,7 +34,21 @@ pub const COMMANDS: &[Command] = &[
     }),
     Command::new("trace on [FILE]", "Print every firmware command, in Linux's format", start_trace),
     Command::new("trace off", "Stop doing so", |shell, _| stop_trace(shell)),
+    Command::new(
+        "set log TYPE LEVEL",
+        "As `--log-level TYPE:LEVEL`; the type `global` is all",
+        set_log,
+    ),
 ];
+
+fn set_log(_: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    let rule = match (arguments.word()?, arguments.word()?) {
+        ("global", level) => level.to_owned(),
+        (kind, level) => format!("{kind}:{level}"),
+    };
+    logging::apply(&rule.parse().map_err(bad_arguments)?);
+    Ok(())
+}
 
 /// A capture that is being written.
 pub struct Recording {
