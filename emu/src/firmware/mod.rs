@@ -9,6 +9,7 @@ mod domains;
 pub mod eq;
 mod eswitch;
 pub mod inert;
+mod lag;
 mod memory;
 mod pages;
 mod registers;
@@ -41,6 +42,7 @@ impl Firmware {
         dispatch.offer_with(domains::COMMANDS, &mut self.domains);
         dispatch.offer_with(eq::COMMANDS, &mut self.eqs);
         dispatch.offer(eswitch::COMMANDS);
+        dispatch.offer(lag::COMMANDS);
         dispatch.offer(memory::COMMANDS);
         dispatch.offer_with(pages::COMMANDS, &mut self.pages);
         dispatch.offer(registers::COMMANDS);

@@ -104,6 +104,7 @@ codes! {
         SET_L2_TABLE_ENTRY = 0x829,
         QUERY_L2_TABLE_ENTRY = 0x82a,
         DELETE_L2_TABLE_ENTRY = 0x82b,
+        QUERY_LAG = 0x842,
         CREATE_TIR = 0x900,
         MODIFY_TIR = 0x901,
         DESTROY_TIR = 0x902,

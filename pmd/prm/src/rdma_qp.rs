@@ -311,6 +311,7 @@ codes! {
         RETRY_COUNT = 1 << 12,
         RNR_RETRY = 1 << 13,
         ACK_TIMEOUT = 1 << 14,
+        LAG_TX_AFF = 1 << 15,
         PRI_PORT = 1 << 16,
         COUNTER_SET_ID = 1 << 25,
     }

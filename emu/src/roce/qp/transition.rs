@@ -31,7 +31,7 @@ const fn path(field: Bits) -> Bits {
 const PEER_GID: Bytes = ads::RGID_RIP.inside(qpc::PRIMARY_ADDRESS_PATH).bytes();
 
 /// The fields that each bit of `opt_param_mask` stands for.
-const OPTIONAL: [(QpOptional, &[Bits]); 9] = [
+const OPTIONAL: [(QpOptional, &[Bits]); 10] = [
     (QpOptional::RRE, &[qpc::RRE]),
     (QpOptional::RWE, &[qpc::RWE]),
     (QpOptional::RAE, &[qpc::RAE, qpc::ATOMIC_MODE]),
@@ -41,8 +41,10 @@ const OPTIONAL: [(QpOptional, &[Bits]); 9] = [
     (QpOptional::RNR_TIMEOUT, &[qpc::MIN_RNR_NAK]),
     (QpOptional::PM_STATE, &[qpc::PM_STATE]),
     (QpOptional::COUNTER_SET_ID, &[qpc::COUNTER_SET_ID]),
+    (QpOptional::LAG_TX_AFF, &[qpc::LAG_TX_PORT_AFFINITY]),
 ];
 const RIGHTS: u32 = QpOptional::RRE.0 | QpOptional::RWE.0 | QpOptional::RAE.0;
+const FROM_INIT: u32 = RIGHTS | QpOptional::PKEY_INDEX.0 | QpOptional::LAG_TX_AFF.0;
 const WHILE_READY: u32 = RIGHTS | QpOptional::RNR_TIMEOUT.0 | QpOptional::PM_STATE.0;
 
 struct Transition {
@@ -80,7 +82,7 @@ const TRANSITIONS: [Transition; 6] = [
         to: QpState::INIT,
         takes: &[],
         optional: [
-            RIGHTS | QpOptional::PKEY_INDEX.0 | QpOptional::PRI_PORT.0,
+            FROM_INIT | QpOptional::PRI_PORT.0,
             QpOptional::Q_KEY.0 | QpOptional::PKEY_INDEX.0 | QpOptional::PRI_PORT.0,
         ],
     },
@@ -107,10 +109,7 @@ const TRANSITIONS: [Transition; 6] = [
             path(ads::RMAC_47_32),
             path(ads::RMAC_31_0),
         ],
-        optional: [
-            RIGHTS | QpOptional::PKEY_INDEX.0,
-            QpOptional::Q_KEY.0 | QpOptional::PKEY_INDEX.0,
-        ],
+        optional: [FROM_INIT, QpOptional::Q_KEY.0 | QpOptional::PKEY_INDEX.0],
     },
     Transition {
         opcode: Opcode::RTR2RTS_QP,
@@ -162,6 +161,8 @@ pub(super) fn advance(
     let number = command.only(input::QPN)?;
     let may_move = hca.capabilities.has(cmd_hca_cap::RTS2RTS_QP_COUNTERS_SET_ID);
     require(may_move || mask & QpOptional::COUNTER_SET_ID.0 == 0, "the counter set is fixed")?;
+    let may_choose = hca.capabilities.has(cmd_hca_cap::INIT2_LAG_TX_PORT_AFFINITY);
+    require(may_choose || mask & QpOptional::LAG_TX_AFF.0 == 0, "the port affinity is fixed")?;
     let qp = hca.objects.get_mut(qps, number)?;
     let is_next = qp.state == transition.from;
     ensure(is_next, Status::BAD_QP_STATE_ERR, "the queue pair is not in the state before")
@@ -260,6 +261,7 @@ impl QueuePair {
         let get = |field: Bits| field.get32(context);
         check_port(get(path(ads::VHCA_PORT_NUM)), get(path(ads::PKEY_INDEX)))?;
         allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE))?;
+        require(get(qpc::LAG_TX_PORT_AFFINITY) <= 1, "the affinity is for a port that it lacks")?;
         if transition.to == QpState::INIT {
             return Ok(None);
         }

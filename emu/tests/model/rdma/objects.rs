@@ -104,6 +104,24 @@ fn only_the_optional_parameters_in_the_mask_change() {
 }
 
 #[test]
+fn there_is_no_bond_and_a_queue_pair_can_be_tied_only_to_the_one_port() {
+    for (profile, port, status) in [
+        ("cx6dx", 1, Status::OK),
+        ("cx6dx", 2, Status::BAD_PARAM_ERR),
+        ("cx4lx", 1, Status::BAD_PARAM_ERR),
+    ] {
+        let mut node = node(&format!("profile={profile}"));
+        assert!(node.ok(Opcode::QUERY_LAG, &[]).iter().all(|&byte| byte == 0));
+        let qp = node.create_qp(QpService::RC, &[]);
+        let context = node.qp_context(Address::of_host(2), 5, &[(qpc::LAG_TX_PORT_AFFINITY, port)]);
+        assert_eq!(node.modify(&qp, Opcode::RST2INIT_QP, 0, &context), Status::OK);
+        let mask = QpOptional::LAG_TX_AFF.0;
+        assert_eq!(node.modify(&qp, Opcode::INIT2RTR_QP, mask, &context), status, "{profile}");
+        assert_eq!(node.query(&qp, qpc::LAG_TX_PORT_AFFINITY), u64::from(status == Status::OK));
+    }
+}
+
+#[test]
 fn a_queue_pair_keeps_alive_what_it_names() {
     let mut node = node("");
     let srq = node.create_srq();
