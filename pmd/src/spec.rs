@@ -12,8 +12,17 @@ const MAX_LEN: usize = 64 << 10;
 /// A queue pair's number has 24 bits.
 const MAX_QP: usize = 1 << 24;
 /// The options that any device takes.
-const KEYS: [&str; 8] =
-    ["mac", "ip", "gateway", "vlan", "roce_mtu", "neighbours", "max_qp", "blueflame"];
+const KEYS: [&str; 9] = [
+    "mac",
+    "ip",
+    "gateway",
+    "vlan",
+    "roce_mtu",
+    "dc_max_reads",
+    "neighbours",
+    "max_qp",
+    "blueflame",
+];
 /// The options that may be given several times.
 const REPEATABLE: [&str; 2] = ["ip", "gateway"];
 
@@ -106,7 +115,7 @@ impl DeviceSpec {
                 // switch use the same one.
                 self.set_on_model(key, &mac.to_string()).unwrap_or(Ok(()))
             }
-            "ip" | "gateway" | "vlan" | "roce_mtu" | "neighbours" => {
+            "ip" | "gateway" | "vlan" | "roce_mtu" | "dc_max_reads" | "neighbours" => {
                 set_network(&mut self.options.network, key, value)
                     .map_err(|why| format!("{key}={value}: {why}"))
             }
@@ -152,6 +161,7 @@ fn set_network(network: &mut Network, key: &str, value: &str) -> Result<(), Stri
         "gateway" => network.gateways.push(value.parse().map_err(|_| "expected an IP address")?),
         "vlan" => network.vlan = Some(value.parse().map_err(|_| "expected 0 to 4094")?),
         "roce_mtu" => network.roce_mtu = value.parse().map_err(|_| "expected 256 to 4096")?,
+        "dc_max_reads" => network.dc_max_reads = value.parse().map_err(|_| "expected 1 to 128")?,
         _ => {
             network.neighbour_discovery = match value.to_ascii_lowercase().as_str() {
                 "on" | "1" => true,

@@ -13,6 +13,7 @@ const RC: &[&str] = &[
 const DC: &[&str] = &[
     "dc,ip=fe80::1,number=7,key=0,mtu=256",
     "dc,ip=10.0.0.1,mac=02:00:00:00:00:01,number=0x45,key=0x1234",
+    "dc,ip=10.0.0.1,number=0x45,key=0x1234,max_reads=64",
 ];
 const REMOTES: &[&str] = &["region,address=0x1000,len=65536,key=0x200"];
 

@@ -43,7 +43,7 @@ fn a_huge_setting_is_refused_as_a_flag_and_as_a_key() {
 fn a_huge_number_in_a_device_string_is_refused_by_every_program() {
     let folder = Folder::new();
     let keys = "gen vlan roce_mtu max_qp rxqs_min_mprq txqs_min_inline txq_inline_mpw \
-                mprq_log_stride_num mprq_log_stride_size loss";
+                mprq_log_stride_num mprq_log_stride_size loss dc_max_reads";
     let lines = keys.split(' ').zip(WITH_DEVICE.iter().cycle());
     for (key, program) in lines.chain(WITH_DEVICE.iter().map(|program| ("max_qp", program))) {
         let line = format!("{program} emu,{key}={HUGE}");

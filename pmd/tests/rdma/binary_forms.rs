@@ -51,6 +51,19 @@ fn the_binary_forms_stay_as_they_are_documented() {
 }
 
 #[test]
+fn only_a_target_with_another_max_reads_than_16_needs_version_2() {
+    assert_eq!(samples().1.max_reads, 16);
+    let text = format!("{DC_TEXT},max_reads=64");
+    let (dc, mut bytes) = (text.parse::<DcEndpoint>().unwrap(), DC_BYTES);
+    (bytes[1], bytes[31]) = (2, 64);
+    assert_eq!((dc.to_string(), dc.to_bytes()), (text, bytes));
+    assert_eq!(DcEndpoint::from_bytes(&bytes).unwrap(), dc);
+    assert_fails(DcEndpoint::from_bytes(&with(bytes, 31, 0)), "max_reads is 0");
+    assert_fails(DcEndpoint::from_bytes(&with(bytes, 31, 16)), "must have version 1");
+    assert_fails(DcEndpoint::from_bytes(&with(bytes, 1, 3)), "reads only versions 1 to 2");
+}
+
+#[test]
 fn bad_bytes_are_refused_with_their_fault() {
     let later_and_longer = [with(RC_BYTES, 1, 2), vec![0; 12]].concat();
     for (bytes, fault) in [
@@ -79,6 +92,9 @@ fn bad_bytes_are_refused_with_their_fault() {
 fn a_field_that_is_out_of_range_does_not_come_back_as_a_valid_one() {
     let (mut rc, mut dc, _) = samples();
     rc.max_reads += 1 << 8;
+    let mut deep = dc;
+    deep.max_reads += 1 << 8;
+    assert_fails(DcEndpoint::from_bytes(&deep.to_bytes()), "max_reads");
     dc.mtu += 1 << 16;
     assert_fails(RcEndpoint::from_bytes(&rc.to_bytes()), "max_reads");
     assert_fails(DcEndpoint::from_bytes(&dc.to_bytes()), "RoCE MTU");

@@ -60,6 +60,9 @@ fn a_device_string_gives_the_port_its_network_or_names_the_fault() {
         ("ip=10.0.0.1/24,gateway=10.0.0.2,gateway=10.0.0.3", "second of its IP version"),
         ("vlan=4095", "from 0 to 4094"),
         ("roce_mtu=1500", "not 1500"),
+        ("dc_max_reads=0", "dc_max_reads=0: expected a power of two up to 128"),
+        ("dc_max_reads=48", "a power of two"),
+        ("dc_max_reads=256", "up to 128"),
         ("neighbours=maybe", "on or off"),
     ] {
         assert_fails(format!("emu,{options}").parse::<DeviceSpec>(), fault);

@@ -99,7 +99,7 @@ fn one_read_too_many_waits_in_its_queue() {
         frame[14 + 40 + 8] & 0x1f == 0x0c
     }
     for profile in PROFILES {
-        let options = format!("profile={profile}");
+        let options = format!("profile={profile},dc_max_reads=128");
         let (net, sent) = Net::tapped([&options; 2], Pace::Stepped);
         let limits = net.a.rdma.limits();
         for (transport, limits) in TRANSPORTS.into_iter().zip([Some(limits.rc), limits.dci]) {

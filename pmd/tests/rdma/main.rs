@@ -11,6 +11,7 @@ mod latency;
 mod lifetimes;
 mod limits;
 mod lossy;
+mod mixed_cards;
 mod operations;
 mod own_memory;
 mod packets;

@@ -116,10 +116,11 @@ impl Dci {
     fn start_steps(&self) -> Vec<DeferredStep> {
         let (qp, domain) = (&self.qp, &self.qp.domain);
         let priority = [(in_path(ads::ETH_PRIO), self.priority.into())];
+        let max_rd_atomic = domain.limits.dci.map_or(1, |dc| domain.network.dci_reads(&dc));
         let commands = [
             qp.to_init(&[]),
             qp.to_rtr(domain.network.roce_mtu, 0, &priority),
-            qp.to_rts(self.retries, domain.limits.dci.map_or(1, |dci| dci.max_reads), 0),
+            qp.to_rts(self.retries, max_rd_atomic, 0),
         ];
         commands.map(DeferredStep::Execute).into()
     }

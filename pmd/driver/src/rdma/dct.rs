@@ -134,12 +134,14 @@ impl Dct {
 
     /// What initiators need in order to reach it, the access key included.
     pub fn endpoint(&self) -> DcEndpoint {
+        let Domain { network, limits, .. } = &*self.domain;
         DcEndpoint {
             ip: self.source.address.ip(),
             mac: Some(self.source.mac),
             number: self.number(),
             key: self.key,
-            mtu: self.domain.network.roce_mtu,
+            mtu: network.roce_mtu,
+            max_reads: limits.dci.map_or(1, |dc| network.dct_reads(&dc)),
         }
     }
 

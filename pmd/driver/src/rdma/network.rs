@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use cxpmd_prm::PathMtu;
 
+use super::endpoint::DEFAULT_DC_READS;
+use super::transport_limits::{MAX_RD_ATOMIC, TransportLimits};
 use crate::error::{Error, Result, in_range};
 use crate::port::MacAddress;
 
@@ -93,6 +95,13 @@ pub struct Network {
     /// default. If not, peers' MAC addresses must be given. The Ethernet queues see those frames
     /// either way.
     pub neighbour_discovery: bool,
+    /// The most reads and atomic requests that a DC initiator has on the wire, as far as the card
+    /// allows: a power of two up to 128. An initiator is set up before it knows its targets, so
+    /// all must serve that many. The default of 16 suits every card; a ConnectX-7 has 64.
+    ///
+    /// Targets [offer](super::DcEndpoint::max_reads) more than 16 only if this is higher.
+    #[doc(alias("max_rd_atomic", "MAX_RD_ATOMIC"))]
+    pub dc_max_reads: usize,
 }
 
 impl Default for Network {
@@ -103,6 +112,7 @@ impl Default for Network {
             vlan: None,
             roce_mtu: 1024,
             neighbour_discovery: true,
+            dc_max_reads: DEFAULT_DC_READS,
         }
     }
 }
@@ -112,6 +122,12 @@ impl Network {
     #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         check_mtu(self.roce_mtu)?;
+        if !self.dc_max_reads.is_power_of_two() || self.dc_max_reads > MAX_RD_ATOMIC {
+            return Err(Error::Config(format!(
+                "dc_max_reads={}: expected a power of two up to {MAX_RD_ATOMIC}",
+                self.dc_max_reads
+            )));
+        }
         in_range("the VLAN", self.vlan.unwrap_or(0), 0..=4094)?;
         for (index, address) in self.addresses.iter().enumerate() {
             if self.addresses[..index].iter().any(|earlier| earlier.ip == address.ip) {
@@ -134,6 +150,17 @@ impl Network {
             return Err(Error::Config(format!("the gateway {gateway} {fault}")));
         }
         Ok(())
+    }
+
+    /// The `max_rd_atomic` of the DCIs of a card with these limits.
+    pub(super) fn dci_reads(&self, dc: &TransportLimits) -> usize {
+        self.dc_max_reads.min(dc.max_reads)
+    }
+
+    /// What its DCTs' endpoints offer. By default that is no more than the default, whatever the
+    /// card, so that earlier releases can read their binary form.
+    pub(super) fn dct_reads(&self, dc: &TransportLimits) -> usize {
+        self.dc_max_reads.max(DEFAULT_DC_READS).min(dc.max_responder_reads)
     }
 }
 

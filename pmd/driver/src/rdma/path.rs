@@ -143,8 +143,16 @@ pub struct AddressHandle(pub(super) AddressVector);
 
 impl AddressHandle {
     pub(crate) fn new(domain: &Domain, target: &DcEndpoint, path: &Path) -> Result<Self> {
-        domain.require_dc()?;
+        let reads = domain.network.dci_reads(domain.require_dc()?);
         target.check()?;
+        if target.max_reads < reads {
+            return Err(Error::Config(format!(
+                "the target offers to serve {} reads at once, and our initiators send {reads}; set \
+                 dc_max_reads={} here, or raise it there if that card allows",
+                target.max_reads,
+                1 << target.max_reads.ilog2()
+            )));
+        }
         if target.mtu != domain.network.roce_mtu {
             return Err(Error::Config(format!(
                 "the target's RoCE MTU is {} and ours is {}; DC needs them equal, so set roce_mtu=",

@@ -14,7 +14,7 @@ use crate::resources::Function;
 /// one.
 pub(super) const MAX_BLOCKS: usize = 1 << 15;
 /// The QPC's `log_sra_max` and `log_rra_max` have three bits.
-const MAX_RD_ATOMIC: usize = 128;
+pub(super) const MAX_RD_ATOMIC: usize = 128;
 /// The control segment and the remote address segment.
 const HEADER_SEGMENTS: usize = 2;
 
@@ -41,7 +41,7 @@ pub struct TransportLimits {
     pub max_depth: usize,
     /// The most reads and atomic requests that a queue has on the wire at once. More may be posted,
     /// and wait in the queue. On RC the peer's [`max_reads`](super::RcEndpoint::max_reads) bounds
-    /// them too.
+    /// them too, and on DC [`Network::dc_max_reads`](super::Network::dc_max_reads) does.
     #[doc(alias("max_qp_init_rd_atom", "max_rd_atomic"))]
     pub max_reads: usize,
     /// The most reads and atomic requests that a queue pair or a target serves for a peer at once.

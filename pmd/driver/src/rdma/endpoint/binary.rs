@@ -5,12 +5,15 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use super::{DcEndpoint, RcEndpoint, Remote, unreadable};
+use super::{DEFAULT_DC_READS, DcEndpoint, RcEndpoint, Remote, unreadable};
 use crate::error::{Error, Result};
 use crate::port::MacAddress;
 use crate::rdma::network::gid_bytes;
 
 const VERSION: u8 = 1;
+/// That of a DC endpoint whose `max_reads` is not the default. All others keep version 1, which
+/// earlier releases read.
+const DC_WITH_MAX_READS: u8 = 2;
 
 /// The offsets in a `Remote`.
 mod remote {
@@ -19,7 +22,7 @@ mod remote {
     pub const KEY: usize = 16;
 }
 
-/// The offsets in an endpoint. The two kinds differ only after `HAS_MAC`.
+/// The offsets in an endpoint. The two kinds differ only after `MAX_READS`.
 mod at {
     pub const KIND: usize = 0;
     pub const VERSION: usize = 1;
@@ -28,9 +31,8 @@ mod at {
     pub const GID: usize = 8;
     pub const MAC: usize = 24;
     pub const HAS_MAC: usize = 30;
-    pub const RC_MAX_READS: usize = 31;
+    pub const MAX_READS: usize = 31;
     pub const RC_PSN: usize = 32;
-    pub const DC_RESERVED: usize = 31;
     pub const DC_KEY: usize = 32;
 }
 
@@ -72,7 +74,7 @@ impl RcEndpoint {
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
         let Self { ip, mac, number, psn, mtu, max_reads } = self;
         let mut bytes = Header { ip, mac, number, mtu }.write(RC);
-        bytes[at::RC_MAX_READS] = max_reads.try_into().unwrap_or(0);
+        bytes[at::MAX_READS] = max_reads.try_into().unwrap_or(0);
         put(&mut bytes, at::RC_PSN, psn.to_be_bytes());
         bytes
     }
@@ -82,8 +84,7 @@ impl RcEndpoint {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let Header { ip, mac, number, mtu } = Header::read(RC, bytes)?;
         let psn = u32::from_be_bytes(get(bytes, at::RC_PSN));
-        let endpoint =
-            Self { ip, mac, number, psn, mtu, max_reads: bytes[at::RC_MAX_READS].into() };
+        let endpoint = Self { ip, mac, number, psn, mtu, max_reads: bytes[at::MAX_READS].into() };
         endpoint.check().map(|()| endpoint)
     }
 }
@@ -94,8 +95,12 @@ impl DcEndpoint {
 
     /// The binary form, which starts with its kind and version.
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let Self { ip, mac, number, key, mtu } = self;
+        let Self { ip, mac, number, key, mtu, max_reads } = self;
         let mut bytes = Header { ip, mac, number, mtu }.write(DC);
+        if max_reads != DEFAULT_DC_READS {
+            bytes[at::VERSION] = DC_WITH_MAX_READS;
+            bytes[at::MAX_READS] = max_reads.try_into().unwrap_or(0);
+        }
         put(&mut bytes, at::DC_KEY, key.to_be_bytes());
         bytes
     }
@@ -104,11 +109,15 @@ impl DcEndpoint {
     /// and so is any value that the text may not have.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let Header { ip, mac, number, mtu } = Header::read(DC, bytes)?;
-        if bytes[at::DC_RESERVED] != 0 {
-            return Err(unreadable(DC.name, "its reserved byte is not 0"));
-        }
+        let max_reads = match (bytes[at::VERSION], bytes[at::MAX_READS].into()) {
+            (VERSION, 0) => Ok(DEFAULT_DC_READS),
+            (VERSION, _) => Err("its reserved byte is not 0"),
+            (_, DEFAULT_DC_READS) => Err("with the default max_reads it must have version 1"),
+            (_, given) => Ok(given),
+        };
+        let max_reads = max_reads.map_err(|cause| unreadable(DC.name, cause))?;
         let key = u64::from_be_bytes(get(bytes, at::DC_KEY));
-        let endpoint = Self { ip, mac, number, key, mtu };
+        let endpoint = Self { ip, mac, number, key, mtu, max_reads };
         endpoint.check().map(|()| endpoint)
     }
 }
@@ -119,10 +128,12 @@ struct Kind {
     /// The first word of the text form.
     name: &'static str,
     len: usize,
+    newest_version: u8,
 }
 
-const RC: Kind = Kind { code: 1, name: "rc", len: RcEndpoint::BYTES };
-const DC: Kind = Kind { code: 2, name: "dc", len: DcEndpoint::BYTES };
+const RC: Kind = Kind { code: 1, name: "rc", len: RcEndpoint::BYTES, newest_version: VERSION };
+const DC: Kind =
+    Kind { code: 2, name: "dc", len: DcEndpoint::BYTES, newest_version: DC_WITH_MAX_READS };
 
 impl Kind {
     /// The length is checked last, since another kind or version explains a wrong one.
@@ -132,8 +143,12 @@ impl Kind {
                 Some(other) => format!("its kind is {}", other.name),
                 None => format!("it starts with the byte {code}, not with {}", self.code),
             },
-            [_, version, ..] if version != VERSION => {
-                format!("it has version {version}, and this cxpmd reads only version {VERSION}")
+            [_, version, ..] if !(VERSION..=self.newest_version).contains(&version) => {
+                let known = match self.newest_version {
+                    VERSION => format!("version {VERSION}"),
+                    newest => format!("versions {VERSION} to {newest}"),
+                };
+                format!("it has version {version}, and this cxpmd reads only {known}")
             }
             _ if bytes.len() != self.len => {
                 return Err(wrong_length(self.name, bytes.len(), self.len));

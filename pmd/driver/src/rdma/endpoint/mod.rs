@@ -133,9 +133,16 @@ pub struct DcEndpoint {
     pub key: u64,
     /// Its RoCE MTU, which its initiators must have too. If the text has none, 1,024.
     pub mtu: usize,
+    /// How many reads and atomic requests it serves for an initiator at once. The text leaves out
+    /// the default, 16. See [`Network::dc_max_reads`](super::Network::dc_max_reads).
+    #[doc(alias = "max_dest_rd_atomic")]
+    pub max_reads: usize,
 }
 
 const DEFAULT_MTU: usize = 1024;
+/// What the DC targets of all known cards serve. UCX takes it of a peer that is older than the
+/// ConnectX-7.
+pub(super) const DEFAULT_DC_READS: usize = 16;
 const MAX_QPN: u32 = qpc::REMOTE_QPN.max() as u32;
 
 impl RcEndpoint {
@@ -155,11 +162,12 @@ impl RcEndpoint {
 impl DcEndpoint {
     /// A target of some other RDMA stack, with the defaults of the text form.
     pub fn new(ip: IpAddr, number: u32, key: u64) -> Self {
-        Self { ip, mac: None, number, key, mtu: DEFAULT_MTU }
+        Self { ip, mac: None, number, key, mtu: DEFAULT_MTU, max_reads: DEFAULT_DC_READS }
     }
 
     pub(super) fn check(&self) -> Result<()> {
         in_range("the target's number", self.number, 0..=MAX_QPN)?;
+        in_range("the target's max_reads", self.max_reads, 1..=u8::MAX.into())?;
         check_mtu(self.mtu)
     }
 }

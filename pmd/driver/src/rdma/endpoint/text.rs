@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::{DcEndpoint, RcEndpoint, Remote, unreadable};
+use super::{DEFAULT_DC_READS, DcEndpoint, RcEndpoint, Remote, unreadable};
 use crate::error::{Error, Result};
 use crate::port::MacAddress;
 
@@ -26,7 +26,11 @@ impl fmt::Display for RcEndpoint {
 impl fmt::Display for DcEndpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_start(f, "dc", self.ip, self.mac, self.number)?;
-        write!(f, ",key={:#x},mtu={}", self.key, self.mtu)
+        write!(f, ",key={:#x},mtu={}", self.key, self.mtu)?;
+        match self.max_reads {
+            DEFAULT_DC_READS => Ok(()),
+            other => write!(f, ",max_reads={other}"),
+        }
     }
 }
 
@@ -75,8 +79,12 @@ impl FromStr for DcEndpoint {
     fn from_str(text: &str) -> Result<Self> {
         let fields = Fields::split("dc", text)?;
         let defaults = Self::new(fields.ip()?, fields.number("number")?, fields.number("key")?);
-        let mtu = fields.optional("mtu", parse_number)?.unwrap_or(defaults.mtu);
-        let endpoint = Self { mac: fields.mac()?, mtu, ..defaults };
+        let endpoint = Self {
+            mac: fields.mac()?,
+            mtu: fields.optional("mtu", parse_number)?.unwrap_or(defaults.mtu),
+            max_reads: fields.optional("max_reads", parse_number)?.unwrap_or(defaults.max_reads),
+            ..defaults
+        };
         endpoint.check().map(|()| endpoint)
     }
 }
