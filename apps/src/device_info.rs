@@ -57,6 +57,8 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
             "max_receive_depth": rdma.map(|rdma| rdma.max_receive_depth),
             "max_receive_segments": rdma.map(|rdma| rdma.max_receive_segments),
             "max_windows": rdma.map(|rdma| rdma.max_windows),
+            "relaxed_ordering": rdma.map(|rdma| rdma.relaxed_ordering),
+            "relaxed_only": rdma.map(|rdma| rdma.requires_relaxed_ordering),
         },
         "rc": transport(rdma.map(|rdma| rdma.rc)),
         "dc": of_dc,

@@ -12,7 +12,7 @@ const MAX_LEN: usize = 64 << 10;
 /// A queue pair's number has 24 bits.
 const MAX_QP: usize = 1 << 24;
 /// The options that any device takes.
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "mac",
     "ip",
     "gateway",
@@ -22,6 +22,7 @@ const KEYS: [&str; 9] = [
     "neighbours",
     "max_qp",
     "blueflame",
+    "relaxed_ordering",
 ];
 /// The options that may be given several times.
 const REPEATABLE: [&str; 2] = ["ip", "gateway"];
@@ -119,14 +120,8 @@ impl DeviceSpec {
                 set_network(&mut self.options.network, key, value)
                     .map_err(|why| format!("{key}={value}: {why}"))
             }
-            "blueflame" => {
-                self.options.blueflame = match value {
-                    "1" | "on" => true,
-                    "0" | "off" => false,
-                    _ => return Err(format!("{key}={value}: expected on or off")),
-                };
-                Ok(())
-            }
+            "blueflame" => is_on(key, value).map(|on| self.options.blueflame = on),
+            "relaxed_ordering" => is_on(key, value).map(|on| self.options.relaxed_ordering = on),
             "max_qp" => {
                 let count = value.parse().ok().filter(|count| (1..=MAX_QP).contains(count));
                 let count =
@@ -152,6 +147,14 @@ impl DeviceSpec {
                 Some(options.set(key, value).map_err(|error| error.to_string()))
             }
         }
+    }
+}
+
+fn is_on(key: &str, value: &str) -> Result<bool, String> {
+    match value {
+        "1" | "on" => Ok(true),
+        "0" | "off" => Ok(false),
+        _ => Err(format!("{key}={value}: expected on or off")),
     }
 }
 

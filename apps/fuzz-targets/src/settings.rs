@@ -15,7 +15,7 @@ const DEVICES: &[&str] = &[
     "emu,profile=cx5,mac=02:00:00:00:00:01,timing=irregular,bad_crc=0.1,roce=off,fail=CREATE_CQ",
     "emu,rx_pcap=in.pcap,tx_pcap=out.pcap,tap=cx0,link=switch",
     "0000:3b:00.0,ip=10.0.0.1/24,gateway=10.0.0.254,vlan=5,roce_mtu=4096,neighbours=off",
-    "3B:00.1,ip=2001:db8::1/64,gateway=fe80::1,max_qp=5000,blueflame=on,dc_max_reads=64",
+    "3B:00.1,ip=2001:db8::1/64,gateway=fe80::1,max_qp=5000,blueflame=on,dc_max_reads=64,relaxed_ordering=on",
     "emu,mprq_en=1,mprq_log_stride_num=6,rxqs_min_mprq=2,txq_inline_mpw=0x80,dv_flow_en=0",
 ];
 const ADDRESSES: &[&str] = &[

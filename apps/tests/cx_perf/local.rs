@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::support::{NO_RESENDING, assert_verified, column, local, number, rdma_tests};
+use crate::support::{
+    NO_RESENDING, PATIENT, Process, assert_verified, column, local, number, rdma_tests,
+};
 
 /// Several packets, and no whole number of words.
 fn size_for(verb: &str) -> u64 {
@@ -183,4 +185,14 @@ fn eight_initiators_reach_ten_thousand_targets_with_128_bytes_for_each() {
     assert_eq!(report["counters"]["responder"]["rx_dct_connect"], 11_111);
     let last = &report["results"][4];
     assert!(last["peers"] == 10_000 && number(&last["memory_bytes_per_peer"]) <= 128.0, "{last}");
+}
+
+#[test]
+fn write_lat_says_once_that_the_last_byte_proves_less_with_relaxed_ordering() {
+    for (device, warnings) in [("cx7", 0), ("cx7,relaxed_ordering=on", 1), ("cx7-relaxed-only", 1)]
+    {
+        let line = format!("write-lat --local -d emu,profile={device} -n 10 --verify {PATIENT}");
+        let said = Process::start(&line).finish(0);
+        assert_eq!(said.notices.matches("relaxed ordering").count(), warnings, "{}", said.notices);
+    }
 }

@@ -24,6 +24,7 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
         ("timing=irregular", &[][..]),
         ("profile=cx6dx-no-stream-isolation", &["is isolated"]),
         ("profile=cx7", &[]),
+        ("profile=cx7-relaxed-only", &[]),
         ("profile=cx5", &["stream"]),
         ("profile=vf", &["jumbo", "global pause"]),
         (

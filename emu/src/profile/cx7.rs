@@ -8,4 +8,14 @@ pub(super) const CAPABILITIES: &[Section] = &[
     section! { GENERAL, cmd_hca_cap:
         LOG_MAX_RA_REQ_QP = 6, LOG_MAX_RA_RES_QP = 6, LOG_MAX_RA_REQ_DC = 6, LOG_MAX_RA_RES_DC = 6,
     },
+    // The newer bit for relaxed reads, which does not depend on PCI configuration space. It stands
+    // alone here, so that each of the two has a profile.
+    section! { GENERAL, cmd_hca_cap:
+        RELAXED_ORDERING_READ = 1, RELAXED_ORDERING_READ_PCI_ENABLED = 0,
+    },
 ];
+
+/// ASSUMED: firmware that refuses keys without relaxed ordering, on a ConnectX-7. DPDK and UCX
+/// describe it without naming a card, and Linux 6.12 makes keys that it refuses.
+pub(super) const RELAXED_ONLY: &[Section] =
+    &[section! { GENERAL, cmd_hca_cap: MKC_ORDER_WRITE_AFTER_WRITE_RO_ONLY = 1 }];

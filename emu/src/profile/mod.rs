@@ -98,8 +98,16 @@ impl Profile {
 }
 
 /// The first is the default.
-pub(crate) const PROFILES: [&Profile; 7] =
-    [&CX6DX, &CX5, &CX4LX, &VF, &CX6DX_NO_STREAM_ISOLATION, &CX5_INFINIBAND, &CX7];
+pub(crate) const PROFILES: [&Profile; 8] = [
+    &CX6DX,
+    &CX5,
+    &CX4LX,
+    &VF,
+    &CX6DX_NO_STREAM_ISOLATION,
+    &CX5_INFINIBAND,
+    &CX7,
+    &CX7_RELAXED_ONLY,
+];
 
 /// ASSUMED: the subsystem id, the chip's and the board's ids, and page counts that are far below a
 /// card's, so that the model starts at once.
@@ -158,6 +166,20 @@ const CX7: Profile = Profile {
         cx7::CAPABILITIES,
     ],
     ..CX6DX
+};
+
+const CX7_RELAXED_ONLY: Profile = Profile {
+    name: "cx7-relaxed-only",
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        cx4lx::FLOW_TABLES,
+        assumed::CX6DX,
+        assumed::ESWITCH,
+        assumed::SOFTWARE_STEERING,
+        cx7::CAPABILITIES,
+        cx7::RELAXED_ONLY,
+    ],
+    ..CX7
 };
 
 const CX5: Profile = Profile {

@@ -38,6 +38,24 @@ fn compare_capabilities(op_mod: u64, ours: &[u8], real: &[u8]) {
     }
 }
 
+/// The dump is in the order of the bits, and `relaxed_ordering_read` has named two of them.
+#[test]
+#[ignore = "needs CXPMD_REFERENCE_DATA"]
+fn a_real_cx6dx_offers_relaxed_reads_by_the_older_bit_and_so_does_the_model() {
+    use cmd_hca_cap::*;
+    let dump: String =
+        reference::text("silicon/capabilities-cx6dx.json").split_whitespace().collect();
+    let neighbours = r#""relaxed_ordering_write":1,"relaxed_ordering_read":1,"log_max_mkey""#;
+    assert!(dump.contains(neighbours) && dump.contains(r#"_domain":16,"log_max_pd""#));
+    let (older, newer) = (RELAXED_ORDERING_READ_PCI_ENABLED, RELAXED_ORDERING_READ);
+    assert!([RELAXED_ORDERING_WRITE, older, LOG_MAX_MKEY].is_sorted_by_key(|it| it.offset));
+    assert!([LOG_MAX_TRANSPORT_DOMAIN, newer, LOG_MAX_PD].is_sorted_by_key(|it| it.offset));
+
+    let output = Host::booted("profile=cx6dx").ok(Opcode::QUERY_HCA_CAP, &[(mbox_in::OP_MOD, 1)]);
+    let page = query_hca_cap_out::CAPABILITY.of(&output);
+    assert_eq!([RELAXED_ORDERING_WRITE, older, newer].map(|bit| bit.get(page)), [1, 1, 0]);
+}
+
 #[test]
 #[ignore = "needs CXPMD_REFERENCE_DATA"]
 fn linux_boots_the_model_as_it_booted_a_real_cx4lx() {

@@ -235,6 +235,7 @@ layouts! {
         EXT_STRIDE_NUM_RANGE: Bits(0x3a0, 1),
         ROCE_RW_SUPPORTED: Bits(0x3a1, 1),
         LOG_MAX_STRIDE_SZ_RQ: Bits(0x3a3, 5),
+        MKC_ORDER_WRITE_AFTER_WRITE_RO_ONLY: Bits(0x3a9, 1),
         LOG_MIN_STRIDE_SZ_RQ: Bits(0x3ab, 5),
         LOG_MAX_STRIDE_SZ_SQ: Bits(0x3b3, 5),
         LOG_MIN_STRIDE_SZ_SQ: Bits(0x3bb, 5),

@@ -13,6 +13,7 @@ mod limits;
 mod lossy;
 mod mixed_cards;
 mod operations;
+mod ordering;
 mod own_memory;
 mod packets;
 mod pool;

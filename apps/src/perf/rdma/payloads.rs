@@ -9,6 +9,7 @@
 use std::mem;
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::sync::Once;
 
 use cxpmd::Result;
 use cxpmd::rdma::{Access, Region, Remote, Request, Source};
@@ -27,6 +28,8 @@ const CYCLE_BUFFER: usize = 4096;
 /// The most bytes of all slots together, unless a single message is longer.
 const MAX_AREA: usize = 16 << 20;
 const MAX_CHECKED_SLOTS: usize = 4096;
+const RELAXED_WARNING: &str = "the memory has relaxed ordering, so a write's last byte may land \
+    before the rest and write-lat may read low; send-lat times whole messages";
 
 pub struct Payloads<'a> {
     workload: Workload<'a>,
@@ -93,6 +96,11 @@ impl<'a> Payloads<'a> {
         };
         let own = region(workload.initiates(), Access::NONE)?;
         let shared = region(access != Access::NONE, access)?;
+        let is_marked = verb == Verb::Write && plan.test.is_ping_pong();
+        if is_marked && shared.is_relaxed() {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| tracing::warn!("{RELAXED_WARNING}"));
+        }
         let payload_if = |is_needed| zeros(if is_needed { size } else { 0 });
         let mut inlined = payload_if(size <= stage.max_inline)?;
         if workload.initiates() {
@@ -108,7 +116,7 @@ impl<'a> Payloads<'a> {
             shared,
             remote: Remote::new(0, 0, 0),
             inlined,
-            is_marked: verb == Verb::Write && plan.test.is_ping_pong(),
+            is_marked,
             pattern: plan.verify.then_some(Pattern(plan.seed)),
             expected: payload_if(plan.verify)?,
             found: payload_if(plan.verify)?,

@@ -76,11 +76,15 @@ impl Mkey {
         let relaxed = [
             (mkc::RELAXED_ORDERING_WRITE, cmd_hca_cap::RELAXED_ORDERING_WRITE),
             (mkc::RELAXED_ORDERING_READ, cmd_hca_cap::RELAXED_ORDERING_READ),
+            (mkc::RELAXED_ORDERING_READ, cmd_hca_cap::RELAXED_ORDERING_READ_PCI_ENABLED),
         ];
         let relaxed = relaxed.into_iter().filter(|&(_, needs)| capabilities.has(needs));
         for field in CONTEXT_FIELDS.into_iter().chain(relaxed.map(|(field, _)| field)) {
             field.set(&mut context, command.get(place.field(field)));
         }
+        let may_be_strict = !capabilities.has(cmd_hca_cap::MKC_ORDER_WRITE_AFTER_WRITE_RO_ONLY);
+        let is_relaxed = mkc::RELAXED_ORDERING_WRITE.is_set(&context);
+        require(is_relaxed || may_be_strict, "this firmware has only keys with relaxed ordering")?;
         require(mkc::QPN.get32(&context) == ANY_QP, "a key's qpn must be 0xffffff")?;
         let offered = capabilities.has(cmd_hca_cap::FIXED_BUFFER_SIZE);
         require(offered || mode(&context) != AccessMode::KSM, "this firmware has no KSM keys")?;

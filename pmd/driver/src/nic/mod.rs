@@ -204,7 +204,7 @@ fn start_function(device: Arc<dyn Device>, options: &NicOptions) -> Result<Funct
         options.health_timeout,
         options.trace.as_ref(),
     )?;
-    Function::new(device, heap, started, options.blueflame)
+    Function::new(device, heap, started, options.blueflame, options.relaxed_ordering)
 }
 
 /// Counters, the clock and captures.

@@ -37,6 +37,10 @@ pub struct NicOptions {
     pub blueflame: bool,
     /// Whether to set the port up, as by default. If not, it stays as the last driver left it.
     pub enable_link: bool,
+    /// Whether all RDMA memory, buffers included, gets
+    /// [`Access::RELAXED_ORDERING`](crate::rdma::Access::RELAXED_ORDERING). It is off by default.
+    #[doc(alias = "PCI_RELAXED_ORDERING")]
+    pub relaxed_ordering: bool,
 }
 
 impl Default for NicOptions {
@@ -52,6 +56,7 @@ impl Default for NicOptions {
             tuning: Default::default(),
             blueflame: false,
             enable_link: true,
+            relaxed_ordering: false,
         }
     }
 }

@@ -62,6 +62,12 @@ pub struct RdmaLimits {
     /// The most windows of one [`WindowPool`]; 0 if the firmware has no memory windows.
     #[doc(alias = "max_mw")]
     pub max_windows: usize,
+    /// Whether [`Access::RELAXED_ORDERING`](super::Access::RELAXED_ORDERING) has any effect on
+    /// writes.
+    pub relaxed_ordering: bool,
+    /// Whether all memory has it, since the firmware refuses a key without it.
+    #[doc(alias = "mkc_order_write_after_write_ro_only")]
+    pub requires_relaxed_ordering: bool,
 }
 
 impl RdmaLimits {
@@ -119,6 +125,8 @@ impl RdmaLimits {
             rc,
             dci: dc.then(|| TransportLimits::dc(function)),
             max_windows: if has_windows { WindowPool::most_for(&rc) } else { 0 },
+            relaxed_ordering: function.key_ordering.writes,
+            requires_relaxed_ordering: function.key_ordering.is_required,
         })
     }
 }

@@ -185,7 +185,7 @@ impl RcQueue {
 
         // Remote reads and atomics are enabled here and not in INIT, along with the responder
         // resources (`log_rra_max`) that they need.
-        let Access { read, write, atomic } = self.access;
+        let Access { read, write, atomic, .. } = self.access;
         let opt_param_mask = QpOptional::RRE.0 | QpOptional::RWE.0 | QpOptional::RAE.0;
         let fields = [
             (qpc::RRE, read.into()),

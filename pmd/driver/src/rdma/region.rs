@@ -68,6 +68,13 @@ impl Region {
         self.memory.remote()
     }
 
+    /// Whether writes to it may land in any order, so that polling one byte says nothing of the
+    /// others. It is so by [`Access::RELAXED_ORDERING`], by the device option `relaxed_ordering`,
+    /// or because [the firmware demands it](super::RdmaLimits::requires_relaxed_ordering).
+    pub fn is_relaxed(&self) -> bool {
+        self.memory.key.is_relaxed
+    }
+
     /// The `len` bytes from `offset`.
     #[inline]
     pub fn span(&self, offset: usize, len: usize) -> Result<Span, OutOfRange> {

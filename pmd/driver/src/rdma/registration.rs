@@ -33,11 +33,12 @@ pub struct Access {
     pub(super) read: bool,
     pub(super) write: bool,
     pub(super) atomic: bool,
+    pub(super) relaxed: bool,
 }
 
 impl Access {
     /// No remote access.
-    pub const NONE: Self = Self { read: false, write: false, atomic: false };
+    pub const NONE: Self = Self { read: false, write: false, atomic: false, relaxed: false };
     /// RDMA reads.
     #[doc(alias = "IBV_ACCESS_REMOTE_READ")]
     pub const READ: Self = Self { read: true, ..Self::NONE };
@@ -48,7 +49,15 @@ impl Access {
     #[doc(alias = "IBV_ACCESS_REMOTE_ATOMIC")]
     pub const ATOMIC: Self = Self { atomic: true, ..Self::NONE };
     /// All three.
-    pub const ALL: Self = Self { read: true, write: true, atomic: true };
+    pub const ALL: Self = Self { read: true, write: true, atomic: true, ..Self::NONE };
+    /// Grants nothing, and lets the card use PCIe relaxed ordering for a region, if it can. Some
+    /// hosts, such as AMD's EPYC, need that for full speed. Queue pairs, targets and windows ignore
+    /// it.
+    ///
+    /// Writes may then land in any order, so **a write's last byte says nothing of the others**.
+    /// A completion still does. See [`Region::is_relaxed`](super::Region::is_relaxed).
+    #[doc(alias = "IBV_ACCESS_RELAXED_ORDERING")]
+    pub const RELAXED_ORDERING: Self = Self { relaxed: true, ..Self::NONE };
 
     /// Whether it lets a peer change the memory.
     pub(crate) fn modifies(self) -> bool {
@@ -70,6 +79,7 @@ impl std::ops::BitOr for Access {
             read: self.read || other.read,
             write: self.write || other.write,
             atomic: self.atomic || other.atomic,
+            relaxed: self.relaxed || other.relaxed,
         }
     }
 }
@@ -211,7 +221,9 @@ fn rights(domain: &Domain, access: Access, is_writable: bool) -> Result<Vec<Bits
         let name = domain.function().name();
         return Err(Error::Unsupported(format!("{name} has no atomic operations")));
     }
-    Ok([mkc::LR].into_iter().chain(is_writable.then_some(mkc::LW)).chain(access.rights()).collect())
+    let local = [mkc::LR].into_iter().chain(is_writable.then_some(mkc::LW));
+    let ordering = domain.function().key_ordering.bits(access.relaxed);
+    Ok(local.chain(access.rights()).chain(ordering).collect())
 }
 
 /// The mkey's low byte cycles from 1 to 255. 0 is kept for private memory.

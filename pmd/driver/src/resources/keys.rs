@@ -50,6 +50,8 @@ pub(crate) struct MemoryKey {
     pub lkey: u32,
     /// The address of its first byte, as WQEs have it.
     pub address: u64,
+    /// Whether the card's writes through it may land out of order.
+    pub is_relaxed: bool,
 }
 
 impl MemoryKey {
@@ -88,12 +90,7 @@ impl Function {
         // SAFETY: the key is local, so the card touches only buffers that a queue has posted.
         let region = unsafe { raw::pool_region(pool) };
         // PCIe relaxed ordering, as in Linux and DPDK. CQEs are still ordered after the frames.
-        let relaxed = [
-            (cmd_hca_cap::RELAXED_ORDERING_READ, mkc::RELAXED_ORDERING_READ),
-            (cmd_hca_cap::RELAXED_ORDERING_WRITE, mkc::RELAXED_ORDERING_WRITE),
-        ];
-        let offered = relaxed.into_iter().filter(|&(cap, _)| self.capabilities().general.has(cap));
-        let rights: Vec<_> = offered.map(|(_, bit)| bit).chain([mkc::LR, mkc::LW]).collect();
+        let rights: Vec<_> = self.key_ordering.bits(true).chain([mkc::LR, mkc::LW]).collect();
         let memory_key =
             self.create_memory_key(region, region.len(), &rights, Addressing::Local)?;
         let key = Arc::new(PoolKey { memory_key, pool: pool.clone() });
@@ -167,7 +164,9 @@ impl Function {
         let memory: Arc<dyn Send + Sync> = Arc::new(memory);
         let object = self.key_builder(create).owns(Arc::clone(&memory)).create(&self.control)?;
         let lkey = object.number() << u8::BITS | u32::from(variant);
-        Ok(MemoryKey { object, memory, lkey, address: start })
+        let mut bits = self.key_ordering.bits(false).chain(rights.iter().copied());
+        let is_relaxed = bits.any(|bit| bit == mkc::RELAXED_ORDERING_WRITE);
+        Ok(MemoryKey { object, memory, lkey, address: start, is_relaxed })
     }
 
     /// A free key, which UMR WQEs point at up to `entries` ranges of other keys. It is what Linux
@@ -183,10 +182,15 @@ impl Function {
         self.key_builder(create).create(&self.control)
     }
 
-    /// Makes `create` one for a key that all of the function's queues may use.
+    /// Makes `create` one for a key that all of the function's queues may use, with the ordering
+    /// that all its keys must have.
     fn key_builder(&self, create: Command) -> ObjectBuilder {
         let context = create_mkey_in::MEMORY_KEY_MKEY_ENTRY;
-        let create = create
+        let relax = |create: Command, bit| create.with(context.field(bit), true);
+        let create = self
+            .key_ordering
+            .bits(false)
+            .fold(create, relax)
             .with(context.field(mkc::QPN), NO_QP)
             .with(context.field(mkc::PD), self.protection_domain.number());
         ObjectBuilder::new(create, Command::new(Opcode::DESTROY_MKEY, destroy_mkey_in::BYTES))

@@ -9,6 +9,7 @@ mod interrupts;
 mod keys;
 mod lkeys;
 mod loan;
+mod ordering;
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -27,6 +28,7 @@ use self::keys::PoolKeys;
 pub(crate) use self::keys::{Addressing, Extent, MemoryKey, PoolKey};
 pub(crate) use self::lkeys::Lkeys;
 pub(crate) use self::loan::{Lendable, Loan, Part};
+use self::ordering::KeyOrdering;
 use crate::control::{Control, Object, ObjectBuilder};
 use crate::dma::{DmaBuf, DmaHeap};
 use crate::error::Result;
@@ -40,6 +42,7 @@ pub(crate) struct Function {
     pub heap: Arc<DmaHeap>,
     started: Started,
     pub protection_domain: Arc<Object>,
+    pub key_ordering: KeyOrdering,
     doorbells: Mutex<Doorbells>,
     vectors: Mutex<Vectors>,
     pool_keys: Mutex<PoolKeys>,
@@ -54,6 +57,7 @@ impl Function {
         heap: Arc<DmaHeap>,
         (control, started): (Control, Started),
         blueflame: bool,
+        relaxed_ordering: bool,
     ) -> Result<Self> {
         let protection_domain = ObjectBuilder::new(
             Command::new(Opcode::ALLOC_PD, alloc_pd_in::BYTES),
@@ -63,6 +67,7 @@ impl Function {
         .create(&control)?;
         Ok(Self {
             vectors: Mutex::new(Vectors::enable(&*device, &started.capabilities)),
+            key_ordering: KeyOrdering::new(&started.capabilities, relaxed_ordering),
             device,
             heap,
             started,
