@@ -103,8 +103,10 @@ impl Mkey {
             return Some((Place::Host(iova), room as u64));
         }
         let shift = mkc::LOG_PAGE_SIZE.get32(context);
-        let index = usize::try_from((address >> shift) - (start >> shift)).ok()?;
-        let inside = address & ((1 << shift) - 1);
+        // MTT pages are aligned, but a KSM key's first entry begins at the key's start.
+        let base = if mode(context) == AccessMode::KSM { start } else { start >> shift << shift };
+        let index = usize::try_from((address - base) >> shift).ok()?;
+        let inside = (address - base) & ((1 << shift) - 1);
         let room = (1 << shift) - inside;
         match mode(context) {
             AccessMode::MTT => {

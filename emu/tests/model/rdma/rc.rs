@@ -5,6 +5,7 @@ use cxpmd_testkit::bytes::pattern;
 use cxpmd_testkit::model::host::Host;
 use cxpmd_testkit::model::link::{Link, OK, OPCODE, PSN, SYNDROME};
 use cxpmd_testkit::model::node::{Address, FIRST_PSN, MTU, Node, USER_INDEX, path};
+use cxpmd_testkit::model::port::nested;
 use cxpmd_testkit::model::wqe::Wqe;
 
 /// The numbers that are so many packets into a connection.
@@ -181,6 +182,36 @@ fn a_read_with_a_gap_asks_for_the_rest() {
     assert_eq!(link.sent(1, OPCODE), [0x0d, 0x0e, 0x0f, 0x0d, 0x0f]);
     assert_eq!((link.a.errors(), link.a.read(back, 3 * MTU)), (vec![OK], message));
     assert_eq!(link.a.counts([counter::IMPLIED_NAK_SEQ_ERR]), [1]);
+}
+
+/// UCX gives its atomic keys such a start, to tell them from the keys under them.
+#[test]
+fn a_ksm_key_s_first_entry_begins_at_its_start_however_that_is_aligned() {
+    const START: u64 = (1 << 31) + 0x28;
+    let mut link = Link::new("");
+    let (mut near, _) = link.connect(&[]);
+    let Link { a, b, .. } = &mut link;
+    let words = b.place(&[0; 64]);
+    let context = [
+        (mkc::ACCESS_MODE_1_0, AccessMode::KSM.into()),
+        (mkc::RW, 1),
+        (mkc::QPN, mkc::QPN.max()),
+        (mkc::PD, b.pd),
+        (mkc::START_ADDR, START),
+        (mkc::LEN, 64),
+        (mkc::LOG_PAGE_SIZE, 31),
+        (mkc::TRANSLATIONS_OCTWORD_SIZE, 1),
+    ];
+    let entry = Nested::new(create_mkey_in::KLM_PAS_MTT.offset, &klm::LAYOUT);
+    let fields = [
+        nested(create_mkey_in::MEMORY_KEY_MKEY_ENTRY, &context),
+        nested(entry, &[(klm::KEY, b.key), (klm::VA, words)]),
+        vec![(create_mkey_in::TRANSLATIONS_OCTWORD_ACTUAL_SIZE, 1)],
+    ];
+    let key = b.create(Opcode::CREATE_MKEY, &fields.concat()) << 8;
+    a.post(&mut near, &Wqe::remote(WqeOpcode::RDMA_WRITE, key, START + 2).inline(b"here"));
+    link.run();
+    assert_eq!(link.b.read(words, 8), b"\0\0here\0\0");
 }
 
 #[test]
