@@ -1,10 +1,10 @@
 //! A device's identity and capabilities, as `cx-tool info` and cx-testpmd's shell show them.
 
 use cxpmd::rdma::{SendConfig, TransportLimits};
-use cxpmd::{Device, Error, HealthReport};
+use cxpmd::{Device, Error, HealthReport, PcieLink, PcieSlot};
 use serde_json::{Value, json};
 
-use crate::Output;
+use crate::{Output, link_info};
 
 /// The keys whose numbers are addresses or masks.
 const IN_HEX: [&str; 4] =
@@ -24,7 +24,6 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
     of_dc["atomics"] = json!(dc.map(|dc| dc.dc_atomics));
     of_dc["max_streams"] = json!(dc.map(|dc| dc.max_streams));
     of_dc["max_errored_streams"] = json!(dc.map(|dc| dc.max_errored_streams));
-    let health = device.health_report()?;
     Ok(json!({
         "device": device.name(),
         "is_model": device.model().is_some(),
@@ -33,12 +32,8 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
         "mac": device.mac().to_string(),
         "numa_node": device.numa_node(),
         "link": { "up": link.up, "speed_mbps": link.speed_mbps },
-        "health": {
-            "syndrome": health.as_ref().map(HealthReport::syndrome),
-            "ext_syndrome": health.as_ref().map(HealthReport::extended_syndrome),
-            "needs_reset": health.as_ref().is_some_and(HealthReport::needs_reset),
-            "summary": health.as_ref().map(HealthReport::to_string),
-        },
+        "health": health(device.health_report()?.as_ref()),
+        "pcie": pcie(device.pcie_slot()),
         "limits": {
             "max_qp": limits.max_qp,
             "max_rx_queues": limits.max_rx_queues,
@@ -71,6 +66,53 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
             "reg_c0": port.reg_c0.map(|(value, mask)| json!({ "value": value, "mask": mask })),
         },
     }))
+}
+
+pub fn health(report: Option<&HealthReport>) -> Value {
+    json!({
+        "syndrome": report.map(HealthReport::syndrome),
+        "ext_syndrome": report.map(HealthReport::extended_syndrome),
+        "needs_reset": report.is_some_and(HealthReport::needs_reset),
+        "summary": report.map(HealthReport::to_string),
+    })
+}
+
+/// The same keys whether or not the host shows the links.
+pub fn pcie(slot: Option<PcieSlot>) -> Value {
+    let link = |link: Option<PcieLink>| {
+        json!({
+            "gt_per_s": link.map(|link| f64::from(link.megatransfers) / 1000.0),
+            "width": link.map(|link| link.width),
+            "mbps": link.map(PcieLink::mbps),
+        })
+    };
+    json!({
+        "is_limited": slot.map(|slot| slot.is_limited()),
+        "limiting_bridge": slot.and_then(|slot| slot.limiting_bridge).map(|it| it.to_string()),
+        "available": link(slot.map(|slot| slot.available)),
+        "capable": link(slot.map(|slot| slot.capable)),
+    })
+}
+
+/// Null if the link is up, or the card gives no reason.
+pub fn down_reason(device: &Device) -> Result<Value, Error> {
+    let reason = link_info::if_supported(device.link_down_reason())?.flatten();
+    Ok(json!(reason.map(|reason| json!({
+        "cause": reason.cause.name(),
+        "code": reason.code,
+        "description": reason.description,
+        "advice": reason.cause.advice(),
+    }))))
+}
+
+/// The card's reason for a link that is down, or why it gives none.
+pub fn why_down(device: &Device) -> Result<String, Error> {
+    match device.link_down_reason() {
+        Ok(Some(reason)) => Ok(reason.to_string()),
+        Ok(None) => Ok("the firmware finds nothing wrong, so it may still be training".into()),
+        Err(Error::Unsupported(why)) => Ok(why),
+        Err(error) => Err(error),
+    }
 }
 
 fn transport(limits: Option<TransportLimits>) -> Value {

@@ -13,6 +13,7 @@ mod failure;
 pub mod files;
 mod link_info;
 mod logging;
+mod module_info;
 mod output;
 pub mod perf;
 #[allow(unsafe_code)]

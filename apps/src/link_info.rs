@@ -3,6 +3,8 @@
 use cxpmd::{Device, Error, FecStatus, FlowControl, Trust};
 use serde_json::{Map, Value, json};
 
+use crate::device_info;
+
 /// The priorities of PFC.
 pub const PRIORITIES: u8 = 8;
 
@@ -16,6 +18,7 @@ pub fn gather(device: &Device) -> Result<Value, Error> {
         "is_virtual_function": device.is_virtual_function(),
         "enabled": if_supported(device.is_link_enabled())?,
         "up": link.up,
+        "down_reason": device_info::down_reason(device)?,
         "speed_mbps": link.speed_mbps,
         "autonegotiation": speeds.autonegotiation,
         "speeds": {
@@ -76,7 +79,7 @@ pub fn set_pfc(device: &Device, [rx, tx]: [u8; 2]) -> Result<(), Error> {
     device.set_flow_control(FlowControl::Priority { rx, tx })
 }
 
-fn if_supported<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn if_supported<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(Error::Unsupported(_)) => Ok(None),
         outcome => outcome.map(Some),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
@@ -148,4 +148,42 @@ fn a_closed_pipe_and_a_full_disk_are_failures() {
             assert!(error.contains("cannot write to standard output"), "{arguments}: {error}");
         }
     }
+}
+
+/// Gives the device in `folder` the speed and width of its `current` or `max` link.
+fn set_link(tree: &FakeTree, folder: &str, which: &str, speed: &str, width: u8) {
+    tree.write(&format!("{folder}/{which}_link_speed"), speed);
+    tree.write(&format!("{folder}/{which}_link_width"), &width.to_string());
+}
+
+#[test]
+fn doctor_warns_of_a_pcie_link_that_is_slower_than_the_card() {
+    const CARD: &str = "sys/bus/pci/devices/0000:3b:00.0";
+    const ROOT_PORT: &str = "sys/devices/pci0000:37/0000:37:00.0";
+    let tree = host();
+    let warnings = |arguments| {
+        let out = run(&tree, arguments, 0).0;
+        Vec::from_iter(out.lines().filter_map(|it| Some(it.strip_prefix("warning: ")?.to_owned())))
+    };
+    set_link(&tree, CARD, "max", "16.0 GT/s PCIe", 16);
+    for (speed, width) in [("16.0 GT/s PCIe", 16), ("Unknown", 0), ("8.0 GT/s PCIe", 63)] {
+        set_link(&tree, CARD, "current", speed, width);
+        assert_eq!(warnings("doctor"), [""; 0]);
+    }
+    set_link(&tree, CARD, "current", "8.0 GT/s PCIe", 8);
+    let trained = "0000:3b:00.0: the PCIe link trained at 63.008 Gb/s (8 GT/s x8), below the \
+        card's 252.048 Gb/s (16 GT/s x16); for full speed, use a faster or wider slot";
+    assert_eq!(warnings("doctor"), [trained]);
+
+    // The card moves behind a switch, whose own link to the host is the slowest.
+    let switch = format!("{ROOT_PORT}/0000:38:00.0/0000:39:08.0");
+    set_link(&tree, ROOT_PORT, "current", "2.5 GT/s", 4);
+    set_link(&tree, &switch, "current", "8.0 GT/s PCIe", 8);
+    let [listed, real] = [CARD, &format!("{switch}/0000:3b:00.0")].map(|it| tree.root().join(it));
+    fs::rename(&listed, &real).and_then(|()| symlink(&real, &listed)).unwrap();
+    tree.add_function("0000:3b:00.2", (CX6DX.0, 0x101e), Some(14), "vfio-pci");
+    symlink(real, tree.root().join("sys/bus/pci/devices/0000:3b:00.2/physfn")).unwrap();
+    let bridge = "the PCIe link of the bridge 0000:37:00.0 carries 8.000 Gb/s (2.5 GT/s x4)";
+    let found = warnings("doctor");
+    assert!(found.len() == 2 && found.iter().all(|line| line.contains(bridge)), "{found:?}");
 }

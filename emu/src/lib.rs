@@ -29,6 +29,7 @@ mod idle;
 mod in_process;
 mod nic;
 mod options;
+mod pcie;
 mod port;
 mod profile;
 mod roce;
@@ -39,7 +40,7 @@ pub mod vfio_user;
 pub mod wire;
 
 pub use command_queue::{CommandRecord, Which};
-pub use cxpmd_prm::{HealthSyndrome, Opcode, QpService, Status};
+pub use cxpmd_prm::{HealthSyndrome, ModuleError, Opcode, QpService, Status};
 pub use error::Error;
 pub use fault_injection::Lie;
 #[doc(hidden)]
@@ -48,6 +49,8 @@ pub use in_process::{Model, Pace, open, open_with};
 #[doc(hidden)]
 pub use nic::Nic;
 pub use options::Options;
+pub use port::cage::Incident;
+pub use port::module::ModuleKind;
 #[doc(hidden)]
 pub use profile::PciIdentity;
 pub use stats::{Leaks, Stats, WqeRecord};

@@ -15,8 +15,10 @@ use crate::hca::{Hca, cq};
 use crate::host::Host;
 use crate::idle::Activity;
 use crate::options::Options;
+use crate::pcie::Pcie;
 use crate::port::Port;
 use crate::port::cable::Cable;
+use crate::port::cage::Incident;
 use crate::port::traffic::Mac;
 use crate::profile::PciIdentity;
 use crate::stats::{Leaks, Stats, WqeRecord};
@@ -29,6 +31,7 @@ use crate::wire::{Unplugged, Wire};
 pub struct Nic {
     card: Card,
     bar: Bar,
+    pcie: Pcie,
     commands: CommandQueue,
     cable: Cable,
     sender: Sender,
@@ -65,6 +68,7 @@ impl Nic {
                 timing,
             )),
             bar: Bar::default(),
+            pcie: options.pcie(),
             cable: Cable::new(wire),
             sender: Sender::default(),
             receiver: Receiver::default(),
@@ -77,6 +81,10 @@ impl Nic {
     /// What its PCI configuration space says.
     pub fn pci(&self) -> PciIdentity {
         self.card.hca.profile.pci
+    }
+
+    pub(crate) fn pcie(&self) -> Pcie {
+        self.pcie
     }
 
     /// Its permanent MAC address.
@@ -234,7 +242,7 @@ impl Nic {
         self.cable.error().cloned()
     }
 
-    /// Plugs the cable in or pulls it out.
+    /// Plugs the cable's far end in or pulls it out.
     pub fn set_link(&mut self, up: bool) {
         self.card.hca.change_port(|port| port.link.plugged = up);
     }
@@ -243,6 +251,18 @@ impl Nic {
     /// owned the port, or allow it again.
     pub fn lock_port(&mut self, is_locked: bool) {
         self.card.hca.port.link.is_locked = is_locked;
+    }
+
+    /// Has something happen to its module, link or slot.
+    pub fn cause(&mut self, incident: Incident) {
+        self.card.hca.suffer(incident);
+    }
+
+    /// Changes the memory of its module, if it has one.
+    pub fn write_module(&mut self, i2c_address: u8, page: u8, offset: u8, bytes: &[u8]) {
+        if let Some(module) = &mut self.card.hca.port.link.cage.module {
+            module.write(i2c_address, page, offset, bytes);
+        }
     }
 
     /// Gives the next `count` frames that arrive a bad check sequence.

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use cxpmd_prm::{HealthSyndrome, Opcode};
 
 use crate::error::Error;
+use crate::pcie::Pcie;
 use crate::port::Corruption;
+use crate::port::cage::Incident;
 use crate::port::link::Link;
 use crate::port::options::LinkOptions;
 use crate::port::traffic::{Mac, MacKind};
@@ -13,7 +15,7 @@ use crate::profile::{PROFILES, Profile};
 use crate::timing::Timing;
 use crate::wire::{PendingOutputs, WireOptions, fraction};
 
-const OWN_KEYS: [&str; 12] = [
+const OWN_KEYS: [&str; 13] = [
     "profile",
     "mac",
     "timing",
@@ -26,6 +28,7 @@ const OWN_KEYS: [&str; 12] = [
     "uplink_follow",
     "peer_speed",
     "peer_fec",
+    "pcie",
 ];
 /// Every command opcode is below this.
 const OPCODE_LIMIT: u16 = 0x1000;
@@ -43,6 +46,9 @@ pub struct Options {
     failing: Option<Opcode>,
     has_warning: Option<bool>,
     link: LinkOptions,
+    pcie: Option<Pcie>,
+    /// What has happened before the start, in the order of [`Incident::KEYS`].
+    incidents: [Option<Incident>; Incident::KEYS.len()],
     /// Whether the wire reaches other processes, whose addresses ours must differ from.
     shared_wire: bool,
     wire: WireOptions,
@@ -51,8 +57,10 @@ pub struct Options {
 impl Options {
     /// The keys that [`Options::set`] takes.
     pub const KEYS: &[&str] = &{
-        let mut keys = [""; OWN_KEYS.len() + WireOptions::KEYS.len()];
-        let (own, wire) = keys.split_at_mut(OWN_KEYS.len());
+        let mut keys = [""; OWN_KEYS.len() + Incident::KEYS.len() + WireOptions::KEYS.len()];
+        let (own, rest) = keys.split_at_mut(OWN_KEYS.len());
+        let (incidents, wire) = rest.split_at_mut(Incident::KEYS.len());
+        incidents.copy_from_slice(&Incident::KEYS);
         own.copy_from_slice(&OWN_KEYS);
         wire.copy_from_slice(WireOptions::KEYS);
         keys
@@ -98,6 +106,12 @@ impl Options {
                 "on" | "off" => self.roce.replace(value == "on").is_some(),
                 _ => return Err(refuse("expected on or off")),
             },
+            "pcie" => self.pcie.replace(value.parse().map_err(refuse)?).is_some(),
+            _ if let Some(place) = Incident::KEYS.iter().position(|known| *known == key)
+                && let Some(incident) = Incident::parse(key, value) =>
+            {
+                self.incidents[place].replace(incident.map_err(|why| refuse(&why))?).is_some()
+            }
             _ if self.wire.set(key, value)? => {
                 self.shared_wire |= matches!(key, "link" | "tap");
                 false
@@ -142,7 +156,12 @@ impl Options {
     }
 
     pub(crate) fn link(&self) -> Link {
-        self.link.link(self.profile())
+        self.link.link(self.profile(), self.incidents.into_iter().flatten())
+    }
+
+    /// The PCIe link as it has trained.
+    pub(crate) fn pcie(&self) -> Pcie {
+        self.pcie.unwrap_or(Pcie::CAPABLE)
     }
 
     pub(crate) fn corruption(&self) -> Corruption {

@@ -52,13 +52,17 @@ pub use cxpmd_driver::{
     RssFields, RxQueue, RxQueueConfig, RxStats, Statistic, Stop, Trust, Tuning, TxQueue,
     TxQueueConfig, TxStats, Waitable, Waker, Worker, wait_any,
 };
+pub use cxpmd_driver::{
+    LinkDownCause, LinkDownReason, Module, ModuleAlarm, ModuleEeprom, ModuleFault, ModuleLane,
+    ModuleLimits, ModulePage, ModuleReading, ModuleStandard, SlotPower,
+};
 #[cfg(feature = "emu")]
 pub use cxpmd_emu as emu;
 pub use cxpmd_mem::{
     Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, PagePolicy, Pool, PoolConfig,
     SharedPacket, Tso,
 };
-pub use cxpmd_vfio::{ParseAddressError, PciAddress};
+pub use cxpmd_vfio::{ParseAddressError, PciAddress, PcieLink, PcieSlot};
 pub use device::{Device, open};
 #[cfg(feature = "monitor")]
 #[doc(hidden)]

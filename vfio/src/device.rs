@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cxpmd_mem::{Region, Window};
 
-use crate::{Error, products};
+use crate::{Error, PcieSlot, products};
 
 /// A function's PCI identity and resources.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +39,11 @@ impl DeviceInfo {
 pub unsafe trait Device: Send + Sync {
     /// Its PCI identity and resources.
     fn info(&self) -> &DeviceInfo;
+
+    /// Its PCIe links as they are now. The default is a device that does not know them.
+    fn pcie_slot(&self) -> Option<PcieSlot> {
+        None
+    }
 
     /// Reads a big-endian register of the init segment. A function that is gone reads all ones.
     fn read_register(&self, offset: usize) -> u32;

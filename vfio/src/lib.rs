@@ -13,6 +13,7 @@ mod host;
 mod kernel;
 #[cfg(feature = "listener")]
 mod listener;
+mod pcie;
 mod products;
 mod wait;
 
@@ -24,3 +25,4 @@ pub use host::{BindOptions, Function, Host, allocated_addresses};
 pub use kernel::{VfioDevice, user_id};
 #[cfg(feature = "listener")]
 pub use listener::{ListenError, PrivateListener};
+pub use pcie::{PcieLink, PcieSlot};

@@ -10,6 +10,7 @@
 pub mod capture;
 pub mod endpoints;
 pub mod log;
+pub mod module;
 pub mod packet;
 pub mod perf;
 pub mod requests;

@@ -28,8 +28,21 @@ const REQUESTS: &[&str] = &[
     "cxpmd-1 trace",
     "cxpmd-1 capture 0 true false 128 10",
 ];
-const EMU_REQUESTS: &[&str] =
-    &["stats", "hold", "release", "drained", "flush", "link up", "link down", "mark step 1"];
+const EMU_REQUESTS: &[&str] = &[
+    "stats",
+    "hold",
+    "release",
+    "drained",
+    "flush",
+    "link up",
+    "link down",
+    "mark step 1",
+    "module qsfp28-copper",
+    "module_fault bad_cable",
+    "link_fault 13",
+    "slot_power 25",
+    "overheat",
+];
 /// Requests are cut to this length, since a server hangs up on one that is too long.
 const MAX_REQUEST: usize = 4000;
 

@@ -12,6 +12,7 @@ use cxpmd_testkit::tape::Tape;
 const DEVICES: &[&str] = &[
     "emu,gen=64,count=1000,rate=10,loss=0.01,reorder=0.5,dup=0,seed=0x10",
     "emu,gen=1518,gen_vlan=5,batch=4",
+    "emu,module=sfp28,module_fault=bus_stuck,link_fault=13,slot_power=25,pcie=3x8",
     "emu,profile=cx5,mac=02:00:00:00:00:01,timing=irregular,bad_crc=0.1,roce=off,fail=CREATE_CQ",
     "emu,rx_pcap=in.pcap,tx_pcap=out.pcap,tap=cx0,link=switch",
     "0000:3b:00.0,ip=10.0.0.1/24,gateway=10.0.0.254,vlan=5,roce_mtu=4096,neighbours=off",

@@ -6,14 +6,15 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use cxpmd_emu::Nic;
 use cxpmd_emu::vfio_user::{Error, PrivateListener};
+use cxpmd_emu::{Incident, Nic};
 use serde_json::Value;
 
 use super::trace::Trace;
 
-const REQUESTS: &str =
-    "stats, hold, release, drained, flush, link up, link down, link lock, link unlock, mark LABEL";
+const REQUESTS: &str = "stats, hold, release, drained, flush, link up, link down, link lock, \
+    link unlock, module KIND, module_fault FAULT, link_fault STATUS, slot_power WATTS, overheat, \
+    mark LABEL";
 const LONGEST_LINE: usize = 4096;
 /// The sockets are polled at most this often, to save a busy model the system calls.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -109,7 +110,11 @@ fn answer(line: &str, nic: &mut Nic, trace: Option<&mut Trace>) -> Result<Value,
             let trace = trace.ok_or("there is no trace to mark: start with --trace")?;
             trace.mark(label).map_err(|failure| failure.to_string())?;
         }
-        _ => return Err(format!("`{line}` is not one of: {REQUESTS}")),
+        ("overheat", "") => nic.cause(Incident::Overheat),
+        (key, value) => {
+            let unknown = || format!("`{line}` is not one of: {REQUESTS}");
+            nic.cause(Incident::parse(key, value).ok_or_else(unknown)??);
+        }
     }
     Ok(Value::Null)
 }

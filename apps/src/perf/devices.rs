@@ -122,7 +122,8 @@ pub fn wait_for_link(device: &Device, policy: &WaitPolicy) -> Result<(), Failure
     while !device.link()?.up {
         policy.check_interrupt()?;
         if is_over() {
-            return Err(Failure::Run(format!("the link of {} stays down", device.name())));
+            let why = crate::device_info::why_down(device)?;
+            return Err(Failure::Run(format!("the link of {} stays down: {why}", device.name())));
         }
         thread::sleep(Duration::from_millis(100));
     }

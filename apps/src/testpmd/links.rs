@@ -7,7 +7,7 @@ use cxpmd::Link;
 
 use super::Session;
 use super::ports::on_port;
-use crate::{Failure, Interrupt};
+use crate::{Failure, Interrupt, device_info};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -31,7 +31,8 @@ impl Session {
             down = self.links_down(down)?;
         }
         for port in down {
-            tracing::warn!("port {port}: the link is still down, so what it sends is lost");
+            let why = device_info::why_down(&self.devices()[port]).map_err(on_port(port))?;
+            tracing::warn!("port {port}: the link is still down, so what it sends is lost: {why}");
         }
         Ok(())
     }

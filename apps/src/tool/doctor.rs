@@ -2,7 +2,7 @@
 
 use cxpmd::{Device, DeviceSpec, PagePolicy};
 use cxpmd_mem::HugePageSource;
-use cxpmd_vfio::{Error, Fault, Function, Host, PciAddress};
+use cxpmd_vfio::{Error, Fault, Function, Host, PciAddress, PcieSlot};
 
 use crate::{Failure, Output, testpmd};
 
@@ -34,6 +34,10 @@ pub fn run(host: &Host, arguments: &Arguments, out: &mut Output) -> Result<(), F
         if found.is_empty() {
             let mib = memory.iter().sum::<usize>() / MIB;
             writeln!(out, "ok: {address} is ready for {mib} MiB of DMA memory");
+        }
+        // The card works in a slow slot, so that is no fault.
+        if let Some(slot) = host.pcie_slot(address).filter(PcieSlot::is_limited) {
+            writeln!(out, "warning: {address}: {slot}");
         }
         for fault in found {
             // A shortage of memory is the host's, and comes up with every function.

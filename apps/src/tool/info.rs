@@ -1,6 +1,6 @@
 //! `cx-tool info`
 
-use cxpmd::{Device, DeviceSpec};
+use cxpmd::{Device, DeviceSpec, PcieSlot};
 
 use crate::{Failure, Output, device_info};
 
@@ -17,6 +17,9 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let device = Device::open(&choose(arguments.device.as_deref())?)?;
     let info = device_info::gather(&device)?;
+    if let Some(slot) = device.pcie_slot().filter(PcieSlot::is_limited) {
+        tracing::warn!("{}: {slot}", device.name());
+    }
     if arguments.json {
         writeln!(out, "{info}");
     } else {

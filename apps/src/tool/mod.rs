@@ -7,6 +7,7 @@ mod doctor;
 mod info;
 mod link;
 mod list;
+mod module;
 mod selftest;
 mod table;
 mod unbind;
@@ -16,8 +17,9 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use cxpmd_vfio::Host;
 
-// It is exported only for the tests of bad input and the fuzz targets.
+// These are exported only for the tests of bad input and the fuzz targets.
 pub use self::decode::scan as scan_log;
+pub use self::module::render as render_module;
 use crate::{Failure, Output};
 
 /// Sets up and inspects ConnectX cards for cxpmd.
@@ -45,6 +47,8 @@ enum Command {
     Info(info::Arguments),
     /// Show the link, or set its state, speed, FEC, pause and PFC
     Link(link::Arguments),
+    /// Show the port's transceiver or cable: its vendor, temperature and optical power
+    Module(module::Arguments),
     /// Exercise every feature of one card by loopback, and write a report
     Selftest(selftest::Arguments),
     /// Look into a running application, or capture from it
@@ -67,6 +71,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
         Command::Doctor(arguments) => doctor::run(&host, &arguments, &mut out),
         Command::Info(arguments) => info::run(&arguments, &mut out),
         Command::Link(arguments) => link::run(&arguments, &mut out),
+        Command::Module(arguments) => module::run(&arguments, &mut out),
         Command::Selftest(arguments) => selftest::run(&arguments, &mut out),
         Command::Attach(arguments) => attach::run(&arguments, &mut out),
         Command::Decode(arguments) => decode::run(&arguments, &mut out),

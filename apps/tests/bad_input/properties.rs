@@ -1,7 +1,9 @@
 //! The fuzz targets, on seeded tapes.
 
 use cxpmd_fuzz_targets::requests::{self, Application};
-use cxpmd_fuzz_targets::{capture, endpoints, log, packet, perf, settings, shell, vfio_user};
+use cxpmd_fuzz_targets::{
+    capture, endpoints, log, module, packet, perf, settings, shell, vfio_user,
+};
 use cxpmd_testkit::tape::explore;
 
 use crate::support::Folder;
@@ -14,6 +16,11 @@ fn captures_are_read_or_refused_by_name() {
 #[test]
 fn logs_give_clean_findings() {
     explore(1000, log::text);
+}
+
+#[test]
+fn a_modules_eeprom_is_refused_or_gives_clean_lines_and_finite_readings() {
+    explore(3000, module::eeprom);
 }
 
 #[test]

@@ -63,3 +63,19 @@ fn bad_settings_are_bad_usage() {
         assert!(run.status == Some(2) && run.notices.contains(words), "{}", run.notices);
     }
 }
+
+#[test]
+fn it_gives_the_cards_reason_for_a_link_that_is_down() {
+    for (line, cause, code) in [
+        ("emu --down", "disabled", 1),
+        ("emu,module=none", "no_cable", 1024),
+        ("emu,peer_speed=25000 --advertise 100000", "autonegotiation", 39),
+        ("emu,peer_fec=off --speed 25000 --fec rs", "logical_mismatch", 13),
+    ] {
+        let keys = ["/down_reason/cause", "/down_reason/code"];
+        assert_eq!(shown(&format!("-d {line} --no-wait"), &keys), json!([cause, code]));
+    }
+    for line in ["-d emu", "-d emu,profile=vf,link_fault=5 --no-wait"] {
+        assert_eq!(shown(line, &["/down_reason"]), json!([null]));
+    }
+}

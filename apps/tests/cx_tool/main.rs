@@ -5,5 +5,6 @@ mod decode;
 mod decode_reference;
 mod info;
 mod link;
+mod module;
 mod selftest;
 mod support;

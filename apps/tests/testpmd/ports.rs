@@ -84,3 +84,27 @@ fn no_frame_goes_uncounted_while_rdma_raises_the_mtu() {
         assert_eq!(report.count("RX-total"), 300_000, "{profile}");
     }
 }
+
+#[test]
+fn the_module_and_the_reason_for_a_link_that_is_down_are_shown() {
+    let ports = "-a emu,module_fault=high_temperature -a emu,module=none -a emu,profile=vf";
+    let commands = "show port info all; show port 0 module_eeprom; show port 0 module_eeprom decode; \
+        show port 1 module_eeprom; show port 2 module_eeprom";
+    let report = Folder::new().shell(ports, "--disable-link-check", commands, 1);
+    report.assert_shows(&[
+        "Link down reason: the module is overheated (status 1030); give the card more airflow",
+        "Link down reason: no cable is plugged in (status 1024)",
+        "00000090: 00 00 32 00 43 58 50 4D 44 20 20 20 20 20 20 20 | ..2.CXPMD",
+        "Finish -- Port: 0 MODULE EEPROM length: 640 bytes",
+        "Rx power (lane 2) : 0.7586 mW / -1.20 dBm",
+    ]);
+    assert_eq!(report.out.matches("Link down reason").count(), 2);
+    for words in [
+        "module 1: cable error: high temperature",
+        "module 1: cable unplugged",
+        "port 1: no module is plugged in",
+        "port 2: the module belongs to the physical port",
+    ] {
+        report.assert_says_once(words);
+    }
+}

@@ -173,5 +173,6 @@ fn create(eqs: &mut Table<Eq>, hca: &mut Hca, command: &mut Command) -> Outcome 
     require(eq.vector < hca.profile.pci.msix_vectors, "no such MSI-X vector")?;
     let limit = hca.capabilities.limit(cmd_hca_cap::LOG_MAX_EQ);
     let uses = vec![Kind::Uar.id(eq.uar)];
+    hca.report_standing_trouble(|kind| eq.subscribes_to(kind));
     command.reply(create_eq_out::EQ_NUMBER, hca.objects.create(eqs, eq, limit, uses)?)
 }

@@ -1,11 +1,13 @@
 //! Events, and their encoding as EQEs.
 
 use cxpmd_prm::{
-    CqErrorSyndrome, EventQueueType, EventType, PortChange, eqe, eqe_cmd, eqe_comp, eqe_cq_err,
-    eqe_dct, eqe_page_req, eqe_port_state, eqe_qp_srq,
+    CqErrorSyndrome, EventQueueType, EventType, GeneralSubtype, ModuleError, ModuleStatus,
+    PortChange, eqe, eqe_cmd, eqe_comp, eqe_cq_err, eqe_dct, eqe_page_req, eqe_port_module,
+    eqe_port_state, eqe_qp_srq, eqe_temp_warning,
 };
 
 use crate::port::PORT_NUMBER;
+use crate::port::cage::MODULE_NUMBER;
 
 /// Something to tell the driver.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +25,10 @@ pub(crate) enum Event {
     CommandDone(usize),
     PageRequest(i32),
     Port(PortChange),
+    Module(ModuleStatus, Option<ModuleError>),
+    /// The chip's sensor and the module's are too hot.
+    Overheat,
+    SlotPower,
     /// About a QP or an SRQ.
     Queue(EventType, u32),
     Dct(EventType, u32),
@@ -58,6 +64,21 @@ impl Event {
                 eqe_port_state::PORT.set(data, PORT_NUMBER);
                 eqe::SUB_TYPE.set(&mut entry, change);
                 EventType::PORT_CHANGE
+            }
+            Self::Module(status, fault) => {
+                eqe_port_module::MODULE.set(data, MODULE_NUMBER);
+                eqe_port_module::MODULE_STATUS.set(data, status);
+                eqe_port_module::ERROR_TYPE.set(data, fault.unwrap_or_default());
+                EventType::PORT_MODULE_EVENT
+            }
+            Self::Overheat => {
+                eqe_temp_warning::SENSOR_WARNING_LSB.set(data, 1u8);
+                eqe_temp_warning::SENSOR_WARNING_MSB.set(data, 1u64 << MODULE_NUMBER);
+                EventType::TEMP_WARN_EVENT
+            }
+            Self::SlotPower => {
+                eqe::SUB_TYPE.set(&mut entry, GeneralSubtype::PCI_POWER_CHANGE_EVENT);
+                EventType::GENERAL_EVENT
             }
             Self::Queue(kind, number) => {
                 eqe_qp_srq::QP_SRQ_N.set(data, number);

@@ -8,6 +8,7 @@ pub mod cq;
 pub mod cqe;
 pub mod dispatch;
 pub mod event;
+mod incidents;
 pub mod mkey;
 pub mod objects;
 pub mod ring;

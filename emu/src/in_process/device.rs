@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use cxpmd_mem::{Region, Window};
-use cxpmd_vfio::{Device, DeviceInfo, Error};
+use cxpmd_vfio::{Device, DeviceInfo, Error, PcieSlot};
 use rustix::io::Errno;
 
 use super::machine::{Shared, WireOwner};
@@ -43,6 +43,10 @@ impl Function {
 unsafe impl Device for Function {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn pcie_slot(&self) -> Option<PcieSlot> {
+        Some(self.shared.lock().nic.pcie().slot())
     }
 
     fn read_register(&self, offset: usize) -> u32 {

@@ -15,6 +15,7 @@ use crate::command_queue::{CommandRecord, Which};
 use crate::error::Error;
 use crate::fault_injection::Lie;
 use crate::nic::Nic;
+use crate::port::cage::Incident;
 use crate::stats::{Leaks, Stats, WqeRecord};
 use crate::wire::WireError;
 
@@ -101,7 +102,7 @@ impl Model {
         self.shared.lock().nic.wire_error()
     }
 
-    /// Plugs the cable in or pulls it out.
+    /// Plugs the cable's far end in or pulls it out. The module stays.
     pub fn set_link(&self, up: bool) {
         self.disturb(|nic| nic.set_link(up));
     }
@@ -110,6 +111,17 @@ impl Model {
     /// owned the port, or allow it again.
     pub fn lock_port(&self, is_locked: bool) {
         self.shared.lock().nic.lock_port(is_locked);
+    }
+
+    /// Has something happen to its module, link or slot.
+    pub fn cause(&self, incident: Incident) {
+        self.disturb(|nic| nic.cause(incident));
+    }
+
+    /// Changes the memory of its module, if it has one, as when a reading changes. What does not
+    /// fit in the page of 256 bytes is left out.
+    pub fn write_module(&self, i2c_address: u8, page: u8, offset: u8, bytes: &[u8]) {
+        self.shared.lock().nic.write_module(i2c_address, page, offset, bytes);
     }
 
     /// Gives the next `count` frames that arrive a bad check sequence.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::cage::Cage;
 use super::phy::{Agreement, Phy};
 
 /// Why there is no link. Where several hold, it is the first.
@@ -9,7 +10,9 @@ use super::phy::{Agreement, Phy};
 pub(crate) enum LinkDown {
     /// The port, or the uplink vport, is administratively down.
     Disabled,
-    /// No cable is in.
+    /// The module is missing or bad, or a fault was injected, with this status in `PDDR`.
+    Cage(u16),
+    /// The cable's far end is out.
     Unplugged,
     /// The far end takes none of the speeds that the port advertises or is fixed to.
     NoCommonSpeed,
@@ -21,7 +24,8 @@ pub(crate) enum LinkDown {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Link {
-    /// Whether a cable is in.
+    pub cage: Cage,
+    /// Whether the cable's far end is in.
     pub plugged: bool,
     /// The administrative state.
     pub enabled: bool,
@@ -42,8 +46,9 @@ pub(crate) struct Link {
 impl Link {
     /// A PF's port starts down if there is a `delay`, and so does an uplink vport that follows it:
     /// that is how Linux leaves them. A VF cannot ask for its link, which trains from the start.
-    pub fn new(phy: Phy, delay: Duration, is_vf: bool, uplink_follows: bool) -> Self {
+    pub fn new(phy: Phy, cage: Cage, delay: Duration, is_vf: bool, uplink_follows: bool) -> Self {
         let mut link = Self {
+            cage,
             plugged: true,
             enabled: delay.is_zero() || is_vf,
             uplink_enabled: uplink_follows.then_some(is_vf),
@@ -81,7 +86,7 @@ impl Link {
 
     /// Works out the state, after a change or when one is due.
     pub fn update(&mut self, now: Duration) {
-        if matches!(self.down, Some(LinkDown::Disabled | LinkDown::Unplugged)) {
+        if matches!(self.down, Some(LinkDown::Disabled | LinkDown::Cage(_) | LinkDown::Unplugged)) {
             self.agreement = self.phy.negotiate();
         }
         if let Some(obstacle) = self.obstacle() {
@@ -95,6 +100,8 @@ impl Link {
     fn obstacle(&self) -> Option<LinkDown> {
         if !self.enabled || self.uplink_enabled == Some(false) {
             Some(LinkDown::Disabled)
+        } else if let Some(status) = self.cage.obstacle() {
+            Some(LinkDown::Cage(status))
         } else if !self.plugged {
             Some(LinkDown::Unplugged)
         } else {

@@ -1,8 +1,10 @@
 //! The physical port and the function's vport, which Ethernet and RoCE share.
 
 pub mod cable;
+pub mod cage;
 pub mod headers;
 pub mod link;
+pub mod module;
 pub mod options;
 pub mod phy;
 pub mod priority;

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use cxpmd_prm::{FecMode, LinkModes, RATES};
 
+use super::cage::{Cage, Incident};
 use super::link::Link;
+use super::module::ModuleKind;
 use super::phy::{Peer, Phy};
 use crate::profile::Profile;
 
@@ -44,7 +46,8 @@ impl LinkOptions {
         })
     }
 
-    pub fn link(&self, profile: &Profile) -> Link {
+    /// The link, after the `incidents` that came before the start.
+    pub fn link(&self, profile: &Profile, incidents: impl Iterator<Item = Incident>) -> Link {
         let mut abilities = profile.phy;
         if let Some(mask) = self.extended_modes {
             let has =
@@ -53,7 +56,10 @@ impl LinkOptions {
             abilities.extended = mask;
         }
         let (phy, delay) = (Phy::new(abilities, self.peer), self.delay.unwrap_or_default());
-        Link::new(phy, delay, profile.pci.is_vf, self.uplink_follow == Some(true))
+        let fastest = phy.advertised.rates().next_back().map_or(0, |rate| rate.mbps);
+        let mut cage = Cage::new(ModuleKind::for_speed(fastest));
+        incidents.for_each(|incident| cage.apply(incident));
+        Link::new(phy, cage, delay, profile.pci.is_vf, self.uplink_follow == Some(true))
     }
 }
 

@@ -1,5 +1,6 @@
 //! PCI configuration space, with its capabilities where a real card has them.
 
+use crate::pcie::Pcie;
 use crate::profile::PciIdentity;
 
 pub const CONFIG_LEN: usize = 4096;
@@ -55,7 +56,6 @@ const EXPRESS_V2_ENDPOINT: u32 = 2;
 const DEVICE_ABILITIES: u32 = 1 << 28 | 1 << 15 | 0x3f << 6 | 1 << 5 | 2;
 /// 512-byte read requests and relaxed ordering, as the PCIe specification has them at reset.
 const DEVICE_CONTROL_DEFAULT: u32 = 2 << 12 | 1 << 4;
-const LINK_X16_16_GT: u32 = 16 << 4 | 4;
 const LINK_SPEEDS_TO_16_GT: u32 = 0xf << 1;
 const MSIX_ENABLE_AND_MASK: u32 = 0xc000;
 /// Both are in BAR 0. The client emulates them, as it does for a card under the kernel's VFIO.
@@ -69,7 +69,7 @@ pub struct ConfigSpace {
 
 impl ConfigSpace {
     /// As it is after a reset.
-    pub fn new(pci: PciIdentity) -> Self {
+    pub fn new(pci: PciIdentity, trained: Pcie) -> Self {
         let bar_mask = !(pci.bar_len - 1);
         // Offset, length, value, and the bits that can be written.
         let registers: [(usize, usize, u32, u32); _] = [
@@ -89,9 +89,9 @@ impl ConfigSpace {
             (EXPRESS_FLAGS, 2, EXPRESS_V2_ENDPOINT, 0),
             (DEVICE_CAPABILITIES, 4, DEVICE_ABILITIES, 0),
             (DEVICE_CONTROL, 2, DEVICE_CONTROL_DEFAULT, !0),
-            (LINK_CAPABILITIES, 4, LINK_X16_16_GT, 0),
+            (LINK_CAPABILITIES, 4, Pcie::CAPABLE.register(), 0),
             (LINK_CONTROL, 2, 0, !0),
-            (LINK_STATUS, 2, LINK_X16_16_GT, 0),
+            (LINK_STATUS, 2, trained.register(), 0),
             (DEVICE_CONTROL_2, 2, 0, !0),
             (LINK_CAPABILITIES_2, 4, LINK_SPEEDS_TO_16_GT, 0),
             (MSIX, 2, (GATEWAY as u32) << 8 | ID_MSIX, 0),

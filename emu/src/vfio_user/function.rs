@@ -52,7 +52,8 @@ impl Function {
         let pci = nic.pci();
         let interrupts = Interrupts::new(pci.msix_vectors);
         let bus = Bus { memory: GuestMemory::default(), interrupts };
-        Self { nic, bus, config: ConfigSpace::new(pci), powered_on: Instant::now() }
+        let config = ConfigSpace::new(pci, nic.pcie());
+        Self { nic, bus, config, powered_on: Instant::now() }
     }
 
     /// Lets the NIC do a bounded amount of work, and says whether it had any.
@@ -63,7 +64,7 @@ impl Function {
     /// A function-level reset. Maps and eventfds are the client's, and stay.
     pub fn reset(&mut self) {
         self.nic.reset(self.powered_on.elapsed());
-        self.config = ConfigSpace::new(self.nic.pci());
+        self.config = ConfigSpace::new(self.nic.pci(), self.nic.pcie());
         self.bus.interrupts.clear_pending();
     }
 

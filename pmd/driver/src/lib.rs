@@ -24,7 +24,7 @@ mod trace;
 mod wait;
 mod worker;
 
-pub use control::Event;
+pub use control::{Event, ModuleFault, SlotPower};
 pub use counters::{Drops, FlowCount, PortStats, RxStats, Statistic, TxStats};
 pub use error::{CommandError, Error, ErrorKind, Failure, HealthReport, QueueError, Result};
 pub use eth::{
@@ -36,8 +36,9 @@ pub use firmware::{FirmwareVersion, Limits};
 pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};
 pub use observer::Observer;
 pub use port::{
-    Fec, FecCapability, FecStatus, FlowControl, IpVersion, Link, LinkSpeed, LinkSpeeds, MacAddress,
-    ParseMacError, PortQuery, Trust,
+    Fec, FecCapability, FecStatus, FlowControl, IpVersion, Link, LinkDownCause, LinkDownReason,
+    LinkSpeed, LinkSpeeds, MacAddress, Module, ModuleAlarm, ModuleEeprom, ModuleLane, ModuleLimits,
+    ModulePage, ModuleReading, ModuleStandard, ParseMacError, PortQuery, Trust,
 };
 pub use trace::CommandTrace;
 pub use wait::{Waitable, Waker, wait_any};

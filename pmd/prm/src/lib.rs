@@ -55,6 +55,7 @@ tables! {
     flow,
     formats,
     link,
+    module,
     qos,
     rdma_qp,
     rdma_targets,

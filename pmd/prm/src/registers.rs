@@ -112,6 +112,7 @@ layouts! {
     mcam_reg[0x240] {
         FEATURE_GROUP: Bits(0x8, 8),
         ACCESS_REG_GROUP: Bits(0x18, 8),
+        PCI_STATUS_AND_POWER: Bits(0x1ae, 1),
     }
 }
 
@@ -121,15 +122,19 @@ codes! {
         QPTS = 0x4002,
         QPDPM = 0x4013,
         QCAM = 0x4019,
+        PMLP = 0x5002,
         PMTU = 0x5003,
         PTYS = 0x5004,
         PAOS = 0x5006,
         PFCC = 0x5007,
         PPCNT = 0x5008,
         PPLM = 0x5023,
+        PDDR = 0x5031,
         PCAM = 0x507f,
         NODE_DESC = 0x6001,
         HOST_ENDIANNESS = 0x7004,
+        MCIA = 0x9014,
+        MPEIN = 0x9050,
         MCAM = 0x907f,
         DTOR = 0xc00e,
     }

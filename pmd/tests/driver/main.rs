@@ -20,6 +20,7 @@ mod link;
 #[cfg(feature = "monitor")]
 mod metrics;
 mod mixes;
+mod module;
 #[cfg(feature = "monitor")]
 mod monitor;
 mod pacing;

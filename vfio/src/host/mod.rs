@@ -5,6 +5,7 @@ mod function;
 mod given;
 mod group;
 mod memory;
+mod pcie;
 mod windows;
 
 use std::fs;

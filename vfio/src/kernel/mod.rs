@@ -24,7 +24,7 @@ use self::group::Membership;
 use self::request::ReleaseRequests;
 pub(crate) use self::syscalls::lacks_iommu_driver;
 pub use self::syscalls::user_id;
-use crate::{Device, DeviceInfo, Error, Host, PciAddress, wait};
+use crate::{Device, DeviceInfo, Error, Host, PciAddress, PcieSlot, wait};
 
 /// How long to retry a reset that fails with `EAGAIN` because the kernel holds the device's lock.
 const RESET_LOCK_LIMIT: Duration = Duration::from_secs(5);
@@ -124,6 +124,10 @@ impl VfioDevice {
 unsafe impl Device for VfioDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn pcie_slot(&self) -> Option<PcieSlot> {
+        Host::system().pcie_slot(self.info.name.parse().ok()?)
     }
 
     fn read_register(&self, offset: usize) -> u32 {

@@ -1,6 +1,7 @@
 //! `ACCESS_REG`: the port's settings and counters, and a few of the firmware's own.
 
 mod link;
+mod module;
 mod port_counters;
 mod qos;
 
@@ -36,6 +37,10 @@ const REGISTERS: &[(RegisterId, Option<Bits>, Register)] = &[
     (RegisterId::QCAM, Some(cmd_hca_cap::QCAM_REG), qos::qcam),
     (RegisterId::QPTS, Some(cmd_hca_cap::QCAM_REG), qos::qpts),
     (RegisterId::QPDPM, Some(cmd_hca_cap::QCAM_REG), qos::qpdpm),
+    (RegisterId::PMLP, None, module::pmlp),
+    (RegisterId::MCIA, None, module::mcia),
+    (RegisterId::PDDR, None, module::pddr),
+    (RegisterId::MPEIN, Some(cmd_hca_cap::MCAM_REG), module::mpein),
     (RegisterId::DTOR, Some(cmd_hca_cap::DTOR), dtor),
     (RegisterId::PCAM, Some(cmd_hca_cap::PCAM_REG), pcam),
     (RegisterId::MCAM, Some(cmd_hca_cap::MCAM_REG), mcam),
@@ -137,9 +142,10 @@ fn pcam(hca: &mut Hca, access: &mut Access) -> Outcome {
     Ok(())
 }
 
-/// Says which optional management registers there are: none.
-fn mcam(_: &mut Hca, access: &mut Access) -> Outcome {
+/// Says which optional management registers and features there are: only the slot's power.
+fn mcam(hca: &mut Hca, access: &mut Access) -> Outcome {
     let group = access.get(mcam_reg::ACCESS_REG_GROUP);
     mcam_reg::ACCESS_REG_GROUP.set(access.data(), group);
+    mcam_reg::PCI_STATUS_AND_POWER.set(access.data(), !hca.profile.pci.is_vf);
     access.finish_read_only()
 }

@@ -1,9 +1,11 @@
 //! Asynchronous events: what an EQE means.
 
 use cxpmd_prm::{
-    EventQueueType, EventType, PortChange, eqe, eqe_cq_err, eqe_dct, eqe_page_req, eqe_qp_srq,
+    EventQueueType, EventType, GeneralSubtype, PortChange, eqe, eqe_cq_err, eqe_dct, eqe_page_req,
+    eqe_qp_srq,
 };
 
+use super::notices::{self, ModuleFault, SlotPower};
 use super::watch::Subject;
 use crate::error::{Failure, HealthReport};
 use crate::firmware::{Eqe, PageRequest};
@@ -66,6 +68,42 @@ pub enum Event {
         /// The target's [number](crate::rdma::Dct::number).
         target: u32,
     },
+    /// A transceiver or cable was plugged in.
+    #[non_exhaustive]
+    ModulePlugged {
+        /// The card's number for its cage.
+        module: u8,
+    },
+    /// A transceiver or cable was pulled out.
+    #[non_exhaustive]
+    ModuleUnplugged {
+        /// The card's number for its cage.
+        module: u8,
+    },
+    /// A transceiver or cable was turned off.
+    #[non_exhaustive]
+    ModuleDisabled {
+        /// The card's number for its cage.
+        module: u8,
+    },
+    /// The firmware will not use a transceiver or cable.
+    #[non_exhaustive]
+    ModuleError {
+        /// The card's number for its cage.
+        module: u8,
+        /// Why.
+        fault: ModuleFault,
+    },
+    /// A sensor is above its warning threshold.
+    #[non_exhaustive]
+    HighTemperature {
+        /// Whether the chip's is.
+        chip: bool,
+        /// Bit N is set if that of module N is.
+        modules: u64,
+    },
+    /// The firmware has learnt what power the PCIe slot gives.
+    SlotPower(SlotPower),
 }
 
 pub(super) fn log(device: &str, event: &Event) {
@@ -83,6 +121,8 @@ pub(super) fn log(device: &str, event: &Event) {
 
 pub(super) enum Decoded {
     Pages(PageRequest),
+    /// The slot's power has changed, and must be asked for.
+    SlotPower,
     Public(Event),
 }
 
@@ -100,6 +140,13 @@ pub(super) fn decode(entry: &Eqe) -> Option<Decoded> {
             PortChange::DOWN => Event::LinkDown,
             _ => return None,
         },
+        EventType::PORT_MODULE_EVENT => notices::module_event(data)?,
+        EventType::TEMP_WARN_EVENT => notices::temperature_event(data),
+        EventType::GENERAL_EVENT => {
+            let subtype = GeneralSubtype::read(eqe::SUB_TYPE, entry);
+            return (subtype == GeneralSubtype::PCI_POWER_CHANGE_EVENT)
+                .then_some(Decoded::SlotPower);
+        }
         EventType::CQ_ERROR => Event::CompletionQueueError {
             number: eqe_cq_err::CQN.get32(data),
             syndrome: eqe_cq_err::SYNDROME.get(data) as u8,

@@ -4,6 +4,7 @@
 mod deferred;
 mod event;
 mod idle;
+mod notices;
 mod object;
 mod thread;
 mod watch;
@@ -20,6 +21,8 @@ use cxpmd_vfio::Device;
 use self::deferred::Sequence;
 pub(crate) use self::deferred::{DeferredCommands, DeferredStep, Progress};
 pub use self::event::Event;
+pub use self::notices::{ModuleFault, SlotPower};
+pub(crate) use self::notices::{PowerAnswer, PowerQuery};
 pub(crate) use self::object::{Object, ObjectBuilder, SharedObject};
 use self::watch::Watches;
 pub(crate) use self::watch::{Subject, Watch};

@@ -11,6 +11,7 @@ use cxpmd_vfio::Device;
 
 use super::event::{self, Decoded};
 use super::idle::IdlePoll;
+use super::notices::{NoticeLog, PowerAnswer, PowerQuery};
 use super::{Event, Published, Request, Sampled, Sequence};
 use crate::dma::DmaHeap;
 use crate::error::{Cause, Error, Failure, HealthReport, Result};
@@ -60,6 +61,7 @@ pub(super) fn run(
         health_checked: Instant::now(),
         idle_poll: IdlePoll::join(),
         last_sample: Instant::now(),
+        notices: NoticeLog::default(),
         unreported: None,
     };
     server.note_warning(server.old_warning.clone());
@@ -77,6 +79,7 @@ enum Client {
     Pages(PageRequest, Transfer),
     /// Deferred commands, and the index of their next step.
     Sequence(Arc<Sequence>, usize),
+    SlotPower(PowerQuery),
 }
 
 struct Server {
@@ -93,6 +96,7 @@ struct Server {
     health_checked: Instant,
     idle_poll: IdlePoll,
     last_sample: Instant,
+    notices: NoticeLog,
     /// The first failure that had no caller to go to.
     unreported: Option<Error>,
 }
@@ -218,6 +222,14 @@ impl Server {
                 Ok(_) => self.run_sequence(sequence, next),
                 Err(error) => sequence.fail(error),
             },
+            Client::SlotPower(query) => match outcome.map(|reply| query.answer(&reply)) {
+                Ok(PowerAnswer::Next(next)) => {
+                    self.enqueue(next.command(), Client::SlotPower(next))
+                }
+                Ok(PowerAnswer::Done(Some(power))) => self.notify(&Event::SlotPower(power)),
+                Ok(PowerAnswer::Done(None)) => {}
+                Err(error) => tracing::debug!("cannot ask for the slot's power: {error}"),
+            },
             Client::Pages(request, transfer) => match self.firmware.pages.finish(transfer, outcome)
             {
                 // One command reclaims only a batch, so the rest of the request is queued again.
@@ -260,7 +272,11 @@ impl Server {
                 Some(Decoded::Pages(request)) if request.count != 0 => {
                     self.page_requests.push_back(request);
                 }
-                Some(Decoded::Public(event)) => self.publish(&event),
+                Some(Decoded::SlotPower) => {
+                    let query = PowerQuery::IsOffered;
+                    self.enqueue(query.command(), Client::SlotPower(query));
+                }
+                Some(Decoded::Public(event)) => self.notify(&event),
                 _ => {}
             }
         }
@@ -331,6 +347,12 @@ impl Server {
         for sampled in self.sampled.iter().filter_map(Weak::upgrade).collect::<Vec<_>>() {
             self.enqueue(sampled.query(), Client::Sampler(Arc::downgrade(&sampled)));
         }
+    }
+
+    /// Publishes an event of the card's, and logs it if an operator has to know.
+    fn notify(&mut self, event: &Event) {
+        self.notices.write(&self.firmware.device.info().name, event);
+        self.publish(event);
     }
 
     fn publish(&self, event: &Event) {

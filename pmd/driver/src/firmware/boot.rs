@@ -171,6 +171,12 @@ impl Firmware {
         if capabilities.general.has(general::DCT) {
             wanted.extend([EventType::DCT_DRAINED, EventType::DCT_KEY_VIOLATION]);
         }
+        let has = |field| capabilities.general.has(field);
+        wanted.extend(has(general::PORT_MODULE_EVENT).then_some(EventType::PORT_MODULE_EVENT));
+        wanted.extend(has(general::TEMP_WARN_EVENT).then_some(EventType::TEMP_WARN_EVENT));
+        // Of the general events only the slot's power is used, which `MCAM` must offer.
+        let tells_power = has(general::GENERAL_NOTIFICATION_EVENT) && has(general::MCAM_REG);
+        wanted.extend(tells_power.then_some(EventType::GENERAL_EVENT));
         let ring = events::ring(&self.heap, LOG_ASYNC_EVENTS)?;
         let (create, entries) = (events::create_command(&ring, uar, 0, &wanted), ring.clone());
         self.keep_until_stopped(Box::new(ring));

@@ -2,6 +2,7 @@
 //! API, and leave the work to the layers below.
 
 mod bridge;
+mod diagnosis;
 mod ethernet;
 mod link;
 #[allow(unsafe_code)]

@@ -3,10 +3,12 @@
 
 mod address;
 pub(crate) mod admin;
+pub(crate) mod diagnosis;
 pub(crate) mod eswitch;
 pub(crate) mod fec;
 pub(crate) mod link;
 mod mac;
+pub(crate) mod module;
 pub(crate) mod qos;
 pub(crate) mod speed;
 pub(crate) mod steering;
@@ -20,10 +22,15 @@ use std::time::Instant;
 
 pub(crate) use self::address::MacHold;
 use self::address::OwnAddress;
+pub use self::diagnosis::{LinkDownCause, LinkDownReason};
 pub use self::eswitch::PortQuery;
 pub use self::fec::{Fec, FecCapability, FecStatus};
 pub use self::link::Link;
 pub use self::mac::{MacAddress, ParseMacError};
+pub use self::module::{
+    Module, ModuleAlarm, ModuleEeprom, ModuleLane, ModuleLimits, ModulePage, ModuleReading,
+    ModuleStandard,
+};
 pub use self::qos::{FlowControl, Trust};
 pub use self::speed::{LinkSpeed, LinkSpeeds};
 pub use self::steering::IpVersion;

@@ -68,6 +68,10 @@ fn show_port(open: &mut OpenPort, out: &mut Output) -> Outcome {
     writeln!(out, "Connect to socket: {}", report::socket(device));
     writeln!(out, "Port state: {}", if open.is_started() { "started" } else { "stopped" });
     writeln!(out, "Link status: {}\nLink speed: {}", report::up_or_down(link), report::speed(link));
+    if !link.up {
+        let why = device_info::why_down(device).map_err(on_port(*number))?;
+        writeln!(out, "Link down reason: {why}");
+    }
     writeln!(out, "Link duplex: full-duplex");
     let negotiates = device.link_speeds().map_err(on_port(*number))?.autonegotiation;
     writeln!(out, "Autoneg status: {}\nMTU: {}", if negotiates { "On" } else { "Off" }, config.mtu);

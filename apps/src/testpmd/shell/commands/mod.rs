@@ -9,6 +9,7 @@ mod flow;
 mod flow_rule;
 mod forwarding;
 mod link;
+mod module;
 mod observe;
 mod offloads;
 mod ports;
@@ -41,7 +42,7 @@ static SECTIONS: &[Section] = &[
     Section {
         name: "display",
         about: "Statistics and settings",
-        tables: &[statistics::COMMANDS, display::COMMANDS],
+        tables: &[statistics::COMMANDS, display::COMMANDS, module::COMMANDS],
     },
     Section {
         name: "config",

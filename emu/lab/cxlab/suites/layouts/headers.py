@@ -93,8 +93,10 @@ def references(image: Image, sources: Path, folder: Path) -> list[Reference]:
         + _includes(*kernel_paths, core, sources / "linux/drivers/infiniband/hw/mlx5"),
         headers=["linux/kconfig.h", "linux/compiler_types.h"]
         + [f"linux/mlx5/{name}.h" for name in public]
-        + ["mlx5_core.h", "fs_core.h", "en.h", "en/txrx.h", "mlx5_ib.h"],
-        excerpted=[core / name for name in ("cmd.c", "eq.c", "health.c", "pagealloc.c")],
+        + ["mlx5_core.h", "fs_core.h", "en.h", "en/txrx.h", "lib/events.h", "mlx5_ib.h"],
+        excerpted=[
+            core / name for name in ("cmd.c", "eq.c", "events.c", "health.c", "pagealloc.c")
+        ],
     )
 
     provider = sources / "rdma-core/providers/mlx5"
