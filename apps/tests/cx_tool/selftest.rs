@@ -1,6 +1,6 @@
 //! `cx-tool selftest`, on each profile and on a model that fails.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Run, run};
 
@@ -97,6 +97,7 @@ fn the_report_holds_no_address_identifier_or_key() {
         // Memory addresses, GUIDs and keys are the only numbers so large.
         assert!(!is_mac && value != ip && value <= u32::MAX.into(), "{name} is {value:#x}");
     }
+    assert!(report["module"]["vendor"] == "CXPMD" && !text.contains("MODEL0000042"));
     assert!(!text.contains("10.77.88") && !text.to_lowercase().contains("cd:ef"));
 }
 
@@ -121,4 +122,52 @@ fn the_check_of_equal_entries_does_move_a_group() {
     let steps = ["DELETE_FLOW", "DESTROY_FLOW_GROUP", "CREATE_FLOW_GROUP"];
     let is_move = |run: &[&str]| run.iter().zip(steps).all(|(name, step)| name.starts_with(step));
     assert!(names.windows(steps.len()).any(is_move));
+}
+
+#[test]
+fn it_waits_for_the_link_and_only_warns_of_a_slow_slot_and_an_old_syndrome() {
+    let (run, report) = selftest("roce=off,link_delay=300,pcie=3x8,slot_power=25,health=warning");
+    assert_eq!(run.status, Some(0), "{}", run.out);
+    for line in [
+        "passed  link: comes up\nnote    link: up at 100 Gb/s\n",
+        "warning PCIe slot: the PCIe link trained at 63.008 Gb/s",
+        "warning slot power: the PCIe slot gives insufficient power (25 W)",
+        "note    module: QSFP28 CXPMD QSFP28-SR4, 41.5 C, weakest rx power -1.60 dBm\n",
+        "warning health buffer: it holds a syndrome",
+    ] {
+        assert!(run.out.contains(line), "{}", run.out);
+    }
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(report["link"], json!({ "up": true, "speed_mbps": 100_000, "down_reason": null }));
+    assert_eq!(report["pcie"]["available"]["mbps"], 63_008);
+    assert_eq!(report["slot_power"], json!({ "watts": 25, "is_sufficient": false }));
+    assert!(report["health"]["syndrome"].is_u64() && report["format"] == 1);
+}
+
+#[test]
+fn without_a_cable_the_link_fails_and_what_needs_it_is_skipped() {
+    let (run, report) = selftest("module=none");
+    assert_eq!(run.status, Some(1));
+    assert!(
+        run.out.contains("FAILED  link: comes up: down: no cable is plugged in"),
+        "{}",
+        run.out
+    );
+    assert!(!run.notices.contains("waiting"), "{}", run.notices);
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(named(&report, "failed"), ["link: comes up"]);
+    assert_eq!(report["link"]["down_reason"]["cause"], "no_cable");
+    let passes_frames = |name: &String| ["Ethernet", "RC", "DC"].iter().any(|it| name.contains(it));
+    assert!(!named(&report, "passed").iter().any(passes_frames), "{}", run.out);
+    let skipped = named(&report, "skipped");
+    assert!(skipped.iter().all(|it| run.out.contains(&format!("skipped {it}: it needs a cable"))));
+    assert!(run.out.contains(&format!("so {} checks that need a cable did not", skipped.len())));
+}
+
+#[test]
+fn a_link_that_stays_down_is_waited_for_and_fails_with_the_cards_reason() {
+    let run = run(&["selftest", "-d", "emu,max_qp=1,link_fault=13", "--link-timeout=1"], b"");
+    assert!(run.notices.contains("waiting up to 1s for the link of emu"), "{}", run.notices);
+    let failure = "FAILED  link: comes up: still down after 1s: RS FEC is not locked (status 13)";
+    assert!(run.out.contains(failure) && run.out.contains(" 1 failed"), "{}", run.out);
 }

@@ -75,15 +75,21 @@ pub struct Check {
     /// Whether it tests an assumption of the model, on which the driver does not depend. A card
     /// that behaves otherwise then "differs" and does not fail.
     is_model_assumption: bool,
+    /// Whether it passes frames, which a card without a link may not even loop back.
+    pub needs_link: bool,
 }
 
 impl Check {
     pub const fn feature(name: &'static str, body: fn(&Device) -> Outcome) -> Self {
-        Self { name, body, is_model_assumption: false }
+        Self { name, body, is_model_assumption: false, needs_link: true }
     }
 
     pub const fn model_assumption(name: &'static str, body: fn(&Device) -> Outcome) -> Self {
-        Self { name, body, is_model_assumption: true }
+        Self { name, body, is_model_assumption: true, needs_link: true }
+    }
+
+    pub const fn without_link(self) -> Self {
+        Self { needs_link: false, ..self }
     }
 
     pub fn run(&self, device: &Device) -> Verdict {

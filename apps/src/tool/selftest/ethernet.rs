@@ -62,7 +62,8 @@ pub const CHECKS: &[Check] = &[
     Check::model_assumption(
         "assumed by the model: the port has global pause and trusts PCP",
         port_defaults,
-    ),
+    )
+    .without_link(),
 ];
 
 /// Loops frames with every optional WQE and CQE format off, except the one that `choose` turns on.

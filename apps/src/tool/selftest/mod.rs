@@ -2,16 +2,20 @@
 
 mod check;
 mod ethernet;
+mod link;
 mod looped_port;
 mod rdma;
 mod report;
+mod survey;
 mod trace;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use cxpmd::{CommandTrace, Device};
+use cxpmd::{CommandTrace, Device, Link};
 
 use self::check::{Check, Outcome, Stop, Verdict, ensure};
+use self::survey::Survey;
 use self::trace::Recording;
 use crate::files::{self, OutputFile};
 use crate::{Failure, Interrupt, Output};
@@ -25,13 +29,18 @@ pub struct Arguments {
     /// or serial numbers
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// How long to wait for the link
+    #[arg(long, value_name = "SECONDS", default_value_t = Link::TRAINING_TIME.as_secs())]
+    link_timeout: u64,
 }
 
 const FIRMWARE: &[Check] = &[
-    Check::feature("firmware: link state", |device| Ok(device.link().map(drop)?)),
-    Check::feature("firmware: port query", |device| Ok(device.query_port().map(drop)?)),
-    Check::feature("firmware: clock", clock_runs),
+    Check::feature("firmware: link state", |device| Ok(device.link().map(drop)?)).without_link(),
+    Check::feature("firmware: port query", |device| Ok(device.query_port().map(drop)?))
+        .without_link(),
+    Check::feature("firmware: clock", clock_runs).without_link(),
 ];
+const NEEDS_CABLE: &str = "it needs a cable, with the link up";
 
 fn clock_runs(device: &Device) -> Outcome {
     let before = device.clock_ticks()?;
@@ -68,18 +77,27 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let opened = Device::open(&spec);
     opened.iter().try_for_each(|device| interrupt.watch(device))?;
     let identity = report::identity(opened.as_ref().ok(), spec.address().is_none());
-    match opened {
-        Ok(device) => exercise(device, &interrupt, &mut results),
+    let link_timeout = Duration::from_secs(arguments.link_timeout);
+    let survey = match opened {
+        Ok(device) => exercise(device, link_timeout, &interrupt, &mut results),
         // Whatever is wrong with the host or the arguments says nothing of the card.
         Err(
             error @ (cxpmd::Error::Device(_) | cxpmd::Error::Config(_) | cxpmd::Error::Memory(_)),
         ) => {
             return Err(error.into());
         }
-        Err(error) => results.add("bring-up", Verdict::Failed(error.to_string())),
-    }
+        Err(error) => {
+            results.add("bring-up", Verdict::Failed(error.to_string()));
+            Survey::NONE
+        }
+    };
     trace.stop()?;
 
+    let verdicts = results.verdicts.iter();
+    let unrun = verdicts.filter(|(_, verdict)| verdict.detail() == Some(NEEDS_CABLE)).count();
+    if unrun > 0 {
+        writeln!(results.out, "the link is down, so {unrun} checks that need a cable did not run");
+    }
     let [passed, failed, skipped, differ] = Verdict::WORDS.map(|word| results.count(word));
     let source = if spec.address().is_none() { " on the model, not a card" } else { "" };
     writeln!(
@@ -87,7 +105,8 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         "{passed} passed, {failed} failed, {skipped} skipped, {differ} differ{source}"
     );
     if let Some((file, path)) = file.zip(arguments.report.as_ref()) {
-        let report = report::compose(identity, &results.verdicts, &recording.commands());
+        let mut report = report::compose(identity, &results.verdicts, &recording.commands());
+        survey.add_to(&mut report);
         files::write_whole(file, path, format!("{report:#}\n").as_bytes())?;
     }
     match failed {
@@ -96,14 +115,37 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     }
 }
 
-fn exercise(device: Device, interrupt: &Interrupt, results: &mut Results<'_>) {
+fn exercise(
+    device: Device,
+    link_timeout: Duration,
+    interrupt: &Interrupt,
+    results: &mut Results<'_>,
+) -> Survey {
     results.add("bring-up", Verdict::Passed);
+    let trained = link::wait(&device, link_timeout);
+    let mut has_link = trained.is_ok();
+    results.add("link: comes up", Verdict::of(trained));
+    let survey = Survey::take(&device, results.out);
     for check in [FIRMWARE, ethernet::CHECKS, rdma::CHECKS].into_iter().flatten() {
         if interrupt.requested() {
             results.add(check.name, Verdict::Failed("interrupted".into()));
             break;
         }
-        results.add(check.name, check.run(&device));
+        if check.needs_link && !has_link {
+            results.add(check.name, Verdict::Skipped(NEEDS_CABLE.into()));
+            continue;
+        }
+        let verdict = check.run(&device);
+        let has_failed = matches!(verdict, Verdict::Failed(_) | Verdict::Differs(_));
+        results.add(check.name, verdict);
+        // A link that was lost would make each later check time out too.
+        if has_failed
+            && has_link
+            && let Err(lost @ Stop::Unexpected(_)) = link::wait(&device, link_timeout)
+        {
+            has_link = false;
+            results.add("link: stays up", Verdict::of(Err(lost)));
+        }
     }
     results.add("health", Verdict::of(device.health().map_err(Stop::from)));
     let model = device.model().cloned();
@@ -112,4 +154,5 @@ fn exercise(device: Device, interrupt: &Interrupt, results: &mut Results<'_>) {
         ensure(leaks.is_empty(), || format!("the model still has {leaks:?}"))
     });
     results.add("teardown", Verdict::of(closed));
+    survey
 }

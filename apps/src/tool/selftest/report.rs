@@ -137,7 +137,7 @@ fn fields(
 }
 
 /// A message with each MAC, IP, PCI and memory address blanked.
-fn without_addresses(message: &str) -> String {
+pub fn without_addresses(message: &str) -> String {
     const MEMORY_DIGITS: usize = 9;
     let blank = |word: &str| {
         let bare = word.trim_matches(|letter: char| !letter.is_ascii_alphanumeric());
