@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 from ... import Guest, Lab, Model, Nic, expect, expect_equal
 from .._linux import LOAD_FOR_VERBS
 from ..layouts import ours as registry
-from . import ethernet, rdma, reasons
+from . import ethernet, module, rdma, reasons
 from .compare import Comparison, out_of_order
 from .decode import Command, Decoder
 from .reasons import Difference
 
 # Each has `OURS`, functions that are given a NIC on vfio-pci, and `THEIRS`, functions by the name
 # of their driver that are given it on Linux's.
-_TOPICS = [ethernet, rdma]
+_TOPICS = [ethernet, module, rdma]
 _PROFILES = ["cx6dx", "cx4lx", "vf"]
 _SECONDS = 300
 # A check for each, with patterns for its commands' names. A command belongs to the first that fits.

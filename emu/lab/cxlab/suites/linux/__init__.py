@@ -5,7 +5,7 @@ import re
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
 from .._health import expect_no_trouble, expect_quiet_kernel
 from .._linux import FEW_KEYS
-from . import priorities, receiving, traffic
+from . import module, priorities, receiving, traffic
 from .port import Port
 
 _LOAD_SECONDS = 300
@@ -18,6 +18,7 @@ _CARDS = [
     ("vf", 100_000),
     ("cx7", 100_000),
 ]
+_OPTIONS = {"cx5": f",{module.SLOW_SLOT}"}
 # Linux says this of a real ConnectX-4 Lx with the traced firmware too, whose capabilities lack
 # `device_frequency_khz` and `self_lb_en_modifiable`.
 _OF_OLD_FIRMWARE = ("invalid device_frequency_khz", "Self loop back prevention is not supported")
@@ -26,7 +27,7 @@ _OF_OLD_FIRMWARE = ("invalid device_frequency_khz", "Self loop back prevention i
 def run(lab: Lab) -> None:
     links = [lab.link()] * 2 + [lab.link()] * (len(_CARDS) - 2)
     nics = [
-        Nic(f"emu,profile={profile},link={link}", trace=True)
+        Nic(f"emu,profile={profile},link={link}{_OPTIONS.get(profile, '')}", trace=True)
         for (profile, _), link in zip(_CARDS, links, strict=True)
     ]
     with lab.guest(*nics, machine=Machine(hugepages=0, timeout=1200)) as guest:
@@ -63,6 +64,8 @@ def run(lab: Lab) -> None:
             traffic.ping_with_inserted_tags(cx5, cx4lx)
         with lab.check("none of that gave a warning or a refused command"):
             _expect_quiet(guest, "traffic")
+        module.check(lab, far)
+        module.check_slot(lab, cx5)
 
         with lab.check("both unload quietly, with the netdevs up"):
             _mark(guest, "unload")
