@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 from ... import Guest, Lab, Model, Nic, expect, expect_equal
 from .._linux import LOAD_FOR_VERBS
 from ..layouts import ours as registry
-from . import ethernet, module, rdma, reasons
+from . import ethernet, link, module, rdma, reasons
 from .compare import Comparison, out_of_order
 from .decode import Command, Decoder
 from .reasons import Difference
 
 # Each has `OURS`, functions that are given a NIC on vfio-pci, and `THEIRS`, functions by the name
 # of their driver that are given it on Linux's.
-_TOPICS = [ethernet, module, rdma]
+_TOPICS = [ethernet, module, rdma, link]
 _PROFILES = ["cx6dx", "cx4lx", "vf"]
 _SECONDS = 300
 # A check for each, with patterns for its commands' names. A command belongs to the first that fits.
@@ -29,6 +29,7 @@ _FAMILIES = {
     "shared receive queues": "*_RMP *_SRQ",
     "DC targets": "*_DCT",
     "memory keys": "*_MKEY",
+    "the link's settings": "MODIFY_VPORT_STATE */PAOS/* */PTYS/* */PPLM/* */PFCC/*",
     "the port, its counters and all else": "*",
 }
 
@@ -36,9 +37,13 @@ _FAMILIES = {
 def run(lab: Lab) -> None:
     decoder = Decoder(registry.load(lab.folder))
     comparison = Comparison(reasons.load())
-    with lab.guest(*(Nic(f"emu,profile={name}", trace=True) for name in _PROFILES)) as guest:
+    devices = [f"emu,profile={name}" for name in _PROFILES]
+    devices[0] += f",{link.OPTIONS}"
+    with lab.guest(*(Nic(device, trace=True) for device in devices)) as guest:
         _exercise(guest)
         traces = [_read(decoder, nic) for nic in guest.nics]
+        with lab.check("cx-tool finds the link's settings that ethtool made"):
+            link.check_what_linux_left(guest, guest.nics[0])
 
     unexplained: dict[Difference, str] = {}
     for profile, (ours, theirs) in zip(_PROFILES, traces, strict=True):
@@ -88,7 +93,7 @@ def _read(decoder: Decoder, nic: Model) -> tuple[list[Command], list[Command]]:
 
 
 def _family(kind: str) -> str:
-    name = kind.partition("/")[0]
+    name = kind if kind.startswith("ACCESS_REG/") else kind.partition("/")[0]
     fits = (f for f, names in _FAMILIES.items() if any(fnmatchcase(name, n) for n in names.split()))
     return next(fits)
 

@@ -5,7 +5,7 @@ import re
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
 from .._health import expect_no_trouble, expect_quiet_kernel
 from .._linux import FEW_KEYS
-from . import module, priorities, receiving, traffic
+from . import link, module, priorities, receiving, traffic
 from .port import Port
 
 _LOAD_SECONDS = 300
@@ -18,7 +18,7 @@ _CARDS = [
     ("vf", 100_000),
     ("cx7", 100_000),
 ]
-_OPTIONS = {"cx5": f",{module.SLOW_SLOT}"}
+_OPTIONS = {0: link.SLOW, 1: link.FIXED_PEER, 2: f"{link.FOLLOWING},{module.SLOW_SLOT}"}
 # Linux says this of a real ConnectX-4 Lx with the traced firmware too, whose capabilities lack
 # `device_frequency_khz` and `self_lb_en_modifiable`.
 _OF_OLD_FIRMWARE = ("invalid device_frequency_khz", "Self loop back prevention is not supported")
@@ -27,8 +27,8 @@ _OF_OLD_FIRMWARE = ("invalid device_frequency_khz", "Self loop back prevention i
 def run(lab: Lab) -> None:
     links = [lab.link()] * 2 + [lab.link()] * (len(_CARDS) - 2)
     nics = [
-        Nic(f"emu,profile={profile},link={link}{_OPTIONS.get(profile, '')}", trace=True)
-        for (profile, _), link in zip(_CARDS, links, strict=True)
+        Nic(f"emu,profile={profile},link={links[index]},{_OPTIONS.get(index, '')}", trace=True)
+        for index, (profile, _) in enumerate(_CARDS)
     ]
     with lab.guest(*nics, machine=Machine(hugepages=0, timeout=1200)) as guest:
         with lab.check("mlx5_core and mlx5_ib probe every profile quietly"):
@@ -62,6 +62,7 @@ def run(lab: Lab) -> None:
                 traffic.transfer(port, cx5, cx5.ip, traffic.MEGABYTE)
         with lab.check("cx5 inserts both kinds of VLAN tag itself"):
             traffic.ping_with_inserted_tags(cx5, cx4lx)
+        link.check(lab, near, far, cx5)
         with lab.check("none of that gave a warning or a refused command"):
             _expect_quiet(guest, "traffic")
         module.check(lab, far)
@@ -78,6 +79,7 @@ def run(lab: Lab) -> None:
                 port.wait_for_link()
             near.ping(far.ip)
             _expect_quiet(guest, "traffic")
+        link.check_locked(lab, far, near)
 
 
 def _mark(guest: Guest, section: str) -> None:
