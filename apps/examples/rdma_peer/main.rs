@@ -238,6 +238,7 @@ impl Data {
 
 fn main() -> Result<()> {
     let device = cxpmd::open(&std::env::args().nth(1).ok_or("usage: rdma_peer DEVICE")?)?;
+    device.wait_for_link(cxpmd::Link::TRAINING_TIME)?;
     let mut lines = io::stdin().lines();
     let mut next = || -> Result<(String, Value)> {
         Ok(serde_json::from_str(&lines.next().ok_or("the orders ended before `quit`")??)?)

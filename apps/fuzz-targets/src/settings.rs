@@ -14,6 +14,7 @@ const DEVICES: &[&str] = &[
     "emu,gen=1518,gen_vlan=5,batch=4",
     "emu,module=sfp28,module_fault=bus_stuck,link_fault=13,slot_power=25,pcie=3x8",
     "emu,profile=cx5,mac=02:00:00:00:00:01,timing=irregular,bad_crc=0.1,roce=off,fail=CREATE_CQ",
+    "emu,link_delay=1500,link_modes=0x1200,uplink_follow=on,peer_speed=100000,peer_fec=rs",
     "emu,rx_pcap=in.pcap,tx_pcap=out.pcap,tap=cx0,link=switch",
     "0000:3b:00.0,ip=10.0.0.1/24,gateway=10.0.0.254,vlan=5,roce_mtu=4096,neighbours=off",
     "3B:00.1,ip=2001:db8::1/64,gateway=fe80::1,max_qp=5000,blueflame=on,dc_max_reads=64,relaxed_ordering=on",
@@ -39,7 +40,7 @@ const OPTIONS: &[&str] = &[
     "--eth-peer=0,02:00:00:00:00:01", "--rxq=4", "--txq=4", "--rxd=512", "--txd=512",
     "--max-pkt-len=9018", "--mbuf-size=2176", "--total-num-mbufs=8192", "--mbcache=256",
     "--rx-offloads=0x2001", "--tx-offloads=0x800e", "--txpkts=64,128", "--tx-udp=9,10",
-    "--tx-ip=198.18.0.1,198.18.0.2", "--flowgen-flows=1024",
+    "--tx-ip=198.18.0.1,198.18.0.2", "--flowgen-flows=1024", "--eth-link-speed=25000",
 ];
 const FILES: &[&str] = &[
     include_str!("../../tests/testpmd/formats/format-1.toml"),

@@ -20,6 +20,9 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     if let Some(slot) = device.pcie_slot().filter(PcieSlot::is_limited) {
         tracing::warn!("{}: {slot}", device.name());
     }
+    if info["link"]["up"] == false {
+        tracing::info!("the link may still be training; `cx-tool link` waits for it");
+    }
     if arguments.json {
         writeln!(out, "{info}");
     } else {

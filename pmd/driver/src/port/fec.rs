@@ -153,9 +153,11 @@ pub(super) fn set(function: &Function, wanted: Fec) -> Result<bool> {
         if !speeds.supported().rates().any(|rate| state.offers(rate, wanted)) {
             return Err(Error::Unsupported(format!("the port has no speed with FEC {wanted}")));
         }
-        if let Some(rate) = speeds.active().rates().find(|rate| !state.offers(rate, wanted)) {
-            let speed = rate.mbps;
-            tracing::warn!("the link's {speed} Mbit/s has no FEC {wanted}, and keeps to auto");
+        let likely = if speeds.speed().is_some() { speeds.active() } else { speeds.advertised() };
+        if !likely.rates().any(|rate| state.offers(rate, wanted)) {
+            tracing::warn!(
+                "the link has no FEC {wanted} at its present speed, where it is on auto"
+            );
         }
     }
     let mut setting = state.register.clone();

@@ -61,7 +61,7 @@ impl Ptys {
 
     /// A port that has the extended fields may still have been set through the legacy ones, as
     /// ethtool does when it advertises only old modes.
-    fn advertised(&self) -> LinkModes {
+    pub fn advertised(&self) -> LinkModes {
         let is_extended = ptys_reg::EXT_ETH_PROTO_ADMIN.is_set(&self.0);
         self.modes(ADVERTISED, is_extended && self.supported().is_extended)
     }
