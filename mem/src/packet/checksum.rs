@@ -262,17 +262,17 @@ impl Packet {
     pub(super) fn verify_ip_checksum(&self) -> Checksum {
         let start = self.network_header().filter(|(kind, _)| *kind == IPV4);
         let header = start.and_then(|(_, start)| self.ipv4_header(start));
-        checksum_status(header.is_some_and(|header| self.sum(header) == CORRECT_SUM))
+        let header = header.filter(|header| header.end <= self.len());
+        header.map_or(Checksum::Unknown, |header| checksum_status(self.sum(header) == CORRECT_SUM))
     }
 
     #[cold]
     pub(super) fn verify_l4_checksum(&self) -> Checksum {
-        let Some(datagram) = Datagram::of(self) else { return Checksum::Unknown };
+        let datagram = Datagram::of(self).filter(|it| it.is_whole(self));
+        let Some(datagram) = datagram else { return Checksum::Unknown };
         let is_optional = datagram.protocol == UDP && datagram.address_len != IPV6_ADDRESS_LEN;
         let is_left_out = is_optional && self.word(datagram.checksum_at()) == Some(0);
-        checksum_status(
-            datagram.is_whole(self) && (is_left_out || datagram.sum(self) == CORRECT_SUM),
-        )
+        checksum_status(is_left_out || datagram.sum(self) == CORRECT_SUM)
     }
 
     /// False if the word lies in shared bytes, which the first segment has no room to take.

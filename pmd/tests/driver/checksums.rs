@@ -85,6 +85,17 @@ fn a_right_checksum_is_never_called_bad_and_a_wrong_one_never_good() {
 }
 
 #[test]
+fn a_checksum_that_neither_the_card_nor_software_can_check_is_unknown() {
+    let mut rig = Rig::new("", |_| {});
+    let mut cut = rig.receive_one(udp(200, 1)[..100].to_vec()).unwrap().1;
+    assert_eq!([cut.ip_checksum(), cut.l4_checksum()], [Checksum::Good, Checksum::Unknown]);
+    cut.trim_front(14).unwrap();
+    assert_eq!([cut.ip_checksum(), cut.l4_checksum()], [Checksum::Unknown; 2]);
+    drop(cut);
+    rig.close();
+}
+
+#[test]
 fn a_request_is_met_behind_any_header_however_the_packet_is_cut() {
     for profile in ["cx6dx", "cx4lx"] {
         let mut rig = Rig::new(&format!("profile={profile}"), |_| {});
