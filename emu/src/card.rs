@@ -28,7 +28,7 @@ impl Card {
     /// A function-level reset.
     pub fn reset(&mut self) {
         self.abandon_objects();
-        self.abandoned.abandoned_pages += self.firmware.pages.held();
+        self.abandoned.abandoned_pages += self.firmware.pages.held_in_all();
         self.firmware = Firmware::default();
         self.hca.reset();
     }
@@ -46,7 +46,7 @@ impl Card {
 
     /// The objects and pages that the driver has not given back.
     pub fn leaks(&self) -> Leaks {
-        let (objects, pages) = (self.hca.objects.census(), self.firmware.pages.held());
+        let (objects, pages) = (self.hca.objects.census(), self.firmware.pages.held_in_all());
         Leaks { objects, pages, ..self.abandoned.clone() }
     }
 

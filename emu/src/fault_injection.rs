@@ -1,5 +1,7 @@
 //! Faults that a test injects into the card.
 
+use std::time::Duration;
+
 use cxpmd_prm::{HealthSyndrome, Opcode, mbox_out};
 
 /// The faults that are set. A reset does not clear them.
@@ -9,6 +11,12 @@ pub(crate) struct FaultInjection {
     pub is_removed: bool,
     /// A syndrome in the health buffer that asks for no reset, and stops nothing.
     pub warning: Option<HealthSyndrome>,
+    /// A syndrome that has stopped the firmware until that is itself reset.
+    pub crash: Option<HealthSyndrome>,
+    /// After each reset: how long every read gives ones, and how much longer firmware then starts.
+    pub start_delays: [Duration; 2],
+    /// The function is a BlueField's own, on its Arm side.
+    pub is_embedded_cpu: bool,
     /// The next completion finds its queue full.
     pub overruns_next: bool,
     pub garbler: Option<Garbler>,

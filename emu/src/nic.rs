@@ -124,6 +124,7 @@ impl Nic {
 
     /// A function-level reset: firmware forgets everything and starts again, with DMA forbidden.
     pub fn reset(&mut self, now: Duration) {
+        self.card.hca.stats.resets += 1;
         self.card.reset();
         self.bar.reset(now);
         self.commands.reset();
@@ -290,6 +291,44 @@ impl Nic {
     /// function's next one.
     pub fn raise_health_syndrome(&mut self, syndrome: HealthSyndrome) {
         self.card.hca.halt(syndrome);
+    }
+
+    /// Fills the health buffer, asks for a reset, and stops the firmware and the queues until the
+    /// firmware itself is reset. The function's reset does not help.
+    pub fn crash_firmware(&mut self, syndrome: HealthSyndrome) {
+        self.card.hca.faults.crash = Some(syndrome);
+        self.card.hca.halt(syndrome);
+    }
+
+    /// Resets the card's firmware, as the driver of its other port may. That clears the health
+    /// buffer, and leaves the function disabled and without its objects.
+    pub fn reset_firmware(&mut self) {
+        self.bar.reset_firmware(&mut self.card, &mut self.commands);
+    }
+
+    /// After the latest reset and each later one, has every register read as all ones for
+    /// `unreadable`, and the firmware then take `initializing` longer to start.
+    pub fn delay_start(&mut self, unreadable: Duration, initializing: Duration) {
+        self.card.hca.faults.start_delays = [unreadable, initializing];
+    }
+
+    /// Has the init segment say that the function is a BlueField's own, on its Arm side. Nothing
+    /// else of such a function is modelled.
+    pub fn claim_embedded_cpu(&mut self) {
+        self.card.hca.faults.is_embedded_cpu = true;
+    }
+
+    /// Has firmware ask for pages on behalf of the first VF.
+    pub fn request_vf_pages(&mut self, count: u16) {
+        let event = self.card.firmware.pages.request_for_vf(count);
+        self.card.hca.events.push_back(event);
+    }
+
+    /// Has firmware give up the first VF's pages: with one event if the driver has left
+    /// `release_all_pages` on, and else by offering them back.
+    pub fn release_vf_pages(&mut self) {
+        let event = self.card.firmware.pages.release_for_vf(&self.card.hca);
+        self.card.hca.events.extend(event);
     }
 
     /// Takes it off the bus for good: it stops at once, and every read gives ones.

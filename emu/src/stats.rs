@@ -142,6 +142,8 @@ stats! {
     commands,
     /// Commands answered with a bad status or delivery status.
     commands_refused,
+    /// Resets of the function.
+    resets,
     /// Accesses that the IOMMU refused.
     dma_faults,
 }

@@ -7,14 +7,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use cxpmd_emu::vfio_user::{Error, PrivateListener};
-use cxpmd_emu::{Incident, Nic};
+use cxpmd_emu::{HealthSyndrome, Incident, Nic, Opcode, Status};
 use serde_json::Value;
 
 use super::trace::Trace;
 
 const REQUESTS: &str = "stats, hold, release, drained, flush, link up, link down, link lock, \
     link unlock, module KIND, module_fault FAULT, link_fault STATUS, slot_power WATTS, overheat, \
-    mark LABEL";
+    fault NAME, mark LABEL";
 const LONGEST_LINE: usize = 4096;
 /// The sockets are polled at most this often, to save a busy model the system calls.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -92,6 +92,27 @@ impl Client {
     }
 }
 
+/// The name of each fault that a client can inject, and what it does.
+type Fault = (&'static str, fn(&mut Nic));
+const FAULTS: [Fault; 8] = [
+    ("crash", |nic| nic.crash_firmware(HealthSyndrome::FW_INTERNAL_ERR)),
+    ("reset", Nic::reset_firmware),
+    ("silence", |nic| nic.delay_start(Duration::MAX, Duration::ZERO)),
+    ("end-silence", |nic| nic.delay_start(Duration::ZERO, Duration::ZERO)),
+    ("embedded-cpu", Nic::claim_embedded_cpu),
+    ("vf-pages", |nic| nic.request_vf_pages(40)),
+    ("release-vf-pages", Nic::release_vf_pages),
+    ("refuse-pages", |nic| nic.fail_command(Opcode::MANAGE_PAGES, Status::RES_BUSY)),
+];
+
+fn inject(name: &str, nic: &mut Nic) -> Result<(), String> {
+    let (_, strike) = FAULTS.iter().find(|fault| fault.0 == name).ok_or_else(|| {
+        format!("`{name}` is not one of: {}", FAULTS.map(|fault| fault.0).join(", "))
+    })?;
+    strike(nic);
+    Ok(())
+}
+
 fn answer(line: &str, nic: &mut Nic, trace: Option<&mut Trace>) -> Result<Value, String> {
     match line.split_once(' ').unwrap_or((line, "")) {
         ("stats", "") => return Ok(nic.stats().entries().into_iter().collect()),
@@ -106,6 +127,7 @@ fn answer(line: &str, nic: &mut Nic, trace: Option<&mut Trace>) -> Result<Value,
         ("link", "down") => nic.set_link(false),
         ("link", "lock") => nic.lock_port(true),
         ("link", "unlock") => nic.lock_port(false),
+        ("fault", name) => inject(name, nic)?,
         ("mark", label) if !label.is_empty() => {
             let trace = trace.ok_or("there is no trace to mark: start with --trace")?;
             trace.mark(label).map_err(|failure| failure.to_string())?;

@@ -15,6 +15,7 @@ use super::tir::RxTarget;
 use super::work_queue::WorkQueue;
 use super::{checksum, loopback};
 use crate::hca::Hca;
+use crate::hca::clock::Clock;
 use crate::hca::cq::{self, RxPause};
 use crate::hca::cqe::{Cqe, Failure};
 use crate::hca::mkey::{KeyError, KeyedAddress, Mkey};
@@ -63,7 +64,7 @@ pub(crate) struct Receiver {
     untagged: Vec<u8>,
     /// The last time that was converted to a CQE timestamp, and the result. The conversion is slow,
     /// and all frames of a step share it.
-    timestamp: (Duration, u64),
+    timestamp: ((Duration, Clock), u64),
     has_warned_too_long: bool,
 }
 
@@ -270,11 +271,11 @@ impl Receiver {
         headers: &Headers,
         target: RxTarget,
     ) -> RxOutcome {
-        if self.timestamp.0 != hca.now {
-            self.timestamp = (hca.now, hca.timer(hca.now));
-        }
         let rq = eth.rqs.table.get_mut(target.rq).filter(|rq| rq.queue.state == QueueState::RDY);
         let Some(rq) = rq else { return RxOutcome::QueueDown };
+        if self.timestamp.0 != (hca.now, rq.queue.clock) {
+            self.timestamp = ((hca.now, rq.queue.clock), rq.queue.clock.read(hca, hca.now));
+        }
         match rq.has_buffer(host) {
             Ok(true) => {}
             Ok(false) => {

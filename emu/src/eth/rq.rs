@@ -21,6 +21,7 @@ const CONTEXT: Context = Context {
     state: rqc::STATE,
     flush_in_error: rqc::FLUSH_IN_ERROR_EN,
     timestamp_format: rqc::TS_FORMAT,
+    clocks: cmd_hca_cap::RQ_TS_FORMAT,
     user_index: rqc::USER_INDEX,
     cqn: rqc::CQN,
     log_strides: [cmd_hca_cap::LOG_MIN_STRIDE_SZ_RQ, cmd_hca_cap::LOG_MAX_STRIDE_SZ_RQ],

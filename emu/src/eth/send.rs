@@ -181,7 +181,7 @@ impl Sender {
         let completes = match outcome {
             Ok(_) if mode & WqeControl::CQ_UPDATE.0 == 0 => false,
             Ok(_) => {
-                cqe64::TIMESTAMP.set(&mut cqe, hca.timer(hca.now));
+                cqe64::TIMESTAMP.set(&mut cqe, sq.queue.clock.read(hca, hca.now));
                 cqe64::SOLICITED.set(&mut cqe, mode == WqeControl::CQ_UPDATE_AND_EQE.0);
                 true
             }

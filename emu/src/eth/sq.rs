@@ -19,6 +19,7 @@ const CONTEXT: Context = Context {
     state: sqc::STATE,
     flush_in_error: sqc::FLUSH_IN_ERROR_EN,
     timestamp_format: sqc::TS_FORMAT,
+    clocks: cmd_hca_cap::SQ_TS_FORMAT,
     user_index: sqc::USER_INDEX,
     cqn: sqc::CQN,
     log_strides: [cmd_hca_cap::LOG_MIN_STRIDE_SZ_SQ, cmd_hca_cap::LOG_MAX_STRIDE_SZ_SQ],

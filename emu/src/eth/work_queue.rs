@@ -5,6 +5,7 @@ use cxpmd_prm::{
 };
 
 use crate::hca::Hca;
+use crate::hca::clock::Clock;
 use crate::hca::command::{Command, Outcome, ensure, require};
 use crate::hca::cqe::Cqe;
 use crate::hca::objects::{Id, Kind};
@@ -18,6 +19,8 @@ pub(super) struct Context {
     pub state: Bits,
     pub flush_in_error: Bits,
     pub timestamp_format: Bits,
+    /// The capability that says which clocks it may ask for.
+    pub clocks: Bits,
     pub user_index: Bits,
     pub cqn: Bits,
     /// The capabilities that bound the stride.
@@ -35,6 +38,7 @@ pub(super) struct WorkQueue {
     pub record: u64,
     pub pd: u32,
     pub cq: u32,
+    pub clock: Clock,
     user_index: u32,
     pub flushes_in_error: bool,
     pub state: QueueState,
@@ -52,8 +56,8 @@ impl WorkQueue {
         let place = context.wq.inside(context.place);
         let state = QueueState(command.get8(at(context.state)));
         require(state == QueueState::RST, "a queue is created in the reset state")?;
-        let clock = TimestampFormat(command.get8(at(context.timestamp_format)));
-        require(clock <= TimestampFormat::DEFAULT, "the model has no real-time clock")?;
+        let format = TimestampFormat(command.get8(at(context.timestamp_format)));
+        let clock = Clock::chosen(format, hca.capabilities.general(context.clocks))?;
         let kind = WqType(command.get8(place.field(wq::WQ_TYPE)));
         require(context.kinds.contains(&kind), "the model has no such type of queue")?;
         let log_size = command.get32(place.field(wq::LOG_WQ_SZ));
@@ -68,6 +72,7 @@ impl WorkQueue {
         require(record.is_multiple_of(4), "the doorbell record is misaligned")?;
         Ok(Self {
             kind,
+            clock,
             ring,
             umems,
             log_size,

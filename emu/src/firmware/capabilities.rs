@@ -32,6 +32,7 @@ const SETTABLE: &[(CapabilityType, &Layout, &[Bits])] = &[
             cmd_hca_cap::GID_TABLE_SIZE,
             cmd_hca_cap::PKEY_TABLE_SIZE,
             cmd_hca_cap::LOG_MAX_CURRENT_UC_LIST,
+            cmd_hca_cap::RELEASE_ALL_PAGES,
         ],
     ),
     (CapabilityType::ROCE, &roce_cap::LAYOUT, &[roce_cap::SW_R_ROCE_SRC_UDP_PORT]),

@@ -9,6 +9,7 @@ use cxpmd_prm::{
 
 use crate::hca::command::{Command, Outcome, Refusal, require};
 use crate::hca::dispatch::{HandlerWith, Needs};
+use crate::hca::event::Event;
 use crate::hca::{Hca, Stage};
 use crate::host::Host;
 
@@ -18,6 +19,8 @@ const CONTENTS: [u8; ADAPTER_PAGE_SIZE] = [0xfd; ADAPTER_PAGE_SIZE];
 /// ASSUMED: firmware asks for [`GROWTH_PAGES`] more at the first of every so many CQs.
 const CQS_PER_GROWTH: usize = 64;
 const GROWTH_PAGES: i32 = 8;
+/// The function id of the first VF.
+const VF: u16 = 1;
 
 pub(super) const COMMANDS: &[HandlerWith<Pages>] = &[
     (Opcode::QUERY_PAGES, Needs::EnableHca, query),
@@ -35,6 +38,8 @@ pub(crate) struct Pages {
     cq_room: usize,
     /// The page that was last checked.
     cursor: u64,
+    /// Those that the driver lends on behalf of a VF, once firmware has asked for any.
+    of_vf: Option<Box<Pages>>,
 }
 
 impl Pages {
@@ -46,6 +51,26 @@ impl Pages {
         let held = i32::try_from(self.held.len()).unwrap_or(i32::MAX);
         self.wanted = self.wanted.saturating_add(count).max(-held);
         self.announced = false;
+    }
+
+    /// Its own pages and the VF's.
+    pub fn held_in_all(&self) -> usize {
+        self.held() + self.of_vf.as_ref().map_or(0, |pages| pages.held())
+    }
+
+    pub fn request_for_vf(&mut self, count: u16) -> Event {
+        self.of_vf.get_or_insert_default().request(count.into());
+        Event::OthersPages { function: VF, count: count.into(), releases_all: false }
+    }
+
+    pub fn release_for_vf(&mut self, hca: &Hca) -> Option<Event> {
+        let pages = self.of_vf.as_mut()?;
+        let releases_all = hca.capabilities.has(cmd_hca_cap::RELEASE_ALL_PAGES);
+        if releases_all {
+            pages.held.clear();
+        }
+        pages.wanted = -(pages.held() as i32);
+        Some(Event::OthersPages { function: VF, count: pages.wanted, releases_all })
     }
 
     pub fn cancel_request(&mut self) {
@@ -128,6 +153,11 @@ fn query(pages: &mut Pages, hca: &mut Hca, command: &mut Command) -> Outcome {
 
 fn manage(pages: &mut Pages, hca: &mut Hca, command: &mut Command) -> Outcome {
     let count = command.get(manage_pages_in::INPUT_NUM_ENTRIES);
+    let pages = match (command.get(manage_pages_in::FUNCTION_ID) as u16, pages) {
+        (0, pages) => pages,
+        (VF, Pages { of_vf: Some(pages), .. }) => &mut **pages,
+        _ => return Err(Refusal::bad_parameter("no pages were asked for that function")),
+    };
     match PageAction(command.op_mod()) {
         PageAction::ALLOCATION_FAIL => {
             command.finish()?;

@@ -24,6 +24,12 @@ pub(crate) enum Event {
     /// The command in this slot has been answered.
     CommandDone(usize),
     PageRequest(i32),
+    /// A page request for another function, or word that all of its pages are free.
+    OthersPages {
+        function: u16,
+        count: i32,
+        releases_all: bool,
+    },
     Port(PortChange),
     Module(ModuleStatus, Option<ModuleError>),
     /// The chip's sensor and the module's are too hot.
@@ -58,6 +64,12 @@ impl Event {
             }
             Self::PageRequest(count) => {
                 eqe_page_req::NUM_PAGES.set(data, count.cast_unsigned());
+                EventType::PAGE_REQUEST
+            }
+            Self::OthersPages { function, count, releases_all } => {
+                eqe_page_req::FUNC_ID.set(data, function);
+                eqe_page_req::NUM_PAGES.set(data, count.cast_unsigned());
+                eqe_page_req::RELEASE_ALL.set(data, releases_all);
                 EventType::PAGE_REQUEST
             }
             Self::Port(change) => {

@@ -2,6 +2,7 @@
 //! memory keys, CQs, events, counters, the port and the time.
 
 pub mod capabilities;
+pub mod clock;
 pub mod command;
 pub mod counters;
 pub mod cq;
@@ -112,6 +113,7 @@ impl Hca {
     pub fn reset(&mut self) {
         *self = Self {
             now: self.now,
+            syndrome: self.faults.crash,
             stats: std::mem::take(&mut self.stats),
             wqe_records: self.wqe_records.take(),
             faults: std::mem::take(&mut self.faults),
@@ -170,15 +172,10 @@ impl Hca {
         self.bus_master && self.syndrome.is_none()
     }
 
-    /// Stops the firmware until the next reset.
+    /// Stops the firmware until the function's next reset.
+    // ASSUMED: that firmware which stops so sets RFR, and that the function's reset restarts it.
     pub fn halt(&mut self, syndrome: HealthSyndrome) {
         tracing::debug!("the firmware stops with {syndrome}");
         self.syndrome.get_or_insert(syndrome);
-    }
-
-    /// The free-running clock that stamps completions.
-    pub fn timer(&self, now: Duration) -> u64 {
-        let per_microsecond = self.capabilities.general(cmd_hca_cap::DEVICE_FREQUENCY_MHZ);
-        (now.as_nanos() * u128::from(per_microsecond) / 1000) as u64
     }
 }

@@ -151,6 +151,41 @@ impl Model {
         self.disturb(|nic| nic.raise_health_syndrome(syndrome));
     }
 
+    /// Fills the health buffer, asks for a reset, and stops the firmware and the queues until the
+    /// firmware itself is reset. The function's reset does not help.
+    pub fn crash_firmware(&self, syndrome: HealthSyndrome) {
+        self.disturb(|nic| nic.crash_firmware(syndrome));
+    }
+
+    /// Resets the card's firmware, as the driver of its other port may. That clears the health
+    /// buffer, and leaves the function disabled and without its objects.
+    pub fn reset_firmware(&self) {
+        self.disturb(Nic::reset_firmware);
+    }
+
+    /// After the latest reset and each later one, has every register read as all ones for
+    /// `unreadable`, and the firmware then take `initializing` longer to start.
+    pub fn delay_start(&self, unreadable: Duration, initializing: Duration) {
+        self.disturb(|nic| nic.delay_start(unreadable, initializing));
+    }
+
+    /// Has the init segment say that the function is a BlueField's own, on its Arm side. Nothing
+    /// else of such a function is modelled.
+    pub fn claim_embedded_cpu(&self) {
+        self.disturb(Nic::claim_embedded_cpu);
+    }
+
+    /// Has firmware ask for pages on behalf of the first VF.
+    pub fn request_vf_pages(&self, count: u16) {
+        self.disturb(|nic| nic.request_vf_pages(count));
+    }
+
+    /// Has firmware give up the first VF's pages: with one event if the driver has left
+    /// `release_all_pages` on, and else by offering them back.
+    pub fn release_vf_pages(&self) {
+        self.disturb(Nic::release_vf_pages);
+    }
+
     /// Takes the card off the bus for good: it stops at once, and every read gives ones.
     pub fn remove(&self) {
         self.disturb(Nic::remove);

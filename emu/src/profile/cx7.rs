@@ -13,6 +13,9 @@ pub(super) const CAPABILITIES: &[Section] = &[
     section! { GENERAL, cmd_hca_cap:
         RELAXED_ORDERING_READ = 1, RELAXED_ORDERING_READ_PCI_ENABLED = 0,
     },
+    // Only the real-time clock stamps its queues. Open drivers allow for such firmware.
+    section! { GENERAL, cmd_hca_cap: SQ_TS_FORMAT = 1, RQ_TS_FORMAT = 1 },
+    section! { ROCE, roce_cap: QP_TS_FORMAT = 1 },
 ];
 
 /// ASSUMED: firmware that refuses keys without relaxed ordering, on a ConnectX-7. DPDK and UCX

@@ -2,6 +2,7 @@
 
 use cxpmd_prm::{Bits, CqeFormat, CqeOpcode, CqeSyndrome, cqe64, query_q_counter_out as counter};
 
+use crate::hca::clock::Clock;
 use crate::hca::cqe::{Cqe, Failure};
 use crate::hca::{Hca, cq};
 use crate::host::Host;
@@ -39,6 +40,7 @@ pub(super) struct CqeWriter {
     pub user_index: u32,
     pub cq: u32,
     pub counter_set: u32,
+    pub clock: Clock,
     /// The most data that goes into a completion in place of the WQE's buffers.
     pub inline_limit: usize,
     /// A DCT's CQEs use their first 32 bytes for other fields, so data goes only to 128-byte CQEs.
@@ -64,7 +66,7 @@ impl CqeWriter {
     /// Writes a successful CQE, with `inline` scattered to it.
     #[inline]
     pub fn succeed(&self, hca: &mut Hca, host: &mut dyn Host, cqe: &mut Cqe, inline: &[u8]) {
-        cqe64::TIMESTAMP.set(cqe, hca.timer(hca.now));
+        cqe64::TIMESTAMP.set(cqe, self.clock.read(hca, hca.now));
         if !inline.is_empty() {
             hca.stats.cqes_with_data += 1;
             if inline.len() > SHORT_DATA || self.lacks_short_format {

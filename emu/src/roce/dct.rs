@@ -95,6 +95,7 @@ fn create(dcts: &mut Dcts, gids: &GidTable, hca: &mut Hca, command: &mut Command
     check_port(get(dctc::PORT), get(dctc::PKEY_INDEX))?;
     gids.require(get(dctc::MY_ADDR_INDEX))?;
     let cqe_writer = CqeWriter {
+        clock: Default::default(),
         number: 0,
         user_index: get(dctc::USER_INDEX),
         cq: get(dctc::CQN),

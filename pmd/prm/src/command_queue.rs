@@ -27,6 +27,7 @@ layouts! {
         LOG_CMDQ_STRIDE: Bits(0xbc, 4),
         CMD_DBELL: Bits(0xc0, 32),
         INITIALIZING: Bits(0xfe0, 1),
+        FW_RESET_SUPPORTED: Bits(0xfe1, 1),
         EMBEDDED_CPU: Bits(0xfe8, 1),
         HEALTH: Nested(0x1000, &health_buffer::LAYOUT),
         CMD_EXEC_TO: Nested(0x7fc0, &default_timeout::LAYOUT),
@@ -129,7 +130,14 @@ codes! {
         CMD_DESCR_ERR = 0x10,
     }
 
-    /// Why firmware has stopped.
+    /// The state of a function's command interface, in `nic_interface`.
+    NicInterface(u8) {
+        FULL_DRIVER = 0x0,
+        DISABLED = 0x1,
+        SW_RESET = 0x7,
+    }
+
+    /// What the health buffer reports.
     HealthSyndrome(u8) {
         FW_INTERNAL_ERR = 0x1,
         DEAD_IRISC = 0x7,

@@ -378,6 +378,13 @@ codes! {
         REAL_TIME = 2,
     }
 
+    /// The clocks that a `ts_format` capability offers.
+    TimestampCapability(u8) {
+        FREE_RUNNING = 0,
+        REAL_TIME = 1,
+        FREE_RUNNING_AND_REAL_TIME = 2,
+    }
+
     /// Whether a TIR delivers to one RQ or to an RQT.
     Dispatch(u8) {
         DIRECT = 0,

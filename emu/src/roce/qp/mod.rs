@@ -25,6 +25,7 @@ use super::send_queue::SendQueue;
 use super::ud::UdSender;
 use super::wqe::WqeLimits;
 use crate::hca::Hca;
+use crate::hca::clock::Clock;
 use crate::hca::command::{Command, Outcome, Refusal, require};
 use crate::hca::dispatch::{Handler, Needs};
 use crate::hca::objects::{Id, Kind, Object, Table};
@@ -191,8 +192,8 @@ fn create(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Comma
     let service = QpService::read(qpc::ST, &context);
     check_service(shared, hca, service, &context)?;
     require(UNSUPPORTED.map(get) == [0; _], "a reserved or unsupported field is set")?;
-    let clock = TimestampFormat::read(qpc::TS_FORMAT, &context);
-    require(clock <= TimestampFormat::DEFAULT, "the model has no real-time clock")?;
+    let clocks = hca.capabilities.get(CapabilityType::ROCE, roce_cap::QP_TS_FORMAT);
+    let clock = Clock::chosen(TimestampFormat::read(qpc::TS_FORMAT, &context), clocks)?;
     let (log_sends, log_receives) = (get(qpc::LOG_SQ_SIZE), get(qpc::LOG_RQ_SIZE));
     let most = hca.capabilities.general(cmd_hca_cap::LOG_MAX_QP_SZ);
     require(u64::from(log_sends.max(log_receives)) <= most, "it is larger than log_max_qp_sz")?;
@@ -226,6 +227,7 @@ fn create(qps: &mut Qps, shared: &mut Shared, hca: &mut Hca, command: &mut Comma
         user_index: get(qpc::USER_INDEX),
         cq: get(cq),
         inline_limit,
+        clock,
         ..CqeWriter::default()
     };
     let qp = Box::new(QueuePair {
