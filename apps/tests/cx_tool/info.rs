@@ -47,6 +47,16 @@ fn json_says_what_the_library_does_and_null_for_what_a_device_lacks() {
 }
 
 #[test]
+fn an_old_health_syndrome_is_shown_and_warned_of_once_and_fails_nothing() {
+    assert_eq!(info("emu")["health"]["syndrome"], Value::Null);
+    let health = &info("emu,health=warning")["health"];
+    assert_eq!((&health["syndrome"], &health["needs_reset"]), (&json!(0x10), &json!(false)));
+    let run = run(&["info", "-d", "emu,health=warning"], b"");
+    assert_eq!(run.notices.matches("an old health warning").count(), 1, "{}", run.notices);
+    assert!(run.out.contains("high temperature"), "{}", run.out);
+}
+
+#[test]
 fn text_has_a_line_for_each_key() {
     let out = run(&["info", "-d", "emu,profile=cx4lx,max_qp=1"], b"").out;
     let lines: Vec<_> =

@@ -54,13 +54,13 @@ fn sweep(spoil: impl Fn(&Model, Which), mut judge: impl FnMut(Option<String>, &M
 }
 
 /// A counter's sample is taken again. Linux, too, goes on without the port's state and the vport's
-/// MTU.
+/// MTU, and lets the firmware refuse pages that an event asked for.
 fn may_be_refused(record: &emu::CommandRecord) -> bool {
     let input = &record.input;
     match Opcode(record.opcode()) {
         Opcode::ACCESS_REG => RegisterId::read(REGISTER_ID, input) == RegisterId::PAOS,
         Opcode::MODIFY_NIC_VPORT_CONTEXT => FIELD_SELECT.field(MTU).is_set(input),
-        other => other == Opcode::QUERY_Q_COUNTER,
+        other => [Opcode::QUERY_Q_COUNTER, Opcode::MANAGE_PAGES].contains(&other),
     }
 }
 

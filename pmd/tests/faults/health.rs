@@ -4,7 +4,7 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use cxpmd::emu::HealthSyndrome;
-use cxpmd::{Device, Event, Failure};
+use cxpmd::{Device, Event, Failure, Nic};
 
 use crate::load::{Load, ROUND};
 
@@ -61,12 +61,20 @@ fn a_stall_is_blamed_on_a_new_syndrome_and_not_on_an_old_one() {
 }
 
 #[test]
-fn firmware_that_asks_for_a_reset_fails_with_the_cure() {
-    let device = Device::open(&"emu,health=warning".parse().unwrap()).unwrap();
+fn firmware_that_asks_for_a_reset_fails_with_the_cure_until_it_has_had_one() {
+    let spec = "emu,health=warning".parse().unwrap();
+    let device = Device::open(&spec).unwrap();
     let events = device.events();
     next_warning(&events);
-    device.model().unwrap().raise_health_syndrome(HealthSyndrome::HW_FATAL_ERR);
+    let model = device.model().unwrap().clone();
+    model.crash_firmware(HealthSyndrome::HW_FATAL_ERR);
     assert!(matches!(next(&events), Event::Failed(Failure::Firmware(it)) if it.needs_reset()));
     let message = device.health().unwrap_err().to_string();
     assert!(message.contains("mlxfwreset") && !message.contains("open it again"), "{message}");
+    device.close().unwrap_err();
+
+    let reopen = || Nic::start(model.reopen().unwrap().unwrap(), &spec.options);
+    assert_eq!(reopen().unwrap_err().to_string(), message);
+    model.reset_firmware();
+    assert_eq!(reopen().unwrap().health_report().unwrap(), None);
 }

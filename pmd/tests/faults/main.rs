@@ -8,6 +8,7 @@ mod abort;
 mod application;
 mod card;
 mod commands;
+mod function;
 mod health;
 mod lies;
 mod life;

@@ -49,7 +49,7 @@ pub(super) fn run(
         }
     };
     let mut server = Server {
-        old_warning: health::inspect(&*firmware.device).ok().flatten(),
+        old_warning: firmware.inspect().ok().flatten(),
         firmware,
         published,
         waiting: VecDeque::new(),
@@ -112,11 +112,11 @@ impl Server {
                     self.post_waiting();
                 }
                 Ok(Request::Sample(sampled)) => self.sampled.push(sampled),
-                Ok(Request::Unreported(error)) => self.report_at_close(Some(error)),
+                Ok(Request::Unreported(error)) => self.note_failed_drop(Some(error)),
                 Ok(Request::Defer(sequence)) => self.sequences.push(sequence),
                 Ok(Request::Orphan(memory, cause)) => {
                     self.firmware.adopt_orphan(memory);
-                    self.report_at_close(cause);
+                    self.note_failed_drop(cause);
                 }
                 Ok(Request::Abort(_done)) => self.abort(),
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => stopping = true,
@@ -154,6 +154,17 @@ impl Server {
         if self.unreported.is_none() && self.firmware.dead != Some(Failure::Aborted) {
             self.unreported = error;
         }
+    }
+
+    /// A program that closes may have thousands more objects to drop, so one timeout is all that
+    /// it waits for. The reset at teardown destroys the rest.
+    fn note_failed_drop(&mut self, error: Option<Error>) {
+        if let Some(command) = error.as_ref().and_then(Error::unanswered) {
+            let failure = Failure::Unresponsive(Box::new(command.clone()));
+            let failure = self.firmware.dead.get_or_insert(failure).clone();
+            self.announce(failure);
+        }
+        self.report_at_close(error);
     }
 
     fn abort(&mut self) {
@@ -238,6 +249,8 @@ impl Server {
                     self.page_requests.push_front(PageRequest { count, ..request });
                 }
                 Ok(_) => {}
+                // Its needs may have changed since it asked. Linux ignores this too.
+                Err(error) if error.is_refusal() => tracing::debug!("{error}"),
                 Err(error) => {
                     tracing::warn!("cannot serve the firmware's page request: {error}");
                     self.report_at_close(Some(error));
@@ -297,7 +310,7 @@ impl Server {
     }
 
     fn examine(&mut self) -> Result<(), Failure> {
-        let warning = health::inspect(&*self.firmware.device)?;
+        let warning = self.firmware.inspect()?;
         if self.heartbeat.has_stalled(&*self.firmware.device) {
             // A new syndrome says more than a stalled counter does, and an old one would mislead.
             let news = warning.filter(|report| Some(report) != self.old_warning.as_ref());

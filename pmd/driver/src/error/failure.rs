@@ -5,6 +5,8 @@ use std::fmt;
 use cxpmd_prm::explain::{self, REOPEN, RESET_FIRMWARE};
 use cxpmd_prm::{HealthSyndrome, health_buffer};
 
+use super::CommandError;
+
 /// How a card has stopped working.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -18,6 +20,14 @@ pub enum Failure {
     /// Its firmware reports an error, and either asks for a reset or has stopped since.
     #[error("the firmware reports {0}; {cure}", cure = .0.cure())]
     Firmware(HealthReport),
+    /// Its firmware has been reset or has disabled the function, which another function's driver
+    /// can bring about.
+    #[error("the function has been disabled, as by another port's reset of the firmware; {REOPEN}")]
+    Disabled,
+    /// A command timed out while something was being dropped. The driver sends no more, since each
+    /// might take as long.
+    #[error("the driver has given the firmware up, since {0}")]
+    Unresponsive(Box<CommandError>),
     /// The application has stopped it with [`Nic::abort`](crate::Nic::abort).
     #[error("the device has been aborted")]
     Aborted,

@@ -128,6 +128,14 @@ impl Error {
         matches!(self, Self::Command(CommandError { cause: Cause::Refused { .. }, .. }))
     }
 
+    /// The command, if this is its timeout.
+    pub(crate) fn unanswered(&self) -> Option<&CommandError> {
+        match self {
+            Self::Command(error @ CommandError { cause: Cause::Unanswered(_), .. }) => Some(error),
+            _ => None,
+        }
+    }
+
     /// Whether a CREATE or ALLOC command failed because the firmware has run out of such objects.
     pub(crate) fn is_shortage(&self) -> bool {
         let statuses =

@@ -1,7 +1,7 @@
 //! Bring-up, in the order that Linux and rdma-core use.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cxpmd_mem::base_page_size;
 use cxpmd_prm::{
@@ -14,14 +14,13 @@ use cxpmd_vfio::{Device, Fault};
 
 use super::capabilities::{Page, Which};
 use super::events::{self, EventQueue};
+use super::ready::wait_until_ready;
 use super::{
     Capabilities, Command, CommandQueue, Firmware, PageRequest, Stage, health, read_field, uar_page,
 };
-use crate::error::{Error, Failure, Result};
-use crate::sync::pause;
+use crate::error::{Error, Result};
 
-/// Linux's limits: firmware can take minutes after power-on, and a command can wait for pages.
-const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// Linux's limit. A command can wait for pages.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 /// Linux's default, as seen in a real card's command trace. It costs about 50 MiB of firmware
 /// pages.
@@ -66,9 +65,11 @@ impl Firmware {
     }
 
     fn open_command_queue(&mut self, options: BootOptions) -> Result<()> {
+        refuse_embedded_cpu(&*self.device)?;
         // Whoever had the function last may have died with it running.
         self.device.reset()?;
         wait_until_ready(&*self.device)?;
+        refuse_embedded_cpu(&*self.device)?;
         // The function's reset does not cure firmware that asks for one of its own.
         health::inspect(&*self.device)?;
         self.device.set_bus_master(true)?;
@@ -203,6 +204,8 @@ pub(super) fn choose_general(
     let least = current.get(general::LOG_MAX_QP);
     current.set(general::LOG_MAX_QP, asked.unwrap_or(DEFAULT_LOG_MAX_QP).max(least).min(offered));
     current.set(general::CMDIF_CHECKSUM, 0u8);
+    // So the firmware returns each page by its address, and none is freed on an event's word.
+    current.set(general::RELEASE_ALL_PAGES, false);
     // Code 0 is the smallest P_Key table, of 128 entries; Ethernet uses one.
     current.set(general::PKEY_TABLE_SIZE, 0u8);
     current.set(general::LOG_UAR_PAGE_SZ, page_size.ilog2() - ADAPTER_PAGE_SHIFT);
@@ -211,17 +214,16 @@ pub(super) fn choose_general(
     current
 }
 
-fn wait_until_ready(device: &dyn Device) -> Result<()> {
-    let start = Instant::now();
-    while read_field(device, init_seg::INITIALIZING) != 0 {
-        if health::inspect(device) == Err(Failure::Removed) {
-            return Err(Failure::Removed.into());
-        }
-        if start.elapsed() > START_TIMEOUT {
-            let fault = format!("the firmware is still initialising after {START_TIMEOUT:?}");
-            return Err(Error::Firmware(fault));
-        }
-        pause(start.elapsed());
+/// On a BlueField's Arm cores, commands that do not say otherwise are about the host's PF.
+fn refuse_embedded_cpu(device: &dyn Device) -> Result<()> {
+    // While it starts, and when it reads as all ones, the bit means nothing.
+    let word = device.read_register(init_seg::EMBEDDED_CPU.word());
+    if init_seg::INITIALIZING.from_word(word) == 0 && init_seg::EMBEDDED_CPU.from_word(word) != 0 {
+        return Err(Error::Unsupported(format!(
+            "{} is on the Arm side of a BlueField, where its driver must also serve the host's \
+             functions; give it back to mlx5_core, and run cxpmd on the host",
+            device.info().name
+        )));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cxpmd_prm::{health_buffer, init_seg};
+use cxpmd_prm::{NicInterface, health_buffer, init_seg};
 use cxpmd_vfio::Device;
 
 use super::read_field;
@@ -22,9 +22,7 @@ pub(crate) fn report(device: &dyn Device) -> Result<Option<HealthReport>, Failur
         word.copy_from_slice(&device.read_register(start + index * 4).to_be_bytes());
     }
     // Last, so that a card which goes midway is not taken for one that asks for a reset.
-    if device.read_register(init_seg::FW_REV_MAJOR.word()) == u32::MAX {
-        return Err(Failure::Removed);
-    }
+    check_present(device)?;
     Ok(Some(HealthReport(report)).filter(|report| report.syndrome() != 0))
 }
 
@@ -33,6 +31,23 @@ pub(crate) fn inspect(device: &dyn Device) -> Result<Option<HealthReport>, Failu
     match report(device)? {
         Some(report) if report.needs_reset() => Err(Failure::Firmware(report)),
         warning => Ok(warning),
+    }
+}
+
+/// Fails if the function has stopped taking commands, as it does when its firmware is reset.
+pub(super) fn check_interface(device: &dyn Device) -> Result<(), Failure> {
+    match NicInterface(read_field(device, init_seg::NIC_INTERFACE) as u8) {
+        NicInterface::DISABLED => Err(Failure::Disabled),
+        // All ones read as this too.
+        NicInterface::SW_RESET => check_present(device).and(Err(Failure::Disabled)),
+        _ => Ok(()),
+    }
+}
+
+fn check_present(device: &dyn Device) -> Result<(), Failure> {
+    match device.read_register(init_seg::FW_REV_MAJOR.word()) {
+        u32::MAX => Err(Failure::Removed),
+        _ => Ok(()),
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod events;
 pub(crate) mod health;
 mod pages;
 mod queue;
+mod ready;
 mod teardown;
 
 use std::sync::Arc;
@@ -27,7 +28,7 @@ use self::pages::Pages;
 pub(crate) use self::pages::{PageRequest, Transfer};
 pub(crate) use self::queue::{CommandQueue, PostedCommand, SlotClass};
 use crate::dma::DmaHeap;
-use crate::error::{Cause, Failure, Result};
+use crate::error::{Cause, Failure, HealthReport, Result};
 use crate::sync::pause;
 use crate::trace::Tracer;
 
@@ -106,9 +107,19 @@ impl Firmware {
         self.kept.push(memory);
     }
 
+    /// The failure that the registers show now, or else any warning in the health buffer.
+    pub fn inspect(&self) -> Result<Option<HealthReport>, Failure> {
+        let warning = health::inspect(&*self.device)?;
+        // As in Linux, the interface's state is not read around enabling and disabling it.
+        if self.stage >= Stage::Enabled {
+            health::check_interface(&*self.device)?;
+        }
+        Ok(warning)
+    }
+
     fn check_alive(&mut self) -> Result<(), Failure> {
         if self.dead.is_none() {
-            self.dead = health::inspect(&*self.device).err();
+            self.dead = self.inspect().err();
         }
         self.dead.clone().map_or(Ok(()), Err)
     }

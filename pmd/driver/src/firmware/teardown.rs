@@ -52,7 +52,7 @@ impl Firmware {
             self.execute(teardown.with(teardown_hca_in::PROFILE, TeardownProfile::GRACEFUL_CLOSE))?;
         }
         self.reclaim_all_pages()?;
-        if self.stage >= Stage::Enabled {
+        if mem::replace(&mut self.stage, Stage::Reset) >= Stage::Enabled {
             self.execute(Command::new(Opcode::DISABLE_HCA, disable_hca_in::BYTES))?;
         }
         Ok(())
