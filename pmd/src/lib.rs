@@ -44,13 +44,13 @@ mod tx_buffer;
 pub use async_queue::AsyncQueue;
 pub use checksum::{update_checksum, update_udp_checksum};
 pub use cxpmd_driver::{
-    Capture, CaptureOptions, CaptureStats, CommandError, CommandTrace, Drops, Error, Ethernet,
-    Event, Failure, Fec, FecCapability, FecStatus, FirmwareVersion, FlowControl, FlowCount, FlowId,
-    FlowPattern, FlowRule, FlowTarget, Formats, Framing, HealthReport, IpVersion, Limits, Link,
-    LinkSpeed, LinkSpeeds, MacAddress, Masked, Nic, NicOptions, ParseMacError, Port, PortConfig,
-    PortMonitor, PortQuery, PortStats, QueueError, QueueInfo, QueueState, Queues, Result, Rss,
-    RssFields, RxQueue, RxQueueConfig, RxStats, Statistic, Stop, Trust, Tuning, TxQueue,
-    TxQueueConfig, TxStats, Waitable, Waker, Worker, wait_any,
+    Capture, CaptureOptions, CaptureStats, ClockSync, CommandError, CommandTrace, Drops, Error,
+    Ethernet, Event, Failure, Fec, FecCapability, FecStatus, FirmwareVersion, FlowControl,
+    FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, Framing, HealthReport,
+    IpVersion, Limits, Link, LinkSpeed, LinkSpeeds, MacAddress, Masked, Nic, NicOptions,
+    ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError, QueueInfo,
+    QueueState, Queues, Result, Rss, RssFields, RxQueue, RxQueueConfig, RxStats, Statistic, Stop,
+    Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Waitable, Waker, Worker, wait_any,
 };
 pub use cxpmd_driver::{
     LinkDownCause, LinkDownReason, Module, ModuleAlarm, ModuleEeprom, ModuleFault, ModuleLane,

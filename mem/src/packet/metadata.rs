@@ -98,7 +98,8 @@ impl Packet {
         (self.received()?.flow_tag & RxMetadata::FLOW_TAG).checked_sub(1)
     }
 
-    /// When it arrived, in ticks of the card's clock, if the port has timestamps on.
+    /// When it arrived, in ticks of the card's clock, if the port has timestamps on. A `ClockSync`
+    /// converts it to the host's time.
     #[doc(alias("rte_mbuf_timestamp_t", "RTE_MBUF_DYNFIELD_TIMESTAMP_NAME"))]
     #[inline]
     pub fn timestamp(&self) -> Option<u64> {

@@ -40,6 +40,7 @@ pub use port::{
     LinkSpeed, LinkSpeeds, MacAddress, Module, ModuleAlarm, ModuleEeprom, ModuleLane, ModuleLimits,
     ModulePage, ModuleReading, ModuleStandard, ParseMacError, PortQuery, Trust,
 };
+pub use resources::ClockSync;
 pub use trace::CommandTrace;
 pub use wait::{Waitable, Waker, wait_any};
 pub use worker::{Stop, Worker};

@@ -99,8 +99,25 @@ fn with_loopback_a_port_receives_what_it_sends_to_itself_offloads_and_all() {
 }
 
 #[test]
+fn real_time_stamps_are_nanoseconds_on_every_receive_path() {
+    for (options, count) in [("", 1), ("", 40), (",rx_vec_en=0", 40), (",mprq_en=1", 40)] {
+        let mut rig = Rig::new(&format!("profile=cx7{options}"), |config| config.timestamps = true);
+        assert!(rig.device.has_real_time_clock());
+        let now = rig.device.clock_ticks().unwrap();
+        let received = rig.receive(&vec![udp(64, 0); count]).remove(0);
+        let span = now..=rig.device.clock_ticks().unwrap();
+        assert_eq!((received.len(), now / 1_000_000_000), (count, 1_700_000_000));
+        assert!(received.iter().all(|it| span.contains(&it.timestamp().unwrap())), "{options}");
+        drop(received);
+        rig.close();
+    }
+}
+
+#[test]
 fn timestamps_are_ticks_of_a_clock_whose_rate_is_told() {
-    for (profile, hz) in [("cx6dx", 1_000_000_000), ("cx5", 156_000_000), ("cx4lx", 275_000_000)] {
+    // A `cx7` stamps only by its real-time clock.
+    for (profile, mhz) in [("cx6dx", 1000), ("cx5", 156), ("cx4lx", 275), ("cx7", 1000)] {
+        let hz = mhz * 1_000_000;
         let mut rig = Rig::new(&format!("profile={profile}"), |config| config.timestamps = true);
         assert_eq!(rig.device.clock_hz(), Some(hz));
         let before = rig.device.clock_ticks().unwrap();

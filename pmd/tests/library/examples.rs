@@ -53,6 +53,20 @@ fn the_forwarder_changes_the_addresses_and_nothing_else() {
 }
 
 #[test]
+fn arrivals_are_in_the_time_of_the_host_with_either_clock() {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    for profile in ["cx5", "cx7"] {
+        let mut command = Command::new(example("arrivals"));
+        command.args([&format!("emu,profile={profile},max_qp=1,gen=64,count=3"), "3"]);
+        let (start, shown) = (now(), output_of(&mut command));
+        let times: Vec<f64> =
+            shown.lines().map(|line| line.split(' ').next().unwrap().parse().unwrap()).collect();
+        let run = start..now();
+        assert!(times.len() == 3 && times.iter().all(|it| run.contains(it)), "{run:?}: {shown}");
+    }
+}
+
+#[test]
 fn a_capture_that_is_cut_short_is_an_error() {
     let cable = Cable::with(&traffic()[..10]);
     let path = cable.folder().join("in.pcap");

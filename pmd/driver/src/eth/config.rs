@@ -10,7 +10,6 @@ use super::{Rss, RxQueueConfig, Tuning, TxQueueConfig};
 use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
 use crate::port::{MacAddress, link};
-use crate::resources::clock;
 
 /// The Ethernet header and one VLAN tag.
 const FRAME_OVERHEAD: usize = 18;
@@ -188,10 +187,6 @@ impl PortConfig {
         }
         if self.strip_vlan && !caps.ethernet.has(per_protocol_networking_offload_caps::VLAN_CAP) {
             return Err(Error::Unsupported("the function cannot strip VLAN tags".into()));
-        }
-        if self.timestamps && caps.general.get(cmd_hca_cap::RQ_TS_FORMAT) == clock::REAL_TIME_ONLY {
-            let why = "this firmware stamps only by its real-time clock, which cxpmd does not read";
-            return Err(Error::Unsupported(why.into()));
         }
         check("receive queues", self.rx_queues, 0..=limits.max_rx_queues)?;
         check("send queues", self.tx_queues, 0..=limits.max_tx_queues.min(MAX_TX_QUEUES))?;

@@ -29,7 +29,7 @@ use crate::eth::{Capture, CaptureOptions, OpenPort, PortConfig, PortSlot, Queues
 use crate::firmware::{BootOptions, FirmwareVersion, Limits, health};
 use crate::port::{FlowControl, MacAddress, PortQuery, Trust, Vport, eswitch, qos, vport_context};
 use crate::rdma::{DomainSlot, Network, RdmaLimits, ResponderOptions};
-use crate::resources::{Function, clock};
+use crate::resources::{ClockSync, Function, clock};
 use crate::status;
 use crate::sync::lock;
 use crate::trace::CommandTrace;
@@ -221,13 +221,31 @@ impl Nic {
     /// It reads registers over PCIe, which is too slow to do for each packet.
     #[doc(alias("rte_eth_read_clock", "ibv_query_rt_values_ex"))]
     pub fn clock_ticks(&self) -> Result<u64> {
-        clock::ticks(&*self.function().device)
+        clock::ticks(&*self.function().device, self.function().capabilities())
     }
 
     /// The ticks of its clock in a second, if the firmware says.
     #[doc(alias = "hca_core_clock")]
     pub fn clock_hz(&self) -> Option<u64> {
         clock::hz(self.function().capabilities())
+    }
+
+    /// Whether that clock is the card's real-time one, as where the firmware offers no other. Its
+    /// ticks are nanoseconds. cxpmd never sets it, but another function's driver may.
+    pub fn has_real_time_clock(&self) -> bool {
+        clock::is_real_time(self.function().capabilities())
+    }
+
+    /// Reads its clock beside the host's, to convert timestamps to the host's time.
+    #[doc(alias = "mlx5dv_get_clock_info")]
+    pub fn sync_clock(&self) -> Result<ClockSync> {
+        ClockSync::new(self.function())
+    }
+
+    /// Brings what its [`Nic::sync_clock`] gave up to date, and measures the clock's true rate. It
+    /// reads registers, and sends no command.
+    pub fn resync_clock(&self, sync: &mut ClockSync) -> Result<()> {
+        sync.update(self.function())
     }
 
     /// Writes the frames that pass through the port's queues to `out`, as pcap. Any thread may ask,

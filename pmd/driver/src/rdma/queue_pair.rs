@@ -16,14 +16,11 @@ use super::{CounterSet, Domain, ReceiverId, SendConfig};
 use crate::control::{DeferredStep, Object, ObjectBuilder, Subject, Watch};
 use crate::error::{Error, ErrorKind, Result, in_range};
 use crate::firmware::{Command, PORT};
-use crate::resources::{CqInterrupt, Sleeper};
+use crate::resources::{CqInterrupt, Sleeper, clock};
 use crate::rings::{CompletionRing, SendRing};
 
 /// Log2 of the packets between ACK requests within a long message. Linux uses the same.
 const LOG_ACK_REQUEST_INTERVAL: u8 = 8;
-/// The `qp_ts_format` capability of a card that has only a real-time clock. Its QPs must set
-/// `ts_format` to real time.
-const REAL_TIME_ONLY: u32 = 1;
 pub(super) const MAX_TIMER_CODE: u8 = 31;
 const MAX_RETRIES: u8 = 7;
 /// The `rnr_retry` that means no limit.
@@ -168,7 +165,7 @@ impl QueuePair {
         let field = |field| create_qp_in::QPC.field(field);
         let receive_cq = attr.srq.map_or(&send_cq, |to| &to.cq);
         let is_real_time =
-            function.capabilities().roce.get(roce_cap::QP_TS_FORMAT) == REAL_TIME_ONLY;
+            clock::is_real_time_only(function.capabilities().roce.get(roce_cap::QP_TS_FORMAT));
         let mut create = Command::new(Opcode::CREATE_QP, create_qp_in::PAS.end(memory.pages()))
             .with(field(qpc::ST), attr.service)
             .with(field(qpc::PM_STATE), PathMigration::MIGRATED)

@@ -2,6 +2,7 @@
 //! their interrupts.
 
 pub(crate) mod clock;
+mod clock_sync;
 mod doorbells;
 mod fresh_addresses;
 mod interrupts;
@@ -20,6 +21,7 @@ use cxpmd_prm::{
 };
 use cxpmd_vfio::Device;
 
+pub use self::clock_sync::ClockSync;
 use self::doorbells::Doorbells;
 pub(crate) use self::fresh_addresses::WindowAddresses;
 use self::interrupts::Vectors;

@@ -2,10 +2,11 @@
 //! stripped tags, timestamps and chains. A run without any of these skips it.
 
 use cxpmd_mem::Burst;
-use cxpmd_mem::raw::{self, Handle, RxMetadata, flag};
+use cxpmd_mem::raw::{self, Handle, Records, RxMetadata, flag};
 use cxpmd_prm::cqe64;
 
 use super::RxQueue;
+use crate::resources::clock;
 use crate::rings::Cqe;
 
 const _: () = {
@@ -23,6 +24,24 @@ pub(super) fn metadata_of(cqe: Cqe, timestamps: bool) -> RxMetadata {
         timestamp: u64::from_be(cqe.load(cqe64::TIMESTAMP.byte())) | unwanted,
         flow_tag: u32::from_be(cqe.load(cqe64::QPN.word())),
         vlan: u32::from_be(cqe.load(cqe64::VLAN_INFO.word())),
+    }
+}
+
+/// For a timestamp of the real-time clock.
+#[inline(always)]
+pub(super) fn in_nanos(metadata: RxMetadata) -> RxMetadata {
+    RxMetadata { timestamp: clock::real_time_in_nanos(metadata.timestamp), ..metadata }
+}
+
+/// # Safety
+///
+/// Each packet owns a buffer of the pool that `records` belong to.
+#[inline(always)]
+unsafe fn store(records: Records, packets: &mut [Handle], metadata: impl Fn(usize) -> RxMetadata) {
+    for (index, packet) in packets.iter_mut().enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe { records.set_received(packet.address, metadata(index)) };
+        packet.flags |= flag::RX_METADATA;
     }
 }
 
@@ -90,11 +109,12 @@ impl RxQueue {
         metadata: impl Fn(usize) -> RxMetadata,
     ) {
         let (records, buffer_len) = (self.records, self.buffer_len);
-        if has_metadata {
-            for (index, packet) in packets.iter_mut().enumerate() {
-                // SAFETY: the packet owns a buffer of the queue's pool.
-                unsafe { records.set_received(packet.address, metadata(index)) };
-                packet.flags |= flag::RX_METADATA;
+        // SAFETY: each packet owns a buffer of the queue's pool.
+        unsafe {
+            if has_metadata && self.real_time {
+                store(records, packets, |index| in_nanos(metadata(index)));
+            } else if has_metadata {
+                store(records, packets, metadata);
             }
         }
         if let Some(tails) = &mut self.tails {

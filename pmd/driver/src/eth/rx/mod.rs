@@ -36,7 +36,7 @@ use crate::control::Object;
 use crate::counters::{RxCounters, RxStats};
 use crate::error::{Error, QueueError, Result};
 use crate::eth::capture::{Tap, Tapped};
-use crate::resources::{CqInterrupt, Function, PoolKey};
+use crate::resources::{CqInterrupt, Function, PoolKey, clock};
 use crate::rings::{CompletionRing, DoorbellRecord, Segment, Table};
 
 /// The ring is refilled once it lacks this many WQEs. An MPRQ is refilled after each WQE.
@@ -76,6 +76,8 @@ pub struct RxQueue {
     buffer_len: u16,
     lkey: u32,
     timestamps: bool,
+    /// Whether they are on and come from the real-time clock, whose format is not a plain count.
+    real_time: bool,
     /// Whether every run needs the second pass, as with timestamps or scatter.
     always_finishes: bool,
     records: Records,
@@ -144,6 +146,7 @@ impl RxQueue {
             buffer_len: buffer_len as u16,
             lkey: source.memory_key.lkey,
             timestamps: config.timestamps,
+            real_time: config.timestamps && clock::is_real_time(function.capabilities()),
             always_finishes: config.timestamps || tails.is_some(),
             records: raw::records(&source.pool),
             tails,
