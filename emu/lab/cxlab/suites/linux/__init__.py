@@ -5,7 +5,7 @@ import re
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
 from .._health import expect_no_trouble, expect_quiet_kernel
 from .._linux import FEW_KEYS
-from . import link, module, priorities, receiving, traffic
+from . import firmware, link, module, priorities, receiving, traffic
 from .port import Port
 
 _LOAD_SECONDS = 300
@@ -30,6 +30,7 @@ def run(lab: Lab) -> None:
         Nic(f"emu,profile={profile},link={links[index]},{_OPTIONS.get(index, '')}", trace=True)
         for index, (profile, _) in enumerate(_CARDS)
     ]
+    nics[0] = Nic(f"{nics[0].device},health=warning", trace=True)
     with lab.guest(*nics, machine=Machine(hugepages=0, timeout=1200)) as guest:
         with lab.check("mlx5_core and mlx5_ib probe every profile quietly"):
             _load(guest, "probe", FEW_KEYS)
@@ -62,6 +63,7 @@ def run(lab: Lab) -> None:
                 traffic.transfer(port, cx5, cx5.ip, traffic.MEGABYTE)
         with lab.check("cx5 inserts both kinds of VLAN tag itself"):
             traffic.ping_with_inserted_tags(cx5, cx4lx)
+        firmware.check_running(lab, near, cx7, cx5)
         link.check(lab, near, far, cx5)
         with lab.check("none of that gave a warning or a refused command"):
             _expect_quiet(guest, "traffic")
@@ -80,6 +82,7 @@ def run(lab: Lab) -> None:
             near.ping(far.ip)
             _expect_quiet(guest, "traffic")
         link.check_locked(lab, far, near)
+        firmware.check_faults(lab, guest, (2, 5), vf.model)
 
 
 def _mark(guest: Guest, section: str) -> None:
