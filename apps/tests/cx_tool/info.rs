@@ -42,7 +42,10 @@ fn json_says_what_the_library_does_and_null_for_what_a_device_lacks() {
         });
         assert_eq!(info["port"], expected);
         assert_eq!(info["port"]["esw_owner_vhca_id"].is_null(), profile == "vf");
-        assert_eq!(info["port"]["vport_steering_icm_rx"].is_null(), profile != "cx6dx");
+        assert_eq!(
+            info["port"]["vport_steering_icm_rx"].is_null(),
+            !["cx6dx", "cx7"].contains(&profile)
+        );
     }
 }
 
