@@ -73,7 +73,7 @@ fn forward(mut rig: Rig, seed: u64, total: u32) -> Story {
 }
 
 #[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "only x86-64 has a vector path")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn the_vector_and_portable_paths_agree_across_ring_and_counter_wrap() {
     let tuned = "mprq_en=1,mprq_log_stride_size=8,txq_inline_mpw=128";
     for (seed, options) in [(1, "profile=cx6dx"), (2, "profile=cx4lx"), (3, tuned)] {

@@ -22,7 +22,8 @@ pub const CORE_OPTIONS: [&str; 3] = ["cores", "core-mask", "lcores"];
 /// Options that set the same thing.
 pub const CONFLICTS: [&[&str]; 3] =
     [&CORE_OPTIONS, &["portmask", "portlist"], &["disable-rss", "rss-ip", "rss-udp"]];
-const AVX2_BITS: usize = 256;
+/// The width of the vector loops: NEON's, or AVX2's.
+const VECTOR_BITS: usize = if cfg!(target_arch = "aarch64") { 128 } else { 256 };
 
 /// An option whose effect is a statement on `settings`, which may use `?` on `text`.
 macro_rules! option {
@@ -57,8 +58,8 @@ pub static OPTIONS: &[Opt] = &[
     option!(Eal "main-lcore" "CORE", "The main core [default: the first]",
         |it, text| it.main_core = Some(number(text)?)).aliases(&["master-lcore"]),
     option!(Eal "no-huge", "Use ordinary pages, not hugepages", |it, _| it.no_huge = true),
-    option!(Eal "force-max-simd-bitwidth" "BITS", "From 1 to 255, the same as --no-vector",
-        |it, text| it.vector = !(1..AVX2_BITS).contains(&number(text)?)),
+    option!(Eal "force-max-simd-bitwidth" "BITS", "Below 256 (on Arm, 128), the same as --no-vector",
+        |it, text| it.vector = !(1..VECTOR_BITS).contains(&number(text)?)),
     Opt {
         help: logging::HELP,
         ..Opt::new(Side::Eal, logging::OPTION, logging::VALUE, Effect::Set(add_log_rules))
@@ -132,7 +133,7 @@ pub static OPTIONS: &[Opt] = &[
         |it, text| it.buffer_cache = Some(number(text)?)),
     option!(Application "enable-scatter", "Receive a frame that is longer than a buffer as a chain",
         |it, _| it.scatter = true),
-    option!(Application "no-vector", "Use the portable receive and send loops, not AVX2",
+    option!(Application "no-vector", "Use the portable receive and send loops, not AVX2 or NEON",
         |it, _| it.vector = false),
 
     option!(Application "disable-rss", "Receive everything on the first queue",

@@ -15,9 +15,12 @@ use etherparse::{
 use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
 use super::looped_port::{HOSTS, LoopedPort};
 
+const PORTABLE_LOOPS: &str =
+    if cfg!(target_arch = "aarch64") { "Ethernet: without NEON" } else { "Ethernet: without AVX2" };
+
 pub const CHECKS: &[Check] = &[
     Check::feature("Ethernet: plain descriptors", |device| format(device, |_| {}, |_| true)),
-    Check::feature("Ethernet: without AVX2", |device| {
+    Check::feature(PORTABLE_LOOPS, |device| {
         frames_of_all_sizes(&mut LoopedPort::open(device, |config| config.vector = false)?)
     }),
     Check::feature("Ethernet: compressed completions", |device| {

@@ -74,7 +74,7 @@ pub struct PortConfig {
     /// Whether frames that it sends to its own unicast addresses come back to it, inside the card.
     #[doc(alias = "lpbk_mode")]
     pub loopback: bool,
-    /// Whether to use AVX2 where the CPU has it, which is the default.
+    /// Whether to use AVX2 or NEON where the CPU has it, which is the default.
     pub vector: bool,
     /// The queues' formats. What it leaves open is taken from the device string, or chosen.
     pub tuning: Tuning,

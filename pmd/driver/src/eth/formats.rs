@@ -50,14 +50,14 @@ pub struct Formats {
     pub stride_len: usize,
     /// Whether the card pads what it writes to whole cache lines.
     pub padded_frames: bool,
-    /// Whether receiving uses AVX2.
+    /// Whether receiving uses AVX2 or NEON.
     pub vector_receive: bool,
     /// Whether one send WQE takes many packets.
     #[doc(alias = "eMPW")]
     pub multi_packet_send: bool,
     /// The longest packet that is copied into such a WQE, or 0.
     pub inline_len: usize,
-    /// Whether sending uses AVX2.
+    /// Whether sending uses AVX2 or NEON.
     pub vector_send: bool,
 }
 
@@ -226,7 +226,7 @@ fn power_of_two(what: &str, asked: usize, allowed: RangeInclusive<usize>) -> Res
 
 impl fmt::Display for Formats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = |vector| if vector { "AVX2" } else { "portable" };
+        let path = |vector| if vector { kernels::VECTOR_NAME } else { "portable" };
         write!(f, "receive: {}", path(self.vector_receive))?;
         if self.compressed_completions {
             f.write_str(", compressed CQEs")?;

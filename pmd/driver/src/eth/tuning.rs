@@ -62,7 +62,7 @@ pub struct Tuning {
     /// `rxq_pkt_pad_en`: whether the card writes whole cache lines. It does not by default.
     #[doc(alias = "rxq_pkt_pad_en")]
     pub pad_frames: Option<bool>,
-    /// `rx_vec_en`: `false` keeps receive queues, and only those, from using AVX2.
+    /// `rx_vec_en`: `false` keeps receive queues, and only those, from using AVX2 or NEON.
     #[doc(alias = "rx_vec_en")]
     pub vector_receive: Option<bool>,
     /// `txq_mpw_en`: whether one send WQE takes many packets. It does by default.

@@ -1,122 +1,20 @@
-//! The inner loops in AVX2. Each `*_groups` function handles four or eight packets at a time, and
-//! stops at the first group that is short or has a packet that needs more. The portable loop does
-//! the rest.
+//! The groups of [`Vector`](super::Vector)'s loops, in AVX2.
 
 use std::arch::x86_64::*;
-use std::mem::{MaybeUninit, offset_of};
 
 use cxpmd_mem::barrier;
-use cxpmd_mem::raw::{self, ADDRESS_BITS, Handle, fast_path_word, fast_path_words, flag};
-use cxpmd_prm::{cqe64, mini_cqe8};
+use cxpmd_mem::raw::{Handle, fast_path_word, fast_path_words, flag};
 
-use super::portable::{FLAGS_OFFSET, STRIPPED, TAIL_FLOW_TAG, tail_of};
-use super::{ByteCountCheck, EMPW_FLAGS, EmpwFilter, Kernels, Like, MiniCqe, Portable, Processed};
+use super::portable::{STRIPPED, TAIL_FLOW_TAG, tail_of};
+use super::vector::GROUP;
+use super::{ByteCountCheck, EMPW_FLAGS, EmpwFilter, Like, MiniCqe, Processed};
 use crate::rings::{Cqe, Segment};
 
-const GROUP: usize = 4;
 const HANDLE: usize = size_of::<Handle>();
 /// A shuffle index that gives a zero byte.
 const Z: i8 = -1;
 /// Orders four words as 0, 2, 1, 3, so that unpacking within lanes leaves them in order.
 const INTERLEAVE: i32 = 0b11_01_10_00;
-
-// The shuffles below rely on these places. All that a handle needs from a CQE is in the last
-// word of each quarter.
-const _: () = {
-    assert!(cqe64::RSS_HASH_RESULT.byte() == 12 && FLAGS_OFFSET == 28);
-    assert!(cqe64::BYTE_CNT.byte() == 44 && cqe64::OWNER.byte() == 63);
-    assert!(mini_cqe8::RX_HASH_RESULT.byte() == 0 && mini_cqe8::BYTE_CNT.byte() == 4);
-    assert!(offset_of!(Handle, len) == 8 && offset_of!(Handle, flags) == 10);
-    assert!(offset_of!(Handle, hash) == 12 && ADDRESS_BITS == 48);
-};
-
-pub(in crate::eth) struct Avx2;
-
-impl Kernels for Avx2 {
-    #[inline(never)]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    unsafe fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
-        work()
-    }
-
-    #[inline(always)]
-    unsafe fn free(packets: &[Handle]) {
-        // SAFETY: the caller's promises.
-        unsafe { raw::free_avx2(packets) }
-    }
-
-    #[inline(always)]
-    unsafe fn receive(
-        first: Cqe,
-        kind: u8,
-        buffers: &[u64],
-        check: ByteCountCheck,
-        out: &mut [MaybeUninit<Handle>],
-    ) -> Processed {
-        // SAFETY: the caller's promises, for the groups and then for what follows them.
-        unsafe {
-            let groups = receive_groups(first, kind, buffers, check, out.as_mut_ptr().cast());
-            let next = groups.packets;
-            if next == buffers.len() {
-                return groups;
-            }
-            let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
-            sum(groups, Portable::receive(first.add(next), kind, buffers, check, out))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn expand(
-        minis: &[MiniCqe],
-        flags: u16,
-        buffers: &[u64],
-        check: ByteCountCheck,
-        out: &mut [MaybeUninit<Handle>],
-    ) -> Processed {
-        // SAFETY: the caller's promises, for the groups and then for what follows them.
-        unsafe {
-            let groups =
-                expand_groups(minis.as_ptr(), flags, buffers, check, out.as_mut_ptr().cast());
-            let next = groups.packets;
-            if next == buffers.len() {
-                return groups;
-            }
-            let (buffers, out) = (buffers.get_unchecked(next..), out.get_unchecked_mut(next..));
-            sum(groups, Portable::expand(minis.get_unchecked(next..), flags, buffers, check, out))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn post(buffers: &[u64], len: u16, lkey: u32, out: *mut Segment) {
-        let (groups, rest) = buffers.as_chunks();
-        // SAFETY: the caller's promises, for the groups and then for what follows them.
-        unsafe {
-            post_groups(groups, len, lkey, out.cast());
-            Portable::post(rest, len, lkey, out.add(groups.len() * GROUP));
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn write_data_segments(
-        packets: &[Handle],
-        empw: &EmpwFilter,
-        like: Like,
-        out: *mut Segment,
-        keep: &mut [Handle],
-    ) -> Processed {
-        // SAFETY: the caller's promises, for the groups and then for what follows them.
-        unsafe {
-            let kept = keep.as_mut_ptr().cast();
-            let groups = data_segment_groups(packets, empw, like, out.cast(), kept);
-            let next = groups.packets;
-            if next == packets.len() {
-                return groups;
-            }
-            let (packets, keep) = (packets.get_unchecked(next..), keep.get_unchecked_mut(next..));
-            sum(groups, Portable::write_data_segments(packets, empw, like, out.add(next), keep))
-        }
-    }
-}
 
 /// Makes handles from hashes and byte counts, and sums the lengths. Its vectors have the words of
 /// four packets in the order of [`INTERLEAVE`].
@@ -188,7 +86,7 @@ impl Handles {
 
 /// # Safety
 ///
-/// As for [`Kernels::receive`].
+/// As for [`super::Kernels::receive`].
 #[inline]
 #[target_feature(enable = "avx2")]
 pub(super) unsafe fn receive_groups(
@@ -246,7 +144,7 @@ pub(super) unsafe fn receive_groups(
 
 /// # Safety
 ///
-/// As for [`Kernels::expand`].
+/// As for [`super::Kernels::expand`].
 #[inline]
 #[target_feature(enable = "avx2")]
 pub(super) unsafe fn expand_groups(
@@ -279,10 +177,10 @@ pub(super) unsafe fn expand_groups(
 
 /// # Safety
 ///
-/// As for [`Kernels::post`].
+/// As for [`super::Kernels::post`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, lkey: u32, out: *mut __m256i) {
+pub(super) unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, lkey: u32, out: *mut __m256i) {
     let front = _mm256_set1_epi64x(Segment::data(len.into(), lkey, 0).0[0].cast_signed());
     // Big-endian, without the pool's number.
     let swap = both_lanes(_mm_setr_epi8(Z, Z, 5, 4, 3, 2, 1, 0, Z, Z, 13, 12, 11, 10, 9, 8));
@@ -298,7 +196,7 @@ unsafe fn post_groups(groups: &[[u64; GROUP]], len: u16, lkey: u32, out: *mut __
 
 /// # Safety
 ///
-/// As for [`Kernels::write_data_segments`].
+/// As for [`super::Kernels::write_data_segments`].
 #[inline]
 #[target_feature(enable = "avx2")]
 pub(super) unsafe fn data_segment_groups(
@@ -377,13 +275,4 @@ fn both_lanes(lane: __m128i) -> __m256i {
 fn add_words(words: __m256i) -> usize {
     let halves = _mm_add_epi64(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
     _mm_cvtsi128_si64(_mm_add_epi64(halves, _mm_unpackhi_epi64(halves, halves))) as usize
-}
-
-#[inline(always)]
-fn sum(one: Processed, other: Processed) -> Processed {
-    Processed {
-        packets: one.packets + other.packets,
-        bytes: one.bytes + other.bytes,
-        has_metadata: one.has_metadata | other.has_metadata,
-    }
 }

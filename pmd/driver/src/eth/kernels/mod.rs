@@ -1,11 +1,15 @@
-//! The inner loops of the data path, once portably and once in AVX2.
+//! The inner loops of the data path, portably and in each CPU's vector instructions.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod inline;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod vector;
 
 use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
@@ -13,11 +17,26 @@ use std::ops::RangeInclusive;
 use cxpmd_mem::raw::{Handle, fast_path_word, flag, virtual_address};
 use cxpmd_prm::mini_cqe8;
 
-#[cfg(target_arch = "x86_64")]
-pub(super) use self::avx2::Avx2;
 pub(super) use self::inline::{Inliner, MIN_INLINE_LEN};
 pub(super) use self::portable::Portable;
 use crate::rings::{Cqe, Segment};
+
+cfg_select! {
+    target_arch = "x86_64" => {
+        use self::avx2 as groups;
+        pub(super) use self::vector::Vector;
+        pub(super) const VECTOR_NAME: &str = "AVX2";
+    }
+    target_arch = "aarch64" => {
+        use self::neon as groups;
+        pub(super) use self::vector::Vector;
+        pub(super) const VECTOR_NAME: &str = "NEON";
+    }
+    _ => {
+        pub(super) type Vector = Portable;
+        pub(super) const VECTOR_NAME: &str = "portable";
+    }
+}
 
 /// The checksum offload requests. They are in the Ethernet segment, so all packets of an eMPW share
 /// them.
@@ -283,7 +302,7 @@ pub(super) trait Kernels {
     ) -> Processed;
 }
 
-/// Whether [`Avx2`], and the functions that inline it, can run here.
+/// Whether [`Vector`], and the functions that inline it, can run here.
 pub(super) fn has_vector_path() -> bool {
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("avx2")
@@ -291,5 +310,5 @@ pub(super) fn has_vector_path() -> bool {
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("movbe");
     #[cfg(not(target_arch = "x86_64"))]
-    false
+    cfg!(target_arch = "aarch64")
 }

@@ -1,4 +1,4 @@
-//! The inner loops for any CPU. The AVX2 loops also use them, for the packets after their last
+//! The inner loops for any CPU. The vector loops also use them, for the packets after their last
 //! whole group.
 
 use std::mem::MaybeUninit;
@@ -16,7 +16,7 @@ pub(super) const FLAGS_OFFSET: usize = cqe64::L4_OK.byte();
 /// The flag in those bytes that says that a VLAN tag was stripped.
 pub(super) const STRIPPED: u16 = as_flag(cqe64::VLAN_STRIPPED, 1);
 /// A CQE's last eight bytes hold both the flow tag and `op_own`, so one load gets both.
-const TAIL_OFFSET: usize = cqe64::QPN.word();
+pub(super) const TAIL_OFFSET: usize = cqe64::QPN.word();
 /// The flow tag, in a little-endian load of those bytes.
 pub(super) const TAIL_FLOW_TAG: u64 = cqe64::QPN.in_word(!0).swap_bytes() as u64;
 

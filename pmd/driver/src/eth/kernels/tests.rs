@@ -1,6 +1,6 @@
-//! The AVX2 loops against the portable ones, also on inputs that no working card would give.
+//! The AVX2 or NEON loops against the portable ones, also on inputs that no working card would give.
 //!
-//! An AVX2 loop hands what it does not take to the portable one, so equal results alone would not
+//! A vector loop hands what it does not take to the portable one, so equal results alone would not
 //! show that it did anything. Where it can stop early, the test also checks that it took every
 //! whole group.
 
@@ -16,6 +16,8 @@ use crate::rings::CompletionRing;
 
 const MOST: usize = 64;
 const CHECK: ByteCountCheck = ByteCountCheck { stride_bits: 1 << 16, max_len: 1919 };
+/// Fewer on Arm, where they run under emulation.
+const CASES: u32 = if cfg!(target_arch = "aarch64") { 250 } else { 2000 };
 const POOL: u16 = 7;
 const LENS: RangeInclusive<u16> = 14..=1518;
 
@@ -102,13 +104,13 @@ fn whole_groups(all: Processed, group: usize) -> usize {
     all.packets / group * group
 }
 
-/// Room for what a `*_groups` function writes, two packets to a vector.
+/// Room for what a `*_groups` function writes.
 fn scratch() -> [[Handle; 2]; MOST / 2] {
     Default::default()
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: CASES, rng_seed: RngSeed::Fixed(5), ..Default::default() })]
 
     #[test]
     fn receiving_agrees(
@@ -133,10 +135,10 @@ proptest! {
         prop_assert_eq!(done.packets, taken.clone().count());
         prop_assert_eq!(done.has_metadata, taken.any(|entry| entry.1 < 4));
         prop_assert!(handles.iter().all(|h| h.len <= CHECK.max_len && h.flags & !flag::FROM_CQE == 0));
-        prop_assert_eq!(received::<Avx2>(&ring, &buffers), (done, handles));
+        prop_assert_eq!(received::<Vector>(&ring, &buffers), (done, handles));
         let (kind, mut out) = (ring.kind_of(CqeOpcode::RESP_SEND), scratch());
         // SAFETY: the ring and `out` have `MOST` entries, and the CPU was checked.
-        let vector = unsafe { avx2::receive_groups(ring.front(), kind, &buffers, CHECK, out.as_mut_ptr().cast()) };
+        let vector = unsafe { groups::receive_groups(ring.front(), kind, &buffers, CHECK, out.as_mut_ptr().cast()) };
         prop_assert_eq!(vector.packets, whole_groups(done, 4));
     }
 
@@ -147,15 +149,15 @@ proptest! {
         let buffers: Vec<u64> = entries.iter().map(|entry| entry.2).collect();
         let (portable, mut out) = (expanded::<Portable>(&minis, &buffers), scratch());
         // SAFETY: there is a mini CQE and room in `out` for each buffer, and the CPU was checked.
-        let vector = unsafe { avx2::expand_groups(minis.as_ptr(), 0, &buffers, CHECK, out.as_mut_ptr().cast()) };
+        let vector = unsafe { groups::expand_groups(minis.as_ptr(), 0, &buffers, CHECK, out.as_mut_ptr().cast()) };
         prop_assert_eq!(vector.packets, whole_groups(portable.0, 8));
-        prop_assert_eq!(expanded::<Avx2>(&minis, &buffers), portable);
+        prop_assert_eq!(expanded::<Vector>(&minis, &buffers), portable);
     }
 
     #[test]
     fn posting_agrees(buffers in vec(any::<u64>(), 0..=MOST), len: u16, lkey: u32) {
         assert!(has_vector_path(), "this CPU has no AVX2 to test");
-        prop_assert_eq!(posted::<Avx2>(&buffers, len, lkey), posted::<Portable>(&buffers, len, lkey));
+        prop_assert_eq!(posted::<Vector>(&buffers, len, lkey), posted::<Portable>(&buffers, len, lkey));
     }
 
     #[test]
@@ -165,8 +167,8 @@ proptest! {
         let (portable, mut out, mut keep) = (data_segments::<Portable>(&packets, like), scratch(), scratch());
         let (empw, out, keep) = (EmpwFilter::new(POOL, 0, LENS), out.as_mut_ptr(), keep.as_mut_ptr());
         // SAFETY: `out` and `keep` have `MOST` entries, and the CPU was checked.
-        let vector = unsafe { avx2::data_segment_groups(&packets, &empw, like, out.cast(), keep.cast()) };
+        let vector = unsafe { groups::data_segment_groups(&packets, &empw, like, out.cast(), keep.cast()) };
         prop_assert_eq!(vector.packets, whole_groups(portable.0, 8));
-        prop_assert_eq!(data_segments::<Avx2>(&packets, like), portable);
+        prop_assert_eq!(data_segments::<Vector>(&packets, like), portable);
     }
 }

@@ -151,9 +151,8 @@ impl RxQueue {
             records: raw::records(&source.pool),
             tails,
             receive: match formats.vector_receive {
-                #[cfg(target_arch = "x86_64")]
-                true => Self::receive_avx2,
-                _ => Self::receive::<Portable>,
+                true => Self::receive_vector,
+                false => Self::receive::<Portable>,
             },
             counters: Arc::clone(counters),
             tap: Tap::default(),
@@ -219,11 +218,10 @@ impl RxQueue {
         &self.source.pool
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    fn receive_avx2(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2,movbe"))]
+    fn receive_vector(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         // SAFETY: this function has the features.
-        unsafe { self.receive::<super::kernels::Avx2>(burst) }
+        unsafe { self.receive::<super::kernels::Vector>(burst) }
     }
 
     /// # Safety

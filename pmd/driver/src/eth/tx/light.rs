@@ -78,9 +78,8 @@ impl TxQueue {
         true
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    pub(super) unsafe fn send_few_avx2<const INLINE: bool>(
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2,movbe"))]
+    pub(super) unsafe fn send_few_vector<const INLINE: bool>(
         &mut self,
         burst: &mut Burst,
     ) -> Result<usize, QueueError> {

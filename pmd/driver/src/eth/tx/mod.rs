@@ -134,12 +134,10 @@ impl TxQueue {
         let inlined_segments = (wqe_inline_seg::BYTES + inline_len).div_ceil(SEND_WQE_DS);
         let packet_blocks = (HEAD_SEGMENTS + inlined_segments).div_ceil(SEGMENTS_PER_BLOCK);
         let (send, send_few): (Send, Send) = match (formats.vector_send, inline_len > 0) {
-            #[cfg(target_arch = "x86_64")]
-            (true, true) => (Self::send_avx2::<true>, Self::send_few_avx2::<true>),
-            #[cfg(target_arch = "x86_64")]
-            (true, false) => (Self::send_avx2::<false>, Self::send_few_avx2::<false>),
-            (_, true) => (Self::send::<Portable, true>, Self::send_few::<true>),
-            (_, false) => (Self::send::<Portable, false>, Self::send_few::<false>),
+            (true, true) => (Self::send_vector::<true>, Self::send_few_vector::<true>),
+            (true, false) => (Self::send_vector::<false>, Self::send_few_vector::<false>),
+            (false, true) => (Self::send::<Portable, true>, Self::send_few::<true>),
+            (false, false) => (Self::send::<Portable, false>, Self::send_few::<false>),
         };
         let send_few: Send =
             if formats.multi_packet_send { send_few } else { Self::send_few_blocks };
@@ -236,11 +234,10 @@ impl TxQueue {
         Arc::clone(&self.object)
     }
 
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-    fn send_avx2<const INLINE: bool>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2,movbe"))]
+    fn send_vector<const INLINE: bool>(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         // SAFETY: this function has the features.
-        unsafe { self.send::<kernels::Avx2, INLINE>(burst) }
+        unsafe { self.send::<kernels::Vector, INLINE>(burst) }
     }
 
     /// # Safety
