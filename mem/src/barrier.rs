@@ -2,6 +2,13 @@
 //!
 //! x86-64 already keeps these orders for cached and uncached memory, so there a compiler barrier is
 //! enough. Arm needs outer-shareable barriers, and Rust's fences are only inner-shareable.
+//!
+//! | Here | On Arm | DPDK | rdma-core |
+//! |---|---|---|---|
+//! | [`to_device`] | `dmb osh` | `rte_io_mb` | `udma_to_device_barrier`, which orders only stores |
+//! | [`from_device`] | `dmb oshld` | `rte_io_rmb` | `udma_from_device_barrier` |
+//! | [`before_doorbell`] | `dmb oshst` | `rte_wmb` | `udma_to_device_barrier` |
+//! | [`flush_write_combining`] | `dsb st` | | `mmio_wc_start`, `mmio_flush_writes` |
 
 macro_rules! device_barrier {
     ($arm:literal, $ordering:ident) => {{
@@ -29,10 +36,11 @@ pub fn from_device() {
     device_barrier!("dmb oshld", Acquire);
 }
 
-/// Makes stores to memory visible to the device before a later store to one of its registers.
+/// Makes stores to memory visible to the device before a later store to one of its registers. It
+/// orders no load, so a doorbell that gives back what was read needs [`to_device`].
 #[inline(always)]
 pub fn before_doorbell() {
-    device_barrier!("dsb st", Release);
+    device_barrier!("dmb oshst", Release);
 }
 
 /// Flushes the write-combining buffers, and orders stores to a write-combined mapping (BlueFlame)
@@ -44,5 +52,5 @@ pub fn flush_write_combining() {
     unsafe {
         std::arch::x86_64::_mm_sfence();
     }
-    before_doorbell();
+    device_barrier!("dsb st", Release);
 }

@@ -25,6 +25,7 @@ pub(super) fn read(
     hca.mkeys.read_as(host, at, access, out)
 }
 
+/// Like a card's, it shows only after all earlier writes: programs wait for data by watching a flag.
 pub(super) fn write(
     hca: &Hca,
     host: &mut dyn Host,
@@ -32,6 +33,7 @@ pub(super) fn write(
     access: Access,
     bytes: &[u8],
 ) -> Result<(), KeyError> {
+    fence(Ordering::Release);
     hca.mkeys.write_as(host, at, access, bytes)
 }
 
@@ -44,6 +46,5 @@ pub(super) fn write_in_order(
 ) -> Result<(), KeyError> {
     let Some((&last, body)) = bytes.split_last() else { return Ok(()) };
     write(hca, host, at, Access::RemoteWrite, body)?;
-    fence(Ordering::Release);
     write(hca, host, after(at, body.len()), Access::RemoteWrite, &[last])
 }

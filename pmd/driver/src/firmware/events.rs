@@ -81,7 +81,8 @@ impl EventQueue {
     }
 
     fn ring_doorbell(&self, register: usize) {
-        barrier::before_doorbell();
+        // The entries must have been read before the card may write them again.
+        barrier::to_device();
         let consumed = eq_doorbell::CONSUMER_INDEX.in_word(self.consumed);
         self.uar.store_be32(register, eq_doorbell::EQN.in_word(self.number) | consumed);
         barrier::flush_write_combining();
