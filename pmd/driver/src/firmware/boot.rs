@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cxpmd_mem::base_page_size;
 use cxpmd_prm::{
-    ADAPTER_PAGE_SHIFT, CapabilityType, EventType, Opcode, PageStage, PortType, RegisterAccess,
-    RegisterId, alloc_uar_in, alloc_uar_out, atomic_caps, cmd_hca_cap as general, create_eq_out,
+    CapabilityType, EventType, Opcode, PageStage, PortType, RegisterAccess, RegisterId,
+    alloc_uar_in, alloc_uar_out, atomic_caps, cmd_hca_cap as general, create_eq_out,
     default_timeout, enable_hca_in, init_hca_in, init_seg, query_issi_in, query_issi_out,
     query_pages_in, query_pages_out, roce_cap, set_issi_in,
 };
@@ -115,7 +114,7 @@ impl Firmware {
             let device = self.device.info().name.clone();
             return Err(Error::Device(Fault::InfiniBandPort { device }.into()));
         }
-        let chosen = choose_general(&maximum, current, options.max_qp, base_page_size());
+        let chosen = choose_general(&maximum, current, options.max_qp);
         self.execute(chosen.apply(CapabilityType::GENERAL))?;
         if chosen.has(general::ATOMIC) {
             self.fetch_atomics_in_host_order()?;
@@ -158,7 +157,7 @@ impl Firmware {
     fn create_event_queue(&mut self, capabilities: &Capabilities) -> Result<(u32, u32)> {
         let reply = self.execute(Command::new(Opcode::ALLOC_UAR, alloc_uar_in::BYTES))?;
         let uar = *self.uar.insert(alloc_uar_out::UAR.get32(&reply));
-        let page = uar_page(&*self.device, capabilities, uar)?;
+        let page = uar_page(&*self.device, uar)?;
         let mut wanted = vec![
             EventType::PAGE_REQUEST,
             EventType::PORT_CHANGE,
@@ -188,12 +187,7 @@ impl Firmware {
 }
 
 /// The general capabilities to run with.
-pub(super) fn choose_general(
-    maximum: &Page,
-    mut current: Page,
-    max_qp: Option<usize>,
-    page_size: usize,
-) -> Page {
+pub(super) fn choose_general(maximum: &Page, mut current: Page, max_qp: Option<usize>) -> Page {
     let offered = maximum.get(general::LOG_MAX_QP);
     let asked = max_qp.map(|count| usize::BITS - count.saturating_sub(1).leading_zeros());
     if asked.is_some_and(|asked| asked > offered) {
@@ -208,7 +202,11 @@ pub(super) fn choose_general(
     current.set(general::RELEASE_ALL_PAGES, false);
     // Code 0 is the smallest P_Key table, of 128 entries; Ethernet uses one.
     current.set(general::PKEY_TABLE_SIZE, 0u8);
-    current.set(general::LOG_UAR_PAGE_SZ, page_size.ilog2() - ADAPTER_PAGE_SHIFT);
+    // What Linux asks for on x86, on any host. It asks for UARs of the CPU's page size so as to map
+    // each to one process. We map the whole BAR, and a VF's would hold only 16 UARs of 64 KiB.
+    current.set(general::LOG_UAR_PAGE_SZ, 0u8);
+    // Buffers and strides are laid out for padding to 64 bytes, whatever the CPU's cache line.
+    current.set(general::CACHE_LINE_128BYTE, false);
 
     current.set(general::DCT, maximum.get(general::DCT));
     current

@@ -14,8 +14,8 @@ mod teardown;
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use cxpmd_mem::{Window, base_page_size};
-use cxpmd_prm::{ADAPTER_PAGE_SIZE, Bits, cmd_hca_cap, init_seg};
+use cxpmd_mem::Window;
+use cxpmd_prm::{ADAPTER_PAGE_SIZE, Bits, init_seg};
 use cxpmd_vfio::Device;
 
 pub(crate) use self::boot::{BootOptions, Started};
@@ -158,11 +158,9 @@ fn read_field(device: &dyn Device, field: Bits) -> u32 {
     field.from_word(device.read_register(field.word()))
 }
 
-/// The doorbell registers of the UAR with this index.
-pub(crate) fn uar_page(device: &dyn Device, caps: &Capabilities, uar: u32) -> Result<Window> {
-    let packed = caps.general.has(cmd_hca_cap::UAR_4K);
-    let stride = if packed { ADAPTER_PAGE_SIZE } else { base_page_size() };
-    Ok(device.map_bar(uar as usize * stride, ADAPTER_PAGE_SIZE)?)
+/// The doorbell registers of the UAR with this index. UARs are 4 KiB apart on any host.
+pub(crate) fn uar_page(device: &dyn Device, uar: u32) -> Result<Window> {
+    Ok(device.map_bar(uar as usize * ADAPTER_PAGE_SIZE, ADAPTER_PAGE_SIZE)?)
 }
 
 /// A firmware release, such as 22.30.1004.

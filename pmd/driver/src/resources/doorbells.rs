@@ -82,7 +82,7 @@ impl Function {
 
     fn allocate_uar(&self, is_combined: bool, is_exclusive: bool) -> Result<Vec<Doorbell>> {
         let uar = self.create_uar()?;
-        let page = uar_page(&*self.device, self.capabilities(), uar.number())?;
+        let page = uar_page(&*self.device, uar.number())?;
         // A function without BlueFlame reports no register size, but still has the 8-byte doorbell.
         let stated = self.capabilities().general.count(cmd_hca_cap::LOG_BF_REG_SIZE);
         let len = stated.clamp(size_of::<u64>(), ADAPTER_PAGE_SIZE);

@@ -87,6 +87,6 @@ fn our_set_hca_cap_has_the_bytes_that_the_reference_card_accepted_from_linux() {
     let qps_and_checksum =
         |page: &Page| (page.get(general::LOG_MAX_QP), page.get(general::CMDIF_CHECKSUM));
     assert_eq!((qps_and_checksum(&maximum), qps_and_checksum(&current)), ((23, 3), (14, 0)));
-    let chosen = crate::firmware::boot::choose_general(&maximum, current, None, 4096);
+    let chosen = crate::firmware::boot::choose_general(&maximum, current, None);
     replay(&before, &chosen.apply(CapabilityType::GENERAL));
 }

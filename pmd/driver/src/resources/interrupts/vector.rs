@@ -64,7 +64,7 @@ impl Vector {
     ) -> Result<Arc<Self>> {
         // A UAR of its own, so that workers on different vectors do not write to one page.
         let uar = function.create_uar()?;
-        let doorbells = uar_page(&*function.device, function.capabilities(), uar.number())?;
+        let doorbells = uar_page(&*function.device, uar.number())?;
         let ring = events::ring(&function.heap, log_entries)?;
         let (create, entries) =
             (events::create_command(&ring, uar.number(), number, &[]), ring.clone());
