@@ -163,9 +163,11 @@ pub fn forward_statistics(out: &mut Output, session: &mut Session) -> Result<(),
     if session.settings().record_cycles && packets > 0 {
         let cycles = session.busy_cycles();
         let each = cycles as f64 / packets as f64;
+        let megahertz = cxpmd_mem::clock::frequency() as f64 / 1e6;
         writeln!(
             out,
-            "\n  CPU cycles/packet={each:.2} (busy cycles={cycles} / total {mode} packets={packets})"
+            "\n  CPU cycles/packet={each:.2} (busy cycles={cycles} / total {mode} packets={packets}) \
+             at {megahertz:.0} MHz Clock"
         );
     }
     if session.settings().rx_interrupts {
