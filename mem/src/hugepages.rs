@@ -16,14 +16,23 @@ pub enum PageSize {
     Huge2M,
     /// 1 GiB hugepages.
     Huge1G,
+    /// 32 MiB hugepages, the default of an Arm kernel with 16 KiB pages.
+    Huge32M,
+    /// 512 MiB hugepages, the default of an Arm kernel with 64 KiB pages.
+    Huge512M,
 }
 
 impl PageSize {
+    /// The sizes of hugepage that are used, smallest first. No kernel has them all.
+    pub const HUGE: [Self; 4] = [Self::Huge2M, Self::Huge32M, Self::Huge512M, Self::Huge1G];
+
     /// Bytes in one page.
     pub fn bytes(self) -> usize {
         match self {
             Self::Ordinary => crate::region::base_page_size(),
             Self::Huge2M => 2 << 20,
+            Self::Huge32M => 32 << 20,
+            Self::Huge512M => 512 << 20,
             Self::Huge1G => 1 << 30,
         }
     }
@@ -51,7 +60,9 @@ impl fmt::Display for PageSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ordinary => write!(f, "{} KiB", self.bytes() >> 10),
-            Self::Huge2M => f.write_str("2 MiB"),
+            Self::Huge2M | Self::Huge32M | Self::Huge512M => {
+                write!(f, "{} MiB", self.bytes() >> 20)
+            }
             Self::Huge1G => f.write_str("1 GiB"),
         }
     }

@@ -1,5 +1,6 @@
 //! Which hugepages can serve an allocation: by the kernel's pools, and by the process's cgroups.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use crate::cgroup::Cgroups;
@@ -29,7 +30,7 @@ impl HugePageSource {
 pub fn huge_page_sources(
     root: &Path,
     blocks: &[usize],
-    sizes: [PageSize; 2],
+    sizes: [PageSize; 4],
     node: Option<u32>,
 ) -> Result<Vec<HugePageSource>, Error> {
     let cgroups = Cgroups::read(root);
@@ -49,10 +50,11 @@ pub fn huge_page_sources(
 
     // The advice is about 2 MiB pages, unless the process was evidently meant to use the others.
     let granted = |size| cgroups.tightest(size).map(|limit| limit.pages);
-    let large = PageSize::Huge1G;
-    let is_meant_for_large = granted(PageSize::Huge2M) == Some(0)
-        && granted(large).unwrap_or_else(|| count(large, None).reserved) > 0;
-    let size = if is_meant_for_large { large } else { PageSize::Huge2M };
+    let is_meant = |&size: &PageSize| {
+        granted(PageSize::Huge2M) == Some(0)
+            && granted(size).unwrap_or_else(|| count(size, None).reserved) > 0
+    };
+    let size = PageSize::HUGE.into_iter().find(is_meant).unwrap_or(PageSize::Huge2M);
     let needed = needed(size);
     Err(match cgroups.tightest(size).filter(|limit| limit.left < needed) {
         Some(limit) => Error::HugePageLimit { size, needed, left: limit.left, file: limit.file },
@@ -64,11 +66,14 @@ pub fn huge_page_sources(
     })
 }
 
-/// Prefers 1 GiB pages if `len` fills more than half of the last one, and 2 MiB pages otherwise.
-pub(crate) fn sizes_for(len: usize) -> [PageSize; 2] {
-    use PageSize::{Huge1G, Huge2M};
-    let fills_gigabytes = len.wrapping_sub(1) % Huge1G.bytes() >= Huge1G.bytes() / 2;
-    if fills_gigabytes { [Huge1G, Huge2M] } else { [Huge2M, Huge1G] }
+/// Prefers the largest pages of which `len` fills more than half of the last, and then the smallest.
+pub(crate) fn sizes_for(len: usize) -> [PageSize; 4] {
+    let mut sizes = PageSize::HUGE;
+    sizes.sort_by_key(|size| {
+        let is_filled = len.wrapping_sub(1) % size.bytes() >= size.bytes() / 2;
+        Reverse(if is_filled { size.bytes() } else { 0 })
+    });
+    sizes
 }
 
 #[cfg(test)]
@@ -76,8 +81,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn gigabyte_pages_come_first_only_for_requests_that_mostly_fill_them() {
-        let firsts = [64, 900, 1100].map(|mib: usize| sizes_for(mib << 20)[0]);
-        assert_eq!(firsts, [PageSize::Huge2M, PageSize::Huge1G, PageSize::Huge2M]);
+    fn large_pages_come_first_only_for_requests_that_mostly_fill_them() {
+        let order = |mib: usize| sizes_for(mib << 20).map(|size| size.bytes() >> 20);
+        assert_eq!(order(4), [2, 32, 512, 1024]);
+        assert_eq!(order(64), [32, 2, 512, 1024]);
+        assert_eq!(order(900), [1024, 512, 2, 32]);
+        assert_eq!(order(1100), [2, 32, 512, 1024]);
     }
 }

@@ -33,8 +33,7 @@ impl Host {
         blocks: &[usize],
         node: Option<u32>,
     ) -> Result<HugePageSource, Fault> {
-        let sizes = [PageSize::Huge2M, PageSize::Huge1G];
-        let sources = huge_page_sources(&self.root, blocks, sizes, node);
+        let sources = huge_page_sources(&self.root, blocks, PageSize::HUGE, node);
         sources.map(|best_first| best_first[0]).map_err(Fault::TooFewHugePages)
     }
 

@@ -172,6 +172,20 @@ fn each_block_takes_and_locks_a_whole_gigabyte_page() {
 }
 
 #[test]
+fn an_arm_kernels_default_hugepages_serve_and_are_locked_whole() {
+    for mib in [32, 512] {
+        let (tree, host) = host_with_card("vfio-pci");
+        tree.set_hugepages("kernel/mm", 2048, 0);
+        tree.set_hugepages("kernel/mm", mib << 10, 2);
+        let size = host.check_hugepages(&[1, 1], None).unwrap().size;
+        assert_eq!(size.to_string(), format!("{mib} MiB"));
+        assert!(host.check_hugepages(&[1, 1, 1], None).is_err());
+        tree.set_memlock("65536");
+        assert_says(&host.diagnose(card(), &[1, 1])[0], &[&format!("{} bytes needed", mib << 21)]);
+    }
+}
+
+#[test]
 fn an_infiniband_port_is_reported_before_the_bind_that_would_hide_it() {
     let (tree, host) = host_with_card("mlx5_core");
     tree.write_attribute(CARD, "infiniband/mlx5_0/ports/1/link_layer", "Ethernet");
