@@ -42,6 +42,8 @@ fn the_arm_side_of_a_bluefield_is_refused_before_any_command_or_reset() {
     for silence in [Duration::ZERO, Duration::from_millis(100)] {
         let (nic, model) = start(PATIENCE, |model| {
             model.claim_embedded_cpu();
+            // Past the start of its firmware, as a card is when it is opened.
+            model.step(Duration::from_millis(10));
             model.delay_start(silence, Duration::ZERO);
         });
         let message = nic.unwrap_err().to_string();
