@@ -43,8 +43,7 @@ def main() -> int:
     rows, status = [], 0
     try:
         with open_lab("compare", Report()) as lab:
-            # As the lab builds the applications, so that nothing is compiled twice.
-            lab.build("-p", "cxpmd-apps", "-p", "cxpmd-benches", "--bins", "--examples")
+            lab.build_programs()
             for name, part in _chosen(options.part).items():
                 try:
                     for row in part(lab):

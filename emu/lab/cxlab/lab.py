@@ -15,7 +15,8 @@ from .model import Nic
 from .qemu import Machine
 from .report import Report, Skip
 
-_APPS = ("-p", "cxpmd-apps", "--bins", "--examples")
+# With the benchmarks, dependencies get the features that those give them, and all share one build.
+_APPS = ("-p", "cxpmd-apps", "-p", "cxpmd-benches", "--bins", "--examples")
 
 
 class Lab:
@@ -56,13 +57,17 @@ class Lab:
     def build(self, *arguments: str) -> None:
         """Adds to `programs` what `cargo build` makes with these arguments."""
         cargo.build(arguments, self.programs, self.folder / "cargo.log", meanwhile=image.ensure)
-        self._apps_built |= set(_APPS) <= set(arguments)
+
+    def build_programs(self) -> None:
+        """Adds to `programs` those of cxpmd-apps and cxpmd-benches, unless they are there."""
+        if not self._apps_built:
+            self.build(*_APPS)
+            self._apps_built = True
 
     @contextmanager
     def guest(self, *nics: Nic, machine: Machine | None = None) -> Iterator[Guest]:
-        """Builds all of cxpmd-apps and boots a guest, which ends with the `with` block."""
-        if not self._apps_built:
-            self.build(*_APPS)
+        """Builds our programs and boots a guest, which ends with the `with` block."""
+        self.build_programs()
         logs = self.folder / f"guest{next(self._guests)}"
         logs.mkdir()
         machine = machine or Machine()
