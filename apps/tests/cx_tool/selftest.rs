@@ -22,7 +22,7 @@ fn named(report: &Value, result: &str) -> Vec<String> {
 fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
     for (options, lacking) in [
         ("timing=irregular", &[][..]),
-        ("profile=cx6dx-no-stream-isolation", &["is isolated"]),
+        ("profile=cx6dx-no-stream-isolation", &["is isolated", "only its stream"]),
         ("profile=cx7", &[]),
         ("profile=cx7-relaxed-only", &[]),
         ("profile=cx5", &["stream"]),
@@ -39,7 +39,7 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
                 "arming a target",
             ],
         ),
-        ("roce=off", &["RC", "DC", "arming a target", "receive length"]),
+        ("roce=off", &["RC", "DC", "arming a target", "receive length", "ARP"]),
     ] {
         let (run, report) = selftest(options);
         assert_eq!(run.status, Some(0), "{options}\n{}", run.out);

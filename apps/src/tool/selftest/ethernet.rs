@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 
+use cxpmd::rdma::IpPrefix;
 use cxpmd::{
-    Checksum, Device, FlowControl, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, Packet,
-    PortConfig, Rss, Trust, Tso, Tuning,
+    Checksum, Device, FlowControl, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, IpVersion,
+    Packet, PortConfig, Rss, Trust, Tso, Tuning,
 };
 use etherparse::{
-    IpHeaders, IpNumber, Ipv6Extensions, Ipv6Header, Ipv6RawExtHeader, NetSlice, SlicedPacket,
-    TransportSlice,
+    ArpEthIpv4Packet, ArpOperation, IpHeaders, IpNumber, Ipv4Header, Ipv6Extensions, Ipv6Header,
+    Ipv6RawExtHeader, NetSlice, SlicedPacket, TransportSlice,
 };
 
 use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
@@ -44,6 +45,8 @@ pub const CHECKS: &[Check] = &[
     Check::feature("Ethernet: RSS", rss),
     Check::feature("Ethernet: flow rules that steer and mark", steering_rules),
     Check::feature("Ethernet: flow rules that drop and count", dropping_rules),
+    Check::feature("Ethernet: flow rules on fragments", fragment_rules),
+    Check::feature("Ethernet: ARP goes to a port and to RDMA's responder", two_destinations),
     Check::feature("Ethernet: timestamps", timestamps),
     Check::feature("Ethernet: stop and restart", restart),
     Check::feature("Ethernet: a full ring is counted", full_ring),
@@ -252,7 +255,50 @@ fn dropping_rules(device: &Device) -> Outcome {
     let dropping = counting(&mut port, to_udp_port(2, FlowTarget::Drop))?;
     let packets = [2, 2, 3].map(|to| port.packet(&port.udp([9, to], 64)));
     port.exchange(packets.into_iter().collect::<Outcome<_>>()?, 1)?;
-    bytes_of(&port, dropping, 2).map(drop)
+    bytes_of(&port, dropping, 2)?;
+    // The port reads its rules' counters in bulk.
+    expect("the port's count of drops by rule", port.ethernet.port.stats()?.drops.by_rule, Some(2))
+}
+
+fn fragment_rules(device: &Device) -> Outcome {
+    const FLAGS_AND_OFFSET: usize = 14 + 6;
+    let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
+    let fragments = with(|pattern: &mut FlowPattern| {
+        (pattern.ip_version, pattern.fragment) = (Some(IpVersion::V4), Some(true));
+    });
+    port.ethernet.port.create_flow(&FlowRule::new(fragments, FlowTarget::Queue(1)))?;
+    // A whole datagram, a first fragment and a last one.
+    let frames = [0x4000u16, 0x2000, 0x0010].map(|word| {
+        let mut frame = port.udp([9, 1], 74);
+        frame[FLAGS_AND_OFFSET..][..2].copy_from_slice(&word.to_be_bytes());
+        let header = Ipv4Header::from_slice(&frame[14..]).expect("we made it").0;
+        frame[FLAGS_AND_OFFSET + 4..][..2]
+            .copy_from_slice(&header.calc_header_checksum().to_be_bytes());
+        frame
+    });
+    let queues: Vec<_> = port.echo(&frames)?.iter().map(|came| came.0).collect();
+    expect("the queues", queues, vec![0, 1, 1])
+}
+
+/// While RDMA has an IPv4 address, one flow entry forwards ARP to two TIRs.
+fn two_destinations(device: &Device) -> Outcome {
+    let (rdma, mut port) = (device.rdma()?, LoopedPort::open(device, |_| {})?);
+    let address = IpPrefix::new(HOSTS[0].into(), 32)?;
+    // It asks for another address, so that nothing answers.
+    let ask = ArpEthIpv4Packet {
+        operation: ArpOperation::REQUEST,
+        sender_mac: device.mac().0,
+        sender_ipv4: [0; 4],
+        target_mac: [0; 6],
+        target_ipv4: HOSTS[1],
+    };
+    let mut frame = Vec::new();
+    port.header().arp(ask.into()).write(&mut frame).expect("the frame is short enough");
+    frame.resize(60, 0);
+    rdma.add_address(address)?;
+    let echoed = port.echo(&[frame]);
+    rdma.remove_address(address.ip())?;
+    echoed.map(drop)
 }
 
 /// Each rule's priority lies between those of the previous two. The flow table soon has no free

@@ -2,14 +2,17 @@
 
 use cxpmd::rdma::{
     Access, AddressHandle, Arrival, Buffer, Completion, Dci, DciConfig, Dct, DctConfig, ErrorKind,
-    Path, RcQueue, Rdma, ReceiveQueue, Region, Request, WorkError,
+    Path, RcQueue, Rdma, ReceiveConfig, ReceiveQueue, Region, Request, WorkError,
 };
-use cxpmd::{Device, Event};
+use cxpmd::{Device, Event, Framing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
+use super::looped_port::LoopedPort;
 
 const LEN: usize = 10_000;
+/// How many MSI-X vectors the driver spreads its queues over.
+const MOST_VECTORS: usize = 32;
 
 pub const CHECKS: &[Check] = &[
     Check::feature("RC: sends", |device| sends(Link::rc(device)?)),
@@ -18,7 +21,10 @@ pub const CHECKS: &[Check] = &[
     Check::feature("RC: protection", |device| protection(Link::rc(device)?)),
     Check::feature("RC: the application's memory", |device| own_memory(Link::rc(device)?)),
     Check::feature("RC: a memory window", |device| window(Link::rc(device)?)),
-    Check::feature("RC: an interrupt for each arming", interrupts),
+    Check::feature("RC: a memory window of several ranges", joined_window),
+    Check::feature("RC: a packet as a message, and a message as a frame", packets),
+    Check::feature("RC: an interrupt for each arming", |device| interrupts(device, 0)),
+    Check::feature("RC: interrupts on a shared vector", |device| interrupts(device, MOST_VECTORS)),
     Check::feature("RC: RNR timer of a live queue pair", rnr_timer),
     Check::feature("DC: sends", |device| sends(Link::dc(device)?)),
     Check::feature("DC: writes and reads", |device| writes_and_reads(Link::dc(device)?)),
@@ -41,6 +47,11 @@ pub const CHECKS: &[Check] = &[
         |device| expect("the error", wrong_key(device, false)?.kind(), ErrorKind::RemoteAccess),
     ),
     Check::model_assumption("assumed by the model: a receive length error is 01/68", length_error),
+    Check::model_assumption("assumed by the model: both ends count an RC access error", errors),
+    Check::model_assumption(
+        "assumed by the model: a dead DC peer stops only its stream",
+        dead_peer,
+    ),
 ];
 
 enum Ends {
@@ -220,20 +231,56 @@ fn window(mut link: Link) -> Outcome {
     expect("a late write's error", error.kind(), ErrorKind::RemoteAccess)
 }
 
-/// More rounds than the arm sequence number has values.
-fn interrupts(device: &Device) -> Outcome {
+fn joined_window(device: &Device) -> Outcome {
+    let mut link = Link::rc(device)?;
+    let (mut windows, bytes) = (link.rdma.create_window_pool(1)?, pattern(3000));
+    let ranges = [link.region.span(5001, 2000)?, link.region.span(3, 1000)?];
+    windows.bind(&ranges[..], Access::WRITE)?;
+    let bound = wait_for("the end of the bind", || Ok(windows.poll()))?;
+    bound.result?;
+    let remote = bound.remote.expect("a bind that succeeds has one");
+    link.run(Request::write(link.buffer(&bytes)?, remote))?;
+    let mut expected = vec![0; LEN];
+    expected[5001..][..2000].copy_from_slice(&bytes[..2000]);
+    expected[3..][..1000].copy_from_slice(&bytes[2000..]);
+    ensure(contents(&link.region)? == expected, || "the ranges' bytes differ".into())
+}
+
+fn packets(device: &Device) -> Outcome {
+    let (mut link, mut port) = (Link::rc(device)?, LoopedPort::open(device, |_| {})?);
+    let mut adapter = link.rdma.create_packet_adapter(&port.pool, 1)?;
+    let frame = port.udp([1, 9], 1000);
+    link.srq.post(link.buffer(&[0; LEN])?)?;
+    link.run(Request::send(adapter.buffer_of(port.packet(&frame)?)?))?;
+    let arrival = link.arrival()?;
+    arrival.result?;
+    port.ethernet.tx[0].post_buffer(arrival.buffer, Framing::default())?;
+    let came = port.exchange(Vec::new(), 1)?;
+    ensure(came[0].1.to_vec() == frame, || "the frame came back changed".into())
+}
+
+/// More rounds than the arm sequence number has values. After the first, `others` more queues
+/// sleep, which moves a vector that they share to another eventfd.
+fn interrupts(device: &Device, others: usize) -> Outcome {
     let mut link = Link::rc(device)?;
     let fd = link.srq.fd()?;
     let is_raised = || {
         let ready = poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&Timespec::default()));
         Ok((ready == Ok(1)).then_some(()))
     };
+    let mut sleepers = Vec::new();
     for _ in 0..6 {
         link.srq.post(link.buffer(&[0])?)?;
         expect("whether an empty queue may sleep", link.srq.arm()?, true)?;
         link.run(Request::send(&[1]))?;
         wait_for("an interrupt", is_raised)?;
         link.arrival()?.result?;
+        while sleepers.len() < others {
+            let small = with(|config: &mut ReceiveConfig| config.depth = 1);
+            let mut sleeper = link.rdma.create_receive_queue(&small)?;
+            sleeper.arm()?;
+            sleepers.push(sleeper);
+        }
     }
     Ok(())
 }
@@ -299,6 +346,35 @@ fn streams(device: &Device, errored: usize) -> Outcome {
     }
     link.attempt_on(1, Request::write(&[2], at.at(1)))?.result?;
     expect("the bytes", &contents(&link.region)?[..2], &[1, 2])
+}
+
+fn dead_peer(device: &Device) -> Outcome {
+    let config = with(|dci: &mut DciConfig| {
+        (dci.streams, dci.errored_streams, dci.retries.count) = (2, 2, 2);
+    });
+    let mut link = Link::dc_with(device, &config)?;
+    let (at, gone) =
+        (link.region.remote(), link.rdma.create_dct(&DctConfig::default(), &link.srq)?);
+    let nowhere = link.rdma.address_handle(&gone.endpoint(), &Path::default())?;
+    gone.destroy()?;
+    let initiator = link.initiator();
+    initiator.enqueue_on(1, &nowhere, Request::write(&[1], at))?;
+    initiator.ring_doorbell();
+    let lost = wait_for("a completion", || Ok(initiator.poll()))?;
+    let other = link.attempt_on(0, Request::write(&[2], at))?;
+    expect("which writes succeeded", [lost.result.is_ok(), other.result.is_ok()], [false, true])
+}
+
+fn errors(device: &Device) -> Outcome {
+    const NAMES: [&str; 2] = ["req_remote_access_errors", "resp_remote_access_errors"];
+    let link = Link::rc(device)?;
+    let (rdma, before) = (link.rdma.clone(), link.rdma.counters()?);
+    require(before.get(NAMES[0]).is_some(), "the function has no counters of errors")?;
+    protection(link)?;
+    wait_for("a count at each end", || {
+        let since = &rdma.counters()? - &before;
+        Ok(NAMES.iter().all(|name| since.get(name) == Some(1)).then_some(()))
+    })
 }
 
 fn pool(device: &Device) -> Outcome {
