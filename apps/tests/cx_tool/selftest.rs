@@ -35,6 +35,7 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
                 "drop and count",
                 "flow counters",
                 "window",
+                "access error",
                 "DC",
                 "arming a target",
             ],
@@ -51,6 +52,19 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
             format!("{} passed, 0 failed, {} skipped, 0 differ", passed.len(), skipped.len());
         assert!(run.out.ends_with(&format!("{summary} on the model, not a card\n")), "{}", run.out);
         assert!(skipped.iter().all(|name| run.out.contains(&format!("skipped {name}: "))));
+    }
+}
+
+#[test]
+fn each_check_that_the_hardware_status_names_passes() {
+    let page = include_str!("../../../docs/hardware-status.md");
+    let table = page.split("\n## ").find(|section| section.starts_with("Only us")).unwrap();
+    let last_cells = table.lines().filter_map(|row| row.rsplit_once(" | `"));
+    let cited: Vec<_> = last_cells.map(|(_, cell)| cell.split('`').next().unwrap()).collect();
+    let passed = named(&serde_json::from_str(&selftest("").1).unwrap(), "passed");
+    assert!(cited.len() > 10, "{cited:?}");
+    for name in cited {
+        assert!(passed.iter().any(|check| check == name), "{name}");
     }
 }
 

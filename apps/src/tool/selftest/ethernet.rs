@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
+use std::time::{Duration, Instant};
 
 use cxpmd::rdma::IpPrefix;
 use cxpmd::{
@@ -48,6 +49,7 @@ pub const CHECKS: &[Check] = &[
     Check::feature("Ethernet: flow rules on fragments", fragment_rules),
     Check::feature("Ethernet: ARP goes to a port and to RDMA's responder", two_destinations),
     Check::feature("Ethernet: timestamps", timestamps),
+    Check::feature("Ethernet: timestamps in the host's time", host_time),
     Check::feature("Ethernet: stop and restart", restart),
     Check::feature("Ethernet: a full ring is counted", full_ring),
     Check::feature("assumed by cxpmd: two flow groups may hold equal entries", moving_rules),
@@ -355,6 +357,18 @@ fn timestamps(device: &Device) -> Outcome {
     ensure(stamp.is_some_and(|stamp| span.contains(&stamp)), || {
         format!("{stamp:?} is not in {span:?}")
     })
+}
+
+fn host_time(device: &Device) -> Outcome {
+    /// Far more than two crystals drift apart during the check.
+    const DRIFT: Duration = Duration::from_millis(1);
+    let mut port = LoopedPort::open(device, |config| config.timestamps = true)?;
+    let before = Instant::now();
+    let stamp = port.loop_back(port.packet(&port.udp([1, 9], 64))?)?.timestamp();
+    let (after, sync) = (Instant::now(), device.sync_clock()?);
+    let arrived = sync.instant(stamp.ok_or(Stop::Unexpected("the frame has no stamp".into()))?);
+    let error = before.saturating_duration_since(arrived) + arrived.saturating_duration_since(after);
+    ensure(error <= sync.uncertainty() + DRIFT, || format!("it is {error:?} off"))
 }
 
 fn restart(device: &Device) -> Outcome {
