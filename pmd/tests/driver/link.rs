@@ -107,6 +107,8 @@ fn a_port_with_another_owner_works_with_the_state_and_mtu_that_it_has() {
     model.step(MILLISECOND);
     assert_eq!((model.stats().frames_in, model.stats().frames_received), (2, 1));
     assert!(matches!(nic.set_link_enabled(false), Err(Error::Command(_))));
+    nic.set_link_speed(&LinkSpeed::Advertise(vec![25_000])).unwrap();
+    assert_eq!(nic.link_speeds().unwrap().advertised, [25_000]);
     drop(ethernet);
     nic.close().unwrap();
 }

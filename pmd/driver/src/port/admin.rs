@@ -5,7 +5,7 @@ use cxpmd_prm::{
     modify_vport_state_in, paos_reg,
 };
 
-use crate::error::{CommandError, Error, Result};
+use crate::error::{Error, Result};
 use crate::firmware::{Command, PORT};
 use crate::resources::Function;
 
@@ -21,9 +21,9 @@ pub(super) fn require_port(function: &Function, setting: &str) -> Result<()> {
 }
 
 /// Sets the firmware's refusal of a command apart from other errors, such as a timeout.
-pub(super) fn refusal(outcome: Result<()>) -> Result<Option<CommandError>> {
+pub(super) fn refusal(outcome: Result<()>) -> Result<Option<Error>> {
     match outcome {
-        Err(Error::Command(error)) if error.status().is_some() => Ok(Some(error)),
+        Err(error) if error.is_refusal() => Ok(Some(error)),
         outcome => outcome.map(|()| None),
     }
 }
@@ -34,15 +34,16 @@ pub(super) fn bring_up(function: &Function) -> Result<()> {
     if !function.capabilities().owns_port() {
         return Ok(());
     }
-    let name = function.name();
     if let Some(refusal) = refusal(set_port(function, true))? {
-        let state = if is_enabled(function)? { "is up already" } else { "stays down" };
-        tracing::warn!("{name} may not set its port up, which {state}: {refusal}");
+        let state = match is_enabled(function) {
+            Ok(true) => "is up already",
+            Ok(false) => "stays down",
+            Err(error) if error.is_refusal() => "may be down",
+            Err(error) => return Err(error),
+        };
+        tracing::warn!("{} may not set its port up, which {state}: {refusal}", function.name());
     }
-    if let Some(refusal) = refusal(set_uplink(function, true))? {
-        tracing::warn!("{name} may not set its uplink vport, so no frame may pass: {refusal}");
-    }
-    Ok(())
+    set_uplink(function, true)
 }
 
 pub(crate) fn is_enabled(function: &Function) -> Result<bool> {
@@ -60,12 +61,18 @@ pub(super) fn set_enabled(function: &Function, up: bool) -> Result<()> {
 }
 
 /// Takes the link down and up, which applies the port's settings. One that is set down stays so.
+/// The settings are stored by now, so a port that may not be taken down is no error.
 pub(super) fn retrain(function: &Function) -> Result<()> {
-    if is_enabled(function)? {
-        set_port(function, false)?;
-        set_port(function, true)?;
+    let take_down = || Ok(is_enabled(function)? && set_port(function, false).map(|()| true)?);
+    match take_down() {
+        Ok(true) => set_port(function, true),
+        Err(refusal) if Error::is_refusal(&refusal) => {
+            let name = function.name();
+            tracing::warn!("{name}: the setting applies when the link next trains: {refusal}");
+            Ok(())
+        }
+        outcome => outcome.map(drop),
     }
-    Ok(())
 }
 
 fn set_port(function: &Function, up: bool) -> Result<()> {
@@ -76,7 +83,8 @@ fn set_port(function: &Function, up: bool) -> Result<()> {
     function.control.register(RegisterAccess::WRITE, RegisterId::PAOS, &state).map(drop)
 }
 
-/// With `uplink_follow`, Linux takes the e-switch's uplink vport down with the port.
+/// With `uplink_follow`, Linux takes the e-switch's uplink vport down with the port, and
+/// ignores a refusal.
 fn set_uplink(function: &Function, up: bool) -> Result<()> {
     let general = &function.capabilities().general;
     if !general.has(cmd_hca_cap::UPLINK_FOLLOW) || !general.has(cmd_hca_cap::ESWITCH_MANAGER) {
@@ -86,5 +94,9 @@ fn set_uplink(function: &Function, up: bool) -> Result<()> {
     let command = Command::new(Opcode::MODIFY_VPORT_STATE, modify_vport_state_in::BYTES)
         .with(modify_vport_state_in::OP_MOD, VportStateTarget::UPLINK)
         .with(modify_vport_state_in::ADMIN_STATE, state);
-    function.control.execute(command).map(drop)
+    if let Some(refusal) = refusal(function.control.execute(command).map(drop))? {
+        let name = function.name();
+        tracing::warn!("{name} may not set its uplink vport, so no frame may pass: {refusal}");
+    }
+    Ok(())
 }
