@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use cxpmd_mem::Pool;
 
+use crate::error::{Failure, Result};
 use crate::eth::PortMonitor;
 use crate::nic::{Nic, Shared};
 use crate::port::Vport;
@@ -14,12 +15,20 @@ use crate::sync::lock;
 pub struct Observer {
     vport: Weak<Vport>,
     shared: Arc<Shared>,
+    failure: Box<dyn Fn() -> Option<Failure> + Send + Sync>,
 }
 
 impl Observer {
     /// An observer of `nic`.
     pub fn new(nic: &Nic) -> Self {
-        Self { vport: Arc::downgrade(&nic.vport), shared: Arc::clone(&nic.shared) }
+        let failure = Box::new(nic.vport.function.control.failure_reader());
+        Self { vport: Arc::downgrade(&nic.vport), shared: Arc::clone(&nic.shared), failure }
+    }
+
+    /// As [`Nic::health`], and never behind a visit that waits for the firmware. A closed function
+    /// has not failed.
+    pub fn health(&self) -> Result<()> {
+        (self.failure)().map_or(Ok(()), |failure| Err(failure.into()))
     }
 
     /// The pools that `nic` created or that its queues use, in the order of their numbers.

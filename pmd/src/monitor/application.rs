@@ -153,6 +153,13 @@ impl Application {
         running.map(|(&worker, counts)| (worker, rounds(counts))).collect()
     }
 
+    /// The workers that have panicked and not been replaced.
+    pub fn panicked_workers(&self) -> Vec<usize> {
+        let registered = self.lock();
+        let dead = registered.workers.iter().filter(|(_, it)| it.has_panicked.load(Relaxed));
+        dead.map(|(&worker, _)| worker).collect()
+    }
+
     fn lock(&self) -> MutexGuard<'_, Registered> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

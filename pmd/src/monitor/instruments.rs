@@ -4,7 +4,7 @@
 //! atomic read-modify-write.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use cxpmd_mem::clock;
@@ -46,6 +46,8 @@ impl Gauge {
 pub(super) struct LoadCounts {
     pub polls: [AtomicU64; 2],
     pub cycles: [AtomicU64; 2],
+    /// Whether the last handle was dropped by a panic.
+    pub has_panicked: AtomicBool,
 }
 
 /// Reports how busy a polling loop is, from
@@ -62,6 +64,7 @@ pub struct WorkerLoad {
 
 impl WorkerLoad {
     pub(super) fn new(counts: Arc<CachePadded<LoadCounts>>) -> Self {
+        counts.has_panicked.store(false, Relaxed);
         Self { counts, last_cycles: u64::MAX }
     }
 
@@ -79,5 +82,11 @@ impl WorkerLoad {
         add(&self.counts.cycles[usize::from(is_busy)], now.saturating_sub(self.last_cycles));
         self.last_cycles = now;
         self.count_poll(is_busy);
+    }
+}
+
+impl Drop for WorkerLoad {
+    fn drop(&mut self) {
+        self.counts.has_panicked.store(std::thread::panicking(), Relaxed);
     }
 }

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use cxpmd_driver::Observer;
+
 use super::snapshot::Sources;
 use crate::{Error, Nic, PortMonitor, QueueState, Result};
 
@@ -36,38 +38,39 @@ impl Probes {
     }
 }
 
-/// Why the application must be restarted. This sends no firmware command.
+/// Why the application must be restarted. This waits for no firmware command.
 pub(super) fn liveness_faults(sources: &Sources) -> Vec<String> {
-    let mut faults = device_faults(sources, None, |nic, _| nic.health().map(|()| None));
-    faults.extend(sources.probes.stalled_workers(sources.application.running_workers()));
+    let mut faults = device_faults(sources, |it| it.health().err().map(|why| why.to_string()));
+    faults.extend(worker_faults(sources));
     faults
 }
 
 /// Why the application should be sent no traffic now.
 pub(super) fn readiness_faults(sources: &Sources) -> Vec<String> {
-    let mut faults = device_faults(sources, Some("the device is closed"), obstacle);
-    let workers = sources.application.running_workers();
-    if workers.is_empty() && sources.probes.worker_timeout.is_some() {
+    let mut faults = device_faults(sources, |observer| match observer.visit(obstacle) {
+        Some(found) => found.unwrap_or_else(|error| Some(error.to_string())),
+        None => Some("the device is closed".into()),
+    });
+    if sources.probes.worker_timeout.is_some() && sources.application.running_workers().is_empty() {
         faults.push("no worker is running".into());
     }
-    faults.extend(sources.probes.stalled_workers(workers));
+    faults.extend(worker_faults(sources));
     if sources.probes.is_withheld.load(Relaxed) {
         faults.push("the application says that it is not ready".into());
     }
     faults
 }
 
-fn device_faults(
-    sources: &Sources,
-    if_closed: Option<&str>,
-    examine: impl Fn(&Nic, Option<PortMonitor>) -> Result<Option<String>>,
-) -> Vec<String> {
-    let examine = |nic: &Nic, port| examine(nic, port).unwrap_or_else(|it| Some(it.to_string()));
-    let faults = sources.observers.iter().enumerate().filter_map(|(number, observer)| {
-        let fault = observer.visit(examine).unwrap_or(if_closed.map(str::to_owned))?;
-        Some(format!("port {number}: {fault}"))
-    });
-    faults.collect()
+fn worker_faults(sources: &Sources) -> Vec<String> {
+    let mut faults = sources.probes.stalled_workers(sources.application.running_workers());
+    let dead = sources.application.panicked_workers().into_iter();
+    faults.extend(dead.map(|worker| format!("worker {worker}: it panicked")));
+    faults
+}
+
+fn device_faults(sources: &Sources, examine: impl Fn(&Observer) -> Option<String>) -> Vec<String> {
+    let ports = sources.observers.iter().enumerate();
+    ports.filter_map(|(number, it)| Some(format!("port {number}: {}", examine(it)?))).collect()
 }
 
 /// The first thing that keeps traffic from passing through one device.

@@ -84,3 +84,19 @@ fn a_worker_that_counts_no_round_fails_both_until_it_does_or_ends() {
     drop(load);
     assert_live_and(address, "no worker is running");
 }
+
+#[test]
+fn a_worker_that_panicked_fails_both_until_it_is_replaced() {
+    let (monitor, address) = serve(&[]);
+    let mut load = monitor.worker_load(1).unwrap();
+    let worker = thread::spawn(move || {
+        load.count_poll(true);
+        panic!("on purpose");
+    });
+    assert!(worker.join().is_err());
+    for path in ["/livez", "/readyz"] {
+        assert_eq!(probe(address, path), "worker 1: it panicked");
+    }
+    let _replacement = monitor.worker_load(1).unwrap();
+    assert_live_and(address, "ok");
+}

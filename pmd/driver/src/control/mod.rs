@@ -164,6 +164,12 @@ impl Control {
         lock(&self.0.published.failure).clone()
     }
 
+    /// Gives [`Control::failure`] while the thread runs, and does not keep it running.
+    pub fn failure_reader(&self) -> impl Fn() -> Option<Failure> + Send + Sync + use<> {
+        let published = Arc::downgrade(&self.0.published);
+        move || lock(&published.upgrade()?.failure).clone()
+    }
+
     pub fn is_release_requested(&self) -> bool {
         self.0.published.is_release_requested.load(SeqCst)
     }
