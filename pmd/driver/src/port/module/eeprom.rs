@@ -69,12 +69,17 @@ pub(super) fn layout(lower: &[u8]) -> (&'static [ModulePage], usize) {
     (if is_paged { all } else { &all[..2] }, needed)
 }
 
+/// Whether the module may lack a page and still have those after it. Nothing is decoded from one.
+pub(super) fn is_optional(lower: &[u8], page: ModulePage) -> bool {
+    description::kind(lower[0]).1 == Some(ModuleStandard::Sff8636) && matches!(page.page, 1 | 2)
+}
+
 /// A module's memory at one moment, in pieces of 128 bytes.
 ///
 /// | Standard | Pieces |
 /// |---|---|
 /// | SFF-8472 | Two at 0x50, and with diagnostics two at 0x51 |
-/// | SFF-8636 | The lower memory and page 0; unless the memory is flat, pages 1, 2 and 3 |
+/// | SFF-8636 | The lower memory and page 0; unless the memory is flat, pages 1 and 2 (zeros if it lacks them) and 3 |
 /// | CMIS | The lower memory and page 0; unless the memory is flat, pages 1, 2 and 0x11 |
 ///
 /// The first two are laid out as `ethtool -m INTERFACE raw on` writes them.

@@ -36,15 +36,24 @@ pub(crate) fn eeprom(function: &Function) -> Result<Option<ModuleEeprom>> {
     };
     let (pages, needed) = eeprom::layout(&bytes);
     for (index, &page) in pages.iter().enumerate().skip(1) {
-        match cage.read(page, HALF)? {
-            Ok(more) => bytes.extend(more),
-            Err(MciaStatus::MODULE_NOT_CONNECTED) => return Ok(None),
-            Err(status) if index < needed => return Err(unreadable(status)),
-            // Some modules promise diagnostics that they lack. Their names are still worth having.
-            Err(status) => {
-                tracing::warn!("{}: {page}: {}", function.name(), unreadable(status));
-                break;
+        let fault = match cage.read(page, HALF) {
+            Ok(Ok(more)) => {
+                bytes.extend(more);
+                continue;
             }
+            Ok(Err(MciaStatus::MODULE_NOT_CONNECTED)) => return Ok(None),
+            Ok(Err(status)) => unreadable(status),
+            Err(refusal @ Error::Unsupported(_)) => refusal,
+            Err(error) => return Err(error),
+        };
+        if index < needed {
+            return Err(fault);
+        } else if eeprom::is_optional(&bytes, page) {
+            bytes.extend([0; HALF]);
+        } else {
+            // Some modules promise diagnostics that they lack. Their names are still worth having.
+            tracing::warn!("{}: {page}: {fault}", function.name());
+            break;
         }
     }
     ModuleEeprom::from_bytes(&bytes).map(Some)
