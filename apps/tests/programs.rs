@@ -80,6 +80,7 @@ fn the_driver_logs_what_rust_log_and_the_option_ask_for() {
     }
     assert!(!log(2, "", "").contains("emu: started"));
     assert!(log(2, "trace", "").contains("INIT_HCA"));
+    assert!(log(2, "cxpmd_driver=trace,warn", "").contains("INIT_HCA"));
     assert!(log(2, "a=b=c", "").contains("RUST_LOG is ignored"));
     assert!(log(2, "", "--log-level pmd.net.i40e:8").contains("no log type matches"));
     assert_eq!(log(0, "debug", "--log-level error -n 4"), "");

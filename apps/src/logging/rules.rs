@@ -60,6 +60,8 @@ impl LogRules {
                 },
             });
         }
+        // The most specific wins, wherever it stands.
+        rules.levels.sort_by_key(|(start, _)| start.len());
         Ok(rules)
     }
 

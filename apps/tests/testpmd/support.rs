@@ -135,6 +135,7 @@ impl Folder {
 
 pub fn command(line: &str) -> Command {
     let mut command = Command::new(PROGRAM);
+    command.env_remove("RUST_LOG");
     command.args(line.split_whitespace());
     command
 }
