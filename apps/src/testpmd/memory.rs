@@ -1,6 +1,6 @@
 //! How much memory a run takes, and whether the host can give it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cxpmd::{DeviceSpec, PagePolicy, PoolConfig, PortConfig};
 use cxpmd_vfio::{Error, Host};
@@ -160,6 +160,14 @@ pub(super) fn check_host(
         };
         let mapped = [port_bytes(settings), pool(node), other_pool];
         locked += mapped.iter().map(|len| len.next_multiple_of(page)).sum::<usize>();
+    }
+    // A node that is short takes pages from the others, so all must fit together too.
+    let needs_huge = |port: &usize| devices[*port].options.pages == PagePolicy::RequireHuge;
+    let huge = || nodes.iter().filter(|(port, _)| needs_huge(port)).map(|(_, node)| node);
+    let distinct = BTreeSet::from_iter(huge());
+    if distinct.len() > 1 {
+        let blocks = huge().map(|_| port_bytes(settings)).chain(distinct.into_iter().map(pool));
+        host.check_hugepages(&Vec::from_iter(blocks), None).map_err(Error::from)?;
     }
     if locked > 0 {
         host.check_memlock(locked).map_err(Error::from)?;

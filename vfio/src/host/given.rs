@@ -70,7 +70,9 @@ impl Host {
         let address = function.address();
         let group = function.iommu_group().ok_or(Fault::NoIommu { address })?;
         let wanted = Access::READ_OK | Access::WRITE_OK;
-        accessat(CWD, self.path(&group_node(group)), wanted, AtFlags::EACCESS)
+        // By the real ids: the call that takes the effective ones is unknown to older containers'
+        // seccomp filters, whose EPERM would look like the device cgroup's.
+        accessat(CWD, self.path(&group_node(group)), wanted, AtFlags::empty())
             .map_err(|cause| self.group_error(address, group, cause.into()))
     }
 }
