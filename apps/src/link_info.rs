@@ -1,12 +1,49 @@
-//! A link's state and settings, as `cx-tool link` and cx-testpmd's shell show them.
+//! A link's state and settings, as `cx-tool link` and cx-testpmd's shell show them, and waiting
+//! for it.
 
-use cxpmd::{Device, Error, FecStatus, FlowControl, Trust};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use cxpmd::{Device, Error, FecStatus, FlowControl, LinkDownCause, Trust};
 use serde_json::{Map, Value, json};
 
-use crate::device_info;
+use crate::{Interrupt, device_info};
 
 /// The priorities of PFC.
 pub const PRIORITIES: u8 = 8;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+
+/// How a wait for a link ended.
+pub enum Waited {
+    Up,
+    /// With words that follow "the link is".
+    Down(String),
+    Interrupted,
+}
+
+/// Waits for the link, but not with an empty cage. `hint` ends the notice that says so.
+pub fn wait(device: &Device, limit: Duration, hint: &str) -> Result<Waited, Error> {
+    let (start, mut has_said) = (Instant::now(), false);
+    while !device.link()?.up {
+        let reason = device.link_down_reason().ok().flatten();
+        if let Some(reason) = reason.filter(|reason| reason.cause == LinkDownCause::NoCable) {
+            return Ok(Waited::Down(format!("down: {reason}")));
+        }
+        if start.elapsed() >= limit {
+            let why = device_info::why_down(device)?;
+            return Ok(Waited::Down(format!("still down after {limit:.0?}: {why}")));
+        }
+        if !std::mem::replace(&mut has_said, true) {
+            tracing::info!("waiting up to {limit:.0?} for the link of {}{hint}", device.name());
+        }
+        if Interrupt::check().is_err() {
+            return Ok(Waited::Interrupted);
+        }
+        thread::sleep(CHECK_INTERVAL);
+    }
+    Ok(Waited::Up)
+}
 
 /// One JSON object. What the function or its firmware cannot read is `null`.
 pub fn gather(device: &Device) -> Result<Value, Error> {

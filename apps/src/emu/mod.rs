@@ -34,8 +34,8 @@ pub struct Arguments {
     /// Record each send WQE of a queue pair in the trace too
     #[arg(long, requires = "trace")]
     trace_wqes: bool,
-    /// Listen here for lines: stats, hold, release, drained, flush, link up|down, fault NAME,
-    /// mark LABEL
+    /// Listen here for lines: stats, hold, release, drained, flush, link up|down|lock|unlock,
+    /// fault NAME, mark LABEL, and those in the manual for the module, heat and slot power
     #[arg(long, value_name = "SOCKET")]
     control: Option<PathBuf>,
     /// Take no frame from the wire until `release` comes on the control socket

@@ -1,7 +1,6 @@
 //! Opening the device, or for `--local` those of both ends.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::thread;
 use std::time::Duration;
 
 use cxpmd::emu::{Pace, wire};
@@ -9,13 +8,13 @@ use cxpmd::rdma::{IpPrefix, Network, Rdma};
 use cxpmd::{Device, DeviceSpec};
 
 use super::arguments::{Arguments, Test, Transport};
-use super::channel::expires;
 use super::ethernet::{self, Socket};
 use super::plan::{Plan, Role, Verb};
 use super::protocol::DeviceInfo;
 use super::rdma::{MappedFile, TestFile};
 use super::watchdog::WaitPolicy;
 use crate::Failure;
+use crate::link_info::{self, Waited};
 
 /// A card's link trains for some seconds after a reset.
 const LINK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -115,19 +114,10 @@ impl DeviceChoice {
 }
 
 pub fn wait_for_link(device: &Device, policy: &WaitPolicy) -> Result<(), Failure> {
-    let is_over = expires(LINK_TIMEOUT.max(policy.timeout));
-    if !device.link()?.up {
-        tracing::info!("waiting for the link of {} to come up", device.name());
+    match link_info::wait(device, LINK_TIMEOUT.max(policy.timeout), "")? {
+        Waited::Down(why) => Err(Failure::Run(format!("the link of {} is {why}", device.name()))),
+        Waited::Up | Waited::Interrupted => policy.check_interrupt(),
     }
-    while !device.link()?.up {
-        policy.check_interrupt()?;
-        if is_over() {
-            let why = crate::device_info::why_down(device)?;
-            return Err(Failure::Run(format!("the link of {} stays down: {why}", device.name())));
-        }
-        thread::sleep(Duration::from_millis(100));
-    }
-    Ok(())
 }
 
 fn key_of(option: &str) -> &str {

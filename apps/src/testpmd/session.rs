@@ -86,6 +86,12 @@ impl Session {
             sleeps: Arc::default(),
             notices: BTreeSet::new(),
         };
+        // After all that can refuse the run, since the port keeps it.
+        if let Some(speed) = session.settings.link_speed.map(cxpmd::LinkSpeed::Fixed) {
+            for port in session.ports.iter() {
+                port.device.set_link_speed(&speed).map_err(on_port(port.number))?;
+            }
+        }
         if session.settings.start_ports {
             session.wait_for_links(session.ports.numbers())?;
         }
@@ -271,11 +277,6 @@ fn open_ports(
     let devices = settings.devices.iter().cloned().enumerate().map(open);
     let devices = devices.collect::<Result<Vec<_>, _>>()?;
     let mut ports = Ports::open(settings, &devices)?;
-    if let Some(speed) = settings.link_speed.map(cxpmd::LinkSpeed::Fixed) {
-        for port in ports.iter() {
-            port.device.set_link_speed(&speed).map_err(on_port(port.number))?;
-        }
-    }
     if !settings.start_ports {
         ports.iter_mut().try_for_each(|port| port.stop())?;
     }

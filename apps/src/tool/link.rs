@@ -101,10 +101,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         }
     } else {
         let limit = if arguments.no_wait { Duration::ZERO } else { Link::TRAINING_TIME };
-        match device.wait_for_link(limit) {
-            Ok(_) | Err(Error::TimedOut { .. }) => {}
-            Err(error) => return Err(error.into()),
-        }
+        link_info::wait(&device, limit, "; --no-wait skips this")?;
     }
     let info = link_info::gather(&device)?;
     if arguments.json {

@@ -1,12 +1,12 @@
 //! `cx-tool module`
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use cxpmd::{Device, Module, ModuleEeprom, ModulePage};
 use serde_json::{Value, json};
 
+use crate::files::InputFile;
 use crate::{Failure, Output, module_info};
 
 const EMPTY: &str = "no module is plugged in";
@@ -44,7 +44,9 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
         show(arguments, &load(path)?, out);
         return Ok(());
     }
-    let device = Device::open(&super::info::choose(arguments.device.as_deref())?)?;
+    let mut spec = super::info::choose(arguments.device.as_deref())?;
+    spec.options.enable_link = false;
+    let device = Device::open(&spec)?;
     let shown = read(arguments, &device, out);
     Failure::first_of([shown, device.close().map_err(Failure::from)])
 }
@@ -67,7 +69,7 @@ fn read(arguments: &Arguments, device: &Device, out: &mut Output) -> Result<(), 
 fn load(path: &Path) -> Result<ModuleEeprom, Failure> {
     let refuse = |why: String| Failure::Usage(format!("{}: {why}", path.display()));
     let (mut bytes, most) = (Vec::new(), ModuleEeprom::MAX_LEN);
-    File::open(path)
+    InputFile::open(path)
         .and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| refuse(error.to_string()))?;
     if bytes.len() > most {

@@ -176,6 +176,7 @@ fn cx_testpmd_that_is_starting_or_has_a_stuck_trace() {
         ("cx-testpmd -a emu -- --cmdline-file mute", CATCHING, 1, "interrupted"),
         ("cx-testpmd -a emu -- --eth-peers-configfile lonely", CATCHING, 1, "interrupted"),
         ("cx-testpmd --help >full", CATCHING, 1, "interrupted"),
+        ("cx-testpmd -a emu,link_delay=3600000", Says("for the link"), 0, ""),
         ("cx-testpmd -a emu,tx_pcap=old -a emu,tx_pcap=lonely,link=switch", waiting, 1, NO_READER),
         ("cx-testpmd -a emu,tx_pcap=old -- --command-trace lonely", waiting, 1, NO_READER),
         ("cx-testpmd -a emu,link=switch -- --command-trace full", Says("Ctrl-C"), 1, UNREAD),
@@ -213,6 +214,8 @@ fn cx_tool_alone() {
     let cases = [
         ("cx-tool decode <mute", CATCHING, 1, "cannot read standard input: interrupted"),
         ("cx-tool decode lonely", CATCHING, 1, "cannot read lonely: interrupted"),
+        ("cx-tool module --file lonely", CATCHING, 1, "lonely: interrupted"),
+        ("cx-tool link -d emu,link_delay=3600000", Says("for the link"), 0, ""),
         ("cx-tool decode /dev/zero", CATCHING, 1, "interrupted"),
         ("cx-tool info -d emu,tx_pcap=whole.pcap,link=switch >full", Began, 1, UNREAD),
         ("cx-tool info -d emu,tx_pcap=lonely", Says("waiting for a reader"), 1, NO_READER),

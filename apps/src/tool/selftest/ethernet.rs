@@ -367,7 +367,8 @@ fn host_time(device: &Device) -> Outcome {
     let stamp = port.loop_back(port.packet(&port.udp([1, 9], 64))?)?.timestamp();
     let (after, sync) = (Instant::now(), device.sync_clock()?);
     let arrived = sync.instant(stamp.ok_or(Stop::Unexpected("the frame has no stamp".into()))?);
-    let error = before.saturating_duration_since(arrived) + arrived.saturating_duration_since(after);
+    let error =
+        before.saturating_duration_since(arrived) + arrived.saturating_duration_since(after);
     ensure(error <= sync.uncertainty() + DRIFT, || format!("it is {error:?} off"))
 }
 
