@@ -108,6 +108,7 @@ impl DeviceSpec {
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let switch = || is_on(value).map_err(|why| format!("{key}={value}: {why}"));
         match key {
             "mac" => {
                 let mac = value.parse().map_err(|error| format!("mac={value}: {error}"))?;
@@ -120,8 +121,8 @@ impl DeviceSpec {
                 set_network(&mut self.options.network, key, value)
                     .map_err(|why| format!("{key}={value}: {why}"))
             }
-            "blueflame" => is_on(key, value).map(|on| self.options.blueflame = on),
-            "relaxed_ordering" => is_on(key, value).map(|on| self.options.relaxed_ordering = on),
+            "blueflame" => switch().map(|on| self.options.blueflame = on),
+            "relaxed_ordering" => switch().map(|on| self.options.relaxed_ordering = on),
             "max_qp" => {
                 let count = value.parse().ok().filter(|count| (1..=MAX_QP).contains(count));
                 let count =
@@ -150,11 +151,11 @@ impl DeviceSpec {
     }
 }
 
-fn is_on(key: &str, value: &str) -> Result<bool, String> {
-    match value {
+fn is_on(value: &str) -> Result<bool, String> {
+    match value.to_ascii_lowercase().as_str() {
         "1" | "on" => Ok(true),
         "0" | "off" => Ok(false),
-        _ => Err(format!("{key}={value}: expected on or off")),
+        _ => Err("expected on or off".into()),
     }
 }
 
@@ -165,13 +166,7 @@ fn set_network(network: &mut Network, key: &str, value: &str) -> Result<(), Stri
         "vlan" => network.vlan = Some(value.parse().map_err(|_| "expected 0 to 4094")?),
         "roce_mtu" => network.roce_mtu = value.parse().map_err(|_| "expected 256 to 4096")?,
         "dc_max_reads" => network.dc_max_reads = value.parse().map_err(|_| "expected 1 to 128")?,
-        _ => {
-            network.neighbour_discovery = match value.to_ascii_lowercase().as_str() {
-                "on" | "1" => true,
-                "off" | "0" => false,
-                _ => return Err("expected on or off".into()),
-            }
-        }
+        _ => network.neighbour_discovery = is_on(value)?,
     }
     Ok(())
 }

@@ -110,7 +110,7 @@ impl Firmware {
     /// The failure that the registers show now, or else any warning in the health buffer.
     pub fn inspect(&self) -> Result<Option<HealthReport>, Failure> {
         let warning = health::inspect(&*self.device)?;
-        // As in Linux, the interface's state is not read around enabling and disabling it.
+        // The interface's state changes as it is enabled and disabled, so it is not read then.
         if self.stage >= Stage::Enabled {
             health::check_interface(&*self.device)?;
         }
