@@ -126,7 +126,8 @@ impl Vector {
                 | cq_doorbell_record::ARM_CONSUMER_INDEX.in_word(consumed);
             // The firmware recovers a lost doorbell from the record.
             record.store_be32(cq_doorbell_record::ARM_SN.word(), word);
-            barrier::before_doorbell();
+            // With BlueFlame the UAR is write-combined, and a store to it could pass the record.
+            barrier::flush_write_combining();
             // One store, so that another CQ's doorbell cannot come between the two words.
             self.doorbells.store_be64(UAR_CQ_DOORBELL, u64::from(word) << 32 | u64::from(cq));
             barrier::flush_write_combining();
