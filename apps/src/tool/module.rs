@@ -7,7 +7,7 @@ use cxpmd::{Device, Module, ModuleEeprom, ModulePage};
 use serde_json::{Value, json};
 
 use crate::files::InputFile;
-use crate::{Failure, Output, module_info};
+use crate::{Failure, Interrupt, Output, module_info};
 
 const EMPTY: &str = "no module is plugged in";
 const PAGE_LEN: usize = 256;
@@ -69,9 +69,10 @@ fn read(arguments: &Arguments, device: &Device, out: &mut Output) -> Result<(), 
 fn load(path: &Path) -> Result<ModuleEeprom, Failure> {
     let refuse = |why: String| Failure::Usage(format!("{}: {why}", path.display()));
     let (mut bytes, most) = (Vec::new(), ModuleEeprom::MAX_LEN);
-    InputFile::open(path)
-        .and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| refuse(error.to_string()))?;
+    let read =
+        InputFile::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes));
+    Interrupt::check()?;
+    read.map_err(|error| refuse(error.to_string()))?;
     if bytes.len() > most {
         return Err(refuse(format!("a module's EEPROM has at most {most} bytes")));
     }

@@ -214,7 +214,7 @@ fn cx_tool_alone() {
     let cases = [
         ("cx-tool decode <mute", CATCHING, 1, "cannot read standard input: interrupted"),
         ("cx-tool decode lonely", CATCHING, 1, "cannot read lonely: interrupted"),
-        ("cx-tool module --file lonely", CATCHING, 1, "lonely: interrupted"),
+        ("cx-tool module --file lonely", CATCHING, 1, "interrupted"),
         ("cx-tool link -d emu,link_delay=3600000", Says("for the link"), 0, ""),
         ("cx-tool decode /dev/zero", CATCHING, 1, "interrupted"),
         ("cx-tool info -d emu,tx_pcap=whole.pcap,link=switch >full", Began, 1, UNREAD),

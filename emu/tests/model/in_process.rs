@@ -15,7 +15,7 @@ use cxpmd_testkit::wait::eventually;
 fn a_bad_option_is_named_with_what_would_do() {
     for (key, value, hint) in [
         ("profil", "cx5", "profile, mac, timing, bad_crc, roce, fail, "),
-        ("profile", "cx7", "cx6dx, cx5"),
+        ("profile", "cx3", "cx6dx, cx5"),
         ("mac", "02:00:00:00:00", "six"),
         ("mac", "03:00:00:00:00:01", "unicast"),
         ("timing", "late", "irregular"),

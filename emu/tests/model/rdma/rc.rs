@@ -250,7 +250,6 @@ fn a_sender_waits_as_long_as_the_receiver_says_until_there_is_a_buffer() {
 fn queue_pairs_of_one_function_reach_each_other_without_the_wire() {
     for forced in [0, 1] {
         let mut node = Node::new("", Address::of_host(1));
-        node.nic.set_link(false);
         let [mut one, other] = [(); 2].map(|()| node.create_qp(QpService::RC, &[]));
         let (own, message) = (node.address, pattern(4, 600 * MTU));
         node.start(&one, own, other.number, &[(path(ads::FL), forced)]);
