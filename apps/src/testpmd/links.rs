@@ -20,7 +20,10 @@ impl Session {
         let start = Instant::now();
         for port in ports {
             let device = &self.devices()[port];
-            if !self.settings.check_links || matches!(device.is_link_enabled(), Ok(false)) {
+            if !self.settings.check_links
+                || device.link().map_err(on_port(port))?.up
+                || matches!(device.is_link_enabled(), Ok(false))
+            {
                 continue;
             }
             let left = Link::TRAINING_TIME.saturating_sub(start.elapsed());
