@@ -92,14 +92,7 @@ impl SharedPacket {
     /// Where each contiguous part is. None is empty.
     #[inline]
     pub(crate) fn parts(&self) -> impl Iterator<Item = Handle> {
-        let (mut segment, mut offset, mut left) = (self.original(), self.start, self.len);
-        iter::from_fn(move || {
-            (segment, offset) = (left > 0).then(|| seek(segment, offset))??;
-            let part = part_at(segment, offset, left)?;
-            offset += usize::from(part.len);
-            left -= usize::from(part.len);
-            Some(part)
-        })
+        Parts { segment: self.original(), offset: self.start, left: self.len }
     }
 
     /// Where its bytes are, if the original has one segment. It spares the walk of `parts`.
@@ -126,6 +119,27 @@ impl SharedPacket {
     fn references(&self) -> &RefCount {
         // SAFETY: `Packet::share` wrote the count, and this reference keeps the buffer allocated.
         unsafe { &(*self.original.clone_record()).references }
+    }
+}
+
+/// A type of its own, and no closure, so that a send loop can be sure to have it inlined.
+struct Parts<'a> {
+    segment: &'a Packet,
+    offset: usize,
+    left: usize,
+}
+
+impl Iterator for Parts<'_> {
+    type Item = Handle;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Handle> {
+        (self.segment, self.offset) =
+            (self.left > 0).then(|| seek(self.segment, self.offset))??;
+        let part = part_at(self.segment, self.offset, self.left)?;
+        self.offset += usize::from(part.len);
+        self.left -= usize::from(part.len);
+        Some(part)
     }
 }
 
