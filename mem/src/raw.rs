@@ -112,10 +112,13 @@ impl Handle {
     #[inline(always)]
     pub fn each_attached(packet: &Packet, mut each: impl FnMut(Self) -> Option<()>) -> Option<()> {
         let Some(shared) = packet.attached() else { return Some(()) };
-        match shared.only_part() {
-            Some(part) => each(part),
-            None => shared.parts().try_for_each(each),
+        if let Some(part) = shared.only_part() {
+            return each(part);
         }
+        for part in shared.parts() {
+            each(part)?;
+        }
+        Some(())
     }
 
     /// Turns the handle into a packet, which owns the buffer.

@@ -6,7 +6,7 @@
 
 use std::mem::{self, ManuallyDrop};
 use std::ops::{Bound, Range, RangeBounds};
-use std::{fmt, iter};
+use std::fmt;
 
 use super::{Packet, RefCount, chain};
 use crate::pool::records::CloneRecord;
@@ -144,7 +144,7 @@ impl Iterator for Parts<'_> {
 }
 
 /// The segment whose span holds the byte at `offset` from `segment`, and the offset in that span.
-#[inline]
+#[inline(always)]
 fn seek(mut segment: &Packet, mut offset: usize) -> Option<(&Packet, usize)> {
     while offset >= segment.span() {
         offset -= segment.span();
@@ -154,7 +154,7 @@ fn seek(mut segment: &Packet, mut offset: usize) -> Option<(&Packet, usize)> {
 }
 
 /// Up to `most` contiguous bytes, from `offset` in the span of `segment`.
-#[inline]
+#[inline(always)]
 fn part_at(mut segment: &Packet, mut offset: usize, mut most: usize) -> Option<Handle> {
     // The shared packet may itself be a clone.
     while let Some(inner_offset) = offset.checked_sub(segment.data().len()) {
