@@ -176,6 +176,7 @@ pub const CASES: &[Case] = &[
     case("io-mark", Setup { mark: true, ..IO }),
     case("io-vlan-strip", Setup { strip_vlan: true, ..IO }),
     case("io-timestamp", Setup { timestamps: true, ..IO }),
+    case("io-real-time", Setup { timestamps: true, options: "profile=cx7", ..IO }),
     case("vlan-insert", Setup { mode: Mode::InsertVlan, ..IO }),
     case("vlan-insert-by-card", Setup { mode: Mode::InsertVlan, options: "profile=cx5", ..IO }),
     case("prepend", Setup { mode: Mode::Prepend, ..IO }),
