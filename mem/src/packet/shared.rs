@@ -4,9 +4,9 @@
 //! segments it has. Only `&Packet` ever points to a shared packet. So no method that changes bytes
 //! has to test whether they are shared.
 
+use std::fmt;
 use std::mem::{self, ManuallyDrop};
 use std::ops::{Bound, Range, RangeBounds};
-use std::fmt;
 
 use super::{Packet, RefCount, chain};
 use crate::pool::records::CloneRecord;
