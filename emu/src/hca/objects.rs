@@ -1,6 +1,6 @@
 //! The firmware's objects by number, and which of them keep which alive.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::ops::Range;
 
@@ -69,6 +69,15 @@ kinds! {
 impl Kind {
     pub fn id(self, number: u32) -> Id {
         Id { kind: self, number }
+    }
+
+    /// How many more numbers must be freed before a freed one is given again. A card gives those of
+    /// SRQs in turn, and Linux 6.12 loses an SRQ or a DCT that gets the number of one which another
+    /// process is just destroying.
+    ///
+    /// ASSUMED: that a card gives DCT numbers in turn too.
+    const fn reuse_delay(self) -> usize {
+        if matches!(self, Self::Srq | Self::XrcSrq | Self::Dct) { 16 } else { 0 }
     }
 }
 
@@ -209,11 +218,13 @@ pub(crate) struct Table<T> {
     /// Free slots. The lowest is reused first, so that a driver's stale number soon names another
     /// object.
     vacant: BTreeSet<usize>,
+    /// Free slots that wait out [`Kind::reuse_delay`], oldest first.
+    resting: VecDeque<usize>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), vacant: BTreeSet::new() }
+        Self { slots: Vec::new(), vacant: BTreeSet::new(), resting: VecDeque::new() }
     }
 }
 
@@ -221,7 +232,7 @@ impl<T: Object> Table<T> {
     const FIRST: u32 = T::KIND.numbers().start;
 
     pub fn len(&self) -> usize {
-        self.slots.len() - self.vacant.len()
+        self.slots.len() - self.vacant.len() - self.resting.len()
     }
 
     #[inline]
@@ -247,7 +258,8 @@ impl<T: Object> Table<T> {
     }
 
     fn insert(&mut self, object: T, limit: u64) -> Option<u32> {
-        if self.len() as u64 >= limit.min(T::KIND.numbers().len() as u64) {
+        let usable = T::KIND.numbers().len() - T::KIND.reuse_delay();
+        if self.len() as u64 >= limit.min(usable as u64) {
             return None;
         }
         let index = self.vacant.pop_first().unwrap_or_else(|| {
@@ -261,7 +273,10 @@ impl<T: Object> Table<T> {
     fn remove(&mut self, number: u32) -> Option<T> {
         let index = number.wrapping_sub(Self::FIRST) as usize;
         let object = self.slots.get_mut(index)?.take()?;
-        self.vacant.insert(index);
+        self.resting.push_back(index);
+        if self.resting.len() > T::KIND.reuse_delay() {
+            self.vacant.extend(self.resting.pop_front());
+        }
         Some(object)
     }
 }

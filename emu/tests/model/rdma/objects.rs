@@ -141,6 +141,21 @@ fn a_queue_pair_keeps_alive_what_it_names() {
 }
 
 #[test]
+fn the_numbers_of_srqs_and_dcts_go_round() {
+    let mut node = node("");
+    let given = (0..34).map(|_| {
+        let srq = node.create_srq();
+        let dct = node.create_dct(&srq, &[]);
+        node.ok(Opcode::DRAIN_DCT, &[(query_dct_in::DCTN, dct)]);
+        node.ok(Opcode::DESTROY_DCT, &[(query_dct_in::DCTN, dct)]);
+        node.ok(Opcode::DESTROY_RMP, &[(destroy_rmp_in::RMPN, srq.number)]);
+        [srq.number, dct]
+    });
+    let given = Vec::from_iter(given);
+    assert_eq!(given, Vec::from_iter((0..34).map(|at| given[0].map(|first| first + at % 17))));
+}
+
+#[test]
 fn a_vf_has_fewer_queue_pairs_than_its_capability_says() {
     let mut node = node("profile=vf");
     let (fields, _) = node.qp_fields(QpService::RC, &[]);
