@@ -174,3 +174,31 @@ pub(super) fn check_host(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use cxpmd_testkit::fake_tree::{CX6DX, FakeTree};
+
+    use super::*;
+
+    #[test]
+    fn cards_on_two_nodes_must_fit_in_the_hosts_hugepages_together() {
+        let (tree, settings) = (FakeTree::new(), Settings::default());
+        let devices = [("0000:3b:00.0", 0), ("0000:af:00.0", 1)].map(|(address, node)| {
+            tree.add_function(address, CX6DX, Some(12 + node), "vfio-pci");
+            tree.write_attribute(address, "numa_node", &node.to_string());
+            address.parse::<DeviceSpec>().unwrap()
+        });
+        tree.write("sys/devices/system/node/online", "0-1");
+        let need = 2 * (port_bytes(&settings) + pool_bytes(&settings, 1, 2)) / HUGEPAGE;
+        let check = |free| {
+            tree.set_hugepages("kernel/mm", 2048, free);
+            tree.set_hugepages("devices/system/node/node0", 2048, free);
+            tree.set_hugepages("devices/system/node/node1", 2048, 0);
+            check_host(&Host::at(tree.root()), &settings, &devices)
+        };
+        check(need).unwrap();
+        let fault = check(need - 1).unwrap_err().to_string();
+        assert!(fault.contains(&format!("{need} of 2 MiB needed, {} free", need - 1)), "{fault}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::Receiver;
 
-use cxpmd::emu::{Incident, Model, ModuleError, ModuleKind, Opcode, Status};
+use cxpmd::emu::{Incident, Model, ModuleError, ModuleKind, Opcode, Status, Which};
 use cxpmd::error::ErrorKind;
 use cxpmd::{
     Device, Event, LinkDownCause, Module, ModuleAlarm, ModuleEeprom, ModuleFault, ModulePage,
@@ -127,6 +127,19 @@ fn a_module_of_an_unknown_kind_or_without_its_promised_pages_gives_what_it_has()
     model.write_module(0x50, 0, 0, &[0x99]);
     let odd = module(&device);
     assert_eq!((odd.identifier, odd.standard, odd.vendor), (0x99, None, None));
+}
+
+#[test]
+fn a_qsfp_that_lacks_an_optional_page_still_gives_its_limits() {
+    let (device, model) = open("module=qsfp28");
+    let whole = module(&device);
+    // PMLP comes first, and then three reads for each of the lower memory and pages 0 to 3.
+    for (page, has_limits) in [(1, true), (2, true), (3, false)] {
+        model.fail_command(Which::Nth(1 + 3 * (1 + page)), Status::BAD_PARAM_ERR);
+        let read = module(&device);
+        assert_eq!((read == whole, &read.vendor), (has_limits, &whole.vendor), "page {page}");
+        assert_eq!(read.temperature.unwrap().limits.is_some(), has_limits, "page {page}");
+    }
 }
 
 #[test]

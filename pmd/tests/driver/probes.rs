@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::thread;
 use std::time::Duration;
 
+use cxpmd::emu::Opcode;
 use cxpmd::{Burst, Monitor, MonitorOptions};
 use cxpmd_testkit::driver::frames::udp;
 use cxpmd_testkit::driver::rig::Rig;
@@ -63,6 +64,22 @@ fn a_failed_card_fails_both() {
     for path in ["/livez", "/healthz", "/health", "/readyz"] {
         assert_eq!(probe(address, path), fault);
     }
+}
+
+#[test]
+fn liveness_is_answered_while_readiness_waits_for_the_firmware() {
+    let rig = Rig::new("", |_| {});
+    let (_monitor, address) = serve(&[&rig.device]);
+    assert_live_and(address, "ok");
+    rig.model.ignore_command(Opcode::QUERY_VPORT_STATE);
+    let readiness = thread::spawn(move || probe(address, "/readyz"));
+    for _ in 0..20 {
+        thread::sleep(Duration::from_millis(5));
+        assert_eq!(probe(address, "/livez"), "ok");
+    }
+    assert!(!readiness.is_finished());
+    rig.model.remove();
+    assert_ne!(readiness.join().unwrap(), "ok");
 }
 
 #[test]

@@ -79,7 +79,10 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let identity = report::identity(opened.as_ref().ok(), spec.address().is_none());
     let link_timeout = Duration::from_secs(arguments.link_timeout);
     let survey = match opened {
-        Ok(device) => exercise(device, link_timeout, &interrupt, &mut results),
+        Ok(device) => {
+            let checks = [FIRMWARE, ethernet::CHECKS, rdma::CHECKS].into_iter().flatten();
+            exercise(device, checks, link_timeout, || interrupt.requested(), &mut results)
+        }
         // Whatever is wrong with the host or the arguments says nothing of the card.
         Err(
             error @ (cxpmd::Error::Device(_) | cxpmd::Error::Config(_) | cxpmd::Error::Memory(_)),
@@ -115,10 +118,11 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     }
 }
 
-fn exercise(
+fn exercise<'a>(
     device: Device,
+    checks: impl IntoIterator<Item = &'a Check>,
     link_timeout: Duration,
-    interrupt: &Interrupt,
+    is_interrupted: impl Fn() -> bool,
     results: &mut Results<'_>,
 ) -> Survey {
     results.add("bring-up", Verdict::Passed);
@@ -126,8 +130,8 @@ fn exercise(
     let mut has_link = trained.is_ok();
     results.add("link: comes up", Verdict::of(trained));
     let survey = Survey::take(&device, results.out);
-    for check in [FIRMWARE, ethernet::CHECKS, rdma::CHECKS].into_iter().flatten() {
-        if interrupt.requested() {
+    for check in checks {
+        if is_interrupted() {
             results.add(check.name, Verdict::Failed("interrupted".into()));
             break;
         }
@@ -155,4 +159,39 @@ fn exercise(
     });
     results.add("teardown", Verdict::of(closed));
     survey
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_the_link_is_lost_what_needs_it_is_skipped() {
+        let checks = [
+            Check::feature("fails", |_| ensure(false, || "on purpose".into())),
+            Check::feature("loses the link", |device| {
+                device.model().unwrap().set_link(false);
+                ensure(false, || "no frame came".into())
+            }),
+            Check::feature("needs it", |_| Ok(())),
+            Check::feature("does not", |_| Ok(())).without_link(),
+        ];
+        let mut results = Results { verdicts: Vec::new(), out: &mut Output::stderr() };
+        let device = cxpmd::open("emu,max_qp=1").unwrap();
+        exercise(device, &checks, Duration::ZERO, || false, &mut results);
+        let verdicts = results.verdicts.iter().map(|(name, it)| format!("{} {name}", it.word()));
+        assert_eq!(
+            Vec::from_iter(verdicts)[1..],
+            [
+                "passed link: comes up",
+                "FAILED fails",
+                "FAILED loses the link",
+                "FAILED link: stays up",
+                "skipped needs it",
+                "passed does not",
+                "passed health",
+                "passed teardown",
+            ]
+        );
+    }
 }

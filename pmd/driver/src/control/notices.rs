@@ -190,10 +190,7 @@ impl NoticeLog {
             Event::SlotPower(power) => (true, power.to_string()),
             _ => return,
         };
-        self.burst.take_if(|(start, _)| start.elapsed() >= BURST_INTERVAL);
-        let (_, count) = self.burst.get_or_insert_with(|| (Instant::now(), 0));
-        *count = count.saturating_add(1);
-        match *count {
+        match self.count(Instant::now()) {
             ..=BURST if is_trouble => tracing::warn!("{device}: {text}"),
             ..=BURST => tracing::info!("{device}: {text}"),
             count if count == BURST + 1 => tracing::warn!(
@@ -203,6 +200,14 @@ impl NoticeLog {
             _ => {}
         }
     }
+
+    /// Counts an event, and gives its place in the interval that holds `now`.
+    fn count(&mut self, now: Instant) -> u32 {
+        self.burst.take_if(|(start, _)| now - *start >= BURST_INTERVAL);
+        let (_, count) = self.burst.get_or_insert((now, 0));
+        *count = count.saturating_add(1);
+        *count
+    }
 }
 
 fn heat(chip: bool, modules: u64) -> String {
@@ -211,4 +216,16 @@ fn heat(chip: bool, modules: u64) -> String {
     places.extend(hot.map(|module| format!("module {module}")));
     let places = if places.is_empty() { "the card".into() } else { places.join(" and ") };
     format!("high temperature on {places}; give the card more airflow")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cable_that_never_stops_flapping_is_logged_again_in_each_interval() {
+        let (mut log, start) = (NoticeLog::default(), Instant::now());
+        let tenths = (0..120).filter(|&it| log.count(start + it * BURST_INTERVAL / 50) <= BURST);
+        assert_eq!(Vec::from_iter(tenths), Vec::from_iter((0..10).chain(50..60).chain(100..110)));
+    }
 }
