@@ -15,6 +15,7 @@ use std::time::Duration;
 use cxpmd::{CommandTrace, Device, Link};
 
 use self::check::{Check, Outcome, Stop, Verdict, ensure};
+use self::link::{LinkWatch, NEEDS_CABLE};
 use self::survey::Survey;
 use self::trace::Recording;
 use crate::files::{self, OutputFile};
@@ -40,7 +41,6 @@ const FIRMWARE: &[Check] = &[
         .without_link(),
     Check::feature("firmware: clock", clock_runs).without_link(),
 ];
-const NEEDS_CABLE: &str = "it needs a cable, with the link up";
 
 fn clock_runs(device: &Device) -> Outcome {
     let before = device.clock_ticks()?;
@@ -79,10 +79,7 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     let identity = report::identity(opened.as_ref().ok(), spec.address().is_none());
     let link_timeout = Duration::from_secs(arguments.link_timeout);
     let survey = match opened {
-        Ok(device) => {
-            let checks = [FIRMWARE, ethernet::CHECKS, rdma::CHECKS].into_iter().flatten();
-            exercise(device, checks, link_timeout, || interrupt.requested(), &mut results)
-        }
+        Ok(device) => exercise(device, link_timeout, &interrupt, &mut results),
         // Whatever is wrong with the host or the arguments says nothing of the card.
         Err(
             error @ (cxpmd::Error::Device(_) | cxpmd::Error::Config(_) | cxpmd::Error::Memory(_)),
@@ -118,38 +115,22 @@ pub fn run(arguments: &Arguments, out: &mut Output) -> Result<(), Failure> {
     }
 }
 
-fn exercise<'a>(
+fn exercise(
     device: Device,
-    checks: impl IntoIterator<Item = &'a Check>,
     link_timeout: Duration,
-    is_interrupted: impl Fn() -> bool,
+    interrupt: &Interrupt,
     results: &mut Results<'_>,
 ) -> Survey {
     results.add("bring-up", Verdict::Passed);
-    let trained = link::wait(&device, link_timeout);
-    let mut has_link = trained.is_ok();
-    results.add("link: comes up", Verdict::of(trained));
+    let (mut watch, trained) = LinkWatch::start(&device, link_timeout);
+    results.add("link: comes up", trained);
     let survey = Survey::take(&device, results.out);
-    for check in checks {
-        if is_interrupted() {
+    for check in [FIRMWARE, ethernet::CHECKS, rdma::CHECKS].into_iter().flatten() {
+        if interrupt.requested() {
             results.add(check.name, Verdict::Failed("interrupted".into()));
             break;
         }
-        if check.needs_link && !has_link {
-            results.add(check.name, Verdict::Skipped(NEEDS_CABLE.into()));
-            continue;
-        }
-        let verdict = check.run(&device);
-        let has_failed = matches!(verdict, Verdict::Failed(_) | Verdict::Differs(_));
-        results.add(check.name, verdict);
-        // A link that was lost would make each later check time out too.
-        if has_failed
-            && has_link
-            && let Err(lost @ Stop::Unexpected(_)) = link::wait(&device, link_timeout)
-        {
-            has_link = false;
-            results.add("link: stays up", Verdict::of(Err(lost)));
-        }
+        watch.run(check, |name, verdict| results.add(name, verdict));
     }
     results.add("health", Verdict::of(device.health().map_err(Stop::from)));
     let model = device.model().cloned();
@@ -159,39 +140,4 @@ fn exercise<'a>(
     });
     results.add("teardown", Verdict::of(closed));
     survey
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn after_the_link_is_lost_what_needs_it_is_skipped() {
-        let checks = [
-            Check::feature("fails", |_| ensure(false, || "on purpose".into())),
-            Check::feature("loses the link", |device| {
-                device.model().unwrap().set_link(false);
-                ensure(false, || "no frame came".into())
-            }),
-            Check::feature("needs it", |_| Ok(())),
-            Check::feature("does not", |_| Ok(())).without_link(),
-        ];
-        let mut results = Results { verdicts: Vec::new(), out: &mut Output::stderr() };
-        let device = cxpmd::open("emu,max_qp=1").unwrap();
-        exercise(device, &checks, Duration::ZERO, || false, &mut results);
-        let verdicts = results.verdicts.iter().map(|(name, it)| format!("{} {name}", it.word()));
-        assert_eq!(
-            Vec::from_iter(verdicts)[1..],
-            [
-                "passed link: comes up",
-                "FAILED fails",
-                "FAILED loses the link",
-                "FAILED link: stays up",
-                "skipped needs it",
-                "passed does not",
-                "passed health",
-                "passed teardown",
-            ]
-        );
-    }
 }
