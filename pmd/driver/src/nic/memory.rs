@@ -61,4 +61,44 @@ impl Rdma {
             Registered::with(&self.domain, (), |()| ptr::slice_from_raw_parts_mut(start, len))
         }?)
     }
+
+    /// Pins and registers `len` bytes as one region, as `ibv_reg_mr` does: the address in its
+    /// [`Remote`](crate::rdma::Remote) is `start`. So a stale rkey is refused only until its number
+    /// and its low byte have both come round. Dropping the last clone takes the bytes from the card.
+    ///
+    /// # Safety
+    ///
+    /// - If the bytes are mapped, they may be written, and stay so while the region lives.
+    /// - No reference points to bytes that a peer or a request may be writing, nor a mutable one to
+    ///   bytes that they may be reading.
+    #[doc(alias = "ibv_reg_mr")]
+    pub unsafe fn register_raw_region(
+        &self,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Result<Region> {
+        let bytes = ptr::slice_from_raw_parts_mut(start, len);
+        // SAFETY: the caller's promise.
+        unsafe { Region::at_pointers(&self.domain, bytes, (true, access)) }
+    }
+
+    /// As [`Rdma::register_raw_region`], for memory that the card only reads, such as constants or a
+    /// mapping of a file. `access` may grant only [`Access::READ`].
+    ///
+    /// # Safety
+    ///
+    /// - If the bytes are mapped, they stay so while the region lives.
+    /// - No mutable reference points to bytes that a peer or a request may be reading.
+    #[doc(alias = "ibv_reg_mr")]
+    pub unsafe fn register_raw_read_only(
+        &self,
+        start: *const u8,
+        len: usize,
+        access: Access,
+    ) -> Result<Region> {
+        let bytes = ptr::slice_from_raw_parts_mut(start.cast_mut(), len);
+        // SAFETY: the caller's promise, and neither key nor map allows a write.
+        unsafe { Region::at_pointers(&self.domain, bytes, (false, access)) }
+    }
 }

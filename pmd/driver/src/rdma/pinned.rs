@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 
 use super::registration::Registration;
-use super::{Access, Domain, RegistrationError};
+use super::{Access, Domain, Region, RegistrationError};
 use crate::error::{Error, ErrorKind, Result};
 
 const PARKED: &str = "the value is taken out only once";
@@ -55,33 +55,9 @@ impl<T: Send + 'static> Pinned<T> {
         let value = Arc::new(Parked(AtomicPtr::new(boxed)));
         // SAFETY: this is the only use of the value until it is taken out.
         let bytes = bytes_of(unsafe { &mut *boxed });
-        let start = NonNull::new(bytes.cast::<u8>());
-        let fits = |start: &NonNull<u8>| {
-            start
-                .addr()
-                .checked_add(bytes.len())
-                .is_some_and(|end| end.get() <= isize::MAX as usize)
-        };
-        let pinned = match start.filter(fits) {
-            _ if bytes.is_empty() => Err(Error::Config("cannot register 0 bytes".into())),
-            None => Err(Error::Config(format!(
-                "{} bytes at {:p} are no memory",
-                bytes.len(),
-                bytes.cast::<u8>()
-            ))),
-            Some(start) => {
-                // SAFETY: the caller's promise, and the region keeps the value parked.
-                let region = unsafe {
-                    cxpmd_mem::Region::of_application(
-                        start,
-                        bytes.len(),
-                        is_writable,
-                        value.clone(),
-                    )
-                };
-                Registration::pin(domain, region, access)
-            }
-        };
+        // SAFETY: the caller's promise, and the region keeps the value parked.
+        let region = unsafe { application_memory(bytes, is_writable, value.clone()) };
+        let pinned = region.and_then(|region| Registration::pin(domain, region, access));
         match pinned {
             Ok(memory) => Ok(Self { memory: Arc::new(memory), value }),
             Err(error) => {
@@ -108,5 +84,42 @@ impl<T> Pinned<T> {
         }
         // SAFETY: no part of the memory is left, and the card can no longer reach it.
         Ok(unsafe { self.value.take() }.expect(PARKED))
+    }
+}
+
+/// Describes the application's `bytes` for pinning, unless they cannot be memory.
+///
+/// # Safety
+///
+/// The bytes stay valid while `owner` lives, for writing too if `is_writable`.
+pub(super) unsafe fn application_memory(
+    bytes: *mut [u8],
+    is_writable: bool,
+    owner: Arc<dyn Send + Sync>,
+) -> Result<cxpmd_mem::Region> {
+    let (start, len) = (bytes.cast::<u8>(), bytes.len());
+    let fits = start.addr().checked_add(len).is_some_and(|end| end <= isize::MAX as usize);
+    match NonNull::new(start).filter(|_| fits) {
+        _ if len == 0 => Err(Error::Config("cannot register 0 bytes".into())),
+        None => Err(Error::Config(format!("{len} bytes at {start:p} are no memory"))),
+        // SAFETY: the caller's promise.
+        Some(start) => {
+            Ok(unsafe { cxpmd_mem::Region::of_application(start, len, is_writable, owner) })
+        }
+    }
+}
+
+impl Region {
+    /// # Safety
+    ///
+    /// As for [`Rdma::register_raw_region`](crate::Rdma::register_raw_region).
+    pub(crate) unsafe fn at_pointers(
+        domain: &Arc<Domain>,
+        bytes: *mut [u8],
+        (is_writable, access): (bool, Access),
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let memory = unsafe { application_memory(bytes, is_writable, Arc::new(())) }?;
+        Ok(Self::over(Arc::new(Registration::pin_at_pointers(domain, memory, access)?)))
     }
 }

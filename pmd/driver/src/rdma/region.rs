@@ -62,7 +62,7 @@ impl Region {
 
     /// The address, length and rkey that a peer needs. The address is not a pointer. No other
     /// region of the process ever has it, so a stale `Remote` reaches nothing, even if the rkey is
-    /// reused.
+    /// reused. The exception is a [raw region](crate::Rdma::register_raw_region).
     #[doc(alias = "rkey")]
     pub fn remote(&self) -> Remote {
         self.memory.remote()

@@ -117,11 +117,30 @@ impl Registration {
     /// bytes again, under the same key number, while a queue that could not be destroyed still has
     /// WQEs for them.
     pub fn pin(domain: &Arc<Domain>, memory: cxpmd_mem::Region, access: Access) -> Result<Self> {
+        Self::pin_as(domain, memory, access, fresh_addressing(domain))
+    }
+
+    /// As [`Registration::pin`], but WQEs and peers name the bytes by their pointers.
+    pub fn pin_at_pointers(
+        domain: &Arc<Domain>,
+        memory: cxpmd_mem::Region,
+        access: Access,
+    ) -> Result<Self> {
+        Self::pin_as(domain, memory, access, Addressing::Pointers(next_variant(domain)))
+    }
+
+    fn pin_as(
+        domain: &Arc<Domain>,
+        memory: cxpmd_mem::Region,
+        access: Access,
+        addressing: Addressing,
+    ) -> Result<Self> {
         in_range("the length of registered memory", memory.len(), 1..=MAX_REGISTERED)?;
         let rights = rights(domain, access, memory.is_writable())?;
         let memory = Arc::new(memory);
         let map = Arc::new(DmaMap::new(&domain.function().device, &memory)?);
-        let pinned = Self::mapped(domain, memory.into(), map.iova(), Arc::clone(&map), &rights);
+        let key = (&rights[..], addressing);
+        let pinned = Self::mapped(domain, memory.into(), map.iova(), Arc::clone(&map), key);
         // A command that timed out keeps the map, which must not keep the application's memory.
         let mut pinned = pinned.inspect_err(|_| drop(map.revoke()))?;
         pinned.map = Some(map);
@@ -142,7 +161,8 @@ impl Registration {
         let map = self.map.clone().expect("only pinned memory has claims");
         let bytes = self.bytes.slice(offset, len).expect("the range has been claimed");
         let (iova, rights) = (map.iova() + offset as u64, rights(&self.owner, access, true)?);
-        let mut part = Self::mapped(&self.owner, bytes, iova, (map, claim), &rights)?;
+        let key = (&rights[..], fresh_addressing(&self.owner));
+        let mut part = Self::mapped(&self.owner, bytes, iova, (map, claim), key)?;
         part._whole = Some(Arc::clone(self));
         Ok(part)
     }
@@ -152,10 +172,10 @@ impl Registration {
         bytes: Window,
         iova: u64,
         map: impl Send + Sync + 'static,
-        rights: &[Bits],
+        (rights, addressing): (&[Bits], Addressing),
     ) -> Result<Self> {
         let (start, len) = (bytes.as_ptr().addr() as u64, bytes.len());
-        let (extent, addressing) = (Extent { start, iova, len }, fresh_addressing(domain));
+        let extent = Extent { start, iova, len };
         let key = domain.function().create_key(extent, map, rights, addressing)?;
         Ok(Self::with_key(domain, bytes, len, key))
     }
@@ -226,8 +246,12 @@ fn rights(domain: &Domain, access: Access, is_writable: bool) -> Result<Vec<Bits
     Ok(local.chain(access.rights()).chain(ordering).collect())
 }
 
-/// The mkey's low byte cycles from 1 to 255. 0 is kept for private memory.
 fn fresh_addressing(domain: &Domain) -> Addressing {
+    Addressing::Shared(next_variant(domain))
+}
+
+/// The mkey's low byte cycles from 1 to 255. 0 is kept for private memory.
+fn next_variant(domain: &Domain) -> NonZeroU8 {
     let count = domain.next_key_variant.fetch_add(1, Relaxed) % u32::from(u8::MAX);
-    Addressing::Shared(NonZeroU8::MIN.saturating_add(count as u8))
+    NonZeroU8::MIN.saturating_add(count as u8)
 }

@@ -41,6 +41,9 @@ pub(crate) enum Addressing {
     /// key's number is reused. The low byte is never 0, so a stale rkey never equals a local key
     /// either.
     Shared(NonZeroU8),
+    /// For an rkey whose peers name pointers, as in verbs. Only the low byte, which is never 0,
+    /// tells it from an earlier key of the same number.
+    Pointers(NonZeroU8),
 }
 
 pub(crate) struct MemoryKey {
@@ -134,6 +137,7 @@ impl Function {
         let (start, variant) = match addressing {
             Addressing::Local => (start, 0),
             Addressing::Shared(variant) => (fresh_addresses::take(iova, len), variant.get()),
+            Addressing::Pointers(variant) => (start, variant.get()),
         };
         // The IOVAs are contiguous, so the page size is limited only by how many low bits the key's
         // address and the IOVA share. Large pages keep the MTT short.
