@@ -13,7 +13,8 @@ _PACKAGES = """
     linux-image-amd64 linux-headers-amd64 busybox-static kmod procps util-linux mount pciutils
     iproute2 ethtool iputils-ping iputils-arping tcpdump tcpreplay tshark netcat-openbsd socat
     dpdk dpdk-dev rdma-core ibverbs-utils ibverbs-providers libibverbs-dev rdmacm-utils perftest
-    libucx-dev ucx-utils python3 python3-pyverbs gcc libc6-dev make pkgconf strace jq mawk systemd
+    libucx-dev ucx-utils python3 python3-pyverbs gcc g++ libc6-dev make pkgconf strace jq mawk
+    systemd libfabric-dev libfabric-bin openmpi-bin libopenmpi-dev hpcc netpipe-openmpi
 """.split()
 # vfio-user-pci needs QEMU 10.1 or later.
 _BACKPORTS = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
