@@ -122,6 +122,7 @@ fn transport(limits: Option<TransportLimits>) -> Value {
         "max_read_segments": limits.map(|it| it.max_read_segments),
         "max_reads": limits.map(|it| it.max_reads),
         "max_responder_reads": limits.map(|it| it.max_responder_reads),
+        "masked_atomics": limits.map(|it| it.masked_atomics),
         "max_depth": limits.map(|it| it.max_depth),
         "max_depth_at_defaults": limits.map(|it| it.max_depth_for(&SendConfig::default())),
     })

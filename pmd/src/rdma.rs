@@ -23,7 +23,7 @@
 
 pub use cxpmd_driver::Rdma;
 pub use cxpmd_driver::rdma::{
-    Access, AddressHandle, Arrival, Buffer, Completion, CompletionQueue, ConnectOptions,
+    Access, AddressHandle, Arrival, AtomicOp, Buffer, Completion, CompletionQueue, ConnectOptions,
     CounterSet, Counters, DcEndpoint, Dci, DciConfig, DciPool, Dct, DctConfig, DctStatus,
     ErrorKind, Exposed, IpPrefix, Member, MemberCompletion, MemberId, Network, Operation,
     OutOfRange, PacketAdapter, Path, PeerCompletion, PeerId, QueueState, RcConfig, RcEndpoint,

@@ -23,8 +23,8 @@ pub(crate) const WITHHELD: &[Section] = &[
         DEBUG = 0, EVENT_CAP = 0, FAST_TEARDOWN = 0, PCI_SYNC_FOR_FW_UPDATE_EVENT = 0,
         PPS = 0, PPS_MODIFY = 0, BEACON_LED = 0, PORTS_CHECK = 0, CMDIF_CHECKSUM = 0,
     },
-    // Only the two standard operations, on 8 bytes.
-    section! { ATOMIC, atomic_caps: ATOMIC_OPERATIONS = 3, ATOMIC_SIZE_QP = 8, ATOMIC_SIZE_DC = 8 },
+    // No masked atomics of more than 8 bytes.
+    section! { ATOMIC, atomic_caps: ATOMIC_SIZE_QP = 12, ATOMIC_SIZE_DC = 12 },
     section! { ETHERNET_OFFLOADS, per_protocol_networking_offload_caps:
         REG_UMR_SQ = 0,
         LRO_CAP = 0, SCATTER_FCS = 0, INSERT_TRAILER = 0, SWP = 0, SWP_CSUM = 0, SWP_LSO = 0,

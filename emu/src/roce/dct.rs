@@ -10,7 +10,7 @@ use cxpmd_prm::{
 
 use super::completion::{CqeWriter, SHORT_DATA};
 use super::fields::{
-    allows_atomics, check_port, check_qp_allowance, inline_limit, mtu_of, require_enabled,
+    atomic_mode, check_port, check_qp_allowance, inline_limit, mtu_of, require_enabled,
 };
 use super::gid::GidTable;
 use super::responder::ResponderAttrs;
@@ -110,7 +110,7 @@ fn create(dcts: &mut Dcts, gids: &GidTable, hca: &mut Hca, command: &mut Command
         mtu: mtu_of(get(dctc::MTU))?,
         allows_read: get(dctc::RRE) != 0,
         allows_write: get(dctc::RWE) != 0,
-        allows_atomic: allows_atomics(get(dctc::RAE), get(dctc::ATOMIC_MODE))?,
+        atomic_mode: atomic_mode(get(dctc::RAE), get(dctc::ATOMIC_MODE))?,
         rnr_timer: get(dctc::MIN_RNR_NAK) as u8,
         max_dest_rd_atomic: hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RA_RES_DC) as usize,
     };

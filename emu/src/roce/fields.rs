@@ -34,10 +34,11 @@ pub(super) fn mtu_of(code: u32) -> Outcome<usize> {
     require(PathMtu(code as u8).name().is_some(), "no such path MTU").map(|()| 128 << code)
 }
 
-pub(super) fn allows_atomics(enabled: u32, mode: u32) -> Outcome<bool> {
+/// The mode of a responder, unless it serves no atomic operations.
+pub(super) fn atomic_mode(enabled: u32, mode: u32) -> Outcome<Option<AtomicMode>> {
     let is_known = AtomicMode(mode as u8).name().is_some();
     require(is_known || mode == 0, "the model's atomic operations have at most 8 bytes")?;
-    Ok(enabled != 0 && is_known)
+    Ok((enabled != 0 && is_known).then_some(AtomicMode(mode as u8)))
 }
 
 /// The most data that `cs_req` or `cs_res` lets the card scatter to a CQE of `cq`.

@@ -5,6 +5,7 @@
 //! or of its [`dct_connection`]. No step scans QPs for work: those that have some are queued in the
 //! [`scheduler`].
 
+mod atomic;
 mod completion;
 mod dci;
 mod dct;

@@ -1,8 +1,9 @@
 //! Transport packets: the BTH, and the extended headers (RETH, AETH and others) of each opcode.
 //!
 //! RC and UD are InfiniBand's. Of DC only the opcodes and the headers' lengths are public, so what
-//! those headers hold is the model's own.
+//! those headers hold is the model's own. So are the opcodes and headers of masked atomics.
 
+use super::atomic::Operands;
 use super::path::Path;
 
 pub(super) const BTH_LEN: usize = 12;
@@ -107,6 +108,8 @@ pub(super) enum Operation {
     Read,
     CompareSwap,
     FetchAdd,
+    MaskedCompareSwap,
+    MaskedFetchAdd,
     ReadResponse(Part),
     #[default]
     Ack,
@@ -117,7 +120,7 @@ pub(super) enum Operation {
 }
 
 /// By the low five bits of the opcode.
-const OPERATIONS: [Operation; 24] = {
+const OPERATIONS: [Operation; 26] = {
     use Operation::*;
     [
         Send(Part::First, Extra::None),
@@ -144,12 +147,19 @@ const OPERATIONS: [Operation; 24] = {
         Connect,
         Send(Part::Last, Extra::Invalidate),
         Send(Part::Only, Extra::Invalidate),
+        MaskedCompareSwap,
+        MaskedFetchAdd,
     ]
 };
 
 impl Operation {
     pub fn is_response(self) -> bool {
         matches!(self, Self::ReadResponse(_) | Self::Ack | Self::AtomicAck)
+    }
+
+    pub fn is_atomic(self) -> bool {
+        use Operation::*;
+        matches!(self, CompareSwap | FetchAdd | MaskedCompareSwap | MaskedFetchAdd)
     }
 
     fn code(self) -> u8 {
@@ -212,9 +222,7 @@ pub(super) struct Packet {
     pub address: u64,
     pub rkey: u32,
     pub len: u32,
-    /// What is swapped in or added; in the answer, what was there.
-    pub operand: u64,
-    pub compare: u64,
+    pub operands: Operands,
     pub syndrome: Syndrome,
     /// The MSN: how many messages the responder has finished.
     pub msn: u32,
@@ -240,10 +248,16 @@ impl Packet {
         }
         match self.operation {
             Write(Part::First | Part::Only, _) | Read => fields!(address: 8, rkey: 4, len: 4),
-            CompareSwap | FetchAdd => fields!(address: 8, rkey: 4, operand: 8, compare: 8),
+            CompareSwap | FetchAdd => {
+                fields!(address: 8, rkey: 4, operands.swap_add: 8, operands.compare: 8);
+            }
+            MaskedCompareSwap | MaskedFetchAdd => {
+                fields!(address: 8, rkey: 4, operands.swap_add: 8, operands.compare: 8);
+                fields!(operands.mask: 8, operands.compare_mask: 8, len: 4);
+            }
             Send(..) | Write(..) | ReadResponse(Part::Middle) | Disconnect => {}
             ReadResponse(_) | Ack => fields!(syndrome.0: 1, msn: 3),
-            AtomicAck => fields!(syndrome.0: 1, msn: 3, operand: 8),
+            AtomicAck => fields!(syndrome.0: 1, msn: 3, operands.swap_add: 8),
             Connect => fields!(access_key: 8, source_qp: 4, timeout: 4),
         }
         if matches!(self.operation, Send(_, extra) | Write(_, extra) if extra != Extra::None) {

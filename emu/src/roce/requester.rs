@@ -4,8 +4,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use cxpmd_prm::{CapabilityType, atomic_caps, query_q_counter_out as counter};
+use cxpmd_prm::query_q_counter_out as counter;
 
+use super::atomic;
 use super::completion::{
     BAD_RESPONSE, REMOTE_ACCESS, REMOTE_INVALID_REQUEST, REMOTE_OPERATION, RETRIES_EXCEEDED,
     RNR_RETRIES_EXCEEDED,
@@ -259,8 +260,7 @@ impl Requester {
             address: request.address.wrapping_add(offset as u64),
             rkey: request.rkey,
             len: left as u32,
-            operand: request.operand,
-            compare: request.compare,
+            operands: request.operands,
             extra: request.extra,
             ..self.peer.packet(request.verb.operation(Part::of(offset == 0, ends)), self.next)
         };
@@ -394,16 +394,14 @@ impl Requester {
             return Ok(());
         };
         let offset = (self.unacked - psns.start) as usize * scope.attrs.mtu;
-        let mode = atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE;
         let original;
         let data = match arrival.packet.operation {
             Operation::ReadResponse(_) if request.verb == Verb::Read => arrival.payload,
             Operation::AtomicAck if request.verb.is_atomic() => {
-                original = match scope.env.hca.capabilities.get(CapabilityType::ATOMIC, mode) {
-                    0 => arrival.packet.operand.to_be_bytes(),
-                    _ => arrival.packet.operand.to_le_bytes(),
-                };
-                &original
+                let len = request.sg_list.len();
+                original =
+                    atomic::result_bytes(scope.env.hca, arrival.packet.operands.swap_add, len);
+                &original[..len]
             }
             _ => return Err(BAD_RESPONSE),
         };

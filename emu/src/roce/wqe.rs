@@ -1,10 +1,11 @@
 //! What a send WQE asks for.
 
 use cxpmd_prm::{
-    FenceMode, MAX_SGE_RD, SEND_WQE_DS, WqeControl, WqeOpcode, av, wqe_atomic_seg,
-    wqe_ctrl_seg as control, wqe_raddr_seg,
+    FenceMode, MAX_SGE_RD, SEND_WQE_DS, WqeControl, WqeOpcode, av, wqe_ctrl_seg as control,
+    wqe_raddr_seg,
 };
 
+use super::atomic::{Format, Operands};
 use super::env::Env;
 use super::packet::{Extra, Operation, Part, Service};
 use super::path::Path;
@@ -12,7 +13,6 @@ use super::sg_list::SgList;
 use crate::hca::cqe::Failure;
 use crate::hca::mkey::Access;
 
-pub(super) const ATOMIC_LEN: usize = size_of::<u64>();
 const MAX_READ_WQE_LEN: usize = control::BYTES + wqe_raddr_seg::BYTES + MAX_SGE_RD * SEND_WQE_DS;
 /// Where `fm_ce_se` has the fence.
 const FENCE_BITS: u8 = 7 << 5;
@@ -22,8 +22,7 @@ pub(super) enum Verb {
     Send(Extra),
     Write(Extra),
     Read,
-    CompareSwap,
-    FetchAdd,
+    Atomic(Operation),
 }
 
 impl Verb {
@@ -35,8 +34,10 @@ impl Verb {
             WqeOpcode::RDMA_WRITE => Self::Write(Extra::None),
             WqeOpcode::RDMA_WRITE_IMM => Self::Write(Extra::Immediate),
             WqeOpcode::RDMA_READ => Self::Read,
-            WqeOpcode::ATOMIC_CS => Self::CompareSwap,
-            WqeOpcode::ATOMIC_FA => Self::FetchAdd,
+            WqeOpcode::ATOMIC_CS => Self::Atomic(Operation::CompareSwap),
+            WqeOpcode::ATOMIC_FA => Self::Atomic(Operation::FetchAdd),
+            WqeOpcode::ATOMIC_MASKED_CS => Self::Atomic(Operation::MaskedCompareSwap),
+            WqeOpcode::ATOMIC_MASKED_FA => Self::Atomic(Operation::MaskedFetchAdd),
             _ => return None,
         })
     }
@@ -47,7 +48,7 @@ impl Verb {
     }
 
     pub fn is_atomic(self) -> bool {
-        matches!(self, Self::CompareSwap | Self::FetchAdd)
+        matches!(self, Self::Atomic(_))
     }
 
     pub fn operation(self, part: Part) -> Operation {
@@ -56,8 +57,7 @@ impl Verb {
             Self::Send(extra) => Operation::Send(part, at_end(extra)),
             Self::Write(extra) => Operation::Write(part, at_end(extra)),
             Self::Read => Operation::Read,
-            Self::CompareSwap => Operation::CompareSwap,
-            Self::FetchAdd => Operation::FetchAdd,
+            Self::Atomic(operation) => operation,
         }
     }
 }
@@ -106,8 +106,7 @@ pub(super) struct Request {
     pub extra: u32,
     pub address: u64,
     pub rkey: u32,
-    pub operand: u64,
-    pub compare: u64,
+    pub operands: Operands,
     pub sg_list: SgList,
     /// Whether the answer goes into the completion, and not through the message's keys.
     pub answers_inline: bool,
@@ -122,12 +121,17 @@ impl Request {
         serial: u64,
     ) -> Result<(Self, Option<Target>), Failure> {
         let verb = Verb::of(WqeOpcode::read(control::OPCODE, wqe))
-            .filter(|_| !control::OPMOD.is_set(wqe))
+            .filter(|verb| verb.is_atomic() || !control::OPMOD.is_set(wqe))
             .filter(|verb| {
                 limits.service != Service::Ud
                     || matches!(verb, Verb::Send(Extra::None | Extra::Immediate))
             })
             .ok_or(Failure::bad_wqe("the queue pair lacks this opcode"))?;
+        let format = verb.is_atomic().then(|| {
+            Format::of(env.hca, limits.service, wqe)
+                .ok_or(Failure::bad_wqe("the card lacks this atomic operation or its size"))
+        });
+        let format = format.transpose()?;
         let mut rest = &wqe[control::BYTES..];
         let mut take = |is_there: bool, len: usize| {
             let segment = rest.split_off(..if is_there { len } else { 0 });
@@ -135,7 +139,7 @@ impl Request {
         };
         let vector = take(limits.service != Service::Rc, av::BYTES)?;
         let remote = take(!matches!(verb, Verb::Send(_)), wqe_raddr_seg::BYTES)?;
-        let operands = take(verb.is_atomic(), wqe_atomic_seg::BYTES)?;
+        let operands = take(verb.is_atomic(), format.as_ref().map_or(0, |format| format.len))?;
         let target = (!vector.is_empty()).then(|| Target::read(env, vector, limits.service));
         let (target, sg_list) =
             (target.transpose()?, SgList::of_send(&mut env.hca.stats, rest, limits.pd)?);
@@ -144,8 +148,10 @@ impl Request {
             return Err(Failure::bad_wqe("a read or an atomic operation has inlined data"));
         } else if verb == Verb::Read && wqe.len() > MAX_READ_WQE_LEN {
             return Err(Failure::bad_wqe("a read's WQE is longer than 512 bytes"));
-        } else if verb.is_atomic() && sg_list.len() != ATOMIC_LEN {
-            return Err(Failure::bad_length("an atomic operation has 8 bytes"));
+        } else if format.as_ref().is_some_and(|format| sg_list.len() != format.word_len) {
+            return Err(Failure::bad_length(
+                "an atomic result's buffer is not the size of the word",
+            ));
         } else if sg_list.len() > limits.longest_message {
             return Err(Failure::bad_length("the message is longer than the queue pair allows"));
         }
@@ -172,8 +178,7 @@ impl Request {
             extra: control::IMM.get32(wqe),
             address: wqe_raddr_seg::RADDR.get(remote),
             rkey: wqe_raddr_seg::RKEY.get32(remote),
-            operand: wqe_atomic_seg::SWAP_ADD.get(operands),
-            compare: wqe_atomic_seg::COMPARE.get(operands),
+            operands: format.map(|format| format.operands(operands)).unwrap_or_default(),
             sg_list,
             answers_inline,
         };

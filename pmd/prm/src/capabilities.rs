@@ -366,6 +366,7 @@ layouts! {
         ATOMIC_REQ_8B_ENDIANNESS_MODE: Bits(0x40, 2),
         SUPPORTED_ATOMIC_REQ_8B_ENDIANNESS_MODE_1: Bits(0x46, 1),
         ATOMIC_OPERATIONS: Bits(0x90, 16),
+        /// Each size in bytes is its own bit, as in `ATOMIC_SIZE_DC`.
         ATOMIC_SIZE_QP: Bits(0xb0, 16),
         ATOMIC_SIZE_DC: Bits(0xd0, 16),
     }
@@ -424,6 +425,14 @@ layouts! {
 }
 
 codes! {
+    /// The bits of `atomic_operations`. The extended operations are the masked ones.
+    AtomicOperations(u16) {
+        CMP_SWAP = 1,
+        FETCH_ADD = 2,
+        EXTENDED_CMP_SWAP = 4,
+        EXTENDED_FETCH_ADD = 8,
+    }
+
     /// A page of capabilities. The `op_mod` is `type << 1`, with bit 0 set to query the current
     /// values and clear for the maximum ones.
     CapabilityType(u16) {

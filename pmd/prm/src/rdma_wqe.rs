@@ -13,6 +13,36 @@ layouts! {
         COMPARE: Bits(0x40, 64),
     }
 
+    /// The operands of a masked compare-and-swap of 4 bytes.
+    wqe_masked_cs32_seg[0x80] {
+        SWAP: Bits(0x0, 32),
+        COMPARE: Bits(0x20, 32),
+        SWAP_MASK: Bits(0x40, 32),
+        COMPARE_MASK: Bits(0x60, 32),
+    }
+
+    /// The operands of a masked compare-and-swap of 8 bytes. They take two segments.
+    wqe_masked_cs64_seg[0x100] {
+        SWAP: Bits(0x0, 64),
+        COMPARE: Bits(0x40, 64),
+        SWAP_MASK: Bits(0x80, 64),
+        COMPARE_MASK: Bits(0xc0, 64),
+    }
+
+    /// The operands of a masked fetch-and-add of 4 bytes.
+    wqe_masked_fa32_seg[0x80] {
+        ADD: Bits(0x0, 32),
+        /// The bits out of which there is no carry.
+        FIELD_BOUNDARY: Bits(0x20, 32),
+    }
+
+    /// The operands of a masked fetch-and-add of 8 bytes.
+    wqe_masked_fa64_seg[0x80] {
+        ADD: Bits(0x0, 64),
+        /// The bits out of which there is no carry.
+        FIELD_BOUNDARY: Bits(0x40, 64),
+    }
+
     /// The address vector of a DC or UD WQE. Without `EXTENDED` it has only its first 16 bytes.
     av[0x180] {
         DC_KEY: Bits(0x0, 64),
@@ -58,6 +88,12 @@ layouts! {
 }
 
 codes! {
+    /// The `opmod` of a masked atomic WQE: 8, plus log2 of the word's size in units of 4 bytes.
+    MaskedAtomicSize(u8) {
+        BYTES_4 = 8,
+        BYTES_8 = 9,
+    }
+
     /// The network header of a received datagram.
     CqeRoceL3HeaderType(u8) {
         GRH = 0,

@@ -173,6 +173,8 @@ codes! {
         RDMA_READ = 0x10,
         ATOMIC_CS = 0x11,
         ATOMIC_FA = 0x12,
+        ATOMIC_MASKED_CS = 0x14,
+        ATOMIC_MASKED_FA = 0x15,
         UMR = 0x25,
         ENHANCED_MPSW = 0x29,
     }

@@ -11,6 +11,7 @@ mod latency;
 mod lifetimes;
 mod limits;
 mod lossy;
+mod masked_atomics;
 mod mixed_cards;
 mod operations;
 mod ordering;

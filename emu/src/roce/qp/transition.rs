@@ -12,7 +12,7 @@ use crate::hca::objects::Kind;
 use crate::hca::{Hca, cq};
 use crate::roce::dci::Dci;
 use crate::roce::env::{Env, Shared};
-use crate::roce::fields::{allows_atomics, check_port, mtu_of};
+use crate::roce::fields::{atomic_mode, check_port, mtu_of};
 use crate::roce::gid::GidTable;
 use crate::roce::packet::{Peer, Service, Tags, first_psn};
 use crate::roce::receives::Receives;
@@ -260,7 +260,7 @@ impl QueuePair {
     ) -> Outcome<Option<Peer>> {
         let get = |field: Bits| field.get32(context);
         check_port(get(path(ads::VHCA_PORT_NUM)), get(path(ads::PKEY_INDEX)))?;
-        allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE))?;
+        atomic_mode(get(qpc::RAE), get(qpc::ATOMIC_MODE))?;
         require(get(qpc::LAG_TX_PORT_AFFINITY) <= 1, "the affinity is for a port that it lacks")?;
         if transition.to == QpState::INIT {
             return Ok(None);
@@ -311,7 +311,7 @@ impl QueuePair {
             mtu,
             allows_read: get(qpc::RRE) != 0,
             allows_write: get(qpc::RWE) != 0,
-            allows_atomic: allows_atomics(get(qpc::RAE), get(qpc::ATOMIC_MODE)).unwrap_or(false),
+            atomic_mode: atomic_mode(get(qpc::RAE), get(qpc::ATOMIC_MODE)).unwrap_or(None),
             rnr_timer: get(qpc::MIN_RNR_NAK) as u8,
             max_dest_rd_atomic: 1 << get(qpc::LOG_RRA_MAX),
         };

@@ -1,17 +1,19 @@
 //! Carrying out a request packet that has the expected PSN.
 
-use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, cqe64_rdma, query_q_counter_out as counter};
+use cxpmd_prm::{
+    AtomicMode, CqeOpcode, CqeSyndrome, cqe64, cqe64_rdma, query_q_counter_out as counter,
+};
 
 use super::{FatalNak, Responder, Wanted};
 use crate::hca::cqe::{Cqe, Failure};
 use crate::hca::mkey::{Access, KeyError, KeyedAddress};
+use crate::roce::atomic::{self, ATOMIC_LEN};
 use crate::roce::completion::CqeWriter;
 use crate::roce::env::Env;
 use crate::roce::packet::{Arrival, Extra, Operation, Packet, Part, Syndrome};
 use crate::roce::payload;
 use crate::roce::receive_queue::ReceiveWqe;
 use crate::roce::receives::Receives;
-use crate::roce::wqe::ATOMIC_LEN;
 
 /// The attributes in the context of a QP or DCT that its responders use.
 #[derive(Clone, Copy, Default)]
@@ -21,7 +23,8 @@ pub(in crate::roce) struct ResponderAttrs {
     pub mtu: usize,
     pub allows_read: bool,
     pub allows_write: bool,
-    pub allows_atomic: bool,
+    /// `None` if it serves no atomic operations.
+    pub atomic_mode: Option<AtomicMode>,
     pub rnr_timer: u8,
     /// How many reads and atomic operations may be unanswered, and how many it keeps for
     /// duplicates.
@@ -107,7 +110,7 @@ fn check_remote_access(
     let is_allowed = match access {
         Access::RemoteRead => attrs.allows_read,
         Access::RemoteWrite => attrs.allows_write,
-        _ => attrs.allows_atomic,
+        _ => attrs.atomic_mode.is_some(),
     };
     let at = KeyedAddress { key: packet.rkey, pd: attrs.pd, address: packet.address };
     if !is_allowed {
@@ -277,25 +280,30 @@ impl Responder {
             env.hca.count(attrs.cqe_writer.counter_set, counter::RX_READ_REQUESTS);
             return Ok(Wanted::Memory { from, len });
         }
-        if !packet.address.is_multiple_of(ATOMIC_LEN as u64) {
+        let Some(len) = attrs.atomic_mode.and_then(|mode| atomic::served_len(mode, packet)) else {
+            return Err(invalid(env, attrs, "its rae and atomic_mode do not allow the operation"));
+        };
+        if !packet.address.is_multiple_of(len as u64) {
             return Err(invalid(env, attrs, "the atomic operation is misaligned"));
         }
-        let at = check_remote_access(env, attrs, packet, ATOMIC_LEN, Access::Atomic)?;
+        let at = check_remote_access(env, attrs, packet, len, Access::Atomic)?;
         env.hca.count(attrs.cqe_writer.counter_set, counter::RX_ATOMIC_REQUESTS);
-        atomically(env, at, packet).map_err(|error| no_access(env, attrs, error))
+        atomically(env, at, len, packet).map_err(|error| no_access(env, attrs, error))
     }
 }
 
 /// The word is little-endian, which is all that the host endianness register takes.
-fn atomically(env: &mut Env, at: KeyedAddress, packet: &Packet) -> Result<Wanted, KeyError> {
+fn atomically(
+    env: &mut Env,
+    at: KeyedAddress,
+    len: usize,
+    packet: &Packet,
+) -> Result<Wanted, KeyError> {
     let mut word = [0; ATOMIC_LEN];
-    payload::read(env.hca, env.host, at, Access::Atomic, &mut word)?;
+    payload::read(env.hca, env.host, at, Access::Atomic, &mut word[..len])?;
     let original = u64::from_le_bytes(word);
-    let new = match packet.operation {
-        Operation::FetchAdd => original.wrapping_add(packet.operand),
-        _ if original == packet.compare => packet.operand,
-        _ => return Ok(Wanted::Original(original)),
-    };
-    payload::write(env.hca, env.host, at, Access::Atomic, &new.to_le_bytes())
-        .map(|()| Wanted::Original(original))
+    if let Some(new) = atomic::apply(packet, original) {
+        payload::write(env.hca, env.host, at, Access::Atomic, &new.to_le_bytes()[..len])?;
+    }
+    Ok(Wanted::Original(original))
 }

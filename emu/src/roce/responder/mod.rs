@@ -9,6 +9,7 @@ use cxpmd_prm::query_q_counter_out as counter;
 
 use self::execute::{Inbound, Refused};
 pub(super) use self::execute::{ResponderAttrs, complete_receive};
+use super::atomic::Operands;
 use super::egress::Egress;
 use super::env::Env;
 use super::packet::{Arrival, Operation, Packet, Part, Peer, Psn, Syndrome, packets_for, psn_near};
@@ -201,7 +202,7 @@ impl Responder {
                 let skipped = (psn - known.psns.start) as usize * attrs.mtu;
                 Wanted::Memory { from: payload::after(from, skipped), len: len - skipped }
             }
-            (Operation::CompareSwap | Operation::FetchAdd, atomic @ Wanted::Original(_)) => atomic,
+            (operation, atomic @ Wanted::Original(_)) if operation.is_atomic() => atomic,
             _ => return,
         };
         let rd_atomic = RdAtomic { psns: psn..known.psns.end, wanted, msn: known.msn };
@@ -249,8 +250,9 @@ impl Responder {
         let (path, ends) = (&self.peer.path, answer.next == psns.end);
         let packet = |operation| Packet { msn, ..self.peer.packet(operation, psn) };
         let sent = match wanted {
-            Wanted::Original(operand) => {
-                egress.send(env, path, Packet { operand, ..packet(Operation::AtomicAck) });
+            Wanted::Original(swap_add) => {
+                let operands = Operands { swap_add, ..Operands::default() };
+                egress.send(env, path, Packet { operands, ..packet(Operation::AtomicAck) });
                 Ok(())
             }
             Wanted::Memory { from, len } => {

@@ -198,9 +198,10 @@ fn of_refusal(refusal: Refusal) -> ErrorKind {
         | Refusal::NoSuchMember
         | Refusal::NoSuchWindow => ErrorKind::NotFound,
         Refusal::PeerDown => ErrorKind::Unreachable,
-        Refusal::NoAtomics => ErrorKind::Unsupported,
+        Refusal::NoAtomics | Refusal::NoMaskedAtomics => ErrorKind::Unsupported,
         Refusal::InlineTooLong
         | Refusal::TooManySegments
+        | Refusal::NoRoomForMasks
         | Refusal::TooLong
         | Refusal::PastRemoteEnd
         | Refusal::Misaligned

@@ -205,8 +205,8 @@ pub enum Refusal {
     /// The operation runs past the end of the [`Remote`](crate::rdma::Remote).
     #[error("the operation runs past the end of the peer's memory")]
     PastRemoteEnd,
-    /// An atomic operation's word is not at a multiple of 8.
-    #[error("an atomic operation needs an address that is a multiple of 8")]
+    /// An atomic operation's word is not at a multiple of its size.
+    #[error("an atomic operation needs an address that is a multiple of 8, or of 4 for 32 bits")]
     Misaligned,
     /// The card has no atomic operations on this transport.
     #[error("the card has no atomic operations on this transport")]
@@ -238,6 +238,15 @@ pub enum Refusal {
     /// A clone was given for a receive, a read or a window.
     #[error("a clone's bytes are shared, so it can only be sent")]
     SharedBytes,
+    /// The card lacks [`masked_atomics`](crate::rdma::TransportLimits::masked_atomics) on this
+    /// transport.
+    #[error(
+        "the card has no masked atomics on this transport, only 64-bit add and compare-and-swap"
+    )]
+    NoMaskedAtomics,
+    /// The RC queue's WQEs are too small for the masks of a 64-bit swap, AND or OR.
+    #[error("a 64-bit swap, AND or OR needs a queue with a max_segments of 3 or more")]
+    NoRoomForMasks,
 }
 
 impl Refusal {

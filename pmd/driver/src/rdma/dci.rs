@@ -3,7 +3,7 @@
 use std::iter;
 use std::sync::Arc;
 
-use cxpmd_prm::{Opcode, QpOptionalHigh, QpService, ads, qpc, qpc_ext, rts2rts_qp_in};
+use cxpmd_prm::{Opcode, QpOptional, QpOptionalHigh, QpService, ads, qpc, qpc_ext, rts2rts_qp_in};
 
 use super::path::check_priority;
 use super::queue_pair::{QpInitAttr, QueuePair, SendCq, in_path};
@@ -115,11 +115,17 @@ impl Dci {
     /// The steps from RESET to RTS. A DCI has no peer, but must still pass through INIT and RTR.
     fn start_steps(&self) -> Vec<DeferredStep> {
         let (qp, domain) = (&self.qp, &self.qp.domain);
-        let priority = [(in_path(ads::ETH_PRIO), self.priority.into())];
+        let mut fields = vec![(in_path(ads::ETH_PRIO), self.priority.into())];
+        let mut opt_param_mask = 0;
+        // A DCI serves nothing, but UCX sets these on the DCIs that send its masked atomics.
+        if let Some(dc) = domain.limits.dci.filter(|dc| dc.masked_atomics) {
+            fields.extend([(qpc::RAE, 1), (qpc::ATOMIC_MODE, dc.atomic_mode(true).into())]);
+            opt_param_mask = QpOptional::RAE.0;
+        }
         let max_rd_atomic = domain.limits.dci.map_or(1, |dc| domain.network.dci_reads(&dc));
         let commands = [
             qp.to_init(&[]),
-            qp.to_rtr(domain.network.roce_mtu, 0, &priority),
+            qp.to_rtr(domain.network.roce_mtu, opt_param_mask, &fields),
             qp.to_rts(self.retries, max_rd_atomic, 0),
         ];
         commands.map(DeferredStep::Execute).into()

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cxpmd_prm::{
-    AtomicMode, DctState, EventQueueType, EventType, Opcode, arm_dct_in, create_dct_in,
-    create_dct_out, dctc, destroy_dct_in, query_dct_in, query_dct_out,
+    DctState, EventQueueType, EventType, Opcode, arm_dct_in, create_dct_in, create_dct_out, dctc,
+    destroy_dct_in, query_dct_in, query_dct_out,
 };
 
 use super::gids::Gid;
@@ -107,7 +107,7 @@ impl Dct {
             .with(field(dctc::RRE), config.access.read)
             .with(field(dctc::RWE), config.access.write)
             .with(field(dctc::RAE), atomic)
-            .with(field(dctc::ATOMIC_MODE), if atomic { AtomicMode::IB_SPEC.0 } else { 0 })
+            .with(field(dctc::ATOMIC_MODE), domain.require_dc()?.atomic_mode(atomic))
             .with(field(dctc::MIN_RNR_NAK), config.min_rnr_timer)
             .with(field(dctc::MTU), mtu_code(domain.network.roce_mtu))
             .with(field(dctc::PORT), PORT)

@@ -4,16 +4,12 @@ use cxpmd_prm::{SEND_WQE_DS, atomic_caps, cmd_hca_cap as general, roce_cap, wqe_
 
 use super::WindowPool;
 use super::gids::GidTable;
-use super::transport_limits::{MAX_BLOCKS, TransportLimits};
+use super::transport_limits::{MAX_BLOCKS, TransportLimits, has_atomics};
 use crate::error::{Error, Result};
 use crate::resources::Function;
 
 /// A CQ's consumer index has 24 bits, of which the owner bit needs one.
 const MAX_CQ_ENTRIES: usize = 1 << 23;
-/// The bits of `atomic_operations` for compare-and-swap and fetch-and-add.
-const BOTH_ATOMICS: u32 = 0b11;
-/// The bit of `atomic_size_qp` and `atomic_size_dc` for 8 bytes.
-const ATOMICS_8_BYTES: u32 = 1 << 3;
 /// The bit of `roce_version` for RoCEv2.
 const ROCE_V2: u32 = 1 << 2;
 /// Log2 of the largest power of two that a data segment's 31-bit byte count holds.
@@ -91,10 +87,6 @@ impl RdmaLimits {
             return Err(Error::Unsupported(lack));
         }
         let dc = caps.has(general::DCT);
-        let has_atomics = |sizes| {
-            all.atomic.get(atomic_caps::ATOMIC_OPERATIONS) & BOTH_ATOMICS == BOTH_ATOMICS
-                && all.atomic.get(sizes) & ATOMICS_8_BYTES != 0
-        };
         let stream_ids = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.max() as usize + 1;
         let streams = |field| if dc { caps.count(field).min(stream_ids) } else { 1 };
         // Resetting one stream needs the QPC extension. Without it, any error must stop the whole
@@ -120,8 +112,8 @@ impl RdmaLimits {
             } else {
                 1
             },
-            rc_atomics: has_atomics(atomic_caps::ATOMIC_SIZE_QP),
-            dc_atomics: dc && has_atomics(atomic_caps::ATOMIC_SIZE_DC),
+            rc_atomics: has_atomics(function, atomic_caps::ATOMIC_SIZE_QP),
+            dc_atomics: dc && has_atomics(function, atomic_caps::ATOMIC_SIZE_DC),
             rc,
             dci: dc.then(|| TransportLimits::dc(function)),
             max_windows: if has_windows { WindowPool::most_for(&rc) } else { 0 },

@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cxpmd_prm::{AtomicMode, EventType, Opcode, QpOptional, QpService, ads, qpc};
+use cxpmd_prm::{EventType, Opcode, QpOptional, QpService, ads, qpc};
 
 use super::gids::Gid;
 use super::network::gid_bytes;
@@ -191,7 +191,7 @@ impl RcQueue {
             (qpc::RRE, read.into()),
             (qpc::RWE, write.into()),
             (qpc::RAE, atomic.into()),
-            (qpc::ATOMIC_MODE, if atomic { AtomicMode::IB_SPEC.0.into() } else { 0 }),
+            (qpc::ATOMIC_MODE, domain.limits.rc.atomic_mode(atomic).into()),
             (qpc::REMOTE_QPN, peer.number),
             (qpc::NEXT_RCV_PSN, peer.psn),
             (qpc::MIN_RNR_NAK, options.min_rnr_timer.into()),

@@ -2,7 +2,8 @@
 
 use cxpmd_prm::{FenceMode, WqeControl, WqeOpcode};
 
-use super::{Buffer, Refusal, Remote, Span};
+use super::masked::MaskedAtomic;
+use super::{AtomicOp, Buffer, Refusal, Remote, Span};
 use crate::error::Error;
 
 #[derive(Debug)]
@@ -11,7 +12,7 @@ pub(super) enum Data<'a> {
     Buffer(Buffer),
     Span(Span),
     Spans(&'a [Span]),
-    /// The atomic segment's `swap_add` and `compare`.
+    /// The atomic segment's `swap_add` and `compare`, or [`MaskedAtomic::operands`].
     Operands(u64, u64),
 }
 
@@ -98,10 +99,11 @@ pub enum Operation {
     /// A read of the peer's memory.
     #[doc(alias = "IBV_WC_RDMA_READ")]
     Read,
-    /// An atomic compare-and-swap of a word of the peer's.
+    /// An atomic compare-and-swap of a word of the peer's. The card also does [`AtomicOp::Swap`],
+    /// `And` and `Or` as one.
     #[doc(alias = "IBV_WC_COMP_SWAP")]
     CompareAndSwap,
-    /// An atomic addition to a word of the peer's.
+    /// An atomic addition to a word of the peer's. The card also does [`AtomicOp::Xor`] as one.
     #[doc(alias = "IBV_WC_FETCH_ADD")]
     FetchAndAdd,
 }
@@ -114,6 +116,8 @@ pub enum Operation {
 pub struct Request<'a> {
     pub(super) operation: Operation,
     pub(super) opcode: WqeOpcode,
+    /// A masked atomic's size, and otherwise 0.
+    pub(super) opmod: u8,
     pub(super) data: Data<'a>,
     /// Unused by a send.
     pub(super) remote: Remote,
@@ -129,6 +133,7 @@ pub(super) struct WrHeader {
     pub wr_id: u64,
     pub immediate: u32,
     pub opcode: WqeOpcode,
+    pub opmod: u8,
     pub fm_ce_se: u8,
     pub operation: Operation,
 }
@@ -190,6 +195,37 @@ impl<'a> Request<'a> {
         Self::new(Operation::FetchAndAdd, WqeOpcode::ATOMIC_FA, Data::Operands(addend, 0), at)
     }
 
+    /// Atomically applies `op` to the 64-bit word at `at`. The old value is the completion's
+    /// [`previous`](super::Completion::previous).
+    ///
+    /// All but `Add` need [`masked_atomics`](super::TransportLimits::masked_atomics) at both ends.
+    /// On RC, `Swap`, `And` and `Or` also need a [`SendConfig`](super::SendConfig) with a
+    /// `max_segments` of 3 or more, as the default has.
+    #[doc(alias("IB_WR_MASKED_ATOMIC_CMP_AND_SWP", "IB_WR_MASKED_ATOMIC_FETCH_AND_ADD"))]
+    #[inline(always)]
+    pub fn fetch_and_op(at: Remote, op: AtomicOp, operand: u64) -> Self {
+        match op {
+            AtomicOp::Add => Self::fetch_and_add(at, operand),
+            _ => Self::masked(MaskedAtomic::of64(op, operand), at),
+        }
+    }
+
+    /// Atomically applies `op` to the 32-bit word at `at`, which must be a multiple of 4. The old
+    /// value, zero-extended, is the completion's [`previous`](super::Completion::previous).
+    ///
+    /// It needs [`masked_atomics`](super::TransportLimits::masked_atomics) at both ends.
+    #[inline(always)]
+    pub fn fetch_and_op32(at: Remote, op: AtomicOp, operand: u32) -> Self {
+        Self::masked(MaskedAtomic::of32(op, operand), at)
+    }
+
+    /// Atomically sets the 32-bit word at `at` to `new`, if it equals `expected`. The rest is as
+    /// for [`fetch_and_op32`](Self::fetch_and_op32).
+    #[inline(always)]
+    pub fn compare_and_swap32(at: Remote, expected: u32, new: u32) -> Self {
+        Self::masked(MaskedAtomic::compare_and_swap32(expected, new), at)
+    }
+
     /// Sets the `wr_id`, which comes back as the completion's [`tag`](super::Completion::tag). The
     /// default is 0.
     #[doc(alias = "wr_id")]
@@ -224,14 +260,20 @@ impl<'a> Request<'a> {
 
     #[inline(always)]
     pub(super) fn header(&self) -> WrHeader {
-        let Self { wr_id, immediate, opcode, fm_ce_se, operation, .. } = *self;
-        WrHeader { wr_id, immediate, opcode, fm_ce_se, operation }
+        let Self { wr_id, immediate, opcode, opmod, fm_ce_se, operation, .. } = *self;
+        WrHeader { wr_id, immediate, opcode, opmod, fm_ce_se, operation }
+    }
+
+    #[inline(always)]
+    fn masked(atomic: MaskedAtomic, at: Remote) -> Self {
+        let operands = Data::Operands(atomic.operands.0, atomic.operands.1);
+        Self { opmod: atomic.size.0, ..Self::new(atomic.operation, atomic.opcode(), operands, at) }
     }
 
     #[inline(always)]
     fn new(operation: Operation, opcode: WqeOpcode, data: Data<'a>, remote: Remote) -> Self {
         let fm_ce_se = WqeControl::CQ_UPDATE.0;
-        Self { operation, opcode, data, remote, immediate: 0, fm_ce_se, wr_id: 0 }
+        Self { operation, opcode, opmod: 0, data, remote, immediate: 0, fm_ce_se, wr_id: 0 }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Encodes the *body* of a send WQE: the remote address segment, and then the inline data, the data
 //! segments or the atomic operands.
 
-use cxpmd_prm::{SEND_WQE_DS, wqe_inline_seg};
+use cxpmd_prm::{MaskedAtomicSize, SEND_WQE_DS, WqeOpcode, wqe_inline_seg};
 
 use super::request::Data;
 use super::sge::Sge;
@@ -9,8 +9,14 @@ use super::{Buffer, Domain, Operation, Refusal, Request, SendConfig, TransportLi
 use crate::rings::{NextWqe, Segment};
 
 pub(super) const INLINE_HEADER: usize = wqe_inline_seg::BYTES;
-/// The bytes that an atomic operation works on.
+/// The most bytes that an atomic operation works on.
 pub(super) const ATOMIC_BYTES: usize = size_of::<u64>();
+
+/// The bytes that an atomic WR with this `opmod` works on.
+#[inline(always)]
+pub(super) fn atomic_bytes(opmod: u8) -> usize {
+    if opmod == MaskedAtomicSize::BYTES_4.0 { size_of::<u32>() } else { ATOMIC_BYTES }
+}
 
 /// Where a body is written: a send ring, or a pool's backlog.
 pub(super) trait Segments {
@@ -40,6 +46,9 @@ pub(super) struct Encoder {
     max_read_sge: u32,
     max_message: u64,
     has_atomics: bool,
+    has_masked_atomics: bool,
+    /// Whether each WR's share of the ring holds a masked compare-and-swap of 8 bytes.
+    fits_masked_swap: bool,
 }
 
 impl Encoder {
@@ -56,6 +65,8 @@ impl Encoder {
             max_read_sge: config.max_segments.min(limits.max_read_segments) as u32,
             max_message: domain.limits.max_message as u64,
             has_atomics,
+            has_masked_atomics: limits.masked_atomics,
+            fits_masked_swap: limits.fits_masked_swap(config),
         }
     }
 
@@ -83,19 +94,43 @@ impl Encoder {
                 self.write_chain(out, at, request.operation, buffer)?
             }
             Data::Buffer(buffer) => self.write_sge(out, at, buffer.sge())?,
-            Data::Operands(..) if !remote.address().is_multiple_of(ATOMIC_BYTES as u64) => {
-                return Err(Refusal::Misaligned);
-            }
-            Data::Operands(..) if !self.has_atomics => return Err(Refusal::NoAtomics),
-            &Data::Operands(swap_or_add, compare) => {
-                out.write(at, Segment([swap_or_add.to_be(), compare.to_be()]));
-                (at + 1, ATOMIC_BYTES as u64)
+            &Data::Operands(first, second) => {
+                self.write_operands(out, at, request, [first.to_be(), second.to_be()])?
             }
         };
         if !is_send && len > remote.len() { Err(Refusal::PastRemoteEnd) } else { Ok(end) }
     }
 
     // Each of these returns the index after its last segment, and the message's length in bytes.
+
+    #[inline(always)]
+    fn write_operands(
+        &self,
+        out: &mut (impl Segments + ?Sized),
+        at: usize,
+        &Request { remote, opcode, opmod, .. }: &Request<'_>,
+        operands: [u64; 2],
+    ) -> Result<(usize, u64), Refusal> {
+        let len = atomic_bytes(opmod) as u64;
+        if remote.address() & (len - 1) != 0 {
+            return Err(Refusal::Misaligned);
+        } else if !self.has_atomics {
+            return Err(Refusal::NoAtomics);
+        } else if opmod != 0 && !self.has_masked_atomics {
+            return Err(Refusal::NoMaskedAtomics);
+        }
+        if (opcode, opmod) != (WqeOpcode::ATOMIC_MASKED_CS, MaskedAtomicSize::BYTES_8.0) {
+            out.write(at, Segment(operands));
+            return Ok((at + 1, len));
+        }
+        if !self.fits_masked_swap {
+            return Err(Refusal::NoRoomForMasks);
+        }
+        let [swap, swap_mask] = operands;
+        out.write(at, Segment([swap, 0]));
+        out.write(at + 1, Segment([swap_mask, 0]));
+        Ok((at + 2, len))
+    }
 
     #[inline(always)]
     fn write_sge(

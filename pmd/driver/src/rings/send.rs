@@ -320,8 +320,21 @@ impl SendRing {
     /// WQE's counter, big-endian.
     #[inline(always)]
     pub fn commit_with(&mut self, opcode: WqeOpcode, segments: usize, options: u64) -> u32 {
+        self.commit_with_opmod(opcode, 0, segments, options)
+    }
+
+    /// As [`SendRing::commit_with`], with an opcode modifier.
+    #[inline(always)]
+    pub fn commit_with_opmod(
+        &mut self,
+        opcode: WqeOpcode,
+        opmod: u8,
+        segments: usize,
+        options: u64,
+    ) -> u32 {
         let (control, counter) = (self.at(self.next_offset(0)), self.produced);
-        let words = control_words(self.number, counter, opcode, segments);
+        let opmod = u64::from(wqe_ctrl_seg::OPMOD.in_word(opmod.into())) << 32;
+        let words = control_words(self.number, counter, opcode, segments) | opmod.to_be();
         (self.doorbell_words, self.produced) = (words, counter.after(segments));
         // SAFETY: the offset is masked to the ring, whose bounds and alignment `new` checked.
         unsafe { control.write(Segment([words, options.to_be()])) };

@@ -2,9 +2,10 @@
 
 use super::Explanation;
 use crate::{
-    ChecksumFlags, CqeSyndrome, SEND_WQE_DS, UMR_FLEX_ALIGNMENT, UmrFlag, WqeControl, WqeOpcode,
-    av, wqe_atomic_seg, wqe_ctrl_seg, wqe_data_seg, wqe_eth_seg, wqe_inline_seg, wqe_raddr_seg,
-    wqe_umr_ctrl_seg,
+    ChecksumFlags, CqeSyndrome, MaskedAtomicSize, Member, SEND_WQE_DS, UMR_FLEX_ALIGNMENT, UmrFlag,
+    WqeControl, WqeOpcode, av, wqe_atomic_seg, wqe_ctrl_seg, wqe_data_seg, wqe_eth_seg,
+    wqe_inline_seg, wqe_masked_cs32_seg, wqe_masked_cs64_seg, wqe_masked_fa32_seg,
+    wqe_masked_fa64_seg, wqe_raddr_seg, wqe_umr_ctrl_seg,
 };
 
 /// The kind of queue that a WQE is from. Its own bytes do not say.
@@ -53,7 +54,9 @@ impl Wqe {
             (WqeOpcode::UMR, _) => wqe.umr(body),
             (WqeOpcode::LSO | WqeOpcode::ENHANCED_MPSW, _)
             | (WqeOpcode::SEND, Transport::Ethernet) => wqe.ethernet(body, syndrome),
-            (opcode, _) if opcode.name().is_some() => wqe.rdma(body),
+            (opcode, _) if opcode.name().is_some() => {
+                wqe.rdma(body, MaskedAtomicSize::read(wqe_ctrl_seg::OPMOD, bytes))
+            }
             _ => {}
         }
         if bytes.len() < len {
@@ -127,7 +130,7 @@ impl Wqe {
         self.data(after(body, end));
     }
 
-    fn rdma(&mut self, mut body: &[u8]) {
+    fn rdma(&mut self, mut body: &[u8], size: MaskedAtomicSize) {
         if starts_with_address_vector(body) {
             self.segments.push(format!(
                 "address vector: target {:#x}, DC key or Q_Key {:#x}",
@@ -137,6 +140,8 @@ impl Wqe {
             body = after(body, av::BYTES);
         }
         let atomic = matches!(self.opcode, WqeOpcode::ATOMIC_CS | WqeOpcode::ATOMIC_FA);
+        let masked =
+            matches!(self.opcode, WqeOpcode::ATOMIC_MASKED_CS | WqeOpcode::ATOMIC_MASKED_FA);
         let sends =
             matches!(self.opcode, WqeOpcode::SEND | WqeOpcode::SEND_IMM | WqeOpcode::SEND_INVAL);
         if !sends && !body.is_empty() {
@@ -144,6 +149,11 @@ impl Wqe {
             self.segments.push(format!("remote: address {address:#x}, key {key:#x}"));
             self.suspect(key == 0, "the remote key is 0");
             self.suspect(atomic && address % 8 != 0, "an atomic's address must be a multiple of 8");
+            let len = if size == MaskedAtomicSize::BYTES_4 { 4 } else { 8 };
+            self.suspect(
+                masked && address % len != 0,
+                "a masked atomic's address must be a multiple of its size",
+            );
             body = after(body, wqe_raddr_seg::BYTES);
         }
         if atomic && !body.is_empty() {
@@ -154,7 +164,29 @@ impl Wqe {
             ));
             body = after(body, wqe_atomic_seg::BYTES);
         }
+        if masked && !body.is_empty() {
+            body = self.masked_operands(body, size);
+        }
         self.data(body);
+    }
+
+    /// Returns the segments after the operands, or none if their size is unknown.
+    fn masked_operands<'a>(&mut self, body: &'a [u8], size: MaskedAtomicSize) -> &'a [u8] {
+        let (layout, bytes) = match (self.opcode == WqeOpcode::ATOMIC_MASKED_CS, size) {
+            (true, MaskedAtomicSize::BYTES_4) => (&wqe_masked_cs32_seg::LAYOUT, 4),
+            (true, MaskedAtomicSize::BYTES_8) => (&wqe_masked_cs64_seg::LAYOUT, 8),
+            (false, MaskedAtomicSize::BYTES_4) => (&wqe_masked_fa32_seg::LAYOUT, 4),
+            (false, MaskedAtomicSize::BYTES_8) => (&wqe_masked_fa64_seg::LAYOUT, 8),
+            _ => return &[],
+        };
+        let mut words = format!("masked atomic of {bytes} bytes");
+        for (name, member) in layout.members {
+            if let Member::Bits(field) = member {
+                words += &format!(", {} {:#x}", name.to_lowercase(), field.get(body));
+            }
+        }
+        self.segments.push(words);
+        after(body, layout.bits / 8)
     }
 
     fn data(&mut self, mut rest: &[u8]) {

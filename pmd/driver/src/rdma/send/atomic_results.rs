@@ -14,7 +14,7 @@ pub(in crate::rdma) struct AtomicResults {
     memory: Arc<Registration>,
     /// Its words in `memory`.
     words: Range<usize>,
-    /// True on a card that cannot convert them from the wire's byte order to the host's.
+    /// True on a card that cannot convert 8-byte results from the wire's byte order to the host's.
     are_big_endian: bool,
 }
 
@@ -38,11 +38,11 @@ impl AtomicResults {
         (self.words.start + slot) * ATOMIC_BYTES
     }
 
-    /// The data segment that points to a slot's word.
+    /// The data segment that points to the first `len` bytes of a slot's word.
     #[inline(always)]
-    pub fn segment(&self, slot: usize) -> Segment {
+    pub fn segment(&self, slot: usize, len: usize) -> Segment {
         let key = &self.memory.key;
-        Segment::data(ATOMIC_BYTES as u32, key.lkey, key.address + self.offset_of(slot) as u64)
+        Segment::data(len as u32, key.lkey, key.address + self.offset_of(slot) as u64)
     }
 
     #[inline(always)]
@@ -50,6 +50,14 @@ impl AtomicResults {
         let mut word = [0; ATOMIC_BYTES];
         self.memory.bytes.read(self.offset_of(slot), &mut word);
         if self.are_big_endian { u64::from_be_bytes(word) } else { u64::from_ne_bytes(word) }
+    }
+
+    /// The card's endianness mode is for 8 bytes alone, so these are big-endian on every card.
+    #[inline(always)]
+    pub fn read32(&self, slot: usize) -> u32 {
+        let mut word = [0; size_of::<u32>()];
+        self.memory.bytes.read(self.offset_of(slot), &mut word);
+        u32::from_be_bytes(word)
     }
 
     pub fn memory_len(&self) -> usize {

@@ -26,7 +26,8 @@ impl Default for SendConfig {
 }
 
 impl SendConfig {
-    /// The most WQE segments that a WR's inline data, SGEs or atomic operands take.
+    /// The most WQE segments that a WR's inline data, SGEs or atomic operands take. A masked
+    /// compare-and-swap of 8 bytes may need one more; see `TransportLimits::fits_masked_swap`.
     pub(in crate::rdma) fn data_segments(&self) -> usize {
         /// The operands, and the data segment for the result.
         const ATOMIC_SEGMENTS: usize = 2;

@@ -6,7 +6,7 @@ use cxpmd_prm::explain::Side;
 use cxpmd_prm::{CqeOpcode, cqe64, err_cqe};
 
 use super::SendQueue;
-use super::slot::{HIDE_SUCCESS, IS_ATOMIC, Slot};
+use super::slot::{HIDE_SUCCESS, IS_32_BIT, IS_ATOMIC, Slot};
 use crate::rdma::{Completion, WorkError};
 use crate::rings::Cqe;
 
@@ -147,9 +147,12 @@ impl SendQueue {
         // Keep `confirmed` equal to `retired`, which a result advances below.
         self.confirmed = self.retired.wrapping_add(result.is_some().into());
         let result = result?;
-        let has_result = self.slots.at(self.retired).info.has(IS_ATOMIC) && result.is_ok();
-        let results = self.atomic_results.as_ref().filter(|_| has_result);
-        let previous = results.map(|results| results.read(self.slots.index_of(self.retired)));
+        let info = self.slots.at(self.retired).info;
+        let has_result = info.has(IS_ATOMIC) && result.is_ok();
+        let previous = self.atomic_results.as_ref().filter(|_| has_result).map(|results| {
+            let slot = self.slots.index_of(self.retired);
+            if info.has(IS_32_BIT) { results.read32(slot).into() } else { results.read(slot) }
+        });
         Some(self.retire(self.retired, result, previous))
     }
 

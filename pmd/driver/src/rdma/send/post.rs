@@ -6,9 +6,10 @@ use std::{hint, mem};
 use cxpmd_prm::{FenceMode, WqeControl, WqeOpcode, wqe_ctrl_seg, wqe_ctrl_seg_dci};
 
 use super::SendQueue;
-use super::slot::{HIDE_SUCCESS, IS_ATOMIC, Slot, WrInfo};
+use super::slot::{HIDE_SUCCESS, IS_32_BIT, IS_ATOMIC, Slot, WrInfo};
 use crate::rdma::path::{AV_SEGMENTS, AddressVector};
 use crate::rdma::request::{Data, WrHeader};
+use crate::rdma::wqe::{ATOMIC_BYTES, atomic_bytes};
 use crate::rdma::{Buffer, Operation, Refusal, Refused, Request};
 use crate::rings::{Segment, SendRing};
 
@@ -88,14 +89,16 @@ impl SendQueue {
             Ok(end) => end,
             Err(reason) => return reason.reject(request),
         };
+        let mut opmod = 0;
         if let Data::Operands(..) = request.data {
-            end = self.write_atomic_result_segment(end);
+            opmod = request.opmod;
+            end = self.write_atomic_result_segment(end, opmod);
         }
         self.commit_request(
             request,
             to,
             #[inline(always)]
-            |ring, opcode, options| ring.commit_with(opcode, end, options),
+            |ring, opcode, options| ring.commit_with_opmod(opcode, opmod, end, options),
         );
         Ok(())
     }
@@ -128,15 +131,17 @@ impl SendQueue {
             wqe.write(end, segment);
             end += 1;
         }
+        let (mut opmod, mut flags) = (0, 0);
         if is_atomic {
-            end = self.write_atomic_result_segment(end);
+            (opmod, flags) = (header.opmod, atomic_flags(header.opmod));
+            end = self.write_atomic_result_segment(end, opmod);
         }
         self.commit(
             (header, buffer),
             0,
-            flag_if(is_atomic, IS_ATOMIC),
+            flags,
             #[inline(always)]
-            |ring, opcode, options| ring.commit_with(opcode, end, options),
+            |ring, opcode, options| ring.commit_with_opmod(opcode, opmod, end, options),
         );
     }
 
@@ -159,6 +164,7 @@ impl SendQueue {
             wr_id,
             immediate: wqe_ctrl_seg::IMM.get32(&control),
             opcode: WqeOpcode::read(wqe_ctrl_seg::OPCODE, &control),
+            opmod: wqe_ctrl_seg::OPMOD.get32(&control) as u8,
             fm_ce_se: wqe_ctrl_seg::FM_CE_SE.get32(&control) as u8,
             operation: info.operation(),
         };
@@ -187,10 +193,10 @@ impl SendQueue {
     /// Writes segment `at` of an atomic WQE, which points to its slot's word in `atomic_results`.
     /// Returns the index of the next segment.
     #[inline(always)]
-    fn write_atomic_result_segment(&mut self, at: usize) -> usize {
+    fn write_atomic_result_segment(&mut self, at: usize, opmod: u8) -> usize {
         let results =
             self.atomic_results.as_ref().expect("the encoder refuses atomics without them");
-        self.ring.write(at, results.segment(self.slots.index_of(self.posted)));
+        self.ring.write(at, results.segment(self.slots.index_of(self.posted), atomic_bytes(opmod)));
         at + 1
     }
 
@@ -205,7 +211,7 @@ impl SendQueue {
         let mut header = request.header();
         // Even an unsignalled WR needs a completion if it has a result or a buffer to return.
         let flags = match request.data {
-            Data::Operands(..) => IS_ATOMIC,
+            Data::Operands(..) => atomic_flags(header.opmod),
             Data::Buffer(_) => 0,
             _ => flag_if(header.fm_ce_se & SIGNALLED == 0, HIDE_SUCCESS),
         };
@@ -237,7 +243,7 @@ impl SendQueue {
         flags: u32,
         finish_wqe: impl FnOnce(&mut SendRing, WqeOpcode, u64) -> u32,
     ) {
-        let WrHeader { wr_id, immediate, opcode, fm_ce_se, operation } = header;
+        let WrHeader { wr_id, immediate, opcode, fm_ce_se, operation, .. } = header;
         let options = wqe_ctrl_seg_dci::DCI_STREAM_CHANNEL_ID.in_word(stream.into())
             | wqe_ctrl_seg::FM_CE_SE.in_word(fm_ce_se.into());
         let slot = self.slots.at_mut(self.posted);
@@ -279,6 +285,12 @@ impl SendQueue {
 #[inline(always)]
 fn is_zero_or_above(len: u32, max: u64) -> bool {
     u64::from(len).wrapping_sub(1) >= max
+}
+
+/// The [`WrInfo`] flags of an atomic WR.
+#[inline(always)]
+fn atomic_flags(opmod: u8) -> u32 {
+    IS_ATOMIC | flag_if(atomic_bytes(opmod) < ATOMIC_BYTES, IS_32_BIT)
 }
 
 /// `flag` or 0, without a branch.

@@ -18,13 +18,15 @@ pub(super) struct Slot {
 pub(super) const HIDE_SUCCESS: u32 = 1 << 16;
 /// A flag of [`WrInfo`]: the WR is atomic, so its completion carries a result.
 pub(super) const IS_ATOMIC: u32 = 1 << 17;
+/// A flag of [`WrInfo`], only with [`IS_ATOMIC`]: the result has 4 bytes.
+pub(super) const IS_32_BIT: u32 = 1 << 18;
 
 /// The rest of a [`Slot`], packed into one word so that posting writes it with one store.
 ///
 /// | Bits | Hold |
 /// |---|---|
 /// | 0 to 15 | The WQE counter, big-endian as in the CQE |
-/// | 16 and 17 | [`HIDE_SUCCESS`] and [`IS_ATOMIC`] |
+/// | 16 to 18 | [`HIDE_SUCCESS`], [`IS_ATOMIC`] and [`IS_32_BIT`] |
 /// | 24 to 31 | The `op_own` byte of a requester's successful CQE, without the owner bit |
 /// | 32 to 47 | The DCI stream |
 /// | 56 to 63 | The [`Operation`] |
