@@ -77,6 +77,10 @@ pub(super) const CX5: &[Section] = &[
 pub(super) const NO_STREAM_ISOLATION: &[Section] =
     &[section! { GENERAL, cmd_hca_cap: LOG_MAX_DCI_ERRORED_STREAMS = 0 }];
 
+/// ASSUMED: firmware that has only InfiniBand's two atomic operations.
+pub(super) const NO_MASKED_ATOMICS: &[Section] =
+    &[section! { ATOMIC, atomic_caps: ATOMIC_OPERATIONS = 3 }];
+
 /// ASSUMED: how a VF differs from its PF.
 pub(crate) const VF: &[Section] = &[section! { GENERAL, cmd_hca_cap:
     VHCA_ID = 2, LOG_MAX_QP = 10, LOG_MAX_EQ = 5, ESWITCH_MANAGER = 0, VPORT_GROUP_MANAGER = 0,

@@ -98,7 +98,7 @@ impl Profile {
 }
 
 /// The first is the default.
-pub(crate) const PROFILES: [&Profile; 8] = [
+pub(crate) const PROFILES: [&Profile; 9] = [
     &CX6DX,
     &CX5,
     &CX4LX,
@@ -107,6 +107,7 @@ pub(crate) const PROFILES: [&Profile; 8] = [
     &CX5_INFINIBAND,
     &CX7,
     &CX7_RELAXED_ONLY,
+    &CX6DX_NO_MASKED_ATOMICS,
 ];
 
 /// ASSUMED: the subsystem id, the chip's and the board's ids, and page counts that are far below a
@@ -148,6 +149,19 @@ const CX6DX_NO_STREAM_ISOLATION: Profile = Profile {
         assumed::ESWITCH,
         assumed::SOFTWARE_STEERING,
         assumed::NO_STREAM_ISOLATION,
+    ],
+    ..CX6DX
+};
+
+const CX6DX_NO_MASKED_ATOMICS: Profile = Profile {
+    name: "cx6dx-no-masked-atomics",
+    capabilities: &[
+        cx6dx::CAPABILITIES,
+        cx4lx::FLOW_TABLES,
+        assumed::CX6DX,
+        assumed::ESWITCH,
+        assumed::SOFTWARE_STEERING,
+        assumed::NO_MASKED_ATOMICS,
     ],
     ..CX6DX
 };

@@ -8,6 +8,7 @@ use cxpmd::rdma::{
 };
 use cxpmd_prm::{Opcode, Status};
 
+use crate::masked_atomics::Mirror;
 use crate::rig::*;
 
 /// A peer is stalled until it is given buffers.
@@ -188,6 +189,26 @@ fn every_kind_of_request_survives_being_taken_back() {
         arrived.map(|it| (it.len, it.immediate)),
         [(64, Some(77)), (30, Some(78)), (0, None)]
     );
+}
+
+#[test]
+fn masked_atomics_survive_the_backlog_and_being_taken_back() {
+    // The smallest WQEs and backlog entries that a pool can have.
+    let config = with(|dci: &mut DciConfig| {
+        (dci.send.depth, dci.send.max_inline, dci.send.max_segments) = (32, 0, 1);
+    });
+    let mut bench = Bench::with("", 1, &config, 2);
+    let mut mirrors = [1, 2].map(|seed| Mirror::new(&bench.net, seed));
+    // The first peer stalls on the only initiator, and the second's requests wait in the backlog.
+    bench.post(0, Request::send(&[])).unwrap();
+    for peer in [0, 1].repeat(12) {
+        bench.post(peer, mirrors[peer].request()).unwrap();
+    }
+    (0..12).for_each(|_| mirrors[1].check(&bench.next().completion));
+    bench.stall_for(20);
+    bench.give_buffers(0, 1);
+    assert_eq!(bench.outcome(), (0, 0, None));
+    (0..12).for_each(|_| mirrors[0].check(&bench.next().completion));
 }
 
 #[test]
