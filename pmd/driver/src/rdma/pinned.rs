@@ -102,8 +102,8 @@ pub(super) unsafe fn application_memory(
     match NonNull::new(start).filter(|_| fits) {
         _ if len == 0 => Err(Error::Config("cannot register 0 bytes".into())),
         None => Err(Error::Config(format!("{len} bytes at {start:p} are no memory"))),
-        // SAFETY: the caller's promise.
         Some(start) => {
+            // SAFETY: the caller's promise.
             Ok(unsafe { cxpmd_mem::Region::of_application(start, len, is_writable, owner) })
         }
     }
