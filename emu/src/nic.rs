@@ -390,7 +390,7 @@ impl Nic {
 
     /// The model's own counts.
     pub fn stats(&self) -> Stats {
-        self.card.hca.stats.clone()
+        Stats { frames_lost: self.cable.lost(), ..self.card.hca.stats.clone() }
     }
 
     /// The objects and pages that a driver has not given back.

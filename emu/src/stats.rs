@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cxpmd_prm::QpService;
+use cxpmd_prm::{Bits, QpService, query_q_counter_out as queue};
 
 use crate::host::DmaFault;
 
@@ -30,6 +30,8 @@ macro_rules! stats {
 stats! {
     /// Frames taken from the wire.
     frames_in,
+    /// Frames that `loss=` kept from arriving. They are not among `frames_in`.
+    frames_lost,
     /// Frames that the function sent to itself.
     frames_looped,
     /// Frames written to a receive buffer.
@@ -130,6 +132,14 @@ stats! {
     rdma_bad_icrc,
     /// Intact RoCE frames of an unknown kind, or for no queue pair or connection that takes them.
     rdma_strays,
+    /// The queue counter of this name, over all queues: connections that DCTs accepted.
+    rx_dct_connect,
+    /// Likewise: RDMA writes served.
+    rx_write_requests,
+    /// Likewise: RDMA reads served.
+    rx_read_requests,
+    /// Likewise: atomic requests served.
+    rx_atomic_requests,
     /// Completions that held their message.
     cqes_with_data,
     /// Completions that report an error or a flush.
@@ -153,6 +163,17 @@ impl Stats {
     pub fn dropped(&self) -> u64 {
         let causes = self.entries().into_iter().filter(|(name, _)| name.starts_with("dropped_"));
         causes.map(|(_, count)| count).sum()
+    }
+
+    /// Keeps the queue counters that tell what a driver's traffic was, for after it has gone.
+    pub(crate) fn note_queue_counter(&mut self, counter: Bits) {
+        match counter {
+            queue::RX_DCT_CONNECT => self.rx_dct_connect += 1,
+            queue::RX_WRITE_REQUESTS => self.rx_write_requests += 1,
+            queue::RX_READ_REQUESTS => self.rx_read_requests += 1,
+            queue::RX_ATOMIC_REQUESTS => self.rx_atomic_requests += 1,
+            _ => {}
+        }
     }
 
     #[cold]

@@ -164,6 +164,7 @@ impl Hca {
             set.increment(counter);
         }
         self.diagnostics.all_queues.increment(counter);
+        self.stats.note_queue_counter(counter);
     }
 
     /// Whether the function may touch the host's memory.

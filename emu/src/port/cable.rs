@@ -48,6 +48,10 @@ impl Cable {
         self.wire.descriptor()
     }
 
+    pub fn lost(&self) -> u64 {
+        self.wire.lost()
+    }
+
     pub fn drained(&self) -> Option<bool> {
         self.wire.drained().map(|drained| drained || self.input_error.is_some())
     }

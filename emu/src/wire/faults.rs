@@ -35,12 +35,14 @@ pub(super) struct Faulty {
     held: Option<(Frame, Duration)>,
     /// The time of the last peek, if it ended with frames left on the cable.
     cut_short_at: Option<Duration>,
+    lost: u64,
 }
 
 impl Faulty {
     pub(super) fn new(cable: Box<dyn Wire>, chances: Chances, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        Self { cable, chances, random, arrived: VecDeque::new(), held: None, cut_short_at: None }
+        let arrived = VecDeque::new();
+        Self { cable, chances, random, arrived, held: None, cut_short_at: None, lost: 0 }
     }
 
     /// Takes the cable's next frame and applies the faults to it; false if there is none.
@@ -49,6 +51,7 @@ impl Faulty {
         // Three draws for every frame, so that its fate depends on its place and the seed alone.
         let Chances { loss, reorder, dup } = self.chances;
         let [lost, late, doubled] = [loss, reorder, dup].map(|chance| self.random.f64() < chance);
+        self.lost += u64::from(lost);
         if !lost {
             let copies = 1 + u8::from(doubled);
             let frame = Frame { bytes: arrival.frame.to_vec(), patient: arrival.patient, copies };
@@ -136,6 +139,10 @@ impl Wire for Faulty {
 
     fn drained(&self) -> Option<bool> {
         Some(self.cable.drained()? && self.arrived.is_empty() && self.held.is_none())
+    }
+
+    fn lost(&self) -> u64 {
+        self.lost + self.cable.lost()
     }
 
     fn set_files_locked(&mut self, is_locked: bool) -> Result<(), WireError> {

@@ -108,6 +108,11 @@ pub trait Wire: Send {
         None
     }
 
+    /// How many arriving frames it has lost on purpose. A wire that wraps another passes it on.
+    fn lost(&self) -> u64 {
+        0
+    }
+
     /// Lets other runs have its files while no driver has the card, or takes them back.
     #[doc(hidden)]
     fn set_files_locked(&mut self, _is_locked: bool) -> Result<(), WireError> {

@@ -40,6 +40,10 @@ impl Wire for Recorder {
         self.cable.descriptor()
     }
 
+    fn lost(&self) -> u64 {
+        self.cable.lost()
+    }
+
     fn ready_to_send(&mut self, now: Duration) -> bool {
         self.cable.ready_to_send(now) && self.capture.is_ready()
     }

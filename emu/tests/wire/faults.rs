@@ -1,5 +1,6 @@
 //! `loss=`, `reorder=`, `dup=` and `seed=`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use cxpmd_emu::wire::{memory, pair};
@@ -20,7 +21,10 @@ fn cross(text: &str) -> Vec<u32> {
         frames.extend(arrived(&mut *far, ZERO));
     }
     frames.extend(arrived(&mut *far, Duration::from_secs(1)));
-    frames.iter().map(|frame| number_of(frame)).collect()
+    let numbers: Vec<u32> = frames.iter().map(|frame| number_of(frame)).collect();
+    let distinct = BTreeSet::from_iter(&numbers).len();
+    assert_eq!(far.lost(), u64::from(SENT) - distinct as u64);
+    numbers
 }
 
 #[test]

@@ -39,6 +39,9 @@ fn each_set_counts_its_own_targets_and_the_vport_counts_all() {
     assert_eq!(basic(rdma.counters().unwrap()), [2, 1, 1, 1, 0]);
     assert_eq!(basic(set.read().unwrap()), [5, 1, 1, 1, 0]);
     assert_eq!(basic(&rdma.vport_counters(0).unwrap() - &before), [7, 2, 2, 2, 0]);
+    let own = net.b.model.stats();
+    let served = [own.rx_write_requests, own.rx_read_requests, own.rx_atomic_requests];
+    assert_eq!((served, own.rx_dct_connect), ([7, 2, 2], 2));
     assert_eq!(basic(rdma.vport_counters(1).unwrap()), [0; 5]);
     assert_eq!(
         net.b.counter("rx_vport_rdma_unicast_bytes"),
