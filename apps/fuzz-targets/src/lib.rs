@@ -9,6 +9,7 @@
 
 pub mod capture;
 pub mod endpoints;
+pub mod fabric;
 pub mod log;
 pub mod module;
 pub mod packet;

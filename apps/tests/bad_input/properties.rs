@@ -2,7 +2,7 @@
 
 use cxpmd_fuzz_targets::requests::{self, Application};
 use cxpmd_fuzz_targets::{
-    capture, endpoints, log, module, packet, perf, settings, shell, vfio_user,
+    capture, endpoints, fabric, log, module, packet, perf, settings, shell, vfio_user,
 };
 use cxpmd_testkit::tape::explore;
 
@@ -36,6 +36,13 @@ fn device_strings_and_endpoints_are_read_or_refused() {
 #[test]
 fn the_bytes_of_an_endpoint_are_refused_or_are_its_only_encoding() {
     explore(20_000, endpoints::bytes);
+}
+
+#[test]
+fn the_providers_packets_names_and_settings_are_refused_or_within_limits() {
+    explore(20_000, fabric::packet);
+    explore(3000, fabric::name);
+    explore(3000, fabric::settings);
 }
 
 #[test]

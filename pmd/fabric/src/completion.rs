@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use crate::abi::*;
 use crate::error::Failure;
-use crate::lock;
+use crate::sync::lock;
 
 /// The eventfds of those who sleep on a CQ or a counter. Any thread may wake them.
 #[derive(Default)]

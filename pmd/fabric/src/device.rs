@@ -8,8 +8,8 @@ use cxpmd::{Device, DeviceSpec, Error, Link};
 
 use crate::abi::FI_EBUSY;
 use crate::error::{Result, refuse};
-use crate::lock;
 use crate::settings::Settings;
+use crate::sync::lock;
 
 /// A started function that has DC. It stops when the last domain closes.
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub fn use_device(device: Device) -> cxpmd::Result<Arc<Card>> {
 }
 
 impl Card {
-    fn on(device: Device) -> cxpmd::Result<Self> {
+    pub(crate) fn on(device: Device) -> cxpmd::Result<Self> {
         let rdma = device.rdma()?;
         let no_dc = || Error::config(ErrorKind::Unsupported, "the card has no DC transport");
         let dci = rdma.limits().dci.ok_or_else(no_dc)?;

@@ -26,14 +26,9 @@ mod memory;
 pub mod name;
 mod offer;
 pub mod settings;
+mod sync;
 mod wait;
 pub mod wire;
 
 pub use device::{Card, use_device};
 pub use ffi::fi_prov_ini;
-
-/// A panic is caught where it would leave the provider, so a poisoned lock must not refuse all
-/// later calls.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use crate::abi::*;
 use crate::error::{Result, refuse};
-use crate::lock;
+use crate::sync::lock;
 
 /// A buffer that the application has lent for one operation.
 #[derive(Clone, Copy, Debug)]

@@ -83,7 +83,7 @@ pub struct Announcement {
     pub source: Option<(u64, u32)>,
 }
 
-/// A packet whose length has no bound but [`MAX_PACKET`].
+/// A packet of at most [`MAX_PACKET`] bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Packet<'a> {

@@ -47,8 +47,8 @@ macro_rules! constants {
     ($($type:ty { $($name:ident = $value:expr,)* })*) => {
         $($(pub const $name: $type = $value;)*)*
 
-        pub(super) fn declared() -> Vec<super::Declaration> {
-            vec![$($(super::Declaration::Constant { name: stringify!($name), value: $name as u64 },)*)*]
+        pub(super) fn declared() -> Vec<$crate::abi::Declaration> {
+            vec![$($($crate::abi::Declaration::Constant { name: stringify!($name), value: $name as u64 },)*)*]
         }
     };
 }
@@ -63,16 +63,16 @@ macro_rules! structures {
             }
         )*
 
-        pub(super) fn declared() -> Vec<super::Declaration> {
-            vec![$(super::Declaration::Structure {
+        pub(super) fn declared() -> Vec<$crate::abi::Declaration> {
+            vec![$($crate::abi::Declaration::Structure {
                 name: stringify!($name),
                 size: size_of::<$name>(),
-                fields: vec![$(super::Field {
+                fields: vec![$($crate::abi::Field {
                     name: stringify!($field).trim_start_matches("r#"),
                     offset: std::mem::offset_of!($name, $field),
-                    size: super::size_of_field(|it: &$name| &it.$field),
+                    size: $crate::abi::size_of_field(|it: &$name| &it.$field),
                 },)*],
-                is_prefix: super::GROWN_SINCE.contains(&stringify!($name)),
+                is_prefix: $crate::abi::GROWN_SINCE.contains(&stringify!($name)),
             },)*]
         }
     };

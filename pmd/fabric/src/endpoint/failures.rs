@@ -131,6 +131,9 @@ impl Endpoint {
             self.finish_outgoing(id, Some(failure.clone()));
             self.fail_incoming(id, failure);
         }
+        let answered: Vec<_> =
+            self.answering.keys().copied().filter(|it| is_chosen(it.0)).collect();
+        answered.into_iter().for_each(|(peer, id)| self.on_answered(peer, id));
         for kind in 0..self.matchers.len() {
             let posted = &mut self.matchers[kind].posted;
             for receive in posted.extract(usize::MAX, |pattern, _| is_chosen(pattern.source)) {

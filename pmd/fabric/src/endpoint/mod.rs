@@ -18,6 +18,9 @@ mod receive;
 mod rendezvous;
 mod rma;
 mod send;
+#[cfg(test)]
+#[expect(unsafe_code, reason = "the tests lend buffers as an application does")]
+mod tests;
 mod transmit;
 
 use std::collections::VecDeque;
@@ -122,6 +125,8 @@ pub struct Endpoint {
     outgoing: HashMap<u64, Outgoing>,
     incoming: HashMap<u64, Incoming>,
     last_transfer: u64,
+    /// Incoming transfers that are over but for their FIN, by their peer and its id for them.
+    answering: HashMap<(u32, u64), Incoming>,
     /// What the protocol has yet to post.
     tasks: VecDeque<Task>,
     /// The peers for which a send has been refused since the last probe, for want of credit.
@@ -166,6 +171,7 @@ impl Endpoint {
             outgoing: HashMap::new(),
             incoming: HashMap::new(),
             last_transfer: 0,
+            answering: HashMap::new(),
             tasks: VecDeque::new(),
             starved: HashSet::new(),
             rounds_to_clock: CLOCK_ROUNDS,

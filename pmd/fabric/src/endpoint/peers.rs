@@ -13,7 +13,7 @@ use super::transmit::Task;
 use crate::abi::*;
 use crate::av::{AddressTable, reserve};
 use crate::error::{Result, refuse};
-use crate::lock;
+use crate::sync::lock;
 use crate::wire::{Control, MAX_PAYLOAD};
 
 /// The credit that a sender starts with, for each peer.

@@ -162,7 +162,7 @@ impl Endpoint {
                 self.release(header.peer, cost(0));
                 match receive {
                     Some(receive) => self.accept(receive, header, announcement),
-                    None => self.answer(header.peer, announcement.id, 0),
+                    None => _ = self.answer(header.peer, announcement.id, 0),
                 }
             }
         }
@@ -383,6 +383,8 @@ impl Endpoint {
             (Ok((sender, Packet::Control(Control::Hello(target)))), _) => {
                 self.on_hello(sender, &target).map(|peer| self.reset_if_dead(peer))
             }
+            // Its sender has given up before its hello had left.
+            (Ok((_, Packet::Control(Control::Reset))), None) => Ok(()),
             (Ok(_), None) => Err("its sender has not said hello".into()),
             (Ok((_, packet)), Some(peer)) => {
                 self.on_peers_packet(peer, packet).map_err(String::from)

@@ -15,7 +15,7 @@ use super::transmit::{Op, Task};
 use crate::abi::*;
 use crate::completion::Report;
 use crate::error::Failure;
-use crate::memory::{MemoryRegion, Role, UserMemory};
+use crate::memory::{Copied, MemoryRegion, Role, UserMemory};
 use crate::wire::{self, Announcement, Control, MAX_PAYLOAD};
 
 /// The most bytes in one RDMA read. The peer's other requests can go between two reads.
@@ -26,7 +26,7 @@ pub struct Outgoing {
     report: Report,
     /// With `FI_INJECT` this is the provider's own copy.
     memory: UserMemory,
-    _copy: Option<crate::memory::Copied>,
+    _copy: Option<Copied>,
     _region: Option<Arc<MemoryRegion>>,
     /// What the receiver has asked for with its CTS.
     push: Option<Push>,
@@ -222,20 +222,40 @@ impl Endpoint {
         if reads > 0 || offset < len && failure.is_none() {
             return;
         }
-        let transfer = self.incoming.remove(&id).expect("it was just found");
-        let Incoming { header, receive, senders_id, zero_copy, failure, .. } = transfer;
-        // The FIN goes first, so that the sender need not wait while the memory is unpinned.
-        self.answer(header.peer, senders_id, failure.as_ref().map_or(0, |it| it.errno));
-        drop(zero_copy);
-        self.finish_receive(receive, header, failure);
+        let mut transfer = self.incoming.remove(&id).expect("it was just found");
+        let (peer, senders_id) = (transfer.header.peer, transfer.senders_id);
+        let has_started =
+            self.answer(peer, senders_id, transfer.failure.as_ref().map_or(0, |it| it.errno));
+        // Unpinning comes after the FIN, so that the sender need not wait for it.
+        transfer.zero_copy = None;
+        // The application may make no more progress once its receive has completed, so a FIN that
+        // waits for a DCI holds the completion back.
+        let done = if has_started {
+            Some(transfer)
+        } else {
+            self.answering.insert((peer, senders_id), transfer)
+        };
+        done.into_iter().for_each(|it| self.finish_receive(it.receive, it.header, it.failure));
     }
 
-    /// Sends a FIN. It is posted at once if it can be, since the application may make no more
-    /// progress after its receive has completed.
-    pub(super) fn answer(&mut self, peer: u32, id: u64, errno: i32) {
-        let fin = Control::Finished { id, errno: errno as u32 };
-        if self.peers[peer].death == 0 && !self.tx.post_control(self.peers[peer].pool_id, fin) {
+    /// Sends a FIN. Returns false if that needs more progress.
+    pub(super) fn answer(&mut self, peer: u32, id: u64, errno: i32) -> bool {
+        let (fin, to) = (Control::Finished { id, errno: errno as u32 }, self.peers[peer].pool_id);
+        if self.peers[peer].death != 0 {
+            return true;
+        }
+        let has_initiator = self.tx.pool.has_initiator_for(to);
+        let is_posted = self.tx.post_control(to, fin);
+        if !is_posted {
             self.tasks.push_back(Task::Control(peer, fin));
+        }
+        is_posted && has_initiator
+    }
+
+    /// The FIN for the peer's transfer `id` has arrived, or never will.
+    pub(super) fn on_answered(&mut self, peer: u32, id: u64) {
+        if let Some(transfer) = self.answering.remove(&(peer, id)) {
+            self.finish_receive(transfer.receive, transfer.header, transfer.failure);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cxpmd::rdma::{Buffer, Remote, Request, Source};
+use cxpmd::rdma::{AtomicOp, Buffer, Remote, Request, Source};
 
 use super::Endpoint;
 use super::send::check_transmit;
@@ -73,7 +73,7 @@ pub fn atomic_size(card: &Card, class: AtomicClass, datatype: u32, op: u32) -> O
         _ => return None,
     };
     let is_masked = is_masked || size != size_of::<u64>();
-    (card.rdma.limits().dc_atomics && !is_masked).then_some(size)
+    (card.rdma.limits().dc_atomics && (card.dci.masked_atomics || !is_masked)).then_some(size)
 }
 
 impl Atomic {
@@ -84,9 +84,23 @@ impl Atomic {
             u64::from_le_bytes(bytes)
         };
         let (operand, compare) = (value(self.operand), value(self.compare));
-        match self.op {
-            FI_CSWAP => Request::compare_and_swap(at, compare, operand),
-            _ => Request::fetch_and_add(at, operand),
+        let is_narrow = self.size == size_of::<u32>();
+        let op = match self.op {
+            FI_CSWAP if is_narrow => {
+                return Request::compare_and_swap32(at, compare as u32, operand as u32);
+            }
+            FI_CSWAP => return Request::compare_and_swap(at, compare, operand),
+            FI_ATOMIC_WRITE => AtomicOp::Swap,
+            FI_BAND => AtomicOp::And,
+            FI_BOR => AtomicOp::Or,
+            FI_BXOR => AtomicOp::Xor,
+            // A read has no operand, and so adds 0.
+            _ => AtomicOp::Add,
+        };
+        if is_narrow {
+            Request::fetch_and_op32(at, op, operand as u32)
+        } else {
+            Request::fetch_and_op(at, op, operand)
         }
     }
 }
@@ -105,6 +119,9 @@ impl Endpoint {
         let failure = match (self.death_of(peer), u32::try_from(target.key)) {
             (Some(failure), _) => failure,
             (None, Err(_)) => Failure::new(FI_EACCES, "the key is not from fi_mr_key"),
+            (None, _) if self.tx.would_strand(self.peers[peer].pool_id, target.flags) => {
+                return self.again();
+            }
             (None, Ok(key)) => {
                 return Ok(Some((peer, Remote::new(target.address, len as u64, key))));
             }

@@ -43,6 +43,7 @@ impl Endpoint {
         if len > MAX_PAYLOAD
             || send.flags & (ANSWERED | UNSUPPORTED_FLAGS) != 0
             || peer.credit < cost(len)
+            || self.tx.would_strand(peer.pool_id, send.flags)
         {
             return self.send_slowly(index, &send);
         }
@@ -69,7 +70,7 @@ impl Endpoint {
         }
         let is_eager = len <= MAX_PAYLOAD && send.flags & ANSWERED == 0;
         let cost = cost(if is_eager { len } else { 0 });
-        if !self.introduce(index) {
+        if !self.introduce(index) || self.tx.would_strand(self.peers[index].pool_id, send.flags) {
             return self.again();
         } else if self.peers[index].credit < cost {
             self.starved.insert(index);

@@ -7,6 +7,7 @@ use slab::Slab;
 
 use super::Endpoint;
 use super::rma::Rma;
+use crate::abi::{FI_COMPLETION, FI_INJECT};
 use crate::completion::Report;
 use crate::device::Card;
 use crate::error::Result;
@@ -77,6 +78,13 @@ impl Transmitter {
             buffers: card.rdma.create_buffers(BUFFERS_AT_ONCE, MAX_PACKET)?,
             rdma: card.rdma.clone(),
         })
+    }
+
+    /// Whether an operation would wait in the pool with nothing to make the application progress.
+    /// MPI_Send injects and returns, and the program may then compute for hours.
+    #[inline(always)]
+    pub fn would_strand(&self, to: PeerId, flags: u64) -> bool {
+        flags & (FI_INJECT | FI_COMPLETION) == FI_INJECT && !self.pool.has_initiator_for(to)
     }
 
     /// A bounce buffer of `len` bytes, which is at most [`MAX_PACKET`].
@@ -178,10 +186,12 @@ impl Endpoint {
         match op {
             Op::Rma(rma) => self.on_rma_done(rma, buffer, previous),
             Op::Read { id, .. } => self.on_read_done(id),
-            Op::Control(control) if *control == Control::Reset => {
-                self.peers[peer].is_pinged = false
-            }
-            Op::Eager(..) | Op::Control(_) | Op::Data { .. } | Op::Probe => {}
+            Op::Control(control) => match *control {
+                Control::Reset => self.peers[peer].is_pinged = false,
+                Control::Finished { id, .. } => self.on_answered(peer, id),
+                _ => {}
+            },
+            Op::Eager(..) | Op::Data { .. } | Op::Probe => {}
         }
     }
 

@@ -10,8 +10,9 @@ use super::{Domain, Object, absent, basic_ops, count, give_bytes, give_text, or_
 use crate::abi::*;
 use crate::av::AddressTable;
 use crate::error::{Result, refuse};
+use crate::name;
+use crate::sync::lock;
 use crate::wait::Endpoints;
-use crate::{lock, name};
 
 type Name = [u8; name::BYTES];
 

@@ -11,9 +11,9 @@ use crate::abi::*;
 use crate::completion::Eq;
 use crate::device::Card;
 use crate::error::{Result, refuse};
-use crate::lock;
 use crate::memory::MemoryRegions;
 use crate::settings::Settings;
+use crate::sync::lock;
 
 /// What a domain's objects share. Each of them holds a reference.
 pub struct Domain {

@@ -13,7 +13,7 @@ use super::{
 use crate::abi::*;
 use crate::completion::Eq;
 use crate::error::{AGAIN, Errno, Result, refuse};
-use crate::lock;
+use crate::sync::lock;
 
 pub struct EventQueue {
     pub eq: Arc<Eq>,

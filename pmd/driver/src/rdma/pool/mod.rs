@@ -185,6 +185,13 @@ impl DciPool {
         self.state_of(id) == Some(PeerState::Stalled)
     }
 
+    /// Whether a request for the peer would get an initiator at once. Otherwise it would wait for a
+    /// later [`poll`](DciPool::poll), which matters to a caller that may not poll for a long time.
+    #[inline(always)]
+    pub fn has_initiator_for(&self, id: PeerId) -> bool {
+        self.peers.get(id).is_some_and(|peer| !self.available_to(peer).is_empty())
+    }
+
     /// Accepts requests again for a peer that [is down](DciPool::is_down).
     pub fn revive(&mut self, id: PeerId) -> Result<()> {
         if self.state_of(id).ok_or(Refusal::NoSuchPeer)? == PeerState::Down {
