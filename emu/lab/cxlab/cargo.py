@@ -18,8 +18,11 @@ def target_folder() -> Path:
 
 def build(
     arguments: Sequence[str], into: Path, log: Path, meanwhile: Callable[[], object] = lambda: None
-) -> None:
-    """Runs `cargo build` and copies the programs, so that a later build cannot change them."""
+) -> Path:
+    """Runs `cargo build` and copies the programs, so that a later build cannot change them.
+
+    Gives the folder in which cargo left its profile's files.
+    """
     profile = os.environ.get("CXPMD_LAB_PROFILE", "release")
     notice(f"cargo build --profile {profile} {' '.join(arguments)}")
     argv = ["cargo", "build", "--manifest-path", str(REPOSITORY / "Cargo.toml"), *arguments]
@@ -38,3 +41,4 @@ def build(
             copy = into / Path(program).name
             copy.unlink(missing_ok=True)
             shutil.copy(program, copy)
+    return target_folder() / ("debug" if profile == "dev" else profile)

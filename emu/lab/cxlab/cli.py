@@ -125,6 +125,7 @@ def _exec(arguments: Sequence[str]) -> int:
         script = lab.shared / "script"
         script.write_bytes(options.script.read())
         script.chmod(0o755)
+        lab.install_libraries()
         devices = options.nic or [f"emu,link={lab.link()}"] * 2
         nics = [Nic(device, trace=options.trace) for device in devices]
         with lab.guest(*nics, machine=machine) as guest:

@@ -21,6 +21,9 @@ from .qemu import Machine, Share
 AS_USER = "setpriv --reuid=lab --regid=lab --clear-groups"
 """Put before a command to run it as the guest's unprivileged user, `lab`."""
 
+PREFIX = "/opt/cxpmd"
+"""Where the guest has our programs and, if they were installed, our libraries."""
+
 _BOOT_SECONDS = 180
 _WARNING_LEVEL = 4
 # What the kernel says when a busy host makes its timers late.
@@ -142,7 +145,7 @@ def _shares(programs: Path, shared: Path, jobs: Path) -> list[Share]:
     shares = [
         Share("lab", shared, "/lab", "rw"),
         Share("jobs", jobs, "/run/jobs", "rw"),
-        Share("programs", programs, "/opt/cxpmd", "ro,cache=loose"),
+        Share("programs", programs, PREFIX, "ro,cache=loose"),
         Share("repository", REPOSITORY, "/repository", "ro,cache=loose"),
     ]
     if reference := reference_data():
@@ -152,7 +155,15 @@ def _shares(programs: Path, shared: Path, jobs: Path) -> list[Share]:
 
 def _settings(shares: Sequence[Share], models: Sequence[Model]) -> dict[str, str]:
     """The files that guest/init and guest/agent read."""
-    variables = {"PATH": "/opt/cxpmd:/usr/sbin:/usr/bin", "HOME": "/root", "LANG": "C.UTF-8"}
+    variables = {
+        "PATH": f"{PREFIX}:/usr/sbin:/usr/bin",
+        "HOME": "/root",
+        "LANG": "C.UTF-8",
+        "FI_PROVIDER_PATH": f"{PREFIX}/lib/libfabric",
+        "PKG_CONFIG_PATH": f"{PREFIX}/lib/pkgconfig",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
     variables |= {f"NIC{index}": model.address for index, model in enumerate(models)}
     if reference_data():
         variables["CXPMD_REFERENCE_DATA"] = "/reference"

@@ -9,14 +9,16 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from . import cargo, image
-from .guest import Guest, boot
-from .host import reference_data
+from .guest import PREFIX, Guest, boot
+from .host import reference_data, run
 from .model import Nic
 from .qemu import Machine
 from .report import Report, Skip
 
-# With the benchmarks, dependencies get the features that those give them, and all share one build.
-_APPS = ("-p", "cxpmd-apps", "-p", "cxpmd-benches", "--bins", "--examples")
+# The choice of packages decides the dependencies' features, so all builds make the same one.
+_PACKAGES = ("cxpmd-apps", "cxpmd-benches", "cxpmd-c", "cxpmd-fabric", "cxpmd-install")
+_PROGRAMS = (*(f"-p{package}" for package in _PACKAGES), "--bins", "--examples")
+_INSTALL_SECONDS = 120
 
 
 class Lab:
@@ -54,15 +56,26 @@ class Lab:
         """A new path for `link=`, which cables together the NICs that are given it."""
         return self._sockets / f"link{next(self._links)}"
 
-    def build(self, *arguments: str) -> None:
-        """Adds to `programs` what `cargo build` makes with these arguments."""
-        cargo.build(arguments, self.programs, self.folder / "cargo.log", meanwhile=image.ensure)
+    def build(self, *arguments: str) -> Path:
+        """Adds to `programs` what `cargo build` makes with these arguments. Gives its folder."""
+        return cargo.build(arguments, self.programs, self.folder / "cargo.log", image.ensure)
 
     def build_programs(self) -> None:
         """Adds to `programs` those of cxpmd-apps and cxpmd-benches, unless they are there."""
         if not self._apps_built:
-            self.build(*_APPS)
+            self.build(*_PROGRAMS)
             self._apps_built = True
+
+    def install_libraries(self) -> None:
+        """Installs libcxpmd and the libfabric provider for the guests that boot from now on."""
+        built = self.build(*_PROGRAMS, "--lib")
+        self._apps_built = True
+        staging = self.folder / "staging"
+        installer: list[str | Path] = [self.programs / "cxpmd-install", "--from", built]
+        installer += ["--prefix", PREFIX, "--destdir", staging]
+        run(installer, self.folder / "install.log", _INSTALL_SECONDS)
+        for part in (staging / PREFIX.lstrip("/")).iterdir():
+            part.rename(self.programs / part.name)
 
     @contextmanager
     def guest(self, *nics: Nic, machine: Machine | None = None) -> Iterator[Guest]:

@@ -37,6 +37,9 @@ struct Options {
     /// Build for another architecture, as cargo's option does
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
+    /// Build nothing, and take the libraries from this folder of cargo's, such as target/release
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["profile", "target"])]
+    from: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -81,6 +84,13 @@ impl Artifacts {
             files.extend(names.filter_map(Value::as_str).map(PathBuf::from));
         }
         Ok(Self(files))
+    }
+
+    fn list(folder: &Path) -> Result<Self> {
+        fs::read_dir(folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+            .map(Self)
+            .map_err(|error| format!("cannot read {}: {error}", folder.display()))
     }
 
     fn read(&self, name: &str) -> Result<Vec<u8>> {
@@ -175,7 +185,10 @@ fn install_fabric(built: &Artifacts, to: &Destination) -> Result<()> {
 fn install(options: &Options) -> Result<()> {
     let destination = Destination::new(options)?;
     let parts = options.only.map_or(vec![Part::C, Part::Fabric], |only| vec![only]);
-    let built = Artifacts::build(&parts, options)?;
+    let built = match &options.from {
+        Some(folder) => Artifacts::list(folder)?,
+        None => Artifacts::build(&parts, options)?,
+    };
     parts.iter().try_for_each(|part| match part {
         Part::C => install_c(&built, &destination),
         Part::Fabric => install_fabric(&built, &destination),
