@@ -1,6 +1,6 @@
 """Every layout, code and constant of cxpmd-prm, against the headers of Linux and rdma-core.
 
-It needs the guest's files, and boots nothing.
+The libfabric provider's are checked too. It needs the guest's files, and boots nothing.
 """
 
 from collections import Counter
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ... import Lab, expect, expect_equal, image
-from . import headers, ours, sources, table
+from . import headers, libfabric, ours, sources, table
 from .compare import Comparison, Outcome, Verdict
 from .headers import Reference
 from .ours import Field, Item, Layout, Value
@@ -36,6 +36,7 @@ def run(lab: Lab) -> None:
     with lab.check("no exception is stale"):
         _expect_none(verdicts, Outcome.STALE, f"Remove these from {table.FOLDER}")
     _check_that_mistakes_show(lab, references, entries, items)
+    libfabric.check(lab, guest)
 
 
 def _expect_none(verdicts: Mapping[str, Verdict], outcome: Outcome, cure: str) -> None:
