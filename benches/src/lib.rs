@@ -1,6 +1,8 @@
 //! Benchmarks of cxpmd.
 
 pub mod callgrind;
+#[expect(unsafe_code, reason = "the provider has only C's calls")]
+pub mod fabric;
 pub mod recorded;
 pub mod replay;
 

@@ -3,11 +3,13 @@
 use cxpmd::emu::{Pace, wire};
 use cxpmd::{Device, DeviceSpec, PagePolicy};
 use cxpmd_apps::testpmd::modes::{Csum, TupleSwap};
+use cxpmd_fi::abi::{FI_THREAD_DOMAIN, FI_THREAD_SAFE};
 
 use super::ethernet::{Forwarding, Mode, Setup};
 use super::gateway::{Gateway, Route};
 use super::handoff::{Handoff, Through};
 use super::peers::{Peers, PoolWrites};
+use super::provider::{Call, Pattern, Transfers};
 use super::rdma::{BATCH, DcWrites, RcSends};
 use super::shared_cq::IdlePolls;
 use super::sleeping::Sleeping;
@@ -43,6 +45,7 @@ enum Work {
     RcPeers(usize),
     SharedCqPeers(usize),
     SharedCqIdle(usize),
+    Provider(Pattern),
 }
 
 impl Case {
@@ -104,6 +107,10 @@ impl Case {
             Work::RcPeers(peers) => run(|| Peers::rc(device, peers), count.max(peers)),
             Work::SharedCqPeers(peers) => run(|| Peers::shared_cq(device, peers), count.max(peers)),
             Work::SharedCqIdle(members) => run(|| IdlePolls::new(device, members), count),
+            Work::Provider(pattern) => {
+                // The model takes long over each of a long message's packets.
+                run(|| Transfers::new(device, pattern), count / pattern.len.div_ceil(512))
+            }
         }
     }
 }
@@ -134,6 +141,15 @@ const PLAIN_CQES: &str = "rxq_cqe_comp_en=0";
 const MPRQ: &str = "mprq_en=1";
 const INLINE: &str = "txq_inline_mpw=128";
 const CX4LX: &str = "profile=cx4lx";
+const TAGGED: Pattern = Pattern {
+    call: Call::Send,
+    len: 8,
+    is_unexpected: false,
+    is_registered: false,
+    threading: FI_THREAD_DOMAIN,
+    others: 0,
+};
+const LONG: Pattern = Pattern { len: 64 << 10, ..TAGGED };
 
 const fn case(name: &'static str, setup: Setup) -> Case {
     Case { name, work: Work::Ethernet(setup) }
@@ -141,6 +157,10 @@ const fn case(name: &'static str, setup: Setup) -> Case {
 
 const fn gateway(name: &'static str, route: Route, frame_len: usize) -> Case {
     Case { name, work: Work::Gateway(route, frame_len) }
+}
+
+const fn provider(name: &'static str, pattern: Pattern) -> Case {
+    Case { name, work: Work::Provider(pattern) }
 }
 
 /// All cases.
@@ -245,4 +265,16 @@ pub const CASES: &[Case] = &[
     Case { name: "cq-1000-peers", work: Work::SharedCqPeers(1_000) },
     Case { name: "cq-idle-1", work: Work::SharedCqIdle(1) },
     Case { name: "cq-idle-1000", work: Work::SharedCqIdle(1_000) },
+    provider("fabric-tagged", TAGGED),
+    provider("fabric-inject", Pattern { call: Call::Inject, ..TAGGED }),
+    provider("fabric-open-mpi", Pattern { call: Call::OpenMpi, ..TAGGED }),
+    provider("fabric-unexpected", Pattern { is_unexpected: true, ..TAGGED }),
+    provider("fabric-thread-safe", Pattern { threading: FI_THREAD_SAFE, ..TAGGED }),
+    provider("fabric-10-posted", Pattern { others: 10, ..TAGGED }),
+    provider("fabric-10000-posted", Pattern { others: 10_000, ..TAGGED }),
+    provider("fabric-eager-4k", Pattern { len: 4096, ..TAGGED }),
+    provider("fabric-copied-64k", LONG),
+    provider("fabric-zero-copy-64k", Pattern { is_registered: true, ..LONG }),
+    provider("fabric-write", Pattern { call: Call::Write, ..TAGGED }),
+    provider("fabric-fetch-add", Pattern { call: Call::FetchAdd, ..TAGGED }),
 ];

@@ -12,6 +12,7 @@ mod gateway;
 mod handoff;
 mod nat;
 mod peers;
+mod provider;
 mod rdma;
 mod shared_cq;
 mod sleeping;
