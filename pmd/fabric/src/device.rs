@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use cxpmd::error::ErrorKind;
 use cxpmd::rdma::{Rdma, TransportLimits};
-use cxpmd::{Device, DeviceSpec, Error, Link};
+use cxpmd::{Device, DeviceSpec, Error, Link, PagePolicy};
 
 use crate::abi::FI_EBUSY;
 use crate::error::{Result, refuse};
@@ -56,8 +56,12 @@ impl Card {
         if let Some(card) = Self::own(&current) {
             return Ok(card);
         }
-        let candidates = candidates(settings)?;
-        for spec in &candidates {
+        let mut candidates = candidates(settings)?;
+        for spec in &mut candidates {
+            // The model gains nothing from hugepages, and each rank would warn that it has none.
+            if spec.address().is_none() {
+                spec.options.pages = PagePolicy::Ordinary;
+            }
             let device = match Device::open(spec) {
                 Err(error) if error.kind() == ErrorKind::Busy => {
                     tracing::debug!("{error}");

@@ -108,6 +108,8 @@ pub fn meet(hints: Option<&Attributes>, blank: Attributes) -> Result<Attributes,
     let max_msg_size = if caps & FI_RMA != 0 { MAX_RMA } else { MAX_MESSAGE };
     let ordered_size = if has_rma { max_msg_size } else { 0 };
     let write_order = (hints.tx.msg_order | hints.rx.msg_order) & WRITE_ORDER;
+    let atomic_size = ordered_size.min(size_of::<u64>());
+    let waw_size = if write_order == 0 { atomic_size } else { ordered_size };
     require!(
         hints,
         info.caps in CAPS,
@@ -129,8 +131,8 @@ pub fn meet(hints: Option<&Attributes>, blank: Attributes) -> Result<Attributes,
         ep.protocol_version <= u32::from(wire::VERSION),
         ep.max_msg_size <= max_msg_size,
         ep.max_order_raw_size <= ordered_size,
-        ep.max_order_war_size == 0,
-        ep.max_order_waw_size <= if write_order == 0 { 0 } else { ordered_size },
+        ep.max_order_war_size <= atomic_size,
+        ep.max_order_waw_size <= waw_size,
         ep.tx_ctx_cnt <= 1,
         ep.rx_ctx_cnt <= 1,
         ep.auth_key_size == 0,
@@ -144,6 +146,12 @@ pub fn meet(hints: Option<&Attributes>, blank: Attributes) -> Result<Attributes,
         domain.mr_iov_limit <= 1,
         domain.caps in REACH,
         domain.auth_key_size == 0,
+        domain.mr_key_size <= size_of::<u64>(),
+        domain.ep_cnt <= ENDPOINTS,
+        domain.tx_ctx_cnt <= ENDPOINTS,
+        domain.rx_ctx_cnt <= ENDPOINTS,
+        domain.mr_cnt <= MEMORY_REGIONS,
+        domain.max_err_data <= MAX_ERROR_TEXT,
     );
     // No queue here has a fixed size, so any size that is asked for is met.
     let at_least = |asked: usize, default| asked.max(default);
@@ -174,7 +182,8 @@ pub fn meet(hints: Option<&Attributes>, blank: Attributes) -> Result<Attributes,
             protocol_version: wire::VERSION.into(),
             max_msg_size,
             max_order_raw_size: ordered_size,
-            max_order_waw_size: if write_order == 0 { 0 } else { ordered_size },
+            max_order_war_size: atomic_size,
+            max_order_waw_size: waw_size,
             // Alternating bits say that any mask may be used.
             mem_tag_format: or(hints.ep.mem_tag_format, 0xaaaa_aaaa_aaaa_aaaa),
             tx_ctx_cnt: 1,
@@ -192,7 +201,7 @@ pub fn meet(hints: Option<&Attributes>, blank: Attributes) -> Result<Attributes,
                 _ if has_rma => MR_MODE,
                 _ => 0,
             },
-            mr_key_size: size_of::<u32>(),
+            mr_key_size: at_least(hints.domain.mr_key_size, size_of::<u32>()),
             cq_data_size: size_of::<u32>(),
             cq_cnt: objects(hints.domain.cq_cnt),
             cntr_cnt: objects(hints.domain.cntr_cnt),

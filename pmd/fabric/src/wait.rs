@@ -18,26 +18,40 @@ pub type SharedEndpoint = Rc<RefCell<Endpoint>>;
 
 /// The endpoints that are bound to an object, which cannot close until they have.
 #[derive(Default)]
-pub struct Endpoints(RefCell<Vec<SharedEndpoint>>);
+pub struct Endpoints {
+    list: RefCell<Vec<SharedEndpoint>>,
+    /// The object's wait descriptor, which has their interrupts.
+    fd: Option<WaitFd>,
+}
 
 impl Endpoints {
     #[inline(always)]
     pub fn all(&self) -> Ref<'_, Vec<SharedEndpoint>> {
-        self.0.borrow()
+        self.list.borrow()
     }
 
-    fn has(&self, endpoint: &SharedEndpoint) -> bool {
-        self.all().iter().any(|other| Rc::ptr_eq(other, endpoint))
-    }
-
-    pub fn add(&self, endpoint: &SharedEndpoint) {
-        if !self.has(endpoint) {
-            self.0.borrow_mut().push(Rc::clone(endpoint));
+    pub fn add(&self, endpoint: &SharedEndpoint) -> Result<()> {
+        if self.all().iter().any(|other| Rc::ptr_eq(other, endpoint)) {
+            return Ok(());
         }
+        if let Some(fd) = &self.fd {
+            endpoint.borrow().descriptors()?.iter().try_for_each(|it| fd.add(it))?;
+        }
+        self.list.borrow_mut().push(Rc::clone(endpoint));
+        Ok(())
     }
 
     pub fn remove(&self, endpoint: &SharedEndpoint) {
-        self.0.borrow_mut().retain(|other| !Rc::ptr_eq(other, endpoint));
+        self.list.borrow_mut().retain(|other| !Rc::ptr_eq(other, endpoint));
+        // Closing them would not do, since a child of `fork` may have them too.
+        if let Some(fd) = &self.fd {
+            endpoint
+                .borrow()
+                .descriptors()
+                .iter()
+                .flatten()
+                .for_each(|it| _ = epoll::delete(&fd.set, it));
+        }
     }
 
     pub fn check_none(&self, object: &str) -> Result<()> {
@@ -89,7 +103,6 @@ impl WaitFd {
 pub struct Progress {
     pub endpoints: Rc<Endpoints>,
     pub wait_obj: u32,
-    fd: Option<WaitFd>,
 }
 
 impl Progress {
@@ -100,16 +113,7 @@ impl Progress {
             _ => return refuse(FI_ENOSYS, "wait_obj must be FI_WAIT_NONE, UNSPEC, YIELD or FD"),
         };
         let wait_obj = if fd.is_some() { FI_WAIT_FD } else { wait_obj };
-        Ok(Self { endpoints: Rc::default(), wait_obj, fd })
-    }
-
-    /// The endpoint's descriptors leave the epoll set when they are closed.
-    pub fn add(&self, endpoint: &SharedEndpoint) -> Result<()> {
-        if let Some(fd) = self.fd.as_ref().filter(|_| !self.endpoints.has(endpoint)) {
-            endpoint.borrow().descriptors()?.iter().try_for_each(|it| fd.add(it))?;
-        }
-        self.endpoints.add(endpoint);
-        Ok(())
+        Ok(Self { endpoints: Rc::new(Endpoints { list: RefCell::default(), fd }), wait_obj })
     }
 
     #[inline(always)]
@@ -125,18 +129,18 @@ impl Progress {
     }
 
     pub fn raw_fd(&self) -> Option<RawFd> {
-        self.fd.as_ref().map(|fd| fd.set.as_raw_fd())
+        self.endpoints.fd.as_ref().map(|fd| fd.set.as_raw_fd())
     }
 
     /// The eventfd in [`Progress::raw_fd`]'s set.
     pub fn eventfd(&self) -> Option<Arc<OwnedFd>> {
-        self.fd.as_ref().map(|fd| Arc::clone(&fd.event))
+        self.endpoints.fd.as_ref().map(|fd| Arc::clone(&fd.event))
     }
 
     /// `fi_trywait`: whether the application may sleep on [`Progress::raw_fd`], unless it has a
     /// result to read.
     pub fn try_wait(&self, sleepers: &Sleepers) -> Result<bool> {
-        let Some(fd) = &self.fd else {
+        let Some(fd) = &self.endpoints.fd else {
             return refuse(FI_EINVAL, "fi_trywait needs a CQ or a counter with FI_WAIT_FD");
         };
         self.run();
@@ -173,9 +177,10 @@ impl Progress {
 pub struct Sleep(Vec<Arc<OwnedFd>>);
 
 impl Sleep {
-    /// Returns when there may be work, or a signal has come, and in time for the next probe.
-    pub fn take(self, limit: Duration) {
+    /// Returns when there may be work, and in time for the next probe. It returns false if a signal
+    /// handler has run.
+    pub fn take(self, limit: Duration) -> bool {
         let mut fds: Vec<_> = self.0.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        let _ = poll(&mut fds, Some(&timespec(limit.min(PROBE_INTERVAL))));
+        poll(&mut fds, Some(&timespec(limit.min(PROBE_INTERVAL)))) != Err(rustix::io::Errno::INTR)
     }
 }

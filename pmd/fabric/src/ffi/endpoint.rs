@@ -143,15 +143,19 @@ impl OpenEndpoint {
         refuse(FI_EDOMAIN, "an endpoint can be bound only to objects of its own domain")
     }
 
+    fn join(&self, list: &Rc<Endpoints>) -> Result<()> {
+        list.add(&self.endpoint)?;
+        self.lists.borrow_mut().push(Rc::clone(list));
+        Ok(())
+    }
+
     fn bind_av(&self, av: &AddressVector) -> Result<()> {
         self.check_same_domain(&av.domain)?;
-        let bound = &mut self.endpoint.borrow_mut().bindings.av;
-        if bound.is_some() {
+        if self.endpoint.borrow().bindings.av.is_some() {
             return refuse(FI_EINVAL, "the endpoint has an address vector already");
         }
-        *bound = Some(Arc::clone(&av.table));
-        av.endpoints.add(&self.endpoint);
-        self.lists.borrow_mut().push(Rc::clone(&av.endpoints));
+        self.join(&av.endpoints)?;
+        self.endpoint.borrow_mut().bindings.av = Some(Arc::clone(&av.table));
         Ok(())
     }
 
@@ -170,8 +174,7 @@ impl OpenEndpoint {
         if self.endpoint.borrow_mut().bindings.sinks(kinds).any(|sink| sink.cq.is_some()) {
             return refuse(FI_EINVAL, "the endpoint has a CQ for that direction already");
         }
-        queue.progress.add(&self.endpoint)?;
-        self.lists.borrow_mut().push(Rc::clone(&queue.progress.endpoints));
+        self.join(&queue.progress.endpoints)?;
         let bindings = &mut self.endpoint.borrow_mut().bindings;
         bindings.sinks(kinds).for_each(|sink| sink.cq = Some(Rc::clone(&queue.cq)));
         let forced = if flags & FI_SELECTIVE_COMPLETION == 0 { FI_COMPLETION } else { 0 };
@@ -193,8 +196,7 @@ impl OpenEndpoint {
         {
             return refuse(FI_EINVAL, "the endpoint has a counter for those operations already");
         }
-        counter.progress.add(&self.endpoint)?;
-        self.lists.borrow_mut().push(Rc::clone(&counter.progress.endpoints));
+        self.join(&counter.progress.endpoints)?;
         let bindings = &mut self.endpoint.borrow_mut().bindings;
         bindings.sinks(flags).for_each(|sink| sink.counter = Some(Rc::clone(&counter.counter)));
         Ok(())

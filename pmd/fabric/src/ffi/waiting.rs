@@ -24,8 +24,8 @@ pub trait Waitable {
     /// Whether the application has something to read. It is called within the domain's lock.
     fn has_news(&self) -> bool;
 
-    /// Makes progress until `attempt` gives a result. `None` means that the time is up. The lock is
-    /// held for `attempt`, and not while asleep.
+    /// Makes progress until `attempt` gives a result. `None` means that the time is up, and
+    /// `FI_EAGAIN` that a signal handler has run. The lock is held for `attempt`, and not while asleep.
     fn block<T>(&self, timeout: i32, mut attempt: impl FnMut() -> Option<T>) -> Result<Option<T>> {
         let (domain, progress, sleepers) = self.parts();
         if progress.wait_obj == FI_WAIT_NONE {
@@ -50,7 +50,11 @@ pub trait Waitable {
                 Ok((attempt(), Some(sleep)))
             });
             match round {
-                Ok((None, Some(sleep))) => sleep.take(left),
+                Ok((None, Some(sleep))) => {
+                    if !sleep.take(left) {
+                        break Err(AGAIN);
+                    }
+                }
                 Ok((None, None)) if !left.is_zero() => std::thread::yield_now(),
                 ended => break ended.map(|(result, _)| result),
             }
