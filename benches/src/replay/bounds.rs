@@ -2,6 +2,8 @@
 
 /// The most instructions that `prepend` or `trim_front` may add to a packet.
 const MOVE_ALLOWANCE: f64 = 25.0;
+/// The share by which matching may cost more among many receives, whose hashes collide more often.
+const MATCHING_MARGIN: f64 = 0.03;
 
 /// A feature's own cost: a case that has it, less the same case without.
 type Part = (&'static str, &'static str);
@@ -18,22 +20,25 @@ const TRIM: Part = ("trim-front", "io");
 const RX_OFFLOADS: &[Part] = &[MARK, STRIP, TIMESTAMP];
 const OFFLOADS: &[Part] = &[MARK, STRIP, TIMESTAMP, INSERT, CHECKSUMS];
 
-/// `case` costs no more than `base`, the `parts` and the `allowance` together.
+/// `case` costs no more than `base`, the `parts` and the `allowance` together, and a `margin` as a
+/// share of `base`.
 struct Bound {
     case: &'static str,
     base: &'static str,
     parts: &'static [Part],
     allowance: f64,
+    margin: f64,
 }
 
 const fn sum(case: &'static str, base: &'static str, parts: &'static [Part]) -> Bound {
-    Bound { case, base, parts, allowance: 0.0 }
+    Bound { case, base, parts, allowance: 0.0, margin: 0.0 }
 }
 
 const BOUNDS: &[Bound] = &[
     Bound { allowance: MOVE_ALLOWANCE, ..sum("prepend", "io", &[]) },
     Bound { allowance: MOVE_ALLOWANCE, ..sum("trim-front", "io", &[]) },
     sum("cq-idle-1000", "cq-idle-1", &[]),
+    Bound { margin: MATCHING_MARGIN, ..sum("fabric-10000-posted", "fabric-10-posted", &[]) },
     sum("rx-offloads", "io", RX_OFFLOADS),
     sum("offloads", "io", OFFLOADS),
     sum(
@@ -76,7 +81,8 @@ pub fn broken(count_of: impl Fn(&str) -> Option<f64>) -> Vec<String> {
     let broken = |bound: &Bound| {
         let parts =
             bound.parts.iter().map(|(with, without)| Some(count_of(with)? - count_of(without)?));
-        let most = count_of(bound.base)? + parts.sum::<Option<f64>>()? + bound.allowance;
+        let base = count_of(bound.base)? * (1.0 + bound.margin);
+        let most = base + parts.sum::<Option<f64>>()? + bound.allowance;
         let count = count_of(bound.case).filter(|&count| count > most)?;
         Some(format!("{} takes {count:.1} instructions, and its parts allow {most:.1}", bound.case))
     };
@@ -117,5 +123,17 @@ mod tests {
                 "rx-offloads takes 60.5 instructions, and its parts allow 60.0"
             ]
         );
+    }
+
+    #[test]
+    fn matching_may_cost_three_percent_more_among_many_receives() {
+        let with = |many: f64| {
+            broken(|name| match name {
+                "fabric-10-posted" => Some(1000.0),
+                "fabric-10000-posted" => Some(many),
+                _ => None,
+            })
+        };
+        assert_eq!((with(1029.0).len(), with(1031.0).len()), (0, 1));
     }
 }
