@@ -171,6 +171,12 @@ TEST(every_combination)
     every_combination(true);
 }
 
+TEST(every_combination_without_masked_atomics)
+{
+    setenv("FI_CXPMD_DEVICES", "emu,profile=cx6dx-no-masked-atomics", true);
+    every_combination(false);
+}
+
 TEST(with_descs)
 {
     open_both();

@@ -49,13 +49,13 @@ TEST(error_data_stays_in_the_callers_buffer)
         OK(fi_cancel(&b->ep->fid, op));
         UNTIL(fi_cq_read(b->rx_cq, &(struct fi_cq_tagged_entry){0}, 1) == -FI_EAVAIL);
 
-        /* The entry has grown since API 1.17, whose callers have room only up to err_data_size. */
+        /* As a program built for 1.17: its entry is shorter, and so is its fi_cq_readerr. */
         size_t old_size = offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t);
         struct fi_cq_err_entry *entry = zeros(old_size + 64);
         char *data = zeros(room + 64);
         entry->err_data = data;
         entry->err_data_size = room;
-        EQUAL(fi_cq_readerr(b->rx_cq, entry, 0), 1);
+        EQUAL(b->rx_cq->ops->readerr(b->rx_cq, entry, 0), 1);
         CHECK(entry->op_context == op && entry->err == FI_ECANCELED);
         CHECK(is_zero((char *)entry + old_size, 64) && is_zero(data + room, 64));
         CHECK(room == 0 || (entry->err_data == data && entry->err_data_size <= room));

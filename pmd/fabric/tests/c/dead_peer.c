@@ -131,6 +131,27 @@ TEST(while_its_sender_is_out_of_credit)
     disperse();
 }
 
+/* Empty messages use up the victim's buffers before their credit, so its card holds them back. */
+TEST(while_its_card_has_no_buffers)
+{
+    gather();
+    tell(victim, 0);
+    hear(victim);
+    struct op *last = NULL, *op = new_op();
+    for (long long since = now_ms(); now_ms() - since < 300; drive()) {
+        while (fi_tsend(a->ep, NULL, 0, NULL, a->peer, 0, op) == 0) {
+            last = op;
+            op = new_op();
+            since = now_ms();
+        }
+    }
+    CHECK(last && !last->done);
+    talk_to_the_bystander(COPIED);
+    kill_process(victim);
+    UNREACHABLE(last);
+    disperse();
+}
+
 TEST(while_receives_are_directed_at_it)
 {
     gather();

@@ -10,7 +10,7 @@ static struct end *open_receiver(void)
     char limit[20];
     snprintf(limit, sizeof limit, "%d", LIMIT);
     setenv("FI_CXPMD_UNEXPECTED_MAX", limit, true);
-    return OPEN(.caps = FI_DIRECTED_RECV);
+    return OPEN(.caps = FI_DIRECTED_RECV, .wait_obj = FI_WAIT_FD);
 }
 
 static size_t heap(void)
@@ -94,13 +94,14 @@ TEST(a_slowed_sender_finishes_its_long_messages)
     drain(a, b, EAGER_MAX, sent, sent + 1);
 }
 
-TEST(many_senders_stay_within_twice_the_limit)
+enum { SENDERS = 12 };
+static struct end *senders[SENDERS];
+
+/* Their credit together is more than the limit, so `to` stops taking from its card. */
+static void flood_from_many(struct end *to, uint64_t sent[SENDERS])
 {
-    enum { SENDERS = 12 };
-    struct end *b = open_receiver(), *senders[SENDERS];
-    uint64_t sent[SENDERS] = {0};
     for (int i = 0; i < SENDERS; i++)
-        deliver(senders[i] = open_partner(b), b, 0);
+        deliver(senders[i] = open_partner(to), to, 0);
     size_t before = heap();
     for (long long last = now_ms(); now_ms() - last < QUIET_MS; drive()) {
         for (int i = 0; i < SENDERS; i++) {
@@ -110,8 +111,17 @@ TEST(many_senders_stay_within_twice_the_limit)
             }
         }
     }
-    /* The senders and the model share this heap. Without the limit it would hold LIMIT + 3 MiB. */
+    /* The senders and the model share this heap. With credit alone it would grow by 4 MiB. */
     CHECK(heap() < before + 3 * LIMIT);
+}
+
+TEST(many_senders_stay_within_twice_the_limit)
+{
+    struct end *b = open_receiver();
+    uint64_t sent[SENDERS] = {0};
+    flood_from_many(b, sent);
+    struct fid *fid = &b->rx_cq->fid;
+    UNTIL(fi_trywait(b->fabric, &fid, 1) == 0 && !is_readable(fid, 20));
 
     /* A receiver that takes nothing from the card can be freed only by what it already holds. */
     uint64_t next[SENDERS] = {0}, left = 0;
@@ -168,4 +178,18 @@ TEST(of_long_messages_is_bounded_too)
     for (size_t i = 0; i < sent; i++)
         DONE(&ops[i]);
     HOLDS(sink, len, FLOOD_TAG);
+}
+
+TEST(returning_credit_wakes_a_sleeping_sender)
+{
+    struct end *b = open_receiver(), *a = open_partner(b);
+    b->driving = STOPPED;
+    uint64_t sent = flood(a, EAGER_MAX, CREDIT / EAGER_MAX);
+    struct fid *fid = &a->tx_cq->fid;
+    a->driving = STOPPED;
+    UNTIL(fi_trywait(a->fabric, &fid, 1) == 0);
+    b->driving = DISPATCHED;
+    UNTIL(is_readable(fid, 0));
+    a->driving = DISPATCHED;
+    drain(a, b, EAGER_MAX, sent, sent + 1);
 }

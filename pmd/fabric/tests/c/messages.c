@@ -245,3 +245,40 @@ TEST(injected_ones_arrive_with_no_more_progress)
             receive_pattern(peers[i], len, i);
     }
 }
+
+/* A copy needs the sender's software, and a read by the receiver's card does not. */
+static void check_protocol(struct end *a, struct end *b, size_t len, bool with_descs, bool is_read)
+{
+    note("%zu bytes, descs %d", len, with_descs);
+    char *source = pattern(len, 1), *sink = zeros(len);
+    void *source_desc = with_descs ? fi_mr_desc(region(a, source, len, FI_SEND)) : NULL;
+    void *sink_desc = with_descs ? fi_mr_desc(region(b, sink, len, FI_RECV)) : NULL;
+    struct op *sent = TSEND(a, source, len, .desc = source_desc);
+    deliver(a, b, 0);
+    a->driving = STOPPED;
+    struct op *received = TRECV(b, sink, len, .desc = sink_desc);
+    if (is_read)
+        DONE(received);
+    else
+        PENDING(received);
+    a->driving = DISPATCHED;
+    DONE(sent);
+    DONE(received);
+    HOLDS(sink, len, 1);
+}
+
+TEST(long_ones_are_read_with_no_copy)
+{
+    struct end *a = OPEN(), *b = open_partner(a);
+    check_protocol(a, b, ZERO_COPY_MIN - 1, false, false);
+    check_protocol(a, b, ZERO_COPY_MIN, false, true);
+    check_protocol(a, b, EAGER_MAX + 1, true, true);
+}
+
+TEST(the_least_length_for_no_copy_is_a_setting)
+{
+    setenv("FI_CXPMD_ZERO_COPY_MIN", "20000", true);
+    struct end *a = OPEN(), *b = open_partner(a);
+    check_protocol(a, b, 19999, false, false);
+    check_protocol(a, b, 20000, false, true);
+}

@@ -88,12 +88,25 @@ TEST(a_card_without_dc_is_refused)
         with_setting("FI_CXPMD_DEVICES", device, fail_to_open);
 }
 
+static void fail_and_try_again(struct process *parent)
+{
+    REFUSED(try_to_open());
+    carry_messages(parent);
+}
+
+TEST(opening_recovers_from_a_refused_command)
+{
+    EACH(const char *, device, "emu,fail=CREATE_DCT", "emu,fail=CREATE_QP")
+        with_setting("FI_CXPMD_DEVICES", device, fail_and_try_again);
+}
+
 TEST(extreme_values_work)
 {
     EACH(const char *, dcis, "1", "64")
         with_setting("FI_CXPMD_DCIS", dcis, carry_messages);
     EACH(const char *, least, "1", "1099511627776")
         with_setting("FI_CXPMD_ZERO_COPY_MIN", least, carry_messages);
+    with_setting("FI_CXPMD_UNEXPECTED_MAX", "1", carry_messages);
     with_setting("FI_CXPMD_TIMEOUT", "31", carry_messages);
 }
 
