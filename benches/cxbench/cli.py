@@ -13,12 +13,17 @@ from cxlab.host import notice
 from cxlab.lab import open_lab
 from cxlab.report import Report
 
-from . import ethernet, native, plot, rdma
+from . import ethernet, native, plot, rdma, tagged
 from .rows import Row, table
 from .works import CASES
 
 _Part = Callable[[Lab], Iterator[Row]]
-_PARTS: dict[str, _Part] = {"ethernet": ethernet.rows, "rdma": rdma.rows, "native": native.rows}
+_PARTS: dict[str, _Part] = {
+    "ethernet": ethernet.rows,
+    "rdma": rdma.rows,
+    tagged.NAME: tagged.rows,
+    "native": native.rows,
+}
 _FAILURE = 1
 
 
@@ -43,7 +48,7 @@ def main() -> int:
     rows, status = [], 0
     try:
         with open_lab("compare", Report()) as lab:
-            lab.build_programs()
+            lab.install_libraries()
             for name, part in _chosen(options.part).items():
                 try:
                     for row in part(lab):

@@ -5,6 +5,7 @@ Each NIC talks to itself.
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from cxlab import Guest, Lab, Model, Nic, wait_until
@@ -23,18 +24,28 @@ _POSTS = {"wr": "ibv_wr_*", "list": "ibv_post_send"}
 _POLLS = {"start": "ibv_start_poll", "array": "ibv_poll_cq"}
 
 
-def rows(lab: Lab) -> Iterator[Row]:
+@contextmanager
+def two_nics(lab: Lab) -> Iterator[tuple[Guest, str]]:
+    """A guest whose first NIC is on vfio-pci and whose second is Linux's, and the latter's GID."""
     with lab.guest(Nic(), Nic(), machine=COUNTING) as guest:
         our_nic, peer_nic = guest.nics
         guest.run(f"cx-tool bind {our_nic.address}", SECONDS)
         _dpdk.load_drivers(guest)
+        yield guest, _give_address(guest, peer_nic)
+
+
+def our_device(nic: Model) -> str:
+    return f"{nic.address},ip={_OUR_IP}/24,neighbours=off,max_qp=1024"
+
+
+def rows(lab: Lab) -> Iterator[Row]:
+    with two_nics(lab) as (guest, gid):
+        our_nic, peer_nic = guest.nics
         build(guest, "verbs_cost", "-libverbs -lmlx5")
-        gid = _give_address(guest, peer_nic)
         shell = partial(guest.output, timeout=SECONDS)
 
         def ours(work: str, options: str = "") -> Run:
-            device = f"{our_nic.address},ip={_OUR_IP}/24,neighbours=off,max_qp=1024,{options}"
-            return measure(our_nic, f"replay --on {device} {work}", shell)
+            return measure(our_nic, f"replay --on {our_device(our_nic)},{options} {work}", shell)
 
         def peer(work: str, post: str, poll: str, settings: str = _CHEAPEST) -> Run:
             return measure(

@@ -13,7 +13,6 @@ from .port import SECONDS
 
 _SOURCES = Path("/repository") / Path(__file__).parent.relative_to(REPOSITORY)
 _TROUBLE = ["error_cqes", "dma_faults", "cq_overruns", "rdma_bad_icrc", "rdma_retransmissions"]
-_OUTLIER = 1.2
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def build(guest: Guest, name: str, libraries: str) -> None:
     guest.run(f"gcc -O2 -Wall -Werror -o /root/{name} {_SOURCES}/{name}.c {libraries}", SECONDS)
 
 
-def measure(nic: Model, what: str, program: Callable[[str], str]) -> Run:
+def measure(nic: Model, what: str, program: Callable[[str], str], outlier: float = 1.2) -> Run:
     """Gives `what` to a program that checks its own payloads, and prints each round's cost."""
     before = Counter(nic.stats())
     rounds = sorted(map(float, program(what).split()))
@@ -45,7 +44,7 @@ def measure(nic: Model, what: str, program: Callable[[str], str]) -> Run:
     expect_equal([name for name in _TROUBLE if seen[name]], [], "the model's trouble")
     expect(seen["rdma_wqes"] >= len(rounds), f"the model saw too few WQEs of `{what}`")
     # Leave out the rounds that include an interrupt or a wait for the model.
-    undisturbed = [cost for cost in rounds if cost < _OUTLIER * rounds[0]]
+    undisturbed = [cost for cost in rounds if cost < outlier * rounds[0]]
     expect(2 * len(undisturbed) > len(rounds), f"most rounds of `{what}` were held up")
     run = Run(statistics.mean(undisturbed), seen)
     notice(f"{what}: {run.instructions:.1f} instructions, {run.reads:.1f} reads")

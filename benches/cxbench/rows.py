@@ -1,7 +1,7 @@
 """What the comparison reports."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 TARGETS = {
     "eth-io": 0.40,
@@ -25,6 +25,7 @@ TARGETS = {
     "dc-write-32": 0.33,
     "rc-send-32": 0.33,
     "dc-pool-ucx": 0.60,
+    "fabric-tagged": 0.60,
 }
 """The highest ratio of our cost to the peer's that meets the target."""
 _MIN_DIVISOR = 1e-3
@@ -41,6 +42,8 @@ class Row:
     """Each way in which the peer was run. The cheapest counts."""
     caveat: str | None = None
     """Why the two figures are no comparison, if they are none."""
+    our_modes: Mapping[str, float] = field(default_factory=dict)
+    """Each way in which cxpmd was run, if there were several."""
 
     @property
     def peer_mode(self) -> str:
@@ -69,6 +72,7 @@ class Row:
             "target": TARGETS.get(self.name),
             "peer_mode": self.peer_mode,
             "peer_modes": {mode: round(cost, 2) for mode, cost in self.peers.items()},
+            "our_modes": {mode: round(cost, 2) for mode, cost in self.our_modes.items()},
             "caveat": self.caveat,
         }
 

@@ -20,11 +20,20 @@ _POLICIES = ["dcs", "dcs_quota", "dcs_hybrid", "rand", "hw_dcs"]
 _CHEAPEST = "IB_MMIO_MODE=db"
 
 
+def environment(gid: str) -> str:
+    """What any program of UCX needs here. Its standard output is for its figures."""
+    return f"UCX_LOG_FILE=stderr UCX_IB_GID_INDEX={gid}"
+
+
+def port(guest: Guest, nic: Model) -> str:
+    """UCX's name for the NIC."""
+    return guest.output(f"ls /sys/bus/pci/devices/{nic.address}/infiniband", SECONDS) + ":1"
+
+
 def costs(guest: Guest, nic: Model, gid: str) -> dict[str, float]:
     """The instructions a write in each mode. One process runs all, since its targets are slow."""
     build(guest, "ucx_cost", "-luct -lucs")
-    device = guest.output(f"ls /sys/bus/pci/devices/{nic.address}/infiniband", SECONDS)
-    command = f"UCX_LOG_FILE=stderr UCX_IB_GID_INDEX={gid} exec /root/ucx_cost {device}:1"
+    command = f"{environment(gid)} exec /root/ucx_cost {port(guest, nic)}"
     job = guest.start(command, interactive=True)
 
     def ask(mode: str) -> str:
