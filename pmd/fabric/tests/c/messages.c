@@ -282,3 +282,25 @@ TEST(the_least_length_for_no_copy_is_a_setting)
     check_protocol(a, b, 19999, false, false);
     check_protocol(a, b, 20000, false, true);
 }
+
+/* As after MPI_Recv. Each sender still needs the receiver's answer, and there are too few DCIs. */
+TEST(received_ones_complete_with_no_more_progress)
+{
+    setenv("FI_CXPMD_DCIS", "1", true);
+    struct end *b = OPEN(), *senders[4];
+    for (size_t i = 0; i < COUNT(senders); i++)
+        senders[i] = open_partner(b);
+    EACH(size_t, len, EAGER_MAX + 1, ZERO_COPY) {
+        struct op *sent[COUNT(senders)], *received[COUNT(senders)];
+        for (size_t i = 0; i < COUNT(senders); i++) {
+            received[i] = TRECV(b, zeros(len), len);
+            sent[i] = TSEND(senders[i], zeros(len), len);
+        }
+        b->driving = DISPATCHED;
+        for (size_t i = 0; i < COUNT(senders); i++)
+            DONE(received[i]);
+        b->driving = STOPPED;
+        for (size_t i = 0; i < COUNT(senders); i++)
+            DONE(sent[i]);
+    }
+}
