@@ -56,11 +56,28 @@ fn check_room(wanted: usize, available: usize) -> Result<(), NoRoom> {
 /// costs no access to its memory.
 ///
 /// Each segment's own bytes are private. In a clone, the bytes of a [`SharedPacket`] follow them.
+///
+/// # Layout
+///
+/// So that code in another language can read a packet with no call, it is laid out as a C structure
+/// of these four fields. Their other bits are private, and no field may be written.
+///
+/// | Field | Holds |
+/// |---|---|
+/// | `u64` | The address of [`Packet::data`], in the bits of [`Packet::ADDRESS_MASK`]. It is never 0 |
+/// | `u16` | The length of [`Packet::data`] |
+/// | `u16` | Flags. Without any of [`Packet::MORE_SEGMENTS`], [`Packet::data`] is the whole frame |
+/// | `u32` | [`Packet::rss_hash`] |
 #[doc(alias("rte_mbuf", "mbuf", "rte_pktmbuf_free"))]
 #[repr(transparent)]
 pub struct Packet(pub(crate) Handle);
 
 impl Packet {
+    /// The bits of the [first field](Packet#layout) that are the address of the data.
+    pub const ADDRESS_MASK: u64 = (1 << ADDRESS_BITS) - 1;
+    /// The bits of the [third field](Packet#layout) that say that the frame goes on after the data.
+    pub const MORE_SEGMENTS: u16 = flag::MORE_PARTS;
+
     /// The bytes of the first segment, which is the whole frame unless the packet is a chain or a
     /// clone.
     #[doc(alias("rte_pktmbuf_mtod", "rte_pktmbuf_data_len"))]
