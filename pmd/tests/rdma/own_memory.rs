@@ -370,3 +370,33 @@ fn a_value_that_holds_the_device_is_dropped_although_its_key_cannot_be_destroyed
     assert!(!matches!(device.close(), Err(cxpmd::Error::InUse)));
     assert_eq!(model.leaks().dma_maps, 0);
 }
+
+#[test]
+#[allow(unsafe_code)]
+fn a_redirected_buffer_receives_into_a_region_and_keeps_its_tag() {
+    on_both("", &Settings::default(), |net, link| {
+        let region = net.b.rdma.create_region(PAGE, Access::NONE).unwrap();
+        let foreign = net.a.rdma.create_region(PAGE, Access::NONE).unwrap();
+        let file = net.b.rdma.register_file(&file_on_disk(&[0; 99]), Access::NONE).unwrap();
+        let mut buffer = net.b.buffer(b"own");
+        for (region, offset, words) in
+            [(&region, PAGE - 8, "4096"), (&foreign, 0, "another device"), (&file, 0, "read")]
+        {
+            // SAFETY: it is refused.
+            assert_fails(unsafe { buffer.redirect(region, offset, 9) }, words);
+        }
+        assert_eq!((&*buffer, buffer.tag()), (&b"own"[..], 0));
+
+        // The shorter message comes in its CQE.
+        for (offset, len) in [(101, 1000), (2000, 20)] {
+            // SAFETY: the region outlives the buffer, and is read only between messages.
+            unsafe { buffer.redirect(&region, offset, 1000) }.unwrap();
+            buffer.set_tag(offset as u64);
+            link.inbox.post(buffer).unwrap();
+            link.succeed(net, Request::send(net.a.buffer(&pattern(5, len))));
+            buffer = link.arrival(net).buffer;
+            assert_eq!((buffer.tag(), buffer.len()), (offset as u64, len));
+            assert_eq!(contents(&region)[offset..][..len], pattern(5, len));
+        }
+    });
+}

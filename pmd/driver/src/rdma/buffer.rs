@@ -16,9 +16,9 @@ use self::packets::Wrapped;
 use super::claims::Claim;
 use super::registration::{MAX_REGISTERED, Registration};
 use super::sge::Sge;
-use super::{Domain, OutOfRange};
+use super::{Domain, OutOfRange, Refusal, Region};
 use crate::control::Object;
-use crate::error::{Result, in_range};
+use crate::error::{Error, Result, in_range};
 use crate::resources::Part;
 use crate::rings::Segment;
 
@@ -54,6 +54,7 @@ struct Inner {
     /// See [`Buffer::domain_if_unchained`].
     domain_if_unchained: u32,
     next: Option<Buffer>,
+    tag: u64,
     backing: Backing,
 }
 
@@ -145,6 +146,7 @@ impl Buffer {
             domain: sge.domain,
             domain_if_unchained: sge.domain,
             next: None,
+            tag: 0,
             backing,
         }))))
     }
@@ -201,6 +203,49 @@ impl Buffer {
     pub fn reset(&mut self) {
         self.0.set_headroom(0);
         self.0.len = self.0.capacity;
+    }
+
+    /// The number that [`Buffer::set_tag`] gave it, or 0.
+    #[inline]
+    pub fn tag(&self) -> u64 {
+        self.0.tag
+    }
+
+    /// Gives it a number of the application's, by which to know it when it comes back. That does
+    /// the job of a receive's `wr_id`.
+    #[doc(alias = "wr_id")]
+    #[inline]
+    pub fn set_tag(&mut self, tag: u64) {
+        self.0.tag = tag;
+    }
+
+    /// Makes it stand for the `len` bytes from `offset` in `region`, in place of its own. So a few
+    /// buffers can receive into any bytes of any region, with no allocation or lock. As with a
+    /// [`Span`](super::Span), the card fails on it once the region is gone.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are outside the region or read-only, the region is another device's, or the
+    /// buffer was made from a packet. The buffer is then unchanged.
+    ///
+    /// # Safety
+    ///
+    /// Whenever the buffer's bytes are used, by its slice, by the card or by a `poll` that returns
+    /// it, they are valid, and nothing else uses them.
+    #[doc(alias = "ibv_recv_wr")]
+    #[inline]
+    pub unsafe fn redirect(&mut self, region: &Region, offset: usize, len: usize) -> Result<()> {
+        let (sge, lkey, start) = region.writable(offset, len)?;
+        let inner = &mut **self.0;
+        if sge.domain != inner.domain {
+            return Err(Refusal::ForeignMemory.into());
+        } else if inner.wrapped().is_some() {
+            return Err(Error::Config("a buffer that is a packet cannot be redirected".into()));
+        }
+        inner.start = NonNull::new(start).expect("no memory is at address 0");
+        inner.receive_segment = receive_segment(sge.len, lkey, sge.segment.address());
+        (inner.len, inner.capacity, inner.headroom, inner.lkey) = (sge.len, sge.len, 0, lkey);
+        Ok(())
     }
 
     /// Adds `tail`, and what is chained to it, after this chain's last buffer.

@@ -33,6 +33,13 @@ const PACKET_OVERHEAD: usize = 18 + 40 + 8 + 80;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ReceiverId(pub(super) u32);
 
+impl From<ReceiverId> for u32 {
+    #[inline]
+    fn from(id: ReceiverId) -> Self {
+        id.0
+    }
+}
+
 /// Holds a function's [`Domain`] while it has one, without keeping it alive.
 pub(crate) struct DomainSlot {
     pub network: Network,

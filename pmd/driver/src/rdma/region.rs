@@ -81,6 +81,18 @@ impl Region {
         self.memory.span(offset, len)
     }
 
+    /// The SGE, the lkey and the pointer of bytes that are to be written.
+    #[inline]
+    pub(super) fn writable(
+        &self,
+        offset: usize,
+        len: usize,
+    ) -> Result<(Sge, u32, *mut u8), OutOfRange> {
+        self.check_writable()?;
+        let start = self.memory.bytes.as_ptr().wrapping_add(offset);
+        Ok((self.span(offset, len)?.0, self.memory.key.lkey, start))
+    }
+
     /// Copies bytes out. A write that arrives meanwhile may show in part.
     #[inline]
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<(), OutOfRange> {

@@ -189,7 +189,7 @@ impl PacketAdapter {
         // SAFETY: a buffer's slice never leaves the extent that it was made with.
         let segment = unsafe { raw::reframe(segment, inner.start.as_ptr(), inner.len as usize) };
         if Arc::ptr_eq(pools, &self.pools) {
-            inner.domain_if_unchained = inner.domain;
+            (inner.domain_if_unchained, inner.tag) = (inner.domain, 0);
             self.spare.push(inner);
         } else {
             hint::cold_path();
@@ -227,6 +227,7 @@ fn new_box(pools: &Arc<Pools>) -> Box<Inner> {
         domain: pools.domain.id,
         domain_if_unchained: pools.domain.id,
         next: None,
+        tag: 0,
         backing: Backing::Packet(Wrapped { segment: None, pools: Arc::clone(pools) }),
     })
 }
