@@ -1,10 +1,11 @@
 //! The one thread that serves every threaded model of the process. It lives while there is one.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -53,6 +54,10 @@ impl Alarm {
     }
 }
 
+/// The cards that the thread serves, and the thread. Its lock is held while the thread is joined,
+/// so that no new card can keep that running.
+static SERVED: Mutex<(BTreeSet<CardId>, Option<JoinHandle<()>>)> =
+    Mutex::new((BTreeSet::new(), None));
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { changes: Vec::new(), thread: None });
 /// Whether there are changes, so that most rounds need not take the lock.
 static CHANGED: AtomicBool = AtomicBool::new(false);
@@ -78,23 +83,37 @@ fn id_of(card: &Arc<Shared>) -> CardId {
 }
 
 pub(super) fn serve(card: &Arc<Shared>) -> io::Result<()> {
+    let (cards, handle) = &mut *SERVED.lock().unwrap_or_else(PoisonError::into_inner);
     let mut registry = registry();
     let alarm = match &registry.thread {
         Some(alarm) => Arc::clone(alarm),
         None => {
             let alarm = Arc::new(Alarm::new()?);
             let theirs = Arc::clone(&alarm);
-            thread::Builder::new().name("cx-model".into()).spawn(move || run(&theirs))?;
+            *handle =
+                Some(thread::Builder::new().name("cx-model".into()).spawn(move || run(&theirs))?);
             Arc::clone(registry.thread.insert(alarm))
         }
     };
     alarm.watch(card)?;
     registry.tell(Change::Add(Arc::clone(card)));
+    cards.insert(id_of(card));
     Ok(())
 }
 
+/// After the last card it waits for the thread to end, so that a program can then unload this code,
+/// or exit with nothing for a leak checker to report.
 pub(super) fn forget(card: &Arc<Shared>) {
+    let (cards, handle) = &mut *SERVED.lock().unwrap_or_else(PoisonError::into_inner);
     registry().tell(Change::Remove(id_of(card)));
+    if cards.remove(&id_of(card))
+        && cards.is_empty()
+        && let Some(handle) = handle.take()
+        && handle.thread().id() != thread::current().id()
+    {
+        // A panic has been printed already.
+        let _ = handle.join();
+    }
 }
 
 /// Has the thread visit the card now, since it may have work.

@@ -107,9 +107,13 @@ impl GidTable {
 
     /// The entry for `asked`, or else the first that the user gave, or else the link-local one.
     pub fn source(&self, asked: Option<IpAddr>) -> Result<Arc<Gid>> {
-        let fits = |gid: &Arc<Gid>| asked.is_none_or(|ip| ip.to_canonical() == gid.address.ip());
-        let found = self.by_preference().into_iter().find(fits);
-        found.ok_or_else(|| not_ours(asked.expect("the link-local address is always there")))
+        let mut entries = self.by_preference().into_iter();
+        // Apart from the search, which the optimiser would start on the undefined bytes of a
+        // `None`. That is harmless, but Valgrind reports it in every program.
+        let Some(ip) = asked else {
+            return Ok(entries.next().expect("the link-local address is always there"));
+        };
+        entries.find(|gid| ip.to_canonical() == gid.address.ip()).ok_or_else(|| not_ours(ip))
     }
 
     /// The SGID for reaching `peer`: one in its network, or else a routable one of its IP version.
