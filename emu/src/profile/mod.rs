@@ -15,6 +15,20 @@ macro_rules! section {
     };
 }
 
+/// A ConnectX-6 Dx's tables of capabilities, and then those that override them.
+macro_rules! cx6dx_and {
+    ($($more:expr),*) => {
+        &[
+            cx6dx::CAPABILITIES,
+            cx4lx::FLOW_TABLES,
+            assumed::CX6DX,
+            assumed::ESWITCH,
+            assumed::SOFTWARE_STEERING,
+            $($more),*
+        ]
+    };
+}
+
 mod assumed;
 mod cx4lx;
 mod cx6dx;
@@ -130,39 +144,19 @@ const CX6DX: Profile = Profile {
     has_roce: true,
     boot_pages: 6,
     init_pages: [264, 804],
-    capabilities: &[
-        cx6dx::CAPABILITIES,
-        cx4lx::FLOW_TABLES,
-        assumed::CX6DX,
-        assumed::ESWITCH,
-        assumed::SOFTWARE_STEERING,
-    ],
+    capabilities: cx6dx_and![],
     maxima: assumed::MAXIMA,
 };
 
 const CX6DX_NO_STREAM_ISOLATION: Profile = Profile {
     name: "cx6dx-no-stream-isolation",
-    capabilities: &[
-        cx6dx::CAPABILITIES,
-        cx4lx::FLOW_TABLES,
-        assumed::CX6DX,
-        assumed::ESWITCH,
-        assumed::SOFTWARE_STEERING,
-        assumed::NO_STREAM_ISOLATION,
-    ],
+    capabilities: cx6dx_and![assumed::NO_STREAM_ISOLATION],
     ..CX6DX
 };
 
 const CX6DX_NO_MASKED_ATOMICS: Profile = Profile {
     name: "cx6dx-no-masked-atomics",
-    capabilities: &[
-        cx6dx::CAPABILITIES,
-        cx4lx::FLOW_TABLES,
-        assumed::CX6DX,
-        assumed::ESWITCH,
-        assumed::SOFTWARE_STEERING,
-        assumed::NO_MASKED_ATOMICS,
-    ],
+    capabilities: cx6dx_and![assumed::NO_MASKED_ATOMICS],
     ..CX6DX
 };
 
@@ -171,28 +165,13 @@ const CX7: Profile = Profile {
     pci: PciIdentity { device_id: 0x1021, ..CX6DX.pci },
     firmware: [28, 43, 2566],
     hardware_id: 0x218,
-    capabilities: &[
-        cx6dx::CAPABILITIES,
-        cx4lx::FLOW_TABLES,
-        assumed::CX6DX,
-        assumed::ESWITCH,
-        assumed::SOFTWARE_STEERING,
-        cx7::CAPABILITIES,
-    ],
+    capabilities: cx6dx_and![cx7::CAPABILITIES],
     ..CX6DX
 };
 
 const CX7_RELAXED_ONLY: Profile = Profile {
     name: "cx7-relaxed-only",
-    capabilities: &[
-        cx6dx::CAPABILITIES,
-        cx4lx::FLOW_TABLES,
-        assumed::CX6DX,
-        assumed::ESWITCH,
-        assumed::SOFTWARE_STEERING,
-        cx7::CAPABILITIES,
-        cx7::RELAXED_ONLY,
-    ],
+    capabilities: cx6dx_and![cx7::CAPABILITIES, cx7::RELAXED_ONLY],
     ..CX7
 };
 

@@ -104,12 +104,17 @@ pub(super) fn apply(request: &Packet, word: u64) -> Option<u64> {
     }
 }
 
-/// The old value as the requester writes it to memory, in the first `len` bytes. The endianness
-/// mode is for 8 bytes alone: UCX reads a shorter result as big-endian in either mode.
-pub(super) fn result_bytes(hca: &Hca, original: u64, len: usize) -> [u8; ATOMIC_LEN] {
+/// The old value as the requester writes it, in the first `len` bytes. The endianness mode is only
+/// for 8 bytes in memory: UCX reads a shorter result, or one in a CQE, as big-endian in either mode.
+pub(super) fn result_bytes(
+    hca: &Hca,
+    original: u64,
+    len: usize,
+    is_in_cqe: bool,
+) -> [u8; ATOMIC_LEN] {
     let mode = atomic_caps::ATOMIC_REQ_8B_ENDIANNESS_MODE;
     match (len, hca.capabilities.get(CapabilityType::ATOMIC, mode)) {
-        (ATOMIC_LEN, 1..) => original.to_le_bytes(),
+        (ATOMIC_LEN, 1..) if !is_in_cqe => original.to_le_bytes(),
         _ => (original << (8 * (ATOMIC_LEN - len))).to_be_bytes(),
     }
 }

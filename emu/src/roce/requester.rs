@@ -398,9 +398,8 @@ impl Requester {
         let data = match arrival.packet.operation {
             Operation::ReadResponse(_) if request.verb == Verb::Read => arrival.payload,
             Operation::AtomicAck if request.verb.is_atomic() => {
-                let len = request.sg_list.len();
-                original =
-                    atomic::result_bytes(scope.env.hca, arrival.packet.operands.swap_add, len);
+                let (word, len) = (arrival.packet.operands.swap_add, request.sg_list.len());
+                original = atomic::result_bytes(scope.env.hca, word, len, request.answers_inline);
                 &original[..len]
             }
             _ => return Err(BAD_RESPONSE),

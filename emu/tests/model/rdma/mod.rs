@@ -4,6 +4,7 @@ mod backlog;
 mod dc;
 mod errors;
 mod frames;
+mod masked_atomics;
 mod objects;
 mod rc;
 mod soak;

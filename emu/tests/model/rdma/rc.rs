@@ -70,7 +70,7 @@ fn writes_and_reads_of_every_awkward_length_arrive_and_are_counted() {
 }
 
 /// A card whose atomic operations answer in the host's byte order.
-fn with_host_order(address: Address) -> Node {
+pub fn with_host_order(address: Address) -> Node {
     let mut host = Host::new("mac=02:00:00:00:01:01");
     host.ok(Opcode::ENABLE_HCA, &[]);
     host.ok(Opcode::SET_ISSI, &[(set_issi_in::CURRENT_ISSI, 1)]);
