@@ -1,4 +1,4 @@
-"""Debian's UCX, the main user of DC: its `ucx_perftest`, and its commands beside cxpmd's."""
+"""Debian's UCX, the main user of DC: its `ucx_perftest`, its atomics, and its commands."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from .._linux import LOAD_FOR_VERBS
 from ..compare_commands.decode import Command, Decoder
 from ..layouts import ours as registry
 from ..verbs.device import Device
-from . import commands, perftest
+from . import atomics, commands, perftest
 from .perftest import ITERATIONS
 
 _LOAD_SECONDS = 300
@@ -46,6 +46,7 @@ def run(lab: Lab) -> None:
         for transport, devx in itertools.product(_TRANSPORTS, _DEVX):
             with lab.check(f"messages, put, get, atomics and tags pass on {transport} {devx}"):
                 _check_transport(decoder, client, server, transport, devx)
+        atomics.check(lab, server, list(_TRANSPORTS))
         _check_newer_card(lab, decoder, newer, server)
         commands.check(lab, decoder, guest, card, _sent(decoder, client.model, "dc_mlx5 with DevX"))
         with lab.check("none of that gave a warning, a refused command or a failed WQE"):
