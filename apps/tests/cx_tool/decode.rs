@@ -131,6 +131,21 @@ fn a_dc_write_of_libmlx5_shows_its_target() {
 }
 
 #[test]
+fn a_masked_atomic_shows_its_masks_and_a_misaligned_word() {
+    let log = "dump wqe at 0x7f00\n08000314 00012304 00000008 00000000\n\
+               00007f00 00001002 00002200 00000000\n00000007 00000005 000000ff 0000ff00\n\
+               00000004 00001100 00007f00 00002000\n";
+    let segments = [
+        "control: completion always, flags 0x8, modifier 0x8, immediate or key 0x0",
+        "remote: address 0x7f0000001002, key 0x2200",
+        "masked atomic of 4 bytes, swap 0x7, compare 0x5, swap_mask 0xff, compare_mask 0xff00",
+        "data: 4 bytes at 0x7f0000002000, key 0x1100",
+    ];
+    let causes = ["a masked atomic's address must be a multiple of its size"];
+    check(log, &[json!({"operation": "ATOMIC_MASKED_CS", "segments": segments, "causes": causes})]);
+}
+
+#[test]
 fn a_failure_that_ucx_only_describes_is_found() {
     let log = "log.c:139  Transport retry count exceeded on mlx5_0:1/RoCE (synd 0x15 vend 0x81 hw_synd 0/0)\n\
                log.c:139  DCI QP 0xa9f wqe[12]: SEND s-e [rqpn 0xa66] [inl len 18]";

@@ -32,6 +32,7 @@ fn json_says_what_the_library_does_and_null_for_what_a_device_lacks() {
             ] {
                 assert_eq!(info[name].get(key), Some(&json!(value)), "{name}.{key}");
             }
+            assert_eq!(info[name]["masked_atomics"], json!(limits.map(|_| true)), "{name}");
         }
         let port = device.query_port().unwrap();
         let expected = json!({

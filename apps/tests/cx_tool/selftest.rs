@@ -23,6 +23,7 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
     for (options, lacking) in [
         ("timing=irregular", &[][..]),
         ("profile=cx6dx-no-stream-isolation", &["is isolated", "only its stream"]),
+        ("profile=cx6dx-no-masked-atomics", &["masked atomics"]),
         ("profile=cx7", &[]),
         ("profile=cx7-relaxed-only", &[]),
         ("profile=cx5", &["stream"]),

@@ -1,8 +1,9 @@
 //! The checks of RDMA, between queue pairs and targets of the one function.
 
 use cxpmd::rdma::{
-    Access, AddressHandle, Arrival, Buffer, Completion, Dci, DciConfig, Dct, DctConfig, ErrorKind,
-    Path, RcQueue, Rdma, ReceiveConfig, ReceiveQueue, Region, Request, WorkError,
+    Access, AddressHandle, Arrival, AtomicOp, Buffer, Completion, Dci, DciConfig, Dct, DctConfig,
+    ErrorKind, Path, RcConfig, RcQueue, Rdma, ReceiveConfig, ReceiveQueue, Region, Request,
+    WorkError,
 };
 use cxpmd::{Device, Event, Framing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -18,6 +19,7 @@ pub const CHECKS: &[Check] = &[
     Check::feature("RC: sends", |device| sends(Link::rc(device)?)),
     Check::feature("RC: writes and reads", |device| writes_and_reads(Link::rc(device)?)),
     Check::feature("RC: atomic operations", |device| atomics(Link::rc(device)?)),
+    Check::feature("RC: masked atomics", |device| masked_atomics(Link::rc(device)?)),
     Check::feature("RC: protection", |device| protection(Link::rc(device)?)),
     Check::feature("RC: the application's memory", |device| own_memory(Link::rc(device)?)),
     Check::feature("RC: a memory window", |device| window(Link::rc(device)?)),
@@ -29,6 +31,7 @@ pub const CHECKS: &[Check] = &[
     Check::feature("DC: sends", |device| sends(Link::dc(device)?)),
     Check::feature("DC: writes and reads", |device| writes_and_reads(Link::dc(device)?)),
     Check::feature("DC: atomic operations", |device| atomics(Link::dc(device)?)),
+    Check::feature("DC: masked atomics", |device| masked_atomics(Link::dc(device)?)),
     Check::feature("DC: protection", |device| protection(Link::dc(device)?)),
     Check::feature("DC: a memory window", |device| window(Link::dc(device)?)),
     Check::feature("DC: a wrong key is refused and counted", |device| {
@@ -41,6 +44,15 @@ pub const CHECKS: &[Check] = &[
     Check::feature("assumed by cxpmd: arming a target gives a key violation event", |device| {
         wrong_key(device, true).map(drop)
     }),
+    Check::feature(
+        "assumed by cxpmd: an RC queue pair that serves nothing sends masked atomics",
+        |device| {
+            masked_atomics(Link::rc_with(
+                device,
+                &with(|rc: &mut RcConfig| rc.access = Access::NONE),
+            )?)
+        },
+    ),
     Check::feature("assumed by cxpmd: a DC send that found no buffer may be sent again", stall),
     Check::model_assumption(
         "assumed by the model: a wrong DC key is a remote access error",
@@ -79,8 +91,12 @@ impl Link {
     }
 
     fn rc(device: &Device) -> Outcome<Self> {
+        Self::rc_with(device, &RcConfig::default())
+    }
+
+    fn rc_with(device: &Device, requester: &RcConfig) -> Outcome<Self> {
         Self::new(device, |rdma, srq| {
-            let mut requester = rdma.create_rc(&Default::default(), None)?;
+            let mut requester = rdma.create_rc(requester, None)?;
             let mut responder = rdma.create_rc(&Default::default(), Some(srq))?;
             requester.connect(&responder.endpoint(), &Default::default())?;
             responder.connect(&requester.endpoint(), &Default::default())?;
@@ -193,6 +209,40 @@ fn atomics(mut link: Link) -> Outcome {
         (Request::compare_and_swap(word.remote(), START, SWAPPED), START + 1, START + 1),
         (Request::compare_and_swap(word.remote(), START + 1, SWAPPED), START + 1, SWAPPED),
     ] {
+        let previous = link.run(request)?.previous;
+        expect("the word before and after", (previous, word.load(0)?), (Some(before), after))?;
+    }
+    Ok(())
+}
+
+/// The 32-bit requests are for the word's upper half, so that they show its alignment and that the
+/// other half stays. Each sum carries across a byte, and the second out of the half.
+fn masked_atomics(mut link: Link) -> Outcome {
+    use AtomicOp::*;
+    let limits = link.rdma.limits();
+    let limits = if matches!(link.ends, Ends::Rc(..)) { Some(limits.rc) } else { limits.dci };
+    let is_offered = limits.is_some_and(|limits| limits.masked_atomics);
+    require(is_offered, "the function has no masked atomics on this transport")?;
+    let word = link.rdma.create_region(8, Access::ATOMIC)?;
+    let (whole, half) = (word.remote(), word.remote().at(4));
+    let wide = |op, operand| (Request::fetch_and_op(whole, op, operand), 0);
+    let narrow = |op, operand| (Request::fetch_and_op32(half, op, operand), 32);
+    let compare = |expected, new| (Request::compare_and_swap32(half, expected, new), 32);
+    for ((request, shift), after) in [
+        (wide(Swap, 0x0102_0304_0506_0708), 0x0102_0304_0506_0708),
+        (wide(Or, 0x1100_0000_0000_00f8), 0x1102_0304_0506_07f8),
+        (wide(And, 0xf0ff_ffff_ffff_ff3f), 0x1002_0304_0506_0738),
+        (wide(Xor, 0x3000_00fb_0000_0018), 0x2002_03ff_0506_0720),
+        (narrow(Add, 1), 0x2002_0400_0506_0720),
+        (narrow(Add, 0xf000_ff01), 0x1003_0301_0506_0720),
+        (narrow(Swap, 0x1112_1314), 0x1112_1314_0506_0720),
+        (narrow(Or, 0x2100_0003), 0x3112_1317_0506_0720),
+        (narrow(And, 0xf0ff_ff0f), 0x3012_1307_0506_0720),
+        (narrow(Xor, 0x1000_0109), 0x2012_120e_0506_0720),
+        (compare(0x0e12_1220, 1), 0x2012_120e_0506_0720),
+        (compare(0x2012_120e, 0x4142_4344), 0x4142_4344_0506_0720),
+    ] {
+        let before = word.load(0)? >> shift;
         let previous = link.run(request)?.previous;
         expect("the word before and after", (previous, word.load(0)?), (Some(before), after))?;
     }
