@@ -20,6 +20,7 @@ mod packets;
 mod pool;
 mod pool_turns;
 mod protection;
+mod raw_regions;
 mod refusals;
 mod rig;
 mod shared_cq;
