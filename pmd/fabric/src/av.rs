@@ -14,9 +14,7 @@ pub fn reserve<T>(table: &mut Vec<T>, more: usize) {
     }
 }
 
-/// An entry is its DCT's binary form, which is smaller than the value. No DCT's is all zeros.
-type Entry = [u8; DcEndpoint::BYTES];
-const VACANT: Entry = [0; _];
+type Entry = Option<DcEndpoint>;
 
 #[derive(Default)]
 pub struct AddressTable {
@@ -28,12 +26,8 @@ pub struct AddressTable {
     hasher: DefaultHashBuilder,
 }
 
-fn target_of(entry: &Entry) -> Option<DcEndpoint> {
-    (*entry != VACANT).then(|| DcEndpoint::from_bytes(entry).expect("it was checked on insertion"))
-}
-
 fn id_at(entries: &[Entry], index: u32) -> u64 {
-    target_of(&entries[index as usize]).expect("only entries in use are indexed").key
+    entries[index as usize].expect("only entries in use are indexed").key
 }
 
 impl AddressTable {
@@ -47,11 +41,11 @@ impl AddressTable {
             None if self.entries.len() == Self::CAPACITY => return None,
             None => {
                 reserve(&mut self.entries, 1);
-                self.entries.push(VACANT);
+                self.entries.push(None);
                 self.entries.len() as u32 - 1
             }
         };
-        self.entries[index as usize] = target.to_bytes();
+        self.entries[index as usize] = Some(target);
         let rehash = |&index: &u32| self.hasher.hash_one(id_at(&self.entries, index));
         self.by_id.insert_unique(self.hasher.hash_one(target.key), index, rehash);
         Some(index.into())
@@ -61,13 +55,13 @@ impl AddressTable {
     pub fn remove(&mut self, address: u64) -> Option<DcEndpoint> {
         let (target, index) = (self.get(address)?, address as u32);
         self.by_id.find_entry(self.hasher.hash_one(target.key), |&it| it == index).ok()?.remove();
-        self.entries[index as usize] = VACANT;
+        self.entries[index as usize] = None;
         self.vacant.push(Reverse(index));
         Some(target)
     }
 
     pub fn get(&self, address: u64) -> Option<DcEndpoint> {
-        target_of(self.entries.get(address as usize)?)
+        *self.entries.get(address as usize)?
     }
 
     /// An `fi_addr_t` of the endpoint that has this id.

@@ -91,10 +91,74 @@ impl Entry {
     }
 }
 
+/// An entry as `fi_cq_readfrom` gives it.
+#[derive(Clone, Copy)]
+pub struct Success {
+    pub fields: fi_cq_tagged_entry,
+    pub source: u64,
+}
+
 /// A CQ's successes and errors, in one order. It grows, so it cannot overrun.
 #[derive(Default)]
+pub struct Entries {
+    /// Those from `read` on are unread.
+    entries: Vec<Success>,
+    read: usize,
+    /// The indices of those that are errors after all, and why.
+    failures: VecDeque<(usize, Box<(Failure, usize)>)>,
+}
+
+impl Entries {
+    pub fn len(&self) -> usize {
+        self.entries.len() - self.read
+    }
+
+    #[inline(always)]
+    pub fn push_success(&mut self, mut fields: fi_cq_tagged_entry, source: u64) {
+        fields.flags &= !FI_COMPLETION;
+        self.entries.push(Success { fields, source });
+    }
+
+    #[inline(always)]
+    fn push(&mut self, Entry { fields, source, failure }: Entry) {
+        if let Some(failure) = failure {
+            self.failures.push_back((self.entries.len(), failure));
+        }
+        self.push_success(fields, source);
+    }
+
+    /// The unread entries before the first error.
+    #[inline(always)]
+    pub fn successes(&self) -> &[Success] {
+        &self.entries[self.read..self.failures.front().map_or(self.entries.len(), |it| it.0)]
+    }
+
+    /// Removes the first `count` entries, which have been read.
+    #[inline(always)]
+    pub fn consume(&mut self, count: usize) {
+        self.read += count;
+        if self.read == self.entries.len() {
+            self.entries.clear();
+            self.read = 0;
+        } else if self.read > self.len() {
+            self.entries.drain(..self.read);
+            self.failures.iter_mut().for_each(|(index, _)| *index -= self.read);
+            self.read = 0;
+        }
+    }
+
+    /// Removes the first entry, of either kind.
+    pub fn pop(&mut self) -> Option<Entry> {
+        let Success { fields, source } = *self.entries.get(self.read)?;
+        let failure = self.failures.pop_front_if(|it| it.0 == self.read).map(|it| it.1);
+        self.consume(1);
+        Some(Entry { fields, source, failure })
+    }
+}
+
+#[derive(Default)]
 pub struct Cq {
-    pub entries: RefCell<VecDeque<Entry>>,
+    pub entries: RefCell<Entries>,
     pub sleepers: Sleepers,
     /// The length from which peers may no longer add entries that no operation asked for.
     pub limit: usize,
@@ -132,13 +196,23 @@ impl Sink {
 
     /// For what moves no data, such as a peek.
     #[inline(always)]
-    pub fn complete_uncounted(&self, mut entry: Entry) {
+    pub fn complete_uncounted(&self, entry: Entry) {
         if (entry.fields.flags & FI_COMPLETION != 0 || entry.failure.is_some())
             && let Some(cq) = &self.cq
         {
-            entry.fields.flags &= !FI_COMPLETION;
-            cq.entries.borrow_mut().push_back(entry);
+            cq.entries.borrow_mut().push(entry);
             cq.sleepers.wake();
+        }
+    }
+
+    /// Accounts for successes whose entries, if they have any, are in the CQ.
+    #[inline(always)]
+    pub fn count(&self, successes: usize) {
+        if successes > 0 {
+            if let Some(counter) = &self.counter {
+                counter.update(false, |count| count.wrapping_add(successes as u64));
+            }
+            self.cq.iter().for_each(|cq| cq.sleepers.wake());
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use cxpmd::error::ErrorKind;
-use cxpmd::rdma::{Rdma, TransportLimits};
+use cxpmd::rdma::{Rdma, RdmaLimits, TransportLimits};
 use cxpmd::{Device, DeviceSpec, Error, Link, PagePolicy};
 
 use crate::abi::FI_EBUSY;
@@ -15,6 +15,7 @@ use crate::sync::lock;
 #[derive(Debug)]
 pub struct Card {
     pub(crate) rdma: Rdma,
+    pub(crate) limits: RdmaLimits,
     pub(crate) dci: TransportLimits,
     /// Whether of two writes to the same bytes the earlier may land last.
     pub(crate) is_relaxed: bool,
@@ -38,7 +39,14 @@ impl Card {
         let no_dc = || Error::config(ErrorKind::Unsupported, "the card has no DC transport");
         let dci = rdma.limits().dci.ok_or_else(no_dc)?;
         let is_relaxed = rdma.create_region(1, Default::default())?.is_relaxed();
-        Ok(Self { rdma, dci, is_relaxed, process: std::process::id(), _device: device })
+        Ok(Self {
+            limits: rdma.limits(),
+            rdma,
+            dci,
+            is_relaxed,
+            process: std::process::id(),
+            _device: device,
+        })
     }
 
     fn own(current: &Weak<Self>) -> Option<Arc<Self>> {

@@ -1,9 +1,9 @@
 //! The application's buffers, and the memory regions (MRs) that it has registered.
 
-use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::{ptr, slice};
 
 use cxpmd::rdma::{Access, Rdma, Region, Span};
 use hashbrown::HashMap;
@@ -39,8 +39,13 @@ impl UserMemory {
     /// a region that is made from it is used after that.
     #[inline(always)]
     pub unsafe fn new(start: Pointer, len: usize) -> Result<Self> {
-        if start.is_null() && len > 0 {
-            return refuse(FI_EINVAL, "a buffer is NULL, and its length is not 0");
+        if start.is_null() {
+            std::hint::cold_path();
+            return if len == 0 {
+                Ok(Self::EMPTY)
+            } else {
+                refuse(FI_EINVAL, "a buffer is NULL, and its length is not 0")
+            };
         }
         Ok(Self { start: start.cast(), len })
     }
@@ -62,31 +67,36 @@ impl UserMemory {
         (Self { len, ..self }, Self { start: self.start.wrapping_add(len), len: self.len - len })
     }
 
-    /// Fills `out` from its start.
+    /// The bytes of a buffer that is sent from.
     #[inline(always)]
-    pub fn read(self, out: &mut [u8]) {
-        assert!(out.len() <= self.len);
-        // SAFETY: `new`'s promise, and `out` is the provider's own memory.
-        unsafe { ptr::copy_nonoverlapping(self.start, out.as_mut_ptr(), out.len()) }
+    pub fn bytes(&self) -> &[u8] {
+        let start = if self.start.is_null() { ptr::dangling() } else { self.start.cast_const() };
+        // SAFETY: `new`'s promise. Only an empty buffer is null.
+        unsafe { slice::from_raw_parts(start, self.len) }
     }
 
-    /// Copies `bytes` to its start.
+    /// Copies `bytes` to its start. One number takes a move, and no call to `memcpy`.
     #[inline(always)]
     pub fn write(self, bytes: &[u8]) {
         assert!(bytes.len() <= self.len);
-        // SAFETY: as in `read`. Only the buffers of operations that receive are written.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.start, bytes.len()) }
+        // SAFETY: `new`'s promise, and `bytes` are the provider's own. Only the buffers of
+        // operations that receive are written.
+        let copy = |len| unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.start, len) };
+        match bytes.len() {
+            8 => copy(8),
+            4 => copy(4),
+            len => copy(len),
+        }
     }
 
     /// A copy, for an operation that must leave the buffer alone once its call has returned.
     pub fn copied(self) -> Copied {
-        let mut bytes = vec![0; self.len];
-        self.read(&mut bytes);
-        Copied(bytes)
+        Copied(self.bytes().to_vec())
     }
 
     fn register(self, rdma: &Rdma, is_writable: bool, access: Access) -> cxpmd::Result<Region> {
-        // SAFETY: `new`'s promise. The provider makes no reference to the application's bytes.
+        // SAFETY: `new`'s promise. The provider makes a reference only to bytes that it
+        // sends from, which nothing writes.
         unsafe {
             if is_writable {
                 rdma.register_raw_region(self.start, self.len, access)

@@ -230,6 +230,37 @@ impl ReceiveQueue {
         Some(Arrival { result: Ok(()), buffer, operation, len, immediate: None, receiver })
     }
 
+    /// Offers the next message to `take` where it lies in its completion, with no copy. If `take`
+    /// returns true the message is consumed, its buffer is posted again, and so this returns true.
+    ///
+    /// It is a shortcut for a send of up to 64 bytes with no immediate data, and needs
+    /// [`ReceiveConfig::inline`]. It may pass over any message, so call [`poll`](Self::poll)
+    /// whenever it returns false.
+    #[inline(always)]
+    pub fn poll_in_place(&mut self, take: impl FnOnce(&[u8]) -> bool) -> bool {
+        let (index, head) = (self.next_in_order, self.head);
+        let slot = self.slots.at(index.into());
+        let (Some(message), Some(buffer)) = (self.cq.scattered(slot.expected_cqe), &slot.buffer)
+        else {
+            return false;
+        };
+        let (segment, next) = (buffer.receive_sge().segment, slot.next);
+        if buffer.domain_if_unchained() != self.fast_post_domain || !take(message) {
+            return false;
+        }
+        // As in `poll` and then `post`. The tail that `poll` adds leaves room for the buffer.
+        let buffer = self.slots.at_mut(index.into()).buffer.take();
+        let slot = self.slots.at_mut(head.into());
+        mem::forget(mem::replace(&mut slot.buffer, buffer));
+        let posted = self.posted.wrapping_add(1);
+        (self.head, self.tail, self.next_in_order) = (slot.next, index, next);
+        (self.posted, self.completed) = (posted, self.completed.wrapping_add(1));
+        self.wqes.write(usize::from(head) * ONE_SGE_STRIDE + SEND_WQE_DS, segment);
+        self.cq.consume();
+        self.record.publish(posted.into());
+        true
+    }
+
     /// The slow path: WQEs that complete out of order, immediates, scatter to CQE, and errors.
     #[inline(always)]
     fn poll_general(&mut self) -> Option<Arrival> {

@@ -41,7 +41,7 @@ impl Segments for [Segment] {
 #[derive(Clone, Copy)]
 pub(super) struct Encoder {
     pub domain: u32,
-    max_inline: usize,
+    pub max_inline: usize,
     max_sge: u32,
     max_read_sge: u32,
     max_message: u64,

@@ -166,6 +166,29 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         unsafe { self.front.0.sub(Self::LEAD).add(offset).copy_to(out.as_mut_ptr(), out.len()) };
     }
 
+    /// The message that the card has scattered to the front CQE, if that has the `expected`
+    /// [summary](Self::summary) but for its format. Up to 64 bytes lie in the first half of a
+    /// 128-byte entry, or up to 32 at the start of the second.
+    #[inline(always)]
+    pub fn scattered(&self, expected: u32) -> Option<&[u8]> {
+        const fn in_summary(format: CqeFormat) -> u32 {
+            (in_op_own(cqe64::FORMAT, format.0) as u32) << 24
+        }
+        const { assert!(Self::LEAD == cqe64::BYTES) };
+        let format = self.summary() ^ expected;
+        let (start, most) = if format == in_summary(CqeFormat::INLINE_DATA64_SEG) {
+            (self.front.0.wrapping_sub(Self::LEAD), Self::LEAD)
+        } else if format == in_summary(CqeFormat::INLINE_DATA32_SEG) {
+            (self.front.0, cqe64::BYTES / 2)
+        } else {
+            return None;
+        };
+        let len = self.front.get(cqe64::BYTE_CNT) as usize;
+        // SAFETY: the bytes lie in the front entry. The card has written that, and leaves it alone
+        // until it is consumed, which this borrow prevents.
+        (len <= most).then(|| unsafe { std::slice::from_raw_parts(start, len) })
+    }
+
     /// How many entries lie between the front and the ring's end.
     #[inline(always)]
     pub fn contiguous(&self) -> usize {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cxpmd_mem::{Window, barrier};
 use cxpmd_prm::{
     SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, wqe_ctrl_seg,
-    wqe_data_seg,
+    wqe_data_seg, wqe_inline_seg,
 };
 
 use super::DoorbellRecord;
@@ -359,6 +359,39 @@ impl SendRing {
         counter
     }
 
+    /// Whether an inline segment of `len` bytes, at the start of the next WQE's second block, would
+    /// end before the ring does.
+    #[inline(always)]
+    pub fn fits_inline(&self, len: usize) -> bool {
+        self.next_offset(SEGMENTS_PER_BLOCK) + wqe_inline_seg::BYTES + len - 1 <= self.mask
+    }
+
+    /// As [`SendRing::push`], for a WQE that has `first` in the rest of its first block, and then
+    /// `header` and `payload` inlined. The ring [must fit them](SendRing::fits_inline).
+    #[inline(always)]
+    pub fn push_inline<const LEN: usize>(
+        &mut self,
+        (opcode, options): (WqeOpcode, u64),
+        first: &[Segment; SEGMENTS_PER_BLOCK - 1],
+        (header, payload): ([u8; LEN], &[u8]),
+    ) -> u32 {
+        let len = LEN + payload.len();
+        assert!(self.fits_inline(len));
+        let [control, inline] = [0, SEGMENTS_PER_BLOCK].map(|at| self.at(self.next_offset(at)));
+        let segments = SEGMENTS_PER_BLOCK + (wqe_inline_seg::BYTES + len).div_ceil(SEND_WQE_DS);
+        let counter = self.commit_with(opcode, segments, options);
+        // SAFETY: the first block and those bytes lie in the ring, whose bounds and alignment `new`
+        // checked.
+        unsafe {
+            control.add(1).cast::<[Segment; SEGMENTS_PER_BLOCK - 1]>().write(*first);
+            inline.cast::<u32>().write((wqe_inline_seg::INLINE.in_word(1) | len as u32).to_be());
+            let data = inline.cast::<u8>().add(wqe_inline_seg::BYTES);
+            data.cast::<[u8; LEN]>().write(header);
+            copy_few(payload, data.add(LEN));
+        }
+        counter
+    }
+
     /// Asks for a CQE for the last WQE, before its doorbell is rung.
     #[inline(always)]
     pub fn signal_last(&mut self) {
@@ -412,6 +445,31 @@ impl SendRing {
     #[inline(always)]
     pub(super) fn at(&self, offset: usize) -> *mut Segment {
         self.blocks.as_ptr().wrapping_add(offset).cast()
+    }
+}
+
+/// Copies with moves that may overlap. A call to `memcpy` would cost its caller more than the copy.
+///
+/// # Safety
+///
+/// `to` has room for `bytes`, and does not overlap them.
+#[inline(always)]
+unsafe fn copy_few(bytes: &[u8], to: *mut u8) {
+    let (from, len) = (bytes.as_ptr(), bytes.len());
+    // SAFETY: the caller's promise, and each move below lies within the bytes.
+    let copy = |at, size| unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), size) };
+    if len >= 8 {
+        let mut at = 0;
+        while at < len - 8 {
+            copy(at, 8);
+            at += 8;
+            super::keep_loop_rolled();
+        }
+        copy(len - 8, 8);
+    } else if len >= 4 {
+        [0, len - 4].into_iter().for_each(|at| copy(at, 4));
+    } else if len > 0 {
+        [0, len / 2, len - 1].into_iter().for_each(|at| copy(at, 1));
     }
 }
 

@@ -17,7 +17,7 @@ use crate::wire::Control;
 
 /// How often the peers that an endpoint waits for are probed.
 pub const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// How long closing waits for injected messages and FINs to leave.
+/// How long closing waits for injected messages and FINs to leave, and a failed card for its WRs.
 const LINGER: Duration = Duration::from_secs(5);
 /// How many malformed packets are logged.
 const MAX_LOGGED: u64 = 16;
@@ -38,7 +38,7 @@ impl Endpoint {
     /// A WR has failed. If it `has_culprit`, it was flushed behind another that failed.
     #[cold]
     pub(super) fn on_error(&mut self, peer: u32, op: Op, error: WorkError, has_culprit: bool) {
-        let is_one_sided = matches!(op, Op::Rma(_) | Op::Read { .. });
+        let is_one_sided = matches!(op, Op::Rma(_) | Op::Loop(_) | Op::Read { .. });
         // A request that the card refuses is not executed, nor is any behind it.
         let own_errno = match error.kind() {
             ErrorKind::RemoteAccess | ErrorKind::LocalProtection if is_one_sided => Some(FI_EACCES),
@@ -73,6 +73,7 @@ impl Endpoint {
                 self.bindings.send.complete(report.entry().failed(failure));
             }
             Op::Rma(rma) => self.fail_rma(rma, failure),
+            Op::Loop(it) => self.fail_loop(peer, &it, failure),
             Op::Control(control) => match *control {
                 Control::ReadyToSend(_, announcement) => {
                     self.add_credit(peer, cost(0));
@@ -235,11 +236,15 @@ impl Endpoint {
             self.peers[index].death = failure.errno;
             self.tx.pool.cancel(self.peers[index].pool_id).expect("no peer is ever removed");
         }
-        for (_, op) in std::mem::take(&mut self.tx.ops) {
-            // The peer matters only for credit, which a dead one does not get.
-            self.fail_op(0, op, failure.clone());
+        // The pool flushes its WRs once their DCIs have been reset, or that has failed.
+        let deadline = Instant::now() + LINGER;
+        while self.tx.pool.outstanding() > 0 && Instant::now() < deadline {
+            if !self.take_completion() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
         }
         self.fail_waiting(|_| true, &failure);
+        self.run_tasks(usize::MAX);
         self.tasks.clear();
         if self.bindings.eq.is_some() {
             self.report_to_endpoint(failure);
@@ -263,7 +268,9 @@ impl Endpoint {
             while self.take_completion() {}
             self.tasks.retain(|task| matches!(task, Task::Control(_, Control::Finished { .. })));
             self.run_tasks(usize::MAX);
-            if self.tasks.is_empty() && !self.tx.ops.iter().any(|(_, op)| op.must_leave()) {
+            // Short sends have no `Op`.
+            let unimportant = self.tx.ops.iter().filter(|(_, op)| !op.must_leave()).count();
+            if self.tasks.is_empty() && self.tx.pool.outstanding() == unimportant {
                 return;
             }
             let left = deadline.saturating_duration_since(Instant::now());
@@ -283,7 +290,7 @@ impl Op {
         match self {
             Self::Eager(..) | Self::Rma(_) => true,
             Self::Control(control) => matches!(**control, Control::Finished { .. }),
-            Self::Data { .. } | Self::Read { .. } | Self::Probe => false,
+            Self::Loop(_) | Self::Data { .. } | Self::Read { .. } | Self::Probe => false,
         }
     }
 }

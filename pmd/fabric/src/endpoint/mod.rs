@@ -8,16 +8,19 @@
 //! | `peers` | The table of peers, and their credit |
 //! | `transmit` | Posting to the pool, and its completions |
 //! | `send`, `receive` | Starting sends; posting receives, and the packets that arrive |
+//! | `short` | The fast paths of both, for short messages |
 //! | `rendezvous` | Moving a message once it has been matched |
-//! | `rma` | Reads, writes and atomics |
+//! | `rma`, `atomic` | Reads and writes; atomics |
 //! | `failures` | Dead peers, malformed packets, a failed card, and closing |
 
+mod atomic;
 mod failures;
 mod peers;
 mod receive;
 mod rendezvous;
 mod rma;
 mod send;
+mod short;
 #[cfg(test)]
 #[expect(unsafe_code, reason = "the tests lend buffers as an application does")]
 mod tests;
@@ -32,12 +35,13 @@ use cxpmd::rdma::{DcEndpoint, Dct, DctConfig, ReceiveConfig, ReceiveQueue};
 use hashbrown::{HashMap, HashSet};
 use slab::Slab;
 
+pub use self::atomic::{Atomic, AtomicClass, Datatype};
 pub use self::failures::PROBE_INTERVAL;
 use self::peers::Peers;
 use self::receive::{Arrived, Matcher, MultiReceive};
 pub use self::receive::{Probe, Receive};
 use self::rendezvous::{Incoming, Outgoing};
-pub use self::rma::{Atomic, AtomicClass, Target, atomic_size};
+pub use self::rma::Target;
 pub use self::send::Send;
 use self::transmit::{Task, Transmitter};
 use crate::abi::*;
@@ -268,10 +272,13 @@ impl Endpoint {
         if self.is_paused {
             self.is_paused = self.must_pause();
         }
-        for _ in 0..BATCH {
-            if self.is_paused || !self.take_arrival() {
+        let mut left = BATCH;
+        while left > 0 && !self.is_paused {
+            left -= self.take_short_arrivals(left);
+            if left == 0 || !self.take_arrival() {
                 break;
             }
+            left -= 1;
         }
         for _ in 0..BATCH {
             if !self.take_completion() {

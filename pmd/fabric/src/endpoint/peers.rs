@@ -6,7 +6,7 @@
 //! buffered it within its limit. Otherwise it *withholds* the credit until memory is free.
 
 use cxpmd::rdma::{DcEndpoint, Path, PeerId};
-use hashbrown::{HashSet, HashTable};
+use hashbrown::HashSet;
 
 use super::Endpoint;
 use super::transmit::Task;
@@ -24,9 +24,13 @@ const OVERHEAD: u32 = 384;
 const MAX_STRANGERS: usize = 1 << 20;
 const NONE: u32 = u32::MAX;
 
+/// Messages up to this length all cost the same, so a short send's `wr_id` need not have its length.
+pub const SHORT_PAYLOAD: usize = 148;
+pub const SHORT_COST: u32 = cost(0);
+
 #[inline(always)]
 pub const fn cost(eager_len: usize) -> u32 {
-    eager_len as u32 + OVERHEAD
+    OVERHEAD + if eager_len > SHORT_PAYLOAD { eager_len } else { SHORT_PAYLOAD } as u32
 }
 
 pub struct Peer {
@@ -36,7 +40,7 @@ pub struct Peer {
     /// checks all three at once.
     pub credit: u32,
     /// The credit that we will return to it.
-    owed: u32,
+    pub owed: u32,
     withheld: u32,
     /// Its `fi_addr_t`, once `FI_SOURCE` has needed that.
     address: u32,
@@ -46,13 +50,16 @@ pub struct Peer {
     pub is_introduced: bool,
     /// Whether our ping is unanswered or, if it is dead, our reset is on its way.
     pub is_pinged: bool,
+    /// Whether a compare-and-swap loop is under way, which later operations must not pass.
+    pub has_loop: bool,
 }
 
 #[derive(Default)]
 pub struct Peers {
     table: Vec<Peer>,
-    /// Indices into `table`. An id is random, so it is its own hash.
-    by_id: HashTable<u32>,
+    /// Indices into `table`, by linear probing. An id is random, so it is its own hash. The length is
+    /// a power of two, and at least half are [`NONE`].
+    by_id: Vec<u32>,
     /// Indices into `table`, or [`NONE`], by `fi_addr_t`.
     by_address: Vec<u32>,
     /// Those from which credit may be withheld.
@@ -60,10 +67,62 @@ pub struct Peers {
     strangers: usize,
 }
 
+impl Peer {
+    /// Whether owing it `cost` more means returning its credit. What is withheld counts too, or it
+    /// could be left with less than one message's.
+    #[inline(always)]
+    pub fn is_due_credit(&self, cost: u32) -> bool {
+        self.owed + self.withheld + cost >= WINDOW / 2
+    }
+
+    /// Its `fi_addr_t` if that has been looked up, or else `FI_ADDR_NOTAVAIL`.
+    #[inline(always)]
+    pub fn known_source(&self) -> u64 {
+        const { assert!(NONE as i32 as u64 == FI_ADDR_NOTAVAIL && AddressTable::CAPACITY < 1 << 31) };
+        self.address as i32 as u64
+    }
+}
+
 impl Peers {
     #[inline(always)]
-    pub fn by_id(&self, id: u64) -> Option<u32> {
-        self.by_id.find(id, |&index| self.table[index as usize].id == id).copied()
+    pub fn find(&mut self, id: u64) -> Option<(u32, &mut Peer)> {
+        let mut place = id as usize;
+        loop {
+            let index = self.by_id[place & self.by_id.len().checked_sub(1)?];
+            if self.table.get(index as usize)?.id == id {
+                return Some((index, &mut self.table[index as usize]));
+            }
+            place = place.wrapping_add(1);
+        }
+    }
+
+    #[inline(always)]
+    pub fn by_id(&mut self, id: u64) -> Option<u32> {
+        self.find(id).map(|(index, _)| index)
+    }
+
+    /// The peer at an `fi_addr_t` that has been used before.
+    #[inline(always)]
+    pub fn known_at(&mut self, address: u64) -> Option<(u32, &mut Peer)> {
+        let index = *self.by_address.get(address as usize)?;
+        Some((index, self.table.get_mut(index as usize)?))
+    }
+
+    fn push(&mut self, peer: Peer) {
+        reserve(&mut self.table, 1);
+        self.table.push(peer);
+        let mut unplaced = self.table.len() - 1;
+        if self.by_id.len() < 2 * self.table.len() {
+            (self.by_id, unplaced) = (vec![NONE; (2 * self.by_id.len()).max(16)], 0);
+        }
+        for index in unplaced..self.table.len() {
+            let mask = self.by_id.len() - 1;
+            let mut place = self.table[index].id as usize & mask;
+            while self.by_id[place] != NONE {
+                place = (place + 1) & mask;
+            }
+            self.by_id[place] = index as u32;
+        }
     }
 
     pub fn len(&self) -> u32 {
@@ -91,9 +150,9 @@ impl Endpoint {
     /// The index of the peer at an `fi_addr_t`.
     #[inline(always)]
     pub(super) fn peer_at(&mut self, address: u64) -> Result<u32> {
-        match self.peers.by_address.get(address as usize) {
-            Some(&index) if index != NONE => Ok(index),
-            _ => self.first_use_of(address),
+        match self.peers.known_at(address) {
+            Some((index, _)) => Ok(index),
+            None => self.first_use_of(address),
         }
     }
 
@@ -126,9 +185,7 @@ impl Endpoint {
         let handle = self.card.rdma.address_handle(target, &Path::default())?;
         let (pool_id, index) = (self.tx.pool.add_peer(&handle), self.peers.len());
         assert_eq!(pool_id.index(), index as usize, "no peer is ever removed from the pool");
-        let Peers { table, by_id, .. } = &mut self.peers;
-        reserve(table, 1);
-        table.push(Peer {
+        self.peers.push(Peer {
             id: target.key,
             pool_id,
             credit: 0,
@@ -138,8 +195,8 @@ impl Endpoint {
             death: 0,
             is_introduced: false,
             is_pinged: false,
+            has_loop: false,
         });
-        by_id.insert_unique(target.key, index, |&index| table[index as usize].id);
         Ok(index)
     }
 
@@ -196,8 +253,7 @@ impl Endpoint {
         if self.peers[index].address == NONE {
             self.look_up_source(index);
         }
-        let address = self.peers[index].address;
-        if address == NONE { FI_ADDR_NOTAVAIL } else { address.into() }
+        self.peers[index].known_source()
     }
 
     #[cold]
@@ -219,8 +275,7 @@ impl Endpoint {
     pub(super) fn owe(&mut self, index: u32, cost: u32) {
         let peer = &mut self.peers[index];
         peer.owed += cost;
-        // What is withheld counts too, or the peer could be left with less than one message's.
-        if peer.owed + peer.withheld >= WINDOW / 2 {
+        if peer.is_due_credit(0) {
             std::hint::cold_path();
             self.return_credit(index);
         }

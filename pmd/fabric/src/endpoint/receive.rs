@@ -40,13 +40,28 @@ impl Receive {
     }
 
     #[inline(always)]
-    fn has(&self, flag: u64) -> bool {
+    pub(super) fn has(&self, flag: u64) -> bool {
         u64::from(self.flags) & flag != 0
     }
 
     #[inline(always)]
     fn entry(&self) -> Entry {
         Report { context: self.context, flags: u64::from(self.flags) & !FI_MULTI_RECV }.entry()
+    }
+
+    /// Its completion by a message of `len` bytes.
+    #[inline(always)]
+    pub(super) fn fields(&self, envelope: Envelope, len: usize) -> fi_cq_tagged_entry {
+        let mut fields = fi_cq_tagged_entry {
+            len,
+            buf: self.memory.pointer(),
+            tag: envelope.tag(),
+            ..self.entry().fields
+        };
+        if let Some(data) = envelope.data() {
+            (fields.flags, fields.data) = (fields.flags | FI_REMOTE_CQ_DATA, data.into());
+        }
+        fields
     }
 }
 
@@ -88,7 +103,7 @@ pub struct Arrived(Header, Body);
 #[derive(Default)]
 pub struct Matcher {
     pub posted: Posted<Receive>,
-    unexpected: Unexpected<Arrived>,
+    pub unexpected: Unexpected<Arrived>,
 }
 
 impl Endpoint {
@@ -98,22 +113,15 @@ impl Endpoint {
         Ok(Pattern::new(tag, ignore, if is_directed { self.peer_at(from)? } else { ANY_SOURCE }))
     }
 
-    #[inline(always)]
-    pub fn receive(&mut self, receive: Receive, from: u64, tag: u64, ignore: u64) -> Result<()> {
+    pub fn receive(
+        &mut self,
+        mut receive: Receive,
+        from: u64,
+        tag: u64,
+        ignore: u64,
+    ) -> Result<()> {
         self.admit()?;
         let pattern = self.pattern(from, tag, ignore)?;
-        let is_hopeless = pattern.source != ANY_SOURCE && self.peers[pattern.source].death != 0;
-        let matcher = &mut self.matchers[usize::from(receive.has(FI_TAGGED))];
-        if matcher.unexpected.is_empty() && !is_hopeless && !receive.has(FI_MULTI_RECV) {
-            matcher.posted.push(pattern, receive);
-        } else {
-            self.receive_slowly(pattern, receive);
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn receive_slowly(&mut self, pattern: Pattern, mut receive: Receive) {
         if receive.has(FI_MULTI_RECV) {
             let index =
                 self.multi_receives.insert(MultiReceive { is_posted: true, ..Default::default() });
@@ -132,6 +140,7 @@ impl Endpoint {
             (Some(receive), None) => self.matchers[kind].posted.push(pattern, receive),
             (None, _) => {}
         }
+        Ok(())
     }
 
     fn death_of_source(&self, pattern: Pattern) -> Option<Failure> {
@@ -166,7 +175,9 @@ impl Endpoint {
                 }
             }
         }
-        self.run_tasks(super::BATCH);
+        if !self.tasks.is_empty() {
+            self.run_tasks(super::BATCH);
+        }
     }
 
     #[inline(always)]
@@ -177,14 +188,7 @@ impl Endpoint {
 
     #[inline(always)]
     fn describe(&mut self, receive: &Receive, Header { peer, envelope, len }: Header) -> Entry {
-        let mut entry = receive.entry();
-        (entry.fields.len, entry.fields.tag) = (len, envelope.tag());
-        if let Some(data) = envelope.data() {
-            entry.fields.flags |= FI_REMOTE_CQ_DATA;
-            entry.fields.data = data.into();
-        }
-        entry.source = self.source_of(peer);
-        entry
+        Entry { fields: receive.fields(envelope, len), source: self.source_of(peer), failure: None }
     }
 
     /// Completes a receive that has been matched.
@@ -198,8 +202,7 @@ impl Endpoint {
         if failure.is_some() || header.len > receive.memory.len() || receive.multi.is_some() {
             return self.finish_receive_slowly(receive, header, failure);
         }
-        let mut entry = self.describe(&receive, header);
-        entry.fields.buf = receive.memory.pointer();
+        let entry = self.describe(&receive, header);
         self.bindings.receive.complete(entry);
     }
 
@@ -211,7 +214,6 @@ impl Endpoint {
         failure: Option<Failure>,
     ) {
         let (mut entry, room) = (self.describe(&receive, header), receive.memory.len());
-        entry.fields.buf = receive.memory.pointer();
         if let Some(failure) = failure {
             entry.fields.len = 0;
             entry = entry.failed(failure);
@@ -320,7 +322,7 @@ impl Endpoint {
     }
 
     /// Handles one arrival, and returns whether there was one.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn take_arrival(&mut self) -> bool {
         let Some(arrival) = self.srq.poll() else { return false };
         // After an error or a write the buffer is empty, which is no eager packet.

@@ -145,7 +145,7 @@ impl Endpoint {
             let part = memory.split(push.len).0.split(push.sent).1.split(MAX_PAYLOAD).0;
             let header = wire::data_header(self.tx.id, push.reply_to, push.sent as u64);
             let op = Op::Data { id, offset: push.sent };
-            if !self.tx.post_packet(self.peers[*peer].pool_id, header, part, op) {
+            if !self.tx.post_packet(self.peers[*peer].pool_id, &header, part.bytes(), op) {
                 return false;
             }
             push.sent += part.len();

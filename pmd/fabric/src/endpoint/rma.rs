@@ -1,16 +1,15 @@
-//! RMA and atomics. Each is one WR, which the peer's card serves with no help from its endpoint.
+//! Reads and writes. Each is one WR, which the peer's card serves with no help from its endpoint.
 
 use std::sync::Arc;
 
-use cxpmd::rdma::{AtomicOp, Buffer, Remote, Request, Source};
+use cxpmd::rdma::{Buffer, Remote, Request, Source};
 
 use super::Endpoint;
 use super::send::check_transmit;
 use super::transmit::Op;
 use crate::abi::*;
 use crate::completion::{Report, Sink};
-use crate::device::Card;
-use crate::error::{Failure, Result, refuse};
+use crate::error::{Failure, Result};
 use crate::memory::{MemoryRegion, Role, UserMemory};
 use crate::offer::MAX_RMA;
 use crate::wire::{MAX_PACKET, MAX_PAYLOAD};
@@ -28,10 +27,10 @@ pub struct Target {
 
 /// An outstanding operation.
 pub struct Rma {
-    report: Report,
+    pub report: Report,
     /// Where the bytes of its bounce buffer, or an atomic's old value, are to be copied.
-    result: UserMemory,
-    _region: Option<Arc<MemoryRegion>>,
+    pub result: UserMemory,
+    pub _region: Option<Arc<MemoryRegion>>,
 }
 
 /// How the card reaches the application's buffer.
@@ -40,86 +39,22 @@ enum Local {
     Bounce(Buffer),
 }
 
-/// Which family of calls an atomic comes by.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum AtomicClass {
-    Write,
-    Fetch,
-    Compare,
-}
-
-/// An atomic operation on one element, whose bytes these buffers hold.
-pub struct Atomic {
-    pub class: AtomicClass,
-    pub op: u32,
-    pub size: usize,
-    pub operand: UserMemory,
-    pub compare: UserMemory,
-    pub result: UserMemory,
-}
-
-/// The bytes of `datatype`, if the card can do `op` on it.
-pub fn atomic_size(card: &Card, class: AtomicClass, datatype: u32, op: u32) -> Option<usize> {
-    let size = match datatype {
-        FI_INT32 | FI_UINT32 => size_of::<u32>(),
-        FI_INT64 | FI_UINT64 => size_of::<u64>(),
-        _ => return None,
-    };
-    let is_masked = match (class, op) {
-        (AtomicClass::Compare, FI_CSWAP) | (AtomicClass::Fetch, FI_ATOMIC_READ) => false,
-        (AtomicClass::Compare, _) => return None,
-        (_, FI_SUM) => false,
-        (_, FI_ATOMIC_WRITE | FI_BAND | FI_BOR | FI_BXOR) => true,
-        _ => return None,
-    };
-    let is_masked = is_masked || size != size_of::<u64>();
-    (card.rdma.limits().dc_atomics && (card.dci.masked_atomics || !is_masked)).then_some(size)
-}
-
-impl Atomic {
-    fn request(&self, at: Remote) -> Request<'static> {
-        let value = |memory: UserMemory| {
-            let mut bytes = [0; size_of::<u64>()];
-            memory.read(&mut bytes[..memory.len()]);
-            u64::from_le_bytes(bytes)
-        };
-        let (operand, compare) = (value(self.operand), value(self.compare));
-        let is_narrow = self.size == size_of::<u32>();
-        let op = match self.op {
-            FI_CSWAP if is_narrow => {
-                return Request::compare_and_swap32(at, compare as u32, operand as u32);
-            }
-            FI_CSWAP => return Request::compare_and_swap(at, compare, operand),
-            FI_ATOMIC_WRITE => AtomicOp::Swap,
-            FI_BAND => AtomicOp::And,
-            FI_BOR => AtomicOp::Or,
-            FI_BXOR => AtomicOp::Xor,
-            // A read has no operand, and so adds 0.
-            _ => AtomicOp::Add,
-        };
-        if is_narrow {
-            Request::fetch_and_op32(at, op, operand as u32)
-        } else {
-            Request::fetch_and_op(at, op, operand)
-        }
-    }
-}
-
 impl Endpoint {
     /// Returns the peer and the range at it, or `None` if the operation has already failed.
-    fn start_rma(
+    #[inline(always)]
+    pub(super) fn start_rma(
         &mut self,
         target: &Target,
         report: Report,
         len: usize,
     ) -> Result<Option<(u32, Remote)>> {
         self.admit()?;
-        check_transmit(target.flags, len, MAX_RMA.min(self.card.rdma.limits().max_message))?;
+        check_transmit(target.flags, len, MAX_RMA.min(self.card.limits.max_message))?;
         let peer = self.peer_at(target.peer)?;
         let failure = match (self.death_of(peer), u32::try_from(target.key)) {
             (Some(failure), _) => failure,
             (None, Err(_)) => Failure::new(FI_EACCES, "the key is not from fi_mr_key"),
-            (None, _) if self.tx.would_strand(self.peers[peer].pool_id, target.flags) => {
+            (None, _) if self.must_wait(peer, target.flags) => {
                 return self.again();
             }
             (None, Ok(key)) => {
@@ -134,7 +69,8 @@ impl Endpoint {
         if report.flags & FI_READ != 0 { &self.bindings.read } else { &self.bindings.write }
     }
 
-    fn post_rma(&mut self, peer: u32, request: Request<'_>, rma: Rma) -> Result<()> {
+    #[inline(always)]
+    pub(super) fn post_rma(&mut self, peer: u32, request: Request<'_>, rma: Rma) -> Result<()> {
         match self.tx.post(self.peers[peer].pool_id, request, Op::Rma(rma)) {
             Ok(()) => Ok(()),
             Err(_) => self.again(),
@@ -184,52 +120,27 @@ impl Endpoint {
         let Some((peer, to)) = self.start_rma(&target, report, memory.len())? else {
             return Ok(());
         };
-        let mut inlined = [0; super::transmit::MAX_INLINE];
-        let (source, _region): (Source<'_>, _) = if memory.len() <= self.tx.max_inline {
-            memory.read(&mut inlined[..memory.len()]);
-            (inlined[..memory.len()].into(), None)
-        } else {
-            match self.local(
-                if target.flags & FI_INJECT == 0 { desc } else { 0 },
-                memory,
-                Role::Source,
-            )? {
-                Local::Region(region) => (region.span(memory).into(), Some(region)),
-                Local::Bounce(mut buffer) => {
-                    memory.read(&mut buffer);
-                    (buffer.into(), None)
-                }
+        let (result, desc) =
+            (UserMemory::EMPTY, if target.flags & FI_INJECT == 0 { desc } else { 0 });
+        if memory.len() <= self.tx.max_inline {
+            let request = write(memory.bytes(), to, data);
+            return self.post_rma(peer, request, Rma { report, result, _region: None });
+        }
+        let (source, _region): (Source<'_>, _) = match self.local(desc, memory, Role::Source)? {
+            Local::Region(region) => (region.span(memory).into(), Some(region)),
+            Local::Bounce(mut buffer) => {
+                buffer.copy_from_slice(memory.bytes());
+                (buffer.into(), None)
             }
         };
-        let request = match data {
-            Some(data) => Request::write_with_immediate(source, to, data),
-            None => Request::write(source, to),
-        };
-        self.post_rma(peer, request, Rma { report, result: UserMemory::EMPTY, _region })
-    }
-
-    pub fn atomic(&mut self, atomic: Atomic, target: Target) -> Result<()> {
-        if !target.address.is_multiple_of(atomic.size as u64) {
-            return refuse(
-                FI_EINVAL,
-                "an atomic's address must be a multiple of its datatype's size",
-            );
-        } else if target.flags & FI_REMOTE_CQ_DATA != 0 {
-            return refuse(FI_EBADFLAGS, "an atomic cannot carry CQ data");
-        }
-        let direction = if atomic.class == AtomicClass::Write { FI_WRITE } else { FI_READ };
-        let report = report(&target, FI_ATOMIC | direction);
-        let Some((peer, at)) = self.start_rma(&target, report, atomic.size)? else { return Ok(()) };
-        self.post_rma(
-            peer,
-            atomic.request(at),
-            Rma { report, result: atomic.result, _region: None },
-        )
+        self.post_rma(peer, write(source, to, data), Rma { report, result, _region })
     }
 
     pub(super) fn on_rma_done(&mut self, rma: Rma, buffer: Option<&Buffer>, previous: Option<u64>) {
-        let previous = previous.unwrap_or(0).to_le_bytes();
-        rma.result.write(&buffer.map_or(&previous[..], |it| it)[..rma.result.len()]);
+        if rma.result.len() > 0 {
+            let previous = previous.unwrap_or(0).to_le_bytes();
+            rma.result.write(&buffer.map_or(&previous[..], |it| it)[..rma.result.len()]);
+        }
         self.sink_of(rma.report).complete(rma.report.entry());
     }
 
@@ -238,6 +149,14 @@ impl Endpoint {
     }
 }
 
-fn report(target: &Target, flags: u64) -> Report {
+#[inline(always)]
+fn write<'a>(source: impl Into<Source<'a>>, to: Remote, data: Option<u32>) -> Request<'a> {
+    match data {
+        Some(data) => Request::write_with_immediate(source, to, data),
+        None => Request::write(source, to),
+    }
+}
+
+pub fn report(target: &Target, flags: u64) -> Report {
     Report { context: target.context, flags: flags | target.flags & FI_COMPLETION }
 }

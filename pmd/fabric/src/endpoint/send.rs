@@ -11,7 +11,7 @@ use crate::offer::{MAX_MESSAGE, UNSUPPORTED_FLAGS};
 use crate::wire::{self, Envelope, MAX_PAYLOAD};
 
 /// The levels of completion that need the receiver's answer.
-const ANSWERED: u64 = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
+pub const ANSWERED: u64 = FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 
 /// The arguments of any send call.
 #[derive(Clone, Copy)]
@@ -34,35 +34,9 @@ impl Send {
 }
 
 impl Endpoint {
-    /// The fast path is an eager message to a peer for which there is credit.
-    #[inline(always)]
     pub fn send(&mut self, send: Send) -> Result<()> {
         self.admit()?;
-        let index = self.peer_at(send.to)?;
-        let (peer, len) = (&mut self.peers[index], send.memory.len());
-        if len > MAX_PAYLOAD
-            || send.flags & (ANSWERED | UNSUPPORTED_FLAGS) != 0
-            || peer.credit < cost(len)
-            || self.tx.would_strand(peer.pool_id, send.flags)
-        {
-            return self.send_slowly(index, &send);
-        }
-        let header = wire::eager_header(self.tx.id, send.envelope);
-        if !self.tx.post_packet(
-            peer.pool_id,
-            header,
-            send.memory,
-            Op::Eager(send.report(), cost(len)),
-        ) {
-            return self.again();
-        }
-        peer.credit -= cost(len);
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn send_slowly(&mut self, index: u32, send: &Send) -> Result<()> {
-        let len = send.memory.len();
+        let (index, len) = (self.peer_at(send.to)?, send.memory.len());
         check_transmit(send.flags, len, MAX_MESSAGE)?;
         if let Some(failure) = self.death_of(index) {
             self.bindings.send.complete(send.report().entry().failed(failure));
@@ -70,7 +44,7 @@ impl Endpoint {
         }
         let is_eager = len <= MAX_PAYLOAD && send.flags & ANSWERED == 0;
         let cost = cost(if is_eager { len } else { 0 });
-        if !self.introduce(index) || self.tx.would_strand(self.peers[index].pool_id, send.flags) {
+        if !self.introduce(index) || self.must_wait(index, send.flags) {
             return self.again();
         } else if self.peers[index].credit < cost {
             self.starved.insert(index);
@@ -79,9 +53,9 @@ impl Endpoint {
         let is_posted = if is_eager {
             let header = wire::eager_header(self.tx.id, send.envelope);
             let op = Op::Eager(send.report(), cost);
-            self.tx.post_packet(self.peers[index].pool_id, header, send.memory, op)
+            self.tx.post_packet(self.peers[index].pool_id, &header, send.memory.bytes(), op)
         } else {
-            self.announce(index, send)
+            self.announce(index, &send)
         };
         if !is_posted {
             return self.again();

@@ -6,25 +6,29 @@ use cxpmd::rdma::{Buffer, Completion, DciConfig, DciPool, PeerId, Rdma, Refusal,
 use slab::Slab;
 
 use super::Endpoint;
+use super::atomic::Loop;
+use super::peers::SHORT_COST;
 use super::rma::Rma;
+use super::short::{WR_ID_SHIFT, report_of};
 use crate::abi::{FI_COMPLETION, FI_INJECT};
 use crate::completion::Report;
 use crate::device::Card;
 use crate::error::Result;
-use crate::memory::UserMemory;
 use crate::settings::Settings;
 use crate::wire::{Control, MAX_PACKET};
 
 /// The most bytes that are inlined. With a DC WQE's other segments they fill 256 bytes.
-pub const MAX_INLINE: usize = 172;
+const MAX_INLINE: usize = 172;
 /// How many bounce buffers are registered at a time.
 const BUFFERS_AT_ONCE: usize = 128;
 
-/// What an outstanding WR is for. Its `wr_id` is its index in [`Transmitter::ops`].
+/// What an outstanding WR is for. Its `wr_id` has its index in [`Transmitter::ops`].
 pub enum Op {
     /// With the credit that it took.
     Eager(Report, u32),
     Rma(Rma),
+    /// One try of a loop.
+    Loop(Box<Loop>),
     Control(Box<Control>),
     /// A part of the outgoing transfer `id`, which starts at `offset`.
     Data {
@@ -47,6 +51,8 @@ pub enum Task {
     Push(u64),
     /// Read what is left of an incoming one.
     Pull(u64),
+    /// Post a loop's next try to this peer.
+    Loop(u32, Box<Loop>),
 }
 
 pub struct Transmitter {
@@ -55,8 +61,6 @@ pub struct Transmitter {
     /// The endpoint's id, which is in each packet.
     pub id: u64,
     pub max_inline: usize,
-    /// Where a packet is put together to be inlined.
-    scratch: [u8; MAX_INLINE],
     /// Free bounce buffers. More are made as needed, so that stalled peers cannot hold them all.
     /// The pool's limit on WRs bounds them.
     buffers: Vec<Buffer>,
@@ -74,17 +78,9 @@ impl Transmitter {
             ops: Slab::new(),
             id,
             max_inline: config.send.max_inline,
-            scratch: [0; _],
             buffers: card.rdma.create_buffers(BUFFERS_AT_ONCE, MAX_PACKET)?,
             rdma: card.rdma.clone(),
         })
-    }
-
-    /// Whether an operation would wait in the pool with nothing to make the application progress.
-    /// MPI_Send injects and returns, and the program may then compute for hours.
-    #[inline(always)]
-    pub fn would_strand(&self, to: PeerId, flags: u64) -> bool {
-        flags & (FI_INJECT | FI_COMPLETION) == FI_INJECT && !self.pool.has_initiator_for(to)
     }
 
     /// A bounce buffer of `len` bytes, which is at most [`MAX_PACKET`].
@@ -101,14 +97,15 @@ impl Transmitter {
     /// Takes back a WR's buffer. A longer one was made for a single RMA operation.
     #[inline(always)]
     pub fn recycle(&mut self, buffer: Option<Buffer>) {
-        self.buffers.extend(buffer.filter(|buffer| buffer.capacity() == MAX_PACKET));
+        if let Some(buffer) = buffer.filter(|buffer| buffer.capacity() == MAX_PACKET) {
+            self.buffers.push(buffer);
+        }
     }
 
-    /// Posts any WR. Each kind of [`Request`] would be a copy of the pool's code if this were
-    /// inlined, so only [`Transmitter::post_packet`] has its own.
-    #[inline(never)]
+    /// Posts any WR. It is inlined, so that each caller keeps only the code for its kind.
+    #[inline(always)]
     pub fn post(&mut self, to: PeerId, request: Request<'_>, op: Op) -> Result<(), Refusal> {
-        match self.pool.post(to, request.tag(self.ops.vacant_key() as u64)) {
+        match self.pool.post(to, request.tag((self.ops.vacant_key() as u64) << WR_ID_SHIFT)) {
             Ok(()) => Ok(_ = self.ops.insert(op)),
             Err(refused) => {
                 self.recycle(refused.rejected.into_buffer());
@@ -119,39 +116,30 @@ impl Transmitter {
 
     /// Posts `header` and `payload` as one SEND. Returns false if there is no room now.
     #[inline(always)]
-    pub fn post_packet<const LEN: usize>(
-        &mut self,
-        to: PeerId,
-        header: [u8; LEN],
-        payload: UserMemory,
-        op: Op,
-    ) -> bool {
-        if payload.len() > MAX_INLINE - LEN || LEN + payload.len() > self.max_inline {
-            return self.post_buffered(to, &header, payload, op);
+    pub fn post_packet(&mut self, to: PeerId, header: &[u8], payload: &[u8], op: Op) -> bool {
+        let join = |packet: &mut [u8]| {
+            packet[..header.len()].copy_from_slice(header);
+            packet[header.len()..].copy_from_slice(payload);
+        };
+        let len = header.len() + payload.len();
+        if len <= self.max_inline {
+            let packet = &mut [0; MAX_INLINE][..len];
+            join(packet);
+            return self.post_inlined(to, packet, op);
         }
-        let packet = &mut self.scratch[..LEN + payload.len()];
-        packet[..LEN].copy_from_slice(&header);
-        payload.read(&mut packet[LEN..]);
-        let entry = self.ops.vacant_entry();
-        let is_posted = self.pool.post(to, Request::send(&*packet).tag(entry.key() as u64)).is_ok();
-        if is_posted {
-            entry.insert(op);
-        }
-        is_posted
+        let Some(mut buffer) = self.buffer(len) else { return false };
+        join(&mut buffer);
+        self.post(to, Request::send(buffer), op).is_ok()
     }
 
     #[inline(never)]
-    fn post_buffered(&mut self, to: PeerId, header: &[u8], payload: UserMemory, op: Op) -> bool {
-        let Some(mut buffer) = self.buffer(header.len() + payload.len()) else { return false };
-        buffer[..header.len()].copy_from_slice(header);
-        payload.read(&mut buffer[header.len()..]);
-        self.post(to, Request::send(buffer), op).is_ok()
+    fn post_inlined(&mut self, to: PeerId, packet: &[u8], op: Op) -> bool {
+        self.post(to, Request::send(packet), op).is_ok()
     }
 
     pub fn post_control(&mut self, to: PeerId, control: Control) -> bool {
         let mut packet = [0; Control::MAX_BYTES];
-        let request = Request::send(control.encode(self.id, &mut packet));
-        self.post(to, request, Op::Control(Box::new(control))).is_ok()
+        self.post_inlined(to, control.encode(self.id, &mut packet), Op::Control(Box::new(control)))
     }
 
     /// A write of no bytes needs no rkey and takes no receive buffer. UCX probes with one too.
@@ -161,20 +149,32 @@ impl Transmitter {
 }
 
 impl Endpoint {
-    /// Handles one completion of the pool's, and returns whether there was one.
+    /// Whether to refuse an operation for now. One reason is that it would wait in the pool with
+    /// nothing to make the application progress: MPI_Send injects and returns, and the program may
+    /// then compute for hours.
+    #[inline(always)]
+    pub(super) fn must_wait(&self, peer: u32, flags: u64) -> bool {
+        let (peer, is_injected) =
+            (&self.peers[peer], flags & (FI_INJECT | FI_COMPLETION) == FI_INJECT);
+        peer.has_loop || is_injected && !self.tx.pool.has_initiator_for(peer.pool_id)
+    }
+
+    /// Handles the pool's next completions, and returns whether there was one.
     #[inline(always)]
     pub(super) fn take_completion(&mut self) -> bool {
         let Some(done) = self.tx.pool.poll() else { return false };
         let Completion { result, tag, buffer, previous, .. } = done.completion;
-        if let (Ok(()), &Op::Eager(report, _)) = (result, &self.tx.ops[tag as usize]) {
-            // It owns nothing, and forgetting it saves a call to find that out.
-            std::mem::forget(self.tx.ops.remove(tag as usize));
-            self.bindings.send.complete(report.entry());
-        } else {
-            let (op, peer) = (self.tx.ops.remove(tag as usize), done.peer.index() as u32);
-            match result {
-                Ok(()) => self.on_success(peer, op, buffer.as_ref(), previous),
-                Err(error) => self.on_error(peer, op, error, done.culprit.is_some()),
+        let (peer, index) = (done.peer.index() as u32, (tag >> WR_ID_SHIFT) as usize);
+        match (result, report_of(tag)) {
+            (Ok(()), Some(report)) => {
+                self.bindings.send.complete(report.entry());
+                self.take_short_completions();
+            }
+            (Ok(()), None) => self.on_success(peer, index, buffer.as_ref(), previous),
+            (Err(error), report) => {
+                let op = report
+                    .map_or_else(|| self.tx.ops.remove(index), |it| Op::Eager(it, SHORT_COST));
+                self.on_error(peer, op, error, done.culprit.is_some());
             }
         }
         self.tx.recycle(buffer);
@@ -182,16 +182,24 @@ impl Endpoint {
     }
 
     #[inline(never)]
-    fn on_success(&mut self, peer: u32, op: Op, buffer: Option<&Buffer>, previous: Option<u64>) {
-        match op {
+    fn on_success(
+        &mut self,
+        peer: u32,
+        index: usize,
+        buffer: Option<&Buffer>,
+        previous: Option<u64>,
+    ) {
+        match self.tx.ops.remove(index) {
+            Op::Eager(report, _) => self.bindings.send.complete(report.entry()),
             Op::Rma(rma) => self.on_rma_done(rma, buffer, previous),
+            Op::Loop(it) => self.on_loop_tried(peer, it, previous.unwrap_or(0)),
             Op::Read { id, .. } => self.on_read_done(id),
             Op::Control(control) => match *control {
                 Control::Reset => self.peers[peer].is_pinged = false,
                 Control::Finished { id, .. } => self.on_answered(peer, id),
                 _ => {}
             },
-            Op::Eager(..) | Op::Data { .. } | Op::Probe => {}
+            Op::Data { .. } | Op::Probe => {}
         }
     }
 
@@ -205,6 +213,7 @@ impl Endpoint {
                 Task::Control(peer, control) => self.send_control(peer, control),
                 Task::Push(id) => self.push(id),
                 Task::Pull(id) => self.pull(id),
+                Task::Loop(peer, ref it) => self.continue_loop(peer, it),
             };
             if !is_done {
                 self.tasks.push_back(task);

@@ -8,7 +8,7 @@ use super::messages::calls;
 use super::rma::Place;
 use super::{Domain, Object, only, status};
 use crate::abi::*;
-use crate::endpoint::{Atomic, AtomicClass, Flags, Target, atomic_size};
+use crate::endpoint::{Atomic, AtomicClass, Datatype, Flags, Target};
 use crate::error::{Errno, Result, refuse};
 use crate::memory::UserMemory;
 
@@ -73,13 +73,14 @@ unsafe fn start(
     // SAFETY: the caller's promise.
     unsafe {
         with(ep, |endpoint| {
-            let Some(size) = atomic_size(&endpoint.card, class, datatype, op) else {
+            let Some(datatype) = Datatype::for_operation(&endpoint.card, class, datatype, op)
+            else {
                 let why = format!("the card has no atomic operation {op} on datatype {datatype}");
                 return refuse(FI_EOPNOTSUPP, why);
             };
             let element = |elements: Option<Elements>| match elements.transpose()? {
                 None => Ok(UserMemory::EMPTY),
-                Some(fi_ioc { addr, count: 1 }) => UserMemory::new(addr, size),
+                Some(fi_ioc { addr, count: 1 }) => UserMemory::new(addr, datatype.size),
                 Some(fi_ioc { count, .. }) => {
                     refuse(FI_EMSGSIZE, format_args!("an atomic has one element, not {count}"))
                 }
@@ -88,7 +89,7 @@ unsafe fn start(
             let atomic = Atomic {
                 class,
                 op,
-                size,
+                datatype,
                 operand,
                 compare: element(compare)?,
                 result: element(result)?,
@@ -188,7 +189,7 @@ unsafe extern "C" fn valid<const FLAGS: u64>(
     // SAFETY: the contract.
     unsafe {
         with(ep, |endpoint| {
-            atomic_size(&endpoint.card, class_of(FLAGS)?, datatype, op)
+            Datatype::for_operation(&endpoint.card, class_of(FLAGS)?, datatype, op)
                 .ok_or(Errno(FI_EOPNOTSUPP))?;
             count.as_mut().into_iter().for_each(|count| *count = 1);
             Ok(())
@@ -206,8 +207,9 @@ pub unsafe extern "C" fn query(
     status(|| {
         // SAFETY: the contract.
         let (domain, out) = unsafe { (<Arc<Domain>>::at(domain), out.as_mut()) };
-        let size = atomic_size(&domain.card, class_of(flags)?, datatype, op)
-            .ok_or(Errno(FI_EOPNOTSUPP))?;
+        let Datatype { size, .. } =
+            Datatype::for_operation(&domain.card, class_of(flags)?, datatype, op)
+                .ok_or(Errno(FI_EOPNOTSUPP))?;
         out.into_iter().for_each(|out| *out = fi_atomic_attr { count: 1, size });
         Ok(())
     })

@@ -46,7 +46,7 @@ impl Waitable for CompletionQueue {
 
     fn has_news(&self) -> bool {
         self.is_signalled_since(self.signals_seen.load(SeqCst))
-            || !self.cq.entries.borrow().is_empty()
+            || self.cq.entries.borrow().len() > 0
     }
 }
 
@@ -66,24 +66,23 @@ impl CompletionQueue {
     #[inline(always)]
     unsafe fn take<E>(&self, out: Pointer, room: usize, sources: *mut u64) -> Result<usize> {
         let mut entries = self.cq.entries.borrow_mut();
-        let mut taken = 0;
-        while taken < room
-            && let Some(entry) = entries.pop_front_if(|entry| entry.failure.is_none())
-        {
-            // SAFETY: the caller's promise, and `E` is no longer than the fields.
-            unsafe {
-                out.cast::<E>().add(taken).write((&raw const entry.fields).cast::<E>().read());
-                if !sources.is_null() {
-                    sources.add(taken).write(entry.source);
-                }
+        let successes = entries.successes();
+        if successes.is_empty() {
+            return Err(if entries.len() == 0 { AGAIN } else { Errno(FI_EAVAIL) });
+        }
+        let taken = &successes[..successes.len().min(room)];
+        // SAFETY: the caller's promise, and `E` is no longer than the fields.
+        unsafe {
+            for (at, entry) in taken.iter().enumerate() {
+                out.cast::<E>().add(at).write((&raw const entry.fields).cast::<E>().read());
             }
-            taken += 1;
+            for (at, entry) in taken.iter().enumerate().filter(|_| !sources.is_null()) {
+                sources.add(at).write(entry.source);
+            }
         }
-        match entries.front().filter(|_| taken == 0) {
-            None if taken == 0 => Err(AGAIN),
-            Some(entry) if entry.failure.is_some() => Err(Errno(FI_EAVAIL)),
-            _ => Ok(taken),
-        }
+        let count = taken.len();
+        entries.consume(count);
+        Ok(count)
     }
 }
 
@@ -215,7 +214,8 @@ unsafe extern "C" fn readerr(cq: *mut fid_cq, out: *mut fi_cq_err_entry, _flags:
     let (queue, out) = unsafe { (CompletionQueue::at(cq), &mut *out) };
     count(|| {
         queue.domain.enter(|| {
-            let entry = queue.cq.entries.borrow_mut().pop_front_if(|entry| entry.failure.is_some());
+            let mut entries = queue.cq.entries.borrow_mut();
+            let entry = if entries.successes().is_empty() { entries.pop() } else { None };
             let (fields, failure) =
                 entry.and_then(|it| Some((it.fields, it.failure?))).ok_or(AGAIN)?;
             let fi_cq_tagged_entry { op_context, flags, len, buf, data, tag } = fields;

@@ -34,6 +34,10 @@ impl Domain {
         let _guard = self.lock.as_ref().map(lock);
         body()
     }
+
+    pub fn has_lock(&self) -> bool {
+        self.lock.is_some()
+    }
 }
 
 impl Object for Arc<Domain> {

@@ -59,6 +59,32 @@ pub unsafe fn with<P>(ep: *mut P, body: impl FnOnce(&mut Endpoint) -> Result<()>
     ) as isize
 }
 
+/// Runs a fast path, which cannot panic, without what [`with`] spends on catching that. An endpoint
+/// has the calls that are `LOCKED` if its domain has a lock.
+///
+/// # Safety
+///
+/// `ep` is an open endpoint.
+#[inline(always)]
+pub unsafe fn attempt<const LOCKED: bool>(
+    ep: Ep,
+    fast_path: impl FnOnce(&mut Endpoint) -> bool,
+) -> bool {
+    // SAFETY: the caller's promise. The endpoint is borrowed only within the lock, by calls that
+    // run none of the application's code.
+    unsafe {
+        let open = OpenEndpoint::at(ep);
+        if LOCKED {
+            open.domain.enter(
+                #[inline(always)]
+                || fast_path(&mut *open.endpoint.as_ptr()),
+            )
+        } else {
+            fast_path(&mut *open.endpoint.as_ptr())
+        }
+    }
+}
+
 static FID_OPS: fi_ops = fi_ops { bind, control, ..basic_ops::<OpenEndpoint>() };
 static OPS: fi_ops_ep = fi_ops_ep {
     size: size_of::<fi_ops_ep>(),
@@ -118,13 +144,18 @@ pub unsafe extern "C" fn open(
         let mut endpoint =
             Endpoint::new(&domain.card, &domain.regions, &domain.settings, granted.info.caps)?;
         (endpoint.tx_op_flags, endpoint.rx_op_flags) = (granted.tx.op_flags, granted.rx.op_flags);
+        let (msg, tagged) = if domain.has_lock() {
+            const { &messages::ops::<true>() }
+        } else {
+            const { &messages::ops::<false>() }
+        };
         let c = fid_ep {
             fid: OpenEndpoint::fid(context, &FID_OPS),
             ops: &OPS,
             cm: &CM_OPS,
-            msg: &messages::UNTAGGED_OPS,
+            msg,
             rma: &rma::OPS,
-            tagged: &messages::TAGGED_OPS,
+            tagged,
             atomic: &atomic::OPS,
             collective: &COLLECTIVE_OPS,
         };

@@ -88,7 +88,8 @@ pub unsafe extern "C" fn getinfo(
         Errno(FI_ENODATA)
     };
     status(|| {
-        if api < OLDEST_API {
+        // MPICH lists the providers with no version and no hints.
+        if api < OLDEST_API && !hints.is_null() {
             return Err(no_match("API versions before 1.5 are not supported".into()));
         } else if !node.is_null() || !service.is_null() {
             return Err(no_match("a node or service names no endpoint; use fi_getname".into()));

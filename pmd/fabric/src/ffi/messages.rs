@@ -2,39 +2,42 @@
 
 use std::ptr::null_mut;
 
-use super::endpoint::with;
+use super::endpoint::{attempt, with};
 use super::{buffer, status};
 use crate::abi::*;
-use crate::endpoint::{Flags, Probe, Receive, Send};
-use crate::error::{Result, refuse};
+use crate::endpoint::{Endpoint, Flags, Probe, Receive, Send};
+use crate::error::{Errno, Result, refuse};
 use crate::memory::UserMemory;
 use crate::offer::UNSUPPORTED_FLAGS;
 use crate::wire::Envelope;
 
-pub static UNTAGGED_OPS: fi_ops_msg = fi_ops_msg {
-    size: size_of::<fi_ops_msg>(),
-    recv,
-    recvv,
-    recvmsg,
-    send: send_plain,
-    sendv,
-    sendmsg,
-    inject,
-    senddata,
-    injectdata,
-};
-pub static TAGGED_OPS: fi_ops_tagged = fi_ops_tagged {
-    size: size_of::<fi_ops_tagged>(),
-    recv: trecv,
-    recvv: trecvv,
-    recvmsg: trecvmsg,
-    send: tsend,
-    sendv: tsendv,
-    sendmsg: tsendmsg,
-    inject: tinject,
-    senddata: tsenddata,
-    injectdata: tinjectdata,
-};
+pub const fn ops<const LOCKED: bool>() -> (fi_ops_msg, fi_ops_tagged) {
+    let untagged = fi_ops_msg {
+        size: size_of::<fi_ops_msg>(),
+        recv: recv::<LOCKED>,
+        recvv: recvv::<LOCKED>,
+        recvmsg: recvmsg::<LOCKED>,
+        send: send_plain::<LOCKED>,
+        sendv: sendv::<LOCKED>,
+        sendmsg: sendmsg::<LOCKED>,
+        inject: inject::<LOCKED>,
+        senddata: senddata::<LOCKED>,
+        injectdata: injectdata::<LOCKED>,
+    };
+    let tagged = fi_ops_tagged {
+        size: size_of::<fi_ops_tagged>(),
+        recv: trecv::<LOCKED>,
+        recvv: trecvv::<LOCKED>,
+        recvmsg: trecvmsg::<LOCKED>,
+        send: tsend::<LOCKED>,
+        sendv: tsendv::<LOCKED>,
+        sendmsg: tsendmsg::<LOCKED>,
+        inject: tinject::<LOCKED>,
+        senddata: tsenddata::<LOCKED>,
+        injectdata: tinjectdata::<LOCKED>,
+    };
+    (untagged, tagged)
+}
 
 /// A buffer with its `desc`, or why there is none.
 pub type Lent = Result<(UserMemory, usize)>;
@@ -56,8 +59,8 @@ pub fn data_if_flagged(data: u64, flags: u64) -> Option<u32> {
 /// Defines calls whose whole body relies on the contract: the endpoint is open, and the buffers
 /// are lent until the operation completes.
 macro_rules! calls {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
-        unsafe extern "C" fn $name($($argument: $type),*) -> isize {
+    ($(fn $name:ident $(<$flag:ident>)? ($($argument:ident: $type:ty),*) $body:block)*) => {$(
+        unsafe extern "C" fn $name $(<const $flag: bool>)? ($($argument: $type),*) -> isize {
             // SAFETY: the contract.
             unsafe { $body }
         }
@@ -69,7 +72,7 @@ pub(super) use calls;
 ///
 /// `ep` is an open endpoint.
 #[inline(always)]
-unsafe fn send(
+unsafe fn send<const LOCKED: bool>(
     ep: Ep,
     lent: Lent,
     to: u64,
@@ -77,23 +80,26 @@ unsafe fn send(
     context: Pointer,
     flags: Flags,
 ) -> isize {
+    let (memory, desc) = match lent {
+        Ok(lent) => lent,
+        Err(Errno(errno)) => return -errno as isize,
+    };
+    let send = move |endpoint: &Endpoint| Send {
+        memory,
+        desc,
+        to,
+        envelope,
+        context,
+        flags: endpoint.tx_flags(flags),
+    };
     // SAFETY: the caller's promise.
     unsafe {
-        with(
+        let is_sent = attempt::<LOCKED>(
             ep,
             #[inline(always)]
-            |endpoint| {
-                let (memory, desc) = lent?;
-                endpoint.send(Send {
-                    memory,
-                    desc,
-                    to,
-                    envelope,
-                    context,
-                    flags: endpoint.tx_flags(flags),
-                })
-            },
-        )
+            |endpoint| endpoint.try_send(send(endpoint)),
+        );
+        if is_sent { 0 } else { with(ep, move |endpoint| endpoint.send(send(endpoint))) }
     }
 }
 
@@ -103,7 +109,7 @@ unsafe fn send(
 ///
 /// `ep` is an open endpoint.
 #[inline(always)]
-unsafe fn receive(
+unsafe fn receive<const LOCKED: bool>(
     ep: Ep,
     lent: Lent,
     from: u64,
@@ -116,19 +122,27 @@ unsafe fn receive(
         return status(|| refuse(FI_EBADFLAGS, "a receive has a flag that is not offered for it"))
             as isize;
     }
+    let (memory, desc) = match lent {
+        Ok(lent) => lent,
+        Err(Errno(errno)) => return -errno as isize,
+    };
+    let (is_tagged, (tag, ignore)) = (tag.is_some(), tag.unwrap_or_default());
+    let receive = move |endpoint: &Endpoint| {
+        let flags = flags.unwrap_or(endpoint.rx_op_flags) | endpoint.bindings.forced_rx;
+        Receive::new(memory, desc, context, is_tagged, flags)
+    };
     // SAFETY: the caller's promise.
     unsafe {
-        with(
+        let is_posted = attempt::<LOCKED>(
             ep,
             #[inline(always)]
-            |endpoint| {
-                let (memory, desc) = lent?;
-                let flags = flags.unwrap_or(endpoint.rx_op_flags) | endpoint.bindings.forced_rx;
-                let receive = Receive::new(memory, desc, context, tag.is_some(), flags);
-                let (tag, ignore) = tag.unwrap_or_default();
-                endpoint.receive(receive, from, tag, ignore)
-            },
-        )
+            |endpoint| endpoint.try_receive(receive(endpoint), from, tag, ignore),
+        );
+        if is_posted {
+            0
+        } else {
+            with(ep, move |endpoint| endpoint.receive(receive(endpoint), from, tag, ignore))
+        }
     }
 }
 
@@ -172,72 +186,72 @@ fn tagged(tag: u64, data: Option<u32>) -> Envelope {
 }
 
 calls! {
-    fn recv(ep: Ep, buf: Pointer, len: usize, desc: Pointer, from: u64, context: Pointer) {
-        receive(ep, lent(buf, len, desc), from, None, context, None)
+    fn recv<LOCKED>(ep: Ep, buf: Pointer, len: usize, desc: Pointer, from: u64, context: Pointer) {
+        receive::<LOCKED>(ep, lent(buf, len, desc), from, None, context, None)
     }
-    fn recvv(ep: Ep, iov: Iov, descs: Descs, count: usize, from: u64, context: Pointer) {
-        receive(ep, buffer(iov, descs, count), from, None, context, None)
+    fn recvv<LOCKED>(ep: Ep, iov: Iov, descs: Descs, count: usize, from: u64, context: Pointer) {
+        receive::<LOCKED>(ep, buffer(iov, descs, count), from, None, context, None)
     }
-    fn recvmsg(ep: Ep, msg: *const fi_msg, flags: u64) {
+    fn recvmsg<LOCKED>(ep: Ep, msg: *const fi_msg, flags: u64) {
         let fi_msg { msg_iov, desc, iov_count, addr, context, .. } = *msg;
-        receive(ep, buffer(msg_iov, desc, iov_count), addr, None, context, Some(flags))
+        receive::<LOCKED>(ep, buffer(msg_iov, desc, iov_count), addr, None, context, Some(flags))
     }
-    fn send_plain(ep: Ep, buf: Pointer, len: usize, desc: Pointer, to: u64, context: Pointer) {
-        send(ep, lent(buf, len, desc), to, untagged(None), context, Flags::Default)
+    fn send_plain<LOCKED>(ep: Ep, buf: Pointer, len: usize, desc: Pointer, to: u64, context: Pointer) {
+        send::<LOCKED>(ep, lent(buf, len, desc), to, untagged(None), context, Flags::Default)
     }
-    fn sendv(ep: Ep, iov: Iov, descs: Descs, count: usize, to: u64, context: Pointer) {
-        send(ep, buffer(iov, descs, count), to, untagged(None), context, Flags::Default)
+    fn sendv<LOCKED>(ep: Ep, iov: Iov, descs: Descs, count: usize, to: u64, context: Pointer) {
+        send::<LOCKED>(ep, buffer(iov, descs, count), to, untagged(None), context, Flags::Default)
     }
-    fn sendmsg(ep: Ep, msg: *const fi_msg, flags: u64) {
+    fn sendmsg<LOCKED>(ep: Ep, msg: *const fi_msg, flags: u64) {
         let fi_msg { msg_iov, desc, iov_count, addr, context, data } = *msg;
         let envelope = untagged(data_if_flagged(data, flags));
-        send(ep, buffer(msg_iov, desc, iov_count), addr, envelope, context, Flags::Given(flags))
+        send::<LOCKED>(ep, buffer(msg_iov, desc, iov_count), addr, envelope, context, Flags::Given(flags))
     }
-    fn inject(ep: Ep, buf: Pointer, len: usize, to: u64) {
-        send(ep, lent(buf, len, null_mut()), to, untagged(None), null_mut(), Flags::Inject)
+    fn inject<LOCKED>(ep: Ep, buf: Pointer, len: usize, to: u64) {
+        send::<LOCKED>(ep, lent(buf, len, null_mut()), to, untagged(None), null_mut(), Flags::Inject)
     }
-    fn senddata(ep: Ep, buf: Pointer, len: usize, desc: Pointer, data: u64, to: u64, context: Pointer) {
-        send(ep, lent(buf, len, desc), to, untagged(Some(data as u32)), context, Flags::Default)
+    fn senddata<LOCKED>(ep: Ep, buf: Pointer, len: usize, desc: Pointer, data: u64, to: u64, context: Pointer) {
+        send::<LOCKED>(ep, lent(buf, len, desc), to, untagged(Some(data as u32)), context, Flags::Default)
     }
-    fn injectdata(ep: Ep, buf: Pointer, len: usize, data: u64, to: u64) {
+    fn injectdata<LOCKED>(ep: Ep, buf: Pointer, len: usize, data: u64, to: u64) {
         let envelope = untagged(Some(data as u32));
-        send(ep, lent(buf, len, null_mut()), to, envelope, null_mut(), Flags::Inject)
+        send::<LOCKED>(ep, lent(buf, len, null_mut()), to, envelope, null_mut(), Flags::Inject)
     }
 
-    fn trecv(ep: Ep, buf: Pointer, len: usize, desc: Pointer, from: u64, tag: u64, ignore: u64, context: Pointer) {
-        receive(ep, lent(buf, len, desc), from, Some((tag, ignore)), context, None)
+    fn trecv<LOCKED>(ep: Ep, buf: Pointer, len: usize, desc: Pointer, from: u64, tag: u64, ignore: u64, context: Pointer) {
+        receive::<LOCKED>(ep, lent(buf, len, desc), from, Some((tag, ignore)), context, None)
     }
-    fn trecvv(ep: Ep, iov: Iov, descs: Descs, count: usize, from: u64, tag: u64, ignore: u64, context: Pointer) {
-        receive(ep, buffer(iov, descs, count), from, Some((tag, ignore)), context, None)
+    fn trecvv<LOCKED>(ep: Ep, iov: Iov, descs: Descs, count: usize, from: u64, tag: u64, ignore: u64, context: Pointer) {
+        receive::<LOCKED>(ep, buffer(iov, descs, count), from, Some((tag, ignore)), context, None)
     }
-    fn trecvmsg(ep: Ep, msg: *const fi_msg_tagged, flags: u64) {
+    fn trecvmsg<LOCKED>(ep: Ep, msg: *const fi_msg_tagged, flags: u64) {
         if flags & (FI_PEEK | FI_CLAIM) != 0 {
             return probe(ep, &*msg, flags);
         } else if flags & FI_MULTI_RECV != 0 {
             return status(|| refuse(FI_EBADFLAGS, "FI_MULTI_RECV is for untagged receives")) as isize;
         }
         let fi_msg_tagged { msg_iov, desc, iov_count, addr, tag, ignore, context, .. } = *msg;
-        receive(ep, buffer(msg_iov, desc, iov_count), addr, Some((tag, ignore)), context, Some(flags))
+        receive::<LOCKED>(ep, buffer(msg_iov, desc, iov_count), addr, Some((tag, ignore)), context, Some(flags))
     }
-    fn tsend(ep: Ep, buf: Pointer, len: usize, desc: Pointer, to: u64, tag: u64, context: Pointer) {
-        send(ep, lent(buf, len, desc), to, tagged(tag, None), context, Flags::Default)
+    fn tsend<LOCKED>(ep: Ep, buf: Pointer, len: usize, desc: Pointer, to: u64, tag: u64, context: Pointer) {
+        send::<LOCKED>(ep, lent(buf, len, desc), to, tagged(tag, None), context, Flags::Default)
     }
-    fn tsendv(ep: Ep, iov: Iov, descs: Descs, count: usize, to: u64, tag: u64, context: Pointer) {
-        send(ep, buffer(iov, descs, count), to, tagged(tag, None), context, Flags::Default)
+    fn tsendv<LOCKED>(ep: Ep, iov: Iov, descs: Descs, count: usize, to: u64, tag: u64, context: Pointer) {
+        send::<LOCKED>(ep, buffer(iov, descs, count), to, tagged(tag, None), context, Flags::Default)
     }
-    fn tsendmsg(ep: Ep, msg: *const fi_msg_tagged, flags: u64) {
+    fn tsendmsg<LOCKED>(ep: Ep, msg: *const fi_msg_tagged, flags: u64) {
         let fi_msg_tagged { msg_iov, desc, iov_count, addr, tag, context, data, .. } = *msg;
         let envelope = tagged(tag, data_if_flagged(data, flags));
-        send(ep, buffer(msg_iov, desc, iov_count), addr, envelope, context, Flags::Given(flags))
+        send::<LOCKED>(ep, buffer(msg_iov, desc, iov_count), addr, envelope, context, Flags::Given(flags))
     }
-    fn tinject(ep: Ep, buf: Pointer, len: usize, to: u64, tag: u64) {
-        send(ep, lent(buf, len, null_mut()), to, tagged(tag, None), null_mut(), Flags::Inject)
+    fn tinject<LOCKED>(ep: Ep, buf: Pointer, len: usize, to: u64, tag: u64) {
+        send::<LOCKED>(ep, lent(buf, len, null_mut()), to, tagged(tag, None), null_mut(), Flags::Inject)
     }
-    fn tsenddata(ep: Ep, buf: Pointer, len: usize, desc: Pointer, data: u64, to: u64, tag: u64, context: Pointer) {
-        send(ep, lent(buf, len, desc), to, tagged(tag, Some(data as u32)), context, Flags::Default)
+    fn tsenddata<LOCKED>(ep: Ep, buf: Pointer, len: usize, desc: Pointer, data: u64, to: u64, tag: u64, context: Pointer) {
+        send::<LOCKED>(ep, lent(buf, len, desc), to, tagged(tag, Some(data as u32)), context, Flags::Default)
     }
-    fn tinjectdata(ep: Ep, buf: Pointer, len: usize, data: u64, to: u64, tag: u64) {
+    fn tinjectdata<LOCKED>(ep: Ep, buf: Pointer, len: usize, data: u64, to: u64, tag: u64) {
         let envelope = tagged(tag, Some(data as u32));
-        send(ep, lent(buf, len, null_mut()), to, envelope, null_mut(), Flags::Inject)
+        send::<LOCKED>(ep, lent(buf, len, null_mut()), to, envelope, null_mut(), Flags::Inject)
     }
 }

@@ -18,7 +18,7 @@ pub use unexpected::Unexpected;
 pub const ANY_SOURCE: u32 = u32::MAX;
 
 /// What a receive asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     /// Its ignored bits are 0.
     tag: u64,
@@ -36,15 +36,6 @@ impl Pattern {
     #[inline(always)]
     fn class(self) -> Class {
         Class { ignore: self.ignore, source_mask: if self.source == ANY_SOURCE { !0 } else { 0 } }
-    }
-}
-
-impl std::hash::Hash for Pattern {
-    /// One write, which costs the hasher one multiplication.
-    #[inline(always)]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        let rest = self.ignore.wrapping_add(self.source.into());
-        state.write_u128(u128::from(self.tag) << 64 | u128::from(rest));
     }
 }
 

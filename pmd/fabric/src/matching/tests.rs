@@ -28,7 +28,9 @@ impl Wanted {
 }
 
 fn draw_message(rng: &mut fastrand::Rng) -> (u64, u32) {
-    (rng.u64(..8) | rng.u64(..2) << 63, rng.u32(..3))
+    // The rare high tags put different patterns in one chain.
+    let high = if rng.u8(..4) == 0 { rng.u64(..64) << 8 } else { 0 };
+    (rng.u64(..8) | rng.u64(..2) << 63 | high, rng.u32(..3))
 }
 
 #[test]
@@ -38,8 +40,10 @@ fn a_message_takes_the_oldest_receive_that_matches() {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let masks = rng.usize(1..=MASKS.len());
         let (mut posted, mut list) = (Posted::default(), Vec::new());
-        for number in 0..500 {
-            match rng.u8(..20) {
+        // Some runs begin with enough receives that the table grows.
+        let head_start = rng.u32(..1000).saturating_sub(400);
+        for number in 0..head_start + 500 {
+            match if number < head_start { 0 } else { rng.u8(..20) } {
                 0..10 => {
                     let wanted = Wanted::draw(rng, masks);
                     posted.push(wanted.pattern(), number);
@@ -57,6 +61,10 @@ fn a_message_takes_the_oldest_receive_that_matches() {
                 _ => {
                     let message = draw_message(rng);
                     let due = list.iter().position(|it| it.0.accepts(message));
+                    if let Some(number) = posted.try_take(message.0, message.1, |it| it % 2 == 0) {
+                        assert_eq!(number, list.remove(due.unwrap()).1, "seed {seed}");
+                        continue;
+                    }
                     let taken = posted.take(message.0, message.1);
                     assert_eq!(taken.map(|it| it.0), due.map(|at| list[at].1), "seed {seed}");
                     matches += usize::from(due.is_some());

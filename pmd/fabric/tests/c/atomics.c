@@ -81,7 +81,10 @@ static bool promised(struct request r, bool masked)
 {
     if (!width(r.type) || (r.family == COMPARE) != (r.op == FI_CSWAP))
         return false;
-    if (r.op == FI_SUM || r.op == FI_CSWAP || (r.op == FI_ATOMIC_READ && r.family == FETCH))
+    bool is_loop = r.op == FI_MIN || r.op == FI_MAX || r.op == FI_PROD || r.op == FI_LOR ||
+                   r.op == FI_LAND || r.op == FI_LXOR;
+    if (is_loop || r.op == FI_SUM || r.op == FI_CSWAP ||
+        (r.op == FI_ATOMIC_READ && r.family == FETCH))
         return masked || width(r.type) == 8;
     return masked &&
            (r.op == FI_ATOMIC_WRITE || r.op == FI_BAND || r.op == FI_BOR || r.op == FI_BXOR);
@@ -102,9 +105,23 @@ static bool is_valid(struct request r)
     return status == 0;
 }
 
-static uint64_t outcome(enum fi_op op, uint64_t old, uint64_t operand, bool equal)
+static bool is_less(enum fi_datatype type, uint64_t left, uint64_t right)
 {
-    switch (op) {
+    return type == FI_INT32    ? (int32_t)left < (int32_t)right
+           : type == FI_UINT32 ? (uint32_t)left < (uint32_t)right
+           : type == FI_INT64  ? (int64_t)left < (int64_t)right
+                               : left < right;
+}
+
+static uint64_t outcome(struct request r, uint64_t old, uint64_t operand, bool equal)
+{
+    switch (r.op) {
+    case FI_MIN: return is_less(r.type, old, operand) ? old : operand;
+    case FI_MAX: return is_less(r.type, old, operand) ? operand : old;
+    case FI_PROD: return old * operand;
+    case FI_LOR: return old || operand;
+    case FI_LAND: return old && operand;
+    case FI_LXOR: return !old != !operand;
     case FI_SUM: return old + operand;
     case FI_BAND: return old & operand;
     case FI_BOR: return old | operand;
@@ -121,7 +138,7 @@ static void check_works(enum call call, struct request r, bool variant)
     size_t len = width(r.type);
     uint64_t old = 0x80f1e2d3c4b5a6f7, operand = variant ? UINT64_MAX : 0x8f1e2d3c4b5a6978;
     uint64_t compare = variant ? old : old ^ 1ULL << (8 * len - 1);
-    uint64_t new = outcome(r.op, old, operand, variant);
+    uint64_t new = outcome(r, old, operand, variant);
     typeof(*target) wanted = {1, 0x1111111111111111, 2};
     size_t offset = variant ? 8 - len : 0;
     *target = wanted;
@@ -208,6 +225,46 @@ TEST(many_at_once_keep_their_order)
     }
 }
 
+TEST(loops_keep_their_order_and_lose_nothing_to_a_rival)
+{
+    enum { MANY = 40 };
+    setenv("FI_CXPMD_DEVICES", "emu,timing=irregular,seed=4", true);
+    open_both();
+    struct end *rival = OPEN(.caps = FI_ATOMIC), *first = a;
+    rival->peer = insert(rival, b->name);
+    struct request r = request(BASE, FI_UINT64, FI_PROD);
+    uint64_t wanted = target->word = 1;
+    struct op *last[2];
+    for (int i = 0; i < MANY; i++) {
+        a = i % 2 ? rival : first;
+        wanted *= r.operand[0] = 3 + 2 * i;
+        last[i % 2] = post(PLAIN, r);
+    }
+    DONE(last[0]);
+    DONE(last[1]);
+    EQUAL(target->word, wanted);
+
+    /* Adding and multiplying do not commute. */
+    for (int i = 0; i < MANY; i++) {
+        r.op = i % 2 ? FI_SUM : FI_PROD;
+        r.operand[0] = 3;
+        wanted = i % 2 ? wanted + 3 : wanted * 3;
+        last[0] = post(PLAIN, r);
+    }
+    DONE(last[0]);
+    EQUAL(target->word, wanted);
+
+    /* The logical operations, with each side false. */
+    EACH(enum fi_op, op, FI_LOR, FI_LAND, FI_LXOR)
+        for (int sides = 0; sides < 4; sides++) {
+            r.op = op;
+            r.operand[0] = sides & 1;
+            target->word = sides & 2;
+            DONE(post(PLAIN, r));
+            EQUAL(target->word, outcome(r, sides & 2, sides & 1, false));
+        }
+}
+
 TEST(bad_targets_and_counts_fail)
 {
     open_both();
@@ -226,6 +283,8 @@ TEST(bad_targets_and_counts_fail)
     }
     r.remote = target + 1;
     EQUAL(FAILS(post(PLAIN, r), FI_EACCES)->flags, FI_ATOMIC | FI_READ);
+    r.op = FI_MAX;
+    FAILS(post(PLAIN, r), FI_EACCES);
     r.remote = &target->word;
     key = fi_mr_key(region(b, target, sizeof *target, FI_REMOTE_READ));
     FAILS(post(PLAIN, r), FI_EACCES);

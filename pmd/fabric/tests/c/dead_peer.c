@@ -131,7 +131,7 @@ TEST(while_its_sender_is_out_of_credit)
     disperse();
 }
 
-/* Empty messages use up the victim's buffers before their credit, so its card holds them back. */
+/* A write with CQ data takes a buffer and no credit, so the victim's card holds them back. */
 TEST(while_its_card_has_no_buffers)
 {
     gather();
@@ -139,7 +139,7 @@ TEST(while_its_card_has_no_buffers)
     hear(victim);
     struct op *last = NULL, *op = new_op();
     for (long long since = now_ms(); now_ms() - since < 300; drive()) {
-        while (fi_tsend(a->ep, NULL, 0, NULL, a->peer, 0, op) == 0) {
+        while (fi_writedata(a->ep, NULL, 0, NULL, 1, a->peer, window, key, op) == 0) {
             last = op;
             op = new_op();
             since = now_ms();

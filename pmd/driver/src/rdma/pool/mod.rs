@@ -17,6 +17,7 @@ mod backlog;
 mod dci_set;
 mod failures;
 mod peers;
+mod short;
 mod sleep;
 
 use std::collections::VecDeque;

@@ -57,6 +57,20 @@ impl SendQueue {
         }
     }
 
+    /// Retires the WRs that `poll` has confirmed, for as long as they have no buffer and `take`
+    /// accepts their `wr_id`, and returns how many. It leaves the last outstanding WR.
+    #[inline(always)]
+    pub fn retire_confirmed(&mut self, mut take: impl FnMut(u64) -> bool) -> usize {
+        let first = self.retired;
+        let confirmed = self.confirmed.wrapping_sub(first);
+        let most = confirmed.min(self.posted.wrapping_sub(first).saturating_sub(1));
+        let slots = &self.slots[self.slots.index_of(first)..];
+        let slots = slots[..slots.len().min(most as usize)].iter();
+        let count = slots.take_while(|slot| slot.buffer.is_none() && take(slot.wr_id)).count();
+        self.retired = first.wrapping_add(count as u32);
+        count
+    }
+
     /// For a shared CQ: completes the oldest WR if `summary` is that of its successful CQE.
     #[inline(always)]
     pub fn complete_expected(&mut self, summary: u32) -> Option<Completion> {

@@ -145,6 +145,28 @@ impl SendQueue {
         );
     }
 
+    /// Whether [`SendQueue::enqueue_short`] can take `len` bytes, which must not be 0.
+    #[inline(always)]
+    pub fn takes_short(&self, len: usize) -> bool {
+        len <= self.encoder.max_inline && self.ring.fits_inline(len)
+    }
+
+    /// Enqueues a signalled DC send of inlined bytes, on a queue that has room.
+    #[inline(always)]
+    pub fn enqueue_short<const LEN: usize>(
+        &mut self,
+        av: &AddressVector,
+        bytes: ([u8; LEN], &[u8]),
+        wr_id: u64,
+    ) {
+        debug_assert!(self.room() > 0);
+        let options = u64::from(wqe_ctrl_seg::FM_CE_SE.in_word(SIGNALLED.into())) << 32;
+        let slot = self.slots.at_mut(self.posted);
+        self.posted = self.posted.wrapping_add(1);
+        let wqe_counter = self.ring.push_inline((WqeOpcode::SEND, options), av, bytes);
+        (slot.wr_id, slot.info) = (wr_id, WrInfo::new(wqe_counter, 0, 0, Operation::Send));
+    }
+
     /// Enqueues a UMR WQE that changes `mkey`, on a queue that has room. It is fenced, as libmlx5
     /// fences whatever follows a UMR.
     #[inline(always)]

@@ -179,7 +179,10 @@ fn any_conversation_completes_each_operation_once_and_within_its_buffer() {
         node = it.node;
         // Only reports of malformed packets may be left.
         node.endpoint.progress();
-        assert!(node.cq.entries.borrow_mut().drain(..).all(|entry| outcome(&entry).0 == 0));
+        assert!(
+            std::iter::from_fn(|| node.cq.entries.borrow_mut().pop())
+                .all(|entry| outcome(&entry).0 == 0)
+        );
     }
     assert_still_works(&mut node);
     assert!([0, FI_ETRUNC, FI_EREMOTEIO].iter().all(|errno| errnos.contains(errno)), "{errnos:?}");

@@ -42,9 +42,7 @@ impl Bytes {
     }
 
     fn get(self) -> Vec<u8> {
-        let mut bytes = vec![0; self.0.len()];
-        self.0.read(&mut bytes);
-        bytes
+        self.0.bytes().to_vec()
     }
 }
 
@@ -118,8 +116,11 @@ impl Node {
     fn send(&mut self, bytes: Bytes, to: u64, tag: u64, context: usize) {
         let (envelope, context) = (Envelope::new(Some(tag), None), without_provenance_mut(context));
         let send = Send { memory: bytes.0, desc: 0, to, envelope, context, flags: FI_COMPLETION };
-        retry("room to send", || Some(self.endpoint.send(send)).filter(|it| *it != Err(AGAIN)))
-            .unwrap();
+        retry("room to send", || {
+            Some(if self.endpoint.try_send(send) { Ok(()) } else { self.endpoint.send(send) })
+                .filter(|it| *it != Err(AGAIN))
+        })
+        .unwrap();
     }
 
     fn receive(&mut self, memory: UserMemory, from: u64, tag: u64, context: usize) {
@@ -129,7 +130,7 @@ impl Node {
 
     fn poll(&mut self) -> Option<Entry> {
         self.endpoint.progress();
-        self.cq.entries.borrow_mut().pop_front()
+        self.cq.entries.borrow_mut().pop()
     }
 
     fn next(&mut self) -> Entry {

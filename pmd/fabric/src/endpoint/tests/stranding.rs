@@ -31,8 +31,10 @@ fn a_send_completes_with_no_more_progress_of_its_receiver() {
     // This takes the only DCI, and a receive of no bytes needs nothing but the FIN.
     receiver.send(Bytes::random(8), other.address, 1, 2);
     receiver.receive(UserMemory::EMPTY, sender.address, 1, 3);
-    while outcome(&receiver.cq.entries.take().pop_back().unwrap_or_else(|| receiver.next())).0 != 3
-    {
-    }
+    let mut next = || {
+        let ready = receiver.cq.entries.borrow_mut().pop();
+        ready.unwrap_or_else(|| receiver.next())
+    };
+    while outcome(&next()).0 != 3 {}
     assert_eq!(sender.outcomes(1), [(1, 0)]);
 }
