@@ -7,18 +7,21 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import coverage, library, programs, self_check
+from . import c_abi, coverage, library, programs, self_check
 from .workspace import CHECK_ONLY, ROOT, Workspace, rustc
 
 RELEASED = ROOT / ".ci/released"
 LIBRARY = RELEASED / "library.rs"
 KEYS = RELEASED / "keys.txt"
+C_ABI = RELEASED / "c_abi.txt"
 LOG_LINES = 25
 
 
 class Guard:
     def __init__(self, scratch: Path) -> None:
         self.scratch, self.workspace = scratch, Workspace()
+        self.header = c_abi.HEADER.read_text()
+        self.c_library = c_abi.of_library(self.workspace.c_library)
         self.documentation = self.workspace.documentation()
         cases = sorted((RELEASED / "cases").glob("*.sh"))
         self.outcomes = {case: programs.run(case, self.workspace.programs) for case in cases}
@@ -40,7 +43,8 @@ class Guard:
             yield f"a released program no longer compiles:\n{errors}"
         for path in library.newly_hidden(self.documentation, LIBRARY.read_text()):
             yield f"{path} is hidden from the documentation"
-        if errors := self._rustc(RELEASED / "behaviour.rs", "--test") or self._test("behaviour"):
+        behaviour = self.scratch / "behaviour"
+        if errors := self._rustc(RELEASED / "behaviour.rs", "--test") or _test(behaviour):
             yield f"a released program no longer works:\n{errors}"
         for case, outcome in self.outcomes.items():
             if not outcome.has_passed:
@@ -53,10 +57,15 @@ class Guard:
         ]
         for key in programs.missing(released, self.keys):
             yield f"this is gone: {key}"
+        yield from self._c_breaks()
 
-    def _test(self, name: str) -> str | None:
-        done = subprocess.run([self.scratch / name], capture_output=True, text=True)
-        return done.stdout + done.stderr if done.returncode != 0 else None
+    def _c_breaks(self) -> list[str]:
+        if errors := _test(self.workspace.header_test):
+            return [f"cxpmd.h does not describe the library, so it cannot be checked:\n{errors}"]
+        released = (line for line in C_ABI.read_text().splitlines() if not line.startswith("#"))
+        faults = list(c_abi.breaks(released, self.header, self.c_library))
+        # Its own tests change the real header, which must be sound first.
+        return faults or list(c_abi.own_faults(self.header, self.c_library))
 
     def untried(self) -> Iterator[str]:
         log = "\n".join(each.output + "\n" + each.log for each in self.outcomes.values())
@@ -67,6 +76,13 @@ class Guard:
         origin = f"`.ci/api --record` wrote this from the release {commit}. Do not edit it.\n"
         LIBRARY.write_text(f"// {origin}{library.program(self.documentation)}")
         KEYS.write_text(f"# {origin}" + "".join(f"{key}\n" for key in sorted(self.keys)))
+        lines = sorted(c_abi.of_header(self.header) | self.c_library)
+        C_ABI.write_text(f"# {origin}" + "".join(f"{line}\n" for line in lines))
+
+
+def _test(program: Path) -> str | None:
+    done = subprocess.run([program], capture_output=True, text=True)
+    return done.stdout + done.stderr if done.returncode != 0 else None
 
 
 def _git(*arguments: str) -> str:

@@ -26,8 +26,9 @@ class Workspace:
     def __init__(self) -> None:
         self._metadata = json.loads(_cargo("metadata", "--no-deps", "--format-version=1"))
         # With examples, dependencies get the features that tests give them, so both share a build.
-        targets = ["--lib", "--bins", "--examples", "--message-format=json-render-diagnostics"]
-        messages = map(json.loads, _cargo("build", *EVERYTHING, *targets).splitlines())
+        targets = ["--lib", "--bins", "--examples", "--test=header"]
+        output = _cargo("build", *EVERYTHING, *targets, "--message-format=json-render-diagnostics")
+        messages = map(json.loads, output.splitlines())
         artifacts = [each for each in messages if each["reason"] == "compiler-artifact"]
         self.programs = next(
             Path(each["executable"]).parent for each in artifacts if "bin" in each["target"]["kind"]
@@ -35,6 +36,10 @@ class Workspace:
         names = {path.partition("::")[0] for path in OFFERED}
         self.libraries = {name: self.programs / f"lib{name}.rlib" for name in names}
         self.dependencies = self.programs / "deps"
+        self.c_library = self.programs / "libcxpmd_c.so"
+        self.header_test = next(
+            Path(each["executable"]) for each in artifacts if each["target"]["name"] == "header"
+        )
 
     def documentation(self) -> rustdoc.Documentation:
         variables = {"RUSTDOC": str(rustdoc.RUSTDOC), "RUSTDOCFLAGS": " ".join(rustdoc.FLAGS)}
