@@ -25,6 +25,7 @@ mod refusals;
 mod rig;
 mod shared_cq;
 mod shared_cq_churn;
+mod shortcuts;
 mod streams;
 mod targets;
 mod windows;
