@@ -73,7 +73,7 @@ fn a_panic_in_retain_leaves_the_packets_that_were_not_judged() {
     let mut burst = counting(&pool, 6);
     let keep_even = |packet: &mut Packet| {
         assert_ne!(packet.data()[0], 3);
-        packet.data()[0] % 2 == 0
+        packet.data()[0].is_multiple_of(2)
     };
     catch_unwind(AssertUnwindSafe(|| burst.retain(keep_even))).unwrap_err();
     assert_eq!(numbers(&burst), [0, 2, 3, 4, 5]);

@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_an_error_with_its_message() {
-        assert_eq!(status(|| panic!("slot {}", line!().min(7))), -libc::ENOTRECOVERABLE);
+        assert_eq!(status(|| panic!("slot {}", std::hint::black_box(7))), -libc::ENOTRECOVERABLE);
         assert!(last_error().ends_with("slot 7"));
         assert!(create::<u8>(|| panic!("constant")).is_none());
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOTRECOVERABLE));
