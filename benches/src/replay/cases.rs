@@ -5,6 +5,7 @@ use cxpmd::{Device, DeviceSpec, PagePolicy};
 use cxpmd_apps::testpmd::modes::{Csum, TupleSwap};
 use cxpmd_fi::abi::{FI_THREAD_DOMAIN, FI_THREAD_SAFE};
 
+use super::atomics::DcSwaps;
 use super::ethernet::{Forwarding, Mode, Setup};
 use super::gateway::{Gateway, Route};
 use super::handoff::{Handoff, Through};
@@ -38,6 +39,7 @@ enum Work {
     DcWrite,
     DcWriteInlined,
     DcWrites,
+    DcSwaps,
     RcSends,
     DcPool,
     Windows,
@@ -100,6 +102,7 @@ impl Case {
             Work::DcWrite => run(|| DcWrites::<1, false>::new(device), count / BATCH),
             Work::DcWriteInlined => run(|| DcWrites::<1, true>::new(device), count / BATCH),
             Work::DcWrites => run(|| DcWrites::<BATCH, false>::new(device), count),
+            Work::DcSwaps => run(|| DcSwaps::new(device), count),
             Work::RcSends => run(|| RcSends::new(device), count),
             Work::Windows => run(|| Windows::new(device), count),
             Work::DcPool => run(|| PoolWrites::new(device), count),
@@ -249,6 +252,7 @@ pub const CASES: &[Case] = &[
     Case { name: "dc-write-1", work: Work::DcWrite },
     Case { name: "dc-write-inline", work: Work::DcWriteInlined },
     Case { name: "dc-write-32", work: Work::DcWrites },
+    Case { name: "dc-swap-32", work: Work::DcSwaps },
     Case { name: "rc-send-32", work: Work::RcSends },
     Case { name: "dc-pool", work: Work::DcPool },
     Case { name: "window", work: Work::Windows },

@@ -3,6 +3,7 @@
 //! There is no model thread. The model fills the receive rings and completes the sends, untimed;
 //! then the loop runs for one round through the public API, timed.
 
+mod atomics;
 pub mod bounds;
 mod cases;
 mod driven;

@@ -54,26 +54,9 @@ impl Memory {
         Ok(memory)
     }
 
-    /// Lets the card work until `is_done`, and then for long enough to write its completions.
-    fn wait(&self, is_done: impl Fn() -> Result<bool>) -> Result<()> {
-        let start = Instant::now();
-        loop {
-            let was_done = is_done()?;
-            match self.device.model() {
-                Some(model) => while model.step(TICK) {},
-                None => thread::sleep(PAUSE),
-            }
-            if was_done {
-                return Ok(());
-            } else if start.elapsed() > ROUND_TIMEOUT {
-                return Err("a round's bytes did not arrive intact".into());
-            }
-        }
-    }
-
     /// Waits until the last round's bytes have arrived, then puts new ones in the sources.
     pub fn check_and_refill(&mut self) -> Result<()> {
-        self.wait(|| {
+        wait(&self.device, || {
             let mut arrived = [[0; LEN]; BATCH];
             self.region.read(BATCH * LEN, arrived.as_flattened_mut())?;
             Ok(arrived == self.bytes)
@@ -87,6 +70,23 @@ impl Memory {
             bytes.fill(1 + ((self.rounds + at) % 255) as u8);
         }
         Ok(self.region.write(0, self.bytes.as_flattened())?)
+    }
+}
+
+/// Lets the card work until `is_done`, and then for long enough to write its completions.
+pub fn wait(device: &Device, is_done: impl Fn() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let was_done = is_done()?;
+        match device.model() {
+            Some(model) => while model.step(TICK) {},
+            None => thread::sleep(PAUSE),
+        }
+        if was_done {
+            return Ok(());
+        } else if start.elapsed() > ROUND_TIMEOUT {
+            return Err("a round's bytes did not arrive intact".into());
+        }
     }
 }
 
@@ -249,7 +249,7 @@ impl Workload for RcSends {
         complete(BATCH, || self.pair[0].poll())?;
         self.memory.refill()?;
         self.post()?;
-        self.memory.wait(|| Ok(true))
+        wait(&self.memory.device, || Ok(true))
     }
 
     #[inline(always)]
@@ -264,7 +264,7 @@ impl Workload for RcSends {
     }
 
     fn verify(&mut self, _total: usize) -> Result<()> {
-        self.memory.wait(|| Ok(true))?;
+        wait(&self.memory.device, || Ok(true))?;
         let (bytes, mut intact) = (self.memory.bytes, 0);
         self.receive(|at, buffer| intact += usize::from(**buffer == bytes[at]))?;
         if intact == BATCH { Ok(()) } else { Err("a message arrived damaged".into()) }

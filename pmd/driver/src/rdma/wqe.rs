@@ -95,7 +95,8 @@ impl Encoder {
             }
             Data::Buffer(buffer) => self.write_sge(out, at, buffer.sge())?,
             &Data::Operands(first, second) => {
-                self.write_operands(out, at, request, [first.to_be(), second.to_be()])?
+                let (kind, operands) = ((request.opcode, request.opmod), [first, second]);
+                self.write_operands(out, at, remote.address(), kind, operands)?
             }
         };
         if !is_send && len > remote.len() { Err(Refusal::PastRemoteEnd) } else { Ok(end) }
@@ -108,11 +109,12 @@ impl Encoder {
         &self,
         out: &mut (impl Segments + ?Sized),
         at: usize,
-        &Request { remote, opcode, opmod, .. }: &Request<'_>,
-        operands: [u64; 2],
+        address: u64,
+        (opcode, opmod): (WqeOpcode, u8),
+        [first, second]: [u64; 2],
     ) -> Result<(usize, u64), Refusal> {
         let len = atomic_bytes(opmod) as u64;
-        if remote.address() & (len - 1) != 0 {
+        if address & (len - 1) != 0 {
             return Err(Refusal::Misaligned);
         } else if !self.has_atomics {
             return Err(Refusal::NoAtomics);
@@ -120,13 +122,13 @@ impl Encoder {
             return Err(Refusal::NoMaskedAtomics);
         }
         if (opcode, opmod) != (WqeOpcode::ATOMIC_MASKED_CS, MaskedAtomicSize::BYTES_8.0) {
-            out.write(at, Segment(operands));
+            out.write(at, Segment([first.to_be(), second.to_be()]));
             return Ok((at + 1, len));
         }
         if !self.fits_masked_swap {
             return Err(Refusal::NoRoomForMasks);
         }
-        let [swap, swap_mask] = operands;
+        let (swap, swap_mask) = (first.to_be(), second.to_be());
         out.write(at, Segment([swap, 0]));
         out.write(at + 1, Segment([swap_mask, 0]));
         Ok((at + 2, len))

@@ -259,8 +259,13 @@ impl DciPool {
             // The DCI holds only this peer's WRs, and `admit` keeps those below its depth.
             let destination = Destination { av: &peer.av, stream: 0 };
             member.dci.sq.enqueue_with_room(request, Some(destination))?;
-            (member.peer_index, peer.dci_index) = (to.index, dci_index as u8);
-            self.busy.insert(dci_index);
+            // A first WR starts the peer's turn. Later ones of a batch go to the DCI that it has
+            // already; for a single post the test would cost more than the stores.
+            if matches!(doorbell, Doorbell::Now) || peer.outstanding == 0 {
+                (member.peer_index, peer.dci_index) = (to.index, dci_index as u8);
+                self.busy.insert(dci_index);
+            }
+            debug_assert!(member.peer_index == to.index && self.busy.contains(dci_index));
             match doorbell {
                 Doorbell::Now => member.dci.sq.ring_after_enqueue(),
                 Doorbell::Later => self.needs_doorbell.insert(dci_index),

@@ -45,19 +45,16 @@ impl AtomicResults {
         Segment::data(len as u32, key.lkey, key.address + self.offset_of(slot) as u64)
     }
 
+    /// The card's endianness mode is for 8 bytes alone, so a 32-bit result is always big-endian.
     #[inline(always)]
-    pub fn read(&self, slot: usize) -> u64 {
+    pub fn read(&self, slot: usize, is_32_bit: bool) -> u64 {
         let mut word = [0; ATOMIC_BYTES];
         self.memory.bytes.read(self.offset_of(slot), &mut word);
-        if self.are_big_endian { u64::from_be_bytes(word) } else { u64::from_ne_bytes(word) }
-    }
-
-    /// The card's endianness mode is for 8 bytes alone, so these are big-endian on every card.
-    #[inline(always)]
-    pub fn read32(&self, slot: usize) -> u32 {
-        let mut word = [0; size_of::<u32>()];
-        self.memory.bytes.read(self.offset_of(slot), &mut word);
-        u32::from_be_bytes(word)
+        match (is_32_bit, self.are_big_endian) {
+            (true, _) => u64::from_be_bytes(word) >> u32::BITS,
+            (false, true) => u64::from_be_bytes(word),
+            (false, false) => u64::from_ne_bytes(word),
+        }
     }
 
     pub fn memory_len(&self) -> usize {

@@ -162,11 +162,12 @@ impl SendQueue {
         self.confirmed = self.retired.wrapping_add(result.is_some().into());
         let result = result?;
         let info = self.slots.at(self.retired).info;
-        let has_result = info.has(IS_ATOMIC) && result.is_ok();
-        let previous = self.atomic_results.as_ref().filter(|_| has_result).map(|results| {
-            let slot = self.slots.index_of(self.retired);
-            if info.has(IS_32_BIT) { results.read32(slot).into() } else { results.read(slot) }
-        });
+        let previous = match &self.atomic_results {
+            Some(results) if info.has(IS_ATOMIC) && result.is_ok() => {
+                Some(results.read(self.slots.index_of(self.retired), info.has(IS_32_BIT)))
+            }
+            _ => None,
+        };
         Some(self.retire(self.retired, result, previous))
     }
 

@@ -114,10 +114,20 @@ impl SendQueue {
         av: &AddressVector,
     ) {
         debug_assert!(self.room() > 0);
-        let is_atomic =
-            matches!(header.operation, Operation::CompareAndSwap | Operation::FetchAndAdd);
+        if matches!(header.operation, Operation::CompareAndSwap | Operation::FetchAndAdd) {
+            // An atomic WR has no buffer. Forgetting that `None` saves the test for one to drop.
+            mem::forget(buffer);
+            let WrHeader { wr_id, opcode, opmod, fm_ce_se, operation, .. } = header;
+            return self.enqueue_encoded_atomic(
+                wr_id,
+                (opcode, opmod),
+                (fm_ce_se, operation),
+                body,
+                av,
+            );
+        }
         // The fast path, for a body of two segments: a read or a write with one SGE has those.
-        if let (&[first, second], &[a, b, c], false) = (body, av, is_atomic) {
+        if let (&[first, second], &[a, b, c]) = (body, av) {
             return self.commit(
                 (header, buffer),
                 0,
@@ -126,23 +136,43 @@ impl SendQueue {
                 |ring, opcode, options| ring.push(opcode, options, [a, b, c, first, second]),
             );
         }
+        let end = self.write_encoded(body, av);
+        self.commit(
+            (header, buffer),
+            0,
+            0,
+            #[inline(always)]
+            |ring, opcode, options| ring.commit_with(opcode, end, options),
+        );
+    }
+
+    /// It is not inlined and takes the header in parts, so that other WRs keep theirs in registers.
+    #[inline(never)]
+    fn enqueue_encoded_atomic(
+        &mut self,
+        wr_id: u64,
+        (opcode, opmod): (WqeOpcode, u8),
+        (fm_ce_se, operation): (u8, Operation),
+        body: &[Segment],
+        av: &AddressVector,
+    ) {
+        let header = WrHeader { wr_id, immediate: 0, opcode, opmod, fm_ce_se, operation };
+        let end = self.write_encoded(body, av);
+        let end = self.write_atomic_result_segment(end, opmod);
+        self.commit((header, None), 0, atomic_flags(opmod), |ring, opcode, options| {
+            ring.commit_with_opmod(opcode, opmod, end, options)
+        });
+    }
+
+    /// Writes the next WQE's AV and body, and returns the index of the next segment.
+    #[inline(always)]
+    fn write_encoded(&mut self, body: &[Segment], av: &AddressVector) -> usize {
         let (mut end, mut wqe) = (self.write_address(Some(av)), self.ring.next_wqe());
         for &segment in body {
             wqe.write(end, segment);
             end += 1;
         }
-        let (mut opmod, mut flags) = (0, 0);
-        if is_atomic {
-            (opmod, flags) = (header.opmod, atomic_flags(header.opmod));
-            end = self.write_atomic_result_segment(end, opmod);
-        }
-        self.commit(
-            (header, buffer),
-            0,
-            flags,
-            #[inline(always)]
-            |ring, opcode, options| ring.commit_with_opmod(opcode, opmod, end, options),
-        );
+        end
     }
 
     /// Whether [`SendQueue::enqueue_short`] can take `len` bytes, which must not be 0.

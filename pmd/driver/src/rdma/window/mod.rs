@@ -185,6 +185,9 @@ impl WindowPool {
         access: Access,
     ) -> Result<(u32, [Segment; KLM_ENTRIES], u64), Refusal> {
         let (entries, len) = match data {
+            Data::Buffer(buffer) if !buffer.is_chained() => {
+                self.entries([buffer.sge()].into_iter())
+            }
             Data::Buffer(chain) if chain.has_shared_bytes() => Err(Refusal::SharedBytes),
             Data::Buffer(chain) => self.entries(chain.segments().map(Buffer::sge)),
             Data::Span(span) => self.entries([span.0].into_iter()),
