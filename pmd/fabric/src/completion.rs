@@ -59,6 +59,11 @@ pub fn raise(eventfd: &OwnedFd) {
     let _ = rustix::io::write(eventfd, &1_u64.to_ne_bytes());
 }
 
+/// Undoes [`raise`]. A read fails only if there is nothing to undo.
+pub fn clear(eventfd: &OwnedFd) {
+    let _ = rustix::io::read(eventfd, &mut [0; size_of::<u64>()]);
+}
+
 /// How to report one operation.
 #[derive(Clone, Copy)]
 pub struct Report {

@@ -177,7 +177,12 @@ impl MemoryRegions {
                 rights = rights | Access::ATOMIC;
             }
         }
-        let region = memory.register(&self.rdma, is_writable, rights)?;
+        // Older kernels pin an untouched page for reading as the shared page of zeros, which the
+        // application's first write then replaces. So only what cannot be written is pinned that way.
+        let region = match memory.register(&self.rdma, true, rights) {
+            Err(_) if !is_writable => memory.register(&self.rdma, false, rights)?,
+            registered => registered?,
+        };
         let region = MemoryRegion { region, is_writable, is_exposed };
         let key = if is_local { region.rkey() & !KEY_VARIANT } else { region.rkey() };
         lock(&self.by_desc).insert(desc, Arc::new(region));

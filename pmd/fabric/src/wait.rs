@@ -10,7 +10,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, p
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
 use crate::abi::*;
-use crate::completion::{Sleepers, raise};
+use crate::completion::{Sleepers, clear, raise};
 use crate::endpoint::{Endpoint, PROBE_INTERVAL};
 use crate::error::{Result, refuse};
 
@@ -64,11 +64,6 @@ impl Endpoints {
 
 pub fn new_eventfd() -> Result<Arc<OwnedFd>> {
     Ok(Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
-}
-
-/// Reads an eventfd or a timerfd, which fails if it is clear already.
-fn clear(fd: &OwnedFd) {
-    let _ = rustix::io::read(fd, &mut [0; size_of::<u64>()]);
 }
 
 fn timespec(time: Duration) -> Timespec {

@@ -79,7 +79,7 @@ impl Endpoint {
                     self.add_credit(peer, cost(0));
                     self.finish_outgoing(announcement.id, Some(failure));
                 }
-                Control::Reset => self.peers[peer].is_pinged = false,
+                Control::Reset => self.peers[peer].is_resetting = false,
                 // The messages behind it have been flushed too, so the next one says hello again.
                 Control::Hello(_) => {
                     (self.peers[peer].is_introduced, self.peers[peer].credit) = (false, 0)
@@ -113,7 +113,7 @@ impl Endpoint {
         if peer.death != 0 {
             return;
         }
-        (peer.death, peer.credit, peer.is_pinged) = (errno, 0, false);
+        (peer.death, peer.credit) = (errno, 0);
         self.tx.pool.cancel(peer.pool_id).expect("no peer is ever removed from the pool");
         let failure = self.death_of(index).expect("it is dead");
         self.fail_waiting(|peer| peer == index, &failure);
@@ -145,7 +145,7 @@ impl Endpoint {
 
     pub(super) fn reset_if_dead(&mut self, index: u32) {
         let peer = &mut self.peers[index];
-        if peer.death != 0 && !std::mem::replace(&mut peer.is_pinged, true) {
+        if peer.death != 0 && !std::mem::replace(&mut peer.is_resetting, true) {
             self.tasks.push_back(Task::Control(index, Control::Reset));
         }
     }
@@ -214,16 +214,17 @@ impl Endpoint {
     }
 
     /// A ping also finds a peer that has given up on us. But it takes a receive buffer, and the
-    /// peer may make no progress for hours. So only one is ever unanswered.
+    /// peer may make no progress for hours. So unanswered ones come at doubling intervals.
     fn probe(&mut self, index: u32) {
         let peer = &mut self.peers[index];
         if peer.death != 0 || self.tx.pool.is_stalled(peer.pool_id) {
             return;
         }
-        if std::mem::replace(&mut peer.is_pinged, true) {
-            self.tx.post_probe(peer.pool_id);
-        } else {
+        peer.probes = peer.probes.wrapping_add(1);
+        if peer.probes.is_power_of_two() {
             self.tasks.push_back(Task::Control(index, Control::Ping));
+        } else {
+            self.tx.post_probe(peer.pool_id);
         }
     }
 
@@ -266,7 +267,9 @@ impl Endpoint {
                 _ = self.srq.post(arrival.buffer);
             }
             while self.take_completion() {}
-            self.tasks.retain(|task| matches!(task, Task::Control(_, Control::Finished { .. })));
+            self.tasks.retain(|task| {
+                matches!(task, Task::Control(_, Control::Finished { .. }) | Task::Loop(..))
+            });
             self.run_tasks(usize::MAX);
             // Short sends have no `Op`.
             let unimportant = self.tx.ops.iter().filter(|(_, op)| !op.must_leave()).count();
@@ -288,9 +291,9 @@ impl Op {
     /// Whether a peer may be waiting for it although its endpoint closes.
     fn must_leave(&self) -> bool {
         match self {
-            Self::Eager(..) | Self::Rma(_) => true,
+            Self::Eager(..) | Self::Rma(_) | Self::Loop(_) => true,
             Self::Control(control) => matches!(**control, Control::Finished { .. }),
-            Self::Loop(_) | Self::Data { .. } | Self::Read { .. } | Self::Probe => false,
+            Self::Data { .. } | Self::Read { .. } | Self::Probe => false,
         }
     }
 }

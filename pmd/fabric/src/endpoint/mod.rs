@@ -46,7 +46,7 @@ pub use self::send::Send;
 use self::transmit::{Task, Transmitter};
 use crate::abi::*;
 use crate::av::AddressTable;
-use crate::completion::{Eq, Sink};
+use crate::completion::{Eq, Sink, clear};
 use crate::device::Card;
 use crate::error::{AGAIN, Errno, Result, refuse};
 use crate::memory::MemoryRegions;
@@ -109,7 +109,7 @@ pub struct Endpoint {
     tx: Transmitter,
     dct: Dct,
     srq: ReceiveQueue,
-    /// Set while it takes nothing from `srq`, since what it holds has reached a limit.
+    /// Set while it takes nothing from `srq`, since peers have filled its receive CQ.
     is_paused: bool,
     pub bindings: Bindings,
     /// Those of its `fi_info`.
@@ -220,6 +220,7 @@ impl Endpoint {
         }
         if !self.is_enabled() {
             self.state = State::Running;
+            self.rouse();
         }
         Ok(())
     }
@@ -270,7 +271,7 @@ impl Endpoint {
             return;
         }
         if self.is_paused {
-            self.is_paused = self.must_pause();
+            self.resume_if_read();
         }
         let mut left = BATCH;
         while left > 0 && !self.is_paused {
@@ -294,6 +295,14 @@ impl Endpoint {
         }
     }
 
+    #[cold]
+    fn resume_if_read(&mut self) {
+        if self.is_paused && !self.bindings.receive.is_full() {
+            self.is_paused = false;
+            self.rouse();
+        }
+    }
+
     /// The eventfds that [`Endpoint::arm`] arms.
     pub fn descriptors(&self) -> Result<[Arc<OwnedFd>; 2]> {
         Ok([self.srq.fd()?, self.tx.pool.fd()?])
@@ -304,19 +313,19 @@ impl Endpoint {
         if self.is_running() {
             self.probe_if_due();
             self.run_tasks(usize::MAX);
-            self.is_paused &= self.must_pause();
+            self.resume_if_read();
         }
+        // A failed card leaves both descriptors readable, and unread packets the SRQ's.
         if !self.is_running() {
-            // A failed card leaves its descriptors readable.
-            self.descriptors()
-                .iter()
-                .flatten()
-                .for_each(|fd| _ = rustix::io::read(fd, &mut [0; 8]));
+            self.descriptors().iter().flatten().for_each(|fd| clear(fd));
             return true;
         }
-        let is_paused = self.is_paused;
-        let armed =
-            self.srq.arm().and_then(|is_idle| Ok((is_idle || is_paused) && self.tx.pool.arm()?));
+        let armed = if self.is_paused {
+            self.srq.fd().map(|fd| clear(&fd)).map(|()| true)
+        } else {
+            self.srq.arm()
+        };
+        let armed = armed.and_then(|is_idle| Ok(is_idle && self.tx.pool.arm()?));
         match armed {
             Ok(true) => self.state = State::Armed,
             // Arming may have cleared a descriptor before another thread saw it.

@@ -48,8 +48,10 @@ pub struct Peer {
     pub death: i32,
     /// Whether it knows our address.
     pub is_introduced: bool,
-    /// Whether our ping is unanswered or, if it is dead, our reset is on its way.
-    pub is_pinged: bool,
+    /// How often it has been probed since it last answered.
+    pub probes: u32,
+    /// Whether it is dead, and our reset is on its way.
+    pub is_resetting: bool,
     /// Whether a compare-and-swap loop is under way, which later operations must not pass.
     pub has_loop: bool,
 }
@@ -194,7 +196,8 @@ impl Endpoint {
             address: NONE,
             death: 0,
             is_introduced: false,
-            is_pinged: false,
+            probes: 0,
+            is_resetting: false,
             has_loop: false,
         });
         Ok(index)
@@ -281,26 +284,30 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn return_credit(&mut self, index: u32) {
+    fn return_credit(&mut self, index: u32) {
         let credit = std::mem::take(&mut self.peers[index].owed);
         self.tasks.push_back(Task::Control(index, Control::Credit(credit)));
     }
 
-    /// Accounts for a message that has been buffered.
-    pub(super) fn hold(&mut self, index: u32, cost: u32) {
+    /// Accounts for a message that is to be buffered. Returns false if its sender had no credit for it.
+    pub(super) fn hold(&mut self, index: u32, cost: u32) -> bool {
+        let peer = &mut self.peers[index];
+        if peer.withheld + cost > WINDOW {
+            return false;
+        }
         self.held += cost as usize;
         if self.held <= self.unexpected_max {
-            return self.owe(index, cost);
+            self.owe(index, cost);
+            return true;
         }
-        let peer = &mut self.peers[index];
-        peer.withheld = (peer.withheld + cost).min(WINDOW);
+        peer.withheld += cost;
         if peer.owed > 0 {
             self.return_credit(index);
         }
         if self.peers.throttled.insert(index) {
             tracing::info!("{} bytes of unexpected messages; a sender is slowed", self.held);
         }
-        self.is_paused = self.must_pause();
+        true
     }
 
     /// Accounts for a buffered message that has been received.
@@ -325,13 +332,6 @@ impl Endpoint {
             peer.withheld -= credit;
             self.owe(index, credit);
         }
-    }
-
-    /// Whether to leave packets with the card, which then holds all senders back (RNR). That is
-    /// for when many senders flood at once, or one ignores its credit.
-    pub(super) fn must_pause(&self) -> bool {
-        let limit = self.unexpected_max + self.unexpected_max.max(WINDOW as usize + 1);
-        self.held >= limit || self.is_paused && self.bindings.receive.is_full()
     }
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use cxpmd::rdma::{Arrival, ErrorKind, Operation};
 
 use super::Endpoint;
-use super::peers::cost;
+use super::peers::{Peer, cost};
 use crate::abi::*;
 use crate::completion::{Entry, Report};
 use crate::error::{Failure, Result, refuse};
@@ -327,7 +327,7 @@ impl Endpoint {
         let Some(arrival) = self.srq.poll() else { return false };
         // After an error or a write the buffer is empty, which is no eager packet.
         if let Some((sender, envelope, bytes)) = wire::parse_eager(&arrival.buffer)
-            && let Some(peer) = self.peers.by_id(sender)
+            && let Some((peer, Peer { death: 0, .. })) = self.peers.find(sender)
         {
             let header = Header { peer, envelope, len: bytes.len() };
             match self.match_posted(header, cost(bytes.len())) {
@@ -371,12 +371,14 @@ impl Endpoint {
     #[inline(never)]
     fn buffer(&mut self, header: Header, body: Body) {
         let Header { peer, envelope, len } = header;
-        self.hold(peer, cost(if matches!(body, Body::Eager(_)) { len } else { 0 }));
+        if !self.hold(peer, cost(if matches!(body, Body::Eager(_)) { len } else { 0 })) {
+            return self.on_malformed(Some(peer), "its sender had no credit for it".into());
+        }
         let unexpected = &mut self.matchers[usize::from(envelope.is_tagged())].unexpected;
         unexpected.push(envelope.tag(), peer, Arrived(header, body));
     }
 
-    /// Any packet but a valid eager one.
+    /// Any packet but a living peer's valid eager one.
     #[inline(never)]
     fn on_packet(&mut self, bytes: &[u8]) {
         let peer = wire::sender(bytes).and_then(|sender| self.peers.by_id(sender));
@@ -405,7 +407,7 @@ impl Endpoint {
                 return Ok(());
             }
             Packet::Data { id, offset, bytes } => return self.on_data(peer, id, offset, bytes),
-            Packet::Eager(..) => unreachable!("the fast path takes those of known peers"),
+            Packet::Eager(..) => unreachable!("the fast path takes those of living peers"),
             Packet::Control(control) => control,
         };
         match control {
@@ -421,10 +423,11 @@ impl Endpoint {
             }
             Control::Finished { id, errno } => self.on_finished(peer, id, errno)?,
             Control::Credit(credit) => {
-                self.peers[peer].is_pinged = false;
+                self.peers[peer].probes = 0;
                 self.add_credit(peer, credit);
             }
-            Control::Ping => self.return_credit(peer),
+            // An answer that finds no room is dropped, or pings could pile them up. It asks again.
+            Control::Ping => _ = self.tx.post_control(self.peers[peer].pool_id, Control::Credit(0)),
             Control::Reset => self.give_up_on(peer, FI_EHOSTUNREACH),
             Control::Hello(_) => unreachable!("it needs no peer, so the caller takes it"),
         }

@@ -90,6 +90,7 @@ impl Endpoint {
                     let Some((index, peer)) = peers.find(sender) else { return false };
                     let source = peer.known_source();
                     if bytes.len() > SHORT_PAYLOAD
+                        || peer.death != 0
                         || peer.is_due_credit(SHORT_COST)
                         || needs_source && source == FI_ADDR_NOTAVAIL
                     {

@@ -195,7 +195,7 @@ impl Endpoint {
             Op::Loop(it) => self.on_loop_tried(peer, it, previous.unwrap_or(0)),
             Op::Read { id, .. } => self.on_read_done(id),
             Op::Control(control) => match *control {
-                Control::Reset => self.peers[peer].is_pinged = false,
+                Control::Reset => self.peers[peer].is_resetting = false,
                 Control::Finished { id, .. } => self.on_answered(peer, id),
                 _ => {}
             },

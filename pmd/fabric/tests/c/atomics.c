@@ -265,6 +265,17 @@ TEST(loops_keep_their_order_and_lose_nothing_to_a_rival)
         }
 }
 
+TEST(an_injected_loop_ends_before_its_endpoint_closes)
+{
+    open_both();
+    struct request r = request(BASE, FI_UINT64, FI_MAX);
+    target->word = 5;
+    r.operand[0] = 9;
+    POST(issue(INJECT, r, NULL));
+    close_endpoint(a);
+    EQUAL(target->word, 9);
+}
+
 TEST(bad_targets_and_counts_fail)
 {
     open_both();

@@ -1,5 +1,7 @@
 //! A failed card, a peer that has given up, and requests that are flushed behind a refused one.
 
+use std::time::{Duration, Instant};
+
 use super::*;
 use crate::endpoint::Target;
 
@@ -39,27 +41,31 @@ fn a_peer_that_has_given_up_says_so_when_it_is_pinged() {
     let rig = Rig::new();
     let (mut a, mut b) = (rig.node(), rig.node());
     a.receive(Bytes::random(8).0, b.address, 1, 1);
-    // As after a cable that was pulled while only `b` had a request outstanding.
+    // As after a cable that was pulled between a ping and its answer.
+    let index = a.endpoint.peer_at(b.address).unwrap();
+    a.endpoint.peers[index].probes = 1;
     let index = b.endpoint.peer_at(a.address).unwrap();
     b.endpoint.give_up_on(index, FI_EHOSTUNREACH);
     assert_eq!(outcomes_of([&mut a, &mut b], 1), [(1, FI_EHOSTUNREACH)]);
 }
 
 #[test]
-fn a_peer_that_makes_no_progress_is_not_dead_and_gets_one_ping() {
+fn a_peer_that_makes_no_progress_is_not_dead_and_gets_few_pings() {
     let rig = Rig::new();
     let mut node = rig.node();
     let mut impostor = rig.impostor(&node);
     node.receive(Bytes::random(8).0, impostor.address, 1, 1);
-    for _ in 0..5 {
-        node.endpoint.next_probe = std::time::Instant::now();
+    for _ in 0..20 {
+        node.endpoint.next_probe = Instant::now();
         node.endpoint.probe_if_due();
+        node.endpoint.next_probe += Duration::from_secs(3600);
         retry("the probe's completion", || {
             assert!(node.poll().is_none());
             node.endpoint.tx.ops.is_empty().then_some(())
         });
     }
     let kinds = [impostor.hello()[0], impostor.encode(Control::Ping)[0]];
+    let kinds = [0, 1, 1, 1, 1, 1].map(|kind| kinds[kind]);
     let packets = std::iter::from_fn(|| impostor.srq.poll()).map(|it| it.buffer[0]);
     assert_eq!(packets.collect::<Vec<_>>(), kinds);
 }
@@ -107,4 +113,18 @@ fn only_a_long_message_is_read_and_its_registrations_end_with_it() {
         assert_eq!(outcomes_of([&mut a, &mut b], 2), [(1, 0), (2, 0)]);
         assert_eq!((reads() - due, held()), before);
     }
+}
+
+#[test]
+fn floods_within_their_credit_do_not_keep_an_expected_message_out() {
+    let mut rig = Rig::new();
+    rig.settings.unexpected_max = 1;
+    let (mut root, mut late) = (rig.node(), rig.node());
+    for mut early in (0..4).map(|_| rig.node()) {
+        (0..30).for_each(|_| early.send(Bytes::random(wire::MAX_PAYLOAD), root.address, 1, 1));
+        assert_eq!(outcomes_of([&mut early, &mut root], 30), [(1, 0); 30]);
+    }
+    root.receive(Bytes::random(8).0, late.address, 1, 2);
+    late.send(Bytes::random(8), root.address, 1, 3);
+    assert_eq!(outcomes_of([&mut late, &mut root], 2), [(2, 0), (3, 0)]);
 }

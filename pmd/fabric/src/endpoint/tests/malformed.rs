@@ -189,43 +189,35 @@ fn any_conversation_completes_each_operation_once_and_within_its_buffer() {
 }
 
 #[test]
-fn a_sender_that_ignores_its_credit_is_held_back_by_the_card_and_loses_nothing() {
-    const MESSAGES: usize = 700;
+fn a_sender_that_ignores_its_credit_is_cut_off_and_heard_no_more() {
     let mut rig = Rig::new();
-    rig.settings.unexpected_max = 1 << 19;
+    rig.settings.unexpected_max = 1;
     let mut node = rig.node();
     let mut impostor = rig.impostor(&node);
     impostor.send(&impostor.hello());
-    let buffers = rig.card.rdma.create_buffers(MESSAGES, MAX_PACKET).unwrap();
-    let mut unsent = buffers.into_iter().enumerate();
-    let mut flood = |impostor: &mut Impostor| {
-        impostor.pool.poll().inspect(|done| done.completion.result.unwrap());
-        if impostor.pool.outstanding() < 64
-            && let Some((number, mut buffer)) = unsent.next()
-        {
-            buffer.assign(&impostor.eager(5, &[number as u8; MAX_PAYLOAD])).unwrap();
-            impostor.pool.post(impostor.peer, Request::send(buffer)).unwrap();
-        }
-    };
-    retry("the card to hold the sender back", || {
-        flood(&mut impostor);
-        node.endpoint.progress();
-        (node.endpoint.is_paused && impostor.pool.is_stalled(impostor.peer)).then_some(())
-    });
-    let most = 2 * rig.settings.unexpected_max + cost(MAX_PAYLOAD) as usize;
-    assert!((WINDOW as usize..=most).contains(&node.endpoint.held));
+    let allowed = WINDOW / cost(MAX_PAYLOAD);
+    (0..allowed + 5).for_each(|_| impostor.send(&impostor.eager(5, &[1; MAX_PAYLOAD])));
+    assert_reports(&mut node, "no credit");
+    assert_eq!(node.endpoint.held, (allowed * cost(MAX_PAYLOAD)) as usize);
 
-    let received = Bytes::of(vec![0; MAX_PAYLOAD]);
-    for number in 0..MESSAGES {
-        node.receive(received.0, FI_ADDR_UNSPEC, 5, 1);
-        let entry = retry("a message", || {
-            flood(&mut impostor);
-            node.poll()
-        });
-        assert_eq!((outcome(&entry), received.get()), ((1, 0), vec![number as u8; MAX_PAYLOAD]));
-        assert!(node.endpoint.held <= most);
+    // Its next message would come after a gap.
+    node.receive(Bytes::random(8).0, FI_ADDR_UNSPEC, 6, 1);
+    impostor.send(&impostor.eager(6, b"x"));
+    assert_still_works(&mut node);
+    assert!(node.poll().is_none());
+}
+
+#[test]
+fn pings_whose_answers_are_not_taken_pile_nothing_up() {
+    let rig = Rig::new();
+    let mut node = rig.node();
+    let mut impostor = rig.impostor(&node);
+    impostor.send(&impostor.hello());
+    for _ in 0..impostor.srq.posted() + 300 {
+        impostor.send(&impostor.encode(Control::Ping));
+        node.endpoint.progress();
     }
-    assert_eq!(node.endpoint.held, 0);
+    assert!(node.endpoint.tx.pool.outstanding() > 0 && node.endpoint.tasks.is_empty());
 }
 
 #[test]
