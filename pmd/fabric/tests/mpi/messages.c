@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -72,6 +73,24 @@ static void remapped(void)
     }
     munmap(out, ZERO_COPY);
     free(in);
+}
+
+/* Linux does not pin a writable mapping of a file on disk, so the provider must copy. */
+static void into_a_file(void)
+{
+    char path[] = "/var/tmp/mpi-test-XXXXXX";
+    int file = mkstemp(path);
+    expect(file >= 0 && unlink(path) == 0 && ftruncate(file, ZERO_COPY) == 0);
+    unsigned char *in = mmap(NULL, ZERO_COPY, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    expect(in != MAP_FAILED);
+    unsigned char *out = pattern(ZERO_COPY, rank);
+    MPI_Sendrecv(out, ZERO_COPY, MPI_BYTE, right, DATA, in, ZERO_COPY, MPI_BYTE, left, DATA, WORLD,
+                 MPI_STATUS_IGNORE);
+    expect_equal(pread(file, out, ZERO_COPY, 0), ZERO_COPY);
+    expect_pattern(out, ZERO_COPY, left);
+    munmap(in, ZERO_COPY);
+    close(file);
+    free(out);
 }
 
 /* A short message must not overtake a long one, whichever wildcards the receives have. */
@@ -211,6 +230,7 @@ const struct test messages[] = {
     {"lengths at each protocol's edge, expected and unexpected", lengths},
     {"2 MiB", large},
     {"from memory that was mapped again", remapped},
+    {"into a mapping of a file", into_a_file},
     {"order, with wildcards", order},
     {"a flood of unexpected messages", flood},
     {"one tag from every source", sources},

@@ -12,6 +12,8 @@ enum { THREADS = 3, ROUNDS = 8 };
 static void in_threads(void *(*body)(void *))
 {
     pthread_t running[THREADS];
+    /* Open MPI 5.0 can hang in PMIx_Get if several threads are the first to name a peer. */
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, right, 0, NULL, 0, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE);
     for (intptr_t i = 0; i < THREADS; i++)
         expect_equal(pthread_create(&running[i], NULL, body, (void *)i), 0);
     for (int i = 0; i < THREADS; i++)

@@ -9,7 +9,7 @@ enum flavour { CREATE, ALLOCATE, DYNAMIC };
 enum epoch { FENCE, LOCK, PSCW };
 
 /* The integers lie side by side, so an operation that is too wide spoils a neighbour. */
-enum { SUM, TICKET, OWNER, SWAPPED, CONSTANT, LOCKED, VECTOR, INTEGERS = VECTOR + 40 };
+enum { SUM, TICKET, OWNER, SWAPPED, CONSTANT, MOST, LEAST, LOCKED, VECTOR, INTEGERS = VECTOR + 40 };
 
 struct memory {
     long integers[INTEGERS];
@@ -142,10 +142,12 @@ static void operations(const struct window *w, enum epoch epoch)
     struct memory *expected = zeros(sizeof *expected);
     long first = initial(w), vector[ELEMENTS];
     int last = ranks - 1;
-    operand one, mark, unowned, ticket = 0, owner = 0, swapped = 0, constant = 0;
+    operand one, mark, unowned, bid, ticket = 0, owner = 0, swapped = 0, constant = 0, least = 0;
     store(w, &one, 0, 1);
     store(w, &mark, 0, -100 - rank);
     store(w, &unowned, 0, first);
+    /* All have one sign, since Open MPI 5.0 asks libfabric to compare them as unsigned. */
+    store(w, &bid, 0, rank == last ? first + 1 : first - 1 - rank);
     for (int i = 0; i < ELEMENTS; i++)
         store(w, vector, i, i);
 
@@ -158,6 +160,8 @@ static void operations(const struct window *w, enum epoch epoch)
     MPI_Accumulate(&one, 1, w->type, 0, place(w, 0, SUM), 1, w->type, MPI_SUM, w->win);
     MPI_Accumulate(vector, ELEMENTS, w->type, last, place(w, last, VECTOR), ELEMENTS, w->type,
                    MPI_SUM, w->win);
+    MPI_Accumulate(&bid, 1, w->type, 0, place(w, 0, MOST), 1, w->type, MPI_MAX, w->win);
+    MPI_Fetch_and_op(&bid, &least, w->type, right, place(w, right, LEAST), MPI_MIN, w->win);
     MPI_Fetch_and_op(&one, &ticket, w->type, 0, place(w, 0, TICKET), MPI_SUM, w->win);
     MPI_Fetch_and_op(&mark, &swapped, w->type, right, place(w, right, SWAPPED), MPI_REPLACE,
                      w->win);
@@ -168,6 +172,7 @@ static void operations(const struct window *w, enum epoch epoch)
     expect_pattern(in, COPIED, right);
     expect_equal(load(w, &swapped, 0), first);
     expect_equal(load(w, &constant, 0), first);
+    expect_equal(load(w, &least, 0), first);
     long turn = load(w, &ticket, 0) - first;
     expect(turn >= 0 && turn < ranks);
     expect_equal(ranks_with(turn), 1);
@@ -176,7 +181,10 @@ static void operations(const struct window *w, enum epoch epoch)
     initialize(w, expected);
     fill(expected->inbox, COPIED, ranks + left);
     store(w, expected, SWAPPED, -100 - left);
+    if (left != last)
+        store(w, expected, LEAST, first - 1 - left);
     if (rank == 0) {
+        store(w, expected, MOST, first + 1);
         store(w, expected, SUM, first + ranks);
         store(w, expected, TICKET, first + ranks);
     }
