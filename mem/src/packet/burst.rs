@@ -189,6 +189,9 @@ struct Gap<'a> {
     total: usize,
 }
 
+/// A panic cannot leave it, or the burst, in any state that dropping it does not mend.
+impl std::panic::UnwindSafe for Gap<'_> {}
+
 impl<'a> Gap<'a> {
     /// Opens a gap over the first `count` packets, or over all. Those pass to the caller.
     #[inline(always)]

@@ -70,6 +70,7 @@ struct cxpmd_device;
 struct cxpmd_found {
     /* Its PCI address, for cxpmd_open(). */
     char name[32];
+    uint64_t reserved;
 };
 
 /* What a device is, and what its firmware allows. */
@@ -149,6 +150,8 @@ struct cxpmd_pool_config {
     uint32_t headroom;
     /* The buffers in each thread's cache. The default is 256. */
     uint32_t cache;
+    /* Must be 0. */
+    uint64_t reserved;
 };
 
 /* Fills in the defaults. */
@@ -237,8 +240,8 @@ int cxpmd_packet_truncate(struct cxpmd_packet *packet, size_t len);
 uint8_t *cxpmd_packet_pull_up(struct cxpmd_packet *packet, size_t len);
 
 /* Returns the `len` bytes at `offset` in the frame. They are copied to `scratch`, which has room
- * for them, only if they lie in several segments. Fails with ENOSPC if the frame ends before
- * them. */
+ * for them, only if they lie in several segments; it may change whenever they are not all in the
+ * first. Fails with ENOSPC if the frame ends before them. */
 const uint8_t *cxpmd_packet_read(const struct cxpmd_packet *packet,
                                  size_t offset,
                                  size_t len,
@@ -338,7 +341,8 @@ int cxpmd_rx_burst(struct cxpmd_rx_queue *rx, struct cxpmd_packet *packets, size
 /* Takes as many of the first packets as the ring has room for, and returns how many. The others
  * stay the caller's, in their places. A packet that cannot be sent, as one above the MTU, is
  * taken, freed and counted. No element may be zero. With -EPIPE the card has stopped the queue,
- * and none is taken. */
+ * and none is taken. The elements that it takes are left undefined, and not zeroed: neither read
+ * nor free them. */
 int cxpmd_tx_burst(struct cxpmd_tx_queue *tx, struct cxpmd_packet *packets, size_t count);
 
 /* Returns how many frames wait in the ring. It reads their CQEs, and consumes nothing. */
@@ -400,6 +404,8 @@ struct cxpmd_port_config {
     uint32_t tx_descriptors;
     /* Without the Ethernet header and one VLAN tag. The default is 1,500. */
     uint32_t mtu;
+    /* Must be 0. */
+    uint64_t reserved;
 };
 
 /* Fills in the defaults. */
@@ -641,7 +647,8 @@ struct cxpmd_mr *cxpmd_mr_register(const struct cxpmd_rdma *rdma,
                                    uint32_t access);
 
 /* Takes the memory from the card and from peers. Requests that still name it fail. The bytes of a
- * posted receive must stay valid all the same, until it completes or its SRQ is destroyed. */
+ * posted receive must stay valid all the same, until it completes or its SRQ is destroyed. If this
+ * fails the handle is gone, but the card may still have the bytes: keep them until the device closes. */
 int cxpmd_mr_deregister(struct cxpmd_mr *mr);
 
 /* The key that peers need, or 0 for NULL. */
@@ -792,6 +799,8 @@ struct cxpmd_srq_config {
     uint32_t depth;
     /* The default is 1. */
     uint32_t max_sge;
+    /* Must be 0. */
+    uint64_t reserved;
 };
 
 /* Fills in the defaults. */
@@ -806,7 +815,8 @@ struct cxpmd_srq *cxpmd_srq_create(const struct cxpmd_rdma *rdma,
 int cxpmd_srq_destroy(struct cxpmd_srq *srq);
 
 /* Posts one receive, or fails with -EAGAIN if the queue is full. All of its bytes are the card's
- * until it completes, and those past the end of the message may change too. */
+ * until it completes, and those past the end of the message may change too. Even for a write with
+ * an immediate it needs an SGE in an mr, which may have a length of 0. */
 int cxpmd_srq_post(struct cxpmd_srq *srq,
                    uint64_t wr_id,
                    const struct cxpmd_sge *sg_list,
@@ -828,7 +838,8 @@ struct cxpmd_qp;
 struct cxpmd_qp_config {
     /* How many requests may be outstanding, rounded up to a power of two. The default is 128. */
     uint32_t depth;
-    /* The defaults are 64 and 4. */
+    /* The defaults are 64 and 4. On RC, a swap, AND or OR of 64 bits needs a `max_sge` of 3 or
+     * more, or a `max_inline` of 29 or more. */
     uint32_t max_inline;
     uint32_t max_sge;
     /* The ACK timeout is 4.096 us times 2 to this power, and 0 waits for ever. The default is
@@ -1029,7 +1040,7 @@ struct cxpmd_waker;
  *   struct cxpmd_tx_queue   when more packets have left, which makes room
  *   struct cxpmd_qp         when cxpmd_qp_poll() has a completion, or work for which it returns 0
  *   struct cxpmd_srq        when cxpmd_srq_poll() has a completion
- *   struct cxpmd_waker      after cxpmd_wake() */
+ *   struct cxpmd_waker      after cxpmd_wake(). A wait or cxpmd_arm() uses that up */
 int cxpmd_wait(void *queue, int timeout_ms);
 
 /* The same for several, of any kinds and devices. Returns the index of the first that has work.

@@ -96,6 +96,11 @@ pub(crate) fn known_flags(flags: u32, known: u32, name: &str) -> Result<()> {
     }
 }
 
+/// A later release may give the field a meaning.
+pub(crate) fn check_reserved(reserved: u64) -> Result<()> {
+    if reserved == 0 { Ok(()) } else { invalid("the field `reserved` must be 0") }
+}
+
 #[cold]
 pub(crate) fn unknown(name: &str, value: u32) -> Failure {
     Failure::new(libc::EINVAL, format_args!("this release of cxpmd knows no {name} {value:#x}"))
@@ -133,16 +138,21 @@ pub(crate) fn timeout(milliseconds: c_int) -> Duration {
 pub(crate) unsafe trait Growable: Copy {
     /// Its name in C, for messages.
     const NAME: &str;
+    /// Its size in the first release that had it. A smaller one is a mistake, such as a pointer's.
+    const FIRST_SIZE: usize;
 }
 
-/// Declares structures [`Growable`].
+/// Declares structures [`Growable`], each `from` its first size. They are aligned to 8, so that they
+/// can gain a field of any type.
 macro_rules! growable {
-    ($($name:ident),*) => {$(
+    ($($name:ident from $size:literal),*) => {$(
         // SAFETY: C structures here have only integers and raw pointers, and .ci/api compiles the
         // header with -Wpadded.
         unsafe impl $crate::arguments::Growable for $name {
             const NAME: &str = concat!("struct ", stringify!($name));
+            const FIRST_SIZE: usize = $size;
         }
+        const _: () = assert!(size_of::<$name>() >= $size && align_of::<$name>() == 8);
     )*};
 }
 pub(crate) use growable;
@@ -164,7 +174,9 @@ impl<T: Growable> Structs<T> {
     pub(crate) unsafe fn new(start: *const T, count: usize, size: usize) -> Result<Self> {
         let start = array_start(start, count, T::NAME)?.cast();
         // The alignment never changes, so no release's size cuts a field in two.
-        if !(1..=MAX_STRUCT_SIZE).contains(&size) || !size.is_multiple_of(align_of::<T>()) {
+        if !(T::FIRST_SIZE..=MAX_STRUCT_SIZE).contains(&size)
+            || !size.is_multiple_of(align_of::<T>())
+        {
             return Err(bad_size(T::NAME, size));
         }
         Ok(Self { start, count, size, element: PhantomData })
@@ -253,4 +265,30 @@ pub(crate) unsafe fn write<T: Growable>(to: *mut T, size: usize, value: T) -> Re
     // SAFETY: the caller's promise.
     unsafe { Structs::new(to, 1, size) }?.write(0, value);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A structure that has gained its second field since its first release.
+    #[derive(Clone, Copy)]
+    #[repr(C)]
+    struct Grown([u64; 2]);
+
+    growable!(Grown from 8);
+
+    #[test]
+    fn an_older_callers_structure_is_read_and_written_only_as_far_as_it_goes() {
+        let mut memory = [1_u64, 2, 3];
+        let start = memory.as_mut_ptr().cast::<Grown>();
+        // SAFETY: each size lies within `memory`.
+        unsafe {
+            assert_eq!(read(start, 8, Grown([7, 8])).ok().map(|it| it.0), Some([1, 8]));
+            assert!(read(start, 0, Grown([7, 8])).is_err());
+            let mut older = Structs::new(start, 2, 8).ok().unwrap();
+            assert_eq!(older.list([Grown([4, 9]), Grown([5, 9])].into_iter()), 2);
+        }
+        assert_eq!(memory, [4, 5, 3]);
+    }
 }

@@ -51,7 +51,7 @@ pub struct cxpmd_counter {
     value: u64,
 }
 
-growable!(cxpmd_stats, cxpmd_counter);
+growable!(cxpmd_stats from 144, cxpmd_counter from 72);
 
 /// It sends a few firmware commands.
 #[unsafe(no_mangle)]

@@ -30,7 +30,7 @@ pub struct cxpmd_dct_config {
     min_rnr_timer: u16,
 }
 
-growable!(cxpmd_dct_config);
+growable!(cxpmd_dct_config from 16);
 
 impl Default for cxpmd_dct_config {
     fn default() -> Self {

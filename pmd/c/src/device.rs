@@ -22,6 +22,7 @@ pub struct cxpmd_device(pub(crate) Device);
 pub struct cxpmd_found {
     /// Its PCI address, for cxpmd_open().
     name: [c_char; 32],
+    reserved: u64,
 }
 
 /// What a device is, and what its firmware allows.
@@ -47,7 +48,7 @@ pub struct cxpmd_device_info {
     reserved: u32,
 }
 
-growable!(cxpmd_found, cxpmd_device_info);
+growable!(cxpmd_found from 40, cxpmd_device_info from 80);
 
 /// The library's version, such as "0.1.0".
 #[unsafe(no_mangle)]
@@ -69,7 +70,9 @@ pub unsafe extern "C" fn cxpmd_discover(
         // SAFETY: the caller gives room for that many.
         let mut found = unsafe { Structs::new(found, count, size) }?;
         let addresses = DeviceSpec::discover()?.into_iter().filter_map(|spec| spec.address());
-        Ok(found.list(addresses.map(|it| cxpmd_found { name: fixed_text(&it.to_string()) })))
+        Ok(found.list(
+            addresses.map(|it| cxpmd_found { name: fixed_text(&it.to_string()), reserved: 0 }),
+        ))
     })
 }
 

@@ -56,7 +56,7 @@ pub struct cxpmd_rdma_limits {
     max_errored_streams: u32,
 }
 
-growable!(cxpmd_rdma_limits);
+growable!(cxpmd_rdma_limits from 56);
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cxpmd_rdma_query(
@@ -122,6 +122,7 @@ pub(crate) fn access_of(flags: u32) -> Result<Access> {
 pub struct cxpmd_mr {
     pub(crate) region: Region,
     start: usize,
+    is_writable: bool,
 }
 
 /// Pins and registers `len` bytes of any alignment, as ibv_reg_mr() does. Peers name them by their
@@ -135,7 +136,8 @@ pub unsafe extern "C" fn cxpmd_mr_register(
 ) -> Option<Box<cxpmd_mr>> {
     create(|| {
         let (rdma, start, rights) = (&need(rdma, "rdma")?.0, addr.cast::<u8>(), access_of(access)?);
-        let region = if access & CXPMD_ACCESS_LOCAL_WRITE != 0 {
+        let is_writable = access & CXPMD_ACCESS_LOCAL_WRITE != 0;
+        let region = if is_writable {
             // SAFETY: the caller keeps the bytes mapped, and C has no references to them.
             unsafe { rdma.register_raw_region(start, len, rights) }
         } else if access & (CXPMD_ACCESS_REMOTE_WRITE | CXPMD_ACCESS_REMOTE_ATOMIC) != 0 {
@@ -144,15 +146,16 @@ pub unsafe extern "C" fn cxpmd_mr_register(
             // SAFETY: as above.
             unsafe { rdma.register_raw_read_only(start, len, rights) }
         };
-        Ok(cxpmd_mr { region: region?, start: start.addr() })
+        Ok(cxpmd_mr { region: region?, start: start.addr(), is_writable })
     })
 }
 
 /// Takes the memory from the card and from peers. Requests that still name it fail. The bytes of a
-/// posted receive must stay valid all the same, until it completes or its SRQ is destroyed.
+/// posted receive must stay valid all the same, until it completes or its SRQ is destroyed. If this
+/// fails the handle is gone, but the card may still have the bytes: keep them until the device closes.
 #[unsafe(no_mangle)]
 pub extern "C" fn cxpmd_mr_deregister(mr: Option<Box<cxpmd_mr>>) -> c_int {
-    destroy(mr)
+    status(|| Ok(mr.map_or(Ok(()), |mr| mr.region.deregister())?))
 }
 
 /// The key that peers need, or 0 for NULL.
@@ -180,6 +183,18 @@ impl cxpmd_sge {
             return Err(self.outside(mr));
         }
         Ok((&mr.region, offset))
+    }
+
+    /// The card would fail a read into other memory, and so stop the queue.
+    #[inline(always)]
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        // SAFETY: as in `place`.
+        match unsafe { self.mr.as_ref() } {
+            Some(mr) if !mr.is_writable => {
+                invalid("a read needs an mr with CXPMD_ACCESS_LOCAL_WRITE")
+            }
+            _ => Ok(()),
+        }
     }
 
     #[cold]

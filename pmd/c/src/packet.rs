@@ -25,16 +25,18 @@ pub struct cxpmd_pool_config {
     headroom: u32,
     /// The buffers in each thread's cache. The default is 256.
     cache: u32,
+    /// Must be 0.
+    reserved: u64,
 }
 
-growable!(cxpmd_pool_config);
+growable!(cxpmd_pool_config from 24);
 
 impl Default for cxpmd_pool_config {
     fn default() -> Self {
         let PoolConfig { buffers, buffer_len, headroom, cache, .. } = PoolConfig::default();
         let [buffers, buffer_len, headroom, cache] =
             [buffers, buffer_len, headroom, cache].map(field);
-        Self { buffers, buffer_len, headroom, cache }
+        Self { buffers, buffer_len, headroom, cache, reserved: 0 }
     }
 }
 
@@ -58,6 +60,7 @@ pub unsafe extern "C" fn cxpmd_pool_create(
     create(|| {
         // SAFETY: the caller gives a structure of that size.
         let given = unsafe { arguments::read(config, size, Default::default()) }?;
+        arguments::check_reserved(given.reserved)?;
         let mut config = PoolConfig::default();
         (config.buffers, config.buffer_len) = (given.buffers as usize, given.buffer_len as usize);
         (config.headroom, config.cache) = (given.headroom as usize, given.cache as usize);
@@ -306,8 +309,8 @@ pub extern "C" fn cxpmd_packet_pull_up(packet: Option<&mut cxpmd_packet>, len: u
 }
 
 /// Returns the `len` bytes at `offset` in the frame. They are copied to `scratch`, which has room
-/// for them, only if they lie in several segments. Fails with ENOSPC if the frame ends before
-/// them.
+/// for them, only if they lie in several segments; it may change whenever they are not all in the
+/// first. Fails with ENOSPC if the frame ends before them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cxpmd_packet_read(
     packet: Option<&cxpmd_packet>,

@@ -102,6 +102,8 @@ pub struct cxpmd_port_config {
     tx_descriptors: u32,
     /// Without the Ethernet header and one VLAN tag. The default is 1,500.
     mtu: u32,
+    /// Must be 0.
+    reserved: u64,
 }
 
 impl cxpmd_port_config {
@@ -113,6 +115,7 @@ impl cxpmd_port_config {
             rx_descriptors: field(config.rx_descriptors),
             tx_descriptors: field(config.tx_descriptors),
             mtu: field(config.mtu),
+            reserved: 0,
         }
     }
 
@@ -122,6 +125,7 @@ impl cxpmd_port_config {
     unsafe fn apply(given: *const Self, size: usize, mut config: PortConfig) -> Result<PortConfig> {
         // SAFETY: the caller's promise.
         let given = unsafe { arguments::read(given, size, Self::of(config.clone())) }?;
+        arguments::check_reserved(given.reserved)?;
         let switches = switches(&mut config);
         known_flags(given.flags, switches.iter().map(|(flag, _)| flag).sum(), "port flag")?;
         switches.into_iter().for_each(|(flag, on)| *on = given.flags & flag != 0);
@@ -320,7 +324,7 @@ pub struct cxpmd_rss_config {
     key: [u8; 40],
 }
 
-growable!(cxpmd_port_config, cxpmd_rss_config);
+growable!(cxpmd_port_config from 32, cxpmd_rss_config from 56);
 
 impl Default for cxpmd_rss_config {
     fn default() -> Self {

@@ -120,7 +120,8 @@ impl Waitable for cxpmd_qp {
 pub struct cxpmd_qp_config {
     /// How many requests may be outstanding, rounded up to a power of two. The default is 128.
     depth: u32,
-    /// The defaults are 64 and 4.
+    /// The defaults are 64 and 4. On RC, a swap, AND or OR of 64 bits needs a `max_sge` of 3 or
+    /// more, or a `max_inline` of 29 or more.
     max_inline: u32,
     max_sge: u32,
     /// The ACK timeout is 4.096 us times 2 to this power, and 0 waits for ever. The default is
@@ -217,7 +218,7 @@ pub struct cxpmd_path {
     hop_limit: u32,
 }
 
-growable!(cxpmd_qp_config, cxpmd_path);
+growable!(cxpmd_qp_config from 40, cxpmd_path from 24);
 
 impl Default for cxpmd_path {
     fn default() -> Self {

@@ -36,7 +36,8 @@ pub unsafe extern "C" fn cxpmd_rx_burst(
 /// Takes as many of the first packets as the ring has room for, and returns how many. The others
 /// stay the caller's, in their places. A packet that cannot be sent, as one above the MTU, is
 /// taken, freed and counted. No element may be zero. With -EPIPE the card has stopped the queue,
-/// and none is taken.
+/// and none is taken. The elements that it takes are left undefined, and not zeroed: neither read
+/// nor free them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cxpmd_tx_burst(
     tx: Option<&mut cxpmd_tx_queue>,

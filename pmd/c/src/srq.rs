@@ -30,14 +30,16 @@ pub struct cxpmd_srq_config {
     depth: u32,
     /// The default is 1.
     max_sge: u32,
+    /// Must be 0.
+    reserved: u64,
 }
 
-growable!(cxpmd_srq_config);
+growable!(cxpmd_srq_config from 16);
 
 impl Default for cxpmd_srq_config {
     fn default() -> Self {
         let config = ReceiveConfig::default();
-        Self { depth: field(config.depth), max_sge: field(config.max_segments) }
+        Self { depth: field(config.depth), max_sge: field(config.max_segments), reserved: 0 }
     }
 }
 
@@ -103,6 +105,7 @@ pub unsafe extern "C" fn cxpmd_srq_create(
         let rdma = &need(rdma, "rdma")?.0;
         // SAFETY: the caller gives a structure of that size.
         let given = unsafe { arguments::read(config, size, Default::default()) }?;
+        arguments::check_reserved(given.reserved)?;
         let (mut config, max_sge) = (ReceiveConfig::default(), given.max_sge as usize);
         (config.depth, config.max_segments) = (given.depth as usize, max_sge);
         let queue = rdma.create_receive_queue(&config)?;
@@ -119,7 +122,8 @@ pub extern "C" fn cxpmd_srq_destroy(srq: Option<Box<cxpmd_srq>>) -> c_int {
 }
 
 /// Posts one receive, or fails with -EAGAIN if the queue is full. All of its bytes are the card's
-/// until it completes, and those past the end of the message may change too.
+/// until it completes, and those past the end of the message may change too. Even for a write with
+/// an immediate it needs an SGE in an mr, which may have a length of 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cxpmd_srq_post(
     srq: Option<&mut cxpmd_srq>,

@@ -92,7 +92,7 @@ fn sleep(queues: &mut [&mut dyn Waitable], timeout_ms: c_int) -> Result<c_int> {
 ///   struct cxpmd_tx_queue   when more packets have left, which makes room
 ///   struct cxpmd_qp         when cxpmd_qp_poll() has a completion, or work for which it returns 0
 ///   struct cxpmd_srq        when cxpmd_srq_poll() has a completion
-///   struct cxpmd_waker      after cxpmd_wake()
+///   struct cxpmd_waker      after cxpmd_wake(). A wait or cxpmd_arm() uses that up
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cxpmd_wait(queue: *mut c_void, timeout_ms: c_int) -> c_int {
     // SAFETY: the caller gives a handle that it may use.

@@ -95,6 +95,7 @@ impl Scratch {
 
     #[inline(always)]
     fn sink(&mut self, sges: &[cxpmd_sge]) -> Result<Sink<'_>> {
+        sges.iter().try_for_each(cxpmd_sge::check_writable)?;
         Ok(if let [only] = sges { only.span()?.into() } else { self.spans(sges)?.into() })
     }
 
@@ -268,7 +269,7 @@ pub struct cxpmd_wc {
     vendor_syndrome: u16,
 }
 
-growable!(cxpmd_wr, cxpmd_wc);
+growable!(cxpmd_wr from 80, cxpmd_wc from 56);
 
 /// A completion that is filled in as for a success, and its real result.
 pub(crate) type Polled = (cxpmd_wc, std::result::Result<(), WorkError>);

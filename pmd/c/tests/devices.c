@@ -95,19 +95,15 @@ static void logging(struct cxpmd_device *device, struct cxpmd_pool *pool)
 
 static void other_sizes(struct cxpmd_device *device)
 {
-    /* On the heap and of the exact size, so that Valgrind sees any access past its end. */
-    struct { uint32_t buffers, buffer_len; } *older = MADE(malloc(sizeof *older));
-    OK(cxpmd_pool_config_init((void *)older, sizeof *older));
-    CHECK(older->buffers == 8192 && older->buffer_len == 2048);
-    older->buffers = 1500;
-    struct cxpmd_pool *pool = MADE(cxpmd_pool_create(device, (void *)older, sizeof *older));
-    struct cxpmd_packet packet;
-    CHECK(cxpmd_pool_available(pool) == 1500 && cxpmd_packet_alloc(pool, &packet, 1, 0) == 1);
-    EQUAL(cxpmd_packet_headroom(&packet), 128);
-    OK(cxpmd_packet_free(&packet, 1));
-    free(older);
+    /* No release is older than this one. A pointer's size is the likely mistake. */
+    struct cxpmd_pool_config config;
+    OK(cxpmd_pool_config_init(&config, sizeof config));
+    NONE(cxpmd_pool_create(device, &config, sizeof &config), EINVAL, "size of any");
+    config.reserved = 1;
+    NONE(cxpmd_pool_create(device, &config, sizeof config), EINVAL, "reserved");
+    struct cxpmd_pool *pool = MADE(cxpmd_pool_create(device, NULL, 0));
 
-    struct { struct cxpmd_port_config known; uint32_t later; } newer;
+    struct { struct cxpmd_port_config known; uint64_t later; } newer;
     memset(&newer, 0xff, sizeof newer);
     OK(cxpmd_port_config_init(&newer.known, sizeof newer));
     CHECK(newer.known.mtu == 1500 && newer.later == 0);
@@ -117,10 +113,8 @@ static void other_sizes(struct cxpmd_device *device)
     newer.later = 0;
     struct cxpmd_port *port = MADE(cxpmd_port_open(device, pool, &newer.known, sizeof newer));
 
-    /* What an older program cannot name stays as it is, and does not go back to its default. */
     newer.known.flags = CXPMD_PORT_PROMISCUOUS | CXPMD_PORT_ALL_MULTICAST;
-    newer.known.mtu = 77;
-    OK(cxpmd_port_configure(port, &newer.known, offsetof(struct cxpmd_port_config, mtu)));
+    OK(cxpmd_port_configure(port, &newer.known, sizeof newer));
     OK(cxpmd_port_get_config(port, &newer.known, sizeof newer));
     CHECK(newer.known.flags == 3 && newer.known.mtu == 1000);
 
@@ -132,7 +126,7 @@ static void other_sizes(struct cxpmd_device *device)
     CHECK(strcmp(wider[1].known.name, usual[1].name) == 0 && wider[1].later == 0);
 
     struct cxpmd_stats stats;
-    const size_t wrong[] = {0, 12, 8192, (size_t)-8};
+    const size_t wrong[] = {0, 8, sizeof stats + 4, 8192, (size_t)-8};
     for (size_t i = 0; i < COUNT(wrong); i++)
         FAILS(cxpmd_port_stats(port, &stats, wrong[i]), EINVAL, "size of any struct cxpmd_stats");
     OK(cxpmd_port_close(port));

@@ -32,6 +32,8 @@ static void writes_and_reads(struct node *node, struct link *link)
     run(link, wr, CXPMD_WC_SUCCESS);
     CHECK(strcmp((char *)node->memory, constant) == 0);
     FAILS(cxpmd_srq_post(node->srq, 0, wr.sg_list, 1), EINVAL, "read");
+    wr.opcode = CXPMD_WR_READ;
+    FAILS(cxpmd_qp_post(link->qp, &wr, 1, sizeof wr), EINVAL, "LOCAL_WRITE");
     OK(cxpmd_mr_deregister(mr));
 }
 

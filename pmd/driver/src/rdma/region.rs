@@ -75,6 +75,13 @@ impl Region {
         self.memory.key.is_relaxed
     }
 
+    /// Drops it. Unlike `drop`, this returns an error if it was the last clone and the card could not
+    /// be made to let go. The application's bytes must then stay valid until the device has closed.
+    #[doc(alias = "ibv_dereg_mr")]
+    pub fn deregister(self) -> Result<()> {
+        Arc::into_inner(self.memory).map_or(Ok(()), |memory| memory.unpin())
+    }
+
     /// The `len` bytes from `offset`.
     #[inline]
     pub fn span(&self, offset: usize, len: usize) -> Result<Span, OutOfRange> {
