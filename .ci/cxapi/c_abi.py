@@ -24,7 +24,7 @@ BREAKS = {
     "a moved field": ("uint32_t buffers;", "uint32_t first; uint32_t buffers;"),
     "a renamed field": ("uint32_t cache;", "uint32_t cached;"),
     "another type of field": ("int32_t numa_node;", "float numa_node;"),
-    "a stricter alignment": ("uint32_t cache;", "uint32_t cache; uint64_t later;"),
+    "a stricter alignment": ("uint64_t value;", "uint64_t value; uint64_t more; __int128 later;"),
     "padding": ("uint32_t cache;", "uint32_t cache; uint8_t later;"),
     "a larger packet": ("uint32_t private_hash;", "uint32_t private_hash; uint64_t later;"),
     "a changed constant": ("CXPMD_WR_READ 5", "CXPMD_WR_READ 50"),
