@@ -163,15 +163,16 @@ static void batches(struct node *node, struct link *link, bool is_pool)
     wrs[0].known.flags = CXPMD_SEND_UNSIGNALLED;
     FAILS_AS(cxpmd_qp_post(link->qp, &wrs[0].known, 4, sizeof wrs[0]), 3, E2BIG, "cxpmd_wr");
     int first = is_pool ? 0 : 1;
-    struct { uint64_t wr_id; uint32_t status; int32_t error; } *wcs = MADE(malloc(3 * sizeof *wcs));
+    struct { struct cxpmd_wc known; uint64_t later; } *wcs = MADE(malloc(3 * sizeof *wcs));
     for (int got = first; got < 3;) {
         OK(cxpmd_wait(link->qp, PATIENCE_MS));
-        int count = cxpmd_qp_poll(link->qp, (void *)(wcs + got), (size_t)(3 - got), sizeof *wcs);
+        int count = cxpmd_qp_poll(link->qp, &wcs[got].known, (size_t)(3 - got), sizeof *wcs);
         CHECK(count >= 0);
         got += count;
     }
     for (int i = first; i < 3; i++)
-        CHECK(wcs[i].wr_id == wrs[i].known.wr_id && wcs[i].status == CXPMD_WC_SUCCESS);
+        CHECK(wcs[i].known.wr_id == wrs[i].known.wr_id && wcs[i].known.status == CXPMD_WC_SUCCESS &&
+              wcs[i].later == 0);
     free(wcs);
 
     int posted = 0;
