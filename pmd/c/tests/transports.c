@@ -34,7 +34,7 @@ static void limits_and_memory(struct node *node)
     config.max_inline = limits.rc_max_inline;
     config.max_sge = limits.rc_max_sge + 1;
     NONE(cxpmd_rc_create(node->rdma, NULL, &config, sizeof config), EINVAL, "segments");
-    struct cxpmd_srq_config srq = {limits.max_srq_depth + 1, 1};
+    struct cxpmd_srq_config srq = {.depth = limits.max_srq_depth + 1, .max_sge = 1};
     NONE(cxpmd_srq_create(node->rdma, &srq, sizeof srq), EINVAL, "depth");
     NONE(cxpmd_dci_pool_create(node->rdma, 65, NULL, 0), EINVAL, "65");
 
