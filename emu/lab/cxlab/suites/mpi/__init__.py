@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ... import Lab, Machine, Nic
-from .._health import expect_all_quiet
+from .._health import expect_no_trouble, expect_quiet_kernel
 from . import benchmarks, conformance, own_tests
 from .cluster import Cluster
 
@@ -57,4 +57,11 @@ def _check_programs(lab: Lab, cluster: Cluster, wire: str) -> None:
     with lab.check(f"hpcc succeeds{wire}"), cluster.carried_by(first):
         benchmarks.hpcc(cluster, first)
     with lab.check(f"none of that gave a warning, a refused command or a failed WQE{wire}"):
-        expect_all_quiet(cluster.guest)
+        expect_quiet_kernel(cluster.guest, _is_hpccs_own_fault)
+        for nic in cluster.guest.nics:
+            expect_no_trouble(nic)
+
+
+def _is_hpccs_own_fault(message: str) -> bool:
+    """Its PTRANS asks for far too much memory, and the kernel logs some such sizes."""
+    return "__vm_enough_memory" in message and "comm: hpcc," in message
