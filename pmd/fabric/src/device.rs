@@ -37,16 +37,10 @@ impl Card {
     pub(crate) fn on(device: Device) -> cxpmd::Result<Self> {
         let rdma = device.rdma()?;
         let no_dc = || Error::config(ErrorKind::Unsupported, "the card has no DC transport");
-        let dci = rdma.limits().dci.ok_or_else(no_dc)?;
+        let limits = rdma.limits();
+        let dci = limits.dci.ok_or_else(no_dc)?;
         let is_relaxed = rdma.create_region(1, Default::default())?.is_relaxed();
-        Ok(Self {
-            limits: rdma.limits(),
-            rdma,
-            dci,
-            is_relaxed,
-            process: std::process::id(),
-            _device: device,
-        })
+        Ok(Self { limits, rdma, dci, is_relaxed, process: std::process::id(), _device: device })
     }
 
     fn own(current: &Weak<Self>) -> Option<Arc<Self>> {

@@ -133,7 +133,7 @@ pub struct Endpoint {
     answering: HashMap<(u32, u64), Incoming>,
     /// What the protocol has yet to post.
     tasks: VecDeque<Task>,
-    /// The peers for which a send has been refused since the last probe, for want of credit.
+    /// The peers that a send without credit, or a directed peek, has waited for since the last probe.
     starved: HashSet<u32>,
     rounds_to_clock: u32,
     next_probe: Instant,

@@ -45,6 +45,11 @@ impl Receive {
     }
 
     #[inline(always)]
+    fn multi_index(&self) -> Option<usize> {
+        self.multi.map(|id| id.get() as usize - 1)
+    }
+
+    #[inline(always)]
     fn entry(&self) -> Entry {
         Report { context: self.context, flags: u64::from(self.flags) & !FI_MULTI_RECV }.entry()
     }
@@ -149,9 +154,9 @@ impl Endpoint {
 
     /// The part of a buffer that a message of `len` bytes gets, and the rest if that stays posted.
     fn cut(&mut self, receive: Receive, len: usize) -> (Receive, Option<Receive>) {
-        let Some(id) = receive.multi else { return (receive, None) };
+        let Some(index) = receive.multi_index() else { return (receive, None) };
         let (part, rest) = receive.memory.split(len);
-        let multi = &mut self.multi_receives[id.get() as usize - 1];
+        let multi = &mut self.multi_receives[index];
         multi.pending += 1;
         multi.is_posted = rest.len() >= self.min_multi_recv.max(1);
         (
@@ -223,7 +228,7 @@ impl Endpoint {
             entry.failure = Some(Box::new((Failure::new(FI_ETRUNC, why), header.len - room)));
         }
         let mut ending = None;
-        if let Some(index) = receive.multi.map(|id| id.get() as usize - 1) {
+        if let Some(index) = receive.multi_index() {
             let multi = &mut self.multi_receives[index];
             multi.pending -= 1;
             if multi.pending == 0 && !multi.is_posted {
@@ -240,7 +245,7 @@ impl Endpoint {
 
     /// Fails a receive that has left the queue without a message.
     pub(super) fn fail_posted(&mut self, receive: Receive, failure: Failure) {
-        if let Some(index) = receive.multi.map(|id| id.get() as usize - 1) {
+        if let Some(index) = receive.multi_index() {
             let multi = &mut self.multi_receives[index];
             if multi.pending > 0 {
                 (multi.is_posted, multi.failure) = (false, Some(failure));
@@ -275,7 +280,7 @@ impl Endpoint {
         if matches!(then, Probe::Claim) && (context == 0 || self.claimed.contains_key(&context)) {
             return refuse(FI_EINVAL, "FI_CLAIM needs a context that has claimed no other message");
         }
-        // A program that only peeks finds an entry at each read, which then makes no progress.
+        // A peek is answered at once, so it first takes in what has arrived.
         self.progress();
         let unexpected = &mut self.matchers[1].unexpected;
         let Some(&Arrived(header, _)) = unexpected.peek(pattern) else {
@@ -407,7 +412,7 @@ impl Endpoint {
                 return Ok(());
             }
             Packet::Data { id, offset, bytes } => return self.on_data(peer, id, offset, bytes),
-            Packet::Eager(..) => unreachable!("the fast path takes those of living peers"),
+            Packet::Eager(..) => unreachable!("take_arrival takes those of living peers"),
             Packet::Control(control) => control,
         };
         match control {
