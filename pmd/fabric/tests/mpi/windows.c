@@ -1,7 +1,12 @@
 /* One-sided communication: each kind of window, with each kind of epoch, on int and on long. */
 
+#define _DEFAULT_SOURCE
+
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -199,6 +204,44 @@ static void operations(const struct window *w, enum epoch epoch)
     free(out);
 }
 
+static operand *unreadable;
+
+static void stall(int signal)
+{
+    (void)signal;
+    usleep(500 * 1000);
+    mprotect(unreadable, sizeof *unreadable, PROT_READ);
+}
+
+/*
+ * The window's owner stalls in its own compare-and-swap, as if it had lost its CPU, while the others
+ * do theirs. If MPI does the owner's with the CPU and theirs with the card, two ranks win.
+ */
+static void stalled_owner(const struct window *w)
+{
+    struct sigaction stalling = {.sa_handler = stall}, usual;
+    operand mark, owner = 0;
+    unreadable = mmap(NULL, sizeof *unreadable, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    expect(unreadable != MAP_FAILED);
+    store(w, unreadable, 0, initial(w));
+    store(w, &mark, 0, -100 - rank);
+
+    reset(w);
+    begin(w, LOCK);
+    MPI_Barrier(WORLD);
+    sigaction(SIGSEGV, &stalling, &usual);
+    if (rank == 0)
+        expect_equal(mprotect(unreadable, sizeof *unreadable, PROT_NONE), 0);
+    else
+        usleep(100 * 1000);
+    MPI_Compare_and_swap(&mark, unreadable, &owner, w->type, 0, place(w, 0, OWNER), w->win);
+    end(w, LOCK);
+    sigaction(SIGSEGV, &usual, NULL);
+
+    expect_one_winner(w, load(w, &owner, 0), load(w, &mark, 0));
+    munmap(unreadable, sizeof *unreadable);
+}
+
 /* Only the lock keeps these increments from being lost. */
 static void exclusion(const struct window *w)
 {
@@ -241,6 +284,7 @@ static void run(enum flavour flavour)
         for (enum epoch epoch = FENCE; epoch <= PSCW; epoch++)
             operations(&w, epoch);
     }
+    stalled_owner(&w);
     exclusion(&w);
     if (flavour == DYNAMIC)
         MPI_Win_detach(w.win, heap);

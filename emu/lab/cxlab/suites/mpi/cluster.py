@@ -15,6 +15,8 @@ _FLAGS = (
     # The manual's. They leave Open MPI no way to another rank but libfabric: of the two PMLs
     # that remain, ob1 could only send by a BTL, and btl ofi has no sends.
     "--mca pml ^ucx --mca mtl ofi --mca btl self,ofi --mca osc sm,rdma "
+    # Otherwise an owner's compare-and-swap is the CPU's, and races with those of the card.
+    "--mca osc_rdma_acc_single_intrinsic 1 "
     # Within one host, its windows would use shared memory and the CPU's atomics.
     "--prtemca plm_ssh_agent /repository/emu/lab/cxlab/suites/mpi/launch "
     # There are more ranks than CPUs.
