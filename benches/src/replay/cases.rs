@@ -272,6 +272,7 @@ pub const CASES: &[Case] = &[
     provider("fabric-tagged", TAGGED),
     provider("fabric-inject", Pattern { call: Call::Inject, ..TAGGED }),
     provider("fabric-open-mpi", Pattern { call: Call::OpenMpi, ..TAGGED }),
+    provider("fabric-any-source", Pattern { call: Call::OpenMpi, others: 1, ..TAGGED }),
     provider("fabric-unexpected", Pattern { is_unexpected: true, ..TAGGED }),
     provider("fabric-thread-safe", Pattern { threading: FI_THREAD_SAFE, ..TAGGED }),
     provider("fabric-10-posted", Pattern { others: 10, ..TAGGED }),

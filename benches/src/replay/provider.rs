@@ -40,7 +40,7 @@ pub struct Pattern {
     /// Whether both ends give a `desc`.
     pub is_registered: bool,
     pub threading: u32,
-    /// Receives of other tags, which stay posted.
+    /// Receives of other tags from any source, which stay posted.
     pub others: u64,
 }
 
@@ -145,7 +145,7 @@ impl Transfers {
             receiver.peer = source;
         }
         for tag in (0..pattern.others).map(|other| !other) {
-            let other = Message { words: &[], desc: Desc::NONE, peer: receiver.peer, tag };
+            let other = Message { words: &[], desc: Desc::NONE, peer: FI_ADDR_UNSPEC, tag };
             receiver.endpoint.receive(other, 0)?;
         }
         let model = device.model().ok_or("the provider's cases need a model")?.clone();
