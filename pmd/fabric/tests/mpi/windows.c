@@ -214,16 +214,16 @@ static void stall(int signal)
 }
 
 /*
- * The window's owner stalls in its own compare-and-swap, as if it had lost its CPU, while the others
- * do theirs. If MPI does the owner's with the CPU and theirs with the card, two ranks win.
+ * The window's owner stalls in its own compare-and-swap or addition, as if it had lost its CPU, while
+ * the others do theirs. If MPI lets the CPU and the card at the word together, two ranks are first.
  */
-static void stalled_owner(const struct window *w)
+static void stalled_owner(const struct window *w, int is_addition)
 {
     struct sigaction stalling = {.sa_handler = stall}, usual;
-    operand mark, owner = 0;
+    operand mark, found = 0;
     unreadable = mmap(NULL, sizeof *unreadable, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     expect(unreadable != MAP_FAILED);
-    store(w, unreadable, 0, initial(w));
+    store(w, unreadable, 0, is_addition ? 1 : initial(w));
     store(w, &mark, 0, -100 - rank);
 
     reset(w);
@@ -234,11 +234,17 @@ static void stalled_owner(const struct window *w)
         expect_equal(mprotect(unreadable, sizeof *unreadable, PROT_NONE), 0);
     else
         usleep(100 * 1000);
-    MPI_Compare_and_swap(&mark, unreadable, &owner, w->type, 0, place(w, 0, OWNER), w->win);
+    if (is_addition)
+        MPI_Fetch_and_op(unreadable, &found, w->type, 0, place(w, 0, TICKET), MPI_SUM, w->win);
+    else
+        MPI_Compare_and_swap(&mark, unreadable, &found, w->type, 0, place(w, 0, OWNER), w->win);
     end(w, LOCK);
     sigaction(SIGSEGV, &usual, NULL);
 
-    expect_one_winner(w, load(w, &owner, 0), load(w, &mark, 0));
+    if (is_addition)
+        expect_equal(ranks_with(load(w, &found, 0)), 1);
+    else
+        expect_one_winner(w, load(w, &found, 0), load(w, &mark, 0));
     munmap(unreadable, sizeof *unreadable);
 }
 
@@ -284,7 +290,8 @@ static void run(enum flavour flavour)
         for (enum epoch epoch = FENCE; epoch <= PSCW; epoch++)
             operations(&w, epoch);
     }
-    stalled_owner(&w);
+    for (int is_addition = 0; is_addition <= 1; is_addition++)
+        stalled_owner(&w, is_addition);
     exclusion(&w);
     if (flavour == DYNAMIC)
         MPI_Win_detach(w.win, heap);
