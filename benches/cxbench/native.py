@@ -38,7 +38,7 @@ def _net_null(lab: Lab) -> tuple[float, float]:
     The time for which its worker had to wait for a core is left out.
     """
     guest, core = image.ensure(), max(os.sched_getaffinity(0))
-    drivers = next((guest.root / "usr/lib/x86_64-linux-gnu/dpdk").glob("pmds-*"))
+    drivers = next((guest.libraries / "dpdk").glob("pmds-*"))
     argv = ["stdbuf", "-oL", *guest.program("/usr/bin/dpdk-testpmd"), f"--lcores=0@{core},1@{core}"]
     argv += ["--no-pci", "--no-huge", "-m", "256", "--no-shconf", "--no-telemetry"]
     for driver in ("net_null", "mempool_ring"):

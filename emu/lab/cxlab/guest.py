@@ -110,7 +110,7 @@ def boot(
         listener.bind(str(files.agent_socket))
         listener.listen()
 
-        modules = {"QEMU_MODULE_DIR": str(image.root / "usr/lib/x86_64-linux-gnu/qemu")}
+        modules = {"QEMU_MODULE_DIR": str(image.libraries / "qemu")}
         emulator = Process(qemu.command(image, machine, files), logs / "qemu.log", modules)
         cleanup.enter_context(emulator)
         deadline = time.monotonic() + machine.timeout

@@ -47,11 +47,19 @@ class Image:
         """The release of the kernel that is installed in it."""
         return next((self.root / "boot").glob("vmlinuz-*")).name.removeprefix("vmlinuz-")
 
+    @property
+    def libraries(self) -> Path:
+        """The folder of the tree's shared libraries."""
+        return self.root / "usr/lib/x86_64-linux-gnu"
+
+    @property
+    def loader(self) -> Path:
+        """The dynamic linker that goes with them."""
+        return self.libraries / "ld-linux-x86-64.so.2"
+
     def program(self, path: str) -> list[str | Path]:
         """The command that runs one of the tree's programs on the host, with no chroot."""
-        libraries = self.root / "usr/lib/x86_64-linux-gnu"
-        loader = libraries / "ld-linux-x86-64.so.2"
-        return [loader, "--library-path", libraries, self.root / path.lstrip("/")]
+        return [self.loader, "--library-path", self.libraries, self.root / path.lstrip("/")]
 
 
 def ensure() -> Image:

@@ -45,7 +45,7 @@ def _check_programs(lab: Lab, cluster: Cluster, wire: str) -> None:
     # Programs of two ranks are given a PF and a VF. Those of four find all the functions.
     first, last = cluster.guest.nics[:2], cluster.guest.nics[2:]
     with lab.check(f"fi_pingpong passes its data check{wire}"), cluster.carried_by(last):
-        benchmarks.pingpong(cluster, last, "msg")
+        benchmarks.pingpong(cluster, last)
     with lab.check(f"NetPIPE passes its integrity check{wire}"), cluster.carried_by(first):
         benchmarks.netpipe(cluster, first)
     with lab.check(f"messages, probes and collectives are right{wire}"), cluster.carried_by():

@@ -17,11 +17,11 @@ _HPCC_RESULTS = {"Success": "1", "MPIRandomAccess_Errors": "0", "MPIRandomAccess
 _FFT_TOLERANCE = 1e-12
 
 
-def pingpong(cluster: Cluster, nics: Sequence[Model], mode: str) -> None:
+def pingpong(cluster: Cluster, nics: Sequence[Model]) -> None:
     """libfabric's own, with no MPI, between two functions."""
     guest = cluster.guest
     for length, iterations in _PINGPONGS.items():
-        command = f"{cluster.environment(nics)} fi_pingpong -p cxpmd -e rdm -m {mode} -c"
+        command = f"{cluster.environment(nics)} fi_pingpong -p cxpmd -e rdm -m msg -c"
         command += f" -S {length} -I {iterations}"
         server = guest.start(f"exec {command}")
         try:

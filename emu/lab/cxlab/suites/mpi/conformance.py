@@ -10,12 +10,11 @@ _SECONDS = 900
 
 def run(lab: Lab) -> None:
     """They are linked to the loader and the libraries in the guest's tree, so need no chroot."""
-    root = image.ensure().root
-    libraries = root / "usr/lib/x86_64-linux-gnu"
-    flags = [f"--sysroot={root}", f"-B{libraries}", f"-L{libraries}"]
+    tree = image.ensure()
+    flags = [f"--sysroot={tree.root}", f"-B{tree.libraries}", f"-L{tree.libraries}"]
     # Unlike a RUNPATH, an RPATH also serves the libraries' own needs.
-    flags += ["-Wl,--disable-new-dtags", f"-Wl,-rpath,{libraries}"]
-    flags += [f"-Wl,--dynamic-linker,{libraries}/ld-linux-x86-64.so.2"]
+    flags += ["-Wl,--disable-new-dtags", f"-Wl,-rpath,{tree.libraries}"]
+    flags += [f"-Wl,--dynamic-linker,{tree.loader}"]
     compiler = lab.folder / "cc"
     compiler.write_text(f'#!/bin/sh\nexec cc {shlex.join(flags)} "$@"\n')
     compiler.chmod(0o755)
