@@ -72,6 +72,7 @@ pub fn settings(tape: &mut Tape) -> bool {
         ("FI_CXPMD_DEVICES", &["emu;emu,link=a", "3b:00.2,ip=10.0.0.1/24; 0000:3b:00.3;", ""]),
         ("FI_CXPMD_DCIS", &["8", "64"]),
         ("FI_CXPMD_TIMEOUT", &["14"]),
+        ("FI_CXPMD_TIME_WAIT", &["0", "60000"]),
         ("FI_CXPMD_ZERO_COPY_MIN", &["0", "262144"]),
         ("FI_CXPMD_UNEXPECTED_MAX", &["1048576"]),
     ];
@@ -81,6 +82,7 @@ pub fn settings(tape: &mut Tape) -> bool {
         Ok(it) => {
             assert!((1..=64).contains(&it.dcis) && (1..=31).contains(&it.timeout));
             assert!(it.devices.len() <= MAX_DEVICES && it.unexpected_max > 0);
+            assert!(it.time_wait.as_millis() <= 60_000);
             true
         }
         Err(why) => {

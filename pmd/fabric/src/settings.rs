@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use cxpmd::DeviceSpec;
 
@@ -17,6 +18,8 @@ pub struct Settings {
     pub dcis: usize,
     /// The ACK timeout, in verbs' encoding.
     pub timeout: u8,
+    /// How long a closing endpoint keeps its DCT, to repeat ACKs that were lost.
+    pub time_wait: Duration,
     /// The length from which registering a message costs less than copying it.
     pub zero_copy_min: usize,
     /// The bytes of unexpected messages at which an endpoint withholds credit.
@@ -38,6 +41,7 @@ impl Settings {
                 .map_err(|why| format!("FI_CXPMD_DEVICES: {why}"))?,
             dcis: number("FI_CXPMD_DCIS", 1..=64, 8)?,
             timeout: number("FI_CXPMD_TIMEOUT", 1..=31, 16)? as u8,
+            time_wait: Duration::from_millis(number("FI_CXPMD_TIME_WAIT", 0..=60_000, 0)? as u64),
             zero_copy_min: number("FI_CXPMD_ZERO_COPY_MIN", 0..=1 << 48, 256 << 10)?,
             unexpected_max: number("FI_CXPMD_UNEXPECTED_MAX", 1..=1 << 48, 64 << 20)?,
         })

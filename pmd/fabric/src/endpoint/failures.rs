@@ -274,7 +274,8 @@ impl Endpoint {
             // Short sends have no `Op`.
             let unimportant = self.tx.ops.iter().filter(|(_, op)| !op.must_leave()).count();
             if self.tasks.is_empty() && self.tx.pool.outstanding() == unimportant {
-                return;
+                // A peer that has missed our last ACK asks again, and the card answers by itself.
+                return std::thread::sleep(self.time_wait);
             }
             let left = deadline.saturating_duration_since(Instant::now());
             let waited = cxpmd::wait_any(&mut [&mut self.tx.pool, &mut self.srq], left);

@@ -29,7 +29,7 @@ mod transmit;
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use cxpmd::rdma::{DcEndpoint, Dct, DctConfig, ReceiveConfig, ReceiveQueue};
 use hashbrown::{HashMap, HashSet};
@@ -137,6 +137,7 @@ pub struct Endpoint {
     starved: HashSet<u32>,
     rounds_to_clock: u32,
     next_probe: Instant,
+    time_wait: Duration,
     malformed: u64,
     zero_copy_min: usize,
     unexpected_max: usize,
@@ -180,6 +181,7 @@ impl Endpoint {
             starved: HashSet::new(),
             rounds_to_clock: CLOCK_ROUNDS,
             next_probe: Instant::now() + PROBE_INTERVAL,
+            time_wait: settings.time_wait,
             malformed: 0,
             zero_copy_min: settings.zero_copy_min,
             unexpected_max: settings.unexpected_max,

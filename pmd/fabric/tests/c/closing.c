@@ -170,6 +170,16 @@ TEST(right_after_an_inject)
     receive_pattern(b, EAGER, 1);
 }
 
+TEST(the_dct_stays_for_the_time_wait)
+{
+    setenv("FI_CXPMD_TIME_WAIT", "700", true);
+    struct end *a = OPEN(), *b = open_partner(a);
+    deliver(a, b, EAGER);
+    long long start = now_ms();
+    close_endpoint(b);
+    CHECK(now_ms() - start >= 700);
+}
+
 TEST(a_new_endpoint_is_not_the_old_one)
 {
     setenv("FI_CXPMD_TIMEOUT", "14", true);

@@ -64,6 +64,7 @@ TEST(bad_numbers_are_refused_by_name)
         {"FI_CXPMD_DCIS", "many"},        {"FI_CXPMD_TIMEOUT", "0"},
         {"FI_CXPMD_TIMEOUT", "32"},       {"FI_CXPMD_ZERO_COPY_MIN", "-1"},
         {"FI_CXPMD_UNEXPECTED_MAX", "x"}, {"FI_CXPMD_UNEXPECTED_MAX", "99999999999999999999999"},
+        {"FI_CXPMD_TIME_WAIT", "60001"},
     };
     for (size_t i = 0; i < COUNT(bad); i++)
         with_setting(culprit = bad[i][0], bad[i][1], fail_to_open);

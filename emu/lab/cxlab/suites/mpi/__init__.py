@@ -10,8 +10,12 @@ from .cluster import Cluster
 
 _PROFILES = ["cx6dx", "vf", "vf", "cx6dx"]
 _LOSS = 0.01
-# 67 ms. Each lost last packet costs a timeout, and a busy host may stall a model for several.
-_LOSSY_SETTINGS = {"FI_CXPMD_TIMEOUT": "14"}
+_LOSSY_SETTINGS = {
+    # 67 ms. Each lost last packet costs a timeout, and a busy host may stall a model for several.
+    "FI_CXPMD_TIMEOUT": "14",
+    # Eight of those. The ACK of a program's last message may be lost too, just before it closes.
+    "FI_CXPMD_TIME_WAIT": "540",
+}
 
 
 def run(lab: Lab) -> None:
