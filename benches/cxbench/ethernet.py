@@ -24,7 +24,7 @@ _DPDK_OPTIONS = f"{_RINGS} --mbcache=512"
 _REMOVE_OTHER_DRIVERS = r"""cd /usr/lib/x86_64-linux-gnu/dpdk/pmds-*
 needed=$(ldd /usr/bin/dpdk-testpmd ./librte_{net_mlx5,mempool_ring}.so | grep -o 'librte_\w*\.so')
 ls | grep -vF "$needed" | xargs rm"""
-_PACKET_LINE = re.compile(r"^ +src=.*(?=\n +ol_flags:.*\n)", re.MULTILINE)
+_PACKET_LINE = re.compile(r"^ +src=.*\n +ol_flags:.*\n", re.MULTILINE)
 _VERBOSE_PACKETS = 100
 # cx-testpmd may leave out the lines of any more.
 _VERBOSE_BACKLOG = 16_384

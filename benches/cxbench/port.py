@@ -17,6 +17,7 @@ SECONDS = 600
 _MAC = "02:00:00:00:00:01"
 # Where the generator's frames go.
 _GENERATED_IP, _GENERATED_PORT = bytes([198, 19, 0, 1]), 9
+_VXLAN_HEADERS_LEN = 50
 _TAG_LEN = 4
 _FILE_HEADER_LEN, _RECORD_HEADER_LEN = 24, 16
 _BUS = ["bus_send_wqe_bytes", "bus_receive_wqe_bytes", "bus_cqe_bytes", "bus_doorbell_bytes"]
@@ -60,7 +61,8 @@ class Seen:
 
 def nic(traffic: Traffic, capture: Path) -> Nic:
     """A NIC for `Port`."""
-    options = {"gen": traffic.size, "gen_vlan": traffic.vlan, "batch": traffic.batch}
+    options = {"gen": traffic.size, "batch": traffic.batch}
+    options |= {"gen_vlan": traffic.vlan, "gen_vxlan": traffic.vni}
     generator = ",".join(f"{key}={value}" for key, value in options.items() if value is not None)
     return Nic(f"emu,mac={_MAC},{generator},tx_pcap={capture}", hold=True)
 
@@ -144,6 +146,8 @@ def _is_intact(frame: bytes, work: Work) -> bool:
 
     `txonly` makes its own frames, with no UDP checksum, as in testpmd.
     """
+    if work.traffic.vni is not None:
+        frame = frame[_VXLAN_HEADERS_LEN:]
     tag = b"" if work.inserted_vlan is None else b"\x81\x00" + work.inserted_vlan.to_bytes(2)
     types, packet = frame[12 : 14 + len(tag)], frame[14 + len(tag) :]
     destination, source, ip, udp = frame[:6], frame[6:12], packet[:20], packet[20:]

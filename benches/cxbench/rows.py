@@ -15,6 +15,7 @@ TARGETS = {
     "eth-mark": 0.40,
     "eth-vlan-strip": 0.40,
     "eth-timestamp": 0.40,
+    "eth-vxlan-rss": 0.40,
     "eth-vlan-insert": 0.45,
     "eth-csum": 0.45,
     "eth-5tswap": 0.50,

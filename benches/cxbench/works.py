@@ -18,6 +18,7 @@ class Traffic:
 
     size: int = 64
     vlan: int | None = None
+    vni: int | None = None
     batch: int | None = None
     """How many arrive together, once the last ones are back. `None` keeps the ring full."""
 
@@ -69,6 +70,15 @@ def _times_rise(lines: Sequence[str]) -> bool:
     return len(times) == len(lines) and times == sorted(times) and 0 < times[0] < times[-1]
 
 
+def _is_inner(lines: Sequence[str]) -> bool:
+    """Only the inner headers differ, so only their hashes do."""
+    hashes = set(re.findall(r"RSS hash=(\w+)", "".join(lines)))
+    words = ("TUNNEL_VXLAN", "INNER_L4_UDP", "RX_IP_CKSUM_GOOD", "RX_L4_CKSUM_GOOD")
+    return len(hashes) > min(len(lines), 100) // 2 and all(
+        word in line for line in lines for word in words
+    )
+
+
 def _plain(modes: Mapping[str, str]) -> dict[str, str]:
     return {name: mode for name, mode in modes.items() if PLAIN_CQES in mode}
 
@@ -103,6 +113,16 @@ _STRIPPING = Work(
     shows=_all_have(f"VLAN tci={_STRIPPED_VLAN:#x}"),
 )
 _STAMPING = Work(setup=Setup(options="--enable-rx-timestamp"), shows=_times_rise, compresses=False)
+_TUNNELED = Work(
+    # Around frames of 64 bytes.
+    traffic=Traffic(size=114, vni=42),
+    setup=Setup(
+        options="--enable-rx-cksum",
+        rules="flow create 0 ingress pattern eth / ipv4 / udp / vxlan / eth / ipv4 / udp / end "
+        "actions rss level 2 types ipv4-udp end queues 0 end / end",
+    ),
+    shows=_is_inner,
+)
 # Send offloads are set by commands, since --tx-offloads would turn off DPDK's fast free.
 _INSERTING = Work(
     "mac",
@@ -141,6 +161,7 @@ CASES = {
     "eth-mark": Case(_MARKING, _VECTOR),
     "eth-vlan-strip": Case(_STRIPPING, _VECTOR),
     "eth-timestamp": Case(_STAMPING, _plain(_VECTOR)),
+    "eth-vxlan-rss": Case(_TUNNELED, _VECTOR),
     "eth-vlan-insert": Case(_INSERTING, _VECTOR, _INLINED | _SINGLE),
     "eth-csum": Case(_SUMMING, _VECTOR, _SINGLE),
     "eth-5tswap": Case(Work("5tswap"), _VECTOR),

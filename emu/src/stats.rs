@@ -36,6 +36,10 @@ stats! {
     frames_looped,
     /// Frames written to a receive buffer.
     frames_received,
+    /// Those of them that LRO appended to an earlier one.
+    frames_merged,
+    /// Frames whose CQE described the packet inside a tunnel.
+    frames_tunneled,
     /// RoCE frames for the port's own addresses.
     frames_to_rdma,
     /// Frames that arrived while the port or the function was down.
@@ -66,6 +70,8 @@ stats! {
     unsent_too_long,
     /// Frames not sent because they were shorter than an Ethernet header.
     unsent_too_short,
+    /// Frames not sent because a flow rule dropped them.
+    unsent_by_rule,
     /// NOP WQEs.
     wqes_nop,
     /// UMR WQEs, on any kind of queue.
@@ -82,6 +88,10 @@ stats! {
     lso_segments,
     /// Frames whose WQE asked for their TCP or UDP checksum.
     checksums_offloaded,
+    /// Frames whose WQE asked for the TCP or UDP checksum inside a tunnel.
+    inner_checksums_offloaded,
+    /// Frames whose WQE used the software parser to say where their headers are.
+    frames_with_swp,
     /// Frames whose WQE had the card insert a VLAN tag.
     tags_inserted,
     /// Legacy multi-packet WQEs, whose frames are all of one length.

@@ -30,7 +30,10 @@ mod window;
 pub use error::Error;
 pub use hugepages::{HugePageCount, PagePolicy, PageSize, Placement};
 pub use iova::IovaSpace;
-pub use packet::{Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, SharedPacket, Tso};
+pub use packet::{
+    Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, SharedPacket, Tso, Tunnel,
+    TunnelHeader,
+};
 pub use pool::weak::WeakPool;
 pub use pool::{Pool, PoolConfig};
 pub use region::{Region, base_page_size, whole_pages};

@@ -8,7 +8,10 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use crate::gather::{self, Gathered};
-pub use crate::packet::{Frame, L4Plan, RxMetadata, is_plain_l4};
+pub use crate::packet::{
+    Frame, IpLayout, L4Plan, Merged, RxMetadata, TunnelLayout, TunnelPlan, is_plain_l4,
+    network_header, prepare_encapsulation,
+};
 pub use crate::pool::records::Records;
 use crate::pool::{registry, store, thread};
 use crate::{Burst, Error, Packet, Placement, Pool, Region};
@@ -41,9 +44,9 @@ pub mod flag {
     pub const TX_L4_CSUM: u16 = 1 << 7;
     /// The buffer's record has [`RxMetadata`](super::RxMetadata).
     pub const RX_METADATA: u16 = 1 << 8;
-    /// The card may be unable to do [`TX_L4_CSUM`] for these headers, so the send queue must call
-    /// [`check_l4_request`](super::check_l4_request). The buffer's record says whether TSO is asked
-    /// for.
+    /// The send queue must parse the headers: with [`plan_tunnel`](super::plan_tunnel) if the
+    /// buffer's record names a tunnel, and else with [`check_l4_request`](super::check_l4_request).
+    /// The record also says whether TSO is asked for.
     pub const CHECK_L4: u16 = 1 << 9;
     /// The card found an IPv6 header.
     pub const IPV6: u16 = 1 << 10;
@@ -51,6 +54,10 @@ pub mod flag {
     pub const IPV4: u16 = 1 << 11;
     /// The CQE's `l4_hdr_type`, which is zero unless the card found TCP or UDP.
     pub const L4_TYPE: u16 = 7 << 12;
+    /// A value of [`L4_TYPE`] that no card gives: TCP that it has merged, as the record says.
+    pub const MERGED: u16 = 5 << 12;
+    /// Another: a tunnel. The record has the CQE's own flags, which are for the inner packet.
+    pub const TUNNEL: u16 = 7 << 12;
     /// The card found an IP fragment.
     pub const FRAGMENT: u16 = 1 << 15;
     /// All the flags that are copied from a CQE.
@@ -174,6 +181,17 @@ impl Handle {
 /// be met. If only software can compute the checksum, this fills it in and clears the request.
 pub fn check_l4_request(packet: &mut Packet) -> bool {
     packet.check_l4_request()
+}
+
+/// Parses a packet that has a [`Packet::requested_tunnel`], and returns `None` if its requests
+/// cannot be met. `locate` says how the card would find such headers, if it can. What it cannot do is
+/// done here.
+#[inline(always)]
+pub fn plan_tunnel<T>(
+    packet: &mut Packet,
+    locate: impl FnOnce(&TunnelLayout) -> Option<T>,
+) -> Option<TunnelPlan<T>> {
+    packet.plan_tunnel(locate)
 }
 
 /// Bytes 4 to 11 of a handle with these fields, as one word. From the low end it holds address

@@ -46,11 +46,12 @@ pub use checksum::{update_checksum, update_udp_checksum};
 pub use cxpmd_driver::{
     Capture, CaptureOptions, CaptureStats, ClockSync, CommandError, CommandTrace, Drops, Error,
     Ethernet, Event, Failure, Fec, FecCapability, FecStatus, FirmwareVersion, FlowControl,
-    FlowCount, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, Framing, HealthReport,
-    IpVersion, Limits, Link, LinkSpeed, LinkSpeeds, MacAddress, Masked, Nic, NicOptions,
-    ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError, QueueInfo,
-    QueueState, Queues, Result, Rss, RssFields, RxQueue, RxQueueConfig, RxStats, Statistic, Stop,
-    Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Waitable, Waker, Worker, wait_any,
+    FlowCount, FlowDirection, FlowEdit, FlowId, FlowPattern, FlowRule, FlowTarget, Formats,
+    Framing, HealthReport, IpVersion, Limits, Link, LinkSpeed, LinkSpeeds, MacAddress, Masked, Nic,
+    NicOptions, ParseMacError, Port, PortConfig, PortMonitor, PortQuery, PortStats, QueueError,
+    QueueInfo, QueueState, Queues, Result, Rss, RssFields, RxQueue, RxQueueConfig, RxStats,
+    Statistic, Stop, TagKind, Trust, Tuning, TxQueue, TxQueueConfig, TxStats, Waitable, Waker,
+    Worker, wait_any,
 };
 pub use cxpmd_driver::{
     LinkDownCause, LinkDownReason, Module, ModuleAlarm, ModuleEeprom, ModuleFault, ModuleLane,
@@ -60,7 +61,7 @@ pub use cxpmd_driver::{
 pub use cxpmd_emu as emu;
 pub use cxpmd_mem::{
     Burst, Checksum, L3Type, L4Type, NoRoom, Packet, PacketType, PagePolicy, Pool, PoolConfig,
-    SharedPacket, Tso,
+    SharedPacket, Tso, Tunnel, TunnelHeader,
 };
 pub use cxpmd_vfio::{ParseAddressError, PciAddress, PcieLink, PcieSlot};
 pub use device::{Device, open};

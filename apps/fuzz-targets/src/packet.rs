@@ -1,9 +1,10 @@
-//! The headers of a packet whose TCP or UDP checksum is asked for.
+//! The headers of a packet whose checksums are asked for, or that the card has merged.
 
 use std::sync::LazyLock;
 
-use cxpmd_mem::raw::{self, Handle, flag};
+use cxpmd_mem::raw::{self, Handle, Merged, flag};
 use cxpmd_mem::{Packet, Placement, Pool, PoolConfig};
+use cxpmd_testkit::driver::sketch::{Above, Sketch, TUNNELS};
 use cxpmd_testkit::tape::Tape;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| {
@@ -49,4 +50,42 @@ pub fn checksum(tape: &mut Tape) -> bool {
     let needs_check = Handle::of(&whole).flags & flag::CHECK_L4 != 0;
     assert_eq!(!needs_check || raw::check_l4_request(&mut whole), is_filled);
     is_filled
+}
+
+fn sketch(tape: &mut Tape, above: Above) -> Sketch {
+    Sketch::usual(tape.one_in(2), above)
+}
+
+/// Plans the offloads of a damaged tunnel, in one segment and in many. Both must agree.
+pub fn tunnel(tape: &mut Tape) -> bool {
+    let (kind, above) =
+        (*tape.pick(&TUNNELS), if tape.one_in(2) { Above::TCP } else { Above::Udp });
+    let outer = sketch(tape, above).inside(kind, tape.one_in(2));
+    let mut frame = if tape.one_in(2) { outer.with_outer_checksum() } else { outer }.bytes();
+    tape.damage(&mut frame);
+    frame.truncate(500);
+    let (card_parses, piece) = (tape.one_in(2), 1 + tape.below(64));
+    let [whole, cut] =
+        [POOL.packet_from(&frame).unwrap(), in_pieces(&frame, piece)].map(|mut it| {
+            it.request_inner_ip_checksum(kind);
+            it.request_inner_l4_checksum(kind);
+            let plan = raw::plan_tunnel(&mut it, |layout| card_parses.then_some(*layout));
+            (plan, it.to_vec())
+        });
+    assert_eq!(whole, cut);
+    // At most the inner IP, the inner L4 and the outer checksum change.
+    assert!(frame.iter().zip(&whole.1).filter(|(old, new)| old != new).count() <= 6);
+    whole.0.is_some()
+}
+
+/// Completes the damaged headers of a merged frame, which change only if they are TCP's.
+pub fn merged(tape: &mut Tape) -> bool {
+    let mut frame = sketch(tape, Above::TCP).bytes();
+    tape.damage(&mut frame);
+    let (len, acknowledgement) = (tape.below(1 << 16), tape.one_in(2).then_some((1, 2)));
+    let (merged, mut start) =
+        (Merged { len, hop_limit: 9, pushes: true, acknowledgement, data_sum: 7 }, frame.clone());
+    let is_done = merged.complete(&mut start).is_some();
+    assert_eq!(start != frame, is_done);
+    is_done
 }

@@ -17,6 +17,13 @@ const RULES: &[&str] = &[
     "ingress pattern eth dst is 02:00:00:00:00:01 / vlan vid spec 5 vid mask 0xfff / ipv6 hop is 1 \
      / tcp flags is 2 / end actions rss types ipv6-tcp end queues 0 end func toeplitz / end",
     "group 0 ingress pattern eth type is 0x0806 / void / end actions drop / end",
+    "ingress pattern eth / ipv4 / udp / vxlan vni is 4 / eth / ipv6 / tcp dst spec 9 dst last 99 / end \
+     actions vxlan_decap / set_tp_src port 1 / dec_ttl / flag / age timeout 1 / jump group 2 / end",
+    "group 2 ingress pattern eth type is 0x88a8 / vlan / vlan pcp is 1 / ipv6 / gre / gre_key value \
+     is 7 / ipv4 / end actions of_pop_vlan / rss level 2 / end",
+    "egress pattern eth / ipv4 / udp / end actions modify_field op set dst_type udp_port_dst src_type \
+     value src_value 0035 width 16 / raw_decap index 0 / raw_encap index 0 / end",
+    "egress pattern eth / ipv4 / icmp type is 8 / end actions nvgre_encap / count / end",
 ];
 
 /// A valid value for a placeholder in a command's syntax.
@@ -26,6 +33,13 @@ fn value(tape: &mut Tape, verb: &str, word: &'static str) -> &'static str {
         (_, "KEY") => &[KEY],
         (_, "FILE") => &["/dev/null"],
         (_, "RULE...") => RULES,
+        (_, "ACTIONS...") => &["count / drop / end", "mark id 1 / end", "dec_ttl / passthru / end"],
+        (_, "HEADERS...") => {
+            &["eth / end_set", "0 eth / vlan / ipv6 hop is 9 / udp / geneve / end_set"]
+        }
+        (_, "FIELDS...") => &["ip-version ipv6 ip-src ::1 vlan-tci 5 eth-dst 02:00:00:00:00:07"],
+        (_, "GROUPS...") => &["group 0 group 2"],
+        (_, "UDP_PORT") => &["8472", "4789"],
         (_, "TYPE" | "TYPES...") => &["ipv4", "udp", "all", "none"],
         (_, "ENTRIES...") => &["(0,0),(1,0)"],
         (_, "MASKS") => &["(0xff,0x1)"],

@@ -60,8 +60,8 @@ pub struct Counters {
     tx_queues: Vec<TxStats>,
     /// For each send queue, the packets that were still waiting for it at a stop.
     unsent: Vec<u64>,
-    /// The bad IP, and TCP or UDP, checksums that `csum` mode saw.
-    pub(super) bad_checksums: [u64; 2],
+    /// The bad IP, and TCP or UDP, checksums that `csum` mode saw, and those outside tunnels.
+    pub(super) bad_checksums: [u64; 4],
     rx_drops: Drops,
     pub(super) taken: Instant,
 }
@@ -91,7 +91,7 @@ impl Counters {
         let mut causes = drops.causes();
         causes.extend(model.map(|model| ("other address", Some(model.dropped_not_addressed))));
         let (rx_drops, taken) = (Drops(causes), Instant::now());
-        Self { rx_queues, tx_queues, unsent, bad_checksums: [0; 2], rx_drops, taken }
+        Self { rx_queues, tx_queues, unsent, bad_checksums: [0; 4], rx_drops, taken }
     }
 
     /// What was counted after `earlier`, on the same open port.
@@ -105,7 +105,9 @@ impl Counters {
             rx_queues: each(&self.rx_queues, &earlier.rx_queues),
             tx_queues: each(&self.tx_queues, &earlier.tx_queues),
             unsent: each(&self.unsent, &earlier.unsent),
-            bad_checksums: [0, 1].map(|at| self.bad_checksums[at] - earlier.bad_checksums[at]),
+            bad_checksums: std::array::from_fn(|at| {
+                self.bad_checksums[at] - earlier.bad_checksums[at]
+            }),
             rx_drops: self.rx_drops.since(&earlier.rx_drops),
             taken: self.taken,
         }

@@ -88,6 +88,14 @@ pub struct Offloads {
     pub keep_addresses: bool,
     /// The VLAN tag that each frame gets.
     pub vlan: Option<u16>,
+    /// Whether the three checksums above are those inside a frame's tunnel.
+    pub parse_tunnels: bool,
+    /// Whether the card then makes the outer IPv4 header checksum.
+    pub outer_ip_checksum: bool,
+    /// Whether it is asked for an outer UDP checksum even where the frame had none.
+    pub outer_udp_checksum: bool,
+    /// `tso_size` for TCP inside a tunnel.
+    pub tunnel_tso_size: u16,
 }
 
 /// Which of the forwarding ports feeds which.

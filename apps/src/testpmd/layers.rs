@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use cxpmd::TunnelHeader;
+
 pub const ETHER_TYPE: usize = 12;
 pub const ETHERNET_LEN: usize = 14;
 pub const TAG_LEN: usize = 4;
@@ -71,7 +73,13 @@ impl Layers {
     /// `None` if even the Ethernet header is cut short.
     #[inline]
     pub fn of(frame: &[u8]) -> Option<Self> {
-        let mut l3 = ETHERNET_LEN;
+        Self::from(frame, 0)
+    }
+
+    /// Those from the Ethernet header at `start` on.
+    #[inline]
+    fn from(frame: &[u8], start: usize) -> Option<Self> {
+        let mut l3 = start + ETHERNET_LEN;
         loop {
             let ether_type = word(frame.get(..l3)?, l3 - 2);
             if !TAGS.contains(&ether_type) {
@@ -94,6 +102,16 @@ impl Ip {
             && header[0] == IPV4_NO_OPTIONS
             && !is_ipv4_fragment(header);
         is_plain.then(|| Self::of_ipv4(header, ETHERNET_LEN, IPV4_LEN))
+    }
+
+    /// The IP header inside a frame's tunnel, and its offset.
+    pub fn in_tunnel(frame: &[u8], tunnel: TunnelHeader) -> Option<(usize, Self)> {
+        if tunnel.carries_ethernet {
+            let layers = Layers::from(frame, tunnel.len)?;
+            return Some((layers.l3, layers.ip?));
+        }
+        let ether_type = if frame.get(tunnel.len)? >> 4 == 4 { IPV4 } else { IPV6 };
+        Some((tunnel.len, Self::of(frame, tunnel.len, ether_type)?))
     }
 
     /// `header` is at offset `l3` of its frame, and `len` bytes long.

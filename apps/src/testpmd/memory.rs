@@ -22,7 +22,8 @@ const BYTES_PER_DESCRIPTOR: usize = 128;
 /// that its buffers can reach, so it cannot run out.
 pub(super) fn pool_config(settings: &Settings, sharers: &[PortConfig], ports: usize) -> PoolConfig {
     let mut pool = PoolConfig::default();
-    let whole_frames = sharers.iter().filter(|port| !port.scatter).map(PortConfig::max_frame_len);
+    let whole_frames =
+        sharers.iter().filter(|port| !port.scatter).map(PortConfig::max_received_len);
     let fitting = whole_frames.fold(pool.buffer_len, usize::max);
     pool.buffer_len = settings.buffer_size.map_or(fitting, |size| size - pool.headroom);
     pool.cache = settings.buffer_cache.unwrap_or(pool.cache);
@@ -34,7 +35,7 @@ pub(super) fn pool_config(settings: &Settings, sharers: &[PortConfig], ports: us
         ),
         false => (settings.burst, settings.forwarding_cores),
     };
-    let segments = sharers.iter().map(|port| port.max_frame_len().div_ceil(pool.buffer_len));
+    let segments = sharers.iter().map(|port| port.max_received_len().div_ceil(pool.buffer_len));
     let usual_ring = ring_size(settings.tx_descriptors);
     let sending = settings.tx_queues * (usual_ring + burst);
     let own_rings = sharers.iter().flat_map(|port| port.tx_queue_config.values());
@@ -82,7 +83,7 @@ pub(super) fn check_pool(
     pool: &PoolConfig,
 ) -> Result<(), Failure> {
     let receiving = sharers.iter().filter(|port| port.rx_queues > 0 && !port.scatter);
-    let longest = receiving.map(PortConfig::max_frame_len).max().unwrap_or(0);
+    let longest = receiving.map(PortConfig::max_received_len).max().unwrap_or(0);
     let PoolConfig { buffers, buffer_len, headroom, .. } = *pool;
     if longest > buffer_len {
         let why = format_args!(

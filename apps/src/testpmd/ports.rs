@@ -97,8 +97,7 @@ impl OpenPort {
         let stats = self.port.stats().map_err(on_port(self.number))?;
         let model = self.device.model().map(|model| model.stats());
         let mut counters = Counters::new(stats, self.unsent.clone(), model);
-        counters.bad_checksums = [&self.shared.bad_ip_checksums, &self.shared.bad_l4_checksums]
-            .map(|it| it.load(Relaxed));
+        counters.bad_checksums = self.shared.bad_checksums.each_ref().map(|it| it.load(Relaxed));
         Ok(counters)
     }
 

@@ -182,8 +182,9 @@ fn port_statistics(out: &mut Output, number: usize, port: &Counters, mode: Mode)
     totals(out, "RX", iter::once(port.rx()));
     causes(out, "RX", &port.rx().drops);
     if mode == Mode::Csum {
-        let [ip, l4] = port.bad_checksums;
+        let [ip, l4, outer_ip, outer_l4] = port.bad_checksums;
         writeln!(out, "  Bad-ipcsum: {ip:<14} Bad-l4csum: {l4:<14}");
+        writeln!(out, "  Bad-outer-ipcsum: {outer_ip:<8} Bad-outer-l4csum: {outer_l4:<8}");
     }
     if port.pool_empty() > 0 {
         writeln!(out, "  RX-nombufs: {:<14}", port.pool_empty());

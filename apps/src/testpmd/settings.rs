@@ -87,6 +87,14 @@ pub struct Settings {
     pub filter_vlan: bool,
     /// What the card is to do to the frames that it sends.
     pub offloads: Offloads,
+    /// Whether RSS hashes the headers inside a tunnel.
+    pub inner_rss: bool,
+    /// Whether the card merges TCP segments. It turns `scatter` on.
+    pub lro: bool,
+    /// The longest frame that it makes of them.
+    pub lro_len: usize,
+    /// Whether ports receive only what flow rules send to their queues.
+    pub isolated: bool,
 
     /// What is done with packets.
     pub mode: Mode,
@@ -190,6 +198,10 @@ impl Default for Settings {
             strip_vlan: false,
             filter_vlan: false,
             offloads: Offloads::default(),
+            inner_rss: false,
+            lro: false,
+            lro_len: 16 << 10,
+            isolated: false,
             mode: Mode::Io,
             burst: 32,
             peers: BTreeMap::new(),
@@ -261,11 +273,14 @@ impl Settings {
         config.mtu = self.max_packet_len.saturating_sub(HEADER_AND_CRC);
         config.promiscuous = true;
         config.vector = self.vector;
-        config.scatter = self.scatter;
+        config.scatter = self.scatter || self.lro;
+        config.lro = self.lro.then_some(self.lro_len);
+        config.isolated = self.isolated;
         config.timestamps = self.timestamps;
         config.strip_vlan = self.strip_vlan;
         config.vlan_filter = self.filter_vlan;
         rss::of(&mut config).fields = self.rss;
+        rss::of(&mut config).inner = self.inner_rss;
         config
     }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use cxpmd::{Checksum, MacAddress, Packet};
+use cxpmd::{Checksum, L3Type, L4Type, MacAddress, Packet, PacketType, Tunnel, TunnelHeader};
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::layers::{self, Layers};
@@ -48,7 +48,11 @@ struct PacketRecord {
     stripped_vlan: Option<u16>,
     requested_vlan: Option<u16>,
     mark: Option<u32>,
+    is_flagged: bool,
     timestamp: Option<u64>,
+    lro_segments: Option<usize>,
+    /// With the types and the checksums inside it.
+    tunnel: Option<(TunnelHeader, PacketType, [Checksum; 2])>,
 }
 
 /// A worker's end of the ring of one stream and direction.
@@ -76,7 +80,12 @@ impl PacketLog {
                 stripped_vlan: packet.vlan(),
                 requested_vlan: packet.requested_vlan(),
                 mark: packet.mark(),
+                is_flagged: packet.is_flagged(),
                 timestamp: packet.timestamp(),
+                lro_segments: packet.lro_segments(),
+                tunnel: packet.tunnel().zip(packet.inner_packet_type()).map(|(tunnel, inner)| {
+                    (tunnel, inner, [packet.inner_ip_checksum(), packet.inner_l4_checksum()])
+                }),
             });
         }
         if room < packets.len() {
@@ -177,6 +186,8 @@ fn describe(text: &mut String, source: &Source, packet: &PacketRecord) -> std::f
         write!(text, " - RSS hash={:#x}", packet.hash)?;
         packet.mark.map_or(Ok(()), |mark| write!(text, " - FDIR matched ID={mark:#x}"))?;
         packet.timestamp.map_or(Ok(()), |ticks| write!(text, " - timestamp {ticks}"))?;
+        packet.lro_segments.map_or(Ok(()), |count| write!(text, " - LRO segments={count}"))?;
+        packet.tunnel.map_or(Ok(()), |(tunnel, inner, _)| describe_tunnel(text, tunnel, inner))?;
     }
     let vlan = if is_received { packet.stripped_vlan } else { packet.requested_vlan };
     vlan.map_or(Ok(()), |tag| write!(text, " - VLAN tci={tag:#x}"))?;
@@ -188,10 +199,32 @@ fn describe(text: &mut String, source: &Source, packet: &PacketRecord) -> std::f
     if vlan.is_some() {
         write!(text, " RTE_MBUF_F_RX_VLAN RTE_MBUF_F_RX_VLAN_STRIPPED")?;
     }
-    for (layer, verdict) in ["IP", "L4"].into_iter().zip(packet.checksums) {
+    for (is_set, flag) in [(packet.is_flagged, "FDIR"), (packet.lro_segments.is_some(), "LRO")] {
+        is_set.then(|| write!(text, " RTE_MBUF_F_RX_{flag}")).transpose()?;
+    }
+    // As in DPDK, a tunnel's plain flags are for the inner headers.
+    let verdicts = packet.tunnel.iter().flat_map(|(.., inner)| *inner).chain(packet.checksums);
+    for (layer, verdict) in ["IP", "L4", "OUTER_IP", "OUTER_L4"].into_iter().zip(verdicts) {
         write!(text, " RTE_MBUF_F_RX_{layer}_CKSUM_{}", format!("{verdict:?}").to_uppercase())?;
     }
     writeln!(text)
+}
+
+fn describe_tunnel(text: &mut String, tunnel: TunnelHeader, inner: PacketType) -> std::fmt::Result {
+    let kind = if tunnel.kind == Tunnel::IpInIp { "IP".into() } else { tunnel.kind.to_string() };
+    let network = match inner.l3 {
+        Some(L3Type::Ipv4) => " INNER_L3_IPV4",
+        Some(_) => " INNER_L3_IPV6",
+        None => "",
+    };
+    let transport = match inner.l4 {
+        _ if inner.is_fragment => " INNER_L4_FRAG",
+        Some(L4Type::Tcp) => " INNER_L4_TCP",
+        Some(_) => " INNER_L4_UDP",
+        None => "",
+    };
+    write!(text, " - hw ptype: TUNNEL_{kind}{network}{transport}")?;
+    tunnel.id.map_or(Ok(()), |id| write!(text, " - tunnel id={id}"))
 }
 
 fn describe_layers(text: &mut String, head: &[u8]) -> std::fmt::Result {

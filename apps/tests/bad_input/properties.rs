@@ -29,6 +29,16 @@ fn checksums_are_filled_alike_however_a_packet_is_cut() {
 }
 
 #[test]
+fn a_tunnel_gets_the_same_offloads_however_it_is_cut() {
+    explore(20_000, packet::tunnel);
+}
+
+#[test]
+fn a_merged_frame_is_completed_or_left_alone() {
+    explore(20_000, packet::merged);
+}
+
+#[test]
 fn device_strings_and_endpoints_are_read_or_refused() {
     explore(3000, settings::device_string);
 }

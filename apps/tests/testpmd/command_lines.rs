@@ -42,7 +42,7 @@ fn a_line_from_dpdk_runs_and_what_it_need_not_say_is_named_once() {
 #[test]
 fn what_is_lacking_or_cannot_work_is_refused_with_its_name_and_numbers() {
     for (arguments, words) in [
-        ("-- --enable-lro", "--enable-lro: not supported"),
+        ("-- --enable-hw-qinq-strip", "--enable-hw-qinq-strip: not supported"),
         ("-- --hairpinq=2", "--hairpinq: not supported"),
         ("--vdev net_tap0", "--vdev: not supported"),
         ("--proc-type secondary", "secondary is not supported"),

@@ -83,7 +83,7 @@ fn a_fault_is_reported_with_file_line_and_cause() {
         ("portmask = 10", "2: portmask: a mask is hexadecimal: write 0x10"),
         ("portlist = [4]", "2: portlist names port 4"),
         ("total-num-mbufs = 9", "2: total-num-mbufs is 9, and must be at least"),
-        ("enable-lro = true", "2: enable-lro: not supported"),
+        ("enable-hw-qinq-strip = true", "2: enable-hw-qinq-strip: not supported"),
         ("later = 1\nformat = 2", "3: format: this release reads format 1, and the file is of 2"),
         ("commands = 'start'", "2: commands: expected a list"),
         ("[port]\ndevice = 'emu'", "2: port: each port is a table under [[port]]"),

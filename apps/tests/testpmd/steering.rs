@@ -132,8 +132,8 @@ fn a_rule_that_cannot_be_is_refused_with_the_reason() {
     let folder = Folder::new();
     let mut shell = folder.open_shell("-a emu", "");
     for (rule, words) in [
-        ("pattern end actions drop / end", "must be `ingress`"),
-        ("group 1 ingress pattern end actions drop / end", "only group 0"),
+        ("pattern end actions drop / end", "either `ingress` or `egress`"),
+        ("group 1 ingress pattern end actions jump group 1 / end", "a jump goes to a higher group"),
         ("ingress pattern eth / ipv5 / end", "did you mean `ipv4`"),
         ("ingress pattern ipv4 / eth / end", "eth cannot follow ipv4"),
         ("ingress pattern vlan vid is 4096 / end", "does not fit in 12 bits"),
@@ -141,14 +141,37 @@ fn a_rule_that_cannot_be_is_refused_with_the_reason() {
         ("ingress pattern ipv4 src prefix 33 / end", "longer than the field's 32 bits"),
         ("ingress pattern ipv4 src prefix 8 / end", "no `spec`"),
         ("ingress pattern ipv4 proto is 6 / udp / end", "udp is not protocol 6"),
-        ("ingress pattern udp dst spec 1 dst last 9 / end", "no ranges"),
-        ("ingress pattern end actions count / end", "one of queue, rss and drop"),
-        ("ingress pattern end actions drop / queue index 0 / end", "one of queue, rss and drop"),
+        ("ingress pattern ipv4 ttl spec 1 ttl last 9 / end", "only ports have ranges"),
+        ("ingress pattern end actions end", "does nothing else"),
+        ("ingress pattern eth / end actions set_tp_dst port 1 / end", "neither TCP nor UDP"),
+        ("ingress pattern ipv4 / end actions vxlan_decap / end", "has no tunnel"),
+        (
+            "ingress pattern ipv4 / sctp dst is 1 / end actions drop / end",
+            "no field for SCTP's ports",
+        ),
+        (
+            "ingress pattern ipv4 / udp dst is 9 / vxlan / end actions drop / end",
+            "does not parse VXLAN",
+        ),
+        ("egress pattern end actions queue index 0 / end", "cannot send frames to receive queues"),
+        ("egress pattern end actions raw_encap / end", "give them with `set raw_encap`"),
+        ("transfer pattern end actions drop / end", "`transfer` is not supported"),
+        ("ingress pattern eth / ipv4 / udp / gtp / end", "`gtp` is not supported"),
+        ("ingress pattern end actions meter mtr_id 1 / end", "has no meters"),
+        ("ingress pattern end actions drop / queue index 0 / end", "one of queue, rss, drop"),
         ("ingress pattern end actions queue index 1 / end", "port 0: "),
         ("ingress pattern end actions drop", "the line ends before"),
     ] {
         let notices = shell.ask(&format!("flow create 0 {rule}")).notices;
         assert!(notices.lines().last().unwrap().contains(words), "{rule}: {notices}");
+    }
+    for (command, words) in [
+        ("flow pattern_template 0 create ingress template eth / end", "has no templates"),
+        ("flow queue 0 create 0 template_table 1 pattern end", "has no templates"),
+        ("create port meter 0 1 1 1 yes 0xffff 0 0", "has no meters"),
+    ] {
+        let notices = shell.ask(command).notices;
+        assert!(notices.lines().last().unwrap().contains(words), "{command}: {notices}");
     }
     assert_eq!(shell.ask("flow list 0").out, "");
 }

@@ -1,12 +1,12 @@
 //! The list of cases, and what each runs.
 
 use cxpmd::emu::{Pace, wire};
-use cxpmd::{Device, DeviceSpec, PagePolicy};
+use cxpmd::{Device, DeviceSpec, PagePolicy, Tunnel};
 use cxpmd_apps::testpmd::modes::{Csum, TupleSwap};
 use cxpmd_fi::abi::{FI_THREAD_DOMAIN, FI_THREAD_SAFE};
 
 use super::atomics::DcSwaps;
-use super::ethernet::{Forwarding, Mode, Setup};
+use super::ethernet::{Forwarding, Frames, Mode, Setup};
 use super::gateway::{Gateway, Route};
 use super::handoff::{Handoff, Through};
 use super::peers::{Peers, PoolWrites};
@@ -120,6 +120,7 @@ impl Case {
 
 const IO: Setup = Setup {
     mode: Mode::Io,
+    frames: Frames::Udp,
     options: "",
     burst: 32,
     vector: true,
@@ -140,6 +141,10 @@ const COLD: Setup = Setup { cold: true, ..IO };
 /// 136 MiB of buffers, which the rings go through in turn.
 const LARGE: Setup = Setup { descriptors: 32768, ..IO };
 const JUMBO: Setup = Setup { frame_len: 9000, buffer_len: 9216, mtu: 9000, ..IO };
+const VXLAN: Setup = Setup { frames: Frames::Tunneled(Tunnel::Vxlan, false), frame_len: 114, ..IO };
+const INNER_CHECKSUMS: Setup = Setup { mode: Mode::InnerChecksums, ..VXLAN };
+/// Four segments, in three buffers.
+const MERGED: Setup = Setup { mode: Mode::RxOnly, frames: Frames::Merged, frame_len: 5654, ..IO };
 const PLAIN_CQES: &str = "rxq_cqe_comp_en=0";
 const MPRQ: &str = "mprq_en=1";
 const INLINE: &str = "txq_inline_mpw=128";
@@ -200,6 +205,21 @@ pub const CASES: &[Case] = &[
     case("io-vlan-strip", Setup { strip_vlan: true, ..IO }),
     case("io-timestamp", Setup { timestamps: true, ..IO }),
     case("io-real-time", Setup { timestamps: true, options: "profile=cx7", ..IO }),
+    case("io-vxlan", VXLAN),
+    case("io-vxlan-plain-cqe", Setup { options: PLAIN_CQES, ..VXLAN }),
+    case("io-vxlan-light-1", Setup { per_poll: Some(1), ..VXLAN }),
+    case("vxlan-checksums", INNER_CHECKSUMS),
+    case("vxlan-checksums-cx4lx", Setup { options: CX4LX, ..INNER_CHECKSUMS }),
+    case(
+        "vxlan-outer-checksum",
+        Setup { frames: Frames::Tunneled(Tunnel::Vxlan, true), ..INNER_CHECKSUMS },
+    ),
+    case(
+        "geneve-checksums",
+        Setup { frames: Frames::Tunneled(Tunnel::Geneve, false), ..INNER_CHECKSUMS },
+    ),
+    case("vxlan-tso", Setup { mode: Mode::InnerTso, ..VXLAN }),
+    case("rxonly-lro", MERGED),
     case("vlan-insert", Setup { mode: Mode::InsertVlan, ..IO }),
     case("vlan-insert-by-card", Setup { mode: Mode::InsertVlan, options: "profile=cx5", ..IO }),
     case("prepend", Setup { mode: Mode::Prepend, ..IO }),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cxpmd::emu::{Model, Pace};
 use cxpmd::{
     Burst, Device, DeviceSpec, Ethernet, FlowPattern, FlowRule, FlowTarget, MacAddress, Packet,
-    PagePolicy, Pool, PoolConfig, PortConfig, QueueError, RxQueue, TxQueue,
+    PagePolicy, Pool, PoolConfig, PortConfig, QueueError, RxQueue, Tso, Tunnel, TxQueue,
 };
 
 use super::edits::{self, COPIES, MOVED_LEN, TCI};
@@ -48,11 +48,26 @@ pub enum Mode {
     TxOnly,
     /// As `TxOnly`, with checksums. The driver has to look at the headers of such frames.
     TxChecksums,
+    /// The card is asked for the checksums inside the tunnel, and for the outer IP one.
+    InnerChecksums,
+    /// It is asked for TSO there, with room for the whole frame in one segment.
+    InnerTso,
+}
+
+/// What arrives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frames {
+    Udp,
+    /// With inner RSS. The flag says whether the tunnel has a UDP checksum.
+    Tunneled(Tunnel, bool),
+    /// TCP segments that LRO merges to `frame_len`.
+    Merged,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub mode: Mode,
+    pub frames: Frames,
     /// Options to add to the device string.
     pub options: &'static str,
     pub burst: usize,
@@ -94,7 +109,13 @@ impl Forwarding {
     /// For a loop that is to send what `expected` makes of each frame.
     pub fn expecting(setup: Setup, expected: impl Fn(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
         let Setup { mode, queues, descriptors, frame_len, .. } = setup;
-        let frames: Vec<_> = (0..queues).map(|queue| traffic::frame(queue, frame_len)).collect();
+        let frames: Vec<_> = match setup.frames {
+            Frames::Udp => (0..queues).map(|queue| traffic::frame(queue, frame_len)).collect(),
+            Frames::Tunneled(tunnel, is_summed) => {
+                vec![traffic::tunneled(tunnel, frame_len, is_summed)]
+            }
+            Frames::Merged => traffic::segments(frame_len),
+        };
         let headers = *frames[0].first_chunk().ok_or("the frame is too short")?;
         let expected = frames.iter().map(|frame| expected(frame)).collect::<Result<_>>()?;
         let frames = match mode {
@@ -117,7 +138,11 @@ impl Forwarding {
         (config.rx_descriptors, config.tx_descriptors) = (descriptors, descriptors.max(in_round));
         (config.mtu, config.scatter) = (setup.mtu, setup.mtu > setup.buffer_len);
         (config.strip_vlan, config.timestamps) = (setup.strip_vlan, setup.timestamps);
-        config.rss.get_or_insert_default().key = RSS_KEY;
+        let rss = config.rss.get_or_insert_default();
+        (rss.key, rss.inner) = (RSS_KEY, matches!(setup.frames, Frames::Tunneled(..)));
+        if setup.frames == Frames::Merged {
+            (config.lro, config.scatter) = (Some(8192), true);
+        }
         let mut pool = PoolConfig::default();
         (pool.buffers, pool.buffer_len) =
             (2 * config.rx_buffers(setup.buffer_len), setup.buffer_len);
@@ -166,10 +191,17 @@ impl Forwarding {
         let expected = (mark.then_some(MARK), strip_vlan.then_some(TCI), timestamps);
         self.prepare()?;
         self.ethernet.rx[0].rx_burst(&mut self.burst)?;
-        let has_all = |it: &Packet| (it.mark(), it.vlan(), it.timestamp().is_some()) == expected;
+        let has_offload = |it: &Packet| match self.setup.frames {
+            Frames::Udp => true,
+            Frames::Tunneled(..) => it.inner_l4_checksum() == cxpmd::Checksum::Good,
+            Frames::Merged => it.lro_segments() == Some(self.setup.frame_len / traffic::MSS),
+        };
+        let has_all = |it: &Packet| {
+            (it.mark(), it.vlan(), it.timestamp().is_some()) == expected && has_offload(it)
+        };
         match !self.burst.is_empty() && self.burst.iter().all(has_all) {
             true => Ok(()),
-            false => Err("a packet lacks its mark, tag or timestamp".into()),
+            false => Err("a packet lacks its mark, tag, timestamp or offload".into()),
         }
     }
 }
@@ -194,6 +226,8 @@ impl Workload for Forwarding {
     fn round(&mut self) -> Result<()> {
         let Self { setup, ethernet, burst, copies, pool, headers, .. } = self;
         let polls = Polls { ethernet, burst, setup };
+        let tunnel =
+            if let Frames::Tunneled(tunnel, _) = setup.frames { tunnel } else { Tunnel::Vxlan };
         Ok(match setup.mode {
             Mode::Io => polls.forward(|_| {}),
             Mode::MacSwap => polls.forward(|packet| edits::swap_addresses(packet.data_mut())),
@@ -205,6 +239,15 @@ impl Workload for Forwarding {
             }),
             Mode::Nat => polls.forward(|packet| nat::translate(packet.data_mut())),
             Mode::Checksums => polls.forward(edits::request_checksums),
+            Mode::InnerChecksums => polls.forward(|packet| {
+                packet.request_ip_checksum();
+                packet.request_inner_ip_checksum(tunnel);
+                packet.request_inner_l4_checksum(tunnel);
+            }),
+            Mode::InnerTso => polls.forward(|packet| {
+                let header_len = (traffic::OUTER_LEN + traffic::TCP_HEADERS_LEN) as u16;
+                packet.request_inner_tso(tunnel, Tso { header_len, mss: traffic::MSS as u16 });
+            }),
             Mode::InsertVlan => polls.forward(|packet| packet.request_vlan(TCI)),
             Mode::Prepend => polls.forward(|packet| _ = packet.prepend(MOVED_LEN)),
             Mode::TrimFront => polls.forward(|packet| _ = packet.trim_front(MOVED_LEN)),

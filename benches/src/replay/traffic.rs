@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use cxpmd::Tunnel;
 use cxpmd::emu::wire::{Arrival, Wire, WireError};
 use etherparse::PacketBuilder;
 
@@ -28,6 +29,43 @@ pub fn frame(queue: usize, len: usize) -> Vec<u8> {
         .udp(9, (queue as u16).reverse_bits())
         .write(&mut frame, &payload)
         .expect("the frame is of a size that UDP allows");
+    frame
+}
+
+/// Ethernet, IPv4 and TCP.
+pub const TCP_HEADERS_LEN: usize = 54;
+/// Ethernet, IPv4, UDP, and VXLAN or GENEVE.
+pub const OUTER_LEN: usize = HEADERS_LEN + 8;
+pub const MSS: usize = 1400;
+
+fn segment(index: usize, payload_len: usize, pushes: bool) -> Vec<u8> {
+    let ip = PacketBuilder::ethernet2(PEER_MAC, PORT_MAC).ipv4([10, 0, 0, 1], [10, 0, 0, 2], 64);
+    let (tcp, mut frame) = (ip.tcp(9, 0, (index * MSS) as u32, 1000).ack(1), Vec::new());
+    let written = if pushes { tcp.psh() } else { tcp }.write(&mut frame, &vec![0; payload_len]);
+    written.map(|()| frame).expect("the frame is of a size that TCP allows")
+}
+
+/// The TCP segments that LRO merges into a frame of `len` bytes.
+pub fn segments(len: usize) -> Vec<Vec<u8>> {
+    let count = (len - TCP_HEADERS_LEN) / MSS;
+    (0..count).map(|index| segment(index, MSS, index + 1 == count)).collect()
+}
+
+/// TCP in VXLAN or GENEVE. The outer UDP checksum is 0 unless it `has_checksum`.
+pub fn tunneled(tunnel: Tunnel, len: usize, has_checksum: bool) -> Vec<u8> {
+    let (port, header) = match tunnel {
+        Tunnel::Geneve => (6081, [0, 0, 0x65, 0x58, 0, 0, 1, 0]),
+        _ => (4789, [8, 0, 0, 0, 0, 0, 1, 0]),
+    };
+    let (mut frame, inner) = (Vec::new(), segment(0, len - OUTER_LEN - TCP_HEADERS_LEN, false));
+    PacketBuilder::ethernet2(PEER_MAC, PORT_MAC)
+        .ipv4([198, 18, 0, 1], [198, 19, 0, 1], 64)
+        .udp(9, port)
+        .write(&mut frame, &[&header[..], &inner].concat())
+        .expect("the frame is of a size that UDP allows");
+    if !has_checksum {
+        frame[HEADERS_LEN - 2..HEADERS_LEN].fill(0);
+    }
     frame
 }
 

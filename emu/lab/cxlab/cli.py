@@ -103,6 +103,7 @@ def _exec_parser() -> argparse.ArgumentParser:
     add("--shared-group", action="store_true", help="put the NICs in one IOMMU group")
     add("--icount", action="store_true", help="one CPU, whose rdtsc counts instructions")
     add("--newest-kernel", action="store_true", help="boot the newest kernel in Debian's backports")
+    add("--old-kernel", action="store_true", help="boot an older one, which offloads tc rules")
     add("--hugepages", type=int, default=Machine.hugepages, metavar="N", help="2 MiB pages")
     add("--kernel-arg", action="append", default=[], metavar="ARG", help="such as iommu=pt")
     add("--timeout", type=float, default=Machine.timeout, metavar="SECONDS", help="for the guest")
@@ -116,6 +117,7 @@ def _exec(arguments: Sequence[str]) -> int:
         shared_group=options.shared_group,
         icount=options.icount,
         newest_kernel=options.newest_kernel,
+        old_kernel=options.old_kernel,
         hugepages=options.hugepages,
         kernel_args=options.kernel_arg,
         timeout=options.timeout,

@@ -8,6 +8,7 @@ from pathlib import Path
 from .host import LabError, notice, run
 
 RELEASE = "trixie"
+PREVIOUS_RELEASE = "bookworm"
 BACKPORTS = f"{RELEASE}-backports"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 

@@ -93,8 +93,9 @@ def boot(
         jobs = logs / "jobs"
         jobs.mkdir()
         shares = _shares(programs, shared, jobs)
-        booted = kernel.newest(image) if machine.newest_kernel else kernel.stable(image)
-        if machine.newest_kernel:
+        booted = kernel.stable(image)
+        if machine.newest_kernel or machine.old_kernel:
+            booted = kernel.newest(image) if machine.newest_kernel else kernel.previous(image)
             target = f"/usr/lib/modules/{booted.release}"
             shares.append(Share("modules", booted.modules, target, "ro,cache=loose"))
         files = qemu.Files(

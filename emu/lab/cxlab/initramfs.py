@@ -21,7 +21,9 @@ def write(path: Path, image: Image, kernel: Kernel, texts: Mapping[str, str]) ->
     for script in ("init", "agent"):
         files[script] = (LAB / "guest" / script).read_bytes()
     for position, module in enumerate(_modules_in_load_order(kernel.modules)):
-        files[f"modules/{position:02}-{module.stem}"] = lzma.decompress(module.read_bytes())
+        data = module.read_bytes()
+        name = f"modules/{position:02}-{module.name.removesuffix('.xz')}"
+        files[name] = lzma.decompress(data) if module.suffix == ".xz" else data
 
     entries = [_cpio_entry(name, stat.S_IFDIR, b"") for name in _FOLDERS]
     entries += [_cpio_entry(name, stat.S_IFREG, data) for name, data in files.items()]
@@ -33,7 +35,7 @@ def _modules_in_load_order(folder: Path) -> list[Path]:
     needs = {}
     for line in (folder / "modules.dep").read_text().splitlines():
         module, *dependencies = line.replace(":", "").split()
-        needs[Path(module).name.removesuffix(".ko.xz")] = [*reversed(dependencies), module]
+        needs[Path(module).name.partition(".")[0]] = [*reversed(dependencies), module]
     ordered = dict.fromkeys(file for module in _MODULES for file in needs.get(module, []))
     return [folder / file for file in ordered]
 

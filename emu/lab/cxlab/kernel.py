@@ -1,7 +1,8 @@
-"""The kernels that a guest can boot: its own Debian's, or the newest in backports."""
+"""The kernels that a guest can boot: its own Debian's, the newest in backports, or an older."""
 
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from .image import Image
 
 # It depends on the newest kernel's own package, whose name gives the release.
 _META_PACKAGE = "linux-modules-amd64"
+_OLD_META_PACKAGE = "linux-image-amd64"
 _SECONDS = 300
 
 
@@ -47,19 +49,44 @@ def newest(image: Image) -> Kernel:
     return Kernel(modules / "vmlinuz", modules / "config", modules)
 
 
+def previous(image: Image) -> Kernel:
+    """That of the Debian before the guest's. Later ones are built without mlx5's `tc` offload."""
+    inputs = (debian.PREVIOUS_RELEASE, _OLD_META_PACKAGE)
+    folder = cached("old-kernel", inputs, lambda into: _fetch_old(image, into))
+    (modules,) = (folder / "lib/modules").iterdir()
+    boot, release = folder / "boot", modules.name
+    return Kernel(boot / f"vmlinuz-{release}", boot / f"config-{release}", modules)
+
+
 def _fetch(image: Image, folder: Path) -> None:
+    release = _unpack(folder, debian.BACKPORTS, _META_PACKAGE, ("base", "binary", "modules"))
+    (folder / "lib").symlink_to("usr/lib")
+    _index_modules(image, folder, release)
+
+
+def _fetch_old(image: Image, folder: Path) -> None:
+    release = _unpack(folder, debian.PREVIOUS_RELEASE, _OLD_META_PACKAGE, ("image",))
+    _index_modules(image, folder, release)
+
+
+def _unpack(folder: Path, suite: str, meta_package: str, parts: Sequence[str]) -> str:
+    """Extracts the packages `linux-PART-RELEASE` of the kernel that a meta-package depends on."""
     log, work = folder / "build.log", folder / "apt"
-    apt = debian.private_apt(work, debian.BACKPORTS, log)
-    run([*apt, "download", _META_PACKAGE], log, _SECONDS)
+    apt = debian.private_apt(work, suite, log)
+    run([*apt, "download", meta_package], log, _SECONDS)
     run(["dpkg-deb", "--control", next(work.glob("*.deb")), work], log, _SECONDS)
-    named = re.search(r"^Depends: .*\blinux-modules-(\d\S+)", (work / "control").read_text(), re.M)
+    control = (work / "control").read_text()
+    named = re.search(rf"^Depends: .*\blinux-{parts[-1]}-(\d\S+)", control, re.MULTILINE)
     if not named:
-        raise LabError(f"{_META_PACKAGE} in {debian.BACKPORTS} depends on no kernel's modules")
-    release = named[1]
-    packages = [f"linux-{part}-{release}" for part in ("base", "binary", "modules")]
+        raise LabError(f"{meta_package} in {suite} depends on no kernel")
+    packages = [f"linux-{part}-{named[1]}" for part in parts]
     run([*apt, "download", *packages], log, _SECONDS)
     for package in packages:
         run(["dpkg-deb", "--extract", next(work.glob(f"{package}_*")), folder], log, _SECONDS)
     shutil.rmtree(work)
-    (folder / "lib").symlink_to("usr/lib")
-    run([*image.program("/usr/sbin/depmod"), "--basedir", folder, release], log, _SECONDS)
+    return named[1]
+
+
+def _index_modules(image: Image, folder: Path, release: str) -> None:
+    depmod = image.program("/usr/sbin/depmod")
+    run([*depmod, "--basedir", folder, release], folder / "build.log", _SECONDS)

@@ -21,6 +21,8 @@ class Machine:
     """Whether the guest has one CPU, whose `rdtsc` counts instructions."""
     newest_kernel: bool = False
     """Whether it boots the newest kernel in Debian's backports."""
+    old_kernel: bool = False
+    """Whether it boots that of the Debian before, which can offload `tc` rules."""
     cpus: int = 2
     memory_mib: int = 2048
     hugepages: int = 256

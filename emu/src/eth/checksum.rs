@@ -1,10 +1,11 @@
 //! Internet checksums, checked on the way in and filled in on the way out.
 
-use crate::port::headers::{Headers, Ip, Transport, be16, set_be16};
+use super::tunnel::{GRE_CHECKSUM, Tunnel, TunnelKind};
+use crate::port::headers::{
+    IPV4_CHECKSUM_AT, Ip, TCP_CHECKSUM_AT, TCP_LEN, Transport, UDP_CHECKSUM_AT, UDP_LEN, be16,
+    set_be16,
+};
 
-const IPV4_CHECKSUM_AT: usize = 10;
-const TCP_CHECKSUM_AT: usize = 16;
-const UDP_CHECKSUM_AT: usize = 6;
 /// The sum of data whose checksum is right.
 const VALID: u16 = 0xffff;
 
@@ -64,20 +65,94 @@ pub(super) fn check(frame: &[u8], ip: &Ip) -> Checksums {
     }
 }
 
-/// Fills in the checksums that are asked for and that the frame has. What they held is ignored.
-pub(super) fn fill(frame: &mut [u8], network: bool, transport: bool) {
-    let Some(ip) = Headers::parse(frame).ip else { return };
-    if network && !ip.is_v6 {
+/// Whether a tunnel's own checksum is right, or it has none. Over IPv6, too, a tunnel may leave out
+/// UDP's (RFC 6935).
+pub(super) fn is_tunnel_sound(
+    frame: &[u8],
+    outer: &Ip,
+    tunnel: &Tunnel,
+    found: &Checksums,
+) -> bool {
+    match tunnel.kind {
+        TunnelKind::Vxlan | TunnelKind::Geneve => {
+            found.transport_ok || be16(frame, outer.payload + UDP_CHECKSUM_AT) == 0
+        }
+        TunnelKind::Gre if frame[tunnel.start] & GRE_CHECKSUM != 0 => {
+            frame.get(tunnel.start..outer.end).is_some_and(|covered| sum_of(covered) == VALID)
+        }
+        TunnelKind::Gre | TunnelKind::IpInIp => true,
+    }
+}
+
+/// The ones' complement sum of `bytes`.
+pub(super) fn sum_of(bytes: &[u8]) -> u16 {
+    fold(sum(bytes))
+}
+
+/// Fills in the checksum of an IPv4 header. What it held is ignored.
+pub(super) fn fill_network(frame: &mut [u8], ip: &Ip) {
+    if !ip.is_v6 {
         set_be16(frame, ip.start + IPV4_CHECKSUM_AT, 0);
-        let checksum = !fold(sum(&frame[ip.start..ip.payload]));
+        let checksum = !sum_of(&frame[ip.start..ip.payload]);
         set_be16(frame, ip.start + IPV4_CHECKSUM_AT, checksum);
     }
-    if let Some(kind) = ip.transport.filter(|_| transport && ip.end <= frame.len()) {
-        let is_udp = kind == Transport::Udp;
-        let at = ip.payload + if is_udp { UDP_CHECKSUM_AT } else { TCP_CHECKSUM_AT };
-        set_be16(frame, at, 0);
-        let checksum = !fold(pseudo_header(frame, &ip) + sum(&frame[ip.payload..ip.end]));
-        // In UDP, zero means that there is none.
-        set_be16(frame, at, if is_udp && checksum == 0 { u16::MAX } else { checksum });
+}
+
+/// The same for TCP or UDP, if the frame has the whole datagram.
+pub(super) fn fill_transport(frame: &mut [u8], ip: &Ip) {
+    if let Some(kind) = ip.transport.filter(|_| ip.end <= frame.len()) {
+        set_be16(frame, transport_checksum_at(ip, kind), 0);
+        let checksum = !fold(pseudo_header(frame, ip) + sum(&frame[ip.payload..ip.end]));
+        set_transport_checksum(frame, ip, kind, checksum);
+    }
+}
+
+fn transport_checksum_at(ip: &Ip, kind: Transport) -> usize {
+    ip.payload + if kind == Transport::Udp { UDP_CHECKSUM_AT } else { TCP_CHECKSUM_AT }
+}
+
+fn set_transport_checksum(frame: &mut [u8], ip: &Ip, kind: Transport, checksum: u16) {
+    // In UDP, zero means that there is none.
+    let checksum = if kind == Transport::Udp && checksum == 0 { u16::MAX } else { checksum };
+    set_be16(frame, transport_checksum_at(ip, kind), checksum);
+}
+
+/// The sums of the header fields that a rewrite can change, as each checksum covers them.
+pub(super) struct Covered {
+    network: u16,
+    transport: u16,
+}
+
+impl Covered {
+    pub fn of(frame: &[u8], ip: &Ip) -> Self {
+        let len = match ip.transport {
+            Some(Transport::Tcp) => TCP_LEN,
+            Some(Transport::Udp) => UDP_LEN,
+            None => 0,
+        };
+        let part = |range| sum(frame.get(range).unwrap_or_default());
+        Self {
+            network: fold(part(ip.start..ip.payload)),
+            transport: fold(sum(ip.addresses(frame)) + part(ip.payload..ip.payload + len)),
+        }
+    }
+
+    /// Changes each checksum by as much as its fields have changed since (RFC 1624).
+    pub fn adjust(&self, frame: &mut [u8], ip: &Ip) {
+        let now = Self::of(frame, ip);
+        let adjusted = |checksum: u16, before: u16, after: u16| {
+            !fold(u64::from(!checksum) + u64::from(!before) + u64::from(after))
+        };
+        if !ip.is_v6 {
+            let at = ip.start + IPV4_CHECKSUM_AT;
+            set_be16(frame, at, adjusted(be16(frame, at), self.network, now.network));
+        }
+        if let Some(kind) = ip.transport {
+            let old = be16(frame, transport_checksum_at(ip, kind));
+            if kind == Transport::Tcp || old != 0 {
+                let new = adjusted(old, self.transport, now.transport);
+                set_transport_checksum(frame, ip, kind, new);
+            }
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! Flow counters, which count the frames that match flow table entries.
 
 use cxpmd_prm::{
-    FLOW_COUNTER_BULK_UNIT, Opcode, Status, alloc_flow_counter_in, alloc_flow_counter_out,
-    cmd_hca_cap, dealloc_flow_counter_in, flow_table_prop_layout as properties,
-    query_flow_counter_in as query_in, query_flow_counter_out, traffic_counter,
+    FLOW_COUNTER_BULK_UNIT, FlowTableType, Opcode, Status, alloc_flow_counter_in,
+    alloc_flow_counter_out, cmd_hca_cap, dealloc_flow_counter_in,
+    flow_table_prop_layout as properties, query_flow_counter_in as query_in,
+    query_flow_counter_out, traffic_counter,
 };
 
 use crate::hca::Hca;
@@ -56,7 +57,7 @@ pub(super) fn block_of(id: u32) -> Id {
 }
 
 fn alloc(blocks: &mut Table<FlowCounters>, hca: &mut Hca, command: &mut Command) -> Outcome {
-    let offered = hca.capabilities.flow_table(properties::FLOW_COUNTER) != 0;
+    let offered = hca.capabilities.flow_table(FlowTableType::NIC_RX, properties::FLOW_COUNTER) != 0;
     ensure(offered, Status::BAD_OP_ERR, "this firmware has no flow counters")?;
     let bulk = command.only(alloc_flow_counter_in::FLOW_COUNTER_BULK)?;
     let capabilities = &hca.capabilities;

@@ -6,6 +6,7 @@ use cxpmd_prm::{
     destroy_rq_in, modify_rq_in, query_rq_in, rqc, wq,
 };
 
+use super::lro::Session;
 use super::strides::Strides;
 use super::work_queue::{Context, WorkQueue};
 use crate::hca::command::{Command, Outcome, require};
@@ -44,6 +45,8 @@ pub(super) struct Rqs {
     pub table: Table<Rq>,
     /// Those in error, whose buffers are flushed as they are posted.
     failed: Vec<u32>,
+    /// Those with an LRO session.
+    pub merging: Vec<u32>,
 }
 
 pub(super) struct Rq {
@@ -56,6 +59,15 @@ pub(super) struct Rq {
     /// Whether it was reset and has had no buffer since: its driver keeps it empty on purpose, so
     /// no frame should wait for it.
     pub is_kept_empty: bool,
+    /// The frame that is being merged, for which the next buffer is set aside.
+    pub session: Option<Box<Session>>,
+}
+
+impl Rqs {
+    pub fn take_session(&mut self, number: u32) -> Option<Box<Session>> {
+        self.merging.retain(|&merging| merging != number);
+        self.table.get_mut(number)?.session.take()
+    }
 }
 
 impl Object for Rq {
@@ -139,7 +151,7 @@ fn create(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let limit = hca.capabilities.limit(cmd_hca_cap::LOG_MAX_RQ);
     let number = hca.objects.create(
         &mut rqs.table,
-        Rq { queue, strides, strips_vlan, counter_set, is_kept_empty: false },
+        Rq { queue, strides, strips_vlan, counter_set, is_kept_empty: false, session: None },
         limit,
         uses,
     )?;
@@ -191,5 +203,6 @@ fn destroy(rqs: &mut Rqs, hca: &mut Hca, command: &mut Command) -> Outcome {
 
 fn stop(rqs: &mut Rqs, hca: &mut Hca, host: &mut dyn Host, number: u32, cqn: u32) {
     rqs.failed.retain(|&failed| failed != number);
+    rqs.take_session(number);
     cq::write_delayed(hca, host, cqn);
 }

@@ -4,12 +4,15 @@ use std::array;
 
 use cxpmd_prm::{HashField, RssHashType};
 
-use crate::port::headers::{Headers, Transport};
+use super::steering::Frame;
+use crate::port::headers::Transport;
 
 /// What a TIR hashes, and how.
 pub(super) struct Rss {
     pub function: Function,
     pub is_symmetric: bool,
+    /// Whether it hashes the headers inside a tunnel.
+    pub is_inner: bool,
     pub is_v6: bool,
     pub transport: Transport,
     /// A bit for each [`HashField`].
@@ -71,8 +74,10 @@ impl Rss {
     ///
     /// ASSUMED: headers of another protocol than the TIR's count for nothing.
     #[inline]
-    pub fn hash(&self, frame: &[u8], headers: &Headers) -> (u32, u8) {
-        let Some(ip) = headers.ip.filter(|ip| ip.is_v6 == self.is_v6) else { return (0, 0) };
+    pub fn hash(&self, Frame { bytes: frame, parsed }: Frame) -> (u32, u8) {
+        let inner = || parsed.tunnel.as_ref().and_then(|tunnel| tunnel.inner.ip);
+        let ip = if self.is_inner { inner() } else { parsed.outer.ip };
+        let Some(ip) = ip.filter(|ip| ip.is_v6 == self.is_v6) else { return (0, 0) };
         let mut hasher = Hasher { function: &self.function, position: 0, hash: 0 };
         let mut kind = 0;
         let addresses = ip.addresses(frame);

@@ -1,29 +1,29 @@
 //! From send WQEs onto the wire.
 
 use cxpmd_prm::{
-    CapabilityType, ChecksumFlags, CqeOpcode, InlineMode, OPC_MOD_MPW, QueueState,
-    SEND_DOORBELL_RECORD, SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64,
+    ChecksumFlags, CqeOpcode, InlineMode, OPC_MOD_MPW, QueueState, SEND_DOORBELL_RECORD,
+    SEND_WQE_BB, SEND_WQE_DS, WqeControl, WqeOpcode, cqe64,
     per_protocol_networking_offload_caps as offloads, wqe_ctrl_seg as control, wqe_data_seg,
     wqe_eth_seg, wqe_inline_seg,
 };
 
-use super::loopback::Loopback;
+use super::egress::Egress;
 use super::lso::Segmentation;
+use super::offloads::Offloads;
 use super::state::Ethernet;
+use super::steering::Walk;
+use super::vlan;
 use super::work_queue::WorkQueue;
-use super::{checksum, vlan};
 use crate::hca::cqe::Failure;
-use crate::hca::mkey::{KeyError, KeyedAddress};
+use crate::hca::mkey::{KeyError, KeyedAddress, umr};
 use crate::hca::{Hca, cq};
 use crate::host::Host;
-use crate::port::FCS_LEN;
 use crate::port::cable::Cable;
 use crate::port::headers::{ETHERNET_LEN, Headers, Transport, UDP_LEN};
 
 /// About the most frames and WQEs that one step takes from one queue.
 const BATCH: usize = 64;
 const MAX_WQE_LEN: usize = 1024;
-const MIN_FRAME_LEN: usize = 60;
 /// The most that a WQE may gather, as `max_lso_cap` allows.
 const MAX_MESSAGE_LEN: usize = 1 << 18;
 /// Where the segments start if no header is inlined.
@@ -40,12 +40,13 @@ pub(crate) struct Sender {
     frame: Box<[u8]>,
     /// What an LSO WQE has gathered.
     message: Vec<u8>,
+    walk: Walk,
 }
 
 impl Default for Sender {
     fn default() -> Self {
         let frame = vec![0; MAX_MESSAGE_LEN].into();
-        Self { wqe: Box::new([0; MAX_WQE_LEN]), frame, message: Vec::new() }
+        Self { wqe: Box::new([0; MAX_WQE_LEN]), frame, message: Vec::new(), walk: Walk::default() }
     }
 }
 
@@ -60,7 +61,8 @@ enum Progress {
 /// One WQE being carried out.
 struct Work<'a> {
     hca: &'a mut Hca,
-    loopback: &'a mut Loopback,
+    eth: &'a mut Ethernet,
+    walk: &'a mut Walk,
     host: &'a mut dyn Host,
     cable: &'a mut Cable,
     wqe: &'a [u8],
@@ -68,6 +70,7 @@ struct Work<'a> {
     message: &'a mut Vec<u8>,
     pd: u32,
     min_inline: InlineMode,
+    allows_swp: bool,
     frames: usize,
 }
 
@@ -146,15 +149,23 @@ impl Sender {
         let (mut cqe, cqn) = (sq.queue.completion(number), sq.queue.cq);
         let (pd, min_inline, may_send) = (sq.queue.pd, sq.min_inline, sq.may_send);
         let (resume_at, allows_legacy) = (sq.resume_at.take(), sq.allows_legacy_multi_packet);
+        let (allows_swp, allows_umr) = (sq.allows_swp, sq.allows_umr);
         let (outcome, frames) = match fetched {
             _ if failed_before => (Err(Failure::FLUSHED), 0),
             Err(failure) => (Err(failure), 0),
+            Ok(len)
+                if allows_umr
+                    && WqeOpcode::read(control::OPCODE, &self.wqe[..]) == WqeOpcode::UMR =>
+            {
+                (umr::execute(hca, host, pd, &self.wqe[..len]).map(|()| Progress::Done), 0)
+            }
             Ok(len) => {
                 let (wqe, frame, message) =
                     (&self.wqe[..len], &mut self.frame[..], &mut self.message);
                 let mut work = Work {
                     hca,
-                    loopback: &mut eth.loopback,
+                    eth,
+                    walk: &mut self.walk,
                     host,
                     cable,
                     wqe,
@@ -162,6 +173,7 @@ impl Sender {
                     message,
                     pd,
                     min_inline,
+                    allows_swp,
                     frames: 0,
                 };
                 (work.carry_out(may_send, allows_legacy, resume_at), work.frames)
@@ -241,7 +253,7 @@ impl Work<'_> {
         allows_legacy: bool,
         resume_at: Option<usize>,
     ) -> Result<Progress, Failure> {
-        let offers = |field| self.hca.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, field);
+        let offers = |field| self.hca.capabilities.ethernet(field);
         match WqeOpcode::read(control::OPCODE, self.wqe) {
             WqeOpcode::NOP => {
                 self.hca.stats.wqes_nop += 1;
@@ -265,23 +277,21 @@ impl Work<'_> {
         }
     }
 
-    /// Checks the Ethernet segment. Gives its checksum flags and the length of its inlined header,
+    /// Checks the Ethernet segment. Gives its offloads and the length of its inlined header,
     /// which is 0 if it has a tag to insert.
-    fn ethernet_segment(&self) -> Result<(u8, usize), Failure> {
+    fn ethernet_segment(&self) -> Result<(Offloads, usize), Failure> {
         let segment = self.wqe.get(control::BYTES..SEGMENTS_AT);
         let segment = segment.ok_or(Failure::bad_wqe("the WQE has no Ethernet segment"))?;
-        let flags = wqe_eth_seg::CS_FLAGS.get(segment) as u8;
-        if flags & !(ChecksumFlags::L3_CSUM.0 | ChecksumFlags::L4_CSUM.0) != 0 {
-            Err(Failure::bad_wqe("the model fills in only the outer checksums"))
-        } else if wqe_eth_seg::INSERT_VLAN.is_set(segment) {
-            vlan::check_request(self.hca, self.wqe).map(|()| (flags, 0))
+        let asked = Offloads::read(segment, self.allows_swp)?;
+        if wqe_eth_seg::INSERT_VLAN.is_set(segment) {
+            vlan::check_request(self.hca, self.wqe).map(|()| (asked, 0))
         } else {
-            Ok((flags, wqe_eth_seg::INLINE_HDR_SZ.get(segment) as usize))
+            Ok((asked, wqe_eth_seg::INLINE_HDR_SZ.get(segment) as usize))
         }
     }
 
     fn send_one(&mut self) -> Result<Progress, Failure> {
-        let (flags, inlined) = self.ethernet_segment()?;
+        let (asked, inlined) = self.ethernet_segment()?;
         if self.is_wire_full() {
             return Ok(Progress::WireFull(None));
         }
@@ -291,25 +301,30 @@ impl Work<'_> {
             len = vlan::insert(segment, self.frame, len)?;
             self.hca.stats.tags_inserted += 1;
         }
-        self.transmit(len, inlined, flags)?;
+        self.transmit(len, inlined, asked)?;
         self.hca.stats.wqes_send += 1;
         self.hca.stats.wqes_inline_header += u64::from(inlined > 0);
         Ok(Progress::Done)
     }
 
     fn send_lso(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
-        let (flags, inlined) = self.ethernet_segment()?;
+        let (asked, inlined) = self.ethernet_segment()?;
         if self.is_wire_full() {
             return Ok(Progress::WireFull(resume_at));
         }
         let (len, mss) = self.gather_for_splitting(inlined, resume_at.is_some())?;
-        let segmentation = Segmentation::new(&self.frame[..inlined], mss)?;
+        let header = &self.frame[..inlined];
+        let found = asked.locate(&self.eth.parser, &self.hca.capabilities, header)?;
+        if found.inner.is_none() && asked.asks(ChecksumFlags::L4_INNER_CSUM) {
+            return Err(Failure::bad_wqe("the card finds no IP packet in a tunnel to segment"));
+        }
+        let segmentation = Segmentation::new(header, found, mss)?;
         for index in resume_at.unwrap_or(0)..segmentation.count(len) {
             if self.is_wire_full() {
                 return Ok(Progress::WireFull(Some(index)));
             }
             let len = segmentation.write(self.message, index, self.frame);
-            self.transmit(len, inlined, flags)?;
+            self.transmit(len, inlined, asked)?;
             self.hca.stats.lso_segments += 1;
         }
         self.hca.stats.wqes_lso += 1;
@@ -318,7 +333,7 @@ impl Work<'_> {
 
     /// A legacy multi-packet WQE gathers frames of `mss` bytes each, end to end.
     fn send_legacy_mpw(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
-        let (flags, inlined) = self.ethernet_segment()?;
+        let (asked, inlined) = self.ethernet_segment()?;
         let (len, mss) = self.gather_for_splitting(inlined, resume_at.is_some())?;
         if inlined > 0 || len == 0 || !len.is_multiple_of(mss) {
             return Err(Failure::bad_wqe("a legacy multi-packet WQE has only frames of its mss"));
@@ -329,7 +344,7 @@ impl Work<'_> {
             }
             self.frame[..mss].copy_from_slice(&self.message[index * mss..][..mss]);
             // DPDK sends these by pointer on a ConnectX-4 Lx, so no header need be inlined.
-            self.transmit(mss, mss, flags)?;
+            self.transmit(mss, mss, asked)?;
         }
         self.hca.stats.wqes_legacy_multi_packet += 1;
         Ok(Progress::Done)
@@ -368,7 +383,7 @@ impl Work<'_> {
 
     /// Each segment of an enhanced multi-packet WQE is a frame.
     fn send_empw(&mut self, resume_at: Option<usize>) -> Result<Progress, Failure> {
-        let (flags, inlined) = self.ethernet_segment()?;
+        let (asked, inlined) = self.ethernet_segment()?;
         if inlined > 0 || self.wqe.len() == SEGMENTS_AT {
             return Err(Failure::bad_wqe("a multi-packet WQE has frames, and no inlined header"));
         }
@@ -379,7 +394,7 @@ impl Work<'_> {
             }
             let is_inline = wqe_inline_seg::INLINE.is_set(&self.wqe[at..]);
             let (next, len) = self.gather(at, 0)?;
-            self.transmit(len, if is_inline { len } else { 0 }, flags)?;
+            self.transmit(len, if is_inline { len } else { 0 }, asked)?;
             at = next;
         }
         self.hca.stats.wqes_multi_packet += 1;
@@ -418,39 +433,22 @@ impl Work<'_> {
 
     /// Sends the gathered frame, of which the first `inlined` bytes were in the WQE.
     #[inline]
-    fn transmit(&mut self, len: usize, inlined: usize, flags: u8) -> Result<(), Failure> {
+    fn transmit(&mut self, len: usize, inlined: usize, asked: Offloads) -> Result<(), Failure> {
         if self.min_inline != InlineMode::NONE
             && inlined < must_inline(self.min_inline, &self.frame[..len])
         {
             return Err(Failure::HEADERS_NOT_INLINED);
         }
-        if flags != 0 {
-            let asks = |flag: ChecksumFlags| flags & flag.0 != 0;
-            let (network, transport) = (asks(ChecksumFlags::L3_CSUM), asks(ChecksumFlags::L4_CSUM));
-            checksum::fill(&mut self.frame[..len], network, transport);
-            self.hca.stats.checksums_offloaded += u64::from(transport);
+        if asked.has_any() {
+            let (frame, stats) = (&mut self.frame[..len], &mut self.hca.stats);
+            asked.fill(frame, asked.locate(&self.eth.parser, &self.hca.capabilities, frame)?);
+            stats.checksums_offloaded += u64::from(asked.asks(ChecksumFlags::L4_CSUM));
+            stats.inner_checksums_offloaded += u64::from(asked.asks(ChecksumFlags::L4_INNER_CSUM));
+            stats.frames_with_swp += u64::from(asked.uses_swp());
         }
-        if len < MIN_FRAME_LEN {
-            self.frame[len..MIN_FRAME_LEN].fill(0);
-        }
-        let (hca, frame) = (&mut *self.hca, &self.frame[..len.max(MIN_FRAME_LEN)]);
         self.frames += 1;
-        // ASSUMED: a frame of a bad length is dropped and counted, and its WQE succeeds.
-        if len < ETHERNET_LEN {
-            hca.stats.unsent_too_short += 1;
-        } else if len + FCS_LEN > hca.port.mtu.min(hca.vport.mtu) {
-            hca.stats.unsent_too_long += 1;
-            hca.vport.counters.send_errors.count(frame);
-        } else if self.loopback.loop_back(hca, frame) {
-            return Ok(());
-        } else if hca.port.is_up() && self.cable.send(frame, hca.now) {
-            hca.stats.frames_out += 1;
-            hca.vport.counters.sent.count(frame);
-            hca.port.count_sent(frame);
-        } else {
-            hca.stats.unsent_port_down += 1;
-            hca.diagnostics.sent_while_down += 1;
-        }
+        let Self { eth, walk, hca, cable, frame, .. } = self;
+        Egress { eth, hca, cable }.send(walk, frame, len);
         Ok(())
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use cxpmd_prm::{
     InlineMode, Opcode, QueueState, WqType, cmd_hca_cap, create_sq_in, create_sq_out,
-    destroy_sq_in, modify_sq_in, query_sq_in, sqc, wq,
+    destroy_sq_in, modify_sq_in, per_protocol_networking_offload_caps as offloads, query_sq_in,
+    sqc, wq,
 };
 
 use super::work_queue::{Context, WorkQueue};
@@ -47,10 +48,14 @@ pub(super) struct Sqs {
 pub(super) struct Sq {
     pub queue: WorkQueue,
     uar: u32,
-    /// False for an SQ with no TIS, which takes only NOPs.
+    /// False for an SQ with no TIS, which sends no frames.
     pub may_send: bool,
     pub min_inline: InlineMode,
     pub allows_legacy_multi_packet: bool,
+    /// Whether its WQEs may use the software parser.
+    pub allows_swp: bool,
+    /// Linux maps the pages of its MPRQs by UMRs on such a queue.
+    pub allows_umr: bool,
     /// Whether a doorbell has come since the record was read.
     pub rung: bool,
     /// Whether it is in [`Sqs::busy`].
@@ -80,9 +85,13 @@ pub(super) fn wake(sqs: &mut Sqs, uar: u32, number: u32) -> bool {
 
 fn create(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
     let at = |field| create_sq_in::CTX.field(field);
-    // `fre` concerns only UMR, which the model's SQs do not take.
+    // Linux's UMRs do not need `fre`.
     command.ignore([at(sqc::FRE)]);
+    let allows_umr =
+        hca.capabilities.ethernet(offloads::REG_UMR_SQ) != 0 && command.flag(at(sqc::REG_UMR));
     let allows_legacy_multi_packet = command.flag(at(sqc::ALLOW_MULTI_PKT_SEND_WQE));
+    let allows_swp =
+        hca.capabilities.ethernet(offloads::SWP) != 0 && command.flag(at(sqc::ALLOW_SWP));
     let queue = WorkQueue::read(hca, command, &CONTEXT)?;
     let uar = command.get32(at(sqc::WQ.field(wq::UAR_PAGE)));
     let min_inline = InlineMode(command.get8(at(sqc::MIN_WQE_INLINE_MODE)));
@@ -102,6 +111,8 @@ fn create(sqs: &mut Sqs, hca: &mut Hca, command: &mut Command) -> Outcome {
         may_send,
         min_inline,
         allows_legacy_multi_packet,
+        allows_swp,
+        allows_umr,
         rung: false,
         busy: false,
         due: None,

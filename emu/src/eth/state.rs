@@ -7,7 +7,8 @@ use super::rqt::{self, Rqt};
 use super::sq::{self, Sqs};
 use super::tir::{self, Tir};
 use super::tis::{self, Tis};
-use super::{flow_counter, flow_entry};
+use super::tunnel::{self, Parser};
+use super::{flow_counter, flow_entry, modify_header, reformat};
 use crate::hca::Hca;
 use crate::hca::dispatch::Dispatch;
 use crate::hca::objects::Table;
@@ -15,6 +16,7 @@ use crate::host::Host;
 
 #[derive(Default)]
 pub(crate) struct Ethernet {
+    pub(super) parser: Parser,
     pub(super) flows: Flows,
     pub(super) tirs: Table<Tir>,
     pub(super) rqts: Table<Rqt>,
@@ -29,6 +31,8 @@ impl Ethernet {
         dispatch.offer_with(flow_counter::COMMANDS, &mut self.flows.counters);
         dispatch.offer_with(flow_entry::COMMANDS, &mut self.flows);
         dispatch.offer_with(flow_table::COMMANDS, &mut self.flows);
+        dispatch.offer_with(modify_header::COMMANDS, &mut self.flows.modify_headers);
+        dispatch.offer_with(reformat::COMMANDS, &mut self.flows.reformats);
         dispatch.offer_with(rq::COMMANDS, &mut self.rqs);
         dispatch.offer_with(rqt::COMMANDS, &mut self.rqts);
         dispatch.offer_with(sq::COMMANDS, &mut self.sqs);
@@ -36,6 +40,7 @@ impl Ethernet {
             run(&mut self.tirs, &mut self.loopback, hca, command)
         });
         dispatch.offer_with(tis::COMMANDS, &mut self.tises);
+        dispatch.offer_with(tunnel::COMMANDS, &mut self.parser);
     }
 
     /// A send doorbell. False if no SQ of that number is ready on the UAR.
@@ -56,8 +61,8 @@ impl Ethernet {
         rq::flush_failed(&mut self.rqs, hca, host)
     }
 
-    /// Whether no doorbell waits to be served.
+    /// Whether no doorbell waits to be served, and no merged frame to be delivered.
     pub fn is_idle(&self) -> bool {
-        self.sqs.busy.is_empty()
+        self.sqs.busy.is_empty() && self.rqs.merging.is_empty()
     }
 }

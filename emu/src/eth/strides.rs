@@ -84,6 +84,11 @@ impl Strides {
         self.per_wqe - self.used
     }
 
+    /// The longest frame that the rest of the WQE holds.
+    pub fn room(&self) -> usize {
+        (self.left() << self.log_len).saturating_sub(self.padding.len())
+    }
+
     /// Whether the next frame starts a WQE.
     #[inline]
     pub fn is_fresh(&self) -> bool {

@@ -2,19 +2,21 @@
 //! or by RSS.
 
 use cxpmd_prm::{
-    CapabilityType, Dispatch, HashFunction, HashL3, HashL4, Nested, Opcode, cmd_hca_cap,
-    create_tir_in, create_tir_out, destroy_tir_in, modify_tir_bitmask, modify_tir_in,
+    Dispatch, HashFunction, HashL3, HashL4, Nested, Opcode, cmd_hca_cap, create_tir_in,
+    create_tir_out, destroy_tir_in, modify_tir_bitmask, modify_tir_in,
     per_protocol_networking_offload_caps as offloads, rx_hash_field_select as select, tirc,
 };
 
 use super::loopback::Loopback;
+use super::lro::Lro;
 use super::rqt::Rqt;
 use super::rss::{Function, Rss};
+use super::steering::{Exit, Frame};
 use crate::hca::Hca;
 use crate::hca::command::{Command, Outcome, Refusal, require};
 use crate::hca::dispatch::{Handler, Needs};
 use crate::hca::objects::{Kind, Object, Table};
-use crate::port::headers::{Headers, Transport};
+use crate::port::headers::Transport;
 
 /// Addresses, ports and the IPsec SPI. The parser knows no IPsec, so the last adds nothing.
 const HASH_FIELDS: u32 = 0b1_1111;
@@ -34,6 +36,9 @@ pub(super) const COMMANDS: &[Handler<Run>] = &[
 pub(super) struct Tir {
     target: Target,
     rss: Option<Rss>,
+    /// Whether its CQEs describe the packet inside a tunnel.
+    sees_tunnels: bool,
+    lro: Option<Lro>,
     /// Which looped-back frames it takes: unicast, multicast or both.
     pub self_lb_block: u8,
 }
@@ -48,31 +53,28 @@ enum Target {
     Table(u32),
 }
 
-/// The RQ that a frame goes to, with the hash and the flow tag for its CQE.
+/// The RQ that a frame goes to, with the hash and the flow tag for its CQE, and its TIR's settings.
 #[derive(Clone, Copy)]
 pub(super) struct RxTarget {
     pub rq: u32,
     pub hash: u32,
     pub hash_type: u8,
-    pub flow_tag: u32,
+    pub exit: Exit,
     pub self_lb_block: u8,
+    pub sees_tunnels: bool,
+    pub lro: Option<Lro>,
 }
 
 impl Tir {
     #[inline]
-    pub fn choose(
-        &self,
-        rqts: &Table<Rqt>,
-        frame: &[u8],
-        headers: &Headers,
-        flow_tag: u32,
-    ) -> Option<RxTarget> {
-        let (hash, hash_type) = self.rss.as_ref().map_or((0, 0), |rss| rss.hash(frame, headers));
+    pub fn choose(&self, rqts: &Table<Rqt>, frame: Frame, exit: Exit) -> Option<RxTarget> {
+        let (hash, hash_type) = self.rss.as_ref().map_or((0, 0), |rss| rss.hash(frame));
         let rq = match self.target {
             Target::Queue(number) => number,
             Target::Table(number) => rqts.get(number)?.choose(hash),
         };
-        Some(RxTarget { rq, hash, hash_type, flow_tag, self_lb_block: self.self_lb_block })
+        let Self { self_lb_block, sees_tunnels, lro, .. } = *self;
+        Some(RxTarget { rq, hash, hash_type, exit, self_lb_block, sees_tunnels, lro })
     }
 }
 
@@ -82,7 +84,11 @@ fn update_loopback(tirs: &Table<Tir>, loopback: &mut Loopback) {
 }
 
 fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
-    let at = |field| context.field(tirc::RX_HASH_FIELD_SELECTOR_OUTER.field(field));
+    let selectors = [tirc::RX_HASH_FIELD_SELECTOR_OUTER, tirc::RX_HASH_FIELD_SELECTOR_INNER];
+    let [outer, inner] = selectors.map(|it| it.inside(context));
+    // The model hashes one level only, as every driver asks. It leaves the other selector unread.
+    let is_inner = inner.field(select::SELECTED_FIELDS).is_set(command.input());
+    let at = |field| if is_inner { inner } else { outer }.field(field);
     let key = command.bytes(tirc::RX_HASH_TOEPLITZ_KEY.inside(context).bytes());
     let is_symmetric = command.flag(context.field(tirc::RX_HASH_SYMMETRIC));
     let is_v6 = HashL3(command.get8(at(select::L3_PROT_TYPE))) == HashL3::IPV6;
@@ -96,7 +102,13 @@ fn read_rss(command: &mut Command, context: Nested) -> Outcome<Option<Rss>> {
         HashFunction::TOEPLITZ => Function::toeplitz(&key),
         _ => return Err(Refusal::bad_parameter("no such hash function")),
     };
-    Ok(Some(Rss { function, is_symmetric, is_v6, transport, fields }))
+    Ok(Some(Rss { function, is_symmetric, is_inner, is_v6, transport, fields }))
+}
+
+/// Linux's RDMA driver refuses the same.
+fn check_level(rss: Option<&Rss>, sees_tunnels: bool) -> Outcome {
+    let is_inner = rss.is_some_and(|rss| rss.is_inner);
+    require(sees_tunnels || !is_inner, "inner headers are hashed only with tunneled_offload_en")
 }
 
 fn create(
@@ -118,7 +130,14 @@ fn create(
         _ => return Err(Refusal::bad_parameter("no such dispatch type")),
     };
     let self_lb_block = command.get8(at(tirc::SELF_LB_BLOCK));
-    let tir = Tir { target, rss: read_rss(command, create_tir_in::CTX)?, self_lb_block };
+    let (rss, lro) =
+        (read_rss(command, create_tir_in::CTX)?, Lro::read(hca, command, create_tir_in::CTX)?);
+    let has_tunnels = [offloads::TUNNEL_STATELESS_VXLAN, offloads::TUNNEL_STATELESS_GRE]
+        .iter()
+        .any(|&kind| hca.capabilities.ethernet(kind) != 0);
+    let sees_tunnels = has_tunnels && command.flag(at(tirc::TUNNELED_OFFLOAD_EN));
+    check_level(rss.as_ref(), sees_tunnels)?;
+    let tir = Tir { target, rss, sees_tunnels, lro, self_lb_block };
     // DPDK makes the TIR that drops frames before it has a domain, and so names none.
     let domain = command.only(at(tirc::TRANSPORT_DOMAIN))?;
     let mut uses = vec![used];
@@ -136,15 +155,11 @@ fn modify(
     command: &mut Command,
 ) -> Outcome {
     let selected = |field| modify_tir_in::BITMASK.field(field);
-    if command.flag(selected(modify_tir_bitmask::PACKET_MERGE)) {
-        let merges = command.flag(modify_tir_in::CTX.field(tirc::PACKET_MERGE_MASK));
-        require(!merges, "the model does not merge packets")?;
-    }
+    let changes_lro = command.flag(selected(modify_tir_bitmask::PACKET_MERGE));
+    let lro = changes_lro.then(|| Lro::read(hca, command, modify_tir_in::CTX)).transpose()?;
     let changes_hash = command.flag(selected(modify_tir_bitmask::HASH));
     let rss = changes_hash.then(|| read_rss(command, modify_tir_in::CTX)).transpose()?;
-    let modifiable =
-        hca.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, offloads::SELF_LB_EN_MODIFIABLE)
-            != 0;
+    let modifiable = hca.capabilities.ethernet(offloads::SELF_LB_EN_MODIFIABLE) != 0;
     let changes_loopback = modifiable && command.flag(selected(modify_tir_bitmask::SELF_LB_EN));
     let self_lb_block =
         changes_loopback.then(|| command.get8(modify_tir_in::CTX.field(tirc::SELF_LB_BLOCK)));
@@ -152,8 +167,10 @@ fn modify(
     command.bytes(modify_tir_in::CTX.bytes());
     let tir = hca.objects.get_mut(tirs, command.only(modify_tir_in::TIRN)?)?;
     if let Some(rss) = rss {
+        check_level(rss.as_ref(), tir.sees_tunnels)?;
         tir.rss = rss;
     }
+    tir.lro = lro.unwrap_or(tir.lro);
     tir.self_lb_block = self_lb_block.unwrap_or(tir.self_lb_block);
     update_loopback(tirs, loopback);
     Ok(())

@@ -1,8 +1,8 @@
 //! The card's own insertion of a VLAN tag, which a send WQE's Ethernet segment asks for.
 
 use cxpmd_prm::{
-    CapabilityType, WqeOpcode, per_protocol_networking_offload_caps as offloads,
-    wqe_ctrl_seg as control, wqe_eth_seg,
+    WqeOpcode, per_protocol_networking_offload_caps as offloads, wqe_ctrl_seg as control,
+    wqe_eth_seg,
 };
 use etherparse::EtherType;
 
@@ -19,7 +19,7 @@ pub(super) fn check_request(hca: &Hca, wqe: &[u8]) -> Result<(), Failure> {
     let segment = &wqe[control::BYTES..];
     // The bit for an 802.1ad tag is the lowest one of the header's length.
     let inlines = wqe_eth_seg::INLINE_HDR_SZ.get(segment) > wqe_eth_seg::INSERT_SVLAN.get(segment);
-    if hca.capabilities.get(CapabilityType::ETHERNET_OFFLOADS, offloads::WQE_VLAN_INSERT) == 0 {
+    if hca.capabilities.ethernet(offloads::WQE_VLAN_INSERT) == 0 {
         Err(Failure::bad_wqe("the function does not insert VLAN tags"))
     } else if WqeOpcode::read(control::OPCODE, wqe) != WqeOpcode::SEND {
         Err(Failure::bad_wqe("only a SEND can have a VLAN tag inserted"))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cxpmd_prm::{
-    ADAPTER_PAGE_SHIFT, Bits, CapabilityType, cmd_hca_cap, flow_table_eswitch_cap,
+    ADAPTER_PAGE_SHIFT, Bits, CapabilityType, FlowTableType, cmd_hca_cap, flow_table_eswitch_cap,
     flow_table_nic_cap, flow_table_prop_layout, query_hca_cap_out,
 };
 
@@ -24,8 +24,8 @@ fn overlay<'a>(pages: &mut CapabilityPages, sections: impl IntoIterator<Item = &
     for section in sections {
         let page = pages.entry(section.kind);
         let page = page.or_insert_with(|| vec![0; query_hca_cap_out::CAPABILITY.len]);
-        for &(field, value) in section.fields {
-            field.set(&mut page[section.offset / 8..], value);
+        for (field, value) in section.fields {
+            section.offsets.iter().for_each(|offset| field.set(&mut page[offset / 8..], *value));
         }
     }
 }
@@ -79,15 +79,24 @@ impl Capabilities {
         self.general(field) != 0
     }
 
-    /// A property of the NIC receive flow tables.
-    pub fn flow_table(&self, field: Bits) -> u64 {
-        let field = flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.field(field);
-        self.get(CapabilityType::FLOW_TABLE, field)
+    pub fn ethernet(&self, field: Bits) -> u64 {
+        self.get(CapabilityType::ETHERNET_OFFLOADS, field)
+    }
+
+    /// A property of one type of flow table. Only the NIC's two have any.
+    pub fn flow_table(&self, kind: FlowTableType, field: Bits) -> u64 {
+        let tables = match kind {
+            FlowTableType::NIC_RX => flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE,
+            FlowTableType::NIC_TX => flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_TRANSMIT,
+            _ => return 0,
+        };
+        self.get(CapabilityType::FLOW_TABLE, tables.field(field))
     }
 
     /// Whether a flow table can name another for the frames that miss in it.
     pub fn has_miss_tables(&self) -> bool {
-        self.flow_table(flow_table_prop_layout::IDENTIFIED_MISS_TABLE_MODE) != 0
+        self.flow_table(FlowTableType::NIC_RX, flow_table_prop_layout::IDENTIFIED_MISS_TABLE_MODE)
+            != 0
     }
 
     /// The count that a general `log_max_*` capability allows.

@@ -64,6 +64,8 @@ kinds! {
     FlowGroup = "flow group" in 0x300..1 << 24,
     FlowEntry = "flow entry" in 1..1 << 24,
     FlowCounters = "block of flow counters" in 0x10..1 << 23,
+    ModifyHeader = "modify-header context" in 0x900..1 << 24,
+    Reformat = "packet reformat context" in 0xa00..1 << 24,
 }
 
 impl Kind {

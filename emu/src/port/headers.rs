@@ -6,10 +6,16 @@ pub(crate) const ETHERNET_LEN: usize = 14;
 pub(crate) const VLAN_LEN: usize = 4;
 /// Where the first type field is, after both addresses.
 pub(crate) const TYPE_AT: usize = 12;
-const IPV4_LEN: usize = 20;
+pub(crate) const IPV4_LEN: usize = 20;
 pub(crate) const IPV6_LEN: usize = 40;
 pub(crate) const TCP_LEN: usize = 20;
 pub(crate) const UDP_LEN: usize = 8;
+pub(crate) const IPV4_CHECKSUM_AT: usize = 10;
+pub(crate) const TCP_CHECKSUM_AT: usize = 16;
+pub(crate) const UDP_CHECKSUM_AT: usize = 6;
+pub(crate) const UDP_LENGTH_AT: usize = 4;
+pub(crate) const TCP_SEQUENCE_AT: usize = 4;
+pub(crate) const TCP_FLAGS_AT: usize = 13;
 /// IPv6 extension headers are multiples of this long.
 const EXTENSION_UNIT: usize = 8;
 /// An IPv4 header's "more fragments" flag and fragment offset.
@@ -17,11 +23,14 @@ const FRAGMENT_BITS: u16 = 0x3fff;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Headers {
-    /// The outermost VLAN tag.
+    /// Where the Ethernet header starts. What a tunnel carries may have none.
+    pub start: Option<usize>,
+    /// The outermost VLAN tag, and the next.
     pub tag: Option<Tag>,
+    pub second_tag: Option<Tag>,
     /// The type after all tags.
     pub ether_type: EtherType,
-    /// The length of the Ethernet header with its tags.
+    /// Where the Ethernet header ends, with its tags.
     pub l2_len: usize,
     pub ip: Option<Ip>,
 }
@@ -63,26 +72,45 @@ pub(crate) fn set_be16(frame: &mut [u8], offset: usize, value: u16) {
     frame[offset..offset + 2].copy_from_slice(&value.to_be_bytes());
 }
 
+#[inline]
+pub(crate) fn be32(frame: &[u8], offset: usize) -> u32 {
+    u32::from(be16(frame, offset)) << 16 | u32::from(be16(frame, offset + 2))
+}
+
 impl Headers {
     #[inline]
     pub fn parse(frame: &[u8]) -> Self {
-        let (mut tag, mut type_at) = (None, TYPE_AT);
+        Self::of_ethernet(frame, 0)
+    }
+
+    /// The headers from an Ethernet header at `start` on.
+    #[inline]
+    pub fn of_ethernet(frame: &[u8], start: usize) -> Self {
+        let (mut tag, mut second_tag, mut type_at) = (None, None, start + TYPE_AT);
         let ether_type = loop {
             let ether_type = EtherType(be16(frame, type_at));
             let is_customer = ether_type == EtherType::VLAN_TAGGED_FRAME;
             if !is_customer && ether_type != EtherType::PROVIDER_BRIDGING {
                 break ether_type;
             }
-            tag.get_or_insert(Tag { is_customer, control: be16(frame, type_at + 2) });
+            let place = if tag.is_none() { &mut tag } else { &mut second_tag };
+            place.get_or_insert(Tag { is_customer, control: be16(frame, type_at + 2) });
             type_at += VLAN_LEN;
         };
-        let l2_len = type_at + size_of::<u16>();
+        let above = Self::of_network(frame, type_at + size_of::<u16>(), ether_type);
+        Self { start: Some(start), tag, second_tag, ..above }
+    }
+
+    /// The headers from one of `ether_type` at `start` on.
+    #[inline]
+    pub fn of_network(frame: &[u8], start: usize, ether_type: EtherType) -> Self {
         let ip = match ether_type {
-            EtherType::IPV4 => Ip::parse_v4(frame, l2_len),
-            EtherType::IPV6 => Ip::parse_v6(frame, l2_len),
+            EtherType::IPV4 => Ip::parse_v4(frame, start),
+            EtherType::IPV6 => Ip::parse_v6(frame, start),
             _ => None,
         };
-        Self { tag, ether_type, l2_len, ip: ip.map(|ip| ip.with_transport(frame)) }
+        let ip = ip.map(|ip| ip.with_transport(frame));
+        Self { start: None, tag: None, second_tag: None, ether_type, l2_len: start, ip }
     }
 }
 
@@ -155,7 +183,18 @@ impl Ip {
 
     #[inline]
     pub fn hop_limit(&self, frame: &[u8]) -> u8 {
-        frame[self.start + if self.is_v6 { 7 } else { 8 }]
+        frame[self.hop_limit_at()]
+    }
+
+    #[inline]
+    pub fn hop_limit_at(&self) -> usize {
+        self.start + if self.is_v6 { 7 } else { 8 }
+    }
+
+    /// Writes the length that makes the packet end with `frame`.
+    pub fn set_end(&self, frame: &mut [u8]) {
+        let (at, uncounted) = if self.is_v6 { (4, IPV6_LEN) } else { (2, 0) };
+        set_be16(frame, self.start + at, (frame.len() - self.start - uncounted) as u16);
     }
 
     /// A TCP header's length in words, above its flags.

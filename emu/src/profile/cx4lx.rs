@@ -1,6 +1,6 @@
 //! The capabilities of a ConnectX-4 Lx with firmware 14.12.1220, as it reported them to Linux.
 
-use super::{MATCH_FIELDS, MATCH_MASKS, RECEIVE_TABLES, Section};
+use super::{ALL_MATCHES, BOTH_TABLES, Section};
 
 pub(super) const CAPABILITIES: &[Section] = &[
     section! { GENERAL, cmd_hca_cap:
@@ -32,6 +32,7 @@ pub(super) const CAPABILITIES: &[Section] = &[
         MULTI_PKT_SEND_WQE = 1, WQE_INLINE_MODE = 1, RSS_IND_TBL_CAP = 9, TUNNEL_STATELESS_GRE = 1,
         TUNNEL_STATELESS_VXLAN = 1, LRO_MIN_MSS_SIZE = 1348,
     },
+    lro_periods!(0: 8, 1: 16, 2: 32, 3: 512),
     section! { ATOMIC, atomic_caps:
         ATOMIC_OPERATIONS = 15, ATOMIC_SIZE_QP = 60, ATOMIC_SIZE_DC = 60,
     },
@@ -43,21 +44,22 @@ pub(super) const CAPABILITIES: &[Section] = &[
 
 /// Only the tables and fields that the model has.
 pub(super) const FLOW_TABLES: &[Section] = &[
-    section! { FLOW_TABLE at RECEIVE_TABLES, flow_table_prop_layout:
+    section! { FLOW_TABLE at BOTH_TABLES, flow_table_prop_layout:
         FT_SUPPORT = 1, MODIFY_ROOT = 1, LOG_MAX_FT_SIZE = 16, MAX_FT_LEVEL = 255,
         LOG_MAX_FT_NUM = 9, LOG_MAX_DESTINATION = 10, LOG_MAX_FLOW = 25,
     },
-    section! { FLOW_TABLE at MATCH_FIELDS, flow_table_fields_supported:
+    section! { FLOW_TABLE at ALL_MATCHES, flow_table_fields_supported:
         OUTER_DMAC = 1, OUTER_SMAC = 1, OUTER_ETHER_TYPE = 1, OUTER_FIRST_PRIO = 1,
-        OUTER_FIRST_CFI = 1, OUTER_FIRST_VID = 1, OUTER_SIP = 1, OUTER_DIP = 1, OUTER_FRAG = 1,
-        OUTER_IP_PROTOCOL = 1, OUTER_IP_ECN = 1, OUTER_IP_DSCP = 1, OUTER_UDP_SPORT = 1,
-        OUTER_UDP_DPORT = 1, OUTER_TCP_SPORT = 1, OUTER_TCP_DPORT = 1, OUTER_TCP_FLAGS = 1,
-    },
-    section! { FLOW_TABLE at MATCH_MASKS, flow_table_fields_supported:
-        OUTER_DMAC = 1, OUTER_SMAC = 1, OUTER_ETHER_TYPE = 1, OUTER_FIRST_PRIO = 1,
-        OUTER_FIRST_CFI = 1, OUTER_FIRST_VID = 1, OUTER_SIP = 1, OUTER_DIP = 1, OUTER_FRAG = 1,
-        OUTER_IP_PROTOCOL = 1, OUTER_IP_ECN = 1, OUTER_IP_DSCP = 1, OUTER_UDP_SPORT = 1,
-        OUTER_UDP_DPORT = 1, OUTER_TCP_SPORT = 1, OUTER_TCP_DPORT = 1, OUTER_TCP_FLAGS = 1,
+        OUTER_FIRST_CFI = 1, OUTER_FIRST_VID = 1, OUTER_SECOND_PRIO = 1, OUTER_SECOND_CFI = 1,
+        OUTER_SECOND_VID = 1, OUTER_SIP = 1, OUTER_DIP = 1, OUTER_FRAG = 1, OUTER_IP_PROTOCOL = 1,
+        OUTER_IP_ECN = 1, OUTER_IP_DSCP = 1, OUTER_UDP_SPORT = 1, OUTER_UDP_DPORT = 1,
+        OUTER_TCP_SPORT = 1, OUTER_TCP_DPORT = 1, OUTER_TCP_FLAGS = 1,
+        OUTER_GRE_PROTOCOL = 1, OUTER_GRE_KEY = 1, OUTER_VXLAN_VNI = 1,
+        INNER_DMAC = 1, INNER_SMAC = 1, INNER_ETHER_TYPE = 1, INNER_FIRST_PRIO = 1,
+        INNER_FIRST_CFI = 1, INNER_FIRST_VID = 1, INNER_SECOND_PRIO = 1, INNER_SECOND_CFI = 1,
+        INNER_SECOND_VID = 1, INNER_SIP = 1, INNER_DIP = 1, INNER_FRAG = 1, INNER_IP_PROTOCOL = 1,
+        INNER_IP_ECN = 1, INNER_IP_DSCP = 1, INNER_UDP_SPORT = 1, INNER_UDP_DPORT = 1,
+        INNER_TCP_SPORT = 1, INNER_TCP_DPORT = 1, INNER_TCP_FLAGS = 1,
     },
 ];
 

@@ -1,6 +1,6 @@
 //! A ConnectX-7, as open drivers describe it. No dump of its capabilities was at hand.
 
-use super::Section;
+use super::{BOTH_TABLES, Section};
 
 /// ASSUMED: that a ConnectX-7 differs from a ConnectX-6 Dx in nothing else.
 pub(super) const CAPABILITIES: &[Section] = &[
@@ -16,6 +16,8 @@ pub(super) const CAPABILITIES: &[Section] = &[
     // Only the real-time clock stamps its queues. Open drivers allow for such firmware.
     section! { GENERAL, cmd_hca_cap: SQ_TS_FORMAT = 1, RQ_TS_FORMAT = 1 },
     section! { ROCE, roce_cap: QP_TS_FORMAT = 1 },
+    // rdma-core's steering has such hardware push and pop tags in both directions.
+    section! { FLOW_TABLE at BOTH_TABLES, flow_table_prop_layout: POP_VLAN = 1, PUSH_VLAN = 1 },
 ];
 
 /// ASSUMED: firmware that refuses keys without relaxed ordering, on a ConnectX-7. DPDK and UCX

@@ -4,13 +4,28 @@ use std::sync::LazyLock;
 
 use cxpmd_prm::{Bits, CapabilityType, InlineMode, flow_table_nic_cap, flow_table_prop_layout};
 
-/// Values for some fields of one type of capability, at an offset in it.
+/// Values for some fields of one type of capability, at some offsets in it.
 macro_rules! section {
-    ($kind:ident $(at $offset:expr)?, $layout:ident: $($field:ident = $value:expr),* $(,)?) => {
+    ($kind:ident, $($rest:tt)*) => { section!($kind at [0], $($rest)*) };
+    ($kind:ident at $offsets:expr, $layout:ident: $($field:ident = $value:expr),* $(,)?) => {
         $crate::profile::Section {
             kind: cxpmd_prm::CapabilityType::$kind,
-            offset: 0 $(+ $offset)?,
+            offsets: &$offsets,
             fields: &[$((cxpmd_prm::$layout::$field, $value)),*],
+        }
+    };
+}
+
+/// The four timeouts that LRO may have, in microseconds.
+macro_rules! lro_periods {
+    ($($index:literal: $micros:literal),*) => {
+        $crate::profile::Section {
+            kind: cxpmd_prm::CapabilityType::ETHERNET_OFFLOADS,
+            offsets: &[0],
+            fields: &[$((
+                cxpmd_prm::per_protocol_networking_offload_caps::LRO_TIMER_SUPPORTED_PERIODS.at($index),
+                $micros,
+            )),*],
         }
     };
 }
@@ -22,6 +37,7 @@ macro_rules! cx6dx_and {
             cx6dx::CAPABILITIES,
             cx4lx::FLOW_TABLES,
             assumed::CX6DX,
+            assumed::LARGE_TABLES,
             assumed::ESWITCH,
             assumed::SOFTWARE_STEERING,
             $($more),*
@@ -43,10 +59,19 @@ pub(crate) use withheld::WITHHELD;
 
 const MELLANOX: u16 = 0x15b3;
 const RECEIVE_TABLES: usize = flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.offset;
+const TRANSMIT_TABLES: usize = flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_TRANSMIT.offset;
+const BOTH_TABLES: [usize; 2] = [RECEIVE_TABLES, TRANSMIT_TABLES];
 const ESWITCH_TABLES: usize =
     cxpmd_prm::flow_table_eswitch_cap::FLOW_TABLE_PROPERTIES_NIC_ESW_FDB.offset;
-const MATCH_FIELDS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_SUPPORT.offset;
-const MATCH_MASKS: usize = RECEIVE_TABLES + flow_table_prop_layout::FT_FIELD_BITMASK_SUPPORT.offset;
+const MATCH_FIELDS: usize = flow_table_prop_layout::FT_FIELD_SUPPORT.offset;
+const MATCH_MASKS: usize = flow_table_prop_layout::FT_FIELD_BITMASK_SUPPORT.offset;
+/// Where both directions list the fields that they match, and those that they match under a mask.
+const ALL_MATCHES: [usize; 4] = [
+    RECEIVE_TABLES + MATCH_FIELDS,
+    RECEIVE_TABLES + MATCH_MASKS,
+    TRANSMIT_TABLES + MATCH_FIELDS,
+    TRANSMIT_TABLES + MATCH_MASKS,
+];
 
 /// What a function's PCI configuration space says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +95,7 @@ pub struct PciIdentity {
 pub(crate) struct Section {
     pub kind: CapabilityType,
     /// In bits.
-    pub offset: usize,
+    pub offsets: &'static [usize],
     pub fields: &'static [(Bits, u64)],
 }
 
@@ -185,6 +210,7 @@ const CX5: Profile = Profile {
         cx6dx::CAPABILITIES,
         cx4lx::FLOW_TABLES,
         assumed::CX6DX,
+        assumed::LARGE_TABLES,
         assumed::ESWITCH,
         assumed::CX5,
     ],

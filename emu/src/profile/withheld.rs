@@ -26,11 +26,7 @@ pub(crate) const WITHHELD: &[Section] = &[
     // No masked atomics of more than 8 bytes.
     section! { ATOMIC, atomic_caps: ATOMIC_SIZE_QP = 12, ATOMIC_SIZE_DC = 12 },
     section! { ETHERNET_OFFLOADS, per_protocol_networking_offload_caps:
-        REG_UMR_SQ = 0,
-        LRO_CAP = 0, SCATTER_FCS = 0, INSERT_TRAILER = 0, SWP = 0, SWP_CSUM = 0, SWP_LSO = 0,
-        TUNNEL_STATELESS_GRE = 0, TUNNEL_STATELESS_VXLAN = 0, TUNNEL_STATELESS_VXLAN_GPE = 0,
-        TUNNEL_STATELESS_IPV4_OVER_VXLAN = 0, TUNNEL_STATELESS_GENEVE_RX = 0,
-        TUNNEL_STATELESS_GENEVE_TX = 0, TUNNEL_STATELESS_IP_OVER_IP = 0,
-        TUNNEL_STATELESS_IP_OVER_IP_RX = 0, TUNNEL_STATELESS_IP_OVER_IP_TX = 0,
+        SCATTER_FCS = 0, INSERT_TRAILER = 0,
+        TUNNEL_STATELESS_VXLAN_GPE = 0, TUNNEL_STATELESS_IPV4_OVER_VXLAN = 0,
     },
 ];

@@ -3,12 +3,16 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use cxpmd_prm::VXLAN_UDP_PORT;
 use etherparse::{EtherType, Ethernet2Header, Ipv4Header, PacketBuilder, UdpHeader};
 
 use super::{Arrival, Wire, WireError, refuse};
 
 const ADDRESSES_LEN: usize = 12;
 const HEADERS_LEN: usize = Ethernet2Header::LEN + Ipv4Header::MIN_LEN + UdpHeader::LEN;
+/// With the flag that says that there is a VNI.
+const VXLAN_START: [u8; 4] = [8, 0, 0, 0];
+const OUTER_LEN: usize = HEADERS_LEN + 8;
 const SOURCE_MAC: [u8; 6] = [0x02, 0, 0, 0, 0xfe, 0x01];
 /// From the range that RFC 2544 sets aside for benchmarks.
 const FIRST_SOURCE: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
@@ -29,6 +33,7 @@ pub(super) struct Traffic {
     pub rate: Option<u64>,
     pub batch: Option<u64>,
     pub vlan: Option<u64>,
+    pub vni: Option<u64>,
 }
 
 pub(super) struct Generator {
@@ -56,22 +61,38 @@ impl Generator {
         traffic: Traffic,
         port_mac: [u8; 6],
     ) -> Result<Self, WireError> {
-        let Traffic { count, rate, batch, vlan } = traffic;
+        let Traffic { count, rate, batch, vlan, vni } = traffic;
         let tag = vlan.map(|id| [EtherType::VLAN_TAGGED_FRAME.0, id as u16].map(u16::to_be_bytes));
         let tag = tag.as_ref().map_or(&[][..], |words| words.as_flattened());
         let flows = (CACHE_BUDGET / frame_len).clamp(MIN_FLOWS, MAX_FLOWS);
         let mut frames = Vec::with_capacity(flows * frame_len);
-        for flow in 0..flows {
-            let source = Ipv4Addr::from_bits(FIRST_SOURCE.to_bits() + flow as u32);
-            let payload: Vec<_> =
-                (HEADERS_LEN + tag.len()..frame_len).map(|at| (at + flow) as u8).collect();
-            PacketBuilder::ethernet2(SOURCE_MAC, port_mac)
+        let headers_len = HEADERS_LEN + tag.len() + vni.map_or(0, |_| OUTER_LEN);
+        if frame_len < headers_len {
+            return Err(refuse(
+                "gen",
+                frame_len,
+                format!("the headers alone take {headers_len} bytes"),
+            ));
+        }
+        let datagram = |flow: usize, port, payload: &[u8]| {
+            let (source, mut frame) =
+                (Ipv4Addr::from_bits(FIRST_SOURCE.to_bits() + flow as u32), Vec::new());
+            let written = PacketBuilder::ethernet2(SOURCE_MAC, port_mac)
                 .ipv4(source.octets(), DESTINATION.octets(), TIME_TO_LIVE)
-                .udp(FIRST_SOURCE_PORT + flow as u16, DISCARD_PORT)
-                .write(&mut frames, &payload)
-                .map_err(|error| refuse("gen", frame_len, error))?;
-            let type_at = flow * frame_len + ADDRESSES_LEN;
-            frames.splice(type_at..type_at, tag.iter().copied());
+                .udp(FIRST_SOURCE_PORT + flow as u16, port)
+                .write(&mut frame, payload);
+            written.map(|()| frame).map_err(|error| refuse("gen", frame_len, error))
+        };
+        for flow in 0..flows {
+            let payload: Vec<_> = (headers_len..frame_len).map(|at| (at + flow) as u8).collect();
+            let mut frame = datagram(flow, DISCARD_PORT, &payload)?;
+            if let Some(vni) = vni {
+                let carried =
+                    [&VXLAN_START, &((vni as u32) << 8).to_be_bytes(), &frame[..]].concat();
+                frame = datagram(0, VXLAN_UDP_PORT, &carried)?;
+            }
+            frame.splice(ADDRESSES_LEN..ADDRESSES_LEN, tag.iter().copied());
+            frames.extend(frame);
         }
         Ok(Self {
             frames,

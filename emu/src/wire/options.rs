@@ -20,6 +20,7 @@ const GENERATED_LEN: RangeInclusive<u64> = MIN_FRAME_LEN as u64..=u16::MAX as u6
 const RATE: RangeInclusive<u64> = 1..=10_000_000_000;
 const BATCH: RangeInclusive<u64> = 1..=u32::MAX as u64;
 /// 0 is a priority tag, and 4095 is reserved.
+const VNI: RangeInclusive<u64> = 0..=0xff_ffff;
 const VLAN_ID: RangeInclusive<u64> = 0..=4094;
 const ANY: RangeInclusive<u64> = 0..=u64::MAX;
 
@@ -42,8 +43,20 @@ pub struct WireOptions {
 impl WireOptions {
     /// The keys that [`WireOptions::set`] takes.
     pub const KEYS: &[&str] = &[
-        "gen", "count", "rate", "rx_pcap", "tx_pcap", "tap", "link", "loss", "reorder", "dup",
-        "seed", "batch", "gen_vlan",
+        "gen",
+        "count",
+        "rate",
+        "rx_pcap",
+        "tx_pcap",
+        "tap",
+        "link",
+        "loss",
+        "reorder",
+        "dup",
+        "seed",
+        "batch",
+        "gen_vlan",
+        "gen_vxlan",
     ];
 
     /// Takes one `key=value` of a device string; `Ok(false)` if the key is not a wire's.
@@ -54,6 +67,7 @@ impl WireOptions {
             "rate" => set_once(&mut self.traffic.rate, number(value, "frames a second", RATE)),
             "batch" => set_once(&mut self.traffic.batch, number(value, "frames", BATCH)),
             "gen_vlan" => set_once(&mut self.traffic.vlan, vlan_id(value)),
+            "gen_vxlan" => set_once(&mut self.traffic.vni, number(value, "up to 24 bits", VNI)),
             "rx_pcap" => set_once(&mut self.rx_pcap, path(value)),
             "tx_pcap" => set_once(&mut self.tx_pcap, path(value)),
             "tap" => set_once(&mut self.tap, interface_name(value)),
@@ -158,8 +172,14 @@ impl WireOptions {
 
     fn check_combination(&self) -> Result<(), WireError> {
         let inputs: Vec<_> = self.inputs().collect();
-        let Traffic { count, rate, batch, vlan } = self.traffic;
-        let traffic = [("count", count), ("rate", rate), ("batch", batch), ("gen_vlan", vlan)];
+        let Traffic { count, rate, batch, vlan, vni } = self.traffic;
+        let traffic = [
+            ("count", count),
+            ("rate", rate),
+            ("batch", batch),
+            ("gen_vlan", vlan),
+            ("gen_vxlan", vni),
+        ];
         let of_generator = given(traffic.map(|(key, value)| (key, value.is_some()))).next();
         let faults = [("loss", self.loss), ("reorder", self.reorder), ("dup", self.dup)];
         let fault = given(faults.map(|(key, value)| (key, value.is_some()))).next();

@@ -12,7 +12,7 @@ use crate::receive::{KEY, hash};
 /// What the traced card offered and the model may offer less of.
 const WITHHELD: &str = "CC_QUERY_ALLOWED CC_MODIFY_ALLOWED ETS CMDIF_CHECKSUM \
     WQ_SIGNATURE CQ_RESIZE CQ_EQ_REMAP CD UC APM ATOMIC_OPERATIONS ATOMIC_SIZE_QP ATOMIC_SIZE_DC \
-    NIC_VPORT_CHANGE_EVENT LRO_CAP MAX_LSO_CAP TUNNEL_STATELESS_GRE TUNNEL_STATELESS_VXLAN";
+    NIC_VPORT_CHANGE_EVENT MAX_LSO_CAP";
 
 fn bytes(hex: &Value) -> Vec<u8> {
     unhex(hex.as_str().unwrap())

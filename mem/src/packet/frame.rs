@@ -36,3 +36,20 @@ impl Frame for Packet {
         self.len()
     }
 }
+
+impl Frame for &[u8] {
+    #[inline]
+    fn segments(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(*self)
+    }
+
+    #[inline]
+    fn start(&self) -> &[u8] {
+        self
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        <[u8]>::len(self)
+    }
+}

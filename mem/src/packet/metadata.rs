@@ -2,6 +2,7 @@
 //! and the fields that go with them.
 
 use super::Packet;
+use super::tunnel_offload::InnerRequest;
 use crate::raw::flag;
 
 /// The status of a received packet's checksum.
@@ -32,6 +33,13 @@ pub struct Tso {
     pub mss: u16,
 }
 
+/// The requests that a send queue must parse the headers for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Deferred {
+    pub tso: Option<Tso>,
+    pub inner: Option<InnerRequest>,
+}
+
 /// The fields of a CQE that do not fit in a handle. They are kept nearly as the card wrote them,
 /// and decoded only when the application asks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,8 +48,10 @@ pub struct RxMetadata {
     /// The time of arrival, or [`RxMetadata::NO_TIMESTAMP`].
     pub timestamp: u64,
     /// In its low 24 bits, one more than the flow rule's mark, or 0. DPDK marks in the same way.
+    /// In a merged frame, the count of its segments is above that.
     pub flow_tag: u32,
-    /// The TCI in its low half, which counts only with [`RxMetadata::VLAN_STRIPPED`].
+    /// The TCI in its low half, which counts only with [`RxMetadata::VLAN_STRIPPED`]. The
+    /// CQE's flags are above that.
     pub vlan: u32,
 }
 
@@ -52,6 +62,23 @@ impl RxMetadata {
     pub const FLOW_TAG: u32 = 0xff_ffff;
     /// A bit of `vlan`.
     pub const VLAN_STRIPPED: u32 = 1 << 16;
+    /// The flow tag of a rule that flags frames, as in DPDK.
+    pub const FLAG: u32 = 0xff_ffff;
+
+    /// With the count of a merged frame's segments.
+    pub fn with_segments(self, count: u8) -> Self {
+        Self { flow_tag: self.flow_tag & Self::FLOW_TAG | u32::from(count) << 24, ..self }
+    }
+
+    pub(super) fn segments(&self) -> usize {
+        (self.flow_tag >> 24) as usize
+    }
+
+    /// As a handle would have them.
+    #[inline(always)]
+    pub(super) fn cqe_flags(&self) -> u16 {
+        ((self.vlan >> 16) as u16).swap_bytes()
+    }
 }
 
 impl Packet {
@@ -67,7 +94,7 @@ impl Packet {
     #[doc(alias = "RTE_MBUF_F_RX_IP_CKSUM_MASK")]
     #[inline]
     pub fn ip_checksum(&self) -> Checksum {
-        self.checksum_status(self.0.flags & flag::IPV4 != 0, flag::L3_OK, Self::verify_ip_checksum)
+        self.ip_status(self.0.flags, Self::verify_ip_checksum)
     }
 
     /// Whether the TCP or UDP checksum was correct on arrival; unknown for a fragment. If the card
@@ -75,12 +102,7 @@ impl Packet {
     #[doc(alias = "RTE_MBUF_F_RX_L4_CKSUM_MASK")]
     #[inline]
     pub fn l4_checksum(&self) -> Checksum {
-        let whole = self.0.flags & flag::FRAGMENT == 0;
-        self.checksum_status(
-            whole && self.0.flags & flag::L4_TYPE != 0,
-            flag::L4_OK,
-            Self::verify_l4_checksum,
-        )
+        self.l4_status(self.0.flags, Self::verify_l4_checksum)
     }
 
     /// The TCI (priority and VLAN id) of the VLAN tag that the card stripped.
@@ -95,7 +117,15 @@ impl Packet {
     #[doc(alias("hash.fdir.hi", "RTE_MBUF_F_RX_FDIR_ID"))]
     #[inline]
     pub fn mark(&self) -> Option<u32> {
-        (self.received()?.flow_tag & RxMetadata::FLOW_TAG).checked_sub(1)
+        let mark = (self.received()?.flow_tag & RxMetadata::FLOW_TAG).wrapping_sub(1);
+        (mark < RxMetadata::FLAG - 1).then_some(mark)
+    }
+
+    /// Whether a flow rule flagged it, or marked it.
+    #[doc(alias = "RTE_MBUF_F_RX_FDIR")]
+    #[inline]
+    pub fn is_flagged(&self) -> bool {
+        self.received().is_some_and(|it| it.flow_tag & RxMetadata::FLOW_TAG != 0)
     }
 
     /// When it arrived, in ticks of the card's clock, if the port has timestamps on. A `ClockSync`
@@ -134,10 +164,23 @@ impl Packet {
     /// packet off the fast paths, which never read packet data.
     #[cold]
     pub(super) fn defer_l4_check(&mut self) {
-        if !self.has(flag::CHECK_L4) {
-            self.record_mut().tso = None;
-            self.0.flags |= flag::CHECK_L4;
+        self.deferred_mut();
+    }
+
+    #[inline(always)]
+    pub(super) fn deferred(&self) -> Option<&Deferred> {
+        self.has(flag::CHECK_L4).then(|| &self.record().deferred)
+    }
+
+    #[inline(always)]
+    pub(super) fn deferred_mut(&mut self) -> &mut Deferred {
+        let is_new = !self.has(flag::CHECK_L4);
+        self.0.flags |= flag::CHECK_L4;
+        let deferred = &mut self.record_mut().deferred;
+        if is_new {
+            *deferred = Deferred::default();
         }
+        deferred
     }
 
     /// Asks for an 802.1Q tag with this TCI to be inserted as the packet is sent.
@@ -151,7 +194,7 @@ impl Packet {
     /// Asks for TCP segmentation offload. The card also fills in the IP and TCP checksums.
     #[doc(alias = "RTE_MBUF_F_TX_TCP_SEG")]
     pub fn request_tso(&mut self, tso: Tso) {
-        self.record_mut().tso = Some(tso);
+        self.record_mut().deferred = Deferred { tso: Some(tso), inner: None };
         self.0.flags |= flag::TX_L3_CSUM | flag::TX_L4_CSUM | flag::CHECK_L4;
     }
 
@@ -161,14 +204,14 @@ impl Packet {
         self.has(flag::TX_VLAN).then(|| self.record().insert_vlan)
     }
 
-    /// What [`Packet::request_tso`] asked for.
+    /// What [`Packet::request_tso`] or [`Packet::request_inner_tso`] asked for.
     #[inline]
     pub fn requested_tso(&self) -> Option<Tso> {
-        self.has(flag::CHECK_L4).then(|| self.record().tso)?
+        self.deferred()?.tso
     }
 
     #[inline]
-    fn received(&self) -> Option<&RxMetadata> {
+    pub(super) fn received(&self) -> Option<&RxMetadata> {
         self.has(flag::RX_METADATA).then(|| &self.record().received)
     }
 
@@ -181,16 +224,32 @@ impl Packet {
         self.0.flags |= from.0.flags & !flag::MORE_PARTS;
         if from.has(flag::RX_METADATA | flag::TX_VLAN | flag::CHECK_L4) {
             let (own, theirs) = (self.record_mut(), from.record());
-            (own.received, own.insert_vlan, own.tso) =
-                (theirs.received, theirs.insert_vlan, theirs.tso);
+            (own.received, own.insert_vlan, own.deferred) =
+                (theirs.received, theirs.insert_vlan, theirs.deferred);
         }
+    }
+
+    #[inline]
+    pub(super) fn ip_status(&self, flags: u16, verify: fn(&Self) -> Checksum) -> Checksum {
+        self.checksum_status(flags & flag::IPV4 != 0, flags & flag::L3_OK != 0, verify)
+    }
+
+    #[inline]
+    pub(super) fn l4_status(&self, flags: u16, verify: fn(&Self) -> Checksum) -> Checksum {
+        let is_checked = flags & flag::FRAGMENT == 0 && flags & flag::L4_TYPE != 0;
+        self.checksum_status(is_checked, flags & flag::L4_OK != 0, verify)
     }
 
     /// A CQE has only an "OK" bit for each checksum. A clear bit can mean either "wrong" or "not
     /// checked", so software decides.
     #[inline]
-    fn checksum_status(&self, checked: bool, ok: u16, verify: fn(&Self) -> Checksum) -> Checksum {
-        match (checked, self.0.flags & ok != 0) {
+    fn checksum_status(
+        &self,
+        checked: bool,
+        is_ok: bool,
+        verify: fn(&Self) -> Checksum,
+    ) -> Checksum {
+        match (checked, is_ok) {
             (false, _) => Checksum::Unknown,
             (true, true) => Checksum::Good,
             (true, false) => verify(self),

@@ -6,9 +6,13 @@ mod chain;
 #[deny(unsafe_code)]
 mod checksum;
 #[deny(unsafe_code)]
+mod datagram;
+#[deny(unsafe_code)]
 mod frame;
 #[cfg(all(test, loom))]
 mod loom_tests;
+#[deny(unsafe_code)]
+mod merged;
 #[deny(unsafe_code)]
 mod metadata;
 #[deny(unsafe_code)]
@@ -16,6 +20,10 @@ mod packet_type;
 #[deny(unsafe_code)]
 mod refcount;
 mod shared;
+#[deny(unsafe_code)]
+mod tunnel;
+#[deny(unsafe_code)]
+mod tunnel_offload;
 
 use std::mem::ManuallyDrop;
 use std::{fmt, ptr, slice};
@@ -23,10 +31,14 @@ use std::{fmt, ptr, slice};
 pub use self::burst::Burst;
 pub use self::checksum::{L4Plan, is_plain_l4};
 pub use self::frame::Frame;
+pub use self::merged::Merged;
+pub(crate) use self::metadata::Deferred;
 pub use self::metadata::{Checksum, RxMetadata, Tso};
 pub use self::packet_type::{L3Type, L4Type, PacketType};
 pub(crate) use self::refcount::RefCount;
 pub use self::shared::SharedPacket;
+pub use self::tunnel::{Tunnel, TunnelHeader, network_header, prepare_encapsulation};
+pub use self::tunnel_offload::{IpLayout, TunnelLayout, TunnelPlan};
 use crate::pool::records::Record;
 use crate::pool::registry;
 use crate::pool::store::{self, Store};

@@ -1,7 +1,7 @@
 //! The headers that the card found in a received frame.
 
 use super::Packet;
-use super::checksum::TAGS;
+use super::datagram::{Datagram, TAGS, UDP};
 use crate::raw::flag;
 
 /// The network header that the card found.
@@ -46,26 +46,42 @@ pub struct PacketType {
     pub is_tagged: bool,
 }
 
-impl Packet {
-    /// The outer headers, as the card reported them. In a packet that did not come from a receive
-    /// queue, `l3` and `l4` are `None`.
+impl PacketType {
     #[inline(always)]
-    pub fn packet_type(&self) -> PacketType {
-        let is_fragment = self.has(flag::FRAGMENT);
-        let l3 = match self.0.flags & (flag::IPV4 | flag::IPV6) {
+    pub(super) fn of_flags(flags: u16) -> Self {
+        let is_fragment = flags & flag::FRAGMENT != 0;
+        let l3 = match flags & (flag::IPV4 | flag::IPV6) {
             flag::IPV4 => Some(L3Type::Ipv4),
             flag::IPV6 => Some(L3Type::Ipv6),
             _ => None,
         };
-        // The CQE tells three kinds of TCP apart, by their ACK flag and payload.
-        let l4 = match (self.0.flags & flag::L4_TYPE) >> flag::L4_TYPE.trailing_zeros() {
+        // The CQE tells three kinds of TCP apart, by their ACK flag and payload. 5 is `MERGED`.
+        let l4 = match (flags & flag::L4_TYPE) >> flag::L4_TYPE.trailing_zeros() {
             _ if is_fragment => None,
-            1 | 3 | 4 => Some(L4Type::Tcp),
+            1 | 3..=5 => Some(L4Type::Tcp),
             2 => Some(L4Type::Udp),
             _ => None,
         };
+        Self { l3, l4, is_fragment, is_tagged: false }
+    }
+}
+
+impl Packet {
+    /// The outer headers, as the card reported them. In a packet that did not come from a receive
+    /// queue, `l3` and `l4` are `None`. The card does not say whether a [tunnel](Packet::tunnel) is
+    /// over UDP, so for one, `l4` reads the frame.
+    #[inline(always)]
+    pub fn packet_type(&self) -> PacketType {
+        let found = PacketType::of_flags(self.0.flags);
+        let is_tunnel = || self.0.flags & flag::L4_TYPE == flag::TUNNEL;
+        let l4 = found.l4.or_else(|| (is_tunnel() && self.is_udp()).then_some(L4Type::Udp));
         let has_tag = |bytes: &[u8]| TAGS.contains(&u16::from_be_bytes([bytes[0], bytes[1]]));
         let is_tagged = self.vlan().is_some() || self.data().get(12..14).is_some_and(has_tag);
-        PacketType { l3, l4, is_fragment, is_tagged }
+        PacketType { l4, is_tagged, ..found }
+    }
+
+    #[cold]
+    fn is_udp(&self) -> bool {
+        Datagram::of(self).is_some_and(|it| it.protocol == UDP)
     }
 }

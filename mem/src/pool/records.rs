@@ -8,7 +8,7 @@ use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 
 use super::Geometry;
-use crate::packet::{Packet, RefCount, SharedPacket, Tso};
+use crate::packet::{Deferred, Packet, RefCount, SharedPacket};
 use crate::raw::{Handle, RxMetadata};
 
 /// It has a cache line of its own, since neighbouring buffers may belong to different workers.
@@ -22,7 +22,7 @@ pub(crate) struct Record {
     /// With `TX_VLAN`.
     pub insert_vlan: u16,
     /// With `CHECK_L4`.
-    pub tso: Option<Tso>,
+    pub deferred: Deferred,
 }
 
 /// The fields for clones. Their array takes no memory until they are used.

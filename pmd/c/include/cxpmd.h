@@ -92,6 +92,12 @@ struct cxpmd_device_info {
     /* 0 without TSO. */
     uint32_t max_tso_len;
     uint32_t reserved;
+    /* 0 without LRO. */
+    uint32_t max_lro_len;
+    /* The UDP ports that VXLAN can be given beside 4789. */
+    uint16_t max_vxlan_ports;
+    /* Bit CXPMD_TUNNEL_* is set for each kind that the card looks into. */
+    uint16_t tunnels;
 };
 
 /* The library's version, such as "0.1.0". */
@@ -306,6 +312,12 @@ int cxpmd_packet_vlan(const struct cxpmd_packet *packet, uint16_t *tci);
 /* Returns 1 and the mark if a flow rule set one, and otherwise 0. */
 int cxpmd_packet_mark(const struct cxpmd_packet *packet, uint32_t *mark);
 
+/* Returns 1 if a flow rule flagged or marked it, and otherwise 0. */
+int cxpmd_packet_is_flagged(const struct cxpmd_packet *packet);
+
+/* Returns how many TCP segments LRO merged into it, or 0 if it merged none. */
+int cxpmd_packet_lro_segments(const struct cxpmd_packet *packet);
+
 /* Returns 1 and the time of arrival if the port has CXPMD_PORT_TIMESTAMPS, and otherwise 0. The
  * time is in the ticks of cxpmd_read_clock(). */
 int cxpmd_packet_timestamp(const struct cxpmd_packet *packet, uint64_t *ticks);
@@ -325,6 +337,41 @@ int cxpmd_packet_request_vlan(struct cxpmd_packet *packet, uint16_t tci);
 /* Has the card cut TCP into segments of `mss` bytes, and fill in their checksums. `header_len`
  * covers exactly the Ethernet, IP and TCP headers. */
 int cxpmd_packet_request_tso(struct cxpmd_packet *packet, uint16_t header_len, uint16_t mss);
+
+/* The kinds of tunnel. */
+#define CXPMD_TUNNEL_VXLAN 1
+#define CXPMD_TUNNEL_GENEVE 2
+#define CXPMD_TUNNEL_GRE 3
+#define CXPMD_TUNNEL_IP_IN_IP 4
+
+/* Returns the CXPMD_TUNNEL_* that the card found, or 0. It looks only with CXPMD_PORT_PARSE_TUNNELS,
+ * with CXPMD_RSS_INNER, or for a rule that matches a tunnel. Unless NULL, `id` then gets the VNI or
+ * GRE's key, or 0, and `len` the bytes before what it carries. Call it before changing the headers. */
+int cxpmd_packet_tunnel(const struct cxpmd_packet *packet,
+                        uint32_t *id,
+                        size_t *len);
+
+/* cxpmd_packet_type() for the headers inside that tunnel, without CXPMD_PTYPE_VLAN. */
+int cxpmd_packet_inner_type(const struct cxpmd_packet *packet);
+
+/* cxpmd_packet_ip_checksum() for the packet inside that tunnel. */
+int cxpmd_packet_inner_ip_checksum(const struct cxpmd_packet *packet);
+
+/* The same for TCP or UDP. */
+int cxpmd_packet_inner_l4_checksum(const struct cxpmd_packet *packet);
+
+/* cxpmd_packet_request_checksums() for the headers inside a `tunnel`, which is a CXPMD_TUNNEL_*.
+ * The send queue keeps right an outer UDP checksum that is not 0, and GRE's. */
+int cxpmd_packet_request_inner_checksums(struct cxpmd_packet *packet,
+                                         uint32_t tunnel,
+                                         uint32_t flags);
+
+/* cxpmd_packet_request_tso() for TCP inside a `tunnel`. `header_len` counts from the start of the
+ * frame. The segments have no outer UDP checksum. */
+int cxpmd_packet_request_inner_tso(struct cxpmd_packet *packet,
+                                   uint32_t tunnel,
+                                   uint16_t header_len,
+                                   uint16_t mss);
 
 /* == Receiving and sending ===================================================================== */
 
@@ -392,6 +439,12 @@ struct cxpmd_port;
 /* Frames that are sent to the port's own unicast addresses come back inside the card. */
 #define CXPMD_PORT_LOOPBACK (1 << 6)
 
+/* Live: the card looks into tunnels, for cxpmd_packet_tunnel() and the inner checksums. */
+#define CXPMD_PORT_PARSE_TUNNELS (1 << 7)
+
+/* Live: receive only what flow rules send to a queue. */
+#define CXPMD_PORT_ISOLATED (1 << 8)
+
 /* The formats of the queues are options of the device string, as in DPDK's devargs. */
 struct cxpmd_port_config {
     /* CXPMD_PORT_*. The default is none. */
@@ -406,6 +459,9 @@ struct cxpmd_port_config {
     uint32_t mtu;
     /* Must be 0. */
     uint64_t reserved;
+    /* The longest frame into which the card merges TCP segments, or 0 for no LRO, which is the
+     * default. More than a buffer holds needs CXPMD_PORT_SCATTER. */
+    uint64_t max_lro_len;
 };
 
 /* Fills in the defaults. */
@@ -454,6 +510,9 @@ int cxpmd_port_allow_mac(const struct cxpmd_port *port, const uint8_t *mac, bool
 /* Lets a VLAN id through CXPMD_PORT_VLAN_FILTER, or stops doing so. */
 int cxpmd_port_allow_vlan(const struct cxpmd_port *port, uint16_t id, bool allow);
 
+/* Has the card parse VXLAN on a UDP port beside 4789, or stop doing so. A VF cannot. */
+int cxpmd_port_allow_vxlan_port(const struct cxpmd_port *port, uint16_t udp_port, bool allow);
+
 /* What RSS hashes: the addresses of any IP packet, or also the ports of TCP or UDP. */
 #define CXPMD_RSS_IPV4 (1 << 0)
 #define CXPMD_RSS_IPV4_TCP (1 << 1)
@@ -470,6 +529,9 @@ int cxpmd_port_allow_vlan(const struct cxpmd_port *port, uint16_t id, bool allow
 
 /* Both directions of a connection get one hash. */
 #define CXPMD_RSS_SYMMETRIC (1 << 10)
+
+/* IP inside a tunnel is hashed in place of the outer headers. */
+#define CXPMD_RSS_INNER (1 << 11)
 
 struct cxpmd_rss_config {
     /* CXPMD_RSS_*. The default is the first six. A frame that is not hashed goes to the table's
@@ -498,10 +560,13 @@ int cxpmd_port_set_rss(const struct cxpmd_port *port,
  * one of its kind. */
 struct cxpmd_rule;
 
-/* Starts a rule that matches every frame. Rules come before the port's filters, and only one
- * acts on a frame: that of the lowest `priority`, then that of the deepest header, then that of
- * the most bits. */
+/* Starts a rule of group 0 that matches every received frame. Rules come before the port's filters,
+ * and are tried by the lowest `priority`, then by the deepest header, then by the most bits. */
 struct cxpmd_rule *cxpmd_rule_create(uint32_t priority);
+
+/* Moves it to a group, which frames reach only by CXPMD_ACTION_JUMP unless it is 0, and has it see
+ * sent frames or received ones. */
+int cxpmd_rule_set_group(struct cxpmd_rule *rule, uint32_t group, bool is_egress);
 
 /* Flows that were made from it stay. */
 int cxpmd_rule_destroy(struct cxpmd_rule *rule);
@@ -530,12 +595,46 @@ int cxpmd_rule_destroy(struct cxpmd_rule *rule);
 #define CXPMD_FIELD_SRC_IP 14
 #define CXPMD_FIELD_DST_IP 15
 
+/* The second VLAN tag's control field, and whether there is one, which takes only CXPMD_EXACT. */
+#define CXPMD_FIELD_SECOND_VLAN_TCI 16
+#define CXPMD_FIELD_IS_DOUBLE_TAGGED 17
+
+/* The type of the first tag and of the second: 0x8100 or 0x88a8, or either with a mask of 0. The
+ * default is 0x8100, but either for the first of two. */
+#define CXPMD_FIELD_TAG_TYPE 18
+#define CXPMD_FIELD_SECOND_TAG_TYPE 19
+
+/* These need CXPMD_FIELD_IP_PROTOCOL to be 1 or 58. */
+#define CXPMD_FIELD_ICMP_TYPE 20
+#define CXPMD_FIELD_ICMP_CODE 21
+
+/* A CXPMD_TUNNEL_*, with CXPMD_EXACT. The fields after this one need it. */
+#define CXPMD_FIELD_TUNNEL 22
+
+/* The VNI, or GRE's key. */
+#define CXPMD_FIELD_TUNNEL_ID 23
+
+/* The EtherType of what GRE or GENEVE carries. */
+#define CXPMD_FIELD_TUNNEL_PROTOCOL 24
+
+/* GRE's first word, with a mask of at most 0xb000. */
+#define CXPMD_FIELD_GRE_FLAGS 25
+
+/* In words of four bytes. */
+#define CXPMD_FIELD_GENEVE_OPTIONS_LEN 26
+
+/* Added to any field before CXPMD_FIELD_TUNNEL, this names the one inside the tunnel. */
+#define CXPMD_FIELD_INNER (1 << 16)
+
 /* The mask that compares every bit of any field. */
 #define CXPMD_EXACT UINT64_C(0xffffffffffffffff)
 
 /* Has the rule match only frames whose `field` equals `value` in the bits of `mask`. Both are in
  * the host's byte order. */
 int cxpmd_rule_match(struct cxpmd_rule *rule, uint32_t field, uint64_t value, uint64_t mask);
+
+/* The same for the ports from `first` to `last`, of CXPMD_FIELD_SRC_PORT or CXPMD_FIELD_DST_PORT. */
+int cxpmd_rule_match_range(struct cxpmd_rule *rule, uint32_t field, uint16_t first, uint16_t last);
 
 /* The same for a field of `len` bytes, which are as on the wire. A `mask` of NULL compares them
  * all. */
@@ -545,8 +644,8 @@ int cxpmd_rule_match_bytes(struct cxpmd_rule *rule,
                            const void *mask,
                            size_t len);
 
-/* Sends its frames to the receive queue `argument`. A rule needs this, a drop or RSS, and the
- * last of the three counts. */
+/* Sends its frames to the receive queue `argument`. A rule needs a fate: this, a drop, RSS, a
+ * jump, a pass or a send. The last of those counts. */
 #define CXPMD_ACTION_QUEUE 1
 #define CXPMD_ACTION_DROP 2
 
@@ -556,18 +655,90 @@ int cxpmd_rule_match_bytes(struct cxpmd_rule *rule,
 /* Counts its frames, for cxpmd_flow_query(). */
 #define CXPMD_ACTION_COUNT 4
 
+/* Sends its frames to the rules of the higher group `argument`. If none of those matches, a
+ * received frame is dropped, and a sent one leaves. */
+#define CXPMD_ACTION_JUMP 5
+
+/* Lets its frames go on to the later rules, as if it had not matched. */
+#define CXPMD_ACTION_PASS 6
+
+/* On egress, sends its frames to the wire, past any later rules. */
+#define CXPMD_ACTION_SEND 7
+
+/* Sets cxpmd_packet_is_flagged(). */
+#define CXPMD_ACTION_FLAG 8
+
+/* After `argument` milliseconds without a frame, the flow is listed by cxpmd_flow_aged(). */
+#define CXPMD_ACTION_AGE 9
+
+/* The rest edit frames, and keep their checksums right. Add them in the card's order: decapsulate,
+ * pop, set, push, encapsulate. The rule must match each header that they change.
+ *
+ * This one leaves the Ethernet frame that a tunnel carries. */
+#define CXPMD_ACTION_DECAP 10
+#define CXPMD_ACTION_POP_VLAN 11
+#define CXPMD_ACTION_SET_VLAN_ID 12
+#define CXPMD_ACTION_SET_DSCP 13
+#define CXPMD_ACTION_SET_HOP_LIMIT 14
+#define CXPMD_ACTION_DECREMENT_HOP_LIMIT 15
+#define CXPMD_ACTION_SET_SRC_PORT 16
+#define CXPMD_ACTION_SET_DST_PORT 17
+
+/* `argument` is the whole tag, such as 0x81000005: its type, and below that its control field. */
+#define CXPMD_ACTION_PUSH_VLAN 18
+
+/* Actions for cxpmd_rule_action_bytes(). The first four take an address. */
+#define CXPMD_ACTION_SET_SRC_MAC 19
+#define CXPMD_ACTION_SET_DST_MAC 20
+#define CXPMD_ACTION_SET_SRC_IP 21
+#define CXPMD_ACTION_SET_DST_IP 22
+
+/* Leaves the IP packet that a tunnel carries, behind this Ethernet header. */
+#define CXPMD_ACTION_DECAP_IP 23
+
+/* Puts these headers before the frame, or with the second in place of its Ethernet header. The card
+ * fills in their lengths and IPv4's checksum. */
+#define CXPMD_ACTION_ENCAP 24
+#define CXPMD_ACTION_ENCAP_IP 25
+
 /* Adds an action. `argument` is 0 for those that take none. */
 int cxpmd_rule_action(struct cxpmd_rule *rule, uint32_t action, uint64_t argument);
 
+/* The same for an action that takes `len` bytes, which are as on the wire. */
+int cxpmd_rule_action_bytes(struct cxpmd_rule *rule,
+                            uint32_t action,
+                            const void *bytes,
+                            size_t len);
+
 /* Spreads the rule's frames over queues, by a key and a table of its own. */
 int cxpmd_rule_rss(struct cxpmd_rule *rule, const struct cxpmd_rss_config *config, size_t size);
+
+/* == Flows: the rules that are in force ======================================================== */
 
 /* Fails as cxpmd_flow_create() would, and changes nothing. */
 int cxpmd_flow_validate(const struct cxpmd_port *port, const struct cxpmd_rule *rule);
 
 /* Puts a rule in force, on a running or a stopped port. Unless `id` is NULL, it gets the flow's
- * number. Fails with -EEXIST if a flow has the same fields and priority. */
+ * number. Fails with -EEXIST if a flow of its group has the same fields and priority. */
 int cxpmd_flow_create(const struct cxpmd_port *port, const struct cxpmd_rule *rule, uint32_t *id);
+
+/* Puts all of `count` rules in force or none, with several firmware commands in flight. Unless
+ * `ids` is NULL, it gets their numbers. */
+int cxpmd_flow_create_batch(const struct cxpmd_port *port,
+                            struct cxpmd_rule *const *rules,
+                            size_t count,
+                            uint32_t *ids);
+
+/* Gives a flow the actions of `rule`, which must match as it does. Each frame gets either all the
+ * old actions or all the new. */
+int cxpmd_flow_update(const struct cxpmd_port *port, uint32_t id, const struct cxpmd_rule *rule);
+
+/* Lists the flows that have had no frame for their CXPMD_ACTION_AGE. Fills up to `count` of `ids`,
+ * and returns how many there are. They stay in force until they are destroyed. */
+int cxpmd_flow_aged(const struct cxpmd_port *port, uint32_t *ids, size_t count);
+
+/* Gives how long a flow with CXPMD_ACTION_AGE has had no frame. It may be up to a second more. */
+int cxpmd_flow_idle_time(const struct cxpmd_port *port, uint32_t id, uint64_t *milliseconds);
 
 /* Gives what a flow with CXPMD_ACTION_COUNT has taken. Either pointer may be NULL. */
 int cxpmd_flow_query(const struct cxpmd_port *port,
@@ -576,6 +747,10 @@ int cxpmd_flow_query(const struct cxpmd_port *port,
                      uint64_t *bytes);
 
 int cxpmd_flow_destroy(const struct cxpmd_port *port, uint32_t id);
+
+/* Destroys `count` flows, with several firmware commands in flight. If one does not exist, all
+ * stay. */
+int cxpmd_flow_destroy_batch(const struct cxpmd_port *port, const uint32_t *ids, size_t count);
 
 /* Destroys all of the port's flows. */
 int cxpmd_flow_flush(const struct cxpmd_port *port);

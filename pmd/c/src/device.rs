@@ -46,6 +46,12 @@ pub struct cxpmd_device_info {
     /// 0 without TSO.
     max_tso_len: u32,
     reserved: u32,
+    /// 0 without LRO.
+    max_lro_len: u32,
+    /// The UDP ports that VXLAN can be given beside 4789.
+    max_vxlan_ports: u16,
+    /// Bit CXPMD_TUNNEL_* is set for each kind that the card looks into.
+    tunnels: u16,
 }
 
 growable!(cxpmd_found from 40, cxpmd_device_info from 80);
@@ -117,6 +123,9 @@ pub unsafe extern "C" fn cxpmd_query_device(
             max_descriptors: field(limits.max_descriptors),
             max_tso_len: field(limits.max_tso_len),
             reserved: 0,
+            max_lro_len: field(limits.max_lro_len),
+            max_vxlan_ports: limits.max_vxlan_ports as u16,
+            tunnels: limits.tunnels().map(|tunnel| 1 << crate::offload::number_of(tunnel)).sum(),
         };
         // SAFETY: the caller gives room for it.
         unsafe { arguments::write(info, size, value) }

@@ -33,6 +33,8 @@ mod qp;
 #[allow(unsafe_code)]
 mod queue;
 #[allow(unsafe_code)]
+mod rule;
+#[allow(unsafe_code)]
 mod srq;
 #[allow(unsafe_code)]
 mod wait;

@@ -75,8 +75,12 @@ pub const CXPMD_PORT_SCATTER: u32 = 1 << 4;
 pub const CXPMD_PORT_TIMESTAMPS: u32 = 1 << 5;
 /// Frames that are sent to the port's own unicast addresses come back inside the card.
 pub const CXPMD_PORT_LOOPBACK: u32 = 1 << 6;
+/// Live: the card looks into tunnels, for cxpmd_packet_tunnel() and the inner checksums.
+pub const CXPMD_PORT_PARSE_TUNNELS: u32 = 1 << 7;
+/// Live: receive only what flow rules send to a queue.
+pub const CXPMD_PORT_ISOLATED: u32 = 1 << 8;
 
-fn switches(config: &mut PortConfig) -> [(u32, &mut bool); 7] {
+fn switches(config: &mut PortConfig) -> [(u32, &mut bool); 9] {
     [
         (CXPMD_PORT_PROMISCUOUS, &mut config.promiscuous),
         (CXPMD_PORT_ALL_MULTICAST, &mut config.all_multicast),
@@ -85,6 +89,8 @@ fn switches(config: &mut PortConfig) -> [(u32, &mut bool); 7] {
         (CXPMD_PORT_SCATTER, &mut config.scatter),
         (CXPMD_PORT_TIMESTAMPS, &mut config.timestamps),
         (CXPMD_PORT_LOOPBACK, &mut config.loopback),
+        (CXPMD_PORT_PARSE_TUNNELS, &mut config.parse_tunnels),
+        (CXPMD_PORT_ISOLATED, &mut config.isolated),
     ]
 }
 
@@ -104,6 +110,9 @@ pub struct cxpmd_port_config {
     mtu: u32,
     /// Must be 0.
     reserved: u64,
+    /// The longest frame into which the card merges TCP segments, or 0 for no LRO, which is the
+    /// default. More than a buffer holds needs CXPMD_PORT_SCATTER.
+    max_lro_len: u64,
 }
 
 impl cxpmd_port_config {
@@ -116,6 +125,7 @@ impl cxpmd_port_config {
             tx_descriptors: field(config.tx_descriptors),
             mtu: field(config.mtu),
             reserved: 0,
+            max_lro_len: config.lro.unwrap_or(0) as u64,
         }
     }
 
@@ -133,6 +143,7 @@ impl cxpmd_port_config {
         config.rx_descriptors = given.rx_descriptors as usize;
         config.tx_descriptors = given.tx_descriptors as usize;
         config.mtu = given.mtu as usize;
+        config.lro = Some(given.max_lro_len as usize).filter(|&len| len > 0);
         Ok(config)
     }
 }
@@ -282,6 +293,16 @@ pub extern "C" fn cxpmd_port_allow_vlan(port: Option<&cxpmd_port>, id: u16, allo
     status(|| configure(port, |config| set_member(&mut config.vlans, id, allow)))
 }
 
+/// Has the card parse VXLAN on a UDP port beside 4789, or stop doing so. A VF cannot.
+#[unsafe(no_mangle)]
+pub extern "C" fn cxpmd_port_allow_vxlan_port(
+    port: Option<&cxpmd_port>,
+    udp_port: u16,
+    allow: bool,
+) -> c_int {
+    status(|| configure(port, |config| set_member(&mut config.vxlan_ports, udp_port, allow)))
+}
+
 /// What RSS hashes: the addresses of any IP packet, or also the ports of TCP or UDP.
 pub const CXPMD_RSS_IPV4: u32 = 1 << 0;
 pub const CXPMD_RSS_IPV4_TCP: u32 = 1 << 1;
@@ -296,6 +317,8 @@ pub const CXPMD_RSS_L4_SRC_ONLY: u32 = 1 << 8;
 pub const CXPMD_RSS_L4_DST_ONLY: u32 = 1 << 9;
 /// Both directions of a connection get one hash.
 pub const CXPMD_RSS_SYMMETRIC: u32 = 1 << 10;
+/// IP inside a tunnel is hashed in place of the outer headers.
+pub const CXPMD_RSS_INNER: u32 = 1 << 11;
 
 const RSS_FIELDS: [(u32, RssFields); 10] = [
     (CXPMD_RSS_IPV4, RssFields::IPV4),
@@ -344,11 +367,12 @@ impl cxpmd_rss_config {
         // SAFETY: the caller's promise.
         let table = unsafe { array(given.table, given.table_len as usize, "table") }?;
         let known: u32 = RSS_FIELDS.iter().map(|(flag, _)| flag).sum();
-        known_flags(given.flags, known | CXPMD_RSS_SYMMETRIC, "RSS flag")?;
+        known_flags(given.flags, known | CXPMD_RSS_SYMMETRIC | CXPMD_RSS_INNER, "RSS flag")?;
         let chosen = RSS_FIELDS.iter().filter(|(flag, _)| given.flags & flag != 0);
         let mut rss = Rss::default();
         rss.fields = chosen.fold(RssFields::NONE, |all, &(_, fields)| all | fields);
         (rss.key, rss.symmetric) = (given.key, given.flags & CXPMD_RSS_SYMMETRIC != 0);
+        rss.inner = given.flags & CXPMD_RSS_INNER != 0;
         rss.table = table.iter().map(|&queue| queue.into()).collect();
         Ok(rss)
     }

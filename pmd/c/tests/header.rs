@@ -10,9 +10,9 @@ use std::{env, fs};
 use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
 
 /// The modules that are sections, each after those whose types it names.
-const SECTIONS: [&str; 15] = [
-    "error", "log", "device", "packet", "offload", "queue", "port", "flow", "memory", "work",
-    "srq", "qp", "dc", "wait", "counters",
+const SECTIONS: [&str; 16] = [
+    "error", "log", "device", "packet", "offload", "queue", "port", "rule", "flow", "memory",
+    "work", "srq", "qp", "dc", "wait", "counters",
 ];
 const WIDTH: usize = 100;
 const BOTTOM: &str = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif /* CXPMD_H */\n";

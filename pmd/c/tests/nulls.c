@@ -51,6 +51,14 @@ int main(void)
     REFUSES(cxpmd_packet_request_checksums(NULL, 0));
     REFUSES(cxpmd_packet_request_vlan(NULL, 0));
     REFUSES(cxpmd_packet_request_tso(NULL, 0, 0));
+    REFUSES(cxpmd_packet_is_flagged(NULL));
+    REFUSES(cxpmd_packet_lro_segments(NULL));
+    REFUSES(cxpmd_packet_tunnel(NULL, NULL, NULL));
+    REFUSES(cxpmd_packet_inner_type(NULL));
+    REFUSES(cxpmd_packet_inner_ip_checksum(NULL));
+    REFUSES(cxpmd_packet_inner_l4_checksum(NULL));
+    REFUSES(cxpmd_packet_request_inner_checksums(NULL, 0, 0));
+    REFUSES(cxpmd_packet_request_inner_tso(NULL, 0, 0, 0));
 
     REFUSES(cxpmd_rx_burst(NULL, NULL, 1));
     REFUSES(cxpmd_tx_burst(NULL, NULL, 1));
@@ -87,6 +95,15 @@ int main(void)
     REFUSES(cxpmd_flow_query(NULL, 0, NULL, NULL));
     REFUSES(cxpmd_flow_destroy(NULL, 0));
     REFUSES(cxpmd_flow_flush(NULL));
+    REFUSES(cxpmd_port_allow_vxlan_port(NULL, 0, true));
+    REFUSES(cxpmd_rule_set_group(NULL, 0, false));
+    REFUSES(cxpmd_rule_match_range(NULL, 0, 0, 0));
+    REFUSES(cxpmd_rule_action_bytes(NULL, 0, NULL, 0));
+    REFUSES(cxpmd_flow_create_batch(NULL, NULL, 1, NULL));
+    REFUSES(cxpmd_flow_update(NULL, 0, NULL));
+    REFUSES(cxpmd_flow_aged(NULL, NULL, 0));
+    REFUSES(cxpmd_flow_idle_time(NULL, 0, NULL));
+    REFUSES(cxpmd_flow_destroy_batch(NULL, NULL, 1));
 
     GIVES_NONE(cxpmd_rdma_open(NULL));
     OK(cxpmd_rdma_close(NULL));

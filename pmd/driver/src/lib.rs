@@ -28,17 +28,18 @@ pub use control::{Event, ModuleFault, SlotPower};
 pub use counters::{Drops, FlowCount, PortStats, RxStats, Statistic, TxStats};
 pub use error::{CommandError, Error, ErrorKind, Failure, HealthReport, QueueError, Result};
 pub use eth::{
-    Capture, CaptureOptions, CaptureStats, FlowId, FlowPattern, FlowRule, FlowTarget, Formats,
-    Framing, Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss, RssFields,
-    RxQueue, RxQueueConfig, Tuning, TxQueue, TxQueueConfig,
+    Capture, CaptureOptions, CaptureStats, FlowEdit, FlowId, FlowPattern, FlowRule, FlowTarget,
+    Formats, Framing, Masked, PortConfig, PortMonitor, QueueInfo, QueueState, Queues, Rss,
+    RssFields, RxQueue, RxQueueConfig, TagKind, Tuning, TxQueue, TxQueueConfig,
 };
 pub use firmware::{FirmwareVersion, Limits};
 pub use nic::{Ethernet, Nic, NicOptions, Port, Rdma};
 pub use observer::Observer;
 pub use port::{
-    Fec, FecCapability, FecStatus, FlowControl, IpVersion, Link, LinkDownCause, LinkDownReason,
-    LinkSpeed, LinkSpeeds, MacAddress, Module, ModuleAlarm, ModuleEeprom, ModuleLane, ModuleLimits,
-    ModulePage, ModuleReading, ModuleStandard, ParseMacError, PortQuery, Trust,
+    Fec, FecCapability, FecStatus, FlowControl, FlowDirection, IpVersion, Link, LinkDownCause,
+    LinkDownReason, LinkSpeed, LinkSpeeds, MacAddress, Module, ModuleAlarm, ModuleEeprom,
+    ModuleLane, ModuleLimits, ModulePage, ModuleReading, ModuleStandard, ParseMacError, PortQuery,
+    Trust,
 };
 pub use resources::ClockSync;
 pub use trace::CommandTrace;

@@ -27,7 +27,7 @@ macro_rules! codes {
                     pub const $code: Self = Self($value);
                 )*
 
-                const SET: $crate::CodeSet = $crate::CodeSet {
+                const CODE_SET: $crate::CodeSet = $crate::CodeSet {
                     name: stringify!($name),
                     codes: &[$((stringify!($code), Self::$code.0 as u64)),*],
                 };
@@ -40,7 +40,7 @@ macro_rules! codes {
 
                 /// Its name, if it has one.
                 pub fn name(self) -> Option<&'static str> {
-                    let known = Self::SET.codes.iter().find(|code| code.1 == u64::from(self));
+                    let known = Self::CODE_SET.codes.iter().find(|code| code.1 == u64::from(self));
                     known.map(|code| code.0)
                 }
             }
@@ -66,6 +66,6 @@ macro_rules! codes {
             }
         )*
 
-        pub(super) const CODES: &[&$crate::CodeSet] = &[$(&$name::SET),*];
+        pub(super) const CODES: &[&$crate::CodeSet] = &[$(&$name::CODE_SET),*];
     };
 }

@@ -20,6 +20,14 @@ pub struct Layout {
     pub members: &'static [(&'static str, Member)],
 }
 
+impl Layout {
+    /// The PRM's name for one of its numbers.
+    pub fn name_of(&self, field: Bits) -> Option<String> {
+        let is_it = |member: &Member| matches!(member, Member::Bits(bits) if *bits == field);
+        self.members.iter().find(|(_, member)| is_it(member)).map(|(name, _)| name.to_lowercase())
+    }
+}
+
 /// One member of a [`Layout`].
 #[derive(Clone, Copy, Debug)]
 pub enum Member {

@@ -140,6 +140,7 @@ layouts! {
 
     /// An FTE's match value, actions and destinations.
     flow_context[0x1800] {
+        PUSH_VLAN: Nested(0x0, &vlan::LAYOUT),
         GROUP_ID: Bits(0x20, 32),
         FLOW_TAG: Bits(0x48, 24),
         ACTION: Bits(0x70, 16),
@@ -147,8 +148,18 @@ layouts! {
         FLOW_SOURCE: Bits(0x82, 2),
         DESTINATION_LIST_SIZE: Bits(0x88, 24),
         FLOW_COUNTER_LIST_SIZE: Bits(0xa8, 24),
+        PACKET_REFORMAT_ID: Bits(0xc0, 32),
+        MODIFY_HEADER_ID: Bits(0xe0, 32),
         MATCH_VALUE: Nested(0x200, &fte_match_param::LAYOUT),
         DESTINATION: List(0x1800, &dest_format_struct::LAYOUT, OPEN),
+    }
+
+    /// The tag that an entry pushes.
+    vlan[0x20] {
+        ETHTYPE: Bits(0x0, 16),
+        PRIO: Bits(0x10, 3),
+        CFI: Bits(0x13, 1),
+        VID: Bits(0x14, 12),
     }
 
     /// One destination of an entry.
@@ -209,7 +220,7 @@ layouts! {
         MISC_PARAMETERS: Nested(0x200, &fte_match_set_misc::LAYOUT),
         INNER_HEADERS: Nested(0x400, &fte_match_set_lyr_2_4::LAYOUT),
         MISC_PARAMETERS_2: Bytes(0x600, 64),
-        MISC_PARAMETERS_3: Bytes(0x800, 64),
+        MISC_PARAMETERS_3: Nested(0x800, &fte_match_set_misc3::LAYOUT),
         MISC_PARAMETERS_4: Bytes(0xa00, 64),
         MISC_PARAMETERS_5: Bytes(0xc00, 64),
     }
@@ -243,12 +254,43 @@ layouts! {
         DST_IPV4_DST_IPV6: Bytes(0x180, 16),
     }
 
-    /// Other fields to match: the source SQ and vport, and the destination QP in RoCE's BTH.
+    /// Other fields to match: second VLAN tags, tunnel headers, the source SQ and vport, and the
+    /// destination QP in RoCE's BTH.
     fte_match_set_misc[0x200] {
+        GRE_C_PRESENT: Bits(0x0, 1),
+        GRE_K_PRESENT: Bits(0x2, 1),
+        GRE_S_PRESENT: Bits(0x3, 1),
         SOURCE_SQN: Bits(0x8, 24),
         SOURCE_ESWITCH_OWNER_VHCA_ID: Bits(0x20, 16),
         SOURCE_PORT: Bits(0x30, 16),
+        OUTER_SECOND_PRIO: Bits(0x40, 3),
+        OUTER_SECOND_CFI: Bits(0x43, 1),
+        OUTER_SECOND_VID: Bits(0x44, 12),
+        INNER_SECOND_PRIO: Bits(0x50, 3),
+        INNER_SECOND_CFI: Bits(0x53, 1),
+        INNER_SECOND_VID: Bits(0x54, 12),
+        OUTER_SECOND_CVLAN_TAG: Bits(0x60, 1),
+        INNER_SECOND_CVLAN_TAG: Bits(0x61, 1),
+        OUTER_SECOND_SVLAN_TAG: Bits(0x62, 1),
+        INNER_SECOND_SVLAN_TAG: Bits(0x63, 1),
+        GRE_PROTOCOL: Bits(0x70, 16),
+        GRE_KEY: Bits(0x80, 32),
+        VXLAN_VNI: Bits(0xa0, 24),
+        GENEVE_VNI: Bits(0xc0, 24),
+        GENEVE_OAM: Bits(0xdf, 1),
+        GENEVE_OPT_LEN: Bits(0x12a, 6),
+        GENEVE_PROTOCOL_TYPE: Bits(0x130, 16),
         BTH_DST_QP: Bits(0x148, 24),
+    }
+
+    /// Further fields to match: ICMP's. `icmp_header_data` is the word after the checksum.
+    fte_match_set_misc3[0x200] {
+        ICMP_HEADER_DATA: Bits(0xc0, 32),
+        ICMPV6_HEADER_DATA: Bits(0xe0, 32),
+        ICMP_TYPE: Bits(0x100, 8),
+        ICMP_CODE: Bits(0x108, 8),
+        ICMPV6_TYPE: Bits(0x110, 8),
+        ICMPV6_CODE: Bits(0x118, 8),
     }
 }
 
@@ -277,6 +319,7 @@ codes! {
         MISC_PARAMETERS = 1,
         INNER_HEADERS = 2,
         MISC_PARAMETERS_2 = 3,
+        MISC_PARAMETERS_3 = 4,
     }
 
     /// The bits of an entry's action.
@@ -285,6 +328,11 @@ codes! {
         DROP = 2,
         FWD_DEST = 4,
         COUNT = 8,
+        PACKET_REFORMAT = 0x10,
+        DECAP = 0x20,
+        MOD_HDR = 0x40,
+        VLAN_POP = 0x80,
+        VLAN_PUSH = 0x100,
     }
 
     /// Where an entry forwards.

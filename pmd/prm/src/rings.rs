@@ -36,7 +36,13 @@ layouts! {
 
     /// The second segment of an Ethernet send. Inlined headers run on into the next segments.
     wqe_eth_seg[0x80] {
+        /// This and the next three count words of two bytes. All are 0 without the software parser.
+        SWP_OUTER_L4_OFFSET: Bits(0x0, 8),
+        SWP_OUTER_L3_OFFSET: Bits(0x8, 8),
+        SWP_INNER_L4_OFFSET: Bits(0x10, 8),
+        SWP_INNER_L3_OFFSET: Bits(0x18, 8),
         CS_FLAGS: Bits(0x20, 8),
+        SWP_FLAGS: Bits(0x28, 8),
         MSS: Bits(0x30, 16),
         FLOW_TABLE_METADATA: Bits(0x40, 32),
         INSERT_VLAN: Bits(0x60, 1),
@@ -62,9 +68,19 @@ layouts! {
 
     /// A 64-byte CQE.
     cqe64[0x200] {
+        /// Whether a tunnel's outer IP header is of version 6.
+        OUTER_L3_TYPE: Bits(0x6, 1),
+        /// With this, the header types and the verdicts on checksums are of the inner packet.
+        TUNNELED: Bits(0x7, 1),
         WQE_ID: Bits(0x10, 16),
+        /// This and the next three are what the headers of a merged frame must be given.
+        LRO_TCP_PSH: Bits(0x21, 1),
+        LRO_MIN_TTL: Bits(0x28, 8),
+        LRO_TCP_WIN: Bits(0x30, 16),
+        LRO_ACK_SEQ_NUM: Bits(0x40, 32),
         RSS_HASH_RESULT: Bits(0x60, 32),
         RSS_HASH_TYPE: Bits(0x80, 8),
+        /// The sum from the IP header on. In a merged frame, that of the TCP payload.
         CHECK_SUM: Bits(0xa0, 16),
         FLAGS_RQPN: Bits(0xc0, 32),
         L4_OK: Bits(0xe5, 1),
@@ -75,6 +91,8 @@ layouts! {
         L3_HDR_TYPE: Bits(0xec, 2),
         VLAN_STRIPPED: Bits(0xef, 1),
         VLAN_INFO: Bits(0xf0, 16),
+        /// How many TCP segments LRO has merged.
+        LRO_NUM_SEG: Bits(0x100, 8),
         /// The SRQ's number, or with CQE version 1 the queue's user index.
         SRQN: Bits(0x108, 24),
         IMMEDIATE: Bits(0x120, 32),
@@ -188,6 +206,8 @@ codes! {
 
     /// The bits of an Ethernet segment's `cs_flags`.
     ChecksumFlags(u8) {
+        L3_INNER_CSUM = 0x10,
+        L4_INNER_CSUM = 0x20,
         L3_CSUM = 0x40,
         L4_CSUM = 0x80,
     }

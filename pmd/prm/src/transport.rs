@@ -6,6 +6,9 @@ pub const MODIFY_RQ_VSD: u64 = 1 << 1;
 /// The bit that changes which Q counter set the RQ counts in.
 pub const MODIFY_RQ_COUNTER_SET_ID: u64 = 1 << 3;
 
+/// A TIR's limit on a merged frame counts this many bytes.
+pub const LRO_SIZE_UNIT: usize = 256;
+
 layouts! {
     /// The ring of a send or receive queue.
     wq[0x600] {
@@ -283,6 +286,7 @@ layouts! {
         TLS_EN: Bits(0x24, 1),
         LRO_TIMEOUT_PERIOD_USECS: Bits(0x84, 16),
         PACKET_MERGE_MASK: Bits(0x94, 4),
+        /// In units of [`LRO_SIZE_UNIT`].
         LRO_MAX_IP_PAYLOAD_SIZE: Bits(0x98, 8),
         INLINE_RQN: Bits(0xe8, 24),
         RX_HASH_SYMMETRIC: Bits(0x100, 1),
@@ -348,6 +352,12 @@ layouts! {
 }
 
 codes! {
+    /// The bits of a TIR's `packet_merge_mask`.
+    PacketMerge(u8) {
+        IPV4_LRO = 1,
+        IPV6_LRO = 2,
+    }
+
     /// The state of a send or receive queue.
     QueueState(u8) {
         RST = 0,

@@ -191,7 +191,7 @@ fn assert_marked(rig: &mut Rig, turns: impl Iterator<Item = u16>) {
 
 #[test]
 fn the_table_fills_to_its_limit_and_then_refuses_by_name() {
-    let mut rig = Rig::new("", |config| config.rx_queues = 2);
+    let mut rig = Rig::new("profile=vf", |config| config.rx_queues = 2);
     let is_taken = |&turn: &u16| rig.port.create_flow(&spread(turn, turn % 3)).is_ok();
     let made = (0..).take_while(is_taken).count() as u16;
     assert_eq!(made, (32768 - 14) / 7);
@@ -204,7 +204,7 @@ fn the_table_fills_to_its_limit_and_then_refuses_by_name() {
 #[test]
 fn a_table_that_is_full_of_nearly_empty_groups_is_built_anew() {
     const ROUND: u16 = 2500;
-    let mut rig = Rig::new("", |config| config.rx_queues = 2);
+    let mut rig = Rig::new("profile=vf", |config| config.rx_queues = 2);
     rig.model.record_commands(true);
     let is_new_root = |it: CommandRecord| Opcode(it.opcode()) == Opcode::SET_FLOW_TABLE_ROOT;
     let mut kept = Vec::new();

@@ -88,9 +88,12 @@ fn after_one_timeout_in_closing_no_more_commands_are_sent_and_the_function_is_re
         drop((ethernet.unwrap(), pairs, inbox, rdma));
         let message = nic.close().unwrap_err().to_string();
         assert!(message.starts_with(ignored.name().unwrap()), "{message}");
-        let later = [ignored, Opcode::DESTROY_QP, Opcode::DEALLOC_PD];
         let commands = model.take_commands();
-        assert!(!commands.iter().any(|it| later.contains(&Opcode(it.opcode()))), "{ignored}");
+        let count = |opcode| commands.iter().filter(|it| Opcode(it.opcode()) == opcode).count();
+        // The rest of its batch was in flight already.
+        let beside = if ignored == Opcode::DELETE_FLOW_TABLE_ENTRY { 15 } else { 0 };
+        assert!(count(ignored) <= beside, "{ignored}");
+        assert_eq!([Opcode::DESTROY_QP, Opcode::DEALLOC_PD].map(count), [0, 0], "{ignored}");
         let (leaks, stats) = (model.leaks(), model.stats());
         assert_eq!((leaks.objects.len(), leaks.dma_maps, stats.dma_faults), (0, 0, 0));
         assert_eq!((stats.resets, pool.available()), (2, PoolConfig::default().buffers));

@@ -7,3 +7,4 @@ mod examples;
 mod outside_crate;
 mod stack;
 mod support;
+mod vxlan_gateway;

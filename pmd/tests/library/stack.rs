@@ -9,7 +9,7 @@ use cxpmd::{SmoltcpDevice, Waitable};
 use cxpmd_testkit::driver::frames;
 use cxpmd_testkit::driver::rig::Rig;
 
-use crate::support::{Running, example, output_of};
+use crate::support::{Running, example};
 
 const NOW: Instant = Instant::ZERO;
 
@@ -71,18 +71,6 @@ fn the_device_sleeps_only_once_the_stack_has_had_every_frame() {
     assert!(device.arm().unwrap());
 }
 
-/// A server in a network namespace of its own, which goes when it does.
-struct Server(Running);
-
-impl Server {
-    fn run_beside(&self, line: &str) -> String {
-        let mut command = Command::new("nsenter");
-        output_of(
-            command.args(["--net", "--target", &self.0.0.id().to_string()]).args(line.split(' ')),
-        )
-    }
-}
-
 #[test]
 #[ignore = "needs root, to make a network namespace"]
 fn curl_fetches_from_the_http_server_over_a_tap() {
@@ -93,8 +81,8 @@ fn curl_fetches_from_the_http_server_over_a_tap() {
         let mut command = Command::new("unshare");
         command.arg("--net").arg(example("http_server")).stdout(Stdio::piped());
         command.args([&format!("emu,profile={profile},max_qp=1,tap=cx0"), server_address]);
-        let mut server = Server(Running(command.spawn().unwrap()));
-        let greeting = BufReader::new(server.0.0.stdout.take().unwrap()).lines().next();
+        let mut server = Running(command.spawn().unwrap());
+        let greeting = BufReader::new(server.0.stdout.take().unwrap()).lines().next();
         assert!(greeting.unwrap().unwrap().starts_with("serving"));
         server.run_beside(&format!("ip address add {linux_address} dev cx0"));
         server.run_beside("ip link set cx0 up");

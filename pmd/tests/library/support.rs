@@ -68,6 +68,16 @@ impl Cable {
 /// A process that ends with its test.
 pub struct Running(pub Child);
 
+impl Running {
+    /// Runs a command in its network namespace.
+    pub fn run_beside(&self, line: &str) -> String {
+        let mut command = Command::new("nsenter");
+        output_of(
+            command.args(["--net", "--target", &self.0.id().to_string()]).args(line.split(' ')),
+        )
+    }
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cxpmd::{Checksum, Packet, QueueError, Tso};
+use cxpmd::{Checksum, Packet, QueueError, Tso, TunnelHeader};
 
 use super::Offloads;
 use super::forward::{ADDRESSES_LEN, Egress, Forward, PortShared, write_headers};
@@ -29,6 +29,9 @@ impl Forward for Csum {
     #[inline(always)]
     fn step(&mut self, stream: &mut Stream) -> Result<Progress, QueueError> {
         stream.forward(|burst| {
+            if self.offloads.parse_tunnels {
+                return self.handle_tunnels(burst);
+            }
             burst.iter().for_each(|packet| self.count_bad(packet));
             if !self.offloads.keep_addresses {
                 write_headers(burst, self.addresses);
@@ -41,11 +44,14 @@ impl Forward for Csum {
 impl Csum {
     #[inline(always)]
     fn count_bad(&self, packet: &Packet) {
-        if packet.ip_checksum() == Checksum::Bad {
-            self.shared.bad_ip_checksums.fetch_add(1, Relaxed);
-        }
-        if packet.l4_checksum() == Checksum::Bad {
-            self.shared.bad_l4_checksums.fetch_add(1, Relaxed);
+        self.count_if_bad(0, packet.ip_checksum());
+        self.count_if_bad(1, packet.l4_checksum());
+    }
+
+    #[inline(always)]
+    fn count_if_bad(&self, counter: usize, verdict: Checksum) {
+        if verdict == Checksum::Bad {
+            self.shared.bad_checksums[counter].fetch_add(1, Relaxed);
         }
     }
 
@@ -102,6 +108,77 @@ impl Csum {
         if by_card && !ip.is_extended() {
             packet.request_l4_checksum();
         } else {
+            packet.fill_l4_checksum();
+        }
+    }
+}
+
+/// With `csum parse-tunnel on`.
+impl Csum {
+    #[inline(never)]
+    fn handle_tunnels(&self, burst: &mut [Packet]) {
+        for packet in burst.iter_mut() {
+            let Some(tunnel) = packet.tunnel() else {
+                self.count_bad(packet);
+                self.recompute_for_any(packet);
+                continue;
+            };
+            let (inner_ip, inner_l4) = (packet.inner_ip_checksum(), packet.inner_l4_checksum());
+            let verdicts = [inner_ip, inner_l4, packet.ip_checksum(), packet.l4_checksum()];
+            (0..).zip(verdicts).for_each(|(counter, verdict)| self.count_if_bad(counter, verdict));
+            self.recompute_inner(packet, tunnel);
+            self.recompute_outer(packet);
+        }
+        if !self.offloads.keep_addresses {
+            write_headers(burst, self.addresses);
+        }
+    }
+
+    fn recompute_inner(&self, packet: &mut Packet, tunnel: TunnelHeader) {
+        let is_ip = packet.inner_packet_type().is_some_and(|inner| inner.l3.is_some());
+        let Some((l3, ip)) = Ip::in_tunnel(packet.data(), tunnel).filter(|_| is_ip) else { return };
+        let headers_len = ip.transport_len(packet.data()).map(|len| ip.l4 + len);
+        let headers_len = headers_len.filter(|&len| len <= ip.end && ip.end <= packet.len());
+        let (is_udp, mss) = (ip.protocol == layers::UDP, self.offloads.tunnel_tso_size);
+        if let Some(len) =
+            headers_len.filter(|len| !is_udp && mss > 0 && ip.end > len + usize::from(mss))
+        {
+            packet.truncate(ip.end);
+            return packet.request_inner_tso(tunnel.kind, Tso { header_len: len as u16, mss });
+        }
+        if ip.is_v4 && self.offloads.ip_checksum {
+            packet.request_inner_ip_checksum(tunnel.kind);
+        } else if ip.is_v4 {
+            layers::set_ipv4_checksum(&mut packet.data_mut()[l3..ip.l4]);
+        }
+        if headers_len.is_none() || (is_udp && word(packet.data(), ip.l4 + UDP_CHECKSUM) == 0) {
+            return;
+        }
+        let by_card = if is_udp { self.offloads.udp_checksum } else { self.offloads.tcp_checksum };
+        if by_card && !ip.is_extended() {
+            packet.request_inner_l4_checksum(tunnel.kind);
+        } else {
+            packet.fill_inner_l4_checksum(tunnel.kind);
+        }
+    }
+
+    fn recompute_outer(&self, packet: &mut Packet) {
+        let Some(Layers { l3, ip: Some(ip), .. }) = Layers::of(packet.data()) else { return };
+        if ip.is_v4 && self.offloads.outer_ip_checksum {
+            packet.request_ip_checksum();
+        } else if ip.is_v4 {
+            layers::set_ipv4_checksum(&mut packet.data_mut()[l3..ip.l4]);
+        }
+        let is_udp = ip.protocol == layers::UDP && ip.transport_len(packet.data()).is_some();
+        if !is_udp || packet.requested_tso().is_some() {
+            return;
+        }
+        // Beside an inner request, the send queue keeps a checksum right by itself.
+        if self.offloads.outer_udp_checksum {
+            packet.request_l4_checksum();
+        } else if packet.requested_tunnel().is_none()
+            && word(packet.data(), ip.l4 + UDP_CHECKSUM) != 0
+        {
             packet.fill_l4_checksum();
         }
     }

@@ -11,8 +11,8 @@ use crate::testpmd::{Progress, Settings, Stream};
 /// What the streams that receive on one port share with the main thread.
 #[derive(Debug, Default)]
 pub(crate) struct PortShared {
-    pub bad_ip_checksums: AtomicU64,
-    pub bad_l4_checksums: AtomicU64,
+    /// Of IP and of TCP or UDP, and then the same two outside a tunnel that was parsed.
+    pub bad_checksums: [AtomicU64; 4],
     /// Tells `flowgen`, which both generates and receives frames, to stop generating, so that its
     /// streams become quiet before a stop.
     pub is_quiescing: AtomicBool,

@@ -9,9 +9,8 @@ const FLAG: &str = "";
 
 const ONE_PROCESS: &str = "one process owns a card";
 const NO_HAIRPIN: &str = "cxpmd has no hairpin queues";
-const NO_LRO: &str = "cxpmd has no large receive offload";
 const NO_NOISY: &str = "there is no noisy mode";
-const NO_QINQ: &str = "the card handles only one VLAN tag";
+const NO_QINQ: &str = "the card strips only one VLAN tag; a flow rule can match two";
 const NO_SPLIT: &str = "cxpmd does not split received frames among pools";
 
 const fn ignored(side: Side, name: &'static str, value: &'static str) -> Opt {
@@ -91,7 +90,6 @@ pub static OPTIONS: &[Opt] = &[
     ignored(Application, "print-event", VALUE),
     ignored(Application, "record-burst-stats", FLAG),
     ignored(Application, "ring-numa-config", VALUE),
-    ignored(Application, "rss-level-outer", FLAG),
     ignored(Application, "rxfreet", VALUE),
     ignored(Application, "rxht", VALUE),
     ignored(Application, "rxpt", VALUE),
@@ -108,12 +106,9 @@ pub static OPTIONS: &[Opt] = &[
     refused(Application, "disable-crc-strip", FLAG, "the check sequence is always stripped"),
     refused(Application, "enable-hw-qinq-strip", FLAG, NO_QINQ),
     refused(Application, "enable-hw-vlan-extend", FLAG, NO_QINQ),
-    refused(Application, "enable-lro", FLAG, NO_LRO),
-    refused(Application, "flow-isolate-all", FLAG, "flow rules stand in front of the filters"),
     refused(Application, "hairpin-map", VALUE, NO_HAIRPIN),
     refused(Application, "hairpin-mode", VALUE, NO_HAIRPIN),
     refused(Application, "hairpinq", VALUE, NO_HAIRPIN),
-    refused(Application, "max-lro-pkt-size", VALUE, NO_LRO),
     refused(Application, "multi-rx-mempool", FLAG, NO_SPLIT),
     refused(Application, "noisy-forward-mode", VALUE, NO_NOISY),
     refused(Application, "noisy-lkup-memory", VALUE, NO_NOISY),
@@ -124,7 +119,6 @@ pub static OPTIONS: &[Opt] = &[
     refused(Application, "noisy-tx-sw-buffer-size", VALUE, NO_NOISY),
     refused(Application, "num-procs", VALUE, ONE_PROCESS),
     refused(Application, "proc-id", VALUE, ONE_PROCESS),
-    refused(Application, "rss-level-inner", FLAG, "cxpmd hashes only outer headers"),
     refused(Application, "rx-mq-mode", VALUE, "RSS is the only mode; --disable-rss turns it off"),
     refused(Application, "rxhdrs", VALUE, NO_SPLIT),
     refused(Application, "rxoffs", VALUE, NO_SPLIT),

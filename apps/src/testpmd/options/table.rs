@@ -141,6 +141,13 @@ pub static OPTIONS: &[Opt] = &[
     option!(Application "rss-ip", "Hash IP addresses only [default: also TCP and UDP ports]",
         |it, _| it.rss = RssFields::IP),
     option!(Application "rss-udp", "Hash only UDP, by addresses and ports", |it, _| it.rss = RssFields::UDP),
+    option!(Application "rss-level-inner", "Hash the headers inside a tunnel", |it, _| it.inner_rss = true),
+    option!(Application "rss-level-outer", "Hash the outer headers, which is the default", |it, _| it.inner_rss = false),
+    option!(Application "flow-isolate-all", "Receive only what flow rules send to a queue",
+        |it, _| it.isolated = true),
+    option!(Application "enable-lro", "Have the card merge TCP segments, into chains", |it, _| it.lro = true),
+    option!(Application "max-lro-pkt-size" "BYTES", "The longest frame that it makes so [default: 16384]",
+        |it, text| it.lro_len = number::<u16>(text)?.into()),
     option!(Application "enable-rx-cksum", "Have the card check checksums, as it always does",
         |_, _| {}),
     option!(Application "enable-rx-timestamp", "Have the card stamp each packet with its arrival",
@@ -221,11 +228,12 @@ fn set_rx_offloads(settings: &mut Settings, text: &str) -> Parsed<()> {
     for bit in mask_bits(text)? {
         match bit {
             0 => settings.strip_vlan = true,
+            4 => settings.lro = true,
             9 => settings.filter_vlan = true,
             13 => settings.scatter = true,
             14 => settings.timestamps = true,
-            // The three checksums, jumbo frames in older releases, and the RSS hash: always on.
-            1..=3 | 11 | 19 => {}
+            // The checksums, jumbo frames in older releases, and the RSS hash: always on.
+            1..=3 | 6 | 11 | 18 | 19 => {}
             _ => return Err(lacking_offload(bit)),
         }
     }
@@ -239,8 +247,10 @@ fn set_tx_offloads(settings: &mut Settings, text: &str) -> Parsed<()> {
             1 => settings.offloads.ip_checksum = true,
             2 => settings.offloads.udp_checksum = true,
             3 => settings.offloads.tcp_checksum = true,
-            // VLAN insertion, TSO, multi-segment sends and fast free need not be enabled here.
-            0 | 5 | 15 | 16 => {}
+            7 => settings.offloads.outer_ip_checksum = true,
+            20 => settings.offloads.outer_udp_checksum = true,
+            // VLAN insertion, each kind of TSO, multi-segment sends and fast free need no enabling.
+            0 | 5 | 9..=12 | 15 | 16 => {}
             _ => return Err(lacking_offload(bit)),
         }
     }

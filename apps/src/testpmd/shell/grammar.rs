@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::super::values::{self, Parsed, did_you_mean, joined};
-use super::{Outcome, Shell, commands};
+use super::{Outcome, Shell, commands, refusals};
 use crate::Failure;
 
 /// A port's number, and either that or `all`.
@@ -150,6 +150,9 @@ pub fn find<'a>(words: &[&'a str]) -> Parsed<(&'static Command, Arguments<'a>)> 
         let (command, fit) = fits.swap_remove(index);
         return Ok((command, Arguments::new(fit.arguments)));
     }
+    if let Some(why) = refusals::of_command(words) {
+        return Err(format!("Bad arguments: {why}"));
+    }
     let matched = fits.iter().map(|(_, fit)| fit.matched).max().unwrap_or(0);
     fits.retain(|(_, fit)| fit.matched == matched);
     let next = fits.iter().filter_map(|(_, fit)| fit.next);
@@ -209,7 +212,12 @@ impl<'a> Arguments<'a> {
         self.words.peek().is_none()
     }
 
-    /// Whether the next word, which is left to be read, starts so.
+    /// The next word, which is left to be read.
+    pub fn peek(&mut self) -> Option<&'a str> {
+        self.words.peek().copied()
+    }
+
+    /// Whether that starts so.
     pub fn starts_with(&mut self, start: &str) -> bool {
         self.words.peek().is_some_and(|word| word.starts_with(start))
     }

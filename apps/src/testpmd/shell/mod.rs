@@ -3,6 +3,7 @@
 mod commands;
 mod grammar;
 mod input;
+mod refusals;
 
 use std::thread;
 use std::time::{Duration, Instant};

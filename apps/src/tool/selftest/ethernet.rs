@@ -5,17 +5,14 @@ use std::net::Ipv6Addr;
 use std::time::{Duration, Instant};
 
 use cxpmd::rdma::IpPrefix;
-use cxpmd::{
-    Checksum, Device, FlowControl, FlowId, FlowPattern, FlowRule, FlowTarget, Formats, IpVersion,
-    Packet, PortConfig, Rss, Trust, Tso, Tuning,
-};
+use cxpmd::{Checksum, Device, FlowControl, Formats, Packet, PortConfig, Rss, Trust, Tso, Tuning};
 use etherparse::{
-    ArpEthIpv4Packet, ArpOperation, IpHeaders, IpNumber, Ipv4Header, Ipv6Extensions, Ipv6Header,
+    ArpEthIpv4Packet, ArpOperation, IpHeaders, IpNumber, Ipv6Extensions, Ipv6Header,
     Ipv6RawExtHeader, NetSlice, SlicedPacket, TransportSlice,
 };
 
 use super::check::{Check, Outcome, Stop, ensure, expect, pattern, require, wait_for, with};
-use super::looped_port::{HOSTS, LoopedPort};
+use super::looped_port::{HOSTS, LoopedPort, Received};
 
 const PORTABLE_LOOPS: &str =
     if cfg!(target_arch = "aarch64") { "Ethernet: without NEON" } else { "Ethernet: without AVX2" };
@@ -43,25 +40,18 @@ pub const CHECKS: &[Check] = &[
     Check::feature("Ethernet: checksum offload and status", checksums),
     Check::feature("Ethernet: VLAN insert and strip", vlan_tags),
     Check::feature("Ethernet: TSO", |device| segmented(device).map(drop)),
+    Check::feature("Ethernet: LRO", merged),
     Check::feature("Ethernet: RSS", rss),
-    Check::feature("Ethernet: flow rules that steer and mark", steering_rules),
-    Check::feature("Ethernet: flow rules that drop and count", dropping_rules),
-    Check::feature("Ethernet: flow rules on fragments", fragment_rules),
     Check::feature("Ethernet: ARP goes to a port and to RDMA's responder", two_destinations),
     Check::feature("Ethernet: timestamps", timestamps),
     Check::feature("Ethernet: timestamps in the host's time", host_time),
     Check::feature("Ethernet: stop and restart", restart),
     Check::feature("Ethernet: a full ring is counted", full_ring),
-    Check::feature("assumed by cxpmd: two flow groups may hold equal entries", moving_rules),
     Check::feature("assumed by cxpmd: the card sums UDP behind IPv6 options", sum_behind_options),
     Check::model_assumption("assumed by the model: TSO counts the IPv4 id up", tso_ids),
     Check::model_assumption(
         "assumed by the model: symmetric RSS hashes the OR and the XOR",
         symmetric_hash,
-    ),
-    Check::model_assumption(
-        "assumed by the model: flow counters leave out the check sequence",
-        counted_bytes,
     ),
     Check::model_assumption(
         "assumed by the model: vport counters leave out the check sequence",
@@ -176,8 +166,41 @@ fn tso_ids(device: &Device) -> Outcome {
     expect("the ids", segmented(device)?, vec![0, 1, 2, 3, 4])
 }
 
+/// How many segments a card merges is up to it, but some must be, and no byte may change.
+fn merged(device: &Device) -> Outcome {
+    // Cards merge no segments below their `lro_min_mss_size`.
+    const MSS: usize = 1400;
+    require(device.limits().max_lro_len > 0, "the function has no LRO")?;
+    let mut port =
+        LoopedPort::open(device, |config| (config.lro, config.scatter) = (Some(8192), true))?;
+    let payload = pattern(32 * MSS);
+    let segment = |(index, data): (usize, &[u8])| {
+        let (ip, mut frame) = (port.header().ipv4(HOSTS[0], HOSTS[1], 1), Vec::new());
+        let tcp = ip.tcp(1, 9, (index * MSS) as u32, 100).ack(1);
+        tcp.write(&mut frame, data).expect("the segment is short enough");
+        port.packet(&frame)
+    };
+    let segments = payload.chunks(MSS).enumerate().map(segment).collect::<Outcome<Vec<_>>>()?;
+    let (sent, count) = (segments.len(), |it: &Received| it.1.lro_segments().unwrap_or(1));
+    let came =
+        port.exchange_until(segments, |came| came.iter().map(count).sum::<usize>() >= sent)?;
+    let mut data = Vec::<u8>::new();
+    for (_, packet) in &came {
+        let frame = packet.to_vec();
+        let parsed = SlicedPacket::from_ethernet(&frame).ok().and_then(|frame| frame.transport);
+        let Some(TransportSlice::Tcp(tcp)) = parsed else {
+            return Err(Stop::Unexpected("a merged frame is no TCP segment".into()));
+        };
+        let sum = tcp.calc_checksum_ipv4(HOSTS[0], HOSTS[1]).ok();
+        expect("a merged frame's checksum", Some(tcp.checksum()), sum)?;
+        data.extend(tcp.payload());
+    }
+    ensure(data == payload, || "the merged frames have the wrong payload".into())?;
+    ensure(came.len() < sent, || "the card merged nothing".into())
+}
+
 /// The Toeplitz hash under the default key.
-fn toeplitz(input: &[u8]) -> u32 {
+pub fn toeplitz(input: &[u8]) -> u32 {
     let key = Rss::default().key;
     let window = |bit: usize| {
         let word = key[bit / 8..][..5].iter().fold(0u64, |word, &byte| word << 8 | u64::from(byte));
@@ -221,67 +244,6 @@ fn symmetric_hash(device: &Device) -> Outcome {
     expect("the hash", hashes[0], toeplitz(&input))
 }
 
-fn to_udp_port(port: u16, target: FlowTarget) -> FlowRule {
-    const UDP: u8 = 17;
-    let pattern = with(|udp: &mut FlowPattern| {
-        (udp.ip_protocol, udp.dst_port) = (Some(UDP.into()), Some(port.into()))
-    });
-    FlowRule::new(pattern, target)
-}
-
-fn counting(port: &mut LoopedPort, mut rule: FlowRule) -> Outcome<FlowId> {
-    rule.count = true;
-    Ok(port.ethernet.port.create_flow(&rule)?)
-}
-
-/// The bytes that a rule has counted, once it has counted `packets`.
-fn bytes_of(port: &LoopedPort, rule: FlowId, packets: u64) -> Outcome<u64> {
-    wait_for("a rule's count", || {
-        let count = port.ethernet.port.query_flow(rule)?;
-        Ok((count.packets == packets).then_some(count.bytes))
-    })
-}
-
-fn steering_rules(device: &Device) -> Outcome {
-    let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
-    let mut steer = to_udp_port(1, FlowTarget::Queue(1));
-    steer.mark = Some(77);
-    port.ethernet.port.create_flow(&steer)?;
-    let came = port.echo(&[port.udp([9, 1], 64), port.udp([9, 3], 64)])?;
-    let seen: Vec<_> = came.iter().map(|(queue, packet)| (*queue, packet.mark())).collect();
-    expect("the queues and marks", seen, vec![(1, Some(77)), (0, None)])
-}
-
-fn dropping_rules(device: &Device) -> Outcome {
-    let mut port = LoopedPort::open(device, |_| {})?;
-    let dropping = counting(&mut port, to_udp_port(2, FlowTarget::Drop))?;
-    let packets = [2, 2, 3].map(|to| port.packet(&port.udp([9, to], 64)));
-    port.exchange(packets.into_iter().collect::<Outcome<_>>()?, 1)?;
-    bytes_of(&port, dropping, 2)?;
-    // The port reads its rules' counters in bulk.
-    expect("the port's count of drops by rule", port.ethernet.port.stats()?.drops.by_rule, Some(2))
-}
-
-fn fragment_rules(device: &Device) -> Outcome {
-    const FLAGS_AND_OFFSET: usize = 14 + 6;
-    let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
-    let fragments = with(|pattern: &mut FlowPattern| {
-        (pattern.ip_version, pattern.fragment) = (Some(IpVersion::V4), Some(true));
-    });
-    port.ethernet.port.create_flow(&FlowRule::new(fragments, FlowTarget::Queue(1)))?;
-    // A whole datagram, a first fragment and a last one.
-    let frames = [0x4000u16, 0x2000, 0x0010].map(|word| {
-        let mut frame = port.udp([9, 1], 74);
-        frame[FLAGS_AND_OFFSET..][..2].copy_from_slice(&word.to_be_bytes());
-        let header = Ipv4Header::from_slice(&frame[14..]).expect("we made it").0;
-        frame[FLAGS_AND_OFFSET + 4..][..2]
-            .copy_from_slice(&header.calc_header_checksum().to_be_bytes());
-        frame
-    });
-    let queues: Vec<_> = port.echo(&frames)?.iter().map(|came| came.0).collect();
-    expect("the queues", queues, vec![0, 1, 1])
-}
-
 /// While RDMA has an IPv4 address, one flow entry forwards ARP to two TIRs.
 fn two_destinations(device: &Device) -> Outcome {
     let (rdma, mut port) = (device.rdma()?, LoopedPort::open(device, |_| {})?);
@@ -303,21 +265,6 @@ fn two_destinations(device: &Device) -> Outcome {
     echoed.map(drop)
 }
 
-/// Each rule's priority lies between those of the previous two. The flow table soon has no free
-/// entries there, so the driver has to move flow groups.
-fn moving_rules(device: &Device) -> Outcome {
-    const RULES: u16 = 30;
-    let mut port = LoopedPort::open(device, |config| (config.rx_queues, config.rss) = (2, None))?;
-    for to in 1..=RULES {
-        let mut rule = to_udp_port(to, FlowTarget::Queue(1));
-        rule.priority = if to % 2 == 0 { to.into() } else { 1 << (31 - to / 2) };
-        port.ethernet.port.create_flow(&rule)?;
-    }
-    let frames: Vec<_> = (1..=RULES + 1).map(|to| port.udp([9, to], 64)).collect();
-    let queues: Vec<_> = port.echo(&frames)?.iter().map(|came| came.0).collect();
-    expect("the queues", queues, [vec![1; RULES.into()], vec![0]].concat())
-}
-
 fn sum_behind_options(device: &Device) -> Outcome {
     const UDP_SUM: usize = 14 + 40 + 8 + 6;
     let mut port = LoopedPort::open(device, |_| {})?;
@@ -333,13 +280,6 @@ fn sum_behind_options(device: &Device) -> Outcome {
     ensure(port.loop_back(packet)?.to_vec() == right, || {
         "the card left another sum than ours".into()
     })
-}
-
-fn counted_bytes(device: &Device) -> Outcome {
-    let mut port = LoopedPort::open(device, |_| {})?;
-    let rule = counting(&mut port, to_udp_port(1, FlowTarget::Queue(0)))?;
-    port.echo(&[port.udp([9, 1], 100)])?;
-    expect("the bytes of a frame of 100", bytes_of(&port, rule, 1)?, 100)
 }
 
 fn vport_bytes(device: &Device) -> Outcome {

@@ -51,6 +51,16 @@ impl LoopedPort {
 
     /// Sends `packets`, and waits until `count` frames have come back.
     pub fn exchange(&mut self, packets: Vec<Packet>, count: usize) -> Outcome<Vec<Received>> {
+        let received = self.exchange_until(packets, |received| received.len() >= count)?;
+        ensure(received.len() == count, || format!("{} frames came, not {count}", received.len()))?;
+        Ok(received)
+    }
+
+    pub fn exchange_until(
+        &mut self,
+        packets: Vec<Packet>,
+        is_all: impl Fn(&[Received]) -> bool,
+    ) -> Outcome<Vec<Received>> {
         let (mut unsent, mut arrived) = (Burst::new(packets.len()), Burst::new(32));
         packets.into_iter().for_each(|packet| drop(unsent.push(packet)));
         let mut received = Vec::new();
@@ -63,9 +73,8 @@ impl LoopedPort {
                 let is_ours = |packet: &Packet| packet.data().get(6..12) == Some(&self.mac.0);
                 received.extend(arrived.drain().filter(is_ours).map(|packet| (index, packet)));
             }
-            Ok((received.len() >= count && unsent.is_empty() && in_flight == 0).then_some(()))
+            Ok((is_all(&received) && unsent.is_empty() && in_flight == 0).then_some(()))
         })?;
-        ensure(received.len() == count, || format!("{} frames came, not {count}", received.len()))?;
         Ok(received)
     }
 

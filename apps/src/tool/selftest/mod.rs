@@ -2,12 +2,14 @@
 
 mod check;
 mod ethernet;
+mod flow_rules;
 mod link;
 mod looped_port;
 mod rdma;
 mod report;
 mod survey;
 mod trace;
+mod tunnels;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -125,7 +127,8 @@ fn exercise(
     let (mut watch, trained) = LinkWatch::start(&device, link_timeout);
     results.add("link: comes up", trained);
     let survey = Survey::take(&device, results.out);
-    for check in [FIRMWARE, ethernet::CHECKS, rdma::CHECKS].into_iter().flatten() {
+    let checks = [FIRMWARE, ethernet::CHECKS, flow_rules::CHECKS, tunnels::CHECKS, rdma::CHECKS];
+    for check in checks.into_iter().flatten() {
         if interrupt.requested() {
             results.add(check.name, Verdict::Failed("interrupted".into()));
             break;

@@ -1,10 +1,10 @@
-"""TCP and UDP frames with right checksums, and the hash that RSS gives them."""
+"""TCP and UDP frames with right checksums, bare or in tunnels, and their RSS hash."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 
-TCP, UDP = 6, 17
+TCP, UDP, GRE = 6, 17, 47
 PORT_MAC = "02:00:00:00:00:01"
 """Where frames go unless they say otherwise. Give it to a NIC as its `mac=`."""
 PEER_MAC = "02:00:00:00:00:02"
@@ -32,6 +32,8 @@ class Frame:
     from_mac: str = PEER_MAC
     bad_ip_checksum: bool = False
     bad_transport_checksum: bool = False
+    summed: bool = True
+    """Whether UDP has a checksum."""
 
     def __bytes__(self) -> bytes:
         version, transport = ip_address(self.source).version, self._transport()
@@ -45,6 +47,20 @@ class Frame:
             ip = struct.pack("!IHBB", 6 << 28, len(transport), self.protocol, _HOPS)
             ip += self._addresses
         return macs + tag + _ETHERTYPES[version].to_bytes(2) + ip + transport
+
+    def inside(self, tunnel: str, outer: "Frame | None" = None, key: int = 42) -> "Frame":
+        """It in `vxlan`, `geneve`, `nvgre`, or with no Ethernet header in `gre` or `ipip`."""
+        outer = outer or Frame(source="203.0.113.1", destination="203.0.113.2", source_port=50_000)
+        version, frame, vni = ip_address(self.source).version, bytes(self), (key << 8).to_bytes(4)
+        packet, ether_type = bytes(replace(self, vlan=None))[14:], _ETHERTYPES[version].to_bytes(2)
+        protocol, port, payload = {
+            "vxlan": (UDP, 4789, b"\x08\0\0\0" + vni + frame),
+            "geneve": (UDP, 6081, b"\0\0\x65\x58" + vni + frame),
+            "nvgre": (GRE, 0, b"\x20\0\x65\x58" + vni + frame),
+            "gre": (GRE, 0, b"\x20\0" + ether_type + key.to_bytes(4) + packet),
+            "ipip": ({4: 4, 6: 41}[version], 0, packet),
+        }[tunnel]
+        return replace(outer, protocol=protocol, destination_port=port, payload=payload, summed=False)
 
     def toeplitz(self, key: bytes) -> int:
         """The hash of its addresses and ports."""
@@ -62,8 +78,12 @@ class Frame:
 
     def _transport(self) -> bytes:
         ports = struct.pack("!HH", self.source_port, self.destination_port)
+        if self.protocol not in (TCP, UDP):
+            return self.payload
         if self.protocol == UDP:
             before, after = ports + (8 + len(self.payload)).to_bytes(2), self.payload
+            if not self.summed:
+                return before + bytes(2) + after
         else:
             before = ports + struct.pack("!IIBBH", self.sequence, 1, 5 << 4, _TCP_ACK, 1024)
             after = bytes(2) + self.payload

@@ -1,6 +1,7 @@
 //! The control thread, which owns the command queue and the event queue, and the handle by
 //! which other threads reach it.
 
+mod cache;
 mod deferred;
 mod event;
 mod idle;
@@ -9,6 +10,7 @@ mod object;
 mod thread;
 mod watch;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
@@ -18,6 +20,7 @@ use std::time::Duration;
 use cxpmd_prm::{RegisterAccess, RegisterId};
 use cxpmd_vfio::Device;
 
+pub(crate) use self::cache::ObjectCache;
 use self::deferred::Sequence;
 pub(crate) use self::deferred::{DeferredCommands, DeferredStep, Progress};
 pub use self::event::Event;
@@ -36,6 +39,8 @@ use crate::wait::Wakeup;
 const THREAD_NAME: &str = "cx-control";
 /// How many events a subscriber may leave unread before it misses some.
 const EVENT_BACKLOG: usize = 1024;
+/// The most commands of one batch in flight. That leaves half of a card's slots to other threads.
+const BATCH_DEPTH: usize = 16;
 
 /// Something that the control thread reads from the firmware every second, for as long as it lives.
 pub(crate) trait Sampled: Send + Sync {
@@ -120,12 +125,34 @@ impl Control {
 
     /// Runs a command and waits for its reply. Commands of other threads run beside it.
     pub fn execute(&self, command: Command) -> Result<Vec<u8>> {
-        if let Some(failure) = self.failure() {
-            return Err(command.failed(Cause::Abandoned(failure)));
+        self.submit(command)()
+    }
+
+    /// Runs commands that do not depend on each other, several at a time, and gives each outcome to
+    /// `done` in order. Once that returns false, no further command is started.
+    pub fn execute_each<T>(
+        &self,
+        mut commands: impl Iterator<Item = (Command, T)>,
+        mut done: impl FnMut(T, Result<Vec<u8>>) -> bool,
+    ) {
+        let (mut in_flight, mut goes_on) = (VecDeque::new(), true);
+        loop {
+            let room = if goes_on { BATCH_DEPTH - in_flight.len() } else { 0 };
+            let started = commands.by_ref().take(room);
+            in_flight.extend(started.map(|(command, owner)| (self.submit(command), owner)));
+            let Some((wait, owner)) = in_flight.pop_front() else { return };
+            goes_on &= done(owner, wait());
         }
+    }
+
+    /// Starts a command, and returns what waits for its reply.
+    fn submit(&self, command: Command) -> impl FnOnce() -> Result<Vec<u8>> + use<> {
         let (answer, reply) = mpsc::sync_channel(1);
-        self.send(Request::Execute(command, answer));
-        reply.recv().unwrap_or_else(|_| Err(thread_gone()))
+        match self.failure() {
+            Some(failure) => drop(answer.send(Err(command.failed(Cause::Abandoned(failure))))),
+            None => self.send(Request::Execute(command, answer)),
+        }
+        move || reply.recv().unwrap_or_else(|_| Err(thread_gone()))
     }
 
     /// Reads or writes a register, and returns its contents.

@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex, Weak};
 use cxpmd_prm::Bits;
 
 use super::Control;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::firmware::{Command, DeviceMemory};
 use crate::sync::lock;
+
+type Created = Result<Arc<Object>>;
 
 /// The commands that create and destroy a firmware object, and what the object depends on.
 pub(crate) struct ObjectBuilder {
@@ -43,29 +45,55 @@ impl ObjectBuilder {
     }
 
     pub fn create(self, control: &Control) -> Result<Arc<Object>> {
-        let Self { create, mut destroy, number, parents, memory } = self;
-        let reply = match control.execute(create) {
-            Ok(reply) => reply,
-            Err(error) => {
-                if !error.is_refusal() {
-                    control.orphan(memory, None);
-                }
-                return Err(error);
+        let (create, finish) = self.split(control);
+        finish(control.execute(create))
+    }
+
+    /// Creates all of them or none, with several commands in flight.
+    pub fn create_all(
+        control: &Control,
+        builders: impl Iterator<Item = Self>,
+    ) -> Result<Vec<Arc<Object>>> {
+        let (mut objects, mut failure) = (Vec::new(), None);
+        control.execute_each(builders.map(|builder| builder.split(control)), |finish, outcome| {
+            match finish(outcome) {
+                Ok(object) => objects.push(object),
+                Err(error) => _ = failure.get_or_insert(error),
             }
-        };
-        let number = number.map_or(0, |(in_reply, in_destroy)| {
-            let number = in_reply.get32(&reply);
-            in_destroy.set(&mut destroy.input, number);
-            number
+            failure.is_none()
         });
-        let control = control.clone();
-        Ok(Arc::new(Object {
-            number,
-            destroy: Some(destroy).into(),
-            memory: memory.into(),
-            parents: parents.into(),
-            control,
-        }))
+        let Some(error) = failure else { return Ok(objects) };
+        Object::drop_all(objects);
+        Err(error)
+    }
+
+    /// The command to send, and what makes the object of its outcome.
+    fn split(self, control: &Control) -> (Command, impl FnOnce(Result<Vec<u8>>) -> Created) {
+        let Self { create, mut destroy, number, parents, memory } = self;
+        let finish = move |outcome: Result<Vec<u8>>| {
+            let reply = match outcome {
+                Ok(reply) => reply,
+                Err(error) => {
+                    if !error.is_refusal() {
+                        control.orphan(memory, None);
+                    }
+                    return Err(error);
+                }
+            };
+            let number = number.map_or(0, |(in_reply, in_destroy)| {
+                let number = in_reply.get32(&reply);
+                in_destroy.set(&mut destroy.input, number);
+                number
+            });
+            Ok(Arc::new(Object {
+                number,
+                destroy: Some(destroy).into(),
+                memory: memory.into(),
+                parents: parents.into(),
+                control: control.clone(),
+            }))
+        };
+        (create, finish)
     }
 }
 
@@ -99,6 +127,11 @@ impl Object {
         lock(&self.parents).push(Arc::clone(parent));
     }
 
+    /// Keeps `parent` alive in place of all that it has kept so far.
+    pub fn needs_only(&self, parent: &Arc<Object>) {
+        let _old = mem::replace(&mut *lock(&self.parents), vec![Arc::clone(parent)]);
+    }
+
     /// Destroys it without waiting to be dropped, so that the caller learns of a failure.
     pub fn destroy_now(&self) -> Result<()> {
         let mut destroy = lock(&self.destroy);
@@ -108,12 +141,30 @@ impl Object {
         }
         Ok(())
     }
+
+    /// Drops objects of one function, none of which needs another, with several commands in flight.
+    pub fn drop_all(objects: impl IntoIterator<Item = Arc<Self>>) {
+        let mut last = objects.into_iter().filter_map(Arc::into_inner).peekable();
+        let Some(control) = last.peek().map(|first| first.control.clone()) else { return };
+        let with_command = |object: Self| {
+            let destroy = lock(&object.destroy).take();
+            Some((destroy?, object))
+        };
+        control.execute_each(last.filter_map(with_command), |object, outcome| {
+            outcome.err().into_iter().for_each(|error| object.abandon(error));
+            true
+        });
+    }
+
+    fn abandon(&self, cause: Error) {
+        self.control.orphan(mem::take(&mut lock(&self.memory)), Some(cause));
+    }
 }
 
 impl Drop for Object {
     fn drop(&mut self) {
         if let Err(error) = self.destroy_now() {
-            self.control.orphan(mem::take(&mut lock(&self.memory)), Some(error));
+            self.abandon(error);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The card's counters for flow rules.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 
 use cxpmd_prm::{
     FLOW_COUNTER_BULK_UNIT, Opcode, alloc_flow_counter_in, alloc_flow_counter_out, cmd_hca_cap,
@@ -10,9 +10,10 @@ use cxpmd_prm::{
     traffic_counter,
 };
 
+use super::ageing::{Activity, Ageing};
 use crate::control::{Control, Object, ObjectBuilder};
 use crate::error::Result;
-use crate::firmware::{Capabilities, Command};
+use crate::firmware::Command;
 use crate::resources::Function;
 
 /// What a rule has counted since it was made.
@@ -43,8 +44,29 @@ pub(crate) struct FlowCounter {
     pub block: Arc<Object>,
 }
 
+/// A counter while a rule has it.
+pub(crate) struct CounterLease {
+    pub counter: FlowCounter,
+    /// Its value when the rule got it.
+    pub before: FlowCount,
+    pub ageing: Option<Ageing>,
+    /// Its bank, and its block there.
+    home: (usize, usize),
+}
+
+impl CounterLease {
+    pub fn count(&self) -> Result<FlowCount> {
+        Ok(self.counter.read()?.since(self.before))
+    }
+
+    /// Goes on from what another counter has counted.
+    pub fn carry(&mut self, count: FlowCount) {
+        self.before = self.before.since(count);
+    }
+}
+
 impl FlowCounter {
-    pub fn read(&self) -> Result<FlowCount> {
+    fn read(&self) -> Result<FlowCount> {
         Ok(read(self.block.control(), self.id, 1)?[0])
     }
 }
@@ -67,20 +89,25 @@ pub(crate) struct FlowCounters {
 
 #[derive(Default)]
 struct Bank {
-    blocks: Vec<Arc<Object>>,
-    free: Vec<FlowCounter>,
+    blocks: Vec<Block>,
+    /// Those of them that have free counters.
+    open: BTreeSet<usize>,
+}
+
+struct Block {
+    object: Arc<Object>,
+    /// The places of its free counters, each with its value if that is known.
+    free: Vec<(u32, Option<FlowCount>)>,
+    activity: Weak<Activity>,
 }
 
 impl FlowCounters {
-    pub fn exist(caps: &Capabilities) -> bool {
-        caps.receive_table(flow_table_prop_layout::FLOW_COUNTER) != 0
-    }
-
     pub fn new(function: &Function) -> Self {
         let caps = function.capabilities();
         // Each bit stands for a bulk size; the lowest one is enough.
         let offered = caps.general.get(cmd_hca_cap::FLOW_COUNTER_BULK_ALLOC);
-        let bulk = Self::exist(caps).then_some(offered & offered.wrapping_neg());
+        let exist = caps.receive_table(flow_table_prop_layout::FLOW_COUNTER) != 0;
+        let bulk = exist.then_some(offered & offered.wrapping_neg());
         Self {
             control: function.control.clone(),
             bulk,
@@ -90,22 +117,52 @@ impl FlowCounters {
         }
     }
 
-    /// A counter and its count so far, if the card has any.
-    pub fn take(&mut self, for_drops: bool) -> Result<Option<(FlowCounter, FlowCount)>> {
-        let Some(bulk) = self.bulk else { return Ok(None) };
-        let bank = &mut self.banks[usize::from(for_drops)];
-        if bank.free.is_empty() {
-            let block = allocate(&self.control, bulk)?;
-            let ids = (0..block_len(bulk)).rev().map(|place| block.number().wrapping_add(place));
-            bank.free.extend(ids.map(|id| FlowCounter { id, block: Arc::clone(&block) }));
-            bank.blocks.push(block);
-        }
-        let count = bank.free.last().map(FlowCounter::read).transpose()?;
-        Ok(bank.free.pop().zip(count))
+    pub fn control(&self) -> &Control {
+        &self.control
     }
 
-    pub fn give_back(&mut self, counter: FlowCounter, for_drops: bool) {
-        self.banks[usize::from(for_drops)].free.push(counter);
+    /// A counter, if the card has any.
+    pub fn take(&mut self, for_drops: bool, ages: bool) -> Result<Option<CounterLease>> {
+        let Some(bulk) = self.bulk else { return Ok(None) };
+        let (Bank { blocks, open }, len) =
+            (&mut self.banks[usize::from(for_drops)], block_len(bulk));
+        if open.is_empty() {
+            // A new counter is zero, as Linux takes it to be.
+            let free = (0..len).rev().map(|place| (place, Some(FlowCount::default()))).collect();
+            blocks.push(Block {
+                object: allocate(&self.control, bulk)?,
+                free,
+                activity: Weak::new(),
+            });
+            open.insert(blocks.len() - 1);
+        }
+        let index = *open.first().expect("one was just added");
+        let Block { object, free, activity } = &mut blocks[index];
+        if let Some((_, None)) = free.last() {
+            let counts = read(&self.control, object.number(), len)?;
+            free.iter_mut().for_each(|(place, count)| *count = Some(counts[*place as usize]));
+        }
+        let Some((place, Some(before))) = free.pop() else { unreachable!("it is open, and read") };
+        if free.is_empty() {
+            open.remove(&index);
+        }
+        let ageing = ages.then(|| {
+            let shared = activity.upgrade();
+            let shared =
+                shared.unwrap_or_else(|| Activity::watch(&self.control, object.number(), len));
+            *activity = Arc::downgrade(&shared);
+            Ageing::new(shared, place as usize, before)
+        });
+        let id = object.number().wrapping_add(place);
+        let (counter, home) =
+            (FlowCounter { id, block: Arc::clone(object) }, (for_drops.into(), index));
+        Ok(Some(CounterLease { counter, before, ageing, home }))
+    }
+
+    pub fn give_back(&mut self, lease: CounterLease) {
+        let (FlowCounter { id, block }, (bank, index)) = (lease.counter, lease.home);
+        self.banks[bank].blocks[index].free.push((id.wrapping_sub(block.number()), None));
+        self.banks[bank].open.insert(index);
     }
 
     /// The counter that all entries of the VLAN filter share, if the card has any.
@@ -128,7 +185,7 @@ impl FlowCounters {
         let Some(bulk) = self.bulk else { return Ok(None) };
         let mut sum = 0u64;
         for block in &self.banks[1].blocks {
-            let counts = read(&self.control, block.number(), block_len(bulk))?;
+            let counts = read(&self.control, block.object.number(), block_len(bulk))?;
             sum = counts.iter().fold(sum, |sum, count| sum.wrapping_add(count.packets));
         }
         Ok(Some(sum))
@@ -165,15 +222,20 @@ fn allocate(control: &Control, bulk: u32) -> Result<Arc<Object>> {
 
 /// Reads `count` counters with consecutive ids.
 fn read(control: &Control, first: u32, count: u32) -> Result<Vec<FlowCount>> {
-    let statistics = query_flow_counter_out::FLOW_STATISTICS;
-    let query = Command::new(Opcode::QUERY_FLOW_COUNTER, query_flow_counter_in::BYTES)
+    Ok(counts_in(&control.execute(query(first, count))?, count).collect())
+}
+
+pub(super) fn query(first: u32, count: u32) -> Command {
+    Command::new(Opcode::QUERY_FLOW_COUNTER, query_flow_counter_in::BYTES)
         .with(query_flow_counter_in::FLOW_COUNTER_ID, first)
         .with(query_flow_counter_in::NUM_OF_COUNTERS, if count > 1 { count } else { 0 })
-        .reply(statistics.end(count as usize));
-    let reply = control.execute(query)?;
-    let counts = (0..count as usize).map(|place| FlowCount {
-        packets: statistics.at(place).field(traffic_counter::PACKETS).get(&reply),
-        bytes: statistics.at(place).field(traffic_counter::OCTETS).get(&reply),
-    });
-    Ok(counts.collect())
+        .reply(query_flow_counter_out::FLOW_STATISTICS.end(count as usize))
+}
+
+pub(super) fn counts_in(reply: &[u8], count: u32) -> impl Iterator<Item = FlowCount> {
+    let all = (0..count as usize).map(|place| query_flow_counter_out::FLOW_STATISTICS.at(place));
+    all.map(|counter| FlowCount {
+        packets: counter.field(traffic_counter::PACKETS).get(reply),
+        bytes: counter.field(traffic_counter::OCTETS).get(reply),
+    })
 }

@@ -1,5 +1,6 @@
 //! Counters: those that workers keep, and those that the card keeps.
 
+mod ageing;
 mod card;
 mod flow;
 mod linux;
@@ -9,8 +10,9 @@ mod set;
 mod stats;
 mod stopped;
 
+pub(crate) use self::ageing::Ageing;
 pub use self::flow::FlowCount;
-pub(crate) use self::flow::{FlowCounter, FlowCounters};
+pub(crate) use self::flow::{CounterLease, FlowCounter, FlowCounters};
 pub use self::linux::Statistic;
 pub(crate) use self::linux::card_statistics;
 pub(crate) use self::port::{PortCounters, QueueCounters};

@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use cxpmd_mem::Pool;
-use cxpmd_prm::{cmd_hca_cap, flow_table_prop_layout, per_protocol_networking_offload_caps};
+use cxpmd_prm::{
+    VXLAN_UDP_PORT, cmd_hca_cap, flow_table_prop_layout, per_protocol_networking_offload_caps,
+};
 
+use super::lro::Lro;
+use super::vxlan_ports::{self, VxlanPorts};
 use super::{Rss, RxQueueConfig, Tuning, TxQueueConfig};
 use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
@@ -78,6 +82,20 @@ pub struct PortConfig {
     pub vector: bool,
     /// The queues' formats. What it leaves open is taken from the device string, or chosen.
     pub tuning: Tuning,
+    /// Live. Whether the card looks into tunnels, for [`Packet::tunnel`](cxpmd_mem::Packet::tunnel)
+    /// and the inner checksums. It always does for the frames of a rule that matches a tunnel.
+    #[doc(alias = "tunneled_offload_en")]
+    pub parse_tunnels: bool,
+    /// Live. The UDP ports on which the card parses VXLAN, beside 4789.
+    #[doc(alias("rte_eth_dev_udp_tunnel_port_add", "rx_vxlan_port"))]
+    pub vxlan_ports: BTreeSet<u16>,
+    /// Live. Whether it receives only what flow rules send to its queues.
+    #[doc(alias = "rte_flow_isolate")]
+    pub isolated: bool,
+    /// The longest frame into which the card merges the TCP segments of a flow. Each descriptor gets
+    /// buffers for that many bytes, so more than one buffer's needs `scatter`.
+    #[doc(alias("RTE_ETH_RX_OFFLOAD_TCP_LRO", "max_lro_pkt_size"))]
+    pub lro: Option<usize>,
 }
 
 impl Default for PortConfig {
@@ -102,6 +120,10 @@ impl Default for PortConfig {
             loopback: false,
             vector: true,
             tuning: Default::default(),
+            parse_tunnels: false,
+            vxlan_ports: BTreeSet::new(),
+            isolated: false,
+            lro: None,
         }
     }
 }
@@ -110,6 +132,11 @@ impl PortConfig {
     /// The longest frame, without its check sequence: the MTU, the header and one VLAN tag.
     pub fn max_frame_len(&self) -> usize {
         self.mtu.saturating_add(FRAME_OVERHEAD)
+    }
+
+    /// The longest frame that a queue may receive: the same, or what LRO merges.
+    pub fn max_received_len(&self) -> usize {
+        self.lro.unwrap_or(self.max_frame_len())
     }
 
     /// The entry of `rx_queue_config` for queue `index`, which is added if there is none.
@@ -154,9 +181,17 @@ impl PortConfig {
         self.rx_queue_config.get(&index)?.pool.as_ref()
     }
 
+    pub(super) fn parses_tunnels(&self) -> bool {
+        self.parse_tunnels || self.rss.as_ref().is_some_and(|rss| rss.inner)
+    }
+
+    pub(super) fn all_vxlan_ports(&self) -> Vec<u16> {
+        [VXLAN_UDP_PORT].into_iter().chain(vxlan_ports::further(&self.vxlan_ports)).collect()
+    }
+
     /// The buffers behind one receive descriptor.
     pub(super) fn segments(&self, buffer_len: usize) -> usize {
-        let needed = self.max_frame_len().div_ceil(buffer_len.max(1));
+        let needed = self.max_received_len().div_ceil(buffer_len.max(1));
         if self.scatter { needed.checked_next_power_of_two().unwrap_or(usize::MAX) } else { 1 }
     }
 
@@ -172,6 +207,9 @@ impl PortConfig {
             strip_vlan: false,
             rx_queue_config: BTreeMap::new(),
             tx_queue_config: BTreeMap::new(),
+            parse_tunnels: false,
+            vxlan_ports: BTreeSet::new(),
+            isolated: false,
             ..*config
         };
         fixed(self) == fixed(old)
@@ -194,6 +232,12 @@ impl PortConfig {
         check("send descriptors", self.tx_descriptors, 1..=limits.max_descriptors)?;
         check("bytes of MTU", self.mtu, MIN_MTU..=MAX_MTU)?;
         self.rss.iter().try_for_each(|rss| rss.check(self.rx_queues, &limits))?;
+        if self.parse_tunnels && limits.tunnels().next().is_none() {
+            let why = "the function parses no tunnel: it lacks tunnel_stateless_vxlan and its like";
+            return Err(Error::Unsupported(why.into()));
+        }
+        VxlanPorts::check(&self.vxlan_ports, &limits)?;
+        Lro::check(&self, &limits)?;
         self.vlans.last().copied().map_or(Ok(()), check_vlan)?;
         if self.addresses.contains(&MacAddress::default()) {
             return Err(Error::Config(format!(

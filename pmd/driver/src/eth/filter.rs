@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use cxpmd_prm::fte_match_set_lyr_2_4 as headers;
 
 use super::PortConfig;
-use super::tirs::{Route, Tirs};
+use super::tirs::{Route, Tirs, Tunnels};
 use crate::counters::FlowCounter;
 use crate::error::Result;
 use crate::firmware::Capabilities;
@@ -39,7 +39,7 @@ impl Filter<'_> {
     }
 
     pub fn refuses_vlans(&self) -> bool {
-        self.config.vlan_filter && !self.config.promiscuous
+        self.config.vlan_filter && !self.config.promiscuous && !self.config.isolated
     }
 
     /// Every part that it may have.
@@ -64,6 +64,7 @@ impl Filter<'_> {
                 it.config.promiscuous,
                 it.config.all_multicast,
                 it.refuses_vlans(),
+                it.config.isolated,
             )
         };
         if mode(self) != mode(old) {
@@ -118,8 +119,11 @@ impl Filter<'_> {
             }
         };
         let action = Action { counter, ..Action::default() };
-        let entries = tirs.entries(rank, frames.as_slice(), route, &action)?;
-        Ok((Client::Filter(part), Request { entries, vport_filter }))
+        // The vport's filter stays, or the rules would see no frames either.
+        let frames = frames.filter(|_| !self.config.isolated);
+        let tunnels = Tunnels::parsed_if(self.config.parses_tunnels());
+        let entries = tirs.entries(&rank, frames.as_slice(), (route, tunnels), &action)?;
+        Ok((Client::Filter(part), Request { entries, vport_filter, ..Request::default() }))
     }
 
     fn has(&self, address: MacAddress) -> bool {

@@ -10,6 +10,7 @@ use cxpmd_prm::{
 };
 
 use super::kernels::{self, MIN_INLINE_LEN};
+use super::lro::Lro;
 use super::pools::Pools;
 use super::{PortConfig, Tuning};
 use crate::error::{Error, Result};
@@ -66,6 +67,7 @@ pub struct Formats {
 pub(super) struct QueuePlan {
     pub formats: Formats,
     pub inline_mode: InlineMode,
+    pub lro: Option<Lro>,
     pub pools: Pools,
 }
 
@@ -79,7 +81,8 @@ impl QueuePlan {
     ) -> Result<Self> {
         let tuning = config.tuning.or(device_tuning);
         let formats = Formats::choose(function.capabilities(), config, &tuning, pool, inline_mode)?;
-        Ok(Self { formats, inline_mode, pools: Pools::new(function, config, &formats, pool)? })
+        let lro = Lro::of(function.capabilities(), config, &tuning)?;
+        Ok(Self { formats, inline_mode, lro, pools: Pools::new(function, config, &formats, pool)? })
     }
 }
 
@@ -98,7 +101,8 @@ impl Formats {
                 "compressed completions",
                 (tuning.compress_completions, true),
                 lacking(cmd_hca_cap::CQE_COMPRESSION)
-                    .or(config.timestamps.then_some("they would lose the timestamps")),
+                    .or(config.timestamps.then_some("they would lose the timestamps"))
+                    .or(config.lro.map(|_| "they would lose what LRO reports")),
             ),
             padded_frames: enable_format(
                 "padded frames",
@@ -119,7 +123,8 @@ impl Formats {
             && enable_format(
                 "multi-packet receive queues",
                 (tuning.multi_packet_receive, false),
-                lacking(cmd_hca_cap::STRIDING_RQ),
+                lacking(cmd_hca_cap::STRIDING_RQ)
+                    .or(config.lro.map(|_| "every frame that LRO merges would be copied")),
             )
         {
             let headrooms = (0..config.rx_queues).map(|it| config.rx_pool(it, pool).headroom());

@@ -7,6 +7,7 @@ mod flow;
 mod formats;
 #[allow(unsafe_code)]
 mod kernels;
+mod lro;
 mod monitor;
 mod pools;
 mod port;
@@ -21,11 +22,12 @@ mod tirs;
 mod tuning;
 #[allow(unsafe_code)]
 mod tx;
+mod vxlan_ports;
 mod work_queue;
 
 pub use self::capture::{Capture, CaptureOptions, CaptureStats};
 pub use self::config::PortConfig;
-pub use self::flow::{FlowId, FlowPattern, FlowRule, FlowTarget, Masked};
+pub use self::flow::{FlowEdit, FlowId, FlowPattern, FlowRule, FlowTarget, Masked, TagKind};
 pub use self::formats::Formats;
 pub use self::monitor::{PortMonitor, QueueInfo, QueueState};
 pub(crate) use self::port::{OpenPort, PortSlot};

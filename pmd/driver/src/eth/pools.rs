@@ -6,7 +6,7 @@ use cxpmd_mem::Pool;
 use cxpmd_mem::raw::{self, MprqShape};
 use cxpmd_prm::{SEND_WQE_DS, cmd_hca_cap};
 
-use super::{Formats, PortConfig};
+use super::{Formats, PortConfig, lro};
 use crate::error::{Error, Result};
 use crate::firmware::Capabilities;
 use crate::resources::{Function, PoolKey};
@@ -171,7 +171,7 @@ impl PortConfig {
         pool: &Pool,
         index: usize,
     ) -> Result<()> {
-        let (frame, buffer) = (self.max_frame_len(), pool.buffer_len());
+        let (frame, buffer) = (self.max_received_len(), pool.buffer_len());
         let max_segments = caps.general.get(cmd_hca_cap::MAX_WQE_SZ_RQ) as usize / SEND_WQE_DS;
         let fault = if frame > buffer && !self.scatter {
             format!(
@@ -182,9 +182,14 @@ impl PortConfig {
                 "need more than the card's {max_segments} buffers of {buffer} bytes; use larger \
                  buffers"
             )
+        } else if self.lro.is_some() && buffer < lro::MIN_BUFFER_LEN {
+            format!("need buffers of at least {} bytes, for their headers", lro::MIN_BUFFER_LEN)
         } else {
             return Ok(());
         };
-        Err(Error::Config(format!("receive queue {index}: frames of up to {frame} bytes {fault}")))
+        let frames = if self.lro.is_some() { "LRO's frames" } else { "frames" };
+        Err(Error::Config(format!(
+            "receive queue {index}: {frames} of up to {frame} bytes {fault}"
+        )))
     }
 }

@@ -7,7 +7,8 @@ use cxpmd_prm::InlineMode;
 
 use super::formats::QueuePlan;
 use super::rq_state::RqCounterSets;
-use super::tirs::Tirs;
+use super::tirs::{TirSettings, Tirs};
+use super::vxlan_ports::KnownPorts;
 use super::{PortConfig, RxQueue, Tuning, TxQueue};
 use crate::control::Object;
 use crate::counters::{QueueCounters, RxCounters, TxCounters};
@@ -31,6 +32,7 @@ pub(super) struct QueueResources {
     pub plan: QueuePlan,
     tis: Arc<Object>,
     sets: RqCounterSets,
+    vxlan_ports: Arc<KnownPorts>,
 }
 
 impl QueueResources {
@@ -55,7 +57,14 @@ impl QueueResources {
         index: usize,
         counters: &Arc<TxCounters>,
     ) -> Result<TxQueue> {
-        let mut queue = TxQueue::new(vport, config, &self.plan, index, &self.tis, counters)?;
+        let mut queue = TxQueue::new(
+            vport,
+            config,
+            &self.plan,
+            index,
+            (&self.tis, &self.vxlan_ports),
+            counters,
+        )?;
         if config.tx_queue_config.get(&index).is_some_and(|own| own.deferred_start) {
             queue.stop()?;
         }
@@ -69,7 +78,7 @@ pub(super) fn create(
     config: &PortConfig,
     device_tuning: Tuning,
     pool: &Pool,
-    sets: RqCounterSets,
+    (sets, vxlan_ports): (RqCounterSets, Arc<KnownPorts>),
     (rx, tx): &QueueCounters,
 ) -> Result<(Queues, Tirs, QueueResources)> {
     let function = &vport.function;
@@ -82,12 +91,13 @@ pub(super) fn create(
         mode => mode,
     };
     let plan = QueuePlan::new(function, config, device_tuning, pool, inline_mode)?;
-    let resources = QueueResources { plan, tis, sets };
+    let resources = QueueResources { plan, tis, sets, vxlan_ports };
     let tx = (0..).zip(tx).map(|(index, own)| resources.tx_queue(vport, config, index, own));
     let tx = tx.collect::<Result<Vec<_>>>()?;
     let rx = (0..).zip(rx).map(|(index, own)| resources.rx_queue(function, config, index, own));
     let rx = rx.collect::<Result<Vec<_>>>()?;
-    let objects = rx.iter().map(RxQueue::object).collect();
-    let tirs = Tirs::new(objects, domain, function.capabilities().limits(), config.loopback);
+    let settings =
+        TirSettings::new(function.capabilities(), domain, config.loopback, resources.plan.lro);
+    let tirs = Tirs::new(&rx, settings);
     Ok((Queues { rx, tx }, tirs, resources))
 }

@@ -42,6 +42,10 @@ pub(super) struct RqState {
     /// Held through each change, since `MODIFY_RQ` must name the state that the RQ is in.
     wanted: Mutex<Wanted>,
     is_port_stopped: AtomicBool,
+    /// Whether every run of CQEs needs the second pass, as with timestamps or scatter.
+    always_finishes: AtomicBool,
+    /// Whether that pass must look for tunnels and merged frames.
+    has_offloads: AtomicBool,
     wakeup: Arc<Wakeup>,
 }
 
@@ -65,8 +69,31 @@ impl RqState {
             sets: sets.clone(),
             wanted,
             is_port_stopped: false.into(),
+            always_finishes: false.into(),
+            has_offloads: false.into(),
             wakeup: Arc::clone(wakeup),
         })
+    }
+
+    pub fn finish_every_run(&self) {
+        self.always_finishes.store(true, Relaxed);
+    }
+
+    /// Tells the queue that CQEs may describe tunnels or merged frames from now on. It reads this
+    /// after each CQE's owner bit, and so before any of those.
+    pub fn expect_offloads(&self) {
+        self.has_offloads.store(true, Relaxed);
+        self.finish_every_run();
+    }
+
+    #[inline(always)]
+    pub fn always_finishes(&self) -> bool {
+        self.always_finishes.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn has_offloads(&self) -> bool {
+        self.has_offloads.load(Relaxed)
     }
 
     /// Tells the queue, which may be asleep, that no frame will be steered to it again.

@@ -25,6 +25,10 @@ pub struct Rss {
     /// which stands for all queues in turn.
     #[doc(alias("RETA", "RQT", "rte_eth_dev_rss_reta_update"))]
     pub table: Vec<usize>,
+    /// Whether IP inside a tunnel is hashed in place of the outer headers. Other frames are hashed
+    /// as usual. It implies [`PortConfig::parse_tunnels`](crate::PortConfig::parse_tunnels).
+    #[doc(alias("RTE_ETH_RSS_LEVEL_INNERMOST", "level"))]
+    pub inner: bool,
 }
 
 impl Default for Rss {
@@ -34,12 +38,17 @@ impl Default for Rss {
             0x8f, 0xb0, 0xd0, 0xca, 0x2b, 0xcb, 0xae, 0x7b, 0x30, 0xb4, 0x77, 0xcb, 0x2d, 0xa3,
             0x80, 0x30, 0xf2, 0x0c, 0x6a, 0x42, 0xb7, 0x3b, 0xbe, 0xac, 0x01, 0xfa,
         ];
-        Self { key: KEY, fields: RssFields::ALL, symmetric: false, table: Vec::new() }
+        Self { key: KEY, fields: RssFields::ALL, symmetric: false, table: Vec::new(), inner: false }
     }
 }
 
 impl Rss {
     pub(super) fn check(&self, queues: usize, limits: &Limits) -> Result<()> {
+        if self.inner && !limits.inner_rss {
+            let why = "this card cannot hash inner headers: it lacks tunnel_stateless_vxlan and its \
+                       like, or inner_ip_protocol";
+            return Err(Error::Unsupported(why.into()));
+        }
         let (entries, most) = (self.table.len(), limits.max_rx_queues);
         let fault = if entries > most {
             format!("the RSS table has {entries} entries, and the card takes {most}")

@@ -16,7 +16,7 @@ use super::{Masked, PortConfig, RxQueue, Tuning, TxQueue, config, queues};
 use crate::control::Object;
 use crate::counters::CounterSet;
 use crate::error::Result;
-use crate::port::steering::matching::Match;
+use crate::port::steering::matching::{Level, Match};
 use crate::port::steering::{Action, Client, Key, Rank, Request};
 use crate::port::{IpVersion, MacAddress, MacHold, Vport};
 
@@ -73,9 +73,15 @@ impl SideChannel {
         let counter_set = CounterSet::new(&function.control)?;
         let sets =
             RqCounterSets::new(function.capabilities(), &counter_set.object, &Default::default());
-        let (mut made, mut tirs, _) =
-            queues::create(vport, &config, device_tuning, &pool, sets, &counters)?;
-        let (tir, hold) = (tirs.direct(0)?, MacHold::take(vport)?);
+        let (mut made, mut tirs, _) = queues::create(
+            vport,
+            &config,
+            device_tuning,
+            &pool,
+            (sets, Arc::default()),
+            &counters,
+        )?;
+        let (tir, hold) = (tirs.direct(0, false)?, MacHold::take(vport)?);
         let (rx, tx) = (made.rx.remove(0), made.tx.remove(0));
         let mut channel = Self { steered: Steered { tir, hold }, rx, tx, pool };
         channel.set_addresses(local_addresses)?;
@@ -91,7 +97,7 @@ impl SideChannel {
             let (group, kinds) = local.frames(vport.mac());
             request.vport_filter.addresses.insert(group);
             request.entries.extend(kinds.map(|frames| {
-                let key = Key { rank: Rank::SideChannel, hash_level: 0, is_whole: true, frames };
+                let key = Key::new(Rank::SideChannel, 0, frames.pack());
                 (key, Action { tirs: vec![Arc::clone(&self.steered.tir)], ..Action::default() })
             }));
         }
@@ -119,10 +125,10 @@ impl LocalAddress {
         let solicited =
             Ipv6Addr::from_bits(SOLICITED_NODES.to_bits() | address.to_bits() & 0xff_ffff);
         let [.., a, b, c, d] = solicited.octets();
-        let icmp = link.over(IpVersion::V6).exactly(headers::IP_PROTOCOL, ICMPV6);
+        let icmp = link.over(Level::Outer, IpVersion::V6).exactly(headers::IP_PROTOCOL, ICMPV6);
         let frames = [solicited, address].map(|to| {
             let to = Masked::from(IpAddr::V6(to));
-            icmp.address(headers::DST_IPV4_DST_IPV6, to.value, to.mask)
+            icmp.address(Level::Outer, headers::DST_IPV4_DST_IPV6, to.value, to.mask)
         });
         (MacAddress([0x33, 0x33, a, b, c, d]), frames)
     }

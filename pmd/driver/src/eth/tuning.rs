@@ -76,6 +76,10 @@ pub struct Tuning {
     /// where `inline_len` is given.
     #[doc(alias = "txqs_min_inline")]
     pub inline_from: Option<usize>,
+    /// `lro_timeout_usec`: how long LRO waits for a flow's next segment. It must be one of the
+    /// card's four timeouts, and by default is the shortest.
+    #[doc(alias = "lro_timeout_usec")]
+    pub lro_timeout_micros: Option<usize>,
 }
 
 impl Tuning {
@@ -92,6 +96,7 @@ impl Tuning {
         "txq_mpw_en",
         "txq_inline_mpw",
         "txqs_min_inline",
+        "lro_timeout_usec",
     ];
 
     /// For the side channel, which needs neither the memory of MPRQ nor inlining.
@@ -129,6 +134,7 @@ impl Tuning {
             "txq_mpw_en" => self.multi_packet_send = Some(switch()?),
             "txq_inline_mpw" => self.inline_len = Some(count()?),
             "txqs_min_inline" => self.inline_from = Some(count()?),
+            "lro_timeout_usec" => self.lro_timeout_micros = Some(count()?),
             _ if WITHOUT_EFFECT.contains(&key) => {
                 tracing::warn!("DPDK's device argument {key} has no effect here");
             }
@@ -144,7 +150,7 @@ impl Tuning {
         }
         merged! {
             compress_completions multi_packet_receive multi_packet_receive_from strides stride_len
-            pad_frames vector_receive multi_packet_send inline_len inline_from
+            pad_frames vector_receive multi_packet_send inline_len inline_from lro_timeout_micros
         }
     }
 }

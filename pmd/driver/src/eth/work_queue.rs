@@ -7,8 +7,8 @@ use cxpmd_prm::{
     CqStatus, InlineCapability, InlineMode, MPWQE_LOG_NUM_STRIDES_BASE, MPWQE_LOG_STRIDE_SZ_BASE,
     Nested, Opcode, QueueState, SEND_WQE_BB, SEND_WQE_DS, WqType, cmd_hca_cap, cqc, create_rq_in,
     create_rq_out, create_sq_in, create_sq_out, destroy_rq_in, destroy_sq_in, modify_rq_in,
-    modify_sq_in, query_cq_in, query_cq_out, query_rq_in, query_rq_out, query_sq_in, query_sq_out,
-    rqc, sqc, wq, wqe_srq_next_seg,
+    modify_sq_in, per_protocol_networking_offload_caps as offloads, query_cq_in, query_cq_out,
+    query_rq_in, query_rq_out, query_sq_in, query_sq_out, rqc, sqc, wq, wqe_srq_next_seg,
 };
 
 use super::{Formats, PortConfig};
@@ -186,6 +186,7 @@ pub(super) fn create_send_queue(
         )
         .with(context.field(sqc::FLUSH_IN_ERROR_EN), true)
         .with(context.field(sqc::CQN), completion_queue.number())
+        .with(context.field(sqc::ALLOW_SWP), function.capabilities().ethernet.has(offloads::SWP))
         .with(context.field(sqc::TIS_LST_SZ), 1u8)
         .with(context.field(sqc::TIS_NUM_0), tis.number())
         .with(context.field(sqc::WQ.field(wq::UAR_PAGE)), doorbell.uar.number());

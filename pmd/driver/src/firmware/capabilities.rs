@@ -1,9 +1,11 @@
 //! The HCA capabilities, and the limits that follow from them.
 
+use cxpmd_mem::Tunnel;
 use cxpmd_prm::{
-    Bits, CapabilityType, InlineCapability, Opcode, atomic_caps, cmd_hca_cap as general,
-    flow_table_nic_cap, per_protocol_networking_offload_caps as offloads, query_hca_cap_in,
-    query_hca_cap_out, set_hca_cap_in,
+    Bits, CapabilityType, DEFAULT_VXLAN_UDP_PORTS, InlineCapability, LRO_SIZE_UNIT, Opcode,
+    atomic_caps, cmd_hca_cap as general, flow_table_fields_supported, flow_table_nic_cap,
+    flow_table_prop_layout, per_protocol_networking_offload_caps as offloads, query_hca_cap_in,
+    query_hca_cap_out, set_hca_cap_in, tirc,
 };
 
 use super::Command;
@@ -128,6 +130,15 @@ impl Capabilities {
         // Early firmware leaves `log_max_wq_sz` at zero.
         let ring = [general::LOG_MAX_WQ_SZ, general::LOG_MAX_QP_SZ].into_iter();
         let ring = ring.filter(|&field| caps.has(field)).map(|field| caps.count(field)).min();
+        let tunnels = Limits::TUNNELS.map(|it| ethernet.has(Limits::tunnel_capability(it)));
+        let inner_fields = flow_table_fields_supported::INNER_IP_PROTOCOL;
+        let inner_fields = flow_table_prop_layout::FT_FIELD_SUPPORT.field(inner_fields);
+        let vxlan_ports = match ethernet.get(offloads::MAX_VXLAN_UDP_PORTS) {
+            _ if !ethernet.has(offloads::TUNNEL_STATELESS_VXLAN) || !self.owns_port() => 1,
+            0 => DEFAULT_VXLAN_UDP_PORTS,
+            stated => stated as usize,
+        };
+        let lro_units = tirc::LRO_MAX_IP_PAYLOAD_SIZE.max() as usize;
         Limits {
             max_qp: caps.count(general::LOG_MAX_QP),
             max_rx_queues: caps.count(general::LOG_MAX_RQ).min(rss_table),
@@ -140,6 +151,11 @@ impl Capabilities {
             },
             multi_packet_send: ethernet.has(offloads::ENHANCED_MULTI_PKT_SEND_WQE),
             dc: caps.has(general::DCT),
+            max_lro_len: usize::from(ethernet.has(offloads::LRO_CAP)) * lro_units * LRO_SIZE_UNIT,
+            // The standard port takes one of the card's places.
+            max_vxlan_ports: (vxlan_ports - 1).min(Limits::MAX_VXLAN_PORTS),
+            inner_rss: tunnels.contains(&true) && self.receive_table(inner_fields) != 0,
+            tunnels,
         }
     }
 }
@@ -163,11 +179,35 @@ pub struct Limits {
     pub multi_packet_send: bool,
     /// Whether it has the Dynamically Connected transport.
     pub dc: bool,
+    /// The longest frame that LRO can make, or 0 without LRO.
+    pub max_lro_len: usize,
+    /// The UDP ports that VXLAN can be given beside 4789. A VF can give it none.
+    pub max_vxlan_ports: usize,
+    /// Whether RSS can hash the headers inside a tunnel.
+    pub inner_rss: bool,
+    tunnels: [bool; 4],
 }
 
 impl Limits {
     /// Ring counters have 16 bits, and a full ring must differ from an empty one.
     const RING_COUNTER_RANGE: usize = 1 << 16;
+    /// More than any card has.
+    pub(crate) const MAX_VXLAN_PORTS: usize = 16;
+    const TUNNELS: [Tunnel; 4] = [Tunnel::Vxlan, Tunnel::Geneve, Tunnel::Gre, Tunnel::IpInIp];
+
+    /// The tunnels that it looks into as it receives.
+    pub fn tunnels(&self) -> impl Iterator<Item = Tunnel> + use<> {
+        Self::TUNNELS.into_iter().zip(self.tunnels).filter_map(|(it, has)| has.then_some(it))
+    }
+
+    pub(crate) fn tunnel_capability(tunnel: Tunnel) -> Bits {
+        match tunnel {
+            Tunnel::Vxlan => offloads::TUNNEL_STATELESS_VXLAN,
+            Tunnel::Geneve => offloads::TUNNEL_STATELESS_GENEVE_RX,
+            Tunnel::Gre => offloads::TUNNEL_STATELESS_GRE,
+            _ => offloads::TUNNEL_STATELESS_IP_OVER_IP,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The public handle to a function's Ethernet port.
 
-use std::fmt;
+use std::time::Duration;
+use std::{fmt, slice};
 
 use cxpmd_mem::Pool;
 
@@ -122,8 +123,8 @@ impl Port {
 /// first, which frees and counts what it held. The other queues run on, and the counters and rules
 /// stay.
 impl Port {
-    /// A new receive queue in place of the one at `index`, which must have been dropped. The flow
-    /// rules that name it are out of force for a moment, or after an error until a call succeeds.
+    /// A new receive queue in place of the one at `index`, which must have been dropped. After an
+    /// error, frames for it are lost until a call succeeds.
     ///
     /// It gets the settings that [`PortConfig::rx_queue_config`] has by then. If those have changed,
     /// call [`TxQueue::add_source`] on the send queues that exist, or they may copy its packets.
@@ -147,10 +148,29 @@ impl Port {
         self.inner.validate_flow(rule)
     }
 
-    /// Adds a rule. It is refused if another has the same pattern and priority.
+    /// Adds a rule. It is refused if another of its group has the same pattern and priority.
     #[doc(alias("rte_flow_create", "ibv_create_flow"))]
     pub fn create_flow(&mut self, rule: &FlowRule) -> Result<FlowId> {
-        self.inner.create_flow(rule)
+        Ok(self.inner.create_flows(slice::from_ref(rule))?[0])
+    }
+
+    /// Adds all of `rules` or none, with several firmware commands in flight, and returns their
+    /// numbers. They come into force during the call, in any order.
+    #[doc(alias("rte_flow_async_create", "rte_flow_push"))]
+    pub fn create_flows(&mut self, rules: &[FlowRule]) -> Result<Vec<FlowId>> {
+        self.inner.create_flows(rules)
+    }
+
+    /// Changes what a rule does: anything but its pattern, priority, group and direction. Each frame
+    /// gets either all the old actions or all the new. Its count goes on, and its age starts anew.
+    #[doc(alias = "rte_flow_actions_update")]
+    pub fn update_flow(&mut self, id: FlowId, change: impl FnOnce(&mut FlowRule)) -> Result<()> {
+        self.inner.update_flow(id, change)
+    }
+
+    /// One of its rules.
+    pub fn flow(&self, id: FlowId) -> Option<&FlowRule> {
+        self.inner.flow(id)
     }
 
     /// Its rules, in order of their numbers.
@@ -164,16 +184,35 @@ impl Port {
         self.inner.query_flow(id)
     }
 
+    /// How long a rule with [`FlowRule::age`] has had no frame. It may be up to a second more.
+    #[doc(alias = "rte_flow_query_age")]
+    pub fn flow_idle_time(&self, id: FlowId) -> Result<Duration> {
+        self.inner.flow_idle_time(id)
+    }
+
+    /// The rules that have had no frame for their [`FlowRule::age`]. They stay in force until they
+    /// are destroyed, and a frame takes one off the list again.
+    #[doc(alias = "rte_flow_get_aged_flows")]
+    pub fn aged_flows(&self) -> Result<Vec<FlowId>> {
+        self.inner.aged_flows()
+    }
+
     /// Removes a rule.
     #[doc(alias("rte_flow_destroy", "ibv_destroy_flow"))]
     pub fn destroy_flow(&mut self, id: FlowId) -> Result<()> {
-        self.inner.destroy_flow(id)
+        self.inner.destroy_flows(&[id])
+    }
+
+    /// Removes rules, with several firmware commands in flight. If one does not exist, all stay.
+    #[doc(alias = "rte_flow_async_destroy")]
+    pub fn destroy_flows(&mut self, ids: &[FlowId]) -> Result<()> {
+        self.inner.destroy_flows(ids)
     }
 
     /// Removes every rule.
     #[doc(alias = "rte_flow_flush")]
     pub fn flush_flows(&mut self) -> Result<()> {
-        self.inner.flush_flows()
+        self.inner.destroy_flows(&Vec::from_iter(self.flows().map(|(id, _)| id)))
     }
 }
 

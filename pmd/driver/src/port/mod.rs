@@ -33,8 +33,8 @@ pub use self::module::{
 };
 pub use self::qos::{FlowControl, Trust};
 pub use self::speed::{LinkSpeed, LinkSpeeds};
-pub use self::steering::IpVersion;
 use self::steering::Steering;
+pub use self::steering::{FlowDirection, IpVersion};
 use crate::control::SharedObject;
 use crate::error::Result;
 use crate::resources::Function;

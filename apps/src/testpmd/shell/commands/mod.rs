@@ -6,7 +6,6 @@ mod dct;
 mod display;
 mod filters;
 mod flow;
-mod flow_rule;
 mod forwarding;
 mod link;
 mod module;
@@ -55,11 +54,15 @@ static SECTIONS: &[Section] = &[
         tables: &[ports::COMMANDS, queues::COMMANDS],
     },
     Section { name: "link", about: "Speed, FEC and flow control", tables: &[link::COMMANDS] },
-    Section { name: "offloads", about: "Checksums, TSO and tags", tables: &[offloads::COMMANDS] },
+    Section {
+        name: "offloads",
+        about: "Checksums, TSO, LRO, tunnels and tags",
+        tables: &[offloads::COMMANDS],
+    },
     Section {
         name: "filters",
         about: "Addresses, VLANs and flow rules",
-        tables: &[filters::COMMANDS, flow::COMMANDS],
+        tables: &[filters::COMMANDS, flow::COMMANDS, flow::encap::COMMANDS],
     },
     Section {
         name: "rdma",
@@ -85,8 +88,7 @@ pub struct State {
     hide_zero_xstats: bool,
     /// The ports whose links may be training, for the next `start` to wait for.
     pub changed_links: BTreeSet<usize>,
-    /// The items and actions of each port's flow rules, in the order in which they were typed.
-    flow_outlines: BTreeMap<(usize, u32), String>,
+    flows: flow::Flows,
     captures: BTreeMap<usize, observe::Recording>,
     initiators: BTreeMap<usize, dci::Initiator>,
     targets: dct::Targets,

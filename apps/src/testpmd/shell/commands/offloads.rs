@@ -1,10 +1,12 @@
-//! What the card does to frames: checksums, segmentation, tags and timestamps.
+//! What the card does to frames: checksums, segmentation, merging, tunnels, tags and timestamps.
 
 use super::super::grammar::{Arguments, Command, bad_arguments};
 use super::super::{Outcome, Shell};
 use super::filters::vlan_id;
+use super::on_or_off;
 use crate::Failure;
 use crate::testpmd::modes::Offloads;
+use crate::testpmd::ports::OpenPort;
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -25,14 +27,39 @@ pub const COMMANDS: &[Command] = &[
         },
     ),
     Command::new(
-        "tso set BYTES PORT",
-        "Have csum mode cut TCP packets into segments of that payload; 0 is off",
+        "csum parse-tunnel|parse_tunnel on|off PORT",
+        "Whether csum mode takes ip, tcp and udp for the headers inside a tunnel",
+        parse_tunnels,
+    ),
+    Command::new(
+        "tso|tunnel_tso set BYTES PORT",
+        "Have csum mode cut TCP, outside tunnels or inside, into segments of that payload; 0 is off",
         set_tso,
     ),
-    Command::new("tso show PORT", "Show that size", |shell, arguments| {
-        let port = shell.port(arguments)?.number;
-        show_tso(shell, port)
+    Command::new("tso|tunnel_tso show PORT", "Show that size", |shell, arguments| {
+        let (in_tunnels, port) = (arguments.is("tunnel_tso"), shell.port(arguments)?.number);
+        show_tso(shell, port, in_tunnels)
     }),
+    Command::new(
+        "rx_vxlan_port add|rm UDP_PORT PORT",
+        "A further UDP port on which the card parses VXLAN",
+        |shell, arguments| {
+            let (adds, udp_port) = (arguments.is("add"), arguments.number()?);
+            set_vxlan_port(shell.port(arguments)?, adds, udp_port)
+        },
+    ),
+    Command::new(
+        "port config PORT udp_tunnel_port add|rm vxlan UDP_PORT",
+        "The same",
+        |shell, arguments| {
+            set_vxlan_port(shell.port(arguments)?, arguments.is("add"), arguments.number()?)
+        },
+    ),
+    Command::new(
+        "port config all max-lro-pkt-size BYTES",
+        "The longest frame that LRO makes; a started port that has LRO restarts",
+        set_lro_len,
+    ),
     Command::new("tx_vlan set PORT VLAN", "Tag every frame that is sent", |shell, arguments| {
         let (port, vlan) = (arguments.number()?, arguments.value(vlan_id)?);
         change(shell, port, |it| it.vlan = Some(vlan))
@@ -41,13 +68,13 @@ pub const COMMANDS: &[Command] = &[
         change(shell, arguments.number()?, |it| it.vlan = None)
     }),
     Command::new(
-        "port config PORT|all rx_offload vlan_strip|vlan_filter|scatter|timestamp|ipv4_cksum|tcp_cksum|udp_cksum|rss_hash on|off",
-        "A receive offload; the last four are always on",
+        "port config PORT|all rx_offload vlan_strip|vlan_filter|scatter|timestamp|tcp_lro|ipv4_cksum|tcp_cksum|udp_cksum|outer_ipv4_cksum|rss_hash on|off",
+        "A receive offload; the last five are always on",
         set_rx_offload,
     ),
     Command::new(
-        "port config PORT|all tx_offload ipv4_cksum|tcp_cksum|udp_cksum|vlan_insert|tcp_tso|multi_segs|mbuf_fast_free on|off",
-        "A send offload; the last four need no turning on",
+        "port config PORT|all tx_offload ipv4_cksum|tcp_cksum|udp_cksum|outer_ipv4_cksum|outer_udp_cksum|vlan_insert|tcp_tso|vxlan_tnl_tso|gre_tnl_tso|geneve_tnl_tso|ipip_tnl_tso|multi_segs|mbuf_fast_free on|off",
+        "A send offload; all but the checksums need no turning on",
         set_tx_offload,
     ),
 ];
@@ -59,29 +86,73 @@ fn change(shell: &mut Shell, port: usize, change: impl FnOnce(&mut Offloads)) ->
 
 fn set_checksum(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
     let (header, by_card, port) = (arguments.word()?, arguments.is("hw"), arguments.number()?);
-    if by_card && !["ip", "tcp", "udp"].contains(&header) {
+    if by_card && header == "sctp" {
         return Err(bad_arguments(format_args!("cxpmd does not offload the {header} checksum")));
     }
     change(shell, port, |it| match header {
         "ip" => it.ip_checksum = by_card,
         "tcp" => it.tcp_checksum = by_card,
         "udp" => it.udp_checksum = by_card,
+        "outer-ip" => it.outer_ip_checksum = by_card,
+        "outer-udp" => it.outer_udp_checksum = by_card,
         _ => {}
     })?;
     show_checksums(shell, port)
 }
 
 fn show_checksums(shell: &mut Shell, port: usize) -> Outcome {
-    let Offloads { ip_checksum, udp_checksum, tcp_checksum, .. } =
-        shell.session.ports.get(port)?.offloads;
-    writeln!(shell.out, "Parse tunnel is off");
-    for (header, by_card) in [("IP", ip_checksum), ("UDP", udp_checksum), ("TCP", tcp_checksum)] {
+    let offloads = shell.session.ports.get(port)?.offloads;
+    writeln!(shell.out, "Parse tunnel is {}", on_or_off(offloads.parse_tunnels));
+    for (header, by_card) in [
+        ("IP", offloads.ip_checksum),
+        ("UDP", offloads.udp_checksum),
+        ("TCP", offloads.tcp_checksum),
+        ("SCTP", false),
+        ("Outer-Ip", offloads.outer_ip_checksum),
+        ("Outer-Udp", offloads.outer_udp_checksum),
+    ] {
         writeln!(shell.out, "{header} checksum offload is {}", if by_card { "hw" } else { "sw" });
     }
     Ok(())
 }
 
+/// The setting is the sending port's, and any port may feed that. So all parse while one wants it.
+fn parse_tunnels(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    let (_, is_on, port) = (arguments.word()?, arguments.is("on"), shell.port(arguments)?.number);
+    let (ports, all) = (&shell.session.ports, shell.session.ports.numbers());
+    let mut others = all.iter().filter(|&&it| it != port).filter_map(|&it| ports.get(it).ok());
+    let is_wanted = is_on || others.any(|other| other.offloads.parse_tunnels);
+    shell.each_port(all, |open, _| open.configure(|config| config.parse_tunnels = is_wanted))?;
+    change(shell, port, |it| it.parse_tunnels = is_on)?;
+    show_checksums(shell, port)
+}
+
+fn set_vxlan_port(open: &mut OpenPort, adds: bool, udp_port: u16) -> Outcome {
+    if !adds && !open.port.config().vxlan_ports.contains(&udp_port) {
+        return Err(bad_arguments(format_args!("UDP port {udp_port} was not added")));
+    }
+    open.configure(|config| {
+        _ = if adds {
+            config.vxlan_ports.insert(udp_port)
+        } else {
+            config.vxlan_ports.remove(&udp_port)
+        };
+    })
+}
+
+fn set_lro_len(Shell { session, .. }: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    let len = arguments.number::<u16>()?.into();
+    for port in session.ports.numbers() {
+        if session.ports.get(port)?.port.config().lro.is_some() {
+            session.rebuild_port(port, |config| config.lro = Some(len))?;
+        }
+    }
+    session.settings.lro_len = len;
+    Ok(())
+}
+
 fn set_tso(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
+    let in_tunnels = arguments.is("tunnel_tso");
     let (size, port) = (arguments.number::<u16>()?, shell.port(arguments)?);
     let (number, mtu) = (port.number, port.port.config().mtu);
     if size > 0 && port.device.limits().max_tso_len == 0 {
@@ -92,14 +163,24 @@ fn set_tso(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
             "segments of {size} bytes exceed the MTU of {mtu}"
         )));
     }
-    change(shell, number, |it| it.tso_size = size)?;
-    show_tso(shell, number)
+    change(shell, number, |it| {
+        *(if in_tunnels { &mut it.tunnel_tso_size } else { &mut it.tso_size }) = size
+    })?;
+    show_tso(shell, number, in_tunnels)
 }
 
-fn show_tso(shell: &mut Shell, port: usize) -> Outcome {
-    match shell.session.ports.get(port)?.offloads.tso_size {
-        0 => writeln!(shell.out, "TSO for non-tunneled packets is disabled"),
-        size => writeln!(shell.out, "TSO segment size for non-tunneled packets is {size}"),
+fn show_tso(shell: &mut Shell, port: usize, in_tunnels: bool) -> Outcome {
+    let offloads = shell.session.ports.get(port)?.offloads;
+    let (size, kind) = match in_tunnels {
+        true => (offloads.tunnel_tso_size, "tunneled"),
+        false => (offloads.tso_size, "non-tunneled"),
+    };
+    match size {
+        0 => writeln!(shell.out, "TSO for {kind} packets is disabled"),
+        size => writeln!(shell.out, "TSO segment size for {kind} packets is {size}"),
+    }
+    if in_tunnels && size > 0 && !offloads.parse_tunnels {
+        tracing::warn!("port {port}: tunnel_tso acts only after `csum parse-tunnel on {port}`");
     }
     Ok(())
 }
@@ -112,6 +193,10 @@ fn set_rx_offload(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
         "vlan_strip" => session.ports.get_mut(port)?.configure(|it| it.strip_vlan = is_on),
         "vlan_filter" => session.ports.get_mut(port)?.configure(|it| it.vlan_filter = is_on),
         "scatter" => session.rebuild_port(port, |it| it.scatter = is_on),
+        "tcp_lro" => {
+            let len = is_on.then_some(session.settings().lro_len);
+            session.rebuild_port(port, |it| (it.lro, it.scatter) = (len, it.scatter || is_on))
+        }
         "timestamp" => session.rebuild_port(port, |it| it.timestamps = is_on),
         _ => Ok(()),
     }))
@@ -124,6 +209,8 @@ fn set_tx_offload(shell: &mut Shell, arguments: &mut Arguments) -> Outcome {
         ("ipv4_cksum", _) => offloads.ip_checksum = is_on,
         ("tcp_cksum", _) => offloads.tcp_checksum = is_on,
         ("udp_cksum", _) => offloads.udp_checksum = is_on,
+        ("outer_ipv4_cksum", _) => offloads.outer_ip_checksum = is_on,
+        ("outer_udp_cksum", _) => offloads.outer_udp_checksum = is_on,
         ("vlan_insert", false) => offloads.vlan = None,
         ("tcp_tso", false) => offloads.tso_size = 0,
         _ => {}

@@ -48,6 +48,14 @@ pub const COMMANDS: &[Command] = &[
         set_table,
     ),
     Command::new(
+        "port config PORT|all rss level-default|level-outer|level-inner",
+        "Whether the headers inside a tunnel are hashed",
+        |shell, arguments| {
+            let (ports, inner) = (shell.port_numbers(arguments)?, arguments.is("level-inner"));
+            change_rss(shell, ports, |rss| rss.inner = inner)
+        },
+    ),
+    Command::new(
         "port config PORT|all rss TYPES...",
         "What is hashed: all, ip, tcp, udp, none, ipv4-tcp, l3-src-only and their like",
         |shell, arguments| {

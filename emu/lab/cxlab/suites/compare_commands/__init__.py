@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from ... import Guest, Lab, Model, Nic, expect, expect_equal
 from .._linux import LOAD_FOR_VERBS
 from ..layouts import ours as registry
-from . import ethernet, link, module, rdma, reasons
+from . import ethernet, link, module, rdma, reasons, rules
 from .compare import Comparison, out_of_order
 from .decode import Command, Decoder
 from .reasons import Difference
@@ -60,6 +60,7 @@ def run(lab: Lab) -> None:
         for ours, theirs in traces:
             expect_equal(out_of_order(_life(ours), _life(theirs)), [], "what is out of place")
     _check_that_mistakes_show(lab, traces[0][1])
+    rules.check(lab, decoder)
 
 
 def _exercise(guest: Guest) -> None:

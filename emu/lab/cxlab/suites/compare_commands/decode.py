@@ -46,6 +46,11 @@ class Command:
     given by their word's offset, as `word_0x40`."""
 
 
+def _is_indexed(member: Field) -> bool:
+    """Each action of a header rewrite counts, unlike the pages or addresses of other open arrays."""
+    return member.count > 1 or member.layout == "set_action_in"
+
+
 class Decoder:
     """Knows every layout and code."""
 
@@ -146,7 +151,7 @@ class Decoder:
             end = start + member.element * member.count if member.count else size
             if member.layout:
                 for index, offset in enumerate(range(start, end, member.element)):
-                    inner = f"{name}[{index}]." if member.count > 1 else f"{name}."
+                    inner = f"{name}[{index}]." if _is_indexed(member) else f"{name}."
                     yield from self._places(member.layout, inner, offset, size)
             elif member.count:
                 yield name, start, end - start

@@ -55,9 +55,9 @@ def _admits(pattern: str, value: int) -> bool:
     return pattern == "any" or (value != 0 if pattern == "set" else value == int(pattern, 0))
 
 
-def load() -> list[Reason]:
-    """The reasons of every table in the folder."""
-    tables = sorted(FOLDER.glob("*.txt"))
+def load(folder: Path = FOLDER) -> list[Reason]:
+    """The reasons of every table in a folder."""
+    tables = sorted(folder.glob("*.txt"))
     return [reason for table in tables for reason in parse(table.read_text(), table.name)]
 
 

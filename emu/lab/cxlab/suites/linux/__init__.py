@@ -5,7 +5,7 @@ import re
 from ... import Guest, Lab, Machine, Nic, expect, expect_equal
 from .._health import expect_no_trouble, expect_quiet_kernel
 from .._linux import FEW_KEYS
-from . import firmware, link, module, priorities, receiving, traffic
+from . import firmware, link, module, priorities, receiving, traffic, tunnels
 from .port import Port
 
 _LOAD_SECONDS = 300
@@ -57,6 +57,7 @@ def run(lab: Lab) -> None:
                 far.wait_for_link(plugged)
             near.ping(far.ip)
         traffic.check_ipv6(lab, near, far)
+        tunnels.check(lab, near, far)
         for name, port in {"cx4lx": cx4lx, "vf": vf, "cx7": cx7}.items():
             with lab.check(f"{name} and cx5 ping at both sizes, and {name} sends by TSO"):
                 traffic.ping_at_both_sizes(port, cx5)

@@ -66,8 +66,13 @@ def ping_with_inserted_tags(near: Port, far: Port) -> None:
                 port.run("ip link delete tagged; ethtool --offload cx rxvlan on")
 
 
-def transfer(near: Port, far: Port, address: str, size: int) -> tuple[Counter[str], Counter[str]]:
-    """Sends a file by TCP with TSO, checks it, and gives the rises of both ports' counters."""
+def transfer(
+    near: Port, far: Port, address: str, size: int, tso: str = "tso"
+) -> tuple[Counter[str], Counter[str]]:
+    """Sends a file by TCP, with the kind of `tso` that Linux's counters name, and checks it.
+
+    Gives the rises of both ports' counters.
+    """
     data = random.Random(size).randbytes(size)
     (near.lab.shared / "sent").write_bytes(data)
     family, host = ("TCP6", f"[{address}]") if ":" in address else ("TCP4", address)
@@ -81,10 +86,11 @@ def transfer(near: Port, far: Port, address: str, size: int) -> tuple[Counter[st
     expect_equal(re.findall(r"Errors +(\d+)", errors), ["0", "0"], "the count of bad checksums")
 
     sent, received = near.counters() - before[0], far.counters() - before[1]
-    expect(sent["tx_tso_bytes"] > size // 2, f"only {sent['tx_tso_bytes']} bytes went by TSO")
-    expect_counts(sent, model_wqes_lso=sent["tx_tso_packets"], model_error_cqes=0)
+    by_tso = sent[f"tx_{tso}_bytes"]
+    expect(by_tso > size // 2, f"only {by_tso} bytes went by TSO")
+    expect_counts(sent, model_wqes_lso=sent[f"tx_{tso}_packets"], model_error_cqes=0)
     expect(sent["model_lso_segments"] > sent["model_wqes_lso"], "the model cut no WQE")
-    summed = sent["model_checksums_offloaded"]
+    summed = sent["model_checksums_offloaded" if tso == "tso" else "model_inner_checksums_offloaded"]
     expect(summed >= sent["model_lso_segments"], f"the model filled in only {summed} checksums")
     return sent, received
 

@@ -18,7 +18,8 @@ _OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --t
 # calls no checksum bad, so those counts are not.
 _FACTS = re.compile(
     r"(?:[RT]X-(?:packets|bytes)|hits| bytes): +\d+"
-    r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\ti--\t.*\w|^[0-9A-F]{80}",
+    r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\t[i-][e-]-\t.*\w|^[0-9A-F]{80}"
+    r"|(?:Parse tunnel|Ingress traffic) .*\w",
     re.MULTILINE,
 )
 
@@ -41,10 +42,13 @@ def _steps() -> list[_Step]:
     return steps
 
 
-def _feed(program: Testpmd, end: FarEnd) -> None:
+def _feed(program: Testpmd, end: FarEnd, step: _Step) -> None:
     before = end.model.stats()["frames_received"]
-    end.send(traffic.frames())
+    end.send(traffic.tunnels() if "tunnel" in step.name else traffic.frames())
     arrived = end.model.stats()["frames_received"] - before
+    if "isolated" in step.name:
+        # Under DPDK, Linux gets the rest.
+        arrived = step.frames_out
 
     def all_taken() -> bool:
         return f"RX-packets: {arrived} " in program.command("show port stats 0")
@@ -60,7 +64,7 @@ def _perform(program: Testpmd, end: FarEnd, step: _Step) -> tuple[list[str], lis
             program.command("clear port stats all")
         answers.append(program.command(command))
         if command == "start":
-            _feed(program, end)
+            _feed(program, end, step)
         elif command == "stop":
             answers.append(program.command("show port stats all"))
     facts = [" ".join(fact.split()) for fact in _FACTS.findall("".join(answers))]

@@ -29,3 +29,29 @@ def frames() -> list[bytes]:
     long = [Frame(bytes(length)) for length in (2000, 2900)]
     built = [bytes(frame) for frame in udp + web + six + tagged + damaged + groups + long]
     return [*built, _raw(plain.to_mac, _ICMP_ECHO), _raw("ff:ff:ff:ff:ff:ff", _ARP_REQUEST)]
+
+
+def tunnels() -> list[bytes]:
+    """Six packets in each of five tunnels over both versions of IP, and then four without one."""
+    four = Frame(bytes(40), TCP, "10.0.0.1", "10.0.0.2", destination_port=80)
+    six = Frame(bytes(50), source="fd00::1", destination="fd00::2")
+    packets = [
+        four,
+        six,
+        replace(four, payload=bytes(range(250)) * 4, source_port=8),
+        replace(four, bad_ip_checksum=True, bad_transport_checksum=True, source_port=9),
+        replace(six, protocol=TCP, bad_transport_checksum=True),
+        replace(four, protocol=six.protocol, bad_transport_checksum=True),
+    ]
+    outers = [None, Frame(source="2001:db8::1", destination="2001:db8::2")]
+    carried = [
+        # DPDK's csum mode does not look into IPv6 that is directly inside IP.
+        (four if tunnel == "ipip" and ":" in packet.source else packet).inside(
+            tunnel, outer, key=42 + index % 2
+        )
+        for tunnel in ("vxlan", "geneve", "nvgre", "gre", "ipip")
+        for outer in outers
+        for index, packet in enumerate(packets)
+    ]
+    bare = [four, six, replace(four, vlan=5), Frame(destination_port=53)]
+    return [bytes(frame) for frame in carried + bare]

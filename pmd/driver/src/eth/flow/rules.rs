@@ -1,63 +1,70 @@
 //! A port's rules, which outlast its queues.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use super::rule::{Rule, Setting};
 use super::{FlowId, FlowRule, FlowTarget};
-use crate::counters::{FlowCount, FlowCounter, FlowCounters};
 use crate::error::{Error, ErrorKind, Result};
-use crate::eth::tirs::{self, Route, Tirs};
-use crate::firmware::Capabilities;
-use crate::port::steering::matching::Match;
-use crate::port::steering::{Action, Client, Rank, Request};
+use crate::port::steering::matching::Packed;
+use crate::port::steering::{MAX_TABLES, Rank, Scope};
 
-/// A rule that has been checked and compiled.
-pub(in crate::eth) struct Rule {
-    given: FlowRule,
-    rank: Rank,
-    frames: Match,
-    variants: Vec<Match>,
-    /// The counter, and its value when the rule got it: counters are reused, and never cleared.
-    counter: Option<(FlowCounter, FlowCount)>,
-}
+/// A flow table that a rule needs: a group's last, or the one that ends with a rank.
+type TableNeed = (Scope, Option<Rank>);
 
 #[derive(Default)]
 pub(in crate::eth) struct Rules {
-    by_id: BTreeMap<FlowId, Rule>,
-    by_frames: HashMap<(Rank, Match), FlowId>,
+    by_id: BTreeMap<FlowId, Box<Rule>>,
+    by_frames: HashMap<(Scope, Rank, Packed), FlowId>,
+    /// How many rules need each.
+    tables: HashMap<TableNeed, usize>,
+}
+
+fn frames_of(rule: &Rule) -> (Scope, Rank, Packed) {
+    (rule.scope(), rule.rank.clone(), rule.value.clone())
+}
+
+/// Beyond the last of group 0, which there always is.
+fn tables_of(rule: &Rule) -> impl Iterator<Item = TableNeed> {
+    let scope = rule.scope();
+    let further = match rule.given.target {
+        FlowTarget::Jump(group) => Some((Scope { group, ..scope }, None)),
+        FlowTarget::Pass => Some((scope, Some(rule.rank.clone()))),
+        _ => None,
+    };
+    (scope.group > 0).then_some((scope, None)).into_iter().chain(further)
 }
 
 impl Rules {
-    /// Checks a rule for a port of `queues` receive queues, and asks nothing of the card.
-    pub fn prepare(&self, given: &FlowRule, queues: usize, caps: &Capabilities) -> Result<Rule> {
-        let pattern = given.pattern.compile(caps)?;
-        check_target(&given.target, queues, caps)?;
-        if given.count && !FlowCounters::exist(caps) {
-            return Err(Error::Unsupported("this card has no flow counters".into()));
-        }
-        let mask = pattern.frames.mask;
-        let bits = mask.iter().map(|byte| byte.count_ones()).sum();
-        let rank =
-            Rank::Rule { priority: given.priority, detail: Reverse((pattern.layer, bits)), mask };
-        let fault = if let Some(mark) = given.mark.filter(|&mark| mark > FlowRule::MAX_MARK) {
-            format!("mark {mark} is above the highest, {}", FlowRule::MAX_MARK)
-        } else if given.mark.is_some() && given.target == FlowTarget::Drop {
-            "a rule that drops frames cannot mark them".into()
-        } else if let Some(twin) = self.by_frames.get(&(rank, pattern.frames)) {
+    /// Checks a rule, also against the others than the one that it `replaces`.
+    pub fn prepare(
+        &self,
+        given: &FlowRule,
+        setting: Setting,
+        replaces: Option<FlowId>,
+    ) -> Result<Rule> {
+        let rule = Rule::new(given, setting)?;
+        if let Some(twin) =
+            self.by_frames.get(&frames_of(&rule)).filter(|&&id| Some(id) != replaces)
+        {
             let why = format!("flow rule {twin} has the same pattern and priority");
             return Err(Error::config(ErrorKind::AlreadyExists, why));
-        } else {
-            let (frames, variants) = (pattern.frames, pattern.variants);
-            return Ok(Rule { given: given.clone(), rank, frames, variants, counter: None });
-        };
-        Err(Error::Config(fault))
+        }
+        let new = tables_of(&rule).filter(|need| !self.tables.contains_key(need)).count();
+        let old = || self.tables.keys().filter(|it| it.0.direction == given.direction).count();
+        if new > 0 && old() + new >= MAX_TABLES {
+            let why = format!(
+                "a direction has up to {MAX_TABLES} flow tables: one for each group, and one for \
+                 each priority and mask of the rules that pass frames on"
+            );
+            return Err(Error::config(ErrorKind::NoSpace, why));
+        }
+        Ok(rule)
     }
 
-    /// An error if some rule names a queue that a port with only `queues` would lack.
-    pub fn check_queues(&self, queues: usize, caps: &Capabilities) -> Result<()> {
+    /// An error if some rule would be refused by a port with other settings.
+    pub fn check(&self, setting: Setting) -> Result<()> {
         self.iter().try_for_each(|(id, rule)| {
-            let checked = check_target(&rule.target, queues, caps);
-            checked.map_err(|error| {
+            Rule::new(&rule.given, setting).map(drop).map_err(|error| {
                 Error::config(ErrorKind::Busy, format!("flow rule {id} is in the way: {error}"))
             })
         })
@@ -71,90 +78,33 @@ impl Rules {
     }
 
     pub fn insert(&mut self, id: FlowId, rule: Rule) {
-        self.by_frames.insert((rule.rank, rule.frames), id);
-        self.by_id.insert(id, rule);
+        tables_of(&rule).for_each(|need| *self.tables.entry(need).or_default() += 1);
+        self.by_frames.insert(frames_of(&rule), id);
+        self.by_id.insert(id, Box::new(rule));
     }
 
-    pub fn remove(&mut self, id: FlowId) -> Result<Rule> {
-        let rule = self.by_id.remove(&id).ok_or_else(|| no_such_rule(id))?;
-        self.by_frames.remove(&(rule.rank, rule.frames));
-        Ok(rule)
-    }
-
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (FlowId, &FlowRule)> {
-        self.by_id.iter().map(|(&id, rule)| (id, &rule.given))
-    }
-
-    pub fn requests(&self, tirs: &mut Tirs) -> Result<BTreeMap<Client, Request>> {
-        let request = |(id, rule): (&FlowId, &Rule)| Ok((Client::Rule(id.0), rule.request(tirs)?));
-        self.by_id.iter().map(request).collect()
-    }
-
-    pub fn query(&self, id: FlowId) -> Result<FlowCount> {
-        let rule = self.by_id.get(&id).ok_or_else(|| no_such_rule(id))?;
-        let counter = rule.counter.as_ref().filter(|_| rule.given.count);
-        let (counter, before) =
-            counter.ok_or_else(|| Error::Config(format!("flow rule {id} does not count")))?;
-        Ok(counter.read()?.since(*before))
-    }
-}
-
-impl Rule {
-    fn drops(&self) -> bool {
-        self.given.target == FlowTarget::Drop
-    }
-
-    /// A drop rule always gets a counter, for the port's count of lost frames.
-    pub fn take_counter(&mut self, id: FlowId, counters: &mut FlowCounters) -> Result<()> {
-        if self.given.count || self.drops() {
-            self.counter = counters.take(self.drops())?;
+    pub fn remove(&mut self, id: FlowId) -> Option<Rule> {
+        let rule = self.by_id.remove(&id)?;
+        self.by_frames.remove(&frames_of(&rule));
+        for need in tables_of(&rule) {
+            if let Some(users @ 2..) = self.tables.remove(&need) {
+                self.tables.insert(need, users - 1);
+            }
         }
-        if let Some(counter) = self.counter.as_ref().filter(|_| self.given.count) {
-            counters.counted_rules.insert(id.0, counter.clone());
-        }
-        Ok(())
+        Some(*rule)
     }
 
-    pub fn return_counter(self, id: FlowId, counters: &mut FlowCounters) {
-        counters.counted_rules.remove(&id.0);
-        let drops = self.drops();
-        self.counter.into_iter().for_each(|(counter, _)| counters.give_back(counter, drops));
+    pub fn get(&self, id: FlowId) -> Result<&Rule> {
+        let missing = || Error::config(ErrorKind::NotFound, format!("there is no flow rule {id}"));
+        self.by_id.get(&id).map(|rule| &**rule).ok_or_else(missing)
     }
 
-    pub fn request(&self, tirs: &mut Tirs) -> Result<Request> {
-        let route = match &self.given.target {
-            FlowTarget::Queue(queue) => Route::Queue(*queue),
-            FlowTarget::Rss(rss) => Route::Spread(rss),
-            FlowTarget::Drop => Route::Nowhere,
-        };
-        let action = Action {
-            // A tag of zero means none.
-            flow_tag: self.given.mark.map_or(0, |mark| mark + 1),
-            counter: self.counter.as_ref().map(|(counter, _)| counter.clone()),
-            ..Action::default()
-        };
-        let entries = tirs.entries(self.rank, &self.variants, route, &action)?;
-        Ok(Request { entries, ..Request::default() })
+    /// The rules from number `first` to `last`.
+    pub fn range_mut(&mut self, first: FlowId, last: FlowId) -> Vec<&mut Rule> {
+        self.by_id.range_mut(first..=last).map(|(_, rule)| &mut **rule).collect()
     }
 
-    /// The most flow table entries that it needs, without those for the side channel.
-    pub fn most_entries(&self) -> usize {
-        self.variants.len()
-            * if let FlowTarget::Rss(_) = self.given.target { tirs::MAX_RSS_ENTRIES } else { 1 }
+    pub fn iter(&self) -> impl Iterator<Item = (FlowId, &Rule)> {
+        self.by_id.iter().map(|(&id, rule)| (id, &**rule))
     }
-}
-
-fn check_target(target: &FlowTarget, queues: usize, caps: &Capabilities) -> Result<()> {
-    match target {
-        _ if queues == 0 => Err(Error::Config("the port has no receive queue".into())),
-        FlowTarget::Queue(queue) if *queue >= queues => Err(Error::Config(format!(
-            "the rule names queue {queue}, and the port has {queues} receive queues"
-        ))),
-        FlowTarget::Rss(rss) => rss.check(queues, &caps.limits()),
-        _ => Ok(()),
-    }
-}
-
-fn no_such_rule(id: FlowId) -> Error {
-    Error::config(ErrorKind::NotFound, format!("there is no flow rule {id}"))
 }

@@ -8,7 +8,6 @@ use cxpmd_mem::{Burst, Packet};
 use cxpmd_prm::{CqeOpcode, CqeSyndrome, cqe64, err_cqe, mpwrq_cqe_bc};
 
 use super::RxQueue;
-use super::metadata::{in_nanos, metadata_of};
 use crate::error::QueueError;
 use crate::eth::kernels::Portable;
 use crate::rings::Cqe;
@@ -55,9 +54,9 @@ impl RxQueue {
             };
             if let Some(mut packet) = packet {
                 let has_metadata = self.timestamps || Portable::has_metadata(cqe);
-                let metadata = has_metadata.then(|| metadata_of(cqe, self.timestamps));
-                let metadata = if self.real_time { metadata.map(in_nanos) } else { metadata };
-                raw::describe(&mut packet, Portable::flags(cqe), completion.hash, metadata);
+                let (flags, metadata) = self.describe(cqe, has_metadata, packet.data_mut()).unzip();
+                let flags = flags.unwrap_or(Portable::flags(cqe));
+                raw::describe(&mut packet, flags, completion.hash, metadata);
                 self.count(1, packet.len());
                 burst.push(packet).expect("the burst has room");
             }

@@ -44,7 +44,7 @@ impl RxQueue {
             unsafe {
                 self.compressed.advance(1);
                 self.deliver_one(burst, handle);
-                if self.compressed.has_metadata() || self.always_finishes {
+                if self.compressed.has_metadata() || self.state.always_finishes() {
                     Portable::out_of_line(|| self.finish_compressed(burst, 1));
                 }
             }
@@ -62,7 +62,7 @@ impl RxQueue {
         // SAFETY: the burst has room, and the handle is made of the front CQE.
         unsafe {
             self.deliver_one(burst, handle);
-            if Portable::has_metadata(cqe) || self.always_finishes {
+            if Portable::has_metadata(cqe) || self.state.always_finishes() {
                 self.finish_one(burst);
             }
         }
@@ -120,7 +120,7 @@ impl RxQueue {
                 raw::spare(burst),
             );
             self.deliver(burst, packets, bytes);
-            if has_metadata || self.always_finishes {
+            if has_metadata || self.state.always_finishes() {
                 Portable::out_of_line(|| self.finish_plain(burst, packets, first, has_metadata));
             }
             packets
@@ -150,7 +150,7 @@ impl RxQueue {
                 return self.receive_more(burst, 0);
             }
             self.deliver(burst, count, done.bytes);
-            if Portable::has_metadata(title) || self.always_finishes {
+            if Portable::has_metadata(title) || self.state.always_finishes() {
                 self.finish_short_run(burst, count);
             }
             self.completions.discard_run::<true>(count);

@@ -5,7 +5,7 @@ use cxpmd_mem::Burst;
 use cxpmd_mem::raw::{self, Handle, Records, RxMetadata, flag};
 use cxpmd_prm::cqe64;
 
-use super::RxQueue;
+use super::{RxQueue, offloads};
 use crate::resources::clock;
 use crate::rings::Cqe;
 
@@ -63,6 +63,9 @@ impl RxQueue {
         let timestamps = self.timestamps;
         // SAFETY: the caller's promises.
         unsafe {
+            if self.state.has_offloads() {
+                return self.finish_offloaded(burst, count, first, has_metadata);
+            }
             let metadata = |index| metadata_of(first.add(index), timestamps);
             self.finish(raw::last_handles(burst, count), has_metadata || timestamps, metadata);
         }
@@ -94,6 +97,12 @@ impl RxQueue {
         has_metadata: bool,
     ) {
         let shared = metadata_of(title, false);
+        if offloads::is_tunneled(title) {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                self.finish_tunneled_run(raw::last_handles(burst, count), title, shared)
+            };
+        }
         // SAFETY: the caller's promise.
         unsafe { self.finish(raw::last_handles(burst, count), has_metadata, |_| shared) };
     }
@@ -108,15 +117,24 @@ impl RxQueue {
         has_metadata: bool,
         metadata: impl Fn(usize) -> RxMetadata,
     ) {
-        let (records, buffer_len) = (self.records, self.buffer_len);
-        // SAFETY: each packet owns a buffer of the queue's pool.
+        let records = self.records;
+        // SAFETY: each packet owns a buffer of the queue's pool, and the caller's promise.
         unsafe {
             if has_metadata && self.real_time {
                 store(records, packets, |index| in_nanos(metadata(index)));
             } else if has_metadata {
                 store(records, packets, metadata);
             }
+            self.chain_tails(packets);
         }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`RxQueue::finish_compressed`].
+    #[inline(always)]
+    pub(super) unsafe fn chain_tails(&mut self, packets: &mut [Handle]) {
+        let (records, buffer_len) = (self.records, self.buffer_len);
         if let Some(tails) = &mut self.tails {
             let first = self.buffers.index_of(self.consumed.wrapping_sub(packets.len() as u32));
             for (index, packet) in (first..).zip(packets) {

@@ -5,7 +5,8 @@
 //! - The loops of [`Kernels`], for runs of CQEs.
 //! - `general`, one CQE at a time, for errors and for frames that an MPRQ cannot hand over in place.
 //!
-//! The first two make only 16-byte handles. `metadata` adds what does not fit in those.
+//! The first two make only 16-byte handles. `metadata` adds what does not fit in those, and
+//! `offloads` what the card says of tunnels and merged frames.
 
 mod backlog;
 mod compressed;
@@ -13,6 +14,7 @@ mod control;
 mod general;
 mod light;
 mod metadata;
+mod offloads;
 mod refill;
 mod scatter;
 mod sleep;
@@ -78,8 +80,8 @@ pub struct RxQueue {
     timestamps: bool,
     /// Whether they are on and come from the real-time clock, whose format is not a plain count.
     real_time: bool,
-    /// Whether every run needs the second pass, as with timestamps or scatter.
-    always_finishes: bool,
+    /// Whether LRO is on.
+    merges: bool,
     records: Records,
     /// Only with scatter.
     tails: Option<Tails>,
@@ -147,7 +149,7 @@ impl RxQueue {
             lkey: source.memory_key.lkey,
             timestamps: config.timestamps,
             real_time: config.timestamps && clock::is_real_time(function.capabilities()),
-            always_finishes: config.timestamps || tails.is_some(),
+            merges: config.lro.is_some(),
             records: raw::records(&source.pool),
             tails,
             receive: match formats.vector_receive {
@@ -163,6 +165,11 @@ impl RxQueue {
             source: Arc::clone(source),
             pool: key.pool.clone(),
         };
+        if config.lro.is_some() {
+            queue.state.expect_offloads();
+        } else if config.timestamps || queue.tails.is_some() {
+            queue.state.finish_every_run();
+        }
         // SAFETY: the portable loops run anywhere.
         unsafe { queue.refill::<Portable>() };
         if queue.outstanding() < slots {
@@ -307,7 +314,7 @@ impl RxQueue {
                         #[inline(always)]
                         |_, buffers, out| K::receive(first, kind, buffers, check, out),
                     );
-                    if has_metadata || self.always_finishes {
+                    if has_metadata || self.state.always_finishes() {
                         K::out_of_line(
                             #[inline(always)]
                             || self.finish_plain(burst, count, first, has_metadata),
@@ -334,7 +341,7 @@ impl RxQueue {
                 },
             );
             self.compressed.advance(count);
-            if self.compressed.has_metadata() || self.always_finishes {
+            if self.compressed.has_metadata() || self.state.always_finishes() {
                 K::out_of_line(
                     #[inline(always)]
                     || self.finish_compressed(burst, count),

@@ -4,6 +4,7 @@
 //! - `light`, for a burst of a few packets.
 //! - `empw`: many packets in one eMPW (enhanced multi-packet WQE).
 //! - `sends` or `chains`: a WQE of its own, with data segments and at most an L2 header or a VLAN tag.
+//! - `tunnels`: an eMPW of packets with offloads inside a tunnel.
 //! - `single`: anything else.
 //!
 //! `loans` sends memory that belongs to no pool.
@@ -22,6 +23,7 @@ mod loans;
 mod sends;
 mod single;
 mod sleep;
+mod tunnels;
 
 use std::fmt;
 use std::sync::Arc;
@@ -36,6 +38,7 @@ use self::loans::Loans;
 use self::single::{Outcome, SendLimits};
 use super::formats::{HEAD_SEGMENTS, QueuePlan};
 use super::kernels::{self, EmpwFilter, Kernels, Portable};
+use super::vxlan_ports::KnownPorts;
 use super::{PortConfig, RxQueue, work_queue};
 use crate::control::Object;
 use crate::counters::{TxCounters, TxStats};
@@ -115,10 +118,10 @@ impl TxQueue {
         config: &PortConfig,
         plan: &QueuePlan,
         index: usize,
-        tis: &Arc<Object>,
+        (tis, vxlan_ports): (&Arc<Object>, &Arc<KnownPorts>),
         counters: &Arc<TxCounters>,
     ) -> Result<Self> {
-        let QueuePlan { formats, inline_mode, pools } = plan;
+        let QueuePlan { formats, inline_mode, pools, .. } = plan;
         let (pool_key, pools) = (pools.of_port(), pools.keys());
         let (size, max_len) = (config.tx_ring_size(index), config.max_frame_len());
         let inline_len = formats.inline_len.min(max_len);
@@ -126,7 +129,8 @@ impl TxQueue {
         let blocks = (size << usize::from(inline_len > 0))
             .min(vport.function.capabilities().limits().max_descriptors);
         let parts = work_queue::create_send_queue(&vport.function, blocks, tis, *inline_mode)?;
-        let limits = SendLimits::new(vport.function.capabilities(), config, *inline_mode);
+        let limits =
+            SendLimits::new(vport.function.capabilities(), config, *inline_mode, vxlan_ports);
         let is_large =
             pools.iter().map(|key| key.pool.capacity()).fold(size, usize::min) >= LARGE_RING;
         let interval = if is_large { LONG_SIGNAL_INTERVAL } else { SIGNAL_INTERVAL.min(size / 4) };

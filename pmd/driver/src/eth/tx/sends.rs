@@ -48,6 +48,8 @@ impl TxQueue {
                     #[inline(always)]
                     || self.post_blocks::<K>(packets),
                 );
+            } else if first.flags & NOT_IN_A_BLOCK == flag::CHECK_L4 {
+                count = self.post_tunneled(packets);
             }
             if count == 0 {
                 count = K::out_of_line(

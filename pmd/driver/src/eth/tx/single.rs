@@ -2,6 +2,7 @@
 //! refuse, which is either sent here or dropped and counted.
 
 use std::ptr;
+use std::sync::Arc;
 
 use cxpmd_mem::raw::{self, Frame, Handle, flag};
 use cxpmd_mem::{Packet, Tso};
@@ -12,10 +13,12 @@ use cxpmd_prm::{
 use super::TxQueue;
 use super::headers::{self, ADDRESSES_LEN, ETHERNET_LEN, MIN_INLINE, VLAN_TAG_LEN};
 use super::heads::HeadMode;
+use super::tunnels::{SegmentStart, TunnelSupport};
 use crate::counters::{Counter, TxCounters};
 use crate::eth::PortConfig;
 use crate::eth::formats::max_segments;
 use crate::eth::kernels::TX_CSUMS;
+use crate::eth::vxlan_ports::KnownPorts;
 use crate::firmware::Capabilities;
 use crate::rings::{Segment, SendRing};
 
@@ -44,6 +47,7 @@ pub(super) struct SendLimits {
     /// `None` if every packet must come here.
     pub head_mode: Option<HeadMode>,
     pub max_segments: usize,
+    pub tunnels: TunnelSupport,
 }
 
 /// Picks the counter for a packet that cannot be sent.
@@ -71,10 +75,17 @@ pub(super) struct WqeLayout {
     /// Bytes of the frame that go in the WQE.
     pub inlined: usize,
     pub offloads: Offloads,
+    /// For a tunnel, it takes the place of the `offloads`' checksums.
+    tunnel: Option<SegmentStart>,
 }
 
 impl SendLimits {
-    pub fn new(caps: &Capabilities, config: &PortConfig, inline_mode: InlineMode) -> Self {
+    pub fn new(
+        caps: &Capabilities,
+        config: &PortConfig,
+        inline_mode: InlineMode,
+        vxlan_ports: &Arc<KnownPorts>,
+    ) -> Self {
         let can_checksum = caps.ethernet.has(per_protocol_networking_offload_caps::CSUM_CAP);
         let inserts_tags = caps.ethernet.has(per_protocol_networking_offload_caps::WQE_VLAN_INSERT);
         Self {
@@ -84,11 +95,23 @@ impl SendLimits {
             can_checksum,
             head_mode: HeadMode::new(inline_mode, inserts_tags).filter(|_| can_checksum),
             max_segments: max_segments(caps),
+            tunnels: TunnelSupport::new(caps, vxlan_ports),
         }
     }
 
     /// Checks all but whether the frame's headers allow an L4 checksum.
     pub fn layout(&self, frame: &impl Frame, offloads: Offloads) -> Result<WqeLayout, DropCounter> {
+        self.layout_with(frame, offloads, None)
+    }
+
+    /// The plan for a `tunnel` has checked where its TCP header ends.
+    #[inline(always)]
+    fn layout_with(
+        &self,
+        frame: &impl Frame,
+        offloads: Offloads,
+        tunnel: Option<SegmentStart>,
+    ) -> Result<WqeLayout, DropCounter> {
         let len = frame.len();
         let tag = offloads.vlan.map_or(0, |_| VLAN_TAG_LEN);
         if len < ETHERNET_LEN {
@@ -103,7 +126,8 @@ impl SendLimits {
                 let (headers, mss) = (usize::from(tso.header_len), usize::from(tso.mss));
                 let headers_fit = (MIN_TSO_HEADERS..=MAX_INLINE).contains(&headers)
                     && headers < len
-                    && with_start(frame, headers::tcp_headers_len) == Some(headers);
+                    && (tunnel.is_some()
+                        || with_start(frame, headers::tcp_headers_len) == Some(headers));
                 if !headers_fit || mss == 0 || len > self.max_tso_len {
                     return Err(|counters| &counters.bad_offload);
                 }
@@ -113,14 +137,20 @@ impl SendLimits {
         if longest_frame + tag > self.max_frame_len {
             return Err(|counters| &counters.too_long);
         }
-        if offloads.checksums != 0 && !self.can_checksum {
+        if (offloads.checksums != 0 || tunnel.is_some()) && !self.can_checksum {
             return Err(|counters| &counters.bad_offload);
         }
-        Ok(WqeLayout { len, inlined: headers.min(len).min(MAX_INLINE), offloads })
+        Ok(WqeLayout { len, inlined: headers.min(len).min(MAX_INLINE), offloads, tunnel })
     }
 
     fn packet_layout(&self, packet: &mut Packet) -> Result<WqeLayout, DropCounter> {
-        let mut layout = self.layout(packet, Offloads::of(packet))?;
+        let offloads = Offloads::of(packet);
+        if packet.requested_tunnel().is_some() {
+            let plan = self.tunnels.plan(packet, offloads.vlan.is_some(), offloads.tso.is_some());
+            let plan = plan.ok_or::<DropCounter>(|counters| &counters.bad_offload)?;
+            return self.layout_with(packet, offloads, Some(plan));
+        }
+        let mut layout = self.layout(packet, offloads)?;
         if Handle::of(packet).flags & flag::CHECK_L4 != 0 && !raw::check_l4_request(packet) {
             return Err(|counters| &counters.bad_offload);
         }
@@ -167,6 +197,9 @@ impl WqeLayout {
     ) {
         let (Offloads { checksums, vlan, tso }, mut head) = (self.offloads, [0; HEAD_BYTES]);
         wqe_eth_seg::CS_FLAGS.set(&mut head, checksums);
+        if let Some(start) = self.tunnel {
+            head[..size_of::<SegmentStart>()].copy_from_slice(&start.to_le_bytes());
+        }
         wqe_eth_seg::MSS.set(&mut head, tso.map_or(0, |tso| tso.mss));
         wqe_eth_seg::INLINE_HDR_SZ.set(&mut head, self.header_len() as u64);
         let headers = &mut head[INLINE_START..];

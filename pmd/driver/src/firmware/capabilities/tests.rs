@@ -59,6 +59,10 @@ fn the_reference_card_decodes_to_its_published_values() {
         max_tso_len: 1 << 18,
         multi_packet_send: false,
         dc: false,
+        max_lro_len: 65280,
+        max_vxlan_ports: 3,
+        inner_rss: true,
+        tunnels: [true, false, true, false],
     };
     assert_eq!(caps.limits(), limits);
 

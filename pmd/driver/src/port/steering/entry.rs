@@ -1,35 +1,75 @@
-//! Flow table entries (FTEs), their order, and the commands that create tables, groups and entries.
+//! Flow table entries (FTEs): what they do, and their order.
 
 use std::cmp::Reverse;
-use std::ops::Range;
 use std::sync::Arc;
 
-use cxpmd_prm::{
-    DestinationType, FlowAction, FlowTableType, MatchCriteria, Opcode, create_flow_group_in,
-    create_flow_group_out, create_flow_table_in, create_flow_table_out, delete_fte_in,
-    dest_format_struct, destroy_flow_group_in, destroy_flow_table_in, flow_context,
-    flow_counter_list, flow_table_context, fte_match_param, set_flow_table_root_in, set_fte_in,
-};
+use cxpmd_prm::{Bits, FlowTableType, flow_table_nic_cap, flow_table_prop_layout};
 
-use super::matching::{Headers, Match};
-use crate::control::{Control, Object, ObjectBuilder};
+use super::matching::{Packed, PackedMatch};
+use crate::control::Object;
 use crate::counters::FlowCounter;
-use crate::error::Result;
-use crate::firmware::Command;
+use crate::firmware::Capabilities;
 
-/// The first thing that orders the entries of the table. The card tries the least first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Which frames a flow rule sees.
+#[doc(alias = "rte_flow_attr")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum FlowDirection {
+    /// Those that the port receives.
+    #[default]
+    Ingress,
+    /// Those that it sends.
+    Egress,
+}
+
+impl FlowDirection {
+    pub(crate) fn table_type(self) -> FlowTableType {
+        if self == Self::Ingress { FlowTableType::NIC_RX } else { FlowTableType::NIC_TX }
+    }
+
+    /// A property of this direction's flow tables.
+    pub(crate) fn offers(self, caps: &Capabilities, field: Bits) -> u32 {
+        caps.flow_table.get(match self {
+            Self::Ingress => flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.field(field),
+            Self::Egress => flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_TRANSMIT.field(field),
+        })
+    }
+
+    /// What the function lacks in order to lead frames from one table to another, if anything.
+    pub(crate) fn chaining_lack(self, caps: &Capabilities) -> Option<&'static str> {
+        let needed = [
+            (flow_table_prop_layout::IDENTIFIED_MISS_TABLE_MODE, "identified_miss_table_mode"),
+            (flow_table_prop_layout::FLOW_TABLE_MODIFY, "flow_table_modify"),
+            (flow_table_prop_layout::MAX_FT_LEVEL, "max_ft_level"),
+        ];
+        needed.into_iter().find(|&(field, _)| self.offers(caps, field) == 0).map(|(_, name)| name)
+    }
+}
+
+/// The first thing that orders the entries of a group. The card tries the least first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Rank {
-    /// A flow rule. After its priority comes `detail`: the deepest header that it matches, and the
-    /// number of bits. Rules of equal rank have the same mask, so no frame matches two.
-    Rule { priority: u32, detail: Reverse<(u8, u32)>, mask: Headers },
+    Rule(Arc<RuleRank>),
     /// What the VLAN filter drops.
     VlanDrop,
     /// The port's accepted addresses. Each change of RSS starts a new generation, so that the new
     /// entries can be added before the old ones with the same match are removed.
-    Filter { generation: u64 },
-    /// What only the side channel wants.
+    Filter {
+        generation: u64,
+    },
+    /// What only the side channel wants. No rank comes after it.
     SideChannel,
+}
+
+/// No frame matches two rules of equal rank.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct RuleRank {
+    pub priority: u32,
+    /// The deepest header that it matches, and the number of bits.
+    pub detail: Reverse<(u8, u32)>,
+    pub mask: Packed,
+    /// What else it matches by that a mask cannot say, such as the ends of a range.
+    pub shape: Box<[u16]>,
 }
 
 impl Rank {
@@ -38,120 +78,77 @@ impl Rank {
     /// leave room where later rules are likely to go.
     pub(super) fn distance_to(&self, other: &Self) -> Option<f64> {
         /// More than any field after the priority can differ by.
-        const RADIX: f64 = 1024.0;
-        let digits = |rank: &Self| {
-            let Self::Rule { priority, detail: Reverse((layer, bits)), mask } = *rank else {
-                return None;
-            };
-            let leading = [priority.into(), -f64::from(layer), -f64::from(bits)];
-            Some(mask.into_iter().rev().map(f64::from).chain(leading.into_iter().rev()))
+        const RADIX: f64 = 4096.0;
+        let (Self::Rule(own), Self::Rule(other)) = (self, other) else { return None };
+        let digits = |rank: &RuleRank| {
+            let Reverse((layer, bits)) = rank.detail;
+            let leading = [rank.priority.into(), -f64::from(layer), -f64::from(bits)];
+            let mask = (own.mask != other.mask).then(|| rank.mask.unpack());
+            leading.into_iter().chain(mask.into_iter().flatten().map(f64::from)).rev()
         };
-        let pairs = digits(self)?.zip(digits(other)?);
+        let pairs = digits(own).zip(digits(other));
         Some(pairs.fold(0.0, |lesser, (own, other)| lesser / RADIX + (other - own)))
     }
 }
 
 /// An entry's match and place. Keys sort in the order of the table.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub rank: Rank,
-    /// 0 if its TIR hashes ports and addresses, 1 if only addresses, and 2 if nothing. So TCP and
-    /// UDP are tried before other IP traffic, and that before the rest.
+    /// It flips when a rule's entries are replaced, so that the new ones can be added first.
+    pub twin: bool,
+    /// It is lower the more its TIR hashes. So TCP and UDP are tried before other IP traffic, and
+    /// that before the rest.
     pub hash_level: u8,
     /// False for the extra entry that covers another's overlap with the side channel, and so sorts
     /// before it.
     pub is_whole: bool,
-    pub frames: Match,
+    pub frames: PackedMatch,
 }
 
+impl Key {
+    pub fn new(rank: Rank, hash_level: u8, frames: PackedMatch) -> Self {
+        Self { rank, twin: false, hash_level, is_whole: true, frames }
+    }
+}
+
+/// With no TIR and nowhere to go on to, the frame is dropped.
 #[derive(Clone, Default)]
 pub(crate) struct Action {
-    /// The destinations, each of which gets a copy. With none, the frame is dropped.
+    /// Each gets a copy.
     pub tirs: Vec<Arc<Object>>,
+    pub onward: Option<Onward>,
     /// Zero for none.
     pub flow_tag: u32,
     pub counter: Option<FlowCounter>,
+    pub edits: Edits,
+}
+
+#[derive(Clone)]
+pub(crate) enum Onward {
+    /// To the entries of lower rank.
+    Pass,
+    /// To a group, and once the pipeline has filled it in, that group's first table.
+    Jump(u32, Option<Arc<Object>>),
+    /// To the wire.
+    Send,
+}
+
+impl Action {
+    pub fn passes(&self) -> bool {
+        matches!(self.onward, Some(Onward::Pass))
+    }
+}
+
+/// The changes that an entry makes to a frame, in the card's order.
+#[derive(Clone, Default)]
+pub(crate) struct Edits {
+    pub decapsulates: bool,
+    pub pops_tag: bool,
+    pub modify_header: Option<Arc<Object>>,
+    /// With its type, as it lies in a frame.
+    pub pushed_tag: Option<u32>,
+    pub reformat: Option<Arc<Object>>,
 }
 
 pub(crate) type Entry = (Key, Action);
-
-/// Every flow command has the table's type and number at the same place.
-fn command(opcode: Opcode, len: usize, table: Option<&Object>) -> Command {
-    Command::new(opcode, len)
-        .with(destroy_flow_table_in::TABLE_TYPE, FlowTableType::NIC_RX)
-        .with(destroy_flow_table_in::TABLE_ID, table.map_or(0, Object::number))
-}
-
-// ASSUMED: a second table of level 0 may exist while the first is the root.
-pub(super) fn create_table(control: &Control, size: usize) -> Result<Arc<Object>> {
-    let log_size = create_flow_table_in::FLOW_TABLE_CONTEXT.field(flow_table_context::LOG_SIZE);
-    ObjectBuilder::new(
-        command(Opcode::CREATE_FLOW_TABLE, create_flow_table_in::BYTES, None)
-            .with(log_size, size.ilog2()),
-        command(Opcode::DESTROY_FLOW_TABLE, destroy_flow_table_in::BYTES, None),
-    )
-    .numbered(create_flow_table_out::TABLE_ID, destroy_flow_table_in::TABLE_ID)
-    .create(control)
-}
-
-pub(super) fn make_root(table: &Object) -> Result<()> {
-    let set = command(Opcode::SET_FLOW_TABLE_ROOT, set_flow_table_root_in::BYTES, Some(table));
-    table.control().execute(set).map(drop)
-}
-
-pub(super) fn create_group(
-    table: &Arc<Object>,
-    indices: &Range<usize>,
-    mask: &Headers,
-) -> Result<Arc<Object>> {
-    // The firmware refuses a criteria bit whose mask is empty.
-    let criteria = u8::from(*mask != Match::ANY.mask) << MatchCriteria::OUTER_HEADERS.0;
-    let mut create = command(Opcode::CREATE_FLOW_GROUP, create_flow_group_in::BYTES, Some(table))
-        .with(create_flow_group_in::START_FLOW_INDEX, indices.start as u64)
-        .with(create_flow_group_in::END_FLOW_INDEX, indices.end as u64 - 1)
-        .with(create_flow_group_in::MATCH_CRITERIA_ENABLE, criteria);
-    let masks = create_flow_group_in::MATCH_CRITERIA.of_mut(&mut create.input);
-    fte_match_param::OUTER_HEADERS.bytes().set(masks, mask);
-    let destroy = command(Opcode::DESTROY_FLOW_GROUP, destroy_flow_group_in::BYTES, Some(table));
-    ObjectBuilder::new(create, destroy)
-        .numbered(create_flow_group_out::GROUP_ID, destroy_flow_group_in::GROUP_ID)
-        .needs(table)
-        .create(table.control())
-}
-
-pub(super) fn create_entry(
-    table: &Object,
-    group: &Arc<Object>,
-    index: usize,
-    (key, action): &Entry,
-) -> Result<Arc<Object>> {
-    let (tirs, counter) = (&action.tirs, action.counter.as_ref());
-    let listed = tirs.len() + usize::from(counter.is_some());
-    let len = set_fte_in::BYTES + listed * dest_format_struct::BYTES;
-    let mut set = command(Opcode::SET_FLOW_TABLE_ENTRY, len, Some(table))
-        .with(set_fte_in::FLOW_INDEX, index as u64);
-    let context = set_fte_in::FLOW_CONTEXT.of_mut(&mut set.input);
-    let fate = if tirs.is_empty() { FlowAction::DROP } else { FlowAction::FWD_DEST };
-    flow_context::GROUP_ID.set(context, group.number());
-    flow_context::FLOW_TAG.set(context, action.flow_tag);
-    flow_context::ACTION.set(context, fate.0 | counter.map_or(0, |_| FlowAction::COUNT.0));
-    flow_context::DESTINATION_LIST_SIZE.set(context, tirs.len() as u64);
-    let values = flow_context::MATCH_VALUE.of_mut(context);
-    fte_match_param::OUTER_HEADERS.bytes().set(values, &key.frames.value);
-    for (place, tir) in tirs.iter().enumerate() {
-        let destination = flow_context::DESTINATION.at(place).of_mut(context);
-        dest_format_struct::DESTINATION_TYPE.set(destination, DestinationType::TIR);
-        dest_format_struct::DESTINATION_ID.set(destination, tir.number());
-    }
-    if let Some(counter) = counter {
-        flow_context::FLOW_COUNTER_LIST_SIZE.set(context, 1u8);
-        let place = flow_context::DESTINATION.at(tirs.len());
-        place.field(flow_counter_list::FLOW_COUNTER_ID).set(context, counter.id);
-    }
-
-    let delete = command(Opcode::DELETE_FLOW_TABLE_ENTRY, delete_fte_in::BYTES, Some(table))
-        .with(delete_fte_in::FLOW_INDEX, index as u64);
-    let used = tirs.iter().chain(counter.map(|counter| &counter.block));
-    used.fold(ObjectBuilder::new(set, delete).needs(group), ObjectBuilder::needs)
-        .create(table.control())
-}

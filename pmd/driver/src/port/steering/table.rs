@@ -1,121 +1,77 @@
-//! The root receive flow table, kept in order as entries come and go.
+//! One flow table, kept in order as entries come and go.
 //!
-//! There is one table, because an untrusted VF may have no other. The card tries its indices in
-//! order. A flow group is a fixed range of indices whose entries share one mask.
+//! The card tries its indices in order. A flow group is a fixed range of indices whose entries share
+//! one mask.
 //!
 //! Groups are placed far apart, so a new one nearly always finds a gap at its place in the order.
 //! If not, its neighbours are moved: each is copied before the original is destroyed. A table that
-//! is too small or too fragmented is replaced by a new one, which is filled before it becomes the
-//! root. So no frame ever meets a half-made table.
+//! is too small or too fragmented takes nothing more, and its owner builds another.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
 
-use cxpmd_prm::flow_table_prop_layout;
-
-use super::entry::{self, Entry, Key, Rank};
+use super::commands::{Table, TableShape};
+use super::entry::{Entry, Key, Rank};
 use super::group::Group;
-use super::matching::Match;
+use super::matching::Packed;
 use super::spacing::{self, Neighbour};
-use crate::control::Object;
-use crate::error::{Error, ErrorKind, Result};
-use crate::firmware::Capabilities;
-use crate::resources::Function;
-
-/// A new table has this many indices for each entry, if the card allows.
-const SPACING: usize = 32;
-/// With fewer indices than this for each entry, a table is replaced by a larger one.
-const LEAST_SPACING: usize = 4;
-/// The size of the tables that Linux makes for the rules of ethtool and of verbs.
-const MIN_SIZE: usize = 1 << 16;
-/// Far above any use; the firmware takes host memory for a table.
-const MAX_LOG_SIZE: u32 = 21;
+use crate::control::{Control, Object, ObjectBuilder};
+use crate::error::Result;
 
 /// What the entries of a group share: their [`Key`] without the match value. A group cannot grow,
 /// so several adjacent groups may have the same one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct GroupKey(Key);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct GroupKey {
+    rank: Rank,
+    order: (bool, u8, bool),
+    mask: Packed,
+}
 
 /// A group's key and first index. Places sort in the order of the table.
 type Place = (GroupKey, usize);
 
 impl GroupKey {
     fn of(key: &Key) -> Self {
-        Self(Key { frames: Match { mask: key.frames.mask, ..Match::ANY }, ..*key })
+        let order = (key.twin, key.hash_level, key.is_whole);
+        Self { rank: key.rank.clone(), order, mask: key.frames.mask.clone() }
+    }
+
+    fn at(&self, index: usize) -> Place {
+        (self.clone(), index)
     }
 
     /// The places of all groups with this key.
-    fn places(self) -> RangeInclusive<Place> {
-        (self, 0)..=(self, usize::MAX)
+    fn places(&self) -> RangeInclusive<Place> {
+        self.at(0)..=self.at(usize::MAX)
     }
 
-    fn holds_rules(self) -> bool {
-        matches!(self.0.rank, Rank::Rule { .. })
+    fn holds_rules(&self) -> bool {
+        matches!(self.rank, Rank::Rule(_))
     }
 }
 
-/// `None` while there are no entries, and then the card has no table either.
-#[derive(Default)]
-pub(super) struct FlowTable(Option<Layout>);
+/// Entries are added in the order of their waves and removed in reverse, so that a broad entry never
+/// exists without the narrower ones of its client that must be tried before it. Those of one wave
+/// are in flight together: rules take effect in any order, and the filter's parts in theirs.
+fn wave(key: &Key) -> (Option<Rank>, u8, bool) {
+    let rank = (!matches!(key.rank, Rank::Rule(_))).then(|| key.rank.clone());
+    (rank, key.hash_level, key.is_whole)
+}
 
-struct Layout {
+fn in_waves<T>(items: &[T], key_of: impl Fn(&T) -> &Key) -> Vec<Vec<&T>> {
+    let mut waves = BTreeMap::<_, Vec<_>>::new();
+    items.iter().for_each(|item| waves.entry(wave(key_of(item))).or_default().push(item));
+    waves.into_values().collect()
+}
+
+pub(super) struct FlowTable {
     groups: BTreeMap<Place, Group>,
     entries: usize,
     /// How many of its `size` indices are in groups.
     used: usize,
     size: usize,
-    object: Arc<Object>,
-}
-
-fn max_size(caps: &Capabilities) -> usize {
-    1 << caps.receive_table(flow_table_prop_layout::LOG_MAX_FT_SIZE).min(MAX_LOG_SIZE)
-}
-
-/// An error if `entries` would fill more than half of the largest table.
-pub(super) fn check_size(caps: &Capabilities, entries: usize) -> Result<()> {
-    let most = max_size(caps) / 2;
-    if entries <= most {
-        return Ok(());
-    }
-    Err(Error::config(
-        ErrorKind::NoSpace,
-        format!(
-            "the rules and filters need {entries} flow table entries, and this card holds {most}"
-        ),
-    ))
-}
-
-impl FlowTable {
-    pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(0, |layout| layout.entries)
-    }
-
-    /// Adds entries and then removes others, or fails and changes nothing. Both lists are sorted.
-    /// Entries are added in table order and removed in reverse, so a broad entry never exists
-    /// without the narrower ones that must be tried before it.
-    pub fn change(&mut self, function: &Function, added: &[Entry], removed: &[Key]) -> Result<()> {
-        if !added.is_empty() {
-            let (caps, total) = (function.capabilities(), self.len() + added.len() - removed.len());
-            check_size(caps, total)?;
-            let least_size = max_size(caps).min(total * LEAST_SPACING);
-            let layout = self.0.as_mut().filter(|layout| layout.size >= least_size);
-            if !layout.map_or(Ok(false), |layout| layout.add_all(added))? {
-                let groups = self.0.iter().flat_map(|layout| layout.groups.values());
-                let mut all: Vec<_> = groups.flat_map(Group::entries).collect();
-                all.retain(|(key, _)| removed.binary_search(key).is_err());
-                all.extend_from_slice(added);
-                all.sort_by_key(|(key, _)| *key);
-                self.0 = Some(Layout::build(function, &all)?);
-                return Ok(());
-            }
-        }
-        if let Some(layout) = &mut self.0 {
-            removed.iter().rev().for_each(|key| layout.remove(key));
-        }
-        self.0.take_if(|layout| layout.entries == 0);
-        Ok(())
-    }
+    pub card: Table,
 }
 
 fn runs_by_group_key(entries: &[Entry]) -> impl Iterator<Item = (GroupKey, &[Entry])> {
@@ -123,57 +79,118 @@ fn runs_by_group_key(entries: &[Entry]) -> impl Iterator<Item = (GroupKey, &[Ent
     runs.map(|run| (GroupKey::of(&run[0].0), run))
 }
 
-impl Layout {
-    /// Builds a table and makes it the root. Each group gets half as many spare indices as it has
-    /// entries. Of the indices outside groups, two thirds are spread before the groups by their
-    /// sizes. Most of the last third goes between the rules and the filters, where new rules of low
-    /// priority will land.
-    fn build(function: &Function, entries: &[Entry]) -> Result<Self> {
-        let size = (entries.len() * SPACING).next_power_of_two().max(MIN_SIZE);
-        let size = size.min(max_size(function.capabilities()));
-        let object = entry::create_table(&function.control, size)?;
-        let mut layout = Self { groups: BTreeMap::new(), entries: 0, used: 0, size, object };
+impl FlowTable {
+    /// A table of sorted `entries`, which fill at most half of it. Each group gets half as many
+    /// spare indices as it has entries. Of the indices outside groups, two thirds are spread before
+    /// the groups by their sizes. Most of the last third goes between the rules and the filters,
+    /// where new rules of low priority will land.
+    pub fn build(control: &Control, shape: TableShape, entries: &[Entry]) -> Result<Self> {
+        let (size, card) = (shape.size, Table::create(control, shape)?);
+        let mut table = Self { groups: BTreeMap::new(), entries: 0, used: 0, size, card };
         let room = |run: &[Entry]| run.len() + run.len() / 2;
         let filled: usize = runs_by_group_key(entries).map(|(_, run)| room(run)).sum();
         let (third, mut next) = ((size - filled) / 3, 0);
         for (group_key, run) in runs_by_group_key(entries) {
             next += 2 * third * room(run) / filled;
             let start = next + if group_key.holds_rules() { 0 } else { third - third / 16 };
-            layout.add_group(group_key, start..start + room(run))?;
-            run.iter().try_for_each(|entry| layout.add(entry))?;
+            table.plan_group(group_key, start..start + room(run));
             next += room(run);
         }
-        entry::make_root(&layout.object)?;
-        Ok(layout)
+        table.fill(entries).map(|()| table)
     }
 
-    /// Adds all of `entries` or none. False if they find no room.
-    fn add_all(&mut self, entries: &[Entry]) -> Result<bool> {
+    pub fn len(&self) -> usize {
+        self.entries
+    }
+
+    pub fn first_rank(&self) -> Option<&Rank> {
+        self.groups.keys().next().map(|(group_key, _)| &group_key.rank)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.groups.values().flat_map(Group::entries)
+    }
+
+    /// Adds all of the sorted `entries` or none. False if that takes another table.
+    pub fn add(&mut self, entries: &[Entry]) -> Result<bool> {
+        if !entries.iter().all(|(_, action)| self.card.shape.allows(&action.edits)) {
+            return Ok(false);
+        }
         let mut outcome = self.make_room(entries);
         if let Ok(true) = outcome {
-            outcome = entries.iter().try_for_each(|entry| self.add(entry)).map(|()| true);
+            outcome = self.fill(entries).map(|()| true);
         }
         if !matches!(outcome, Ok(true)) {
-            entries.iter().rev().for_each(|(key, _)| self.remove(key));
-            self.groups.retain(|_, group| !group.is_empty());
+            self.remove(&Vec::from_iter(entries.iter().map(|(key, _)| key.clone())));
+            let unused = self.groups.extract_if(.., |_, group| group.is_empty());
+            Group::drop_all(unused.map(|(_, group)| group));
             self.used = self.groups.values().map(|group| group.indices.len()).sum();
         }
         outcome
     }
 
-    /// Creates groups until each of `entries` has a free index. False if that takes a new table.
+    /// Removes those of `keys` that it has.
+    pub fn remove(&mut self, keys: &[Key]) {
+        let mut emptied = Vec::new();
+        for wave in in_waves(keys, |key| key).into_iter().rev() {
+            Object::drop_all(wave.into_iter().filter_map(|key| {
+                let mut own = self.groups.range_mut(GroupKey::of(key).places());
+                let (object, place, group) =
+                    own.find_map(|(place, group)| Some((group.remove(key)?, place, group)))?;
+                self.entries -= 1;
+                if group.is_empty() {
+                    self.used -= group.indices.len();
+                    let place = place.clone();
+                    emptied.extend(self.groups.remove(&place));
+                }
+                Some(object)
+            }));
+        }
+        Group::drop_all(emptied);
+    }
+
+    /// Creates `entries`, for which there is room, and first the groups that were planned for them.
+    fn fill(&mut self, entries: &[Entry]) -> Result<()> {
+        let Self { groups, card, .. } = self;
+        let own = runs_by_group_key(entries).flat_map(|(key, _)| groups.range(key.places()));
+        let planned: Vec<_> =
+            own.filter(|(_, group)| group.object.is_none()).map(|it| it.0.clone()).collect();
+        let builders =
+            planned.iter().map(|place| card.group(&groups[place].indices, &place.0.mask));
+        let objects = ObjectBuilder::create_all(card.control(), builders)?;
+        for (place, object) in planned.into_iter().zip(objects) {
+            groups.entry(place).and_modify(|group| group.object = Some(object));
+        }
+        for wave in in_waves(entries, |(key, _)| key) {
+            let reserve = |entry: &&Entry| {
+                let mut own = groups.range_mut(GroupKey::of(&entry.0).places());
+                own.find_map(|(place, group)| Some((place.clone(), group.reserve()?)))
+            };
+            let slots: Vec<_> =
+                wave.iter().map(reserve).collect::<Option<_>>().expect("room was made");
+            let builders = slots.iter().zip(&wave);
+            let builders = builders.map(|((at, index), it)| groups[at].builder(card, *index, it));
+            let objects = ObjectBuilder::create_all(card.control(), builders)?;
+            self.entries += wave.len();
+            for (((place, index), entry), object) in slots.into_iter().zip(wave).zip(objects) {
+                groups.entry(place).and_modify(|group| group.insert(index, entry, object));
+            }
+        }
+        Ok(())
+    }
+
+    /// Plans groups until each of `entries` has a free index. False if that takes a new table.
     fn make_room(&mut self, entries: &[Entry]) -> Result<bool> {
         for of_rank in entries.chunk_by(|(one, _), (next, _)| one.rank == next.rank) {
             let needs: Vec<_> =
                 runs_by_group_key(of_rank).map(|(group_key, run)| (group_key, run.len())).collect();
-            let (first, last) = (needs[0].0, needs[needs.len() - 1].0);
+            let (first, last) = (needs[0].0.at(0), needs[needs.len() - 1].0.at(usize::MAX));
             // The groups of one new rule are placed as one, or each would crowd the next.
-            let is_new = self.groups.range((first, 0)..=(last, usize::MAX)).next().is_none();
-            if is_new && first.holds_rules() {
+            if first.0.holds_rules() && self.groups.range(&first..=&last).next().is_none() {
                 let len = needs.iter().map(|(_, len)| len).sum();
-                let Some(mut start) = self.find_room((first, 0), len)? else { return Ok(false) };
+                let Some(mut start) = self.find_room(&first, len)? else { return Ok(false) };
                 for (group_key, len) in needs {
-                    self.add_group(group_key, start..start + len)?;
+                    self.plan_group(group_key, start..start + len);
                     start += len;
                 }
                 continue;
@@ -187,7 +204,7 @@ impl Layout {
         Ok(true)
     }
 
-    /// Adds a group for `group_key` unless its groups have `needed` free indices. False if that
+    /// Plans a group for `group_key` unless its groups have `needed` free indices. False if that
     /// takes a new table.
     fn grow(&mut self, group_key: GroupKey, needed: usize) -> Result<bool> {
         let own = self.groups.range(group_key.places()).map(|(_, group)| group);
@@ -199,46 +216,48 @@ impl Layout {
         // The address filter may grow to thousands of entries. While the table is nearly empty and
         // moves are cheap, make sure that the gap beside it is at least two thirds of its
         // proportional share.
-        let has_share = self.wider_side(group_key).0 * self.used * 3 >= size * self.size * 2;
-        if matches!(group_key.0.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share
-        {
-            self.make_way((group_key, 0), needed)?;
+        let has_share = self.wider_side(&group_key).0 * self.used * 3 >= size * self.size * 2;
+        if matches!(group_key.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share {
+            self.make_way(&group_key.at(0), needed)?;
         }
-        let (width, end) = self.wider_side(group_key);
+        let (width, end) = self.wider_side(&group_key);
         // Doubling keeps the groups few, and the card spends a lookup on each. But a gap that is
         // somewhat too small for that is better used than widened.
         let (least, most) = ((needed - free).max(size / 4), (needed - free).max(size));
         let len = if width >= least { most.min(width) } else { most };
-        let Some(start) = self.find_room((group_key, end), len)? else { return Ok(false) };
-        self.add_group(group_key, start..start + len).map(|()| true)
+        let Some(start) = self.find_room(&group_key.at(end), len)? else { return Ok(false) };
+        self.plan_group(group_key, start..start + len);
+        Ok(true)
     }
 
     /// The wider of the gaps before and after the groups of `group_key`: its width, and 0 or
     /// `usize::MAX` to make a [`Place`] on that side.
-    fn wider_side(&self, group_key: GroupKey) -> (usize, usize) {
-        let [below, above] = [0, usize::MAX].map(|end| (self.gap_at((group_key, end)).len(), end));
-        below.max(above)
+    fn wider_side(&self, group_key: &GroupKey) -> (usize, usize) {
+        let side = |end| (self.gap_at(&group_key.at(end)).len(), end);
+        side(0).max(side(usize::MAX))
     }
 
     /// The groups below `place` and those above it, from the nearest on.
-    fn around(
-        &self,
-        place: Place,
-    ) -> (impl Iterator<Item = Neighbour<Place>>, impl Iterator<Item = Neighbour<Place>>) {
-        let describe = move |(&id, group): (&Place, &Group)| {
-            let distance = place.0.0.rank.distance_to(&id.0.0.rank);
+    fn around<'a>(
+        &'a self,
+        place: &'a Place,
+    ) -> (impl Iterator<Item = Neighbour<&'a Place>>, impl Iterator<Item = Neighbour<&'a Place>>)
+    {
+        let describe = |(id, group): (&'a Place, &Group)| {
+            let distance = place.0.rank.distance_to(&id.0.rank);
             Neighbour { id, indices: group.indices.clone(), distance }
         };
-        (self.groups.range(..place).rev().map(describe), self.groups.range(place..).map(describe))
+        let (below, above) = (self.groups.range(..place), self.groups.range(place..));
+        (below.rev().map(describe), above.map(describe))
     }
 
-    fn gap_at(&self, place: Place) -> Range<usize> {
+    fn gap_at(&self, place: &Place) -> Range<usize> {
         let (mut below, mut above) = self.around(place);
         spacing::gap(below.next().as_ref(), above.next().as_ref(), self.size)
     }
 
     /// The first of `len` free indices at `place`, which is before or after all groups of its key.
-    fn find_room(&mut self, place: Place, len: usize) -> Result<Option<usize>> {
+    fn find_room(&mut self, place: &Place, len: usize) -> Result<Option<usize>> {
         if self.gap_at(place).len() < len && !self.make_way(place, len)? {
             return Ok(None);
         }
@@ -252,10 +271,11 @@ impl Layout {
     }
 
     /// Spreads out the groups around `place`. False if that cannot free `len` indices there.
-    fn make_way(&mut self, place: Place, len: usize) -> Result<bool> {
+    fn make_way(&mut self, place: &Place, len: usize) -> Result<bool> {
         let (below, above) = self.around(place);
         let moves = spacing::make_way(below, above, len, self.used, self.size);
         let Some(moves) = moves else { return Ok(false) };
+        let moves: Vec<_> = moves.into_iter().map(|(from, start)| (from.clone(), start)).collect();
         moves.into_iter().try_for_each(|(from, start)| self.move_group(from, start)).map(|()| true)
     }
 
@@ -263,38 +283,20 @@ impl Layout {
     /// so a frame gets the same treatment from either.
     // ASSUMED: two groups of a table may hold equal entries, of which only the first acts.
     fn move_group(&mut self, from: Place, start: usize) -> Result<()> {
-        let (group_key, old) = (from.0, &self.groups[&from]);
-        let indices = start..start + old.indices.len();
-        let mut copy = Group::create(&self.object, indices, &group_key.0.frames.mask)?;
-        old.entries().try_for_each(|entry| copy.add(&self.object, &entry))?;
-        self.groups.insert((group_key, start), copy);
-        self.groups.remove(&from);
+        let copy = self.groups[&from].copy_to(&self.card, start, &from.0.mask)?;
+        self.groups.insert(from.0.at(start), copy);
+        Group::drop_all(self.groups.remove(&from));
         Ok(())
     }
 
-    fn add_group(&mut self, group_key: GroupKey, indices: Range<usize>) -> Result<()> {
-        let group = Group::create(&self.object, indices, &group_key.0.frames.mask)?;
-        self.used += group.indices.len();
-        self.groups.insert((group_key, group.indices.start), group);
-        Ok(())
+    fn plan_group(&mut self, group_key: GroupKey, indices: Range<usize>) {
+        self.used += indices.len();
+        self.groups.insert((group_key, indices.start), Group::plan(indices));
     }
+}
 
-    fn add(&mut self, entry: &Entry) -> Result<()> {
-        let mut own =
-            self.groups.range_mut(GroupKey::of(&entry.0).places()).map(|(_, group)| group);
-        own.find(|group| group.room() > 0).expect("room was made").add(&self.object, entry)?;
-        self.entries += 1;
-        Ok(())
-    }
-
-    fn remove(&mut self, key: &Key) {
-        let mut own = self.groups.range_mut(GroupKey::of(key).places());
-        let found = own.find_map(|(&place, group)| group.remove(key).then_some((place, group)));
-        let Some((place, group)) = found else { return };
-        self.entries -= 1;
-        if group.is_empty() {
-            self.used -= group.indices.len();
-            self.groups.remove(&place);
-        }
+impl Drop for FlowTable {
+    fn drop(&mut self) {
+        Group::drop_all(mem::take(&mut self.groups).into_values());
     }
 }

@@ -1,25 +1,27 @@
 //! Opening a port, and controlling it while its queues run.
 
+mod flows;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
 
-use cxpmd_mem::Pool;
+use cxpmd_mem::{Pool, Tunnel};
 
 use super::capture::Taps;
 use super::filter::Filter;
-use super::flow::Rules;
+use super::flow::{Contexts, Rules, Setting};
 use super::monitor::{PortState, QueueRef};
 use super::queues::QueueResources;
 use super::rq_state::RqCounterSets;
 use super::tirs::Tirs;
+use super::vxlan_ports::VxlanPorts;
 use super::{
-    FlowId, FlowRule, FlowTarget, Formats, PortConfig, PortMonitor, Queues, Rss, RxQueue, Tuning,
-    TxQueue, queues,
+    FlowTarget, Formats, PortConfig, PortMonitor, Queues, Rss, RxQueue, Tuning, TxQueue, queues,
 };
-use crate::counters::{FlowCount, PortCounters};
+use crate::counters::PortCounters;
 use crate::error::{Error, ErrorKind, Result};
 use crate::port::steering::{Client, Part, Request};
 use crate::port::{MacAddress, Vport, link, vport_context};
@@ -52,6 +54,8 @@ impl PortSlot {
 pub(crate) struct OpenPort {
     config: Arc<PortConfig>,
     rules: Rules,
+    contexts: Contexts,
+    vxlan_ports: VxlanPorts,
     /// `None` while it is stopped.
     tirs: Option<Tirs>,
     resources: Option<QueueResources>,
@@ -84,6 +88,8 @@ impl OpenPort {
         }
         let claim = Claim(Arc::clone(slot));
         let config = Arc::new(config.clone().fit(function.capabilities())?);
+        let mut vxlan_ports = VxlanPorts::default();
+        vxlan_ports.set(&function.control, &config.vxlan_ports)?;
         let counters = PortCounters::new(function)?;
         let state =
             PortState { vport: Arc::clone(vport), config: config.clone(), counters, queues: None };
@@ -92,6 +98,8 @@ impl OpenPort {
         Ok(Self {
             config,
             rules: Rules::default(),
+            contexts: Contexts::default(),
+            vxlan_ports,
             tirs: None,
             resources: None,
             generation: 0,
@@ -147,11 +155,12 @@ impl OpenPort {
             vport.set_max_frame_len(config.max_frame_len())?;
             let PortCounters { set, stopped, .. } = &state.counters;
             let sets = RqCounterSets::new(function.capabilities(), &set.object, stopped);
-            queues::create(vport, config, slot.device_tuning, pool, sets, &counters)
+            let shared = (sets, Arc::clone(&self.vxlan_ports.known));
+            queues::create(vport, config, slot.device_tuning, pool, shared, &counters)
         })?;
         vport_context::set_loopback(function, config.loopback)?;
         slot.taps.add(&queues.rx, &queues.tx);
-        let mut requests = self.rules.requests(&mut tirs)?;
+        let mut requests = flows::requests(self.rules.iter(), &mut tirs, config)?;
         let filter = Filter { config, mac: vport.mac(), generation: self.generation };
         requests.extend(filter_requests(&self.monitor, &mut tirs, filter, filter.parts())?);
         vport.steering().submit(function, requests)?;
@@ -173,12 +182,14 @@ impl OpenPort {
         change(&mut config);
         let config = Arc::new(config.fit(caps)?);
         if self.is_running() && !config.differs_only_live(&self.config) {
-            let why = "only filters, VLAN stripping, RSS and single queues' settings change while \
-                       the port runs; stop it first";
+            let why = "only filters, VLAN stripping, RSS, tunnels and single queues' settings \
+                       change while the port runs; stop it first";
             return Err(Error::config(ErrorKind::Busy, why));
         }
-        if config.rx_queues != self.config.rx_queues {
-            self.rules.check_queues(config.rx_queues, caps)?;
+        if (config.rx_queues, &config.vxlan_ports)
+            != (self.config.rx_queues, &self.config.vxlan_ports)
+        {
+            self.rules.check(Setting { caps, config: &config })?;
         }
         if config.mtu != self.config.mtu {
             link::check_max_frame_len(function, config.max_frame_len())?;
@@ -188,7 +199,15 @@ impl OpenPort {
             Filter { config: &config, mac: self.vport.mac(), generation: self.generation }
                 .check(caps)?;
         }
-        self.apply(&config)?;
+        let (control, old) = (function.control.clone(), Arc::clone(&self.config));
+        let ports = self.vxlan_ports.set(&control, &config.vxlan_ports);
+        if let Err(error) = ports.and_then(|()| self.apply(&config, &old)) {
+            let ports = self.vxlan_ports.set(&control, &old.vxlan_ports);
+            if let Err(error) = ports.and_then(|()| self.renew_rules(&old, &config)) {
+                tracing::warn!("some rules may follow the settings that were refused: {error}");
+            }
+            return Err(error);
+        }
         self.config = Arc::clone(&config);
         self.monitor.with(|state| {
             state.config = config;
@@ -215,11 +234,30 @@ impl OpenPort {
         self.config.rss.as_ref().map(full).unwrap_or_default()
     }
 
-    /// Brings a running port to the live settings of `config`.
-    fn apply(&mut self, config: &PortConfig) -> Result<()> {
-        let (vport, old) = (&self.vport, &self.config);
-        let Some(tirs) = &mut self.tirs else { return Ok(()) };
-        let generation = self.generation + u64::from(config.rss != old.rss);
+    /// Replaces the entries of the rules for which `config` differs from `old`.
+    fn renew_rules(&mut self, config: &PortConfig, old: &PortConfig) -> Result<()> {
+        let has_other_tirs = config.parses_tunnels() != old.parses_tunnels();
+        let has_other_ports = config.vxlan_ports != old.vxlan_ports;
+        let Some(tirs) = self.tirs.as_mut().filter(|_| has_other_tirs || has_other_ports) else {
+            return Ok(());
+        };
+        let stale = self.rules.iter().filter(|(_, rule)| {
+            let has_tirs = matches!(rule.given.target, FlowTarget::Queue(_) | FlowTarget::Rss(_));
+            match rule.given.pattern.tunnel {
+                None => has_other_tirs && has_tirs,
+                tunnel => has_other_ports && tunnel == Some(Tunnel::Vxlan),
+            }
+        });
+        let requests = flows::requests(stale, tirs, config)?;
+        self.vport.steering().submit(&self.vport.function, requests)
+    }
+
+    /// Brings a running port from the live settings of `old` to those of `config`.
+    fn apply(&mut self, config: &PortConfig, old: &PortConfig) -> Result<()> {
+        self.renew_rules(config, old)?;
+        let (vport, Some(tirs)) = (&self.vport, &mut self.tirs) else { return Ok(()) };
+        let has_other_tirs = (&config.rss, config.parse_tunnels) != (&old.rss, old.parse_tunnels);
+        let generation = self.generation + u64::from(has_other_tirs);
         let new = Filter { config, mac: vport.mac(), generation };
         let parts = new.changes_from(&Filter { config: old, generation: self.generation, ..new });
         let request = filter_requests(&self.monitor, tirs, new, parts)?;
@@ -278,21 +316,16 @@ impl OpenPort {
         }
         resources.plan.pools.assign(function, config, &self.formats, index)?;
         let queue = resources.rx_queue(function, config, index, &counters)?;
-        let (mut renewed, generation) =
-            (tirs.with_queue(index, queue.object()), self.generation + 1);
-        let mut requests = self.rules.requests(&mut renewed)?;
-        let filter = Filter { config, mac: vport.mac(), generation };
-        requests.extend(filter_requests(&self.monitor, &mut renewed, filter, filter.parts())?);
-        // The card takes no two entries that match alike, so a rule's old ones must go first.
-        let stale = self.rules.iter().filter(|(_, rule)| match &rule.target {
+        let (mut renewed, generation) = (tirs.with_queue(index, &queue), self.generation + 1);
+        let stale = self.rules.iter().filter(|(_, rule)| match &rule.given.target {
             FlowTarget::Queue(target) => *target == index,
             FlowTarget::Rss(rss) => rss.table.is_empty() || rss.table.contains(&index),
-            FlowTarget::Drop => false,
+            _ => false,
         });
-        let mut steering = vport.steering();
-        steering.withdraw(&vport.function, stale.map(|(id, _)| Client::Rule(id.0)));
-        steering.submit(&vport.function, requests)?;
-        drop(steering);
+        let mut requests = flows::requests(stale, &mut renewed, config)?;
+        let filter = Filter { config, mac: vport.mac(), generation };
+        requests.extend(filter_requests(&self.monitor, &mut renewed, filter, filter.parts())?);
+        vport.steering().submit(&vport.function, requests)?;
         (*tirs, self.generation, self.resources) = (renewed, generation, Some(resources));
         self.claim.0.taps.add(slice::from_ref(&queue), &[] as &[TxQueue]);
         self.monitor.with(|state| {
@@ -314,62 +347,6 @@ impl OpenPort {
 
 fn stopped() -> Error {
     Error::State("the port is stopped; starting it gives new queues".into())
-}
-
-impl OpenPort {
-    pub fn validate_flow(&self, rule: &FlowRule) -> Result<()> {
-        let function = &self.vport.function;
-        let rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
-        self.vport.steering().check_room(function, rule.most_entries())
-    }
-
-    pub fn create_flow(&mut self, rule: &FlowRule) -> Result<FlowId> {
-        let (vport, id) = (&self.vport, self.rules.next_id()?);
-        let function = &vport.function;
-        let mut rule = self.rules.prepare(rule, self.config.rx_queues, function.capabilities())?;
-        self.monitor.with(|state| rule.take_counter(id, &mut state.counters.flows))?;
-        let installed = self.tirs.as_mut().map_or(Ok(()), |tirs| {
-            let request = rule.request(tirs)?;
-            vport.steering().submit(function, [(Client::Rule(id.0), request)].into())
-        });
-        self.rules.insert(id, rule);
-        if let Err(error) = installed {
-            self.forget_flow(id)?;
-            return Err(error);
-        }
-        Ok(id)
-    }
-
-    pub fn flows(&self) -> impl Iterator<Item = (FlowId, &FlowRule)> {
-        self.rules.iter()
-    }
-
-    pub fn query_flow(&self, id: FlowId) -> Result<FlowCount> {
-        self.rules.query(id)
-    }
-
-    pub fn destroy_flow(&mut self, id: FlowId) -> Result<()> {
-        self.vport.steering().withdraw(&self.vport.function, [Client::Rule(id.0)]);
-        self.forget_flow(id)?;
-        self.vport.function.health()
-    }
-
-    pub fn flush_flows(&mut self) -> Result<()> {
-        let ids: Vec<_> = self.rules.iter().map(|(id, _)| id).collect();
-        self.vport
-            .steering()
-            .withdraw(&self.vport.function, ids.iter().map(|id| Client::Rule(id.0)));
-        ids.into_iter().try_for_each(|id| self.forget_flow(id))?;
-        self.vport.function.health()
-    }
-
-    fn forget_flow(&mut self, id: FlowId) -> Result<()> {
-        let rule = self.rules.remove(id)?;
-        self.monitor.with(|state| {
-            rule.return_counter(id, &mut state.counters.flows);
-            Ok(())
-        })
-    }
 }
 
 impl Drop for OpenPort {
