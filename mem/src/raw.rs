@@ -189,7 +189,7 @@ pub fn check_l4_request(packet: &mut Packet) -> bool {
 #[inline(always)]
 pub fn plan_tunnel<T>(
     packet: &mut Packet,
-    locate: impl FnOnce(&TunnelLayout) -> Option<T>,
+    locate: impl Fn(&TunnelLayout) -> Option<T>,
 ) -> Option<TunnelPlan<T>> {
     packet.plan_tunnel(locate)
 }

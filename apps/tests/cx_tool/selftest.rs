@@ -34,6 +34,12 @@ fn each_profile_passes_and_skips_by_name_just_what_it_lacks() {
                 "multi-packet send",
                 "inlined",
                 "drop and count",
+                "jump and pass",
+                "rules that rewrite",
+                "pop tags",
+                "rules that age",
+                "inside IP in IP",
+                "rules that encapsulate",
                 "flow counters",
                 "window",
                 "access error",
@@ -131,9 +137,11 @@ fn a_report_that_cannot_be_written_is_an_error() {
 #[test]
 fn the_check_of_equal_entries_does_move_a_group() {
     let report: Value = serde_json::from_str(&selftest("roce=off").1).unwrap();
-    let commands = report["commands"].as_array().unwrap();
-    let names: Vec<_> = commands.iter().map(|command| command["name"].as_str().unwrap()).collect();
-    // Only there is a group destroyed before the port closes, and another made after it.
+    let commands = report["commands"].as_array().unwrap().iter();
+    let later = commands.skip_while(|it| it["input"]["flow_table_context.log_size"] != 20);
+    let names: Vec<_> = later.map(|command| command["name"].as_str().unwrap()).collect();
+    // After the check that grows a table, only there is a group destroyed before the port closes,
+    // and another made after it.
     let steps = ["DELETE_FLOW", "DESTROY_FLOW_GROUP", "CREATE_FLOW_GROUP"];
     let is_move = |run: &[&str]| run.iter().zip(steps).all(|(name, step)| name.starts_with(step));
     assert!(names.windows(steps.len()).any(is_move));

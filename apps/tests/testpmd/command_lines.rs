@@ -46,7 +46,7 @@ fn what_is_lacking_or_cannot_work_is_refused_with_its_name_and_numbers() {
         ("-- --hairpinq=2", "--hairpinq: not supported"),
         ("--vdev net_tap0", "--vdev: not supported"),
         ("--proc-type secondary", "secondary is not supported"),
-        ("-- --rx-offloads=0x10", "bit 4 is not supported"),
+        ("-- --rx-offloads=0x20", "bit 5 is not supported"),
         ("-- --froward-mode=io", "did you mean `--forward-mode`"),
         ("-- --port-topology=chianed", "did you mean `chained`"),
         ("-- --mb=2", "--mb is ambiguous: it starts --mbuf-size, --mbcache"),

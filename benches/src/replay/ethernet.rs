@@ -227,7 +227,7 @@ impl Workload for Forwarding {
         let Self { setup, ethernet, burst, copies, pool, headers, .. } = self;
         let polls = Polls { ethernet, burst, setup };
         let tunnel =
-            if let Frames::Tunneled(tunnel, _) = setup.frames { tunnel } else { Tunnel::Vxlan };
+            || if let Frames::Tunneled(tunnel, _) = setup.frames { tunnel } else { Tunnel::Vxlan };
         Ok(match setup.mode {
             Mode::Io => polls.forward(|_| {}),
             Mode::MacSwap => polls.forward(|packet| edits::swap_addresses(packet.data_mut())),
@@ -239,14 +239,17 @@ impl Workload for Forwarding {
             }),
             Mode::Nat => polls.forward(|packet| nat::translate(packet.data_mut())),
             Mode::Checksums => polls.forward(edits::request_checksums),
-            Mode::InnerChecksums => polls.forward(|packet| {
-                packet.request_ip_checksum();
-                packet.request_inner_ip_checksum(tunnel);
-                packet.request_inner_l4_checksum(tunnel);
-            }),
+            Mode::InnerChecksums => {
+                let tunnel = tunnel();
+                polls.forward(|packet| {
+                    packet.request_ip_checksum();
+                    packet.request_inner_ip_checksum(tunnel);
+                    packet.request_inner_l4_checksum(tunnel);
+                })
+            }
             Mode::InnerTso => polls.forward(|packet| {
                 let header_len = (traffic::OUTER_LEN + traffic::TCP_HEADERS_LEN) as u16;
-                packet.request_inner_tso(tunnel, Tso { header_len, mss: traffic::MSS as u16 });
+                packet.request_inner_tso(tunnel(), Tso { header_len, mss: traffic::MSS as u16 });
             }),
             Mode::InsertVlan => polls.forward(|packet| packet.request_vlan(TCI)),
             Mode::Prepend => polls.forward(|packet| _ = packet.prepend(MOVED_LEN)),

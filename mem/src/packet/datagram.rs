@@ -307,13 +307,13 @@ pub(super) trait Fields: Frame + Sized {
 
     /// The one's complement sum of a range of the frame.
     fn sum(&self, range: Range<usize>) -> u16 {
+        if let Some(contiguous) = self.start().get(range.clone()) {
+            return sum_of(contiguous);
+        }
         let (mut start, mut total) = (0, 0);
         for segment in self.segments() {
             let within = |offset: usize| offset.saturating_sub(start).min(segment.len());
-            let (words, odd) = segment[within(range.start)..within(range.end)].as_chunks();
-            let words = words.iter().map(|&word| u32::from(u16::from_be_bytes(word)));
-            let wide = words.sum::<u32>() + odd.first().map_or(0, |&byte| u32::from(byte) << 8);
-            let part = add((wide >> 16) as u16, wide as u16);
+            let part = sum_of(&segment[within(range.start)..within(range.end)]);
             // A part that starts at an odd offset has its bytes in the other halves of the words.
             // Swapping the bytes of its sum corrects that (RFC 1071).
             let is_shifted = start.saturating_sub(range.start) % 2 == 1;
@@ -325,6 +325,18 @@ pub(super) trait Fields: Frame + Sized {
 }
 
 impl<F: Frame> Fields for F {}
+
+/// The one's complement sum of bytes. It is the same in either byte order and in words of any
+/// width, so it is made in wide native ones (RFC 1071).
+#[inline]
+fn sum_of(bytes: &[u8]) -> u16 {
+    let (words, rest) = bytes.as_chunks();
+    let last = rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let wide = words.iter().fold(last, |sum, &word| sum + u64::from(u32::from_le_bytes(word)));
+    let (half, carry) = (wide as u32).overflowing_add((wide >> 32) as u32);
+    let half = half + u32::from(carry);
+    add((half >> 16) as u16, half as u16).swap_bytes()
+}
 
 /// Adds in one's complement.
 pub(super) fn add(one: u16, other: u16) -> u16 {

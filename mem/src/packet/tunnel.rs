@@ -11,9 +11,9 @@ const IPV4_IN_IP: u8 = 4;
 const IPV6_IN_IP: u8 = 41;
 const GENEVE_PORT: u16 = 6081;
 /// What GRE and GENEVE call an Ethernet frame.
-const BRIDGED: u16 = 0x6558;
+pub(super) const BRIDGED: u16 = 0x6558;
 /// UDP's header with that of VXLAN, or that of GENEVE without options.
-const UDP_TUNNEL_LEN: usize = UDP_LEN + 8;
+pub(super) const UDP_TUNNEL_LEN: usize = UDP_LEN + 8;
 /// The flags of GRE's first byte. Each adds a word to the header, in this order.
 pub(super) const GRE_CHECKSUM: u8 = 0x80;
 const GRE_KEY: u8 = 0x20;

@@ -4,8 +4,10 @@
 //! makes the inner segment's sum the complement of its pseudo-header's, so the outer one follows from
 //! the headers alone. Linux calls this local checksum offload.
 
-use super::datagram::{Datagram, Fields, IPV4, IPV6, TCP, UDP, add};
-use super::tunnel::{GRE_CHECKSUM, GRE_SEQUENCE, Outer, WORD};
+use super::datagram::{
+    Datagram, ETHERNET_LEN, Fields, IPV4, IPV4_LEN, IPV6, IPV6_LEN, TCP, UDP, add,
+};
+use super::tunnel::{BRIDGED, GRE_CHECKSUM, GRE_SEQUENCE, Outer, UDP_TUNNEL_LEN, WORD};
 use super::{Packet, Tso, Tunnel};
 use crate::raw::flag;
 
@@ -39,6 +41,20 @@ pub struct IpLayout {
     pub is_v6: bool,
     /// The offset of any TCP or UDP header after it, and whether that is UDP's.
     pub transport: Option<(usize, bool)>,
+}
+
+impl IpLayout {
+    /// That of plain TCP or UDP behind the Ethernet header `at` an offset in a frame's `start`.
+    #[inline(always)]
+    fn plain(start: &[u8], at: usize, frame_len: usize) -> Option<Self> {
+        let (headers, len, start) = (start.get(at..)?, frame_len - at, at + ETHERNET_LEN);
+        let (is_v6, ip_len, protocol) = if headers.is_plain_ipv4(len) {
+            (false, IPV4_LEN, headers[23])
+        } else {
+            headers.is_plain_ipv6(len).then(|| (true, IPV6_LEN, headers[20]))?
+        };
+        Some(Self { start, is_v6, transport: Some((start + ip_len, protocol == UDP)) })
+    }
 }
 
 /// The checksums that are left for the card to fill in, and how it was found to locate them.
@@ -111,10 +127,48 @@ impl Packet {
     #[inline(always)]
     pub(crate) fn plan_tunnel<T>(
         &mut self,
-        locate: impl FnOnce(&TunnelLayout) -> Option<T>,
+        locate: impl Fn(&TunnelLayout) -> Option<T>,
     ) -> Option<TunnelPlan<T>> {
         let deferred = self.deferred()?;
         let (request, tso) = (deferred.inner?, deferred.tso);
+        if tso.is_none()
+            && request.l4
+            && !self.has(flag::TX_L4_CSUM)
+            && let Some(layout) = self.usual_layout(request.tunnel)
+            && let located @ Some(_) = locate(&layout)
+        {
+            let ip = if request.ip && !layout.inner.is_v6 { flag::TX_L3_CSUM } else { 0 };
+            let outer = self.0.flags & flag::TX_L3_CSUM;
+            return Some(TunnelPlan { outer, inner: ip | flag::TX_L4_CSUM, located });
+        }
+        self.plan_any_tunnel(request, tso, locate)
+    }
+
+    /// That of TCP or UDP in Ethernet in a UDP tunnel, if there is no tag, option or outer checksum,
+    /// and the headers are in the first segment.
+    #[inline(always)]
+    fn usual_layout(&self, kind: Tunnel) -> Option<TunnelLayout> {
+        let (start, len) = (self.data(), self.len());
+        let outer = IpLayout::plain(start, 0, len)?;
+        let (udp, true) = outer.transport? else { return None };
+        let [_, _, high, low, _, _, 0, 0, first, _, carried @ .., _, _, _, _] =
+            *start.get(udp..)?.first_chunk::<UDP_TUNNEL_LEN>()?
+        else {
+            return None;
+        };
+        let is_geneve = kind == Tunnel::Geneve && (first, carried) == (0, BRIDGED.to_be_bytes());
+        (kind == Tunnel::Vxlan || is_geneve).then_some(())?;
+        let inner = IpLayout::plain(start, udp + UDP_TUNNEL_LEN, len)?;
+        Some(TunnelLayout { kind, port: u16::from_be_bytes([high, low]), outer, inner })
+    }
+
+    #[inline(never)]
+    fn plan_any_tunnel<T>(
+        &mut self,
+        request: InnerRequest,
+        tso: Option<Tso>,
+        locate: impl Fn(&TunnelLayout) -> Option<T>,
+    ) -> Option<TunnelPlan<T>> {
         let outer = Outer::of(self, Some(request.tunnel))?;
         let network = outer.inner_network(self)?;
         let inner = Datagram::at(self, network).filter(Datagram::has_checksum);

@@ -276,7 +276,7 @@ fn is_as(found: Option<Outcome>, expected: &Option<Outcome>) -> bool {
 
 impl Trial {
     fn new(profile: &str, seed: u64) -> Self {
-        let (mut dice, isolated) = (Dice(Rng::with_seed(seed)), seed % 3 == 0);
+        let (mut dice, isolated) = (Dice(Rng::with_seed(seed)), seed.is_multiple_of(3));
         let rig = Rig::new(&format!("profile={profile}"), |config| {
             (config.rx_queues, config.rss, config.mtu) = (QUEUES, None, 2000);
             (config.promiscuous, config.isolated, config.vxlan_ports) =

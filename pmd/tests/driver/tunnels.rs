@@ -258,7 +258,8 @@ fn an_outer_udp_checksum_can_be_asked_for_beside_either_inner_one() {
     let mut rig = Rig::new("", |_| {});
     let frame = Sketch::usual(false, Above::Udp).inside(Tunnel::Geneve, true);
     let (ip, l4) = inner_checksums(&frame);
-    let requests: [(_, fn(&mut Packet, Tunnel)); 3] = [
+    type Request = fn(&mut Packet, Tunnel);
+    let requests: [(_, Request); 3] = [
         (ip.unwrap(), Packet::request_inner_ip_checksum),
         (l4, Packet::request_inner_l4_checksum),
         (l4, |packet, kind| assert!(packet.fill_inner_l4_checksum(kind))),

@@ -60,7 +60,9 @@ class Frame:
             "gre": (GRE, 0, b"\x20\0" + ether_type + key.to_bytes(4) + packet),
             "ipip": ({4: 4, 6: 41}[version], 0, packet),
         }[tunnel]
-        return replace(outer, protocol=protocol, destination_port=port, payload=payload, summed=False)
+        return replace(
+            outer, protocol=protocol, destination_port=port, payload=payload, summed=False
+        )
 
     def toeplitz(self, key: bytes) -> int:
         """The hash of its addresses and ports."""

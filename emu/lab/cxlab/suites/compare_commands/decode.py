@@ -47,7 +47,7 @@ class Command:
 
 
 def _is_indexed(member: Field) -> bool:
-    """Each action of a header rewrite counts, unlike the pages or addresses of other open arrays."""
+    """Each action of a header rewrite counts, unlike the addresses of other open arrays."""
     return member.count > 1 or member.layout == "set_action_in"
 
 

@@ -47,7 +47,8 @@ _OF_DPDK = [
     "ingress | ipv6 / icmp6 type is 135 | drop",
     "ingress | ipv4 fragment_offset spec 1 fragment_offset last 0x3fff fragment_offset mask 0x3fff"
     " | drop",
-    "ingress | ipv4 / udp / vxlan / eth / ipv6 / tcp | rss level 2 types ipv6-tcp end queues 0 1 end",
+    "ingress | ipv4 / udp / vxlan / eth / ipv6 / tcp | "
+    "rss level 2 types ipv6-tcp end queues 0 1 end",
     f"ingress | ipv4 / tcp | set_mac_src mac_addr {_MAC} / set_mac_dst mac_addr {PORT_MAC} / "
     "set_ipv4_src ipv4_addr 1.2.3.4 / set_ipv4_dst ipv4_addr 5.6.7.8 / set_tp_src port 1 / "
     "set_tp_dst port 2 / set_ipv4_dscp dscp_value 46 / dec_ttl / queue index 1",
@@ -66,9 +67,10 @@ _OF_DPDK = [
 ]
 # Ours in the same form, with any attributes before the direction; and that for `tc filter`.
 _OF_LINUX = {
-    "ingress | type is 0x88a8 / vlan vid is 7 / vlan vid is 8 pcp is 3 / ipv4 | count / drop": ""
-    "protocol 802.1ad flower skip_sw vlan_id 7 vlan_ethtype 802.1q cvlan_id 8 cvlan_prio 3 cvlan_ethtype ip "
-    "action drop",
+    "ingress | type is 0x88a8 / vlan vid is 7 / vlan vid is 8 pcp is 3 / ipv4 | count / drop": (
+        "protocol 802.1ad flower skip_sw vlan_id 7 vlan_ethtype 802.1q cvlan_id 8 cvlan_prio 3 "
+        "cvlan_ethtype ip action drop"
+    ),
     "ingress | ipv4 / sctp | count / drop": "protocol ip flower skip_sw ip_proto sctp action drop",
     "ingress | ipv4 / icmp type is 13 code is 1 | count / drop": "protocol ip flower skip_sw "
     "ip_proto icmp type 13 code 1 action drop",

@@ -90,7 +90,9 @@ def transfer(
     expect(by_tso > size // 2, f"only {by_tso} bytes went by TSO")
     expect_counts(sent, model_wqes_lso=sent[f"tx_{tso}_packets"], model_error_cqes=0)
     expect(sent["model_lso_segments"] > sent["model_wqes_lso"], "the model cut no WQE")
-    summed = sent["model_checksums_offloaded" if tso == "tso" else "model_inner_checksums_offloaded"]
+    summed = sent[
+        "model_checksums_offloaded" if tso == "tso" else "model_inner_checksums_offloaded"
+    ]
     expect(summed >= sent["model_lso_segments"], f"the model filled in only {summed} checksums")
     return sent, received
 

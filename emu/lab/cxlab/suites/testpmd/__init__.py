@@ -18,8 +18,8 @@ _OPTIONS = "--mbuf-size=4096 --enable-rx-cksum --tx-ip=198.19.0.1,198.19.0.2 --t
 # calls no checksum bad, so those counts are not.
 _FACTS = re.compile(
     r"(?:[RT]X-(?:packets|bytes)|hits| bytes): +\d+"
-    r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\t[i-][e-]-\t.*\w|^[0-9A-F]{80}"
-    r"|(?:Parse tunnel|Ingress traffic) .*\w",
+    r"|RX Port= ?\d+/Queue= ?\d+|Flow rule (?:#\d+ )?\w+|^\d+\t\d+\t\d+\t[i-][e-]-\t.*\w"
+    r"|^[0-9A-F]{80}|(?:Parse tunnel|Ingress traffic) .*\w",
     re.MULTILINE,
 )
 
