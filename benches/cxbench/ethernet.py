@@ -80,7 +80,7 @@ class _Program:
             else:
                 processes[work.setup, arguments].append(work)
         for (setup, arguments), works in processes.items():
-            with self._at_prompt(arguments, setup.options) as testpmd:
+            with self._at_prompt(arguments, setup) as testpmd:
                 if setup.while_stopped:
                     testpmd.command(f"port stop 0\n{setup.while_stopped}\nport start 0")
                 testpmd.command(setup.rules)
@@ -88,7 +88,7 @@ class _Program:
                 for work in works:
                     self._keep(work, arguments, self._run(testpmd, work))
 
-    def _at_prompt(self, arguments: str, options: str) -> AbstractContextManager[Testpmd]:
+    def _at_prompt(self, arguments: str, setup: Setup) -> AbstractContextManager[Testpmd]:
         raise NotImplementedError
 
     def _command_line(self, arguments: str) -> str:
@@ -183,8 +183,8 @@ class _Ours(_Program):
     def _command_line(self, arguments: str) -> str:
         return f"/root/cx-testpmd -a {self._device(arguments)} -- {_RINGS}"
 
-    def _at_prompt(self, arguments: str, options: str) -> AbstractContextManager[Testpmd]:
-        return at_prompt(self._guest, f"{self._command_line(arguments)} -i {options}")
+    def _at_prompt(self, arguments: str, setup: Setup) -> AbstractContextManager[Testpmd]:
+        return at_prompt(self._guest, f"{self._command_line(arguments)} -i {setup.options}")
 
 
 class _Dpdk(_Program):
@@ -218,9 +218,9 @@ class _Dpdk(_Program):
         options = f"{_DPDK_OPTIONS} --total-num-mbufs=16384 --disable-link-check"
         return f"stdbuf -oL dpdk-testpmd {eal} -- {options}"
 
-    def _at_prompt(self, arguments: str, options: str) -> AbstractContextManager[Testpmd]:
-        ports = {self._nic.model: arguments}
-        return _dpdk.testpmd(self._guest, ports, f"{_DPDK_OPTIONS} {options}")
+    def _at_prompt(self, arguments: str, setup: Setup) -> AbstractContextManager[Testpmd]:
+        options = f"{_DPDK_OPTIONS} {setup.options} {setup.dpdk_options}"
+        return _dpdk.testpmd(self._guest, {self._nic.model: arguments}, options)
 
     def _check_mode(self, testpmd: Testpmd, arguments: str) -> None:
         is_vector = "Vector" in testpmd.burst_modes()[0]

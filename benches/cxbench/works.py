@@ -28,6 +28,7 @@ class Setup:
     """How a port is set up, in words that both programs know."""
 
     options: str = ""
+    dpdk_options: str = ""
     while_stopped: str = ""
     rules: str = ""
 
@@ -118,6 +119,8 @@ _TUNNELED = Work(
     traffic=Traffic(size=114, vni=42),
     setup=Setup(
         options="--enable-rx-cksum",
+        # DPDK's testpmd asks for no hashes on a port with one queue. Idle polls are not counted.
+        dpdk_options="--rxq=2 --txq=2",
         rules="flow create 0 ingress pattern eth / ipv4 / udp / vxlan / eth / ipv4 / udp / end "
         "actions rss level 2 types ipv4-udp end queues 0 end / end",
     ),

@@ -1,8 +1,8 @@
 //! A port on a stepped model, with a probe at the other end of its cable.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use cxpmd::emu::wire::{self, Probe};
@@ -140,15 +140,23 @@ impl Rig {
         let (mut burst, mut checked) = (Burst::new(frames.len()), model.stats().commands);
         let (delay, done) = (Duration::from_secs(1), AtomicBool::new(false));
         // Each command is delayed, so that it completes only when this thread advances the clock.
-        let delay_next =
-            |count: u64| (0..count).for_each(|_| model.delay_command(Which::Nth(0), delay));
-        delay_next(2);
+        // Those that are in flight together get different delays.
+        const IN_FLIGHT: u64 = 16;
+        let last_delayed = AtomicU64::new(checked);
+        let delay_next = |count: u64| {
+            for number in (0..count).map(|_| last_delayed.fetch_add(1, Relaxed)) {
+                model.delay_command(Which::Nth(0), delay * (1 + number % IN_FLIGHT) as u32);
+            }
+        };
+        delay_next(2 * IN_FLIGHT);
         std::thread::scope(|scope| {
             let changing = scope.spawn(|| {
                 change(port);
                 done.store(true, Relaxed);
                 // These use up the delays that are left.
-                (0..4).for_each(|_| _ = port.nic().link().unwrap());
+                while model.stats().commands < last_delayed.load(Relaxed) {
+                    port.nic().link().unwrap();
+                }
             });
             while !changing.is_finished() {
                 let answered = model.stats().commands;
