@@ -114,6 +114,8 @@ impl FlowPattern {
         Ok(Compiled { frames: common, shape, variants, detail: (layer, bits), carries_ethernet })
     }
 
+    // Inlined, it compiles to a branch on the bytes of a `None`, which Valgrind reports to C users.
+    #[inline(never)]
     fn is(&self, protocol: u8) -> bool {
         self.ip_protocol == Some(protocol.into())
     }
