@@ -19,8 +19,8 @@ const GENERATED_LEN: RangeInclusive<u64> = MIN_FRAME_LEN as u64..=u16::MAX as u6
 /// Frames a second; an 800 Gbit/s wire carries 1.2 billion.
 const RATE: RangeInclusive<u64> = 1..=10_000_000_000;
 const BATCH: RangeInclusive<u64> = 1..=u32::MAX as u64;
-/// 0 is a priority tag, and 4095 is reserved.
 const VNI: RangeInclusive<u64> = 0..=0xff_ffff;
+/// 0 is a priority tag, and 4095 is reserved.
 const VLAN_ID: RangeInclusive<u64> = 0..=4094;
 const ANY: RangeInclusive<u64> = 0..=u64::MAX;
 
