@@ -5,7 +5,7 @@
 
 use std::iter;
 
-use super::{NoRoom, Packet, SharedPacket, check_room};
+use super::{NoRoom, Packet, SharedPacket, check_room, shared};
 use crate::raw::{Handle, flag};
 
 impl Packet {
@@ -110,10 +110,7 @@ impl Packet {
     /// Where each contiguous part of the frame is.
     #[inline]
     pub(crate) fn parts(&self) -> impl Iterator<Item = Handle> {
-        self.links().flat_map(|segment| {
-            iter::once(segment.0)
-                .chain(segment.attached().into_iter().flat_map(SharedPacket::parts))
-        })
+        Parts { next: Some(self), shared: None }
     }
 
     /// The length of this segment, with the shared bytes that follow it.
@@ -192,6 +189,30 @@ impl Packet {
         let trimmed = len.min(attached_len);
         self.narrow_attached(trimmed..attached_len);
         trimmed
+    }
+}
+
+/// A type of its own, since nested adapters cost a packet of one part over 100 instructions a walk.
+struct Parts<'a> {
+    next: Option<&'a Packet>,
+    /// The shared bytes before that.
+    shared: Option<shared::Parts<'a>>,
+}
+
+impl Iterator for Parts<'_> {
+    type Item = Handle;
+
+    #[inline]
+    fn next(&mut self) -> Option<Handle> {
+        if let Some(part) = self.shared.as_mut().and_then(Iterator::next) {
+            return Some(part);
+        }
+        let segment = self.next.take()?;
+        if segment.has(flag::MORE_PARTS) {
+            (self.next, self.shared) =
+                (segment.next(), segment.attached().map(SharedPacket::parts));
+        }
+        Some(segment.0)
     }
 }
 

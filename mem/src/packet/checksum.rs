@@ -118,7 +118,17 @@ impl Packet {
     }
 
     /// False if the word lies in shared bytes, which the first segment has no room to take.
+    #[inline]
     pub(super) fn set_word(&mut self, at: usize, word: u16) -> bool {
+        match self.data_mut().get_mut(at..).and_then(<[u8]>::first_chunk_mut) {
+            Some(place) => *place = word.to_be_bytes(),
+            None => return self.set_word_across_segments(at, word),
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn set_word_across_segments(&mut self, at: usize, word: u16) -> bool {
         let is_private = (at..at + 2).all(|at| self.private_byte_mut(at).is_some());
         if !is_private && self.pull_up(at + 2).is_err() {
             return false;

@@ -16,6 +16,7 @@ pub(super) const IPV4: u16 = 0x0800;
 pub(super) const IPV6: u16 = 0x86dd;
 pub(super) const IPV4_LEN: usize = 20;
 pub(super) const IPV6_LEN: usize = 40;
+const IPV4_ADDRESS_LEN: usize = 4;
 const IPV6_ADDRESS_LEN: usize = 16;
 /// The fragment offset and the more-fragments flag. All are zero in an unfragmented datagram.
 const IPV4_FRAGMENT_BITS: u16 = 0x3fff;
@@ -90,7 +91,7 @@ impl Datagram {
             protocol,
             payload: start + ipv4_header_len(first)?..start + usize::from(u16::from_be_bytes(len)),
             addresses: [start + 12, start + 16],
-            address_len: 4,
+            address_len: IPV4_ADDRESS_LEN,
             can_offload: true,
         };
         if first == IPV4_NO_OPTIONS { Some(found) } else { found.with_options(frame) }
@@ -191,9 +192,14 @@ impl Datagram {
         own_len.filter(|len| (UDP_LEN..end - start).contains(len)).unwrap_or(end - start)
     }
 
+    #[inline]
     pub fn pseudo_header_sum(&self, frame: &impl Frame, len: usize) -> u16 {
-        let [source, destination] = self.addresses.map(|at| frame.sum(at..at + self.address_len));
-        [destination, self.protocol.into(), len as u16].into_iter().fold(source, add)
+        let [source, destination] = self.addresses;
+        let addresses = match self.is_v6() {
+            true => frame.sum_of_both::<IPV6_ADDRESS_LEN>(source, destination),
+            false => frame.sum_of_both::<IPV4_ADDRESS_LEN>(source, destination),
+        };
+        add(add(addresses, self.protocol.into()), len as u16)
     }
 
     /// The sum of the pseudo-header and of all that the checksum covers.
@@ -275,7 +281,9 @@ pub(super) trait Fields: Frame + Sized {
     /// The offset of an IPv4 header's checksum, and its right value.
     fn ipv4_checksum(&self, header: Range<usize>) -> (usize, u16) {
         let at = header.start + 10;
-        (at, self.checksum_from(self.sum(header), at))
+        let usual = self.start().get(header.clone()).filter(|bytes| bytes.len() == IPV4_LEN);
+        let sum = usual.map_or_else(|| self.sum(header), |bytes| fold(wide_sum(bytes)));
+        (at, self.checksum_from(sum, at))
     }
 
     /// The checksum for the field `at` an offset, from a `sum` that has the field's present value.
@@ -305,11 +313,26 @@ pub(super) trait Fields: Frame + Sized {
         self.bytes(at).map(u16::from_be_bytes)
     }
 
-    /// The one's complement sum of a range of the frame.
-    fn sum(&self, range: Range<usize>) -> u16 {
-        if let Some(contiguous) = self.start().get(range.clone()) {
-            return sum_of(contiguous);
+    /// The sum of `N` bytes at each of two offsets. The constant length spares them a loop.
+    #[inline(always)]
+    fn sum_of_both<const N: usize>(&self, one: usize, other: usize) -> u16 {
+        match (self.start().get(one..one + N), self.start().get(other..other + N)) {
+            (Some(one), Some(other)) => fold(wide_sum(one) + wide_sum(other)),
+            _ => add(self.sum(one..one + N), self.sum(other..other + N)),
         }
+    }
+
+    /// The one's complement sum of a range of the frame.
+    #[inline]
+    fn sum(&self, range: Range<usize>) -> u16 {
+        match self.start().get(range.clone()) {
+            Some(contiguous) => sum_of(contiguous),
+            None => self.sum_across_segments(range),
+        }
+    }
+
+    #[inline(never)]
+    fn sum_across_segments(&self, range: Range<usize>) -> u16 {
         let (mut start, mut total) = (0, 0);
         for segment in self.segments() {
             let within = |offset: usize| offset.saturating_sub(start).min(segment.len());
@@ -326,19 +349,30 @@ pub(super) trait Fields: Frame + Sized {
 
 impl<F: Frame> Fields for F {}
 
-/// The one's complement sum of bytes. It is the same in either byte order and in words of any
-/// width, so it is made in wide native ones (RFC 1071).
-#[inline]
+/// The one's complement sum of bytes.
+#[inline(never)]
 fn sum_of(bytes: &[u8]) -> u16 {
+    fold(wide_sum(bytes))
+}
+
+/// That sum is the same in either byte order and in words of any width, so it is made in wide native
+/// ones (RFC 1071).
+#[inline(always)]
+fn wide_sum(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks();
     let last = rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let wide = words.iter().fold(last, |sum, &word| sum + u64::from(u32::from_le_bytes(word)));
+    words.iter().fold(last, |sum, &word| sum + u64::from(u32::from_le_bytes(word)))
+}
+
+#[inline(always)]
+fn fold(wide: u64) -> u16 {
     let (half, carry) = (wide as u32).overflowing_add((wide >> 32) as u32);
     let half = half + u32::from(carry);
     add((half >> 16) as u16, half as u16).swap_bytes()
 }
 
 /// Adds in one's complement.
+#[inline]
 pub(super) fn add(one: u16, other: u16) -> u16 {
     let (sum, carry) = one.overflowing_add(other);
     sum + u16::from(carry)

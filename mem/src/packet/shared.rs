@@ -91,7 +91,7 @@ impl SharedPacket {
 
     /// Where each contiguous part is. None is empty.
     #[inline]
-    pub(crate) fn parts(&self) -> impl Iterator<Item = Handle> {
+    pub(crate) fn parts(&self) -> Parts<'_> {
         Parts { segment: self.original(), offset: self.start, left: self.len }
     }
 
@@ -123,7 +123,7 @@ impl SharedPacket {
 }
 
 /// A type of its own, and no closure, so that a send loop can be sure to have it inlined.
-struct Parts<'a> {
+pub(crate) struct Parts<'a> {
     segment: &'a Packet,
     offset: usize,
     left: usize,

@@ -94,6 +94,7 @@ impl Packet {
     /// The segments have no outer UDP checksum. So the packet is dropped if it asks for one, or has
     /// GRE's checksum or sequence number, or if the card cannot parse its tunnel.
     #[doc(alias("RTE_ETH_TX_OFFLOAD_VXLAN_TNL_TSO", "tunnel_tso"))]
+    #[inline]
     pub fn request_inner_tso(&mut self, tunnel: Tunnel, tso: Tso) {
         *self.inner_request(tunnel) = InnerRequest { tunnel, ip: true, l4: true };
         self.record_mut().deferred.tso = Some(tso);
@@ -131,10 +132,10 @@ impl Packet {
     ) -> Option<TunnelPlan<T>> {
         let deferred = self.deferred()?;
         let (request, tso) = (deferred.inner?, deferred.tso);
-        if tso.is_none()
-            && request.l4
+        if request.l4
             && !self.has(flag::TX_L4_CSUM)
             && let Some(layout) = self.usual_layout(request.tunnel)
+            && tso.is_none_or(|tso| self.inner_tcp_end(&layout) == Some(tso.header_len.into()))
             && let located @ Some(_) = locate(&layout)
         {
             let ip = if request.ip && !layout.inner.is_v6 { flag::TX_L3_CSUM } else { 0 };
@@ -160,6 +161,17 @@ impl Packet {
         (kind == Tunnel::Vxlan || is_geneve).then_some(())?;
         let inner = IpLayout::plain(start, udp + UDP_TUNNEL_LEN, len)?;
         Some(TunnelLayout { kind, port: u16::from_be_bytes([high, low]), outer, inner })
+    }
+
+    #[inline(always)]
+    fn inner_tcp_end(&self, layout: &TunnelLayout) -> Option<usize> {
+        let (tcp, false) = layout.inner.transport? else { return None };
+        self.tcp_end(tcp)
+    }
+
+    #[inline(always)]
+    fn tcp_end(&self, tcp: usize) -> Option<usize> {
+        Some(tcp + usize::from(self.byte(tcp + 12)? >> 4) * WORD)
     }
 
     #[inline(never)]
@@ -221,8 +233,7 @@ impl Packet {
 
     #[inline(never)]
     fn prepare_segmentation(&mut self, tso: Tso, outer: &Outer, inner: &Datagram) -> Option<()> {
-        let tcp = inner.payload.start;
-        let end = tcp + usize::from(self.byte(tcp + 12)? >> 4) * WORD;
+        let end = self.tcp_end(inner.payload.start)?;
         let differs_by_segment = self.has(flag::TX_L4_CSUM)
             || outer.gre_flags(self) & (GRE_CHECKSUM | GRE_SEQUENCE) != 0;
         (inner.protocol == TCP && end == tso.header_len.into() && !differs_by_segment)

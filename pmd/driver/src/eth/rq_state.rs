@@ -5,8 +5,8 @@
 //! empty ring. The card counts no frame for an RQ in reset, but counts `out_of_buffer` for an empty
 //! one. Linux's drop RQ gets `rx_if_down_packets` in the same way.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, Mutex};
 
 use cxpmd_prm::{
@@ -20,6 +20,11 @@ use crate::error::Result;
 use crate::firmware::Capabilities;
 use crate::sync::lock;
 use crate::wait::Wakeup;
+
+/// Every run of CQEs needs the second pass, as with timestamps or scatter.
+const FINISH_ALWAYS: u8 = 1;
+/// The same, and that pass must look for tunnels and merged frames.
+const FINISH_OFFLOADS: u8 = 2;
 
 /// The Q counter sets of a port's RQs.
 #[derive(Clone)]
@@ -42,10 +47,8 @@ pub(super) struct RqState {
     /// Held through each change, since `MODIFY_RQ` must name the state that the RQ is in.
     wanted: Mutex<Wanted>,
     is_port_stopped: AtomicBool,
-    /// Whether every run of CQEs needs the second pass, as with timestamps or scatter.
-    always_finishes: AtomicBool,
-    /// Whether that pass must look for tunnels and merged frames.
-    has_offloads: AtomicBool,
+    /// [`FINISH_ALWAYS`] and [`FINISH_OFFLOADS`], which are never cleared.
+    second_pass: AtomicU8,
     wakeup: Arc<Wakeup>,
 }
 
@@ -69,31 +72,31 @@ impl RqState {
             sets: sets.clone(),
             wanted,
             is_port_stopped: false.into(),
-            always_finishes: false.into(),
-            has_offloads: false.into(),
+            second_pass: 0.into(),
             wakeup: Arc::clone(wakeup),
         })
     }
 
     pub fn finish_every_run(&self) {
-        self.always_finishes.store(true, Relaxed);
+        self.second_pass.fetch_or(FINISH_ALWAYS, Relaxed);
     }
 
     /// Tells the queue that CQEs may describe tunnels or merged frames from now on. It reads this
     /// after each CQE's owner bit, and so before any of those.
     pub fn expect_offloads(&self) {
-        self.has_offloads.store(true, Relaxed);
-        self.finish_every_run();
+        self.second_pass.fetch_or(FINISH_OFFLOADS, Relaxed);
     }
 
+    /// Whether a run needs the second pass. `metadata` is 0 unless it has a mark or a stripped tag.
+    /// One test of both costs a poll less than a test of each.
     #[inline(always)]
-    pub fn always_finishes(&self) -> bool {
-        self.always_finishes.load(Relaxed)
+    pub fn finishes(&self, metadata: impl Into<u64>) -> bool {
+        metadata.into() | u64::from(self.second_pass.load(Relaxed)) != 0
     }
 
     #[inline(always)]
     pub fn has_offloads(&self) -> bool {
-        self.has_offloads.load(Relaxed)
+        self.second_pass.load(Relaxed) & FINISH_OFFLOADS != 0
     }
 
     /// Tells the queue, which may be asleep, that no frame will be steered to it again.

@@ -260,12 +260,12 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
         self.size as usize
     }
 
-    /// False if the card has not written the CQE after the front one. It is always true at the ring's
-    /// end, which saves working out the owner bit of the next pass.
+    /// False if the card has not written the CQE after the front one, which is of `kind`. It is always
+    /// true at the ring's end, which saves working out the owner bit of the next pass.
     #[inline(always)]
-    pub fn may_have_second(&self) -> bool {
+    pub fn may_have_second(&self, kind: u8) -> bool {
         let second = Cqe(self.front.0.wrapping_add(ENTRY));
-        second.0 >= self.end || (second.kind() ^ self.owner()) & in_op_own(cqe64::OWNER, 1) == 0
+        second.0 >= self.end || (second.kind() ^ kind) & in_op_own(cqe64::OWNER, 1) == 0
     }
 
     #[inline(always)]

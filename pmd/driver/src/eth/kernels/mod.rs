@@ -219,6 +219,12 @@ impl LengthFilter {
         }
     }
 
+    /// Passes the same packets, but gives their lengths without `skip` bytes, which each has.
+    #[inline(always)]
+    pub fn less(self, skip: usize) -> Self {
+        Self { min_len: self.min_len - skip, ..self }
+    }
+
     #[inline(always)]
     fn word(pool: u16, len: u16, flags: u16) -> u64 {
         fast_path_word(pool, len, flags).rotate_right(32)

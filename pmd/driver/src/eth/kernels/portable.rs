@@ -52,7 +52,14 @@ impl Portable {
     /// Whether a completion has a flow mark or a stripped tag.
     #[inline(always)]
     pub fn has_metadata(cqe: Cqe) -> bool {
-        metadata_bits(cqe) != 0
+        Self::metadata_bits(cqe) != 0
+    }
+
+    /// Zero unless [`Portable::has_metadata`].
+    #[inline(always)]
+    pub fn metadata_bits(cqe: Cqe) -> u64 {
+        let stripped = u16::from_le(cqe.load(FLAGS_OFFSET)) & STRIPPED;
+        u64::from_le(cqe.load(TAIL_OFFSET)) & TAIL_FLOW_TAG | u64::from(stripped)
     }
 
     /// One turn of [`Kernels::receive`], for a CQE of the right kind.
@@ -77,13 +84,6 @@ impl Portable {
     ) -> Option<Handle> {
         Some(Handle { address, len: check.len(mini.byte_count())?, flags, hash: mini.hash() })
     }
-}
-
-/// Zero unless [`Portable::has_metadata`].
-#[inline(always)]
-fn metadata_bits(cqe: Cqe) -> u64 {
-    let stripped = u16::from_le(cqe.load(FLAGS_OFFSET)) & STRIPPED;
-    u64::from_le(cqe.load(TAIL_OFFSET)) & TAIL_FLOW_TAG | u64::from(stripped)
 }
 
 impl Kernels for Portable {
@@ -117,7 +117,7 @@ impl Kernels for Portable {
             barrier::from_device();
             let Some(handle) = Self::receive_one(cqe, buffer, check) else { break };
             place.write(handle);
-            metadata |= metadata_bits(cqe);
+            metadata |= Self::metadata_bits(cqe);
             done.add(handle.len.into());
         }
         Processed { has_metadata: metadata != 0, ..done }
@@ -166,15 +166,16 @@ impl Kernels for Portable {
         out: *mut Segment,
         keep: &mut [Handle],
     ) -> Processed {
-        let (filter, mut done) = (empw.filter(wanted), Processed::default());
+        // The loop never forms a whole length, since it is short of registers.
+        let (filter, mut done) = (empw.filter(wanted).less(skip.into()), Processed::default());
         for (packet, kept) in packets.iter().zip(keep) {
             let Some(len) = filter.len(packet) else { break };
-            let rest = empw.pointing_to(packet.address + u64::from(skip), len - usize::from(skip));
+            let rest = empw.pointing_to(packet.address + u64::from(skip), len);
             // SAFETY: `out` has room for each packet.
             unsafe { out.add(done.packets).write(rest) };
             *kept = *packet;
             done.add(len);
         }
-        done
+        Processed { bytes: done.bytes + done.packets * usize::from(skip), ..done }
     }
 }

@@ -44,17 +44,17 @@ impl RxQueue {
             unsafe {
                 self.compressed.advance(1);
                 self.deliver_one(burst, handle);
-                if self.compressed.has_metadata() || self.state.always_finishes() {
+                if self.state.finishes(self.compressed.has_metadata()) {
                     Portable::out_of_line(|| self.finish_compressed(burst, 1));
                 }
             }
             return Some(1);
         }
-        let cqe = self.completions.front();
-        if cqe.kind() != self.frame_kind() {
+        let (cqe, kind) = (self.completions.front(), self.frame_kind());
+        if cqe.kind() != kind {
             return self.completions.peek().is_none().then_some(0);
         }
-        if burst.room() != 1 && (burst.room() == 0 || self.completions.may_have_second()) {
+        if burst.room() != 1 && (burst.room() == 0 || self.completions.may_have_second(kind)) {
             return None;
         }
         barrier::from_device();
@@ -62,8 +62,9 @@ impl RxQueue {
         // SAFETY: the burst has room, and the handle is made of the front CQE.
         unsafe {
             self.deliver_one(burst, handle);
-            if Portable::has_metadata(cqe) || self.state.always_finishes() {
-                self.finish_one(burst);
+            let metadata = Portable::metadata_bits(cqe);
+            if self.state.finishes(metadata) {
+                self.finish_one(burst, metadata != 0);
             }
         }
         self.completions.advance(1);
@@ -89,10 +90,16 @@ impl RxQueue {
     ///
     /// The last packet of `burst` was just made from the front CQE.
     #[inline(never)]
-    unsafe fn finish_one(&mut self, burst: &mut Burst) {
+    unsafe fn finish_one(&mut self, burst: &mut Burst, has_metadata: bool) {
         let cqe = self.completions.front();
         // SAFETY: the caller's promise.
-        unsafe { self.finish_plain(burst, 1, cqe, Portable::has_metadata(cqe)) };
+        unsafe {
+            // Without the loop that chains, the other call has no registers to save.
+            if self.tails.is_some() {
+                return Portable::out_of_line(|| self.finish_plain(burst, 1, cqe, has_metadata));
+            }
+            self.finish_plain(burst, 1, cqe, has_metadata);
+        }
     }
 
     /// Takes a few frames in a scalar loop, and leaves any more to the full path.
@@ -120,7 +127,7 @@ impl RxQueue {
                 raw::spare(burst),
             );
             self.deliver(burst, packets, bytes);
-            if has_metadata || self.state.always_finishes() {
+            if self.state.finishes(has_metadata) {
                 Portable::out_of_line(|| self.finish_plain(burst, packets, first, has_metadata));
             }
             packets
@@ -150,7 +157,7 @@ impl RxQueue {
                 return self.receive_more(burst, 0);
             }
             self.deliver(burst, count, done.bytes);
-            if Portable::has_metadata(title) || self.state.always_finishes() {
+            if self.state.finishes(Portable::metadata_bits(title)) {
                 self.finish_short_run(burst, count);
             }
             self.completions.discard_run::<true>(count);

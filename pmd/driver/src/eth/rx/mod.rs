@@ -314,7 +314,7 @@ impl RxQueue {
                         #[inline(always)]
                         |_, buffers, out| K::receive(first, kind, buffers, check, out),
                     );
-                    if has_metadata || self.state.always_finishes() {
+                    if self.state.finishes(has_metadata) {
                         K::out_of_line(
                             #[inline(always)]
                             || self.finish_plain(burst, count, first, has_metadata),
@@ -341,7 +341,7 @@ impl RxQueue {
                 },
             );
             self.compressed.advance(count);
-            if self.compressed.has_metadata() || self.state.always_finishes() {
+            if self.state.finishes(self.compressed.has_metadata()) {
                 K::out_of_line(
                     #[inline(always)]
                     || self.finish_compressed(burst, count),

@@ -48,10 +48,13 @@ impl TxQueue {
                     #[inline(always)]
                     || self.post_blocks::<K>(packets),
                 );
-            } else if first.flags & NOT_IN_A_BLOCK == flag::CHECK_L4 {
+            } else if first.flags & NOT_IN_A_BLOCK == flag::CHECK_L4
+                && self.empw_segments > 0
+                && packets[0].requested_tso().is_none()
+            {
                 count = self.post_tunneled(packets);
             }
-            if count == 0 {
+            if count == 0 && first.flags & flag::CHECK_L4 == 0 {
                 count = K::out_of_line(
                     #[inline(always)]
                     || self.post_chains(packets),

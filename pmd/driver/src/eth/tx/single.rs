@@ -160,6 +160,10 @@ impl SendLimits {
     }
 
     fn demanded_headers(&self, frame: &impl Frame, len: usize) -> usize {
+        let is_short = || frame.start().first_chunk().is_some_and(headers::holds_l2);
+        if self.inline_mode == InlineMode::L2 && is_short() {
+            return MIN_INLINE;
+        }
         if self.inline_mode == InlineMode::NONE || frame.start().len() == len {
             return headers::inline_len(self.inline_mode, frame.start());
         }
