@@ -37,3 +37,11 @@ pub use self::rss::{Rss, RssFields};
 pub use self::rx::RxQueue;
 pub use self::tuning::Tuning;
 pub use self::tx::{Framing, TxQueue};
+
+/// The result of a call that is not inlined, rebuilt. That call returns it through memory, and
+/// passing it on as it is would send the inlined paths' results through that memory too.
+#[inline(always)]
+#[expect(clippy::needless_question_mark, reason = "rebuilding is the point")]
+fn in_registers<E>(result: Result<usize, E>) -> Result<usize, E> {
+    Ok(result?)
+}

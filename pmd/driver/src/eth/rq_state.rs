@@ -6,7 +6,7 @@
 //! one. Linux's drop RQ gets `rx_if_down_packets` in the same way.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use cxpmd_prm::{
@@ -22,9 +22,9 @@ use crate::sync::lock;
 use crate::wait::Wakeup;
 
 /// Every run of CQEs needs the second pass, as with timestamps or scatter.
-const FINISH_ALWAYS: u8 = 1;
+const FINISH_ALWAYS: u64 = 1;
 /// The same, and that pass must look for tunnels and merged frames.
-const FINISH_OFFLOADS: u8 = 2;
+const FINISH_OFFLOADS: u64 = 2;
 
 /// The Q counter sets of a port's RQs.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ pub(super) struct RqState {
     wanted: Mutex<Wanted>,
     is_port_stopped: AtomicBool,
     /// [`FINISH_ALWAYS`] and [`FINISH_OFFLOADS`], which are never cleared.
-    second_pass: AtomicU8,
+    second_pass: AtomicU64,
     wakeup: Arc<Wakeup>,
 }
 
@@ -91,7 +91,7 @@ impl RqState {
     /// One test of both costs a poll less than a test of each.
     #[inline(always)]
     pub fn finishes(&self, metadata: impl Into<u64>) -> bool {
-        metadata.into() | u64::from(self.second_pass.load(Relaxed)) != 0
+        metadata.into() | self.second_pass.load(Relaxed) != 0
     }
 
     #[inline(always)]

@@ -115,6 +115,11 @@ impl Capabilities {
         self.flow_table.get(flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.field(field))
     }
 
+    /// The same for its transmit flow tables.
+    pub fn transmit_table(&self, field: Bits) -> u32 {
+        self.flow_table.get(flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_TRANSMIT.field(field))
+    }
+
     pub fn inline_capability(&self) -> InlineCapability {
         InlineCapability(self.ethernet.get(offloads::WQE_INLINE_MODE) as u8)
     }

@@ -24,6 +24,8 @@ impl Cqe {
     pub const KIND: u8 = !in_op_own(cqe64::SOLICITED, 1);
     /// The format bits of a title, the CQE that heads a run of compressed ones.
     pub const COMPRESSED: u8 = in_op_own(cqe64::FORMAT, CqeFormat::COMPRESSED.0);
+    /// The bit of a kind that changes with each pass through the ring.
+    pub const OWNER: u8 = in_op_own(cqe64::OWNER, 1);
 
     #[inline(always)]
     pub fn as_ptr(self) -> *const u8 {
@@ -235,7 +237,7 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn peek(&self) -> Option<Cqe> {
         let cqe = self.front();
-        if (cqe.kind() ^ self.owner()) & in_op_own(cqe64::OWNER, 1) != 0 {
+        if (cqe.kind() ^ self.owner()) & Cqe::OWNER != 0 {
             return None;
         }
         barrier::from_device();
@@ -246,7 +248,7 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     /// not lie inside a run of compressed CQEs.
     pub fn peek_ahead(&self, count: usize) -> Option<Cqe> {
         let (cqe, has_wrapped) = (self.ahead(count), count >= self.contiguous());
-        let owner = (cqe.kind() ^ self.owner()) & in_op_own(cqe64::OWNER, 1);
+        let owner = (cqe.kind() ^ self.owner()) & Cqe::OWNER;
         barrier::from_device();
         (count < self.size() && (owner != 0) == has_wrapped).then_some(cqe)
     }
@@ -265,7 +267,7 @@ impl<const ENTRY: usize> CompletionRing<ENTRY> {
     #[inline(always)]
     pub fn may_have_second(&self, kind: u8) -> bool {
         let second = Cqe(self.front.0.wrapping_add(ENTRY));
-        second.0 >= self.end || (second.kind() ^ kind) & in_op_own(cqe64::OWNER, 1) == 0
+        second.0 >= self.end || (second.kind() ^ kind) & Cqe::OWNER == 0
     }
 
     #[inline(always)]

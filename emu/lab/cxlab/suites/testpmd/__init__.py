@@ -28,6 +28,8 @@ _FACTS = re.compile(
 class _Step:
     name: str
     frames_out: int
+    has_tunnels: bool
+    is_isolated: bool
     uncompared: list[str]
     commands: list[str]
 
@@ -37,16 +39,20 @@ def _steps() -> list[_Step]:
     for part in Path(__file__).with_name("common.cmd").read_text().split("\n## ")[1:]:
         heading, *lines = (line for line in part.splitlines() if line and line[0] != "#")
         name, _, terms = heading.rpartition(": ")
-        count, *uncompared = terms.split(" without ")
-        steps.append(_Step(name, int(count), uncompared, lines))
+        setting, *uncompared = terms.split(" without ")
+        count, *words = setting.split()
+        expect(set(words) <= {"tunneled", "isolated"}, f"an unknown word in: {heading}")
+        steps.append(
+            _Step(name, int(count), "tunneled" in words, "isolated" in words, uncompared, lines)
+        )
     return steps
 
 
 def _feed(program: Testpmd, end: FarEnd, step: _Step) -> None:
     before = end.model.stats()["frames_received"]
-    end.send(traffic.tunnels() if "tunnel" in step.name else traffic.frames())
+    end.send(traffic.tunnels() if step.has_tunnels else traffic.frames())
     arrived = end.model.stats()["frames_received"] - before
-    if "isolated" in step.name:
+    if step.is_isolated:
         # Under DPDK, Linux gets the rest.
         arrived = step.frames_out
 

@@ -1,6 +1,6 @@
 # The commands that both programs are given. A line that starts with ## opens a check, and says how
 # many frames must leave the port in it. After each plain `start`, the same 124 frames arrive,
-# or 64 others if its name speaks of tunnels.
+# or 64 others if it is `tunneled`. If it is `isolated`, the program takes only those that leave.
 # `without` names a count in which DPDK, unlike cxpmd, includes what the card adds to a packet.
 
 ## tx_first builds the same frames: 32
@@ -114,7 +114,7 @@ flow query 0 3 count
 stop
 flow flush 0
 
-## rules match the same tunnels and inner headers: 56
+## rules match the same tunnels and inner headers: 56 tunneled
 flow create 0 ingress pattern eth / ipv4 / udp / vxlan vni is 43 / end actions count / drop / end
 flow create 0 ingress pattern eth / ipv6 / udp / vxlan / eth / ipv4 dst is 10.0.0.2 / tcp dst is 80 / end actions count / queue index 1 / end
 flow create 0 ingress pattern eth / ipv4 / udp / geneve vni is 42 / eth / ipv4 / end actions count / drop / end
@@ -130,7 +130,7 @@ flow query 0 4 count
 stop
 flow flush 0
 
-## inner RSS spreads tunnels alike: 64
+## inner RSS spreads tunnels alike: 64 tunneled
 flow create 0 ingress pattern eth / ipv4 / udp / vxlan / eth / ipv4 / tcp / end actions rss level 2 types ipv4-tcp end key 6d5a56da255b0ec24167253d43a38fb0d0ca2bcbae7b30b477cb2da38030f20c6a42b73bbeac01fa key_len 40 queues 0 1 2 3 end / end
 flow create 0 ingress pattern eth / ipv6 / gre / ipv6 / end actions rss level 2 types ipv6-udp ipv6-tcp end key 6d5a56da255b0ec24167253d43a38fb0d0ca2bcbae7b30b477cb2da38030f20c6a42b73bbeac01fa key_len 40 queues 0 1 2 3 end / end
 flow create 0 priority 1 ingress pattern eth / end actions queue index 0 / end
@@ -138,7 +138,7 @@ start
 stop
 flow flush 0
 
-## the same frames come out of tunnels: 64
+## the same frames come out of tunnels: 64 tunneled
 set raw_decap 1 eth / ipv6 / gre / gre_key / end_set
 set raw_encap 1 eth src is 02:00:00:00:0b:01 dst is 02:00:00:00:0b:02 type is 0x0800 / end_set
 flow create 0 ingress pattern eth / ipv4 / udp / vxlan vni is 42 / eth / ipv4 / end actions vxlan_decap / set_ttl ttl_value 7 / queue index 1 / end
@@ -165,7 +165,7 @@ flow query 0 4 count
 stop
 flow flush 0
 
-## an isolated port receives only by its rules: 10
+## an isolated port receives only by its rules: 10 isolated
 port stop all
 flow isolate 0 true
 port start all
@@ -179,7 +179,9 @@ port config all rxq 1
 port config all txq 1
 port start all
 
-## csum mends the checksums inside tunnels alike: 64 without TX-bytes
+# Here DPDK counts bytes more than once: when a packet's offloads end an eMPW early,
+# `mlx5_tx_burst_empw_simple` starts the next one without clearing its sum.
+## csum mends the checksums inside tunnels alike: 64 tunneled without TX-bytes
 port stop all
 tso set 0 0
 csum parse-tunnel on 0
@@ -189,7 +191,7 @@ set fwd csum
 start
 stop
 
-## TSO cuts the same segments inside tunnels: 84 without TX-packets without TX-bytes
+## TSO cuts the same segments inside tunnels: 84 tunneled without TX-packets without TX-bytes
 port stop all
 tunnel_tso set 400 0
 port start all

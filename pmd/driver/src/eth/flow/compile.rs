@@ -1,5 +1,6 @@
 //! Turning a pattern into the card's masks and values, and refusing one that can never match.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use cxpmd_mem::Tunnel;
@@ -17,7 +18,7 @@ use crate::port::{IpVersion, MacAddress};
 const TAG: Bits = Bits::new(headers::FIRST_PRIO.offset, 16);
 const TRAFFIC_CLASS: Bits = Bits::new(headers::IP_DSCP.offset, 8);
 /// The flags at the top of GRE's first word. The card has no field for the second.
-const GRE_FLAGS: Bits = in_misc(Bits::new(misc::GRE_C_PRESENT.offset, 4));
+pub(super) const GRE_FLAGS: Bits = Bits::new(misc::GRE_C_PRESENT.offset, 4);
 const KNOWN_GRE_FLAGS: u16 = 0xb000;
 
 /// Hop-by-hop options, routing, fragment and destination options. The card gives the protocol
@@ -78,11 +79,11 @@ fn with<T: Into<u64>>(frames: Match, field: Bits, wanted: Option<Masked<T>>) -> 
     wanted.map_or(frames, |wanted| frames.masked(field, wanted.value, wanted.mask))
 }
 
-fn invalid(why: &str) -> Error {
+fn invalid(why: impl Display) -> Error {
     Error::Config(format!("the flow pattern {why}"))
 }
 
-fn ensure(holds: bool, otherwise: &str) -> Result<()> {
+fn ensure(holds: bool, otherwise: impl Display) -> Result<()> {
     if holds { Ok(()) } else { Err(invalid(otherwise)) }
 }
 
@@ -167,12 +168,12 @@ impl FlowPattern {
 
 impl Compiler {
     /// Keeps the frames that also match `more`, or else says `why` there are none.
-    fn require(&mut self, more: Match, why: &str) -> Result<()> {
+    fn require(&mut self, more: Match, why: impl Display + Copy) -> Result<()> {
         self.common = self.common.and(&more).ok_or_else(|| invalid(why))?;
         self.narrow(&[more], why)
     }
 
-    fn narrow(&mut self, options: &[Match], why: &str) -> Result<()> {
+    fn narrow(&mut self, options: &[Match], why: impl Display) -> Result<()> {
         let pairs = self.variants.iter().flat_map(|own| options.iter().map(|it| own.and(it)));
         self.variants = pairs.flatten().collect();
         ensure(!self.variants.is_empty(), why)
@@ -184,7 +185,7 @@ impl Compiler {
         (choice, level, details): (Choice, Level, &[u16]),
         options: &[Match],
         bits: u32,
-        why: &str,
+        why: impl Display + Copy,
     ) -> Result<()> {
         if let [only] = options {
             return self.require(*only, why);
@@ -288,7 +289,7 @@ impl Compiler {
         self.choose((Choice::Version, level, &[]), &options, 0, why)?;
         let may_be_v6 = self.variants.iter().any(|it| it.version(level) == Some(IpVersion::V6));
         match IPV6_EXTENSIONS.into_iter().find(|&it| pattern.is(it) && may_be_v6) {
-            Some(protocol) => Err(invalid(&format!(
+            Some(protocol) => Err(invalid(format!(
                 "has protocol {protocol}, which in IPv6 is an extension header, and the card sees \
                  the protocol after it; it can only match whether a packet is a fragment"
             ))),
@@ -353,12 +354,12 @@ impl Compiler {
     fn tunnel(&mut self, pattern: &FlowPattern, tunnel: Tunnel, vxlan_ports: &[u16]) -> Result<()> {
         let over = |protocol: u8| Match::ANY.exactly(headers::IP_PROTOCOL, protocol);
         let to_port = |port: &u16| Match::ANY.exactly(headers::UDP_DPORT, *port);
-        let why = &format!("has an IP protocol or a port that is not that of {tunnel}");
+        let why = format_args!("has an IP protocol or a port that is not that of {tunnel}");
         let choice = (Choice::Tunnel, Level::Outer, &[tunnel as u16][..]);
         match tunnel {
             Tunnel::Vxlan => {
                 self.require(over(UDP), why)?;
-                let why = format!(
+                let why = format_args!(
                     "has a UDP port on which the card does not parse VXLAN; its ports are \
                      {vxlan_ports:?}"
                 );
@@ -366,7 +367,7 @@ impl Compiler {
                     self.shape.extend([Choice::Tunnel as u16, Level::Outer as u16, tunnel as u16]);
                     self.chosen_bits += u16::BITS;
                 }
-                self.narrow(&Vec::from_iter(vxlan_ports.iter().map(to_port)), &why)?;
+                self.narrow(&Vec::from_iter(vxlan_ports.iter().map(to_port)), why)?;
             }
             Tunnel::Geneve => {
                 self.require(over(UDP).exactly(headers::UDP_DPORT, GENEVE_UDP_PORT), why)?
@@ -401,20 +402,23 @@ impl Compiler {
         ] {
             let Some((value, mask)) = wanted else { continue };
             let field = field
-                .ok_or_else(|| invalid(&format!("has a tunnel's {name}, which {tunnel} lacks")))?;
+                .ok_or_else(|| invalid(format!("has a tunnel's {name}, which {tunnel} lacks")))?;
             let (most, value) = (field.max(), u64::from(value & mask));
-            let why = format!("has {value} for {tunnel}'s {name}, which goes up to {most}");
-            ensure(value <= most, &why)?;
-            self.require(Match::ANY.masked(in_misc(field), value, u64::from(mask) & most), &why)?;
+            let why = format_args!("has {value} for {tunnel}'s {name}, which goes up to {most}");
+            ensure(value <= most, why)?;
+            self.require(Match::ANY.masked(in_misc(field), value, u64::from(mask) & most), why)?;
         }
         let why = "wants a key of GRE, and its flag clear";
         if let Some(Masked { value, mask }) = pattern.gre_flags {
-            ensure(tunnel == Tunnel::Gre, &format!("has GRE's flags, and its tunnel is {tunnel}"))?;
+            ensure(
+                tunnel == Tunnel::Gre,
+                format_args!("has GRE's flags, and its tunnel is {tunnel}"),
+            )?;
             if mask & !KNOWN_GRE_FLAGS != 0 {
                 let why = "the card matches only GRE's checksum, key and sequence flags (0xb000)";
                 return Err(Error::Unsupported(why.into()));
             }
-            self.require(Match::ANY.masked(GRE_FLAGS, value >> 12, mask >> 12), why)?;
+            self.require(Match::ANY.masked(in_misc(GRE_FLAGS), value >> 12, mask >> 12), why)?;
         }
         if tunnel == Tunnel::Gre && pattern.tunnel_id.is_some() {
             self.require(Match::ANY.exactly(in_misc(misc::GRE_K_PRESENT), true), why)?;
@@ -431,8 +435,8 @@ impl Compiler {
             Tunnel::Gre => in_misc(misc::GRE_PROTOCOL),
             _ => {
                 self.carries_ethernet = tunnel == Tunnel::Vxlan;
-                let lacks = format!("has a tunnel's protocol, which {tunnel} lacks");
-                ensure(pattern.tunnel_protocol.is_none(), &lacks)?;
+                let lacks = format_args!("has a tunnel's protocol, which {tunnel} lacks");
+                ensure(pattern.tunnel_protocol.is_none(), lacks)?;
                 return ensure(self.carries_ethernet || !needs_ethernet, why);
             }
         };

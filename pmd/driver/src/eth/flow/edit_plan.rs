@@ -1,5 +1,6 @@
 //! Turning a rule's edits into the card's actions, and refusing those that it would get wrong.
 
+use std::fmt::Display;
 use std::net::IpAddr;
 
 use cxpmd_mem::raw;
@@ -47,14 +48,13 @@ struct Planner<'a> {
     has_set_vlan: bool,
 }
 
-fn ensure(holds: bool, otherwise: &str) -> Result<()> {
+fn ensure(holds: bool, otherwise: impl Display) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Config(format!("the flow rule {otherwise}"))) }
 }
 
 fn in_order(holds: bool, what: &str) -> Result<()> {
-    let why =
-        format!("{what}, which the card cannot do in one rule; jump to a group that does the rest");
-    ensure(holds, &why)
+    let advice = "which the card cannot do in one rule; jump to a group that does the rest";
+    ensure(holds, format_args!("{what}, {advice}"))
 }
 
 impl EditPlan {
@@ -100,36 +100,40 @@ impl Planner<'_> {
                 let why = "leaves a tunnel's Ethernet frame, and its pattern allows other payloads";
                 ensure(self.pattern.carries_ethernet, why)?;
                 self.plan.decapsulates = true;
-                self.support.require(table::DECAP, "decapsulate")
+                self.support.require(table::DECAP, "decapsulate")?;
             }
-            FlowEdit::DecapsulateIp(ref header) => self.decapsulate_ip(header),
+            FlowEdit::DecapsulateIp(ref header) => self.decapsulate_ip(header)?,
             FlowEdit::PopVlan => {
                 let is_first = !self.plan.pops_tag && self.plan.pushed_tag.is_none();
                 in_order(is_first && !self.has_set_vlan, "pops a tag after another edit of tags")?;
                 ensure(self.has_tag(), "pops a tag, and its pattern does not want one")?;
                 self.plan.pops_tag = true;
-                self.support.require(table::POP_VLAN, "pop a VLAN tag")
+                self.support.require(table::POP_VLAN, "pop a VLAN tag")?;
             }
             FlowEdit::PushVlan(kind, tci) => {
                 in_order(self.plan.pushed_tag.is_none(), "pushes two tags")?;
                 ensure(kind != TagKind::Either, "pushes a tag, and does not say of which kind")?;
                 let ether_type = if kind == TagKind::Service { 0x88a8 } else { 0x8100 };
                 self.plan.pushed_tag = Some(ether_type << 16 | u32::from(tci));
-                self.support.require(table::PUSH_VLAN, "push a VLAN tag")
+                self.support.require(table::PUSH_VLAN, "push a VLAN tag")?;
             }
-            FlowEdit::SetVlanId(id) => self.set_vlan(id),
+            FlowEdit::SetVlanId(id) => self.set_vlan(id)?,
             FlowEdit::SetSrcMac(mac) => {
                 self.set_mac([Field::OUT_SMAC_47_16, Field::OUT_SMAC_15_0], mac)
             }
             FlowEdit::SetDstMac(mac) => {
                 self.set_mac([Field::OUT_DMAC_47_16, Field::OUT_DMAC_15_0], mac)
             }
-            FlowEdit::SetSrcIp(ip) => self.set_ip([Field::OUT_SIPV4, Field::OUT_SIPV6_127_96], ip),
-            FlowEdit::SetDstIp(ip) => self.set_ip([Field::OUT_DIPV4, Field::OUT_DIPV6_127_96], ip),
+            FlowEdit::SetSrcIp(ip) => {
+                self.set_ip([Field::OUT_SIPV4, Field::OUT_SIPV6_127_96], ip)?
+            }
+            FlowEdit::SetDstIp(ip) => {
+                self.set_ip([Field::OUT_DIPV4, Field::OUT_DIPV6_127_96], ip)?
+            }
             FlowEdit::SetDscp(dscp) => {
                 ensure(
                     dscp <= MAX_DSCP,
-                    &format!("sets DSCP {dscp}, above the highest, {MAX_DSCP}"),
+                    format_args!("sets DSCP {dscp}, above the highest, {MAX_DSCP}"),
                 )?;
                 let is_ip = self.pattern.variants.iter().all(|it| it.version(self.level).is_some());
                 ensure(is_ip, "sets the DSCP, and its pattern is not for IP")?;
@@ -138,23 +142,23 @@ impl Planner<'_> {
             FlowEdit::SetHopLimit(limit) => self.set(self.hop_limit()?, 8, limit.into()),
             FlowEdit::DecrementHopLimit => {
                 self.actions.push(action(ActionType::ADD, self.hop_limit()?, 0, u8::MAX.into()));
-                Ok(())
             }
             FlowEdit::SetSrcPort(port) => {
-                self.set_port([Field::OUT_TCP_SPORT, Field::OUT_UDP_SPORT], port)
+                self.set_port([Field::OUT_TCP_SPORT, Field::OUT_UDP_SPORT], port)?
             }
             FlowEdit::SetDstPort(port) => {
-                self.set_port([Field::OUT_TCP_DPORT, Field::OUT_UDP_DPORT], port)
+                self.set_port([Field::OUT_TCP_DPORT, Field::OUT_UDP_DPORT], port)?
             }
             FlowEdit::Encapsulate(ref outer) => {
                 self.support.require(table::REFORMAT, "encapsulate")?;
-                self.encapsulate(ReformatType::L2_TO_L2_TUNNEL, outer)
+                self.encapsulate(ReformatType::L2_TO_L2_TUNNEL, outer)?;
             }
             FlowEdit::EncapsulateIp(ref outer) => {
                 self.support.require(table::REFORMAT_L2_TO_L3_TUNNEL, "encapsulate IP")?;
-                self.encapsulate(ReformatType::L2_TO_L3_TUNNEL, outer)
+                self.encapsulate(ReformatType::L2_TO_L3_TUNNEL, outer)?;
             }
         }
+        Ok(())
     }
 
     /// The value that a field has in all the rule's frames.
@@ -178,9 +182,8 @@ impl Planner<'_> {
         self.has_new_tag.map_or_else(by_pattern, |has_one| has_one && !self.plan.pops_tag)
     }
 
-    fn set(&mut self, field: Field, width: usize, value: u32) -> Result<()> {
+    fn set(&mut self, field: Field, width: usize, value: u32) {
         self.actions.push(action(ActionType::SET, field, width, value));
-        Ok(())
     }
 
     fn set_vlan(&mut self, id: u16) -> Result<()> {
@@ -191,25 +194,28 @@ impl Planner<'_> {
         }
         ensure(self.has_tag(), "sets a VLAN id, and its pattern does not want a tag")?;
         self.has_set_vlan = true;
-        self.set(Field::OUT_FIRST_VID, headers::FIRST_VID.width, id.into())
+        self.set(Field::OUT_FIRST_VID, headers::FIRST_VID.width, id.into());
+        Ok(())
     }
 
-    fn set_mac(&mut self, [high, low]: [Field; 2], address: MacAddress) -> Result<()> {
-        self.set(high, 32, (address.to_bits() >> 16) as u32)?;
-        self.set(low, 16, (address.to_bits() as u16).into())
+    fn set_mac(&mut self, [high, low]: [Field; 2], address: MacAddress) {
+        self.set(high, 32, (address.to_bits() >> 16) as u32);
+        self.set(low, 16, (address.to_bits() as u16).into());
     }
 
     fn set_ip(&mut self, [v4, first_of_v6]: [Field; 2], address: IpAddr) -> Result<()> {
-        let why =
-            format!("sets the address {address}, and its pattern is not for that version of IP");
-        ensure(self.version() == Some(IpVersion::of(address)), &why)?;
+        let why = format_args!(
+            "sets the address {address}, and its pattern is not for that version of IP"
+        );
+        ensure(self.version() == Some(IpVersion::of(address)), why)?;
         match address {
             IpAddr::V4(address) => self.set(v4, 32, address.to_bits()),
-            IpAddr::V6(address) => (0..4).try_for_each(|word| {
+            IpAddr::V6(address) => (0..4).for_each(|word| {
                 let value = address.to_bits() >> (96 - 32 * word);
                 self.set(Field(first_of_v6.0 + word), 32, value as u32)
             }),
         }
+        Ok(())
     }
 
     fn hop_limit(&self) -> Result<Field> {
@@ -225,7 +231,8 @@ impl Planner<'_> {
     fn set_port(&mut self, [tcp, udp]: [Field; 2], port: u16) -> Result<()> {
         let is = |protocol: u8| self.known(headers::IP_PROTOCOL) == Some(protocol.into());
         ensure(is(TCP) || is(UDP), "sets a port, and its pattern is for neither TCP nor UDP")?;
-        self.set(if is(TCP) { tcp } else { udp }, 16, port.into())
+        self.set(if is(TCP) { tcp } else { udp }, 16, port.into());
+        Ok(())
     }
 
     fn decapsulate_ip(&mut self, header: &[u8]) -> Result<()> {
@@ -249,7 +256,7 @@ impl Planner<'_> {
         }
         let mut outer = outer.to_vec();
         raw::prepare_encapsulation(&mut outer)
-            .or_else(|why| ensure(false, &format!("encapsulates in headers that {why}")))?;
+            .or_else(|why| ensure(false, format_args!("encapsulates in headers that {why}")))?;
         self.plan.encapsulates = true;
         self.reformat(kind, outer)
     }

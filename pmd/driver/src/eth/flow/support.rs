@@ -8,7 +8,7 @@ use cxpmd_prm::{
     per_protocol_networking_offload_caps as offloads,
 };
 
-use super::compile::{in_misc, second_tag};
+use super::compile::{GRE_FLAGS, in_misc, second_tag};
 use crate::error::{Error, Result};
 use crate::firmware::{Capabilities, Limits};
 use crate::port::FlowDirection;
@@ -48,7 +48,7 @@ const TUNNEL_FIELDS: [(Bits, &str, Bits); 7] = [
     (misc::GENEVE_PROTOCOL_TYPE, "protocol in GENEVE", can::OUTER_GENEVE_PROTOCOL_TYPE),
     (misc::GRE_PROTOCOL, "protocol in GRE", can::OUTER_GRE_PROTOCOL),
     (misc::GRE_KEY, "key of GRE", can::OUTER_GRE_KEY),
-    (Bits::new(misc::GRE_C_PRESENT.offset, 4), "flags of GRE", can::OUTER_GRE_KEY),
+    (GRE_FLAGS, "flags of GRE", can::OUTER_GRE_KEY),
 ];
 
 /// The part of an address that both versions of IP use.
@@ -83,9 +83,8 @@ impl Support<'_> {
     }
 
     pub fn require_chaining(self, action: &str) -> Result<()> {
-        self.direction.chaining_lack(self.caps).map_or(Ok(()), |name| {
-            Err(Error::Unsupported(format!("this card cannot {action}: it lacks {name}")))
-        })
+        let lack = self.direction.chaining_lack(self.caps);
+        lack.map_or(Ok(()), |property| Err(lacking(action, &table::LAYOUT, property)))
     }
 
     pub fn require_tunnel(self, tunnel: Tunnel) -> Result<()> {

@@ -11,6 +11,7 @@ use cxpmd_prm::{MINI_CQE_ARRAY_SIZE, cqe64};
 
 use super::RxQueue;
 use crate::error::QueueError;
+use crate::eth::in_registers;
 use crate::eth::kernels::{Kernels, MiniCqe, Portable, Processed};
 use crate::rings::Cqe;
 
@@ -29,31 +30,62 @@ impl RxQueue {
         }
     }
 
-    /// Takes one frame or none, with no loop and no call. `None` if there is more to do.
+    /// Takes one frame or none, with no loop and no call. It takes a few in a scalar loop, and leaves
+    /// any more to the full path.
     ///
     /// # Safety
     ///
     /// There is credit.
     #[inline(always)]
-    pub(super) unsafe fn receive_one(&mut self, burst: &mut Burst) -> Option<usize> {
+    pub(super) unsafe fn receive_light(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if let Some(&mini) = self.compressed.minis().first() {
-            (burst.room() == 1).then_some(())?;
-            let buffer = *self.buffers.at(self.consumed);
-            let handle = Portable::expand_one(mini, self.compressed.flags(), buffer, self.check)?;
-            // SAFETY: the burst has room, the run has that mini CQE, and the handle is made of it.
-            unsafe {
-                self.compressed.advance(1);
-                self.deliver_one(burst, handle);
-                if self.state.finishes(self.compressed.has_metadata()) {
-                    Portable::out_of_line(|| self.finish_compressed(burst, 1));
-                }
-            }
-            return Some(1);
+            // SAFETY: the caller's promise.
+            return match unsafe { self.receive_one_mini(burst, mini) } {
+                Some(()) => Ok(1),
+                None => in_registers(self.receive_more(burst, 0)),
+            };
         }
         let (cqe, kind) = (self.completions.front(), self.frame_kind());
-        if cqe.kind() != kind {
-            return self.completions.peek().is_none().then_some(0);
+        match cqe.kind() ^ kind {
+            // SAFETY: the caller's promise.
+            0 if unsafe { self.receive_one_plain(burst, cqe, kind) }.is_some() => Ok(1),
+            0 => in_registers(self.receive_few_plain(burst)),
+            other if other & Cqe::OWNER != 0 => Ok(0),
+            other => in_registers(match other {
+                Cqe::COMPRESSED => self.receive_short_run(burst),
+                _ => self.receive_more(burst, 0),
+            }),
         }
+    }
+
+    /// `None` if there is more to do.
+    ///
+    /// # Safety
+    ///
+    /// There is credit, and `mini` is the next of the open run.
+    #[inline(always)]
+    unsafe fn receive_one_mini(&mut self, burst: &mut Burst, mini: MiniCqe) -> Option<()> {
+        (burst.room() == 1).then_some(())?;
+        let buffer = *self.buffers.at(self.consumed);
+        let handle = Portable::expand_one(mini, self.compressed.flags(), buffer, self.check)?;
+        // SAFETY: the burst has room, the run has that mini CQE, and the handle is made of it.
+        unsafe {
+            self.compressed.advance(1);
+            self.deliver_one(burst, handle);
+            if self.state.finishes(self.compressed.has_metadata()) {
+                Portable::out_of_line(|| self.finish_compressed(burst, 1));
+            }
+        }
+        Some(())
+    }
+
+    /// `None` if there is more to do.
+    ///
+    /// # Safety
+    ///
+    /// There is credit, and `cqe` is at the front, and of the `kind` for a frame.
+    #[inline(always)]
+    unsafe fn receive_one_plain(&mut self, burst: &mut Burst, cqe: Cqe, kind: u8) -> Option<()> {
         if burst.room() != 1 && (burst.room() == 0 || self.completions.may_have_second(kind)) {
             return None;
         }
@@ -69,7 +101,7 @@ impl RxQueue {
         }
         self.completions.advance(1);
         self.completions.release();
-        Some(1)
+        Some(())
     }
 
     /// # Safety
@@ -99,16 +131,6 @@ impl RxQueue {
                 return Portable::out_of_line(|| self.finish_plain(burst, 1, cqe, has_metadata));
             }
             self.finish_plain(burst, 1, cqe, has_metadata);
-        }
-    }
-
-    /// Takes a few frames in a scalar loop, and leaves any more to the full path.
-    #[inline(always)]
-    pub(super) fn receive_few(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
-        match self.completions.front().kind() ^ self.frame_kind() {
-            _ if self.compressed.is_open() => self.receive_more(burst, 0),
-            Cqe::COMPRESSED => self.receive_short_run(burst),
-            _ => self.receive_few_plain(burst),
         }
     }
 

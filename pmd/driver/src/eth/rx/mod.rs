@@ -33,7 +33,7 @@ use super::formats::QueuePlan;
 use super::kernels::{ByteCountCheck, Kernels, Portable, Processed};
 use super::pools::RxPool;
 use super::rq_state::{RqCounterSets, RqState};
-use super::{PortConfig, work_queue};
+use super::{PortConfig, in_registers, work_queue};
 use crate::control::Object;
 use crate::counters::{RxCounters, RxStats};
 use crate::error::{Error, QueueError, Result};
@@ -190,7 +190,7 @@ impl RxQueue {
     #[inline(always)]
     pub fn rx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.tap.is_on() {
-            return Tap::receive(self, burst, Self::receive_untapped);
+            return in_registers(Tap::receive(self, burst, Self::receive_untapped));
         }
         self.receive_untapped(burst)
     }
@@ -199,10 +199,10 @@ impl RxQueue {
     fn receive_untapped(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.credit > 0 {
             // SAFETY: there is credit.
-            return unsafe { self.receive_one(burst) }.map_or_else(|| self.receive_few(burst), Ok);
+            return unsafe { self.receive_light(burst) };
         }
         // SAFETY: `new` chose loops that this CPU can run.
-        unsafe { (self.receive)(self, burst) }
+        in_registers(unsafe { (self.receive)(self, burst) })
     }
 
     /// What it has counted. [`Port::stats`](crate::Port::stats) reads the same from elsewhere.

@@ -149,11 +149,14 @@ impl Gather<'_> {
 
     #[inline(always)]
     fn keep(&mut self, segment: &Handle) -> Option<()> {
-        if self.keep.len() == 0 {
-            std::hint::cold_path();
-            self.keep = std::mem::take(&mut self.wrapped).iter_mut();
-        }
-        let kept = self.keep.next()?;
+        let kept = match self.keep.next() {
+            Some(place) => place,
+            None => {
+                std::hint::cold_path();
+                self.keep = std::mem::take(&mut self.wrapped).iter_mut();
+                self.keep.next()?
+            }
+        };
         *kept = *segment;
         kept.flags &= !flag::CHAINED;
         Some(())

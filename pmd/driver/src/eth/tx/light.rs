@@ -12,6 +12,7 @@ use super::empw::MAX_EMPW_PACKETS;
 use super::{TxQueue, ethernet_segment};
 use crate::error::QueueError;
 use crate::eth::formats::HEAD_SEGMENTS;
+use crate::eth::in_registers;
 use crate::eth::kernels::{Inliner, Kernels, Like, NEEDS_OWN_WQE, Portable, TX_CSUMS};
 
 /// The load is light while bursts have fewer packets than this.
@@ -44,11 +45,11 @@ impl TxQueue {
         // SAFETY: the caller's promise, and `new` chose a `send_few` that suits the CPU and the queue.
         unsafe {
             if raw::handles(burst).get_unchecked(0).flags & NEEDS_OWN_WQE != 0 {
-                self.send_few_blocks(burst)
+                in_registers(self.send_few_blocks(burst))
             } else if self.send_one(burst) {
                 Ok(1)
             } else {
-                (self.send_few)(self, burst)
+                in_registers((self.send_few)(self, burst))
             }
         }
     }

@@ -37,6 +37,7 @@ pub use self::framing::Framing;
 use self::loans::Loans;
 use self::single::{Outcome, SendLimits};
 use super::formats::{HEAD_SEGMENTS, QueuePlan};
+use super::in_registers;
 use super::kernels::{self, EmpwFilter, Kernels, Portable};
 use super::vxlan_ports::KnownPorts;
 use super::{PortConfig, RxQueue, work_queue};
@@ -198,7 +199,7 @@ impl TxQueue {
     #[inline(always)]
     pub fn tx_burst(&mut self, burst: &mut Burst) -> Result<usize, QueueError> {
         if self.tap.is_on() {
-            return Tap::send(self, burst, Self::send_untapped);
+            return in_registers(Tap::send(self, burst, Self::send_untapped));
         }
         self.send_untapped(burst)
     }
@@ -210,7 +211,7 @@ impl TxQueue {
             return unsafe { self.send_light(burst) };
         }
         // SAFETY: `new` chose loops that this CPU can run.
-        unsafe { (self.send)(self, burst) }
+        in_registers(unsafe { (self.send)(self, burst) })
     }
 
     /// Lets the queue send packets of `pool` without copying them, as when forwarding between

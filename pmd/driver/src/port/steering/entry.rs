@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use cxpmd_prm::{Bits, FlowTableType, flow_table_nic_cap, flow_table_prop_layout};
+use cxpmd_prm::{Bits, FlowTableType, flow_table_prop_layout};
 
 use super::matching::{Packed, PackedMatch};
 use crate::control::Object;
@@ -29,20 +29,20 @@ impl FlowDirection {
 
     /// A property of this direction's flow tables.
     pub(crate) fn offers(self, caps: &Capabilities, field: Bits) -> u32 {
-        caps.flow_table.get(match self {
-            Self::Ingress => flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_RECEIVE.field(field),
-            Self::Egress => flow_table_nic_cap::FLOW_TABLE_PROPERTIES_NIC_TRANSMIT.field(field),
-        })
+        match self {
+            Self::Ingress => caps.receive_table(field),
+            Self::Egress => caps.transmit_table(field),
+        }
     }
 
     /// What the function lacks in order to lead frames from one table to another, if anything.
-    pub(crate) fn chaining_lack(self, caps: &Capabilities) -> Option<&'static str> {
+    pub(crate) fn chaining_lack(self, caps: &Capabilities) -> Option<Bits> {
         let needed = [
-            (flow_table_prop_layout::IDENTIFIED_MISS_TABLE_MODE, "identified_miss_table_mode"),
-            (flow_table_prop_layout::FLOW_TABLE_MODIFY, "flow_table_modify"),
-            (flow_table_prop_layout::MAX_FT_LEVEL, "max_ft_level"),
+            flow_table_prop_layout::IDENTIFIED_MISS_TABLE_MODE,
+            flow_table_prop_layout::FLOW_TABLE_MODIFY,
+            flow_table_prop_layout::MAX_FT_LEVEL,
         ];
-        needed.into_iter().find(|&(field, _)| self.offers(caps, field) == 0).map(|(_, name)| name)
+        needed.into_iter().find(|&field| self.offers(caps, field) == 0)
     }
 }
 

@@ -68,9 +68,8 @@ fn in_waves<T>(items: &[T], key_of: impl Fn(&T) -> &Key) -> Vec<Vec<&T>> {
 pub(super) struct FlowTable {
     groups: BTreeMap<Place, Group>,
     entries: usize,
-    /// How many of its `size` indices are in groups.
+    /// How many of its indices are in groups.
     used: usize,
-    size: usize,
     pub card: Table,
 }
 
@@ -86,7 +85,7 @@ impl FlowTable {
     /// where new rules of low priority will land.
     pub fn build(control: &Control, shape: TableShape, entries: &[Entry]) -> Result<Self> {
         let (size, card) = (shape.size, Table::create(control, shape)?);
-        let mut table = Self { groups: BTreeMap::new(), entries: 0, used: 0, size, card };
+        let mut table = Self { groups: BTreeMap::new(), entries: 0, used: 0, card };
         let room = |run: &[Entry]| run.len() + run.len() / 2;
         let filled: usize = runs_by_group_key(entries).map(|(_, run)| room(run)).sum();
         let (third, mut next) = ((size - filled) / 3, 0);
@@ -216,7 +215,8 @@ impl FlowTable {
         // The address filter may grow to thousands of entries. While the table is nearly empty and
         // moves are cheap, make sure that the gap beside it is at least two thirds of its
         // proportional share.
-        let has_share = self.wider_side(&group_key).0 * self.used * 3 >= size * self.size * 2;
+        let has_share =
+            self.wider_side(&group_key).0 * self.used * 3 >= size * self.card.shape.size * 2;
         if matches!(group_key.rank, Rank::Filter { .. }) && self.used < spacing::FEW && !has_share {
             self.make_way(&group_key.at(0), needed)?;
         }
@@ -253,7 +253,7 @@ impl FlowTable {
 
     fn gap_at(&self, place: &Place) -> Range<usize> {
         let (mut below, mut above) = self.around(place);
-        spacing::gap(below.next().as_ref(), above.next().as_ref(), self.size)
+        spacing::gap(below.next().as_ref(), above.next().as_ref(), self.card.shape.size)
     }
 
     /// The first of `len` free indices at `place`, which is before or after all groups of its key.
@@ -273,7 +273,7 @@ impl FlowTable {
     /// Spreads out the groups around `place`. False if that cannot free `len` indices there.
     fn make_way(&mut self, place: &Place, len: usize) -> Result<bool> {
         let (below, above) = self.around(place);
-        let moves = spacing::make_way(below, above, len, self.used, self.size);
+        let moves = spacing::make_way(below, above, len, self.used, self.card.shape.size);
         let Some(moves) = moves else { return Ok(false) };
         let moves: Vec<_> = moves.into_iter().map(|(from, start)| (from.clone(), start)).collect();
         moves.into_iter().try_for_each(|(from, start)| self.move_group(from, start)).map(|()| true)
