@@ -233,7 +233,7 @@ pub(super) trait Fields: Frame + Sized {
     ///
     /// The offsets count from the start of the frame: 12 is the EtherType, 14 the version and
     /// header length, 16 the total length, 20 the fragment field and 23 the protocol.
-    #[inline]
+    #[inline(always)]
     fn is_plain_ipv4(&self, len: usize) -> bool {
         let Some(start) = self.start().first_chunk::<{ ETHERNET_LEN + IPV4_LEN }>() else {
             return false;

@@ -321,7 +321,14 @@ fn a_request_that_cannot_be_met_drops_its_packet_and_no_other() {
     with_outer.request_l4_checksum();
     let mut short_headers = segmented(&rig, Tunnel::Vxlan, &long(&tcp(Tunnel::Vxlan)));
     short_headers.request_inner_tso(Tunnel::Vxlan, Tso { header_len: 54, mss: 1000 });
+    // Its payload makes UDP's header look like one of TCP, of the length that is stated.
+    let udp = Sketch::usual(false, Above::Udp).with(|it| it.payload = vec![0x50; 2500]);
+    let udp = udp.inside(Tunnel::Vxlan, false);
+    let mut not_tcp = rig.pool.packet_from(&udp.bytes()).unwrap();
+    let header_len = udp.headers_len() as u16 + 12;
+    not_tcp.request_inner_tso(Tunnel::Vxlan, Tso { header_len, mss: 1000 });
     let packets = vec![
+        not_tcp,
         asks(tcp(Tunnel::Gre), Tunnel::Vxlan),
         asks(Sketch::usual(false, Above::TCP), Tunnel::Gre),
         asks(Sketch::usual(false, Above::Sctp).inside(Tunnel::Vxlan, false), Tunnel::Vxlan),
@@ -333,6 +340,6 @@ fn a_request_that_cannot_be_met_drops_its_packet_and_no_other() {
         short_headers,
     ];
     assert_eq!(rig.send(packets), [tcp(Tunnel::Gre).bytes()]);
-    assert_eq!(rig.tx[0].stats().bad_offload, 8);
+    assert_eq!(rig.tx[0].stats().bad_offload, 9);
     rig.close();
 }

@@ -243,10 +243,11 @@ impl RxQueue {
             if self.has_completion() {
                 self.receive_run::<K>(burst);
                 if burst.room() > 0 && self.has_completion() {
-                    let queue = &mut *self;
+                    // Moved in, so that `before` needs no place in memory on the usual path.
+                    let (queue, burst) = (&mut *self, &mut *burst);
                     K::out_of_line(
                         #[inline(always)]
-                        || queue.receive_rest::<K>(burst, before),
+                        move || queue.receive_rest::<K>(burst, before),
                     )?;
                 }
             }
@@ -315,9 +316,10 @@ impl RxQueue {
                         |_, buffers, out| K::receive(first, kind, buffers, check, out),
                     );
                     if self.state.finishes(has_metadata) {
+                        let queue = &mut *self;
                         K::out_of_line(
                             #[inline(always)]
-                            || self.finish_plain(burst, count, first, has_metadata),
+                            move || queue.finish_plain(burst, count, first, has_metadata),
                         );
                     }
                     self.completions.advance(count);
@@ -344,7 +346,7 @@ impl RxQueue {
             if self.state.finishes(self.compressed.has_metadata()) {
                 K::out_of_line(
                     #[inline(always)]
-                    || self.finish_compressed(burst, count),
+                    move || self.finish_compressed(burst, count),
                 );
             }
             count
