@@ -45,11 +45,17 @@ pub(crate) fn publish_entry(
     host.publish(iova.wrapping_add(body.len() as u64), *ownership)
 }
 
+/// Addresses that differ only below this bit share a hint.
+const HINT_SHIFT: u32 = 16;
+
 /// An IOMMU: windows of memory by I/O address, and the eventfds that interrupts go to.
 #[derive(Debug, Default)]
 pub struct DmaMaps {
     /// In order of address. Guests map from the top down, and a deque grows cheaply at both ends.
     maps: VecDeque<Map>,
+    /// By a few bits of an address, where the last search for such an address ended. Each is
+    /// checked before use, so a change of the maps need not clear them.
+    hints: [usize; 32],
     /// Addresses of this process at which no access may start, though they are mapped.
     denied: Range<usize>,
     /// For each enabled MSI-X vector. An interrupt that has none is lost.
@@ -101,9 +107,13 @@ impl DmaMaps {
 
     /// The window that holds `iova`, and the offset in it.
     #[inline]
-    fn locate(&self, iova: u64, write: bool) -> Result<(&Window, usize), DmaFault> {
-        let after = self.maps.partition_point(|map| map.iova <= iova);
-        match self.maps.get(after.wrapping_sub(1)) {
+    fn locate(&mut self, iova: u64, write: bool) -> Result<(&Window, usize), DmaFault> {
+        let hint = &mut self.hints[(iova >> HINT_SHIFT) as usize % self.hints.len()];
+        let is_below = |index: usize| self.maps.get(index).is_some_and(|map| map.iova <= iova);
+        if !is_below(*hint) || is_below(*hint + 1) {
+            *hint = self.maps.partition_point(|map| map.iova <= iova).saturating_sub(1);
+        }
+        match self.maps.get(*hint).filter(|map| map.iova <= iova) {
             Some(map) if iova - map.iova < map.window.len() as u64 && (map.writable || !write) => {
                 let offset = (iova - map.iova) as usize;
                 let is_denied = self.denied.contains(&(map.window.as_ptr().addr() + offset));

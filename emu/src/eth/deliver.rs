@@ -70,7 +70,8 @@ impl Delivery<'_> {
             && strides.needed_for(len) > strides.left()
             && rq.queue.state == QueueState::RDY
         {
-            let ((mut cqe, advance), cqn) = (rq.consume(target.rq, None), rq.queue.cq);
+            let mut cqe = [0; _];
+            let (advance, cqn) = (rq.consume(target.rq, None, &mut cqe), rq.queue.cq);
             mpwrq_cqe_bc::FILLER.set(&mut cqe[cqe64::BYTE_CNT.byte()..], true);
             cqe64::OPCODE.set(&mut cqe, CqeOpcode::RESP_SEND);
             cqe64::QPN.set(&mut cqe, 0u8);
@@ -166,7 +167,8 @@ impl Delivery<'_> {
             Some(strides) => strides.store(&rq.queue, &hca.mkeys, *host, data),
         };
         hca.stats.frames_in_strides += u64::from(written.is_ok() && rq.strides.is_some());
-        let (mut cqe, advance) = rq.consume(target.rq, written.is_ok().then_some(data.len()));
+        let mut cqe = [0; _];
+        let advance = rq.consume(target.rq, written.is_ok().then_some(data.len()), &mut cqe);
         let cqn = rq.queue.cq;
         if let Err(failure) = written {
             failure.report(&mut hca.stats, &mut cqe, CqeOpcode::RESP_ERR);

@@ -161,7 +161,7 @@ pub(super) fn check_mask(hca: &Hca, kind: FlowTableType, mask: &[u8]) -> Outcome
     require(rest.iter().all(|&byte| byte == 0), "the function cannot match on this field")
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn key_of(frame: &[u8], parsed: &Parsed) -> Key {
     let mut key = [0; KEY_LEN];
     OUTER.describe(&mut key, frame, &parsed.outer);

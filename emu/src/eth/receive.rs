@@ -158,7 +158,11 @@ impl Receiver {
         self.targets.clear();
         for &exit in &self.walk.exits {
             let (tir, frame) = (eth.tirs.get(exit.tir), self.walk.form(frame, exit.edits));
-            self.targets.extend(tir.and_then(|tir| tir.choose(&eth.rqts, frame, exit)));
+            if let Some(tir) = tir
+                && let Some(target) = tir.choose(&eth.rqts, frame, exit)
+            {
+                self.targets.push(target);
+            }
         }
         verdict
     }

@@ -86,20 +86,20 @@ impl Rq {
         Ok(queue.backlog() > 0)
     }
 
-    /// Uses up the room for a frame or, with no frame, the rest of the WQE. Gives the CQE with its
-    /// common fields set, and how far `wqe_counter` advances.
-    #[inline]
-    pub fn consume(&mut self, number: u32, frame_len: Option<usize>) -> (Cqe, u16) {
-        let mut cqe = self.queue.completion(number);
-        cqe64::BYTE_CNT.set(&mut cqe, frame_len.unwrap_or(0) as u64);
+    /// Uses up the room for a frame or, with no frame, the rest of the WQE. Sets the common
+    /// fields of its `cqe`, and gives how far `wqe_counter` advances.
+    #[inline(always)]
+    pub fn consume(&mut self, number: u32, frame_len: Option<usize>, cqe: &mut Cqe) -> u16 {
+        *cqe = self.queue.completion(number);
+        cqe64::BYTE_CNT.set(cqe, frame_len.unwrap_or(0) as u64);
         let Some(strides) = &mut self.strides else {
             self.queue.served = self.queue.served.wrapping_add(1);
-            return (cqe, 1);
+            return 1;
         };
         // ASSUMED: that an error, like a filler, takes all that is left.
         let count = frame_len.map_or(strides.left(), |len| strides.needed_for(len));
-        strides.consume(&mut self.queue, &mut cqe, count);
-        (cqe, count as u16)
+        strides.consume(&mut self.queue, cqe, count);
+        count as u16
     }
 }
 
@@ -130,7 +130,8 @@ pub(super) fn flush_failed(rqs: &mut Rqs, hca: &mut Hca, host: &mut dyn Host) ->
                 // the same.
                 strides.fetch(&rq.queue, host).ok();
             }
-            let ((mut cqe, _), cqn) = (rq.consume(number, None), rq.queue.cq);
+            let (mut cqe, cqn) = ([0; _], rq.queue.cq);
+            rq.consume(number, None, &mut cqe);
             Failure::FLUSHED.report(&mut hca.stats, &mut cqe, CqeOpcode::RESP_ERR);
             cq::complete(hca, host, cqn, &mut cqe);
             worked = true;

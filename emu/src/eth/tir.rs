@@ -66,9 +66,9 @@ pub(super) struct RxTarget {
 }
 
 impl Tir {
-    #[inline]
+    #[inline(always)]
     pub fn choose(&self, rqts: &Table<Rqt>, frame: Frame, exit: Exit) -> Option<RxTarget> {
-        let (hash, hash_type) = self.rss.as_ref().map_or((0, 0), |rss| rss.hash(frame));
+        let (hash, hash_type) = if let Some(rss) = &self.rss { rss.hash(frame) } else { (0, 0) };
         let rq = match self.target {
             Target::Queue(number) => number,
             Target::Table(number) => rqts.get(number)?.choose(hash),

@@ -81,14 +81,16 @@ pub(super) struct Parser {
 }
 
 impl Parser {
-    #[inline]
+    #[inline(always)]
     pub fn parse(&self, capabilities: &Capabilities, frame: &[u8]) -> Parsed {
-        let outer = Headers::parse(frame);
-        let tunnel = outer.ip.as_ref().and_then(|ip| {
-            let kind = self.kind_of(frame, ip)?;
-            Tunnel::parse(capabilities, kind, frame, ip)
-        });
-        Parsed { outer, tunnel }
+        // Built in place, since a copy of fields that were just written stalls the CPU.
+        let mut parsed = Parsed { outer: Headers::parse(frame), tunnel: None };
+        if let Some(ip) = &parsed.outer.ip
+            && let Some(kind) = self.kind_of(frame, ip)
+        {
+            parsed.tunnel = Tunnel::parse(capabilities, kind, frame, ip);
+        }
+        parsed
     }
 
     #[inline]

@@ -78,13 +78,13 @@ pub(crate) fn be32(frame: &[u8], offset: usize) -> u32 {
 }
 
 impl Headers {
-    #[inline]
+    #[inline(always)]
     pub fn parse(frame: &[u8]) -> Self {
         Self::of_ethernet(frame, 0)
     }
 
     /// The headers from an Ethernet header at `start` on.
-    #[inline]
+    #[inline(always)]
     pub fn of_ethernet(frame: &[u8], start: usize) -> Self {
         let (mut tag, mut second_tag, mut type_at) = (None, None, start + TYPE_AT);
         let ether_type = loop {
@@ -102,7 +102,7 @@ impl Headers {
     }
 
     /// The headers from one of `ether_type` at `start` on.
-    #[inline]
+    #[inline(always)]
     pub fn of_network(frame: &[u8], start: usize, ether_type: EtherType) -> Self {
         let ip = match ether_type {
             EtherType::IPV4 => Ip::parse_v4(frame, start),
@@ -115,7 +115,7 @@ impl Headers {
 }
 
 impl Ip {
-    #[inline]
+    #[inline(always)]
     fn parse_v4(frame: &[u8], start: usize) -> Option<Self> {
         let header = frame.get(start..)?.first_chunk::<IPV4_LEN>()?;
         let len = usize::from(header[0] & 0xf) * 4;
@@ -149,7 +149,7 @@ impl Ip {
         Some(Self { is_v6: true, start, payload, end, protocol, is_fragment, transport: None })
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_transport(self, frame: &[u8]) -> Self {
         let room = self.end.min(frame.len()).saturating_sub(self.payload);
         let transport = match self.protocol {
