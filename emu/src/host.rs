@@ -194,5 +194,10 @@ mod tests {
         assert_eq!(maps.load_be32(0x5000), Ok(0));
         assert_eq!(maps.publish(0x5000, 1), Err(DmaFault { iova: 0x5000 }));
         assert_eq!((maps.remove(0x1000, 0x2000), maps.len()), (2, 1));
+        // The last search ended at an index that is now gone, and then at one that is another map's.
+        assert_eq!(maps.load_be32(0x5000), Ok(0));
+        maps.insert(0x1000, page(), true);
+        assert_eq!(maps.load_be32(0x5000), Ok(0));
+        assert_eq!(maps.load_be32(0x2000), Err(DmaFault { iova: 0x2000 }));
     }
 }
