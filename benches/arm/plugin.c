@@ -2,7 +2,8 @@
  * A QEMU plugin that counts the aarch64 instructions and barriers of replay's rounds.
  *
  * replay reads the clock before and after each round, and then twice around nothing. Each reading
- * has an ISB, so those divide the run. It runs on one thread while the model is stepped.
+ * is an ISB and then a read of CNTVCT_EL0, so those divide the run. A lone ISB does not, since a
+ * spinning lock has them. It runs on one thread while the model is stepped.
  */
 #include <inttypes.h>
 #include <stddef.h>
@@ -22,14 +23,19 @@ const void *qemu_plugin_insn_data(const struct instruction *instruction);
 
 int qemu_plugin_version = 1;
 
-enum kind { OTHER, BARRIER, ISB };
+enum kind { OTHER, BARRIER, ISB, COUNTER_READ };
 enum phase { PREPARING, ROUND, BETWEEN, EMPTY_ROUND, PHASES };
 
 static uint64_t counts[PHASES][ISB];
 static _Thread_local enum phase phase;
+/* Counts down from an ISB, since the compiler may put a few instructions before the read. */
+static _Thread_local unsigned near_isb;
 
 static enum kind kind_of(uint32_t code)
 {
+    /* MRS, to any register. */
+    if ((code & ~0x1fu) == 0xd53be040)
+        return COUNTER_READ;
     /* Without the field that says what a barrier orders. */
     switch (code & ~0xf00u) {
     case 0xd50330df:
@@ -47,10 +53,11 @@ static void on_execute(unsigned cpu, void *data)
     enum kind kind = (enum kind)(uintptr_t)data;
 
     (void)cpu;
-    if (kind == ISB)
+    if (kind == COUNTER_READ && near_isb > 0)
         phase = (phase + 1) % PHASES;
     else if (phase != PREPARING)
-        counts[phase][kind]++;
+        counts[phase][kind == BARRIER ? BARRIER : OTHER]++;
+    near_isb = kind == ISB ? 4 : near_isb - (near_isb > 0);
 }
 
 static void on_translate(uint64_t id, struct block *block)
